@@ -1,0 +1,184 @@
+/* A DPDK driver that makes a kernel interface a port of the switch:
+ *
+ *     net_tandem_edge0,ifindex=3,netns=/proc/1/ns/net
+ *
+ * docs/architecture.md says why neither Open vSwitch's system ports nor net_af_packet will do. */
+#include <bus_vdev_driver.h>
+#include <ethdev_driver.h>
+#include <ethdev_vdev.h>
+#include <rte_kvargs.h>
+
+#include "interface.h"
+
+struct edge {
+    struct tdm_interface interface;
+    struct rte_mempool *pool;
+    struct rte_eth_stats stats;
+    uint16_t port;
+};
+
+static uint16_t receive(void *queue, struct rte_mbuf **mbufs, uint16_t wanted)
+{
+    struct edge *edge = queue;
+    uint16_t count = 0;
+    while (count < wanted && tdm_interface_has_frame(&edge->interface)) {
+        struct rte_mbuf *mbuf = rte_pktmbuf_alloc(edge->pool);
+        if (!mbuf)
+            break; /* the frames wait in the ring */
+        uint32_t len = tdm_interface_receive(&edge->interface, rte_pktmbuf_mtod(mbuf, uint8_t *));
+        if (len == 0) {
+            rte_pktmbuf_free(mbuf);
+            break;
+        }
+        mbuf->pkt_len = mbuf->data_len = (uint16_t)len;
+        mbuf->port = edge->port;
+        edge->stats.ibytes += len;
+        mbufs[count++] = mbuf;
+    }
+    edge->stats.ipackets += count;
+    return count;
+}
+
+static uint16_t transmit(void *queue, struct rte_mbuf **mbufs, uint16_t count)
+{
+    struct edge *edge = queue;
+    struct iovec frames[TDM_INTERFACE_SEND_MAX];
+    count = RTE_MIN(count, (uint16_t)TDM_INTERFACE_SEND_MAX);
+    for (unsigned i = 0; i < count; i++) {
+        frames[i] = (struct iovec){rte_pktmbuf_mtod(mbufs[i], void *), mbufs[i]->data_len};
+        edge->stats.obytes += mbufs[i]->data_len;
+    }
+    unsigned sent = tdm_interface_send(&edge->interface, frames, count);
+    edge->stats.opackets += sent;
+    edge->stats.oerrors += count - sent;
+    rte_pktmbuf_free_bulk(mbufs, count);
+    return count;
+}
+
+static int nothing_to_do(__rte_unused struct rte_eth_dev *device)
+{
+    return 0;
+}
+
+static int accept_mtu(__rte_unused struct rte_eth_dev *device, __rte_unused uint16_t mtu)
+{
+    return 0; /* the interface's own MTU is the operator's to set */
+}
+
+static int close_device(struct rte_eth_dev *device)
+{
+    struct edge *edge = device->data->dev_private;
+    tdm_interface_close(&edge->interface);
+    return 0;
+}
+
+static int describe(__rte_unused struct rte_eth_dev *device, struct rte_eth_dev_info *info)
+{
+    info->max_mac_addrs = 1;
+    info->max_rx_pktlen = UINT16_MAX;
+    info->max_rx_queues = 1;
+    info->max_tx_queues = 1;
+    return 0;
+}
+
+static int set_up_receiving(struct rte_eth_dev *device, uint16_t queue,
+                            __rte_unused uint16_t descriptors, __rte_unused unsigned socket,
+                            __rte_unused const struct rte_eth_rxconf *config,
+                            struct rte_mempool *pool)
+{
+    if (rte_pktmbuf_data_room_size(pool) < RTE_PKTMBUF_HEADROOM + TDM_FRAME_MAX)
+        return -EINVAL;
+    struct edge *edge = device->data->dev_private;
+    edge->pool = pool;
+    device->data->rx_queues[queue] = edge;
+    return 0;
+}
+
+static int set_up_sending(struct rte_eth_dev *device, uint16_t queue,
+                          __rte_unused uint16_t descriptors, __rte_unused unsigned socket,
+                          __rte_unused const struct rte_eth_txconf *config)
+{
+    device->data->tx_queues[queue] = device->data->dev_private;
+    return 0;
+}
+
+static int update_link(struct rte_eth_dev *device, __rte_unused int wait)
+{
+    const struct edge *edge = device->data->dev_private;
+    struct rte_eth_link link = {.link_speed = RTE_ETH_SPEED_NUM_UNKNOWN,
+                                .link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
+                                .link_status = tdm_interface_has_link(&edge->interface)};
+    return rte_eth_linkstatus_set(device, &link);
+}
+
+static int get_stats(struct rte_eth_dev *device, struct rte_eth_stats *stats)
+{
+    struct edge *edge = device->data->dev_private;
+    *stats = edge->stats;
+    stats->imissed = tdm_interface_missed(&edge->interface);
+    stats->ierrors = edge->interface.unusable;
+    return 0;
+}
+
+static const struct eth_dev_ops operations = {
+    .dev_configure = nothing_to_do,
+    .dev_start = nothing_to_do,
+    .dev_stop = nothing_to_do,
+    .dev_close = close_device,
+    .dev_infos_get = describe,
+    .mtu_set = accept_mtu,
+    .rx_queue_setup = set_up_receiving,
+    .tx_queue_setup = set_up_sending,
+    .link_update = update_link,
+    .stats_get = get_stats,
+};
+
+static int open_interface(struct edge *edge, const char *arguments)
+{
+    struct rte_kvargs *list = rte_kvargs_parse(arguments, NULL);
+    const char *index = rte_kvargs_get(list, "ifindex");
+    const char *namespace_path = rte_kvargs_get(list, "netns");
+    int status =
+        index && namespace_path
+            ? tdm_interface_open(&edge->interface, (int)strtol(index, NULL, 10), namespace_path)
+            : -EINVAL;
+    rte_kvargs_free(list);
+    return status;
+}
+
+static int probe(struct rte_vdev_device *vdev)
+{
+    struct rte_eth_dev *device = rte_eth_vdev_allocate(vdev, sizeof(struct edge));
+    if (!device)
+        return -ENOMEM;
+    struct edge *edge = device->data->dev_private;
+    device->data->mac_addrs = rte_zmalloc(NULL, sizeof *device->data->mac_addrs, 0);
+    int status =
+        device->data->mac_addrs ? open_interface(edge, rte_vdev_device_args(vdev)) : -ENOMEM;
+    if (status != 0) {
+        RTE_LOG(ERR, USER1, "%s: %s\n", rte_vdev_device_name(vdev), strerror(-status));
+        rte_eth_dev_release_port(device);
+        return status;
+    }
+    rte_eth_random_addr(device->data->mac_addrs->addr_bytes);
+    edge->port = device->data->port_id;
+    device->data->promiscuous = 1;
+    device->data->all_multicast = 1;
+    device->dev_ops = &operations;
+    device->rx_pkt_burst = receive;
+    device->tx_pkt_burst = transmit;
+    rte_eth_dev_probing_finish(device);
+    return 0;
+}
+
+static int remove_device(struct rte_vdev_device *vdev)
+{
+    struct rte_eth_dev *device = rte_eth_dev_allocated(rte_vdev_device_name(vdev));
+    if (!device)
+        return 0; /* closing it has released it */
+    close_device(device);
+    return rte_eth_dev_release_port(device);
+}
+
+static struct rte_vdev_driver driver = {.probe = probe, .remove = remove_device};
+RTE_PMD_REGISTER_VDEV(net_tandem_edge, driver);

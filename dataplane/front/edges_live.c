@@ -1,0 +1,54 @@
+/* One port for each side. They carry bare frames, so nothing that arrives here is ever read as a
+ * chain header. */
+#include "edges.h"
+
+#include <rte_ethdev.h>
+
+#include "tandem/clock.h"
+#include "tandem/port.h"
+
+static struct tdm_outbox sides[2];
+
+static bool forward(__rte_unused void *context, struct tdm_job *job)
+{
+    return tdm_outbox_push(&sides[!job->side], tdm_job_mbuf(job));
+}
+
+static bool start(const json_t *ports, struct tdm_chain_host *host, struct tdm_error *error)
+{
+    host->forward = forward;
+    return tdm_port_start(json_string_value(json_object_get(ports, "inside")), host->pool,
+                          &sides[TDM_INSIDE].port, error) &&
+           tdm_port_start(json_string_value(json_object_get(ports, "outside")), host->pool,
+                          &sides[TDM_OUTSIDE].port, error);
+}
+
+static bool receive(struct tdm_chain *chain, uint64_t now_ns)
+{
+    uint64_t time_ns = tdm_clock_ns(CLOCK_REALTIME);
+    tdm_chain_advance(chain, (uint32_t)(now_ns / TDM_SECOND), time_ns);
+    bool received = false;
+    for (unsigned side = TDM_INSIDE; side <= TDM_OUTSIDE; side++) {
+        struct rte_mbuf *mbufs[TDM_BURST];
+        struct tdm_job *jobs[TDM_BURST];
+        uint16_t count = rte_eth_rx_burst(sides[side].port, 0, mbufs, TDM_BURST);
+        for (unsigned i = 0; i < count; i++) {
+            rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
+            rte_prefetch0(tdm_job_of(mbufs[i]));
+        }
+        for (unsigned i = 0; i < count; i++)
+            jobs[i] = tdm_job_start(mbufs[i], side, time_ns, 0);
+        tdm_chain_input(chain, jobs, count);
+        received |= count > 0;
+    }
+    return received;
+}
+
+static bool flush(void)
+{
+    tdm_outbox_flush(&sides[TDM_INSIDE]);
+    tdm_outbox_flush(&sides[TDM_OUTSIDE]);
+    return !tdm_outbox_count(&sides[TDM_INSIDE]) && !tdm_outbox_count(&sides[TDM_OUTSIDE]);
+}
+
+const struct tdm_edges tdm_edges_live = {start, receive, flush};

@@ -1,0 +1,99 @@
+/* One port for both sides, so that a capture keeps its order. A chain header gives each frame its
+ * side, time and number, and every number is answered: with the frame, or with "settled". */
+#include "edges.h"
+
+#include <rte_ethdev.h>
+
+#include "tandem/clock.h"
+#include "tandem/port.h"
+
+static struct tdm_outbox outbox;
+static struct rte_mempool *pool;
+static uint64_t time_ns;
+static bool ending;
+
+static struct tdm_header answer(uint8_t kind, uint32_t number)
+{
+    return (struct tdm_header){
+        .path = TDM_PATH_REPLAY, .index = TDM_INDEX_ANSWER, .kind = kind, .seq = number};
+}
+
+static bool forward(__rte_unused void *context, struct tdm_job *job)
+{
+    bool in_turn = !(job->flags & (TDM_J_MADE | TDM_J_LATE));
+    struct tdm_header header = answer(in_turn ? TDM_KIND_FRAME : TDM_KIND_EXTRA, job->tag);
+    header.time_ns = job->time_ns;
+    struct rte_mbuf *mbuf = tdm_job_mbuf(job);
+    tdm_header_write((uint8_t *)rte_pktmbuf_prepend(mbuf, TDM_HEADER_LEN), &header);
+    return tdm_outbox_push(&outbox, mbuf);
+}
+
+/* The feeder's window keeps the pool and the outbox from running out. Were one to, the feeder
+ * would report the packet that it never got back. */
+static void tell(uint8_t kind, uint32_t number)
+{
+    struct tdm_header header = answer(kind, number);
+    struct rte_mbuf *mbuf = tdm_message_create(pool, &header, NULL, 0);
+    if (mbuf && !tdm_outbox_push(&outbox, mbuf))
+        rte_pktmbuf_free(mbuf);
+}
+
+static void settled(__rte_unused void *context, uint32_t tag)
+{
+    tell(TDM_KIND_SETTLED, tag);
+}
+
+static bool start(const json_t *ports, struct tdm_chain_host *host, struct tdm_error *error)
+{
+    pool = host->pool;
+    host->lossless = true;
+    host->forward = forward;
+    host->settled = settled;
+    return tdm_port_start(json_string_value(json_object_get(ports, "replay")), pool, &outbox.port,
+                          error);
+}
+
+static bool receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
+{
+    if (ending) {
+        tdm_chain_finish(chain);
+        ending = tdm_chain_busy(chain);
+        if (!ending)
+            tell(TDM_KIND_END, 0);
+    }
+    if (tdm_chain_congested(chain))
+        return false;
+
+    struct rte_mbuf *mbufs[TDM_BURST];
+    struct tdm_job *jobs[TDM_BURST];
+    uint16_t received = rte_eth_rx_burst(outbox.port, 0, mbufs, TDM_BURST);
+    unsigned count = 0;
+    for (unsigned i = 0; i < received; i++) {
+        struct tdm_header header;
+        bool valid = tdm_message_read(mbufs[i], &header);
+        if (!valid || header.kind != TDM_KIND_FRAME) {
+            ending |= valid && header.kind == TDM_KIND_END;
+            rte_pktmbuf_free(mbufs[i]);
+            continue;
+        }
+        if (header.time_ns / TDM_SECOND != time_ns / TDM_SECOND) {
+            tdm_chain_input(chain, jobs, count);
+            count = 0;
+        }
+        time_ns = header.time_ns;
+        if (count == 0)
+            tdm_chain_advance(chain, (uint32_t)(time_ns / TDM_SECOND), time_ns);
+        rte_pktmbuf_adj(mbufs[i], TDM_HEADER_LEN);
+        jobs[count++] = tdm_job_start(mbufs[i], tdm_header_side(&header), time_ns, header.seq);
+    }
+    tdm_chain_input(chain, jobs, count);
+    return received > 0;
+}
+
+static bool flush(void)
+{
+    tdm_outbox_flush(&outbox);
+    return !tdm_outbox_count(&outbox);
+}
+
+const struct tdm_edges tdm_edges_replay = {start, receive, flush};

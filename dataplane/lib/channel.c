@@ -1,0 +1,191 @@
+#include "tandem/channel.h"
+
+#include <rte_ethdev.h>
+#include <rte_random.h>
+
+#include "tandem/clock.h"
+#include "tandem/port.h"
+#include "tandem/step.h"
+
+#define HEARTBEAT_NS (100 * TDM_MILLISECOND)
+#define ENDS_DELAY_NS (10 * TDM_MILLISECOND)
+
+void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint32_t path,
+                      uint32_t window, uint64_t timeout_ns, struct tdm_channel_owner owner)
+{
+    /* A random start keeps answers meant for an earlier front end from matching. */
+    uint32_t first = (uint32_t)rte_rand();
+    *channel = (struct tdm_channel){.chain = chain,
+                                    .owner = owner,
+                                    .path = path,
+                                    .window = window,
+                                    .timeout_ns = timeout_ns,
+                                    .head = first,
+                                    .sent = first,
+                                    .tail = first};
+}
+
+static void free_with_followers(struct tdm_job *job)
+{
+    while (job) {
+        struct tdm_job *next = job->next_follower;
+        rte_pktmbuf_free(tdm_job_mbuf(job));
+        job = next;
+    }
+}
+
+void tdm_channel_cleanup(struct tdm_channel *channel)
+{
+    for (; channel->head != channel->tail; channel->head++)
+        free_with_followers(channel->jobs[channel->head % TDM_CHANNEL_SIZE]);
+}
+
+static void address(const struct tdm_channel *channel, struct tdm_header *header, uint8_t kind)
+{
+    header->path = channel->path;
+    header->index = TDM_INDEX_REQUEST;
+    header->worker = (uint8_t)channel->path;
+    header->kind = kind;
+    header->seq = channel->tail;
+}
+
+static bool queue_message(struct tdm_channel *channel, uint8_t kind, const uint8_t *body,
+                          uint32_t len)
+{
+    if (tdm_channel_count(channel) == TDM_CHANNEL_SIZE)
+        return false;
+    struct tdm_header header = {.time_ns = channel->chain->time_ns};
+    address(channel, &header, kind);
+    struct rte_mbuf *mbuf = tdm_message_create(channel->chain->host.pool, &header, body, len);
+    if (!mbuf)
+        return false;
+    *tdm_job_of(mbuf) = (struct tdm_job){.flags = TDM_J_MESSAGE};
+    channel->jobs[channel->tail++ % TDM_CHANNEL_SIZE] = tdm_job_of(mbuf);
+    return true;
+}
+
+/* An engine times flows out by itself too, so losing these costs it only memory, for a while. */
+static void queue_ends(struct tdm_channel *channel)
+{
+    if (channel->up && queue_message(channel, TDM_KIND_FLOW_END, channel->ends,
+                                     channel->end_count * TDM_FLOW_END_LEN))
+        channel->ends_sent += channel->end_count;
+    else
+        channel->ends_lost += channel->end_count;
+    channel->end_count = 0;
+    channel->ends_since_ns = 0;
+}
+
+void tdm_channel_end_flow(struct tdm_channel *channel, const struct tdm_flow_end *end)
+{
+    tdm_flow_end_write(channel->ends + (size_t)channel->end_count++ * TDM_FLOW_END_LEN, end);
+    if (channel->end_count == TDM_CHANNEL_ENDS)
+        queue_ends(channel);
+}
+
+bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_job *job, struct tdm_header *header)
+{
+    /* Only a flow's first packet can reuse the key of one that has ended, so other packets need
+     * not cut a batch short. */
+    if (channel->end_count && (header->flags & TDM_H_FIRST))
+        queue_ends(channel);
+    if (tdm_channel_count(channel) == TDM_CHANNEL_SIZE)
+        return false;
+    address(channel, header, TDM_KIND_FRAME);
+    tdm_header_write((uint8_t *)rte_pktmbuf_prepend(tdm_job_mbuf(job), TDM_HEADER_LEN), header);
+    channel->jobs[channel->tail++ % TDM_CHANNEL_SIZE] = job;
+    channel->frames++;
+    return true;
+}
+
+/* Takes the oldest request off the queue. NULL if it carried no frame. */
+static struct tdm_job *pop(struct tdm_channel *channel)
+{
+    struct tdm_job *job = channel->jobs[channel->head % TDM_CHANNEL_SIZE];
+    if (channel->sent == channel->head++)
+        channel->sent++;
+    if (job->flags & TDM_J_MESSAGE) {
+        rte_pktmbuf_free(tdm_job_mbuf(job));
+        return NULL;
+    }
+    rte_pktmbuf_adj(tdm_job_mbuf(job), TDM_HEADER_LEN);
+    return job;
+}
+
+static void fail_until(struct tdm_channel *channel, uint32_t end, enum tdm_drop reason)
+{
+    while (channel->head != end) {
+        uint32_t seq = channel->head;
+        struct tdm_job *job = pop(channel);
+        if (job)
+            channel->owner.failed(channel->owner.context, job, seq, reason);
+    }
+}
+
+void tdm_channel_take_verdicts(struct tdm_channel *channel, uint32_t first_seq,
+                               const uint8_t *verdicts, unsigned count)
+{
+    channel->heard = true;
+    for (unsigned i = 0; i < count; i++) {
+        uint32_t seq = first_seq + i;
+        if (seq - channel->head >= channel->sent - channel->head)
+            continue; /* already given up */
+        fail_until(channel, seq, TDM_DROP_IDS_LOST);
+        struct tdm_job *job = pop(channel);
+        if (job)
+            channel->owner.answered(channel->owner.context, job, seq,
+                                    tdm_verdict_read(verdicts + (size_t)i * TDM_VERDICT_LEN));
+    }
+}
+
+static void transmit(struct tdm_channel *channel, uint64_t now_ns)
+{
+    for (;;) {
+        uint32_t room = channel->window - (channel->sent - channel->head);
+        uint32_t count = RTE_MIN(channel->tail - channel->sent, room);
+        count = RTE_MIN(count, (uint32_t)TDM_BURST);
+        if (count == 0)
+            return;
+        struct rte_mbuf *mbufs[TDM_BURST];
+        for (uint32_t i = 0; i < count; i++) {
+            mbufs[i] = tdm_job_mbuf(channel->jobs[(channel->sent + i) % TDM_CHANNEL_SIZE]);
+            rte_mbuf_refcnt_update(mbufs[i], 1); /* the port frees one reference; we keep one */
+        }
+        uint16_t sent =
+            rte_eth_tx_burst(channel->chain->host.worker_port, 0, mbufs, (uint16_t)count);
+        rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
+        channel->sent += sent;
+        channel->last_sent_ns = now_ns;
+        if (sent < count)
+            return;
+    }
+}
+
+static void watch(struct tdm_channel *channel, uint64_t now_ns)
+{
+    channel->up |= channel->heard;
+    if (channel->heard || tdm_channel_count(channel) == 0)
+        channel->waiting_since_ns = now_ns;
+    channel->heard = false;
+
+    uint64_t patience = channel->up ? channel->timeout_ns : HEARTBEAT_NS;
+    if (patience && now_ns - channel->waiting_since_ns > patience) {
+        channel->failures += channel->up;
+        channel->up = false;
+        channel->waiting_since_ns = now_ns;
+        fail_until(channel, channel->tail, TDM_DROP_IDS_DOWN);
+    }
+    /* A heartbeat's answer also shows up any request before it that was lost. */
+    if (channel->sent == channel->tail && now_ns - channel->last_sent_ns >= HEARTBEAT_NS)
+        queue_message(channel, TDM_KIND_HEARTBEAT, NULL, 0);
+}
+
+void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns)
+{
+    watch(channel, now_ns);
+    if (channel->end_count && channel->ends_since_ns == 0)
+        channel->ends_since_ns = now_ns;
+    else if (channel->end_count && now_ns - channel->ends_since_ns >= ENDS_DELAY_NS)
+        queue_ends(channel);
+    transmit(channel, now_ns);
+}

@@ -1,0 +1,90 @@
+#include "tandem/port.h"
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+
+enum { ARGUMENTS_MAX = 64, POOL_CACHE = 256, VIRTIO_HEADER = 12 };
+
+_Static_assert(RTE_PKTMBUF_HEADROOM >= TDM_HEADER_LEN + VIRTIO_HEADER, "headers fit the headroom");
+
+json_t *tdm_config_load(const char *path, struct tdm_error *error)
+{
+    json_error_t problem;
+    json_t *config = json_load_file(path, 0, &problem);
+    if (!config)
+        tdm_fail(error, "%s: %s", path ? path : "configuration", problem.text);
+    return config;
+}
+
+bool tdm_eal_start(const json_t *arguments, struct tdm_error *error)
+{
+    /* DPDK keeps pointers into these. */
+    static char *argv[ARGUMENTS_MAX + 2] = {"tandem"};
+    size_t count = json_array_size(arguments);
+    if (count > ARGUMENTS_MAX)
+        return tdm_fail(error, "more than %d DPDK arguments", ARGUMENTS_MAX);
+    for (size_t i = 0; i < count; i++) {
+        const char *text = json_string_value(json_array_get(arguments, i));
+        argv[i + 1] = text ? strdup(text) : NULL;
+        if (!argv[i + 1])
+            return tdm_fail(error, "DPDK argument %zu is not a string", i + 1);
+    }
+    if (rte_eal_init((int)count + 1, argv) < 0)
+        return tdm_fail(error, "DPDK did not start: %s", rte_strerror(rte_errno));
+    return true;
+}
+
+struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struct tdm_error *error)
+{
+    static unsigned pools;
+    char name[RTE_MEMPOOL_NAMESIZE];
+    snprintf(name, sizeof name, "tandem%u", pools++);
+    struct rte_mempool *pool = rte_pktmbuf_pool_create(
+        name, count, POOL_CACHE, (uint16_t)RTE_ALIGN(private_size, RTE_MBUF_PRIV_ALIGN),
+        RTE_PKTMBUF_HEADROOM + TDM_MESSAGE_MAX + RTE_CACHE_LINE_SIZE, SOCKET_ID_ANY);
+    if (!pool)
+        tdm_fail(error, "no memory for %u packet buffers: %s", count, rte_strerror(rte_errno));
+    return pool;
+}
+
+bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port,
+                    struct tdm_error *error)
+{
+    if (!device || rte_eth_dev_get_port_by_name(device, port) != 0)
+        return tdm_fail(error, "no DPDK device named %s", device ? device : "(none)");
+    struct rte_eth_conf config = {.rxmode.mtu = TDM_MESSAGE_MAX - RTE_ETHER_HDR_LEN};
+    int status = rte_eth_dev_configure(*port, 1, 1, &config);
+    if (status == 0)
+        status = rte_eth_rx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool);
+    if (status == 0)
+        status = rte_eth_tx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL);
+    if (status == 0)
+        status = rte_eth_dev_start(*port);
+    return status == 0 || tdm_fail(error, "%s did not start: %s", device, rte_strerror(-status));
+}
+
+struct rte_mbuf *tdm_message_create(struct rte_mempool *pool, const struct tdm_header *header,
+                                    const uint8_t *body, uint32_t len)
+{
+    struct rte_mbuf *mbuf = len <= TDM_FRAME_MAX ? rte_pktmbuf_alloc(pool) : NULL;
+    if (!mbuf)
+        return NULL;
+    mbuf->pkt_len = mbuf->data_len = (uint16_t)(TDM_HEADER_LEN + len);
+    tdm_header_write(rte_pktmbuf_mtod(mbuf, uint8_t *), header);
+    if (len)
+        memcpy(tdm_message_body(mbuf), body, len);
+    return mbuf;
+}
+
+void tdm_outbox_flush(struct tdm_outbox *outbox)
+{
+    while (tdm_outbox_count(outbox)) {
+        uint32_t first = outbox->head % TDM_OUTBOX_SIZE;
+        uint32_t run = RTE_MIN(tdm_outbox_count(outbox), TDM_OUTBOX_SIZE - first);
+        uint16_t sent = rte_eth_tx_burst(outbox->port, 0, &outbox->mbufs[first], (uint16_t)run);
+        if (sent == 0)
+            return;
+        outbox->head += sent;
+    }
+}

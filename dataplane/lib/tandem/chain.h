@@ -1,0 +1,54 @@
+/* A chain of steps over one parse and one flow table: the whole front end but for its ports.
+ *
+ * Every job given to a chain is later forwarded, or freed and counted under a reason. One thread
+ * uses a chain, and nothing is allocated from the heap after creation, except for reports. */
+#pragma once
+
+#include <jansson.h>
+
+#include "tandem/drop.h"
+#include "tandem/error.h"
+#include "tandem/job.h"
+
+struct tdm_chain_host {
+    struct rte_mempool *pool; /* with a struct tdm_job as each mbuf's private area */
+    uint16_t worker_port;     /* started; reaches every worker */
+    /* For replays: workers may take any time, and the host heeds tdm_chain_congested(). */
+    bool lossless;
+    void *context;
+    /* Takes a job that has crossed every step, or returns false if it has no room. */
+    bool (*forward)(void *context, struct tdm_job *job);
+    /* Optional. The job with this tag was dropped, or will leave late. */
+    void (*settled)(void *context, uint32_t tag);
+};
+
+struct tdm_chain;
+
+/* How many mbufs the steps in `config` may keep at once. */
+unsigned tdm_chain_mbufs_needed(const json_t *config);
+
+struct tdm_chain *tdm_chain_create(const json_t *config, const struct tdm_chain_host *host,
+                                   struct tdm_error *error);
+void tdm_chain_destroy(struct tdm_chain *chain);
+
+/* Takes up to TDM_BURST new jobs, in order of arrival. */
+void tdm_chain_input(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count);
+
+/* Moves the traffic's clock, and ends flows that have timed out. `seconds` drives timeouts and is
+ * ignored where it goes back; `time_ns` is the same moment since 1970. Call it on a silent link
+ * too. */
+void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_ns);
+
+/* Talks to the workers. `now_ns` is the machine's monotonic time. True if any answered. */
+bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns);
+
+/* Drops what is waiting for packets that will not come. */
+void tdm_chain_finish(struct tdm_chain *chain);
+
+/* Whether more input might overflow a step, and whether any step is still keeping something. */
+bool tdm_chain_congested(const struct tdm_chain *chain);
+bool tdm_chain_busy(const struct tdm_chain *chain);
+
+/* New references: the counters, and one page of flows with the cursor of the next. */
+json_t *tdm_chain_report(const struct tdm_chain *chain);
+json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor);

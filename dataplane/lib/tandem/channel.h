@@ -1,0 +1,69 @@
+/* The front end's line to one worker: numbered requests out, verdicts back in the same order.
+ *
+ * A job stays here while the worker looks at a copy of it, so each is answered for even if the
+ * switch loses a message or the worker dies. No more than a window of requests is unanswered, so
+ * the switch never finds the worker's ring full. */
+#pragma once
+
+#include "tandem/chain.h"
+#include "tandem/header.h"
+
+enum { TDM_CHANNEL_SIZE = 2048, TDM_CHANNEL_ENDS = 128 };
+
+struct tdm_channel_owner {
+    void *context;
+    /* Both take back a job that carries a frame, in the order of the requests. */
+    void (*answered)(void *context, struct tdm_job *job, uint32_t seq, struct tdm_verdict verdict);
+    void (*failed)(void *context, struct tdm_job *job, uint32_t seq, enum tdm_drop reason);
+};
+
+struct tdm_channel {
+    struct tdm_chain *chain;
+    struct tdm_channel_owner owner;
+    uint32_t path;
+    uint32_t window;
+    uint64_t timeout_ns; /* 0: once up, wait for ever */
+
+    bool up;
+    bool heard; /* since the last poll */
+    uint64_t waiting_since_ns, last_sent_ns;
+
+    /* Request numbers: [head, sent) await answers, and [sent, tail) room in the window. */
+    uint32_t head, sent, tail;
+    struct tdm_job *jobs[TDM_CHANNEL_SIZE];
+
+    uint8_t ends[TDM_CHANNEL_ENDS * TDM_FLOW_END_LEN];
+    unsigned end_count;
+    uint64_t ends_since_ns; /* 0 until a poll has seen them */
+
+    uint64_t frames, ends_sent, ends_lost, failures;
+};
+
+void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint32_t path,
+                      uint32_t window, uint64_t timeout_ns, struct tdm_channel_owner owner);
+void tdm_channel_cleanup(struct tdm_channel *channel);
+
+static inline uint32_t tdm_channel_count(const struct tdm_channel *channel)
+{
+    return channel->tail - channel->head;
+}
+
+/* The job of a request that is still unanswered, or NULL. */
+static inline struct tdm_job *tdm_channel_job(const struct tdm_channel *channel, uint32_t seq)
+{
+    return seq - channel->head < tdm_channel_count(channel) ? channel->jobs[seq % TDM_CHANNEL_SIZE]
+                                                            : NULL;
+}
+
+/* Queues a frame, and fills in the header's path, kind and number. False if the queue is full. */
+bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_job *job,
+                        struct tdm_header *header);
+
+/* The worker hears of it after every frame submitted so far, and before any newer flow. */
+void tdm_channel_end_flow(struct tdm_channel *channel, const struct tdm_flow_end *end);
+
+void tdm_channel_take_verdicts(struct tdm_channel *channel, uint32_t first_seq,
+                               const uint8_t *verdicts, unsigned count);
+
+/* Sends what the window allows, and heartbeats. Fails everything if the worker stays silent. */
+void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns);

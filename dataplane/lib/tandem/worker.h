@@ -1,0 +1,45 @@
+/* An IDS worker's end of the chain: all that an engine's adapter needs besides its engine.
+ *
+ * One thread uses a worker. Every request is answered, in order, before tdm_worker_poll()
+ * returns. */
+#pragma once
+
+#include <jansson.h>
+
+#include "tandem/error.h"
+#include "tandem/header.h"
+#include "tandem/reject.h"
+
+struct rte_mempool;
+
+struct tdm_engine {
+    void *context;
+    /* Judges a frame. For TDM_REPLACE it changes the frame in place. */
+    struct tdm_verdict (*inspect)(void *context, const struct tdm_header *header, uint8_t *frame,
+                                  uint32_t len);
+    /* True if the engine released something. */
+    bool (*flow_ended)(void *context, const struct tdm_flow_end *end, uint64_t time_ns);
+};
+
+struct tdm_worker;
+
+/* Starts DPDK, the port and the control socket that the JSON file at `path` describes. */
+struct tdm_worker *tdm_worker_start(const char *path, struct tdm_engine engine,
+                                    struct tdm_error *error);
+
+/* Uses a port that is already started. */
+struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
+                                     struct tdm_engine engine);
+void tdm_worker_destroy(struct tdm_worker *worker);
+
+/* Serves one burst. False if it held no traffic. */
+bool tdm_worker_poll(struct tdm_worker *worker);
+
+/* From within `inspect`: sends a frame of the engine's own, the way that the inspected frame was
+ * going or back to where it came from. */
+void tdm_worker_inject(struct tdm_worker *worker, const uint8_t *frame, uint32_t len, bool back);
+
+/* From within `inspect`: tells one end that the inspected frame was refused. */
+void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target);
+
+json_t *tdm_worker_report(const struct tdm_worker *worker);

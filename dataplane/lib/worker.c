@@ -1,0 +1,201 @@
+#include "tandem/worker.h"
+
+#include <rte_ethdev.h>
+
+#include "tandem/clock.h"
+#include "tandem/control.h"
+#include "tandem/flow_table.h"
+#include "tandem/port.h"
+
+enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE };
+
+struct tdm_worker {
+    struct tdm_engine engine;
+    struct rte_mempool *pool;
+    struct tdm_outbox outbox;
+    struct tdm_control control;
+    bool has_control;
+
+    /* The request being served. */
+    struct tdm_header request;
+    struct rte_mbuf *mbuf;
+
+    /* Verdicts not yet sent, for consecutive requests. */
+    uint8_t verdicts[TDM_BURST * TDM_VERDICT_LEN];
+    unsigned verdict_count;
+    uint32_t first_seq;
+
+    uint64_t packets, vouched, flow_ends, flows_released, bad_messages, answers_lost;
+};
+
+struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
+                                     struct tdm_engine engine)
+{
+    struct tdm_worker *worker = calloc(1, sizeof *worker);
+    if (worker) {
+        worker->engine = engine;
+        worker->pool = pool;
+        worker->outbox.port = port;
+    }
+    return worker;
+}
+
+void tdm_worker_destroy(struct tdm_worker *worker)
+{
+    if (worker && worker->has_control)
+        tdm_control_close(&worker->control);
+    free(worker);
+}
+
+json_t *tdm_worker_report(const struct tdm_worker *worker)
+{
+    json_t *out = json_object();
+    tdm_json_set_count(out, "received", worker->packets);
+    tdm_json_set_count(out, "vouched", worker->vouched);
+    tdm_json_set_count(out, "flow_ends", worker->flow_ends);
+    tdm_json_set_count(out, "flows_released", worker->flows_released);
+    tdm_json_set_count(out, "bad_messages", worker->bad_messages);
+    tdm_json_set_count(out, "answers_lost", worker->answers_lost);
+    return out;
+}
+
+static json_t *serve(void *context, const char *command, __rte_unused const json_t *request)
+{
+    return strcmp(command, "status") == 0 ? tdm_worker_report(context) : NULL;
+}
+
+static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
+                                struct tdm_error *error)
+{
+    if (!tdm_eal_start(json_object_get(config, "dpdk"), error))
+        return NULL;
+    uint16_t port;
+    struct rte_mempool *pool = tdm_pool_create(MBUFS, 0, error);
+    if (!pool ||
+        !tdm_port_start(json_string_value(json_object_get(config, "port")), pool, &port, error))
+        return NULL;
+    struct tdm_worker *worker = tdm_worker_create(port, pool, engine);
+    if (!worker) {
+        tdm_fail(error, "out of memory");
+        return NULL;
+    }
+    worker->has_control = true;
+    if (!tdm_control_open(&worker->control, json_string_value(json_object_get(config, "control")),
+                          serve, worker, error)) {
+        tdm_worker_destroy(worker);
+        return NULL;
+    }
+    return worker;
+}
+
+struct tdm_worker *tdm_worker_start(const char *path, struct tdm_engine engine,
+                                    struct tdm_error *error)
+{
+    json_t *config = tdm_config_load(path, error);
+    struct tdm_worker *worker = config ? start(config, engine, error) : NULL;
+    json_decref(config);
+    return worker;
+}
+
+/* The front end notices a missing answer, and counts its packet. */
+static void answer(struct tdm_worker *worker, struct tdm_header header, const uint8_t *body,
+                   uint32_t len)
+{
+    header.path = worker->request.path;
+    header.worker = worker->request.worker;
+    header.index = TDM_INDEX_ANSWER;
+    struct rte_mbuf *mbuf = tdm_message_create(worker->pool, &header, body, len);
+    if (!mbuf || !tdm_outbox_push(&worker->outbox, mbuf)) {
+        rte_pktmbuf_free(mbuf);
+        worker->answers_lost++;
+    }
+}
+
+static void send_verdicts(struct tdm_worker *worker)
+{
+    if (worker->verdict_count)
+        answer(worker, (struct tdm_header){.kind = TDM_KIND_VERDICTS, .seq = worker->first_seq},
+               worker->verdicts, worker->verdict_count * TDM_VERDICT_LEN);
+    worker->verdict_count = 0;
+}
+
+static void send_frame(struct tdm_worker *worker, uint8_t kind, const uint8_t *frame, uint32_t len,
+                       bool back)
+{
+    send_verdicts(worker); /* so that it cannot overtake the packets before it */
+    uint16_t side = (worker->request.flags & TDM_H_OUTSIDE) ^ (back ? TDM_H_OUTSIDE : 0);
+    answer(worker, (struct tdm_header){.kind = kind, .seq = worker->request.seq, .flags = side},
+           frame, len);
+}
+
+void tdm_worker_inject(struct tdm_worker *worker, const uint8_t *frame, uint32_t len, bool back)
+{
+    send_frame(worker, TDM_KIND_EXTRA, frame, len, back);
+}
+
+void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target)
+{
+    struct tdm_packet refused;
+    tdm_packet_parse(&refused, tdm_message_body(worker->mbuf), tdm_message_body_len(worker->mbuf));
+    uint8_t frame[TDM_REJECT_MAX];
+    uint32_t len = tdm_reject_build(&refused, target, frame);
+    if (len)
+        tdm_worker_inject(worker, frame, len, target == TDM_REJECT_SENDER);
+}
+
+static struct tdm_verdict serve_request(struct tdm_worker *worker)
+{
+    const struct tdm_header *request = &worker->request;
+    uint8_t *body = tdm_message_body(worker->mbuf);
+    uint32_t len = tdm_message_body_len(worker->mbuf);
+    struct tdm_verdict verdict = {.action = TDM_PASS};
+    if (request->kind == TDM_KIND_FRAME) {
+        worker->packets++;
+        worker->vouched += !!(request->flags & TDM_H_PLAIN);
+        verdict = worker->engine.inspect(worker->engine.context, request, body, len);
+        if (verdict.action == TDM_REPLACE)
+            send_frame(worker, TDM_KIND_REPLACEMENT, body, len, false);
+    } else if (request->kind == TDM_KIND_FLOW_END) {
+        for (uint32_t at = 0; at < len; at += TDM_FLOW_END_LEN) {
+            struct tdm_flow_end end;
+            tdm_flow_end_read(&end, body + at);
+            worker->flow_ends++;
+            worker->flows_released +=
+                worker->engine.flow_ended(worker->engine.context, &end, request->time_ns);
+        }
+    }
+    return verdict;
+}
+
+bool tdm_worker_poll(struct tdm_worker *worker)
+{
+    struct rte_mbuf *mbufs[TDM_BURST];
+    uint16_t count = rte_eth_rx_burst(worker->outbox.port, 0, mbufs, TDM_BURST);
+    bool traffic = false;
+    for (unsigned i = 0; i < count; i++)
+        rte_prefetch0(tdm_message_body(mbufs[i]));
+    for (unsigned i = 0; i < count; i++) {
+        struct tdm_header request;
+        if (!tdm_message_read(mbufs[i], &request) || request.index != TDM_INDEX_REQUEST) {
+            worker->bad_messages++;
+            continue;
+        }
+        if (request.seq != worker->first_seq + worker->verdict_count)
+            send_verdicts(worker);
+        worker->request = request;
+        worker->mbuf = mbufs[i];
+        traffic |= request.kind != TDM_KIND_HEARTBEAT;
+
+        struct tdm_verdict verdict = serve_request(worker);
+        if (worker->verdict_count == 0)
+            worker->first_seq = request.seq;
+        tdm_verdict_write(worker->verdicts + (size_t)worker->verdict_count++ * TDM_VERDICT_LEN,
+                          verdict);
+    }
+    rte_pktmbuf_free_bulk(mbufs, count);
+    send_verdicts(worker);
+    tdm_outbox_flush(&worker->outbox);
+    if (worker->has_control)
+        tdm_control_poll(&worker->control, tdm_clock_ns(CLOCK_MONOTONIC));
+    return traffic;
+}

@@ -1,0 +1,44 @@
+project('tandem', 'c', license: 'BSD-3-Clause', meson_version: '>=1.0',
+        default_options: ['c_std=c11', 'warning_level=2', 'werror=true', 'optimization=3',
+                          'debug=true', 'b_pie=true'])
+
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
+                      '-Wformat=2', '-Wvla', '-fstack-protector-strong', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+dpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
+base = [dpdk, dependency('jansson'), dependency('libxxhash').partial_dependency(includes: true)]
+destination = get_option('libexecdir') / 'tandem'
+
+library = static_library(
+  'tandem',
+  files('lib/acl.c', 'lib/chain.c', 'lib/channel.c', 'lib/checksum.c', 'lib/control.c',
+        'lib/flow_key.c', 'lib/flow_table.c', 'lib/fragments.c', 'lib/header.c', 'lib/packet.c',
+        'lib/port.c', 'lib/reject.c', 'lib/report.c', 'lib/segment.c', 'lib/step_firewall.c',
+        'lib/step_inspect.c', 'lib/tcp_state.c', 'lib/tracker.c', 'lib/worker.c'),
+  include_directories: 'lib', dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
+tandem = declare_dependency(link_with: library, include_directories: 'lib', dependencies: base)
+
+capture_sources = files('replay/capture.c', 'replay/link.c', 'replay/source.c')
+zlib = dependency('zlib')
+
+executable('tandem-front', 'front/main.c', 'front/edges_live.c', 'front/edges_replay.c',
+           dependencies: tandem, install: true, install_dir: destination)
+executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c', capture_sources,
+           dependencies: [tandem, zlib], install: true, install_dir: destination)
+executable('tandem-blast', 'bench/blast.c',
+           dependencies: tandem, install: true, install_dir: destination)
+
+driver_headers = []
+foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']
+  driver_headers += ['-idirafter', get_option('dpdk_source') / folder]
+endforeach
+shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', name_prefix: '',
+               c_args: driver_headers + ['-DALLOW_INTERNAL_API'],
+               dependencies: [tandem, meson.get_compiler('c').find_library('rte_bus_vdev')],
+               gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
+
+subdir('suricata')
+if get_option('tests')
+  subdir('tests')
+endif

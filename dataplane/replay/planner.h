@@ -1,0 +1,34 @@
+/* Decides on which side each frame of a capture enters, and what must have left before it may.
+ *
+ * On a wire, an answer cannot exist before its question has crossed the whole chain. A replay has
+ * both at hand, and the two directions meet the steps in opposite order, so without care a
+ * firewall could see a SYN-ACK while the SYN is still with the IDS. */
+#pragma once
+
+#include <jansson.h>
+
+#include "tandem/error.h"
+#include "tandem/prefix.h"
+#include "tandem/tracker.h"
+
+/* Which packets an answer waits for. */
+enum tdm_wait { TDM_WAIT_NEVER, TDM_WAIT_FOR_OPENERS, TDM_WAIT_ALWAYS };
+
+struct tdm_planner {
+    struct tdm_tracker tracker;
+    struct tdm_prefix *home;
+    size_t home_count;
+    enum tdm_wait wait;
+};
+
+struct tdm_entry {
+    enum tdm_side side;
+    bool waits;
+    uint32_t after; /* the number of the frame that it waits for */
+};
+
+bool tdm_planner_init(struct tdm_planner *planner, const json_t *config, struct tdm_error *error);
+
+/* Call once for each frame, in order. */
+struct tdm_entry tdm_planner_plan(struct tdm_planner *planner, const struct tdm_packet *packet,
+                                  uint32_t number, uint64_t time_ns);

@@ -1,0 +1,77 @@
+#include "source.h"
+
+#include "tandem/checksum.h"
+#include "tandem/control.h"
+
+enum { SEGMENT_MTU = 1500 };
+
+static bool start_segments(struct tdm_source *source)
+{
+    struct tdm_packet whole;
+    tdm_segment_parse(&whole, source->record.data, source->record.len);
+    unsigned headers = whole.payload - whole.l3;
+    return tdm_packet_is_tcp(&whole) && headers < SEGMENT_MTU && !source->record.missing &&
+           tdm_segment_start(&source->segmenter, &whole, SEGMENT_MTU - headers);
+}
+
+static void take_record(struct tdm_source *source, struct tdm_packet *packet)
+{
+    const struct tdm_record *record = &source->record;
+    if (source->fix_checksums && !record->missing)
+        tdm_segment_parse(packet, record->data, record->len);
+    else
+        tdm_packet_parse(packet, record->data, record->len);
+    tdm_checksum_verify(packet);
+    if (packet->flags & TDM_P_BAD_SUM) {
+        source->bad_checksums++;
+        if (source->fix_checksums)
+            tdm_checksum_fix(packet);
+    }
+}
+
+enum tdm_read tdm_source_next(struct tdm_source *source, struct tdm_packet *packet,
+                              struct tdm_error *error)
+{
+    const struct tdm_record *record = &source->record;
+    while (!tdm_segment_pending(&source->segmenter)) {
+        enum tdm_read result = tdm_capture_read(source->capture, &source->record, error);
+        source->ends_early |= result == TDM_READ_CUT;
+        if (result != TDM_READ_OK)
+            return result == TDM_READ_CUT ? TDM_READ_END : result;
+        source->packets++;
+        source->cut_short += record->missing > 0;
+        source->nanoseconds |= record->time_ns % 1000 != 0;
+
+        if (record->len < TDM_FRAME_MIN) {
+            source->too_short++;
+        } else if (record->len <= TDM_FRAME_MAX) {
+            take_record(source, packet);
+            source->frames++;
+            return TDM_READ_OK;
+        } else if (start_segments(source)) {
+            source->segmented++;
+        } else {
+            source->too_long++;
+        }
+    }
+    tdm_packet_parse(packet, source->segment,
+                     tdm_segment_next(&source->segmenter, source->segment));
+    source->segments++;
+    source->frames++;
+    return TDM_READ_OK;
+}
+
+json_t *tdm_source_report(const struct tdm_source *source)
+{
+    json_t *out =
+        json_pack("{sb sb}", "nanoseconds", source->nanoseconds, "ends_early", source->ends_early);
+    tdm_json_set_count(out, "packets", source->packets);
+    tdm_json_set_count(out, "frames", source->frames);
+    tdm_json_set_count(out, "cut_short", source->cut_short);
+    tdm_json_set_count(out, "bad_checksums", source->bad_checksums);
+    tdm_json_set_count(out, "segmented", source->segmented);
+    tdm_json_set_count(out, "segments", source->segments);
+    tdm_json_set_count(out, "too_short", source->too_short);
+    tdm_json_set_count(out, "too_long", source->too_long);
+    return out;
+}

@@ -1,0 +1,25 @@
+/* A capture as frames that a chain can carry, with counts of all that was odd about it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "capture.h"
+#include "tandem/segment.h"
+
+struct tdm_source {
+    struct tdm_capture *capture;
+    bool fix_checksums;
+    struct tdm_record record;
+    struct tdm_segmenter segmenter;
+    uint8_t segment[TDM_FRAME_MAX];
+
+    uint64_t packets, frames;
+    uint64_t cut_short, bad_checksums, segmented, segments, too_short, too_long;
+    bool nanoseconds, ends_early;
+};
+
+/* Parses the next frame into `packet`; source->record has its time. Never TDM_READ_CUT. */
+enum tdm_read tdm_source_next(struct tdm_source *source, struct tdm_packet *packet,
+                              struct tdm_error *error);
+
+json_t *tdm_source_report(const struct tdm_source *source);

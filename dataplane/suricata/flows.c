@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Suricata's flows. Each is found under Suricata's own hash and used under its bucket's lock: a
+ * hash of ours would part reassembled fragments from their flow, and a kept pointer could be freed
+ * by the flow manager. */
+#include "adapter.h"
+
+#include "decode-geneve.h"
+#include "decode-teredo.h"
+#include "decode-vxlan.h"
+#include "flow-hash.h"
+#include "flow-private.h"
+
+#include "tandem/clock.h"
+
+static bool is_end(const FlowAddress *address, Port port, const Address *wanted, Port wanted_port)
+{
+    return port == wanted_port &&
+           memcmp(address->addr_data32, wanted->addr_data32, sizeof address->address) == 0;
+}
+
+static bool has_key(const Flow *flow, const FlowKey *key)
+{
+    for (unsigned i = 0; i < VLAN_MAX_LAYERS; i++) {
+        if ((flow->vlan_id[i] ^ key->vlan_id[i]) & g_vlan_mask)
+            return false;
+    }
+    if (flow->proto != key->proto || flow->recursion_level != 0 ||
+        FLOW_IS_IPV4(flow) != (key->src.family == AF_INET))
+        return false;
+    return (is_end(&flow->src, flow->sp, &key->src, key->sp) &&
+            is_end(&flow->dst, flow->dp, &key->dst, key->dp)) ||
+           (is_end(&flow->src, flow->sp, &key->dst, key->dp) &&
+            is_end(&flow->dst, flow->dp, &key->src, key->sp));
+}
+
+/* Locks `bucket`, and returns the link in it that points to the flow, or to NULL. */
+static Flow **find(FlowKey *key, FlowBucket **bucket)
+{
+    *bucket = &flow_hash[FlowKeyGetHash(key) % flow_config.hash_size];
+    FBLOCK_LOCK(*bucket);
+    Flow **link = &(*bucket)->head;
+    while (*link && !has_key(*link, key))
+        link = &(*link)->next;
+    return link;
+}
+
+/* Suricata goes on inspecting what a tunnel carries, whatever it has decided about the tunnel. */
+static bool may_be_tunnel(const Packet *packet)
+{
+    return packet->udph && (DecodeVXLANEnabledForPort(packet->sp, packet->dp) ||
+                            DecodeGeneveEnabledForPort(packet->sp, packet->dp) ||
+                            DecodeTeredoEnabledForPort(packet->sp, packet->dp));
+}
+
+struct tdm_verdict tdm_suricata_flow_verdict(const Packet *packet)
+{
+    struct tdm_verdict verdict = {.action = TDM_PASS};
+    if (!(packet->tcph || packet->udph) || may_be_tunnel(packet))
+        return verdict;
+    FlowKey key = {.src = packet->src,
+                   .dst = packet->dst,
+                   .sp = packet->sp,
+                   .dp = packet->dp,
+                   .proto = packet->proto};
+    memcpy(key.vlan_id, packet->vlan_id, sizeof key.vlan_id);
+
+    FlowBucket *bucket;
+    const Flow *flow = *find(&key, &bucket);
+    if (flow) {
+        verdict.hold = (uint16_t)MIN(flow->timeout_policy, UINT16_MAX);
+        if (flow->flags & FLOW_ACTION_DROP)
+            verdict.action = TDM_BLOCK;
+        else if (FlowIsBypassed(flow))
+            verdict.action = TDM_BYPASS;
+    }
+    FBLOCK_UNLOCK(bucket);
+    return verdict;
+}
+
+bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *end, uint64_t time_ns)
+{
+    const struct tdm_flow_key *ours = &end->key;
+    if (ours->proto != IPPROTO_TCP && ours->proto != IPPROTO_UDP)
+        return false;
+    FlowKey key = {.sp = ours->port[0], .dp = ours->port[1], .proto = ours->proto};
+    key.src.family = key.dst.family = ours->flags & TDM_KEY_IPV6 ? AF_INET6 : AF_INET;
+    memcpy(key.src.addr_data8, ours->address[0], sizeof ours->address[0]);
+    memcpy(key.dst.addr_data8, ours->address[1], sizeof ours->address[1]);
+    memcpy(key.vlan_id, ours->vlan, sizeof key.vlan_id);
+
+    FlowBucket *bucket;
+    Flow **link = find(&key, &bucket);
+    Flow *flow = *link;
+    /* Any sooner, and later data would be dropped as midstream where stock Suricata passes it. */
+    bool due = flow && flow->timeout_at < time_ns / TDM_SECOND;
+    if (due) {
+        *link = flow->next;
+        flow->next = NULL;
+        flow->fb = NULL;
+    }
+    FBLOCK_UNLOCK(bucket);
+    if (due)
+        TmThreadsInjectFlowById(flow, thread->id); /* for its last inspection, and to be freed */
+    return due;
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Registers the capture method:
+ *
+ *     suricata --capture-plugin tandem --capture-plugin-args WORKER.json
+ *
+ * with tandem.ips and tandem.replay set in Suricata's configuration. */
+#include "adapter.h"
+
+#include "conf.h"
+#include "detect-engine-register.h"
+#include "detect.h"
+#include "runmodes.h"
+#include "suricata-plugin.h"
+#include "tm-modules.h"
+#include "util-time.h"
+
+static const char *config_path;
+static int (*stock_replace_setup)(DetectEngineCtx *, Signature *, const char *);
+
+static bool is_set(const char *name)
+{
+    int value = 0;
+    return ConfGetBool(name, &value) == 1 && value;
+}
+
+/* Suricata honours `replace` only on the capture methods that it knows can send a changed packet.
+ */
+static int replace_setup(DetectEngineCtx *engine, Signature *signature, const char *text)
+{
+    int saved = run_mode;
+    run_mode = RUNMODE_NFQ;
+    int result = stock_replace_setup(engine, signature, text);
+    run_mode = saved;
+    return result;
+}
+
+/* Runs once the keywords are registered, and before any rule is read. */
+static TmEcode enable_replace(void)
+{
+    if (EngineModeIsIPS()) {
+        stock_replace_setup = sigmatch_table[DETECT_REPLACE].Setup;
+        sigmatch_table[DETECT_REPLACE].Setup = replace_setup;
+    }
+    return TM_ECODE_OK;
+}
+
+static int start_thread(void)
+{
+    if (is_set("tandem.replay"))
+        TimeModeSetOffline();
+    ThreadVars *thread = TmThreadCreatePacketHandler("W#01", "packetpool", "packetpool",
+                                                     "packetpool", "packetpool", "pktacqloop");
+    if (!thread)
+        FatalError("Tandem: cannot create the packet thread");
+    TmSlotSetFuncAppend(thread, &tmm_modules[TMM_RECEIVEPLUGIN], config_path);
+    TmSlotSetFuncAppend(thread, &tmm_modules[TMM_DECODEPLUGIN], NULL);
+    TmSlotSetFuncAppend(thread, &tmm_modules[TMM_FLOWWORKER], NULL);
+    if (TmThreadSpawn(thread) != TM_ECODE_OK)
+        FatalError("Tandem: cannot start the packet thread");
+    return 0;
+}
+
+static const char *default_mode(void)
+{
+    return "single";
+}
+
+static void capture_init(const char *arguments, int mode, int receive_slot, int decode_slot)
+{
+    config_path = arguments;
+    RunModeRegisterNewRunMode(mode, default_mode(), "One worker of a Tandem chain", start_thread,
+                              NULL);
+    tdm_suricata_capture_register(&tmm_modules[receive_slot], &tmm_modules[decode_slot]);
+    tmm_modules[receive_slot].Init = enable_replace;
+}
+
+static void plugin_init(void)
+{
+    struct tdm_error error;
+    if (!tdm_suricata_layout_matches(&error))
+        FatalError("Tandem's plug-in does not fit this Suricata: %s. Build Tandem again, with "
+                   "`sudo make install`, against the Suricata from Debian",
+                   error.text);
+    if (is_set("tandem.ips"))
+        EngineModeSetIPS();
+    static SCCapturePlugin method = {
+        .name = "tandem", .Init = capture_init, .GetDefaultMode = default_mode};
+    SCPluginRegisterCapture(&method);
+}
+
+__attribute__((visibility("default"))) SCPlugin *SCPluginRegister(void);
+
+SCPlugin *SCPluginRegister(void)
+{
+    static SCPlugin plugin = {"tandem", "GPL-2.0-only", "The Tandem project", plugin_init};
+    return &plugin;
+}
