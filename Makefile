@@ -1,0 +1,90 @@
+# `make demo`, `make test` and `make install` each set up all that they need. Run them with sudo.
+
+PREFIX ?= /usr/local
+HOME_DIR := $(PREFIX)/lib/tandem
+BUILD := build
+VENV := $(BUILD)/venv
+PIP := pip install --quiet --disable-pip-version-check
+MESON_SETUP = meson setup --libexecdir libexec \
+	-Dsuricata_source="$(CURDIR)/$(BUILD)/headers/suricata" \
+	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
+C_FILES := $(shell find dataplane -name '*.[ch]')
+SCRIPTS := .ci/run $(wildcard scripts/*)
+
+# Debian's Python and tools, whatever else is on the PATH.
+export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
+
+.PHONY: build demo test install uninstall clean packages test-packages native lint format \
+	test-c test-python
+.NOTPARALLEL:
+
+build: native $(VENV)/.run
+	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(CURDIR)/$(VENV)"
+
+demo: build
+	$(VENV)/bin/python examples/demo.py
+
+test: lint test-c test-python
+
+# A virtual environment of its own, so that Tandem and the host's Python leave each other alone.
+install: native
+	python3 -m venv "$(HOME_DIR)"
+	"$(HOME_DIR)"/bin/$(PIP) -r requirements/run.txt
+	rm -rf $(BUILD)/lib
+	"$(HOME_DIR)"/bin/$(PIP) --no-build-isolation --no-deps --force-reinstall .
+	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(HOME_DIR)"
+	mkdir -p "$(PREFIX)/bin"
+	ln -sf "$(HOME_DIR)/bin/tandem" "$(PREFIX)/bin/tandem"
+
+uninstall:
+	rm -rf "$(HOME_DIR)" "$(PREFIX)/bin/tandem"
+
+clean:
+	rm -rf $(BUILD) tandem.egg-info
+
+packages:
+	scripts/install-packages
+	scripts/fetch-headers $(BUILD)/headers
+
+test-packages: packages
+	scripts/install-packages --test
+
+native: packages
+	test -f $(BUILD)/native/build.ninja || $(MESON_SETUP) --prefix / $(BUILD)/native dataplane
+	ninja -C $(BUILD)/native
+
+$(VENV)/.run: requirements/run.txt pyproject.toml
+	python3 -m venv $(VENV)
+	$(VENV)/bin/$(PIP) -r requirements/run.txt
+	$(VENV)/bin/$(PIP) --no-build-isolation --no-deps --editable .
+	touch $@
+
+$(VENV)/.test: requirements/test.txt $(VENV)/.run
+	$(VENV)/bin/$(PIP) -r requirements/test.txt
+	touch $@
+
+$(BUILD)/sanitized/build.ninja: | test-packages
+	$(MESON_SETUP) -Dtests=true -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
+		$(BUILD)/sanitized dataplane
+
+lint: test-packages $(VENV)/.test $(BUILD)/sanitized/build.ninja
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	shellcheck -x $(SCRIPTS)
+	clang-format --dry-run --Werror $(C_FILES)
+	ninja -C $(BUILD)/sanitized build.ninja
+	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p $(BUILD)/sanitized
+
+format: test-packages $(VENV)/.test
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
+	clang-format -i $(C_FILES)
+
+test-c: $(BUILD)/sanitized/build.ninja
+	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
+
+test-python: test-packages build $(VENV)/.test
+	ninja -C $(BUILD)/native suricata/misfit-version.so suricata/misfit-packet.so
+	$(VENV)/bin/pytest $(PYTEST)

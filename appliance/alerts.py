@@ -1,0 +1,112 @@
+"""Reads the EVE logs that workers write, one for each worker."""
+
+import heapq
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+Alert = dict[str, Any]
+
+_BLOCK = 1 << 16
+
+
+def log_path(folder: Path, worker: str, mode: str) -> Path:
+    return folder / f"{worker}.{mode}.jsonl"
+
+
+def logs(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.jsonl"))
+
+
+def _parse(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
+    for line in lines:
+        # A worker that was killed in mid-write leaves half a record before its next one.
+        start = max(0, line.rfind(b'{"timestamp"'))
+        for text in (line, line[start:]):
+            try:
+                record = json.loads(text.decode(errors="replace"))
+            except ValueError:
+                continue
+            if isinstance(record, dict) and record.get("event_type") == "alert":
+                if log.name.endswith(".ids.jsonl"):
+                    record["alert"]["action"] = "allowed"  # Suricata calls any reject "blocked"
+                yield record
+            break
+
+
+def _time(alert: Alert) -> datetime:
+    return datetime.fromisoformat(alert["timestamp"])
+
+
+def _forwards(log: Path) -> Iterator[Alert]:
+    with log.open("rb") as file:
+        yield from _parse(log, file)
+
+
+def _lines_backwards(log: Path, end: int) -> Iterator[bytes]:
+    rest = b""
+    with log.open("rb") as file:
+        while end:
+            start = max(0, end - _BLOCK)
+            rest, *lines = (os.pread(file.fileno(), end - start, start) + rest).split(b"\n")
+            yield from reversed(lines)
+            end = start
+    yield rest
+
+
+def every(folder: Path) -> Iterator[Alert]:
+    """All of a chain's alerts, each worker's in the order in which it raised them."""
+    return heapq.merge(*map(_forwards, logs(folder)), key=_time)
+
+
+class Reader:
+    """Reads the alerts of several chains, up to the present and then on from it."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self._folders = folders
+        self._offsets: dict[Path, int] = {}
+        for log in self._logs():
+            size = log.stat().st_size
+            self._offsets[log] = size - len(next(_lines_backwards(log, size)))
+
+    def _logs(self) -> list[Path]:
+        return [log for folder in self._folders for log in logs(folder)]
+
+    @staticmethod
+    def _label(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
+        return (alert | {"chain": log.parent.name} for alert in _parse(log, lines))
+
+    def latest(self, limit: int | None) -> list[Alert]:
+        """Oldest first. It reads only as far back as it needs to."""
+        found: list[Alert] = []
+        for log, end in self._offsets.items():
+            found += reversed(list(islice(self._label(log, _lines_backwards(log, end)), limit)))
+        found.sort(key=_time)
+        return found[-limit:] if limit else found
+
+    def follow(self) -> Iterator[Alert]:
+        while True:
+            for log in self._logs():
+                with suppress(FileNotFoundError), log.open("rb") as file:
+                    offset = self._offsets.get(log, 0)
+                    file.seek(offset if offset <= log.stat().st_size else 0)  # 0 after a rotation
+                    self._offsets[log] = file.tell()
+                    while (line := file.readline()).endswith(b"\n"):
+                        self._offsets[log] += len(line)
+                        yield from self._label(log, [line])
+            time.sleep(0.2)
+
+
+def remove_if_empty(folder: Path) -> None:
+    """Leave no trace of a chain that raised no alert."""
+    for log in logs(folder):
+        if log.stat().st_size == 0:
+            log.unlink()
+    with suppress(OSError):
+        folder.rmdir()

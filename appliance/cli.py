@@ -1,0 +1,243 @@
+"""The `tandem` command."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+
+import click
+from rich import progress as bars
+
+from appliance import bench, chainfile, doctor, render, replay, service
+from appliance.errors import BadInputError, TandemError
+from appliance.model import NAME
+from appliance.runtime.processes import INTERRUPTS
+from ovs.switch import SwitchError
+
+_PATH = click.Path(path_type=Path, readable=False)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _chain_name(_context: object, _parameter: object, value: str | None) -> str | None:
+    """Takes a chain's name, or its file."""
+    if value is None or NAME.fullmatch(value):
+        return value
+    return chainfile.load(Path(value)).chain.name
+
+
+_name_argument = click.argument("name", required=False, callback=_chain_name)
+
+
+def _print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+@contextmanager
+def _progress() -> Iterator[replay.Progress]:
+    """A bar on a terminal, and a line for each stage elsewhere."""
+    columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn())
+    with bars.Progress(
+        *columns,
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        console=render.err,
+        transient=True,
+        disable=not render.err.is_terminal,
+    ) as bar:
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if not bar.tasks or bar.tasks[-1].description != stage:
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                bar.add_task(stage, total=total)
+                if bar.disable:
+                    render.err.print(stage)
+            bar.update(bar.task_ids[-1], completed=done)
+
+        yield show
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tandem")
+def tandem() -> None:
+    """Run chains of network security functions on Open vSwitch-DPDK."""
+
+
+@tandem.command()
+@click.argument("chain", type=_PATH)
+@_json_option
+def check(chain: Path, as_json: bool) -> None:
+    """Validate a chain file and its rules. Changes nothing."""
+    result = service.check(chain)
+    render.warnings(result["warnings"])
+    if as_json:
+        return _print_json(result)
+    rules = sum(step["rules"]["loaded"] for step in result["steps"] if "rules" in step)
+    kinds = ", ".join(step["kind"] for step in result["steps"])
+    render.out.print(f"{result['name']} is valid: {kinds}; {rules:,} IDS rules load")
+
+
+@tandem.command()
+@click.argument("chain", type=_PATH)
+@_json_option
+def up(chain: Path, as_json: bool) -> None:
+    """Start a chain. It keeps running after this command returns."""
+    with _progress() as show:
+        show("Starting the chain and compiling its rules", 0, None)
+        result = service.up(chain)
+    render.warnings(result["warnings"])
+    (_print_json if as_json else render.status)(result)
+
+
+@tandem.command()
+@_name_argument
+@_json_option
+def down(name: str | None, as_json: bool) -> None:
+    """Stop the named chain, or all of them. Their alerts are kept."""
+    result = service.down(name)
+    render.warnings(result["warnings"])
+    if as_json:
+        return _print_json(result)
+    nothing = f"No chain named {name} is up." if name else "No chain is up."
+    render.out.print("\n".join(f"{each} is down" for each in result["stopped"]) or nothing)
+
+
+@tandem.command()
+@_name_argument
+@_json_option
+def status(name: str | None, as_json: bool) -> None:
+    """Show the health and counters of live chains."""
+    chains = service.status(name)
+    if as_json:
+        return _print_json({"chains": chains})
+    for chain in chains:
+        render.status(chain)
+    if not chains:
+        render.out.print("No chain is up. Start one with `tandem up CHAIN`.")
+
+
+@tandem.command()
+@_name_argument
+@click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")
+@click.option("--follow", "-f", is_flag=True, help="Go on showing new ones until Ctrl-C.")
+@click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
+def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
+    """Show the latest alerts, oldest first."""
+    reader = service.alert_reader(name)
+    latest = reader.latest(limit + 1 if limit else None)
+    if limit and len(latest) > limit:
+        latest = latest[1:]
+        render.err.print(f"These are the latest {limit:,}. --limit 0 shows all.")
+    if as_json and not follow:
+        return _print_json(latest)
+    if not latest and not follow:
+        render.out.print("No alerts.")
+    with suppress(KeyboardInterrupt):
+        for source in (latest, reader.follow() if follow else ()):
+            for alert in source:
+                click.echo(json.dumps(alert)) if as_json else render.alert(alert)
+
+
+@tandem.command()
+@_name_argument
+@click.option("--limit", "-n", type=click.IntRange(0), default=1000, help="How many; 0 for all.")
+@_json_option
+def flows(name: str | None, limit: int, as_json: bool) -> None:
+    """List the flows that live chains are tracking."""
+    source = service.flows(name)
+    found = list(islice(source, limit or None))
+    if next(source, None):
+        render.err.print(f"These are the first {limit:,}. --limit 0 shows all.")
+    if as_json:
+        _print_json(found)
+    elif found:
+        render.flows(found)
+    else:
+        render.out.print("No flows.")
+
+
+@tandem.command("doctor")
+@click.argument("chain", type=_PATH, required=False)
+@_json_option
+def examine(chain: Path | None, as_json: bool) -> None:
+    """Examine this host, and the ports of a chain file. Exits with 1 if it cannot run."""
+    found = doctor.examine(chain)
+    if as_json:
+        _print_json({"checks": [asdict(finding) for finding in found]})
+    else:
+        render.findings(found)
+    if any(finding.status == "failed" for finding in found):
+        sys.exit(1)
+
+
+@tandem.command("replay")
+@click.argument("chain", type=_PATH)
+@click.argument("capture", type=_PATH)
+@click.option("--out", type=_PATH, required=True, help="The folder for the results.")
+@click.option("--runtime", type=click.Choice(["process", "vm"]), default="process")
+@click.option("--fix-checksums", is_flag=True, help="Repair bad checksums on the way in.")
+@_json_option
+def send_capture(
+    chain: Path, capture: Path, out: Path, runtime: str, fix_checksums: bool, as_json: bool
+) -> None:
+    """Send a pcap or pcapng file through a private copy of a chain."""
+    if runtime != "process":
+        raise BadInputError("--runtime: this release has only the process runtime. Use that")
+    with _progress() as show:
+        summary = replay.run(chain, capture, out, fix_checksums, show)
+    render.warnings(summary["warnings"])
+    if as_json:
+        return _print_json(summary)
+    render.out.print(f"{summary['chain']} raised {summary['alerts']:,} alerts")
+    render.account(summary)
+    render.out.print(render.printable(f"Results are in {out}: {', '.join(replay.OUTPUTS)}"))
+
+
+@tandem.command("bench")
+@click.option("--rounds", type=click.IntRange(1, 50), default=5, show_default=True)
+@click.option("--packets", type=click.IntRange(10_000, 10**8), default=1_000_000, show_default=True)
+@_json_option
+def benchmark(rounds: int, packets: int, as_json: bool) -> None:
+    """Measure Tandem beside stock Suricata, in network namespaces of its own."""
+    with _progress() as show:
+        result = bench.run(rounds, packets, show)
+    if as_json:
+        return _print_json(result)
+    for name, workload in result["workloads"].items():
+        ratio = workload["ratio"]
+        render.out.print(
+            f"{name}: {ratio['median']:.2f} times the peer's packets for each CPU-second "
+            f"({ratio['min']:.2f} to {ratio['max']:.2f} in {rounds} rounds)\n"
+            f"  {workload['description']}"
+        )
+        for who in ("tandem", "peer"):
+            rate = workload[who]["packets_per_cpu_second"]["median"]
+            render.out.print(f"  {who:6}  {rate:>9,.0f}  {workload[who]['description']}")
+
+
+def main() -> None:
+    # Every way of being told to stop unwinds like Ctrl-C, so that nothing is left behind.
+    for each in INTERRUPTS:
+        if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
+            signal.signal(each, signal.default_int_handler)
+    try:
+        tandem(prog_name="tandem")
+    except TandemError as error:
+        render.complain("error", error)
+        sys.exit(error.exit_status)
+    except SwitchError as error:
+        render.complain("error", f"the switch: {error}. `tandem doctor` may show why")
+        sys.exit(1)
+    except OSError as error:
+        render.complain("error", f"{error.filename or 'system'}: {error.strerror or error}")
+        sys.exit(1)
+    except Exception as error:
+        if os.environ.get("TANDEM_DEBUG"):
+            raise
+        render.complain("error", f"a fault in Tandem: {error!r}. TANDEM_DEBUG=1 shows where")
+        sys.exit(1)

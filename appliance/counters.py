@@ -1,0 +1,41 @@
+"""Joins the counters of the front end, the workers and the switch into one account."""
+
+from dataclasses import asdict
+from typing import Any
+
+from appliance.plan import FRONT
+from appliance.runtime.instance import Instance
+from ovs.switch import PortCounters
+
+SIDES = ("inside", "outside")
+
+
+def front(instance: Instance) -> dict[str, Any] | None:
+    """The front end's counters, with each step's settings, rules and workers."""
+    account = instance.ask(FRONT, "status")
+    if account is None:
+        return None
+    for index, (step, settings) in enumerate(
+        zip(account["steps"], instance.record.steps, strict=True)
+    ):
+        step |= settings
+        if report := instance.record.rules.get(index):
+            step["rules"] = {"loaded": report.loaded, "rejected": asdict(report)["rejected"]}
+        for number, worker in enumerate(step.get("workers", []), 1):
+            worker["name"] = f"step{index + 1}-worker{number}"
+            worker["engine"] = instance.ask(worker["name"], "status") if worker["up"] else None
+    return account
+
+
+def add_edges(account: dict[str, Any], ports: dict[str, PortCounters]) -> None:
+    """Widen the front end's account to run from one edge port to the other."""
+    edges = [ports[side] for side in SIDES]
+    before = {
+        "edge_overflow": sum(port.rx_dropped for port in edges),
+        "edge_unusable": sum(port.rx_errors for port in edges),
+        "switch_overflow": sum(ports[f"{FRONT}-{side}"].tx_dropped for side in SIDES),
+    }
+    after = {"edge_send_failed": sum(port.tx_dropped + port.tx_errors for port in edges)}
+    account["dropped"] |= before | after
+    account["packets_in"] += sum(before.values())
+    account["packets_out"] -= sum(after.values())

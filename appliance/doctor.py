@@ -1,0 +1,167 @@
+"""Examines the host, and gives the cure for whatever would stop or slow a chain."""
+
+import os
+import platform
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from appliance import chainfile, edges, host, inspection, paths, plan
+from appliance.errors import TandemError
+from appliance.model import Chain, is_pci_address
+from appliance.runtime import memory
+from ovs import switch
+from ovs.ports import FRAME_MAX
+
+INSTALL = "Run `sudo make install` in Tandem's source folder"
+
+_TYPICAL = Chain.model_validate({"name": "typical", "steps": [{"inspect": {"rules": "starter"}}]})
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "note", "warning", "failed"]
+    detail: str
+    cure: str = ""
+
+
+def _cpu_flags() -> set[str]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return set(next((line for line in lines if line.startswith("flags")), "").split())
+
+
+def cpu(flags: set[str], cores: int, pollers: int) -> Finding:
+    if missing := sorted({"ssse3", "sse4_2"} - flags):
+        return Finding(
+            "cpu",
+            "failed",
+            f"DPDK and Hyperscan need {' and '.join(missing)}, which this {platform.machine()} lacks",
+            "Use an x86-64 CPU from 2009 or later. Give a VM `-cpu host`",
+        )
+    if cores < pollers:
+        detail = f"{cores} cores for {pollers} polling processes, which will take turns"
+        return Finding("cpu", "warning", detail, f"For full speed, use {pollers} cores or more")
+    return Finding("cpu", "ok", f"{cores} cores, with SSE 4.2")
+
+
+def hugepages(free: dict[int, int], sizes_mb: list[int], required: bool) -> Finding:
+    if page_mb := memory.choose(sizes_mb, free).page_mb:
+        return Finding("hugepages", "ok", f"{free[page_mb]} pages of {page_mb} MB are free")
+    pages = memory.pages_needed(sizes_mb, 2)
+    effect = "PCI ports cannot work without" if required else "it will run on ordinary pages"
+    return Finding(
+        "hugepages",
+        "failed" if required else "warning",
+        f"a chain needs {pages} pages of 2 MB and {free.get(2, 0)} are free; {effect}",
+        f"Raise vm.nr_hugepages by {pages - free.get(2, 0)} with sysctl, and in /etc/sysctl.d",
+    )
+
+
+def kvm(flags: set[str], has_device: bool) -> Finding:
+    effect = "The process runtime does not need it"
+    if not flags & {"vmx", "svm"}:
+        cure = "For guests, turn on VT-x or AMD-V in the firmware, or nested virtualisation"
+        return Finding("kvm", "note", f"the CPU offers no virtualisation. {effect}", cure)
+    if not has_device:
+        cure = f"Run `modprobe {'kvm_intel' if 'vmx' in flags else 'kvm_amd'}`"
+        return Finding("kvm", "note", f"/dev/kvm is missing. {effect}", cure)
+    return Finding("kvm", "ok", "/dev/kvm is there")
+
+
+def iommu(groups: int, uses_pci: bool) -> Finding:
+    if groups:
+        return Finding("iommu", "ok", f"on, with {groups} groups")
+    return Finding(
+        "iommu",
+        "warning" if uses_pci else "note",
+        "off. Only PCI ports need it, for vfio-pci",
+        "Turn on VT-d or AMD-Vi in the firmware, and boot with `intel_iommu=on iommu=pt`",
+    )
+
+
+def offloads(interface: str, features: set[str]) -> Finding:
+    """Ordinary offloads are undone in the edge driver. These are the ones that it cannot undo."""
+    harmful = {
+        "large-receive-offload": "lro",  # forgets where packets began
+        "rx-gro-list": "rx-gro-list",
+        "rx-fcs": "rx-fcs",
+    }
+    found = [short for name, short in harmful.items() if name in features]
+    if found:
+        cure = f"Run `ethtool -K {interface} {' '.join(f'{name} off' for name in found)}`"
+        return Finding(
+            "offloads", "warning", f"{interface}: {', '.join(found)} alters frames", cure
+        )
+    if "generic-receive-offload" in features:
+        return Finding(
+            "offloads",
+            "note",
+            f"{interface}: GRO merges packets, which Tandem must cut again and, inside a tunnel, "
+            "drops as edge_unusable",
+            f"Run `ethtool -K {interface} gro off`",
+        )
+    return Finding("offloads", "ok", f"{interface}: none that alters frames")
+
+
+def _mtu(pair: list[host.Interface]) -> Finding:
+    if len(pair) == 2 and (mismatch := edges.mtu_mismatch(*pair)):
+        detail, _, cure = mismatch.rpartition(". ")
+        return Finding("mtu", "warning", detail, cure)
+    largest = max(pair, key=lambda interface: interface.mtu)
+    if largest.mtu > (limit := FRAME_MAX - 18):
+        detail = f"{largest.name} has MTU {largest.mtu}; frames over {FRAME_MAX} bytes are dropped"
+        return Finding("mtu", "warning", detail, f"Use an MTU of {limit} or less on that network")
+    return Finding("mtu", "ok", f"{largest.mtu} on {' and '.join(each.name for each in pair)}")
+
+
+def _ports(names: list[str]) -> Iterator[Finding]:
+    interfaces = host.interfaces()
+    for name in names:
+        if problem := edges.problem(name, interfaces):
+            detail, _, cure = problem.rpartition(". ")
+            yield Finding("ports", "failed", detail, cure)
+    present = [interfaces[name] for name in names if name in interfaces]
+    if present:
+        yield _mtu(present)
+        yield from (offloads(each.name, host.offloads(each.name)) for each in present)
+    else:
+        cure = "Run `tandem doctor CHAIN` with a chain file that names kernel interfaces"
+        yield from (Finding(check, "note", "not examined", cure) for check in ("mtu", "offloads"))
+
+
+def _software() -> Iterator[Finding]:
+    tools = ("ip", "ethtool", "unshare", "setpriv", "ovs-vsctl", "ovs-ofctl", "ovsdb-tool")
+    missing = [tool for tool in tools if not shutil.which(tool)]
+    missing += [str(path) for path in (switch.VSWITCHD, Path("/dev/net/tun")) if not path.exists()]
+    if missing:
+        cure = "Run `modprobe tun`" if missing == ["/dev/net/tun"] else INSTALL
+        yield Finding("switch", "failed", f"missing: {', '.join(missing)}", cure)
+    else:
+        yield Finding("switch", "ok", ", ".join(host.run(str(switch.VSWITCHD), "-V").splitlines()))
+    try:
+        paths.native("tandem-front")
+        file = chainfile.ChainFile(Path("a typical chain"), _TYPICAL, {(): 1})
+        for index, engine in inspection.prepare(file).items():
+            inspection.try_out(file, index, engine)
+            yield Finding("engine", "ok", f"{engine.describe()}, and Tandem's plug-in fits it")
+    except TandemError as error:
+        yield Finding("engine", "failed", str(error), INSTALL)
+
+
+def examine(chain_path: Path | None) -> list[Finding]:
+    chain = chainfile.load(chain_path).chain if chain_path else _TYPICAL
+    ports = list(chain.ports.by_side().values()) if chain.ports else []
+    uses_pci = any(map(is_pci_address, ports))
+    sizes_mb = [function.memory_mb for function in plan.live(chain).functions]
+    flags = _cpu_flags()
+    return [
+        cpu(flags, len(os.sched_getaffinity(0)), len(sizes_mb) + 1),
+        hugepages(host.free_hugepages(), sizes_mb, uses_pci),
+        kvm(flags, Path("/dev/kvm").exists()),
+        iommu(len(list(Path("/sys/kernel/iommu_groups").glob("*"))), uses_pci),
+        *_software(),
+        *_ports(ports),
+    ]

@@ -1,0 +1,18 @@
+"""What an engine made of its rules."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Rejection:
+    file: str
+    line: int
+    reason: str
+
+
+@dataclass
+class RuleReport:
+    loaded: int = 0
+    rejected: list[Rejection] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Those that belong to no rule."""

@@ -1,0 +1,144 @@
+"""Configures Debian's Suricata to run as a worker, through our capture plug-in."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from appliance import host, paths
+from appliance.engines.report import Rejection, RuleReport
+from appliance.errors import TandemError
+from appliance.firewall import Network
+from appliance.model import FieldError, Inspect
+from appliance.rules.sources import TABLES, RuleSet
+
+PROGRAM = Path("/usr/bin/suricata")
+STOCK_FOLDER = Path("/etc/suricata")
+
+_OURS = re.compile(
+    r"(default-log-dir|default-rule-path|include|logging|outputs|plugins|rule-files|run-as"
+    r"|runmode|tandem|vars\.address-groups\.HOME_NET|detect\.delayed-detect)(\.|$)"
+)
+_REJECTED = re.compile(r"from file .*/(\d+)\.rules at line (\d+)$")
+_LOADED = re.compile(r"(\d+) rules successfully loaded")
+_TABLE_KEY = re.compile(rb"\s*config\s+\w+\s*:\s*([^\s,]+)")
+
+
+class _PlainDumper(yaml.SafeDumper):
+    """Suricata reads no YAML aliases."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def base_config(home_net: list[Network]) -> dict[str, Any]:
+    config: dict[str, Any] = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
+    home = "[" + ",".join(map(str, home_net)) + "]"
+    groups = config["vars"]["address-groups"]
+    config["vars"]["address-groups"] = {"HOME_NET": home} | groups
+    return config
+
+
+def write_yaml(path: Path, config: dict[str, Any]) -> None:
+    body = yaml.dump(config, Dumper=_PlainDumper, sort_keys=False)
+    path.write_text("%YAML 1.1\n---\n" + body)
+
+
+def _merge_tables(name: str, brought: list[bytes]) -> bytes:
+    """Suricata's own table, and whatever the rules' tables add to it."""
+    stock = STOCK_FOLDER / name
+    merged: dict[bytes, bytes] = {}
+    for table in [stock.read_bytes() if stock.exists() else b"", *brought]:
+        for line in table.splitlines():
+            if match := _TABLE_KEY.match(line):
+                merged.setdefault(match[1].lower(), line.strip() + b"\n")
+    return b"".join(merged.values())
+
+
+class Suricata:
+    def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
+        self._step = step
+        self._home_net = home_net
+        self._rules = rules
+        self._options: list[str] = []
+        for key, value in step.options.items():
+            where = ("options", key)
+            if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key, re.ASCII) or not value.isprintable():
+                raise FieldError(where, "use a dotted name from suricata.yaml and a one-line value")
+            if _OURS.match(key):
+                raise FieldError(where, "Tandem sets this itself. Remove it")
+            if key.endswith("-file"):
+                value = str((base / value).absolute())
+                if not Path(value).is_file():
+                    raise FieldError(where, f"{value} is not a file. Correct the path")
+            self._options += ["--set", f"{key}={value}"]
+
+    def describe(self) -> str:
+        build = host.run(str(PROGRAM), "--build-info")
+        if not re.search(r"Hyperscan support:\s+yes", build):
+            raise TandemError(f"{PROGRAM} was built without Hyperscan")
+        return f"Suricata {build.split()[4]} with Hyperscan"
+
+    def write_config(self, folder: Path) -> None:
+        if not PROGRAM.exists():
+            raise TandemError(f"{PROGRAM} is missing. Run `sudo make install` to install it")
+        folder.mkdir()
+        names = [f"{number}.rules" for number in range(len(self._rules.files))]
+        for name, file in zip(names, self._rules.files, strict=True):
+            (folder / name).write_bytes(file.content)
+        classes, references = (folder / name for name in TABLES)
+        for table in (classes, references):
+            table.write_bytes(_merge_tables(table.name, self._rules.tables[table.name]))
+        (folder / "threshold.config").touch()
+        config = base_config(self._home_net) | {
+            "plugins": [str(paths.native("tandem-suricata.so"))],
+            "tandem": {"ips": self._step.mode == "ips"},
+            "default-log-dir": str(folder),
+            "default-rule-path": str(folder),
+            "rule-files": names,
+            "classification-file": str(classes),
+            "reference-config-file": str(references),
+            "threshold-file": str(folder / "threshold.config"),
+        }
+        write_yaml(folder / "suricata.yaml", config)
+
+    def _command(self, folder: Path, *arguments: str) -> list[str]:
+        return [str(PROGRAM), "-c", str(folder / "suricata.yaml"), *arguments, *self._options]
+
+    def check_command(self, folder: Path) -> list[str]:
+        # Unlike -T, this goes on past a bad rule. Compiling for Hyperscan would only take time.
+        return self._command(
+            folder, "--engine-analysis", "--set", "mpm-algo=ac", "--set", "spm-algo=bm"
+        )
+
+    def worker_command(self, folder: Path, worker: Path, alerts: Path, replay: bool) -> list[str]:
+        return self._command(
+            folder,
+            *("--capture-plugin", "tandem", "--capture-plugin-args", str(worker)),
+            *("--set", f"outputs.0.eve-log.filename={alerts}"),
+            # Suricata varies its inspection chunks against evasion; a replay should repeat.
+            *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
+        )
+
+    def read_log(self, log: str) -> RuleReport:
+        report = RuleReport()
+        for line in log.splitlines():
+            try:
+                event = json.loads(line)
+                level, message = event["log_level"], event["engine"]["message"].strip()
+            except (ValueError, KeyError, TypeError):
+                if line.startswith(("Error:", "E:")):
+                    report.errors.append(line.partition(": ")[2])
+                continue
+            if loaded := _LOADED.search(message):
+                report.loaded = int(loaded[1])
+            elif level == "Error" and (rejected := _REJECTED.search(message)):
+                origin = self._rules.files[int(rejected[1])].origin
+                reason = report.errors[0][:200] if report.errors else "Suricata cannot read it"
+                report.rejected.append(Rejection(origin, int(rejected[2]), reason))
+                report.errors.clear()
+            elif level == "Error":
+                report.errors.append(message)
+        return report

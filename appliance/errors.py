@@ -1,0 +1,13 @@
+"""Errors that are shown to the user as they are. Each names its cause and its cure."""
+
+
+class TandemError(Exception):
+    """Something went wrong that is not the input's fault."""
+
+    exit_status = 1
+
+
+class BadInputError(TandemError):
+    """A file, field or argument is wrong."""
+
+    exit_status = 2

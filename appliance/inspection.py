@@ -1,0 +1,85 @@
+"""Joins a chain's inspect steps to their engines and rules."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from appliance.chainfile import ChainFile
+from appliance.engines import ENGINES, Engine
+from appliance.engines.report import RuleReport
+from appliance.errors import TandemError
+from appliance.model import FieldError
+from appliance.rules.sources import RuleSet
+
+REJECTIONS_SHOWN = 20
+
+
+def prepare(file: ChainFile) -> dict[int, Engine]:
+    """Read every rule file, and return the engine of each inspect step by the step's index."""
+    if file.chain.front != "builtin":
+        raise file.error(("front",), "this release has only the builtin front end. Use that")
+    engines: dict[int, Engine] = {}
+    for index, step in file.chain.inspect_steps():
+        where = ("steps", index, "inspect")
+        if step.engine not in ENGINES:
+            raise file.error(
+                (*where, "engine"),
+                f"this release cannot run {step.engine}. Use {' or '.join(ENGINES)}",
+            )
+        rules = RuleSet()
+        for position, source in enumerate(step.rules):
+            try:
+                rules.add(source, file.path.parent)
+            except ValueError as error:
+                raise file.error((*where, "rules", position), str(error)) from None
+        try:
+            engines[index] = ENGINES[step.engine](
+                step, file.chain.home_net, rules, file.path.parent
+            )
+        except FieldError as error:
+            raise file.error(where + error.location, str(error)) from None
+    return engines
+
+
+def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
+    """Warnings about a step's rules. One bad rule costs only itself, but all of them is an error."""
+    rejected = [
+        f"{each.file}:{each.line}: rule left out: {each.reason}" for each in report.rejected
+    ]
+    if len(rejected) > REJECTIONS_SHOWN:
+        rest = len(rejected) - REJECTIONS_SHOWN
+        rejected[REJECTIONS_SHOWN:] = [f"{rest:,} more rules were left out. --json lists them all"]
+    if report.loaded:
+        return rejected + [f"step {index + 1}: {error}" for error in report.errors]
+    if rejected:
+        raise file.error(
+            ("steps", index, "inspect", "rules"),
+            "\n".join(["the engine can use none of these rules. Correct them:", *rejected]),
+        )
+    return [f"step {index + 1} has no rules, so it will raise no alert"]
+
+
+def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:
+    """Have the engine load the step's configuration, in a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        folder = Path(scratch) / "engine"
+        engine.write_config(folder)
+        result = subprocess.run(
+            engine.check_command(folder),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    report = engine.read_log(result.stdout)
+    if result.returncode != 0:
+        raise refusal(file, index, report.errors or result.stdout.splitlines()[-3:])
+    return report
+
+
+def refusal(file: ChainFile, index: int, reasons: list[str]) -> TandemError:
+    if reasons and reasons[0].startswith("Tandem"):  # our adapter's words: not the user's fault
+        return TandemError(reasons[0])
+    return file.error(
+        ("steps", index, "inspect"), "the engine refuses this step: " + "; ".join(reasons[:3])
+    )

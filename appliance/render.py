@@ -1,0 +1,141 @@
+"""The CLI's output for people. Text from rules and packets is never read as markup."""
+
+import socket
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from appliance.doctor import Finding
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+_STYLES = {"ok": "green", "up": "green", "warning": "yellow", "degraded": "red", "failed": "red"}
+_PROTOCOLS = {socket.IPPROTO_ICMP: "ICMP", 6: "TCP", 17: "UDP", socket.IPPROTO_ICMPV6: "ICMPv6"}
+
+
+def printable(text: object) -> str:
+    """Keep control characters away from the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+
+
+def complain(label: str, message: object) -> None:
+    style = "yellow" if label == "warning" else "red"
+    err.print(Text.assemble((f"{label}: ", style), printable(message)))
+
+
+def warnings(messages: Iterable[str]) -> None:
+    for message in messages:
+        complain("warning", message)
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+
+
+def _step(number: int, step: dict[str, Any]) -> str:
+    if step["kind"] == "firewall":
+        hits = {f"by rule {n}": count for n, count in enumerate(step["rule_hits"], 1)}
+        decided = _counts(hits | {"by default": step["default_hits"]})
+        return f"  step {number}    firewall; decisions: {decided}"
+    rules = {"rules": step["rules"]["loaded"], "left out": len(step["rules"]["rejected"])}
+    packets = {name: step[name] for name in ("inspected", "bypassed", "uninspected", "replaced")}
+    return (
+        f"  step {number}    {step['engine']} {step['mode']}, "
+        f"{_counts(rules) if rules['rules'] else 'no rules'}; packets: {_counts(packets)}"
+    )
+
+
+def account(counters: dict[str, Any]) -> None:
+    out.print(
+        f"  packets   {counters['packets_in']:,} in, {counters['packets_made']:,} made, "
+        f"{counters['packets_out']:,} out"
+    )
+    out.print(f"  dropped   {_counts(counters['dropped'])}")
+    flows = counters["flows"]
+    pressure = {name: flows[name] for name in ("evicted", "refused")}
+    out.print(
+        f"  flows     {flows['active']:,} active of {flows['max']:,}, {flows['created']:,} in all"
+        + (f"; {_counts(pressure)}" if any(pressure.values()) else "")
+    )
+    for number, step in enumerate(counters["steps"], 1):
+        out.print(_step(number, step))
+
+
+def status(chain: dict[str, Any]) -> None:
+    ports = " and ".join(f"{port} ({side})" for side, port in chain["ports"].items())
+    pages = "with" if chain["hugepages"] else "without"
+    out.print(
+        Text.assemble(
+            (chain["name"], "bold"),
+            " is ",
+            (chain["state"], _STYLES.get(chain["state"], "")),
+            printable(f" between {ports}; {chain['runtime']} runtime, {pages} hugepages"),
+        )
+    )
+    for problem in chain["problems"]:
+        out.print(f"  problem   {printable(problem)}", style="red")
+    if "packets_in" in chain:
+        account(chain)
+
+
+def _endpoint(record: dict[str, Any], end: str) -> str:
+    address, port = record.get(f"{end}_ip", "?"), record.get(f"{end}_port")
+    if port is None:
+        return str(address)
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def alert(record: dict[str, Any]) -> None:
+    rule = record["alert"]
+    out.print(
+        Text.assemble(
+            f"{record['timestamp'][:19].replace('T', ' ')}  {record['chain']}  ",
+            (rule["action"], "red" if rule["action"] == "blocked" else "yellow"),
+            printable(
+                f"  {rule['signature_id']}  {rule['signature']}  {record.get('proto', '')} "
+                f"{_endpoint(record, 'src')} > {_endpoint(record, 'dest')}"
+            ),
+        )
+    )
+
+
+def flows(found: list[dict[str, Any]]) -> None:
+    rows = [
+        ("CHAIN", "PROTO", "FROM", "TO", "VLAN", "STATE", "VERDICT", "PACKETS", "BYTES", "IDLE")
+    ]
+    rows += [
+        (
+            flow["chain"],
+            _PROTOCOLS.get(flow["proto"], str(flow["proto"])),
+            _endpoint(flow, "src"),
+            _endpoint(flow, "dest"),
+            ".".join(map(str, flow["vlan"])) or "-",
+            flow["state"],
+            flow.get("verdict", "-"),
+            f"{flow['packets']:,}",
+            f"{flow['bytes']:,}",
+            f"{flow['idle']} s",
+        )
+        for flow in found
+    ]
+    # Padded by hand, since a table would cut addresses to fit the terminal.
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        out.print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def findings(found: list[Finding]) -> None:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for finding in found:
+        text = Text(printable(finding.detail))
+        if finding.cure:
+            text.append("\n" + printable(finding.cure), "bold")
+        table.add_row(Text(finding.status, _STYLES.get(finding.status, "")), finding.check, text)
+    out.print(table, soft_wrap=False)

@@ -1,0 +1,183 @@
+"""Sends a capture through a private copy of a chain."""
+
+import json
+import os
+import select
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from appliance import alerts, chainfile, counters, host, inspection, paths, plan
+from appliance.errors import BadInputError, TandemError
+from appliance.model import Chain
+from appliance.runtime import instance as instances
+from appliance.runtime.launch import Launcher
+from ovs.ports import FRAME_MAX
+
+Progress = Callable[[str, int, int | None], None]
+"""Takes what is going on, how much of it is done, and of how much."""
+
+OUTPUTS = ("alerts.jsonl", "forwarded.pcap", "summary.json")
+FINISH_SECONDS = 600
+MANY_BAD_CHECKSUMS = 0.01
+
+
+def _scan(capture: Path) -> dict[str, Any]:
+    """Read the capture through before anything starts, so that a bad one is refused at once."""
+    if capture.exists() and not capture.is_file():
+        raise BadInputError(f"{capture}: not a regular file. Save the capture to one first")
+    result = subprocess.run(
+        [paths.native("tandem-feed"), "scan", capture], capture_output=True, text=True
+    )
+    if result.returncode != 0:
+        kind = BadInputError if result.returncode == 2 else TandemError
+        raise kind(f"{capture}: {result.stderr.strip().removeprefix('error: ')}")
+    found: dict[str, Any] = json.loads(result.stdout)
+    return found
+
+
+def _capture_warnings(found: dict[str, Any], chain: Chain, fix_checksums: bool) -> Iterator[str]:
+    total = found["packets"]
+    if total == 0:
+        yield "the capture holds no packets"
+    if found["ends_early"]:
+        yield f"the capture is truncated: it ends inside packet {total + 1:,}, which is left out"
+    if found["cut_short"]:
+        yield (
+            f"{found['cut_short']:,} of {total:,} frames were cut short by the snap length, so "
+            "their content cannot be inspected. Capture with `-s 0`"
+        )
+    if found["segmented"]:
+        yield (
+            f"{found['segmented']:,} offloaded TCP frames of over {FRAME_MAX:,} bytes were cut "
+            f"into {found['segments']:,} segments"
+        )
+    if found["too_long"]:
+        yield f"{found['too_long']:,} other frames of over {FRAME_MAX:,} bytes were dropped"
+    if found["bad_checksums"] > MANY_BAD_CHECKSUMS * total and not fix_checksums:
+        in_path = any(step.mode == "ips" for _, step in chain.inspect_steps())
+        yield (
+            f"{found['bad_checksums']:,} of {total:,} packets have a bad checksum, as when the "
+            "capturing host leaves checksums to its NIC. "
+            + ("An ips step drops them" if in_path else "Engines do not reassemble them")
+            + ". Use --fix-checksums"
+        )
+
+
+def _make_output_folder(out: Path, capture: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInputError(f"--out {out}: {error.strerror}. Name a folder") from None
+    for name in OUTPUTS:
+        if (out / name).exists() and ((out / name).is_dir() or (out / name).samefile(capture)):
+            raise BadInputError(f"--out {out}: the results would replace its {name}. Use another")
+
+
+def _reports(launcher: Launcher) -> Iterator[dict[str, int]]:
+    """The feeder's lines of progress. Raises as soon as any process has died."""
+    feeder = launcher.children[plan.FEEDER]
+    assert feeder.stdout
+    pending = b""
+    while True:
+        if select.select([feeder.stdout], [], [], 0.1)[0]:
+            data = os.read(feeder.stdout.fileno(), 4096)
+            if not data:
+                feeder.wait()
+                launcher.check_children()
+                return
+            *lines, pending = (pending + data).split(b"\n")
+            yield from map(json.loads, lines)
+        launcher.check_children()
+
+
+def _feed(launcher: Launcher, frames: int, progress: Progress) -> tuple[int, float]:
+    """Returns how many frames were written, and how many seconds that took."""
+    reports = _reports(launcher)
+    last = next(reports)  # the feeder's port is up
+    go = launcher.children[plan.FEEDER].stdin
+    assert go
+    started = time.monotonic()
+    os.write(go.fileno(), b"\n")
+    for last in reports:
+        progress("Replaying", last["done"], frames)
+    return last["written"], time.monotonic() - started
+
+
+def _account(launcher: Launcher, found: dict[str, Any], written: int) -> dict[str, Any]:
+    account = counters.front(launcher.instance)
+    if account is None:
+        raise TandemError("the front end stopped answering at the end of the replay")
+    missed = account["dropped"]["ids_lost"] + sum(
+        step.get("uninspected", 0) for step in account["steps"]
+    )
+    if account.pop("in_flight") or missed or account["packets_out"] != written:
+        raise TandemError("packets were lost inside the chain, which is a fault in Tandem")
+    for reason in ("too_short", "too_long"):  # no port can carry these
+        account["dropped"][reason] += found[reason]
+        account["packets_in"] += found[reason]
+    account["dropped"] = {reason: count for reason, count in account["dropped"].items() if count}
+    return account
+
+
+def _collect_alerts(folder: Path, target: Path) -> int:
+    count = 0
+    with target.open("w") as file:
+        for alert in alerts.every(folder):
+            file.write(json.dumps(alert) + "\n")
+            count += 1
+    return count
+
+
+def run(
+    chain_path: Path, capture: Path, out: Path, fix_checksums: bool, progress: Progress
+) -> dict[str, Any]:
+    """Write the results into `out`, and return the summary. A failed run replaces no result."""
+    file = chainfile.load(chain_path)
+    engines = inspection.prepare(file)
+    progress("Reading the capture", 0, None)
+    found = _scan(capture)
+    host.require_root("A replay starts a switch, and that")
+    _make_output_folder(out, capture)
+    instances.sweep()
+    with tempfile.TemporaryDirectory(prefix=".tandem-", dir=out.absolute()) as scratch:
+        draft, logs = Path(scratch), Path(scratch) / "logs"
+        logs.mkdir()
+        with instances.created(f"replay.{os.getpid()}") as instance:
+            # Through links, because these paths need not be UTF-8, and JSON must be.
+            (instance.folder / "capture").symlink_to(capture.absolute())
+            (instance.folder / "draft").symlink_to(draft)
+            job = {
+                "capture": str(instance.folder / "capture"),
+                "output": str(instance.folder / "draft" / "forwarded.pcap"),
+                "nanoseconds": found["nanoseconds"],
+                "fix_checksums": fix_checksums,
+            }
+            progress("Starting the chain and compiling its rules", 0, None)
+            launcher = Launcher(instance, file, plan.replay(file.chain, job), engines)
+            warnings = launcher.start(logs, [])
+            written, seconds = _feed(launcher, found["frames"], progress)
+            account = _account(launcher, found, written)
+            progress("Inspecting unfinished streams", 0, None)
+            instance.stop_functions(FINISH_SECONDS)
+            for name in (
+                worker["name"] for s in account["steps"] for worker in s.get("workers", [])
+            ):
+                if launcher.children[name].wait() != 0:
+                    raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
+        instance.remove(patience_seconds=0)
+
+        summary = {"chain": file.chain.name, "runtime": "process"} | account
+        summary |= {
+            "alerts": _collect_alerts(logs, draft / "alerts.jsonl"),
+            "seconds": round(seconds, 3),
+            "capture": found,
+            "warnings": [*_capture_warnings(found, file.chain, fix_checksums), *warnings],
+        }
+        (draft / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+        for name in OUTPUTS:
+            (draft / name).replace(out / name)
+    return summary

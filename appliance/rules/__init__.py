@@ -1,0 +1,1 @@
+"""Rule sets, and the files that they come from."""

@@ -1,0 +1,163 @@
+"""A running chain: one folder, with a record of everything that was done to the host for it.
+
+The record is written as each thing is done, so any later command can undo all of it.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from appliance import host, paths
+from appliance.engines.report import RuleReport
+from appliance.errors import TandemError
+from appliance.plan import FEEDER, FRONT
+from appliance.runtime import processes
+from appliance.runtime.processes import Process
+from ovs.switch import Switch
+
+SWITCH = "switch"
+DATABASE = "switch-database"
+ANSWER_SECONDS = 3
+REPLY_MAX = 1 << 20
+
+
+class Record(BaseModel):
+    name: str
+    steps: list[dict[str, Any]] = []
+    """Each step's kind, and the settings that `status` shows."""
+    ports: dict[str, str] = {}
+    namespace: int = 0
+    raised: list[str] = []
+    """Interfaces that were down until the chain came up."""
+    hugepages: bool = False
+    port_numbers: dict[str, int] = {}
+    rules: dict[int, RuleReport] = {}
+    processes: list[Process] = []
+    ready: bool = False
+
+
+class Instance:
+    def __init__(self, folder: Path, record: Record) -> None:
+        self.folder = folder
+        self.record = record
+        self.switch = Switch(folder / SWITCH)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Instance":
+        try:
+            return cls(folder, Record.model_validate_json((folder / "record.json").read_bytes()))
+        except FileNotFoundError:
+            return cls(folder, Record(name=folder.name))
+
+    def save(self) -> None:
+        draft = self.folder / "record.json.new"
+        draft.write_text(self.record.model_dump_json())
+        draft.replace(self.folder / "record.json")
+
+    def log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def control_socket(self, function: str) -> Path:
+        return self.folder / f"{function}.ctl"
+
+    def ask(self, function: str, command: str, **arguments: int) -> dict[str, Any] | None:
+        """A function's reply, or None if it gives none."""
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
+            connection.settimeout(ANSWER_SECONDS)
+            try:
+                connection.connect(str(self.control_socket(function)))
+                connection.send(json.dumps({"command": command, **arguments}).encode())
+                reply: dict[str, Any] = json.loads(connection.recv(REPLY_MAX))
+            except (OSError, ValueError):
+                return None
+        return reply
+
+    def _named(self, *names: str) -> list[Process]:
+        return [process for process in self.record.processes if process.name in names]
+
+    def stop_functions(self, patience_seconds: float) -> bool:
+        """Stop the front end, then the workers. False if a worker's last alerts may be lost."""
+        processes.stop(self._named(FRONT, FEEDER), min(patience_seconds, 2))
+        others = self._named(FRONT, FEEDER, SWITCH, DATABASE)
+        workers = [process for process in self.record.processes if process not in others]
+        return processes.stop(workers, patience_seconds)
+
+    def remove(self, patience_seconds: float) -> bool:
+        """Undo everything. Returns what stop_functions() does."""
+        with processes.uninterrupted():
+            complete = self.stop_functions(patience_seconds)
+            processes.stop(self._named(SWITCH, DATABASE), 0)  # its namespace goes with it
+            if self.record.namespace == host.network_namespace():
+                for interface in self.record.raised:
+                    with suppress(TandemError):  # it may be gone
+                        host.run("ip", "link", "set", "dev", interface, "down")
+            shutil.rmtree(self.folder)
+            with suppress(OSError):
+                self.folder.parent.rmdir()
+        return complete
+
+
+def _is_ours(folder: Path) -> bool:
+    return (folder / "record.json").exists()
+
+
+def folders() -> list[Path]:
+    """Those of live chains, and of replays, whose names have a dot."""
+    return sorted(filter(_is_ours, paths.run_dir().glob("*/")))
+
+
+class BusyError(TandemError):
+    pass
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other commands from starting or stopping the chain in this folder."""
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BusyError(
+                f"another command is starting or stopping {folder.name}. Wait for it"
+            ) from None
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def created(name: str) -> Iterator[Instance]:
+    """A new, locked instance, which is removed again unless the block ends well."""
+    folder = paths.run_dir() / name
+    try:
+        folder.mkdir(mode=0o700, parents=True)
+    except FileExistsError:
+        raise BusyError(f"{folder} exists. Run `tandem down {name}`, or remove it") from None
+    with locked(folder):
+        instance = Instance(folder, Record(name=name))
+        try:
+            instance.save()
+            yield instance
+        except BaseException:
+            instance.remove(patience_seconds=0)
+            raise
+
+
+def sweep() -> None:
+    """Remove what commands that were killed outright have left, and chains that have died."""
+    for folder in folders():
+        with suppress(BusyError, FileNotFoundError), locked(folder):
+            instance = Instance.open(folder)
+            if not instance.record.ready or not any(
+                process.alive() for process in instance.record.processes
+            ):
+                instance.remove(patience_seconds=0)

@@ -1,0 +1,176 @@
+"""The process runtime: brings up a plan's switch and functions as processes of this host."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from appliance import alerts, host, inspection, paths
+from appliance.chainfile import ChainFile
+from appliance.engines import Engine
+from appliance.errors import TandemError
+from appliance.plan import FEEDER, FRONT, Function, Plan, device
+from appliance.runtime import memory, processes
+from appliance.runtime.instance import DATABASE, SWITCH, Instance
+from ovs import steering
+from ovs.ports import Port, VhostPort
+from ovs.switch import VSWITCHD
+
+START_SECONDS = 900
+"""A large rule set takes minutes to compile on a small, busy machine."""
+
+RING_SIZE = 1024
+
+
+class Launcher:
+    def __init__(
+        self, instance: Instance, file: ChainFile, plan: Plan, engines: dict[int, Engine]
+    ) -> None:
+        self.instance = instance
+        self.children: dict[str, subprocess.Popen[bytes]] = {}
+        self._file = file
+        self._plan = plan
+        self._engines = engines
+        self._replay = any(function.name == FEEDER for function in plan.functions)
+        self._cpus = sorted(os.sched_getaffinity(0))
+        free_pages = host.free_hugepages() if file.chain.hugepages else {}
+        self.memory = memory.choose([each.memory_mb for each in plan.functions], free_pages)
+
+    def start(self, alerts_folder: Path, pci_devices: list[str]) -> list[str]:
+        """Start everything but the edges, and wait until it works. Returns warnings."""
+        if not VSWITCHD.exists():
+            raise TandemError(f"{VSWITCHD} is missing. Run `sudo make install` to install it")
+        record = self.instance.record
+        record.hugepages = self.memory.page_mb > 0
+        record.port_numbers = steering.port_numbers(self._plan.links)
+        # A chain without workers still has the port, with no rule that leads to it.
+        record.port_numbers.setdefault(f"{FRONT}-workers", len(record.port_numbers) + 1)
+        record.steps = [
+            {"kind": step.kind} | step.settings.model_dump(include={"engine", "mode", "on_failure"})
+            for step in self._file.chain.steps
+        ]
+        for index, engine in self._engines.items():
+            engine.write_config(self._engine_folder(index))
+        for function in self._plan.functions:
+            self._start_function(function, alerts_folder)
+        self._start_switch(pci_devices)
+        self._connect_functions()
+        self.wait("the workers", self._workers_answer)
+        return self._review_rules()
+
+    def add_port(self, port: Port) -> None:
+        self.instance.switch.add_port(port, self.instance.record.port_numbers[port.name])
+
+    def wait(self, what: str, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not condition():
+            self.check_children()
+            if time.monotonic() > deadline:
+                raise TandemError(f"gave up waiting for {what} after {START_SECONDS} s")
+            time.sleep(0.01)
+
+    def check_children(self) -> None:
+        for name, child in self.children.items():
+            if child.poll() is not None and (name != FEEDER or child.returncode != 0):
+                raise self._death(name, child.returncode)
+
+    def _death(self, name: str, status: int) -> Exception:
+        log = self.instance.log(name).read_text(errors="replace")
+        step = next((each.step for each in self._plan.workers if each.name == name), None)
+        reasons = [] if step is None else self._engines[step].read_log(log).errors
+        # Until it opens its port, a worker has done nothing but read the user's settings.
+        if step is not None and reasons and status > 0 and not self._socket(name).exists():
+            return inspection.refusal(self._file, step, reasons)
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        said = "\n".join(reasons or log.splitlines()[-5:])
+        return TandemError(f"{name} {how}. `tandem doctor` may show why. It said:\n{said}")
+
+    def _spawn(self, name: str, command: list[str], environment: dict[str, str]) -> None:
+        # DPDK keeps its own files below RUNTIME_DIRECTORY.
+        environment = environment | {"RUNTIME_DIRECTORY": str(self.instance.folder)}
+        with processes.uninterrupted():
+            child = processes.start(
+                command,
+                self.instance.log(name),
+                environment,
+                tied=self._replay,
+                piped=name == FEEDER,
+            )
+            self.children[name] = child
+            self.instance.record.processes.append(processes.Process.of(name, child.pid))
+            self.instance.save()
+
+    def _engine_folder(self, step: int) -> Path:
+        return self.instance.folder / f"step{step + 1}"
+
+    def _socket(self, port: str) -> Path:
+        return self.instance.folder / f"{port}.sock"
+
+    def _dpdk_arguments(self, function: Function) -> list[str]:
+        # Only the switch is pinned. The kernel places the functions, which sleep when idle.
+        arguments = ["--lcores", f"0@({','.join(map(str, self._cpus))})", "--no-pci"]
+        arguments += self.memory.for_function(function.memory_mb)
+        for port in function.ports:
+            settings = f"path={self._socket(port)},server=1,queue_size={RING_SIZE}"
+            arguments += ["--vdev", f"{device(port)},{settings}"]
+        return arguments
+
+    def _start_function(self, function: Function, alerts_folder: Path) -> None:
+        config = self.instance.folder / f"{function.name}.json"
+        control = str(self.instance.control_socket(function.name))
+        settings = function.config | {"dpdk": self._dpdk_arguments(function), "control": control}
+        config.write_text(json.dumps(settings))
+        if function.step is not None:
+            mode = self.instance.record.steps[function.step]["mode"]
+            command = self._engines[function.step].worker_command(
+                self._engine_folder(function.step),
+                config,
+                alerts.log_path(alerts_folder, function.name, mode),
+                self._replay,
+            )
+        elif function.name == FRONT:
+            command = [str(paths.native("tandem-front")), str(config)]
+        else:
+            command = [str(paths.native("tandem-feed")), "run", str(config)]
+        self._spawn(function.name, command, {})
+
+    def _start_switch(self, pci_devices: list[str]) -> None:
+        switch = self.instance.switch
+        self._spawn(DATABASE, switch.prepare_database(), switch.environment)
+        self.wait("the switch's database", switch.database_socket.exists)
+        devices = [word for address in pci_devices for word in ("-a", address)] or ["--no-pci"]
+        command = switch.prepare_daemon(
+            self.memory.for_switch() + devices, self._cpus[-1], paths.native("tandem-edge.so")
+        )
+        self._spawn(SWITCH, command, switch.environment)
+        self.wait("the switch", switch.is_ready)
+        switch.steer(self._plan.links)
+
+    def _connect_functions(self) -> None:
+        # A port that is added before its function listens would be retried only once a second.
+        waiting = [port for function in self._plan.functions for port in function.ports]
+
+        def connect_those_listening() -> bool:
+            for port in [port for port in waiting if self._socket(port).exists()]:
+                self.add_port(VhostPort(port, self._socket(port)))
+                waiting.remove(port)
+            return not waiting
+
+        self.wait("the functions' ports", connect_those_listening)
+
+    def _workers_answer(self) -> bool:
+        status = self.instance.ask(FRONT, "status")
+        return status is not None and all(
+            worker["up"] for step in status["steps"] for worker in step.get("workers", [])
+        )
+
+    def _review_rules(self) -> list[str]:
+        warnings = []
+        for index, engine in self._engines.items():
+            first = next(worker for worker in self._plan.workers if worker.step == index)
+            report = engine.read_log(self.instance.log(first.name).read_text(errors="replace"))
+            self.instance.record.rules[index] = report
+            warnings += inspection.review(self._file, index, report)
+        return warnings

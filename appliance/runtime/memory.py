@@ -1,0 +1,48 @@
+"""DPDK's arguments for each process, with hugepages or without."""
+
+import math
+from dataclasses import dataclass
+
+from appliance import host
+from ovs.switch import POOL_MB
+
+SWITCH_MB = POOL_MB + 32
+
+# Nothing may be shared with another DPDK program on the host.
+_PRIVATE = ["--no-telemetry"]
+_WITHOUT_HUGEPAGES = ["--no-huge", "--no-shconf", "--legacy-mem"]
+
+
+@dataclass(frozen=True)
+class Memory:
+    page_mb: int
+    """0 without hugepages."""
+
+    def _whole_pages(self, size_mb: int) -> int:
+        return math.ceil(size_mb / self.page_mb) * self.page_mb
+
+    def for_function(self, size_mb: int) -> list[str]:
+        if not self.page_mb:
+            return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(size_mb)]
+        # vhost-user can share only eight regions of memory.
+        size = str(self._whole_pages(size_mb))
+        return [*_PRIVATE, "--in-memory", "--single-file-segments", "-m", size]
+
+    def for_switch(self) -> list[str]:
+        if not self.page_mb:
+            return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(SWITCH_MB)]
+        # Without a limit, Open vSwitch makes its pool as large as it can, up to 2.7 GB.
+        limit = ",".join([str(self._whole_pages(SWITCH_MB) + self.page_mb)] * host.numa_nodes())
+        return [*_PRIVATE, "--in-memory", "--socket-limit", limit]
+
+
+def pages_needed(function_sizes_mb: list[int], page_mb: int) -> int:
+    return sum(math.ceil(size / page_mb) for size in [*function_sizes_mb, SWITCH_MB + page_mb])
+
+
+def choose(function_sizes_mb: list[int], free_pages: dict[int, int]) -> Memory:
+    """Hugepages, if there are enough for every process."""
+    for page_mb, free in sorted(free_pages.items()):
+        if page_mb and pages_needed(function_sizes_mb, page_mb) <= free:
+            return Memory(page_mb)
+    return Memory(0)

@@ -1,0 +1,107 @@
+"""Starts processes, and finds and stops them again from a later command."""
+
+import os
+import select
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat from the third, or none if there is no such process."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def _identity(stat: list[str]) -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + "/" + stat[19]
+
+
+class Process(BaseModel):
+    """A process, told apart by its start from any other that is later given its number."""
+
+    name: str
+    pid: int
+    started: str
+
+    @classmethod
+    def of(cls, name: str, pid: int) -> "Process":
+        return cls(name=name, pid=pid, started=_identity(_stat(pid)))
+
+    def alive(self) -> bool:
+        stat = _stat(self.pid)
+        return bool(stat) and stat[0] not in "ZX" and _identity(stat) == self.started
+
+    def cpu_seconds(self) -> float:
+        """Of all its threads, in user and kernel mode."""
+        stat = _stat(self.pid)
+        return (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK") if stat else 0.0
+
+
+def start(
+    command: list[str], log: Path, environment: dict[str, str], *, tied: bool, piped: bool = False
+) -> subprocess.Popen[bytes]:
+    """Start a process in an empty network namespace, out of the terminal's reach.
+
+    A tied one dies with its caller, however that ends.
+    """
+    tie = ["setpriv", "--pdeathsig", "KILL"] if tied else []
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            ["unshare", "--net", *tie, *command],
+            env={"PATH": os.defpath}
+            | {"TZ": os.environ.get("TZ", ":/etc/localtime")}
+            | environment,
+            cwd="/",
+            stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+            stdout=subprocess.PIPE if piped else output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+
+def stop(processes: list[Process], patience_seconds: float) -> bool:
+    """End these processes, and wait for them. False if any had to be killed."""
+    handles = []
+    for process in processes:
+        with suppress(ProcessLookupError):
+            handle = os.pidfd_open(process.pid)
+            if process.alive():
+                handles.append(handle)
+                signal.pidfd_send_signal(handle, signal.SIGTERM)
+                signal.pidfd_send_signal(handle, signal.SIGCONT)
+            else:
+                os.close(handle)
+    willing = True
+    for handle in handles:
+        if not select.select([handle], [], [], patience_seconds if willing else 0)[0]:
+            willing = False
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
+            select.select([handle], [], [], 60)
+        os.close(handle)
+    return willing
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and its like until the block is over."""
+    caught: list[int] = []
+    handlers = {
+        each: signal.signal(each, lambda number, _: caught.append(number)) for each in INTERRUPTS
+    }
+    try:
+        yield
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
+    if caught:
+        signal.raise_signal(caught[0])

@@ -1,0 +1,201 @@
+"""What Tandem does with live chains. The CLI is one face of it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from appliance import alerts, chainfile, counters, edges, host, inspection, paths, plan
+from appliance.chainfile import ChainFile
+from appliance.errors import BadInputError, TandemError
+from appliance.model import NAME, Ports, is_pci_address
+from appliance.runtime import instance as instances
+from appliance.runtime.instance import Instance
+from appliance.runtime.launch import Launcher
+from ovs.ports import KernelPort, PciPort
+from ovs.switch import SwitchError
+
+STOP_SECONDS = 30
+"""For workers to inspect what they still hold, and to log it."""
+
+
+def check(path: Path) -> dict[str, Any]:
+    """Validate a chain file, and have each engine load its rules. Ports need not exist here."""
+    file = chainfile.load(path)
+    steps: list[dict[str, Any]] = [{"kind": step.kind} for step in file.chain.steps]
+    warnings = []
+    for index, engine in inspection.prepare(file).items():
+        report = inspection.try_out(file, index, engine)
+        warnings += inspection.review(file, index, report)
+        steps[index]["rules"] = {"loaded": report.loaded, "rejected": asdict(report)["rejected"]}
+    return {"name": file.chain.name, "steps": steps, "warnings": warnings}
+
+
+def running(name: str | None = None) -> list[Instance]:
+    """Every live chain, or the one with this name."""
+    if paths.run_dir().exists():
+        host.require_root("Looking at chains")
+    found = [Instance.open(each) for each in instances.folders() if NAME.fullmatch(each.name)]
+    named = [each for each in found if name in (None, each.record.name)]
+    if name and not named:
+        others = ", ".join(each.record.name for each in found) or "none"
+        raise BadInputError(f"no chain named {name} is up. Those that are: {others}")
+    return named
+
+
+def _claim_ports(file: ChainFile, interfaces: dict[str, host.Interface]) -> Ports:
+    ports = file.chain.ports
+    if ports is None:
+        raise file.error(("ports",), "`up` needs it. Add `ports: {inside: eth1, outside: eth2}`")
+    others = running()
+    if any(other.record.name == file.chain.name for other in others):
+        raise TandemError(
+            f"{file.chain.name} is already up. Run `tandem down {file.chain.name}` first"
+        )
+    for side, port in ports.by_side().items():
+        if problem := edges.problem(port, interfaces):
+            raise file.error(("ports", side), problem)
+        for other in (each.record for each in others):
+            near = is_pci_address(port) or other.namespace == host.network_namespace()
+            if near and port in other.ports.values():
+                raise file.error(
+                    ("ports", side), f"{other.name} uses {port}. Run `tandem down {other.name}`"
+                )
+    return ports
+
+
+def _attach_edges(launcher: Launcher, ports: Ports, interfaces: dict[str, host.Interface]) -> None:
+    for side, port in ports.by_side().items():
+        if is_pci_address(port):
+            launcher.add_port(PciPort(side, port, ports.mtu))
+            continue
+        if not interfaces[port].up:
+            launcher.instance.record.raised.append(port)
+            launcher.instance.save()
+            host.run("ip", "link", "set", "dev", port, "up")
+        namespace = Path(f"/proc/{os.getpid()}/ns/net")
+        launcher.add_port(KernelPort(side, interfaces[port].index, namespace))
+
+
+def up(path: Path) -> dict[str, Any]:
+    """Start a chain. Its ports are attached last, so no packet meets a chain that is half up."""
+    file = chainfile.load(path)
+    engines = inspection.prepare(file)
+    host.require_root("Starting a chain")
+    instances.sweep()
+    interfaces = host.interfaces()
+    ports = _claim_ports(file, interfaces)
+    pci_devices = list(filter(is_pci_address, ports.by_side().values()))
+    alerts_folder = paths.alerts_dir() / file.chain.name
+    try:
+        with instances.created(file.chain.name) as instance:
+            instance.record.ports = ports.by_side()
+            instance.record.namespace = host.network_namespace()
+            launcher = Launcher(instance, file, plan.live(file.chain), engines)
+            if pci_devices and not launcher.memory.page_mb:
+                raise TandemError(
+                    f"PCI ports need hugepages. `tandem doctor {path}` says how many to reserve"
+                )
+            alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            warnings = launcher.start(alerts_folder, pci_devices)
+            _attach_edges(launcher, ports, interfaces)
+            instance.record.ready = True
+            instance.save()
+    except BaseException:
+        alerts.remove_if_empty(alerts_folder)
+        raise
+    if not pci_devices:
+        mismatch = edges.mtu_mismatch(interfaces[ports.inside], interfaces[ports.outside])
+        warnings += [mismatch] if mismatch else []
+    return _status(instance) | {"warnings": warnings}
+
+
+def down(name: str | None) -> dict[str, list[str]]:
+    """Stop one chain, or all. Stopping what is not up is no error."""
+    stopped, warnings = [], []
+    for found in running():
+        if name in (None, found.record.name):
+            with instances.locked(found.folder):
+                if not Instance.open(found.folder).remove(STOP_SECONDS):
+                    warnings.append(
+                        f"a worker of {found.record.name} had to be killed, so alerts on "
+                        "unfinished streams may be missing"
+                    )
+            alerts.remove_if_empty(paths.alerts_dir() / found.record.name)
+            stopped.append(found.record.name)
+    instances.sweep()
+    return {"stopped": stopped, "warnings": warnings}
+
+
+def _status(instance: Instance) -> dict[str, Any]:
+    record = instance.record
+    processes = [
+        {"name": each.name, "pid": each.pid, "alive": each.alive()} for each in record.processes
+    ]
+    problems = [
+        f"{each['name']} has died. See {instance.log(str(each['name']))}"
+        for each in processes
+        if not each["alive"]
+    ]
+    account = counters.front(instance) if record.ready else None
+    if account:
+        problems += [
+            f"{worker['name']} does not answer"
+            for step in account["steps"]
+            for worker in step.get("workers", [])
+            if not worker["up"]
+        ]
+        try:
+            counters.add_edges(account, instance.switch.counters(record.port_numbers))
+        except SwitchError:
+            problems.append("the switch does not answer, so its drops are not counted here")
+    elif record.ready:
+        problems.append("the front end does not answer")
+    if record.ready and record.namespace == host.network_namespace():
+        interfaces = host.interfaces()
+        problems += [
+            f"{port} has no link"
+            for port in record.ports.values()
+            if not is_pci_address(port) and not (port in interfaces and interfaces[port].link)
+        ]
+    return {
+        "name": record.name,
+        "state": "degraded" if problems else "up" if record.ready else "starting",
+        "problems": problems,
+        "runtime": "process",
+        "hugepages": record.hugepages,
+        "ports": record.ports,
+        "processes": processes,
+    } | (account or {})
+
+
+def status(name: str | None) -> list[dict[str, Any]]:
+    return [_status(instance) for instance in running(name)]
+
+
+def flows(name: str | None) -> Iterator[dict[str, Any]]:
+    """Reads a page at a time, so a flow that starts or ends meanwhile may be missed."""
+    for instance in running(name):
+        cursor = 0 if instance.record.ready else None
+        while cursor is not None:
+            page = instance.ask(plan.FRONT, "flows", cursor=cursor)
+            if page is None:
+                raise TandemError(
+                    f"the front end of {instance.record.name} does not answer. See `tandem status`"
+                )
+            yield from ({"chain": instance.record.name} | flow for flow in page["flows"])
+            cursor = page["next"]
+
+
+def alert_reader(name: str | None) -> alerts.Reader:
+    """For one chain or all, whether up or not."""
+    folders: list[Path] = []
+    with suppress(FileNotFoundError):
+        folders = [each for each in paths.alerts_dir().iterdir() if name in (None, each.name)]
+    if name and not folders:
+        raise BadInputError(f"no chain named {name} is up or has left alerts. Check the name")
+    if not all(os.access(folder, os.R_OK) for folder in folders):
+        host.require_root("Reading alerts")
+    return alerts.Reader(folders)

@@ -1,0 +1,1 @@
+"""A private Open vSwitch-DPDK: its daemons, its ports and its steering rules."""

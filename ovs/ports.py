@@ -1,0 +1,63 @@
+"""The kinds of port that the switch can have."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+FRAME_MAX = 9216
+"""The longest frame that a chain carries."""
+
+FUNCTION_MTU = FRAME_MAX + 62 - 14
+"""Room for that frame behind a chain header."""
+
+
+def quote(text: object) -> str:
+    """Write a value so that ovs-vsctl reads it as one string."""
+    return json.dumps(str(text))
+
+
+@dataclass(frozen=True)
+class VhostPort:
+    """A function's virtio device. The function listens, so either side can restart alone."""
+
+    name: str
+    socket: Path
+
+    def settings(self) -> list[str]:
+        return [
+            "type=dpdkvhostuserclient",
+            f"options:vhost-server-path={quote(self.socket)}",
+            f"mtu_request={FUNCTION_MTU}",
+        ]
+
+
+@dataclass(frozen=True)
+class KernelPort:
+    """A kernel interface, which stays in its own network namespace."""
+
+    name: str
+    index: int
+    namespace: Path
+
+    def settings(self) -> list[str]:
+        device = f"net_tandem_edge_{self.name},ifindex={self.index},netns={self.namespace}"
+        return ["type=dpdk", f"options:dpdk-devargs={quote(device)}", f"mtu_request={FUNCTION_MTU}"]
+
+
+@dataclass(frozen=True)
+class PciPort:
+    """A NIC that DPDK drives itself."""
+
+    name: str
+    address: str
+    mtu: int
+
+    def settings(self) -> list[str]:
+        return [
+            "type=dpdk",
+            f"options:dpdk-devargs={quote(self.address)}",
+            f"mtu_request={self.mtu}",
+        ]
+
+
+Port = VhostPort | KernelPort | PciPort
