@@ -200,24 +200,15 @@ def send_capture(
 
 @tandem.command("bench")
 @click.option("--rounds", type=click.IntRange(1, 50), default=5, show_default=True)
-@click.option("--packets", type=click.IntRange(10_000, 10**8), default=1_000_000, show_default=True)
+@click.option(
+    "--packets", type=click.IntRange(100_000, 10**8), default=1_000_000, show_default=True
+)
 @_json_option
 def benchmark(rounds: int, packets: int, as_json: bool) -> None:
     """Measure Tandem beside stock Suricata, in network namespaces of its own."""
     with _progress() as show:
         result = bench.run(rounds, packets, show)
-    if as_json:
-        return _print_json(result)
-    for name, workload in result["workloads"].items():
-        ratio = workload["ratio"]
-        render.out.print(
-            f"{name}: {ratio['median']:.2f} times the peer's packets for each CPU-second "
-            f"({ratio['min']:.2f} to {ratio['max']:.2f} in {rounds} rounds)\n"
-            f"  {workload['description']}"
-        )
-        for who in ("tandem", "peer"):
-            rate = workload[who]["packets_per_cpu_second"]["median"]
-            render.out.print(f"  {who:6}  {rate:>9,.0f}  {workload[who]['description']}")
+    (_print_json if as_json else render.benchmark)(result)
 
 
 def main() -> None:

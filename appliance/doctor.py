@@ -11,7 +11,7 @@ from typing import Literal
 from appliance import chainfile, edges, host, inspection, paths, plan
 from appliance.errors import TandemError
 from appliance.model import Chain, is_pci_address
-from appliance.runtime import memory
+from appliance.runtime import dpdk
 from ovs import switch
 from ovs.ports import FRAME_MAX
 
@@ -48,9 +48,9 @@ def cpu(flags: set[str], cores: int, pollers: int) -> Finding:
 
 
 def hugepages(free: dict[int, int], sizes_mb: list[int], required: bool) -> Finding:
-    if page_mb := memory.choose(sizes_mb, free).page_mb:
+    if page_mb := dpdk.choose_memory(sizes_mb, free).page_mb:
         return Finding("hugepages", "ok", f"{free[page_mb]} pages of {page_mb} MB are free")
-    pages = memory.pages_needed(sizes_mb, 2)
+    pages = dpdk.pages_needed(sizes_mb, 2)
     effect = "PCI ports cannot work without" if required else "it will run on ordinary pages"
     return Finding(
         "hugepages",

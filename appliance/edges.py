@@ -1,13 +1,18 @@
 """Decides whether the ports that a chain names may be used."""
 
+from pathlib import Path
+
 from appliance import host
-from appliance.model import is_pci_address
+from appliance.model import is_pci_address, vhost_socket
 
 DPDK_DRIVERS = ("vfio-pci", "uio_pci_generic", "igb_uio", "mlx4_core", "mlx5_core")
 
 
 def problem(port: str, interfaces: dict[str, host.Interface]) -> str | None:
     """What is wrong with a port, and its cure."""
+    if socket := vhost_socket(port):  # the guest may start later
+        folder = Path(socket).parent
+        return None if folder.is_dir() else f"there is no folder {folder}. Create it"
     if is_pci_address(port):
         if not (host.PCI_DEVICES / port).exists():
             return f"there is no PCI device {port}. `dpdk-devbind.py --status` lists them"

@@ -72,7 +72,7 @@ def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:
             errors="replace",
         )
     report = engine.read_log(result.stdout)
-    if result.returncode != 0:
+    if result.returncode != 0 and not report.rejected:  # a check fails on any bad rule
         raise refusal(file, index, report.errors or result.stdout.splitlines()[-3:])
     return report
 

@@ -27,6 +27,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
 PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
 
 _PCI_ADDRESS = re.compile(r"([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", re.IGNORECASE)
+_VHOST = "vhost-user:"
 
 Location = tuple[str | int, ...]
 
@@ -43,6 +44,15 @@ def is_pci_address(port: str) -> bool:
     return _PCI_ADDRESS.fullmatch(port) is not None
 
 
+def vhost_socket(port: str) -> str | None:
+    """The socket of a port that is a guest's NIC."""
+    return port.removeprefix(_VHOST) if port.startswith(_VHOST) else None
+
+
+def is_interface(port: str) -> bool:
+    return not is_pci_address(port) and vhost_socket(port) is None
+
+
 def _name(text: str) -> str:
     if not NAME.fullmatch(text):
         raise ValueError("use up to 32 letters, digits, - and _, starting with a letter or digit")
@@ -52,8 +62,13 @@ def _name(text: str) -> str:
 def _port(text: str) -> str:
     if is_pci_address(text):
         return text.lower() if text.count(":") == 2 else f"0000:{text.lower()}"
-    if not re.fullmatch(r"[^\s/:\0-][^\s/:\0]{0,14}", text):
-        raise ValueError("use an interface name like eth1, or a PCI address like 0000:3b:00.0")
+    if (socket := vhost_socket(text)) is not None:
+        if not re.fullmatch(r"/[ -~]{1,106}", socket):
+            raise ValueError("give the socket an absolute path of at most 107 ASCII characters")
+    elif not re.fullmatch(r"[^\s/:\0-][^\s/:\0]{0,14}", text):
+        raise ValueError(
+            "use an interface name like eth1, a PCI address like 0000:3b:00.0, or vhost-user:SOCKET"
+        )
     return text
 
 

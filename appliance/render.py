@@ -139,3 +139,14 @@ def findings(found: list[Finding]) -> None:
             text.append("\n" + printable(finding.cure), "bold")
         table.add_row(Text(finding.status, _STYLES.get(finding.status, "")), finding.check, text)
     out.print(table, soft_wrap=False)
+
+
+def benchmark(result: dict[str, Any]) -> None:
+    out.print(f"{result['workload']}; medians of {result['rounds']} rounds")
+    out.print("packets for each CPU-second, and the ratio to the peer (lowest to highest):")
+    for each in result["results"].values():
+        ratio = each["ratio"]
+        out.print(
+            f"{each['packets_per_cpu_second']['median']:>12,.0f}  {ratio['median']:.2f} "
+            f"({ratio['min']:.2f} to {ratio['max']:.2f})  {each['description']}"
+        )

@@ -10,11 +10,11 @@ from typing import Any
 from appliance import alerts, chainfile, counters, edges, host, inspection, paths, plan
 from appliance.chainfile import ChainFile
 from appliance.errors import BadInputError, TandemError
-from appliance.model import NAME, Ports, is_pci_address
+from appliance.model import NAME, Ports, is_interface, is_pci_address, vhost_socket
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
 from appliance.runtime.launch import Launcher
-from ovs.ports import KernelPort, PciPort
+from ovs.ports import KernelPort, PciPort, VhostPort
 from ovs.switch import SwitchError
 
 STOP_SECONDS = 30
@@ -58,7 +58,7 @@ def _claim_ports(file: ChainFile, interfaces: dict[str, host.Interface]) -> Port
         if problem := edges.problem(port, interfaces):
             raise file.error(("ports", side), problem)
         for other in (each.record for each in others):
-            near = is_pci_address(port) or other.namespace == host.network_namespace()
+            near = not is_interface(port) or other.namespace == host.network_namespace()
             if near and port in other.ports.values():
                 raise file.error(
                     ("ports", side), f"{other.name} uses {port}. Run `tandem down {other.name}`"
@@ -70,6 +70,9 @@ def _attach_edges(launcher: Launcher, ports: Ports, interfaces: dict[str, host.I
     for side, port in ports.by_side().items():
         if is_pci_address(port):
             launcher.add_port(PciPort(side, port, ports.mtu))
+            continue
+        if socket := vhost_socket(port):
+            launcher.add_port(VhostPort(side, Path(socket)))
             continue
         if not interfaces[port].up:
             launcher.instance.record.raised.append(port)
@@ -106,7 +109,7 @@ def up(path: Path) -> dict[str, Any]:
     except BaseException:
         alerts.remove_if_empty(alerts_folder)
         raise
-    if not pci_devices:
+    if all(map(is_interface, ports.by_side().values())):
         mismatch = edges.mtu_mismatch(interfaces[ports.inside], interfaces[ports.outside])
         warnings += [mismatch] if mismatch else []
     return _status(instance) | {"warnings": warnings}
@@ -158,7 +161,7 @@ def _status(instance: Instance) -> dict[str, Any]:
         problems += [
             f"{port} has no link"
             for port in record.ports.values()
-            if not is_pci_address(port) and not (port in interfaces and interfaces[port].link)
+            if is_interface(port) and not (port in interfaces and interfaces[port].link)
         ]
     return {
         "name": record.name,

@@ -1,6 +1,6 @@
 project('tandem', 'c', license: 'BSD-3-Clause', meson_version: '>=1.0',
         default_options: ['c_std=c11', 'warning_level=2', 'werror=true', 'optimization=3',
-                          'debug=true', 'b_pie=true'])
+                          'debug=true', 'b_pie=true', 'b_lto=true'])
 
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
                       '-Wformat=2', '-Wvla', '-fstack-protector-strong', language: 'c')
@@ -26,7 +26,7 @@ executable('tandem-front', 'front/main.c', 'front/edges_live.c', 'front/edges_re
            dependencies: tandem, install: true, install_dir: destination)
 executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c', capture_sources,
            dependencies: [tandem, zlib], install: true, install_dir: destination)
-executable('tandem-blast', 'bench/blast.c',
+executable('tandem-blast', 'bench/blast.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c',
            dependencies: tandem, install: true, install_dir: destination)
 
 driver_headers = []

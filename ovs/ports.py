@@ -18,7 +18,7 @@ def quote(text: object) -> str:
 
 @dataclass(frozen=True)
 class VhostPort:
-    """A function's virtio device. The function listens, so either side can restart alone."""
+    """The virtio device of a function or a guest. That listens, so either side can restart alone."""
 
     name: str
     socket: Path

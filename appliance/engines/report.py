@@ -16,3 +16,5 @@ class RuleReport:
     rejected: list[Rejection] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Those that belong to no rule."""
+    failed: bool = False
+    """The engine gave up on the set. It may still run, and detect nothing."""

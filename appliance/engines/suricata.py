@@ -108,10 +108,8 @@ class Suricata:
         return [str(PROGRAM), "-c", str(folder / "suricata.yaml"), *arguments, *self._options]
 
     def check_command(self, folder: Path) -> list[str]:
-        # Unlike -T, this goes on past a bad rule. Compiling for Hyperscan would only take time.
-        return self._command(
-            folder, "--engine-analysis", "--set", "mpm-algo=ac", "--set", "spm-algo=bm"
-        )
+        # Compiling the patterns for Hyperscan would only take time.
+        return self._command(folder, "-T", "--set", "mpm-algo=ac", "--set", "spm-algo=bm")
 
     def worker_command(self, folder: Path, worker: Path, alerts: Path, replay: bool) -> list[str]:
         return self._command(
@@ -139,6 +137,8 @@ class Suricata:
                 reason = report.errors[0][:200] if report.errors else "Suricata cannot read it"
                 report.rejected.append(Rejection(origin, int(rejected[2]), reason))
                 report.errors.clear()
+            elif message == "Loading signatures failed.":
+                report.failed = True
             elif level == "Error":
                 report.errors.append(message)
         return report

@@ -134,7 +134,6 @@ mpm-algo: hs
 spm-algo: hs
 coredump: {max-dump: 0}
 datasets: {rules: {allow-write: false}}
-engine-analysis: {rules: false, rules-fast-pattern: false} # for `tandem check`
 stats: {enabled: false}
 unix-command: {enabled: false}
 logging:

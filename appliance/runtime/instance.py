@@ -95,6 +95,7 @@ class Instance:
         with processes.uninterrupted():
             complete = self.stop_functions(patience_seconds)
             processes.stop(self._named(SWITCH, DATABASE), 0)  # its namespace goes with it
+            processes.reap(self.record.processes)
             if self.record.namespace == host.network_namespace():
                 for interface in self.record.raised:
                     with suppress(TandemError):  # it may be gone

@@ -11,8 +11,8 @@ from appliance import alerts, host, inspection, paths
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.errors import TandemError
-from appliance.plan import FEEDER, FRONT, Function, Plan, device
-from appliance.runtime import memory, processes
+from appliance.plan import FEEDER, FRONT, Function, Plan
+from appliance.runtime import dpdk, processes
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from ovs import steering
 from ovs.ports import Port, VhostPort
@@ -20,8 +20,6 @@ from ovs.switch import VSWITCHD
 
 START_SECONDS = 900
 """A large rule set takes minutes to compile on a small, busy machine."""
-
-RING_SIZE = 1024
 
 
 class Launcher:
@@ -34,9 +32,8 @@ class Launcher:
         self._plan = plan
         self._engines = engines
         self._replay = any(function.name == FEEDER for function in plan.functions)
-        self._cpus = sorted(os.sched_getaffinity(0))
         free_pages = host.free_hugepages() if file.chain.hugepages else {}
-        self.memory = memory.choose([each.memory_mb for each in plan.functions], free_pages)
+        self.memory = dpdk.choose_memory([each.memory_mb for each in plan.functions], free_pages)
 
     def start(self, alerts_folder: Path, pci_devices: list[str]) -> list[str]:
         """Start everything but the edges, and wait until it works. Returns warnings."""
@@ -108,19 +105,12 @@ class Launcher:
     def _socket(self, port: str) -> Path:
         return self.instance.folder / f"{port}.sock"
 
-    def _dpdk_arguments(self, function: Function) -> list[str]:
-        # Only the switch is pinned. The kernel places the functions, which sleep when idle.
-        arguments = ["--lcores", f"0@({','.join(map(str, self._cpus))})", "--no-pci"]
-        arguments += self.memory.for_function(function.memory_mb)
-        for port in function.ports:
-            settings = f"path={self._socket(port)},server=1,queue_size={RING_SIZE}"
-            arguments += ["--vdev", f"{device(port)},{settings}"]
-        return arguments
-
     def _start_function(self, function: Function, alerts_folder: Path) -> None:
         config = self.instance.folder / f"{function.name}.json"
         control = str(self.instance.control_socket(function.name))
-        settings = function.config | {"dpdk": self._dpdk_arguments(function), "control": control}
+        sockets = {port: self._socket(port) for port in function.ports}
+        arguments = dpdk.function_arguments(self.memory, function.memory_mb, sockets)
+        settings = function.config | {"dpdk": arguments, "control": control}
         config.write_text(json.dumps(settings))
         if function.step is not None:
             mode = self.instance.record.steps[function.step]["mode"]
@@ -142,7 +132,9 @@ class Launcher:
         self.wait("the switch's database", switch.database_socket.exists)
         devices = [word for address in pci_devices for word in ("-a", address)] or ["--no-pci"]
         command = switch.prepare_daemon(
-            self.memory.for_switch() + devices, self._cpus[-1], paths.native("tandem-edge.so")
+            self.memory.for_switch() + devices,
+            max(os.sched_getaffinity(0)),
+            paths.native("tandem-edge.so"),
         )
         self._spawn(SWITCH, command, switch.environment)
         self.wait("the switch", switch.is_ready)
@@ -171,6 +163,8 @@ class Launcher:
         for index, engine in self._engines.items():
             first = next(worker for worker in self._plan.workers if worker.step == index)
             report = engine.read_log(self.instance.log(first.name).read_text(errors="replace"))
+            if report.failed:
+                raise inspection.refusal(self._file, index, report.errors)
             self.instance.record.rules[index] = report
             warnings += inspection.review(self._file, index, report)
         return warnings

@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+REAP_SECONDS = 3
 
 
 def _stat(pid: int) -> list[str]:
@@ -89,6 +91,18 @@ def stop(processes: list[Process], patience_seconds: float) -> bool:
             select.select([handle], [], [], 60)
         os.close(handle)
     return willing
+
+
+def reap(processes: list[Process]) -> None:
+    """Wait, briefly, until these dead processes have left the process table."""
+    deadline = time.monotonic() + REAP_SECONDS
+    for process in processes:
+        while (stat := _stat(process.pid)) and _identity(stat) == process.started:
+            with suppress(ChildProcessError):  # then it is for init to collect
+                os.waitpid(process.pid, os.WNOHANG)
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.005)
 
 
 @contextmanager

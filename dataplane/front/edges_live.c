@@ -34,7 +34,7 @@ static bool receive(struct tdm_chain *chain, uint64_t now_ns)
         uint16_t count = rte_eth_rx_burst(sides[side].port, 0, mbufs, TDM_BURST);
         for (unsigned i = 0; i < count; i++) {
             rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
-            rte_prefetch0(tdm_job_of(mbufs[i]));
+            tdm_job_prefetch(mbufs[i]);
         }
         for (unsigned i = 0; i < count; i++)
             jobs[i] = tdm_job_start(mbufs[i], side, time_ns, 0);

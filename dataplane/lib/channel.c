@@ -10,6 +10,11 @@
 #define HEARTBEAT_NS (100 * TDM_MILLISECOND)
 #define ENDS_DELAY_NS (10 * TDM_MILLISECOND)
 
+/* Copying a request of up to this length into a bundle costs less than its own way through the
+ * switch. */
+enum { BUNDLED_MAX = 1024 };
+enum { LOOKAHEAD = 8 };
+
 void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint32_t path,
                       uint32_t window, uint64_t timeout_ns, struct tdm_channel_owner owner)
 {
@@ -122,6 +127,12 @@ static void fail_until(struct tdm_channel *channel, uint32_t end, enum tdm_drop 
     }
 }
 
+static void prefetch(struct tdm_job *job)
+{
+    if (job)
+        tdm_job_prefetch(tdm_job_mbuf(job));
+}
+
 void tdm_channel_take_verdicts(struct tdm_channel *channel, uint32_t first_seq,
                                const uint8_t *verdicts, unsigned count)
 {
@@ -131,6 +142,7 @@ void tdm_channel_take_verdicts(struct tdm_channel *channel, uint32_t first_seq,
         if (seq - channel->head >= channel->sent - channel->head)
             continue; /* already given up */
         fail_until(channel, seq, TDM_DROP_IDS_LOST);
+        prefetch(tdm_channel_job(channel, seq + LOOKAHEAD));
         struct tdm_job *job = pop(channel);
         if (job)
             channel->owner.answered(channel->owner.context, job, seq,
@@ -138,23 +150,56 @@ void tdm_channel_take_verdicts(struct tdm_channel *channel, uint32_t first_seq,
     }
 }
 
+static struct rte_mbuf *request(const struct tdm_channel *channel, uint32_t seq)
+{
+    return tdm_job_mbuf(channel->jobs[seq % TDM_CHANNEL_SIZE]);
+}
+
+static bool is_short(const struct tdm_channel *channel, uint32_t seq, uint32_t end)
+{
+    return seq != end && request(channel, seq)->data_len <= BUNDLED_MAX;
+}
+
+/* Makes a message of the requests from `*next` on, and moves `*next` past those that it took. */
+static struct rte_mbuf *pack(const struct tdm_channel *channel, uint32_t *next, uint32_t end)
+{
+    struct rte_mbuf *mbuf = NULL;
+    if (is_short(channel, *next, end) && is_short(channel, *next + 1, end)) {
+        struct tdm_header header = {0};
+        address(channel, &header, TDM_KIND_BUNDLE);
+        header.seq = *next;
+        mbuf = tdm_message_create(channel->chain->host.pool, &header, NULL, 0);
+    }
+    if (!mbuf) {
+        mbuf = request(channel, (*next)++);
+        rte_mbuf_refcnt_update(mbuf, 1); /* the port frees one reference, and we keep one */
+        return mbuf;
+    }
+    uint32_t used = 0;
+    for (; is_short(channel, *next, end); ++*next) {
+        const struct rte_mbuf *part = request(channel, *next);
+        if (!tdm_bundle_add(tdm_message_body(mbuf), &used, rte_pktmbuf_mtod(part, uint8_t *),
+                            part->data_len))
+            break;
+    }
+    mbuf->pkt_len = mbuf->data_len = (uint16_t)(TDM_HEADER_LEN + used);
+    return mbuf;
+}
+
 static void transmit(struct tdm_channel *channel, uint64_t now_ns)
 {
-    for (;;) {
-        uint32_t room = channel->window - (channel->sent - channel->head);
-        uint32_t count = RTE_MIN(channel->tail - channel->sent, room);
-        count = RTE_MIN(count, (uint32_t)TDM_BURST);
-        if (count == 0)
-            return;
+    uint32_t end = channel->head + RTE_MIN(tdm_channel_count(channel), channel->window);
+    while (channel->sent != end) {
         struct rte_mbuf *mbufs[TDM_BURST];
-        for (uint32_t i = 0; i < count; i++) {
-            mbufs[i] = tdm_job_mbuf(channel->jobs[(channel->sent + i) % TDM_CHANNEL_SIZE]);
-            rte_mbuf_refcnt_update(mbufs[i], 1); /* the port frees one reference; we keep one */
+        uint32_t reached[TDM_BURST + 1] = {channel->sent}; /* once so many messages have gone */
+        uint16_t count = 0;
+        for (uint32_t next = channel->sent; count < TDM_BURST && next != end; count++) {
+            mbufs[count] = pack(channel, &next, end);
+            reached[count + 1] = next;
         }
-        uint16_t sent =
-            rte_eth_tx_burst(channel->chain->host.worker_port, 0, mbufs, (uint16_t)count);
+        uint16_t sent = rte_eth_tx_burst(channel->chain->host.worker_port, 0, mbufs, count);
         rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
-        channel->sent += sent;
+        channel->sent = reached[sent];
         channel->last_sent_ns = now_ns;
         if (sent < count)
             return;

@@ -4,6 +4,7 @@
 
 #include <rte_hash.h>
 #include <rte_malloc.h>
+#include <rte_prefetch.h>
 #include <rte_random.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -122,6 +123,12 @@ void tdm_flow_table_find_burst(struct tdm_flow_table *table, const struct tdm_fl
     for (unsigned i = 0; i < count; i++)
         pointers[i] = &keys[i];
     rte_hash_lookup_bulk(table->hash, pointers, count, positions);
+    for (unsigned i = 0; i < count; i++) {
+        if (positions[i] >= 0) {
+            rte_prefetch0(&table->flows[positions[i]]);
+            rte_prefetch0(table->flows[positions[i]].step_state[TDM_STEPS_MAX - 1]);
+        }
+    }
     for (unsigned i = 0; i < count; i++) {
         struct tdm_flow *flow = positions[i] < 0 ? NULL : &table->flows[positions[i]];
         found[i] = (struct tdm_flow_ref){flow, flow ? flow->id : 0};

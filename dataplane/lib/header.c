@@ -3,6 +3,7 @@
 #include "tandem/bytes.h"
 
 enum { NEXT_PROTOCOL = 17, PATH = 18, TLV = 22, CONTEXT = 26 };
+enum { ENTRY_HEADER = 2 + TDM_HEADER_LEN - CONTEXT }; /* in a bundle: a length and a context */
 enum { NEXT_ETHERNET = 3, NEXT_EXPERIMENT = 0xfe };
 
 // clang-format off
@@ -51,27 +52,59 @@ static bool body_fits(const struct tdm_header *header, uint32_t len)
     return header->kind != TDM_KIND_FLOW_END || len % TDM_FLOW_END_LEN == 0;
 }
 
+/* Leaves the path and the index. */
+static bool read_context(struct tdm_header *header, const uint8_t *context, uint32_t body_len)
+{
+    header->kind = context[1];
+    header->flags = tdm_get16(context + 2);
+    header->seq = tdm_get32(context + 4);
+    header->flow_id = tdm_get64(context + 8);
+    header->time_ns = tdm_get64(context + 16);
+    header->l3 = tdm_get16(context + 24);
+    header->l4 = tdm_get16(context + 26);
+    header->payload = tdm_get16(context + 28);
+    header->worker = context[30];
+    header->mark = tdm_get32(context + 32);
+    return context[0] == TDM_HEADER_VERSION && body_fits(header, body_len);
+}
+
 bool tdm_header_read(struct tdm_header *header, const uint8_t *message, uint32_t len)
 {
     if (len < TDM_HEADER_LEN || len > TDM_MESSAGE_MAX || tdm_get16(message + 12) != TDM_ETHER_NSH ||
-        memcmp(message + TLV, fixed + TLV, 4) != 0 || message[CONTEXT] != TDM_HEADER_VERSION)
+        memcmp(message + TLV, fixed + TLV, 4) != 0)
         return false;
-    const uint8_t *context = message + CONTEXT;
-    *header = (struct tdm_header){
-        .path = tdm_get32(message + PATH) >> 8,
-        .index = message[PATH + 3],
-        .kind = context[1],
-        .flags = tdm_get16(context + 2),
-        .seq = tdm_get32(context + 4),
-        .flow_id = tdm_get64(context + 8),
-        .time_ns = tdm_get64(context + 16),
-        .l3 = tdm_get16(context + 24),
-        .l4 = tdm_get16(context + 26),
-        .payload = tdm_get16(context + 28),
-        .worker = context[30],
-        .mark = tdm_get32(context + 32),
-    };
-    return body_fits(header, len - TDM_HEADER_LEN);
+    header->path = tdm_get32(message + PATH) >> 8;
+    header->index = message[PATH + 3];
+    return read_context(header, message + CONTEXT, len - TDM_HEADER_LEN);
+}
+
+bool tdm_bundle_add(uint8_t body[TDM_FRAME_MAX], uint32_t *used, const uint8_t *message,
+                    uint32_t len)
+{
+    uint32_t body_len = len - TDM_HEADER_LEN;
+    if (*used + ENTRY_HEADER + body_len > TDM_FRAME_MAX)
+        return false;
+    tdm_put16(body + *used, (uint16_t)body_len);
+    memcpy(body + *used + 2, message + CONTEXT, len - CONTEXT);
+    *used += ENTRY_HEADER + body_len;
+    return true;
+}
+
+bool tdm_bundle_take(struct tdm_message *bundle, struct tdm_message *message)
+{
+    if (bundle->len < ENTRY_HEADER)
+        return false;
+    message->len = tdm_get16(bundle->body);
+    message->body = bundle->body + ENTRY_HEADER;
+    message->header.path = bundle->header.path;
+    message->header.index = bundle->header.index;
+    if (message->len > bundle->len - ENTRY_HEADER ||
+        !read_context(&message->header, bundle->body + 2, message->len) ||
+        message->header.kind == TDM_KIND_BUNDLE)
+        return false;
+    bundle->body += ENTRY_HEADER + message->len;
+    bundle->len -= ENTRY_HEADER + message->len;
+    return true;
 }
 
 void tdm_verdict_write(uint8_t out[TDM_VERDICT_LEN], struct tdm_verdict verdict)

@@ -6,6 +6,9 @@
 
 enum { ARGUMENTS_MAX = 64, POOL_CACHE = 256, VIRTIO_HEADER = 12 };
 
+/* virtio frees a sent mbuf only once its ring is full. In a short ring it is still in the cache. */
+enum { SEND_RING_SIZE = 256 };
+
 _Static_assert(RTE_PKTMBUF_HEADROOM >= TDM_HEADER_LEN + VIRTIO_HEADER, "headers fit the headroom");
 
 json_t *tdm_config_load(const char *path, struct tdm_error *error)
@@ -58,7 +61,7 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
     if (status == 0)
         status = rte_eth_rx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool);
     if (status == 0)
-        status = rte_eth_tx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL);
+        status = rte_eth_tx_queue_setup(*port, 0, SEND_RING_SIZE, SOCKET_ID_ANY, NULL);
     if (status == 0)
         status = rte_eth_dev_start(*port);
     return status == 0 || tdm_fail(error, "%s did not start: %s", device, rte_strerror(-status));

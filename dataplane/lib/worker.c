@@ -7,7 +7,7 @@
 #include "tandem/flow_table.h"
 #include "tandem/port.h"
 
-enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE };
+enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE, LOOKAHEAD = 3 };
 
 struct tdm_worker {
     struct tdm_engine engine;
@@ -16,9 +16,9 @@ struct tdm_worker {
     struct tdm_control control;
     bool has_control;
 
-    /* The request being served. */
-    struct tdm_header request;
-    struct rte_mbuf *mbuf;
+    struct tdm_message requests[TDM_BURST];
+    unsigned request_count;
+    const struct tdm_message *request; /* the one being served */
 
     /* Verdicts not yet sent, for consecutive requests. */
     uint8_t verdicts[TDM_BURST * TDM_VERDICT_LEN];
@@ -101,8 +101,8 @@ struct tdm_worker *tdm_worker_start(const char *path, struct tdm_engine engine,
 static void answer(struct tdm_worker *worker, struct tdm_header header, const uint8_t *body,
                    uint32_t len)
 {
-    header.path = worker->request.path;
-    header.worker = worker->request.worker;
+    header.path = worker->request->header.path;
+    header.worker = worker->request->header.worker;
     header.index = TDM_INDEX_ANSWER;
     struct rte_mbuf *mbuf = tdm_message_create(worker->pool, &header, body, len);
     if (!mbuf || !tdm_outbox_push(&worker->outbox, mbuf)) {
@@ -123,8 +123,9 @@ static void send_frame(struct tdm_worker *worker, uint8_t kind, const uint8_t *f
                        bool back)
 {
     send_verdicts(worker); /* so that it cannot overtake the packets before it */
-    uint16_t side = (worker->request.flags & TDM_H_OUTSIDE) ^ (back ? TDM_H_OUTSIDE : 0);
-    answer(worker, (struct tdm_header){.kind = kind, .seq = worker->request.seq, .flags = side},
+    uint16_t side = (worker->request->header.flags & TDM_H_OUTSIDE) ^ (back ? TDM_H_OUTSIDE : 0);
+    answer(worker,
+           (struct tdm_header){.kind = kind, .seq = worker->request->header.seq, .flags = side},
            frame, len);
 }
 
@@ -136,7 +137,7 @@ void tdm_worker_inject(struct tdm_worker *worker, const uint8_t *frame, uint32_t
 void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target)
 {
     struct tdm_packet refused;
-    tdm_packet_parse(&refused, tdm_message_body(worker->mbuf), tdm_message_body_len(worker->mbuf));
+    tdm_packet_parse(&refused, worker->request->body, worker->request->len);
     uint8_t frame[TDM_REJECT_MAX];
     uint32_t len = tdm_reject_build(&refused, target, frame);
     if (len)
@@ -145,9 +146,9 @@ void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target)
 
 static struct tdm_verdict serve_request(struct tdm_worker *worker)
 {
-    const struct tdm_header *request = &worker->request;
-    uint8_t *body = tdm_message_body(worker->mbuf);
-    uint32_t len = tdm_message_body_len(worker->mbuf);
+    const struct tdm_header *request = &worker->request->header;
+    uint8_t *body = worker->request->body;
+    uint32_t len = worker->request->len;
     struct tdm_verdict verdict = {.action = TDM_PASS};
     if (request->kind == TDM_KIND_FRAME) {
         worker->packets++;
@@ -167,34 +168,70 @@ static struct tdm_verdict serve_request(struct tdm_worker *worker)
     return verdict;
 }
 
+static void expect(const struct tdm_worker *worker, unsigned index)
+{
+    if (index < worker->request_count && worker->engine.expect) {
+        rte_prefetch0(worker->requests[index].body);
+        worker->engine.expect(worker->engine.context, &worker->requests[index].header);
+    }
+}
+
+static void serve_requests(struct tdm_worker *worker)
+{
+    for (unsigned i = 0; i < LOOKAHEAD; i++)
+        expect(worker, i);
+    for (unsigned i = 0; i < worker->request_count; i++) {
+        expect(worker, i + LOOKAHEAD);
+        worker->request = &worker->requests[i];
+        uint32_t seq = worker->request->header.seq;
+        if (seq != worker->first_seq + worker->verdict_count)
+            send_verdicts(worker);
+        struct tdm_verdict verdict = serve_request(worker);
+        if (worker->verdict_count == 0)
+            worker->first_seq = seq;
+        tdm_verdict_write(worker->verdicts + (size_t)worker->verdict_count++ * TDM_VERDICT_LEN,
+                          verdict);
+    }
+    send_verdicts(worker);
+    tdm_outbox_flush(&worker->outbox);
+    worker->request_count = 0;
+}
+
+static void accept_request(struct tdm_worker *worker, const struct tdm_message *request)
+{
+    worker->requests[worker->request_count++] = *request;
+    if (worker->request_count == TDM_BURST)
+        serve_requests(worker);
+}
+
 bool tdm_worker_poll(struct tdm_worker *worker)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
     uint16_t count = rte_eth_rx_burst(worker->outbox.port, 0, mbufs, TDM_BURST);
     bool traffic = false;
     for (unsigned i = 0; i < count; i++)
-        rte_prefetch0(tdm_message_body(mbufs[i]));
+        rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
     for (unsigned i = 0; i < count; i++) {
-        struct tdm_header request;
-        if (!tdm_message_read(mbufs[i], &request) || request.index != TDM_INDEX_REQUEST) {
+        struct tdm_message message = {.body = tdm_message_body(mbufs[i]),
+                                      .len = tdm_message_body_len(mbufs[i])};
+        if (!tdm_message_read(mbufs[i], &message.header) ||
+            message.header.index != TDM_INDEX_REQUEST) {
             worker->bad_messages++;
             continue;
         }
-        if (request.seq != worker->first_seq + worker->verdict_count)
-            send_verdicts(worker);
-        worker->request = request;
-        worker->mbuf = mbufs[i];
-        traffic |= request.kind != TDM_KIND_HEARTBEAT;
-
-        struct tdm_verdict verdict = serve_request(worker);
-        if (worker->verdict_count == 0)
-            worker->first_seq = request.seq;
-        tdm_verdict_write(worker->verdicts + (size_t)worker->verdict_count++ * TDM_VERDICT_LEN,
-                          verdict);
+        traffic |= message.header.kind != TDM_KIND_HEARTBEAT;
+        if (message.header.kind != TDM_KIND_BUNDLE) {
+            accept_request(worker, &message);
+            continue;
+        }
+        for (uint32_t at = 0; at < message.len; at += RTE_CACHE_LINE_SIZE)
+            rte_prefetch1(message.body + at);
+        for (struct tdm_message part; tdm_bundle_take(&message, &part);)
+            accept_request(worker, &part);
+        worker->bad_messages += message.len > 0;
     }
+    serve_requests(worker);
     rte_pktmbuf_free_bulk(mbufs, count);
-    send_verdicts(worker);
-    tdm_outbox_flush(&worker->outbox);
     if (worker->has_control)
         tdm_control_poll(&worker->control, tdm_clock_ns(CLOCK_MONOTONIC));
     return traffic;

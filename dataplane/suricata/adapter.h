@@ -19,6 +19,10 @@ bool tdm_suricata_layout_matches(struct tdm_error *error);
 /* Fills in the two thread modules. */
 void tdm_suricata_capture_register(TmModule *receive, TmModule *decode);
 
+/* Notes where the packet's flow is, and later brings it into the cache by its flow ID alone. */
+void tdm_suricata_flow_note(uint64_t flow_id, const Packet *packet);
+void tdm_suricata_flow_prefetch(uint64_t flow_id);
+
 /* TDM_BYPASS or TDM_BLOCK if the packet's flow no longer needs Suricata, else TDM_PASS. */
 struct tdm_verdict tdm_suricata_flow_verdict(const Packet *packet);
 

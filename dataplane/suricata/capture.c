@@ -95,6 +95,8 @@ static struct tdm_verdict judge(const Packet *packet)
 static void release(Packet *packet)
 {
     capture.verdict = judge(packet);
+    if (capture.header->flow_id)
+        tdm_suricata_flow_note(capture.header->flow_id, packet);
     PacketFreeOrRelease(packet);
 }
 
@@ -131,6 +133,13 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     return capture.verdict;
 }
 
+static void expect(void *context, const struct tdm_header *header)
+{
+    (void)context;
+    if (header->flow_id)
+        tdm_suricata_flow_prefetch(header->flow_id);
+}
+
 static bool flow_ended(void *context, const struct tdm_flow_end *end, uint64_t time_ns)
 {
     (void)context;
@@ -142,7 +151,9 @@ static TmEcode receive_init(ThreadVars *thread, const void *config_path, void **
     struct tdm_error error;
     capture.thread = thread;
     capture.worker = tdm_worker_start(
-        config_path, (struct tdm_engine){.inspect = inspect, .flow_ended = flow_ended}, &error);
+        config_path,
+        (struct tdm_engine){.expect = expect, .inspect = inspect, .flow_ended = flow_ended},
+        &error);
     if (!capture.worker)
         FatalError("Tandem: %s", error.text);
     *data = &capture;

@@ -12,6 +12,30 @@
 
 #include "tandem/clock.h"
 
+enum { HINTS = 1 << 16 };
+
+/* Only ever prefetched and never followed, so a stale or wrong hint costs nothing but time. */
+static struct hint {
+    const void *bucket, *flow;
+} hints[HINTS];
+
+void tdm_suricata_flow_note(uint64_t flow_id, const Packet *packet)
+{
+    FlowBucket *bucket = &flow_hash[packet->flow_hash % flow_config.hash_size];
+    hints[flow_id % HINTS] =
+        (struct hint){bucket, __atomic_load_n(&bucket->head, __ATOMIC_RELAXED)};
+}
+
+void tdm_suricata_flow_prefetch(uint64_t flow_id)
+{
+    const struct hint *hint = &hints[flow_id % HINTS];
+    if (!hint->flow)
+        return;
+    __builtin_prefetch(hint->bucket, 1);
+    for (size_t at = 0; at < sizeof(Flow) + CLS; at += CLS)
+        __builtin_prefetch((const char *)hint->flow + at, 1);
+}
+
 static bool is_end(const FlowAddress *address, Port port, const Address *wanted, Port wanted_port)
 {
     return port == wanted_port &&

@@ -26,6 +26,7 @@ enum tdm_kind {
     TDM_KIND_EXTRA = 6, /* a frame that is no answer by itself, such as a reset */
     TDM_KIND_SETTLED = 7,
     TDM_KIND_END = 8,
+    TDM_KIND_BUNDLE = 9, /* several short messages of one path, which cross the switch as one */
 };
 
 enum tdm_header_flag {
@@ -92,6 +93,20 @@ void tdm_header_write(uint8_t out[TDM_HEADER_LEN], const struct tdm_header *head
 /* False unless the `len` bytes are a message of this version, with a body that suits its kind and
  * offsets that lie inside it. */
 bool tdm_header_read(struct tdm_header *header, const uint8_t *message, uint32_t len);
+
+/* Appends a whole message to the `*used` bytes of a bundle's body. False if it does not fit. */
+bool tdm_bundle_add(uint8_t body[TDM_FRAME_MAX], uint32_t *used, const uint8_t *message,
+                    uint32_t len);
+
+struct tdm_message {
+    struct tdm_header header;
+    uint8_t *body;
+    uint32_t len;
+};
+
+/* Takes the first message off the body of `bundle`. False at its end, or if the rest is invalid,
+ * which leaves its length above zero. */
+bool tdm_bundle_take(struct tdm_message *bundle, struct tdm_message *message);
 
 void tdm_verdict_write(uint8_t out[TDM_VERDICT_LEN], struct tdm_verdict verdict);
 /* An action or cause that this version does not know becomes a drop, or "other". */

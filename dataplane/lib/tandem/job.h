@@ -43,6 +43,12 @@ static inline struct tdm_flow *tdm_job_flow(const struct tdm_job *job)
     return tdm_flow_deref(job->track.flow);
 }
 
+static inline void tdm_job_prefetch(struct rte_mbuf *mbuf)
+{
+    for (size_t at = 0; at < sizeof *mbuf + sizeof(struct tdm_job); at += RTE_CACHE_LINE_SIZE)
+        __builtin_prefetch((char *)mbuf + at, 1);
+}
+
 /* Makes a job of the frame in `mbuf`. */
 static inline struct tdm_job *tdm_job_start(struct rte_mbuf *mbuf, enum tdm_side side,
                                             uint64_t time_ns, uint32_t tag)

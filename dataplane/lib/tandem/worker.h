@@ -14,6 +14,8 @@ struct rte_mempool;
 
 struct tdm_engine {
     void *context;
+    /* Optional. This request is a few places away: the moment to prefetch its flow. */
+    void (*expect)(void *context, const struct tdm_header *header);
     /* Judges a frame. For TDM_REPLACE it changes the frame in place. */
     struct tdm_verdict (*inspect)(void *context, const struct tdm_header *header, uint8_t *frame,
                                   uint32_t len);

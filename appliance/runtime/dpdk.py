@@ -1,12 +1,18 @@
 """DPDK's arguments for each process, with hugepages or without."""
 
 import math
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from appliance import host
+from appliance.plan import device
 from ovs.switch import POOL_MB
 
 SWITCH_MB = POOL_MB + 32
+
+# Packed rings touch the fewest cache lines, and our buffers hold any frame whole.
+_VIRTIO = "server=1,queue_size=1024,packed_vq=1,mrg_rxbuf=0"
 
 # Nothing may be shared with another DPDK program on the host.
 _PRIVATE = ["--no-telemetry"]
@@ -40,9 +46,19 @@ def pages_needed(function_sizes_mb: list[int], page_mb: int) -> int:
     return sum(math.ceil(size / page_mb) for size in [*function_sizes_mb, SWITCH_MB + page_mb])
 
 
-def choose(function_sizes_mb: list[int], free_pages: dict[int, int]) -> Memory:
+def choose_memory(function_sizes_mb: list[int], free_pages: dict[int, int]) -> Memory:
     """Hugepages, if there are enough for every process."""
     for page_mb, free in sorted(free_pages.items()):
         if page_mb and pages_needed(function_sizes_mb, page_mb) <= free:
             return Memory(page_mb)
     return Memory(0)
+
+
+def function_arguments(memory: Memory, size_mb: int, sockets: dict[str, Path]) -> list[str]:
+    """For a program with a virtio-user device on each of these switch ports."""
+    # Only the switch is pinned. The kernel places the functions, which sleep when idle.
+    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))))
+    arguments = ["--lcores", f"0@({cpus})", "--no-pci", *memory.for_function(size_mb)]
+    for port, socket in sockets.items():
+        arguments += ["--vdev", f"{device(port)},path={socket},{_VIRTIO}"]
+    return arguments
