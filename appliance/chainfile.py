@@ -36,7 +36,7 @@ class _Loader(yaml.SafeLoader):
     }
     depth = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.depth += 1
         if self.depth > DEPTH_MAX:
             raise _problem(f"this is nested over {DEPTH_MAX} deep", self.get_mark())
@@ -147,7 +147,7 @@ def _parse(path: Path) -> tuple[object, dict[Location, int]]:
         if root is None:
             raise BadInputError(f"{path}: it is empty. A chain needs a name and steps")
         lines = _lines(root)
-        return loader.construct_document(root), lines  # type: ignore[no-untyped-call]
+        return loader.construct_document(root), lines
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, (error.context, error.problem)))

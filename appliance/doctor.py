@@ -1,7 +1,6 @@
 """Examines the host, and gives the cure for whatever would stop or slow a chain."""
 
 import os
-import platform
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,7 +37,7 @@ def cpu(flags: set[str], cores: int, pollers: int) -> Finding:
         return Finding(
             "cpu",
             "failed",
-            f"DPDK and Hyperscan need {' and '.join(missing)}, which this {platform.machine()} lacks",
+            f"DPDK and Hyperscan need {' and '.join(missing)}, which this CPU lacks",
             "Use an x86-64 CPU from 2009 or later. Give a VM `-cpu host`",
         )
     if cores < pollers:

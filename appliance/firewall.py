@@ -3,14 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from ipaddress import (
-    IPv4Address,
-    IPv4Network,
-    IPv6Address,
-    IPv6Network,
-    ip_network,
-    summarize_address_range,
-)
+from ipaddress import IPv4Network, IPv6Network, ip_network, summarize_address_range
 from itertools import product
 from typing import Any
 
@@ -151,12 +144,12 @@ def parse_rule(text: str) -> Rule:
 def outside_of(home: Sequence[Network]) -> list[Network]:
     """Every network that `home` leaves over."""
     rest: list[Network] = []
-    for everything, address in zip(EVERYWHERE, (IPv4Address, IPv6Address), strict=True):
+    for everything in EVERYWHERE:
         inside = [(int(n[0]), int(n[-1])) for n in home if n.version == everything.version]
         start, top = 0, everything.num_addresses
         for first, last in [*sorted(inside), (top, top)]:
             if start < first:
-                rest += summarize_address_range(address(start), address(first - 1))
+                rest += summarize_address_range(everything[start], everything[first - 1])
             start = max(start, last + 1)
     return rest
 

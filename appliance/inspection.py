@@ -42,7 +42,7 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
 
 
 def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
-    """Warnings about a step's rules. One bad rule costs only itself, but all of them is an error."""
+    """Warnings about a step's rules. Bad rules are left out, unless that would leave none."""
     rejected = [
         f"{each.file}:{each.line}: rule left out: {each.reason}" for each in report.rejected
     ]

@@ -46,7 +46,9 @@ def _memory_mb(mbufs: int, flows: int = 0) -> int:
 
 def _front(chain: Chain, roles: list[str]) -> Function:
     ports = {role: f"{FRONT}-{role}" for role in roles}
-    steps = [{"kind": step.kind} | step.settings.front_config(chain) for step in chain.steps]
+    steps: list[dict[str, Any]] = [
+        {"kind": step.kind} | step.settings.front_config(chain) for step in chain.steps
+    ]
     # The ports' rings, and what tdm_chain_mbufs_needed() asks for.
     mbufs = 10240 + sum(
         2048 * (step["workers"] + 1) if "workers" in step else 256 for step in steps

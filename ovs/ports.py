@@ -18,7 +18,7 @@ def quote(text: object) -> str:
 
 @dataclass(frozen=True)
 class VhostPort:
-    """The virtio device of a function or a guest. That listens, so either side can restart alone."""
+    """The virtio device of a function or a guest. It listens, and the switch connects."""
 
     name: str
     socket: Path

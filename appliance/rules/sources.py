@@ -111,7 +111,8 @@ class RuleSet:
         else:
             with path.open("rb") as file:
                 packed = file.read(2) == b"\x1f\x8b"
-            yield label, "", gzip.open(path) if packed else path.open("rb")
+            with gzip.open(path) if packed else path.open("rb") as plain:
+                yield label, "", plain
 
 
 def _unindent(data: bytes) -> bytes:

@@ -1,0 +1,69 @@
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness import TANDEM, read_alerts, tandem, write_chain
+from packets import read_pcap, write_pcap
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders():
+    """Keep the tests' chains apart from any that the host runs."""
+    folder = Path(tempfile.mkdtemp(prefix="tandem-", dir="/tmp"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TANDEM_RUN_DIR", str(folder / "run"))
+        patch.setenv("TANDEM_STATE_DIR", str(folder / "state"))
+        patch.setenv("TANDEM_DEBUG", "1")
+        yield folder
+        subprocess.run([*TANDEM, "down"], capture_output=True)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not os.environ.get("TANDEM_CORPUS"):
+        pytest.skip("TANDEM_CORPUS is not set")
+    return Path(os.environ["TANDEM_CORPUS"])
+
+
+@dataclass
+class Replayed:
+    summary: dict
+    alerts: list
+    records: list
+    stderr: str
+
+    @property
+    def frames(self):
+        return [record.data for record in self.records]
+
+    @property
+    def sids(self):
+        return [alert["alert"]["signature_id"] for alert in self.alerts]
+
+
+@pytest.fixture
+def replay(tmp_path):
+    """Replays a capture, or a list of packets, and checks that the account adds up."""
+
+    def run(capture, *steps, flags=(), **settings):
+        if not isinstance(capture, Path):
+            capture = write_pcap(tmp_path / "in.pcap", capture)
+        out = tmp_path / "out"
+        chain = write_chain(tmp_path, *steps, **settings)
+        result = tandem("replay", chain, capture, "--out", out, *flags)
+        summary = json.loads((out / "summary.json").read_text())
+        records = read_pcap(out / "forwarded.pcap")
+        assert summary["packets_out"] == len(records)
+        assert summary["packets_in"] + summary["packets_made"] == len(records) + sum(
+            summary["dropped"].values()
+        )
+        return Replayed(summary, read_alerts(out / "alerts.jsonl"), records, result.stderr)
+
+    return run

@@ -1,0 +1,112 @@
+import codecs
+import gzip
+import io
+import json
+import tarfile
+import zipfile
+
+import pytest
+
+from appliance.rules import sources
+from appliance.rules.sources import RuleSet
+from harness import inspect_step, tandem, write_chain
+
+RULE = b'alert tcp any any -> any any (content:"a"; sid:1;)'
+FILES = {
+    "set/a.rules": RULE,
+    "set/deep/b.rules": b"# b",
+    "set/classification.config": b"config classification: ours,Ours,1",
+    "set/README": b"\0",
+    "set/._a.rules": b"\0",
+}
+
+
+def collect(tmp_path, *names):
+    rules = RuleSet()
+    for name in names:
+        rules.add(name, tmp_path)
+    return rules
+
+
+def pack(path, files):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in files.items():
+                archive.writestr(name, data)
+    elif path.suffix:
+        with tarfile.open(path, "w:gz") as archive:
+            for name, data in files.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+    else:
+        for name, data in files.items():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (path / name).write_bytes(data)
+
+
+@pytest.mark.parametrize("name", ["folder", "set.tar.gz", "set.zip"])
+def test_folders_and_archives(tmp_path, name):
+    pack(tmp_path / name, FILES)
+    rules = collect(tmp_path, name, name)
+    assert [file.content for file in rules.files] == [RULE + b"\n", b"# b\n"]
+    assert rules.files[0].origin.endswith("set/a.rules")
+    assert set(rules.tables["classification.config"]) == {FILES["set/classification.config"]}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"# x\r\n" + RULE,
+        b"# x\r" + RULE,
+        b"# x\n \t" + RULE,
+        codecs.BOM_UTF8 + b"# x\n" + codecs.BOM_UTF8 + RULE,
+        (b"# x\r\n" + RULE).decode().encode("utf-16"),
+        gzip.compress(b"# x\n" + RULE),
+    ],
+    ids=range(6),
+)
+def test_a_file_as_people_save_it_gives_the_same_rules(tmp_path, saved):
+    (tmp_path / "local.txt").write_bytes(saved)
+    assert collect(tmp_path, "local.txt").files[0].content == b"# x\n" + RULE + b"\n"
+
+
+def test_continued_lines_keep_their_spaces(tmp_path):
+    (tmp_path / "a.rules").write_bytes(b' alert tcp any any -> any any (content:"a\\\n b";)')
+    assert collect(tmp_path, "a.rules").files[0].content.endswith(b'"a\\\n b";)\n')
+
+
+@pytest.mark.parametrize("name", ["folder", "set.tar.gz", "set.zip"])
+def test_limits(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(sources, "SIZE_MAX", 1 << 20)
+    monkeypatch.setattr(sources, "FILES_MAX", 20)
+    for files in ({"a.rules": b"#" * (2 << 20)}, {f"{n}.rules": b"#" for n in range(21)}):
+        pack(tmp_path / name, files)
+        with pytest.raises(ValueError, match="1 MiB and 20 files"):
+            collect(tmp_path, name)
+
+
+def test_unusable_sources(tmp_path):
+    pack(tmp_path / "none.zip", {"README": b""})
+    pack(tmp_path / "cut.tar.gz", {"a.rules": bytes(range(1, 256)) * 4000})
+    (tmp_path / "cut.tar.gz").write_bytes((tmp_path / "cut.tar.gz").read_bytes()[:-2000])
+    for name, message in (
+        ("absent", "does not exist.*starter"),
+        ("none.zip", "holds no file"),
+        ("cut.tar.gz", "cannot be unpacked"),
+        ("/dev/zero", "not a regular file"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            collect(tmp_path, name)
+
+
+def test_a_bad_rule_costs_only_itself_and_is_named(tmp_path, replay):
+    text = f"{RULE.decode()}\n\nalert tcp any any -> any any (nonsense; sid:2;)\n"
+    step = inspect_step(tmp_path, text + "alert tcp $NOWHERE any -> any any (sid:3;)")
+    checked = tandem("check", write_chain(tmp_path, step), "--json")
+    rules = json.loads(checked.stdout)["steps"][0]["rules"]
+    assert rules["loaded"] == 1
+    assert [each["line"] for each in rules["rejected"]] == [3, 4]
+    assert "0.rules:3: rule left out: unknown rule keyword 'nonsense'" in checked.stderr
+    assert "NOWHERE" in rules["rejected"][1]["reason"]
+    assert replay([], step).summary["steps"][0]["rules"] == rules

@@ -1,0 +1,104 @@
+"""Sockets inside a lab's namespaces, and ways to watch a live chain."""
+
+import ctypes
+import json
+import socket
+import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness import tandem
+
+CLONE_NEWNET = 0x40000000
+SOL_PACKET, PACKET_AUXDATA, PACKET_IGNORE_OUTGOING, SO_RCVBUFFORCE = 263, 8, 23, 33
+PORTS = {"inside": "inside", "outside": "outside"}
+
+
+def until(condition, seconds=60):
+    """Wait for a true value, and return it."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def leftovers(private_folders):
+    """Processes and files of the tests' chains."""
+    run = private_folders / "run"
+    found = [str(run)] if run.exists() else []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            command = path.read_bytes().decode(errors="replace")
+            found += [command] if str(run) in command else []
+    return found
+
+
+def within(namespace, make):
+    """Call `make` in a namespace. The sockets that it makes stay there."""
+
+    def enter():
+        with Path("/run/netns", namespace).open() as handle:
+            assert ctypes.CDLL(None).setns(handle.fileno(), CLONE_NEWNET) == 0
+        return make()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(enter).result()
+
+
+class Wire:
+    """Raw frames at one far end of a lab."""
+
+    def __init__(self, namespace):
+        self.socket = within(namespace, lambda: socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
+        self.socket.setsockopt(SOL_PACKET, PACKET_AUXDATA, 1)
+        self.socket.setsockopt(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1)
+        self.socket.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20)
+        within(namespace, lambda: self.socket.bind(("wire", 3)))
+        self.socket.settimeout(30)
+
+    def send(self, packets):
+        for packet in packets:
+            self.socket.send(bytes(packet))
+
+    def receive(self, count):
+        return [self._receive() for _ in range(count)]
+
+    def _receive(self):
+        frame, [(_, _, about)], _, _ = self.socket.recvmsg(65536, 64)
+        status, _, _, _, _, tci, tpid = struct.unpack("IIIHHHH", about)
+        tagged = status & 0x10  # the kernel has taken a VLAN tag off
+        return frame[:12] + struct.pack("!HH", tpid, tci) + frame[12:] if tagged else frame
+
+
+class Live:
+    def __init__(self, network, name):
+        self.network = network
+        self.name = name
+
+    def run(self, *arguments, status=0):
+        return tandem(*arguments, status=status, prefix=self.network.tandem())
+
+    def json(self, command, *arguments):
+        return json.loads(self.run(command, self.name, "--json", *arguments).stdout)
+
+    def status(self):
+        return self.json("status")["chains"][0]
+
+    def dropped(self):
+        return {reason: count for reason, count in self.status()["dropped"].items() if count}
+
+    def pid(self, name):
+        return next(each["pid"] for each in self.status()["processes"] if each["name"] == name)
+
+
+@contextmanager
+def live(network, chain):
+    running = Live(network, chain.stem)
+    running.run("up", chain)
+    try:
+        yield running
+    finally:
+        running.run("down", running.name)
