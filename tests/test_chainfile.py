@@ -146,8 +146,9 @@ def test_limits(tmp_path, content, message):
         load(tmp_path, content)
 
 
-@pytest.mark.parametrize("example", Path(__file__).parents[1].glob("examples/*.yaml"), ids=str)
-def test_the_examples_are_valid(example):
+@pytest.mark.parametrize("name", ["demo", "edge"])
+def test_the_examples_are_valid(name):
+    example = Path(__file__).parents[1] / f"examples/{name}.yaml"
     assert json.loads(tandem("check", example, "--json").stdout)["warnings"] == []
 
 

@@ -42,10 +42,11 @@ class RuleSet:
     def add(self, source: str, base: Path) -> None:
         """Add a source, relative to `base`. Raises ValueError, with the cure, if it is unusable."""
         path = BUILT_IN.get(source) or base / Path(source).expanduser()
-        before = len(self.files)
+        found = False
         try:
             for origin, name, stream in self._open(path, source):
                 self._take(origin, name, stream)
+                found |= name not in TABLES
         except FileNotFoundError as error:
             raise ValueError(
                 f"{error.filename} does not exist. Give a file, folder or archive, relative to "
@@ -55,7 +56,7 @@ class RuleSet:
             raise ValueError(f"{path} cannot be unpacked ({error}). Download it again") from None
         except OSError as error:
             raise ValueError(f"{error.filename or path}: {error.strerror or error}") from None
-        if len(self.files) == before:
+        if not found:
             raise ValueError(f"{path} holds no file whose name ends in .rules")
 
     def _count(self, size: int, entries: int = 0) -> None:
