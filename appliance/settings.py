@@ -1,0 +1,40 @@
+"""The host's own settings: where the operator has installed the engines that Debian lacks."""
+
+import os
+from pathlib import Path
+
+import yaml
+
+from appliance import text
+from appliance.errors import BadInputError
+
+ENGINES = ("fastclick", "snort")
+SIZE_MAX = 1 << 16
+
+
+def path() -> Path:
+    return Path(os.environ.get("TANDEM_SETTINGS", "/etc/tandem/settings.yaml"))
+
+
+def _read() -> dict[str, str]:
+    try:
+        with path().open("rb") as file:
+            found = yaml.load(text.normalise(file.read(SIZE_MAX)), yaml.BaseLoader) or {}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, RecursionError, yaml.YAMLError):
+        found = None
+    if not isinstance(found, dict) or not all(
+        key in ENGINES and isinstance(value, str) for key, value in found.items()
+    ):
+        lines = " or ".join(f"`{engine}: FOLDER`" for engine in ENGINES)
+        raise BadInputError(f"{path()}: write each line as {lines}")
+    return found
+
+
+def install_prefix(engine: str) -> Path | None:
+    """The folder whose bin/ holds the engine, from the environment or else the settings file."""
+    if named := os.environ.get(f"TANDEM_{engine.upper()}"):
+        return Path(named).absolute()
+    named = _read().get(engine)
+    return path().absolute().parent / named if named else None
