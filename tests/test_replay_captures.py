@@ -36,6 +36,10 @@ def tcp_payloads(records):
 def test_edge_captures_cross_an_ids_chain_unchanged(corpus, replay, name):
     sent = read_pcap(corpus / "edge" / name)
     result = replay(corpus / "edge" / name, IDS)
+    if name == "jumbo-9k.pcap":  # one UDP frame of 9,230 bytes
+        assert (result.records, result.summary["dropped"]) == ([], {"too_long": 1})
+        assert "1 other frames of over 9,216 bytes were dropped" in result.stderr
+        return
     assert result.summary["dropped"] == {}
     if name in NOT_ETHERNET:
         assert [(each.time_ns, each.data[14:]) for each in result.records] == [
