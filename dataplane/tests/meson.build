@@ -1,0 +1,23 @@
+# Each name is one program, test_NAME.c.
+unit_tests = [
+  'checksum',
+  'header',
+  'packet',
+  'reject',
+  'segment',
+]
+
+test_dependencies = [tandem, zlib, dependency('cmocka'),
+                     meson.get_compiler('c').find_library('rte_net_ring')]
+support = static_library(
+  'support', files('support/eal.c', 'support/frames.c'), capture_sources,
+  dependencies: test_dependencies)
+fatal_findings = {'ASAN_OPTIONS': 'halt_on_error=1:detect_leaks=1',
+                  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'}
+
+foreach name : unit_tests
+  program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../replay',
+                       link_with: support, dependencies: test_dependencies,
+                       c_args: '-Wno-missing-field-initializers')
+  test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
+endforeach
