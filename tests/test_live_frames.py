@@ -1,4 +1,7 @@
-"""Raw frames through a live chain, on links where nothing else is sent."""
+"""Raw frames through a live chain, on links where nothing else is sent.
+
+The switch sorts each burst by Ethernet type and VLAN, so unlike frames may change places.
+"""
 
 import os
 import signal
@@ -72,7 +75,7 @@ def test_a_forged_chain_header_gains_nothing(tmp_path):
         for near, far in ((inside, outside), (outside, inside)):
             near.send([*frameless, *carried, forbidden, marker])
             # The engine looks inside NSH. What it does not object to leaves as it came.
-            assert far.receive(3) == frames([*frameless, marker])
+            assert sorted(far.receive(3)) == sorted(frames([*frameless, marker]))
         status = chain.status()
         assert sum(status["dropped"].values()) == 2 * (len(carried) + 1)
         assert (status["packets_in"], status["packets_out"], status["packets_made"]) == (32, 6, 0)
@@ -115,7 +118,7 @@ def test_tags_and_jumbo_frames_cross_kernel_ports_byte_for_byte(tmp_path):
     with wired(tmp_path, mtu=9400, mode="ids") as (chain, inside, outside):
         for near, far in ((inside, outside), (outside, inside)):
             near.send([link / datagram / bytes(9300), *sent])
-            assert far.receive(len(sent)) == sent
+            assert sorted(far.receive(len(sent))) == sorted(sent)
         assert chain.dropped() == {"edge_unusable": 2}
 
 
