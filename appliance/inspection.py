@@ -16,8 +16,6 @@ REJECTIONS_SHOWN = 20
 
 def prepare(file: ChainFile) -> dict[int, Engine]:
     """Read every rule file, and return the engine of each inspect step by the step's index."""
-    if file.chain.front != "builtin":
-        raise file.error(("front",), "this release has only the builtin front end. Use that")
     engines: dict[int, Engine] = {}
     for index, step in file.chain.inspect_steps():
         where = ("steps", index, "inspect")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, chainfile, counters, host, inspection, paths, plan
+from appliance import alerts, chainfile, counters, fronts, host, inspection, paths, plan
 from appliance.errors import BadInputError, TandemError
 from appliance.model import Chain
 from appliance.runtime import instance as instances
@@ -137,6 +137,7 @@ def run(
 ) -> dict[str, Any]:
     """Write the results into `out`, and return the summary. A failed run replaces no result."""
     file = chainfile.load(chain_path)
+    fronts.prepare(file).check()
     engines = inspection.prepare(file)
     progress("Reading the capture", 0, None)
     found = _scan(capture)

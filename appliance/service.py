@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, chainfile, counters, edges, host, inspection, paths, plan
+from appliance import alerts, chainfile, counters, edges, fronts, host, inspection, paths, plan
 from appliance.chainfile import ChainFile
 from appliance.errors import BadInputError, TandemError
 from appliance.model import NAME, Ports, is_interface, is_pci_address, vhost_socket
@@ -26,6 +26,7 @@ def check(path: Path) -> dict[str, Any]:
     file = chainfile.load(path)
     steps: list[dict[str, Any]] = [{"kind": step.kind} for step in file.chain.steps]
     warnings = []
+    fronts.prepare(file).check()
     for index, engine in inspection.prepare(file).items():
         report = inspection.try_out(file, index, engine)
         warnings += inspection.review(file, index, report)
@@ -85,6 +86,7 @@ def _attach_edges(launcher: Launcher, ports: Ports, interfaces: dict[str, host.I
 def up(path: Path) -> dict[str, Any]:
     """Start a chain. Its ports are attached last, so no packet meets a chain that is half up."""
     file = chainfile.load(path)
+    fronts.prepare(file).check()
     engines = inspection.prepare(file)
     host.require_root("Starting a chain")
     instances.sweep()

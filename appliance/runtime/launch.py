@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from appliance import alerts, host, inspection, paths
+from appliance import alerts, fronts, host, inspection, paths
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.errors import TandemError
@@ -31,6 +31,7 @@ class Launcher:
         self._file = file
         self._plan = plan
         self._engines = engines
+        self._front = fronts.prepare(file)
         self._replay = any(function.name == FEEDER for function in plan.functions)
         free_pages = host.free_hugepages() if file.chain.hugepages else {}
         self.memory = dpdk.choose_memory([each.memory_mb for each in plan.functions], free_pages)
@@ -75,6 +76,8 @@ class Launcher:
 
     def _death(self, name: str, status: int) -> Exception:
         log = self.instance.log(name).read_text(errors="replace")
+        if name == FRONT and (refusal := self._front.refusal(log)):
+            return refusal
         step = next((each.step for each in self._plan.workers if each.name == name), None)
         reasons = [] if step is None else self._engines[step].read_log(log).errors
         # Until it opens its port, a worker has done nothing but read the user's settings.
@@ -121,7 +124,7 @@ class Launcher:
                 self._replay,
             )
         elif function.name == FRONT:
-            command = [str(paths.native("tandem-front")), str(config)]
+            command = self._front.command(config)
         else:
             command = [str(paths.native("tandem-feed")), "run", str(config)]
         self._spawn(function.name, command, {})

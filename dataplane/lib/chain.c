@@ -239,11 +239,12 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
         }
     }
     run_resumed(chain);
+    bool answered = count > 0;
     for (unsigned i = 0; i < chain->step_count; i++) {
-        chain->steps[i]->kind->poll(chain->steps[i], now_ns);
+        answered |= chain->steps[i]->kind->poll(chain->steps[i], now_ns);
         run_resumed(chain);
     }
-    return count > 0;
+    return answered;
 }
 
 void tdm_chain_finish(struct tdm_chain *chain)

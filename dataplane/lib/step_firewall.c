@@ -251,12 +251,13 @@ static void retry_waiting(struct firewall *firewall, bool last_chance)
     firewall->waiting_count = kept;
 }
 
-static void poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
+static bool poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
 {
     struct firewall *firewall = (struct firewall *)step;
     if (firewall->waiting_count &&
         (firewall->head_judged || waited_too_long(firewall, firewall->waiting[0])))
         retry_waiting(firewall, false);
+    return false;
 }
 
 static void finish(struct tdm_step *step)

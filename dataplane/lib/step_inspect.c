@@ -320,11 +320,12 @@ static void flow_ended(struct tdm_step *step, struct tdm_flow *flow, const struc
                              &(struct tdm_flow_end){flow->id, *key});
 }
 
-static void poll_workers(struct tdm_step *step, uint64_t now_ns)
+static bool poll_workers(struct tdm_step *step, uint64_t now_ns)
 {
     struct inspect *inspect = (struct inspect *)step;
     for (unsigned i = 0; i < inspect->worker_count; i++)
         tdm_channel_poll(&inspect->channels[i], now_ns);
+    return false;
 }
 
 static enum tdm_step_load load(const struct tdm_step *step)

@@ -25,7 +25,8 @@ struct tdm_step_kind {
     /* Takes up to TDM_BURST jobs from one side. Leaves those that go on at the front of `jobs`,
      * in order, and returns their number. It drops the others, or keeps them to resume later. */
     unsigned (*process)(struct tdm_step *step, struct tdm_job **jobs, unsigned count);
-    void (*poll)(struct tdm_step *step, uint64_t now_ns);
+    /* True if it took in answers that did not come through `receive`. */
+    bool (*poll)(struct tdm_step *step, uint64_t now_ns);
     enum tdm_step_load (*load)(const struct tdm_step *step);
     void (*report)(const struct tdm_step *step, json_t *out);
 

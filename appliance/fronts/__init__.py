@@ -1,0 +1,34 @@
+"""The front ends. Only a front end's own module knows how it is started."""
+
+from pathlib import Path
+from typing import Protocol
+
+from appliance.chainfile import ChainFile
+from appliance.fronts.builtin import Builtin
+
+
+class Front(Protocol):
+    """A chain's front end. Creating it raises TandemError if its program is absent."""
+
+    def __init__(self, file: ChainFile) -> None: ...
+
+    def describe(self) -> str:
+        """The program and its version. Raises TandemError if it is unfit."""
+
+    def check(self) -> None:
+        """Raise TandemError for whatever in the chain it would refuse."""
+
+    def command(self, config: Path) -> list[str]:
+        """A front end for the JSON in `config`. Any files that it needs are written beside that."""
+
+    def refusal(self, log: str) -> Exception | None:
+        """The error for a front end that has died, if its log lays that on the chain file."""
+
+
+FRONTS: dict[str, type[Front]] = {"builtin": Builtin}
+
+
+def prepare(file: ChainFile) -> Front:
+    if file.chain.front not in FRONTS:
+        raise file.error(("front",), "this release has only the builtin front end. Use that")
+    return FRONTS[file.chain.front](file)
