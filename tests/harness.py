@@ -7,6 +7,7 @@ import sys
 import yaml
 
 TANDEM = [sys.executable, "-m", "appliance"]
+HOME_NET = ["10.0.0.0/8", "2001:db8:1::/48"]
 
 
 def tandem(*arguments, status=0, prefix=TANDEM):
@@ -18,7 +19,7 @@ def tandem(*arguments, status=0, prefix=TANDEM):
 
 def write_chain(folder, *steps, **settings):
     path = folder / f"{settings.get('name', 'test')}.yaml"
-    chain = {"name": "test", "home_net": ["10.0.0.0/8", "2001:db8:1::/48"], "steps": list(steps)}
+    chain = {"name": "test", "home_net": HOME_NET, "steps": list(steps)}
     path.write_text(yaml.safe_dump(chain | settings))
     return path
 

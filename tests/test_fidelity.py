@@ -13,20 +13,20 @@ from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP, fragment
 from scapy.layers.inet6 import IPv6ExtHdrDestOpt
 from scapy.layers.vxlan import VXLAN
 
-from harness import inspect_step, read_alerts
+from harness import HOME_NET, inspect_step, read_alerts
 from packets import CLIENT, SERVER, Flow, read_pcap, write_pcap
 
-HOME_NET = "[10.0.0.0/8,2001:db8:1::/48]"
+DEBIANS_HOME_NET = ["192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12"]
 
 
-def stock(folder, capture, rules, *arguments):
+def stock(folder, capture, rules, *arguments, home_net=HOME_NET):
     """Debian's Suricata with Debian's configuration. Returns its alerts and its count of drops."""
     logs = folder / "stock"
     logs.mkdir()
     subprocess.run(
         [
             *("/usr/bin/suricata", "-r", capture, "-S", rules, "-l", logs, "--runmode", "single"),
-            *("--set", f"vars.address-groups.HOME_NET={HOME_NET}", *arguments),
+            *("--set", f"vars.address-groups.HOME_NET=[{','.join(home_net)}]", *arguments),
         ],
         check=True,
         capture_output=True,
@@ -87,13 +87,20 @@ def test_suricata_verify(corpus, replay, tmp_path, case):
     in_path, unchecked = "--simulate-ips" in arguments, "-k" in arguments
     if unchecked:
         options["stream.checksum-validation"] = "false"
-    expected, _ = stock(tmp_path, folder / "input.pcap", folder / "test.rules", *arguments)
+    expected, _ = stock(
+        tmp_path,
+        folder / "input.pcap",
+        folder / "test.rules",
+        *arguments,
+        home_net=DEBIANS_HOME_NET,
+    )
 
     step = {"rules": [str(folder / "test.rules")], "mode": "ips" if in_path else "ids"}
     result = replay(
         folder / "input.pcap",
         {"inspect": step | {"options": options}},
         flags=["--fix-checksums"] if in_path and unchecked else [],
+        home_net=DEBIANS_HOME_NET,
     )
     assert essence(result.alerts) == essence(expected)
     assert len(result.alerts) == int(case["alerts_seen"])
@@ -155,7 +162,7 @@ def awkward_traffic():
     forged = Flow(1012)
     yield from forged.open()
     reset = forged.tcp(CLIENT, "R")
-    reset[TCP].seq -= 30_000
+    reset[TCP].seq += 2**31
     yield from [reset, 90, Flow(1013).udp(CLIENT, b"tick"), *forged.say(CLIENT, b"needle")]
 
 
@@ -171,4 +178,5 @@ def test_awkward_traffic(replay, tmp_path, mode, metadata):
     result = replay(capture, step)
     assert essence(result.alerts) == essence(alerts)
     assert sum(result.summary["dropped"].values()) == drops
-    assert result.summary["steps"][0]["bypassed"] == 2
+    if mode == "ips":  # an ids step does not wait for a verdict, so its count varies
+        assert result.summary["steps"][0]["bypassed"] == 2

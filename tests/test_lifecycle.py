@@ -114,7 +114,7 @@ def test_a_chain_that_has_died_says_so_and_can_be_replaced(network, untouched, t
         ([], "ffff:3b:00.0", "there is no PCI device ffff:3b:00.0"),
         ([], "vhost-user:/no/such/folder/a.sock", "there is no folder /no/such/folder"),
         (["address add 10.1.1.1/24 dev inside"], "inside", "the host uses inside, as 10.1.1.1"),
-        (["link add br type bridge", "link set inside master br"], "inside", "belongs to br"),
+        (["link add br0 type bridge", "link set inside master br0"], "inside", "belongs to br0"),
     ],
 )
 def test_unfit_ports_are_refused(network, private_folders, tmp_path, prepare, port, message):
