@@ -14,7 +14,8 @@ library = static_library(
   'tandem',
   files('lib/acl.c', 'lib/chain.c', 'lib/channel.c', 'lib/checksum.c', 'lib/control.c',
         'lib/flow_key.c', 'lib/flow_table.c', 'lib/fragments.c', 'lib/header.c', 'lib/packet.c',
-        'lib/port.c', 'lib/reject.c', 'lib/report.c', 'lib/segment.c', 'lib/step_firewall.c',
+        'lib/pair.c', 'lib/port.c', 'lib/reject.c', 'lib/report.c', 'lib/ring_link.c',
+        'lib/segment.c', 'lib/step_firewall.c',
         'lib/step_inspect.c', 'lib/tcp_state.c', 'lib/tracker.c', 'lib/worker.c'),
   include_directories: 'lib', dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
 tandem = declare_dependency(link_with: library, include_directories: 'lib', dependencies: base)
@@ -38,6 +39,7 @@ shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', name_prefix: 
                dependencies: [tandem, meson.get_compiler('c').find_library('rte_bus_vdev')],
                gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
 
+subdir('snort')
 subdir('suricata')
 if get_option('tests')
   subdir('tests')

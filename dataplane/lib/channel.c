@@ -43,6 +43,7 @@ void tdm_channel_cleanup(struct tdm_channel *channel)
 {
     for (; channel->head != channel->tail; channel->head++)
         free_with_followers(channel->jobs[channel->head % TDM_CHANNEL_SIZE]);
+    tdm_ring_link_destroy(channel->rings);
 }
 
 static void address(const struct tdm_channel *channel, struct tdm_header *header, uint8_t kind)
@@ -164,7 +165,7 @@ static bool is_short(const struct tdm_channel *channel, uint32_t seq, uint32_t e
 static struct rte_mbuf *pack(const struct tdm_channel *channel, uint32_t *next, uint32_t end)
 {
     struct rte_mbuf *mbuf = NULL;
-    if (is_short(channel, *next, end) && is_short(channel, *next + 1, end)) {
+    if (!channel->rings && is_short(channel, *next, end) && is_short(channel, *next + 1, end)) {
         struct tdm_header header = {0};
         address(channel, &header, TDM_KIND_BUNDLE);
         header.seq = *next;
@@ -197,7 +198,9 @@ static void transmit(struct tdm_channel *channel, uint64_t now_ns)
             mbufs[count] = pack(channel, &next, end);
             reached[count + 1] = next;
         }
-        uint16_t sent = rte_eth_tx_burst(channel->chain->host.worker_port, 0, mbufs, count);
+        uint16_t sent = channel->rings
+                            ? tdm_ring_link_send(channel->rings, mbufs, count)
+                            : rte_eth_tx_burst(channel->chain->host.worker_port, 0, mbufs, count);
         rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
         channel->sent = reached[sent];
         channel->last_sent_ns = now_ns;

@@ -57,7 +57,12 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
     if (!device || rte_eth_dev_get_port_by_name(device, port) != 0)
         return tdm_fail(error, "no DPDK device named %s", device ? device : "(none)");
     struct rte_eth_conf config = {.rxmode.mtu = TDM_MESSAGE_MAX - RTE_ETHER_HDR_LEN};
-    int status = rte_eth_dev_configure(*port, 1, 1, &config);
+    struct rte_eth_dev_info info;
+    int status = rte_eth_dev_info_get(*port, &info);
+    if (status == 0) {
+        config.rxmode.mtu = RTE_MIN(config.rxmode.mtu, (uint32_t)info.max_mtu);
+        status = rte_eth_dev_configure(*port, 1, 1, &config);
+    }
     if (status == 0)
         status = rte_eth_rx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool);
     if (status == 0)
@@ -67,16 +72,21 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
     return status == 0 || tdm_fail(error, "%s did not start: %s", device, rte_strerror(-status));
 }
 
-struct rte_mbuf *tdm_message_create(struct rte_mempool *pool, const struct tdm_header *header,
-                                    const uint8_t *body, uint32_t len)
+void tdm_message_fill(struct rte_mbuf *mbuf, const struct tdm_header *header, const uint8_t *body,
+                      uint32_t len)
 {
-    struct rte_mbuf *mbuf = len <= TDM_FRAME_MAX ? rte_pktmbuf_alloc(pool) : NULL;
-    if (!mbuf)
-        return NULL;
     mbuf->pkt_len = mbuf->data_len = (uint16_t)(TDM_HEADER_LEN + len);
     tdm_header_write(rte_pktmbuf_mtod(mbuf, uint8_t *), header);
     if (len)
         memcpy(tdm_message_body(mbuf), body, len);
+}
+
+struct rte_mbuf *tdm_message_create(struct rte_mempool *pool, const struct tdm_header *header,
+                                    const uint8_t *body, uint32_t len)
+{
+    struct rte_mbuf *mbuf = len <= TDM_FRAME_MAX ? rte_pktmbuf_alloc(pool) : NULL;
+    if (mbuf)
+        tdm_message_fill(mbuf, header, body, len);
     return mbuf;
 }
 

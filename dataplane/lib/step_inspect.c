@@ -127,6 +127,10 @@ static void answered(void *context, struct tdm_job *job, uint32_t seq, struct td
     }
     inspect->inspected++;
     inspect->replaced += job->replaced;
+    /* Not every engine can tell a flow's later packets from the one that a rule blocked. */
+    const struct flow_state *state = state_of(inspect, job);
+    if (state && state->action == TDM_BLOCK && state->generation == job->generation)
+        verdict.cause = TDM_CAUSE_FLOW_BLOCKED;
     if (verdict.action == TDM_BYPASS || (verdict.action == TDM_BLOCK && inspect->in_path))
         remember(inspect, job, verdict);
     bool drop = verdict.action == TDM_DROP || verdict.action == TDM_BLOCK;
@@ -320,12 +324,31 @@ static void flow_ended(struct tdm_step *step, struct tdm_flow *flow, const struc
                              &(struct tdm_flow_end){flow->id, *key});
 }
 
+static bool poll_rings(struct inspect *inspect, struct tdm_channel *channel)
+{
+    struct rte_mbuf *mbufs[TDM_BURST];
+    uint16_t count = tdm_ring_link_receive(channel->rings, mbufs, TDM_BURST);
+    for (unsigned i = 0; i < count; i++) {
+        struct tdm_header header;
+        if (!tdm_message_read(mbufs[i], &header) || header.path != channel->path ||
+            !receive(&inspect->step, &header, mbufs[i])) {
+            inspect->step.chain->bad_messages++;
+            rte_pktmbuf_free(mbufs[i]);
+        }
+    }
+    return count > 0;
+}
+
 static bool poll_workers(struct tdm_step *step, uint64_t now_ns)
 {
     struct inspect *inspect = (struct inspect *)step;
-    for (unsigned i = 0; i < inspect->worker_count; i++)
+    bool answered = false;
+    for (unsigned i = 0; i < inspect->worker_count; i++) {
+        if (inspect->channels[i].rings)
+            answered |= poll_rings(inspect, &inspect->channels[i]);
         tdm_channel_poll(&inspect->channels[i], now_ns);
-    return false;
+    }
+    return answered;
 }
 
 static enum tdm_step_load load(const struct tdm_step *step)
@@ -378,9 +401,16 @@ static unsigned worker_count(const json_t *config)
     return (unsigned)json_integer_value(json_object_get(config, "workers"));
 }
 
+static bool uses_rings(const json_t *config)
+{
+    const char *link = json_string_value(json_object_get(config, "link"));
+    return link && strcmp(link, "ring") == 0;
+}
+
 static unsigned mbufs_needed(const json_t *config)
 {
-    return worker_count(config) * TDM_CHANNEL_SIZE + FOLLOWERS_MAX;
+    unsigned each = TDM_CHANNEL_SIZE + (uses_rings(config) ? TDM_RING_MBUFS : 0);
+    return worker_count(config) * each + FOLLOWERS_MAX;
 }
 
 static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
@@ -405,6 +435,12 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
         tdm_channel_init(&inspect->channels[i], step->chain, tdm_header_path(step->index, i),
                          (uint32_t)window, timeout_ns,
                          (struct tdm_channel_owner){inspect, answered, failed});
+    for (unsigned i = 0; i < count && uses_rings(config); i++) {
+        struct tdm_channel *channel = &inspect->channels[i];
+        channel->rings = tdm_ring_link_create(channel->path, step->chain->host.pool, error);
+        if (!channel->rings)
+            return false;
+    }
     return true;
 }
 

@@ -1,16 +1,20 @@
 #include "tandem/worker.h"
 
 #include <rte_ethdev.h>
+#include <unistd.h>
 
 #include "tandem/clock.h"
 #include "tandem/control.h"
 #include "tandem/flow_table.h"
 #include "tandem/port.h"
+#include "tandem/ring_link.h"
 
 enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE, LOOKAHEAD = 3 };
+enum { PRIMARY_PAUSE_US = 10000, PRIMARY_TRIES = 90000 };
 
 struct tdm_worker {
     struct tdm_engine engine;
+    struct tdm_ring_link *rings; /* or else a pool and a port */
     struct rte_mempool *pool;
     struct tdm_outbox outbox;
     struct tdm_control control;
@@ -40,10 +44,25 @@ struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
     return worker;
 }
 
+struct tdm_worker *tdm_worker_attach(uint32_t path, struct tdm_engine engine,
+                                     struct tdm_error *error)
+{
+    struct tdm_ring_link *rings = tdm_ring_link_attach(path, error);
+    struct tdm_worker *worker = rings ? tdm_worker_create(0, NULL, engine) : NULL;
+    if (worker)
+        worker->rings = rings;
+    else
+        tdm_ring_link_destroy(rings);
+    return worker;
+}
+
 void tdm_worker_destroy(struct tdm_worker *worker)
 {
-    if (worker && worker->has_control)
+    if (!worker)
+        return;
+    if (worker->has_control)
         tdm_control_close(&worker->control);
+    tdm_ring_link_destroy(worker->rings);
     free(worker);
 }
 
@@ -56,6 +75,8 @@ json_t *tdm_worker_report(const struct tdm_worker *worker)
     tdm_json_set_count(out, "flows_released", worker->flows_released);
     tdm_json_set_count(out, "bad_messages", worker->bad_messages);
     tdm_json_set_count(out, "answers_lost", worker->answers_lost);
+    if (worker->engine.report)
+        worker->engine.report(worker->engine.context, out);
     return out;
 }
 
@@ -64,21 +85,34 @@ static json_t *serve(void *context, const char *command, __rte_unused const json
     return strcmp(command, "status") == 0 ? tdm_worker_report(context) : NULL;
 }
 
-static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
-                                struct tdm_error *error)
+static struct tdm_worker *open_link(const json_t *config, struct tdm_engine engine,
+                                    struct tdm_error *error)
 {
+    /* A secondary process has one try. The front end opens its socket once its rings are there. */
+    const char *primary = json_string_value(json_object_get(config, "primary"));
+    for (unsigned tries = 0; primary && access(primary, F_OK) != 0 && tries < PRIMARY_TRIES;
+         tries++)
+        usleep(PRIMARY_PAUSE_US);
     if (!tdm_eal_start(json_object_get(config, "dpdk"), error))
         return NULL;
+    if (primary)
+        return tdm_worker_attach((uint32_t)json_integer_value(json_object_get(config, "path")),
+                                 engine, error);
     uint16_t port;
     struct rte_mempool *pool = tdm_pool_create(MBUFS, 0, error);
     if (!pool ||
         !tdm_port_start(json_string_value(json_object_get(config, "port")), pool, &port, error))
         return NULL;
-    struct tdm_worker *worker = tdm_worker_create(port, pool, engine);
-    if (!worker) {
-        tdm_fail(error, "out of memory");
+    return tdm_worker_create(port, pool, engine);
+}
+
+static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
+                                struct tdm_error *error)
+{
+    tdm_fail(error, "out of memory"); /* unless something says otherwise */
+    struct tdm_worker *worker = open_link(config, engine, error);
+    if (!worker)
         return NULL;
-    }
     worker->has_control = true;
     if (!tdm_control_open(&worker->control, json_string_value(json_object_get(config, "control")),
                           serve, worker, error)) {
@@ -104,6 +138,10 @@ static void answer(struct tdm_worker *worker, struct tdm_header header, const ui
     header.path = worker->request->header.path;
     header.worker = worker->request->header.worker;
     header.index = TDM_INDEX_ANSWER;
+    if (worker->rings) {
+        worker->answers_lost += !tdm_ring_link_answer(worker->rings, &header, body, len);
+        return;
+    }
     struct rte_mbuf *mbuf = tdm_message_create(worker->pool, &header, body, len);
     if (!mbuf || !tdm_outbox_push(&worker->outbox, mbuf)) {
         rte_pktmbuf_free(mbuf);
@@ -204,34 +242,58 @@ static void accept_request(struct tdm_worker *worker, const struct tdm_message *
         serve_requests(worker);
 }
 
-bool tdm_worker_poll(struct tdm_worker *worker)
+/* False for a heartbeat, or for what is no request. */
+static bool accept_message(struct tdm_worker *worker, uint8_t *data, uint32_t len)
+{
+    struct tdm_message message = {.body = data + TDM_HEADER_LEN, .len = len - TDM_HEADER_LEN};
+    if (!tdm_header_read(&message.header, data, len) || message.header.index != TDM_INDEX_REQUEST) {
+        worker->bad_messages++;
+        return false;
+    }
+    if (message.header.kind != TDM_KIND_BUNDLE) {
+        accept_request(worker, &message);
+        return message.header.kind != TDM_KIND_HEARTBEAT;
+    }
+    for (uint32_t at = 0; at < message.len; at += RTE_CACHE_LINE_SIZE)
+        rte_prefetch1(message.body + at);
+    for (struct tdm_message part; tdm_bundle_take(&message, &part);)
+        accept_request(worker, &part);
+    worker->bad_messages += message.len > 0;
+    return true;
+}
+
+static bool poll_port(struct tdm_worker *worker)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
     uint16_t count = rte_eth_rx_burst(worker->outbox.port, 0, mbufs, TDM_BURST);
     bool traffic = false;
     for (unsigned i = 0; i < count; i++)
         rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
-    for (unsigned i = 0; i < count; i++) {
-        struct tdm_message message = {.body = tdm_message_body(mbufs[i]),
-                                      .len = tdm_message_body_len(mbufs[i])};
-        if (!tdm_message_read(mbufs[i], &message.header) ||
-            message.header.index != TDM_INDEX_REQUEST) {
-            worker->bad_messages++;
-            continue;
-        }
-        traffic |= message.header.kind != TDM_KIND_HEARTBEAT;
-        if (message.header.kind != TDM_KIND_BUNDLE) {
-            accept_request(worker, &message);
-            continue;
-        }
-        for (uint32_t at = 0; at < message.len; at += RTE_CACHE_LINE_SIZE)
-            rte_prefetch1(message.body + at);
-        for (struct tdm_message part; tdm_bundle_take(&message, &part);)
-            accept_request(worker, &part);
-        worker->bad_messages += message.len > 0;
-    }
+    for (unsigned i = 0; i < count; i++)
+        traffic |= accept_message(worker, rte_pktmbuf_mtod(mbufs[i], uint8_t *),
+                                  mbufs[i]->nb_segs == 1 ? mbufs[i]->data_len : 0);
     serve_requests(worker);
     rte_pktmbuf_free_bulk(mbufs, count);
+    return traffic;
+}
+
+static bool poll_rings(struct tdm_worker *worker)
+{
+    struct tdm_ring_request requests[TDM_BURST];
+    unsigned count = tdm_ring_link_peek(worker->rings, requests, TDM_BURST);
+    bool traffic = false;
+    for (unsigned i = 0; i < count; i++)
+        rte_prefetch0(requests[i].data);
+    for (unsigned i = 0; i < count; i++)
+        traffic |= accept_message(worker, requests[i].data, (uint32_t)requests[i].len);
+    serve_requests(worker);
+    tdm_ring_link_consume(worker->rings, count);
+    return traffic;
+}
+
+bool tdm_worker_poll(struct tdm_worker *worker)
+{
+    bool traffic = worker->rings ? poll_rings(worker) : poll_port(worker);
     if (worker->has_control)
         tdm_control_poll(&worker->control, tdm_clock_ns(CLOCK_MONOTONIC));
     return traffic;

@@ -7,6 +7,7 @@
 
 #include "tandem/chain.h"
 #include "tandem/header.h"
+#include "tandem/ring_link.h"
 
 enum { TDM_CHANNEL_SIZE = 2048, TDM_CHANNEL_ENDS = 128 };
 
@@ -20,6 +21,7 @@ struct tdm_channel_owner {
 struct tdm_channel {
     struct tdm_chain *chain;
     struct tdm_channel_owner owner;
+    struct tdm_ring_link *rings; /* its owner may set this, or it uses the worker port */
     uint32_t path;
     uint32_t window;
     uint64_t timeout_ns; /* 0: once up, wait for ever */

@@ -23,6 +23,10 @@ struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struc
 bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port,
                     struct tdm_error *error);
 
+/* Writes a message into an empty mbuf. `len` is at most TDM_FRAME_MAX. */
+void tdm_message_fill(struct rte_mbuf *mbuf, const struct tdm_header *header, const uint8_t *body,
+                      uint32_t len);
+
 /* A new mbuf that holds a header and `len` bytes of body, or NULL if the pool is empty. */
 struct rte_mbuf *tdm_message_create(struct rte_mempool *pool, const struct tdm_header *header,
                                     const uint8_t *body, uint32_t len);

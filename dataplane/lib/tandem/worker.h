@@ -21,17 +21,22 @@ struct tdm_engine {
                                   uint32_t len);
     /* True if the engine released something. */
     bool (*flow_ended)(void *context, const struct tdm_flow_end *end, uint64_t time_ns);
+    /* Optional. Adds the engine's own counters. */
+    void (*report)(void *context, json_t *out);
 };
 
 struct tdm_worker;
 
-/* Starts DPDK, the port and the control socket that the JSON file at `path` describes. */
+/* Starts DPDK, the port or rings, and the control socket that the JSON file at `path` describes. */
 struct tdm_worker *tdm_worker_start(const char *path, struct tdm_engine engine,
                                     struct tdm_error *error);
 
 /* Uses a port that is already started. */
 struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
                                      struct tdm_engine engine);
+/* Uses the rings that a front end has made for this path. */
+struct tdm_worker *tdm_worker_attach(uint32_t path, struct tdm_engine engine,
+                                     struct tdm_error *error);
 void tdm_worker_destroy(struct tdm_worker *worker);
 
 /* Serves one burst. False if it held no traffic. */

@@ -1,0 +1,327 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The DAQ module `tandem`, for any Snort 2.9. docs/snort.md gives its variables. */
+#include <daq.h>
+#include <daq_api.h>
+#include <pcap/dlt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "metadata.h"
+#include "prefilter.h"
+#include "tandem/clock.h"
+#include "tandem/pair.h"
+
+#define UNUSED __attribute__((unused))
+
+struct attachment {
+    /* A chain's worker, on a port or on rings, or else a pair of ports. */
+    char *worker_config, *dpdk, *ports;
+    struct tdm_worker *worker;
+    struct tdm_pair *pair;
+    bool in_path, replay;
+    uint16_t hold;
+    uint64_t timeout_ns;
+
+    DAQ_State state;
+    DAQ_Analysis_Func_t analyse;
+    void *user;
+    bool inspecting;
+    DAQ_Stats_t stats;
+    uint64_t lost_before;
+    struct tdm_error error;
+};
+
+static volatile sig_atomic_t breaking;
+
+static struct tdm_verdict inspect(void *context, const struct tdm_header *header, uint8_t *frame,
+                                  uint32_t len)
+{
+    static const uint8_t actions[MAX_DAQ_VERDICT] = {
+        [DAQ_VERDICT_PASS] = TDM_PASS,       [DAQ_VERDICT_BLOCK] = TDM_DROP,
+        [DAQ_VERDICT_REPLACE] = TDM_REPLACE, [DAQ_VERDICT_WHITELIST] = TDM_BYPASS,
+        [DAQ_VERDICT_BLACKLIST] = TDM_BLOCK, [DAQ_VERDICT_IGNORE] = TDM_BYPASS,
+        [DAQ_VERDICT_RETRY] = TDM_DROP,
+    };
+    struct attachment *self = context;
+    int side = tdm_header_side(header);
+    DAQ_PktHdr_t about = {
+        .ts = {(time_t)(header->time_ns / TDM_SECOND),
+               (suseconds_t)(header->time_ns % TDM_SECOND / 1000)},
+        .caplen = len,
+        .pktlen = len,
+        .ingress_index = side,
+        .egress_index = self->in_path ? !side : DAQ_PKTHDR_UNKNOWN,
+        .ingress_group = DAQ_PKTHDR_UNKNOWN,
+        .egress_group = DAQ_PKTHDR_UNKNOWN,
+    };
+    tdm_metadata_begin(header, frame);
+    self->inspecting = true;
+    DAQ_Verdict verdict = self->analyse(self->user, &about, frame);
+    self->inspecting = false;
+    tdm_metadata_end();
+
+    if ((unsigned)verdict >= MAX_DAQ_VERDICT)
+        verdict = DAQ_VERDICT_BLOCK;
+    self->stats.packets_received++;
+    self->stats.verdicts[verdict]++;
+    /* A rule takes its whole session with it. A lone packet is dropped by a preprocessor. */
+    uint8_t cause = verdict == DAQ_VERDICT_BLACKLIST ? TDM_CAUSE_RULE : TDM_CAUSE_OTHER;
+    return (struct tdm_verdict){actions[verdict], cause, self->hold};
+}
+
+static void shut_down(void *handle)
+{
+    struct attachment *self = handle;
+    tdm_prefilter_settle();
+    tdm_worker_destroy(self->worker);
+    tdm_pair_destroy(self->pair);
+    free(self->worker_config);
+    free(self->dpdk);
+    free(self->ports);
+    free(self);
+}
+
+static bool read_variable(struct attachment *self, const char *key, const char *value)
+{
+    char **text = strcmp(key, "worker") == 0  ? &self->worker_config
+                  : strcmp(key, "dpdk") == 0  ? &self->dpdk
+                  : strcmp(key, "ports") == 0 ? &self->ports
+                                              : NULL;
+    if (text && value && *value && !*text)
+        return (*text = strdup(value)) || tdm_fail(&self->error, "out of memory");
+    if (strcmp(key, "hold") == 0 && value) {
+        char *end;
+        unsigned long seconds = strtoul(value, &end, 10);
+        self->hold = seconds < UINT16_MAX ? (uint16_t)seconds : UINT16_MAX;
+        if (end > value && !*end)
+            return true;
+    }
+    if (strcmp(key, "replay") == 0) {
+        self->replay = true;
+        return true;
+    }
+    return tdm_fail(&self->error, "the variable %s is unknown, repeated or has a bad value", key);
+}
+
+static int initialize(const DAQ_Config_t *config, void **handle, char *message, size_t size)
+{
+    struct attachment *self = calloc(1, sizeof *self);
+    if (!self)
+        return DAQ_ERROR_NOMEM;
+    self->in_path = config->mode == DAQ_MODE_INLINE;
+    self->timeout_ns = config->timeout * TDM_MILLISECOND;
+    self->state = DAQ_STATE_INITIALIZED;
+    bool valid = true;
+    for (const DAQ_Dict *entry = config->values; entry && valid; entry = entry->next)
+        valid = read_variable(self, entry->key, entry->value);
+    if (valid && (self->worker_config ? self->dpdk || self->ports : !self->dpdk || !self->ports))
+        valid = tdm_fail(&self->error, "give it dpdk=ARGUMENTS and ports=A,B, or else worker=FILE");
+    if (!valid) {
+        snprintf(message, size, "%s", self->error.text);
+        shut_down(self);
+        return DAQ_ERROR_INVAL;
+    }
+    *handle = self;
+    return DAQ_SUCCESS;
+}
+
+static struct tdm_pair *start_pair(struct attachment *self, struct tdm_engine engine)
+{
+    json_t *arguments = json_array();
+    char *rest;
+    for (char *word = strtok_r(self->dpdk, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+        json_array_append_new(arguments, json_string(word));
+    char *second = strchr(self->ports, ',');
+    if (second)
+        *second++ = 0;
+    struct tdm_pair *pair =
+        tdm_pair_start(arguments, self->ports, second, self->in_path, engine, &self->error);
+    json_decref(arguments);
+    return pair;
+}
+
+static void (*snorts_handler)(int);
+
+static void notice_termination(int number)
+{
+    snorts_handler(number);
+    breaking = 1;
+}
+
+/* Snort acts on a signal only when it has a packet, or when acquire() returns. */
+static void watch_termination(void)
+{
+    struct sigaction action;
+    if (sigaction(SIGTERM, NULL, &action) != 0 || (action.sa_flags & SA_SIGINFO) ||
+        action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
+        return;
+    snorts_handler = action.sa_handler;
+    action.sa_handler = notice_termination;
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static int start(void *handle)
+{
+    struct attachment *self = handle;
+    struct tdm_engine engine = {.context = self,
+                                .expect = tdm_metadata_expect,
+                                .inspect = inspect,
+                                .flow_ended = tdm_metadata_flow_ended,
+                                .report = tdm_metadata_report};
+    if (!self->worker && !self->pair) { /* DPDK starts only once */
+        if (self->worker_config)
+            self->worker = tdm_worker_start(self->worker_config, engine, &self->error);
+        else
+            self->pair = start_pair(self, engine);
+        if (!self->worker && !self->pair)
+            return DAQ_ERROR;
+        watch_termination();
+    }
+    self->state = DAQ_STATE_STARTED;
+    return DAQ_SUCCESS;
+}
+
+/* A burst is always served whole, so `count` may be passed by up to one. */
+static int acquire(void *handle, int count, DAQ_Analysis_Func_t analyse,
+                   UNUSED DAQ_Meta_Func_t meta, void *user)
+{
+    struct attachment *self = handle;
+    self->analyse = analyse;
+    self->user = user;
+    uint64_t first = self->stats.packets_received;
+    uint64_t idle_since_ns = 0;
+    struct tdm_idle idle = {0};
+    while (!breaking && (count <= 0 || self->stats.packets_received - first < (uint64_t)count)) {
+        bool worked = self->worker ? tdm_worker_poll(self->worker) : tdm_pair_poll(self->pair);
+        /* When this returns, Snort times sessions out by the wall clock: not so in a replay. */
+        if (worked || self->replay || !self->timeout_ns)
+            idle_since_ns = 0;
+        else if (!idle_since_ns)
+            idle_since_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+        else if (tdm_clock_ns(CLOCK_MONOTONIC) - idle_since_ns >= self->timeout_ns)
+            break;
+        tdm_idle_turn(&idle, worked);
+    }
+    breaking = 0;
+    return DAQ_SUCCESS;
+}
+
+static int inject(void *handle, UNUSED const DAQ_PktHdr_t *about, const uint8_t *frame,
+                  uint32_t len, int reverse)
+{
+    struct attachment *self = handle;
+    if (!self->inspecting || len < TDM_FRAME_MIN || len > TDM_FRAME_MAX) {
+        tdm_fail(&self->error, "only a frame of 14 to 9216 bytes can be sent, during inspection");
+        return DAQ_ERROR_INVAL;
+    }
+    if (self->pair && !tdm_pair_inject(self->pair, frame, len, reverse)) {
+        tdm_fail(&self->error, "the port is full");
+        return DAQ_ERROR;
+    }
+    if (self->worker && !self->in_path) {
+        tdm_fail(&self->error, "an ids step sends nothing");
+        return DAQ_ERROR_NOTSUP;
+    }
+    if (self->worker)
+        tdm_worker_inject(self->worker, frame, len, reverse);
+    self->stats.packets_injected++;
+    return DAQ_SUCCESS;
+}
+
+static int set_filter(void *handle, UNUSED const char *filter)
+{
+    tdm_fail(&((struct attachment *)handle)->error, "BPF filters are not supported");
+    return DAQ_ERROR_NOTSUP;
+}
+
+static int break_loop(UNUSED void *handle)
+{
+    breaking = 1;
+    return DAQ_SUCCESS;
+}
+
+static int stop(void *handle)
+{
+    ((struct attachment *)handle)->state = DAQ_STATE_STOPPED;
+    return DAQ_SUCCESS;
+}
+
+static DAQ_State check_status(void *handle)
+{
+    return ((struct attachment *)handle)->state;
+}
+
+static int get_stats(void *handle, DAQ_Stats_t *stats)
+{
+    const struct attachment *self = handle;
+    *stats = self->stats;
+    stats->hw_packets_received = stats->packets_received;
+    stats->hw_packets_dropped = self->pair ? tdm_pair_lost(self->pair) - self->lost_before : 0;
+    return DAQ_SUCCESS;
+}
+
+static void reset_stats(void *handle)
+{
+    struct attachment *self = handle;
+    self->stats = (DAQ_Stats_t){0};
+    self->lost_before = self->pair ? tdm_pair_lost(self->pair) : 0;
+}
+
+static int get_snaplen(UNUSED void *handle)
+{
+    return TDM_FRAME_MAX;
+}
+
+/* Without a front end, nothing remembers flows, and Snort goes on seeing their packets. */
+static uint32_t get_capabilities(void *handle)
+{
+    uint32_t flows = DAQ_CAPA_WHITELIST | DAQ_CAPA_BLACKLIST;
+    return DAQ_CAPA_BLOCK | DAQ_CAPA_REPLACE | DAQ_CAPA_INJECT | DAQ_CAPA_BREAKLOOP |
+           DAQ_CAPA_UNPRIV_START | (((struct attachment *)handle)->worker_config ? flows : 0);
+}
+
+static int get_datalink_type(UNUSED void *handle)
+{
+    return DLT_EN10MB;
+}
+
+static const char *get_error(void *handle)
+{
+    return ((struct attachment *)handle)->error.text;
+}
+
+static void set_error(void *handle, const char *text)
+{
+    tdm_fail(&((struct attachment *)handle)->error, "%s", text ? text : "");
+}
+
+static int get_device_index(UNUSED void *handle, UNUSED const char *device)
+{
+    return DAQ_ERROR_NOTSUP;
+}
+
+__attribute__((visibility("default"))) const DAQ_Module_t DAQ_MODULE_DATA = {
+    .api_version = DAQ_API_VERSION,
+    .module_version = 1,
+    .name = "tandem",
+    .type = DAQ_TYPE_FILE_CAPABLE | DAQ_TYPE_INTF_CAPABLE | DAQ_TYPE_INLINE_CAPABLE |
+            DAQ_TYPE_NO_UNPRIV,
+    .initialize = initialize,
+    .set_filter = set_filter,
+    .start = start,
+    .acquire = acquire,
+    .inject = inject,
+    .breakloop = break_loop,
+    .stop = stop,
+    .shutdown = shut_down,
+    .check_status = check_status,
+    .get_stats = get_stats,
+    .reset_stats = reset_stats,
+    .get_snaplen = get_snaplen,
+    .get_capabilities = get_capabilities,
+    .get_datalink_type = get_datalink_type,
+    .get_errbuf = get_error,
+    .set_errbuf = set_error,
+    .get_device_index = get_device_index,
+};

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Hyperscan databases, cached in the folder that TANDEM_HYPERSCAN_CACHE names, if it is set.
+ *
+ * Any thread may compile. One thread scans, and its callback must not scan again. */
+#pragma once
+
+#include <hs/hs.h>
+#include <stdint.h>
+
+#include "tandem/error.h"
+
+/* A pattern's ID is its index. */
+struct tdm_patterns {
+    const char *const *texts;
+    const size_t *lengths; /* of literals; NULL for regular expressions */
+    unsigned count;
+    unsigned flags;
+};
+
+struct tdm_database {
+    hs_database_t *compiled;
+    bool from_cache;
+    bool fitted; /* the scanning thread's scratch space is large enough for it */
+};
+
+/* A cached file that is damaged, or was made for another CPU, is made again. */
+bool tdm_database_compile(struct tdm_database *database, const struct tdm_patterns *patterns,
+                          struct tdm_error *error);
+void tdm_database_cleanup(struct tdm_database *database);
+
+/* HS_SUCCESS, HS_SCAN_TERMINATED or an error. */
+hs_error_t tdm_database_scan(struct tdm_database *database, const void *data, uint32_t len,
+                             match_event_handler found, void *context);

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* All that a Snort with Tandem's hooks and Tandem's module know of each other.
+ *
+ * Snort looks the table up by name when it starts. A change to it needs a new version. */
+#ifndef TANDEM_HOOKS_H
+#define TANDEM_HOOKS_H
+
+#include <stdint.h>
+
+#define TANDEM_HOOKS_VERSION "1"
+#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_1"
+
+struct _SnortConfig; /* NOLINT(bugprone-reserved-identifier): Snort's name */
+struct tdm_search;
+struct tdm_prefilter;
+
+typedef int tdm_build_tree_fn(struct _SnortConfig *config, void *pattern, void **tree);
+typedef int tdm_negate_fn(void *pattern, void **list);
+typedef int tdm_found_fn(void *pattern, void *tree, int index, void *context, void *negated);
+
+/* How Snort frees what it has given to a search. */
+struct tdm_search_owner {
+    void (*free_pattern)(void *pattern);
+    void (*free_tree)(void **tree);
+    void (*free_negated)(void **list);
+};
+
+struct tdm_snort_hooks {
+    /* Headers in the frame that is being inspected, or NULL. Snort compares them with the header
+     * that it is at, so nothing here can apply to a tunnelled or reassembled packet. */
+    const uint8_t *good_ip;        /* its checksum is right */
+    const uint8_t *good_transport; /* likewise */
+    const uint8_t *flow_transport; /* its packet has a flow ID */
+    void *session;                 /* that flow's, if known */
+
+    void (*session_found)(void *session);
+    void (*session_freed)(void *session);
+    /* Set by Snort. Deletes a session if its own timeout has passed, and says whether it did. */
+    int (*session_release)(void *session, uint64_t seconds);
+
+    /* These return 0 for success, as Snort's own search methods do. */
+    struct tdm_search *(*search_create)(struct tdm_search_owner owner);
+    int (*search_add)(struct tdm_search *search, const uint8_t *bytes, int len, int negated,
+                      void *pattern);
+    int (*search_prepare)(struct tdm_search *search, struct _SnortConfig *config,
+                          tdm_build_tree_fn *build_tree, tdm_negate_fn *negate);
+    int (*search_run)(struct tdm_search *search, const uint8_t *data, int len, tdm_found_fn *found,
+                      void *context);
+    int (*search_count)(const struct tdm_search *search);
+    void (*search_destroy)(struct tdm_search *search);
+
+    /* `flags` holds some of the letters i, m, s and x. NULL if there is to be no prefilter. */
+    struct tdm_prefilter *(*prefilter_for)(const char *expression, const char *flags);
+    int (*prefilter_excludes)(struct tdm_prefilter *prefilter, const char *data, int len);
+};
+
+/* In Snort: never NULL, and all zeros without Tandem's module. */
+extern struct tdm_snort_hooks *tandem_hooks;
+
+#endif

@@ -1,0 +1,11 @@
+snort_dependencies = [tandem, dependency('libhs', include_type: 'system'), dependency('threads')]
+snort_logic = static_library(
+  'snort-logic', files('database.c', 'pattern_search.c', 'prefilter.c', 'sessions.c'),
+  dependencies: snort_dependencies, pic: true, gnu_symbol_visibility: 'hidden')
+
+# Snort loads every library in a DAQ folder, so the module has one to itself. It is never unloaded:
+# DPDK's threads and Snort's last sessions outlive the DAQ.
+shared_module('daq_tandem', 'daq.c', 'metadata.c', name_prefix: '', link_with: snort_logic,
+              dependencies: snort_dependencies, link_args: '-Wl,-z,nodelete',
+              gnu_symbol_visibility: 'hidden', install: true, install_dir: destination / 'daq')
+install_subdir('glue', install_dir: destination / 'snort')

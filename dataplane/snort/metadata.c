@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "metadata.h"
+
+#include "pattern_search.h"
+#include "prefilter.h"
+#include "sessions.h"
+#include "tandem/clock.h"
+#include "tandem/control.h"
+
+static struct tdm_sessions sessions;
+static uint64_t flow_id; /* of the frame being inspected */
+static uint64_t sessions_by_id;
+
+static void session_found(void *session)
+{
+    tdm_sessions_bind(&sessions, flow_id, session);
+}
+
+static void session_freed(void *session)
+{
+    tdm_sessions_forget(&sessions, session);
+    if (tdm_snort_hooks_1.session == session)
+        tdm_snort_hooks_1.session = NULL;
+}
+
+struct tdm_snort_hooks tdm_snort_hooks_1 = {
+    .session_found = session_found,
+    .session_freed = session_freed,
+    .search_create = tdm_search_create,
+    .search_add = tdm_search_add,
+    .search_prepare = tdm_search_prepare,
+    .search_run = tdm_search_run,
+    .search_count = tdm_search_count,
+    .search_destroy = tdm_search_destroy,
+    .prefilter_for = tdm_prefilter_for,
+    .prefilter_excludes = tdm_prefilter_excludes,
+};
+
+void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame)
+{
+    struct tdm_snort_hooks *hooks = &tdm_snort_hooks_1;
+    if (!(header->flags & TDM_H_PLAIN))
+        return;
+    if (header->flags & TDM_H_L3_SUM_OK)
+        hooks->good_ip = frame + header->l3;
+    if (header->flags & TDM_H_L4_SUM_OK)
+        hooks->good_transport = frame + header->l4;
+    flow_id = header->flow_id;
+    if (flow_id) {
+        hooks->flow_transport = frame + header->l4;
+        hooks->session = tdm_sessions_find(&sessions, flow_id);
+        sessions_by_id += hooks->session != NULL;
+    }
+}
+
+void tdm_metadata_end(void)
+{
+    struct tdm_snort_hooks *hooks = &tdm_snort_hooks_1;
+    hooks->good_ip = hooks->good_transport = hooks->flow_transport = hooks->session = NULL;
+}
+
+void tdm_metadata_expect(__attribute__((unused)) void *context, const struct tdm_header *header)
+{
+    __builtin_prefetch(tdm_sessions_find(&sessions, header->flow_id), 1);
+}
+
+bool tdm_metadata_flow_ended(__attribute__((unused)) void *context, const struct tdm_flow_end *end,
+                             uint64_t time_ns)
+{
+    void *session = tdm_sessions_find(&sessions, end->flow_id);
+    return session && tdm_snort_hooks_1.session_release(session, time_ns / TDM_SECOND);
+}
+
+void tdm_metadata_report(__attribute__((unused)) void *context, json_t *out)
+{
+    tdm_json_set_count(out, "sessions_by_id", sessions_by_id);
+    tdm_json_set_count(out, "databases_compiled", tdm_search_totals.compiled);
+    tdm_json_set_count(out, "databases_cached", tdm_search_totals.cached);
+    tdm_json_set_count(out, "pcre_skipped", tdm_prefilter_exclusions);
+}

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "prefilter.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "database.h"
+
+enum state { WAITING, WITHOUT, READY };
+
+struct tdm_prefilter {
+    char *expression; /* with its flags in front */
+    _Atomic enum state state;
+    uint64_t bytes;
+    struct tdm_database database;
+};
+
+uint64_t tdm_prefilter_exclusions;
+
+static void *known;
+static pthread_mutex_t known_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static pthread_t compiler;
+static bool compiler_started;
+static atomic_bool compiling;
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(((const struct tdm_prefilter *)a)->expression,
+                  ((const struct tdm_prefilter *)b)->expression);
+}
+
+struct tdm_prefilter *tdm_prefilter_for(const char *expression, const char *flags)
+{
+    struct tdm_prefilter *new = calloc(1, sizeof *new);
+    if (!new || asprintf(&new->expression, *flags ? "(?%s)%s" : "%s%s", flags, expression) < 0) {
+        free(new);
+        return NULL;
+    }
+    pthread_mutex_lock(&known_lock);
+    struct tdm_prefilter **node = tsearch(new, &known, compare);
+    struct tdm_prefilter *kept = node ? *node : NULL;
+    pthread_mutex_unlock(&known_lock);
+    if (kept != new) {
+        free(new->expression);
+        free(new);
+    }
+    return kept; // NOLINT(clang-analyzer-unix.Malloc): the tree has it
+}
+
+static void *compile(void *argument)
+{
+    struct tdm_prefilter *prefilter = argument;
+    struct tdm_error error;
+    struct tdm_patterns patterns = {.texts = (const char *const[]){prefilter->expression},
+                                    .count = 1,
+                                    .flags = HS_FLAG_PREFILTER | HS_FLAG_SINGLEMATCH};
+    if (tdm_database_compile(&prefilter->database, &patterns, &error))
+        prefilter->state = READY;
+    compiling = false;
+    return NULL;
+}
+
+void tdm_prefilter_settle(void)
+{
+    if (compiler_started)
+        pthread_join(compiler, NULL);
+    compiler_started = false;
+}
+
+static void start_compiling(struct tdm_prefilter *prefilter)
+{
+    tdm_prefilter_settle();
+    prefilter->state = WITHOUT; /* and so it stays, if Hyperscan refuses the expression */
+    compiling = true;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    compiler_started = pthread_create(&compiler, NULL, compile, prefilter) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!compiler_started)
+        compiling = false;
+}
+
+static int stop(__attribute__((unused)) unsigned id,
+                __attribute__((unused)) unsigned long long from,
+                __attribute__((unused)) unsigned long long end,
+                __attribute__((unused)) unsigned flags, __attribute__((unused)) void *context)
+{
+    return 1;
+}
+
+int tdm_prefilter_excludes(struct tdm_prefilter *prefilter, const char *data, int len)
+{
+    if (len < TDM_PREFILTER_MIN)
+        return false;
+    enum state state = prefilter->state;
+    if (state == WAITING) {
+        prefilter->bytes += (uint64_t)len;
+        if (prefilter->bytes >= TDM_PREFILTER_EARNED && !compiling)
+            start_compiling(prefilter);
+    }
+    bool excluded = state == READY && tdm_database_scan(&prefilter->database, data, (uint32_t)len,
+                                                        stop, NULL) == HS_SUCCESS;
+    tdm_prefilter_exclusions += excluded;
+    return excluded;
+}
