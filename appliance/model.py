@@ -133,6 +133,7 @@ class Inspect(_Model):
     workers: int = Field(default=1, ge=1, le=WORKERS_MAX)
     on_failure: Annotated[Literal["closed", "open"], _ANY_CASE] = "closed"
     metadata: bool = True
+    link: Annotated[Literal["vhost-user", "ring"], _ANY_CASE] = "vhost-user"
     options: Annotated[dict[str, str], BeforeValidator(lambda value: _flatten(value))] = {}
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
@@ -142,6 +143,7 @@ class Inspect(_Model):
             "in_path": self.mode == "ips",
             "fail_open": self.on_failure == "open",
             "metadata": self.metadata,
+            "link": self.link,
             "workers": self.workers,
             "window": 512 // workers,
             "timeout_ms": 2000,
