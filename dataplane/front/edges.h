@@ -1,4 +1,4 @@
-/* Where the built-in front end's packets come from and go to: two live ports, or a replay. */
+/* Where a front end's packets come from and go to: two live ports, or a replay. */
 #pragma once
 
 #include "tandem/chain.h"

@@ -9,7 +9,8 @@
 /* Ending flows shares the loop with packets, so each call does a bounded amount. */
 enum { EXPIRY_BATCH = 256 };
 
-static const struct tdm_step_kind *const kinds[] = {&tdm_step_firewall, &tdm_step_inspect};
+static const struct tdm_step_kind *const kinds[] = {&tdm_step_click, &tdm_step_firewall,
+                                                    &tdm_step_inspect};
 
 static const struct tdm_step_kind *kind_of(const json_t *config)
 {
@@ -126,15 +127,18 @@ static unsigned leading_run(struct tdm_job *const *jobs, unsigned count)
     return run;
 }
 
-static void run_steps(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
+unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned index, struct tdm_job **jobs,
+                         unsigned count)
 {
-    bool inbound = jobs[0]->side == TDM_OUTSIDE;
-    for (unsigned done = jobs[0]->steps_done; done < chain->step_count && count; done++) {
-        struct tdm_step *step = chain->steps[inbound ? chain->step_count - 1 - done : done];
-        for (unsigned i = 0; i < count; i++)
-            jobs[i]->steps_done++;
-        count = step->kind->process(step, jobs, count);
-    }
+    struct tdm_step *step = chain->steps[index];
+    uint8_t rank = tdm_step_rank(step, jobs[0]->side);
+    for (unsigned i = 0; i < count; i++)
+        jobs[i]->steps_done = rank;
+    return step->kind->process(step, jobs, count);
+}
+
+void tdm_chain_leave(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
+{
     for (unsigned i = 0; i < count; i++) {
         if (chain->host.forward(chain->host.context, jobs[i]))
             chain->packets_out++;
@@ -143,7 +147,21 @@ static void run_steps(struct tdm_chain *chain, struct tdm_job **jobs, unsigned c
     }
 }
 
-static void admit(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
+/* The index of the step that comes after `done` others, from this side. */
+static unsigned step_after(const struct tdm_chain *chain, enum tdm_side side, unsigned done)
+{
+    return side == TDM_INSIDE ? done : chain->step_count - 1 - done;
+}
+
+static void run_steps(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
+{
+    enum tdm_side side = jobs[0]->side;
+    for (unsigned done = jobs[0]->steps_done; done < chain->step_count && count; done++)
+        count = tdm_chain_cross(chain, step_after(chain, side, done), jobs, count);
+    tdm_chain_leave(chain, jobs, count);
+}
+
+unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
 {
     const struct tdm_packet *packets[TDM_BURST];
     struct tdm_track *tracks[TDM_BURST];
@@ -165,17 +183,22 @@ static void admit(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count
         tracks[kept] = &job->track;
         jobs[kept++] = job;
     }
-    if (kept) {
+    if (kept)
         tdm_tracker_track(&chain->tracker, packets, tracks, kept, side);
-        run_steps(chain, jobs, kept);
-    }
+    return kept;
 }
 
 void tdm_chain_input(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
 {
     for (unsigned at = 0, run; at < count; at += run) {
         run = leading_run(jobs + at, count - at);
-        admit(chain, jobs + at, run);
+        if (chain->host.route) {
+            chain->host.route(chain->host.route_context, TDM_ARRIVED, jobs + at, run);
+            continue;
+        }
+        unsigned admitted = tdm_chain_admit(chain, jobs + at, run);
+        if (admitted)
+            run_steps(chain, jobs + at, admitted);
     }
 }
 
@@ -183,8 +206,14 @@ static void run_resumed(struct tdm_chain *chain)
 {
     unsigned count = chain->resumed_count;
     for (unsigned at = 0, run; at < count; at += run) {
-        run = leading_run(chain->resumed + at, count - at);
-        run_steps(chain, chain->resumed + at, run);
+        struct tdm_job **jobs = chain->resumed + at;
+        run = leading_run(jobs, count - at);
+        if (chain->host.route) {
+            unsigned last = step_after(chain, jobs[0]->side, jobs[0]->steps_done - 1u);
+            chain->host.route(chain->host.route_context, (int)last, jobs, run);
+        } else {
+            run_steps(chain, jobs, run);
+        }
     }
     chain->resumed_count = 0;
 }
@@ -202,8 +231,7 @@ void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_si
     struct tdm_chain *chain = step->chain;
     struct tdm_job *job = tdm_job_start(frame, side, cause->time_ns, cause->tag);
     job->flags = TDM_J_MADE;
-    job->steps_done =
-        (uint8_t)(side == TDM_INSIDE ? step->index + 1 : chain->step_count - step->index);
+    job->steps_done = tdm_step_rank(step, side);
     chain->packets_made++;
     tdm_chain_resume(chain, job);
 }

@@ -10,6 +10,12 @@
 #include "tandem/error.h"
 #include "tandem/job.h"
 
+/* In place of a step's index: the jobs have just arrived. */
+enum { TDM_ARRIVED = -1 };
+
+/* Takes 1 to TDM_BURST jobs from one side, which have just arrived or crossed the step `after`. */
+typedef void tdm_route_fn(void *context, int after, struct tdm_job **jobs, unsigned count);
+
 struct tdm_chain_host {
     struct rte_mempool *pool; /* with a struct tdm_job as each mbuf's private area */
     uint16_t worker_port;     /* started; reaches every worker */
@@ -20,6 +26,11 @@ struct tdm_chain_host {
     bool (*forward)(void *context, struct tdm_job *job);
     /* Optional. The job with this tag was dropped, or will leave late. */
     void (*settled)(void *context, uint32_t tag);
+    /* Optional. True while a step that can hold its jobs back should do so. */
+    bool (*crowded)(void *context);
+    /* Optional. With it, the host moves jobs from step to step itself. */
+    tdm_route_fn *route;
+    void *route_context;
 };
 
 struct tdm_chain;
@@ -33,6 +44,15 @@ void tdm_chain_destroy(struct tdm_chain *chain);
 
 /* Takes up to TDM_BURST new jobs, in order of arrival. */
 void tdm_chain_input(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count);
+
+/* For a host that routes. It takes new jobs through tdm_chain_admit(), then tdm_chain_cross() for
+ * each step in their side's order, then tdm_chain_leave(). Each takes 1 to TDM_BURST jobs from one
+ * side. The first two leave those that go on at the front of `jobs`, in order, and return their
+ * number. */
+unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count);
+unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned step, struct tdm_job **jobs,
+                         unsigned count);
+void tdm_chain_leave(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count);
 
 /* Moves the traffic's clock, and ends flows that have timed out. `seconds` drives timeouts and is
  * ignored where it goes back; `time_ns` is the same moment since 1970. Call it on a silent link

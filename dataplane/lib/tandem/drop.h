@@ -23,6 +23,9 @@
     X(IDS_OVERLOAD, "ids_overload")                                                                \
     X(IDS_DOWN, "ids_down")                                                                        \
     X(IDS_LOST, "ids_lost")                                                                        \
+    X(CLICK, "click")                                                                              \
+    X(CLICK_FULL, "click_full")                                                                    \
+    X(CLICK_ENDED, "click_ended")                                                                  \
     X(OUTPUT_FULL, "output_full")
 
 #define TDM_DROP_ENUMERATOR(symbol, name) TDM_DROP_##symbol,

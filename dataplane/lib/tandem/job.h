@@ -7,7 +7,7 @@
 
 enum tdm_job_flag {
     TDM_J_MADE = 1 << 0,    /* an engine made it: no step judges it */
-    TDM_J_LATE = 1 << 1,    /* a step kept it waiting, so it leaves out of turn */
+    TDM_J_LATE = 1 << 1,    /* kept waiting, or made by a click step: it leaves out of turn */
     TDM_J_COPY = 1 << 2,    /* an ids step's copy: freed when answered */
     TDM_J_MESSAGE = 1 << 3, /* has no frame: freed when answered */
 };

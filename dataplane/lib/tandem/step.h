@@ -39,7 +39,7 @@ struct tdm_step_kind {
     bool (*receive)(struct tdm_step *step, const struct tdm_header *header, struct rte_mbuf *mbuf);
 };
 
-extern const struct tdm_step_kind tdm_step_firewall, tdm_step_inspect;
+extern const struct tdm_step_kind tdm_step_click, tdm_step_firewall, tdm_step_inspect;
 
 struct tdm_chain {
     struct tdm_chain_host host;
@@ -58,6 +58,12 @@ struct tdm_chain {
 static inline void *tdm_step_state(const struct tdm_step *step, struct tdm_flow *flow)
 {
     return flow->step_state[step->index];
+}
+
+/* How many steps a job from `side` has behind it once it has crossed this one. */
+static inline uint8_t tdm_step_rank(const struct tdm_step *step, enum tdm_side side)
+{
+    return (uint8_t)(side == TDM_INSIDE ? step->index + 1 : step->chain->step_count - step->index);
 }
 
 /* The only way in which a packet is dropped. */

@@ -1,0 +1,105 @@
+#include "bridge.h"
+
+#include "front.h"
+#include "tandem/clock.h"
+#include "tandem/loan.h"
+#include "tandem/port.h"
+
+_Static_assert((int)TDM_BRIDGE_BURST == TDM_BURST && (int)TDM_BRIDGE_STEPS == TDM_STEPS_MAX &&
+                   (int)TDM_BRIDGE_NO_STEP == TDM_ARRIVED,
+               "bridge.h repeats these");
+
+static struct tdm_front front;
+static tdm_bridge_route_fn *route_to_elements;
+
+static void route_with_side(void *context, int after, struct tdm_job **jobs, unsigned count)
+{
+    route_to_elements(context, after, jobs[0]->side, jobs, count);
+}
+
+const char *tdm_bridge_start(const char *config_path, tdm_bridge_route_fn *route, void *context)
+{
+    static struct tdm_error error;
+    if (route_to_elements)
+        return "a process can run only one front end";
+    route_to_elements = route;
+    json_t *config = tdm_config_load(config_path, &error);
+    bool started = config && tdm_front_start(&front, config, route_with_side, context, &error);
+    json_decref(config);
+    return started ? NULL : error.text;
+}
+
+bool tdm_bridge_turn(void)
+{
+    return tdm_front_turn(&front);
+}
+
+bool tdm_bridge_stopped(void)
+{
+    return front.stopped;
+}
+
+void tdm_bridge_idle(bool worked)
+{
+    static struct tdm_idle idle;
+    tdm_idle_turn(&idle, worked);
+}
+
+const char *tdm_bridge_kind(int step)
+{
+    return (unsigned)step < front.chain->step_count ? front.chain->steps[step]->kind->name : NULL;
+}
+
+unsigned tdm_bridge_admit(struct tdm_job **jobs, unsigned count)
+{
+    return tdm_chain_admit(front.chain, jobs, count);
+}
+
+unsigned tdm_bridge_cross(int step, struct tdm_job **jobs, unsigned count)
+{
+    return tdm_chain_cross(front.chain, (unsigned)step, jobs, count);
+}
+
+void tdm_bridge_leave(struct tdm_job **jobs, unsigned count)
+{
+    tdm_chain_leave(front.chain, jobs, count);
+}
+
+struct tdm_bridge_frame tdm_bridge_frame_of(struct tdm_job *job)
+{
+    const struct rte_mbuf *mbuf = tdm_job_mbuf(job);
+    return (struct tdm_bridge_frame){.data = rte_pktmbuf_mtod(mbuf, uint8_t *),
+                                     .len = mbuf->data_len,
+                                     .headroom = rte_pktmbuf_headroom(mbuf),
+                                     .tailroom = rte_pktmbuf_tailroom(mbuf),
+                                     .time_ns = job->time_ns};
+}
+
+struct tdm_loan *tdm_bridge_loan(int step, const struct tdm_job *job, uint64_t *ticket)
+{
+    struct tdm_loan *loan = tdm_loan_of(front.chain->steps[step], job);
+    *ticket = tdm_loan_ticket(loan);
+    return loan;
+}
+
+void tdm_bridge_release(struct tdm_loan *loan)
+{
+    tdm_loan_release(loan);
+}
+
+bool tdm_bridge_hand_back(int step, int side, const uint8_t *frame, uint32_t len, uint64_t ticket,
+                          struct tdm_loan *buffer)
+{
+    return tdm_loan_hand_back(front.chain->steps[step], side, frame, len, ticket, buffer);
+}
+
+char *tdm_bridge_read(int step, const char *field)
+{
+    json_t *report = front.chain ? tdm_chain_report(front.chain) : NULL;
+    const json_t *part = step == TDM_BRIDGE_NO_STEP
+                             ? report
+                             : json_array_get(json_object_get(report, "steps"), (size_t)step);
+    char *text = json_dumps(json_object_get(part, field), JSON_ENCODE_ANY);
+    json_decref(report);
+    return text;
+}

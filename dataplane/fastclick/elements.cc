@@ -1,0 +1,349 @@
+#include "elements.hh"
+
+#include <click/args.hh>
+#include <click/error.hh>
+#include <click/master.hh>
+#include <click/package.hh>
+#include <click/router.hh>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+CLICK_DECLS
+
+namespace
+{
+
+constexpr int SIDES = 2;
+constexpr int TICKET_ANNO = 40;
+constexpr uint64_t SECOND_NS = 1000000000;
+
+/* To write to a shared packet, Click copies its whole buffer. Up to this size the copy comes from
+ * Click's pool, and not from the heap. */
+constexpr uint32_t POOLED_BUFFER = 2048;
+
+class Batch
+{
+  public:
+    void add(Packet *packet)
+    {
+        if (_count++)
+            _last->set_next(packet);
+        else
+            _first = packet;
+        _last = packet;
+    }
+    void send(BatchElement *from, int port) const
+    {
+        if (_count)
+            from->output_push_batch(port,
+                                    PacketBatch::make_from_simple_list(_first, _last, _count));
+    }
+
+  private:
+    Packet *_first = nullptr, *_last = nullptr;
+    unsigned _count = 0;
+};
+
+/* A packet from Click's pool whose data is the frame, in its mbuf. */
+Packet *view(const tdm_bridge_frame &frame, Packet::buffer_destructor_type destructor,
+             void *argument)
+{
+    uint32_t used = frame.headroom + frame.len;
+    uint32_t tailroom = frame.tailroom;
+    if (used <= POOLED_BUFFER)
+        tailroom = std::min(tailroom, POOLED_BUFFER - used);
+    Packet *packet = Packet::make(frame.data, frame.len, destructor, argument,
+                                  static_cast<int>(frame.headroom), static_cast<int>(tailroom));
+    if (!packet)
+        abort(); /* the heap has run out */
+    return packet;
+}
+
+void release_loan(unsigned char *, size_t, void *loan)
+{
+    tdm_bridge_release(static_cast<tdm_loan *>(loan));
+}
+
+template <typename T> Element *create(uintptr_t)
+{
+    return new T;
+}
+
+template <typename T> void provide()
+{
+    click_add_element_type(T().class_name(), create<T>, 0);
+}
+
+} // namespace
+
+TandemElement::TandemElement()
+{
+    in_batch_mode = BATCH_MODE_YES;
+}
+
+int TandemElement::initialize(ErrorHandler *errh)
+{
+    for (int port = 0; port < std::min(noutputs(), SIDES); port++) {
+        if (!dynamic_cast<TandemElement *>(output(port).element()) || output(port).port() != port)
+            return errh->error("output %d must lead to input %d of a Tandem element", port, port);
+    }
+    return 0;
+}
+
+void TandemElement::emit(int side, tdm_job **jobs, unsigned count)
+{
+    Batch batch;
+    for (unsigned i = 0; i < count; i++)
+        batch.add(view(tdm_bridge_frame_of(jobs[i]), Packet::empty_destructor, jobs[i]));
+    batch.send(this, side);
+}
+
+void TandemElement::push(int port, Packet *packet)
+{
+    push_batch(port, PacketBatch::make_from_packet(packet));
+}
+
+void TandemElement::push_batch(int port, PacketBatch *batch)
+{
+    /* Batches begin in emit(), and only shrink. */
+    Packet *packets[TDM_BRIDGE_BURST];
+    tdm_job *jobs[TDM_BRIDGE_BURST];
+    unsigned count = 0;
+    for (Packet *packet = batch->first(); packet; packet = packet->next()) {
+        assert(count < TDM_BRIDGE_BURST && packet->buffer_destructor() == Packet::empty_destructor);
+        packets[count] = packet;
+        jobs[count++] = static_cast<tdm_job *>(packet->destructor_argument());
+    }
+    unsigned going = process(port, jobs, count);
+
+    Batch onward;
+    for (unsigned i = 0, next = 0; i < count; i++) {
+        if (next < going && packets[i]->destructor_argument() == jobs[next]) {
+            onward.add(packets[i]);
+            next++;
+        } else {
+            packets[i]->kill_nonatomic();
+        }
+    }
+    onward.send(this, port);
+}
+
+unsigned TandemElement::process(int, tdm_job **, unsigned count)
+{
+    return count;
+}
+
+String TandemElement::read_field(Element *element, void *name)
+{
+    char *json = tdm_bridge_read(static_cast<TandemElement *>(element)->_step,
+                                 static_cast<const char *>(name));
+    String text(json ? json : "");
+    free(json);
+    return text;
+}
+
+void TandemElement::add_fields(std::initializer_list<const char *> names)
+{
+    for (const char *name : names)
+        add_read_handler(name, read_field, name);
+}
+
+int TandemStep::configure(Vector<String> &conf, ErrorHandler *errh)
+{
+    int number = 0;
+    if (Args(conf, this, errh).read_mp("STEP", number).complete() < 0)
+        return -1;
+    if (number < 1 || number > TDM_BRIDGE_STEPS)
+        return errh->error("STEP must be from 1 to %d", TDM_BRIDGE_STEPS);
+    _step = number - 1;
+    return 0;
+}
+
+unsigned TandemStep::process(int, tdm_job **jobs, unsigned count)
+{
+    return tdm_bridge_cross(_step, jobs, count);
+}
+
+void TandemIdle::turn(bool worked)
+{
+    tdm_bridge_idle(worked);
+    if (worked)
+        return;
+    _sleeps++;
+    /* The driver looks at its timers once in thousands of turns, which now last a millisecond. */
+    home_thread()->timer_set().run_timers(home_thread(), master());
+}
+
+void TandemIdle::add_handlers()
+{
+    add_data_handlers("sleeps", Handler::f_read, &_sleeps);
+}
+
+TandemFront::TandemFront() : _task(this)
+{
+}
+
+int TandemFront::configure(Vector<String> &conf, ErrorHandler *errh)
+{
+    return Args(conf, this, errh)
+        .read_mp("CONFIG", FilenameArg(), _config)
+        .read("CHECK", _check)
+        .complete();
+}
+
+int TandemFront::find_elements(ErrorHandler *errh)
+{
+    for (int i = 0; i < router()->nelements(); i++) {
+        Element *element = router()->element(i);
+        if (auto *idle = dynamic_cast<TandemIdle *>(element))
+            _idle = idle;
+        if (auto *source = dynamic_cast<TandemFromEdges *>(element))
+            _source = source;
+        if (auto *step = dynamic_cast<TandemStep *>(element)) {
+            const char *kind = tdm_bridge_kind(step->step());
+            if (!kind || strcmp(kind, step->kind()) != 0 || _steps[step->step()])
+                return errh->error("%s is not the chain's step %d", step->name().c_str(),
+                                   step->step() + 1);
+            _steps[step->step()] = step;
+        }
+    }
+    for (int i = 0; i < TDM_BRIDGE_STEPS && tdm_bridge_kind(i); i++) {
+        if (!_steps[i])
+            return errh->error("the chain's step %d has no element", i + 1);
+    }
+    return _source ? 0 : errh->error("there is no TandemFromEdges");
+}
+
+int TandemFront::initialize(ErrorHandler *errh)
+{
+    if (_check)
+        _Exit(0);
+    if (!dpdk_enabled || master()->nthreads() != 1)
+        return errh->error("run Click with --dpdk, on one core");
+    if (const char *problem = tdm_bridge_start(_config.c_str(), route, this))
+        return errh->error("%s", problem);
+    _task.initialize(this, true);
+    return find_elements(errh);
+}
+
+void TandemFront::route(void *context, int after, int side, tdm_job **jobs, unsigned count)
+{
+    auto *front = static_cast<TandemFront *>(context);
+    (after == TDM_BRIDGE_NO_STEP ? front->_source : front->_steps[after])->emit(side, jobs, count);
+}
+
+bool TandemFront::run_task(Task *)
+{
+    bool worked = tdm_bridge_turn();
+    if (tdm_bridge_stopped()) {
+        router()->set_runcount(Router::STOP_RUNCOUNT);
+        return worked;
+    }
+    if (_idle)
+        _idle->turn(worked);
+    _task.fast_reschedule();
+    return worked;
+}
+
+void TandemFront::add_handlers()
+{
+    add_fields({"in_flight", "dropped", "packets_made", "bad_messages"});
+}
+
+void TandemFromEdges::add_handlers()
+{
+    add_fields({"packets_from_inside", "packets_from_outside", "bytes_in"});
+}
+
+unsigned TandemFlowID::process(int, tdm_job **jobs, unsigned count)
+{
+    return tdm_bridge_admit(jobs, count);
+}
+
+void TandemFlowID::add_handlers()
+{
+    add_fields({"flows", "bad_checksums"});
+}
+
+void TandemFirewall::add_handlers()
+{
+    add_fields({"rule_hits", "default_hits", "fragments_waiting"});
+}
+
+void TandemInspect::add_handlers()
+{
+    add_fields({"inspected", "bypassed", "uninspected", "replaced", "flows_bypassed",
+                "flows_blocked", "workers"});
+}
+
+unsigned TandemClick::process(int side, tdm_job **jobs, unsigned count)
+{
+    Batch lent;
+    count = TandemStep::process(side, jobs, count);
+    for (unsigned i = 0; i < count; i++) {
+        uint64_t ticket;
+        tdm_bridge_frame frame = tdm_bridge_frame_of(jobs[i]);
+        Packet *packet = view(frame, release_loan, tdm_bridge_loan(_step, jobs[i], &ticket));
+        packet->set_anno_u64(TICKET_ANNO, ticket);
+        packet->set_mac_header(packet->data());
+        packet->set_timestamp_anno(
+            Timestamp::make_nsec(static_cast<Timestamp::seconds_type>(frame.time_ns / SECOND_NS),
+                                 frame.time_ns % SECOND_NS));
+        lent.add(packet);
+    }
+    lent.send(this, SIDES + side);
+    return 0;
+}
+
+void TandemClick::push_batch(int port, PacketBatch *batch)
+{
+    if (port < SIDES) {
+        TandemStep::push_batch(port, batch);
+        return;
+    }
+    for (Packet *packet = batch->first(), *next; packet; packet = next) {
+        next = packet->next();
+        bool sole = packet->buffer_destructor() == release_loan && !packet->shared();
+        auto *buffer = static_cast<tdm_loan *>(sole ? packet->destructor_argument() : nullptr);
+        if (tdm_bridge_hand_back(_step, port - SIDES, packet->data(), packet->length(),
+                                 packet->anno_u64(TICKET_ANNO), buffer))
+            packet->set_buffer_destructor(Packet::empty_destructor);
+        packet->kill();
+    }
+}
+
+void TandemClick::add_handlers()
+{
+    add_fields({"entered", "passed", "dropped", "made", "held", "retracked"});
+}
+
+unsigned TandemToEdges::process(int, tdm_job **jobs, unsigned count)
+{
+    tdm_bridge_leave(jobs, count);
+    return 0;
+}
+
+void TandemToEdges::add_handlers()
+{
+    add_fields({"packets_out"});
+}
+
+CLICK_ENDDECLS
+
+/* Click calls this when a configuration requires the package. */
+extern "C" int init_module()
+{
+    CLICK_USING_DECLS
+    provide<TandemClick>();
+    provide<TandemFirewall>();
+    provide<TandemFlowID>();
+    provide<TandemFromEdges>();
+    provide<TandemFront>();
+    provide<TandemIdle>();
+    provide<TandemInspect>();
+    provide<TandemToEdges>();
+    click_provide("tandem");
+    return 0;
+}

@@ -1,0 +1,418 @@
+/* Tandem's front end as Click elements. They move batches; the library behind bridge.h does all
+ * the rest. On every element, port 0 carries outbound packets and port 1 inbound ones. */
+#pragma once
+
+#include <click/config.h>
+
+#include <click/batchelement.hh>
+#include <click/task.hh>
+
+#include <initializer_list>
+
+#include "bridge.h"
+
+CLICK_DECLS
+
+/* What the elements share. A packet between two of them is a view of a job's mbuf, which the
+ * library owns, so only they may be joined to their ports 0 and 1. */
+class TandemElement : public BatchElement
+{
+  public:
+    TandemElement();
+
+    const char *port_count() const override
+    {
+        return "2/2";
+    }
+    const char *processing() const override
+    {
+        return PUSH;
+    }
+    int initialize(ErrorHandler *errh) override;
+    void push(int port, Packet *packet) override;
+    void push_batch(int port, PacketBatch *batch) override;
+
+    /* Sends jobs that are in no packet yet. */
+    void emit(int side, tdm_job **jobs, unsigned count);
+
+  protected:
+    /* Leaves the jobs that go on at the front, in order, and returns their number. */
+    virtual unsigned process(int side, tdm_job **jobs, unsigned count);
+    void add_fields(std::initializer_list<const char *> names);
+
+    int _step = TDM_BRIDGE_NO_STEP;
+
+  private:
+    static String read_field(Element *element, void *name);
+};
+
+class TandemStep : public TandemElement
+{
+  public:
+    int configure(Vector<String> &conf, ErrorHandler *errh) override;
+    virtual const char *kind() const = 0;
+    int step() const
+    {
+        return _step;
+    }
+
+  protected:
+    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+};
+
+/*
+=c
+
+TandemIdle()
+
+=s tandem
+
+gives the core away while there is no traffic
+
+=d
+
+After each turn of TandemFront that found no work, sleeps for 20 microseconds at first and for up
+to 1 millisecond, and then runs the timers that are due. Without it, TandemFront polls flat out.
+
+=h sleeps read-only
+
+How many times it has slept.
+
+=a TandemFront
+*/
+class TandemIdle : public Element
+{
+  public:
+    const char *class_name() const override
+    {
+        return "TandemIdle";
+    }
+    void add_handlers() override;
+    void turn(bool worked);
+
+  private:
+    uint64_t _sleeps = 0;
+};
+
+/*
+=c
+
+TandemFront(CONFIG [, I<keywords> CHECK])
+
+=s tandem
+
+runs the ports, the chain and the control socket
+
+=d
+
+A configuration has exactly one. CONFIG is the JSON file that Tandem writes for a front end, with
+its ports, flow table and steps. Its task polls the edges and the workers, and answers C<tandem
+status> and C<tandem flows>. On SIGTERM it lets the packets inside leave, and stops the driver.
+
+With CHECK true, the process exits with status 0 once every element is configured, and before any
+is initialized.
+
+=h in_flight read-only
+
+Packets that are inside the chain.
+
+=h dropped read-only
+
+A JSON object with a count for each reason.
+
+=h packets_made read-only
+
+Packets that engines and the user's elements have made.
+
+=h bad_messages read-only
+
+Messages from workers that made no sense.
+
+=a TandemFromEdges, TandemIdle
+*/
+class TandemFront : public TandemElement
+{
+  public:
+    TandemFront();
+
+    const char *class_name() const override
+    {
+        return "TandemFront";
+    }
+    const char *port_count() const override
+    {
+        return PORTS_0_0;
+    }
+    int configure_phase() const override
+    {
+        return CONFIGURE_PHASE_FIRST - 1;
+    }
+    int configure(Vector<String> &conf, ErrorHandler *errh) override;
+    int initialize(ErrorHandler *errh) override;
+    void add_handlers() override;
+    bool run_task(Task *task) override;
+
+  private:
+    int find_elements(ErrorHandler *errh);
+    static void route(void *context, int after, int side, tdm_job **jobs, unsigned count);
+
+    Task _task;
+    String _config;
+    bool _check = false;
+    TandemIdle *_idle = nullptr;
+    TandemElement *_source = nullptr;
+    TandemElement *_steps[TDM_BRIDGE_STEPS] = {};
+};
+
+/*
+=c
+
+TandemFromEdges()
+
+=s tandem
+
+emits the frames that enter the chain
+
+=d
+
+Emits frames from the inside on output 0, and from the outside on output 1. In a replay, both come
+from the feeder's one port, and their chain header is taken off.
+
+=h packets_from_inside read-only
+
+=h packets_from_outside read-only
+
+=h bytes_in read-only
+
+=a TandemFlowID, TandemToEdges
+*/
+class TandemFromEdges : public TandemElement
+{
+  public:
+    const char *class_name() const override
+    {
+        return "TandemFromEdges";
+    }
+    const char *port_count() const override
+    {
+        return "0/2";
+    }
+    void add_handlers() override;
+};
+
+/*
+=c
+
+TandemFlowID()
+
+=s tandem
+
+checks each packet and gives it its flow
+
+=d
+
+Drops frames of an impossible length, verifies checksums, and finds or starts the packet's flow. A
+flow has one ID for both directions, in IPv4 and IPv6, which its fragments and ICMP errors share.
+It comes right after TandemFromEdges.
+
+=h flows read-only
+
+A JSON object with the flow table's counters.
+
+=h bad_checksums read-only
+
+=a TandemFirewall, TandemInspect
+*/
+class TandemFlowID : public TandemElement
+{
+  public:
+    const char *class_name() const override
+    {
+        return "TandemFlowID";
+    }
+    void add_handlers() override;
+
+  protected:
+    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+};
+
+/*
+=c
+
+TandemFirewall(STEP)
+
+=s tandem
+
+a firewall step
+
+=d
+
+Applies the rules of the chain's step number STEP, counted from 1, to packets that open a flow. The
+flow's other packets follow that decision. A fragment that comes before its head waits for it.
+
+=h rule_hits read-only
+
+A JSON array with the decisions of each rule.
+
+=h default_hits read-only
+
+=h fragments_waiting read-only
+
+=a TandemFlowID
+*/
+class TandemFirewall : public TandemStep
+{
+  public:
+    const char *class_name() const override
+    {
+        return "TandemFirewall";
+    }
+    const char *kind() const override
+    {
+        return "firewall";
+    }
+    void add_handlers() override;
+};
+
+/*
+=c
+
+TandemInspect(STEP)
+
+=s tandem
+
+an inspect step: verdict cache, header out and header in
+
+=d
+
+Passes or drops the packets of flows that a worker has bypassed or blocked. Puts the chain header
+on any other, sends it to its flow's worker, and emits it without the header when the verdict
+allows. Resets that an engine makes leave here too.
+
+These are one element because a bypassed packet must wait behind any earlier one of its flow that
+is still with the worker.
+
+=h inspected read-only
+
+=h bypassed read-only
+
+=h uninspected read-only
+
+=h replaced read-only
+
+=h flows_bypassed read-only
+
+=h flows_blocked read-only
+
+=h workers read-only
+
+A JSON array with each worker's state and counters.
+
+=a TandemFlowID
+*/
+class TandemInspect : public TandemStep
+{
+  public:
+    const char *class_name() const override
+    {
+        return "TandemInspect";
+    }
+    const char *kind() const override
+    {
+        return "inspect";
+    }
+    void add_handlers() override;
+};
+
+/*
+=c
+
+TandemClick(STEP)
+
+=s tandem
+
+a click step: lends packets to any other elements
+
+=d
+
+Sends packets from inputs 0 and 1 to outputs 2 and 3, as Ethernet frames with the MAC header and
+timestamp annotations set. What arrives on inputs 2 and 3 is parsed, verified and tracked again,
+and leaves on outputs 0 and 1.
+
+Annotation bytes 40 to 47 tell it which packet a copy stands for. A packet that is freed without
+coming back is counted as dropped, and any further one as made.
+
+=h entered read-only
+
+=h passed read-only
+
+=h dropped read-only
+
+=h made read-only
+
+=h held read-only
+
+=h retracked read-only
+
+Packets that came back as part of another flow.
+
+=a TandemFlowID
+*/
+class TandemClick : public TandemStep
+{
+  public:
+    const char *class_name() const override
+    {
+        return "TandemClick";
+    }
+    const char *kind() const override
+    {
+        return "click";
+    }
+    const char *port_count() const override
+    {
+        return "4/4";
+    }
+    void add_handlers() override;
+    void push_batch(int port, PacketBatch *batch) override;
+
+  protected:
+    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+};
+
+/*
+=c
+
+TandemToEdges()
+
+=s tandem
+
+sends the frames that have crossed the chain
+
+=d
+
+Queues frames from input 0 for the outside, and from input 1 for the inside. It never blocks: a
+frame that finds the queue full is dropped and counted. In a replay, it puts the chain header on.
+
+=h packets_out read-only
+
+=a TandemFromEdges
+*/
+class TandemToEdges : public TandemElement
+{
+  public:
+    const char *class_name() const override
+    {
+        return "TandemToEdges";
+    }
+    const char *port_count() const override
+    {
+        return "2/0";
+    }
+    void add_handlers() override;
+
+  protected:
+    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+};
+
+CLICK_ENDDECLS

@@ -1,0 +1,23 @@
+/* A whole front end but for its loop: ports, chain, control socket and the drain on SIGTERM.
+ *
+ * A process has one, which one thread uses and which lasts until the process ends. */
+#pragma once
+
+#include "edges.h"
+#include "tandem/control.h"
+
+struct tdm_front {
+    const struct tdm_edges *edges;
+    struct tdm_chain *chain;
+    struct tdm_control control;
+    uint64_t drain_until_ns; /* 0 until SIGTERM */
+    bool stopped;            /* the drain is over: take no more turns */
+};
+
+/* DPDK has been started. `route` is optional, as in struct tdm_chain_host. */
+bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn *route,
+                     void *route_context, struct tdm_error *error);
+
+/* Takes in, hears the workers, sends, and serves the control socket, each once. True if there was
+ * work. After SIGTERM it takes nothing in, and gives what is inside a moment to leave. */
+bool tdm_front_turn(struct tdm_front *front);
