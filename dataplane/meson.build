@@ -15,14 +15,16 @@ library = static_library(
   files('lib/acl.c', 'lib/chain.c', 'lib/channel.c', 'lib/checksum.c', 'lib/control.c',
         'lib/flow_key.c', 'lib/flow_table.c', 'lib/fragments.c', 'lib/header.c', 'lib/packet.c',
         'lib/port.c', 'lib/reject.c', 'lib/report.c', 'lib/segment.c', 'lib/step_firewall.c',
-        'lib/step_inspect.c', 'lib/tcp_state.c', 'lib/tracker.c', 'lib/worker.c'),
+        'lib/step_inspect.c', 'lib/tcp_state.c', 'lib/tracker.c', 'lib/worker.c')
+  + files('lib/step_click.c'),
   include_directories: 'lib', dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
 tandem = declare_dependency(link_with: library, include_directories: 'lib', dependencies: base)
 
 capture_sources = files('replay/capture.c', 'replay/link.c', 'replay/source.c')
 zlib = dependency('zlib')
 
-executable('tandem-front', 'front/main.c', 'front/edges_live.c', 'front/edges_replay.c',
+front_sources = files('front/edges_live.c', 'front/edges_replay.c', 'front/front.c')
+executable('tandem-front', 'front/main.c', front_sources,
            dependencies: tandem, install: true, install_dir: destination)
 executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c', capture_sources,
            dependencies: [tandem, zlib], install: true, install_dir: destination)
@@ -38,6 +40,7 @@ shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', name_prefix: 
                dependencies: [tandem, meson.get_compiler('c').find_library('rte_bus_vdev')],
                gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
 
+subdir('fastclick')
 subdir('suricata')
 if get_option('tests')
   subdir('tests')
