@@ -67,6 +67,7 @@ static bool send_frame(void)
                 tdm_planner_plan(&planner, &next.packet, window.tail, source.record.time_ns);
     }
     if (!next.loaded || !tdm_window_has_room(&window, source.record.time_ns) ||
+        (next.entry.waits_for_all && window.head != window.tail) ||
         (next.entry.waits && tdm_window_awaits(&window, next.entry.after)))
         return false;
     struct tdm_header header = {.kind = TDM_KIND_FRAME,
@@ -84,8 +85,12 @@ static bool receive(void)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
     uint16_t count = rte_eth_rx_burst(outbox.port, 0, mbufs, TDM_BURST);
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
+        struct tdm_header header;
+        if (tdm_message_read(mbufs[i], &header) && header.kind == TDM_KIND_HEARTBEAT)
+            send_message(header, NULL, 0); /* the front end may now send more */
         tdm_window_take(&window, mbufs[i]);
+    }
     return count > 0;
 }
 

@@ -58,6 +58,9 @@ struct tdm_entry tdm_planner_plan(struct tdm_planner *planner, const struct tdm_
     tdm_tracker_track_one(&planner->tracker, packet, &track, TDM_SIDE_UNKNOWN);
 
     struct tdm_entry entry = {.side = side_of(planner, packet, &track)};
+    entry.waits_for_all =
+        planner->wait == TDM_WAIT_FOR_OTHER_SIDE && entry.side != planner->last_side;
+    planner->last_side = entry.side;
     struct tdm_flow *flow = track.flow.flow;
     if (!flow || planner->wait == TDM_WAIT_NEVER)
         return entry;

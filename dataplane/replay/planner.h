@@ -11,19 +11,21 @@
 #include "tandem/prefix.h"
 #include "tandem/tracker.h"
 
-/* Which packets an answer waits for. */
-enum tdm_wait { TDM_WAIT_NEVER, TDM_WAIT_FOR_OPENERS, TDM_WAIT_ALWAYS };
+/* Which packets an answer waits for. Where a step may translate addresses, a question and its
+ * answer are different flows in the capture, so a frame waits for all from the other side. */
+enum tdm_wait { TDM_WAIT_NEVER, TDM_WAIT_FOR_OPENERS, TDM_WAIT_ALWAYS, TDM_WAIT_FOR_OTHER_SIDE };
 
 struct tdm_planner {
     struct tdm_tracker tracker;
     struct tdm_prefix *home;
     size_t home_count;
     enum tdm_wait wait;
+    enum tdm_side last_side;
 };
 
 struct tdm_entry {
     enum tdm_side side;
-    bool waits;
+    bool waits, waits_for_all;
     uint32_t after; /* the number of the frame that it waits for */
 };
 
