@@ -7,7 +7,15 @@
 #include "tandem/clock.h"
 #include "tandem/port.h"
 
+/* A click step may send any number of frames for one, so the feeder's window does not bound what
+ * is on its way back. The feeder echoes a heartbeat once it has read all that came before. */
+enum { HEARTBEAT_EVERY = TDM_RING_SIZE / 4, UNREAD_MAX = 3 * HEARTBEAT_EVERY };
+
+/* Frames leave room in the outbox to settle a whole window. */
+enum { CROWDED = TDM_OUTBOX_SIZE / 8, FRAMES_MAX = TDM_OUTBOX_SIZE - TDM_RING_SIZE / 2 };
+
 static struct tdm_outbox outbox;
+static uint32_t asked, echoed; /* positions in the outbox */
 static struct rte_mempool *pool;
 static uint64_t time_ns;
 static bool ending;
@@ -18,14 +26,36 @@ static struct tdm_header answer(uint8_t kind, uint32_t number)
         .path = TDM_PATH_REPLAY, .index = TDM_INDEX_ANSWER, .kind = kind, .seq = number};
 }
 
+static bool post(struct rte_mbuf *mbuf)
+{
+    if (!tdm_outbox_push(&outbox, mbuf))
+        return false;
+    if (outbox.tail - asked >= HEARTBEAT_EVERY) {
+        struct tdm_header header = answer(TDM_KIND_HEARTBEAT, outbox.tail);
+        struct rte_mbuf *heartbeat = tdm_message_create(pool, &header, NULL, 0);
+        if (heartbeat && tdm_outbox_push(&outbox, heartbeat))
+            asked = header.seq;
+        else
+            rte_pktmbuf_free(heartbeat);
+    }
+    return true;
+}
+
+static bool crowded(__rte_unused void *context)
+{
+    return tdm_outbox_count(&outbox) > CROWDED;
+}
+
 static bool forward(__rte_unused void *context, struct tdm_job *job)
 {
+    if (tdm_outbox_count(&outbox) >= FRAMES_MAX)
+        return false;
     bool in_turn = !(job->flags & (TDM_J_MADE | TDM_J_LATE));
     struct tdm_header header = answer(in_turn ? TDM_KIND_FRAME : TDM_KIND_EXTRA, job->tag);
     header.time_ns = job->time_ns;
     struct rte_mbuf *mbuf = tdm_job_mbuf(job);
     tdm_header_write((uint8_t *)rte_pktmbuf_prepend(mbuf, TDM_HEADER_LEN), &header);
-    return tdm_outbox_push(&outbox, mbuf);
+    return post(mbuf);
 }
 
 /* The feeder's window keeps the pool and the outbox from running out. Were one to, the feeder
@@ -34,7 +64,7 @@ static void tell(uint8_t kind, uint32_t number)
 {
     struct tdm_header header = answer(kind, number);
     struct rte_mbuf *mbuf = tdm_message_create(pool, &header, NULL, 0);
-    if (mbuf && !tdm_outbox_push(&outbox, mbuf))
+    if (mbuf && !post(mbuf))
         rte_pktmbuf_free(mbuf);
 }
 
@@ -49,6 +79,7 @@ static bool start(const json_t *ports, struct tdm_chain_host *host, struct tdm_e
     host->lossless = true;
     host->forward = forward;
     host->settled = settled;
+    host->crowded = crowded;
     return tdm_port_start(json_string_value(json_object_get(ports, "replay")), pool, &outbox.port,
                           error);
 }
@@ -73,6 +104,8 @@ static bool receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
         bool valid = tdm_message_read(mbufs[i], &header);
         if (!valid || header.kind != TDM_KIND_FRAME) {
             ending |= valid && header.kind == TDM_KIND_END;
+            if (valid && header.kind == TDM_KIND_HEARTBEAT)
+                echoed = header.seq;
             rte_pktmbuf_free(mbufs[i]);
             continue;
         }
@@ -92,7 +125,10 @@ static bool receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
 
 static bool flush(void)
 {
+    uint32_t tail = outbox.tail;
+    outbox.tail = echoed + RTE_MIN(tail - echoed, (uint32_t)UNREAD_MAX);
     tdm_outbox_flush(&outbox);
+    outbox.tail = tail;
     return !tdm_outbox_count(&outbox);
 }
 
