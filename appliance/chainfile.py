@@ -17,6 +17,8 @@ SIZE_MAX = 1 << 20
 DEPTH_MAX = 16
 VALUES_MAX = 50_000
 ERRORS_SHOWN = 10
+BLOCK = "|"
+"""After a value's location, finds the first line of its text if that is a literal block."""
 
 _SHAPES = {
     "model_type": "write it as `key: value` lines",
@@ -71,6 +73,8 @@ def _lines(root: yaml.Node) -> dict[Location, int]:
             if (*location, name) in lines:
                 raise _problem(f"{name!r} is given twice. Keep one", start.start_mark)
             lines[*location, name] = start.start_mark.line + 1
+            if isinstance(value, yaml.ScalarNode) and value.style == BLOCK:
+                lines[*location, name, BLOCK] = value.start_mark.line + 2
             todo.append(((*location, name), value))
     return lines
 
