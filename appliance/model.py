@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     IPvAnyNetwork,
+    StringConstraints,
     model_validator,
 )
 
@@ -150,11 +151,33 @@ class Inspect(_Model):
         }
 
 
+class Click(_Model):
+    """Sends the traffic through your own Click elements. It needs `front: fastclick`."""
+
+    elements: Annotated[str, StringConstraints(strip_whitespace=False)] | None = Field(
+        default=None,
+        description="The body of a compound element. Port 0 is outbound, and port 1 inbound.",
+    )
+    file: Annotated[str, Field(min_length=1)] | None = Field(
+        default=None, description="A file with that text, relative to the chain file."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.elements is None) == (self.file is None):
+            raise ValueError("give it either `elements:` with Click text, or `file:` with a path")
+        return self
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        return {}
+
+
 class Step(_Model):
     """Exactly one of its fields is set."""
 
     firewall: Firewall | None = None
     inspect: Inspect | None = None
+    click: Click | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -169,8 +192,8 @@ class Step(_Model):
         return next(iter(self.model_fields_set))
 
     @property
-    def settings(self) -> Firewall | Inspect:
-        settings: Firewall | Inspect = getattr(self, self.kind)
+    def settings(self) -> Firewall | Inspect | Click:
+        settings: Firewall | Inspect | Click = getattr(self, self.kind)
         return settings
 
 
@@ -202,6 +225,18 @@ class Chain(_Model):
 
     def inspect_steps(self) -> list[tuple[int, Inspect]]:
         return [(index, step.inspect) for index, step in enumerate(self.steps) if step.inspect]
+
+    def click_steps(self) -> list[tuple[int, Click]]:
+        return [(index, step.click) for index, step in enumerate(self.steps) if step.click]
+
+    @model_validator(mode="after")
+    def _front_runs_click(self) -> Self:
+        if (found := self.click_steps()) and self.front != "fastclick":
+            raise FieldError(
+                ("steps", found[0][0], "click"),
+                f"the {self.front} front end runs no Click elements. Set `front: fastclick`",
+            )
+        return self
 
     @model_validator(mode="after")
     def _firewalls_compile(self) -> Self:

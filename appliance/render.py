@@ -41,6 +41,9 @@ def _step(number: int, step: dict[str, Any]) -> str:
         hits = {f"by rule {n}": count for n, count in enumerate(step["rule_hits"], 1)}
         decided = _counts(hits | {"by default": step["default_hits"]})
         return f"  step {number}    firewall; decisions: {decided}"
+    if step["kind"] == "click":
+        seen = {name: step[name] for name in ("entered", "passed", "dropped", "made", "held")}
+        return f"  step {number}    click; packets: {_counts(seen)}"
     rules = {"rules": step["rules"]["loaded"], "left out": len(step["rules"]["rejected"])}
     packets = {name: step[name] for name in ("inspected", "bypassed", "uninspected", "replaced")}
     return (

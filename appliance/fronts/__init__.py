@@ -5,6 +5,7 @@ from typing import Protocol
 
 from appliance.chainfile import ChainFile
 from appliance.fronts.builtin import Builtin
+from appliance.fronts.fastclick import FastClick
 
 
 class Front(Protocol):
@@ -25,10 +26,8 @@ class Front(Protocol):
         """The error for a front end that has died, if its log lays that on the chain file."""
 
 
-FRONTS: dict[str, type[Front]] = {"builtin": Builtin}
+FRONTS: dict[str, type[Front]] = {"builtin": Builtin, "fastclick": FastClick}
 
 
 def prepare(file: ChainFile) -> Front:
-    if file.chain.front not in FRONTS:
-        raise file.error(("front",), "this release has only the builtin front end. Use that")
     return FRONTS[file.chain.front](file)

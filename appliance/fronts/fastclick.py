@@ -1,0 +1,90 @@
+"""The front end that is the operator's FastClick, running the elements of dataplane/fastclick."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from appliance.chainfile import ERRORS_SHOWN, ChainFile
+from appliance.errors import BadInputError
+from appliance.fronts import click_config, click_package
+from appliance.model import Firewall, Step
+
+CHECK_SECONDS = 60
+
+_CHECK_DPDK = ["--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", "-m", "64"]
+
+# Click names a file and line, and may go on in indented lines.
+_COMPLAINT = re.compile(r"^\S*\.click:(\d+): (.*(?:\n  .*)*)", re.MULTILINE)
+
+
+class FastClick:
+    def __init__(self, file: ChainFile) -> None:
+        self._config = click_config.compile_chain(file)
+        self._install = click_package.find()
+
+    def describe(self) -> str:
+        self.check()
+        version = self._install.defines.get("CLICK_VERSION", "").strip('"')
+        return f"FastClick {version} in {self._install.prefix}"
+
+    def check(self) -> None:
+        """Have FastClick configure every element. None is started."""
+        core = ["--lcores", f"0@{min(os.sched_getaffinity(0))}"]
+        with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+            command = self._command(Path(scratch) / "front.click", core + _CHECK_DPDK)
+            try:
+                result = subprocess.run(
+                    [*command, "CHECK=true"],
+                    env={"PATH": os.defpath, "RUNTIME_DIRECTORY": scratch},
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    text=True,
+                    errors="replace",
+                    timeout=CHECK_SECONDS,
+                )
+            except subprocess.TimeoutExpired:
+                raise self._failure(f"did not finish loading within {CHECK_SECONDS} s") from None
+        if result.returncode < 0:
+            raise self._failure(f"was killed by signal {-result.returncode} while loading")
+        if result.returncode > 0:
+            said = " ".join(" ".join(result.stdout.splitlines()[-3:]).split())
+            raise self.refusal(result.stdout) or self._failure(f"did not start ({said})")
+
+    def _failure(self, what: str) -> Exception:
+        """For a failure that names no line. It is the user's if FastClick runs without theirs."""
+        if not self._config.spans:
+            return click_package.unusable(f"{self._install.program} {what}")
+        user = self._config.spans[0].user
+        plain = user.file.chain.model_copy(update={"steps": [Step(firewall=Firewall())]})
+        FastClick(replace(user.file, chain=plain)).check()
+        return user.error(None, f"with this chain's click steps, FastClick {what}")
+
+    def command(self, config: Path) -> list[str]:
+        dpdk = json.loads(config.read_text())["dpdk"]
+        return [*self._command(config.with_suffix(".click"), dpdk), f"CONFIG={config}"]
+
+    def _command(self, source: Path, dpdk: list[str]) -> list[str]:
+        source.write_text(self._config.text, encoding="utf-8")
+        link = source.with_name(click_package.PACKAGE)
+        link.unlink(missing_ok=True)
+        link.symlink_to(click_package.build(self._install))
+        program = ["env", f"CLICKPATH={source.parent}", str(self._install.program)]
+        return [*program, "--dpdk", *dpdk, "--", "--file", str(source)]
+
+    def refusal(self, log: str) -> Exception | None:
+        errors = []
+        for line, said in _COMPLAINT.findall(log):
+            message = " ".join(said.split()).replace("While", "while", 1)
+            if "warning:" in message:
+                continue
+            error = self._config.blame(int(line), message)
+            if error is None:
+                return None  # our own part failed, and the rest may follow from that
+            errors.append(str(error))
+        return BadInputError("\n".join([*dict.fromkeys(errors)][:ERRORS_SHOWN])) if errors else None
