@@ -53,6 +53,7 @@ def _front(chain: Chain, roles: list[str]) -> Function:
     mbufs = 10240 + sum(
         2048 * (step["workers"] + 1) if "workers" in step else 256 for step in steps
     )
+    mbufs += 9216 * len(chain.click_steps())  # with 30 MB for the packets that Click makes
     tries_mb = sum(40 for step in steps if step.get("entries"))
     config = {
         "ports": {role: device(port) for role, port in ports.items()},
@@ -90,6 +91,8 @@ def replay(chain: Chain, job: dict[str, Any]) -> Plan:
     wait = 0
     if len(chain.steps) > 1 and any(step.mode == "ips" for _, step in inspecting):
         wait = 2 if len(inspecting) > 1 else 1
+    if len(chain.steps) > 1 and chain.click_steps():
+        wait = 3
     config = job | {
         "port": device(FEEDER),
         "home_net": [str(network) for network in chain.home_net],
