@@ -13,7 +13,8 @@ from pathlib import Path
 import click
 from rich import progress as bars
 
-from appliance import bench, chainfile, doctor, render, replay, service
+from appliance import bench, chainfile, doctor, reloading, render, replay, service
+from appliance.engines.snort import hooks
 from appliance.errors import BadInputError, TandemError
 from appliance.model import NAME
 from appliance.runtime.processes import INTERRUPTS
@@ -92,6 +93,21 @@ def up(chain: Path, as_json: bool) -> None:
         result = service.up(chain)
     render.warnings(result["warnings"])
     (_print_json if as_json else render.status)(result)
+
+
+@tandem.command()
+@click.argument("chain", type=_PATH)
+@_json_option
+def reload(chain: Path, as_json: bool) -> None:
+    """Give a live chain the IDS rules that its file now names."""
+    with _progress() as show:
+        show("Checking and compiling the rules", 0, None)
+        result = reloading.reload(chain)
+    render.warnings(result["warnings"])
+    if as_json:
+        return _print_json(result)
+    rules = sum(step["loaded"] for step in result["steps"])
+    render.out.print(f"{result['name']} now runs {rules:,} IDS rules")
 
 
 @tandem.command()
@@ -209,6 +225,19 @@ def benchmark(rounds: int, packets: int, as_json: bool) -> None:
     with _progress() as show:
         result = bench.run(rounds, packets, show)
     (_print_json if as_json else render.benchmark)(result)
+
+
+@tandem.command("snort-hooks")
+@click.argument("action", type=click.Choice(["add", "remove"]))
+@click.argument("tree", type=_PATH)
+@_json_option
+def snort_hooks(action: str, tree: Path, as_json: bool) -> None:
+    """Add Tandem's hooks to a Snort source tree, or take them out."""
+    changed = (hooks.add if action == "add" else hooks.remove)(tree)
+    if as_json:
+        return _print_json({"changed": list(map(str, changed))})
+    done = f"{len(changed)} files changed. Now build and install Snort again."
+    render.out.print(done if changed else "Nothing needed changing.")
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from appliance.plan import FRONT
+from appliance.plan import FRONT, worker_name
 from appliance.runtime.instance import Instance
 from ovs.switch import PortCounters
 
@@ -21,8 +21,8 @@ def front(instance: Instance) -> dict[str, Any] | None:
         step |= settings
         if report := instance.record.rules.get(index):
             step["rules"] = {"loaded": report.loaded, "rejected": asdict(report)["rejected"]}
-        for number, worker in enumerate(step.get("workers", []), 1):
-            worker["name"] = f"step{index + 1}-worker{number}"
+        for number, worker in enumerate(step.get("workers", [])):
+            worker["name"] = worker_name(index, number)
             worker["engine"] = instance.ask(worker["name"], "status") if worker["up"] else None
     return account
 

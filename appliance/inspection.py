@@ -1,14 +1,16 @@
 """Joins a chain's inspect steps to their engines and rules."""
 
-import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from appliance.chainfile import ChainFile
 from appliance.engines import ENGINES, Engine
-from appliance.engines.report import RuleReport
+from appliance.engines.report import RefusalError, RuleReport
 from appliance.errors import TandemError
-from appliance.model import FieldError
+from appliance.model import Chain, FieldError
 from appliance.rules.sources import RuleSet
 
 REJECTIONS_SHOWN = 20
@@ -19,11 +21,8 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
     engines: dict[int, Engine] = {}
     for index, step in file.chain.inspect_steps():
         where = ("steps", index, "inspect")
-        if step.engine not in ENGINES:
-            raise file.error(
-                (*where, "engine"),
-                f"this release cannot run {step.engine}. Use {' or '.join(ENGINES)}",
-            )
+        if step.link == "ring" and not file.chain.hugepages:
+            raise file.error((*where, "link"), "rings need hugepages. Remove `hugepages: false`")
         rules = RuleSet()
         for position, source in enumerate(step.rules):
             try:
@@ -59,20 +58,21 @@ def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
 
 def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:
     """Have the engine load the step's configuration, in a temporary folder."""
-    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-        folder = Path(scratch) / "engine"
-        engine.write_config(folder)
-        result = subprocess.run(
-            engine.check_command(folder),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        )
-    report = engine.read_log(result.stdout)
-    if result.returncode != 0 and not report.rejected:  # a check fails on any bad rule
-        raise refusal(file, index, report.errors or result.stdout.splitlines()[-3:])
-    return report
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
+        return engine.try_out(Path(scratch) / "engine")
+
+
+def fixed_settings(chain: Chain) -> dict[str, Any]:
+    """All that a reload cannot change."""
+    return chain.model_dump(mode="json", exclude={"steps": {"__all__": {"inspect": {"rules"}}}})
+
+
+@contextmanager
+def refusals(file: ChainFile, index: int) -> Iterator[None]:
+    try:
+        yield
+    except RefusalError as error:
+        raise refusal(file, index, error.reasons) from None
 
 
 def refusal(file: ChainFile, index: int, reasons: list[str]) -> TandemError:

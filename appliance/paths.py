@@ -30,6 +30,10 @@ def run_dir() -> Path:
     return Path(text)
 
 
+def state_dir() -> Path:
+    return Path(os.environ.get("TANDEM_STATE_DIR", "/var/lib/tandem")).absolute()
+
+
 def alerts_dir() -> Path:
     """Holds a folder of alert logs for each chain. They outlive it."""
-    return Path(os.environ.get("TANDEM_STATE_DIR", "/var/lib/tandem")).absolute() / "alerts"
+    return state_dir() / "alerts"

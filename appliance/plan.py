@@ -1,7 +1,7 @@
 """Turns a chain into functions and switch links. Nothing here touches the host."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from appliance.model import Chain
 from ovs.steering import Link, ServicePath, Wire
@@ -23,6 +23,8 @@ class Function:
     config: dict[str, Any]
     step: int | None = None
     """For a worker, the index of its step."""
+    role: Literal["alone", "primary", "secondary"] = "alone"
+    """A primary shares its memory with the secondaries, which have none and no ports."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ def device(port: str) -> str:
     return f"net_virtio_user_{port}"
 
 
+def worker_name(step: int, worker: int) -> str:
+    return f"step{step + 1}-worker{worker + 1}"
+
+
 def _memory_mb(mbufs: int, flows: int = 0) -> int:
     return 24 + mbufs * _MBUF_KB // 1024 + (flows * _FLOW_BYTES >> 20)
 
@@ -54,6 +60,8 @@ def _front(chain: Chain, roles: list[str]) -> Function:
         2048 * (step["workers"] + 1) if "workers" in step else 256 for step in steps
     )
     mbufs += 9216 * len(chain.click_steps())  # with 30 MB for the packets that Click makes
+    rings = sum(step.workers for _, step in chain.inspect_steps() if step.link == "ring")
+    mbufs += 1536 * rings
     tries_mb = sum(40 for step in steps if step.get("entries"))
     config = {
         "ports": {role: device(port) for role, port in ports.items()},
@@ -61,17 +69,22 @@ def _front(chain: Chain, roles: list[str]) -> Function:
         "steps": steps,
     }
     memory_mb = _memory_mb(mbufs, chain.max_flows) + tries_mb
-    return Function(FRONT, list(ports.values()), memory_mb, config)
+    return Function(
+        FRONT, list(ports.values()), memory_mb, config, role="primary" if rings else "alone"
+    )
 
 
 def _around_front(chain: Chain, edge_roles: list[str]) -> Plan:
     plan = Plan([_front(chain, ["workers", *edge_roles])], [])
     for index, step in chain.inspect_steps():
         for worker in range(step.workers):
-            name = f"step{index + 1}-worker{worker + 1}"
+            name, path = worker_name(index, worker), (index + 1) << 8 | worker
+            if step.link == "ring":
+                plan.functions.append(Function(name, [], 0, {"path": path}, index, "secondary"))
+                continue
             config = {"port": device(name)}
             plan.functions.append(Function(name, [name], _memory_mb(4096), config, index))
-            plan.links.append(ServicePath((index + 1) << 8 | worker, f"{FRONT}-workers", name))
+            plan.links.append(ServicePath(path, f"{FRONT}-workers", name))
     return plan
 
 

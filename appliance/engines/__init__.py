@@ -1,9 +1,11 @@
 """The IDS engines. Only an engine's own module knows how it is configured."""
 
 from pathlib import Path
-from typing import Protocol
+from signal import Signals
+from typing import ClassVar, Protocol
 
-from appliance.engines.report import RuleReport
+from appliance.engines.report import RuleReport, Worker
+from appliance.engines.snort import Snort
 from appliance.engines.suricata import Suricata
 from appliance.firewall import Network
 from appliance.model import Inspect
@@ -11,26 +13,38 @@ from appliance.rules.sources import RuleSet
 
 
 class Engine(Protocol):
-    """One inspect step's engine. Creating it raises FieldError for settings that it refuses."""
+    """One inspect step's engine.
+
+    Creating it raises FieldError for settings that it refuses, and TandemError if it is absent.
+    """
+
+    RELOADED: ClassVar[str]
+    """What a worker logs when it has changed to new rules."""
 
     def __init__(
         self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path
     ) -> None: ...
 
     def describe(self) -> str:
-        """The program and its version. Raises TandemError if it is unfit."""
+        """The program, its version and what it can do. Raises TandemError if it is unfit."""
+
+    def features(self) -> list[str]:
+        """Which of `metadata` and `hyperscan` the program has."""
 
     def write_config(self, folder: Path) -> None:
-        """Write all that the step's workers share into a new folder."""
+        """Write all that the step's workers share into a new folder. May raise RefusalError."""
 
-    def check_command(self, folder: Path) -> list[str]:
-        """A command that loads the configuration and the rules, and exits."""
+    def try_out(self, folder: Path) -> RuleReport:
+        """Load the configuration and the rules, in a new folder. May raise RefusalError."""
 
-    def worker_command(self, folder: Path, worker: Path, alerts: Path, replay: bool) -> list[str]:
-        """A worker that reads its JSON from `worker`, and appends EVE records to `alerts`."""
+    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
+        """A worker that reads its JSON from `config`, and whose EVE records go to `alerts`."""
+
+    def prepare_reload(self, alerts: Path) -> Signals:
+        """Returns the signal that has the worker with these alerts read its folder again."""
 
     def read_log(self, log: str) -> RuleReport:
-        """What either command's output says about the rules."""
+        """What a worker's output says about the rules."""
 
 
-ENGINES: dict[str, type[Engine]] = {"suricata": Suricata}
+ENGINES: dict[str, type[Engine]] = {"suricata": Suricata, "snort": Snort}

@@ -1,6 +1,7 @@
-"""What an engine made of its rules."""
+"""What an engine tells the controller."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,21 @@ class RuleReport:
     """Those that belong to no rule."""
     failed: bool = False
     """The engine gave up on the set. It may still run, and detect nothing."""
+
+
+class RefusalError(Exception):
+    """The engine cannot run a step at all."""
+
+    def __init__(self, reasons: list[str]) -> None:
+        super().__init__(*reasons)
+        self.reasons = reasons
+
+
+@dataclass(frozen=True)
+class Worker:
+    """How one is started."""
+
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+    spool: Path | None = None
+    """Where it writes unified2, if it writes no EVE itself."""

@@ -2,20 +2,22 @@
 
 import json
 import re
+import signal
+import subprocess
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 
 from appliance import host, paths
-from appliance.engines.report import Rejection, RuleReport
+from appliance.engines.report import RefusalError, Rejection, RuleReport, Worker
 from appliance.errors import TandemError
 from appliance.firewall import Network
 from appliance.model import FieldError, Inspect
+from appliance.rules import tables
 from appliance.rules.sources import TABLES, RuleSet
 
 PROGRAM = Path("/usr/bin/suricata")
-STOCK_FOLDER = Path("/etc/suricata")
 
 _OURS = re.compile(
     r"(default-log-dir|default-rule-path|include|logging|outputs|plugins|rule-files|run-as"
@@ -23,7 +25,6 @@ _OURS = re.compile(
 )
 _REJECTED = re.compile(r"from file .*/(\d+)\.rules at line (\d+)$")
 _LOADED = re.compile(r"(\d+) rules successfully loaded")
-_TABLE_KEY = re.compile(rb"\s*config\s+\w+\s*:\s*([^\s,]+)")
 
 
 class _PlainDumper(yaml.SafeDumper):
@@ -46,23 +47,14 @@ def write_yaml(path: Path, config: dict[str, Any]) -> None:
     path.write_text("%YAML 1.1\n---\n" + body)
 
 
-def _merge_tables(name: str, brought: list[bytes]) -> bytes:
-    """Suricata's own table, and whatever the rules' tables add to it."""
-    stock = STOCK_FOLDER / name
-    merged: dict[bytes, bytes] = {}
-    for table in [stock.read_bytes() if stock.exists() else b"", *brought]:
-        for line in table.splitlines():
-            if match := _TABLE_KEY.match(line):
-                merged.setdefault(match[1].lower(), line.strip() + b"\n")
-    return b"".join(merged.values())
-
-
 class Suricata:
+    RELOADED: ClassVar[str] = "rule reload complete"
+
     def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
         self._step = step
         self._home_net = home_net
         self._rules = rules
-        self._options: list[str] = []
+        self._options: dict[str, str] = {}
         for key, value in step.options.items():
             where = ("options", key)
             if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key, re.ASCII) or not value.isprintable():
@@ -73,26 +65,30 @@ class Suricata:
                 value = str((base / value).absolute())
                 if not Path(value).is_file():
                     raise FieldError(where, f"{value} is not a file. Correct the path")
-            self._options += ["--set", f"{key}={value}"]
+            self._options[key] = value
 
     def describe(self) -> str:
+        if not PROGRAM.exists():
+            raise TandemError(f"{PROGRAM} is missing. Run `sudo make install` to install it")
         build = host.run(str(PROGRAM), "--build-info")
         if not re.search(r"Hyperscan support:\s+yes", build):
             raise TandemError(f"{PROGRAM} was built without Hyperscan")
         return f"Suricata {build.split()[4]} with Hyperscan"
 
+    def features(self) -> list[str]:
+        return ["metadata", "hyperscan"]
+
     def write_config(self, folder: Path) -> None:
-        if not PROGRAM.exists():
-            raise TandemError(f"{PROGRAM} is missing. Run `sudo make install` to install it")
+        self.describe()
         folder.mkdir()
         names = [f"{number}.rules" for number in range(len(self._rules.files))]
         for name, file in zip(names, self._rules.files, strict=True):
             (folder / name).write_bytes(file.content)
         classes, references = (folder / name for name in TABLES)
         for table in (classes, references):
-            table.write_bytes(_merge_tables(table.name, self._rules.tables[table.name]))
+            table.write_bytes(b"".join(tables.merged(table.name, self._rules).values()))
         (folder / "threshold.config").touch()
-        config = base_config(self._home_net) | {
+        config: dict[str, Any] = base_config(self._home_net) | {
             "plugins": [str(paths.native("tandem-suricata.so"))],
             "tandem": {"ips": self._step.mode == "ips"},
             "default-log-dir": str(folder),
@@ -102,23 +98,45 @@ class Suricata:
             "reference-config-file": str(references),
             "threshold-file": str(folder / "threshold.config"),
         }
+        # A reload takes these from the file, and not from the command line.
+        for key, value in self._options.items():
+            if key.endswith("-file") and "." not in key:
+                config[key] = value
+            elif match := re.fullmatch(r"vars\.((?:address|port)-groups)\.([^.]+)", key):
+                config["vars"][match[1]][match[2]] = value
         write_yaml(folder / "suricata.yaml", config)
 
     def _command(self, folder: Path, *arguments: str) -> list[str]:
-        return [str(PROGRAM), "-c", str(folder / "suricata.yaml"), *arguments, *self._options]
+        options = [word for pair in self._options.items() for word in ("--set", "=".join(pair))]
+        return [str(PROGRAM), "-c", str(folder / "suricata.yaml"), *arguments, *options]
 
-    def check_command(self, folder: Path) -> list[str]:
-        # Compiling the patterns for Hyperscan would only take time.
-        return self._command(folder, "-T", "--set", "mpm-algo=ac", "--set", "spm-algo=bm")
+    def try_out(self, folder: Path) -> RuleReport:
+        self.write_config(folder)
+        result = subprocess.run(
+            # Compiling the patterns for Hyperscan would only take time.
+            self._command(folder, "-T", "--set", "mpm-algo=ac", "--set", "spm-algo=bm"),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        report = self.read_log(result.stdout)
+        if result.returncode != 0 and not report.rejected:  # a check fails on any bad rule
+            raise RefusalError(report.errors or result.stdout.splitlines()[-3:])
+        return report
 
-    def worker_command(self, folder: Path, worker: Path, alerts: Path, replay: bool) -> list[str]:
-        return self._command(
+    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
+        command = self._command(
             folder,
-            *("--capture-plugin", "tandem", "--capture-plugin-args", str(worker)),
+            *("--capture-plugin", "tandem", "--capture-plugin-args", str(config)),
             *("--set", f"outputs.0.eve-log.filename={alerts}"),
             # Suricata varies its inspection chunks against evasion; a replay should repeat.
             *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
         )
+        return Worker(command)
+
+    def prepare_reload(self, alerts: Path) -> signal.Signals:
+        return signal.SIGUSR2
 
     def read_log(self, log: str) -> RuleReport:
         report = RuleReport()

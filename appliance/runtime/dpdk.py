@@ -23,16 +23,21 @@ _WITHOUT_HUGEPAGES = ["--no-huge", "--no-shconf", "--legacy-mem"]
 class Memory:
     page_mb: int
     """0 without hugepages."""
+    shared: Path | None = None
+    """A hugetlbfs, for memory that a secondary process is to map."""
 
     def _whole_pages(self, size_mb: int) -> int:
         return math.ceil(size_mb / self.page_mb) * self.page_mb
 
     def for_function(self, size_mb: int) -> list[str]:
+        """A size of 0 is for a secondary process."""
         if not self.page_mb:
             return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(size_mb)]
         # vhost-user can share only eight regions of memory.
         size = str(self._whole_pages(size_mb))
-        return [*_PRIVATE, "--in-memory", "--single-file-segments", "-m", size]
+        place = ["--huge-dir", str(self.shared)] if self.shared else ["--in-memory"]
+        own = ["-m", size] if size_mb else ["--proc-type", "secondary"]
+        return [*_PRIVATE, *place, "--single-file-segments", *own]
 
     def for_switch(self) -> list[str]:
         if not self.page_mb:

@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from appliance import host, paths
+from appliance import host, paths, spool
 from appliance.engines.report import RuleReport
 from appliance.errors import TandemError
 from appliance.plan import FEEDER, FRONT
@@ -33,6 +33,8 @@ class Record(BaseModel):
     name: str
     steps: list[dict[str, Any]] = []
     """Each step's kind, and the settings that `status` shows."""
+    fixed: dict[str, Any] = {}
+    """The chain without its IDS rules."""
     ports: dict[str, str] = {}
     namespace: int = 0
     raised: list[str] = []
@@ -40,6 +42,7 @@ class Record(BaseModel):
     hugepages: bool = False
     port_numbers: dict[str, int] = {}
     rules: dict[int, RuleReport] = {}
+    spools: list[Path] = []
     processes: list[Process] = []
     ready: bool = False
 
@@ -49,6 +52,7 @@ class Instance:
         self.folder = folder
         self.record = record
         self.switch = Switch(folder / SWITCH)
+        self.hugetlbfs = folder / "hugepages"
 
     @classmethod
     def open(cls, folder: Path) -> "Instance":
@@ -64,6 +68,22 @@ class Instance:
 
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
+
+    def engine_folder(self, step: int) -> Path:
+        """A link to the configuration that a step's workers read."""
+        return self.folder / f"step{step + 1}"
+
+    def engine_folders(self, step: int) -> set[Path]:
+        return set(self.folder.glob(f"step{step + 1}.*"))
+
+    def new_engine_folder(self, step: int) -> Path:
+        return self.engine_folder(step).with_suffix(f".{os.urandom(4).hex()}")
+
+    def use_engine_folder(self, step: int, folder: Path) -> None:
+        draft = self.folder / "link.new"
+        draft.unlink(missing_ok=True)
+        draft.symlink_to(folder.name)
+        draft.replace(self.engine_folder(step))
 
     def control_socket(self, function: str) -> Path:
         return self.folder / f"{function}.ctl"
@@ -100,7 +120,13 @@ class Instance:
                 for interface in self.record.raised:
                     with suppress(TandemError):  # it may be gone
                         host.run("ip", "link", "set", "dev", interface, "down")
-            shutil.rmtree(self.folder)
+            if self.hugetlbfs.is_mount():
+                host.run("umount", "--lazy", str(self.hugetlbfs))
+            try:
+                for folder in self.record.spools:
+                    spool.finish(folder)
+            finally:  # a spool that cannot be converted stays for the chain's next start
+                shutil.rmtree(self.folder)
             with suppress(OSError):
                 self.folder.parent.rmdir()
         return complete

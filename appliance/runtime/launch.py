@@ -5,12 +5,13 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from appliance import alerts, fronts, host, inspection, paths
+from appliance import alerts, fronts, host, inspection, paths, spool
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
-from appliance.errors import TandemError
+from appliance.errors import BadInputError, TandemError
 from appliance.plan import FEEDER, FRONT, Function, Plan
 from appliance.runtime import dpdk, processes
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
@@ -20,6 +21,11 @@ from ovs.switch import VSWITCHD
 
 START_SECONDS = 900
 """A large rule set takes minutes to compile on a small, busy machine."""
+
+SHARED_FOLDER_MAX = 60
+"""Leaves room for the sockets through which DPDK's processes talk to each other."""
+
+_SHOWN = {"engine", "mode", "on_failure", "link"}
 
 
 class Launcher:
@@ -46,11 +52,18 @@ class Launcher:
         # A chain without workers still has the port, with no rule that leads to it.
         record.port_numbers.setdefault(f"{FRONT}-workers", len(record.port_numbers) + 1)
         record.steps = [
-            {"kind": step.kind} | step.settings.model_dump(include={"engine", "mode", "on_failure"})
+            {"kind": step.kind} | step.settings.model_dump(include=_SHOWN)
             for step in self._file.chain.steps
         ]
+        record.fixed = inspection.fixed_settings(self._file.chain)
+        if any(function.role == "primary" for function in self._plan.functions):
+            self._mount_hugepages()
         for index, engine in self._engines.items():
-            engine.write_config(self._engine_folder(index))
+            record.steps[index] |= {"program": engine.describe(), "features": engine.features()}
+            folder = self.instance.new_engine_folder(index)
+            with inspection.refusals(self._file, index):
+                engine.write_config(folder)
+            self.instance.use_engine_folder(index, folder)
         for function in self._plan.functions:
             self._start_function(function, alerts_folder)
         self._start_switch(pci_devices)
@@ -102,8 +115,20 @@ class Launcher:
             self.instance.record.processes.append(processes.Process.of(name, child.pid))
             self.instance.save()
 
-    def _engine_folder(self, step: int) -> Path:
-        return self.instance.folder / f"step{step + 1}"
+    def _mount_hugepages(self) -> None:
+        if not self.memory.page_mb:
+            raise TandemError(
+                f"`link: ring` needs hugepages. `tandem doctor {self._file.path}` says how many "
+                "to reserve"
+            )
+        if len(str(self.instance.folder)) > SHARED_FOLDER_MAX:
+            raise BadInputError(
+                f"with `link: ring`, {self.instance.folder} may have {SHARED_FOLDER_MAX} "
+                "characters. Shorten the chain's name or TANDEM_RUN_DIR"
+            )
+        self.instance.hugetlbfs.mkdir()
+        options = f"pagesize={self.memory.page_mb}M,mode=0700"
+        host.run("mount", "-t", "hugetlbfs", "-o", options, "tandem", str(self.instance.hugetlbfs))
 
     def _socket(self, port: str) -> Path:
         return self.instance.folder / f"{port}.sock"
@@ -112,22 +137,29 @@ class Launcher:
         config = self.instance.folder / f"{function.name}.json"
         control = str(self.instance.control_socket(function.name))
         sockets = {port: self._socket(port) for port in function.ports}
-        arguments = dpdk.function_arguments(self.memory, function.memory_mb, sockets)
+        shared = None if function.role == "alone" else self.instance.hugetlbfs
+        memory = replace(self.memory, shared=shared)
+        arguments = dpdk.function_arguments(memory, function.memory_mb, sockets)
         settings = function.config | {"dpdk": arguments, "control": control}
+        if function.role == "secondary":
+            settings["primary"] = str(self.instance.control_socket(FRONT))
         config.write_text(json.dumps(settings))
         if function.step is not None:
-            mode = self.instance.record.steps[function.step]["mode"]
-            command = self._engines[function.step].worker_command(
-                self._engine_folder(function.step),
-                config,
-                alerts.log_path(alerts_folder, function.name, mode),
-                self._replay,
-            )
+            self._start_worker(function.name, function.step, config, alerts_folder)
         elif function.name == FRONT:
-            command = self._front.command(config)
+            self._spawn(FRONT, self._front.command(config), {})
         else:
-            command = [str(paths.native("tandem-feed")), "run", str(config)]
-        self._spawn(function.name, command, {})
+            self._spawn(FEEDER, [str(paths.native("tandem-feed")), "run", str(config)], {})
+
+    def _start_worker(self, name: str, step: int, config: Path, alerts_folder: Path) -> None:
+        log = alerts.log_path(alerts_folder, name, self.instance.record.steps[step]["mode"])
+        folder = self.instance.engine_folder(step)
+        with processes.uninterrupted():
+            worker = self._engines[step].worker(folder, config, log, self._replay)
+            self.instance.record.spools += [worker.spool] if worker.spool else []
+            self._spawn(name, worker.command, worker.environment)
+        if worker.spool and not self._replay:
+            self._spawn(f"{name}-alerts", spool.follow_command(worker.spool), {})
 
     def _start_switch(self, pci_devices: list[str]) -> None:
         switch = self.instance.switch

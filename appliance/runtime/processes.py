@@ -42,6 +42,16 @@ class Process(BaseModel):
         stat = _stat(self.pid)
         return bool(stat) and stat[0] not in "ZX" and _identity(stat) == self.started
 
+    def send(self, number: int) -> None:
+        """Signal it, unless it has died."""
+        with suppress(ProcessLookupError):
+            handle = os.pidfd_open(self.pid)
+            try:
+                if self.alive():
+                    signal.pidfd_send_signal(handle, number)
+            finally:
+                os.close(handle)
+
     def cpu_seconds(self) -> float:
         """Of all its threads, in user and kernel mode."""
         stat = _stat(self.pid)

@@ -1,0 +1,122 @@
+"""Configures the operator's Snort 2.9 to run as a worker, through our DAQ module."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import ClassVar
+
+from appliance import spool
+from appliance.engines.report import RefusalError, RuleReport, Worker
+from appliance.engines.snort import cache, config, install, statements, validation
+from appliance.firewall import Network
+from appliance.model import Inspect
+from appliance.rules.sources import RuleSet
+
+_LOADED = re.compile(r"^ *(\d+) Snort rules read", re.M)
+
+
+class Snort:
+    RELOADED: ClassVar[str] = "Reload Complete"
+
+    def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
+        self._step = step
+        self._install = install.find()
+        self._settings = config.settings(step, home_net, self._install)
+        self._rule_set = rules
+        self._rules, self._rejected = statements.split(rules)
+        self._said = ""
+
+    def describe(self) -> str:
+        if self._install.hooked:
+            return f"Snort {self._install.version} with Tandem's hooks: metadata and Hyperscan"
+        return f"Snort {self._install.version} without Tandem's hooks: no metadata, no Hyperscan"
+
+    def features(self) -> list[str]:
+        return ["metadata", "hyperscan"] if self._install.hooked else []
+
+    def command(self, folder: Path, logs: Path) -> list[str]:
+        """Snort with a folder's configuration, and as yet no source of packets."""
+        mode = ["-Q"] if self._step.mode == "ips" else ["--treat-drop-as-alert"]
+        return [
+            *(str(self._install.program), "-c", str(folder / "snort.conf"), "-l", str(logs), *mode),
+            *("--dynamic-preprocessor-lib-dir", str(self._install.preprocessors)),
+            *("--snaplen", "9216", "--suppress-config-log"),
+        ]
+
+    def environment(self, cached: bool = True) -> dict[str, str]:
+        if not self._install.hooked:
+            return {}
+        module = {"TANDEM_SNORT_MODULE": str(install.module())}
+        return module | ({"TANDEM_HYPERSCAN_CACHE": str(cache.folder())} if cached else {})
+
+    def _daq(self, worker_config: Path) -> list[str]:
+        return [
+            *("--daq-dir", str(install.module().parent), "--daq", "tandem"),
+            *("--daq-var", f"worker={worker_config}"),
+            *("--daq-var", f"hold={self._settings['stream.timeout']}"),
+        ]
+
+    def _trial(
+        self, folder: Path, some: list[statements.Rule], method: str
+    ) -> validation.Complaint | None:
+        (folder / "snort.conf").write_text(config.render(self._settings | {config.METHOD: method}))
+        (folder / config.RULES).write_bytes(b"".join(rule.text + b"\n" for rule in some))
+        result = subprocess.run(
+            [*self.command(folder, folder), *self._daq(folder), "-T"],
+            env={"PATH": os.defpath} | self.environment(cached=method == "hyperscan"),
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        self._said = result.stdout
+        if result.returncode == 0:
+            return None
+        death = validation.Complaint(f"Snort ends with status {result.returncode}", None)
+        return next(iter(validation.complaints(result.stdout)), death)
+
+    def try_out(self, folder: Path) -> RuleReport:
+        folder.mkdir()
+        (folder / "unicode.map").write_text(config.unicode_map())
+        (folder / "tables.config").write_bytes(statements.table_lines(self._rule_set, self._rules))
+        # The search method that is quickest to build.
+        self._rules, rejected = validation.sift(
+            self._rules, lambda some: self._trial(folder, some, "lowmem")
+        )
+        self._rejected += rejected
+        return self.read_log(self._said)
+
+    def write_config(self, folder: Path) -> None:
+        """A bad rule would kill a running Snort, so they are always tried first."""
+        self.try_out(folder)
+        method = self._settings[config.METHOD]
+        if method == "hyperscan":  # once, for every worker
+            cache.prune()
+            if complaint := self._trial(folder, self._rules, method):
+                raise RefusalError([complaint.reason])
+        (folder / "snort.conf").write_text(config.render(self._settings))
+
+    def _spool(self, alerts: Path) -> Path:
+        return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))
+
+    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
+        spool.finish(spool.folder_for(alerts))  # what a crash of the host has left
+        logs = self._spool(alerts)
+        command = [*self.command(folder, logs), *self._daq(config)]
+        if replay:
+            # As `snort -H -r` reads a file. Without -H, it varies where it cuts streams.
+            command += ["-H", "-r", str(config), "--daq-var", "replay"]
+        return Worker(command, self.environment(), logs)
+
+    def prepare_reload(self, alerts: Path) -> signal.Signals:
+        self._spool(alerts)
+        return signal.SIGHUP
+
+    def read_log(self, log: str) -> RuleReport:
+        loaded = _LOADED.findall(log)
+        errors = [complaint.reason for complaint in validation.complaints(log)]
+        return RuleReport(int(loaded[-1]) if loaded else 0, list(self._rejected), errors)

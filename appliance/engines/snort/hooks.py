@@ -79,7 +79,9 @@ HOOKS = {
             _SEARCH + "p->obj = tandem_hooks->search_create(\n"
             "    (struct tdm_search_owner){userfree, optiontreefree, neg_list_free}); break;",
         ),
-        Hook("mpseFree", "case", _SEARCH + "tandem_hooks->search_destroy(p->obj); free(p); return;"),
+        Hook(
+            "mpseFree", "case", _SEARCH + "tandem_hooks->search_destroy(p->obj); free(p); return;"
+        ),
         Hook(
             "mpseAddPatternWithSnortConfig",
             "case",
@@ -131,7 +133,11 @@ def _body(lines: list[bytes], function: str) -> tuple[int, int, int]:
     for first in (index for index, line in enumerate(lines) if head.match(line)):
         opening = next(i for i in range(first, len(lines)) if re.search(rb"[{;]", lines[i]))
         if lines[opening].strip() == b"{":
-            return first, opening, next(i for i in range(opening, len(lines)) if lines[i][:1] == b"}")
+            return (
+                first,
+                opening,
+                next(i for i in range(opening, len(lines)) if lines[i][:1] == b"}"),
+            )
     raise StopIteration
 
 
@@ -181,7 +187,9 @@ def _sources(tree: Path) -> Iterator[tuple[Path, list[Hook]]]:
 
 def _write(tree: Path, contents: dict[Path, bytes]) -> list[Path]:
     """Leaves alone what is already right, so that make does too."""
-    changed = [path for path, new in contents.items() if not path.exists() or path.read_bytes() != new]
+    changed = [
+        path for path, new in contents.items() if not path.exists() or path.read_bytes() != new
+    ]
     for path in changed:
         draft = path.with_name(f".{path.name}.new")
         draft.write_bytes(contents[path])
@@ -210,12 +218,16 @@ def add(tree: Path) -> list[Path]:
             "Use that, or run this Snort without them"
         )
     contents = {tree / "src" / header.name: header.read_bytes() for header in _headers()}
-    return _write(tree, contents | {path: b"".join(_with_hooks(path, hooks)) for path, hooks in sources})
+    return _write(
+        tree, contents | {path: b"".join(_with_hooks(path, hooks)) for path, hooks in sources}
+    )
 
 
 def remove(tree: Path) -> list[Path]:
     """Returns the files that changed or went."""
-    changed = _write(tree, {path: b"".join(_without_hooks(path)) for path, _ in list(_sources(tree))})
+    changed = _write(
+        tree, {path: b"".join(_without_hooks(path)) for path, _ in list(_sources(tree))}
+    )
     headers = [path for each in _headers() if (path := tree / "src" / each.name).exists()]
     for path in headers:
         path.unlink()

@@ -1,0 +1,132 @@
+"""A folder into which a worker writes unified2, and from which its EVE log is made.
+
+The folder keeps how far it has been read, so any process can carry on from there. One that is
+killed in mid-batch may repeat those alerts, but loses none.
+
+    python -m appliance.spool FOLDER    follows one until it is stopped
+"""
+
+import fcntl
+import json
+import shutil
+import signal
+import sys
+import time
+from functools import lru_cache
+from pathlib import Path
+
+from appliance import unified2
+
+PAUSE_SECONDS = 0.05
+BATCH = 1000
+
+
+def folder_for(alerts: Path) -> Path:
+    return alerts.with_suffix(".spool")
+
+
+def _replace(path: Path, content: object) -> None:
+    draft = path.with_suffix(".new")
+    draft.write_text(json.dumps(content))
+    draft.replace(path)
+
+
+@lru_cache(maxsize=1)
+def _read_signatures(path: Path, _version: tuple[int, int]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = json.loads(path.read_text())
+    return found
+
+
+def _signatures(folder: Path) -> dict[str, list[str]]:
+    path = folder / "signatures.json"
+    try:
+        return _read_signatures(path, (path.stat().st_ino, path.stat().st_mtime_ns))
+    except (OSError, ValueError):
+        return {}
+
+
+def prepare(alerts: Path, signatures: dict[str, list[str]]) -> Path:
+    """The spool for an EVE log. It keeps the signatures that it knew, for events not yet read."""
+    folder = folder_for(alerts)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    _replace(folder / "signatures.json", _signatures(folder) | signatures)
+    return folder
+
+
+def _position(folder: Path, file: Path) -> int:
+    try:
+        name, offset = json.loads((folder / "position.json").read_text())
+    except (OSError, ValueError):
+        return 0
+    return int(offset) if name == file.name and offset <= file.stat().st_size else 0
+
+
+def _commit(folder: Path, lines: list[str], file: Path, offset: int) -> None:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        with folder.with_suffix(".jsonl").open("a") as log:
+            log.writelines(lines)
+        _replace(folder / "position.json", [file.name, offset])
+        lines.clear()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _convert(folder: Path, file: Path, settled_size: int | None) -> None:
+    """The last event's packets may be on their way, unless the file still has `settled_size`."""
+    start, size = _position(folder, file), file.stat().st_size
+    if start == size:
+        return
+    lines: list[str] = []
+    signatures = _signatures(folder)
+    with file.open("rb") as source:
+        source.seek(start)
+        held = None
+        for event in unified2.events(source):
+            if held and (eve := unified2.to_eve(held, signatures)):
+                lines.append(json.dumps(eve) + "\n")
+            if len(lines) == BATCH:
+                _commit(folder, lines, file, event.start)
+            held = event
+        end = source.tell()
+    if held and settled_size is not None and end != settled_size:
+        end = held.start
+    elif held and (eve := unified2.to_eve(held, signatures)):
+        lines.append(json.dumps(eve) + "\n")
+    _commit(folder, lines, file, end)
+
+
+def drain(folder: Path, settled_size: int | None) -> int:
+    """Convert what is there. Returns the newest file's size, for the next call."""
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        files = sorted(folder.glob("*.u2.*"))  # each name ends in the time when it was opened
+        for file in files[:-1]:
+            _convert(folder, file, None)
+            file.unlink()
+        size = files[-1].stat().st_size if files else 0
+        if files:
+            _convert(folder, files[-1], settled_size)
+        return size
+
+
+def finish(folder: Path) -> None:
+    """Once its worker has ended: convert the rest, and remove the folder."""
+    if folder.exists():
+        drain(folder, None)
+        shutil.rmtree(folder)
+
+
+def follow_command(folder: Path) -> list[str]:
+    return [sys.executable, "-P", "-m", "appliance.spool", str(folder)]
+
+
+def _follow(folder: Path) -> None:
+    size = 0
+    while True:
+        size = drain(folder, size)
+        time.sleep(PAUSE_SECONDS)
+
+
+if __name__ == "__main__":
+    _follow(Path(sys.argv[1]))
