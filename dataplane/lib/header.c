@@ -45,7 +45,8 @@ static bool body_fits(const struct tdm_header *header, uint32_t len)
     if (carries_frame(header->kind)) {
         bool offsets = header->l3 >= TDM_FRAME_MIN && header->l3 + 20 <= header->l4 &&
                        header->l4 + 8 <= header->payload && header->payload <= len;
-        return len >= TDM_FRAME_MIN && (offsets || !(header->flags & TDM_H_PLAIN));
+        bool none = !(header->l3 | header->l4 | header->payload) && !(header->flags & TDM_H_PLAIN);
+        return len >= TDM_FRAME_MIN && (offsets || none);
     }
     if (header->kind == TDM_KIND_VERDICTS)
         return len % TDM_VERDICT_LEN == 0;
