@@ -1,5 +1,8 @@
 #include "tandem/reject.h"
 
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+
 #include "tandem/bytes.h"
 #include "tandem/checksum.h"
 
@@ -80,11 +83,34 @@ static uint32_t build_unreachable(const struct tdm_packet *refused, uint8_t *fra
     return finish(frame, icmp + 8 + quoted);
 }
 
+/* IPv4's range takes in the reserved addresses and the broadcast address too. */
+static bool is_group(const struct tdm_packet *packet, const uint8_t *address)
+{
+    return address[0] >= (packet->family == 4 ? 224 : 0xff);
+}
+
+static bool is_between_two_hosts(const struct tdm_packet *packet)
+{
+    return !((packet->data[0] | packet->data[6]) & 1) &&
+           !is_group(packet, tdm_packet_src(packet)) && !is_group(packet, tdm_packet_dst(packet));
+}
+
+/* Wider than the errors that belong to a flow: RFC 1122 3.2.2 and RFC 4443 2.4. */
+static bool is_error_or_redirect(const struct tdm_packet *packet)
+{
+    if (!tdm_packet_is_icmp(packet))
+        return false;
+    unsigned type = packet->dport;
+    if (packet->family == 6)
+        return type < ICMP6_ECHO_REQUEST || type == ND_REDIRECT;
+    return tdm_packet_is_icmp_error(packet) || type == ICMP_SOURCE_QUENCH || type == ICMP_REDIRECT;
+}
+
 uint32_t tdm_reject_build(const struct tdm_packet *refused, enum tdm_reject_target target,
                           uint8_t frame[TDM_REJECT_MAX])
 {
     if (!(refused->flags & TDM_P_IP) || (refused->flags & (TDM_P_TAIL | TDM_P_MALFORMED)) ||
-        (refused->data[0] & 1) || tdm_packet_is_icmp_error(refused))
+        !is_between_two_hosts(refused) || is_error_or_redirect(refused))
         return 0;
     if (tdm_packet_is_tcp(refused))
         return build_reset(refused, target == TDM_REJECT_SENDER, frame);

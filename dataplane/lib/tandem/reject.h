@@ -9,7 +9,7 @@ enum { TDM_REJECT_MAX = 256 };
 enum tdm_reject_target { TDM_REJECT_SENDER, TDM_REJECT_RECEIVER };
 
 /* Builds a TCP reset or, for the sender of anything else, an ICMP "administratively prohibited".
- * Returns its length, or 0 where none may be sent: for a reset, an ICMP error, a later fragment or
- * a multicast. */
+ * Returns its length, or 0 where none may be sent: for a reset, an ICMP error or redirect, a later
+ * fragment, or a packet to or from a group address. */
 uint32_t tdm_reject_build(const struct tdm_packet *refused, enum tdm_reject_target target,
                           uint8_t frame[TDM_REJECT_MAX]);
