@@ -1,17 +1,26 @@
 # Each name is one program, test_NAME.c.
 unit_tests = [
+  'acl',
+  'capture',
+  'channel',
   'checksum',
+  'firewall',
+  'flow_memory',
+  'flow_table',
   'header',
+  'inspect',
+  'link',
   'packet',
   'reject',
   'segment',
+  'tracker',
 ]
 
 test_dependencies = [tandem, zlib, dependency('cmocka'),
                      meson.get_compiler('c').find_library('rte_net_ring')]
 support = static_library(
-  'support', files('support/eal.c', 'support/frames.c'), capture_sources,
-  dependencies: test_dependencies)
+  'support', files('support/eal.c', 'support/engine.c', 'support/frames.c', 'support/rig.c'),
+  capture_sources, dependencies: test_dependencies)
 fatal_findings = {'ASAN_OPTIONS': 'halt_on_error=1:detect_leaks=1',
                   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'}
 

@@ -2,8 +2,11 @@
 
 #include <ftw.h>
 #include <sched.h>
+#include <stdio.h>
 
-#include "tandem/port.h"
+#include <rte_common.h>
+#include <rte_eal.h>
+
 #include "test.h"
 
 static int remove_entry(const char *path, __rte_unused const struct stat *status,
@@ -19,14 +22,12 @@ int eal_start(__rte_unused void **unused_state)
     assert_non_null(mkdtemp(runtime));
     setenv("RUNTIME_DIRECTORY", runtime, 1);
 
-    json_t *arguments =
-        json_pack("[sssssso]", "--no-huge", "--no-shconf", "--no-pci", "--no-telemetry", "-m512",
-                  "--log-level=*:error", json_sprintf("--lcores=0@%d", sched_getcpu()));
-    struct tdm_error error;
-    bool started = tdm_eal_start(arguments, &error);
-    json_decref(arguments);
+    char lcores[32];
+    snprintf(lcores, sizeof lcores, "--lcores=0@%d", sched_getcpu());
+    char *arguments[] = {
+        "test",  "--no-huge",           "--no-shconf", "--no-pci", "--no-telemetry",
+        "-m512", "--log-level=*:error", lcores,        NULL};
+    int status = rte_eal_init(COUNT(arguments) - 1, arguments);
     nftw(runtime, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-    if (!started)
-        print_error("%s\n", error.text);
-    return started ? 0 : -1;
+    return status < 0 ? -1 : 0;
 }

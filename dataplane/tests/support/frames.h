@@ -12,6 +12,8 @@
 #define CLIENT6 "2001:db8:1::1"
 #define SERVER6 "2001:db8:2::7"
 
+enum { FIN = TDM_TCP_FIN, SYN = TDM_TCP_SYN, RST = TDM_TCP_RST, ACK = TDM_TCP_ACK };
+
 struct spec {
     const char *src, *dst;
     uint16_t sport, dport; /* for ICMP, the code and the type */

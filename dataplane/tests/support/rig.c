@@ -1,0 +1,306 @@
+#include "rig.h"
+
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+
+#include "eal.h"
+#include "engine.h"
+#include "tandem/clock.h"
+#include "tandem/port.h"
+
+enum { WORKERS_MAX = 4, MBUFS = 8191 };
+
+struct rig rig;
+
+/* A function's port, and the switch's ends of it. */
+static struct link {
+    struct rte_ring *to_function, *from_function;
+    uint16_t port;
+    uint32_t path;
+    struct tdm_worker *worker;
+} links[1 + WORKERS_MAX], *const front = links;
+
+static struct rte_mempool *pool;
+static unsigned link_count;
+static uint64_t now_ns;
+static uint32_t seconds;
+static uint8_t mentions[RIG_LOG_MAX]; /* by tag: how often it left in turn or was settled */
+
+static struct rte_ring *make_ring(const char *prefix, unsigned index)
+{
+    char name[RTE_RING_NAMESIZE];
+    snprintf(name, sizeof name, "%s%u", prefix, index);
+    struct rte_ring *ring = rte_ring_create(name, TDM_RING_SIZE, SOCKET_ID_ANY, RING_F_EXACT_SZ);
+    assert_non_null(ring);
+    return ring;
+}
+
+static void start_port(uint16_t port)
+{
+    assert_int_equal(rte_eth_dev_configure(port, 1, 1, &(struct rte_eth_conf){0}), 0);
+    assert_int_equal(rte_eth_rx_queue_setup(port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool), 0);
+    assert_int_equal(rte_eth_tx_queue_setup(port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL), 0);
+    assert_int_equal(rte_eth_dev_start(port), 0);
+}
+
+int rig_setup(void **unused_state)
+{
+    struct tdm_error error;
+    if (eal_start(unused_state) != 0)
+        return -1;
+    pool = tdm_pool_create(MBUFS, sizeof(struct tdm_job), &error);
+    assert_non_null(pool);
+    for (unsigned i = 0; i < COUNT(links); i++) {
+        struct link *link = &links[i];
+        link->to_function = make_ring("to", i);
+        link->from_function = make_ring("from", i);
+        int port = rte_eth_from_rings(link->to_function->name, &link->to_function, 1,
+                                      &link->from_function, 1, rte_socket_id());
+        assert_true(port >= 0);
+        link->port = (uint16_t)port;
+        start_port(link->port);
+    }
+    return 0;
+}
+
+json_t *rig_inspect_step(struct rig_inspect options)
+{
+    return json_pack("{ss sb sb sb si si si}", "kind", "inspect", "in_path", !options.ids,
+                     "fail_open", options.fail_open, "metadata", !options.no_metadata, "workers",
+                     options.workers ? options.workers : 1, "window",
+                     options.window ? options.window : 256, "timeout_ms", RIG_TIMEOUT_MS);
+}
+
+static bool forward(__rte_unused void *context, struct tdm_job *job)
+{
+    if (rig.output_full)
+        return false;
+    struct rte_mbuf *mbuf = tdm_job_mbuf(job);
+    struct frame frame = {.data = rte_pktmbuf_mtod(mbuf, uint8_t *), .len = mbuf->pkt_len};
+    assert_true(rig.output_count < RIG_LOG_MAX);
+    rig.outputs[rig.output_count++] = (struct rig_output){.frame = frame_resize(frame, frame.len),
+                                                          .from = job->side,
+                                                          .tag = job->tag,
+                                                          .made = job->flags & TDM_J_MADE};
+    mentions[job->tag] += !(job->flags & (TDM_J_MADE | TDM_J_LATE));
+    rte_pktmbuf_free(mbuf);
+    return true;
+}
+
+static void settled(__rte_unused void *context, uint32_t tag)
+{
+    mentions[tag]++;
+}
+
+static void add_worker(uint32_t path)
+{
+    assert_true(link_count < COUNT(links));
+    struct link *link = &links[link_count++];
+    link->path = path;
+    link->worker = tdm_worker_create(link->port, pool, scripted_engine(&link->worker));
+    assert_non_null(link->worker);
+}
+
+void rig_start_steps(json_t *const *steps)
+{
+    json_t *config = json_pack("{si s[]}", "max_flows", RIG_FLOWS, "steps");
+    link_count = 1;
+    for (unsigned step = 0; steps[step]; step++) {
+        json_array_append_new(json_object_get(config, "steps"), steps[step]);
+        for (unsigned i = 0; i < json_integer_value(json_object_get(steps[step], "workers")); i++)
+            add_worker(tdm_header_path(step, i));
+    }
+    struct tdm_chain_host host = {.pool = pool,
+                                  .worker_port = front->port,
+                                  .lossless = rig.lossless,
+                                  .forward = forward,
+                                  .settled = settled};
+    struct tdm_error error;
+    rig.chain = tdm_chain_create(config, &host, &error);
+    json_decref(config);
+    if (!rig.chain)
+        fail_msg("%s", error.text);
+    now_ns = TDM_SECOND;
+    seconds = 0;
+    rig_age(1);
+    rig_settle();
+}
+
+void rig_input_burst(enum tdm_side side, const struct frame *frames, unsigned count)
+{
+    struct tdm_job *jobs[TDM_BURST];
+    assert_true(count <= TDM_BURST && rig.input_count + count <= RIG_LOG_MAX);
+    for (unsigned i = 0; i < count; i++) {
+        struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
+        assert_non_null(mbuf);
+        char *data = rte_pktmbuf_append(mbuf, (uint16_t)frames[i].len);
+        assert_non_null(data);
+        memcpy(data, frames[i].data, frames[i].len);
+        jobs[i] = tdm_job_start(mbuf, side, seconds * TDM_SECOND, rig.input_count++);
+    }
+    tdm_chain_input(rig.chain, jobs, count);
+}
+
+void rig_input(enum tdm_side side, struct frame frame)
+{
+    rig_input_burst(side, &frame, 1);
+}
+
+static struct link *destination(const struct rte_mbuf *mbuf)
+{
+    struct tdm_header header;
+    assert_true(tdm_message_read(mbuf, &header));
+    unsigned i = 1;
+    while (i < link_count && links[i].path != header.path)
+        i++;
+    assert_true(i < link_count);
+    return header.index == TDM_INDEX_REQUEST ? &links[i] : front;
+}
+
+/* Takes all that one function has sent. No window lets a ring overflow. */
+static bool switch_from(struct link *link, unsigned *to_lose)
+{
+    bool moved = false;
+    for (void *sent; rte_ring_dequeue(link->from_function, &sent) == 0; moved = true) {
+        if (*to_lose) {
+            --*to_lose;
+        } else {
+            struct rte_mbuf *copy = rte_pktmbuf_copy(sent, pool, 0, UINT32_MAX);
+            assert_non_null(copy);
+            assert_int_equal(rte_ring_enqueue(destination(copy)->to_function, copy), 0);
+        }
+        rte_pktmbuf_free(sent);
+    }
+    return moved;
+}
+
+bool rig_turn(void)
+{
+    bool moved = tdm_chain_poll(rig.chain, now_ns);
+    moved |= switch_from(front, &rig.lose_requests);
+    for (unsigned i = 1; i < link_count && !rig.stalled; i++) {
+        moved |= !rte_ring_empty(links[i].to_function);
+        tdm_worker_poll(links[i].worker);
+        moved |= switch_from(&links[i], &rig.lose_answers);
+    }
+    return moved;
+}
+
+void rig_settle(void)
+{
+    for (unsigned turns = 0; rig_turn(); turns++)
+        assert_true(turns < 10000);
+}
+
+void rig_wait_ms(unsigned ms)
+{
+    rig_settle();
+    for (unsigned waited = 0; waited < ms; waited += 10) {
+        now_ns += 10 * TDM_MILLISECOND;
+        rig_settle();
+    }
+}
+
+void rig_age(uint32_t more)
+{
+    seconds += more;
+    tdm_chain_advance(rig.chain, seconds, seconds * TDM_SECOND);
+}
+
+void rig_forge(struct tdm_header header, struct frame body)
+{
+    struct rte_mbuf *mbuf = tdm_message_create(pool, &header, body.data, body.len);
+    assert_non_null(mbuf);
+    assert_int_equal(rte_ring_enqueue(front->to_function, mbuf), 0);
+    rig_settle();
+}
+
+uint64_t rig_count(const char *path)
+{
+    json_t *report = tdm_chain_report(rig.chain), *value = report;
+    for (size_t len; *path; path += len + (path[len] == '.')) {
+        len = strcspn(path, ".");
+        value = json_is_array(value) ? json_array_get(value, strtoul(path, NULL, 10))
+                                     : json_object_getn(value, path, len);
+    }
+    assert_true(json_is_integer(value) || json_is_boolean(value));
+    uint64_t count = (uint64_t)json_integer_value(value) + json_is_true(value);
+    json_decref(report);
+    return count;
+}
+
+/* Returns their sum. */
+static uint64_t read_drops(uint64_t drops[TDM_DROPS])
+{
+    json_t *report = tdm_chain_report(rig.chain), *dropped = json_object_get(report, "dropped");
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < TDM_DROPS; i++) {
+        drops[i] = (uint64_t)json_integer_value(json_object_get(dropped, tdm_drop_name(i)));
+        sum += drops[i];
+    }
+    json_decref(report);
+    return sum;
+}
+
+const char *rig_send(enum tdm_side side, struct frame frame)
+{
+    uint64_t before[TDM_DROPS], after[TDM_DROPS];
+    uint64_t earlier_drops = read_drops(before);
+    unsigned earlier_outputs = rig.output_count;
+    rig_input(side, frame);
+    rig_settle();
+    uint64_t dropped = read_drops(after) - earlier_drops;
+    uint64_t events = dropped + rig.output_count - earlier_outputs;
+    if (events != 1)
+        return events ? "other" : "kept";
+    for (unsigned i = 0; i < TDM_DROPS; i++) {
+        if (after[i] != before[i])
+            return tdm_drop_name(i);
+    }
+    const struct rig_output *output = &rig.outputs[earlier_outputs];
+    bool same = output->from == side && output->frame.len == frame.len &&
+                memcmp(output->frame.data, frame.data, frame.len) == 0;
+    return same ? "out" : "other";
+}
+
+static void drain(struct rte_ring *ring)
+{
+    for (void *mbuf; rte_ring_dequeue(ring, &mbuf) == 0;)
+        rte_pktmbuf_free(mbuf);
+}
+
+int rig_stop(__rte_unused void **unused_state)
+{
+    rig.stalled = false;
+    rig.lose_requests = rig.lose_answers = 0;
+    rig_wait_ms(2 * RIG_TIMEOUT_MS);
+    tdm_chain_finish(rig.chain);
+    rig_settle();
+
+    uint64_t drops[TDM_DROPS];
+    uint64_t came = rig.input_count + rig_count("packets_made");
+    uint64_t went = rig.output_count + read_drops(drops);
+    bool counters_agree = rig_count("packets_in") == rig.input_count &&
+                          rig_count("packets_out") == rig.output_count &&
+                          rig_count("in_flight") == 0 && !tdm_chain_busy(rig.chain);
+    unsigned misreported = 0;
+    for (unsigned tag = 0; tag < rig.input_count; tag++)
+        misreported += mentions[tag] != 1;
+
+    /* Cleans up before it judges, so that a failure does not spread to the next test. */
+    tdm_chain_destroy(rig.chain);
+    for (unsigned i = 0; i < link_count; i++) {
+        if (&links[i] != front)
+            tdm_worker_destroy(links[i].worker);
+        drain(links[i].to_function);
+        drain(links[i].from_function);
+    }
+    memset(&rig, 0, sizeof rig);
+    memset(mentions, 0, sizeof mentions);
+
+    assert_int_equal(came, went);
+    assert_true(counters_agree);
+    assert_int_equal(misreported, 0);
+    assert_int_equal(rte_mempool_in_use_count(pool), 0);
+    return 0;
+}

@@ -1,0 +1,102 @@
+/* A real chain and real workers in one thread, joined by ring ports through a switch that copies
+ * each message and loses those that a test tells it to. Time moves only when a test moves it.
+ *
+ * The engine obeys the word at the start of a packet's payload, and passes any other packet:
+ *
+ *   drop, block, bypass   that verdict, held for RIG_HOLD seconds
+ *   causeN                drops with cause N
+ *   replace               makes the frame rig.replacement, which has the same length
+ *   reset                 rejects to both ends, and drops
+ *   inject                sends rig.injection ahead of the frame, and passes */
+#pragma once
+
+#include "frames.h"
+#include "tandem/chain.h"
+#include "tandem/worker.h"
+#include "test.h"
+
+enum { RIG_HOLD = 20, RIG_TIMEOUT_MS = 500, RIG_LOG_MAX = 1 << 15 };
+
+/* A frame that left the chain. */
+struct rig_output {
+    struct frame frame;
+    enum tdm_side from;
+    uint32_t tag; /* the frames of a test are numbered from 0 as they enter */
+    bool made;
+};
+
+/* What an engine was given: a frame, or with kind TDM_KIND_FLOW_END the end of a flow. */
+struct rig_request {
+    struct tdm_header header;
+    struct frame frame;
+    struct tdm_flow_key key;
+};
+
+extern struct rig {
+    /* For a test to set. */
+    bool lossless;                        /* before rig_start() */
+    bool stalled;                         /* workers leave their rings alone */
+    bool output_full;                     /* the host refuses every frame */
+    unsigned lose_requests, lose_answers; /* the switch loses the next so many */
+    struct frame replacement, injection;
+
+    /* For a test to read. */
+    struct tdm_chain *chain;
+    unsigned input_count, output_count, request_count;
+    struct rig_output outputs[RIG_LOG_MAX];
+    struct rig_request requests[RIG_LOG_MAX];
+} rig;
+
+struct rig_inspect {
+    bool ids, fail_open, no_metadata;
+    unsigned workers, window; /* 1 and 256 if zero */
+};
+
+json_t *rig_inspect_step(struct rig_inspect options);
+#define INSPECT(...) rig_inspect_step((struct rig_inspect){__VA_ARGS__})
+
+/* Takes the steps, from inside to outside, and returns once the workers are up. */
+#define rig_start(...) rig_start_steps((json_t *[]){__VA_ARGS__, NULL})
+void rig_start_steps(json_t *const *steps);
+enum { RIG_FLOWS = 256 };
+
+/* Gives frames to the chain as one burst, and moves no message. */
+void rig_input_burst(enum tdm_side side, const struct frame *frames, unsigned count);
+void rig_input(enum tdm_side side, struct frame frame);
+
+/* Carries messages to the workers and their answers back, once or until none moves. */
+bool rig_turn(void);
+void rig_settle(void);
+
+/* Moves the machine's clock, settling every 10 ms; and moves the traffic's clock. */
+void rig_wait_ms(unsigned ms);
+void rig_age(uint32_t seconds);
+
+/* Gives the chain a message as if from a worker. */
+void rig_forge(struct tdm_header header, struct frame body);
+
+/* Sends one frame and settles. "out" if it alone left, unchanged; the reason if it alone was
+ * dropped; "kept" if nothing happened; or else "other". */
+const char *rig_send(enum tdm_side side, struct frame frame);
+#define expect_fate(side, frame, fate) assert_string_equal(rig_send(side, frame), fate)
+
+/* A number or a truth value in the chain's report, such as "steps.0.inspected". */
+uint64_t rig_count(const char *path);
+#define expect_count(path, count) assert_int_equal(rig_count(path), count)
+
+/* The tags of all frames that have left, in order. */
+#define expect_order(...)                                                                          \
+    do {                                                                                           \
+        const uint32_t tags_[] = {__VA_ARGS__};                                                    \
+        assert_int_equal(rig.output_count, COUNT(tags_));                                          \
+        for (size_t i_ = 0; i_ < COUNT(tags_); i_++)                                               \
+            assert_int_equal(rig.outputs[i_].tag, tags_[i_]);                                      \
+    } while (0)
+
+/* Ends every test: each frame that came in or was made has left or been counted, the host has
+ * heard of each once, and every mbuf is back in its pool. */
+int rig_stop(void **unused_state);
+#define RIG_TEST(test) cmocka_unit_test_teardown(test, rig_stop)
+
+/* A cmocka group set-up, in place of eal_start(). */
+int rig_setup(void **unused_state);
