@@ -43,11 +43,11 @@ struct tdm_header {
     uint8_t kind;
     uint16_t flags;
     uint32_t seq;
+    uint32_t mark;
     uint64_t flow_id;
     uint64_t time_ns;
     uint16_t l3, l4, payload;
     uint8_t worker;
-    uint32_t mark;
 };
 
 enum tdm_action { TDM_PASS, TDM_DROP, TDM_REPLACE, TDM_BYPASS, TDM_BLOCK, TDM_ACTIONS };
