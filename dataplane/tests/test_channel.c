@@ -241,7 +241,7 @@ static void storm(uint64_t seed)
         if (choice < 10) {
             ++*(choice % 2 ? &rig.lose_requests : &rig.lose_answers);
         } else if (choice < 15) {
-            rig_age(random_below(&seed, 80));
+            rig_age(choice == 10 ? 8000 : random_below(&seed, 40));
         } else if (choice < 20) {
             rig.stalled = choice == 15;
             rig_wait_ms(RIG_TIMEOUT_MS + 100);
@@ -260,8 +260,10 @@ static void storm(uint64_t seed)
     }
     const char *exercised[] = {"packets_made", "dropped.flow_blocked", "steps.0.bypassed",
                                "steps.0.workers.0.failures", "steps.0.workers.0.flow_ends_sent"};
-    for (size_t i = 0; i < COUNT(exercised); i++)
-        assert_int_not_equal(rig_count(exercised[i]), 0);
+    for (size_t i = 0; i < COUNT(exercised); i++) {
+        if (rig_count(exercised[i]) == 0)
+            fail_msg("the storm left %s at zero", exercised[i]);
+    }
 }
 
 TEST(a_closed_chain_keeps_order_and_count_in_a_storm)

@@ -6,6 +6,7 @@
 
 #include <rte_common.h>
 #include <rte_eal.h>
+#include <rte_random.h>
 
 #include "test.h"
 
@@ -29,5 +30,6 @@ int eal_start(__rte_unused void **unused_state)
         "-m512", "--log-level=*:error", lcores,        NULL};
     int status = rte_eal_init(COUNT(arguments) - 1, arguments);
     nftw(runtime, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    rte_srand(1); /* hash seeds and first request numbers */
     return status < 0 ? -1 : 0;
 }

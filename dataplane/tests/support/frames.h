@@ -14,6 +14,7 @@
 
 enum { FIN = TDM_TCP_FIN, SYN = TDM_TCP_SYN, RST = TDM_TCP_RST, ACK = TDM_TCP_ACK };
 
+/* The order suits short initialisers. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct spec {
     const char *src, *dst;
     uint16_t sport, dport; /* for ICMP, the code and the type */
