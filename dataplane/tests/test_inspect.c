@@ -133,6 +133,17 @@ TEST(a_bypass_keeps_the_flow_in_order)
     expect_count("steps.0.flows_bypassed", 1);
 }
 
+TEST(a_bypass_at_a_later_step_keeps_the_flow_in_order)
+{
+    rig_start(INSPECT(), INSPECT());
+    rig_input(TDM_INSIDE, ASK("bypass"));
+    rig_turn();
+    /* The first step's verdict on this arrives together with the second step's bypass. */
+    rig_input(TDM_INSIDE, ASK("a"));
+    rig_settle();
+    expect_order(0, 1);
+}
+
 TEST(a_bypass_covers_only_plain_packets_of_its_flow)
 {
     rig_start(INSPECT());
@@ -251,6 +262,7 @@ int main(void)
         RIG_TEST(a_reset_goes_to_each_end_and_no_step_judges_it),
         RIG_TEST(an_injection_leaves_just_ahead_of_its_cause),
         RIG_TEST(a_bypass_keeps_the_flow_in_order),
+        RIG_TEST(a_bypass_at_a_later_step_keeps_the_flow_in_order),
         RIG_TEST(a_bypass_covers_only_plain_packets_of_its_flow),
         RIG_TEST(a_block_stops_both_directions_and_what_is_in_flight),
         RIG_TEST(silence_or_a_syn_sends_a_flow_back_to_the_engine),
