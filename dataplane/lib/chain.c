@@ -265,8 +265,8 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
             chain->bad_messages++;
             rte_pktmbuf_free(mbufs[i]);
         }
+        run_resumed(chain); /* or one step's packet could overtake those of the next */
     }
-    run_resumed(chain);
     bool answered = count > 0;
     for (unsigned i = 0; i < chain->step_count; i++) {
         answered |= chain->steps[i]->kind->poll(chain->steps[i], now_ns);

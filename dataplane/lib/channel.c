@@ -13,7 +13,7 @@
 /* Copying a request of up to this length into a bundle costs less than its own way through the
  * switch. */
 enum { BUNDLED_MAX = 1024 };
-enum { LOOKAHEAD = 8 };
+enum { LOOKAHEAD = 8, PROBES_MAX = 8 };
 
 void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint32_t path,
                       uint32_t window, uint64_t timeout_ns, struct tdm_channel_owner owner)
@@ -189,7 +189,12 @@ static struct rte_mbuf *pack(const struct tdm_channel *channel, uint32_t *next, 
 
 static void transmit(struct tdm_channel *channel, uint64_t now_ns)
 {
-    uint32_t end = channel->head + RTE_MIN(tdm_channel_count(channel), channel->window);
+    /* Were a whole window lost, nothing would show it but the answer to one request more. */
+    uint32_t out = channel->sent - channel->head;
+    bool probe =
+        now_ns - channel->last_sent_ns >= HEARTBEAT_NS && out < channel->window + PROBES_MAX;
+    uint32_t allowed = RTE_MAX(channel->window, out + probe);
+    uint32_t end = channel->head + RTE_MIN(tdm_channel_count(channel), allowed);
     while (channel->sent != end) {
         struct rte_mbuf *mbufs[TDM_BURST];
         uint32_t reached[TDM_BURST + 1] = {channel->sent}; /* once so many messages have gone */

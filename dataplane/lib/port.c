@@ -22,15 +22,16 @@ json_t *tdm_config_load(const char *path, struct tdm_error *error)
 
 bool tdm_eal_start(const json_t *arguments, struct tdm_error *error)
 {
-    /* DPDK keeps pointers into these. */
+    /* DPDK keeps pointers into the words, and rearranges argv. */
+    static char *volatile words[ARGUMENTS_MAX];
     static char *argv[ARGUMENTS_MAX + 2] = {"tandem"};
     size_t count = json_array_size(arguments);
     if (count > ARGUMENTS_MAX)
         return tdm_fail(error, "more than %d DPDK arguments", ARGUMENTS_MAX);
     for (size_t i = 0; i < count; i++) {
         const char *text = json_string_value(json_array_get(arguments, i));
-        argv[i + 1] = text ? strdup(text) : NULL;
-        if (!argv[i + 1])
+        argv[i + 1] = words[i] = text ? strdup(text) : NULL;
+        if (!words[i])
             return tdm_fail(error, "DPDK argument %zu is not a string", i + 1);
     }
     if (rte_eal_init((int)count + 1, argv) < 0)

@@ -244,7 +244,8 @@ static bool handle(struct inspect *inspect, struct tdm_job *job)
     }
 
     enum tdm_drop reason;
-    if (cached == TDM_BLOCK) {
+    bool unguarded = !channel->up && inspect->fail_open;
+    if (cached == TDM_BLOCK || (unguarded && state && state->action == TDM_BLOCK)) {
         reason = TDM_DROP_FLOW_BLOCKED;
     } else if (channel->up) {
         if (submit(inspect, channel, job, state))
@@ -252,8 +253,6 @@ static bool handle(struct inspect *inspect, struct tdm_job *job)
         reason = TDM_DROP_IDS_OVERLOAD;
     } else if (!inspect->fail_open) {
         reason = TDM_DROP_IDS_DOWN;
-    } else if (state && state->action == TDM_BLOCK) {
-        reason = TDM_DROP_FLOW_BLOCKED;
     } else if (job->packet.flags & TDM_P_BAD_SUM) {
         reason = TDM_DROP_BAD_CHECKSUM;
     } else {

@@ -9,3 +9,7 @@ shared_module('daq_tandem', 'daq.c', 'metadata.c', name_prefix: '', link_with: s
               dependencies: snort_dependencies, link_args: '-Wl,-z,nodelete',
               gnu_symbol_visibility: 'hidden', install: true, install_dir: destination / 'daq')
 install_subdir('glue', install_dir: destination / 'snort')
+
+# `make test` builds it.
+executable('daq-host', 'host.c', dependencies: meson.get_compiler('c').find_library('daq'),
+           build_by_default: false)

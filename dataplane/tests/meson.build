@@ -30,3 +30,10 @@ foreach name : unit_tests
                        c_args: '-Wno-missing-field-initializers')
   test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
 endforeach
+
+foreach name : ['pattern_search', 'prefilter', 'sessions']
+  program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../snort',
+                       link_with: snort_logic,
+                       dependencies: [snort_dependencies, dependency('cmocka'), dependency('libpcre')])
+  test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
+endforeach

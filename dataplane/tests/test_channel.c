@@ -41,6 +41,18 @@ TEST(a_heartbeat_shows_up_a_loss_on_a_silent_link)
     expect_count("steps.0.workers.0.failures", 0);
 }
 
+TEST(losing_a_whole_window_does_not_stall_the_channel)
+{
+    rig.lossless = true;
+    rig_start(INSPECT(.window = 4));
+    rig.lose_requests = 1; /* a bundle of four */
+    for (unsigned i = 0; i < 6; i++)
+        rig_input(TDM_INSIDE, SAY(1, "a"));
+    rig_wait_ms(RIG_TIMEOUT_MS / 2);
+    expect_order(4, 5);
+    expect_count("dropped.ids_lost", 4);
+}
+
 TEST(an_original_does_not_leave_for_its_lost_replacement)
 {
     rig_start(INSPECT());
@@ -278,12 +290,30 @@ TEST(an_open_chain_keeps_order_and_count_in_a_storm)
     storm(7);
 }
 
+TEST(rings_keep_order_and_count_in_a_storm)
+{
+    rig_start(INSPECT(.rings = true, .workers = 2), INSPECT(.rings = true, .ids = true), INSPECT());
+    storm(8);
+}
+
+TEST(a_silent_worker_on_rings_wakes_to_the_requests_as_they_were)
+{
+    rig_start(INSPECT(.rings = true, .fail_open = true));
+    stall_until_down();
+    expect_order(0);
+    recover();
+    assert_memory_equal(rig.requests[0].frame.data, rig.outputs[0].frame.data,
+                        rig.outputs[0].frame.len);
+    expect_count("bad_messages", 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_later_answer_shows_up_a_loss),
         RIG_TEST(an_open_step_passes_a_lost_packet_in_order),
         RIG_TEST(a_heartbeat_shows_up_a_loss_on_a_silent_link),
+        RIG_TEST(losing_a_whole_window_does_not_stall_the_channel),
         RIG_TEST(an_original_does_not_leave_for_its_lost_replacement),
         RIG_TEST(a_closed_step_drops_while_its_worker_is_silent),
         RIG_TEST(an_open_step_passes_all_but_blocked_and_damaged_packets),
@@ -296,6 +326,8 @@ int main(void)
         RIG_TEST(answers_to_nothing_put_nothing_on_the_wire),
         RIG_TEST(a_closed_chain_keeps_order_and_count_in_a_storm),
         RIG_TEST(an_open_chain_keeps_order_and_count_in_a_storm),
+        RIG_TEST(rings_keep_order_and_count_in_a_storm),
+        RIG_TEST(a_silent_worker_on_rings_wakes_to_the_requests_as_they_were),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);
 }

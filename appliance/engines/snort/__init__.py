@@ -42,7 +42,7 @@ class Snort:
         return [
             *(str(self._install.program), "-c", str(folder / "snort.conf"), "-l", str(logs), *mode),
             *("--dynamic-preprocessor-lib-dir", str(self._install.preprocessors)),
-            *("--snaplen", "9216", "--suppress-config-log"),
+            *("--snaplen", "9216"),
         ]
 
     def environment(self, cached: bool = True) -> dict[str, str]:

@@ -1,8 +1,8 @@
 /* The front end's line to one worker: numbered requests out, verdicts back in the same order.
  *
  * A job stays here while the worker looks at a copy of it, so each is answered for even if the
- * switch loses a message or the worker dies. No more than a window of requests is unanswered, so
- * the switch never finds the worker's ring full. */
+ * switch loses a message or the worker dies. Little more than a window of requests is unanswered,
+ * so the switch never finds the worker's ring full. */
 #pragma once
 
 #include "tandem/chain.h"

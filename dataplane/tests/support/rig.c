@@ -65,8 +65,9 @@ int rig_setup(void **unused_state)
 
 json_t *rig_inspect_step(struct rig_inspect options)
 {
-    return json_pack("{ss sb sb sb si si si}", "kind", "inspect", "in_path", !options.ids,
-                     "fail_open", options.fail_open, "metadata", !options.no_metadata, "workers",
+    return json_pack("{ss ss sb sb sb si si si}", "kind", "inspect", "link",
+                     options.rings ? "ring" : "vhost-user", "in_path", !options.ids, "fail_open",
+                     options.fail_open, "metadata", !options.no_metadata, "workers",
                      options.workers ? options.workers : 1, "window",
                      options.window ? options.window : 256, "timeout_ms", RIG_TIMEOUT_MS);
 }
@@ -92,24 +93,24 @@ static void settled(__rte_unused void *context, uint32_t tag)
     mentions[tag]++;
 }
 
-static void add_worker(uint32_t path)
+static void add_worker(uint32_t path, const json_t *step)
 {
+    struct tdm_error error;
     assert_true(link_count < COUNT(links));
     struct link *link = &links[link_count++];
     link->path = path;
-    link->worker = tdm_worker_create(link->port, pool, scripted_engine(&link->worker));
+    struct tdm_engine engine = scripted_engine(&link->worker);
+    link->worker = strcmp(json_string_value(json_object_get(step, "link")), "ring") == 0
+                       ? tdm_worker_attach(path, engine, &error)
+                       : tdm_worker_create(link->port, pool, engine);
     assert_non_null(link->worker);
 }
 
 void rig_start_steps(json_t *const *steps)
 {
     json_t *config = json_pack("{si s[]}", "max_flows", RIG_FLOWS, "steps");
-    link_count = 1;
-    for (unsigned step = 0; steps[step]; step++) {
+    for (unsigned step = 0; steps[step]; step++)
         json_array_append_new(json_object_get(config, "steps"), steps[step]);
-        for (unsigned i = 0; i < json_integer_value(json_object_get(steps[step], "workers")); i++)
-            add_worker(tdm_header_path(step, i));
-    }
     struct tdm_chain_host host = {.pool = pool,
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
@@ -117,9 +118,14 @@ void rig_start_steps(json_t *const *steps)
                                   .settled = settled};
     struct tdm_error error;
     rig.chain = tdm_chain_create(config, &host, &error);
-    json_decref(config);
     if (!rig.chain)
         fail_msg("%s", error.text);
+    link_count = 1;
+    for (unsigned step = 0; steps[step]; step++) {
+        for (unsigned i = 0; i < json_integer_value(json_object_get(steps[step], "workers")); i++)
+            add_worker(tdm_header_path(step, i), steps[step]);
+    }
+    json_decref(config);
     now_ns = TDM_SECOND;
     seconds = 0;
     rig_age(1);
@@ -180,7 +186,7 @@ bool rig_turn(void)
     moved |= switch_from(front, &rig.lose_requests);
     for (unsigned i = 1; i < link_count && !rig.stalled; i++) {
         moved |= !rte_ring_empty(links[i].to_function);
-        tdm_worker_poll(links[i].worker);
+        moved |= tdm_worker_poll(links[i].worker);
         moved |= switch_from(&links[i], &rig.lose_answers);
     }
     return moved;
@@ -188,8 +194,11 @@ bool rig_turn(void)
 
 void rig_settle(void)
 {
-    for (unsigned turns = 0; rig_turn(); turns++)
+    /* A heartbeat on rings shows as movement only a turn later. */
+    for (unsigned turns = 0, still = 0; still < 2; turns++) {
+        still = rig_turn() ? 0 : still + 1;
         assert_true(turns < 10000);
+    }
 }
 
 void rig_wait_ms(unsigned ms)

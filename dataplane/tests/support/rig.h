@@ -48,7 +48,7 @@ extern struct rig {
 } rig;
 
 struct rig_inspect {
-    bool ids, fail_open, no_metadata;
+    bool ids, fail_open, no_metadata, rings;
     unsigned workers, window; /* 1 and 256 if zero */
 };
 
