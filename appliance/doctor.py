@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from appliance import chainfile, edges, host, inspection, paths, plan
+from appliance import chainfile, edges, fronts, host, inspection, plan, settings
+from appliance.engines import ENGINES
 from appliance.errors import TandemError
 from appliance.model import Chain, is_pci_address
 from appliance.runtime import dpdk
@@ -50,7 +51,9 @@ def hugepages(free: dict[int, int], sizes_mb: list[int], required: bool) -> Find
     if page_mb := dpdk.choose_memory(sizes_mb, free).page_mb:
         return Finding("hugepages", "ok", f"{free[page_mb]} pages of {page_mb} MB are free")
     pages = dpdk.pages_needed(sizes_mb, 2)
-    effect = "PCI ports cannot work without" if required else "it will run on ordinary pages"
+    effect = (
+        "PCI ports and rings cannot work without" if required else "it will run on ordinary pages"
+    )
     return Finding(
         "hugepages",
         "failed" if required else "warning",
@@ -131,7 +134,7 @@ def _ports(names: list[str]) -> Iterator[Finding]:
         yield from (Finding(check, "note", "not examined", cure) for check in ("mtu", "offloads"))
 
 
-def _software() -> Iterator[Finding]:
+def _switch() -> Iterator[Finding]:
     tools = ("ip", "ethtool", "unshare", "setpriv", "ovs-vsctl", "ovs-ofctl", "ovsdb-tool")
     missing = [tool for tool in tools if not shutil.which(tool)]
     missing += [str(path) for path in (switch.VSWITCHD, Path("/dev/net/tun")) if not path.exists()]
@@ -140,27 +143,54 @@ def _software() -> Iterator[Finding]:
         yield Finding("switch", "failed", f"missing: {', '.join(missing)}", cure)
     else:
         yield Finding("switch", "ok", ", ".join(host.run(str(switch.VSWITCHD), "-V").splitlines()))
-    try:
-        paths.native("tandem-front")
-        file = chainfile.ChainFile(Path("a typical chain"), _TYPICAL, {(): 1})
-        for index, engine in inspection.prepare(file).items():
-            inspection.try_out(file, index, engine)
-            yield Finding("engine", "ok", f"{engine.describe()}, and Tandem's plug-in fits it")
-    except TandemError as error:
-        yield Finding("engine", "failed", str(error), INSTALL)
+
+
+def _engine(name: str) -> str:
+    chain = Chain.model_validate(
+        {"name": name, "steps": [{"inspect": {"engine": name, "rules": "starter"}}]}
+    )
+    file = chainfile.ChainFile(Path("a typical chain"), chain, {(): 1})
+    engine = inspection.prepare(file)[0]
+    inspection.try_out(file, 0, engine)
+    return engine.describe()
+
+
+def _front(name: str) -> str:
+    chain = _TYPICAL.model_copy(update={"front": name})
+    return fronts.prepare(chainfile.ChainFile(Path("a typical chain"), chain, {(): 1})).describe()
+
+
+def _programs(chain: Chain) -> Iterator[Finding]:
+    """One that the operator supplies is a fault only if the chain needs it, or it is named."""
+    needed = {chain.front, *(step.engine for _, step in chain.inspect_steps())}
+    for check, names, describe in (("engine", ENGINES, _engine), ("front", fronts.FRONTS, _front)):
+        for name in names:
+            try:
+                yield Finding(check, "ok", describe(name))
+            except TandemError as error:
+                if name not in settings.ENGINES:
+                    yield Finding(check, "failed", str(error), INSTALL)
+                    continue
+                detail, _, cure = str(error).partition(". ")
+                spare: Literal["warning", "note"] = (
+                    "warning" if settings.install_prefix(name) else "note"
+                )
+                yield Finding(check, "failed" if name in needed else spare, detail, cure)
 
 
 def examine(chain_path: Path | None) -> list[Finding]:
     chain = chainfile.load(chain_path).chain if chain_path else _TYPICAL
     ports = list(chain.ports.by_side().values()) if chain.ports else []
     uses_pci = any(map(is_pci_address, ports))
+    uses_rings = any(step.link == "ring" for _, step in chain.inspect_steps())
     sizes_mb = [function.memory_mb for function in plan.live(chain).functions]
     flags = _cpu_flags()
     return [
         cpu(flags, len(os.sched_getaffinity(0)), len(sizes_mb) + 1),
-        hugepages(host.free_hugepages(), sizes_mb, uses_pci),
+        hugepages(host.free_hugepages(), sizes_mb, uses_pci or uses_rings),
         kvm(flags, Path("/dev/kvm").exists()),
         iommu(len(list(Path("/sys/kernel/iommu_groups").glob("*"))), uses_pci),
-        *_software(),
+        *_switch(),
+        *_programs(chain),
         *_ports(ports),
     ]

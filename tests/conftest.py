@@ -19,6 +19,7 @@ def private_folders():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TANDEM_RUN_DIR", str(folder / "run"))
         patch.setenv("TANDEM_STATE_DIR", str(folder / "state"))
+        patch.setenv("TANDEM_SETTINGS", str(folder / "settings.yaml"))
         patch.setenv("TANDEM_DEBUG", "1")
         yield folder
         subprocess.run([*TANDEM, "down"], capture_output=True)

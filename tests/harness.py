@@ -1,13 +1,24 @@
 """Runs the CLI, and writes the files that it reads."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
 
+import pytest
 import yaml
+
+from appliance import host
+from appliance.engines.snort import install
 
 TANDEM = [sys.executable, "-m", "appliance"]
 HOME_NET = ["10.0.0.0/8", "2001:db8:1::/48"]
+CHAIN_DEFAULTS, INSPECT_DEFAULTS = {}, {}
+"""What write_chain() fills in. The conformance tests set them."""
 
 
 def tandem(*arguments, status=0, prefix=TANDEM):
@@ -19,8 +30,12 @@ def tandem(*arguments, status=0, prefix=TANDEM):
 
 def write_chain(folder, *steps, **settings):
     path = folder / f"{settings.get('name', 'test')}.yaml"
-    chain = {"name": "test", "home_net": HOME_NET, "steps": list(steps)}
-    path.write_text(yaml.safe_dump(chain | settings))
+    steps = [
+        {"inspect": INSPECT_DEFAULTS | each["inspect"]} if "inspect" in each else each
+        for each in steps
+    ]
+    chain = {"name": "test", "home_net": HOME_NET, "steps": steps}
+    path.write_text(yaml.safe_dump(chain | CHAIN_DEFAULTS | settings))
     return path
 
 
@@ -34,3 +49,47 @@ def inspect_step(folder, rules="", **settings):
 def read_alerts(path):
     records = map(json.loads, path.read_text().splitlines())
     return [record for record in records if record["event_type"] == "alert"]
+
+
+def require(*names, hooks=False):
+    """Skip unless each of these that the operator supplies is there."""
+    for variable in (f"TANDEM_{name.upper()}" for name in names if name in ("snort", "fastclick")):
+        if not os.environ.get(variable):
+            pytest.skip(f"{variable} is not set")
+    if hooks and not install.find().hooked:
+        pytest.skip("the Snort in TANDEM_SNORT has no hooks")
+
+
+@contextmanager
+def hugepages(wanted=True, pages=640):
+    """Reserves so many more for a while."""
+    setting = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
+    if not wanted:
+        yield
+        return
+    try:
+        before = int(setting.read_text())
+        setting.write_text(str(before + pages))
+    except OSError as error:
+        pytest.skip(f"hugepages cannot be reserved here: {error}")
+    try:
+        if host.free_hugepages()[2] < pages:
+            pytest.skip("there is no memory for enough hugepages")
+        yield
+    finally:
+        setting.write_text(str(before))
+
+
+@contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def cpu_share(process, seconds=2):
+    before = process.cpu_seconds()
+    time.sleep(seconds)
+    return (process.cpu_seconds() - before) / seconds

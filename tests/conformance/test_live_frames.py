@@ -3,8 +3,6 @@
 The switch sorts each burst by Ethernet type and VLAN, so unlike frames may change places.
 """
 
-import os
-import signal
 import struct
 from contextlib import contextmanager
 
@@ -13,7 +11,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
 from appliance import host, lab
-from harness import inspect_step, write_chain
+from harness import frozen, inspect_step, write_chain
 from packets import CLIENT, MACS, SERVER, Flow, frames
 from wires import PORTS, Wire, live, until
 
@@ -34,15 +32,6 @@ def wired(tmp_path, mtu=1500, **settings):
         path = write_chain(tmp_path, inspect_step(tmp_path, RULES, **settings), ports=PORTS)
         with live(network, path) as chain:
             yield chain, Wire(network.client), Wire(network.server)
-
-
-@contextmanager
-def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def numbered(flow, count):

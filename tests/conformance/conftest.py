@@ -1,0 +1,33 @@
+"""Every test in this folder runs over every front end, engine and link that is present."""
+
+from typing import NamedTuple
+
+import pytest
+
+import harness
+
+
+class Pairing(NamedTuple):
+    front: str
+    engine: str
+    link: str = "vhost-user"
+
+
+PAIRINGS = [
+    Pairing("builtin", "suricata"),
+    Pairing("builtin", "snort"),
+    Pairing("fastclick", "suricata"),
+    Pairing("fastclick", "snort"),
+    Pairing("builtin", "suricata", "ring"),
+    Pairing("fastclick", "snort", "ring"),
+]
+
+
+@pytest.fixture(scope="module", autouse=True, params=PAIRINGS, ids="+".join)
+def pairing(request):
+    front, engine, link = request.param
+    harness.require(front, engine)
+    with pytest.MonkeyPatch.context() as patch, harness.hugepages(link == "ring"):
+        patch.setattr(harness, "CHAIN_DEFAULTS", {"front": front})
+        patch.setattr(harness, "INSPECT_DEFAULTS", {"engine": engine, "link": link})
+        yield request.param
