@@ -24,7 +24,7 @@ _TOKEN = re.compile(
                  | \\<(?: [0-9A-Fa-f\s] | //[^\n]* | /\*.*?\*/ )*+> )
     | (?P<unclosed> /\* | ['"] | \\< )
     | (?P<word> [\w@]+ )
-    | \|\| | \.\.\. | ~[A-Za-z0-9/]*> | [(){}~\#]
+    | \|\| | \.\.\. | [(){}~\#]
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
@@ -91,8 +91,8 @@ def _objection(token: re.Match[str], opened: list[re.Match[str]]) -> str | None:
         return "a step cannot require packages or libraries. Use FastClick's own elements"
     if word == "#" and inside != "(":
         return "Click's comments start with //"
-    if word == "~" and inside != "(":
-        return "this ~ is not part of an arrow. Delete it"
+    if word == "~":  # in a group, Click would read a / or a bracket after it as part of an arrow
+        return "context arrows are not supported. Use ->, or put this ~ in quotes"
     if word in ("||", "...") and inside is None:
         return f"{word} belongs inside an elementclass of your own"
     if (word == ")" and inside != "(") or (word == "}" and inside is None):
