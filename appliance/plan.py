@@ -91,13 +91,12 @@ def replay(chain: Chain, job: dict[str, Any]) -> Plan:
     wait = 0
     if len(chain.steps) > 1 and any(step.mode == "ips" for _, step in inspecting):
         wait = 2 if len(inspecting) > 1 else 1
-    if len(chain.steps) > 1 and chain.click_steps():
-        wait = 3
     config = job | {
         "port": device(FEEDER),
         "home_net": [str(network) for network in chain.home_net],
         "max_flows": chain.max_flows,
         "wait": wait,
+        "translated": bool(chain.click_steps()),
     }
     plan.functions.append(Function(FEEDER, [FEEDER], _memory_mb(4096, chain.max_flows), config))
     plan.links.append(Wire(FEEDER, f"{FRONT}-replay"))

@@ -15,6 +15,7 @@ bool tdm_planner_init(struct tdm_planner *planner, const json_t *config, struct 
         .capacity = (uint32_t)json_integer_value(json_object_get(config, "max_flows")),
         .first_id = 1};
     planner->wait = (enum tdm_wait)json_integer_value(json_object_get(config, "wait"));
+    planner->translated = json_is_true(json_object_get(config, "translated"));
     planner->home_count = json_array_size(home);
     planner->home = calloc(planner->home_count + 1, sizeof *planner->home);
     if (!planner->home || !tdm_tracker_init(&planner->tracker, &flows))
@@ -58,8 +59,12 @@ struct tdm_entry tdm_planner_plan(struct tdm_planner *planner, const struct tdm_
     tdm_tracker_track_one(&planner->tracker, packet, &track, TDM_SIDE_UNKNOWN);
 
     struct tdm_entry entry = {.side = side_of(planner, packet, &track)};
-    entry.waits_for_all =
-        planner->wait == TDM_WAIT_FOR_OTHER_SIDE && entry.side != planner->last_side;
+    if (planner->translated && planner->wait == TDM_WAIT_ALWAYS)
+        entry.waits_for_all = entry.side != planner->last_side;
+    else if (planner->translated && planner->wait == TDM_WAIT_FOR_OPENERS)
+        entry.waits_for_all =
+            !tdm_flow_is_opener(packet) &&
+            ((track.flags & TDM_T_NEW) || (tdm_packet_tcp_flags(packet) & TDM_TCP_SYN));
     planner->last_side = entry.side;
     struct tdm_flow *flow = track.flow.flow;
     if (!flow || planner->wait == TDM_WAIT_NEVER)

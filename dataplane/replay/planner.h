@@ -11,15 +11,17 @@
 #include "tandem/prefix.h"
 #include "tandem/tracker.h"
 
-/* Which packets an answer waits for. Where a step may translate addresses, a question and its
- * answer are different flows in the capture, so a frame waits for all from the other side. */
-enum tdm_wait { TDM_WAIT_NEVER, TDM_WAIT_FOR_OPENERS, TDM_WAIT_ALWAYS, TDM_WAIT_FOR_OTHER_SIDE };
+/* Which packets an answer waits for. */
+enum tdm_wait { TDM_WAIT_NEVER, TDM_WAIT_FOR_OPENERS, TDM_WAIT_ALWAYS };
 
 struct tdm_planner {
     struct tdm_tracker tracker;
     struct tdm_prefix *home;
     size_t home_count;
     enum tdm_wait wait;
+    /* A step may translate addresses, so that a question and its answer are different flows in the
+     * capture. What may be an answer then waits for every frame before it. */
+    bool translated;
     enum tdm_side last_side;
 };
 
