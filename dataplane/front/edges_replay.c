@@ -14,10 +14,18 @@ enum { HEARTBEAT_EVERY = TDM_RING_SIZE / 4, UNREAD_MAX = 3 * HEARTBEAT_EVERY };
 /* Frames leave room in the outbox to settle a whole window. */
 enum { CROWDED = TDM_OUTBOX_SIZE / 8, FRAMES_MAX = TDM_OUTBOX_SIZE - TDM_RING_SIZE / 2 };
 
+/* Holds the feeder's window. */
+enum { BACKLOG_MAX = TDM_RING_SIZE / 2 };
+
+static struct {
+    struct tdm_job *jobs[BACKLOG_MAX];
+    uint32_t head, tail;
+    uint8_t last_side;
+} backlog;
+
 static struct tdm_outbox outbox;
 static uint32_t asked, echoed; /* positions in the outbox */
 static struct rte_mempool *pool;
-static uint64_t time_ns;
 static bool ending;
 
 static struct tdm_header answer(uint8_t kind, uint32_t number)
@@ -84,6 +92,54 @@ static bool start(const json_t *ports, struct tdm_chain_host *host, struct tdm_e
                           error);
 }
 
+/* Reads the port even while the chain takes nothing, or an echo could wait behind a frame. */
+static bool read_port(void)
+{
+    struct rte_mbuf *mbufs[TDM_BURST];
+    uint32_t room = RTE_MIN(BACKLOG_MAX - (backlog.tail - backlog.head), (uint32_t)TDM_BURST);
+    uint16_t received = rte_eth_rx_burst(outbox.port, 0, mbufs, (uint16_t)room);
+    for (unsigned i = 0; i < received; i++) {
+        struct tdm_header header;
+        bool valid = tdm_message_read(mbufs[i], &header);
+        if (valid && header.kind == TDM_KIND_FRAME) {
+            rte_pktmbuf_adj(mbufs[i], TDM_HEADER_LEN);
+            backlog.jobs[backlog.tail++ % BACKLOG_MAX] =
+                tdm_job_start(mbufs[i], tdm_header_side(&header), header.time_ns, header.seq);
+            continue;
+        }
+        ending |= valid && header.kind == TDM_KIND_END;
+        if (valid && header.kind == TDM_KIND_HEARTBEAT)
+            echoed = header.seq;
+        rte_pktmbuf_free(mbufs[i]);
+    }
+    return received > 0;
+}
+
+/* Gives the chain up to `limit` frames from one side and one second, and returns their number. A
+ * frame must not overtake one from the other side that a step has put off. */
+static unsigned input_run(struct tdm_chain *chain, unsigned limit)
+{
+    if (backlog.head == backlog.tail)
+        return 0;
+    const struct tdm_job *first = backlog.jobs[backlog.head % BACKLOG_MAX];
+    if (first->side != backlog.last_side && tdm_chain_lagging(chain))
+        return 0;
+    backlog.last_side = first->side;
+    uint64_t second = first->time_ns / TDM_SECOND;
+    tdm_chain_advance(chain, (uint32_t)second, first->time_ns);
+
+    struct tdm_job *jobs[TDM_BURST];
+    unsigned count = 0;
+    for (; count < limit && backlog.head != backlog.tail; backlog.head++) {
+        struct tdm_job *job = backlog.jobs[backlog.head % BACKLOG_MAX];
+        if (job->side != first->side || job->time_ns / TDM_SECOND != second)
+            break;
+        jobs[count++] = job;
+    }
+    tdm_chain_input(chain, jobs, count);
+    return count;
+}
+
 static bool receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
 {
     if (ending) {
@@ -92,35 +148,11 @@ static bool receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
         if (!ending)
             tell(TDM_KIND_END, 0);
     }
-    if (tdm_chain_congested(chain))
-        return false;
-
-    struct rte_mbuf *mbufs[TDM_BURST];
-    struct tdm_job *jobs[TDM_BURST];
-    uint16_t received = rte_eth_rx_burst(outbox.port, 0, mbufs, TDM_BURST);
-    unsigned count = 0;
-    for (unsigned i = 0; i < received; i++) {
-        struct tdm_header header;
-        bool valid = tdm_message_read(mbufs[i], &header);
-        if (!valid || header.kind != TDM_KIND_FRAME) {
-            ending |= valid && header.kind == TDM_KIND_END;
-            if (valid && header.kind == TDM_KIND_HEARTBEAT)
-                echoed = header.seq;
-            rte_pktmbuf_free(mbufs[i]);
-            continue;
-        }
-        if (header.time_ns / TDM_SECOND != time_ns / TDM_SECOND) {
-            tdm_chain_input(chain, jobs, count);
-            count = 0;
-        }
-        time_ns = header.time_ns;
-        if (count == 0)
-            tdm_chain_advance(chain, (uint32_t)(time_ns / TDM_SECOND), time_ns);
-        rte_pktmbuf_adj(mbufs[i], TDM_HEADER_LEN);
-        jobs[count++] = tdm_job_start(mbufs[i], tdm_header_side(&header), time_ns, header.seq);
-    }
-    tdm_chain_input(chain, jobs, count);
-    return received > 0;
+    bool received = read_port();
+    unsigned total = 0;
+    for (unsigned run = !tdm_chain_congested(chain); run && total < TDM_BURST; total += run)
+        run = input_run(chain, TDM_BURST - total);
+    return received || total;
 }
 
 static bool flush(void)

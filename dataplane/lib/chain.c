@@ -301,3 +301,12 @@ bool tdm_chain_busy(const struct tdm_chain *chain)
 {
     return heaviest_load(chain) != TDM_STEP_EMPTY;
 }
+
+bool tdm_chain_lagging(const struct tdm_chain *chain)
+{
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (chain->steps[i]->kind->lagging && chain->steps[i]->kind->lagging(chain->steps[i]))
+            return true;
+    }
+    return false;
+}

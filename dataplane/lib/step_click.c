@@ -4,10 +4,14 @@
 #include "tandem/control.h"
 #include "tandem/loan.h"
 
-enum { LOANS_MAX = 2048, RETURNED_MAX = 4096 };
+enum { LOANS_MAX = 2048, LOANS_MANY = LOANS_MAX / 4, RETURNED_MAX = 4096 };
 
 /* A replay waits this many polls for the elements' own tasks to pass a packet on. */
 enum { QUIET_POLLS = 16 };
+
+/* In a replay, each packet that enters lets the elements make some, so that a source of packets
+ * cannot keep the capture out for ever. */
+enum { MADE_FOR_EACH = 256, ALLOWANCE_MAX = 256 * MADE_FOR_EACH };
 
 /* Elements that have given nothing back for so long are taken to be keeping the rest for good. */
 #define PATIENCE_NS TDM_SECOND
@@ -17,7 +21,8 @@ struct tdm_loan {
     struct tdm_job *job;   /* whose buffer is lent; NULL if the loan is free */
     struct tdm_loan *next; /* among the free, or the released */
     uint64_t ticket;       /* its index, plus LOANS_MAX for each use */
-    bool owed;             /* the job has neither come back nor been dropped */
+    bool deferred;
+    bool owed; /* the job has neither come back nor been dropped */
     /* For packets that are made from the job, so these outlast it. */
     uint32_t tag;
     uint64_t time_ns;
@@ -33,9 +38,13 @@ struct click {
      * otherwise enter the step that is still sending it. */
     struct tdm_job *returned[RETURNED_MAX];
     uint32_t head, tail;
+    uint32_t due; /* how many of them reach to the last that was lent, and not made */
 
-    unsigned quiet_polls; /* since a job was last lent or accounted for */
-    uint64_t now_ns, progress_ns;
+    unsigned fresh;       /* owed, and not deferred */
+    unsigned quiet_polls; /* since one of those was last lent or accounted for */
+    uint64_t now_ns;
+    uint64_t progress_ns; /* when a deferred job was last accounted for, or few were owed */
+    unsigned allowance;
     bool closed; /* before a replay's first packet, or after the last: nothing can leave */
 
     uint64_t entered, passed, dropped, made, retracked;
@@ -67,12 +76,6 @@ static void cleanup(struct tdm_step *step)
         rte_pktmbuf_free(tdm_job_mbuf(click->returned[click->head++ % RETURNED_MAX]));
 }
 
-static void note_progress(struct click *click)
-{
-    click->quiet_polls = 0;
-    click->progress_ns = click->now_ns;
-}
-
 static bool patient(const struct click *click)
 {
     return click->now_ns - click->progress_ns < PATIENCE_NS;
@@ -89,16 +92,22 @@ static unsigned process(struct tdm_step *step, struct tdm_job **jobs, unsigned c
         loan->job = job;
         loan->ticket += LOANS_MAX;
         loan->owed = true;
+        loan->deferred = false;
         loan->tag = job->tag;
         loan->time_ns = job->time_ns;
         job->kept_since = (uint32_t)(loan - click->loans);
         job->generation = tdm_packet_tcp_flags(&job->packet);
-        note_progress(click);
     }
     for (unsigned i = lent; i < count; i++)
         tdm_chain_drop(step->chain, jobs[i], TDM_DROP_CLICK_FULL);
+    if (click->owed <= LOANS_MANY)
+        click->progress_ns = click->now_ns;
     click->owed += lent;
+    click->fresh += lent;
+    if (lent)
+        click->quiet_polls = 0;
     click->entered += lent;
+    click->allowance = RTE_MIN(click->allowance + lent * MADE_FOR_EACH, (unsigned)ALLOWANCE_MAX);
     click->closed = false;
     return lent;
 }
@@ -121,9 +130,15 @@ void tdm_loan_release(struct tdm_loan *loan)
 
 static void discharge(struct tdm_loan *loan)
 {
+    struct click *click = loan->click;
     loan->owed = false;
-    loan->click->owed--;
-    note_progress(loan->click);
+    click->owed--;
+    if (loan->deferred || !click->step.chain->host.settled)
+        click->progress_ns = click->now_ns;
+    if (!loan->deferred) {
+        click->fresh--;
+        click->quiet_polls = 0;
+    }
 }
 
 static void free_loan(struct tdm_loan *loan)
@@ -178,11 +193,13 @@ static void take_made(struct click *click, enum tdm_side side, const uint8_t *fr
     click->made++;
     chain->packets_made++;
     enum tdm_drop reason = objection(click, len);
-    struct rte_mbuf *mbuf = reason == TDM_DROPS ? rte_pktmbuf_alloc(chain->host.pool) : NULL;
+    bool allowed = reason == TDM_DROPS && (click->allowance || !chain->host.lossless);
+    struct rte_mbuf *mbuf = allowed ? rte_pktmbuf_alloc(chain->host.pool) : NULL;
     if (!mbuf) {
         chain->dropped[reason == TDM_DROPS ? TDM_DROP_CLICK_FULL : reason]++;
         return;
     }
+    click->allowance -= click->allowance > 0;
     *tdm_job_of(mbuf) =
         (struct tdm_job){.time_ns = chain->host.lossless ? cause->time_ns : chain->time_ns,
                          .tag = cause->tag,
@@ -217,6 +234,7 @@ bool tdm_loan_hand_back(struct tdm_step *step, enum tdm_side side, const uint8_t
         *tdm_job_of(mbuf) = *loan->job;
     click->passed++;
     queue(click, mbuf, side, frame, len);
+    click->due = click->tail - click->head;
     return buffer != NULL;
 }
 
@@ -282,13 +300,16 @@ static void collect_released(struct click *click)
  * later ones. While many are kept and some still come back, it waits instead. */
 static void defer_kept(struct click *click)
 {
-    if (!click->owed || click->quiet_polls > QUIET_POLLS ||
-        (click->owed > LOANS_MAX / 4 && patient(click)) || click->quiet_polls++ < QUIET_POLLS)
+    if (!click->fresh || (click->owed > LOANS_MANY && patient(click)) ||
+        click->quiet_polls++ < QUIET_POLLS)
         return;
-    for (unsigned i = 0; i < LOANS_MAX; i++) {
-        if (click->loans[i].owed)
-            tdm_chain_defer(click->step.chain, click->loans[i].job);
+    for (struct tdm_loan *loan = click->loans; loan < click->loans + LOANS_MAX; loan++) {
+        if (loan->owed) {
+            loan->deferred = true;
+            tdm_chain_defer(click->step.chain, loan->job);
+        }
     }
+    click->fresh = 0;
 }
 
 static bool must_hold_back(const struct tdm_chain *chain)
@@ -304,6 +325,7 @@ static bool poll_loans(struct tdm_step *step, uint64_t now_ns)
     bool worked = false;
     for (; click->head != click->tail && !must_hold_back(step->chain); worked = true) {
         struct tdm_job *job = click->returned[click->head++ % RETURNED_MAX];
+        click->due -= click->due > 0;
         examine(click, job);
         tdm_chain_resume(step->chain, job);
     }
@@ -324,6 +346,12 @@ static void finish(struct tdm_step *step)
         }
     }
     click->closed = !click->owed;
+}
+
+static bool lagging(const struct tdm_step *step)
+{
+    const struct click *click = (const struct click *)step;
+    return click->fresh || click->due;
 }
 
 static enum tdm_step_load load(const struct tdm_step *step)
@@ -359,4 +387,5 @@ const struct tdm_step_kind tdm_step_click = {
     .load = load,
     .report = report,
     .finish = finish,
+    .lagging = lagging,
 };

@@ -69,6 +69,9 @@ void tdm_chain_finish(struct tdm_chain *chain);
 bool tdm_chain_congested(const struct tdm_chain *chain);
 bool tdm_chain_busy(const struct tdm_chain *chain);
 
+/* Whether a step is keeping jobs that are expected to go on within a few polls. */
+bool tdm_chain_lagging(const struct tdm_chain *chain);
+
 /* New references: the counters, and one page of flows with the cursor of the next. */
 json_t *tdm_chain_report(const struct tdm_chain *chain);
 json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor);

@@ -32,6 +32,7 @@ struct tdm_step_kind {
 
     /* Optional. */
     void (*finish)(struct tdm_step *step);
+    bool (*lagging)(const struct tdm_step *step);
     void (*flow_ended)(struct tdm_step *step, struct tdm_flow *flow,
                        const struct tdm_flow_key *key);
     void (*report_flow)(const struct tdm_step *step, struct tdm_flow *flow, json_t *out);
