@@ -14,9 +14,9 @@ library = static_library(
   'tandem',
   files('lib/acl.c', 'lib/chain.c', 'lib/channel.c', 'lib/checksum.c', 'lib/control.c',
         'lib/flow_key.c', 'lib/flow_table.c', 'lib/fragments.c', 'lib/header.c', 'lib/packet.c',
-        'lib/port.c', 'lib/reject.c', 'lib/report.c', 'lib/segment.c', 'lib/step_firewall.c',
-        'lib/step_inspect.c', 'lib/tcp_state.c', 'lib/tracker.c', 'lib/worker.c')
-  + files('lib/step_click.c'),
+        'lib/pair.c', 'lib/port.c', 'lib/reject.c', 'lib/report.c', 'lib/ring_link.c',
+        'lib/segment.c', 'lib/step_click.c', 'lib/step_firewall.c', 'lib/step_inspect.c',
+        'lib/tcp_state.c', 'lib/tracker.c', 'lib/worker.c'),
   include_directories: 'lib', dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
 tandem = declare_dependency(link_with: library, include_directories: 'lib', dependencies: base)
 
@@ -41,6 +41,7 @@ shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', name_prefix: 
                gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
 
 subdir('fastclick')
+subdir('snort')
 subdir('suricata')
 if get_option('tests')
   subdir('tests')
