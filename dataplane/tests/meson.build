@@ -4,6 +4,7 @@ unit_tests = [
   'capture',
   'channel',
   'checksum',
+  'click',
   'firewall',
   'flow_memory',
   'flow_table',

@@ -114,7 +114,8 @@ void rig_start_steps(json_t *const *steps)
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
                                   .forward = forward,
-                                  .settled = settled};
+                                  .settled = settled,
+                                  .route = rig.route};
     struct tdm_error error;
     rig.chain = tdm_chain_create(config, &host, &error);
     json_decref(config);

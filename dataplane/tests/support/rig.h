@@ -35,6 +35,7 @@ struct rig_request {
 extern struct rig {
     /* For a test to set. */
     bool lossless;                        /* before rig_start() */
+    tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
     bool output_full;                     /* the host refuses every frame */
     unsigned lose_requests, lose_answers; /* the switch loses the next so many */
