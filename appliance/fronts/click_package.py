@@ -75,7 +75,7 @@ def find() -> Install:
 def _cache() -> Path:
     """A folder that no other user can change, since what is in it will be run."""
     if os.geteuid() == 0:
-        folder = paths.alerts_dir().parent / "fastclick"
+        folder = paths.state_dir() / "fastclick"
     else:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         folder = Path(home) / "tandem" / "fastclick"
