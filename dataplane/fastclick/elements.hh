@@ -4,6 +4,11 @@
 
 #include <click/config.h>
 
+/* It rests on an extension of GCC's, which clang-tidy cannot read. */
+#ifdef __clang_analyzer__
+#undef HAVE_BOUND_PORT_TRANSFER
+#endif
+
 #include <click/batchelement.hh>
 #include <click/task.hh>
 
