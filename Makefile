@@ -8,7 +8,7 @@ PIP := pip install --quiet --disable-pip-version-check
 MESON_SETUP = meson setup --libexecdir libexec \
 	-Dsuricata_source="$(CURDIR)/$(BUILD)/headers/suricata" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
-C_FILES := $(shell find dataplane -name '*.[ch]')
+C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(wildcard scripts/*)
 
 # Debian's Python and tools, whatever else is on the PATH.
@@ -76,6 +76,12 @@ lint: test-packages $(VENV)/.test $(BUILD)/sanitized/build.ninja
 	ninja -C $(BUILD)/sanitized build.ninja
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p $(BUILD)/sanitized
+ifdef TANDEM_FASTCLICK
+	clang-tidy --quiet $(filter %.cc,$(C_FILES)) -- -std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \
+		-isystem "$(TANDEM_FASTCLICK)/include" $$(pkg-config --cflags libdpdk | sed 's/-I/-isystem /g')
+else
+	@echo "clang-tidy skips the Click elements: TANDEM_FASTCLICK is not set"
+endif
 
 format: test-packages $(VENV)/.test
 	$(VENV)/bin/ruff check --fix-only

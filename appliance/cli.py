@@ -16,6 +16,7 @@ from rich import progress as bars
 from appliance import bench, chainfile, doctor, reloading, render, replay, service
 from appliance.engines.snort import hooks
 from appliance.errors import BadInputError, TandemError
+from appliance.fronts import click_config
 from appliance.model import NAME
 from appliance.runtime.processes import INTERRUPTS
 from ovs.switch import SwitchError
@@ -225,6 +226,13 @@ def benchmark(rounds: int, packets: int, as_json: bool) -> None:
     with _progress() as show:
         result = bench.run(rounds, packets, show)
     (_print_json if as_json else render.benchmark)(result)
+
+
+@tandem.command("click")
+@click.argument("chain", type=_PATH)
+def show_click(chain: Path) -> None:
+    """Print the Click configuration that a chain compiles to."""
+    click.echo(click_config.render(chainfile.load(chain)), nl=False)
 
 
 @tandem.command("snort-hooks")

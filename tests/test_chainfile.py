@@ -53,6 +53,7 @@ def test_defaults(tmp_path):
                     "workers": 1,
                     "on_failure": "closed",
                     "metadata": True,
+                    "link": "vhost-user",
                     "options": {},
                 }
             },

@@ -56,6 +56,7 @@ def stock(folder, capture, step):
         ends = [end.rsplit(":", 1) if proto in ("TCP", "UDP") else (end, 0) for end in ends]
         ends = [(ip_address(address), int(port)) for address, port in ends]
         moment = datetime.strptime(time, "%m/%d/%y-%H:%M:%S.%f").replace(tzinfo=UTC)
+        message = message if gid == "1" else ""  # the decoder has its own words
         alerts[moment, bool(dropped), int(gid), int(sid), message, *ends] += 1
     passed = folder / "inline-out.pcap"
     return alerts, [record.data for record in read_pcap(passed if passed.exists() else capture)]
@@ -66,7 +67,8 @@ def essence(alerts):
         (
             datetime.fromisoformat(each["timestamp"]),
             each["alert"]["action"] == "blocked",
-            *(each["alert"][key] for key in ("gid", "signature_id", "signature")),
+            *(each["alert"][key] for key in ("gid", "signature_id")),
+            each["alert"]["signature"] if each["alert"]["gid"] == 1 else "",
             *(
                 (ip_address(each[f"{end}_ip"]), each.get(f"{end}_port", 0))
                 for end in ("src", "dest")
@@ -114,7 +116,7 @@ def replay_across_a_reload(folder, capture, step, after):
     command = [*harness.TANDEM, "replay", write_chain(folder, step), capture, "--out", folder]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as child:
         where = paths.run_dir() / f"replay.{child.pid}"
-        until((where / "step1-worker1.ctl").exists, 600)
+        until(lambda: child.poll() is not None or (where / "step1-worker1.ctl").exists(), 300)
         instance = Instance.open(where)
         processes = {each.name: each for each in instance.record.processes}
         while (instance.ask("step1-worker1", "status") or {"received": 0})["received"] < after:

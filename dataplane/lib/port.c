@@ -61,7 +61,9 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
     struct rte_eth_dev_info info;
     int status = rte_eth_dev_info_get(*port, &info);
     if (status == 0) {
-        config.rxmode.mtu = RTE_MIN(config.rxmode.mtu, (uint32_t)info.max_mtu);
+        uint32_t most = RTE_MIN((uint32_t)info.max_mtu,
+                                info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
+        config.rxmode.mtu = RTE_MIN(config.rxmode.mtu, most);
         status = rte_eth_dev_configure(*port, 1, 1, &config);
     }
     if (status == 0)

@@ -65,6 +65,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
         verdict = DAQ_VERDICT_BLOCK;
     self->stats.packets_received++;
     self->stats.verdicts[verdict]++;
+    if (verdict == DAQ_VERDICT_REPLACE && !self->in_path)
+        verdict = DAQ_VERDICT_PASS;
     /* A rule takes its whole session with it. A lone packet is dropped by a preprocessor. */
     uint8_t cause = verdict == DAQ_VERDICT_BLACKLIST ? TDM_CAUSE_RULE : TDM_CAUSE_OTHER;
     return (struct tdm_verdict){actions[verdict], cause, self->hold};

@@ -72,7 +72,7 @@ int main(int argc, char **argv)
         return fail(message);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = stop}, NULL);
     status = daq_start(module, handle);
-    puts("started");
+    puts(status == DAQ_SUCCESS ? "started" : "failed");
     fflush(stdout);
     while (status == DAQ_SUCCESS && !stopping)
         status = daq_acquire(module, handle, 0, analyse, NULL);

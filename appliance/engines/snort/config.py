@@ -17,7 +17,7 @@ RULES = "all.rules"
 SPOOL_NAME = "alerts.u2"
 
 _KEY = re.compile(
-    r"(vars|config|detection|preprocessor)(\.[\w-]+){1,2}|stream\.(midstream|timeout)", re.A
+    r"(vars|config|detection|preprocessor(\.\w+)?)\.[\w-]+|stream\.(midstream|timeout)", re.A
 )
 # These would take Snort off the chain, or its alerts away from Tandem.
 _OURS = re.compile(

@@ -1,0 +1,199 @@
+"""Snort's configuration and rules. Only the last few tests need Snort itself."""
+
+import json
+from ipaddress import ip_network
+from pathlib import Path
+
+import pytest
+
+import harness
+from appliance import settings
+from appliance.engines.report import RefusalError
+from appliance.engines.snort import config, statements, validation
+from appliance.engines.snort.install import Install
+from appliance.errors import BadInputError
+from appliance.model import FieldError, Inspect
+from appliance.rules.sources import RuleFile, RuleSet
+from harness import inspect_step, tandem, write_chain
+
+GOOD = 'alert udp any any -> any any (msg:"good"; content:"x"; sid:%d;)'
+
+
+def program(folder, script):
+    (folder / "bin").mkdir()
+    (folder / "bin/snort").write_text(script)
+    (folder / "bin/snort").chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("script", "problem"),
+    [
+        (None, "none is named"),
+        ("", "has no program bin/snort"),
+        ("\0", "does not run"),
+        ("#!/bin/sh\necho Version 3.1.0", "is version 3.1.0"),
+        ("#!/bin/sh\necho Version 2.9.20", "does not load Tandem's DAQ module"),
+        ("#!/bin/sh\necho Version 2.9.20; echo 'tandem(v1)'", "holds no preprocessors"),
+    ],
+)
+def test_an_absent_or_unfit_snort_gets_one_message(tmp_path, monkeypatch, script, problem):
+    monkeypatch.setenv("TANDEM_SNORT", "" if script is None else str(tmp_path))
+    if script:
+        program(tmp_path, script)
+    chain = write_chain(tmp_path, inspect_step(tmp_path, engine="snort"))
+    for command in (["check", chain], ["up", chain], ["replay", chain, "x", "--out", tmp_path]):
+        [line] = [
+            each for each in tandem(*command, status=1).stderr.splitlines() if "error" in each
+        ]
+        assert problem in line
+        assert "name its install prefix in TANDEM_SNORT" in line
+    assert problem in tandem("doctor", chain, "--json", status=1).stdout
+
+
+def test_the_settings_file_names_a_prefix_unless_the_environment_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("TANDEM_SETTINGS", str(tmp_path / "settings.yaml"))
+    monkeypatch.setenv("TANDEM_SNORT", "")
+    assert settings.install_prefix("snort") is None
+    (tmp_path / "settings.yaml").write_bytes(b"\xef\xbb\xbfsnort: here\r\n")
+    assert settings.install_prefix("snort") == tmp_path / "here"
+    (tmp_path / "settings.yaml").write_text("snrot: /opt")
+    with pytest.raises(BadInputError, match="`snort: FOLDER`"):
+        settings.install_prefix("snort")
+    monkeypatch.setenv("TANDEM_SNORT", "/opt/snort")
+    assert settings.install_prefix("snort") == Path("/opt/snort")
+
+
+def rendered(hooked=True, **step):
+    install = Install(Path("/opt"), "2.9.20", hooked)
+    found = config.settings(Inspect(rules=[], **step), [ip_network("10.0.0.0/8")], install)
+    return config.render(found).splitlines()
+
+
+def test_options_replace_add_and_remove_lines():
+    options = {
+        "vars": {"HTTP_PORTS": "[80, 8000:8002]", "DNS_SERVERS": "$LATER", "LATER": "10.0.0.53"},
+        "config": {"paf_max": 9000, "vlan_agnostic": True},
+        "preprocessor": {"sip": False, "bo": True},
+        "stream": {"midstream": False, "timeout": 30},
+    }
+    lines = rendered(options=options)
+    assert lines.index("ipvar LATER 10.0.0.53") < lines.index("ipvar DNS_SERVERS $LATER")
+    assert {
+        "ipvar HOME_NET [10.0.0.0/8]",
+        "portvar HTTP_PORTS [80,8000:8002]",
+        "config paf_max: 9000",
+        "config vlan_agnostic",
+        "preprocessor bo",
+        "preprocessor stream5_udp: timeout 30",
+    } <= set(lines)
+    text = "\n".join(lines)
+    assert "ports { 80 8000 8001 8002 }" in text
+    assert "timeout 30, require_3whs" in text
+    assert "preprocessor sip" not in text
+
+
+def test_the_defaults_follow_the_program_and_the_mode():
+    assert "search-method hyperscan" in "".join(rendered())
+    assert "search-method ac-split" in "".join(rendered(hooked=False))
+    assert set(rendered()) - set(rendered(mode="ids")) == {"preprocessor normalize_tcp: ips"}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("output.log", "x", "Snort's options are"),
+        ("config.a b", "x", "Snort's options are"),
+        ("config.DAQ_dir", "/tmp", "Tandem sets this"),
+        ("config.logdir.x", "/tmp", "Snort's options are"),
+        ("vars.HOME_NET", "any", "Tandem sets this"),
+        ("config.paf_max", "1\ndynamicengine /tmp/x.so", "on one line"),
+        ("config.paf_max", "1 \\", "without a backslash"),
+        ("detection.search-method", "quick", "use one of"),
+        ("detection.search-method", "hyperscan", "built without Tandem's hooks"),
+        ("stream.timeout", "0", "from 1 to 65535"),
+        ("stream.midstream", "maybe", "true or false"),
+    ],
+)
+def test_bad_options_are_refused(key, value, message):
+    with pytest.raises(FieldError, match=message):
+        rendered(hooked=False, options={key: value})
+
+
+def test_only_rules_and_filters_reach_snort():
+    lines = [
+        "# a comment \\",
+        r'alert tcp any any -> any any (msg:"a \"b\"\; sid:9"; ' + "\\",
+        "  classtype:new-kind; sid:1;)",
+        "dynamicengine /tmp/x.so",
+        "include /etc/passwd",
+        "suppress gen_id 1, sig_id 1",
+        "alert " + "x" * 40_000,
+        'ALERT (msg:"d"; sid:2; gid:116; classtype:attempted-dos;) \\',
+    ]
+    rule_set = RuleSet([RuleFile("a", "\n".join(lines).encode())])
+    kept, rejected = statements.split(rule_set)
+    assert ([rule.line for rule in kept], [each.line for each in rejected]) == (
+        [2, 6, 8],
+        [4, 5, 7],
+    )
+    assert statements.signatures(rule_set, kept) == {
+        "1:1": ['a "b"; sid:9', "new-kind"],
+        "116:2": ["d", "Attempted Denial of Service"],
+    }
+    assert b"config classification: new-kind,new-kind,3\n" in statements.table_lines(rule_set, kept)
+
+
+def scripted(rules):
+    """Names the line of a `bad` rule, dies on a `crash`, and takes only one `twin`."""
+    texts = [rule.text for rule in rules]
+    for index, text in enumerate(texts):
+        if text in (b"bad", b"crash") or (text == b"twin" and texts.index(text) < index):
+            return validation.Complaint(text.decode(), None if text == b"crash" else index)
+    return None
+
+
+def as_rules(words):
+    return [statements.Rule("a", line, word.encode()) for line, word in enumerate(words, 1)]
+
+
+def test_each_bad_rule_costs_only_itself():
+    kept, rejected = validation.sift(
+        as_rules(["bad", "twin", "ok", "crash", "ok", "bad", "twin", "ok", "crash"]), scripted
+    )
+    assert [rule.line for rule in kept] == [2, 3, 5, 8]
+    assert sorted((each.line, each.reason) for each in rejected) == [
+        *((1, "bad"), (4, "crash"), (6, "bad"), (7, "twin"), (9, "crash"))
+    ]
+
+
+def test_sifting_gives_up_on_another_dialect_and_on_bad_settings():
+    with pytest.raises(RefusalError, match="over 200 rules, the first at a:1"):
+        validation.sift(as_rules(["bad"] * 10_000), scripted)
+    with pytest.raises(RefusalError, match="settings"):
+        validation.sift(as_rules(["ok"]), lambda _: validation.Complaint("settings", None))
+
+
+def test_snort_itself_judges_the_rules(tmp_path):
+    harness.require("snort")
+    bad = {
+        2: ('alert udp any any -> any any (msg:"b"; colour:red; sid:10;)', "Unknown rule option"),
+        3: ('alert udp $NOWHERE any -> any any (msg:"b"; sid:11;)', "NOWHERE"),
+        5: ('alert http any any -> any any (msg:"b"; sid:12;)', "Bad protocol: http"),
+        6: ('alert udp any any -> any any (msg:"b"; pcre:"/(/"; sid:13;)', "pcre compile"),
+        7: ("output alert_fast: /tmp/x", "it is no rule"),
+    }
+    text = "\n".join(bad[line][0] if line in bad else GOOD % line for line in range(1, 9))
+    chain = write_chain(tmp_path, inspect_step(tmp_path, text, engine="snort"))
+    report = json.loads(tandem("check", chain, "--json").stdout)["steps"][0]["rules"]
+    assert report["loaded"] == 3
+    assert sorted(each["line"] for each in report["rejected"]) == list(bad)
+    assert all(bad[each["line"]][1] in each["reason"] for each in report["rejected"])
+
+
+def test_snort_itself_judges_the_options(tmp_path):
+    harness.require("snort")
+    step = inspect_step(tmp_path, GOOD % 1, engine="snort", options={"config.colour": "red"})
+    error = tandem("check", write_chain(tmp_path, step), status=2).stderr
+    assert (
+        "steps[0].inspect: the engine refuses this step: Unknown config directive: colour" in error
+    )
