@@ -89,7 +89,7 @@ def _convert(folder: Path, file: Path, settled_size: int | None) -> None:
                 _commit(folder, lines, file, event.start)
             held = event
         end = source.tell()
-    if held and settled_size is not None and end != settled_size:
+    if held and settled_size is not None and not end == size == settled_size:
         end = held.start
     elif held and (eve := unified2.to_eve(held, signatures)):
         lines.append(json.dumps(eve) + "\n")

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -87,9 +86,3 @@ def frozen(pid):
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
-
-
-def cpu_share(process, seconds=2):
-    before = process.cpu_seconds()
-    time.sleep(seconds)
-    return (process.cpu_seconds() - before) / seconds

@@ -9,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from collections import Counter
 from datetime import UTC, datetime
 from ipaddress import ip_address
@@ -52,10 +53,10 @@ def stock(folder, capture, step):
     )
     alerts = Counter()
     for line in (folder / "alert").read_text().splitlines():
-        time, dropped, gid, sid, message, proto, *ends = FAST.fullmatch(line).groups()
+        when, dropped, gid, sid, message, proto, *ends = FAST.fullmatch(line).groups()
         ends = [end.rsplit(":", 1) if proto in ("TCP", "UDP") else (end, 0) for end in ends]
         ends = [(ip_address(address), int(port)) for address, port in ends]
-        moment = datetime.strptime(time, "%m/%d/%y-%H:%M:%S.%f").replace(tzinfo=UTC)
+        moment = datetime.strptime(when, "%m/%d/%y-%H:%M:%S.%f").replace(tzinfo=UTC)
         message = message if gid == "1" else ""  # the decoder has its own words
         alerts[moment, bool(dropped), int(gid), int(sid), message, *ends] += 1
     passed = folder / "inline-out.pcap"
@@ -112,7 +113,7 @@ def test_the_mix_with_et_and_community_rules(corpus, replay, stock_on_mix, metad
 
 
 def replay_across_a_reload(folder, capture, step, after):
-    """Holds the feeder once the worker has had `after` packets, until Snort has new rules ready."""
+    """Reloads once the worker has had `after` packets, and lets only a trickle by meanwhile."""
     command = [*harness.TANDEM, "replay", write_chain(folder, step), capture, "--out", folder]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as child:
         where = paths.run_dir() / f"replay.{child.pid}"
@@ -121,19 +122,19 @@ def replay_across_a_reload(folder, capture, step, after):
         processes = {each.name: each for each in instance.record.processes}
         while (instance.ask("step1-worker1", "status") or {"received": 0})["received"] < after:
             assert child.poll() is None
-        with harness.frozen(processes["feeder"].pid):
-            worker = processes["step1-worker1"]
-            with instance.log(worker.name).open() as log:
-                log.read()
-                worker.send(signal.SIGHUP)
-                until(lambda: "Reloading Snort" in instance.log(worker.name).read_text())
-                # It changes over at its next packet, and until then its reload thread only waits.
-                until(lambda: harness.cpu_share(worker) < 0.15, 600)
-                midway = instance.ask(worker.name, "status")["received"]
-                said = os.dup(log.fileno())
+        feeder, worker = processes["feeder"], processes["step1-worker1"]
+        feeder.send(signal.SIGSTOP)
+        try:
+            worker.send(signal.SIGHUP)
+            while "Reload Complete" not in instance.log(worker.name).read_text():
+                time.sleep(1)
+                feeder.send(signal.SIGCONT)  # Snort changes over at its next packet
+                time.sleep(0.002)
+                feeder.send(signal.SIGSTOP)
+            midway = instance.ask(worker.name, "status")["received"]
+        finally:
+            feeder.send(signal.SIGCONT)
     assert child.returncode == 0
-    with os.fdopen(said) as log:
-        assert "Reload Complete" in log.read()
     assert midway < json.loads((folder / "summary.json").read_text())["packets_in"] - 1000
     return read_alerts(folder / "alerts.jsonl")
 
