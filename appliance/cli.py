@@ -14,6 +14,7 @@ import click
 from rich import progress as bars
 
 from appliance import bench, chainfile, doctor, reloading, render, replay, service
+from appliance.bench.measure import Options
 from appliance.engines.snort import hooks
 from appliance.errors import BadInputError, TandemError
 from appliance.fronts import click_config
@@ -220,11 +221,12 @@ def send_capture(
 @click.option(
     "--packets", type=click.IntRange(100_000, 10**8), default=1_000_000, show_default=True
 )
+@click.option("--only", type=click.Choice(list(bench.SUITES)), multiple=True, help="Repeatable.")
 @_json_option
-def benchmark(rounds: int, packets: int, as_json: bool) -> None:
-    """Measure Tandem beside stock Suricata, in network namespaces of its own."""
+def benchmark(rounds: int, packets: int, only: tuple[str, ...], as_json: bool) -> None:
+    """Measure Tandem beside the stock engines, in network namespaces of its own."""
     with _progress() as show:
-        result = bench.run(rounds, packets, show)
+        result = bench.run(only, Options(rounds, packets, show))
     (_print_json if as_json else render.benchmark)(result)
 
 

@@ -145,11 +145,12 @@ def findings(found: list[Finding]) -> None:
 
 
 def benchmark(result: dict[str, Any]) -> None:
-    out.print(f"{result['workload']}; medians of {result['rounds']} rounds")
-    out.print("packets for each CPU-second, and the ratio to the peer (lowest to highest):")
+    out.print(
+        f"Medians of {result['rounds']} rounds, and the ratio to the peer (lowest to highest):"
+    )
     for each in result["results"].values():
-        ratio = each["ratio"]
-        out.print(
-            f"{each['packets_per_cpu_second']['median']:>12,.0f}  {ratio['median']:.2f} "
-            f"({ratio['min']:.2f} to {ratio['max']:.2f})  {each['description']}"
-        )
+        value, ratio = each["value"]["median"], each.get("ratio")
+        beside = "{median:.2f} ({min:.2f} to {max:.2f})".format(**ratio) if ratio else "peer"
+        out.print(f"{value:>12,.{0 if value >= 10 else 2}f}  {beside:<22}  {each['description']}")
+    for name, reason in result["skipped"].items():
+        out.print(printable(f"Skipped {name}: {reason}"))

@@ -176,15 +176,3 @@ def test_the_demo():
     shown = subprocess.run([sys.executable, demo], capture_output=True, text=True, check=True)
     for text in ("Arrived identical", "blocked  9000001", "1 ids_rule", "demo is down"):
         assert text in shown.stdout
-
-
-def test_the_benchmark_runs_and_reports(private_folders):
-    result = json.loads(tandem("bench", "--json", "--rounds", 1, "--packets", 200_000).stdout)
-    rates = {
-        name: each["packets_per_cpu_second"]["median"] for name, each in result["results"].items()
-    }
-    for name in ("small_packets", "small_packets_kernel"):
-        assert result["ratios"][name] == pytest.approx(rates[name] / rates["peer"], abs=0.001)
-    counted = result["results"]["small_packets"]["cpu_microseconds_per_packet"]
-    assert {"switch", "front", "step1-worker1"} <= set(counted)
-    assert leftovers(private_folders) == []

@@ -86,12 +86,17 @@ def with_shortcuts(step, metadata, method):
 
 @pytest.fixture(scope="module", params=["ids", "ips"])
 def stock_on_mix(request, corpus, tmp_path_factory):
-    """With the community rules that are commented out too, since they fire far more often."""
+    """These sets fire only a dozen times on the mix. So the community rules that are commented out
+    are added, and each longer content of theirs as a rule by itself, which fires thousands."""
     folder = tmp_path_factory.mktemp("mix")
     archives = [corpus / f"rules/{name}.tar.gz" for name in ("et-snort-2020-03", "snort-community")]
     shutil.unpack_archive(archives[1], folder / "community")
     text = "".join(each.read_text() for each in (folder / "community").rglob("*.rules"))
-    step = inspect_step(folder, "\n".join(re.findall(r"^# (alert .*)", text, re.M)))
+    rules = re.findall(r"^# (alert .*)", text, re.M)
+    contents = sorted(set(re.findall(r'content:"[\w ./-]{5,}";(?: nocase;)?', text)))
+    for sid, content in enumerate(contents, 10**7):
+        rules.append(f'alert tcp any any -> any any (msg:"bare"; {content} sid:{sid};)')
+    step = inspect_step(folder, "\n".join(rules))
     step["inspect"]["rules"] += map(str, archives)
     step["inspect"] |= {"engine": "snort", "mode": request.param}
     return step, *stock(folder / "stock", corpus / "mix.pcap", step)
@@ -102,11 +107,14 @@ def test_the_mix_with_et_and_community_rules(corpus, replay, stock_on_mix, metad
     step, alerts, passed = stock_on_mix
     result = replay(corpus / "mix.pcap", with_shortcuts(step, metadata, method))
     print(f"{alerts.total()} alerts of {len(set(result.sids))} rules")
-    assert alerts.total() > 100
+    assert alerts.total() > 1000
     assert essence(result.alerts) == alerts
     assert result.frames == passed
     report = result.summary["steps"][0]
-    assert report["rules"] == {"loaded": 19_475 + 561 + 3_452, "rejected": []}
+    assert (report["rules"]["loaded"] > 19_475 + 561 + 3_452, report["rules"]["rejected"]) == (
+        True,
+        [],
+    )
     engine = report["workers"][0]["engine"]
     assert (engine["sessions_by_id"] > 50_000) == metadata
     assert (engine["databases_cached"] > 100) == (method == "hyperscan")

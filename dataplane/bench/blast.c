@@ -1,5 +1,6 @@
-/* tandem-blast CONFIG: for each number on standard input, sends that many 64-byte UDP packets into
- * one port, as fast as they come out of another. Prints {"delivered": N, "seconds": S} for each.
+/* tandem-blast CONFIG: for each line `PACKETS FLOWS` on standard input, sends 64-byte UDP packets
+ * into one port, as fast as they come out of another. Prints {"delivered": N, "seconds": S} for
+ * each.
  *
  * No more than a window is ever on its way, so the device between the two ports is kept busy and
  * loses nothing to overload. */
@@ -14,7 +15,7 @@ enum { WINDOW = TDM_RING_SIZE, FLOWS_MAX = 1 << 20 };
 #define GIVE_UP_NS (2 * TDM_SECOND)
 
 static uint8_t frames[FLOWS_MAX][TDM_BLAST_LEN];
-static uint64_t flows;
+static uint64_t flows; /* of this line */
 
 static void build(uint8_t *frame, uint32_t flow)
 {
@@ -76,14 +77,18 @@ int main(int argc, char **argv)
     json_t *config = argc == 2 ? tdm_config_load(argv[1], &error) : NULL;
     const struct tdm_wire *wire =
         json_object_get(config, "dpdk") ? &tdm_wire_dpdk : &tdm_wire_kernel;
-    flows = (uint64_t)json_integer_value(json_object_get(config, "flows"));
-    if (flows < 1 || flows > FLOWS_MAX || !wire->open(config, &error)) {
+    uint64_t most = (uint64_t)json_integer_value(json_object_get(config, "flows"));
+    if (most < 1 || most > FLOWS_MAX || !wire->open(config, &error)) {
         fprintf(stderr, "error: %s\n", error.text);
         return 1;
     }
-    for (uint32_t flow = 0; flow < flows; flow++)
+    for (uint32_t flow = 0; flow < most; flow++)
         build(frames[flow], flow);
-    for (char line[32]; fgets(line, sizeof line, stdin);)
-        blast(wire, strtoull(line, NULL, 10));
+    for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
+        uint64_t count = strtoull(line, &rest, 10);
+        uint64_t asked = strtoull(rest, NULL, 10);
+        flows = asked >= 1 && asked < most ? asked : most;
+        blast(wire, count);
+    }
     return 0;
 }

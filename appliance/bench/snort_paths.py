@@ -1,0 +1,169 @@
+"""Snort inline, without rules, on each of the six paths of Iurman's *Fast Service Chaining*."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+
+from appliance import host, plan
+from appliance.bench import snort_setup, traffic
+from appliance.bench.measure import (
+    Options,
+    Report,
+    UnavailableError,
+    interleave,
+    optional,
+    ratio,
+    require_programs,
+    spread,
+)
+from appliance.bench.traffic import SIDES, Contender, Wires
+from appliance.engines.snort import install
+from appliance.fronts import click_package
+from appliance.model import Chain
+from appliance.rules.sources import RuleSet
+from appliance.runtime import dpdk
+from appliance.runtime.processes import Process
+
+PEER = "af_packet"
+TCP_SECONDS = 2
+MANY_FLOWS = {"udp": 10_000, "tcp": 32}
+
+_TAP_CLICK = """
+inside :: KernelTap(192.0.2.1/32, DEV_NAME tap0, BURST 32);
+outside :: KernelTap(192.0.2.2/32, DEV_NAME tap1, BURST 32);
+FromDPDKDevice(0, PROMISC false) -> inside -> ToDPDKDevice(0, BLOCKING false);
+FromDPDKDevice(1, PROMISC false) -> outside -> ToDPDKDevice(1, BLOCKING false);
+Script(print "forwarding");
+"""
+
+
+def _snort(wires: Wires, *daq: str) -> AbstractContextManager[Process]:
+    command = [*snort_setup.command(wires.folder, RuleSet(), "ac-split", "ips"), *daq]
+    return traffic.daemon(wires, wires.network.middle, "snort", command, "Commencing packet")
+
+
+def _stock_snort(wires: Wires, daq: str, *more: str) -> AbstractContextManager[Process]:
+    return _snort(wires, "--daq-dir", snort_setup.STOCK_DAQS, "--daq", daq, "-P", "1518", *more)
+
+
+def _dpdk_arguments(wires: Wires, size_mb: int) -> list[str]:
+    devices = [("--vdev", f"{name},{more}") for name, more in wires.dpdk_devices().items()]
+    arguments = dpdk.function_arguments(dpdk.Memory(0), size_mb, {})
+    return [*arguments, *(word for device in devices for word in device)]
+
+
+@contextmanager
+def _af_packet(wires: Wires) -> Iterator[Contender]:
+    with _stock_snort(wires, "afpacket", "-i", ":".join(SIDES)) as snort:
+        yield Contender(wires, [snort])
+
+
+@contextmanager
+def _nfq(wires: Wires) -> Iterator[Contender]:
+    require_programs("iptables-legacy")
+    steps = [
+        "ip link add br0 up type bridge nf_call_iptables 1",
+        *(f"ip link set {side} master br0" for side in SIDES),
+        "test -d /proc/sys/net/bridge",
+        "iptables-legacy -A FORWARD -j NFQUEUE",
+    ]
+    with optional():
+        for step in steps:
+            host.run(*wires.network.within(wires.network.middle, *step.split()))
+    with _stock_snort(wires, "nfq", "--daq-var", "queue_len=8192") as snort:
+        yield Contender(wires, [snort])
+
+
+@contextmanager
+def _dpdk(wires: Wires) -> Iterator[Contender]:
+    variables = {
+        "dpdk": " ".join(_dpdk_arguments(wires, 128)),
+        "ports": ",".join(wires.dpdk_devices()),
+    }
+    more = [word for pair in variables.items() for word in ("--daq-var", "=".join(pair))]
+    with _snort(
+        wires, "--daq-dir", str(install.module().parent), "--daq", "tandem", *more
+    ) as snort:
+        yield Contender(wires, [snort])
+
+
+@contextmanager
+def _tap(wires: Wires) -> Iterator[Contender]:
+    with optional():
+        program = click_package.find().program
+    command = [str(program), "--dpdk", *_dpdk_arguments(wires, 512), "--", "-e", _TAP_CLICK]
+    middle = wires.network.middle
+    with traffic.daemon(wires, middle, "click", command, "forwarding") as click:
+        for tap in ("tap0", "tap1"):
+            host.run("ip", "-n", middle, "link", "set", tap, "txqueuelen", "4096")
+        with _stock_snort(wires, "afpacket", "-i", "tap0:tap1") as snort:
+            yield Contender(wires, [click, snort], spinning=click)
+
+
+def _rings(wires: Wires, metadata: bool) -> AbstractContextManager[Contender]:
+    snort_setup.find(hooked=metadata)
+    with optional():
+        click_package.find()
+    step = {"engine": "snort", "link": "ring", "metadata": metadata}
+    chain = Chain.model_validate({"name": "bench", "steps": [{"inspect": step | {"rules": []}}]})
+    sizes_mb = [function.memory_mb for function in plan.live(chain).functions]
+    if not dpdk.choose_memory(sizes_mb, host.free_hugepages()).page_mb:
+        pages = 2 * dpdk.pages_needed(sizes_mb, 2)
+        raise UnavailableError(f"the two rows on rings need {pages} free hugepages of 2 MB")
+    return traffic.chain(wires, step, front="fastclick")
+
+
+_ROWS: dict[str, tuple[str, Callable[[Wires], AbstractContextManager[Contender]]]] = {
+    PEER: ("alone on AF_PACKET", _af_packet),
+    "nfq": ("alone on NFQ", _nfq),
+    "dpdk": ("alone on DPDK", _dpdk),
+    "tap": ("behind FastClick on a tap", _tap),
+    "rings": ("behind FastClick on rings", partial(_rings, metadata=False)),
+    "metadata": ("behind FastClick on rings, with metadata", partial(_rings, metadata=True)),
+}
+
+
+def _start(stack: ExitStack, protocol: str, row: str) -> Contender:
+    with ExitStack() as own:
+        on_dpdk = row not in (PEER, "nfq")
+        wires = own.enter_context(traffic.udp(on_dpdk) if protocol == "udp" else traffic.tcp())
+        contender = own.enter_context(_ROWS[row][1](wires))
+        amount = 5 * MANY_FLOWS["udp"] if protocol == "udp" else 1
+        contender.measure(amount, MANY_FLOWS[protocol], traffic.WARM_UP_TRIES)
+        stack.push(own.pop_all())
+    return contender
+
+
+def _measure(protocol: str, options: Options, report: Report) -> None:
+    amount, megabits = (options.packets, 64 * 8e-6) if protocol == "udp" else (TCP_SECONDS, 8e-6)
+    with ExitStack() as stack:
+        options.progress(f"Starting Snort on each path for {protocol.upper()}", 0, None)
+        rows = {}
+        for row in _ROWS:
+            try:
+                rows[row] = _start(stack, protocol, row)
+            except UnavailableError as error:
+                report.skipped[f"snort_{protocol}_{row}"] = str(error)
+                if row == PEER:
+                    return
+        for label, flows in (("one", 1), ("many", MANY_FLOWS[protocol])):
+            workload = f"{flows:,} {protocol.upper()} flow{'s' * (flows > 1)}"
+            sends = {row: partial(each.measure, amount, flows) for row, each in rows.items()}
+            runs = interleave(workload, options, sends)
+            speeds = {row: [run.per_second for run in each] for row, each in runs.items()}
+            costs = {row: [run.per_cpu_second for run in each] for row, each in runs.items()}
+            for row in rows:
+                result = {"value": spread(speed * megabits for speed in speeds[row])}
+                if row != PEER:
+                    result["ratio"] = ratio(speeds[row], speeds[PEER])
+                    result["ratio_for_each_cpu_second"] = ratio(costs[row], costs[PEER])
+                description = f"Mbit/s, {workload}: Snort {_ROWS[row][0]}"
+                report.results[f"snort_{protocol}_{label}_{row}"] = {
+                    "description": description
+                } | result
+
+
+def run(options: Options, report: Report) -> None:
+    snort_setup.find(hooked=False)
+    for protocol in MANY_FLOWS:
+        _measure(protocol, options, report)

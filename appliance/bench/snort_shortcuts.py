@@ -1,0 +1,151 @@
+"""What the hooks save Snort itself: metadata in instructions, and Hyperscan in CPU time."""
+
+import json
+import os
+import re
+import shlex
+import struct
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from appliance.bench import snort_setup
+from appliance.bench.measure import (
+    Options,
+    Report,
+    UnavailableError,
+    interleave,
+    ratio,
+    require_programs,
+    spread,
+)
+from appliance.errors import TandemError
+from appliance.rules.sources import RuleSet
+from appliance.runtime.processes import Process
+
+COUNTED_PACKETS = 50_000
+
+# The generator's first flow: 64 bytes on the wire, from 10.0.0.1 to 198.18.0.1.
+_FRAME = bytes.fromhex(
+    "020000000002 020000000001 0800 4500002e 00000000 4011aaab 0a000001 c6120001 9c400009 001a935c"
+).ljust(60, b"\0")
+
+# Literal addresses in the header, and nothing to look for in the packet.
+_ADDRESS_LIST = re.compile(rb"^\w+ \w+ [^(\n]*\d+\.\d+\.\d+\.\d+(?!.*(content|pcre):).*\n", re.M)
+
+
+def _counting_prefix(folder: Path) -> Path:
+    """An install of Snort whose workers run under Valgrind, which counts only per-packet work."""
+    real = snort_setup.find(hooked=True)
+    valgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/count"]
+    valgrind += [f"--toggle-collect={name}" for name in ("inspect", "tdm_metadata_expect")]
+    run = f'{shlex.quote(str(real.program))} "$@"'
+    (folder / "bin").mkdir()
+    (folder / "lib").symlink_to(real.prefix / "lib")
+    (folder / "bin/snort").write_text(
+        f'#!/bin/sh\ncase "$*" in *" replay") exec {shlex.join(valgrind)} {run};; esac\n'
+        f"exec {run}\n"
+    )
+    (folder / "bin/snort").chmod(0o755)
+    return folder
+
+
+def _instructions(folder: Path, with_metadata: bool) -> float:
+    step = {"engine": "snort", "rules": [], "metadata": with_metadata}
+    (folder / "chain.json").write_text(json.dumps({"name": "bench", "steps": [{"inspect": step}]}))
+    result = subprocess.run(
+        [sys.executable, "-P", "-m", "appliance", "replay", "chain.json", "in.pcap", "--out", "."],
+        cwd=folder,
+        env=os.environ | {"TANDEM_SNORT": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    total = not result.returncode and re.search(
+        r"^totals: (\d+)", (folder / "count").read_text(), re.M
+    )
+    if not total or not int(total[1]):
+        raise TandemError(f"Valgrind counted nothing: {result.stderr[-300:]}")
+    return int(total[1]) / COUNTED_PACKETS
+
+
+def metadata(options: Options, report: Report) -> None:
+    """A count does not vary, so there is one round."""
+    require_programs("valgrind")
+    options.progress("Counting Snort's instructions", 0, None)
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        folder = _counting_prefix(Path(scratch))
+        with (folder / "in.pcap").open("wb") as file:
+            file.write(struct.pack("<IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
+            for number in range(COUNTED_PACKETS):
+                file.write(struct.pack("<IIII", 1_700_000_000, number, 60, 60) + _FRAME)
+        counts = {on: _instructions(folder, on == "on") for on in ("off", "on")}
+    for name, on in (("metadata_peer", "off"), ("metadata", "on")):
+        report.results[name] = {
+            "description": f"Snort's instructions a packet, one UDP flow: metadata {on}",
+            "value": spread([counts[on]]),
+        }
+    report.results["metadata"]["ratio"] = ratio([counts["off"]], [counts["on"]])
+
+
+def _read_file(command: list[str]) -> tuple[float, list[str]]:
+    """Snort's CPU time from its first packet to its last, and its alerts."""
+    times, alerts = [], []
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as child:
+        assert child.stdout
+        process = Process.of("snort", child.pid)
+        for line in child.stdout:
+            if line.startswith(("Commencing packet", "Run time for packet")):
+                times.append(process.cpu_seconds())
+            elif "[**]" in line:
+                alerts.append(line)
+    if child.returncode != 0 or len(times) != 2:
+        raise TandemError(f"Snort failed on the mix: {shlex.join(command)}")
+    return times[1] - times[0], sorted(alerts)
+
+
+def hyperscan(options: Options, report: Report) -> None:
+    snort_setup.find(hooked=True)
+    if not os.environ.get("TANDEM_CORPUS"):
+        raise UnavailableError("TANDEM_CORPUS is not set")
+    corpus = Path(os.environ["TANDEM_CORPUS"])
+    rules = RuleSet()
+    try:
+        rules.add("rules/et-snort-2020-03.tar.gz", corpus)
+    except ValueError as error:
+        raise UnavailableError(str(error)) from None
+    left_out = sum(len(_ADDRESS_LIST.findall(file.content)) for file in rules.files)
+    rules.files = [
+        replace(file, content=_ADDRESS_LIST.sub(b"", file.content)) for file in rules.files
+    ]
+    options.progress("Compiling Snort's rules", 0, None)
+    source = [
+        "--daq-dir",
+        snort_setup.STOCK_DAQS,
+        "-H",
+        "-A",
+        "console",
+        "-r",
+        str(corpus / "mix.pcap"),
+    ]
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        reads = {
+            method: partial(
+                _read_file, snort_setup.command(Path(scratch), rules, method, "ids") + source
+            )
+            for method in ("ac-split", "hyperscan")
+        }
+        runs = interleave("Hyperscan", options, reads)
+    if len({tuple(alerts) for each in runs.values() for _, alerts in each}) != 1:
+        raise TandemError("Hyperscan and ac-split raised different alerts, so the run is void")
+    seconds = {method: [run[0] for run in each] for method, each in runs.items()}
+    for name, method in (("snort_hyperscan_peer", "ac-split"), ("snort_hyperscan", "hyperscan")):
+        report.results[name] = {
+            "description": f"CPU-seconds on the mix, less {left_out:,} address rules: {method}",
+            "value": spread(seconds[method]),
+        }
+    report.results["snort_hyperscan"]["ratio"] = ratio(seconds["ac-split"], seconds["hyperscan"])

@@ -1,0 +1,177 @@
+"""Sources of traffic, each with two ports between which a contender goes."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from appliance import host, lab, paths, plan, service
+from appliance.bench.measure import Run, UnavailableError, require_programs
+from appliance.errors import TandemError
+from appliance.runtime import dpdk
+from appliance.runtime.processes import Process
+
+FLOWS_MAX = 100_000
+START_SECONDS = 120
+WARM_UP_TRIES = 5
+SIDES = ("inside", "outside")
+
+_TIED = ("setpriv", "--pdeathsig", "KILL")
+
+
+@dataclass(frozen=True)
+class Wires:
+    folder: Path
+    network: lab.Lab
+    sockets: dict[str, Path]
+    """The two vhost-user ports. Without them, the lab's inside and outside are the ports."""
+    send: Callable[[int, int], tuple[int, float] | None]
+    """Takes an amount and a number of flows. Returns what arrived and in how many seconds."""
+
+    def dpdk_devices(self) -> dict[str, str]:
+        """The arguments of each port's DPDK device, by its name."""
+        if self.sockets:
+            return {f"net_vhost_{s}": f"iface={self.sockets[s]},client=1" for s in SIDES}
+        return {f"net_af_packet_{side}": f"iface={side},framecnt=4096" for side in SIDES}
+
+
+@dataclass(frozen=True)
+class Contender:
+    wires: Wires
+    processes: list[Process]
+    spinning: Process | None = None
+    """One that never sleeps, and so is held while others are measured."""
+
+    def measure(self, amount: int, flows: int, tries: int = 1) -> Run:
+        """More tries are for warming up, while a port may still be connecting."""
+        for _ in range(tries):
+            before = {each.name: each.cpu_seconds() for each in self.processes}
+            if self.spinning:
+                self.spinning.send(signal.SIGCONT)
+            arrived = self.wires.send(amount, flows)
+            if self.spinning:
+                self.spinning.send(signal.SIGSTOP)
+            if arrived:
+                used = {
+                    each.name: each.cpu_seconds() - before[each.name] for each in self.processes
+                }
+                return Run(*arrived, used)
+        names = ", ".join(each.name for each in self.processes)
+        raise TandemError(f"traffic was lost in {names}, so the run is void. Try a quiet machine")
+
+
+@contextmanager
+def _place(addressed: bool) -> Iterator[tuple[Path, lab.Lab]]:
+    with (
+        tempfile.TemporaryDirectory(prefix="tandem-", dir="/run") as folder,
+        lab.network(addressed) as network,
+    ):
+        yield Path(folder), network
+
+
+@contextmanager
+def _child(command: list[str], **settings: Any) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen([*_TIED, *command], text=True, **settings) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+@contextmanager
+def daemon(
+    wires: Wires, namespace: str, name: str, command: list[str], ready: str
+) -> Iterator[Process]:
+    """A program that runs in one of the lab's namespaces, once it has said `ready`."""
+    log = wires.folder / f"{name}.log"
+    environment = {"PATH": os.environ["PATH"], "RUNTIME_DIRECTORY": str(wires.folder)}
+    with (
+        log.open("w") as output,
+        _child(
+            wires.network.within(namespace, *command), env=environment, stdout=output, stderr=output
+        ) as child,
+    ):
+        deadline = time.monotonic() + START_SECONDS
+        while ready not in (said := log.read_text(errors="replace")):
+            if child.poll() is not None or time.monotonic() > deadline:
+                raise UnavailableError(f"{name} did not start: {' '.join(said.split())[-300:]}")
+            time.sleep(0.05)
+        yield Process.of(name, child.pid)
+
+
+@contextmanager
+def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Contender]:
+    """Tandem with one ips step and no rules."""
+    name = f"bench-{os.urandom(3).hex()}"
+    ports = {side: f"vhost-user:{wires.sockets[side]}" if wires.sockets else side for side in SIDES}
+    steps = [{"inspect": {"mode": "ips", "rules": []} | step}]
+    path = wires.folder / "chain.json"
+    path.write_text(json.dumps({"name": name, "ports": ports, "steps": steps} | settings))
+    try:
+        host.run(*wires.network.tandem("up", path))
+        yield Contender(wires, service.running(name)[0].record.processes)
+    finally:
+        service.down(name)
+
+
+@contextmanager
+def udp(on_dpdk: bool) -> Iterator[Wires]:
+    """64-byte packets, counted in packets."""
+    with _place(addressed=False) as (folder, network):
+        sockets = {side: folder / f"{side}.sock" for side in SIDES if on_dpdk}
+        config: dict[str, Any] = {"flows": FLOWS_MAX, "from": "wire", "to": "sink"}
+        if on_dpdk:
+            config["dpdk"] = dpdk.function_arguments(dpdk.Memory(0), 96, sockets)
+            config |= {"from": plan.device("inside"), "to": plan.device("outside")}
+        else:  # both far ends go where the generator can see them
+            move = ("link", "set", "wire", "down", "netns", network.client, "name", "sink")
+            host.run("ip", "-n", network.server, *move)
+            host.run("ip", "-n", network.client, "link", "set", "sink", "up")
+        (folder / "blast.json").write_text(json.dumps(config))
+        with _child(
+            network.within(network.client, paths.native("tandem-blast"), folder / "blast.json"),
+            env=os.environ | {"RUNTIME_DIRECTORY": str(folder)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as generator:
+
+            def send(packets: int, flows: int) -> tuple[int, float] | None:
+                assert generator.stdin and generator.stdout
+                print(packets, flows, file=generator.stdin, flush=True)
+                if not (line := generator.stdout.readline()):
+                    raise TandemError("the packet generator has died. `tandem doctor` may show why")
+                answer = json.loads(line)
+                return (packets, answer["seconds"]) if answer["delivered"] == packets else None
+
+            yield Wires(folder, network, sockets, send)
+
+
+@contextmanager
+def tcp() -> Iterator[Wires]:
+    """The kernel's own TCP in full-size frames, sent for so many seconds and counted in bytes."""
+    require_programs("iperf3")
+    with _place(addressed=True) as (folder, network):
+        for end in (network.client, network.server):  # or stock Snort would get frames of 64 KB
+            host.run(*network.within(end, "ethtool", "-K", "wire", "tx", "off", "gso", "off"))
+
+        def send(seconds: int, flows: int) -> tuple[int, float] | None:
+            serve = ["iperf3", "--server", "--one-off", "--forceflush", "--bind", lab.SERVER[4]]
+            call = ["iperf3", "--json", "--connect-timeout", "3000", "--client", lab.SERVER[4]]
+            with daemon(wires, network.server, "iperf3", serve, "listening"):
+                command = network.within(network.client, *call, "-t", seconds, "-P", flows)
+                result = subprocess.run(
+                    ["timeout", str(seconds + 60), *command], capture_output=True
+                )
+            total = json.loads(result.stdout or "{}").get("end", {}).get("sum_received")
+            return (total["bytes"], total["seconds"]) if total and total["bytes"] else None
+
+        wires = Wires(folder, network, {}, send)
+        yield wires
