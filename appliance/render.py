@@ -47,7 +47,7 @@ def _step(number: int, step: dict[str, Any]) -> str:
     rules = {"rules": step["rules"]["loaded"], "left out": len(step["rules"]["rejected"])}
     packets = {name: step[name] for name in ("inspected", "bypassed", "uninspected", "replaced")}
     return (
-        f"  step {number}    {step['engine']} {step['mode']}, "
+        f"  step {number}    {step['mode']}, {step['program']}; "
         f"{_counts(rules) if rules['rules'] else 'no rules'}; packets: {_counts(packets)}"
     )
 

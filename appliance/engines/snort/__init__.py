@@ -30,8 +30,8 @@ class Snort:
 
     def describe(self) -> str:
         if self._install.hooked:
-            return f"Snort {self._install.version} with Tandem's hooks: metadata and Hyperscan"
-        return f"Snort {self._install.version} without Tandem's hooks: no metadata, no Hyperscan"
+            return f"Snort {self._install.version} with metadata and Hyperscan"
+        return f"Snort {self._install.version} without the hooks for metadata and Hyperscan"
 
     def features(self) -> list[str]:
         return ["metadata", "hyperscan"] if self._install.hooked else []
