@@ -12,6 +12,13 @@ class Pairing(NamedTuple):
     engine: str
     link: str = "vhost-user"
 
+    @property
+    def bypass(self):
+        """The rule option that has the engine bypass a TCP flow."""
+        return (
+            "bypass;" if self.engine == "suricata" else "stream_reassemble:disable,both,fastpath;"
+        )
+
 
 PAIRINGS = [
     Pairing("builtin", "suricata"),

@@ -15,21 +15,22 @@ from harness import frozen, inspect_step, write_chain
 from packets import CLIENT, MACS, SERVER, Flow, frames
 from wires import PORTS, Wire, live, until
 
-RULES = """
-drop udp any any -> any any (msg:"forbidden"; content:"FORBIDDEN"; sid:1;)
-alert udp any any -> any any (msg:"trusted"; content:"TRUSTED"; bypass; sid:2;)
-"""
+RULES = 'drop udp any any -> any any (msg:"forbidden"; content:"FORBIDDEN"; sid:1;)'
+BYPASSING = {
+    "suricata": {"rules": 'alert udp any any -> any any (content:"TRUSTED"; bypass; sid:2;)'},
+    "snort": {"options": {"config.ignore_ports": "udp 5000"}},
+}
 
 
 @contextmanager
-def wired(tmp_path, mtu=1500, **settings):
+def wired(tmp_path, mtu=1500, rules=RULES, **settings):
     with lab.network(addressed=False) as network:
         for namespace, interface in (
             *((end, "wire") for end in (network.client, network.server)),
             *((network.middle, port) for port in PORTS),
         ):
             host.run("ip", "-n", namespace, "link", "set", interface, "mtu", str(mtu))
-        path = write_chain(tmp_path, inspect_step(tmp_path, RULES, **settings), ports=PORTS)
+        path = write_chain(tmp_path, inspect_step(tmp_path, rules, **settings), ports=PORTS)
         with live(network, path) as chain:
             yield chain, Wire(network.client), Wire(network.server)
 
@@ -49,7 +50,7 @@ def chain_header(path, index, kind, flags=0):
     return ethernet + nsh + struct.pack("!HBB", 0xFFF6, 1, len(context)) + context
 
 
-def test_a_forged_chain_header_gains_nothing(tmp_path):
+def test_a_forged_chain_header_gains_nothing(tmp_path, pairing):
     forbidden = bytes(Flow(1).udp(CLIENT, b"FORBIDDEN"))
     bypass_verdicts = struct.pack("!BBH", 3, 0, 600) * 300
     carried = [
@@ -60,23 +61,24 @@ def test_a_forged_chain_header_gains_nothing(tmp_path):
     ]
     frameless = [chain_header(0x100, 254, 4) + bypass_verdicts, chain_header(1, 255, 8)]
     marker = Flow(2).udp(CLIENT, b"the end")
+    # Suricata looks inside NSH. To Snort it is opaque, like any frame that is not IP.
+    passing = [*frameless, *(carried if pairing.engine == "snort" else []), marker]
     with wired(tmp_path) as (chain, inside, outside):
         for near, far in ((inside, outside), (outside, inside)):
             near.send([*frameless, *carried, forbidden, marker])
-            # The engine looks inside NSH. What it does not object to leaves as it came.
-            assert sorted(far.receive(3)) == sorted(frames([*frameless, marker]))
+            assert sorted(far.receive(len(passing))) == sorted(frames(passing))
         status = chain.status()
-        assert sum(status["dropped"].values()) == 2 * (len(carried) + 1)
-        assert (status["packets_in"], status["packets_out"], status["packets_made"]) == (32, 6, 0)
+        assert sum(status["dropped"].values()) == 32 - 2 * len(passing)
+        assert (status["packets_in"], status["packets_made"]) == (32, 0)
         step = status["steps"][0]
         assert (step["inspected"], step["bypassed"], status["bad_messages"]) == (32, 0, 0)
         assert step["workers"][0]["engine"]["vouched"] == 4  # the bare packets alone
 
 
-def test_a_flow_stays_in_order_across_its_bypass(tmp_path):
+def test_a_flow_stays_in_order_across_its_bypass(tmp_path, pairing):
     flow = Flow(5000)
     sent = [bytes(flow.udp(CLIENT, b"TRUSTED")), *numbered(flow, 20_000)]
-    with wired(tmp_path) as (chain, inside, outside):
+    with wired(tmp_path, **BYPASSING[pairing.engine]) as (chain, inside, outside):
         # The verdict comes while hundreds of the flow's packets are still with the worker.
         with frozen(chain.pid("step1-worker1")):
             inside.send(sent[:500])

@@ -16,17 +16,20 @@ from wires import PORTS, live, until, within
 RULES = """
 drop tcp any any -> any any (msg:"forbidden"; flow:established; content:"FORBIDDEN"; sid:1;)
 reject tcp any any -> any any (msg:"refused"; flow:established; content:"REFUSED"; sid:2;)
-alert tcp any any -> any any (msg:"trusted"; flow:established; content:"TRUSTED"; bypass; sid:3;)
+alert tcp any any -> any any (msg:"trusted"; flow:established; content:"TRUSTED"; %s sid:3;)
 """
 FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 versions = pytest.mark.parametrize("version", [4, 6])
 
 
 @pytest.fixture(scope="module")
-def chain(tmp_path_factory):
+def chain(tmp_path_factory, pairing):
     folder = tmp_path_factory.mktemp("live")
     rules = ["deny tcp to any port 23", "allow outbound ip"]
-    steps = [{"firewall": {"default": "deny", "rules": rules}}, inspect_step(folder, RULES)]
+    steps = [
+        {"firewall": {"default": "deny", "rules": rules}},
+        inspect_step(folder, RULES % pairing.bypass),
+    ]
     with (
         lab.network() as network,
         live(network, write_chain(folder, *steps, name="traffic", ports=PORTS)) as running,
@@ -105,7 +108,7 @@ def test_a_drop_rule_stops_its_download(chain, version):
         client.settimeout(2)  # long enough for several retransmissions
         with pytest.raises(TimeoutError):
             client.recv(1)
-        assert alerts_of(chain, client) == [(1, "blocked")]
+        assert until(lambda: alerts_of(chain, client)) == [(1, "blocked")]
 
 
 @versions
@@ -117,12 +120,13 @@ def test_a_reject_rule_resets_both_ends(chain, version, speaker):
         for end in ends:
             with pytest.raises(ConnectionResetError):
                 end.recv(1)
-        assert alerts_of(chain, ends[0]) == [(2, "blocked")]
+        assert until(lambda: alerts_of(chain, ends[0])) == [(2, "blocked")]
 
 
 def test_a_bypassed_download_stops_reaching_the_ids(chain):
     with connection(chain, 4) as (client, server):
         download(server, client, b"TRUSTED")
+        download(client, server, b"an answer")  # Snort gives its verdict on the next packet
         until(lambda: flow_of(chain, client).get("verdict") == "bypass")
         before = chain.status()["steps"][1]
         download(client, server, b"FORBIDDEN" + random.Random(0).randbytes(10_000_000))
@@ -177,6 +181,7 @@ def test_the_commands_speak_to_people_too(chain):
         download(server, client, b"TRUSTED")
         port = client.getsockname()[1]
         assert f"[fd99::1]:{port}" in chain.run("flows").stdout
+        until(lambda: alerts_of(chain, client))
     assert f"allowed  3  trusted  TCP [fd99:0000:0000:0000:0000:0000:0000:0001]:{port}" in (
         chain.run("alerts", "--limit", 1).stdout
     )

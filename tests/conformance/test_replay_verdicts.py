@@ -48,10 +48,11 @@ def test_a_reject_resets_both_ends(replay, tmp_path, version):
     ]
 
 
-def test_a_rejected_datagram_gets_an_icmp_error(replay, tmp_path):
+def test_a_rejected_datagram_gets_an_icmp_error(replay, tmp_path, pairing):
     step = inspect_step(tmp_path, rule("reject", proto="udp"))
     [error] = map(Ether, replay([Flow().udp(CLIENT, b"secret")], step).frames)
-    assert (error[IP].dst, error[ICMP].type, error[ICMP].code) == (HOSTS[4][CLIENT], 3, 10)
+    code = {"suricata": 10, "snort": 3}[pairing.engine]  # prohibited, or port unreachable
+    assert (error[IP].dst, error[ICMP].type, error[ICMP].code) == (HOSTS[4][CLIENT], 3, code)
 
 
 @pytest.mark.parametrize("action", ["drop", "reject"])
@@ -72,8 +73,8 @@ def test_replace_rewrites_the_packet_and_its_checksum(replay, tmp_path, version)
 
 @pytest.mark.parametrize("metadata", [True, False])
 def test_flows_that_end_are_released_in_the_engine(replay, tmp_path, metadata):
-    packets = [packet for port in range(200) for packet in Flow(1000 + port).whole()]
-    packets += [62, Flow().udp(CLIENT, b"later")]
+    packets = [Flow(1000 + port).udp(end, b"x") for port in range(200) for end in (CLIENT, SERVER)]
+    packets += [700, Flow().udp(CLIENT, b"later")]
     result = replay(packets, inspect_step(tmp_path, DROP, metadata=metadata))
     engine = result.summary["steps"][0]["workers"][0]["engine"]
     assert result.summary["flows"]["expired"] == 200
@@ -89,10 +90,10 @@ def test_workers_share_the_flows_and_miss_nothing(replay, tmp_path):
     assert all(worker["packets"] >= 100 for worker in result.summary["steps"][0]["workers"])
 
 
-def test_two_engines_in_series_each_see_whole_conversations(replay, tmp_path):
+def test_two_engines_in_series_each_see_whole_conversations(replay, tmp_path, pairing):
     inbound = Flow(81, hosts=HOSTS[4][::-1])
     packets = Flow().whole(b"secret") + inbound.whole(b"secret")
-    first = inspect_step(tmp_path, rule("alert", "flow:established; bypass;"))
+    first = inspect_step(tmp_path, rule("alert", f"flow:established; {pairing.bypass}"))
     second = inspect_step(tmp_path, rule("alert", "flow:established;").replace("sid:1", "sid:2"))
     result = replay(packets, first, second)
     assert sorted(result.sids) == [1, 1, 2, 2]
