@@ -1,8 +1,12 @@
 """Snort inline, without rules, on each of the six paths of Iurman's *Fast Service Chaining*."""
 
+import ctypes
+import os
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 
 from appliance import host, plan
 from appliance.bench import snort_setup, traffic
@@ -27,6 +31,8 @@ from appliance.runtime.processes import Process
 PEER = "af_packet"
 TCP_SECONDS = 2
 MANY_FLOWS = {"udp": 10_000, "tcp": 32}
+
+_PIDFD_GETFD, _SO_RCVBUFFORCE = 438, 33
 
 _TAP_CLICK = """
 inside :: KernelTap(192.0.2.1/32, DEV_NAME tap0, BURST 32);
@@ -58,6 +64,18 @@ def _af_packet(wires: Wires) -> Iterator[Contender]:
         yield Contender(wires, [snort])
 
 
+def _deepen_sockets(process: Process) -> None:
+    """The NFQ module leaves its socket room for 256 packets. An operator would raise the host's
+    net.core.rmem_default; this does the same for one process."""
+    handle = os.pidfd_open(process.pid)
+    for entry in Path(f"/proc/{process.pid}/fd").iterdir():
+        if str(entry.readlink()).startswith("socket:"):
+            copy = ctypes.CDLL(None).syscall(_PIDFD_GETFD, handle, int(entry.name), 0)
+            with socket.socket(fileno=copy) as theirs:
+                theirs.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 32 << 20)
+    os.close(handle)
+
+
 @contextmanager
 def _nfq(wires: Wires) -> Iterator[Contender]:
     require_programs("iptables-legacy")
@@ -71,6 +89,7 @@ def _nfq(wires: Wires) -> Iterator[Contender]:
         for step in steps:
             host.run(*wires.network.within(wires.network.middle, *step.split()))
     with _stock_snort(wires, "nfq", "--daq-var", "queue_len=8192") as snort:
+        _deepen_sockets(snort)
         yield Contender(wires, [snort])
 
 
