@@ -123,7 +123,7 @@ def test_the_mix_with_et_and_community_rules(corpus, replay, stock_on_mix, metad
 def replay_across_a_reload(folder, capture, step, after):
     """Reloads once the worker has had `after` packets, and lets only a trickle by meanwhile."""
     command = [*harness.TANDEM, "replay", write_chain(folder, step), capture, "--out", folder]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as child:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
         where = paths.run_dir() / f"replay.{child.pid}"
         until(lambda: child.poll() is not None or (where / "step1-worker1.ctl").exists(), 300)
         instance = Instance.open(where)

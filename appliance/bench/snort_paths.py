@@ -13,6 +13,7 @@ from appliance.bench import snort_setup, traffic
 from appliance.bench.measure import (
     Options,
     Report,
+    Run,
     UnavailableError,
     interleave,
     optional,
@@ -29,7 +30,7 @@ from appliance.runtime import dpdk
 from appliance.runtime.processes import Process
 
 PEER = "af_packet"
-TCP_SECONDS = 2
+SECONDS = 2
 MANY_FLOWS = {"udp": 10_000, "tcp": 32}
 
 _PIDFD_GETFD, _SO_RCVBUFFORCE = 438, 33
@@ -142,32 +143,34 @@ _ROWS: dict[str, tuple[str, Callable[[Wires], AbstractContextManager[Contender]]
 }
 
 
-def _start(stack: ExitStack, protocol: str, row: str) -> Contender:
+def _start(stack: ExitStack, protocol: str, row: str, packets: int) -> Callable[[int], Run]:
+    """Returns what measures a number of flows, for about SECONDS."""
     with ExitStack() as own:
         on_dpdk = row not in (PEER, "nfq")
         wires = own.enter_context(traffic.udp(on_dpdk) if protocol == "udp" else traffic.tcp())
         contender = own.enter_context(_ROWS[row][1](wires))
         amount = 5 * MANY_FLOWS["udp"] if protocol == "udp" else 1
-        contender.measure(amount, MANY_FLOWS[protocol], traffic.WARM_UP_TRIES)
+        first = contender.measure(amount, MANY_FLOWS[protocol], traffic.WARM_UP_TRIES)
         stack.push(own.pop_all())
-    return contender
+    amount = min(packets, int(SECONDS * first.per_second)) if protocol == "udp" else SECONDS
+    return partial(contender.measure, amount)
 
 
 def _measure(protocol: str, options: Options, report: Report) -> None:
-    amount, megabits = (options.packets, 64 * 8e-6) if protocol == "udp" else (TCP_SECONDS, 8e-6)
+    megabits = 8e-6 * (64 if protocol == "udp" else 1)
     with ExitStack() as stack:
         options.progress(f"Starting Snort on each path for {protocol.upper()}", 0, None)
         rows = {}
         for row in _ROWS:
             try:
-                rows[row] = _start(stack, protocol, row)
+                rows[row] = _start(stack, protocol, row, options.packets)
             except UnavailableError as error:
                 report.skipped[f"snort_{protocol}_{row}"] = str(error)
                 if row == PEER:
                     return
         for label, flows in (("one", 1), ("many", MANY_FLOWS[protocol])):
             workload = f"{flows:,} {protocol.upper()} flow{'s' * (flows > 1)}"
-            sends = {row: partial(each.measure, amount, flows) for row, each in rows.items()}
+            sends = {row: partial(each, flows) for row, each in rows.items()}
             runs = interleave(workload, options, sends)
             speeds = {row: [run.per_second for run in each] for row, each in runs.items()}
             costs = {row: [run.per_cpu_second for run in each] for row, each in runs.items()}
