@@ -228,6 +228,8 @@ def benchmark(rounds: int, packets: int, only: tuple[str, ...], as_json: bool) -
     with _progress() as show:
         result = bench.run(only, Options(rounds, packets, show))
     (_print_json if as_json else render.benchmark)(result)
+    if result["failed"]:
+        raise TandemError("\n".join(map(": ".join, result["failed"].items())))
 
 
 @tandem.command("click")

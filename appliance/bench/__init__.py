@@ -8,6 +8,7 @@ from typing import Any
 from appliance import host
 from appliance.bench import small_packets, snort_paths, snort_shortcuts
 from appliance.bench.measure import Options, Report, UnavailableError
+from appliance.errors import TandemError
 
 SUITES: dict[str, Callable[[Options, Report], None]] = {
     "small_packets": small_packets.run,
@@ -19,12 +20,14 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
 
 def run(only: Sequence[str], options: Options) -> dict[str, Any]:
     host.require_root("The benchmark")
-    report = Report()
+    report, failed = Report(), {}
     for name in dict.fromkeys(only or SUITES):
         try:
             SUITES[name](options, report)
         except UnavailableError as error:
             report.skipped[name] = str(error)
+        except TandemError as error:  # the other suites' results still stand
+            failed[name] = str(error)
     return {
         "ratios": {
             name: each["ratio"]["median"]
@@ -34,5 +37,6 @@ def run(only: Sequence[str], options: Options) -> dict[str, Any]:
         "rounds": options.rounds,
         "results": report.results,
         "skipped": report.skipped,
+        "failed": failed,
         "machine": {"cores": len(os.sched_getaffinity(0)), "kernel": platform.release()},
     }

@@ -55,7 +55,9 @@ def _counting_prefix(folder: Path) -> Path:
 
 def _instructions(folder: Path, with_metadata: bool) -> float:
     step = {"engine": "snort", "rules": [], "metadata": with_metadata}
-    (folder / "chain.json").write_text(json.dumps({"name": "bench", "steps": [{"inspect": step}]}))
+    # Valgrind has too little address space for DPDK on hugepages.
+    chain = {"name": "bench", "hugepages": False, "steps": [{"inspect": step}]}
+    (folder / "chain.json").write_text(json.dumps(chain))
     result = subprocess.run(
         [sys.executable, "-P", "-m", "appliance", "replay", "chain.json", "in.pcap", "--out", "."],
         cwd=folder,
