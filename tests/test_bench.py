@@ -24,7 +24,7 @@ def test_small_packets_and_what_is_skipped_without_snort(private_folders, monkey
     assert result["ratios"] == pytest.approx(expected, abs=0.001)
     counted = result["results"]["small_packets"]["cpu_microseconds_per_packet"]
     assert {"switch", "front", "step1-worker1"} <= set(counted)
-    assert list(result["skipped"]) == ["snort_paths", "metadata", "snort_hyperscan"]
+    assert list(result["skipped"]) == ["snort_paths", "metadata", "snort_hyperscan", "snort_pcre"]
 
 
 def test_every_path_is_measured_or_named_as_skipped(private_folders):
@@ -41,3 +41,12 @@ def test_every_path_is_measured_or_named_as_skipped(private_folders):
 def test_metadata_saves_snort_instructions(private_folders):
     harness.require("snort", hooks=True)
     assert bench(private_folders, "metadata")[0]["ratios"]["metadata"] >= 1.15
+
+
+def test_hyperscan_is_measured_beside_stock_snort(private_folders, corpus):
+    harness.require("snort", hooks=True)
+    result, values = bench(private_folders, "snort_hyperscan", "snort_pcre")
+    expected = {
+        name: values[f"{name}_peer"] / values[name] for name in ("snort_hyperscan", "snort_pcre")
+    }
+    assert result["ratios"] == pytest.approx(expected, abs=0.001)

@@ -15,6 +15,7 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "snort_paths": snort_paths.run,
     "metadata": snort_shortcuts.metadata,
     "snort_hyperscan": snort_shortcuts.hyperscan,
+    "snort_pcre": snort_shortcuts.pcre,
 }
 
 

@@ -45,7 +45,7 @@ Script(print "forwarding");
 
 
 def _snort(wires: Wires, *daq: str) -> AbstractContextManager[Process]:
-    command = [*snort_setup.command(wires.folder, RuleSet(), "ac-split", "ips"), *daq]
+    command = [*snort_setup.command(wires.folder, RuleSet(), "ips", stock=True), *daq]
     return traffic.daemon(wires, wires.network.middle, "snort", command, "Commencing packet")
 
 

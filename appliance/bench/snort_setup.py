@@ -21,10 +21,11 @@ def find(hooked: bool) -> install.Install:
     return found
 
 
-def command(folder: Path, rules: RuleSet, method: str, mode: str) -> list[str]:
-    """With ac-split it is not given Tandem's module, and so is stock Snort."""
+def command(folder: Path, rules: RuleSet, mode: str, stock: bool) -> list[str]:
+    """Without Tandem's module, and with ac-split, it is stock Snort."""
+    method = "ac-split" if stock else "hyperscan"
     step = Inspect.model_validate({"rules": [], "mode": mode, "options": {config.METHOD: method}})
     snort = Snort(step, _HOME_NET, rules, folder)
     snort.write_config(folder / method)
-    environment = snort.environment() if method == "hyperscan" else {}
+    environment = {} if stock else snort.environment()
     return ["env", *map("=".join, environment.items()), *snort.command(folder / method, folder)]

@@ -23,7 +23,7 @@ from appliance.bench.measure import (
     spread,
 )
 from appliance.errors import TandemError
-from appliance.rules.sources import RuleSet
+from appliance.rules.sources import RuleFile, RuleSet
 from appliance.runtime.processes import Process
 
 COUNTED_PACKETS = 50_000
@@ -35,6 +35,9 @@ _FRAME = bytes.fromhex(
 
 # Literal addresses in the header, and nothing to look for in the packet.
 _ADDRESS_LIST = re.compile(rb"^\w+ \w+ [^(\n]*\d+\.\d+\.\d+\.\d+(?!.*(content|pcre):).*\n", re.M)
+
+# Card numbers, mail addresses and passwords, as rules against data loss look for them.
+_EXPRESSIONS = (r"/\b4\d{3}(?:[ -]\d{4}){3}\b/", r"/\w+@\w+\.(?:com|org)\b/", r"/pass\w*=\S{8}/i")
 
 
 def _counting_prefix(folder: Path) -> Path:
@@ -110,44 +113,53 @@ def _read_file(command: list[str]) -> tuple[float, list[str]]:
     return times[1] - times[0], sorted(alerts)
 
 
-def hyperscan(options: Options, report: Report) -> None:
+def _corpus() -> Path:
     snort_setup.find(hooked=True)
     if not os.environ.get("TANDEM_CORPUS"):
         raise UnavailableError("TANDEM_CORPUS is not set")
-    corpus = Path(os.environ["TANDEM_CORPUS"])
+    return Path(os.environ["TANDEM_CORPUS"])
+
+
+def _beside_stock(name: str, about: str, rules: RuleSet, options: Options, report: Report) -> None:
+    options.progress("Compiling Snort's rules", 0, None)
+    source = ["--daq-dir", snort_setup.STOCK_DAQS, "-H", "-A", "console"]
+    source += ["-r", str(_corpus() / "mix.pcap")]
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        reads = {
+            each: partial(
+                _read_file, snort_setup.command(Path(scratch), rules, "ids", each != name) + source
+            )
+            for each in (f"{name}_peer", name)
+        }
+        runs = interleave(about, options, reads)
+    if len({tuple(alerts) for each in runs.values() for _, alerts in each}) != 1:
+        raise TandemError("Hyperscan and stock Snort raised different alerts, so the run is void")
+    seconds = {each: [run[0] for run in found] for each, found in runs.items()}
+    for each, label in zip(seconds, ("stock, ac-split", "Hyperscan"), strict=True):
+        description = f"Snort's CPU-seconds on the mix, {about}: {label}"
+        report.results[each] = {"description": description, "value": spread(seconds[each])}
+    report.results[name]["ratio"] = ratio(*seconds.values())
+
+
+def hyperscan(options: Options, report: Report) -> None:
     rules = RuleSet()
     try:
-        rules.add("rules/et-snort-2020-03.tar.gz", corpus)
+        rules.add("rules/et-snort-2020-03.tar.gz", _corpus())
     except ValueError as error:
         raise UnavailableError(str(error)) from None
     left_out = sum(len(_ADDRESS_LIST.findall(file.content)) for file in rules.files)
     rules.files = [
         replace(file, content=_ADDRESS_LIST.sub(b"", file.content)) for file in rules.files
     ]
-    options.progress("Compiling Snort's rules", 0, None)
-    source = [
-        "--daq-dir",
-        snort_setup.STOCK_DAQS,
-        "-H",
-        "-A",
-        "console",
-        "-r",
-        str(corpus / "mix.pcap"),
+    _beside_stock("snort_hyperscan", f"ET less {left_out:,} address rules", rules, options, report)
+
+
+def pcre(options: Options, report: Report) -> None:
+    """The rules have no content, so the search method plays no part."""
+    lines = [
+        f'alert tcp any any -> any any (pcre:"{expression}"; sid:{sid};)\n'
+        for sid, expression in enumerate(_EXPRESSIONS, 1)
     ]
-    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-        reads = {
-            method: partial(
-                _read_file, snort_setup.command(Path(scratch), rules, method, "ids") + source
-            )
-            for method in ("ac-split", "hyperscan")
-        }
-        runs = interleave("Hyperscan", options, reads)
-    if len({tuple(alerts) for each in runs.values() for _, alerts in each}) != 1:
-        raise TandemError("Hyperscan and ac-split raised different alerts, so the run is void")
-    seconds = {method: [run[0] for run in each] for method, each in runs.items()}
-    for name, method in (("snort_hyperscan_peer", "ac-split"), ("snort_hyperscan", "hyperscan")):
-        report.results[name] = {
-            "description": f"CPU-seconds on the mix, less {left_out:,} address rules: {method}",
-            "value": spread(seconds[method]),
-        }
-    report.results["snort_hyperscan"]["ratio"] = ratio(seconds["ac-split"], seconds["hyperscan"])
+    _corpus()
+    rules = RuleSet([RuleFile("expressions", "".join(lines).encode())])
+    _beside_stock("snort_pcre", f"{len(lines)} pcre rules", rules, options, report)
