@@ -8,6 +8,7 @@ PIP := pip install --quiet --disable-pip-version-check
 MESON_SETUP = meson setup --libexecdir libexec \
 	-Dsuricata_source="$(CURDIR)/$(BUILD)/headers/suricata" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
+TIDY := clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(wildcard scripts/*)
 
@@ -75,9 +76,9 @@ lint: test-packages $(VENV)/.test $(BUILD)/sanitized/build.ninja
 	clang-format --dry-run --Werror $(C_FILES)
 	ninja -C $(BUILD)/sanitized build.ninja
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p $(BUILD)/sanitized
+		xargs -P "$$(nproc)" -n 4 $(TIDY) -p $(BUILD)/sanitized
 ifdef TANDEM_FASTCLICK
-	clang-tidy --quiet $(filter %.cc,$(C_FILES)) -- -std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \
+	$(TIDY) $(filter %.cc,$(C_FILES)) -- -std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \
 		-isystem "$(TANDEM_FASTCLICK)/include" $$(pkg-config --cflags libdpdk | sed 's/-I/-isystem /g')
 else
 	@echo "clang-tidy skips the Click elements: TANDEM_FASTCLICK is not set"
