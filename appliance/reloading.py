@@ -52,6 +52,7 @@ def reload(path: Path) -> dict[str, Any]:
         drafts = {index: instance.new_engine_folder(index) for index in engines}
         for index, engine in engines.items():
             with inspection.refusals(file, index):
+                engine.check_reload(instance.engine_folder(index))
                 engine.write_config(drafts[index])
         for index, engine in engines.items():
             instance.use_engine_folder(index, drafts[index])

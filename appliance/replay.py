@@ -169,7 +169,7 @@ def run(
             ):
                 if launcher.children[name].wait() != 0:
                     raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
-        instance.remove(patience_seconds=0)
+            instance.remove(patience_seconds=0)  # while it is locked against sweeps
 
         summary = {"chain": file.chain.name, "runtime": "process"} | account
         summary |= {

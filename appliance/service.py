@@ -7,7 +7,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, chainfile, counters, edges, fronts, host, inspection, paths, plan
+from appliance import (
+    alerts,
+    chainfile,
+    counters,
+    edges,
+    fronts,
+    host,
+    inspection,
+    paths,
+    plan,
+    spool,
+)
 from appliance.chainfile import ChainFile
 from appliance.errors import BadInputError, TandemError
 from appliance.model import NAME, Ports, is_interface, is_pci_address, vhost_socket
@@ -104,6 +115,7 @@ def up(path: Path) -> dict[str, Any]:
                     f"PCI ports need hugepages. `tandem doctor {path}` says how many to reserve"
                 )
             alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            spool.finish_all(alerts_folder)
             warnings = launcher.start(alerts_folder, pci_devices)
             _attach_edges(launcher, ports, interfaces)
             instance.record.ready = True

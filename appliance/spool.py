@@ -21,10 +21,6 @@ PAUSE_SECONDS = 0.05
 BATCH = 1000
 
 
-def folder_for(alerts: Path) -> Path:
-    return alerts.with_suffix(".spool")
-
-
 def _replace(path: Path, content: object) -> None:
     draft = path.with_suffix(".new")
     draft.write_text(json.dumps(content))
@@ -47,7 +43,7 @@ def _signatures(folder: Path) -> dict[str, list[str]]:
 
 def prepare(alerts: Path, signatures: dict[str, list[str]]) -> Path:
     """The spool for an EVE log. It keeps the signatures that it knew, for events not yet read."""
-    folder = folder_for(alerts)
+    folder = alerts.with_suffix(".spool")
     folder.mkdir(mode=0o700, exist_ok=True)
     _replace(folder / "signatures.json", _signatures(folder) | signatures)
     return folder
@@ -115,6 +111,12 @@ def finish(folder: Path) -> None:
     if folder.exists():
         drain(folder, None)
         shutil.rmtree(folder)
+
+
+def finish_all(alerts_folder: Path) -> None:
+    """For a chain that is not up: what a crash of the host has left."""
+    for folder in alerts_folder.glob("*.spool"):
+        finish(folder)
 
 
 def follow_command(folder: Path) -> list[str]:

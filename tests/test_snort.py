@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from appliance import settings
+from appliance import lab, settings
 from appliance.engines.report import RefusalError
 from appliance.engines.snort import config, statements, validation
 from appliance.engines.snort.install import Install
@@ -15,6 +15,8 @@ from appliance.errors import BadInputError
 from appliance.model import FieldError, Inspect
 from appliance.rules.sources import RuleFile, RuleSet
 from harness import inspect_step, tandem, write_chain
+from packets import Flow
+from wires import PORTS, live
 
 GOOD = 'alert udp any any -> any any (msg:"good"; content:"x"; sid:%d;)'
 
@@ -71,7 +73,11 @@ def rendered(hooked=True, **step):
 
 def test_options_replace_add_and_remove_lines():
     options = {
-        "vars": {"HTTP_PORTS": "[80, 8000:8002]", "DNS_SERVERS": "$LATER", "LATER": "10.0.0.53"},
+        "vars": {
+            "HTTP_PORTS": "[$SSH_PORTS, 8000:8002]",
+            "DNS_SERVERS": "$LATER",
+            "LATER": "10.0.0.53",
+        },
         "config": {"paf_max": 9000, "vlan_agnostic": True},
         "preprocessor": {"sip": False, "bo": True},
         "stream": {"midstream": False, "timeout": 30},
@@ -80,14 +86,14 @@ def test_options_replace_add_and_remove_lines():
     assert lines.index("ipvar LATER 10.0.0.53") < lines.index("ipvar DNS_SERVERS $LATER")
     assert {
         "ipvar HOME_NET [10.0.0.0/8]",
-        "portvar HTTP_PORTS [80,8000:8002]",
+        "portvar HTTP_PORTS [$SSH_PORTS,8000:8002]",
         "config paf_max: 9000",
         "config vlan_agnostic",
         "preprocessor bo",
         "preprocessor stream5_udp: timeout 30",
     } <= set(lines)
     text = "\n".join(lines)
-    assert "ports { 80 8000 8001 8002 }" in text
+    assert "ports { 22 8000 8001 8002 }" in text
     assert "timeout 30, require_3whs" in text
     assert "preprocessor sip" not in text
 
@@ -95,7 +101,10 @@ def test_options_replace_add_and_remove_lines():
 def test_the_defaults_follow_the_program_and_the_mode():
     assert "search-method hyperscan" in "".join(rendered())
     assert "search-method ac-split" in "".join(rendered(hooked=False))
-    assert set(rendered()) - set(rendered(mode="ids")) == {"preprocessor normalize_tcp: ips"}
+    assert set(rendered()) - set(rendered(mode="ids")) == {
+        "preprocessor normalize_tcp: ips",
+        "config response: attempts 1",
+    }
 
 
 @pytest.mark.parametrize(
@@ -110,6 +119,10 @@ def test_the_defaults_follow_the_program_and_the_mode():
         ("config.paf_max", "1 \\", "without a backslash"),
         ("detection.search-method", "quick", "use one of"),
         ("detection.search-method", "hyperscan", "built without Tandem's hooks"),
+        *(
+            ("vars.HTTP_PORTS", ports, "a list of ports")
+            for ports in ("any", "!22", "1:65535", "[80,7000:]", "$HTTP_PORTS")
+        ),
         ("stream.timeout", "0", "from 1 to 65535"),
         ("stream.midstream", "maybe", "true or false"),
     ],
@@ -131,7 +144,7 @@ def test_only_rules_and_filters_reach_snort():
         'ALERT (msg:"d"; sid:2; gid:116; classtype:attempted-dos;) \\',
     ]
     rule_set = RuleSet([RuleFile("a", "\n".join(lines).encode())])
-    kept, rejected = statements.split(rule_set)
+    kept, rejected = statements.split(rule_set, in_path=True)
     assert ([rule.line for rule in kept], [each.line for each in rejected]) == (
         [2, 6, 8],
         [4, 5, 7],
@@ -141,6 +154,26 @@ def test_only_rules_and_filters_reach_snort():
         "116:2": ["d", "Attempted Denial of Service"],
     }
     assert b"config classification: new-kind,new-kind,3\n" in statements.table_lines(rule_set, kept)
+
+
+def test_rules_that_would_load_and_never_alert_are_reported():
+    options = [
+        'alert (msg:"older"; sid:1; rev:1;)',
+        'alert (msg:"real"; content:"x(msg:fake"; rev:2; sid:1)',
+        'alert (msg:"oldest"; sid:1;)',
+        *['alert (msg:"twice"; sid:2; flowbits:set,a&b,group; flowbits:noalert;)'] * 2,
+        "log (sid:3;)",
+        "sdrop (sid:4;)",
+        "alert (gid:3; sid:5; metadata:engine shared, soid 3|5;)",
+    ]
+    rule_set = RuleSet([RuleFile("a", "\n".join(options).encode())])
+    rule_set.tables["classification.config"].append(b"config classification: broken\n")
+    kept, rejected = statements.split(rule_set, in_path=False)
+    assert statements.signatures(rule_set, kept) == {"1:1": ["real", ""], "1:2": ["twice", ""]}
+    assert [each.line for each in rejected] == [1, 3, 6, 7, 8]
+    assert rejected[0].reason == "a:2 has the same SID"
+    assert statements.flowbits(kept) == {b"a", b"b"}
+    assert b"broken" not in statements.table_lines(rule_set, kept)
 
 
 def scripted(rules):
@@ -197,3 +230,32 @@ def test_snort_itself_judges_the_options(tmp_path):
     assert (
         "steps[0].inspect: the engine refuses this step: Unknown config directive: colour" in error
     )
+
+
+def test_the_defaults_see_through_http(replay, tmp_path):
+    harness.require("snort")
+    rules = """
+    alert tcp any any -> any $HTTP_PORTS (content:"/admin/evil"; http_uri; sid:1;)
+    alert tcp any any -> any $HTTP_PORTS (content:"secret"; http_client_body; sid:1000;)
+    """
+    uris = [rb"/admin\evil", b"/admin/%2565vil", b"/admin//./x/../evil", b"/admin%u2215%u0113vil"]
+    requests = [b"GET %s HTTP/1.1\r\nHost: a\r\n\r\n" % uri for uri in uris]
+    for method in (b"POST", b"PUT", b"PATCH", b"PROPFIND"):
+        requests.append(method + b" / HTTP/1.1\r\nContent-Length: 6\r\n\r\nsecret")
+    packets = [p for n, text in enumerate(requests) for p in Flow(7001, 40000 + n).whole(text)]
+    result = replay(packets, inspect_step(tmp_path, rules, engine="snort"))
+    assert {each["src_port"] - 40000 for each in result.alerts} == set(range(8))
+
+
+def test_a_reload_that_would_overflow_the_flowbits_is_refused(tmp_path):
+    harness.require("snort")
+
+    def rules(prefix):
+        line = "alert udp any any -> any any (flowbits:set,%s%d; sid:%d;)\n"
+        return "".join(line % (prefix, n, n) for n in range(1, 1101))
+
+    path = write_chain(tmp_path, inspect_step(tmp_path, rules("a"), engine="snort"), ports=PORTS)
+    with lab.network(addressed=False) as network, live(network, path) as chain:
+        (tmp_path / "0.rules").write_text(rules("b"))
+        assert "2,200 flowbits between them" in chain.run("reload", path, status=2).stderr
+        assert chain.status()["state"] == "up"

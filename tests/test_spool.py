@@ -8,9 +8,10 @@ from ipaddress import ip_address
 
 import pytest
 
-from appliance import spool
-from harness import read_alerts
+from appliance import lab, paths, spool
+from harness import read_alerts, write_chain
 from packets import CLIENT, HOSTS, START, Flow
+from wires import PORTS, live
 
 
 def record(kind, body):
@@ -91,3 +92,12 @@ def test_reading_while_it_is_written_and_rotated(log):
     alerts = read_alerts(log)
     assert [each["alert"]["signature_id"] for each in alerts] == list(range(4500))
     assert all(b64decode(each["packet"]) == packet for each in alerts)
+
+
+def test_up_converts_what_a_crash_has_left(tmp_path):
+    log = paths.alerts_dir() / "crashed/step3-worker2.ids.jsonl"
+    log.parent.mkdir(parents=True)
+    (spool.prepare(log, {}) / "alerts.u2.1").write_bytes(event(5))
+    path = write_chain(tmp_path, {"firewall": {}}, name="crashed", ports=PORTS)
+    with lab.network(addressed=False) as network, live(network, path) as chain:
+        assert [each["alert"]["signature_id"] for each in chain.json("alerts")] == [5]

@@ -40,6 +40,9 @@ class Engine(Protocol):
     def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
         """A worker that reads its JSON from `config`, and whose EVE records go to `alerts`."""
 
+    def check_reload(self, running: Path) -> None:
+        """Raise RefusalError if a worker could not change to these rules from that folder's."""
+
     def prepare_reload(self, alerts: Path) -> Signals:
         """Returns the signal that has the worker with these alerts read its folder again."""
 

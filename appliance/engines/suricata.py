@@ -135,6 +135,9 @@ class Suricata:
         )
         return Worker(command)
 
+    def check_reload(self, running: Path) -> None:
+        """It builds a second detection engine, which shares no limit with the first."""
+
     def prepare_reload(self, alerts: Path) -> signal.Signals:
         return signal.SIGUSR2
 

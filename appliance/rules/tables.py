@@ -8,7 +8,11 @@ from appliance.rules.sources import RuleSet
 STOCK_FOLDER = Path("/etc/suricata")
 """Debian's tables, which suit either engine."""
 
-_KEY = re.compile(rb"\s*config\s+(classification|reference)\s*:\s*([^\s,]+)")
+# An engine would refuse any other line. A class that is left out is then unknown, and gets a default.
+_LINES = {
+    "classification.config": rb"\s*config\s+classification\s*:\s*([\w-]+)\s*,[^,]+,\s*[1-9]\d?\s*",
+    "reference.config": rb"\s*config\s+reference\s*:\s*([\w-]+)\s+[^\s\\]+\s*",
+}
 
 
 def merged(name: str, rules: RuleSet) -> dict[bytes, bytes]:
@@ -17,6 +21,6 @@ def merged(name: str, rules: RuleSet) -> dict[bytes, bytes]:
     lines: dict[bytes, bytes] = {}
     for table in [stock.read_bytes() if stock.exists() else b"", *rules.tables[name]]:
         for line in table.splitlines():
-            if (match := _KEY.match(line)) and name.startswith(match[1].decode()):
-                lines.setdefault(match[2].lower(), line.strip().rstrip(b"\\ ") + b"\n")
+            if match := re.fullmatch(_LINES[name], line):
+                lines.setdefault(match[1].lower(), line.strip() + b"\n")
     return lines

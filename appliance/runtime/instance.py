@@ -175,7 +175,8 @@ def created(name: str) -> Iterator[Instance]:
             instance.save()
             yield instance
         except BaseException:
-            instance.remove(patience_seconds=0)
+            if folder.exists():
+                instance.remove(patience_seconds=0)
             raise
 
 

@@ -9,7 +9,7 @@ from harness import inspect_step, write_chain
 from wires import PORTS, live, until, within
 
 FIRST = 'alert tcp any any -> any any (msg:"first"; flow:established; content:"ONE"; sid:1;)\n'
-SECOND = 'drop tcp any any -> any any (msg:"second"; flow:established; content:"TWO"; sid:2;)\n'
+SECOND = 'reject tcp any any -> any any (msg:"second"; flow:established; content:"TWO"; sid:2;)\n'
 
 
 def test_a_connection_outlasts_reloads_good_and_bad(tmp_path):
@@ -47,7 +47,6 @@ def test_a_connection_outlasts_reloads_good_and_bad(tmp_path):
             status = chain.status()
             assert (status["state"], status["steps"][0]["rules"]["loaded"]) == ("up", 2)
             assert passes(b"still here")
-            server.settimeout(2)
-            with pytest.raises(TimeoutError):
+            with pytest.raises(ConnectionResetError):
                 passes(b"TWO")
             until(lambda: seen() == {"first", "second"})

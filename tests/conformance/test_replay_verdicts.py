@@ -143,3 +143,20 @@ def test_fragments_follow_their_head_through_the_firewall(replay, version, order
     result = replay(packets, {"firewall": {"rules": ["deny udp to any port 69"]}})
     assert sorted(result.frames) == sorted(frames(allowed))
     assert result.summary["dropped"] == {"firewall": 3, "fragment_orphan": 2}
+
+
+def test_a_drop_hides_no_other_alert_on_its_packet(replay, tmp_path):
+    other = rule("alert", proto="udp").replace("sid:1", "sid:2")
+    step = inspect_step(tmp_path, rule("drop", proto="udp") + other)
+    assert sorted(replay([Flow().udp(CLIENT, b"secret")], step).sids) == [1, 2]
+
+
+def test_a_match_across_segments_blocks_the_rest_of_the_stream(replay, tmp_path, pairing):
+    flow = Flow(5555)
+    packets = flow.open() + flow.say(CLIENT, bytes(997) + b"sec")
+    packets += [each for _ in range(30) for each in flow.say(CLIENT, b"ret" + bytes(997))]
+    result = replay(packets, inspect_step(tmp_path, DROP))
+    assert [alert["alert"]["action"] for alert in result.alerts] == ["blocked"]
+    # Snort joins the segments of a protocol that it does not parse only every paf_max bytes.
+    passed = sum(len(frame) > 1000 for frame in result.frames)
+    assert passed == {"suricata": 1, "snort": 16}[pairing.engine]

@@ -25,7 +25,7 @@ class Snort:
         self._install = install.find()
         self._settings = config.settings(step, home_net, self._install)
         self._rule_set = rules
-        self._rules, self._rejected = statements.split(rules)
+        self._rules, self._rejected = statements.split(rules, step.mode == "ips")
         self._said = ""
 
     def describe(self) -> str:
@@ -104,13 +104,28 @@ class Snort:
         return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))
 
     def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
-        spool.finish(spool.folder_for(alerts))  # what a crash of the host has left
         logs = self._spool(alerts)
         command = [*self.command(folder, logs), *self._daq(config)]
         if replay:
             # As `snort -H -r` reads a file. Without -H, it varies where it cuts streams.
             command += ["-H", "-r", str(config), "--daq-var", "replay"]
         return Worker(command, self.environment(), logs)
+
+    def check_reload(self, running: Path) -> None:
+        """Snort holds both sets' flowbits for a moment, and dies if they do not fit."""
+        old = [
+            statements.Rule("", 0, each)
+            for each in (running / config.RULES).read_bytes().splitlines()
+        ]
+        count = len(statements.flowbits([*old, *self._rules]))
+        size = self._settings["config.flowbits_size"]
+        if count > (most := int(size) if size.isdigit() else 1024):
+            raise RefusalError(
+                [
+                    f"the old and new rules have {count:,} flowbits between them, and a reload has "
+                    f"room for {most:,}. Run `tandem down` and `tandem up` instead"
+                ]
+            )
 
     def prepare_reload(self, alerts: Path) -> signal.Signals:
         self._spool(alerts)

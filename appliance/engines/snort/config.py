@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -15,7 +16,9 @@ METHODS = ("hyperscan", "ac-split", "ac", "ac-bnfa", "lowmem")
 METHOD = "detection.search-method"
 RULES = "all.rules"
 SPOOL_NAME = "alerts.u2"
+HTTP_PORTS_MAX = 4000
 
+_HTTP, _PORT_LIST = "preprocessor.http_inspect_server", "{ HTTP_PORTS }"
 _KEY = re.compile(
     r"(vars|config|detection|preprocessor(\.\w+)?)\.[\w-]+|stream\.(midstream|timeout)", re.A
 )
@@ -69,8 +72,11 @@ def settings(step: Inspect, home_net: list[Network], install: Install) -> dict[s
     found = {"vars.HOME_NET": f"[{','.join(map(str, home_net))}]"} | _defaults()
     found[METHOD] = "hyperscan" if install.hooked else "ac-split"
     if step.mode == "ids":
-        del found["preprocessor.normalize_tcp"]
-    return found | {key: _checked(key, value, install) for key, value in step.options.items()}
+        del found["preprocessor.normalize_tcp"], found["config.response"]
+    found |= {key: _checked(key, value, install) for key, value in step.options.items()}
+    if _PORT_LIST in found[_HTTP]:
+        found[_HTTP] = found[_HTTP].replace(_PORT_LIST, _http_ports(found))
+    return found
 
 
 def _group(found: dict[str, str], name: str) -> dict[str, str]:
@@ -92,10 +98,28 @@ def _variables(variables: dict[str, str]) -> Iterator[str]:
             yield f"{kind} {name} {left.pop(name).replace(' ', '')}"
 
 
-def _ports(text: str) -> str:
-    """A variable's ports one by one, for a preprocessor, which takes no ranges."""
-    ranges = re.findall(r"(?<![!\w:])(\d{1,5})(?::(\d{1,5}))?", text.replace(" ", ""))
-    return " ".join(str(n) for low, high in ranges for n in range(int(low), int(high or low) + 1))
+def _ports(text: str, found: dict[str, str], depth: int = 0) -> set[int]:
+    ports: set[int] = set()
+    for item in filter(None, re.split(r"[\[\],\s]", text)):
+        if f"vars.{item[1:]}" in found and item[0] == "$" and depth < 8:
+            ports |= _ports(found[f"vars.{item[1:]}"], found, depth + 1)
+        elif ends := re.fullmatch(r"([0-9]{1,5})(?::([0-9]{1,5}))?", item):
+            ports |= set(range(int(ends[1]), int(ends[2] or ends[1]) + 1))
+        else:
+            raise ValueError(item)
+    return ports
+
+
+def _http_ports(found: dict[str, str]) -> str:
+    """One by one, since the preprocessor takes nothing else."""
+    with suppress(ValueError):
+        if 0 < len(ports := _ports(found["vars.HTTP_PORTS"], found)) <= HTTP_PORTS_MAX:
+            return f"{{ {' '.join(map(str, sorted(ports)))} }}"
+    raise FieldError(
+        ("options", "vars.HTTP_PORTS"),
+        f"Snort parses HTTP only on a list of ports. Give up to {HTTP_PORTS_MAX:,}, as numbers, "
+        "closed ranges and variables, without `any` or `!`",
+    )
 
 
 def _preprocessors(found: dict[str, str]) -> Iterator[str]:
@@ -103,7 +127,6 @@ def _preprocessors(found: dict[str, str]) -> Iterator[str]:
     handshake = "require_3whs" if found["stream.midstream"] == "false" else ""
     more = {"stream5_tcp": [timeout, handshake], "stream5_udp": [timeout]}
     for name, value in _group(found, "preprocessor").items():
-        value = value.replace("{ HTTP_PORTS }", f"{{ {_ports(found['vars.HTTP_PORTS'])} }}")
         arguments = ", ".join(filter(None, [value, *more.get(name, [])]))
         yield f"preprocessor {name.partition('.')[0]}: {arguments}".rstrip(": ")
 
