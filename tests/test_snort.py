@@ -240,8 +240,10 @@ def test_the_defaults_see_through_http(replay, tmp_path):
     """
     uris = [rb"/admin\evil", b"/admin/%2565vil", b"/admin//./x/../evil", b"/admin%u2215%u0113vil"]
     requests = [b"GET %s HTTP/1.1\r\nHost: a\r\n\r\n" % uri for uri in uris]
-    for method in (b"POST", b"PUT", b"PATCH", b"PROPFIND"):
-        requests.append(method + b" / HTTP/1.1\r\nContent-Length: 6\r\n\r\nsecret")
+    requests += [
+        each + b" /admin/evil HTTP/1.1\r\n\r\n" for each in (b"PUT", b"PATCH", b"PROPFIND")
+    ]
+    requests.append(b"POST / HTTP/1.1\r\nContent-Length: 6\r\n\r\nsecret")
     packets = [p for n, text in enumerate(requests) for p in Flow(7001, 40000 + n).whole(text)]
     result = replay(packets, inspect_step(tmp_path, rules, engine="snort"))
     assert {each["src_port"] - 40000 for each in result.alerts} == set(range(8))

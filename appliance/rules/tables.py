@@ -8,7 +8,7 @@ from appliance.rules.sources import RuleSet
 STOCK_FOLDER = Path("/etc/suricata")
 """Debian's tables, which suit either engine."""
 
-# An engine would refuse any other line. A class that is left out is then unknown, and gets a default.
+# An engine would refuse any other line. A class that is left out gets a default.
 _LINES = {
     "classification.config": rb"\s*config\s+classification\s*:\s*([\w-]+)\s*,[^,]+,\s*[1-9]\d?\s*",
     "reference.config": rb"\s*config\s+reference\s*:\s*([\w-]+)\s+[^\s\\]+\s*",
