@@ -113,6 +113,8 @@ class Snort:
 
     def check_reload(self, running: Path) -> None:
         """Snort holds both sets' flowbits for a moment, and dies if they do not fit."""
+        if self.RELOADED.encode() not in self._install.program.read_bytes():
+            raise RefusalError(["this Snort was built without reloading. Run `down` and `up`"])
         old = [
             statements.Rule("", 0, each)
             for each in (running / config.RULES).read_bytes().splitlines()
