@@ -9,6 +9,7 @@ from pathlib import Path
 from appliance.errors import TandemError
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
+KVM = Path("/dev/kvm")
 HUGEPAGES = Path("/sys/kernel/mm/hugepages")
 
 
@@ -77,6 +78,17 @@ def free_hugepages() -> dict[int, int]:
         )
         for folder in HUGEPAGES.glob("hugepages-*kB")
     }
+
+
+def has_kvm() -> bool:
+    """A container may have the device, and not be allowed to open it."""
+    try:
+        os.close(os.open(KVM, os.O_RDWR))
+    except PermissionError:
+        return os.geteuid() != 0  # chains are started by root
+    except OSError:
+        return False
+    return True
 
 
 def numa_nodes() -> int:

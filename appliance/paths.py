@@ -19,6 +19,19 @@ def native(name: str) -> Path:
     return path
 
 
+def shared(name: str) -> Path:
+    """One of the folders vm-images/ and packer/."""
+    path = Path(sys.prefix) / "share" / "tandem" / name
+    if not path.exists():
+        raise TandemError(f"{path} is missing. Run `sudo make install` in Tandem's source folder")
+    return path
+
+
+def images_dir() -> Path:
+    """Holds the guests' images and their manifest."""
+    return Path(os.environ.get("TANDEM_IMAGES", "/var/lib/tandem-images")).absolute()
+
+
 def run_dir() -> Path:
     """Holds a folder for each chain that is running."""
     text = os.environ.get("TANDEM_RUN_DIR", "/run/tandem")

@@ -40,6 +40,10 @@ shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', name_prefix: 
                dependencies: [tandem, meson.get_compiler('c').find_library('rte_bus_vdev')],
                gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
 
+foreach folder : ['../packer', '../vm-images']
+  install_subdir(folder, install_dir: 'share/tandem')
+endforeach
+
 subdir('fastclick')
 subdir('snort')
 subdir('suricata')

@@ -1,0 +1,1 @@
+"""Builds disk images from what vm-images/ and packer/ describe."""
