@@ -31,3 +31,43 @@ source_entry() {
     printf 'Types: %s\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: %s\n\n' \
         "$1" "$2" "$3" /usr/share/keyrings/debian-archive-keyring.gpg
 }
+
+# Prints the entries of these groups in requirements/debian.txt, one a line.
+entries_of() {
+    local group list
+    list=$(dirname "${BASH_SOURCE[0]}")/../requirements/debian.txt
+    for group in "$@"; do
+        sed -n "s/^$group: //p" "$list" | tr ' ' '\n' | grep . ||
+            fail "requirements/debian.txt has no group named $group."
+    done
+}
+
+# Prints the packages of these groups that this release has.
+packages_of() {
+    entries_of "$@" | sed "s/@$codename\$//; /@/d" | sort -u
+}
+
+# Prints those that it does not have.
+unpackaged_of() {
+    entries_of "$@" | sed -n "/@$codename\$/d; s/@.*//p" | sort -u
+}
+
+# Prints those that are not installed, as arguments for `apt-get install`.
+missing_of() {
+    local package packages
+    packages=$(packages_of "$@") || return
+    for package in $packages; do
+        if [[ $package == suricata && $codename == bookworm ]]; then
+            if ! installed suricata || dpkg --compare-versions "$(version_of suricata)" lt 1:7; then
+                printf '%s\n' {suricata,libhtp2}/bookworm-backports
+            fi
+        elif ! installed "$package"; then
+            echo "$package"
+        fi
+    done
+}
+
+require_known_release() {
+    [[ $codename == bookworm || $codename == trixie ]] ||
+        fail "Tandem installs on Debian 12 and 13, and this is ${codename:-another system}."
+}
