@@ -81,7 +81,10 @@ def free_hugepages() -> dict[int, int]:
 
 
 def has_kvm() -> bool:
-    """A container may have the device, and not be allowed to open it."""
+    """A container may have the device, and not be allowed to open it. Without VT-x or AMD-V the
+    device is PVM's, under which a stock kernel hangs."""
+    if not {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()):
+        return False
     try:
         os.close(os.open(KVM, os.O_RDWR))
     except PermissionError:
