@@ -96,5 +96,5 @@ test-c: $(BUILD)/sanitized/build.ninja
 	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
 
 test-python: test-packages build $(VENV)/.test
-	ninja -C $(BUILD)/native snort/daq-host suricata/misfit-version.so suricata/misfit-packet.so
+	ninja -C $(BUILD)/native test-programs
 	$(VENV)/bin/pytest $(PYTEST)

@@ -44,9 +44,11 @@ foreach folder : ['../packer', '../vm-images']
   install_subdir(folder, install_dir: 'share/tandem')
 endforeach
 
+test_programs = [] # for the Python tests
 subdir('fastclick')
 subdir('snort')
 subdir('suricata')
+alias_target('test-programs', test_programs)
 if get_option('tests')
   subdir('tests')
 endif

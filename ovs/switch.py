@@ -95,7 +95,8 @@ class Switch:
             "dpdk-init": "true",
             "dpdk-extra": " ".join(dpdk),
             "pmd-cpu-mask": f"{1 << cpu:#x}",
-            "pmd-maxsleep": IDLE_SLEEP_MICROSECONDS,
+            "pmd-sleep-max": IDLE_SLEEP_MICROSECONDS,
+            "pmd-maxsleep": IDLE_SLEEP_MICROSECONDS,  # its name before Open vSwitch 3.2
             "shared-mempool-config": FUNCTION_MTU,
         }
         config = [f"other_config:{key}={quote(value)}" for key, value in settings.items()]

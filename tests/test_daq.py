@@ -20,6 +20,10 @@ from wires import Wire
 
 HOST = Path(__file__).parents[1] / "build/native/snort/daq-host"
 
+pytestmark = pytest.mark.skipif(
+    not Path("/usr/include/daq_api.h").exists(), reason="libdaq 2 is absent, as on Debian 13"
+)
+
 
 def host_command(mode, *variables):
     return [str(HOST), str(paths.native("daq")), mode, *variables]

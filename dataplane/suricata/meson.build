@@ -12,10 +12,11 @@ shared_module('tandem-suricata', plugin_sources, name_prefix: '',
               c_args: suricata_args + this_version, dependencies: tandem,
               gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
 
-# Plug-ins built for some other Suricata, to test that they refuse to load. `make test` builds them.
+# Plug-ins built for some other Suricata, to test that they refuse to load.
 misfits = {'version': ['-DTDM_SURICATA_VERSION="7.0.1"'],
            'packet': [this_version, '-DPROFILING']}
 foreach name, args : misfits
-  shared_module('misfit-' + name, plugin_sources, name_prefix: '', c_args: suricata_args + args,
-                dependencies: tandem, build_by_default: false)
+  test_programs += shared_module('misfit-' + name, plugin_sources, name_prefix: '',
+                                 c_args: suricata_args + args, dependencies: tandem,
+                                 build_by_default: false)
 endforeach

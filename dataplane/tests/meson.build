@@ -32,9 +32,11 @@ foreach name : unit_tests
   test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
 endforeach
 
-foreach name : ['pattern_search', 'prefilter', 'sessions']
+# The prefilter is compared with the PCRE that Snort uses, which Debian 13 does not package.
+pcre = dependency('libpcre', required: false)
+foreach name : ['pattern_search', 'sessions'] + (pcre.found() ? ['prefilter'] : [])
   program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../snort',
                        link_with: snort_logic,
-                       dependencies: [snort_dependencies, dependency('cmocka'), dependency('libpcre')])
+                       dependencies: [snort_dependencies, dependency('cmocka'), pcre])
   test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
 endforeach
