@@ -13,7 +13,17 @@ from pathlib import Path
 import click
 from rich import progress as bars
 
-from appliance import bench, chainfile, doctor, reloading, render, replay, service
+from appliance import (
+    bench,
+    chainfile,
+    doctor,
+    first_use,
+    reloading,
+    render,
+    replay,
+    service,
+    system_packages,
+)
 from appliance.bench.measure import Options
 from appliance.engines.snort import hooks
 from appliance.errors import BadInputError, TandemError
@@ -191,6 +201,15 @@ def examine(chain: Path | None, as_json: bool) -> None:
         render.findings(found)
     if any(finding.status == "failed" for finding in found):
         sys.exit(1)
+
+
+@tandem.command("install-packages")
+@click.argument("extras", type=click.Choice(["fastclick", "guests", "images"]), nargs=-1)
+def install_packages(extras: tuple[str, ...]) -> None:
+    """Install the Debian packages that Tandem lacks, and those for these extras."""
+    system_packages.install(*first_use.package_groups(), *extras)
+    first_use.prepare()
+    render.out.print("Tandem has the packages that it needs.")
 
 
 @tandem.command("replay")

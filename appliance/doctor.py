@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from appliance import chainfile, edges, fronts, host, inspection, plan, settings
+from appliance import (
+    chainfile,
+    edges,
+    first_use,
+    fronts,
+    host,
+    inspection,
+    plan,
+    settings,
+    system_packages,
+)
 from appliance.engines import ENGINES
 from appliance.errors import TandemError
 from appliance.model import Chain, is_pci_address
@@ -15,7 +25,7 @@ from appliance.runtime import dpdk
 from ovs import switch
 from ovs.ports import FRAME_MAX
 
-INSTALL = "Run `sudo make install` in Tandem's source folder"
+INSTALL = "Install Tandem again, as docs/install.md describes"
 
 _TYPICAL = Chain.model_validate({"name": "typical", "steps": [{"inspect": {"rules": "starter"}}]})
 
@@ -134,6 +144,14 @@ def _ports(names: list[str]) -> Iterator[Finding]:
         yield from (Finding(check, "note", "not examined", cure) for check in ("mtu", "offloads"))
 
 
+def _packages() -> Finding | None:
+    groups = first_use.package_groups()
+    if missing := system_packages.missing(*groups):
+        detail = system_packages.problem(missing)
+        return Finding("packages", "failed", detail, system_packages.cure(missing, *groups))
+    return None
+
+
 def _switch() -> Iterator[Finding]:
     tools = ("ip", "ethtool", "unshare", "setpriv", "ovs-vsctl", "ovs-ofctl", "ovsdb-tool")
     missing = [tool for tool in tools if not shutil.which(tool)]
@@ -179,6 +197,8 @@ def _programs(chain: Chain) -> Iterator[Finding]:
 
 
 def examine(chain_path: Path | None) -> list[Finding]:
+    if lacking := _packages():  # the other checks run programs from them
+        return [lacking]
     chain = chainfile.load(chain_path).chain if chain_path else _TYPICAL
     ports = list(chain.ports.by_side().values()) if chain.ports else []
     uses_pci = any(map(is_pci_address, ports))

@@ -5,26 +5,34 @@ import re
 import sys
 from pathlib import Path
 
+from appliance import first_use
 from appliance.errors import BadInputError, TandemError
 
 RUN_DIR_MAX = 40
 """Leaves room, in a socket's 107 bytes, for a chain's name and the socket's own."""
 
 
+def _installed(folder: str, name: str) -> Path:
+    first_use.prepare()
+    path = Path(sys.prefix) / folder / "tandem" / name
+    if path.exists():
+        return path
+    if name.startswith("daq/") and path.parents[1].exists():
+        raise TandemError(
+            "Tandem was built without its DAQ module, which needs libdaq 2. Debian 13 does not "
+            "package that, so use the default engine, or Debian 12"
+        )
+    raise TandemError(f"{path} is missing. Install Tandem again, as docs/install.md describes")
+
+
 def native(name: str) -> Path:
     """One of the programs or libraries built from dataplane/."""
-    path = Path(sys.prefix) / "libexec" / "tandem" / name
-    if not path.exists():
-        raise TandemError(f"{path} is missing. Run `sudo make install` in Tandem's source folder")
-    return path
+    return _installed("libexec", name)
 
 
 def shared(name: str) -> Path:
     """One of the folders vm-images/ and packer/."""
-    path = Path(sys.prefix) / "share" / "tandem" / name
-    if not path.exists():
-        raise TandemError(f"{path} is missing. Run `sudo make install` in Tandem's source folder")
-    return path
+    return _installed("share", name)
 
 
 def images_dir() -> Path:

@@ -1,0 +1,123 @@
+"""Compiles the data plane into the virtual environment of a Tandem that pip installed.
+
+It is compiled again when Tandem, Suricata or DPDK changes. A data plane that `make` or the .deb
+put there has no stamp, and is left alone.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from appliance import system_packages
+from appliance.errors import TandemError
+from appliance.system_packages import BUNDLED
+
+_PREFIX = Path(sys.prefix)
+_INSTALLED = ("libexec/tandem", "share/tandem")
+_STAMP = _PREFIX / "tandem-build.stamp"
+_LOG = _PREFIX / "tandem-build.log"
+
+
+def _wanted() -> str:
+    """A digest of all that the data plane is tied to."""
+    query = ["dpkg-query", "--show", "dpdk", "suricata"]
+    digest = hashlib.sha256(subprocess.run(query, capture_output=True).stdout)
+    for path in sorted(BUNDLED.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            digest.update(repr((str(path.relative_to(BUNDLED)), path.read_bytes())).encode())
+    return digest.hexdigest()
+
+
+def _is_due() -> bool:
+    if _STAMP.exists():
+        return _STAMP.read_text() != _wanted()
+    return BUNDLED.exists() and not (_PREFIX / _INSTALLED[0]).exists()
+
+
+def package_groups() -> list[str]:
+    """Those that this installation needs now."""
+    return ["run", "build"] if _is_due() else ["run"]
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    handle = os.open(_PREFIX, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _meson(*arguments: str | Path) -> None:
+    with _LOG.open("a") as log:
+        result = subprocess.run(
+            ["meson", *arguments],
+            env=system_packages.debian_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+    if result.returncode != 0:
+        raise TandemError(f"Tandem's data plane does not compile on this host. {_LOG} says why")
+
+
+def _compile(work: Path) -> None:
+    system_packages.run_script("fetch-headers", str(work))
+    _LOG.write_text("")
+    _meson(
+        *("setup", "--prefix", "/", "--libexecdir", "libexec", "-Ddebug=false"),
+        *(f"-D{name}_source={work / name}" for name in ("suricata", "dpdk")),
+        *(work / "build", BUNDLED / "dataplane"),
+    )
+    _meson("compile", "-C", work / "build")
+    _STAMP.write_text("unfinished")
+    for folder in _INSTALLED:
+        shutil.rmtree(_PREFIX / folder, ignore_errors=True)
+    _meson("install", "-C", work / "build", "--no-rebuild", "--destdir", _PREFIX)
+    _STAMP.write_text(_wanted())
+    _LOG.unlink()
+
+
+def _hand_over() -> None:
+    """What root made in a user's environment is that user's to upgrade or delete."""
+    owner = _PREFIX.stat()
+    if os.geteuid() == 0 and owner.st_uid != 0:
+        folders = [(_PREFIX / folder).parent for folder in _INSTALLED]
+        made = [str(path) for path in (_STAMP, _LOG, *folders) if path.exists()]
+        if made:
+            subprocess.run(["chown", "-hR", f"{owner.st_uid}:{owner.st_gid}", *made], check=True)
+
+
+@cache
+def prepare() -> None:
+    """Raises TandemError, which names them, if system packages are missing."""
+    if not _is_due():
+        if _STAMP.exists():  # nothing else has seen to them
+            system_packages.require("run")
+        return
+    if sys.prefix == sys.base_prefix:
+        raise TandemError(
+            "Tandem compiles its data plane into its virtual environment, and it has none. "
+            "Install it into one that `python3 -m venv` made"
+        )
+    system_packages.require("run", "build")
+    if not os.access(_PREFIX, os.W_OK):
+        raise TandemError(f"Tandem must compile its data plane into {_PREFIX}. Run this with sudo")
+    with _locked():
+        if not _is_due():  # another command has just done it
+            return
+        print("Compiling Tandem's data plane for this host, once", file=sys.stderr, flush=True)
+        try:
+            with tempfile.TemporaryDirectory(prefix="tandem-") as work:
+                _compile(Path(work))
+        finally:
+            _hand_over()
