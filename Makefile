@@ -16,7 +16,7 @@ SCRIPTS := .ci/run $(wildcard scripts/* packaging/p*)
 export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
-	test-c test-python deb
+	test-c test-python deb test-installs
 .NOTPARALLEL:
 
 build: native $(VENV)/.run
@@ -98,3 +98,7 @@ test-c: $(BUILD)/sanitized/build.ninja
 test-python: test-packages build $(VENV)/.test
 	ninja -C $(BUILD)/native test-programs
 	$(VENV)/bin/pytest $(PYTEST)
+
+# Installs the last commit by pip and as a .deb, in fresh roots of Debian 12 and 13.
+test-installs: test-packages $(VENV)/.test
+	$(VENV)/bin/pytest tests/fresh $(PYTEST)
