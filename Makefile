@@ -10,13 +10,14 @@ MESON_SETUP = meson setup --libexecdir libexec \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
 TIDY := clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
-SCRIPTS := .ci/run $(wildcard scripts/* packaging/p*)
+SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
+	$(wildcard scripts/* packaging/p*)
 
 # Debian's Python and tools, whatever else is on the PATH.
 export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
-	test-c test-python deb test-installs
+	test-c test-python deb test-installs images
 .NOTPARALLEL:
 
 build: native $(VENV)/.run
@@ -36,6 +37,10 @@ install: native
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(HOME_DIR)"
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(HOME_DIR)/bin/tandem" "$(PREFIX)/bin/tandem"
+
+images: build
+	scripts/install-packages --images
+	$(VENV)/bin/tandem images build
 
 deb: native $(VENV)/.run
 	scripts/build-deb $(BUILD)

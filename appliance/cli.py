@@ -16,8 +16,10 @@ from rich import progress as bars
 from appliance import (
     bench,
     chainfile,
+    controller,
     doctor,
     first_use,
+    paths,
     reloading,
     render,
     replay,
@@ -26,13 +28,19 @@ from appliance import (
 )
 from appliance.bench.measure import Options
 from appliance.engines.snort import hooks
-from appliance.errors import BadInputError, TandemError
+from appliance.errors import TandemError
 from appliance.fronts import click_config
+from appliance.images import guests, manifest
 from appliance.model import NAME
 from appliance.runtime.processes import INTERRUPTS
 from ovs.switch import SwitchError
 
 _PATH = click.Path(path_type=Path, readable=False)
+_runtime_option = click.option(
+    "--runtime",
+    type=click.Choice(["process", "vm"]),
+    help="By default the chain file's, or vm where there are KVM and images.",
+)
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -97,12 +105,13 @@ def check(chain: Path, as_json: bool) -> None:
 
 @tandem.command()
 @click.argument("chain", type=_PATH)
+@_runtime_option
 @_json_option
-def up(chain: Path, as_json: bool) -> None:
+def up(chain: Path, runtime: str | None, as_json: bool) -> None:
     """Start a chain. It keeps running after this command returns."""
     with _progress() as show:
         show("Starting the chain and compiling its rules", 0, None)
-        result = service.up(chain)
+        result = service.up(chain, runtime)
     render.warnings(result["warnings"])
     (_print_json if as_json else render.status)(result)
 
@@ -216,17 +225,15 @@ def install_packages(extras: tuple[str, ...]) -> None:
 @click.argument("chain", type=_PATH)
 @click.argument("capture", type=_PATH)
 @click.option("--out", type=_PATH, required=True, help="The folder for the results.")
-@click.option("--runtime", type=click.Choice(["process", "vm"]), default="process")
+@_runtime_option
 @click.option("--fix-checksums", is_flag=True, help="Repair bad checksums on the way in.")
 @_json_option
 def send_capture(
-    chain: Path, capture: Path, out: Path, runtime: str, fix_checksums: bool, as_json: bool
+    chain: Path, capture: Path, out: Path, runtime: str | None, fix_checksums: bool, as_json: bool
 ) -> None:
     """Send a pcap or pcapng file through a private copy of a chain."""
-    if runtime != "process":
-        raise BadInputError("--runtime: this release has only the process runtime. Use that")
     with _progress() as show:
-        summary = replay.run(chain, capture, out, fix_checksums, show)
+        summary = replay.run(chain, capture, out, fix_checksums, show, runtime)
     render.warnings(summary["warnings"])
     if as_json:
         return _print_json(summary)
@@ -249,6 +256,43 @@ def benchmark(rounds: int, packets: int, only: tuple[str, ...], as_json: bool) -
     (_print_json if as_json else render.benchmark)(result)
     if result["failed"]:
         raise TandemError("\n".join(map(": ".join, result["failed"].items())))
+
+
+@tandem.command("controller")
+@click.option("--chains", type=_PATH, default="/etc/tandem/chains", show_default=True)
+def control(chains: Path) -> None:
+    """Keep the chains in a folder up. SIGHUP reads it again; they outlive this command."""
+    controller.run(chains)
+
+
+@tandem.group()
+def images() -> None:
+    """The images that guests boot from."""
+
+
+def _show_images(folder: Path, found: manifest.Manifest, as_json: bool) -> None:
+    _print_json(found.model_dump()) if as_json else render.images(folder, found)
+
+
+@images.command("build")
+@click.option("--out", type=_PATH, help="By default TANDEM_IMAGES, or /var/lib/tandem-images.")
+@_json_option
+def build_images(out: Path | None, as_json: bool) -> None:
+    """Build the function guests, with every front end and engine that this host has."""
+    folder = out.absolute() if out else paths.images_dir()
+    with _progress() as show:
+        found = guests.build(folder, show)
+    _show_images(folder, found, as_json)
+
+
+@images.command("show")
+@_json_option
+def show_images(as_json: bool) -> None:
+    """Verify the images' checksums, and say what they hold."""
+    found = manifest.load(folder := paths.images_dir())
+    for file in found.files():
+        file.verified(folder)
+    _show_images(folder, found, as_json)
 
 
 @tandem.command("click")

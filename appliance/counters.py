@@ -10,10 +10,23 @@ from ovs.switch import PortCounters
 SIDES = ("inside", "outside")
 
 
+def _outline(steps: list[dict[str, Any]]) -> list[tuple[str, int]]:
+    return [(step["kind"], len(step.get("workers", []))) for step in steps]
+
+
+def _planned(instance: Instance) -> list[tuple[str, int]]:
+    """A front end in a guest is not trusted to say what steps it has."""
+    steps = instance.record.fixed["steps"]
+    return [
+        (shown["kind"], step[shown["kind"]].get("workers", 0))
+        for shown, step in zip(instance.record.steps, steps, strict=True)
+    ]
+
+
 def front(instance: Instance) -> dict[str, Any] | None:
     """The front end's counters, with each step's settings, rules and workers."""
     account = instance.ask(FRONT, "status")
-    if account is None:
+    if account is None or _outline(account["steps"]) != _planned(instance):
         return None
     for index, (step, settings) in enumerate(
         zip(account["steps"], instance.record.steps, strict=True)

@@ -135,6 +135,9 @@ class Inspect(_Model):
     on_failure: Annotated[Literal["closed", "open"], _ANY_CASE] = "closed"
     metadata: bool = True
     link: Annotated[Literal["vhost-user", "ring"], _ANY_CASE] = "vhost-user"
+    guest_memory_mb: int = Field(
+        default=2048, ge=384, le=1 << 18, description="For each worker, in the vm runtime."
+    )
     options: Annotated[dict[str, str], BeforeValidator(lambda value: _flatten(value))] = {}
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
@@ -218,6 +221,10 @@ class Chain(_Model):
         list[Annotated[IPvAnyNetwork, BeforeValidator(_home_network)]], _ONE_OR_MANY
     ] = Field(default=[ip_network(text) for text in PRIVATE_NETWORKS], min_length=1, max_length=128)
     front: Annotated[Literal["builtin", "fastclick"], _ANY_CASE] = "builtin"
+    runtime: Annotated[Literal["auto", "process", "vm"], _ANY_CASE] = "auto"
+    cpus: list[Annotated[int, Field(ge=0, le=1023)]] = Field(
+        default=[], description="A core for the switch, the front end and each worker, in order."
+    )
     ports: Ports | None = None
     max_flows: int = Field(default=1_000_000, ge=1024, le=16_000_000)
     hugepages: bool = True
@@ -235,6 +242,15 @@ class Chain(_Model):
             raise FieldError(
                 ("steps", found[0][0], "click"),
                 f"the {self.front} front end runs no Click elements. Set `front: fastclick`",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _a_core_for_each(self) -> Self:
+        pollers = 2 + sum(step.workers for _, step in self.inspect_steps())
+        if self.cpus and len(self.cpus) != pollers:
+            raise FieldError(
+                ("cpus",), f"list {pollers} cores: the switch's, the front end's, and each worker's"
             )
         return self
 

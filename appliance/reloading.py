@@ -11,19 +11,24 @@ from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.errors import TandemError
 from appliance.plan import worker_name
+from appliance.runtime import choice
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
+from appliance.runtime.interface import Runtime
 from appliance.runtime.launch import START_SECONDS
 
 
-def _switch_workers(instance: Instance, file: ChainFile, index: int, engine: Engine) -> None:
+def _switch_workers(
+    instance: Instance, file: ChainFile, index: int, engine: Engine, runtime: Runtime
+) -> None:
     """One at a time, since each needs memory for both sets of rules meanwhile."""
     step = dict(file.chain.inspect_steps())[index]
     for name in (worker_name(index, number) for number in range(step.workers)):
-        process = next(each for each in instance.record.processes if each.name == name)
+        [process] = instance.processes(name)
         log = alerts.log_path(paths.alerts_dir() / file.chain.name, name, step.mode)
         start = instance.log(name).stat().st_size
-        process.send(engine.prepare_reload(log))
+        signal = engine.prepare_reload(runtime.alerts(instance, name, log))
+        runtime.reload(instance, name, index, signal)
         deadline = time.monotonic() + START_SECONDS
         while engine.RELOADED.encode() not in instance.log(name).read_bytes()[start:]:
             if not process.alive() or time.monotonic() > deadline:
@@ -45,6 +50,7 @@ def reload(path: Path) -> dict[str, Any]:
                 "more than its inspect steps' rules has changed. "
                 f"Run `tandem down {file.chain.name}` and `tandem up`",
             )
+        runtime = choice.of_live(instance, file, engines)
         reports = {index: inspection.try_out(file, index, each) for index, each in engines.items()}
         warnings = [
             line for index, each in reports.items() for line in inspection.review(file, index, each)
@@ -53,10 +59,10 @@ def reload(path: Path) -> dict[str, Any]:
         for index, engine in engines.items():
             with inspection.refusals(file, index):
                 engine.check_reload(instance.engine_folder(index))
-                engine.write_config(drafts[index])
+                engine.write_config(drafts[index], runtime.site(instance, worker_name(index, 0)))
         for index, engine in engines.items():
             instance.use_engine_folder(index, drafts[index])
-            _switch_workers(instance, file, index, engine)
+            _switch_workers(instance, file, index, engine, runtime)
             instance.record.rules[index] = reports[index]
             instance.save()
             for old in instance.engine_folders(index) - {drafts[index]}:

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -9,11 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from appliance.doctor import Finding
+from appliance.images.manifest import Manifest
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 _STYLES = {"ok": "green", "up": "green", "warning": "yellow", "degraded": "red", "failed": "red"}
+_ACCELERATORS = {"none": "no accelerator needed", "kvm": "on KVM", "tcg": "emulated (TCG)"}
 _PROTOCOLS = {socket.IPPROTO_ICMP: "ICMP", 6: "TCP", 17: "UDP", socket.IPPROTO_ICMPV6: "ICMPv6"}
 
 
@@ -70,17 +73,22 @@ def account(counters: dict[str, Any]) -> None:
 
 def status(chain: dict[str, Any]) -> None:
     ports = " and ".join(f"{port} ({side})" for side, port in chain["ports"].items())
+    runtime = f"{chain['runtime']} runtime, {_ACCELERATORS[chain['accelerator']]}"
     pages = "with" if chain["hugepages"] else "without"
     out.print(
         Text.assemble(
             (chain["name"], "bold"),
             " is ",
             (chain["state"], _STYLES.get(chain["state"], "")),
-            printable(f" between {ports}; {chain['runtime']} runtime, {pages} hugepages"),
+            printable(f" between {ports}; {runtime}, {pages} hugepages"),
         )
     )
     for problem in chain["problems"]:
         out.print(f"  problem   {printable(problem)}", style="red")
+    if restarts := {
+        each["name"]: each["restarts"] for each in chain["processes"] if each["restarts"]
+    }:
+        out.print(f"  restarts  {_counts(restarts)}")
     if "packets_in" in chain:
         account(chain)
 
@@ -142,6 +150,13 @@ def findings(found: list[Finding]) -> None:
             text.append("\n" + printable(finding.cure), "bold")
         table.add_row(Text(finding.status, _STYLES.get(finding.status, "")), finding.check, text)
     out.print(table, soft_wrap=False)
+
+
+def images(folder: Path, found: Manifest) -> None:
+    out.print(printable(f"{folder}: Tandem {found.tandem}, Linux {found.kernel_version}"))
+    for role, image in found.images.items():
+        programs = "; ".join(program.description for program in image.programs.values())
+        out.print(printable(f"  {role:<6}{image.disk.bytes / 1e6:4.0f} MB  {programs}"))
 
 
 def benchmark(result: dict[str, Any]) -> None:

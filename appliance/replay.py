@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, chainfile, counters, fronts, host, inspection, paths, plan
+from appliance import alerts, chainfile, counters, fronts, health, host, inspection, paths, plan
 from appliance.errors import BadInputError, TandemError
 from appliance.model import Chain
+from appliance.runtime import choice
 from appliance.runtime import instance as instances
 from appliance.runtime.launch import Launcher
 from ovs.ports import FRAME_MAX
@@ -133,12 +134,18 @@ def _collect_alerts(folder: Path, target: Path) -> int:
 
 
 def run(
-    chain_path: Path, capture: Path, out: Path, fix_checksums: bool, progress: Progress
+    chain_path: Path,
+    capture: Path,
+    out: Path,
+    fix_checksums: bool,
+    progress: Progress,
+    runtime_name: str | None = None,
 ) -> dict[str, Any]:
     """Write the results into `out`, and return the summary. A failed run replaces no result."""
     file = chainfile.load(chain_path)
     fronts.prepare(file).check()
     engines = inspection.prepare(file)
+    runtime = choice.runtime(file, engines, runtime_name)
     progress("Reading the capture", 0, None)
     found = _scan(capture)
     host.require_root("A replay starts a switch, and that")
@@ -147,7 +154,7 @@ def run(
     with tempfile.TemporaryDirectory(prefix=".tandem-", dir=out.absolute()) as scratch:
         draft, logs = Path(scratch), Path(scratch) / "logs"
         logs.mkdir()
-        with instances.created(f"replay.{os.getpid()}") as instance:
+        with instances.created(f"{instances.REPLAY}{os.getpid()}") as instance:
             # Through links, because these paths need not be UTF-8, and JSON must be.
             (instance.folder / "capture").symlink_to(capture.absolute())
             (instance.folder / "draft").symlink_to(draft)
@@ -158,7 +165,7 @@ def run(
                 "fix_checksums": fix_checksums,
             }
             progress("Starting the chain and compiling its rules", 0, None)
-            launcher = Launcher(instance, file, plan.replay(file.chain, job), engines)
+            launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)
             warnings = launcher.start(logs, [])
             written, seconds = _feed(launcher, found["frames"], progress)
             account = _account(launcher, found, written)
@@ -167,12 +174,15 @@ def run(
             for name in (
                 worker["name"] for s in account["steps"] for worker in s.get("workers", [])
             ):
-                if launcher.children[name].wait() != 0:
+                refused = health.alerts_refused(instance, name)
+                if launcher.children[name].wait() != 0 or refused:
                     raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
             instance.remove(patience_seconds=0)  # while it is locked against sweeps
 
-        summary = {"chain": file.chain.name, "runtime": "process"} | account
-        summary |= {
+        summary = account | {
+            "chain": file.chain.name,
+            "runtime": runtime.name,
+            "accelerator": runtime.accelerator,
             "alerts": _collect_alerts(logs, draft / "alerts.jsonl"),
             "seconds": round(seconds, 3),
             "capture": found,

@@ -10,9 +10,9 @@ from typing import Any
 from appliance import (
     alerts,
     chainfile,
-    counters,
     edges,
     fronts,
+    health,
     host,
     inspection,
     paths,
@@ -22,11 +22,11 @@ from appliance import (
 from appliance.chainfile import ChainFile
 from appliance.errors import BadInputError, TandemError
 from appliance.model import NAME, Ports, is_interface, is_pci_address, vhost_socket
+from appliance.runtime import choice, supervisor
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
 from appliance.runtime.launch import Launcher
 from ovs.ports import KernelPort, PciPort, VhostPort
-from ovs.switch import SwitchError
 
 STOP_SECONDS = 30
 """For workers to inspect what they still hold, and to log it."""
@@ -90,15 +90,15 @@ def _attach_edges(launcher: Launcher, ports: Ports, interfaces: dict[str, host.I
             launcher.instance.record.raised.append(port)
             launcher.instance.save()
             host.run("ip", "link", "set", "dev", port, "up")
-        namespace = Path(f"/proc/{os.getpid()}/ns/net")
-        launcher.add_port(KernelPort(side, interfaces[port].index, namespace))
+        launcher.add_port(KernelPort(side, interfaces[port].index, launcher.instance.namespace))
 
 
-def up(path: Path) -> dict[str, Any]:
+def up(path: Path, runtime_name: str | None = None) -> dict[str, Any]:
     """Start a chain. Its ports are attached last, so no packet meets a chain that is half up."""
     file = chainfile.load(path)
     fronts.prepare(file).check()
     engines = inspection.prepare(file)
+    runtime = choice.runtime(file, engines, runtime_name)
     host.require_root("Starting a chain")
     instances.sweep()
     interfaces = host.interfaces()
@@ -107,9 +107,10 @@ def up(path: Path) -> dict[str, Any]:
     alerts_folder = paths.alerts_dir() / file.chain.name
     try:
         with instances.created(file.chain.name) as instance:
+            instance.record.source = path.absolute()
             instance.record.ports = ports.by_side()
             instance.record.namespace = host.network_namespace()
-            launcher = Launcher(instance, file, plan.live(file.chain), engines)
+            launcher = Launcher(instance, file, plan.live(file.chain), engines, runtime)
             if pci_devices and not launcher.memory.page_mb:
                 raise TandemError(
                     f"PCI ports need hugepages. `tandem doctor {path}` says how many to reserve"
@@ -117,6 +118,7 @@ def up(path: Path) -> dict[str, Any]:
             alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             spool.finish_all(alerts_folder)
             warnings = launcher.start(alerts_folder, pci_devices)
+            supervisor.start(instance)
             _attach_edges(launcher, ports, interfaces)
             instance.record.ready = True
             instance.save()
@@ -126,7 +128,7 @@ def up(path: Path) -> dict[str, Any]:
     if all(map(is_interface, ports.by_side().values())):
         mismatch = edges.mtu_mismatch(interfaces[ports.inside], interfaces[ports.outside])
         warnings += [mismatch] if mismatch else []
-    return _status(instance) | {"warnings": warnings}
+    return health.of(instance) | {"warnings": warnings}
 
 
 def down(name: str | None) -> dict[str, list[str]]:
@@ -135,7 +137,8 @@ def down(name: str | None) -> dict[str, list[str]]:
     for found in running():
         if name in (None, found.record.name):
             with instances.locked(found.folder):
-                if not Instance.open(found.folder).remove(STOP_SECONDS):
+                seconds = STOP_SECONDS * (10 if found.record.accelerator == "tcg" else 1)
+                if not Instance.open(found.folder).remove(seconds):
                     warnings.append(
                         f"a worker of {found.record.name} had to be killed, so alerts on "
                         "unfinished streams may be missing"
@@ -146,64 +149,24 @@ def down(name: str | None) -> dict[str, list[str]]:
     return {"stopped": stopped, "warnings": warnings}
 
 
-def _status(instance: Instance) -> dict[str, Any]:
-    record = instance.record
-    processes = [
-        {"name": each.name, "pid": each.pid, "alive": each.alive()} for each in record.processes
-    ]
-    problems = [
-        f"{each['name']} has died. See {instance.log(str(each['name']))}"
-        for each in processes
-        if not each["alive"]
-    ]
-    account = counters.front(instance) if record.ready else None
-    if account:
-        problems += [
-            f"{worker['name']} does not answer"
-            for step in account["steps"]
-            for worker in step.get("workers", [])
-            if not worker["up"]
-        ]
-        try:
-            counters.add_edges(account, instance.switch.counters(record.port_numbers))
-        except SwitchError:
-            problems.append("the switch does not answer, so its drops are not counted here")
-    elif record.ready:
-        problems.append("the front end does not answer")
-    if record.ready and record.namespace == host.network_namespace():
-        interfaces = host.interfaces()
-        problems += [
-            f"{port} has no link"
-            for port in record.ports.values()
-            if is_interface(port) and not (port in interfaces and interfaces[port].link)
-        ]
-    return {
-        "name": record.name,
-        "state": "degraded" if problems else "up" if record.ready else "starting",
-        "problems": problems,
-        "runtime": "process",
-        "hugepages": record.hugepages,
-        "ports": record.ports,
-        "processes": processes,
-    } | (account or {})
-
-
 def status(name: str | None) -> list[dict[str, Any]]:
-    return [_status(instance) for instance in running(name)]
+    return [health.of(instance) for instance in running(name)]
 
 
 def flows(name: str | None) -> Iterator[dict[str, Any]]:
     """Reads a page at a time, so a flow that starts or ends meanwhile may be missed."""
     for instance in running(name):
         cursor = 0 if instance.record.ready else None
+        most = instance.record.fixed.get("max_flows", 0)
         while cursor is not None:
             page = instance.ask(plan.FRONT, "flows", cursor=cursor)
             if page is None:
                 raise TandemError(
                     f"the front end of {instance.record.name} does not answer. See `tandem status`"
                 )
-            yield from ({"chain": instance.record.name} | flow for flow in page["flows"])
-            cursor = page["next"]
+            yield from (flow | {"chain": instance.record.name} for flow in page["flows"])
+            following = page["next"]  # a guest is not trusted to come to an end
+            cursor = following if cursor < (following or 0) <= most else None
 
 
 def alert_reader(name: str | None) -> alerts.Reader:

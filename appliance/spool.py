@@ -3,7 +3,10 @@
 The folder keeps how far it has been read, so any process can carry on from there. One that is
 killed in mid-batch may repeat those alerts, but loses none.
 
-    python -m appliance.spool FOLDER    follows one until it is stopped
+    python -m appliance.spool FOLDER            follows one until it is stopped
+    python -m appliance.spool --finish FOLDER   converts the rest
+
+Guests have a copy of this file and of unified2.py, so both use only the standard library.
 """
 
 import fcntl
@@ -131,4 +134,4 @@ def _follow(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    _follow(Path(sys.argv[1]))
+    (finish if sys.argv[1] == "--finish" else _follow)(Path(sys.argv[-1]))

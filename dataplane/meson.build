@@ -44,6 +44,12 @@ foreach folder : ['../packer', '../vm-images']
   install_subdir(folder, install_dir: 'share/tandem')
 endforeach
 
+# Tells whether guests were built from this source.
+custom_target('source-digest', output: 'source.sha256', capture: true, build_always_stale: true,
+              command: ['sh', '-c', 'cd "$0" && find fastclick front lib snort suricata -type f | ' +
+                        'LC_ALL=C sort | xargs sha256sum | sha256sum', meson.current_source_dir()],
+              install: true, install_dir: destination)
+
 test_programs = [] # for the Python tests
 subdir('fastclick')
 subdir('snort')

@@ -49,6 +49,7 @@ class Switch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.database_socket = folder / "db.sock"
+        self.bridge_socket = folder / f"{BRIDGE}.mgmt"
         self.environment = {
             f"OVS_{kind}DIR": str(folder) for kind in ("RUN", "LOG", "DB", "SYSCONF")
         }
@@ -73,7 +74,7 @@ class Switch:
         return self._run("ovs-vsctl", f"--db=unix:{self.database_socket}", *arguments)
 
     def _ofctl(self, command: str, *arguments: str, stdin: str = "") -> str:
-        target = f"unix:{self.folder}/{BRIDGE}.mgmt"
+        target = f"unix:{self.bridge_socket}"
         return self._run(
             "ovs-ofctl", "-O", "OpenFlow13", "--no-names", command, target, *arguments, stdin=stdin
         )
@@ -116,10 +117,15 @@ class Switch:
         ]
 
     def is_ready(self) -> bool:
-        return (self.folder / f"{BRIDGE}.mgmt").exists()
+        return self.bridge_socket.exists()
 
     def steer(self, links: list[steering.Link]) -> None:
-        self._ofctl("replace-flows", "-", stdin="\n".join(steering.rules(links)))
+        (self.folder / "rules").write_text("\n".join(steering.rules(links)))
+        self.restore_rules()
+
+    def restore_rules(self) -> None:
+        """A switch that is started again finds its ports in the database, but not its rules."""
+        self._ofctl("replace-flows", "-", stdin=(self.folder / "rules").read_text())
 
     def add_port(self, port: Port, number: int) -> None:
         self._vsctl(

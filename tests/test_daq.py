@@ -12,8 +12,9 @@ from scapy.layers.inet import UDP
 
 import harness
 from appliance import engines, lab, paths, replay
-from appliance.engines.report import RuleReport, Worker
+from appliance.engines.report import RuleReport
 from appliance.runtime import dpdk
+from appliance.site import Job
 from harness import write_chain
 from packets import CLIENT, SERVER, Flow, frames, read_pcap, write_pcap
 from wires import Wire
@@ -41,11 +42,11 @@ class DaqHost:
     def features(self):
         return []
 
-    def write_config(self, folder):
+    def write_config(self, folder, site):
         folder.mkdir()
 
-    def worker(self, folder, config, alerts, replay):
-        return Worker(host_command(self.mode, f"worker={config}", "hold=60", "replay"))
+    def worker(self, folder, config, alerts, replay, site):
+        return Job(host_command(self.mode, f"worker={config}", "hold=60", "replay"))
 
     def read_log(self, log):
         return RuleReport(loaded=1)

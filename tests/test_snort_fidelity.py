@@ -127,7 +127,7 @@ def replay_across_a_reload(folder, capture, step, after):
         where = paths.run_dir() / f"replay.{child.pid}"
         until(lambda: child.poll() is not None or (where / "step1-worker1.ctl").exists(), 300)
         instance = Instance.open(where)
-        processes = {each.name: each for each in instance.record.processes}
+        processes = {each.name: each for each in instance.processes()}
         while (instance.ask("step1-worker1", "status") or {"received": 0})["received"] < after:
             assert child.poll() is None
         feeder, worker = processes["feeder"], processes["step1-worker1"]

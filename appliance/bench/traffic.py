@@ -115,8 +115,8 @@ def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Conte
     path = wires.folder / "chain.json"
     path.write_text(json.dumps({"name": name, "ports": ports, "steps": steps} | settings))
     try:
-        host.run(*wires.network.tandem("up", path))
-        yield Contender(wires, service.running(name)[0].record.processes)
+        host.run(*wires.network.tandem("up", path, "--runtime", "process"))
+        yield Contender(wires, service.running(name)[0].processes())
     finally:
         service.down(name)
 

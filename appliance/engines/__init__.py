@@ -4,12 +4,13 @@ from pathlib import Path
 from signal import Signals
 from typing import ClassVar, Protocol
 
-from appliance.engines.report import RuleReport, Worker
+from appliance.engines.report import RuleReport
 from appliance.engines.snort import Snort
 from appliance.engines.suricata import Suricata
 from appliance.firewall import Network
 from appliance.model import Inspect
 from appliance.rules.sources import RuleSet
+from appliance.site import HOST, Cargo, Job, Site
 
 
 class Engine(Protocol):
@@ -31,13 +32,16 @@ class Engine(Protocol):
     def features(self) -> list[str]:
         """Which of `metadata` and `hyperscan` the program has."""
 
-    def write_config(self, folder: Path) -> None:
+    def cargo(self) -> Cargo:
+        """What a guest needs to run it."""
+
+    def write_config(self, folder: Path, site: Site = HOST) -> None:
         """Write all that the step's workers share into a new folder. May raise RefusalError."""
 
     def try_out(self, folder: Path) -> RuleReport:
         """Load the configuration and the rules, in a new folder. May raise RefusalError."""
 
-    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
+    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool, site: Site) -> Job:
         """A worker that reads its JSON from `config`, and whose EVE records go to `alerts`."""
 
     def check_reload(self, running: Path) -> None:

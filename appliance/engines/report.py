@@ -1,7 +1,6 @@
 """What an engine tells the controller."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,3 @@ class RefusalError(Exception):
     def __init__(self, reasons: list[str]) -> None:
         super().__init__(*reasons)
         self.reasons = reasons
-
-
-@dataclass(frozen=True)
-class Worker:
-    """How one is started."""
-
-    command: list[str]
-    environment: dict[str, str] = field(default_factory=dict)
-    spool: Path | None = None
-    """Where it writes unified2, if it writes no EVE itself."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -10,21 +11,23 @@ from typing import Any, ClassVar
 import yaml
 
 from appliance import host, paths
-from appliance.engines.report import RefusalError, Rejection, RuleReport, Worker
+from appliance.engines.report import RefusalError, Rejection, RuleReport
 from appliance.errors import TandemError
 from appliance.firewall import Network
 from appliance.model import FieldError, Inspect
 from appliance.rules import tables
 from appliance.rules.sources import TABLES, RuleSet
+from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Job, Site
 
 PROGRAM = Path("/usr/bin/suricata")
+PLUGIN = "tandem-suricata.so"
 
 _OURS = re.compile(
     r"(default-log-dir|default-rule-path|include|logging|outputs|plugins|rule-files|run-as"
     r"|runmode|tandem|vars\.address-groups\.HOME_NET|detect\.delayed-detect)(\.|$)"
 )
-_REJECTED = re.compile(r"from file .*/(\d+)\.rules at line (\d+)$")
-_LOADED = re.compile(r"(\d+) rules successfully loaded")
+_REJECTED = re.compile(r"from file .*/(\d+)\.rules at line (\d{1,9})$")
+_LOADED = re.compile(r"(\d{1,9}) rules successfully loaded")
 
 
 class _PlainDumper(yaml.SafeDumper):
@@ -55,17 +58,19 @@ class Suricata:
         self._home_net = home_net
         self._rules = rules
         self._options: dict[str, str] = {}
+        self._files: dict[str, Path] = {}
         for key, value in step.options.items():
             where = ("options", key)
             if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key, re.ASCII) or not value.isprintable():
                 raise FieldError(where, "use a dotted name from suricata.yaml and a one-line value")
             if _OURS.match(key):
                 raise FieldError(where, "Tandem sets this itself. Remove it")
-            if key.endswith("-file"):
-                value = str((base / value).absolute())
-                if not Path(value).is_file():
-                    raise FieldError(where, f"{value} is not a file. Correct the path")
-            self._options[key] = value
+            if not key.endswith("-file"):
+                self._options[key] = value
+            elif (path := (base / value).absolute()).is_file():
+                self._files[key] = path
+            else:
+                raise FieldError(where, f"{path} is not a file. Correct the path")
 
     def describe(self) -> str:
         if not PROGRAM.exists():
@@ -78,9 +83,18 @@ class Suricata:
     def features(self) -> list[str]:
         return ["metadata", "hyperscan"]
 
-    def write_config(self, folder: Path) -> None:
+    def cargo(self) -> Cargo:
+        # The plug-in fits only the version that it was built for.
+        pinned = "${Package}=${Version}\n"
+        packages = host.run("dpkg-query", "-W", "-f", pinned, "suricata", "libhtp2").split()
+        plugin = {paths.native(PLUGIN): GUEST_PROGRAMS / PLUGIN}
+        return Cargo(plugin, packages=packages, check=[str(PROGRAM), "-V"])
+
+    def write_config(self, folder: Path, site: Site = HOST) -> None:
         self.describe()
         folder.mkdir()
+        for key, path in self._files.items():
+            shutil.copyfile(path, folder / key)
         names = [f"{number}.rules" for number in range(len(self._rules.files))]
         for name, file in zip(names, self._rules.files, strict=True):
             (folder / name).write_bytes(file.content)
@@ -89,32 +103,32 @@ class Suricata:
             table.write_bytes(b"".join(tables.merged(table.name, self._rules).values()))
         (folder / "threshold.config").touch()
         config: dict[str, Any] = base_config(self._home_net) | {
-            "plugins": [str(paths.native("tandem-suricata.so"))],
+            "plugins": [site(paths.native(PLUGIN))],
             "tandem": {"ips": self._step.mode == "ips"},
-            "default-log-dir": str(folder),
-            "default-rule-path": str(folder),
+            "default-log-dir": site(folder),
+            "default-rule-path": site(folder),
             "rule-files": names,
-            "classification-file": str(classes),
-            "reference-config-file": str(references),
-            "threshold-file": str(folder / "threshold.config"),
+            "classification-file": site(classes),
+            "reference-config-file": site(references),
+            "threshold-file": site(folder / "threshold.config"),
         }
         # A reload takes these from the file, and not from the command line.
+        config |= {key: site(folder / key) for key in self._files if "." not in key}
         for key, value in self._options.items():
-            if key.endswith("-file") and "." not in key:
-                config[key] = value
-            elif match := re.fullmatch(r"vars\.((?:address|port)-groups)\.([^.]+)", key):
+            if match := re.fullmatch(r"vars\.((?:address|port)-groups)\.([^.]+)", key):
                 config["vars"][match[1]][match[2]] = value
         write_yaml(folder / "suricata.yaml", config)
 
-    def _command(self, folder: Path, *arguments: str) -> list[str]:
-        options = [word for pair in self._options.items() for word in ("--set", "=".join(pair))]
-        return [str(PROGRAM), "-c", str(folder / "suricata.yaml"), *arguments, *options]
+    def _command(self, folder: Path, site: Site, *arguments: str) -> list[str]:
+        settings = self._options | {key: site(folder / key) for key in self._files}
+        options = [word for pair in settings.items() for word in ("--set", "=".join(pair))]
+        return [str(PROGRAM), "-c", site(folder / "suricata.yaml"), *arguments, *options]
 
     def try_out(self, folder: Path) -> RuleReport:
         self.write_config(folder)
         result = subprocess.run(
             # Compiling the patterns for Hyperscan would only take time.
-            self._command(folder, "-T", "--set", "mpm-algo=ac", "--set", "spm-algo=bm"),
+            self._command(folder, HOST, "-T", "--set", "mpm-algo=ac", "--set", "spm-algo=bm"),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -125,15 +139,16 @@ class Suricata:
             raise RefusalError(report.errors or result.stdout.splitlines()[-3:])
         return report
 
-    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
+    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool, site: Site) -> Job:
         command = self._command(
             folder,
-            *("--capture-plugin", "tandem", "--capture-plugin-args", str(config)),
-            *("--set", f"outputs.0.eve-log.filename={alerts}"),
+            site,
+            *("--capture-plugin", "tandem", "--capture-plugin-args", site(config)),
+            *("--set", f"outputs.0.eve-log.filename={site(alerts)}"),
             # Suricata varies its inspection chunks against evasion; a replay should repeat.
             *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
         )
-        return Worker(command)
+        return Job(command)
 
     def check_reload(self, running: Path) -> None:
         """It builds a second detection engine, which shares no limit with the first."""
@@ -143,18 +158,19 @@ class Suricata:
 
     def read_log(self, log: str) -> RuleReport:
         report = RuleReport()
+        origins = {str(number): file.origin for number, file in enumerate(self._rules.files)}
         for line in log.splitlines():
             try:
                 event = json.loads(line)
                 level, message = event["log_level"], event["engine"]["message"].strip()
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 if line.startswith(("Error:", "E:")):
                     report.errors.append(line.partition(": ")[2])
                 continue
             if loaded := _LOADED.search(message):
                 report.loaded = int(loaded[1])
             elif level == "Error" and (rejected := _REJECTED.search(message)):
-                origin = self._rules.files[int(rejected[1])].origin
+                origin = origins.get(rejected[1], "?")
                 reason = report.errors[0][:200] if report.errors else "Suricata cannot read it"
                 report.rejected.append(Rejection(origin, int(rejected[2]), reason))
                 report.errors.clear()

@@ -6,6 +6,7 @@ from typing import Protocol
 from appliance.chainfile import ChainFile
 from appliance.fronts.builtin import Builtin
 from appliance.fronts.fastclick import FastClick
+from appliance.site import Cargo, Site
 
 
 class Front(Protocol):
@@ -19,7 +20,10 @@ class Front(Protocol):
     def check(self) -> None:
         """Raise TandemError for whatever in the chain it would refuse."""
 
-    def command(self, config: Path) -> list[str]:
+    def cargo(self) -> Cargo:
+        """What a guest needs to run it."""
+
+    def command(self, config: Path, site: Site) -> list[str]:
         """A front end for the JSON in `config`. Any files that it needs are written beside that."""
 
     def refusal(self, log: str) -> Exception | None:

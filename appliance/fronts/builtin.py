@@ -4,6 +4,7 @@ from pathlib import Path
 
 from appliance import paths
 from appliance.chainfile import ChainFile
+from appliance.site import GUEST_PROGRAMS, Cargo, Site
 
 
 class Builtin:
@@ -16,8 +17,11 @@ class Builtin:
     def check(self) -> None:
         """It runs every chain that the model accepts."""
 
-    def command(self, config: Path) -> list[str]:
-        return [str(self._program), str(config)]
+    def cargo(self) -> Cargo:
+        return Cargo({self._program: GUEST_PROGRAMS / self._program.name})
+
+    def command(self, config: Path, site: Site) -> list[str]:
+        return [site(self._program), site(config)]
 
     def refusal(self, log: str) -> Exception | None:
         return None

@@ -118,6 +118,11 @@ def _dpdk_of(program: Path) -> str | None:
     return found[1] if found else None
 
 
+def bridge() -> Path:
+    """The library through which the elements reach Tandem's."""
+    return paths.native("fastclick") / _BRIDGE
+
+
 def include_flags(install: Install) -> list[str]:
     """Warnings in these headers are not ours to mend."""
     dpdk = shlex.split(host.run("pkg-config", "--cflags", "libdpdk"))

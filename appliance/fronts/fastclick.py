@@ -12,13 +12,14 @@ from appliance.chainfile import ERRORS_SHOWN, ChainFile
 from appliance.errors import BadInputError
 from appliance.fronts import click_config, click_package
 from appliance.model import Firewall, Step
+from appliance.site import GUEST_LIBRARIES, GUEST_PROGRAMS, HOST, Cargo, Site
 
 CHECK_SECONDS = 60
 
 _CHECK_DPDK = ["--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", "-m", "64"]
 
 # Click names a file and line, and may go on in indented lines.
-_COMPLAINT = re.compile(r"^\S*\.click:(\d+): (.*(?:\n  .*)*)", re.MULTILINE)
+_COMPLAINT = re.compile(r"^\S*\.click:(\d{1,9}): (.*(?:\n  .*)*)", re.MULTILINE)
 
 
 class FastClick:
@@ -35,7 +36,7 @@ class FastClick:
         """Have FastClick configure every element. None is started."""
         core = ["--lcores", f"0@{min(os.sched_getaffinity(0))}"]
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-            command = self._command(Path(scratch) / "front.click", core + _CHECK_DPDK)
+            command = self._command(Path(scratch) / "front.click", core + _CHECK_DPDK, HOST)
             try:
                 result = subprocess.run(
                     [*command, "CHECK=true"],
@@ -65,17 +66,26 @@ class FastClick:
         FastClick(replace(user.file, chain=plain)).check()
         return user.error(None, f"with this chain's click steps, FastClick {what}")
 
-    def command(self, config: Path) -> list[str]:
-        dpdk = json.loads(config.read_text())["dpdk"]
-        return [*self._command(config.with_suffix(".click"), dpdk), f"CONFIG={config}"]
+    def cargo(self) -> Cargo:
+        program, bridge = Path("/opt/fastclick/bin/click"), click_package.bridge()
+        files = {
+            self._install.program: program,
+            click_package.build(self._install): GUEST_PROGRAMS / click_package.PACKAGE,
+            bridge: GUEST_LIBRARIES / bridge.name,
+        }
+        return Cargo(files, supplied=self._install.program, check=[str(program), "--version"])
 
-    def _command(self, source: Path, dpdk: list[str]) -> list[str]:
+    def command(self, config: Path, site: Site) -> list[str]:
+        dpdk = json.loads(config.read_text())["dpdk"]
+        return [*self._command(config.with_suffix(".click"), dpdk, site), f"CONFIG={site(config)}"]
+
+    def _command(self, source: Path, dpdk: list[str], site: Site) -> list[str]:
         source.write_text(self._config.text, encoding="utf-8")
         link = source.with_name(click_package.PACKAGE)
         link.unlink(missing_ok=True)
-        link.symlink_to(click_package.build(self._install))
-        program = ["env", f"CLICKPATH={source.parent}", str(self._install.program)]
-        return [*program, "--dpdk", *dpdk, "--", "--file", str(source)]
+        link.symlink_to(site(click_package.build(self._install)))
+        program = ["env", f"CLICKPATH={site(source.parent)}", site(self._install.program)]
+        return [*program, "--dpdk", *dpdk, "--", "--file", site(source)]
 
     def refusal(self, log: str) -> Exception | None:
         errors = []

@@ -78,5 +78,6 @@ def build(template: str, work: Path, variables: dict[str, object]) -> None:
     log = work / "console.log"
     console = log.read_text(errors="replace") if log.exists() else ""
     if result.returncode != 0 or FINISHED not in console:
-        said = "\n".join((result.stdout if result.returncode else console).splitlines()[-15:])
+        cause = result.stdout if result.returncode else console.partition("Kernel panic")[0]
+        said = "\n".join(cause.splitlines()[-15:])
         raise TandemError(f"Packer did not finish {template}. Its files are in {work}:\n{said}")

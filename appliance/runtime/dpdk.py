@@ -59,11 +59,19 @@ def choose_memory(function_sizes_mb: list[int], free_pages: dict[int, int]) -> M
     return Memory(0)
 
 
-def function_arguments(memory: Memory, size_mb: int, sockets: dict[str, Path]) -> list[str]:
+def function_arguments(
+    memory: Memory, size_mb: int, sockets: dict[str, Path], cpu: int | None = None
+) -> list[str]:
     """For a program with a virtio-user device on each of these switch ports."""
-    # Only the switch is pinned. The kernel places the functions, which sleep when idle.
-    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))))
+    # Unless it is pinned, the kernel places it. It sleeps when idle.
+    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0)) if cpu is None else [cpu]))
     arguments = ["--lcores", f"0@({cpus})", "--no-pci", *memory.for_function(size_mb)]
     for port, socket in sockets.items():
         arguments += ["--vdev", f"{device(port)},path={socket},{_VIRTIO}"]
     return arguments
+
+
+def guest_arguments(nics: list[str], cpu: int) -> list[str]:
+    """For a program in a guest, which has hugepages of its own and no IOMMU."""
+    devices = [word for address in nics for word in ("-a", address)]
+    return ["--lcores", f"0@{cpu}", *_PRIVATE, "--in-memory", "--iova-mode", "pa", *devices]

@@ -8,29 +8,39 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from appliance import host, paths, spool
 from appliance.engines.report import RuleReport
 from appliance.errors import TandemError
-from appliance.plan import FEEDER, FRONT
+from appliance.plan import FEEDER
 from appliance.runtime import processes
-from appliance.runtime.processes import Process
+from appliance.runtime.processes import Process, Program, Role
 from ovs.switch import Switch
 
 SWITCH = "switch"
 DATABASE = "switch-database"
-ANSWER_SECONDS = 3
+SUPERVISOR = "supervisor"
+REPLAY = "replay."
+ANSWER_SECONDS = {"none": 3, "kvm": 3, "tcg": 20}
 REPLY_MAX = 1 << 20
 
 
 class Record(BaseModel):
     name: str
+    source: Path | None = None
+    """Its chain file."""
+    runtime: Literal["process", "vm"] = "process"
+    accelerator: Literal["none", "kvm", "tcg"] = "none"
+    images: list[Path] = []
+    cpus: dict[str, int] = {}
+    """Of the pollers that are pinned."""
     steps: list[dict[str, Any]] = []
     """Each step's kind, and the settings that `status` shows."""
     fixed: dict[str, Any] = {}
@@ -43,7 +53,7 @@ class Record(BaseModel):
     port_numbers: dict[str, int] = {}
     rules: dict[int, RuleReport] = {}
     spools: list[Path] = []
-    processes: list[Process] = []
+    programs: list[Program] = []
     ready: bool = False
 
 
@@ -53,6 +63,9 @@ class Instance:
         self.record = record
         self.switch = Switch(folder / SWITCH)
         self.hugetlbfs = folder / "hugepages"
+        self.namespace = folder / "namespace"
+        """A link to the network namespace of the chain's ports."""
+        self.is_replay = record.name.startswith(REPLAY)
 
     @classmethod
     def open(cls, folder: Path) -> "Instance":
@@ -68,6 +81,12 @@ class Instance:
 
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
+
+    def console(self, function: str) -> Path:
+        return self.folder / f"{function}.console.log"
+
+    def port_socket(self, port: str) -> Path:
+        return self.folder / f"{port}.sock"
 
     def engine_folder(self, step: int) -> Path:
         """A link to the configuration that a step's workers read."""
@@ -88,34 +107,74 @@ class Instance:
     def control_socket(self, function: str) -> Path:
         return self.folder / f"{function}.ctl"
 
-    def ask(self, function: str, command: str, **arguments: int) -> dict[str, Any] | None:
+    def request(
+        self, function: str, request: dict[str, Any], seconds: float, files: list[int]
+    ) -> dict[str, Any] | None:
         """A function's reply, or None if it gives none."""
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
-            connection.settimeout(ANSWER_SECONDS)
+            connection.settimeout(seconds)
             try:
                 connection.connect(str(self.control_socket(function)))
-                connection.send(json.dumps({"command": command, **arguments}).encode())
+                socket.send_fds(connection, [json.dumps(request).encode()], files)
                 reply: dict[str, Any] = json.loads(connection.recv(REPLY_MAX))
             except (OSError, ValueError):
                 return None
         return reply
 
-    def _named(self, *names: str) -> list[Process]:
-        return [process for process in self.record.processes if process.name in names]
+    def ask(self, function: str, command: str, **arguments: int) -> dict[str, Any] | None:
+        seconds = ANSWER_SECONDS[self.record.accelerator]
+        return self.request(function, {"command": command, **arguments}, seconds, [])
+
+    def start(self, program: Program) -> subprocess.Popen[bytes]:
+        """Each process has a file of its own, so that a restart need not wait for the lock."""
+        with processes.uninterrupted():
+            if all(each.name != program.name for each in self.record.programs):
+                self.record.programs.append(program)
+                self.save()
+            earlier = self.processes(program.name)
+            child = processes.start(
+                program,
+                self.log(program.name),
+                {"RUNTIME_DIRECTORY": str(self.folder)},  # DPDK keeps its own files below that
+                tied=self.is_replay,
+                piped=program.name == FEEDER,
+            )
+            process = Process.of(program.name, child.pid)
+            process.restarts = earlier[0].restarts + 1 if earlier else 0
+            draft = self.folder / f"{program.name}.process.new"
+            draft.write_text(process.model_dump_json())
+            draft.replace(draft.with_suffix(""))
+        return child
+
+    def processes(self, *names: str) -> list[Process]:
+        """The latest process of each of these programs, or of all."""
+        found = []
+        for name in names or [program.name for program in self.record.programs]:
+            with suppress(FileNotFoundError):
+                text = (self.folder / f"{name}.process").read_bytes()
+                found.append(Process.model_validate_json(text))
+        return found
+
+    def is_running(self, *names: str) -> bool:
+        return any(process.alive() for process in self.processes(*names))
+
+    def _stop(self, role: Role, patience_seconds: float) -> bool:
+        names = [program.name for program in self.record.programs if program.role == role]
+        return not names or processes.stop(self.processes(*names), patience_seconds)
 
     def stop_functions(self, patience_seconds: float) -> bool:
         """Stop the front end, then the workers. False if a worker's last alerts may be lost."""
-        processes.stop(self._named(FRONT, FEEDER), min(patience_seconds, 2))
-        others = self._named(FRONT, FEEDER, SWITCH, DATABASE)
-        workers = [process for process in self.record.processes if process not in others]
-        return processes.stop(workers, patience_seconds)
+        self._stop("supervisor", 10)
+        self._stop("front", min(patience_seconds, ANSWER_SECONDS[self.record.accelerator]))
+        return self._stop("worker", patience_seconds)
 
     def remove(self, patience_seconds: float) -> bool:
         """Undo everything. Returns what stop_functions() does."""
         with processes.uninterrupted():
             complete = self.stop_functions(patience_seconds)
-            processes.stop(self._named(SWITCH, DATABASE), 0)  # its namespace goes with it
-            processes.reap(self.record.processes)
+            self._stop("guest", 0)
+            self._stop("switch", 0)  # its namespace goes with it
+            processes.reap(self.processes())
             if self.record.namespace == host.network_namespace():
                 for interface in self.record.raised:
                     with suppress(TandemError):  # it may be gone
@@ -185,7 +244,5 @@ def sweep() -> None:
     for folder in folders():
         with suppress(BusyError, FileNotFoundError), locked(folder):
             instance = Instance.open(folder)
-            if not instance.record.ready or not any(
-                process.alive() for process in instance.record.processes
-            ):
+            if not instance.record.ready or not instance.is_running():
                 instance.remove(patience_seconds=0)

@@ -1,20 +1,23 @@
-"""The process runtime: brings up a plan's switch and functions as processes of this host."""
+"""Brings up a plan's switch and functions, in either runtime."""
 
 import json
 import os
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
-from appliance import alerts, fronts, host, inspection, paths, spool
+from appliance import alerts, fronts, host, inspection, paths
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.errors import BadInputError, TandemError
-from appliance.plan import FEEDER, FRONT, Function, Plan
-from appliance.runtime import dpdk, processes
+from appliance.plan import FEEDER, FRONT, Function, Plan, worker_name
+from appliance.runtime import choice, dpdk, processes
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
+from appliance.runtime.interface import Place, Runtime
+from appliance.runtime.on_host import OnHost
+from appliance.runtime.processes import Program
+from appliance.site import Job
 from ovs import steering
 from ovs.ports import Port, VhostPort
 from ovs.switch import VSWITCHD
@@ -30,24 +33,57 @@ _SHOWN = {"engine", "mode", "on_failure", "link"}
 
 class Launcher:
     def __init__(
-        self, instance: Instance, file: ChainFile, plan: Plan, engines: dict[int, Engine]
+        self,
+        instance: Instance,
+        file: ChainFile,
+        plan: Plan,
+        engines: dict[int, Engine],
+        runtime: Runtime,
     ) -> None:
         self.instance = instance
         self.children: dict[str, subprocess.Popen[bytes]] = {}
         self._file = file
         self._plan = plan
         self._engines = engines
+        self._runtime = runtime
         self._front = fronts.prepare(file)
-        self._replay = any(function.name == FEEDER for function in plan.functions)
+        self._working = False
+        sizes_mb = [self._runtime_of(each).memory_mb(each) for each in plan.functions]
         free_pages = host.free_hugepages() if file.chain.hugepages else {}
-        self.memory = dpdk.choose_memory([each.memory_mb for each in plan.functions], free_pages)
+        self.memory = dpdk.choose_memory(sizes_mb, free_pages)
+
+    def _runtime_of(self, function: Function) -> Runtime:
+        return OnHost() if function.name == FEEDER else self._runtime
 
     def start(self, alerts_folder: Path, pci_devices: list[str]) -> list[str]:
         """Start everything but the edges, and wait until it works. Returns warnings."""
         if not VSWITCHD.exists():
             raise TandemError(f"{VSWITCHD} is missing. Run `sudo make install` to install it")
-        record = self.instance.record
+        self._describe()
+        if any(function.role == "primary" for function in self._plan.functions):
+            self._mount_hugepages()
+        for index, engine in self._engines.items():
+            folder = self.instance.new_engine_folder(index)
+            with inspection.refusals(self._file, index):
+                engine.write_config(
+                    folder, self._runtime.site(self.instance, worker_name(index, 0))
+                )
+            self.instance.use_engine_folder(index, folder)
+        for function in self._plan.functions:
+            self._start_function(function, alerts_folder)
+        self._start_switch(pci_devices)
+        self._connect_functions()
+        self.wait("the workers", self._workers_answer)
+        self._working = True
+        return self._runtime.warnings + self._review_rules()
+
+    def _describe(self) -> None:
+        record, runtime = self.instance.record, self._runtime
+        record.runtime, record.accelerator = runtime.name, runtime.accelerator
+        record.images = runtime.images
         record.hugepages = self.memory.page_mb > 0
+        if not self.instance.is_replay:
+            record.cpus = choice.cores(self._file, self._plan, runtime)
         record.port_numbers = steering.port_numbers(self._plan.links)
         # A chain without workers still has the port, with no rule that leads to it.
         record.port_numbers.setdefault(f"{FRONT}-workers", len(record.port_numbers) + 1)
@@ -56,36 +92,36 @@ class Launcher:
             for step in self._file.chain.steps
         ]
         record.fixed = inspection.fixed_settings(self._file.chain)
-        if any(function.role == "primary" for function in self._plan.functions):
-            self._mount_hugepages()
-        for index, engine in self._engines.items():
-            record.steps[index] |= {"program": engine.describe(), "features": engine.features()}
-            folder = self.instance.new_engine_folder(index)
-            with inspection.refusals(self._file, index):
-                engine.write_config(folder)
-            self.instance.use_engine_folder(index, folder)
-        for function in self._plan.functions:
-            self._start_function(function, alerts_folder)
-        self._start_switch(pci_devices)
-        self._connect_functions()
-        self.wait("the workers", self._workers_answer)
-        return self._review_rules()
+        for index, step in self._file.chain.inspect_steps():
+            engine = self._engines[index]
+            record.steps[index] |= {
+                "program": runtime.describe(step.engine, engine.describe()),
+                "features": engine.features(),
+            }
+        self.instance.save()
 
     def add_port(self, port: Port) -> None:
         self.instance.switch.add_port(port, self.instance.record.port_numbers[port.name])
 
     def wait(self, what: str, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + START_SECONDS
+        emulated = self._runtime.accelerator == "tcg"
+        seconds = START_SECONDS * (4 if emulated else 1)
+        deadline = time.monotonic() + seconds
         while not condition():
             self.check_children()
             if time.monotonic() > deadline:
-                raise TandemError(f"gave up waiting for {what} after {START_SECONDS} s")
-            time.sleep(0.01)
+                raise TandemError(f"gave up waiting for {what} after {seconds} s")
+            time.sleep(0.2 if emulated else 0.01)
 
     def check_children(self) -> None:
         for name, child in self.children.items():
-            if child.poll() is not None and (name != FEEDER or child.returncode != 0):
-                raise self._death(name, child.returncode)
+            if child.poll() is None or (name == FEEDER and child.returncode == 0):
+                continue
+            function = name.removesuffix("-guest")
+            if function != name and child.returncode == 0:  # its relay knows why
+                name, child = function, self.children[function]
+                child.wait()
+            raise self._death(name, child.returncode)
 
     def _death(self, name: str, status: int) -> Exception:
         log = self.instance.log(name).read_text(errors="replace")
@@ -94,26 +130,23 @@ class Launcher:
         step = next((each.step for each in self._plan.workers if each.name == name), None)
         reasons = [] if step is None else self._engines[step].read_log(log).errors
         # Until it opens its port, a worker has done nothing but read the user's settings.
-        if step is not None and reasons and status > 0 and not self._socket(name).exists():
+        in_guest = self._runtime.name == "vm"
+        opened = self._working if in_guest else self.instance.port_socket(name).exists()
+        if step is not None and reasons and 0 < status < 128 and not opened:
             return inspection.refusal(self._file, step, reasons)
+        status = 128 - status if in_guest and status > 128 else status
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        said = "\n".join(reasons or log.splitlines()[-5:])
-        return TandemError(f"{name} {how}. `tandem doctor` may show why. It said:\n{said}")
+        said = reasons or log.splitlines()[-5:]
+        if (console := self.instance.console(name)).exists():
+            cause = console.read_text(errors="replace").partition("Kernel panic")[0]
+            said += cause.splitlines()[-5:]
+        return TandemError(
+            "\n".join([f"{name} {how}. `tandem doctor` may show why. It said:", *said])
+        )
 
-    def _spawn(self, name: str, command: list[str], environment: dict[str, str]) -> None:
-        # DPDK keeps its own files below RUNTIME_DIRECTORY.
-        environment = environment | {"RUNTIME_DIRECTORY": str(self.instance.folder)}
+    def _spawn(self, program: Program) -> None:
         with processes.uninterrupted():
-            child = processes.start(
-                command,
-                self.instance.log(name),
-                environment,
-                tied=self._replay,
-                piped=name == FEEDER,
-            )
-            self.children[name] = child
-            self.instance.record.processes.append(processes.Process.of(name, child.pid))
-            self.instance.save()
+            self.children[program.name] = self.instance.start(program)
 
     def _mount_hugepages(self) -> None:
         if not self.memory.page_mb:
@@ -130,49 +163,55 @@ class Launcher:
         options = f"pagesize={self.memory.page_mb}M,mode=0700"
         host.run("mount", "-t", "hugetlbfs", "-o", options, "tandem", str(self.instance.hugetlbfs))
 
-    def _socket(self, port: str) -> Path:
-        return self.instance.folder / f"{port}.sock"
-
     def _start_function(self, function: Function, alerts_folder: Path) -> None:
-        config = self.instance.folder / f"{function.name}.json"
-        control = str(self.instance.control_socket(function.name))
-        sockets = {port: self._socket(port) for port in function.ports}
-        shared = None if function.role == "alone" else self.instance.hugetlbfs
-        memory = replace(self.memory, shared=shared)
-        arguments = dpdk.function_arguments(memory, function.memory_mb, sockets)
-        settings = function.config | {"dpdk": arguments, "control": control}
-        if function.role == "secondary":
-            settings["primary"] = str(self.instance.control_socket(FRONT))
-        config.write_text(json.dumps(settings))
+        instance, name, runtime = self.instance, function.name, self._runtime_of(function)
+        log = None
         if function.step is not None:
-            self._start_worker(function.name, function.step, config, alerts_folder)
-        elif function.name == FRONT:
-            self._spawn(FRONT, self._front.command(config), {})
-        else:
-            self._spawn(FEEDER, [str(paths.native("tandem-feed")), "run", str(config)], {})
-
-    def _start_worker(self, name: str, step: int, config: Path, alerts_folder: Path) -> None:
-        log = alerts.log_path(alerts_folder, name, self.instance.record.steps[step]["mode"])
-        folder = self.instance.engine_folder(step)
+            log = alerts.log_path(alerts_folder, name, instance.record.steps[function.step]["mode"])
+        place = Place(function, self.memory, instance.record.cpus.get(name), log)
+        config = runtime.folder(instance, name) / f"{name}.json"
+        config.parent.mkdir(exist_ok=True)
+        config.write_text(json.dumps(runtime.settings(instance, place)))
+        site = runtime.site(instance, name)
         with processes.uninterrupted():
-            worker = self._engines[step].worker(folder, config, log, self._replay)
-            self.instance.record.spools += [worker.spool] if worker.spool else []
-            self._spawn(name, worker.command, worker.environment)
-        if worker.spool and not self._replay:
-            self._spawn(f"{name}-alerts", spool.follow_command(worker.spool), {})
+            if function.step is not None and log:
+                job = self._engines[function.step].worker(
+                    instance.engine_folder(function.step),
+                    config,
+                    runtime.alerts(instance, name, log),
+                    instance.is_replay,
+                    site,
+                )
+            elif name == FRONT:
+                job = Job(self._front.command(config, site))
+            else:
+                job = Job([str(paths.native("tandem-feed")), "run", str(config)])
+            for program in runtime.programs(instance, place, job):
+                self._spawn(program)
 
     def _start_switch(self, pci_devices: list[str]) -> None:
         switch = self.instance.switch
-        self._spawn(DATABASE, switch.prepare_database(), switch.environment)
-        self.wait("the switch's database", switch.database_socket.exists)
+
+        def spawn(name: str, command: list[str], socket: Path) -> None:
+            self._spawn(
+                Program(
+                    name=name,
+                    role="switch",
+                    command=command,
+                    environment=switch.environment,
+                    sockets=[socket],
+                )
+            )
+            self.wait(f"the {name}", socket.exists)
+
+        spawn(DATABASE, switch.prepare_database(), switch.database_socket)
         devices = [word for address in pci_devices for word in ("-a", address)] or ["--no-pci"]
         command = switch.prepare_daemon(
             self.memory.for_switch() + devices,
-            max(os.sched_getaffinity(0)),
+            self.instance.record.cpus.get(SWITCH, max(os.sched_getaffinity(0))),
             paths.native("tandem-edge.so"),
         )
-        self._spawn(SWITCH, command, switch.environment)
-        self.wait("the switch", switch.is_ready)
+        spawn(SWITCH, command, switch.bridge_socket)
         switch.steer(self._plan.links)
 
     def _connect_functions(self) -> None:
@@ -180,8 +219,8 @@ class Launcher:
         waiting = [port for function in self._plan.functions for port in function.ports]
 
         def connect_those_listening() -> bool:
-            for port in [port for port in waiting if self._socket(port).exists()]:
-                self.add_port(VhostPort(port, self._socket(port)))
+            for port in [port for port in waiting if self.instance.port_socket(port).exists()]:
+                self.add_port(VhostPort(port, self.instance.port_socket(port)))
                 waiting.remove(port)
             return not waiting
 
@@ -196,8 +235,9 @@ class Launcher:
     def _review_rules(self) -> list[str]:
         warnings = []
         for index, engine in self._engines.items():
-            first = next(worker for worker in self._plan.workers if worker.step == index)
-            report = engine.read_log(self.instance.log(first.name).read_text(errors="replace"))
+            first = worker_name(index, 0)
+            self.instance.ask(first, "status")  # a relay has caught up with the log when it answers
+            report = engine.read_log(self.instance.log(first).read_text(errors="replace"))
             if report.failed:
                 raise inspection.refusal(self._file, index, report.errors)
             self.instance.record.rules[index] = report

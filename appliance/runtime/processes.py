@@ -4,10 +4,12 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -27,12 +29,42 @@ def _identity(stat: list[str]) -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + "/" + stat[19]
 
 
+Role = Literal["supervisor", "front", "worker", "guest", "switch"]
+
+
+class Program(BaseModel):
+    """All that is needed to start one of a chain's processes, and to start it again."""
+
+    name: str
+    role: Role
+    command: list[str]
+    environment: dict[str, str] = {}
+    sockets: list[Path] = []
+    """Those that it makes. One that an earlier process has left would pass for its own."""
+    within: str | None = None
+    """The program in whose memory it works, and which it cannot outlive."""
+    isolated: bool = True
+    """In an empty network namespace."""
+
+
+def module(name: str, argument: Path) -> list[str]:
+    """The command for one of Tandem's own Python programs."""
+    return [sys.executable, "-P", "-m", name, str(argument)]
+
+
+def zone_file() -> Path | None:
+    """The file of the time zone in which alerts are stamped, if it has one."""
+    path = Path("/usr/share/zoneinfo", os.environ.get("TZ", "/etc/localtime").removeprefix(":"))
+    return path if path.is_file() else None
+
+
 class Process(BaseModel):
     """A process, told apart by its start from any other that is later given its number."""
 
     name: str
     pid: int
     started: str
+    restarts: int = 0
 
     @classmethod
     def of(cls, name: str, pid: int) -> "Process":
@@ -42,15 +74,21 @@ class Process(BaseModel):
         stat = _stat(self.pid)
         return bool(stat) and stat[0] not in "ZX" and _identity(stat) == self.started
 
+    def handle(self) -> int | None:
+        """A new descriptor for it, unless it has died."""
+        with suppress(OSError):
+            handle = os.pidfd_open(self.pid)
+            if self.alive():
+                return handle
+            os.close(handle)
+        return None
+
     def send(self, number: int) -> None:
         """Signal it, unless it has died."""
-        with suppress(ProcessLookupError):
-            handle = os.pidfd_open(self.pid)
-            try:
-                if self.alive():
-                    signal.pidfd_send_signal(handle, number)
-            finally:
-                os.close(handle)
+        if (handle := self.handle()) is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(handle, number)
+            os.close(handle)
 
     def cpu_seconds(self) -> float:
         """Of all its threads, in user and kernel mode."""
@@ -59,19 +97,23 @@ class Process(BaseModel):
 
 
 def start(
-    command: list[str], log: Path, environment: dict[str, str], *, tied: bool, piped: bool = False
+    program: Program, log: Path, environment: dict[str, str], *, tied: bool, piped: bool
 ) -> subprocess.Popen[bytes]:
-    """Start a process in an empty network namespace, out of the terminal's reach.
+    """Start a process out of the terminal's reach.
 
     A tied one dies with its caller, however that ends.
     """
     tie = ["setpriv", "--pdeathsig", "KILL"] if tied else []
+    isolate = ["unshare", "--net"] if program.isolated else []
+    for socket in program.sockets:
+        socket.unlink(missing_ok=True)
     with log.open("ab") as output:
         return subprocess.Popen(
-            ["unshare", "--net", *tie, *command],
+            [*isolate, *tie, *program.command],
             env={"PATH": os.defpath}
             | {"TZ": os.environ.get("TZ", ":/etc/localtime")}
-            | environment,
+            | environment
+            | program.environment,
             cwd="/",
             stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
             stdout=subprocess.PIPE if piped else output,
@@ -82,16 +124,11 @@ def start(
 
 def stop(processes: list[Process], patience_seconds: float) -> bool:
     """End these processes, and wait for them. False if any had to be killed."""
-    handles = []
-    for process in processes:
+    handles = [each for each in map(Process.handle, processes) if each is not None]
+    for handle in handles:
         with suppress(ProcessLookupError):
-            handle = os.pidfd_open(process.pid)
-            if process.alive():
-                handles.append(handle)
-                signal.pidfd_send_signal(handle, signal.SIGTERM)
-                signal.pidfd_send_signal(handle, signal.SIGCONT)
-            else:
-                os.close(handle)
+            signal.pidfd_send_signal(handle, signal.SIGTERM)
+            signal.pidfd_send_signal(handle, signal.SIGCONT)
     willing = True
     for handle in handles:
         if not select.select([handle], [], [], patience_seconds if willing else 0)[0]:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from appliance import spool
-from appliance.engines.report import RefusalError, RuleReport, Worker
+from appliance.engines.report import RefusalError, RuleReport
 from appliance.engines.snort import cache, config, install, statements, validation
 from appliance.firewall import Network
 from appliance.model import Inspect
 from appliance.rules.sources import RuleSet
+from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Job, Site
 
-_LOADED = re.compile(r"^ *(\d+) Snort rules read", re.M)
+_LOADED = re.compile(r"^ *(\d{1,9}) Snort rules read", re.M)
 
 
 class Snort:
@@ -36,25 +37,35 @@ class Snort:
     def features(self) -> list[str]:
         return ["metadata", "hyperscan"] if self._install.hooked else []
 
-    def command(self, folder: Path, logs: Path) -> list[str]:
+    def cargo(self) -> Cargo:
+        program, modules = Path("/opt/snort/bin/snort"), GUEST_PROGRAMS / "daq"
+        files = {
+            self._install.program: program,
+            self._install.preprocessors: Path("/opt/snort/lib/snort_dynamicpreprocessor"),
+            install.module().parent: modules,
+        }
+        check = [str(program), "--daq-dir", str(modules), "--daq-list"]
+        return Cargo(files, supplied=self._install.program, check=check)
+
+    def command(self, folder: Path, logs: Path, site: Site = HOST) -> list[str]:
         """Snort with a folder's configuration, and as yet no source of packets."""
         mode = ["-Q"] if self._step.mode == "ips" else ["--treat-drop-as-alert"]
         return [
-            *(str(self._install.program), "-c", str(folder / "snort.conf"), "-l", str(logs), *mode),
-            *("--dynamic-preprocessor-lib-dir", str(self._install.preprocessors)),
+            *(site(self._install.program), "-c", site(folder / "snort.conf"), "-l", site(logs)),
+            *(*mode, "--dynamic-preprocessor-lib-dir", site(self._install.preprocessors)),
             *("--snaplen", "9216"),
         ]
 
-    def environment(self, cached: bool = True) -> dict[str, str]:
+    def environment(self, cached: bool = True, site: Site = HOST) -> dict[str, str]:
         if not self._install.hooked:
             return {}
-        module = {"TANDEM_SNORT_MODULE": str(install.module())}
+        module = {"TANDEM_SNORT_MODULE": site(install.module())}
         return module | ({"TANDEM_HYPERSCAN_CACHE": str(cache.folder())} if cached else {})
 
-    def _daq(self, worker_config: Path) -> list[str]:
+    def _daq(self, worker_config: Path, site: Site = HOST) -> list[str]:
         return [
-            *("--daq-dir", str(install.module().parent), "--daq", "tandem"),
-            *("--daq-var", f"worker={worker_config}"),
+            *("--daq-dir", site(install.module().parent), "--daq", "tandem"),
+            *("--daq-var", f"worker={site(worker_config)}"),
             *("--daq-var", f"hold={self._settings['stream.timeout']}"),
         ]
 
@@ -90,11 +101,11 @@ class Snort:
         self._rejected += rejected
         return self.read_log(self._said)
 
-    def write_config(self, folder: Path) -> None:
+    def write_config(self, folder: Path, site: Site = HOST) -> None:
         """A bad rule would kill a running Snort, so they are always tried first."""
         self.try_out(folder)
         method = self._settings[config.METHOD]
-        if method == "hyperscan":  # once, for every worker
+        if method == "hyperscan" and not site.is_guest:  # once, for every worker
             cache.prune()
             if complaint := self._trial(folder, self._rules, method):
                 raise RefusalError([complaint.reason])
@@ -103,13 +114,13 @@ class Snort:
     def _spool(self, alerts: Path) -> Path:
         return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))
 
-    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool) -> Worker:
+    def worker(self, folder: Path, config: Path, alerts: Path, replay: bool, site: Site) -> Job:
         logs = self._spool(alerts)
-        command = [*self.command(folder, logs), *self._daq(config)]
+        command = [*self.command(folder, logs, site), *self._daq(config, site)]
         if replay:
             # As `snort -H -r` reads a file. Without -H, it varies where it cuts streams.
-            command += ["-H", "-r", str(config), "--daq-var", "replay"]
-        return Worker(command, self.environment(), logs)
+            command += ["-H", "-r", site(config), "--daq-var", "replay"]
+        return Job(command, self.environment(not site.is_guest, site), logs)
 
     def check_reload(self, running: Path) -> None:
         """Snort holds both sets' flowbits for a moment, and dies if they do not fit."""

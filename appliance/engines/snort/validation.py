@@ -12,7 +12,7 @@ from appliance.engines.snort.statements import Rule
 REJECTED_MAX = 200
 """Each costs a start of Snort."""
 
-_PLACE = re.compile(r"\S*?([^/\s]+?) ?\((\d+)\)[\s:=>]*")
+_PLACE = re.compile(r"\S*?([^/\s]+?) ?\((\d{1,9})\)[\s:=>]*")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,131 @@
+"""Makes the host run the chains in a folder. systemd starts it, and traffic goes on without it."""
+
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from appliance import chainfile, host, inspection, reloading, render, service
+from appliance.errors import BadInputError, TandemError
+from appliance.runtime import instance as instances
+from appliance.runtime import supervisor
+from appliance.runtime.instance import SUPERVISOR, BusyError, Instance
+from ovs.switch import SwitchError
+
+LOOK_SECONDS = 1
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 60
+
+_FAILURES = (TandemError, SwitchError, OSError)
+
+
+def _notify(state: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, suppress(OSError):
+            systemd.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+def _say(text: str) -> None:
+    print(render.printable(text), flush=True)
+
+
+class Controller:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        self._retries: dict[Path, tuple[float, float]] = {}
+        """For each file that is not yet applied: when to try, and how long to wait after that."""
+
+    def _own(self) -> dict[Path, Instance]:
+        sources = ((each.record.source, each) for each in service.running())
+        return {path: each for path, each in sources if path and path.parent == self._folder}
+
+    def _attempt(self, what: object, action: Callable[[], object]) -> bool:
+        try:
+            action()
+        except _FAILURES as error:
+            render.complain("error", f"{what}: {error}" if str(what) not in str(error) else error)
+            return False
+        return True
+
+    def scan(self) -> None:
+        """Stop the chains whose files are gone, and have every other file applied."""
+        files = {
+            path
+            for path in self._folder.iterdir()
+            if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".")
+        }
+        for path, instance in self._own().items():
+            if path not in files:
+                self._attempt(path, partial(self._down, instance))
+        self._retries = dict.fromkeys(sorted(files), (0, FIRST_RETRY_SECONDS))
+
+    def _down(self, instance: Instance) -> None:
+        render.warnings(service.down(instance.record.name)["warnings"])
+        _say(f"{instance.record.name} is down")
+
+    def _apply(self, path: Path, first_time: bool) -> None:
+        instances.sweep()
+        if live := self._own().get(path):
+            if first_time:  # a restart of the controller must leave traffic alone
+                return
+            if live.record.fixed == inspection.fixed_settings(chainfile.load(path).chain):
+                render.warnings(reloading.reload(path)["warnings"])
+                _say(f"{live.record.name} has reloaded its rules")
+                return
+            service.check(path)
+            self._down(live)
+        result = service.up(path)
+        render.warnings(result["warnings"])
+        _say(f"{result['name']} is up, in the {result['runtime']} runtime")
+
+    def apply_due(self, first_time: bool = False) -> None:
+        for path, (due, delay) in list(self._retries.items()):
+            if due > time.monotonic():
+                continue
+            applied = self._attempt(path, partial(self._apply, path, first_time))
+            # A chain that is up goes on as it was, until its file is put right.
+            if applied or path in self._own():
+                del self._retries[path]
+            else:
+                self._retries[path] = (
+                    time.monotonic() + delay,
+                    min(2 * delay, LONGEST_RETRY_SECONDS),
+                )
+
+    def tend(self) -> None:
+        """Give each chain here a supervisor, which starts whatever else has died."""
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        for found in service.running():
+            if found.record.namespace != host.network_namespace() or found.is_running(SUPERVISOR):
+                continue
+            with suppress(BusyError, FileNotFoundError), instances.locked(found.folder):
+                instance = Instance.open(found.folder)
+                if instance.record.ready and not instance.is_running(SUPERVISOR):
+                    supervisor.start(instance)
+                    _say(f"{instance.record.name} has a new supervisor")
+
+
+def run(folder: Path) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    host.require_root("The controller")
+    if not folder.is_dir():
+        raise BadInputError(f"--chains {folder}: there is no such folder. Create it")
+    controller = Controller(folder)
+    hangups, hang_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.signal(signal.SIGHUP, lambda *_: os.write(hang_up, b"."))
+    with suppress(KeyboardInterrupt):
+        _notify("READY=1")
+        controller.scan()
+        controller.apply_due(first_time=True)
+        while True:
+            if select.select([hangups], [], [], LOOK_SECONDS)[0]:
+                os.read(hangups, 1 << 16)
+                controller.scan()
+            controller.tend()
+            controller.apply_due()

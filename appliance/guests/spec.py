@@ -1,0 +1,45 @@
+"""One guest, as its QEMU and its relay are told of it."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+Accelerator = Literal["kvm", "tcg"]
+
+
+class Guest(BaseModel):
+    name: str
+    chain: str
+    folder: Path
+    """The chain's run folder."""
+    kernel: Path
+    initrd: Path
+    disk: Path
+    accelerator: Accelerator
+    memory_mb: int
+    dpdk_mb: int
+    """The part of its memory that it keeps as hugepages."""
+    page_mb: int
+    """Of the host's hugepages behind it, or 0."""
+    cpu: int | None
+    """The host's core for its poller."""
+    nics: list[Path]
+    alerts: Path | None
+    """The host's log of them. A front end has none."""
+
+    def file(self, suffix: str) -> Path:
+        return self.folder / f"{self.name}.{suffix}"
+
+    @property
+    def inside(self) -> Path:
+        """The run folder in the guest."""
+        return inside(self.chain)
+
+
+def inside(chain: str) -> Path:
+    return Path("/run/tandem", chain)
+
+
+def nic_address(index: int) -> str:
+    return f"0000:00:{0x10 + index:02x}.0"

@@ -1,0 +1,106 @@
+"""What `status` says of a live chain."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from appliance import counters, host
+from appliance.guests.sinks import Position
+from appliance.model import is_interface
+from appliance.runtime.instance import Instance
+from ovs.switch import SwitchError
+
+LOW_MB = 16
+
+
+def alerts_refused(instance: Instance, function: str) -> int:
+    """How many that its guest sent were not well formed."""
+    with suppress(OSError, ValueError):
+        text = (instance.folder / f"{function}.position").read_bytes()
+        return Position.model_validate_json(text).refused
+    return 0
+
+
+def _guests(instance: Instance) -> Iterator[dict[str, Any]]:
+    names = [program.name for program in instance.record.programs if program.role == "guest"]
+    for process in instance.processes(*names) if names else []:
+        name = process.name.removesuffix("-guest")
+        yield (instance.ask(name, "guest") or {}) | {
+            "name": name,
+            "pid": process.pid,
+            "console": str(instance.console(name)),
+            "alerts_refused": alerts_refused(instance, name),
+        }
+
+
+def _guest_problems(guest: dict[str, Any]) -> Iterator[str]:
+    name = guest["name"]
+    if "uptime" not in guest:
+        yield f"the guest of {name} does not answer. See {guest['console']}"
+        return
+    if guest["alerts_refused"]:
+        yield f"{guest['alerts_refused']:,} alerts from {name} were not well formed, and are lost"
+    if guest["spool_free_mb"] < LOW_MB:
+        yield f"the guest of {name} has no room left for alerts, so some may be lost"
+    if guest["memory_free_mb"] < LOW_MB:
+        yield f"the guest of {name} is short of memory. Raise its step's guest_memory_mb"
+
+
+def _account(instance: Instance, problems: list[str]) -> dict[str, Any]:
+    account = counters.front(instance)
+    if account is None:
+        problems.append("the front end does not answer")
+        return {}
+    problems += [
+        f"{worker['name']} does not answer"
+        for step in account["steps"]
+        for worker in step.get("workers", [])
+        if not worker["up"]
+    ]
+    try:
+        counters.add_edges(account, instance.switch.counters(instance.record.port_numbers))
+    except (SwitchError, KeyError):  # one that is starting again may not have its ports yet
+        problems.append("the switch does not answer, so its drops are not counted here")
+    return account
+
+
+def _link_problems(instance: Instance) -> list[str]:
+    if instance.record.namespace != host.network_namespace():
+        return []
+    interfaces = host.interfaces()
+    return [
+        f"{port} has no link"
+        for port in instance.record.ports.values()
+        if is_interface(port) and not (port in interfaces and interfaces[port].link)
+    ]
+
+
+def of(instance: Instance) -> dict[str, Any]:
+    record = instance.record
+    processes = [
+        {"name": each.name, "pid": each.pid, "alive": each.alive(), "restarts": each.restarts}
+        for each in instance.processes()
+    ]
+    problems = [
+        f"{each['name']} has died. See {instance.log(str(each['name']))}"
+        for each in processes
+        if not each["alive"]
+    ]
+    account, guests = {}, []
+    if record.ready:
+        account, guests = _account(instance, problems), list(_guests(instance))
+        problems += [problem for guest in guests for problem in _guest_problems(guest)]
+        problems += _link_problems(instance)
+    facts = {
+        "name": record.name,
+        "state": "degraded" if problems else "up" if record.ready else "starting",
+        "problems": problems,
+        "runtime": record.runtime,
+        "accelerator": record.accelerator,
+        "hugepages": record.hugepages,
+        "cpus": record.cpus,
+        "ports": record.ports,
+        "processes": processes,
+        "guests": guests,
+    }
+    return facts | account | facts  # they come first, and no front end can overwrite them

@@ -1,0 +1,131 @@
+"""Builds the front end's guest and the IDS guest."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import yaml
+
+from appliance import host, paths, programs, release
+from appliance.images import cache, kernel, manifest, packer, payload
+from appliance.images.debian import Archive, Root
+from appliance.images.kernel import Kernel
+from appliance.images.manifest import File, Image, Manifest, Role
+from appliance.runtime import instance as instances
+
+TEMPLATE = "guest.pkr.hcl"
+
+Progress = Callable[[str, int, int | None], None]
+
+
+def _installed_mb(debs: list[Path]) -> int:
+    sizes = (host.run("dpkg-deb", "--field", str(deb), "Installed-Size") for deb in debs)
+    return sum(map(int, sizes)) >> 10
+
+
+def _build_disk(
+    role: Role, archive: Archive, base: Root, boot: Kernel, gathered: Path, added: dict[str, str]
+) -> Path:
+    def make(work: Path) -> None:
+        files_mb = packer.size_mb(gathered)
+        debs = archive.download(added, gathered / "debs")
+        disk_mb = (packer.size_mb(base.tree) + files_mb + _installed_mb(debs)) * 11 // 10 + 32
+        plain = ("-O", "^has_journal", "-m", "0")  # nothing writes to it after this build
+        packer.make_disk(base.tree, work / "base.img", disk_mb, *plain)
+        packer.make_disk(gathered, work / "payload.img", packer.size_mb(gathered) * 2 + 16, *plain)
+        for each in (boot.image, boot.initrd):
+            (work / each.name).symlink_to(each)
+        packer.build(TEMPLATE, work, {"disk_mb": disk_mb})
+        (work / "output/disk.qcow2").rename(work / "disk.qcow2")
+        for each in work.iterdir():
+            if each.name not in ("disk.qcow2", "console.log"):
+                shutil.rmtree(each) if each.is_dir() else each.unlink()
+
+    template = paths.shared("packer") / TEMPLATE
+    key = cache.digest(str(base.tree), added, gathered, template, Path(__file__))
+    return cache.made(role, key, make) / "disk.qcow2"
+
+
+def _publish(source: Path, name: str, out: Path) -> File:
+    """Under a name of its own, so that a chain which is up keeps the images that it began with."""
+    checksum = cache.sha256(source)
+    stem, dot, suffix = name.partition(".")
+    target = out / f"{stem}-{checksum[:12]}{dot}{suffix}"
+    if not target.exists() or cache.sha256(target) != checksum:
+        draft = target.with_name(f".{target.name}")
+        shutil.copyfile(source, draft)
+        draft.chmod(0o644)
+        draft.replace(target)
+    return File(name=target.name, bytes=target.stat().st_size, sha256=checksum)
+
+
+def _prune(out: Path, result: Manifest) -> None:
+    used = {out / file.name for file in result.files()}
+    for folder in instances.folders():
+        used.update(instances.Instance.open(folder).record.images)
+    ours = "-" + "[0-9a-f]" * 12
+    for pattern in (
+        f"vmlinuz{ours}",
+        f"initrd{ours}.img",
+        f"front{ours}.qcow2",
+        f"ids{ours}.qcow2",
+    ):
+        for path in set(out.glob(pattern)) - used:
+            path.unlink()
+
+
+def build(out: Path, progress: Progress) -> Manifest:
+    """With every front end and engine that this host has. The manifest is replaced last."""
+    host.require_root("Building images")
+    packer.require_tools()
+    os.umask(0o022)
+    recipe = paths.shared("vm-images") / "guest"
+    parts = yaml.safe_load((recipe / "guest.yaml").read_text())
+    roles: dict[Role, dict[str, programs.Program]] = {
+        "front": programs.present(programs.front, programs.FRONTS),
+        "ids": programs.present(programs.engine, programs.ENGINES),
+    }
+    out.mkdir(parents=True, exist_ok=True)
+    progress("Making the Debian base", 0, None)
+    archive = Archive()
+    base = archive.bootstrap("base", parts["base"])
+    boot = kernel.build(archive, base, parts["kernel"], parts["modules"], recipe / "boot")
+
+    def build_role(role: Role) -> Image:
+        cargoes = {name: program.cargo() for name, program in roles[role].items()}
+        with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+            wanted = payload.gather(archive, list(cargoes.values()), recipe, Path(scratch))
+            added = archive.resolve(wanted, base)
+            disk = _build_disk(role, archive, base, boot, Path(scratch), added)
+        described = {
+            name: manifest.Program(
+                description=roles[role][name].describe(),
+                sha256=cargo.supplied and cache.sha256(cargo.supplied),
+            )
+            for name, cargo in cargoes.items()
+        }
+        packages = dict(sorted((base.packages | added).items()))
+        return Image(
+            disk=_publish(disk, f"{role}.qcow2", out), programs=described, packages=packages
+        )
+
+    progress("Making the guests with Packer", 0, None)
+    with ThreadPoolExecutor() as threads:
+        images = dict(zip(roles, threads.map(build_role, roles), strict=True))
+    result = Manifest(
+        tandem=release.version(),
+        source=release.guest_source(),
+        tools=packer.versions(),
+        kernel_version=boot.version,
+        kernel=_publish(boot.image, "vmlinuz", out),
+        initrd=_publish(boot.initrd, "initrd.img", out),
+        images=images,
+    )
+    draft = out / f".{manifest.NAME}"
+    draft.write_text(result.model_dump_json(indent=2) + "\n")
+    draft.replace(out / manifest.NAME)
+    _prune(out, result)
+    return result

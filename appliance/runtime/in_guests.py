@@ -1,0 +1,183 @@
+"""The vm runtime: a function is a QEMU guest on virtio NICs, and a relay on the host."""
+
+import json
+import math
+import os
+import tarfile
+from pathlib import Path
+from typing import Any, Literal
+
+from appliance import fronts, host, paths, release
+from appliance.chainfile import ChainFile
+from appliance.engines import Engine
+from appliance.errors import TandemError
+from appliance.guests import qemu, spec
+from appliance.guests.relay import PATIENCE_SECONDS
+from appliance.images import cache, manifest
+from appliance.images.manifest import BUILD, Role
+from appliance.plan import FRONT, Function, device
+from appliance.runtime import dpdk, processes
+from appliance.runtime.instance import Instance
+from appliance.runtime.interface import Place
+from appliance.runtime.processes import Program
+from appliance.site import Cargo, Job, Site
+
+SYSTEM_MB = 256
+"""For a guest's kernel and agent, and what a front end needs beside DPDK's memory."""
+
+EMULATED_TIMEOUT_MS = 20_000
+"""For a worker's answer. An emulator stalls while it translates code that is new to it."""
+
+_OR_PROCESSES = "or use `--runtime process`"
+
+
+def dpdk_mb(function: Function) -> int:
+    """On hugepages, no buffer may straddle two."""
+    return math.ceil(function.memory_mb / 2) * 2 + 16
+
+
+def guest_mb(file: ChainFile, function: Function) -> int:
+    steps = dict(file.chain.inspect_steps())
+    own = SYSTEM_MB if function.step is None else steps[function.step].guest_memory_mb
+    return own + dpdk_mb(function)
+
+
+class InGuests:
+    name: Literal["process", "vm"] = "vm"
+
+    def __init__(self, file: ChainFile, engines: dict[int, Engine]) -> None:
+        self._file = file
+        self._accelerator: spec.Accelerator = "kvm" if host.has_kvm() else "tcg"
+        self.accelerator: Literal["none", "kvm", "tcg"] = self._accelerator
+        self.images: list[Path] = []
+        self.warnings: list[str] = []
+        self._cargoes: dict[tuple[Role, str], Cargo] = {
+            ("front", file.chain.front): fronts.prepare(file).cargo()
+        }
+        for index, step in file.chain.inspect_steps():
+            self._cargoes["ids", step.engine] = engines[index].cargo()
+        self._moves = dict(pair for each in self._cargoes.values() for pair in each.files.items())
+
+    def choose_images(self) -> None:
+        """Before any guest is started. Raises TandemError unless the host's can run the chain."""
+        if not qemu.PROGRAM.exists():
+            raise TandemError(f"guests need QEMU. Install qemu-system-x86, {_OR_PROCESSES}")
+        self._manifest = found = manifest.load(folder := paths.images_dir())
+        these = f"the images in {folder}"
+        if found.tandem != release.version():
+            raise TandemError(f"{these} are from Tandem {found.tandem}. {BUILD}")
+        if found.source != release.guest_source():
+            self.warnings.append(f"{these} are from another build of Tandem. {BUILD}")
+        for (role, name), cargo in self._cargoes.items():
+            program = found.images[role].programs.get(name) if role in found.images else None
+            if program is None:
+                raise TandemError(f"{these} hold no {name}. {BUILD}, {_OR_PROCESSES}")
+            if cargo.supplied and cache.sha256(cargo.supplied) != program.sha256:
+                raise TandemError(f"{these} hold another build of {cargo.supplied}. {BUILD}")
+        self._kernel, self._initrd = found.kernel.verified(folder), found.initrd.verified(folder)
+        self._disks = {role: image.disk.verified(folder) for role, image in found.images.items()}
+        self.images = [self._kernel, self._initrd, *self._disks.values()]
+
+    def memory_mb(self, function: Function) -> int:
+        return guest_mb(self._file, function)
+
+    def describe(self, engine: str, on_host: str) -> str:
+        return self._manifest.images["ids"].programs[engine].description
+
+    def site(self, instance: Instance, function: str) -> Site:
+        inside = spec.inside(instance.record.name)
+        return Site(
+            {self.folder(instance, function): inside, instance.folder: inside} | self._moves
+        )
+
+    def folder(self, instance: Instance, function: str) -> Path:
+        return instance.folder / f"{function}.files"
+
+    def alerts(self, instance: Instance, function: str, log: Path) -> Path:
+        return self.folder(instance, function) / "alerts.jsonl"
+
+    def settings(self, instance: Instance, place: Place) -> dict[str, Any]:
+        function = place.function
+        nics = {device(port): spec.nic_address(index) for index, port in enumerate(function.ports)}
+        settings: dict[str, Any] = function.config | {
+            "dpdk": dpdk.guest_arguments(list(nics.values()), 0 if place.cpu is None else 1),
+            "control": self.site(instance, function.name)(instance.control_socket(function.name)),
+        }
+        if function.name != FRONT:
+            return settings | {"port": nics[settings["port"]]}
+        if self.accelerator == "tcg":
+            slow = {"timeout_ms": EMULATED_TIMEOUT_MS}
+            settings["steps"] = [
+                step | slow if "timeout_ms" in step else step for step in settings["steps"]
+            ]
+        return settings | {"ports": {role: nics[each] for role, each in settings["ports"].items()}}
+
+    def _bundle(self, instance: Instance, function: str, step: int | None) -> Path:
+        """All that the guest is given. It is kept for the guest's next start."""
+        path, draft = instance.folder / f"{function}.tar", instance.folder / "bundle.new"
+        members = sorted(self.folder(instance, function).iterdir())
+        if step is not None:
+            link = instance.engine_folder(step)
+            members += [instance.folder / link.readlink(), link]
+        with tarfile.open(draft, "w") as tar:
+            for member in members:
+                tar.add(member, member.name)
+        return draft.replace(path)
+
+    def _write_job(self, instance: Instance, function: str, job: Job) -> None:
+        folder, site = self.folder(instance, function), self.site(instance, function)
+        environment = {"PATH": os.defpath, "TZ": "UTC", "RUNTIME_DIRECTORY": site(folder)}
+        if zone := processes.zone_file():
+            (folder / "localtime").write_bytes(zone.read_bytes())
+            environment["TZ"] = ":" + site(folder / "localtime")
+        elif "TZ" in os.environ:
+            environment["TZ"] = os.environ["TZ"]
+        description = {
+            "command": job.command,
+            "environment": environment | job.environment,
+            "control": site(instance.control_socket(function)),
+            "alerts": site(self.alerts(instance, function, Path())),
+            "spool": job.spool and site(job.spool),
+        }
+        (folder / "job.json").write_text(json.dumps(description))
+
+    def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
+        function, page_mb = place.function, place.memory.page_mb
+        self._write_job(instance, function.name, job)
+        self._bundle(instance, function.name, function.step)
+        guest = spec.Guest(
+            name=function.name,
+            chain=instance.record.name,
+            folder=instance.folder,
+            kernel=self._kernel,
+            initrd=self._initrd,
+            disk=self._disks["front" if function.step is None else "ids"],
+            accelerator=self._accelerator,
+            memory_mb=math.ceil(self.memory_mb(function) / (page_mb or 2)) * (page_mb or 2),
+            dpdk_mb=dpdk_mb(function),
+            page_mb=page_mb,
+            cpu=place.cpu,
+            nics=[instance.port_socket(port) for port in function.ports],
+            alerts=place.alerts,
+        )
+        path = guest.file("guest.json")
+        path.write_text(guest.model_dump_json())
+        return [
+            Program(
+                name=f"{function.name}-guest",
+                role="guest",
+                command=processes.module("appliance.guests.qemu", path),
+            ),
+            Program(
+                name=function.name,
+                role="front" if function.step is None else "worker",
+                command=processes.module("appliance.guests.relay", path),
+            ),
+        ]
+
+    def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
+        with self._bundle(instance, function, step).open("rb") as bundle:
+            seconds = PATIENCE_SECONDS[self._accelerator]
+            request = {"command": "reload", "signal": signal}
+            if instance.request(function, request, seconds, [bundle.fileno()]) is None:
+                raise TandemError(f"{function} does not answer. See {instance.log(function)}")

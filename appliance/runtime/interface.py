@@ -1,0 +1,54 @@
+"""What the launcher asks of a runtime."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from appliance.plan import Function
+from appliance.runtime.dpdk import Memory
+from appliance.runtime.instance import Instance
+from appliance.runtime.processes import Program
+from appliance.site import Job, Site
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one function is to run."""
+
+    function: Function
+    memory: Memory
+    cpu: int | None
+    alerts: Path | None
+    """The host's log of a worker's."""
+
+
+class Runtime(Protocol):
+    """Runs a chain's functions. The same programs, settings and switch rules serve each."""
+
+    name: Literal["process", "vm"]
+    accelerator: Literal["none", "kvm", "tcg"]
+    images: list[Path]
+    warnings: list[str]
+
+    def memory_mb(self, function: Function) -> int:
+        """What it takes of the host's hugepages."""
+
+    def describe(self, engine: str, on_host: str) -> str:
+        """The build of an engine that will run."""
+
+    def site(self, instance: Instance, function: str) -> Site: ...
+
+    def folder(self, instance: Instance, function: str) -> Path:
+        """Where the host is to write a function's own files."""
+
+    def alerts(self, instance: Instance, function: str, log: Path) -> Path:
+        """Where a worker is to write the alerts that belong in `log`."""
+
+    def settings(self, instance: Instance, place: Place) -> dict[str, Any]:
+        """The function's JSON."""
+
+    def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
+        """One of them has the function's name, and stands for it."""
+
+    def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
+        """Give a worker its step's folder as that now is, and then the signal."""

@@ -1,0 +1,78 @@
+"""The process runtime: a function is a process of this host, on DPDK's virtio-user device."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from appliance import spool
+from appliance.plan import FRONT, Function
+from appliance.runtime import dpdk
+from appliance.runtime.instance import Instance
+from appliance.runtime.interface import Place
+from appliance.runtime.processes import Program
+from appliance.site import HOST, Job, Site
+
+
+class OnHost:
+    name: Literal["process", "vm"] = "process"
+    accelerator: Literal["none", "kvm", "tcg"] = "none"
+
+    def __init__(self) -> None:
+        self.images: list[Path] = []
+        self.warnings: list[str] = []
+
+    def memory_mb(self, function: Function) -> int:
+        return function.memory_mb
+
+    def describe(self, engine: str, on_host: str) -> str:
+        return on_host
+
+    def site(self, instance: Instance, function: str) -> Site:
+        return HOST
+
+    def folder(self, instance: Instance, function: str) -> Path:
+        return instance.folder
+
+    def alerts(self, instance: Instance, function: str, log: Path) -> Path:
+        return log
+
+    def settings(self, instance: Instance, place: Place) -> dict[str, Any]:
+        function = place.function
+        sockets = {port: instance.port_socket(port) for port in function.ports}
+        shared = None if function.role == "alone" else instance.hugetlbfs
+        memory = replace(place.memory, shared=shared)
+        settings = function.config | {
+            "dpdk": dpdk.function_arguments(memory, function.memory_mb, sockets, place.cpu),
+            "control": str(instance.control_socket(function.name)),
+        }
+        if function.role == "secondary":
+            settings["primary"] = str(instance.control_socket(FRONT))
+        return settings
+
+    def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
+        function = place.function
+        found = [
+            Program(
+                name=function.name,
+                role="front" if function.step is None else "worker",
+                command=job.command,
+                environment=job.environment,
+                sockets=[
+                    instance.control_socket(function.name),
+                    *map(instance.port_socket, function.ports),
+                ],
+                within=FRONT if function.role == "secondary" else None,
+            )
+        ]
+        if job.spool:
+            instance.record.spools.append(job.spool)
+            if not instance.is_replay:
+                command = spool.follow_command(job.spool)
+                found.append(
+                    Program(name=f"{function.name}-alerts", role="worker", command=command)
+                )
+        return found
+
+    def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
+        for process in instance.processes(function):
+            process.send(signal)

@@ -1,0 +1,115 @@
+"""Starts again whatever dies in a live chain: python -m appliance.runtime.supervisor FOLDER
+
+No packet depends on it. It stays in the network namespace of the chain's ports, and that is how a
+new switch finds them.
+"""
+
+import os
+import select
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from appliance.runtime import processes
+from appliance.runtime.instance import SUPERVISOR, SWITCH, Instance
+from appliance.runtime.processes import Program
+from ovs.switch import SwitchError
+
+FIRST_DELAY_SECONDS = 0.1
+LONGEST_DELAY_SECONDS = 30
+STEADY_SECONDS = 60
+"""A program that has run for this long starts its back-off afresh."""
+
+
+@dataclass
+class Backoff:
+    started: float = float("-inf")
+    delay: float = 0
+    due: float | None = None
+
+    def died(self, now: float) -> None:
+        steady = now - self.started >= STEADY_SECONDS
+        self.delay = FIRST_DELAY_SECONDS if steady else min(2 * self.delay, LONGEST_DELAY_SECONDS)
+        self.due = now + self.delay
+
+    def start(self, now: float) -> None:
+        self.started, self.due = now, None
+
+
+def start(instance: Instance) -> None:
+    """From the network namespace of the chain's ports."""
+    command = processes.module("appliance.runtime.supervisor", instance.folder)
+    with processes.uninterrupted():
+        child = instance.start(
+            Program(name=SUPERVISOR, role="supervisor", command=command, isolated=False)
+        )
+        draft = instance.namespace.with_suffix(".new")
+        draft.unlink(missing_ok=True)
+        draft.symlink_to(f"/proc/{child.pid}/ns/net")
+        draft.replace(instance.namespace)
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):
+        print(f"{datetime.now().astimezone():%Y-%m-%dT%H:%M:%S%z} {text}", flush=True)
+
+
+class Supervisor:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._programs = [each for each in instance.record.programs if each.name != SUPERVISOR]
+        self._backoffs = {program.name: Backoff() for program in self._programs}
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        # An earlier supervisor may have been killed before it had given a new switch its rules.
+        self._steered = False
+
+    def _restart(self, program: Program) -> None:
+        inner = [each.name for each in self._programs if each.within == program.name]
+        if inner:
+            processes.stop(self._instance.processes(*inner), 5)
+        if program.within and not self._instance.is_running(program.within):
+            return
+        self._backoffs[program.name].start(time.monotonic())
+        self._steered &= program.name != SWITCH
+        try:
+            self._children[program.name] = self._instance.start(program)
+        except OSError as error:
+            _say(f"{program.name} could not be started: {error}")
+
+    def _tend(self, program: Program) -> int | None:
+        """Returns a descriptor that is readable when the program dies, if it is running."""
+        backoff = self._backoffs[program.name]
+        for process in self._instance.processes(program.name):
+            if (handle := process.handle()) is not None:
+                return handle
+        if backoff.due is None:
+            if child := self._children.pop(program.name, None):
+                child.wait()
+            backoff.died(time.monotonic())
+            _say(f"{program.name} has died. It starts again in {backoff.delay:g} s")
+        elif backoff.due <= time.monotonic():
+            self._restart(program)
+        return None
+
+    def _steer(self) -> None:
+        if not self._steered and self._instance.switch.is_ready():
+            with suppress(SwitchError):
+                self._instance.switch.restore_rules()
+                self._steered = True
+
+    def run(self) -> None:
+        while True:
+            handles = [each for each in map(self._tend, self._programs) if each is not None]
+            self._steer()
+            settled = self._steered and len(handles) == len(self._programs)
+            select.select(handles, [], [], None if settled else FIRST_DELAY_SECONDS / 2)
+            for handle in handles:
+                os.close(handle)
+
+
+if __name__ == "__main__":
+    Supervisor(Instance.open(Path(sys.argv[1]))).run()
