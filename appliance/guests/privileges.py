@@ -22,10 +22,14 @@ def _mapped(user: int) -> bool:
     return True
 
 
+def own_user() -> int:
+    user = FIRST_USER + os.getpid()
+    return user if _mapped(user) else NOBODY  # a container may have only 65,536
+
+
 def drop(groups: list[int]) -> None:
     """For good, and for whatever this process executes."""
-    user = FIRST_USER + os.getpid()
-    user = user if _mapped(user) else NOBODY  # a container may have only 65,536
+    user = own_user()
     prctl = ctypes.CDLL(None, use_errno=True).prctl
     at_parents_death = ctypes.c_int()
     prctl(_GET_PDEATHSIG, ctypes.byref(at_parents_death))

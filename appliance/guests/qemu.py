@@ -5,6 +5,7 @@ folder. It starts paused, for the relay to release.
 """
 
 import os
+import shutil
 import socket
 import stat
 import sys
@@ -41,6 +42,7 @@ def _kernel_arguments(guest: Guest) -> str:
 
 def command(guest: Guest, listen: Opener, read: Opener) -> list[str]:
     """The two functions return descriptors that QEMU will inherit."""
+    nics = read(guest.file("nics"))
 
     def server(name: str, path: Path) -> tuple[str, str]:
         return "-chardev", f"socket,id={name},fd={listen(path)},server=on,wait=off"
@@ -66,9 +68,10 @@ def command(guest: Guest, listen: Opener, read: Opener) -> list[str]:
         *(*server("console", guest.file("serial")), "-serial", "chardev:console"),
         *(*server("qmp", guest.file("qmp")), "-mon", "chardev=qmp,mode=control"),
     ]
-    for index, path in enumerate(guest.nics):
+    for index in range(len(guest.nics)):
         name, slot = f"nic{index}", nic_address(index).rpartition(":")[2]
-        words += [*server(name, path), "-netdev", f"vhost-user,id={name},chardev={name}"]
+        words += ["-chardev", f"socket,id={name},path=/proc/self/fd/{nics}/{index},server=on,wait=off"]
+        words += ["-netdev", f"vhost-user,id={name},chardev={name}"]
         words += ["-device", f"{_NIC},netdev={name},addr={slot}"]
     return words
 
@@ -89,6 +92,18 @@ def _listen(path: Path) -> int:
     return _inheritable(server.detach())
 
 
+def _lend_folder(guest: Guest) -> None:
+    """QEMU 7.2 passes no memory over a socket that it has not made itself. The relay takes this
+    folder back before the guest runs."""
+    folder = guest.file("nics")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    os.chown(folder, privileges.own_user(), -1)
+    for index, link in enumerate(guest.nics):
+        link.unlink(missing_ok=True)
+        link.symlink_to(folder / str(index))
+
+
 def _kvm_groups() -> list[int]:
     device = host.KVM.stat()
     if device.st_mode & stat.S_IWOTH:
@@ -100,6 +115,7 @@ def _kvm_groups() -> list[int]:
 
 def main(spec: Path) -> None:
     guest = Guest.model_validate_json(spec.read_bytes())
+    _lend_folder(guest)
     words = command(guest, _listen, lambda path: _inheritable(os.open(path, os.O_RDONLY)))
     privileges.drop(_kvm_groups() if guest.accelerator == "kvm" else [])
     os.execv(words[0], words)

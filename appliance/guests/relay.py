@@ -136,6 +136,7 @@ def main(spec: Path) -> int:
     try:
         monitor = Monitor(qmp)
         relay.facts["accelerator"] = monitor.accelerator()
+        os.chown(guest.file("nics"), 0, -1)
         monitor.release(guest.cpu)
         bundle = guest.file("tar").open("rb")
         privileges.drop([])
