@@ -11,23 +11,23 @@ from appliance import (
     chainfile,
     edges,
     first_use,
-    fronts,
     host,
     inspection,
+    paths,
     plan,
+    programs,
     settings,
     system_packages,
 )
-from appliance.engines import ENGINES
+from appliance.chainfile import ChainFile
 from appliance.errors import TandemError
+from appliance.images import manifest
 from appliance.model import Chain, is_pci_address
-from appliance.runtime import dpdk
+from appliance.runtime import choice, dpdk, in_guests
 from ovs import switch
 from ovs.ports import FRAME_MAX
 
 INSTALL = "Install Tandem again, as docs/install.md describes"
-
-_TYPICAL = Chain.model_validate({"name": "typical", "steps": [{"inspect": {"rules": "starter"}}]})
 
 
 @dataclass(frozen=True)
@@ -163,28 +163,14 @@ def _switch() -> Iterator[Finding]:
         yield Finding("switch", "ok", ", ".join(host.run(str(switch.VSWITCHD), "-V").splitlines()))
 
 
-def _engine(name: str) -> str:
-    chain = Chain.model_validate(
-        {"name": name, "steps": [{"inspect": {"engine": name, "rules": "starter"}}]}
-    )
-    file = chainfile.ChainFile(Path("a typical chain"), chain, {(): 1})
-    engine = inspection.prepare(file)[0]
-    inspection.try_out(file, 0, engine)
-    return engine.describe()
-
-
-def _front(name: str) -> str:
-    chain = _TYPICAL.model_copy(update={"front": name})
-    return fronts.prepare(chainfile.ChainFile(Path("a typical chain"), chain, {(): 1})).describe()
-
-
 def _programs(chain: Chain) -> Iterator[Finding]:
     """One that the operator supplies is a fault only if the chain needs it, or it is named."""
     needed = {chain.front, *(step.engine for _, step in chain.inspect_steps())}
-    for check, names, describe in (("engine", ENGINES, _engine), ("front", fronts.FRONTS, _front)):
+    kinds = ("engine", programs.ENGINES, programs.engine), ("front", programs.FRONTS, programs.front)
+    for check, names, make in kinds:
         for name in names:
             try:
-                yield Finding(check, "ok", describe(name))
+                yield Finding(check, "ok", make(name).describe())
             except TandemError as error:
                 if name not in settings.ENGINES:
                     yield Finding(check, "failed", str(error), INSTALL)
@@ -196,14 +182,40 @@ def _programs(chain: Chain) -> Iterator[Finding]:
                 yield Finding(check, "failed" if name in needed else spare, detail, cure)
 
 
+def _runtime(file: ChainFile) -> Finding:
+    """Which one `up` would use."""
+    if choice.runtime_name(file.chain, None) == "process":
+        if file.chain.runtime == "process":
+            return Finding("runtime", "ok", "process, as the chain file says")
+        has_images = (paths.images_dir() / manifest.NAME).exists()
+        cure = "Give `--runtime vm` to use guests all the same" if has_images else manifest.BUILD
+        return Finding("runtime", "note", "process. Guests need KVM and images", cure)
+    try:
+        chosen = choice.runtime(file, inspection.prepare(file), None)
+    except TandemError as error:
+        detail, _, cure = str(error).partition(". ")
+        return Finding("runtime", "failed", detail, cure)
+    for warning in chosen.warnings:
+        detail, _, cure = warning.partition(". ")
+        return Finding("runtime", "warning", detail, cure)
+    if chosen.accelerator == "tcg":
+        return Finding("runtime", "warning", "vm, emulated and so very slow", "Use a host with KVM")
+    return Finding("runtime", "ok", "vm, on KVM")
+
+
 def examine(chain_path: Path | None) -> list[Finding]:
     if lacking := _packages():  # the other checks run programs from them
         return [lacking]
-    chain = chainfile.load(chain_path).chain if chain_path else _TYPICAL
+    file = chainfile.load(chain_path) if chain_path else programs.typical()
+    chain = file.chain
     ports = list(chain.ports.by_side().values()) if chain.ports else []
     uses_pci = any(map(is_pci_address, ports))
     uses_rings = any(step.link == "ring" for _, step in chain.inspect_steps())
-    sizes_mb = [function.memory_mb for function in plan.live(chain).functions]
+    guests = choice.runtime_name(chain, None) == "vm"
+    sizes_mb = [
+        in_guests.guest_mb(file, function) if guests else function.memory_mb
+        for function in plan.live(chain).functions
+    ]
     flags = _cpu_flags()
     return [
         cpu(flags, len(os.sched_getaffinity(0)), len(sizes_mb) + 1),
@@ -213,4 +225,5 @@ def examine(chain_path: Path | None) -> list[Finding]:
         *_switch(),
         *_programs(chain),
         *_ports(ports),
+        _runtime(file),
     ]

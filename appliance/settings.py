@@ -33,7 +33,7 @@ def _read() -> dict[str, str]:
 
 
 def install_prefix(engine: str) -> Path | None:
-    """The folder whose bin/ holds the engine, from the environment or else the settings file."""
+    """What the operator has named: in the environment, or else in the settings file."""
     if named := os.environ.get(f"TANDEM_{engine.upper()}"):
         return Path(named).absolute()
     named = _read().get(engine)

@@ -20,6 +20,7 @@ def private_folders():
         patch.setenv("TANDEM_RUN_DIR", str(folder / "run"))
         patch.setenv("TANDEM_STATE_DIR", str(folder / "state"))
         patch.setenv("TANDEM_SETTINGS", str(folder / "settings.yaml"))
+        patch.setenv("TANDEM_IMAGES", str(folder / "images"))
         patch.setenv("TANDEM_DEBUG", "1")
         yield folder
         subprocess.run([*TANDEM, "down"], capture_output=True)

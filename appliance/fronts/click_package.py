@@ -5,13 +5,12 @@ import os
 import re
 import shlex
 import shutil
-import stat
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance import host, paths, settings
+from appliance import host, paths, settings, supplied
 from appliance.errors import TandemError
 
 PACKAGE = "tandem.uo"
@@ -35,7 +34,7 @@ _UNWANTED = ("CLICK_PACKET_USE_DPDK", "CLICK_PACKET_INSIDE_DPDK", "HAVE_DPDK_PAC
 def unusable(problem: str) -> TandemError:
     return TandemError(
         f"`front: fastclick` needs FastClick, but {problem}. Install it by its makers' "
-        "instructions, with DPDK, batching and dynamic linking, and name its install prefix in "
+        "instructions, with DPDK, batching and dynamic linking, and name its prefix or .deb in "
         f"TANDEM_FASTCLICK or as `fastclick: FOLDER` in {settings.path()}. See docs/fastclick.md"
     )
 
@@ -53,7 +52,7 @@ class Install:
 
 def find() -> Install:
     """Raises TandemError if FastClick is absent, or was configured without what Tandem needs."""
-    prefix = settings.install_prefix("fastclick")
+    prefix = supplied.prefix("fastclick", ["bin/click", "include/click", "include/clicknet"])
     if prefix is None:
         raise unusable("none is named")
     if not os.access(prefix / "bin" / "click", os.X_OK):
@@ -70,34 +69,6 @@ def find() -> Install:
     if any(defines.get(name, "0") != "0" for name in _UNWANTED):
         raise unusable(f"the one in {prefix} keeps its packets in DPDK's buffers, not its own")
     return Install(prefix, defines)
-
-
-def _cache() -> Path:
-    """A folder that no other user can change, since what is in it will be run."""
-    if os.geteuid() == 0:
-        folder = paths.state_dir() / "fastclick"
-    else:
-        home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        folder = Path(home) / "tandem" / "fastclick"
-    try:
-        for each in reversed((folder, *folder.parents)):
-            each.mkdir(mode=0o755, exist_ok=True)
-    except OSError as error:
-        raise TandemError(
-            f"{error.filename}: {error.strerror}. Tandem's Click elements are compiled into "
-            f"{folder}, so make that writable"
-        ) from None
-    folder = folder.resolve()
-    for each in (folder, *folder.parents):
-        found = each.stat()
-        guarded = found.st_mode & stat.S_ISVTX and each != folder  # like /tmp
-        writers = stat.S_IWOTH | (stat.S_IWGRP if os.geteuid() == 0 else 0)
-        if found.st_uid not in (0, os.geteuid()) or (found.st_mode & writers and not guarded):
-            raise TandemError(
-                f"another user can change {each}, so Tandem will not run its Click elements from "
-                f"{folder}. Correct that folder's owner and mode"
-            )
-    return folder
 
 
 def _fingerprint(install: Install, sources: Path) -> str:
@@ -153,7 +124,7 @@ def _compile(install: Install, sources: Path, target: Path) -> None:
 def build(install: Install) -> Path:
     """The compiled package. It is kept until Tandem or FastClick changes."""
     sources = paths.native("fastclick")
-    cache = _cache()
+    cache = supplied.cache("fastclick")
     package = cache / f"{_fingerprint(install, sources)}.uo"
     if not package.exists():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:

@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance import paths, settings
+from appliance import paths, settings, supplied
 from appliance.errors import TandemError
 
 HOOKS_VERSION = "1"
@@ -34,7 +34,7 @@ def module() -> Path:
 def _unusable(problem: str) -> TandemError:
     return TandemError(
         f"`engine: snort` needs Snort 2.9, but {problem}. Install it by its makers' instructions, "
-        "against Debian's libdaq, and name its install prefix in TANDEM_SNORT or as "
+        "against Debian's libdaq, and name its prefix or .deb in TANDEM_SNORT or as "
         f"`snort: FOLDER` in {settings.path()}. See docs/snort.md"
     )
 
@@ -57,7 +57,7 @@ def _ask(program: Path, *arguments: str) -> str:
 
 def find() -> Install:
     """Raises TandemError if Snort is absent or unfit."""
-    prefix = settings.install_prefix("snort")
+    prefix = supplied.prefix("snort", ["bin/snort", "lib/snort_dynamicpreprocessor"])
     if prefix is None:
         raise _unusable("none is named")
     program = prefix / "bin" / "snort"
