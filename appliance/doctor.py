@@ -166,7 +166,10 @@ def _switch() -> Iterator[Finding]:
 def _programs(chain: Chain) -> Iterator[Finding]:
     """One that the operator supplies is a fault only if the chain needs it, or it is named."""
     needed = {chain.front, *(step.engine for _, step in chain.inspect_steps())}
-    kinds = ("engine", programs.ENGINES, programs.engine), ("front", programs.FRONTS, programs.front)
+    kinds = (
+        ("engine", programs.ENGINES, programs.engine),
+        ("front", programs.FRONTS, programs.front),
+    )
     for check, names, make in kinds:
         for name in names:
             try:

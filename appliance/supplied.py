@@ -70,7 +70,9 @@ def _unpack(packages: list[Path], parts: list[str], draft: Path, final: Path) ->
     for part in map(Path, parts):
         is_program = part.parts[0] == "bin"
         pattern = f"*bin/{part.name}" if is_program else part.name
-        found = (each for each in sorted(root.rglob(pattern)) if each.resolve().is_relative_to(root))
+        found = (
+            each for each in sorted(root.rglob(pattern)) if each.resolve().is_relative_to(root)
+        )
         found = (each for each in found if is_program or each.is_dir())
         if part.parts[0] == "include":
             found = (each for each in found if each.parent.name == "include")

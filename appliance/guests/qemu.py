@@ -70,7 +70,10 @@ def command(guest: Guest, listen: Opener, read: Opener) -> list[str]:
     ]
     for index in range(len(guest.nics)):
         name, slot = f"nic{index}", nic_address(index).rpartition(":")[2]
-        words += ["-chardev", f"socket,id={name},path=/proc/self/fd/{nics}/{index},server=on,wait=off"]
+        words += [
+            "-chardev",
+            f"socket,id={name},path=/proc/self/fd/{nics}/{index},server=on,wait=off",
+        ]
         words += ["-netdev", f"vhost-user,id={name},chardev={name}"]
         words += ["-device", f"{_NIC},netdev={name},addr={slot}"]
     return words
