@@ -97,9 +97,11 @@ def test_a_chain_that_has_died_says_so_and_can_be_replaced(network, untouched, t
     path = write_chain(tmp_path, STARTER, ports=PORTS)
     with live(network, path) as chain:
         pids = [each["pid"] for each in chain.status()["processes"]]
-        os.kill(chain.pid("front"), signal.SIGKILL)
+        for name in ("supervisor", "front"):
+            pids.remove(pid := chain.pid(name))
+            os.kill(pid, signal.SIGKILL)
         until(lambda: any("front has died" in each for each in chain.status()["problems"]))
-        for pid in pids[1:]:
+        for pid in pids:
             os.kill(pid, signal.SIGKILL)
         until(lambda: not any(each["alive"] for each in chain.status()["processes"]))
         chain.run("up", path)

@@ -48,7 +48,7 @@ def test_an_absent_or_unfit_snort_gets_one_message(tmp_path, monkeypatch, script
             each for each in tandem(*command, status=1).stderr.splitlines() if "error" in each
         ]
         assert problem in line
-        assert "name its install prefix in TANDEM_SNORT" in line
+        assert "name its prefix or .deb in TANDEM_SNORT" in line
     assert problem in tandem("doctor", chain, "--json", status=1).stdout
 
 

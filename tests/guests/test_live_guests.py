@@ -1,0 +1,160 @@
+"""One live chain of two guests, which these tests use in turn."""
+
+import os
+import random
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import harness
+from appliance import host, lab
+from harness import inspect_step, write_chain
+from wires import PORTS, leftovers, live, until, within
+
+RULES = """
+drop tcp any any -> any any (msg:"forbidden"; flow:established; content:"FORBIDDEN"; sid:1;)
+alert udp any any -> any any (msg:"noted"; content:"NOTED"; sid:2;)
+"""
+WORKER = "step2-worker1"
+SLOW = 600
+
+
+@pytest.fixture(scope="module")
+def chain(tmp_path_factory, pairing, private_folders):
+    folder = tmp_path_factory.mktemp("guests")
+    steps = [{"firewall": {"rules": ["deny tcp to any port 23"]}}, inspect_step(folder, RULES)]
+    cores = sorted(os.sched_getaffinity(0))
+    # One pairing is pinned and on hugepages, and the other is neither.
+    tuned = pairing[0] != "builtin"
+    settings = {"cpus": [cores[0], cores[0], cores[-1]]} if tuned else {"hugepages": False}
+    path = write_chain(folder, *steps, name="guests", ports=PORTS, runtime="vm", **settings)
+    with harness.hugepages(tuned, 1100), lab.network() as network, live(network, path) as running:
+        running.path, running.tuned = path, tuned
+        yield running
+    assert leftovers(private_folders) == []
+
+
+@pytest.fixture
+def connection(chain):
+    listener = within(chain.network.server, lambda: socket.create_server((lab.SERVER[4], 0)))
+    client = within(
+        chain.network.client, lambda: socket.create_connection(listener.getsockname(), 120)
+    )
+    with listener, client, listener.accept()[0] as server:
+        server.settimeout(120)
+        yield client, server
+
+
+def crosses(chain, text):
+    """Whether one datagram does."""
+    near, far = (
+        within(end, lambda: socket.socket(type=socket.SOCK_DGRAM))
+        for end in (chain.network.client, chain.network.server)
+    )
+    with near, far, suppress(TimeoutError):
+        far.bind((lab.SERVER[4], 0))
+        far.settimeout(2)
+        near.sendto(text, far.getsockname())
+        return far.recv(100) == text
+    return False
+
+
+def raised(chain, sid):
+    found = chain.json("alerts", "--limit", 0)
+    return [each["alert"]["action"] for each in found if each["alert"]["signature_id"] == sid]
+
+
+def works(chain):
+    until(lambda: chain.status()["state"] == "up" and crosses(chain, b"plain"), SLOW)
+    before = len(raised(chain, 2))
+    assert crosses(chain, b"NOTED")
+    until(lambda: len(raised(chain, 2)) == before + 1)
+
+
+def guests(chain):
+    return {each["name"]: each["pid"] for each in chain.status()["guests"]}
+
+
+def test_status_names_the_runtime_and_the_accelerator(chain):
+    status = chain.status()
+    accelerator = "kvm" if host.has_kvm() else "tcg"
+    assert (status["state"], status["runtime"], status["accelerator"]) == ("up", "vm", accelerator)
+    assert status["hugepages"] == chain.tuned
+    assert "vm runtime, " in chain.run("status").stdout
+    for guest in status["guests"]:
+        assert (guest["accelerator"], guest["read_only"]) == (accelerator, True)
+        assert "starting the agent" in Path(guest["console"]).read_text()
+
+
+def test_a_download_a_block_and_an_alert(chain, connection):
+    client, server = connection
+    content = random.Random(1).randbytes(2_000_000)
+    with ThreadPoolExecutor(1) as thread, client.makefile("rb") as stream:
+        thread.submit(server.sendall, content)
+        assert stream.read(len(content)) == content
+    before = len(raised(chain, 1))
+    client.sendall(b"GET /FORBIDDEN")
+    assert until(lambda: raised(chain, 1)[before:])[0] == "blocked"
+    server.settimeout(2)
+    with pytest.raises((TimeoutError, ConnectionResetError)):
+        server.recv(100)
+    step = chain.status()["steps"][1]
+    assert chain.dropped()["ids_rule"] >= 1
+    assert step["features"] == ["metadata", "hyperscan"]
+    assert step["workers"][0]["engine"]["vouched"] > 1000
+    assert any(flow.get("verdict") == "block" for flow in chain.json("flows"))
+
+
+def test_qemu_and_the_relays_are_confined(chain):
+    status = chain.status()
+    users = set()
+    for guest in status["guests"]:
+        for pid in (guest["pid"], chain.pid(guest["name"])):
+            lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+            facts = {line.split(":")[0]: line.split()[1:] for line in lines}
+            users |= set(facts["Uid"])
+            assert (int(facts["CapEff"][0], 16), facts["NoNewPrivs"]) == (0, ["1"])
+            assert Path(f"/proc/{pid}/ns/net").stat().st_ino != host.network_namespace()
+            assert pid != guest["pid"] or facts["Seccomp"] == ["2"]
+        threads = Path(f"/proc/{guest['pid']}/task").iterdir()
+        pinned = [os.sched_getaffinity(int(each.name)) for each in threads]
+        assert not chain.tuned or {status["cpus"][guest["name"]]} in pinned
+    assert "0" not in users
+
+
+def test_rules_reload_in_the_guest(chain, connection):
+    client, server = connection
+    before = guests(chain)
+    rule = 'drop udp any any -> any any (msg:"new"; content:"NEWLY"; sid:3;)\n'
+    assert crosses(chain, b"NEWLY")
+    chain.path.with_name("0.rules").write_text(RULES + rule)
+    chain.run("reload", chain.path)
+    assert not crosses(chain, b"NEWLY")
+    client.sendall(b"still here")
+    assert server.recv(100) == b"still here"
+    assert guests(chain) == before
+
+
+@pytest.mark.parametrize("name", ["switch", WORKER])
+def test_the_switch_or_a_relay_restarts_and_the_guests_do_not(chain, name):
+    before, pid = guests(chain), chain.pid(name)
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: chain.pid(name) != pid)
+    works(chain)
+    assert guests(chain) == before
+
+
+@pytest.mark.parametrize(("name", "other"), [(WORKER, "front"), ("front", WORKER)])
+def test_a_killed_guest_is_restarted_and_traffic_resumes(chain, name, other):
+    before = guests(chain)
+    os.kill(before[name], signal.SIGKILL)
+    until(lambda: guests(chain)[name] != before[name])
+    works(chain)
+    assert guests(chain)[other] == before[other]
+    assert (
+        not crosses(chain, b"NEWLY") or "NEWLY" not in chain.path.with_name("0.rules").read_text()
+    )

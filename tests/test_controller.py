@@ -1,0 +1,61 @@
+"""`tandem controller` keeps a folder's chains up, and they outlive it."""
+
+import json
+import os
+import signal
+import subprocess
+
+from appliance import lab
+from appliance.runtime.supervisor import Backoff
+from harness import inspect_step, write_chain
+from wires import PORTS, Live, until
+
+RULE = 'alert udp any any -> any any (msg:"m"; sid:%d;)\n'
+
+
+def test_a_folders_chains_come_up_reload_and_go_down(tmp_path):
+    folder = tmp_path / "chains"
+    folder.mkdir()
+    path = write_chain(folder, inspect_step(tmp_path, RULE % 1), ports=PORTS)
+    (folder / "broken.yaml").write_text("name: [")
+    with lab.network(addressed=False) as network, (tmp_path / "log").open("w") as log:
+        chain = Live(network, "test")
+
+        def rules():
+            found = json.loads(chain.run("status", "--json").stdout)["chains"]
+            return [each["steps"][0]["rules"]["loaded"] for each in found if each["state"] == "up"]
+
+        def start():
+            return subprocess.Popen(network.tandem("controller", "--chains", folder), stderr=log)
+
+        controller = start()
+        try:
+            until(lambda: rules() == [1])
+            assert "broken.yaml:1" in (tmp_path / "log").read_text()
+            front, supervisor = chain.pid("front"), chain.pid("supervisor")
+            controller.kill()
+            controller.wait()
+            os.kill(supervisor, signal.SIGKILL)
+            controller = start()
+            until(lambda: chain.pid("supervisor") != supervisor)
+            (tmp_path / "0.rules").write_text(RULE % 1 + RULE % 2)
+            controller.send_signal(signal.SIGHUP)
+            until(lambda: rules() == [2])
+            assert chain.pid("front") == front
+            path.unlink()
+            controller.send_signal(signal.SIGHUP)
+            until(lambda: "No chain" in chain.run("status").stdout)
+        finally:
+            controller.terminate()
+            controller.wait()
+            chain.run("down", "test")
+
+
+def test_restarts_back_off_until_a_program_runs_steadily():
+    backoff, now, delays = Backoff(), 0.0, []
+    for lifetime in [*[0] * 11, 60]:
+        now += lifetime
+        backoff.died(now)
+        delays.append(backoff.delay)
+        backoff.start(now := backoff.due)
+    assert delays == [0.1 * 2**n for n in range(9)] + [30, 30, 0.1]

@@ -1,0 +1,41 @@
+import pytest
+
+from appliance import host, paths
+from appliance.model import Chain
+from appliance.runtime import choice
+from harness import inspect_step, tandem, write_chain
+
+
+@pytest.mark.parametrize(
+    ("kvm", "images", "link", "written", "asked", "expected"),
+    [
+        (True, True, "vhost-user", "auto", None, "vm"),
+        (False, True, "vhost-user", "auto", None, "process"),
+        (True, False, "vhost-user", "auto", None, "process"),
+        (True, True, "ring", "auto", None, "process"),
+        (True, True, "vhost-user", "process", None, "process"),
+        (False, False, "vhost-user", "process", "vm", "vm"),
+    ],
+)
+def test_guests_are_the_default_with_kvm_and_images(
+    tmp_path, monkeypatch, kvm, images, link, written, asked, expected
+):
+    monkeypatch.setenv("TANDEM_IMAGES", str(tmp_path))
+    monkeypatch.setattr(host, "has_kvm", lambda: kvm)
+    if images:
+        (paths.images_dir() / "manifest.json").touch()
+    steps = [{"inspect": {"rules": "starter", "link": link}}]
+    chain = Chain.model_validate({"name": "a", "runtime": written, "steps": steps})
+    assert choice.runtime_name(chain, asked) == expected
+
+
+def test_pollers_get_cores_only_where_each_can_have_its_own():
+    names = ["switch", "front"]
+    assert choice.spare_cores(names, {0, 1, 2, 3}, {3}) == {"switch": 2, "front": 1}
+    assert choice.spare_cores(names, {0, 1, 2, 3}, {2, 3}) == {}
+
+
+def test_guests_without_images_name_the_cure(tmp_path):
+    chain = write_chain(tmp_path, inspect_step(tmp_path), runtime="vm")
+    assert "tandem images build" in tandem("up", chain, status=1).stderr
+    assert "tandem images build" in tandem("doctor", chain, "--json", status=1).stdout
