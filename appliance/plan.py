@@ -47,7 +47,7 @@ def worker_name(step: int, worker: int) -> str:
 
 
 def _memory_mb(mbufs: int, flows: int = 0) -> int:
-    return 24 + mbufs * _MBUF_KB // 1024 + (flows * _FLOW_BYTES >> 20)
+    return 40 + mbufs * _MBUF_KB // 1024 + (flows * _FLOW_BYTES >> 20)
 
 
 def _front(chain: Chain, roles: list[str]) -> Function:

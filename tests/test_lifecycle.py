@@ -178,3 +178,9 @@ def test_the_demo():
     shown = subprocess.run([sys.executable, demo], capture_output=True, text=True, check=True)
     for text in ("Arrived identical", "blocked  9000001", "1 ids_rule", "demo is down"):
         assert text in shown.stdout
+
+
+@pytest.mark.parametrize("flows", [1024, 65_536, 262_144])
+def test_the_planned_memory_holds_any_flow_table(network, tmp_path, flows):
+    with live(network, write_chain(tmp_path, STARTER, ports=PORTS, max_flows=flows)) as chain:
+        assert chain.status()["flows"]["max"] == flows

@@ -1,5 +1,7 @@
 #include "tandem/port.h"
 
+#include <stdatomic.h>
+
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
@@ -52,6 +54,18 @@ struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struc
     return pool;
 }
 
+/* When a switch comes back, DPDK's own thread resets the rings, so nothing is sent until it has. */
+static atomic_bool disconnected[RTE_MAX_ETHPORTS];
+
+static int link_changed(uint16_t port, __rte_unused enum rte_eth_event_type event,
+                        __rte_unused void *context, __rte_unused void *result)
+{
+    struct rte_eth_link link;
+    if (rte_eth_link_get_nowait(port, &link) == 0)
+        disconnected[port] = link.link_status == RTE_ETH_LINK_DOWN;
+    return 0;
+}
+
 bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port,
                     struct tdm_error *error)
 {
@@ -64,8 +78,12 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
         uint32_t most = RTE_MIN((uint32_t)info.max_mtu,
                                 info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
         config.rxmode.mtu = RTE_MIN(config.rxmode.mtu, most);
+        /* virtio-user accepts a new switch only from its link interrupt. QEMU does so unasked. */
+        config.intr_conf.lsc = strcmp(info.driver_name, "net_virtio_user") == 0;
         status = rte_eth_dev_configure(*port, 1, 1, &config);
     }
+    if (status == 0 && config.intr_conf.lsc)
+        status = rte_eth_dev_callback_register(*port, RTE_ETH_EVENT_INTR_LSC, link_changed, NULL);
     if (status == 0)
         status = rte_eth_rx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool);
     if (status == 0)
@@ -73,6 +91,11 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
     if (status == 0)
         status = rte_eth_dev_start(*port);
     return status == 0 || tdm_fail(error, "%s did not start: %s", device, rte_strerror(-status));
+}
+
+uint16_t tdm_port_send(uint16_t port, struct rte_mbuf **mbufs, uint16_t count)
+{
+    return disconnected[port] ? 0 : rte_eth_tx_burst(port, 0, mbufs, count);
 }
 
 void tdm_message_fill(struct rte_mbuf *mbuf, const struct tdm_header *header, const uint8_t *body,
@@ -98,7 +121,7 @@ void tdm_outbox_flush(struct tdm_outbox *outbox)
     while (tdm_outbox_count(outbox)) {
         uint32_t first = outbox->head % TDM_OUTBOX_SIZE;
         uint32_t run = RTE_MIN(tdm_outbox_count(outbox), TDM_OUTBOX_SIZE - first);
-        uint16_t sent = rte_eth_tx_burst(outbox->port, 0, &outbox->mbufs[first], (uint16_t)run);
+        uint16_t sent = tdm_port_send(outbox->port, &outbox->mbufs[first], (uint16_t)run);
         if (sent == 0)
             return;
         outbox->head += sent;

@@ -23,6 +23,9 @@ struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struc
 bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port,
                     struct tdm_error *error);
 
+/* Returns how many it took: none while the switch is away. */
+uint16_t tdm_port_send(uint16_t port, struct rte_mbuf **mbufs, uint16_t count);
+
 /* Writes a message into an empty mbuf. `len` is at most TDM_FRAME_MAX. */
 void tdm_message_fill(struct rte_mbuf *mbuf, const struct tdm_header *header, const uint8_t *body,
                       uint32_t len);
