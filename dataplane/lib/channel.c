@@ -205,7 +205,7 @@ static void transmit(struct tdm_channel *channel, uint64_t now_ns)
         }
         uint16_t sent = channel->rings
                             ? tdm_ring_link_send(channel->rings, mbufs, count)
-                            : rte_eth_tx_burst(channel->chain->host.worker_port, 0, mbufs, count);
+                            : tdm_port_send(channel->chain->host.worker_port, mbufs, count);
         rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
         channel->sent = reached[sent];
         channel->last_sent_ns = now_ns;
