@@ -1,0 +1,37 @@
+"""The `tandem` command. Each module here adds its commands to it."""
+
+import os
+import signal
+import sys
+
+from appliance import render
+from appliance.cli import chains, hosts
+from appliance.cli.common import tandem
+from appliance.errors import TandemError
+from appliance.runtime.processes import INTERRUPTS
+from ovs.switch import SwitchError
+
+__all__ = ["chains", "hosts", "main"]
+
+
+def main() -> None:
+    # Every way of being told to stop unwinds like Ctrl-C, so that nothing is left behind.
+    for each in INTERRUPTS:
+        if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
+            signal.signal(each, signal.default_int_handler)
+    try:
+        tandem(prog_name="tandem")
+    except TandemError as error:
+        render.complain("error", error)
+        sys.exit(error.exit_status)
+    except SwitchError as error:
+        render.complain("error", f"the switch: {error}. `tandem doctor` may show why")
+        sys.exit(1)
+    except OSError as error:
+        render.complain("error", f"{error.filename or 'system'}: {error.strerror or error}")
+        sys.exit(1)
+    except Exception as error:
+        if os.environ.get("TANDEM_DEBUG"):
+            raise
+        render.complain("error", f"a fault in Tandem: {error!r}. TANDEM_DEBUG=1 shows where")
+        sys.exit(1)

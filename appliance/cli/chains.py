@@ -1,0 +1,163 @@
+"""The commands that run and inspect chains."""
+
+import json
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from appliance import (
+    chainfile,
+    reloading,
+    render,
+    replay,
+    service,
+)
+from appliance.cli.common import (
+    PATH,
+    json_option,
+    name_argument,
+    print_json,
+    progress,
+    runtime_option,
+    tandem,
+)
+from appliance.fronts import click_config
+
+
+@tandem.command()
+@click.argument("chain", type=PATH)
+@json_option
+def check(chain: Path, as_json: bool) -> None:
+    """Validate a chain file and its rules. Changes nothing."""
+    result = service.check(chain)
+    render.warnings(result["warnings"])
+    if as_json:
+        return print_json(result)
+    rules = sum(step["rules"]["loaded"] for step in result["steps"] if "rules" in step)
+    kinds = ", ".join(step["kind"] for step in result["steps"])
+    render.out.print(f"{result['name']} is valid: {kinds}; {rules:,} IDS rules load")
+
+
+@tandem.command()
+@click.argument("chain", type=PATH)
+@runtime_option
+@json_option
+def up(chain: Path, runtime: str | None, as_json: bool) -> None:
+    """Start a chain. It keeps running after this command returns."""
+    with progress() as show:
+        show("Starting the chain and compiling its rules", 0, None)
+        result = service.up(chain, runtime)
+    render.warnings(result["warnings"])
+    (print_json if as_json else render.status)(result)
+
+
+@tandem.command()
+@click.argument("chain", type=PATH)
+@json_option
+def reload(chain: Path, as_json: bool) -> None:
+    """Give a live chain the IDS rules that its file now names."""
+    with progress() as show:
+        show("Checking and compiling the rules", 0, None)
+        result = reloading.reload(chain)
+    render.warnings(result["warnings"])
+    if as_json:
+        return print_json(result)
+    rules = sum(step["loaded"] for step in result["steps"])
+    render.out.print(f"{result['name']} now runs {rules:,} IDS rules")
+
+
+@tandem.command()
+@name_argument
+@json_option
+def down(name: str | None, as_json: bool) -> None:
+    """Stop the named chain, or all of them. Their alerts are kept."""
+    result = service.down(name)
+    render.warnings(result["warnings"])
+    if as_json:
+        return print_json(result)
+    nothing = f"No chain named {name} is up." if name else "No chain is up."
+    render.out.print("\n".join(f"{each} is down" for each in result["stopped"]) or nothing)
+
+
+@tandem.command()
+@name_argument
+@json_option
+def status(name: str | None, as_json: bool) -> None:
+    """Show the health and counters of live chains."""
+    chains = service.status(name)
+    if as_json:
+        return print_json({"chains": chains})
+    for chain in chains:
+        render.status(chain)
+    if not chains:
+        render.out.print("No chain is up. Start one with `tandem up CHAIN`.")
+
+
+@tandem.command()
+@name_argument
+@click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")
+@click.option("--follow", "-f", is_flag=True, help="Go on showing new ones until Ctrl-C.")
+@click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
+def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
+    """Show the latest alerts, oldest first."""
+    reader = service.alert_reader(name)
+    latest = reader.latest(limit + 1 if limit else None)
+    if limit and len(latest) > limit:
+        latest = latest[1:]
+        render.err.print(f"These are the latest {limit:,}. --limit 0 shows all.")
+    if as_json and not follow:
+        return print_json(latest)
+    if not latest and not follow:
+        render.out.print("No alerts.")
+    with suppress(KeyboardInterrupt):
+        for source in (latest, reader.follow() if follow else ()):
+            for alert in source:
+                click.echo(json.dumps(alert)) if as_json else render.alert(alert)
+
+
+@tandem.command()
+@name_argument
+@click.option("--limit", "-n", type=click.IntRange(0), default=1000, help="How many; 0 for all.")
+@json_option
+def flows(name: str | None, limit: int, as_json: bool) -> None:
+    """List the flows that live chains are tracking."""
+    source = service.flows(name)
+    found = list(islice(source, limit or None))
+    if next(source, None):
+        render.err.print(f"These are the first {limit:,}. --limit 0 shows all.")
+    if as_json:
+        print_json(found)
+    elif found:
+        render.flows(found)
+    else:
+        render.out.print("No flows.")
+
+
+@tandem.command("replay")
+@click.argument("chain", type=PATH)
+@click.argument("capture", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The folder for the results.")
+@runtime_option
+@click.option("--fix-checksums", is_flag=True, help="Repair bad checksums on the way in.")
+@json_option
+def send_capture(
+    chain: Path, capture: Path, out: Path, runtime: str | None, fix_checksums: bool, as_json: bool
+) -> None:
+    """Send a pcap or pcapng file through a private copy of a chain."""
+    with progress() as show:
+        summary = replay.run(chain, capture, out, fix_checksums, show, runtime)
+    render.warnings(summary["warnings"])
+    if as_json:
+        return print_json(summary)
+    render.out.print(f"{summary['chain']} raised {summary['alerts']:,} alerts")
+    render.account(summary)
+    render.out.print(render.printable(f"Results are in {out}: {', '.join(replay.OUTPUTS)}"))
+
+
+@tandem.command("click")
+@click.argument("chain", type=PATH)
+def show_click(chain: Path) -> None:
+    """Print the Click configuration that a chain compiles to."""
+    click.echo(click_config.render(chainfile.load(chain)), nl=False)

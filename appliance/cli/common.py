@@ -1,0 +1,69 @@
+"""The group of commands, and the options that they share."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+from rich import progress as bars
+
+from appliance import (
+    chainfile,
+    render,
+    replay,
+)
+from appliance.model import NAME
+
+PATH = click.Path(path_type=Path, readable=False)
+runtime_option = click.option(
+    "--runtime",
+    type=click.Choice(["process", "vm"]),
+    help="By default the chain file's, or vm where there are KVM and images.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _chain_name(_context: object, _parameter: object, value: str | None) -> str | None:
+    """Takes a chain's name, or its file."""
+    if value is None or NAME.fullmatch(value):
+        return value
+    return chainfile.load(Path(value)).chain.name
+
+
+name_argument = click.argument("name", required=False, callback=_chain_name)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+@contextmanager
+def progress() -> Iterator[replay.Progress]:
+    """A bar on a terminal, and a line for each stage elsewhere."""
+    columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn())
+    with bars.Progress(
+        *columns,
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        console=render.err,
+        transient=True,
+        disable=not render.err.is_terminal,
+    ) as bar:
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if not bar.tasks or bar.tasks[-1].description != stage:
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                bar.add_task(stage, total=total)
+                if bar.disable:
+                    render.err.print(stage)
+            bar.update(bar.task_ids[-1], completed=done)
+
+        yield show
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tandem")
+def tandem() -> None:
+    """Run chains of network security functions on Open vSwitch-DPDK."""

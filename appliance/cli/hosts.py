@@ -1,0 +1,117 @@
+"""The commands that prepare, measure and serve a host."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from appliance import (
+    bench,
+    controller,
+    doctor,
+    first_use,
+    paths,
+    render,
+    system_packages,
+)
+from appliance.bench.measure import Options
+from appliance.cli.common import (
+    PATH,
+    json_option,
+    print_json,
+    progress,
+    tandem,
+)
+from appliance.engines.snort import hooks
+from appliance.errors import TandemError
+from appliance.images import guests, manifest
+
+
+@tandem.command("doctor")
+@click.argument("chain", type=PATH, required=False)
+@json_option
+def examine(chain: Path | None, as_json: bool) -> None:
+    """Examine this host, and the ports of a chain file. Exits with 1 if it cannot run."""
+    found = doctor.examine(chain)
+    if as_json:
+        print_json({"checks": [asdict(finding) for finding in found]})
+    else:
+        render.findings(found)
+    if any(finding.status == "failed" for finding in found):
+        sys.exit(1)
+
+
+@tandem.command("install-packages")
+@click.argument("extras", type=click.Choice(["fastclick", "guests", "images"]), nargs=-1)
+def install_packages(extras: tuple[str, ...]) -> None:
+    """Install the Debian packages that Tandem lacks, and those for these extras."""
+    system_packages.install(*first_use.package_groups(), *extras)
+    first_use.prepare()
+    render.out.print("Tandem has the packages that it needs.")
+
+
+@tandem.command("bench")
+@click.option("--rounds", type=click.IntRange(1, 50), default=5, show_default=True)
+@click.option(
+    "--packets", type=click.IntRange(100_000, 10**8), default=1_000_000, show_default=True
+)
+@click.option("--only", type=click.Choice(list(bench.SUITES)), multiple=True, help="Repeatable.")
+@json_option
+def benchmark(rounds: int, packets: int, only: tuple[str, ...], as_json: bool) -> None:
+    """Measure Tandem beside the stock engines, in network namespaces of its own."""
+    with progress() as show:
+        result = bench.run(only, Options(rounds, packets, show))
+    (print_json if as_json else render.benchmark)(result)
+    if result["failed"]:
+        raise TandemError("\n".join(map(": ".join, result["failed"].items())))
+
+
+@tandem.command("controller")
+@click.option("--chains", type=PATH, default="/etc/tandem/chains", show_default=True)
+def control(chains: Path) -> None:
+    """Keep the chains in a folder up. SIGHUP reads it again; they outlive this command."""
+    controller.run(chains)
+
+
+@tandem.group()
+def images() -> None:
+    """The images that guests boot from."""
+
+
+def _show_images(folder: Path, found: manifest.Manifest, as_json: bool) -> None:
+    print_json(found.model_dump()) if as_json else render.images(folder, found)
+
+
+@images.command("build")
+@click.option("--out", type=PATH, help="By default TANDEM_IMAGES, or /var/lib/tandem-images.")
+@json_option
+def build_images(out: Path | None, as_json: bool) -> None:
+    """Build the function guests, with every front end and engine that this host has."""
+    folder = out.absolute() if out else paths.images_dir()
+    with progress() as show:
+        found = guests.build(folder, show)
+    _show_images(folder, found, as_json)
+
+
+@images.command("show")
+@json_option
+def show_images(as_json: bool) -> None:
+    """Verify the images' checksums, and say what they hold."""
+    found = manifest.load(folder := paths.images_dir())
+    for file in found.files():
+        file.verified(folder)
+    _show_images(folder, found, as_json)
+
+
+@tandem.command("snort-hooks")
+@click.argument("action", type=click.Choice(["add", "remove"]))
+@click.argument("tree", type=PATH)
+@json_option
+def snort_hooks(action: str, tree: Path, as_json: bool) -> None:
+    """Add Tandem's hooks to a Snort source tree, or take them out."""
+    changed = (hooks.add if action == "add" else hooks.remove)(tree)
+    if as_json:
+        return print_json({"changed": list(map(str, changed))})
+    done = f"{len(changed)} files changed. Now build and install Snort again."
+    render.out.print(done if changed else "Nothing needed changing.")
