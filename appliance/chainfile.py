@@ -131,16 +131,11 @@ def _read(path: Path) -> str:
             data = file.read(SIZE_MAX + 1)
         if len(data) > SIZE_MAX:
             raise ValueError("a chain file may hold at most 1 MiB")
-        data = text.normalise(data)
+        return text.decode(data)
     except OSError as error:
         raise BadInputError(f"{path}: {error.strerror}. Give the path of a chain file") from None
     except ValueError as error:
         raise BadInputError(f"{path}: {error}") from None
-    try:
-        decoded = data.decode()
-    except UnicodeDecodeError:
-        decoded = data.decode("cp1252", errors="replace")
-    return decoded.replace("\N{NO-BREAK SPACE}", " ")  # what copying from a web page indents with
 
 
 def _parse(path: Path) -> tuple[object, dict[Location, int]]:

@@ -4,6 +4,8 @@ import os
 import select
 import signal
 import socket
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,12 +14,14 @@ from pathlib import Path
 
 from appliance import chainfile, host, inspection, reloading, render, service
 from appliance.errors import BadInputError, TandemError
+from appliance.rules import importing
 from appliance.runtime import instance as instances
 from appliance.runtime import supervisor
 from appliance.runtime.instance import SUPERVISOR, BusyError, Instance
 from ovs.switch import SwitchError
 
 LOOK_SECONDS = 1
+FEEDS_SECONDS = 60
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 60
 
 _FAILURES = (TandemError, SwitchError, OSError)
@@ -38,12 +42,14 @@ class Controller:
         self._folder = folder.absolute()
         self._retries: dict[Path, tuple[float, float]] = {}
         """For each file that is not yet applied: when to try, and how long to wait after that."""
+        self._updater: subprocess.Popen[bytes] | None = None
+        self._feeds_due = 0.0
 
     def _own(self) -> dict[Path, Instance]:
         sources = ((each.record.source, each) for each in service.running())
         return {path: each for path, each in sources if path and path.parent == self._folder}
 
-    def _attempt(self, what: object, action: Callable[[], object]) -> bool:
+    def attempt(self, what: object, action: Callable[[], object]) -> bool:
         try:
             action()
         except _FAILURES as error:
@@ -60,7 +66,7 @@ class Controller:
         }
         for path, instance in self._own().items():
             if path not in files:
-                self._attempt(path, partial(self._down, instance))
+                self.attempt(path, partial(self._down, instance))
         self._retries = dict.fromkeys(sorted(files), (0, FIRST_RETRY_SECONDS))
 
     def _down(self, instance: Instance) -> None:
@@ -86,7 +92,7 @@ class Controller:
         for path, (due, delay) in list(self._retries.items()):
             if due > time.monotonic():
                 continue
-            applied = self._attempt(path, partial(self._apply, path, first_time))
+            applied = self.attempt(path, partial(self._apply, path, first_time))
             # A chain that is up goes on as it was, until its file is put right.
             if applied or path in self._own():
                 del self._retries[path]
@@ -95,6 +101,15 @@ class Controller:
                     time.monotonic() + delay,
                     min(2 * delay, LONGEST_RETRY_SECONDS),
                 )
+
+    def update_feeds(self) -> None:
+        """In a process of its own, since a feed may be slow."""
+        if time.monotonic() < self._feeds_due or (self._updater and self._updater.poll() is None):
+            return
+        self._feeds_due = time.monotonic() + FEEDS_SECONDS
+        if importing.due():
+            command = [sys.executable, "-P", "-m", "appliance", "rules", "update", "--due"]
+            self._updater = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
     def tend(self) -> None:
         """Give each chain here a supervisor, which starts whatever else has died."""
@@ -128,4 +143,5 @@ def run(folder: Path) -> None:
                 os.read(hangups, 1 << 16)
                 controller.scan()
             controller.tend()
+            controller.attempt("feeds", controller.update_feeds)
             controller.apply_due()

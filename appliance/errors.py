@@ -11,3 +11,11 @@ class BadInputError(TandemError):
     """A file, field or argument is wrong."""
 
     exit_status = 2
+
+
+class NotFoundError(BadInputError):
+    """There is nothing of that name."""
+
+
+class ConflictError(BadInputError):
+    """The request does not fit the present state, which someone else may have changed."""

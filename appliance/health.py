@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from appliance import counters, host
+from appliance import chainfile, counters, editions, host, inspection
+from appliance.errors import BadInputError
 from appliance.guests.sinks import Position
 from appliance.model import is_interface
+from appliance.rules import store
 from appliance.runtime.instance import Instance
 from ovs.switch import SwitchError
 
@@ -75,6 +77,23 @@ def _link_problems(instance: Instance) -> list[str]:
     ]
 
 
+def _file_changes(instance: Instance) -> list[str]:
+    if (path := instance.record.source) is None:
+        return []
+    with suppress(BadInputError, FileNotFoundError):
+        chain = chainfile.load(path).chain
+        if instance.record.fixed == inspection.fixed_settings(chain) and all(
+            editions.of_step(instance, index).sources == step.rules
+            for index, step in chain.inspect_steps()
+        ):
+            return []
+    return [f"a change to {path}"]
+
+
+def unapplied(instance: Instance) -> list[str]:
+    return _file_changes(instance) + editions.report(instance, store.latest())[1]
+
+
 def of(instance: Instance) -> dict[str, Any]:
     record = instance.record
     processes = [
@@ -87,14 +106,21 @@ def of(instance: Instance) -> dict[str, Any]:
         if not each["alive"]
     ]
     account, guests = {}, []
+    pending: list[str] = []
     if record.ready:
         account, guests = _account(instance, problems), list(_guests(instance))
         problems += [problem for guest in guests for problem in _guest_problems(guest)]
-        problems += _link_problems(instance)
+        rules, pending, stuck = editions.report(instance, store.latest())
+        pending = _file_changes(instance) + pending
+        problems += _link_problems(instance) + stuck
+        for step in account.get("steps", []):
+            for worker in step.get("workers", []):
+                worker["rules"] = rules.get(worker["name"])
     facts = {
         "name": record.name,
         "state": "degraded" if problems else "up" if record.ready else "starting",
         "problems": problems,
+        "unapplied": pending,
         "runtime": record.runtime,
         "accelerator": record.accelerator,
         "hugepages": record.hugepages,

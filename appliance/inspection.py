@@ -6,14 +6,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from appliance import chainfile
 from appliance.chainfile import ChainFile
 from appliance.engines import ENGINES, Engine
 from appliance.engines.report import RefusalError, RuleReport
 from appliance.errors import TandemError
 from appliance.model import Chain, FieldError
+from appliance.rules import store
 from appliance.rules.sources import RuleSet
 
 REJECTIONS_SHOWN = 20
+
+
+def add_source(rules: RuleSet, source: str, base: Path, engine: str) -> None:
+    """A stored set, or else a path. Raises ValueError if it is unusable."""
+    if store.names_a_set(source, base):
+        store.add_to(rules, source, engine)
+    else:
+        rules.add(source, base)
+
+
+def uses(chain: Path, source: str) -> bool:
+    return any(source in step.rules for _, step in chainfile.load(chain).chain.inspect_steps())
 
 
 def prepare(file: ChainFile) -> dict[int, Engine]:
@@ -26,7 +40,7 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
         rules = RuleSet()
         for position, source in enumerate(step.rules):
             try:
-                rules.add(source, file.path.parent)
+                add_source(rules, source, file.path.parent, step.engine)
             except ValueError as error:
                 raise file.error((*where, "rules", position), str(error)) from None
         try:
@@ -47,7 +61,7 @@ def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
         rest = len(rejected) - REJECTIONS_SHOWN
         rejected[REJECTIONS_SHOWN:] = [f"{rest:,} more rules were left out. --json lists them all"]
     if report.loaded:
-        return rejected + [f"step {index + 1}: {error}" for error in report.errors]
+        return rejected + [f"step {index + 1}: {error}" for error in report.errors + report.notes]
     if rejected:
         raise file.error(
             ("steps", index, "inspect", "rules"),

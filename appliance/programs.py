@@ -8,6 +8,7 @@ from appliance.chainfile import ChainFile
 from appliance.engines import ENGINES, Engine
 from appliance.fronts import FRONTS, Front
 from appliance.model import Chain
+from appliance.rules.sources import BUILT_IN
 
 __all__ = ["ENGINES", "FRONTS", "Program", "engine", "front", "present", "typical"]
 
@@ -15,7 +16,7 @@ Program = Front | Engine
 
 
 def typical(front: str = "builtin", engine: str = "suricata") -> ChainFile:
-    step = {"inspect": {"engine": engine, "rules": "starter"}}
+    step = {"inspect": {"engine": engine, "rules": str(BUILT_IN["starter"])}}
     chain = Chain.model_validate({"name": "typical", "front": front, "steps": [step]})
     return ChainFile(Path("a typical chain"), chain, {(): 1})
 

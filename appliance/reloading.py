@@ -1,47 +1,127 @@
 """Changes the rules of a live chain, without stopping it."""
 
 import shutil
+import signal
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, chainfile, host, inspection, paths, service
+from appliance import alerts, chainfile, editions, host, inspection, paths, service
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
+from appliance.engines.report import RuleReport
 from appliance.errors import TandemError
 from appliance.plan import worker_name
-from appliance.runtime import choice
+from appliance.runtime import choice, processes
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
-from appliance.runtime.interface import Runtime
-from appliance.runtime.launch import START_SECONDS
+
+FIXED_SECONDS, SECONDS_A_RULE, EMULATED_FACTOR = 60, 0.01, 10
 
 
-def _switch_workers(
-    instance: Instance, file: ChainFile, index: int, engine: Engine, runtime: Runtime
-) -> None:
-    """One at a time, since each needs memory for both sets of rules meanwhile."""
-    step = dict(file.chain.inspect_steps())[index]
-    for name in (worker_name(index, number) for number in range(step.workers)):
-        [process] = instance.processes(name)
-        log = alerts.log_path(paths.alerts_dir() / file.chain.name, name, step.mode)
-        start = instance.log(name).stat().st_size
-        signal = engine.prepare_reload(runtime.alerts(instance, name, log))
-        runtime.reload(instance, name, index, signal)
-        deadline = time.monotonic() + START_SECONDS
-        while engine.RELOADED.encode() not in instance.log(name).read_bytes()[start:]:
-            if not process.alive() or time.monotonic() > deadline:
-                raise TandemError(f"{name} did not take the new rules. See {instance.log(name)}")
+class _Reload:
+    def __init__(self, instance: Instance, file: ChainFile, engines: dict[int, Engine]) -> None:
+        self._instance = instance
+        self._file = file
+        self._engines = engines
+        self._runtime = choice.of_live(instance, file, engines)
+        self._before = {
+            index: instance.folder / instance.engine_folder(index).readlink() for index in engines
+        }
+        self._told: list[tuple[int, str, float]] = []
+
+    def _tell(self, index: int, name: str, seconds: float) -> editions.Mark:
+        engine, instance = self._engines[index], self._instance
+        mode = instance.record.steps[index]["mode"]
+        log = alerts.log_path(paths.alerts_dir() / instance.record.name, name, mode)
+        number = engine.prepare_reload(self._runtime.alerts(instance, name, log))
+        mark = editions.expect(instance, index, name, engine.RELOADED, seconds)
+        self._runtime.reload(instance, name, index, number)
+        return mark
+
+    def _wait(self, index: int, name: str, told: editions.Mark, seconds: float) -> None:
+        instance = self._instance
+        while (mark := editions.of_worker(instance, index, name)).coming:
+            if time.time() > told.deadline:
+                raise TandemError(f"{name} has not finished its reload after {seconds:.0f} s")
+            if instance.record.runtime == "process" and not instance.is_running(name):
+                break
             time.sleep(0.05)
+        if mark.coming or mark.started != told.started:
+            raise TandemError(f"{name} died in its reload. See {instance.log(name)}")
+
+    def _point(self, index: int, folder: Path) -> None:
+        editions.settle(self._instance, index)
+        self._instance.use_engine_folder(index, folder)
+
+    def _undo(self) -> list[str]:
+        """Returns the workers that have not confirmed the old rules."""
+        for index, folder in self._before.items():
+            self._point(index, folder)
+        unsure = []
+        for index, name, seconds in self._told:
+            stuck = editions.of_worker(self._instance, index, name).coming is not None
+            try:
+                told = self._tell(index, name, 0 if stuck else seconds)
+                self._wait(index, name, told, seconds)
+            except TandemError:
+                unsure.append(name)
+        return unsure
+
+    def _check_idle(self, index: int) -> None:
+        """The end of an earlier reload would be taken for the end of this one."""
+        for name in editions.workers(self._instance, index):
+            if editions.of_worker(self._instance, index, name).coming:
+                [process] = self._instance.processes(f"{name}-guest") or self._instance.processes(
+                    name
+                )
+                raise TandemError(
+                    f"{name} is still in an earlier reload. Wait for it, or have it restarted with "
+                    f"`kill -{signal.SIGKILL:d} {process.pid}`"
+                )
+
+    def draft(self, index: int) -> Path:
+        self._check_idle(index)
+        instance, folder = self._instance, self._instance.new_engine_folder(index)
+        with inspection.refusals(self._file, index):
+            self._engines[index].check_reload(instance.engine_folder(index))
+            site = self._runtime.site(instance, worker_name(index, 0))
+            self._engines[index].write_config(folder, site)
+        return folder
+
+    def run(self, drafts: dict[int, Path], seconds: dict[int, float]) -> None:
+        """One worker at a time, since each needs memory for both sets of rules meanwhile."""
+        try:
+            for index, folder in drafts.items():
+                self._point(index, folder)
+                for name in editions.workers(self._instance, index):
+                    self._told.append((index, name, seconds[index]))
+                    self._wait(index, name, self._tell(index, name, seconds[index]), seconds[index])
+        except TandemError as error:
+            with processes.uninterrupted():
+                unsure = self._undo()
+            rest = (
+                f". `tandem status` shows when {', '.join(unsure)} has confirmed" if unsure else ""
+            )
+            raise TandemError(f"{error}. The chain goes back to the old rules{rest}") from None
+        for index, folder in drafts.items():
+            for old in self._instance.engine_folders(index) - {folder}:
+                with suppress(OSError):
+                    shutil.rmtree(old)
 
 
-def reload(path: Path) -> dict[str, Any]:
+def _patience(instance: Instance, report: RuleReport) -> float:
+    factor = EMULATED_FACTOR if instance.record.accelerator == "tcg" else 1
+    return (FIXED_SECONDS + SECONDS_A_RULE * report.loaded) * factor
+
+
+def reload(path: Path, timeout_seconds: float | None = None) -> dict[str, Any]:
     """No worker changes until every step's engine has accepted its new rules."""
     file = chainfile.load(path)
     host.require_root("Reloading rules")
     folder = service.running(file.chain.name)[0].folder
-    engines = inspection.prepare(file)
     with instances.locked(folder):
         instance = Instance.open(folder)
         if instance.record.fixed != inspection.fixed_settings(file.chain):
@@ -50,23 +130,22 @@ def reload(path: Path) -> dict[str, Any]:
                 "more than its inspect steps' rules has changed. "
                 f"Run `tandem down {file.chain.name}` and `tandem up`",
             )
-        runtime = choice.of_live(instance, file, engines)
+        engines = inspection.prepare(file)
         reports = {index: inspection.try_out(file, index, each) for index, each in engines.items()}
         warnings = [
             line for index, each in reports.items() for line in inspection.review(file, index, each)
         ]
-        drafts = {index: instance.new_engine_folder(index) for index in engines}
-        for index, engine in engines.items():
-            with inspection.refusals(file, index):
-                engine.check_reload(instance.engine_folder(index))
-                engine.write_config(drafts[index], runtime.site(instance, worker_name(index, 0)))
-        for index, engine in engines.items():
-            instance.use_engine_folder(index, drafts[index])
-            _switch_workers(instance, file, index, engine, runtime)
-            instance.record.rules[index] = reports[index]
-            instance.save()
-            for old in instance.engine_folders(index) - {drafts[index]}:
-                shutil.rmtree(old)
+        change = _Reload(instance, file, engines)
+        change.run(
+            {index: change.draft(index) for index in engines},
+            {
+                index: timeout_seconds or _patience(instance, each)
+                for index, each in reports.items()
+            },
+        )
+        instance.record.rules |= reports
+        instance.record.source = path.absolute()
+        instance.save()
     steps = [
         {"step": index + 1, "loaded": report.loaded, "rejected": asdict(report)["rejected"]}
         for index, report in reports.items()

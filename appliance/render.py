@@ -71,6 +71,14 @@ def account(counters: dict[str, Any]) -> None:
         out.print(_step(number, step))
 
 
+def _editions(steps: list[dict[str, Any]]) -> None:
+    for worker in (each for step in steps for each in step.get("workers", [])):
+        if rules := worker.get("rules"):
+            sets = "".join(f", {name} version {number}" for name, number in rules["sets"].items())
+            state = "; reloading" if rules["reloading"] else ""
+            out.print(f"  rules     {worker['name']} runs {rules['digest']}{sets}{state}")
+
+
 def status(chain: dict[str, Any]) -> None:
     ports = " and ".join(f"{port} ({side})" for side, port in chain["ports"].items())
     runtime = f"{chain['runtime']} runtime, {_ACCELERATORS[chain['accelerator']]}"
@@ -89,8 +97,11 @@ def status(chain: dict[str, Any]) -> None:
         each["name"]: each["restarts"] for each in chain["processes"] if each["restarts"]
     }:
         out.print(f"  restarts  {_counts(restarts)}")
+    for change in chain["unapplied"]:
+        out.print(f"  unapplied {printable(change)}", style="yellow")
     if "packets_in" in chain:
         account(chain)
+        _editions(chain["steps"])
 
 
 def _endpoint(record: dict[str, Any], end: str) -> str:

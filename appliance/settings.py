@@ -1,4 +1,4 @@
-"""The host's own settings: where the operator has installed the engines that Debian lacks."""
+"""The host's own settings, which only its administrator can change."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,7 @@ from appliance import text
 from appliance.errors import BadInputError
 
 ENGINES = ("fastclick", "snort")
+UNSAFE_RULES = "allow_unsafe_rules"
 SIZE_MAX = 1 << 16
 
 
@@ -25,11 +26,18 @@ def _read() -> dict[str, str]:
     except (ValueError, RecursionError, yaml.YAMLError):
         found = None
     if not isinstance(found, dict) or not all(
-        key in ENGINES and isinstance(value, str) for key, value in found.items()
+        value in ("true", "false")
+        if key == UNSAFE_RULES
+        else key in ENGINES and isinstance(value, str)
+        for key, value in found.items()
     ):
         lines = " or ".join(f"`{engine}: FOLDER`" for engine in ENGINES)
-        raise BadInputError(f"{path()}: write each line as {lines}")
+        raise BadInputError(f"{path()}: write each line as {lines}, or `{UNSAFE_RULES}: true`")
     return found
+
+
+def allows_unsafe_rules() -> bool:
+    return _read().get(UNSAFE_RULES) == "true"
 
 
 def install_prefix(engine: str) -> Path | None:

@@ -29,3 +29,13 @@ def normalise(data: bytes) -> bytes:
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     # Joining files leaves a mark at the start of a line.
     return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+
+
+def decode(data: bytes) -> str:
+    """For a file of settings, where no byte matters for its own sake."""
+    data = normalise(data)
+    try:
+        decoded = data.decode()
+    except UnicodeDecodeError:
+        decoded = data.decode("cp1252", errors="replace")
+    return decoded.replace("\N{NO-BREAK SPACE}", " ")  # what copying from a web page indents with

@@ -22,6 +22,7 @@ from appliance.cli.common import (
     progress,
     runtime_option,
     tandem,
+    timeout_option,
 )
 from appliance.fronts import click_config
 
@@ -55,12 +56,13 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
 
 @tandem.command()
 @click.argument("chain", type=PATH)
+@timeout_option
 @json_option
-def reload(chain: Path, as_json: bool) -> None:
+def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
     """Give a live chain the IDS rules that its file now names."""
     with progress() as show:
         show("Checking and compiling the rules", 0, None)
-        result = reloading.reload(chain)
+        result = reloading.reload(chain, timeout)
     render.warnings(result["warnings"])
     if as_json:
         return print_json(result)

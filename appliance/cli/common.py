@@ -21,6 +21,9 @@ runtime_option = click.option(
     type=click.Choice(["process", "vm"]),
     help="By default the chain file's, or vm where there are KVM and images.",
 )
+timeout_option = click.option(
+    "--timeout", type=click.FloatRange(0.1, 86400), help="Seconds for each worker's reload."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

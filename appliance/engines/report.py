@@ -2,12 +2,7 @@
 
 from dataclasses import dataclass, field
 
-
-@dataclass(frozen=True)
-class Rejection:
-    file: str
-    line: int
-    reason: str
+from appliance.rules.syntax import Rejection
 
 
 @dataclass
@@ -16,6 +11,8 @@ class RuleReport:
     rejected: list[Rejection] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Those that belong to no rule."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of a stored set."""
     failed: bool = False
     """The engine gave up on the set. It may still run, and detect nothing."""
 
@@ -26,3 +23,7 @@ class RefusalError(Exception):
     def __init__(self, reasons: list[str]) -> None:
         super().__init__(*reasons)
         self.reasons = reasons
+
+
+def in_order(rejected: list[Rejection]) -> list[Rejection]:
+    return sorted(rejected, key=lambda each: (each.file, each.line))

@@ -10,23 +10,27 @@ from typing import Any, ClassVar
 
 import yaml
 
-from appliance import host, paths
-from appliance.engines.report import RefusalError, Rejection, RuleReport
+from appliance import host, paths, settings
+from appliance.engines.report import RefusalError, RuleReport, in_order
 from appliance.errors import TandemError
 from appliance.firewall import Network
 from appliance.model import FieldError, Inspect
-from appliance.rules import tables
+from appliance.rules import dialects, edition, filters, screening, tables
 from appliance.rules.sources import TABLES, RuleSet
+from appliance.rules.syntax import Rule
 from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Job, Site
 
 PROGRAM = Path("/usr/bin/suricata")
 PLUGIN = "tandem-suricata.so"
+RULES = "all.rules"
+LENGTH_MAX = 8190
+"""Suricata cuts longer lines in two."""
 
 _OURS = re.compile(
     r"(default-log-dir|default-rule-path|include|logging|outputs|plugins|rule-files|run-as"
     r"|runmode|tandem|vars\.address-groups\.HOME_NET|detect\.delayed-detect)(\.|$)"
 )
-_REJECTED = re.compile(r"from file .*/(\d+)\.rules at line (\d{1,9})$")
+_REJECTED = re.compile(r"from file .*/all\.rules at line (\d{1,9})$")
 _LOADED = re.compile(r"(\d{1,9}) rules successfully loaded")
 
 
@@ -50,13 +54,32 @@ def write_yaml(path: Path, config: dict[str, Any]) -> None:
     path.write_text("%YAML 1.1\n---\n" + body)
 
 
+def _objection(rule: Rule) -> str | None:
+    if len(rule.text.encode()) > LENGTH_MAX:
+        return f"it is over {LENGTH_MAX:,} bytes long"
+    if rule.is_filter:
+        try:
+            filters.parse(rule.text)
+        except ValueError as error:
+            return str(error)
+    return None
+
+
 class Suricata:
     RELOADED: ClassVar[str] = "rule reload complete"
 
     def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
         self._step = step
         self._home_net = home_net
-        self._rules = rules
+        self._rule_set = rules
+        groups = base_config(home_net)["vars"].values()
+        variables = {name for group in groups for name in group}
+        variables |= {key.rpartition(".")[2] for key in step.options if key.startswith("vars.")}
+        kept, rejected = screening.screen(rules.statements(), variables, _objection, False)
+        self._rejected = rules.rejected + rejected
+        self._rules = [each for each in kept if not each.is_filter]
+        parsed = (filters.parse(each.text) for each in kept if each.is_filter)
+        self._filters = "".join(f"{line}\n" for each in parsed for line in each.lines())
         self._options: dict[str, str] = {}
         self._files: dict[str, Path] = {}
         for key, value in step.options.items():
@@ -95,23 +118,29 @@ class Suricata:
         folder.mkdir()
         for key, path in self._files.items():
             shutil.copyfile(path, folder / key)
-        names = [f"{number}.rules" for number in range(len(self._rules.files))]
-        for name, file in zip(names, self._rules.files, strict=True):
-            (folder / name).write_bytes(file.content)
         classes, references = (folder / name for name in TABLES)
-        for table in (classes, references):
-            table.write_bytes(b"".join(tables.merged(table.name, self._rules).values()))
-        (folder / "threshold.config").touch()
+        known = tables.merged(self._rule_set.tables)
+        classes.write_text(known.classification_text())
+        references.write_text(known.reference_text())
+        rules = "".join(f"{rule.text}\n" for rule in self._rules)
+        (folder / RULES).write_bytes(rules.encode())
+        thresholds = folder / "threshold-file"  # the step's own, if it has one
+        with thresholds.open("a") as file:
+            file.write("\n" + self._filters)
+        edition.write(folder, self._rule_set, self._step.rules, rules + self._filters)
         config: dict[str, Any] = base_config(self._home_net) | {
             "plugins": [site(paths.native(PLUGIN))],
             "tandem": {"ips": self._step.mode == "ips"},
             "default-log-dir": site(folder),
             "default-rule-path": site(folder),
-            "rule-files": names,
+            "rule-files": [RULES],
             "classification-file": site(classes),
             "reference-config-file": site(references),
-            "threshold-file": site(folder / "threshold.config"),
+            "threshold-file": site(thresholds),
         }
+        if settings.allows_unsafe_rules():
+            config["security"] = {"lua": {"allow-rules": True}}
+            config["datasets"] = {"rules": {"allow-write": True, "allow-absolute-filenames": True}}
         # A reload takes these from the file, and not from the command line.
         config |= {key: site(folder / key) for key in self._files if "." not in key}
         for key, value in self._options.items():
@@ -120,8 +149,8 @@ class Suricata:
         write_yaml(folder / "suricata.yaml", config)
 
     def _command(self, folder: Path, site: Site, *arguments: str) -> list[str]:
-        settings = self._options | {key: site(folder / key) for key in self._files}
-        options = [word for pair in settings.items() for word in ("--set", "=".join(pair))]
+        given = self._options | {key: site(folder / key) for key in self._files}
+        options = [word for pair in given.items() for word in ("--set", "=".join(pair))]
         return [str(PROGRAM), "-c", site(folder / "suricata.yaml"), *arguments, *options]
 
     def try_out(self, folder: Path) -> RuleReport:
@@ -135,7 +164,9 @@ class Suricata:
             errors="replace",
         )
         report = self.read_log(result.stdout)
-        if result.returncode != 0 and not report.rejected:  # a check fails on any bad rule
+        if result.returncode != 0 and len(report.rejected) == len(
+            self._rejected
+        ):  # a check fails on any bad rule
             raise RefusalError(report.errors or result.stdout.splitlines()[-3:])
         return report
 
@@ -157,8 +188,7 @@ class Suricata:
         return signal.SIGUSR2
 
     def read_log(self, log: str) -> RuleReport:
-        report = RuleReport()
-        origins = {str(number): file.origin for number, file in enumerate(self._rules.files)}
+        report = RuleReport(rejected=list(self._rejected), notes=self._rule_set.notes)
         for line in log.splitlines():
             try:
                 event = json.loads(line)
@@ -170,12 +200,14 @@ class Suricata:
             if loaded := _LOADED.search(message):
                 report.loaded = int(loaded[1])
             elif level == "Error" and (rejected := _REJECTED.search(message)):
-                origin = origins.get(rejected[1], "?")
                 reason = report.errors[0][:200] if report.errors else "Suricata cannot read it"
-                report.rejected.append(Rejection(origin, int(rejected[2]), reason))
+                for rule in self._rules[int(rejected[1]) - 1 : int(rejected[1])]:
+                    reason = dialects.explained(rule, reason, dialects.SURICATA)
+                    report.rejected.append(rule.rejection(reason))
                 report.errors.clear()
             elif message == "Loading signatures failed.":
                 report.failed = True
             elif level == "Error":
                 report.errors.append(message)
+        report.rejected = in_order(report.rejected)
         return report

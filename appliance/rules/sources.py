@@ -1,19 +1,26 @@
-"""Collects the rule files that an inspect step names: built-in sets, files, folders, archives.
+"""Reads rule files from a file, a folder or an archive.
 
-Archives are read in memory and never unpacked, so their paths and links reach no file system.
+An archive's members are read into memory, so their paths reach no file system.
 """
 
+import bz2
 import gzip
+import hashlib
 import lzma
+import stat
 import tarfile
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from appliance import text
+from appliance.rules import syntax
+from appliance.rules.syntax import Rejection, Rule
 
 BUILT_IN = {"starter": Path(__file__).with_name("starter.rules")}
 SIZE_MAX = 256 << 20
@@ -21,6 +28,12 @@ FILES_MAX = 10_000
 TABLES = ("classification.config", "reference.config")
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+_PACKERS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ": lzma.open,
+    b"BZh": bz2.open,
+}
+_Member = tuple[str, str, IO[bytes]]
 
 
 @dataclass(frozen=True)
@@ -31,97 +44,162 @@ class RuleFile:
     """With each line where it was in the original."""
 
 
+def locate(source: str, base: Path) -> Path:
+    return BUILT_IN.get(source) or base / Path(source).expanduser()
+
+
+def _is_wanted(name: str) -> bool:
+    path = PurePosixPath(name)
+    hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+    return not hidden and (path.suffix.lower() == ".rules" or path.name in TABLES)
+
+
+def fingerprint(path: Path) -> str:
+    """Changes when what a source holds does. Empty if it cannot be read."""
+    digest = hashlib.sha256()
+    try:
+        inside = sorted(path.rglob("*")) if path.is_dir() else []
+        for each in [path, *(p for p in inside if _is_wanted(str(p.relative_to(path))))]:
+            if each.is_file():
+                with each.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+    except OSError:
+        return ""
+    return digest.hexdigest()
+
+
+def _check_member(label: str, name: str, is_plain: bool) -> None:
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or name[1:3] in (":/", ":\\"):
+        raise ValueError(f"{label}:{name} lies outside its archive. Do not trust this one")
+    if not is_plain:
+        raise ValueError(f"{label}:{name} is a link or a device. Pack only files")
+
+
 @dataclass
 class RuleSet:
+    """All that one inspect step is given."""
+
     files: list[RuleFile] = field(default_factory=list)
     tables: dict[str, list[bytes]] = field(default_factory=lambda: {name: [] for name in TABLES})
     """The classification and reference tables that came with the rules."""
+    stored: list[Rule] = field(default_factory=list)
+    """From stored sets, as are the next three."""
+    rejected: list[Rejection] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    versions: dict[str, int] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    """Of the other sources, by their paths."""
     _size: int = 0
     _entries: int = 0
 
+    def statements(self) -> Iterator[Rule]:
+        yield from self.stored
+        for file in self.files:
+            yield from syntax.read(file.content, file.origin)
+
     def add(self, source: str, base: Path) -> None:
         """Add a source, relative to `base`. Raises ValueError, with the cure, if it is unusable."""
-        path = BUILT_IN.get(source) or base / Path(source).expanduser()
+        path = locate(source, base)
+        self.add_path(path, source)
+        self.fingerprints[str(path.absolute())] = fingerprint(path)
+
+    def add_path(self, path: Path, label: str) -> None:
         found = False
         try:
-            for origin, name, stream in self._open(path, source):
+            for origin, name, stream in self._open(path, label):
                 self._take(origin, name, stream)
                 found |= name not in TABLES
         except FileNotFoundError as error:
             raise ValueError(
-                f"{error.filename} does not exist. Give a file, folder or archive, relative to "
-                f"the chain file, or one of: {', '.join(BUILT_IN)}"
+                f"{error.filename} does not exist. Give a file, folder or archive, a set from "
+                f"`tandem rules list`, or one of: {', '.join(BUILT_IN)}"
             ) from None
         except (*_DAMAGE, EOFError, RuntimeError) as error:
-            raise ValueError(f"{path} cannot be unpacked ({error}). Download it again") from None
+            raise ValueError(f"{label} cannot be unpacked ({error}). Download it again") from None
         except OSError as error:
-            raise ValueError(f"{error.filename or path}: {error.strerror or error}") from None
+            raise ValueError(f"{error.filename or label}: {error.strerror or error}") from None
         if not found:
-            raise ValueError(f"{path} holds no file whose name ends in .rules")
+            raise ValueError(f"{label} holds no file whose name ends in .rules")
 
-    def _count(self, size: int, entries: int = 0) -> None:
-        self._size += size
-        self._entries += entries
-        if self._size > SIZE_MAX or self._entries > FILES_MAX:
+    def _expect(self, size: int) -> None:
+        if self._size + size > SIZE_MAX or self._entries > FILES_MAX:
             raise ValueError(
-                f"a step's rules may come to {SIZE_MAX >> 20} MiB and {FILES_MAX:,} files, "
-                "unpacked. Use fewer"
+                f"rules may come to {SIZE_MAX >> 20} MiB and {FILES_MAX:,} files, unpacked. "
+                "Use fewer"
             )
 
-    def _take(self, origin: str, name: str, stream: IO[bytes] | gzip.GzipFile) -> None:
+    def _take(self, origin: str, name: str, stream: IO[bytes]) -> None:
         with stream:
             data = stream.read(SIZE_MAX - self._size + 1)
-        self._count(len(data))
+        self._expect(len(data))
+        self._size += len(data)
         try:
             data = text.normalise(data)
         except ValueError as error:
             raise ValueError(f"{origin}: {error}") from None
+        if data[:1024].lstrip().lower().startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
+            raise ValueError(f"{origin} is a web page, and not rules. Check its address")
         if name in TABLES:
             self.tables[name].append(data)
         elif all(file.origin != origin for file in self.files):
-            self.files.append(RuleFile(origin, _unindent(data)))
+            self.files.append(RuleFile(origin, data + b"\n"))
 
-    def _wanted(self, name: str, skipped_size: int = 0) -> bool:
-        path = PurePosixPath(name)
-        hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
-        wanted = not hidden and (path.suffix.lower() == ".rules" or path.name in TABLES)
-        self._count(0 if wanted else skipped_size, 1)
-        return wanted
+    def _wanted(self, name: str) -> bool:
+        self._entries += 1
+        self._expect(0)
+        return _is_wanted(name)
 
-    def _open(self, path: Path, label: str) -> Iterator[tuple[str, str, IO[bytes] | gzip.GzipFile]]:
+    def _open(self, path: Path, label: str) -> Iterator[_Member]:
         path.stat()
         if path.is_dir():
             found = (str(each.relative_to(path)) for each in path.rglob("*"))
             for name in sorted(filter(self._wanted, found)):
-                if not (path / name).is_dir():
+                if (path / name).is_file() or not (path / name).exists():
                     yield str(Path(label, name)), Path(name).name, (path / name).open("rb")
-        elif not path.is_file():
+            return
+        if not path.is_file():
             raise ValueError(f"{path} is not a regular file or a folder")
-        elif zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as zipped:
-                for name in sorted(filter(self._wanted, zipped.namelist())):
-                    yield f"{label}:{name}", Path(name).name, zipped.open(name)
-        elif tarfile.is_tarfile(path):
-            with tarfile.open(path) as tar:
-                for member in tar:
-                    if self._wanted(member.name, member.size) and not member.isdir():
-                        stream = tar.extractfile(member) if member.isfile() else None
-                        if stream is None:
-                            raise ValueError(f"{label}:{member.name} is a link. Pack the file")
-                        yield f"{label}:{member.name}", Path(member.name).name, stream
-        else:
-            with path.open("rb") as file:
-                packed = file.read(2) == b"\x1f\x8b"
-            with gzip.open(path) if packed else path.open("rb") as plain:
-                yield label, "", plain
+        self._expect(path.stat().st_size)
+        with ExitStack() as stack:
+            file = self._decompressed(path, stack)
+            start = file.read(512)
+            file.seek(0)
+            if start.startswith(b"PK") and b"\0" in start:
+                yield from self._unzip(file, label)
+            elif start[257:262] == b"ustar" and b"\0" in start:
+                yield from self._untar(file, label)
+            else:
+                yield label, "", file
 
+    def _decompressed(self, path: Path, stack: ExitStack) -> IO[bytes]:
+        """All of it, so that a cut or damaged end is noticed before any of it is used."""
+        file = stack.enter_context(path.open("rb"))
+        start = file.peek(8)
+        for magic, unpack in _PACKERS.items():
+            if start.startswith(magic):
+                plain = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                with unpack(path) as packed:
+                    while data := packed.read(1 << 20):
+                        self._expect(plain.tell() + len(data))
+                        plain.write(data)
+                plain.seek(0)
+                return plain
+        return file
 
-def _unindent(data: bytes) -> bytes:
-    """Suricata skips, without a word, any rule that does not start in the first column."""
-    lines = data.split(b"\n")
-    continued = False
-    for index, line in enumerate(lines):
-        if not continued:
-            line = lines[index] = line.lstrip(b" \t\xc2\xa0")
-        continued = line.rstrip().endswith(b"\\") and (continued or not line.startswith(b"#"))
-    return b"\n".join(lines) + b"\n"
+    def _unzip(self, file: IO[bytes], label: str) -> Iterator[_Member]:
+        with zipfile.ZipFile(file) as zipped:
+            self._expect(sum(each.file_size for each in zipped.infolist()))
+            for each in zipped.infolist():
+                _check_member(label, each.filename, not stat.S_ISLNK(each.external_attr >> 16))
+            for name in sorted(filter(self._wanted, zipped.namelist())):
+                yield f"{label}:{name}", Path(name).name, zipped.open(name)
+
+    def _untar(self, file: IO[bytes], label: str) -> Iterator[_Member]:
+        with tarfile.open(fileobj=file, mode="r:") as tar:
+            for member in tar:
+                _check_member(label, member.name, member.isfile() or member.isdir())
+                self._expect(member.size)
+                if self._wanted(member.name) and (stream := tar.extractfile(member)):
+                    name = member.name.encode(errors="replace").decode()
+                    yield f"{label}:{name}", Path(name).name, stream

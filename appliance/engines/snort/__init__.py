@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import ClassVar
 
 from appliance import spool
-from appliance.engines.report import RefusalError, RuleReport
+from appliance.engines.report import RefusalError, RuleReport, in_order
 from appliance.engines.snort import cache, config, install, statements, validation
 from appliance.firewall import Network
 from appliance.model import Inspect
+from appliance.rules import edition, syntax
 from appliance.rules.sources import RuleSet
 from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Job, Site
 
@@ -26,7 +27,8 @@ class Snort:
         self._install = install.find()
         self._settings = config.settings(step, home_net, self._install)
         self._rule_set = rules
-        self._rules, self._rejected = statements.split(rules, step.mode == "ips")
+        variables = {key[5:] for key in self._settings if key.startswith("vars.")}
+        self._rules, self._rejected = statements.split(rules, step.mode == "ips", variables)
         self._said = ""
 
     def describe(self) -> str:
@@ -70,10 +72,10 @@ class Snort:
         ]
 
     def _trial(
-        self, folder: Path, some: list[statements.Rule], method: str
+        self, folder: Path, some: list[syntax.Rule], method: str
     ) -> validation.Complaint | None:
         (folder / "snort.conf").write_text(config.render(self._settings | {config.METHOD: method}))
-        (folder / config.RULES).write_bytes(b"".join(rule.text + b"\n" for rule in some))
+        (folder / config.RULES).write_bytes("".join(f"{r.text}\n" for r in some).encode())
         result = subprocess.run(
             [*self.command(folder, folder), *self._daq(folder), "-T"],
             env={"PATH": os.defpath} | self.environment(cached=method == "hyperscan"),
@@ -93,7 +95,7 @@ class Snort:
     def try_out(self, folder: Path) -> RuleReport:
         folder.mkdir()
         (folder / "unicode.map").write_text(config.unicode_map())
-        (folder / "tables.config").write_bytes(statements.table_lines(self._rule_set, self._rules))
+        (folder / "tables.config").write_text(statements.table_lines(self._rule_set, self._rules))
         # The search method that is quickest to build.
         self._rules, rejected = validation.sift(
             self._rules, lambda some: self._trial(folder, some, "lowmem")
@@ -110,6 +112,7 @@ class Snort:
             if complaint := self._trial(folder, self._rules, method):
                 raise RefusalError([complaint.reason])
         (folder / "snort.conf").write_text(config.render(self._settings))
+        edition.write(folder, self._rule_set, self._step.rules, (folder / config.RULES).read_text())
 
     def _spool(self, alerts: Path) -> Path:
         return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))
@@ -126,11 +129,8 @@ class Snort:
         """Snort holds both sets' flowbits for a moment, and dies if they do not fit."""
         if self.RELOADED.encode() not in self._install.program.read_bytes():
             raise RefusalError(["this Snort was built without reloading. Run `down` and `up`"])
-        old = [
-            statements.Rule("", 0, each)
-            for each in (running / config.RULES).read_bytes().splitlines()
-        ]
-        count = len(statements.flowbits([*old, *self._rules]))
+        old = syntax.read((running / config.RULES).read_bytes(), "")
+        count = len(statements.flowbit_names([*old, *self._rules]))
         size = self._settings["config.flowbits_size"]
         if count > (most := int(size) if size.isdigit() else 1024):
             raise RefusalError(
@@ -147,4 +147,5 @@ class Snort:
     def read_log(self, log: str) -> RuleReport:
         loaded = _LOADED.findall(log)
         errors = [complaint.reason for complaint in validation.complaints(log)]
-        return RuleReport(int(loaded[-1]) if loaded else 0, list(self._rejected), errors)
+        count = int(loaded[-1]) if loaded else 0
+        return RuleReport(count, in_order(self._rejected), errors, self._rule_set.notes)

@@ -5,11 +5,11 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from appliance.engines.report import RefusalError, Rejection
+from appliance.engines.report import RefusalError
 from appliance.engines.snort.config import RULES
-from appliance.engines.snort.statements import Rule
+from appliance.rules.syntax import Rejection, Rule
 
-REJECTED_MAX = 200
+REJECTED_MAX = 1000
 """Each costs a start of Snort."""
 
 _PLACE = re.compile(r"\S*?([^/\s]+?) ?\((\d{1,9})\)[\s:=>]*")
@@ -58,7 +58,7 @@ def sift(rules: list[Rule], trial: Trial) -> tuple[list[Rule], list[Rejection]]:
             first = rejected[0]
             raise RefusalError(
                 [
-                    f"Snort refuses over {REJECTED_MAX} rules, the first at {first.file}:"
+                    f"Snort refuses over {REJECTED_MAX:,} rules, the first at {first.file}:"
                     f"{first.line} ({first.reason}). Use rules that are written for Snort 2.9"
                 ]
             )

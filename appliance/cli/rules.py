@@ -1,0 +1,336 @@
+"""The commands for rule sets."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+from pydantic import ValidationError
+
+from appliance import render, render_rules, rollout
+from appliance.cli.common import PATH, json_option, print_json, progress, tandem, timeout_option
+from appliance.errors import BadInputError, TandemError
+from appliance.rules import browsing, feeds, importing, lists, recipe, sets, store
+from appliance.rules.filters import Suppression, Threshold
+from appliance.rules.recipe import Choice, EngineName
+
+ENGINE = click.Choice(get_args(EngineName))
+VERSION = click.IntRange(0, 1 << 31)
+
+set_argument = click.argument("name", metavar="SET")
+
+
+def _show(result: Any, as_json: bool, show: Callable[[Any], None]) -> None:
+    (print_json if as_json else show)(result)
+
+
+def _changed(result: dict[str, Any], as_json: bool) -> None:
+    _show(result, as_json, render_rules.changed)
+
+
+def _fail_if(failed: dict[str, str]) -> None:
+    if failed:
+        raise TandemError("\n".join(f"{name}: {why}" for name, why in failed.items()))
+
+
+def _made(kind: Callable[..., Any], **fields: Any) -> Any:
+    try:
+        return kind(**{name: value for name, value in fields.items() if value not in (None, ())})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInputError(f"{first['loc'][0]}: {first['msg'].split('error, ')[-1]}") from None
+
+
+def _subject(sid: str) -> dict[str, str]:
+    try:
+        return dict(zip(("gid", "sid"), recipe.identity(sid).split(":"), strict=True))
+    except ValueError as error:
+        raise BadInputError(str(error)) from None
+
+
+def _read(path: Path, most: int) -> bytes:
+    try:
+        if str(path) == "-":
+            return sys.stdin.buffer.read(most + 1)
+        with path.open("rb") as file:
+            return file.read(most + 1)
+    except OSError as error:
+        raise BadInputError(f"{path}: {error.strerror}") from None
+
+
+@tandem.group()
+def rules() -> None:
+    """Import, tune and apply rule sets."""
+
+
+@rules.command()
+@click.argument("path")
+@click.option("--engine", type=ENGINE, default="suricata", show_default=True)
+@json_option
+def check(path: str, engine: EngineName, as_json: bool) -> None:
+    """Have an engine load a file, folder, archive or stored set. Changes nothing."""
+    result = rollout.check(path, engine)
+    render.warnings(result["warnings"])
+    _show(result, as_json, render_rules.checked)
+
+
+@rules.command("list")
+@json_option
+def list_sets(as_json: bool) -> None:
+    """List the stored sets."""
+    _show(sets.listing(), as_json, render_rules.listing)
+
+
+@rules.command()
+@set_argument
+@click.option("--version", type=VERSION)
+@json_option
+def show(name: str, version: int | None, as_json: bool) -> None:
+    """Show a set's sources, policy, overrides, filters and silent rules."""
+    _show(sets.show(name, version), as_json, render_rules.shown)
+
+
+@rules.command("import")
+@set_argument
+@click.argument("source")
+@click.option("--as", "label", help="A name for the source. It replaces any of that name.")
+@click.option("--engine", type=ENGINE, help="Whose dialect a preset is to have.")
+@click.option("--every", type=float, metavar="HOURS", help="Have the controller update the feed.")
+@click.option("--apply", "applies", is_flag=True, help="And apply each of those updates.")
+@click.option("--checksum", default="auto", help="auto, required, none, or an MD5 or SHA-256.")
+@click.option("--token-file", type=PATH, help="Holds the feed's Authorization header.")
+@json_option
+def import_source(
+    name: str,
+    source: str,
+    label: str | None,
+    engine: EngineName | None,
+    every: float | None,
+    applies: bool,
+    checksum: str,
+    token_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Add a source to a set, which is created if need be.
+
+    SOURCE is a file, folder, archive, URL, starter, et-open or snort-community. With -, a URL is
+    read from standard input, which keeps its credentials out of `ps`.
+    """
+    source = sys.stdin.readline(8192).strip() if source == "-" else source
+    if applies and every is None:
+        raise BadInputError("--apply goes with --every. For once, run `tandem rules apply`")
+    if feeds.is_url(source) or source in feeds.PRESETS:
+        token = _read(token_file, 8192).decode("utf-8-sig", "replace").strip() if token_file else ""
+        feed = feeds.Feed(source.strip(), token, checksum.lower())
+        result = importing.add_feed(name, feed, importing.Schedule(every, applies), engine, label)
+    elif every is not None or token_file or checksum != "auto":
+        raise BadInputError("--every, --checksum and --token-file are for feeds")
+    else:
+        result = importing.add(name, source, label)
+    _changed(result, as_json)
+
+
+@rules.command()
+@click.argument("name", metavar="[SET]", required=False)
+@click.option("--due", is_flag=True, help="Only the feeds whose time has come, as scheduled.")
+@click.option("--force", is_flag=True, help="Download again, and accept a source that has shrunk.")
+@json_option
+def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
+    """Read the sources of a set, or of all, again."""
+    if due and (name or force):
+        raise BadInputError("--due takes neither a set nor --force")
+    names = [name] if name else sorted(store.latest())
+    results = list(rollout.update_due() if due else (importing.update(n, force) for n in names))
+    _show(results, as_json, render_rules.updated)
+    _fail_if({f"{r['name']}: {each}": why for r in results for each, why in r["failed"].items()})
+
+
+@rules.command("set")
+@set_argument
+@click.argument("action", type=click.Choice(["alert", "drop", "off", "on"], case_sensitive=False))
+@click.option("--sid", multiple=True, help="A SID, GID:SID, or a range like 100-199.")
+@click.option("--category", multiple=True, help="A file's name, like exploit or web_*.")
+@click.option("--class", "classtype", multiple=True)
+@click.option("--severity", type=int, multiple=True, help="1 is the highest.")
+@click.option("--metadata", multiple=True, help="Like 'deployment perimeter'.")
+@click.option("--reference", multiple=True, help="Like cve,2021-44228.")
+@click.option("--pattern", help="A regular expression.")
+@click.option("--all", "everything", is_flag=True, help="Every rule.")
+@json_option
+def choose(name: str, action: Any, everything: bool, as_json: bool, **selector: Any) -> None:
+    """Add a line to a set's policy. Single SIDs are overrides, which win over it."""
+    given = {field for field, value in selector.items() if value}
+    if everything == bool(given):
+        raise BadInputError("say which rules: by --sid, --category and the like, or else --all")
+    selector["sid"] = tuple(each for text in selector["sid"] for each in text.split(","))
+    if given == {"sid"} and action != "on" and "-" not in "".join(selector["sid"]):
+        return _changed(sets.override(name, list(selector["sid"]), action), as_json)
+    _changed(sets.choose(name, _made(Choice, action=action, **selector)), as_json)
+
+
+@rules.command()
+@set_argument
+@click.argument("sid")
+@click.option("--ip", help="Only for these addresses or networks, joined by commas.")
+@click.option("--track", type=click.Choice(["by_src", "by_dst", "by_either"]))
+@json_option
+def suppress(name: str, sid: str, as_json: bool, **fields: Any) -> None:
+    """Hide a rule's alerts."""
+    _changed(sets.add_filter(name, _made(Suppression, **_subject(sid), **fields)), as_json)
+
+
+@rules.command()
+@set_argument
+@click.argument("sid")
+@click.option("--count", type=int, required=True)
+@click.option("--seconds", type=int, required=True)
+@click.option("--type", type=click.Choice(["limit", "threshold", "both"]))
+@click.option("--track", type=click.Choice(["by_src", "by_dst", "by_rule", "by_both"]))
+@json_option
+def threshold(name: str, sid: str, as_json: bool, **fields: Any) -> None:
+    """Limit how often a rule alerts."""
+    _changed(sets.add_filter(name, _made(Threshold, **_subject(sid), **fields)), as_json)
+
+
+@rules.command()
+@set_argument
+@click.argument("part", type=click.Choice(["source", "policy", "override", "edit", "filter"]))
+@click.argument("which")
+@json_option
+def remove(name: str, part: str, which: str, as_json: bool) -> None:
+    """Take something out of a set, by its name, SID or number in `show`."""
+    if part == "source":
+        return _changed(importing.remove(name, which), as_json)
+    if part == "override":
+        return _changed(sets.override(name, [which], None), as_json)
+    if not which.isdecimal():
+        raise BadInputError(f"give the number that `tandem rules show {name}` has for it")
+    number = int(which)
+    _changed(sets.forget(name, part if part == "policy" else f"{part}s", number), as_json)
+
+
+@rules.command("import-lists")
+@set_argument
+@click.argument("files", type=PATH, nargs=-1, required=True)
+@click.option("--kind", type=click.Choice(lists.KINDS), help="If a file's name does not say.")
+@json_option
+def import_lists(name: str, files: list[Path], kind: lists.Kind | None, as_json: bool) -> None:
+    """Import the lists of PulledPork or suricata-update, and threshold.conf."""
+    contents = {each.name: _read(each, lists.SIZE_MAX) for each in files}
+    if len(contents) < len(files):
+        raise BadInputError("two of these files have one name. Join them")
+    _changed(sets.import_lists(name, contents, kind), as_json)
+
+
+@rules.command()
+@set_argument
+@click.argument("file", type=PATH, required=False)
+@click.option("--edit", is_flag=True, help="In your editor.")
+@json_option
+def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
+    """Print a set's local rules, edit them, or replace them with a file's."""
+    if file:
+        result = sets.write_local(name, _read(file, recipe.LOCAL_MAX))
+    elif edit:
+        found = store.version(name) if name in store.latest() else store.first(name)
+        text = click.edit(found.recipe.local, extension=".rules", require_save=False) or ""
+        try:
+            result = sets.write_local(name, text.encode(), based_on=found.number)
+        except TandemError:
+            click.echo(text)  # so that the work is not lost
+            raise
+    else:
+        text = store.version(name).recipe.local
+        return print_json({"local": text}) if as_json else click.echo(text, nl=False)
+    others = [each for each in result["rejected"] if each["file"] != "local"]
+    _changed(result | {"rejected": others + rollout.check_local(name)["rejected"]}, as_json)
+
+
+@rules.command()
+@set_argument
+@click.argument("words", nargs=-1)
+@click.option("--state", type=click.Choice(["alert", "drop", "off", "silent", "pass", "reject"]))
+@click.option("--limit", "-n", type=click.IntRange(0), default=50, help="How many; 0 for all.")
+@json_option
+def search(name: str, words: list[str], state: str | None, limit: int, as_json: bool) -> None:
+    """Find rules by SID, CVE, or any text; msg:TEXT and content:TEXT look only there."""
+    query = " ".join(f'"{word}"' for word in words)
+    _show(browsing.search(name, query, state or "", limit=limit), as_json, render_rules.found)
+
+
+@rules.command()
+@set_argument
+@json_option
+def history(name: str, as_json: bool) -> None:
+    """List a set's versions."""
+    _show(sets.history(name), as_json, render_rules.history)
+
+
+@rules.command()
+@set_argument
+@click.option(
+    "--from", "old", type=VERSION, help="By default the one that runs, or the one before."
+)
+@click.option("--to", "new", type=VERSION, help="By default the newest.")
+@click.option("--capture", type=PATH, help="Also show what would change in its alerts and drops.")
+@click.option(
+    "--chain", type=PATH, help="The chain for that. By default a live one, or a plain one."
+)
+@click.option("--fix-checksums", is_flag=True, help="Repair the capture's on the way in.")
+@json_option
+def diff(
+    name: str,
+    old: int | None,
+    new: int | None,
+    capture: Path | None,
+    chain: Path | None,
+    fix_checksums: bool,
+    as_json: bool,
+) -> None:
+    """Show what applying a set would change."""
+    result = rollout.difference(name, old, new)
+    if capture:
+        with progress() as stage:
+            result["effect"] = rollout.effect(result, capture, chain, fix_checksums, stage)
+    _show(result, as_json, render_rules.difference)
+
+
+def _apply(name: str, timeout: float | None, as_json: bool) -> None:
+    with progress() as stage:
+        stage("Checking and compiling the rules", 0, None)
+        result = rollout.apply(name, timeout)
+    _show(result, as_json, render_rules.applied)
+    _fail_if(result["failed"])
+
+
+@rules.command()
+@set_argument
+@timeout_option
+@json_option
+def apply(name: str, timeout: float | None, as_json: bool) -> None:
+    """Give the newest version of a set to the live chains that use it."""
+    _apply(name, timeout, as_json)
+
+
+@rules.command()
+@set_argument
+@click.argument("version", type=VERSION, required=False)
+@click.option("--no-apply", is_flag=True, help="Leave live chains as they are.")
+@timeout_option
+@json_option
+def rollback(
+    name: str, version: int | None, no_apply: bool, timeout: float | None, as_json: bool
+) -> None:
+    """Go back to a version, by default the one before, and apply it."""
+    result = sets.roll_back(name, version)
+    _changed(result, as_json) if no_apply else _apply(name, timeout, as_json)
+
+
+@rules.command()
+@set_argument
+@click.confirmation_option(prompt="Delete this set, with all of its versions?")
+def delete(name: str) -> None:
+    """Delete a set that no live chain uses."""
+    sets.delete(name)
+    render.out.print(f"{name} is deleted")

@@ -1,0 +1,135 @@
+"""Searches a stored set, and compares its versions."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from appliance.errors import NotFoundError
+from appliance.rules import store
+from appliance.rules.syntax import Rule
+from appliance.rules.tuning import Tuned
+
+Found = dict[str, Any]
+
+_HEX = re.compile(r"\|([0-9A-Fa-f ]+)\|")
+
+
+def _references(rule: Rule, tuned: Tuned) -> list[Found]:
+    found = []
+    for each in rule.values("reference"):
+        scheme, _, value = (part.strip() for part in each.partition(","))
+        start = "" if "://" in value else tuned.tables.references.get(scheme.lower())
+        url = f"{start}{value}"
+        found.append({"text": each, "url": url if re.match("https?://", url) else None})
+    return found
+
+
+def described(tuned: Tuned, identity: str) -> Found:
+    rule = tuned.rules[identity]
+    gid, sid = map(int, identity.split(":"))
+    return {
+        "gid": gid,
+        "sid": sid,
+        "rev": rule.number("rev", 0),
+        "state": tuned.state(identity),
+        "reason": tuned.reasons.get(identity, ""),
+        "message": rule.message,
+        "category": rule.category,
+        "classtype": rule.option("classtype"),
+        "severity": tuned.tables.severity(rule),
+        "references": _references(rule, tuned),
+        "file": rule.file,
+        "line": rule.line,
+        "text": rule.text,
+    }
+
+
+def rule(name: str, identity: str) -> Found:
+    tuned = store.tuned(store.version(name))
+    if identity not in tuned.rules:
+        raise NotFoundError(f"{name} has no rule {identity}")
+    return described(tuned, identity)
+
+
+def _contents(rule: Rule) -> str:
+    """What it looks for, with its hex and escapes undone."""
+
+    def plain(found: re.Match[str]) -> str:
+        digits = found[1].replace(" ", "")
+        return found[0] if len(digits) % 2 else bytes.fromhex(digits).decode("latin-1")
+
+    values = "\n".join([*rule.values("content"), *rule.values("uricontent")])
+    return _HEX.sub(plain, re.sub(r"\\(.)", r"\1", values)).lower()
+
+
+def _test(term: str) -> Callable[[str, Rule], bool]:
+    field, _, value = term.partition(":")
+    if found := re.fullmatch(r"(?:sid:|(\d{1,10}):)?(\d{1,10})", term, re.ASCII):
+        ending = f"{found[1] or ''}:{int(found[2])}"
+        words = re.compile(rf"\b{term}\b").search
+        return lambda identity, rule: (
+            identity == ending
+            or (ending[0] == ":" and identity.endswith(ending))
+            or (term in rule.text and bool(words(rule.message)))
+        )
+    if found := re.fullmatch(r"(?:cve[-:, ]?)+(\d{4})-(\d+)", term):
+        cve = re.compile(rf"cve[-,_ ]+(cve[-_])?{found[1]}[-_]{found[2]}(?!\d)", re.I).search
+        number = found[2]
+        return lambda _, rule: number in rule.text and bool(cve(rule.text))
+    if field == "msg":
+        return lambda _, rule: value in rule.message.lower()
+    if field == "content":
+        return lambda _, rule: value in _contents(rule)
+    encoded = not term.isalnum()  # only such characters are written in hex
+    return lambda _, rule: term in rule.text.lower() or (encoded and term in _contents(rule))
+
+
+def search(
+    name: str, query: str, state: str = "", category: str = "", offset: int = 0, limit: int = 50
+) -> Found:
+    """A rule must fit every word. Quotes keep words together."""
+    tuned = store.tuned(store.version(name))
+    found = list(tuned.rules)
+    for term in re.findall(r'(?:"[^"]*"|\S)+', query.lower())[:16]:
+        fits = _test(term.replace('"', ""))
+        found = [each for each in found if fits(each, tuned.rules[each])]
+    if state:
+        found = [each for each in found if tuned.state(each) == state]
+    if category:
+        found = [each for each in found if tuned.rules[each].category == category]
+    page = found[offset : offset + limit if limit else None]
+    return {"total": len(found), "rules": [described(tuned, each) for each in page]}
+
+
+def categories(name: str) -> list[Found]:
+    tuned = store.tuned(store.version(name))
+    states = Counter((rule.category, tuned.state(each)) for each, rule in tuned.rules.items())
+    found: dict[str, Found] = {}
+    for (category, state), count in sorted(states.items()):
+        entry = found.setdefault(category, {"category": category, "rules": 0, "states": {}})
+        entry["rules"] += count
+        entry["states"][state] = count
+    return list(found.values())
+
+
+def difference(name: str, old: int, new: int) -> Found:
+    """Of what an engine would be given."""
+    before, after = (store.tuned(store.version(name, each)) for each in (old, new))
+    was, now = ({i: r.text for i, r in each.rules.items() if r.enabled} for each in (before, after))
+    filters = [{each.text for each in tuned.filters} for tuned in (before, after)]
+    return {
+        "name": name,
+        "from": old,
+        "to": new,
+        "added": [described(after, each) for each in now if each not in was],
+        "removed": [described(before, each) for each in was if each not in now],
+        "changed": [
+            described(after, each) | {"was": described(before, each)}
+            for each in now
+            if was.get(each, now[each]) != now[each]
+        ],
+        "filters_added": sorted(filters[1] - filters[0]),
+        "filters_removed": sorted(filters[0] - filters[1]),
+        "notes": after.notes,
+    }

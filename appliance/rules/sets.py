@@ -1,0 +1,228 @@
+"""Changes to stored rule sets. Each makes a new version, and touches no live chain."""
+
+import json
+import os
+import pwd
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import ValidationError
+
+from appliance import database, editions, text
+from appliance.database import Connection
+from appliance.errors import BadInputError, ConflictError, NotFoundError
+from appliance.model import NAME
+from appliance.rules import lists, store, syntax, tuning
+from appliance.rules.filters import Filter
+from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Recipe, Selector, identity
+from appliance.rules.selection import Selection
+from appliance.rules.sources import BUILT_IN
+from appliance.rules.store import Version
+
+Summary = dict[str, Any]
+Change = Callable[[Connection, Recipe], Recipe]
+
+author: ContextVar[str] = ContextVar("author", default="")
+"""Who is making changes, if not this process's user."""
+
+
+def _author() -> str:
+    with suppress(KeyError):
+        return author.get() or os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
+    return str(os.getuid())
+
+
+def _summary(found: Version, result: tuning.Tuned) -> Summary:
+    return {
+        "name": found.name,
+        "version": found.number,
+        **result.counts(),
+        "rejected": list(map(asdict, result.rejected)),
+        "notes": result.notes,
+    }
+
+
+def check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise BadInputError(f"{name[:40]!r}: a set's name has up to 32 letters, digits, - and _")
+
+
+def change(
+    name: str, note: str, make: Change, *, creates: bool = False, based_on: int | None = None
+) -> Summary:
+    """No version is made if nothing changes."""
+    check_name(name)
+    with store.connect() as db, database.transaction(db):
+        is_new = creates and name not in store.latest()
+        before = store.first(name) if is_new else store.version(name)
+        if based_on not in (None, before.number):
+            raise ConflictError(
+                f"{name} has changed since version {based_on}. Look at version {before.number}, "
+                "and make your change again"
+            )
+        try:
+            after = Version(name, before.number + 1, make(db, before.recipe))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise BadInputError(f"{name}: {first['loc'][0]}: {first['msg']}") from None
+        result = store.tune(db, after.recipe)
+        if after.recipe == before.recipe and not is_new:
+            return _summary(before, result) | {"changed": False}
+        store.save(db, after, result, _author(), note)
+        store.prune(db, after, editions.versions_in_use(name))
+    return _summary(after, result) | {"changed": True}
+
+
+def create(name: str) -> Summary:
+    if name in store.latest():
+        raise ConflictError(f"there is already a rule set {name}")
+    return change(name, "created", lambda _, recipe: recipe, creates=True)
+
+
+def choose(name: str, choice: Choice) -> Summary:
+    def make(_: Connection, recipe: Recipe) -> Recipe:
+        return recipe.but(policy=[*(each for each in recipe.policy if each != choice), choice])
+
+    return change(name, f"{choice.action}: {choice.describe()}", make)
+
+
+def override(name: str, sids: list[str], action: Action | None) -> Summary:
+    """None gives the rules back to the policy."""
+    try:
+        named = list(map(identity, sids))
+    except ValueError as error:
+        raise BadInputError(str(error)) from None
+
+    def make(db: Connection, recipe: Recipe) -> Recipe:
+        known = store.tune(db, recipe).rules.keys() | recipe.overrides.keys()
+        if unknown := [each for each in named if each not in known]:
+            raise NotFoundError(f"{name} has no rule {unknown[0]}. See `tandem rules search`")
+        kept = {each: value for each, value in recipe.overrides.items() if each not in named}
+        return recipe.but(overrides=kept | (dict.fromkeys(named, action) if action else {}))
+
+    return change(name, f"{action or 'no override'}: {', '.join(named[:8])}", make)
+
+
+def add_filter(name: str, added: Filter) -> Summary:
+    return change(name, added.lines()[0], lambda _, recipe: lists.with_filters(recipe, [added]))
+
+
+def forget(name: str, part: str, number: int, based_on: int | None = None) -> Summary:
+    """Remove a line of `policy`, `edits` or `filters`, counted from 1."""
+
+    def make(_: Connection, recipe: Recipe) -> Recipe:
+        entries = list(getattr(recipe, part))
+        if not 1 <= number <= len(entries):
+            raise NotFoundError(f"{name} has {len(entries)} lines of {part}, so none is {number}")
+        del entries[number - 1]
+        return recipe.but(**{part: entries})
+
+    return change(name, f"removed line {number} of {part}", make, based_on=based_on)
+
+
+def write_local(name: str, data: bytes, based_on: int | None = None) -> Summary:
+    if len(data) > LOCAL_MAX:
+        raise BadInputError(f"local rules may hold {LOCAL_MAX >> 20} MiB. Import these instead")
+    try:
+        content = text.normalise(data)
+    except ValueError as error:
+        raise BadInputError(f"local rules: {error}") from None
+    local = syntax.as_unicode(content)
+    return change(
+        name,
+        "edited the local rules",
+        lambda _, r: r.but(local=local),
+        creates=True,
+        based_on=based_on,
+    )
+
+
+def import_lists(name: str, files: dict[str, bytes], kind: lists.Kind | None = None) -> Summary:
+    """All of them, or none."""
+
+    def make(db: Connection, recipe: Recipe) -> Recipe:
+        def matches(selector: Selector) -> list[str]:
+            result = store.tune(db, recipe)
+            return sorted(Selection(result.rules, result.tables).of(selector))
+
+        for file, data in files.items():
+            recipe = lists.imported(recipe, file, kind or lists.kind_of(file), data, matches)
+        return recipe
+
+    return change(name, f"imported {', '.join(files)}", make)
+
+
+def roll_back(name: str, number: int | None) -> Summary:
+    """A new version that is the same as an earlier one: by default, the one before."""
+    number = max(store.version(name).number - 1, 0) if number is None else number
+    if number == 0 and name not in BUILT_IN:
+        raise BadInputError(f"{name} has no earlier version")
+    earlier = store.version(name, number).recipe
+    return change(name, f"rolled back to version {number}", lambda *_: earlier)
+
+
+def delete(name: str) -> None:
+    store.version(name)
+    if editions.versions_in_use(name) and name not in BUILT_IN:
+        raise ConflictError(f"a live chain uses {name}. Take it out of that chain first")
+    if editions.versions_in_use(name) - {0}:
+        raise ConflictError(f"a live chain uses {name}. Run `tandem rules rollback {name} 0`")
+    with store.connect() as db, database.transaction(db):
+        for table in ("versions", "feeds"):
+            db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))
+        store.drop_unused_files(db)
+
+
+def history(name: str) -> list[dict[str, Any]]:
+    """Newest first."""
+    if store.version(name).number == 0:
+        return []
+    with store.connect() as db:
+        rows = db.execute(
+            "SELECT number AS version, created, author, note, counts FROM versions "
+            "WHERE name = ? ORDER BY number DESC",
+            (name,),
+        )
+        return [dict(row) | {"counts": json.loads(row["counts"])} for row in rows]
+
+
+def listing() -> list[dict[str, Any]]:
+    found = []
+    for name in sorted({*store.latest(), *BUILT_IN}):
+        newest = next(iter(history(name)), None) or {
+            "version": 0,
+            "created": None,
+            "counts": store.tuned(store.first(name)).counts(),
+        }
+        running = sorted(editions.versions_in_use(name))
+        found.append({"name": name, "running": running} | newest)
+    return found
+
+
+def _feeds(name: str) -> dict[str, dict[str, Any]]:
+    with store.connect() as db:
+        query = "SELECT source, every_hours, applies, checked, error FROM feeds WHERE name = ?"
+        return {row["source"]: dict(row) for row in db.execute(query, (name,))}
+
+
+def show(name: str, number: int | None = None) -> Summary:
+    found = store.version(name, number)
+    recipe, result = found.recipe, store.tuned(found)
+    feeds = _feeds(name) if found.number else {}
+    return _summary(found, result) | {
+        "running": sorted(editions.versions_in_use(name)),
+        "engine": recipe.engine,
+        "sources": [
+            each.model_dump(exclude={"files"}) | {"feed": feeds.get(each.name)}
+            for each in recipe.sources
+        ],
+        "policy": [each.model_dump() | {"selects": each.describe()} for each in recipe.policy],
+        "edits": [each.model_dump() | {"selects": each.describe()} for each in recipe.edits],
+        "overrides": recipe.overrides,
+        "filters": [each.model_dump() | {"lines": each.lines()} for each in recipe.filters],
+        "local": recipe.local,
+        "silent_rules": {each: result.reasons[each] for each in sorted(result.silent)},
+    }

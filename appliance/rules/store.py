@@ -1,0 +1,190 @@
+"""The versions of stored rule sets. A version never changes, and is written whole or not at all."""
+
+import hashlib
+import json
+import os
+import time
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from appliance import database, paths
+from appliance.database import Connection
+from appliance.errors import NotFoundError
+from appliance.rules import syntax, tables, tuning
+from appliance.rules.recipe import Recipe, Source
+from appliance.rules.sources import BUILT_IN, TABLES, RuleSet
+from appliance.rules.syntax import Rule
+from appliance.rules.tuning import Tuned
+
+KEPT_VERSIONS = 50
+KEPT_SECONDS = 30 * 86400
+
+_pinned: ContextVar[tuple[str, int] | None] = ContextVar("pinned", default=None)
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    """0 for a set that is not stored: a built-in one, or an empty one."""
+    recipe: Recipe
+
+
+def path() -> Path:
+    return paths.state_dir() / "rules.db"
+
+
+def connect() -> AbstractContextManager[Connection]:
+    return database.connect(path(), "rules")
+
+
+def latest() -> dict[str, int]:
+    """Each stored set's newest version."""
+    if not path().exists():
+        return {}
+    with connect() as db:
+        return dict(map(tuple, db.execute("SELECT name, max(number) FROM versions GROUP BY name")))
+
+
+def first(name: str) -> Version:
+    """What a set is before it is stored."""
+    built_in = [Source(name=name, kind="built-in", location=name)] if name in BUILT_IN else []
+    return Version(name, 0, Recipe(sources=built_in))
+
+
+def version(name: str, number: int | None = None) -> Version:
+    stored = latest()
+    if name not in stored and name not in BUILT_IN:
+        names = ", ".join(sorted({*stored, *BUILT_IN}))
+        raise NotFoundError(f"there is no rule set {name}. There are: {names}")
+    if (number := stored.get(name, 0) if number is None else number) == 0:
+        return first(name)
+    with connect() as db:
+        query = "SELECT recipe FROM versions WHERE name = ? AND number = ?"
+        row = db.execute(query, (name, min(number, 1 << 62))).fetchone()
+    if row is None:
+        raise NotFoundError(f"{name} has no version {number}. See `tandem rules history {name}`")
+    return Version(name, number, Recipe.model_validate_json(row[0]))
+
+
+def keep_file(db: Connection, content: bytes) -> str:
+    digest = hashlib.sha256(content).hexdigest()
+    if not db.execute("SELECT 1 FROM files WHERE digest = ?", (digest,)).fetchone():
+        db.execute("INSERT INTO files VALUES (?, ?)", (digest, zlib.compress(content, 3)))
+    return digest
+
+
+def _content(db: Connection, digest: str) -> bytes:
+    row = db.execute("SELECT content FROM files WHERE digest = ?", (digest,)).fetchone()
+    return zlib.decompress(row[0])
+
+
+_parsed: dict[tuple[str, str], list[Rule]] = {}
+"""The files of the last set that was tuned, since the next is most often another version of it."""
+
+
+def remember(origin: str, digest: str, rules: list[Rule]) -> None:
+    _parsed[origin, digest] = rules
+
+
+def _own_tables(db: Connection, recipe: Recipe) -> dict[str, list[bytes]]:
+    files = [file for source in recipe.sources for file in source.files]
+    return {name: [_content(db, d) for origin, d in files if origin == name] for name in TABLES}
+
+
+def tune(db: Connection, recipe: Recipe) -> Tuned:
+    statements: list[Rule] = []
+    used = {}
+    for source in recipe.sources:
+        if source.kind == "built-in":
+            statements += syntax.read(BUILT_IN[source.location].read_bytes(), source.location)
+        for origin, digest in (file for file in source.files if file[0] not in TABLES):
+            rules = _parsed.get((origin, digest)) or list(syntax.read(_content(db, digest), origin))
+            used[origin, digest] = rules
+            statements += rules
+    _parsed.clear()
+    _parsed.update(used)
+    return tuning.tune(recipe, statements, tables.merged(_own_tables(db, recipe)))
+
+
+@lru_cache(maxsize=4)
+def _tuned(_store: Path, recipe: str) -> Tuned:
+    with connect() as db:
+        return tune(db, Recipe.model_validate_json(recipe))
+
+
+def tuned(found: Version) -> Tuned:
+    """Shared, so leave it as it is."""
+    if found.number == 0:
+        built_in = BUILT_IN[found.name].read_bytes() if found.recipe.sources else b""
+        stock = tables.merged(RuleSet().tables)
+        return tuning.tune(found.recipe, syntax.read(built_in, found.name), stock)
+    return _tuned(path(), found.recipe.model_dump_json())
+
+
+def save(db: Connection, after: Version, result: Tuned, author: str, note: str) -> None:
+    counts = result.counts() | {"rejected": len(result.rejected)}
+    row = (after.name, after.number, time.time(), author, note, json.dumps(counts))
+    recipe = after.recipe.model_dump_json()
+    db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, recipe))
+
+
+def prune(db: Connection, newest: Version, in_use: Collection[int]) -> None:
+    gone = db.execute(
+        "DELETE FROM versions WHERE name = ? AND number <= ? AND created < ? "
+        "AND number NOT IN (SELECT value FROM json_each(?))",
+        (newest.name, newest.number - KEPT_VERSIONS, time.time() - KEPT_SECONDS, str(list(in_use))),
+    )
+    if gone.rowcount:
+        drop_unused_files(db)
+
+
+def drop_unused_files(db: Connection) -> None:
+    db.execute(
+        "DELETE FROM files WHERE digest NOT IN (SELECT file.value ->> 1 FROM versions, "
+        "json_each(recipe, '$.sources') AS source, json_each(source.value, '$.files') AS file)"
+    )
+
+
+@contextmanager
+def as_of(name: str, number: int) -> Iterator[None]:
+    """Meanwhile, chains get this version of a set in place of its newest."""
+    token = _pinned.set((name, number))
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
+
+
+def names_a_set(source: str, base: Path) -> bool:
+    """A file or folder of the same name comes first."""
+    if source in BUILT_IN:
+        return True
+    return "/" not in source and not (base / source).exists() and source in latest()
+
+
+def add_to(rules: RuleSet, name: str, engine: str) -> None:
+    if name in rules.versions:
+        return
+    pinned = _pinned.get()
+    if name in BUILT_IN and path().exists() and not os.access(path(), os.R_OK):
+        rules.notes.append(f"{name} is checked as it came. Only root can read its tuning")
+        found = first(name)
+    else:
+        found = version(name, pinned[1] if pinned and pinned[0] == name else None)
+    result = tuned(found)
+    rules.versions[name] = found.number
+    rules.stored += [*result.rules.values(), *result.filters]
+    rules.rejected += result.rejected
+    rules.notes += (f"{name}: {note}" for note in result.notes)
+    if found.recipe.engine not in (None, engine):
+        rules.notes.append(f"{name} was fetched for {found.recipe.engine}, and not for {engine}")
+    if found.number:
+        with connect() as db:
+            for table, contents in _own_tables(db, found.recipe).items():
+                rules.tables[table] += contents

@@ -1,0 +1,166 @@
+"""Applies a recipe to the rules of its sources. Nothing here touches the host."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import regex
+
+from appliance.errors import BadInputError
+from appliance.rules import flowbits, screening, syntax
+from appliance.rules.filters import Suppression, Threshold
+from appliance.rules.recipe import Choice, Edit, Recipe
+from appliance.rules.selection import Selection, too_slow
+from appliance.rules.syntax import Rejection, Rule
+from appliance.rules.tables import Tables
+
+LOCAL = "local"
+NAMED = 5
+"""How many rules a note names."""
+
+
+@dataclass
+class Tuned:
+    rules: dict[str, Rule]
+    """Those that are off too, by identity."""
+    tables: Tables
+    filters: list[Rule] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why a rule is not as it came."""
+    silent: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    def state(self, identity: str) -> str:
+        """`off`, `silent` or its action."""
+        rule = self.rules[identity]
+        return "silent" if identity in self.silent else rule.action if rule.enabled else "off"
+
+    def counts(self) -> dict[str, int]:
+        states = Counter(map(self.state, self.rules))
+        return {
+            "enabled": len(self.rules) - states["off"] - states["silent"],
+            "disabled": states["off"] + states["silent"],
+            "drop": sum(n for state, n in states.items() if _drops(state)),
+            "silent": states["silent"],
+        }
+
+    def note(self, text: str, subjects: Iterable[str]) -> None:
+        if found := sorted(subjects):
+            more = f" and {len(found) - NAMED:,} more" if len(found) > NAMED else ""
+            self.notes.append(f"{text}: {', '.join(found[:NAMED])}{more}")
+
+
+def _drops(action: str) -> bool:
+    return action.startswith(("drop", "reject", "sdrop", "block"))
+
+
+def _gather(statements: Iterable[Rule], tables: Tables) -> Tuned:
+    tuned, rules = Tuned({}, tables), []
+    for each in statements:
+        if each.is_filter and not each.problem:
+            tuned.filters.append(each)
+        elif each.problem or not each.identity:
+            tuned.rejected.append(each.rejection(each.problem or "it has no SID. Add `sid:N;`"))
+        else:
+            rules.append(each)
+    kept, twins = screening.one_of_each(
+        rules, lambda rule: (rule.enabled, rule.file == LOCAL, rule.number("rev", 0))
+    )
+    tuned.rules = {str(rule.identity): rule for rule in kept}
+    tuned.rejected += twins
+    return tuned
+
+
+def _acting(rule: Rule, action: str) -> Rule:
+    """A rule that never alerts is never made to drop, since nobody would know why."""
+    if action == "off":
+        return replace(rule, enabled=False)
+    keeps = action == "on" or rule.action == "pass" or rule.is_silent
+    if not keeps and (action == "alert" or not _drops(rule.action)):
+        rule = rule.with_action(action)
+    return replace(rule, enabled=True)
+
+
+def _choose(tuned: Tuned, shipped: dict[str, Rule], choice: Choice, chosen: set[str]) -> None:
+    wakes = choice.among == "all" or choice.action == "on"
+    reason = f"{choice.origin or 'policy'}: {choice.describe()}"
+    for identity in chosen:
+        rule = tuned.rules[identity]
+        if rule.enabled or wakes or (choice.among == "usual" and shipped[identity].enabled):
+            tuned.rules[identity] = _acting(rule, choice.action)
+            tuned.reasons[identity] = reason
+
+
+def _edit(tuned: Tuned, edit: Edit, selection: Selection) -> None:
+    pattern = regex.compile(edit.find)
+    for identity in selection.of(edit):
+        rule = tuned.rules[identity]
+        try:
+            text = pattern.sub(edit.replace, rule.text, timeout=selection.patience(edit.find))
+        except TimeoutError:
+            raise too_slow(edit.find) from None
+        except (regex.error, IndexError) as error:
+            raise BadInputError(f"the replacement {edit.replace!r} is wrong: {error}") from None
+        if text == rule.text:
+            continue
+        off = text.lstrip().startswith("#")
+        changed = syntax.parse(
+            " ".join(text.lstrip("# ").split("\n")) or "?", rule.file, rule.line, rule.enabled
+        )
+        if changed.problem or changed.identity != identity:
+            tuned.notes.append(f"an edit would break {identity}, which is left as it was")
+            continue
+        tuned.rules[identity] = replace(changed, enabled=rule.enabled and not off)
+        tuned.reasons[identity] = f"edited by {edit.origin or 'a pattern'}"
+
+
+def _resolve_bits(tuned: Tuned) -> None:
+    needed, orphans = flowbits.resolve(tuned.rules)
+    for identity, (bit, user) in needed.items():
+        tuned.rules[identity] = flowbits.silenced(tuned.rules[identity])
+        tuned.reasons[identity] = f"it is off, but {user} needs its flowbit {bit}"
+    tuned.silent = set(needed)
+    tuned.note("these are off, but run silently because other rules need their flowbits", needed)
+    tuned.note("no rule in this set sets these flowbits, which its rules check", orphans)
+
+
+def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
+    for number, each in enumerate(recipe.filters, 1):
+        tuned.filters += (Rule("filters", number, line) for line in each.lines())
+        if isinstance(each, Threshold) and (rule := tuned.rules.get(each.identity)):
+            others = [option for option in rule.options if option[0] != "threshold"]
+            tuned.rules[each.identity] = rule.with_options(others)  # Snort allows only one
+    hidden = {each.identity for each in recipe.filters if isinstance(each, Suppression)}
+    tuned.note(
+        "these are suppressed but still drop, with no alert. Set them to alert or off",
+        (each for each in hidden if each in tuned.rules and _drops(tuned.state(each))),
+    )
+
+
+def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
+    """The policy, then the edits, then the overrides, then whatever flowbits need."""
+    tuned = _gather([*statements, *syntax.read(recipe.local.encode(), LOCAL)], tables)
+    shipped = dict(tuned.rules)
+    selection = Selection(shipped, tables)
+    idle = []
+    for number, choice in enumerate(recipe.policy, 1):
+        _choose(tuned, shipped, choice, chosen := selection.of(choice))
+        idle += [] if chosen else [f"{number} ({choice.describe()})"]
+    tuned.note("these lines of the policy select no rule", idle)
+    for edit in recipe.edits:
+        _edit(tuned, edit, selection)
+    for identity in recipe.overrides.keys() & tuned.rules.keys():
+        tuned.rules[identity] = _acting(tuned.rules[identity], recipe.overrides[identity])
+        tuned.reasons[identity] = "override"
+    tuned.note(
+        "these overrides are kept, but name no rule", recipe.overrides.keys() - shipped.keys()
+    )
+    dropping = (each for each, action in recipe.overrides.items() if action == "drop")
+    tuned.note(
+        "these never alert, so they are not made to drop",
+        (each for each in dropping if each in shipped and not _drops(tuned.state(each))),
+    )
+    _resolve_bits(tuned)
+    _add_filters(tuned, recipe)
+    return tuned
