@@ -27,6 +27,12 @@ def private_folders():
     shutil.rmtree(folder)
 
 
+@pytest.fixture
+def own_state(tmp_path, monkeypatch):
+    monkeypatch.setenv("TANDEM_STATE_DIR", str(tmp_path / "state"))
+    return tmp_path / "state"
+
+
 @pytest.fixture(scope="session")
 def corpus():
     if not os.environ.get("TANDEM_CORPUS"):

@@ -14,6 +14,7 @@ from appliance.engines.snort.install import Install
 from appliance.errors import BadInputError
 from appliance.model import FieldError, Inspect
 from appliance.rules.sources import RuleFile, RuleSet
+from appliance.rules.syntax import Rule
 from harness import inspect_step, tandem, write_chain
 from packets import Flow
 from wires import PORTS, live
@@ -144,7 +145,7 @@ def test_only_rules_and_filters_reach_snort():
         'ALERT (msg:"d"; sid:2; gid:116; classtype:attempted-dos;) \\',
     ]
     rule_set = RuleSet([RuleFile("a", "\n".join(lines).encode())])
-    kept, rejected = statements.split(rule_set, in_path=True)
+    kept, rejected = statements.split(rule_set, True, ())
     assert ([rule.line for rule in kept], [each.line for each in rejected]) == (
         [2, 6, 8],
         [4, 5, 7],
@@ -153,7 +154,7 @@ def test_only_rules_and_filters_reach_snort():
         "1:1": ['a "b"; sid:9', "new-kind"],
         "116:2": ["d", "Attempted Denial of Service"],
     }
-    assert b"config classification: new-kind,new-kind,3\n" in statements.table_lines(rule_set, kept)
+    assert "config classification: new-kind,new-kind,3\n" in statements.table_lines(rule_set, kept)
 
 
 def test_rules_that_would_load_and_never_alert_are_reported():
@@ -168,25 +169,25 @@ def test_rules_that_would_load_and_never_alert_are_reported():
     ]
     rule_set = RuleSet([RuleFile("a", "\n".join(options).encode())])
     rule_set.tables["classification.config"].append(b"config classification: broken\n")
-    kept, rejected = statements.split(rule_set, in_path=False)
+    kept, rejected = statements.split(rule_set, False, ())
     assert statements.signatures(rule_set, kept) == {"1:1": ["real", ""], "1:2": ["twice", ""]}
-    assert [each.line for each in rejected] == [1, 3, 6, 7, 8]
-    assert rejected[0].reason == "a:2 has the same SID"
-    assert statements.flowbits(kept) == {b"a", b"b"}
-    assert b"broken" not in statements.table_lines(rule_set, kept)
+    assert [each.line for each in rejected] == [6, 7, 8, 1, 3, 4]
+    assert rejected[3].reason == "a:2 has the same SID"
+    assert statements.flowbit_names(kept) == {"a", "b"}
+    assert "broken" not in statements.table_lines(rule_set, kept)
 
 
 def scripted(rules):
     """Names the line of a `bad` rule, dies on a `crash`, and takes only one `twin`."""
     texts = [rule.text for rule in rules]
     for index, text in enumerate(texts):
-        if text in (b"bad", b"crash") or (text == b"twin" and texts.index(text) < index):
-            return validation.Complaint(text.decode(), None if text == b"crash" else index)
+        if text in ("bad", "crash") or (text == "twin" and texts.index(text) < index):
+            return validation.Complaint(text, None if text == "crash" else index)
     return None
 
 
 def as_rules(words):
-    return [statements.Rule("a", line, word.encode()) for line, word in enumerate(words, 1)]
+    return [Rule("a", line, word) for line, word in enumerate(words, 1)]
 
 
 def test_each_bad_rule_costs_only_itself():
@@ -200,7 +201,7 @@ def test_each_bad_rule_costs_only_itself():
 
 
 def test_sifting_gives_up_on_another_dialect_and_on_bad_settings():
-    with pytest.raises(RefusalError, match="over 200 rules, the first at a:1"):
+    with pytest.raises(RefusalError, match="over 1,000 rules, the first at a:1"):
         validation.sift(as_rules(["bad"] * 10_000), scripted)
     with pytest.raises(RefusalError, match="settings"):
         validation.sift(as_rules(["ok"]), lambda _: validation.Complaint("settings", None))
@@ -211,7 +212,7 @@ def test_snort_itself_judges_the_rules(tmp_path):
     bad = {
         2: ('alert udp any any -> any any (msg:"b"; colour:red; sid:10;)', "Unknown rule option"),
         3: ('alert udp $NOWHERE any -> any any (msg:"b"; sid:11;)', "NOWHERE"),
-        5: ('alert http any any -> any any (msg:"b"; sid:12;)', "Bad protocol: http"),
+        5: ('alert http any any -> any any (msg:"b"; sid:12;)', "written for Suricata"),
         6: ('alert udp any any -> any any (msg:"b"; pcre:"/(/"; sid:13;)', "pcre compile"),
         7: ("output alert_fast: /tmp/x", "it is no rule"),
     }

@@ -18,6 +18,7 @@ _SEPARATOR = re.compile(r"(?<!\\);")
 _REMARK = re.compile(r'(?<!\\);\s*\)\s*#|\)\s*#(?=[^"]*$)')
 _ARROW = re.compile("[\u2013\u2014]>|\u2192")
 _CURLY = re.compile("(!?) *[\u201c\u201d\u201e](.*)[\u201c\u201d]")
+_UNTIDY = re.compile(r";(?:(?<=\s;)|(?! [a-z][a-z0-9_.-]*(?::[^\s;]|;)|\)$))")
 _NAME = re.compile(r"[\w.-]+")
 _ANY = re.compile(r"(?<![\w$])any\b", re.I)
 _BYTE_ESCAPES = {"content": "|%02X|", "uricontent": "|%02X|", "pcre": "\\x%02X"}
@@ -156,6 +157,8 @@ def _spell(text: str, legacy: bool) -> str:
             "its options are not closed with `)`. A rule that goes on needs a backslash at the "
             "end of its line"
         )
+    if text.isascii() and not _UNTIDY.search(f"; {body}") and body.endswith(";)"):
+        return f"{_header(header)} ({body}"
     parts = (each for each in _SEPARATOR.split(body[:-1]) if each and not each.isspace())
     return _join(_header(header), [_option(each, legacy) for each in parts])
 

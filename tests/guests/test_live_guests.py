@@ -129,11 +129,15 @@ def test_qemu_and_the_relays_are_confined(chain):
 def test_rules_reload_in_the_guest(chain, connection):
     client, server = connection
     before = guests(chain)
+    digest = chain.status()["steps"][1]["workers"][0]["rules"]["digest"]
     rule = 'drop udp any any -> any any (msg:"new"; content:"NEWLY"; sid:3;)\n'
     assert crosses(chain, b"NEWLY")
     chain.path.with_name("0.rules").write_text(RULES + rule)
     chain.run("reload", chain.path)
     assert not crosses(chain, b"NEWLY")
+    status = chain.status()
+    assert status["unapplied"] == []
+    assert status["steps"][1]["workers"][0]["rules"]["digest"] != digest
     client.sendall(b"still here")
     assert server.recv(100) == b"still here"
     assert guests(chain) == before

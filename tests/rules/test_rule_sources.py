@@ -9,7 +9,7 @@ import pytest
 
 from appliance.rules import sources
 from appliance.rules.sources import RuleSet
-from harness import inspect_step, tandem, write_chain
+from harness import TANDEM, inspect_step, tandem, write_chain
 
 RULE = b'alert tcp any any -> any any (content:"a"; sid:1;)'
 FILES = {
@@ -68,12 +68,13 @@ def test_folders_and_archives(tmp_path, name):
 )
 def test_a_file_as_people_save_it_gives_the_same_rules(tmp_path, saved):
     (tmp_path / "local.txt").write_bytes(saved)
-    assert collect(tmp_path, "local.txt").files[0].content == b"# x\n" + RULE + b"\n"
+    [rule] = collect(tmp_path, "local.txt").statements()
+    assert (rule.line, rule.text) == (2, RULE.decode())
 
 
 def test_continued_lines_keep_their_spaces(tmp_path):
     (tmp_path / "a.rules").write_bytes(b' alert tcp any any -> any any (content:"a\\\n b";)')
-    assert collect(tmp_path, "a.rules").files[0].content.endswith(b'"a\\\n b";)\n')
+    assert next(collect(tmp_path, "a.rules").statements()).option("content") == '"a b"'
 
 
 @pytest.mark.parametrize("name", ["folder", "set.tar.gz", "set.zip"])
@@ -84,6 +85,36 @@ def test_limits(tmp_path, monkeypatch, name):
         pack(tmp_path / name, files)
         with pytest.raises(ValueError, match="1 MiB and 20 files"):
             collect(tmp_path, name)
+
+
+@pytest.mark.parametrize("name", ["../a.rules", "/etc/a.rules", "a/../../README", "..\\a.rules"])
+@pytest.mark.parametrize("archive", ["set.tar.gz", "set.zip"])
+def test_a_path_that_escapes_is_refused(tmp_path, archive, name):
+    pack(tmp_path / archive, {"good.rules": RULE, name: RULE})
+    with pytest.raises(ValueError, match="lies outside its archive"):
+        collect(tmp_path, archive)
+
+
+def test_links_are_refused(tmp_path):
+    for kind in (tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE):
+        with tarfile.open(tmp_path / f"{kind.decode()}.tar", "w") as archive:
+            member = tarfile.TarInfo("anything")
+            member.type, member.linkname = kind, "elsewhere"
+            archive.addfile(member)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        member = zipfile.ZipInfo("a.rules")
+        member.external_attr = 0o120777 << 16
+        archive.writestr(member, "elsewhere")
+    for path in list(tmp_path.iterdir()):
+        with pytest.raises(ValueError, match="is a link or a device"):
+            collect(tmp_path, path.name)
+
+
+def test_a_bomb_is_refused_in_little_memory(tmp_path):
+    (tmp_path / "bomb.tar.gz").write_bytes(gzip.compress(bytes(64 << 20)) * 160)  # 10 GiB
+    capped = ["prlimit", f"--as={500 << 20}", "--cpu=20", *TANDEM]
+    error = tandem("rules", "import", "bomb", tmp_path / "bomb.tar.gz", status=2, prefix=capped)
+    assert "256 MiB" in error.stderr
 
 
 def test_unusable_sources(tmp_path):

@@ -1,0 +1,145 @@
+"""Feeds, from a server on loopback."""
+
+import gzip
+import hashlib
+import socketserver
+import threading
+import time
+from base64 import b64encode
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+
+from appliance import rollout
+from appliance.errors import TandemError
+from appliance.rules import feeds, importing, sets, store
+from appliance.rules.feeds import Feed
+from appliance.rules.importing import Schedule
+from harness import tandem
+
+SECRET = "s3cret"
+PATH = f"/{SECRET}/a.rules.gz"
+
+
+def rules(count):
+    lines = (f"alert ip any any -> any any (sid:{n + 1};)\n" for n in range(count))
+    return gzip.compress("".join(lines).encode(), mtime=0)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = self.path.partition("?")[0]
+        self.server.requests.append((path, self.headers))
+        status, headers, body = self.server.replies.get(path, (404, {}, b""))
+        if status is None:
+            return time.sleep(0.5)
+        if headers.get("ETag", "none") == self.headers["If-None-Match"]:
+            status, body = 304, b""
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            if value is not None:
+                self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as made:
+        made.replies, made.requests = {PATH: (200, {"ETag": '"1"'}, rules(30))}, []
+        made.port = made.server_address[1]
+        made.url = f"http://me:{SECRET}@127.0.0.1:{made.port}{PATH}?code={SECRET}"
+        threading.Thread(target=made.serve_forever, args=[0.01]).start()
+        yield made
+        made.shutdown()
+
+
+def test_updates_are_conditional_and_checked(server):
+    importing.add_feed("a", Feed(server.url), Schedule(), None)
+    login = b64encode(f"me:{SECRET}".encode()).decode()
+    assert server.requests[0][1]["Authorization"] == f"Basic {login}"
+    server.requests.clear()
+    assert not importing.update("a")["changed"]
+    assert [headers["If-None-Match"] for _, headers in server.requests] == ['"1"']
+    server.replies[PATH] = (200, {"ETag": '"2"'}, rules(31))
+    server.replies[PATH + ".md5"] = (200, {}, b"0" * 32)
+    assert "does not match its checksum" in importing.update("a")["failed"]["a.rules.gz"]
+    server.replies[PATH + ".md5"] = (200, {}, hashlib.md5(rules(31)).hexdigest().encode() + b"  a")
+    found = importing.update("a")
+    assert (found["enabled"], found["sources"][0]["feed"]["error"]) == (31, "")
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ((500, {}, SECRET.encode()), "status 500"),
+        ((403, {}, b""), "Check its credentials"),
+        ((200, {}, b"\n<!DOCTYPE html><title>Log in</title>"), "is a web page"),
+        ((200, {}, b'{"error": "s3cret has expired"}'), "holds no rule"),
+        ((200, {}, b""), "holds no rule"),
+        ((200, {"Content-Length": 9999}, rules(40)), "cut short"),
+        ((200, {"Content-Length": None}, rules(40)[:-9]), "cannot be unpacked"),
+        ((200, {"Content-Length": 1 << 30}, b""), "over 256 MiB"),
+        ((200, {}, rules(5)), "shrunk from 30 rules to 5"),
+        ((302, {"Location": PATH}, b""), "redirects over 5 times"),
+        ((302, {"Location": "file:///no/such/file"}, b""), "less safe"),
+        ((None, {}, b""), "was silent"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_failed_update_keeps_the_rules_and_the_secret(server, monkeypatch, reply, message):
+    importing.add_feed("a", Feed(server.url), Schedule(), None)
+    monkeypatch.setattr(feeds, "SILENCE_SECONDS", 30 if reply[0] else 0.1)
+    server.replies[PATH] = reply
+    found = importing.update("a")
+    assert message in found["failed"]["a.rules.gz"]
+    assert (found["version"], found["enabled"]) == (1, 30)
+    assert SECRET not in repr([found, sets.history("a"), store.version("a")])
+
+
+def test_a_token_follows_no_redirect_to_another_host(server):
+    server.replies["/old"] = (301, {"Location": "/new"}, b"")
+    server.replies["/new"] = (302, {"Location": f"http://localhost:{server.port}{PATH}"}, b"")
+    feed = Feed(f"http://127.0.0.1:{server.port}/old", "Bearer x", "none")
+    assert importing.add_feed("a", feed, Schedule(), None)["enabled"] == 30
+    assert [each["Authorization"] for _, each in server.requests] == ["Bearer x", "Bearer x", None]
+
+
+def test_a_checksum_can_be_demanded(server):
+    for checksum, message in (("required", "no .sha256 or .md5"), ("0" * 64, "does not match")):
+        with pytest.raises(TandemError, match=message):
+            importing.add_feed("a", Feed(server.url, checksum=checksum), Schedule(), None)
+    assert store.latest() == {}
+
+
+def test_a_preset_has_its_engines_dialect(server, monkeypatch):
+    assert "snort-2.9" in feeds.PRESETS["et-open"]["snort"]
+    assert "suricata-7" in feeds.PRESETS["et-open"]["suricata"]
+    monkeypatch.setitem(feeds.PRESETS, "et-open", {"snort": server.url})
+    importing.add_feed("a", Feed("et-open"), Schedule(), "snort")
+    assert "fetched for snort" in rollout.check("a", "suricata")["warnings"][0]
+
+
+def test_a_schedule(server, monkeypatch):
+    importing.add_feed("a", Feed(server.url), Schedule(every_hours=6), None)
+    server.replies[PATH] = (200, {}, rules(32))
+    assert list(rollout.update_due()) == []
+    later = time.time() + 6 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert [each["enabled"] for each in rollout.update_due()] == [32]
+    assert importing.due() == []
+
+
+def test_the_commands_never_print_a_credential(server):
+    said = [tandem("rules", "import", "a", server.url), tandem("rules", "show", "a", "--json")]
+    server.shutdown()
+    server.server_close()
+    said.append(tandem("rules", "update", status=1))
+    said.append(tandem("rules", "import", "b", f"ftp://me:{SECRET}@127.0.0.1/", status=2))
+    assert "cannot be reached" in said[2].stderr
+    assert SECRET not in "".join(each.stdout + each.stderr for each in said)
+    assert store.path().stat().st_mode & 0o077 == 0

@@ -1,0 +1,215 @@
+"""Stored sets: importing, tuning, searching and comparing."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+import harness
+from appliance.errors import BadInputError, ConflictError, TandemError
+from appliance.rules import browsing, importing, selection, sets, store
+from appliance.rules.filters import Suppression, Threshold
+from appliance.rules.recipe import Choice
+from harness import TANDEM, tandem
+from packets import CLIENT, Flow, write_pcap
+
+UDP = "alert udp any any -> any any "
+FEED = {
+    "emerging-web.rules": [
+        UDP + '(msg:"Shell one"; content:"ONE|3a|x"; classtype:trojan-activity; '
+        "reference:cve,2021-44228; metadata:deployment Perimeter, tag a; sid:1;)",
+        UDP + '(msg:"two MS09-008"; content:"TWO"; flowbits:isset,a; priority:2; sid:2;)',
+        "# " + UDP + '(msg:"three"; content:"THREE"; classtype:trojan-activity; sid:3;)',
+    ],
+    "bits.rules": [
+        'drop udp any any -> any any (content:"SET"; flowbits:isset,b; flowbits:set,a; sid:4;)',
+        UDP + '(content:"FIRST"; flowbits:set,b; flowbits:noalert; sid:5;)',
+        UDP + '(content:"SIX"; threshold:type limit, track by_src, count 9, seconds 60; sid:6;)',
+    ],
+}
+SHIPPED = {1: "alert", 2: "alert", 3: "off", 4: "drop", 5: "alert", 6: "alert"}
+
+
+@pytest.fixture
+def feed(tmp_path):
+    (folder := tmp_path / "feed").mkdir()
+    for name, lines in FEED.items():
+        (folder / name).write_text("\n".join(lines))
+    importing.add_file("set", folder)
+    return folder
+
+
+def changes():
+    found = {each["sid"]: each["state"] for each in browsing.search("set", "")["rules"]}
+    return {sid: state for sid, state in found.items() if SHIPPED.get(sid) != state}
+
+
+@pytest.mark.parametrize(
+    ("choices", "expected"),
+    [
+        ([{"action": "drop", "category": ["WEB"]}], {1: "drop", 2: "drop"}),
+        ([{"action": "drop", "classtype": ["trojan-activity"]}], {1: "drop"}),
+        ([{"action": "drop", "severity": [1], "among": "all"}], {1: "drop", 3: "drop"}),
+        ([{"action": "drop", "severity": [2], "category": ["w*"]}], {2: "drop"}),
+        ([{"action": "off", "metadata": ["deployment perimeter"]}], {1: "off"}),
+        ([{"action": "off", "reference": ["cve,CVE-2021-44228"]}], {1: "off"}),
+        ([{"action": "on", "sid": ["2-3"]}], {3: "alert"}),
+        ([{"action": "drop", "category": ["bits"]}], {6: "drop"}),
+        (
+            [{"action": "off"}, {"action": "alert", "category": ["web"]}],
+            {4: "silent", 5: "silent", 6: "off"},
+        ),
+    ],
+)
+def test_a_policy(feed, choices, expected):
+    for each in choices:
+        sets.choose("set", Choice(**each))
+    assert changes() == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"disable.conf": "1:1 # why\r\n# 2\n6"}, {1: "off", 6: "off"}),
+        (
+            {"enable.conf": "group:emerging*", "disable.conf": "re:SHELL|six"},
+            {3: "alert", 6: "off"},
+        ),
+        ({"drop.conf": "emerging-web.rules"}, {1: "drop", 2: "drop"}),
+        ({"disable.conf": "metadata: deployment perimeter"}, {1: "off"}),
+        ({"disablesid.conf": "cve:2021-44228,MS09-008,1:6"}, {1: "off", 2: "off", 6: "off"}),
+        ({"disablesid.conf": "1:1-1:2", "dropsid.conf": "ET-web"}, {1: "off", 2: "off", 3: "drop"}),
+        ({"enablesid.conf": "pcre:thr(ee|i{1,2})"}, {3: "alert"}),
+        ({"modify.conf": 're:Shell "^(alert)(.*)" "drop\\\\2"'}, {1: "drop"}),
+        ({"modify.conf": 'modifysid 2 "^alert(.*)" | "drop${1}"'}, {2: "drop"}),
+        ({"modifysid.conf": '1,6 "^\\s*alert" "reject";'}, {1: "reject", 6: "reject"}),
+        ({"modifysid.conf": '"^drop" "alert"'}, {4: "alert"}),
+    ],
+)
+def test_other_tools_lists(feed, files, expected):
+    contents = {name: text.encode("utf-16") for name, text in files.items()}
+    sets.import_lists("set", contents)
+    assert changes() == expected
+    assert not sets.import_lists("set", contents)["changed"]
+
+
+def test_a_bad_list_changes_nothing_and_names_its_lines(feed):
+    files = {"drop.conf": b"1", "threshold.conf": b"suppress sig_id 1, ip 1.2.3\n\nthreshold x"}
+    with pytest.raises(BadInputError, match=r"conf:1: ip: '1.2.3' is no address.*\n.*conf:3: "):
+        sets.import_lists("set", files)
+    assert store.version("set").number == 1
+
+
+def test_a_pattern_cannot_hang_a_command(feed, monkeypatch):
+    monkeypatch.setattr(selection, "RULE_SECONDS", 0.05)
+    with pytest.raises(BadInputError, match="takes too long"):
+        sets.choose("set", Choice(action="off", pattern=r"^(.|..|\w+)*\1\1!"))
+
+
+def test_tuning_survives_an_update_and_can_be_rolled_back(feed):
+    sets.override("set", ["1", "1:3"], "drop")
+    sets.choose("set", Choice(action="off", category=["web"]))
+    sets.add_filter("set", Suppression(sid=1, ip="10.0.0.0/8"))
+    sets.write_local("set", (UDP + '(msg:"mine"; sid:6;)').encode())
+    web = feed / "emerging-web.rules"
+    web.write_text(web.read_text().replace("ONE", "UNO") + f"\n{UDP}(sid:9;)")
+    (feed / "new.rules").write_text(UDP + "(sid:10;)")
+    result = importing.update("set")
+    assert changes() == {1: "drop", 2: "off", 3: "drop", 9: "off", 10: "alert"}
+    assert "suppressed but still drop" in result["notes"][0]
+    assert result["rejected"][0]["reason"] == "local:1 has the same SID"
+    found = browsing.difference("set", 5, 6)
+    assert [[each["sid"] for each in found[way]] for way in ("added", "removed", "changed")] == [
+        *([10], [], [1])
+    ]
+    assert not importing.update("set")["changed"]
+    with pytest.raises(ConflictError):
+        sets.write_local("set", b"", based_on=5)
+    assert sets.roll_back("set", 1)["version"] == 7
+    assert changes() == {}
+
+
+def test_old_versions_go_with_their_files(feed, monkeypatch):
+    monkeypatch.setattr(store, "KEPT_VERSIONS", 2)
+    monkeypatch.setattr(store, "KEPT_SECONDS", 0)
+    for sid in (20, 21, 22):
+        (feed / "bits.rules").write_text(f"{UDP}(sid:{sid};)")
+        importing.update("set")
+    assert [each["version"] for each in sets.history("set")] == [4, 3]
+    with store.connect() as db:
+        assert db.execute("SELECT count(*) FROM files").fetchone()[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("query", "sids"),
+    [
+        *((each, [1]) for each in ("1", "1:1", "CVE-2021-44228", "msg:shell", "content:one:x")),
+        *(('"shell one"', [1]), ("cve-2021-4422", []), ("trojan THREE", [3]), ("%", [])),
+    ],
+)
+def test_search(feed, query, sids):
+    assert [each["sid"] for each in browsing.search("set", query)["rules"]] == sids
+
+
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_the_engines_obey_filters_and_keep_needed_rules_silent(feed, replay, engine):
+    harness.require(engine)
+    told = sets.override("set", ["4"], "off")
+    assert "run silently because other rules need their flowbits: 1:4" in told["notes"][0]
+    sets.import_lists("set", {"threshold.conf": b"suppress gen_id 1, sig_id 1, ip [10.0.0.7]"})
+    sets.add_filter("set", Threshold(sid=6, count=2, seconds=60))
+    packets = [Flow().udp(CLIENT, each) for each in (b"FIRST", b"SET", b"TWO", *[b"SIX"] * 5)]
+    for host in ("10.0.0.7", "10.0.0.8"):
+        packets.append(Flow(hosts=(host, "203.0.113.1")).udp(CLIENT, b"ONE:x"))
+    found = replay(packets, {"inspect": {"engine": engine, "rules": ["set"]}})
+    assert (found.sids, found.summary["dropped"]) == ([2, 6, 6, 1], {})
+    assert "run silently" in found.stderr
+
+
+def test_the_commands_show_a_change_and_its_effect_on_a_capture(feed, tmp_path):
+    capture = write_pcap(tmp_path / "a.pcap", [Flow(n).udp(CLIENT, b"THREE SIX") for n in (1, 2)])
+    tandem("rules", "set", "set", "drop", "--sid", "3")
+    tandem("rules", "set", "set", "off", "--pattern", "six")
+    shown = tandem("rules", "diff", "set", "--from", 1, "--capture", capture).stdout
+    for line in (
+        *("1 added, 1 removed, 0 changed", "ids_rule: 0 before, 2 after"),
+        *("appear:\n       2 blocked  1:3  three", "vanish:\n       2 allowed  1:6"),
+    ):
+        assert line in shown
+    (tmp_path / "mine").write_text(UDP + "(colour:red; sid:30;)")
+    assert "local:1: unknown rule" in tandem("rules", "local", "set", tmp_path / "mine").stdout
+    assert "1. off: pattern six" in tandem("rules", "show", "set").stdout
+    assert "no rule 1:99" in tandem("rules", "set", "set", "off", "--sid", 99, status=2).stderr
+
+
+@pytest.mark.parametrize("place", ["keep_file", "save", "prune"])
+def test_a_kill_in_mid_import_loses_nothing(feed, place):
+    (feed / "bits.rules").write_text(UDP + "(sid:20;)")
+    script = (
+        "import os; from appliance.rules import importing, store;"
+        f"real = store.{place}; store.{place} = lambda *a: (real(*a), os.kill(os.getpid(), 9));"
+        "importing.update('set')"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert json.loads(tandem("rules", "check", "set", "--json").stdout)["enabled"] == 5
+    assert importing.update("set")["version"] == 2
+
+
+def test_a_store_from_a_later_release_is_left_alone(feed):
+    sqlite3.connect(store.path()).execute("PRAGMA user_version = 99").connection.close()
+    with pytest.raises(TandemError, match="a later release"):
+        sets.listing()
+
+
+@pytest.mark.parametrize(
+    ("archive", "enabled"),
+    [("et-snort-2020-03", 19_475), ("et-suricata-2024-04", 24_827), ("snort-community", 561)],
+)
+def test_the_public_sets_import_whole(corpus, archive, enabled):
+    capped = ["prlimit", f"--as={500 << 20}", *TANDEM]
+    path = corpus / f"rules/{archive}.tar.gz"
+    found = json.loads(tandem("rules", "import", "a", path, "--json", prefix=capped).stdout)
+    assert (found["enabled"], found["rejected"]) == (enabled, [])
+    assert archive != "snort-community" or found["disabled"] == 3452
