@@ -42,6 +42,8 @@ def test_defaults(tmp_path):
         "name": "no",
         "home_net": ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"],
         "front": "builtin",
+        "runtime": "auto",
+        "cpus": [],
         "max_flows": 1_000_000,
         "hugepages": True,
         "steps": [
@@ -54,6 +56,7 @@ def test_defaults(tmp_path):
                     "on_failure": "closed",
                     "metadata": True,
                     "link": "vhost-user",
+                    "guest_memory_mb": 2048,
                     "options": {},
                 }
             },

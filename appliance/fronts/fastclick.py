@@ -73,7 +73,7 @@ class FastClick:
             click_package.build(self._install): GUEST_PROGRAMS / click_package.PACKAGE,
             bridge: GUEST_LIBRARIES / bridge.name,
         }
-        return Cargo(files, supplied=self._install.program, check=[str(program), "--version"])
+        return Cargo(files, supplied=self._install.program)
 
     def command(self, config: Path, site: Site) -> list[str]:
         dpdk = json.loads(config.read_text())["dpdk"]

@@ -80,6 +80,6 @@ def gather(archive: Archive, cargoes: list[Cargo], recipe: Path, folder: Path) -
     checks = [
         f"if ldd {shlex.join(map(str, binaries.values()))} | grep 'not found'; then exit 1; fi"
     ]
-    checks += [shlex.join(cargo.check) for cargo in cargoes]
+    checks += [shlex.join(cargo.check) for cargo in cargoes if cargo.check]
     (folder / "check").write_text("\n".join([*checks, ""]))
     return sorted(offered) + [package for cargo in cargoes for package in cargo.packages]

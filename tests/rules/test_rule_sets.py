@@ -105,7 +105,7 @@ def test_a_bad_list_changes_nothing_and_names_its_lines(feed):
 def test_a_pattern_cannot_hang_a_command(feed, monkeypatch):
     monkeypatch.setattr(selection, "RULE_SECONDS", 0.05)
     with pytest.raises(BadInputError, match="takes too long"):
-        sets.choose("set", Choice(action="off", pattern=r"^(.|..|\w+)*\1\1!"))
+        sets.choose("set", Choice(action="off", pattern=r"^(?:(.)|(..))*(?!\1|\2)\d{9}"))
 
 
 def test_tuning_survives_an_update_and_can_be_rolled_back(feed):
