@@ -11,13 +11,14 @@ MESON_SETUP = meson setup --libexecdir libexec \
 TIDY := clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
-	$(wildcard scripts/* packaging/p*)
+	$(wildcard scripts/* packaging/p*) \
+	$(shell grep -rlE '^.!/bin/(ba)?sh' vm-images/appliance vm-images/vagrant)
 
 # Debian's Python and tools, whatever else is on the PATH.
 export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
-	test-c test-python deb test-installs images
+	test-c test-python deb test-installs images appliance box test-appliance
 .NOTPARALLEL:
 
 build: native $(VENV)/.run
@@ -44,6 +45,16 @@ images: build
 
 deb: native $(VENV)/.run
 	scripts/build-deb $(BUILD)
+
+appliance box: build deb
+	scripts/install-packages --images --appliance $(if $(filter box,$@),--vagrant)
+	$(VENV)/bin/tandem images build --out $(BUILD)/images
+	$(VENV)/bin/python -m appliance.images.publish $(if $(filter box,$@),--box) \
+		$(BUILD)/tandem_*_amd64.deb $(BUILD)/images $(BUILD)/appliance
+
+# Boots the image and the box, under a libvirt of its own.
+test-appliance: box $(VENV)/.test
+	$(VENV)/bin/pytest tests/boot $(PYTEST)
 
 uninstall:
 	rm -rf "$(HOME_DIR)" "$(PREFIX)/bin/tandem"

@@ -1,0 +1,58 @@
+"""`make appliance` and `make box`: builds them, and puts each in a folder beside its manifest."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from appliance import host
+from appliance.errors import TandemError
+from appliance.images import appliance, box, cache, packer
+
+_EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
+
+
+def publish(built: Path, out: Path, description: dict[str, object]) -> dict[str, object]:
+    """Copy it, since whoever boots it changes it. Returns its name, size and checksum."""
+    target, draft = out / built.name, out / f"{built.name}.part"
+    out.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(built, draft)
+    draft.replace(target)
+    size = target.stat().st_size
+    file: dict[str, object] = {"file": target.name, "bytes": size, "sha256": cache.sha256(target)}
+    manifest = out / f"{built.name}.json"
+    manifest.write_text(json.dumps(file | description, indent=2) + "\n")
+    print(f"{target}: {size / 1e6:,.0f} MB, described in {manifest.name}")
+    return file
+
+
+def _say(stage: str, _done: int, _total: int | None) -> None:
+    print(stage, flush=True)
+
+
+@click.command()
+@click.argument("deb", type=_EXISTING)
+@click.argument("guests", type=_EXISTING)
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--box", "with_box", is_flag=True, help="Build the Vagrant box too.")
+def main(deb: Path, guests: Path, out: Path, with_box: bool) -> None:
+    """Build the appliance from Tandem's .deb and the folder of its guests' images."""
+    host.require_root("Building the appliance")
+    packer.require_tools()
+    os.umask(0o022)
+    built = appliance.build(deb, guests, _say)
+    image = publish(built.image, out, built.description)
+    if with_box:
+        publish(box.build(built, _say), out, {"appliance": image} | built.description)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except (TandemError, OSError) as error:
+        sys.exit(f"error: {error}")
