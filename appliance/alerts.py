@@ -24,7 +24,15 @@ def logs(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.jsonl"))
 
 
-def _parse(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
+def first_data(file: int) -> int:
+    """Where a log begins, once its old part has been given up."""
+    try:
+        return os.lseek(file, 0, os.SEEK_DATA)
+    except OSError:
+        return 0
+
+
+def parse(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
     for line in lines:
         # A worker that was killed in mid-write leaves half a record before its next one.
         start = max(0, line.rfind(b'{"timestamp"'))
@@ -46,14 +54,16 @@ def _time(alert: Alert) -> datetime:
 
 def _forwards(log: Path) -> Iterator[Alert]:
     with log.open("rb") as file:
-        yield from _parse(log, file)
+        file.seek(first_data(file.fileno()))
+        yield from parse(log, file)
 
 
 def _lines_backwards(log: Path, end: int) -> Iterator[bytes]:
     rest = b""
     with log.open("rb") as file:
-        while end:
-            start = max(0, end - _BLOCK)
+        first = first_data(file.fileno())
+        while end > first:
+            start = max(first, end - _BLOCK)
             rest, *lines = (os.pread(file.fileno(), end - start, start) + rest).split(b"\n")
             yield from reversed(lines)
             end = start
@@ -80,7 +90,7 @@ class Reader:
 
     @staticmethod
     def _label(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
-        return (alert | {"chain": log.parent.name} for alert in _parse(log, lines))
+        return (alert | {"chain": log.parent.name} for alert in parse(log, lines))
 
     def latest(self, limit: int | None) -> list[Alert]:
         """Oldest first. It reads only as far back as it needs to."""

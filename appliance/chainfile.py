@@ -85,6 +85,17 @@ def _place(path: Path, lines: dict[Location, int], location: Location) -> str:
     return f"{path}:{lines[known]}" + (f": {field.lstrip('.')}" if field else "")
 
 
+class ChainError(BadInputError):
+    """Has each fault's place in the model too, for a form to show it there."""
+
+    def __init__(
+        self, path: Path, lines: dict[Location, int], problems: list[tuple[Location, str]]
+    ) -> None:
+        places = (f"{_place(path, lines, where)}: {what}" for where, what in problems)
+        super().__init__("\n".join(places))
+        self.problems = problems
+
+
 @dataclass(frozen=True)
 class ChainFile:
     path: Path
@@ -92,7 +103,7 @@ class ChainFile:
     lines: dict[Location, int]
 
     def error(self, location: Location, message: str) -> BadInputError:
-        return BadInputError(f"{_place(self.path, self.lines, location)}: {message}")
+        return ChainError(self.path, self.lines, [(location, message)])
 
 
 def _known_keys(location: Location) -> list[str]:
@@ -125,10 +136,11 @@ def _explain(error: ErrorDetails) -> tuple[Location, str]:
     return location, message[0].lower() + message[1:] + given
 
 
-def _read(path: Path) -> str:
+def _read(path: Path, data: bytes | None) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(SIZE_MAX + 1)
+        if data is None:
+            with path.open("rb") as file:
+                data = file.read(SIZE_MAX + 1)
         if len(data) > SIZE_MAX:
             raise ValueError("a chain file may hold at most 1 MiB")
         return text.decode(data)
@@ -138,8 +150,7 @@ def _read(path: Path) -> str:
         raise BadInputError(f"{path}: {error}") from None
 
 
-def _parse(path: Path) -> tuple[object, dict[Location, int]]:
-    source = _read(path)
+def _parse(path: Path, source: str) -> tuple[object, dict[Location, int]]:
     try:
         loader = _Loader(source)
         root = loader.get_single_node()
@@ -160,12 +171,11 @@ def _parse(path: Path) -> tuple[object, dict[Location, int]]:
         raise BadInputError(f"{path}: a value does not fit its !! tag. Remove the tag") from None
 
 
-def load(path: Path) -> ChainFile:
-    data, lines = _parse(path)
+def load(path: Path, content: bytes | None = None) -> ChainFile:
+    """With `content`, the file need not exist."""
+    data, lines = _parse(path, _read(path, content))
     try:
         return ChainFile(path, Chain.model_validate(data), lines)
     except ValidationError as error:
         problems = [_explain(each) for each in error.errors()[:ERRORS_SHOWN]]
-        raise BadInputError(
-            "\n".join(f"{_place(path, lines, where)}: {what}" for where, what in problems)
-        ) from None
+        raise ChainError(path, lines, problems) from None

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from appliance import chainfile, host, inspection, reloading, render, service
+from appliance import alert_logs, applying, chain_store, host, render, service
 from appliance.errors import BadInputError, TandemError
 from appliance.rules import importing
 from appliance.runtime import instance as instances
@@ -38,8 +38,8 @@ def _say(text: str) -> None:
 
 
 class Controller:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.absolute()
+    def __init__(self, folders: list[Path]) -> None:
+        self._folders = [each.absolute() for each in folders]
         self._retries: dict[Path, tuple[float, float]] = {}
         """For each file that is not yet applied: when to try, and how long to wait after that."""
         self._updater: subprocess.Popen[bytes] | None = None
@@ -47,7 +47,7 @@ class Controller:
 
     def _own(self) -> dict[Path, Instance]:
         sources = ((each.record.source, each) for each in service.running())
-        return {path: each for path, each in sources if path and path.parent == self._folder}
+        return {path: each for path, each in sources if path and path.parent in self._folders}
 
     def attempt(self, what: object, action: Callable[[], object]) -> bool:
         try:
@@ -61,7 +61,8 @@ class Controller:
         """Stop the chains whose files are gone, and have every other file applied."""
         files = {
             path
-            for path in self._folder.iterdir()
+            for folder in self._folders
+            for path in folder.glob("*")
             if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".")
         }
         for path, instance in self._own().items():
@@ -75,18 +76,12 @@ class Controller:
 
     def _apply(self, path: Path, first_time: bool) -> None:
         instances.sweep()
-        if live := self._own().get(path):
-            if first_time:  # a restart of the controller must leave traffic alone
-                return
-            if live.record.fixed == inspection.fixed_settings(chainfile.load(path).chain):
-                render.warnings(reloading.reload(path)["warnings"])
-                _say(f"{live.record.name} has reloaded its rules")
-                return
-            service.check(path)
-            self._down(live)
-        result = service.up(path)
+        live = self._own().get(path)
+        if live and first_time:  # a restart of the controller must leave traffic alone
+            return
+        result = applying.apply(path, live)
         render.warnings(result["warnings"])
-        _say(f"{result['name']} is up, in the {result['runtime']} runtime")
+        _say(f"{result['name']} {result['how']}")
 
     def apply_due(self, first_time: bool = False) -> None:
         for path, (due, delay) in list(self._retries.items()):
@@ -94,7 +89,7 @@ class Controller:
                 continue
             applied = self.attempt(path, partial(self._apply, path, first_time))
             # A chain that is up goes on as it was, until its file is put right.
-            if applied or path in self._own():
+            if applied or path in self._own() or not path.exists():
                 del self._retries[path]
             else:
                 self._retries[path] = (
@@ -113,9 +108,6 @@ class Controller:
 
     def tend(self) -> None:
         """Give each chain here a supervisor, which starts whatever else has died."""
-        with suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
         for found in service.running():
             if found.record.namespace != host.network_namespace() or found.is_running(SUPERVISOR):
                 continue
@@ -126,12 +118,21 @@ class Controller:
                     _say(f"{instance.record.name} has a new supervisor")
 
 
-def run(folder: Path) -> None:
-    """Until SIGTERM or Ctrl-C."""
+def _reap() -> None:
+    """Chains' processes lead their own sessions. Other children are left to whoever waits."""
+    with suppress(ChildProcessError, ProcessLookupError):
+        while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if os.getsid(dead.si_pid) != dead.si_pid:
+                return
+            os.waitpid(dead.si_pid, 0)
+
+
+def run(folder: Path | None, each_turn: Callable[[], None] = lambda: None) -> None:
+    """For the folder's chains and the web UI's, until SIGTERM or Ctrl-C."""
     host.require_root("The controller")
-    if not folder.is_dir():
+    if folder and not folder.is_dir():
         raise BadInputError(f"--chains {folder}: there is no such folder. Create it")
-    controller = Controller(folder)
+    controller = Controller([chain_store.folder(), *([folder] if folder else [])])
     hangups, hang_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.signal(signal.SIGHUP, lambda *_: os.write(hang_up, b"."))
     with suppress(KeyboardInterrupt):
@@ -142,6 +143,7 @@ def run(folder: Path) -> None:
             if select.select([hangups], [], [], LOOK_SECONDS)[0]:
                 os.read(hangups, 1 << 16)
                 controller.scan()
-            controller.tend()
-            controller.attempt("feeds", controller.update_feeds)
+            _reap()
+            for duty in (controller.tend, controller.update_feeds, alert_logs.bound, each_turn):
+                controller.attempt("the controller", duty)
             controller.apply_due()

@@ -17,6 +17,7 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 BUSY_SECONDS = 60
 
 Connection = sqlite3.Connection
+Error = sqlite3.OperationalError
 
 
 def _version(connection: Connection) -> int:

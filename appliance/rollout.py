@@ -14,8 +14,8 @@ from appliance.engines.report import RefusalError
 from appliance.errors import BadInputError, TandemError
 from appliance.model import Inspect
 from appliance.replay import Progress
-from appliance.rules import browsing, importing, screening, store
-from appliance.rules.recipe import EngineName
+from appliance.rules import browsing, importing, screening, store, syntax, tables, tuning
+from appliance.rules.recipe import EngineName, Recipe
 from appliance.rules.sources import RuleFile, RuleSet
 from appliance.runtime.instance import Instance
 
@@ -56,6 +56,23 @@ def check(source: str, engine: EngineName) -> dict[str, Any]:
     except ValueError as error:
         raise BadInputError(str(error)) from None
     return _judge(rules, engine)
+
+
+def check_set(name: str, engine: EngineName) -> dict[str, Any]:
+    store.add_to(rules := RuleSet(), name, engine)
+    return _judge(rules, engine)
+
+
+def running_rule(instance: Instance, identity: str) -> dict[str, Any] | None:
+    """One that a live chain has from a file."""
+    for step in editions.inspect_steps(instance):
+        path = instance.engine_folder(step) / ENGINES[instance.record.steps[step]["engine"]].RULES
+        sid = identity.partition(":")[2].encode()
+        lines = b"\n".join(line for line in path.read_bytes().split(b"\n") if sid in line)
+        found = tuning.tune(Recipe(), syntax.read(lines, ""), tables.merged(RuleSet().tables))
+        if identity in found.rules:
+            return browsing.described(found, identity) | {"set": None}
+    return None
 
 
 def check_local(name: str) -> dict[str, Any]:

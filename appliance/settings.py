@@ -9,7 +9,7 @@ from appliance import text
 from appliance.errors import BadInputError
 
 ENGINES = ("fastclick", "snort")
-UNSAFE_RULES = "allow_unsafe_rules"
+UNSAFE_RULES, UNSAFE_CHAINS = _SWITCHES = ("allow_unsafe_rules", "allow_unsafe_chains")
 SIZE_MAX = 1 << 16
 
 
@@ -27,17 +27,19 @@ def _read() -> dict[str, str]:
         found = None
     if not isinstance(found, dict) or not all(
         value in ("true", "false")
-        if key == UNSAFE_RULES
+        if key in _SWITCHES
         else key in ENGINES and isinstance(value, str)
         for key, value in found.items()
     ):
         lines = " or ".join(f"`{engine}: FOLDER`" for engine in ENGINES)
-        raise BadInputError(f"{path()}: write each line as {lines}, or `{UNSAFE_RULES}: true`")
+        raise BadInputError(
+            f"{path()}: write each line as {lines}, or set {' or '.join(_SWITCHES)} to true"
+        )
     return found
 
 
-def allows_unsafe_rules() -> bool:
-    return _read().get(UNSAFE_RULES) == "true"
+def allows(switch: str) -> bool:
+    return _read().get(switch) == "true"
 
 
 def install_prefix(engine: str) -> Path | None:

@@ -1,7 +1,7 @@
 """A folder into which a worker writes unified2, and from which its EVE log is made.
 
 The folder keeps how far it has been read, so any process can carry on from there. One that is
-killed in mid-batch may repeat those alerts, but loses none.
+killed in mid-batch neither loses nor repeats an alert.
 
     python -m appliance.spool FOLDER            follows one until it is stopped
     python -m appliance.spool --finish FOLDER   converts the rest
@@ -11,10 +11,12 @@ Guests have a copy of this file and of unified2.py, so both use only the standar
 
 import fcntl
 import json
+import os
 import shutil
 import signal
 import sys
 import time
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -64,11 +66,23 @@ def _commit(folder: Path, lines: list[str], file: Path, offset: int) -> None:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     try:
         with folder.with_suffix(".jsonl").open("a") as log:
+            _replace(folder / "undo.json", [log.tell(), file.name, _position(folder, file)])
             log.writelines(lines)
         _replace(folder / "position.json", [file.name, offset])
+        (folder / "undo.json").unlink()
         lines.clear()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _undo(folder: Path) -> None:
+    """Take back a batch that was written, or partly so, and not noted as read."""
+    with suppress(FileNotFoundError, ValueError):
+        size, name, offset = json.loads((folder / "undo.json").read_text())
+        log = folder.with_suffix(".jsonl")
+        if _position(folder, folder / name) == offset and log.stat().st_size > size:
+            os.truncate(log, size)
+        (folder / "undo.json").unlink()
 
 
 def _convert(folder: Path, file: Path, settled_size: int | None) -> None:
@@ -99,6 +113,7 @@ def drain(folder: Path, settled_size: int | None) -> int:
     """Convert what is there. Returns the newest file's size, for the next call."""
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        _undo(folder)
         files = sorted(folder.glob("*.u2.*"))  # each name ends in the time when it was opened
         for file in files[:-1]:
             _convert(folder, file, None)

@@ -1,5 +1,6 @@
 """The IDS engines. Only an engine's own module knows how it is configured."""
 
+import re
 from pathlib import Path
 from signal import Signals
 from typing import ClassVar, Protocol
@@ -22,6 +23,12 @@ class Engine(Protocol):
     RELOADED: ClassVar[str]
     """What a worker logs when it has changed to new rules."""
 
+    SAFE_OPTIONS: ClassVar[re.Pattern[str]]
+    """Those that name no file and no program."""
+
+    RULES: ClassVar[str]
+    """The file in its folder that has its rules, one on each line."""
+
     def __init__(
         self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path
     ) -> None: ...
@@ -37,6 +44,9 @@ class Engine(Protocol):
 
     def write_config(self, folder: Path, site: Site = HOST) -> None:
         """Write all that the step's workers share into a new folder. May raise RefusalError."""
+
+    def config_text(self, folder: Path) -> str:
+        """Its configuration, for people to read. It may use the new folder."""
 
     def try_out(self, folder: Path) -> RuleReport:
         """Load the configuration and the rules, in a new folder. May raise RefusalError."""

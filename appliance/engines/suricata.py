@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -67,6 +68,11 @@ def _objection(rule: Rule) -> str | None:
 
 class Suricata:
     RELOADED: ClassVar[str] = "rule reload complete"
+    RULES: ClassVar[str] = RULES
+    SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(
+        r"(?!.*(file$|filename|dir|path$|cache|profiling))(vars|stream|flow|flow-timeouts|defrag|host"
+        r"|pcre|app-layer|decoder|detect|exception-policy|vlan)(\..*)?"
+    )
 
     def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
         self._step = step
@@ -138,7 +144,7 @@ class Suricata:
             "reference-config-file": site(references),
             "threshold-file": site(thresholds),
         }
-        if settings.allows_unsafe_rules():
+        if settings.allows(settings.UNSAFE_RULES):
             config["security"] = {"lua": {"allow-rules": True}}
             config["datasets"] = {"rules": {"allow-write": True, "allow-absolute-filenames": True}}
         # A reload takes these from the file, and not from the command line.
@@ -152,6 +158,11 @@ class Suricata:
         given = self._options | {key: site(folder / key) for key in self._files}
         options = [word for pair in given.items() for word in ("--set", "=".join(pair))]
         return [str(PROGRAM), "-c", site(folder / "suricata.yaml"), *arguments, *options]
+
+    def config_text(self, folder: Path) -> str:
+        self.write_config(folder)
+        command = shlex.join(self._command(folder, HOST))
+        return f"# {command}\n{(folder / 'suricata.yaml').read_text()}"
 
     def try_out(self, folder: Path) -> RuleReport:
         self.write_config(folder)

@@ -22,14 +22,17 @@ def _mapped(user: int) -> bool:
     return True
 
 
-def own_user() -> int:
-    user = FIRST_USER + os.getpid()
+def usable(user: int) -> int:
     return user if _mapped(user) else NOBODY  # a container may have only 65,536
 
 
-def drop(groups: list[int]) -> None:
+def own_user() -> int:
+    return usable(FIRST_USER + os.getpid())
+
+
+def drop(groups: list[int], user: int | None = None) -> None:
     """For good, and for whatever this process executes."""
-    user = own_user()
+    user = user or own_user()
     prctl = ctypes.CDLL(None, use_errno=True).prctl
     at_parents_death = ctypes.c_int()
     prctl(_GET_PDEATHSIG, ctypes.byref(at_parents_death))

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import yaml
@@ -113,7 +113,8 @@ def build(out: Path, progress: Progress) -> Manifest:
         )
 
     progress("Making the guests with Packer", 0, None)
-    with ThreadPoolExecutor() as threads:
+    # These threads do not outlast Ctrl-C, and Packer dies with them.
+    with ThreadPool(len(roles)) as threads:
         images = dict(zip(roles, threads.map(build_role, roles), strict=True))
     result = Manifest(
         tandem=release.version(),

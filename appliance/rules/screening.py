@@ -54,7 +54,7 @@ def screen(
     rules: Iterable[Rule], variables: Collection[str] | None, objection: Objection, later_wins: bool
 ) -> tuple[list[Rule], list[Rejection]]:
     """The enabled rules and filters that an engine may see, and the others."""
-    allow_unsafe = settings.allows_unsafe_rules()
+    allow_unsafe = settings.allows(settings.UNSAFE_RULES)
     kept, rejected = [], []
     for rule in (each for each in rules if each.enabled):
         reason = rule.problem or (None if allow_unsafe else _unsafe(rule))

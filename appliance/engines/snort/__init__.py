@@ -21,6 +21,8 @@ _LOADED = re.compile(r"^ *(\d{1,9}) Snort rules read", re.M)
 
 class Snort:
     RELOADED: ClassVar[str] = "Reload Complete"
+    RULES: ClassVar[str] = config.RULES
+    SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(r"(vars|stream|detection)\..*")
 
     def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
         self._step = step
@@ -91,6 +93,9 @@ class Snort:
             return None
         death = validation.Complaint(f"Snort ends with status {result.returncode}", None)
         return next(iter(validation.complaints(result.stdout)), death)
+
+    def config_text(self, folder: Path) -> str:
+        return config.render(self._settings)
 
     def try_out(self, folder: Path) -> RuleReport:
         folder.mkdir()

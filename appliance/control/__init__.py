@@ -1,0 +1,1 @@
+"""How the unprivileged web UI asks things of the controller. operations.py has all of them."""

@@ -1,0 +1,54 @@
+"""All that the web UI can have the controller do. None takes a path of the host's."""
+
+import re
+from typing import Any
+
+from appliance import alert_logs, host, service
+from appliance.control import chain_operations, jobs, rule_operations, sampler
+from appliance.control.registry import Descriptor, quick
+
+__all__ = ["chain_operations", "rule_operations"]
+
+
+@quick
+def status() -> list[dict[str, Any]]:
+    return sampler.statuses()
+
+
+@quick
+def series(chain: str, seconds: int) -> list[dict[str, Any]]:
+    return sampler.series(chain, seconds)
+
+
+@quick
+def interfaces() -> list[str]:
+    """Those that a chain could use."""
+    found = host.interfaces().values()
+    return [each.name for each in found if each.ethernet and not (each.addresses or each.master)]
+
+
+@quick
+def find_job(name: str) -> dict[str, Any]:
+    return jobs.find(name)
+
+
+@quick
+def log_sizes() -> dict[str, int]:
+    return alert_logs.sizes()
+
+
+@quick
+def open_log(name: str) -> Descriptor:
+    return Descriptor(alert_logs.open_log(name))
+
+
+@quick
+def trim_logs(stored: dict[str, int], keep_bytes: int, keep_seconds: float) -> None:
+    live = {each.record.name for each in service.running()}
+    alert_logs.trim(stored, keep_bytes, keep_seconds, live)
+
+
+@quick
+def doubts(log: str) -> list[tuple[float, float]]:
+    found = re.match(r"(.*)/step(\d+)-", log)
+    return sampler.doubts(found[1], int(found[2]) - 1) if found else []

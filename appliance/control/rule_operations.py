@@ -1,0 +1,171 @@
+"""The controller's operations on rule sets."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from appliance import composing, editions, rollout
+from appliance.control.chain_operations import Name
+from appliance.control.registry import job, progress, quick, stage, uploaded
+from appliance.errors import TandemError
+from appliance.rules import browsing, feeds, importing, lists, sets, store
+from appliance.rules.filters import Filter
+from appliance.rules.recipe import Action, Choice, EngineName, Identity
+from appliance.rules.sets import Summary
+from appliance.rules.sources import BUILT_IN
+
+LISTED_MAX = 500
+"""Of the rules in a difference, and of those rejected."""
+
+
+def _shortened(found: Summary, *fields: str) -> Summary:
+    counts = {f"{each}_count": len(found[each]) for each in fields}
+    return found | counts | {each: found[each][:LISTED_MAX] for each in fields}
+
+
+@quick
+def rule_sets() -> list[Summary]:
+    return sets.listing()
+
+
+@quick
+def rule_set(name: Name) -> Summary:
+    return _shortened(sets.show(name), "rejected") | {"categories": browsing.categories(name)}
+
+
+@quick
+def create_set(name: Name) -> Summary:
+    return sets.create(name)
+
+
+@quick
+def delete_set(name: Name) -> None:
+    sets.delete(name)
+
+
+@quick
+def set_history(name: Name) -> list[Summary]:
+    return sets.history(name)
+
+
+@quick
+def search(name: Name, query: str, state: str, category: str, offset: int, limit: int) -> Summary:
+    return browsing.search(name, query, state, category, offset, limit)
+
+
+@quick
+def find_rule(chain: str, identity: Identity) -> Summary | None:
+    """As the chain runs it. Failing that, as any set has it now."""
+    latest = dict.fromkeys(BUILT_IN, 0) | store.latest()
+    if instance := composing.live(chain):
+        steps = [editions.of_step(instance, each) for each in editions.inspect_steps(instance)]
+        used = {name: number for edition in steps for name, number in edition.sets.items()}
+        latest = used if any(edition.files for edition in steps) else used | latest | used
+    for name, number in latest.items():
+        if identity in (tuned := store.tuned(store.version(name, number))).rules:
+            return browsing.described(tuned, identity) | {"set": name}
+    return rollout.running_rule(instance, identity) if instance else None
+
+
+@quick
+def choose(name: Name, choice: Choice) -> Summary:
+    return sets.choose(name, choice)
+
+
+@quick
+def override(name: Name, sid: Identity, action: Action | None) -> Summary:
+    return sets.override(name, [sid], action)
+
+
+@quick
+def add_filter(name: Name, added: Annotated[Filter, Field(discriminator="kind")]) -> Summary:
+    return sets.add_filter(name, added)
+
+
+@quick
+def forget(
+    name: Name, part: Literal["policy", "edits", "filters"], number: int, based_on: int
+) -> Summary:
+    return sets.forget(name, part, number, based_on)
+
+
+@quick
+def write_local(name: Name, text: str, based_on: int) -> Summary:
+    result = sets.write_local(name, text.encode(errors="replace"), based_on)
+    return _shortened(result | {"rejected": rollout.check_local(name)["rejected"]}, "rejected")
+
+
+@quick
+def remove_source(name: Name, label: str) -> Summary:
+    return importing.remove(name, label)
+
+
+@quick
+def set_difference(name: Name, old: int | None, new: int | None) -> Summary:
+    return _shortened(rollout.difference(name, old, new), "added", "removed", "changed")
+
+
+@job
+def import_upload(name: Name, label: str) -> Summary:
+    stage("Reading the rules")
+    return _shortened(importing.add_file(name, uploaded(), label, uploaded=True), "rejected")
+
+
+@job
+def import_list(name: Name, label: str, kind: lists.Kind | None) -> Summary:
+    with uploaded().open("rb") as file:
+        return sets.import_lists(name, {label: file.read(lists.SIZE_MAX + 1)}, kind)
+
+
+@job
+def import_feed(
+    name: Name,
+    url: str,
+    token: str,
+    checksum: str,
+    every_hours: float | None,
+    applies: bool,
+    engine: EngineName | None,
+    label: str | None,
+) -> Summary:
+    if url in BUILT_IN:
+        return importing.add_built_in(name, url)
+    stage("Downloading the feed")
+    feed, schedule = feeds.Feed(url, token, checksum), importing.Schedule(every_hours, applies)
+    return _shortened(importing.add_feed(name, feed, schedule, engine, label), "rejected")
+
+
+def _unless_failed(result: Summary) -> Summary:
+    if result["failed"]:
+        raise TandemError("\n".join(map(": ".join, result["failed"].items())))
+    return result
+
+
+@job
+def update_set(name: Name, force: bool) -> Summary:
+    stage("Reading the sources")
+    return _shortened(_unless_failed(importing.update(name, force)), "rejected")
+
+
+@job
+def check_set(name: Name, engine: EngineName) -> Summary:
+    stage(f"Loading the rules into {engine}")
+    return _shortened(rollout.check_set(name, engine), "rejected")
+
+
+@job
+def try_set(name: Name, fix_checksums: bool) -> Summary:
+    return rollout.effect(rollout.difference(name), uploaded(), None, fix_checksums, progress.get())
+
+
+@job
+def apply_set(name: Name) -> Summary:
+    stage("Checking and compiling the rules")
+    result = _unless_failed(rollout.apply(name))
+    return result | {"warnings": [line for each in result["applied"] for line in each["warnings"]]}
+
+
+@job
+def roll_back_set(name: Name, version: int) -> Summary:
+    sets.roll_back(name, version)
+    return apply_set(name)

@@ -1,0 +1,71 @@
+"""Answers the web UI's user, and nobody else."""
+
+import os
+import socket
+import socketserver
+import struct
+import threading
+import traceback
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from appliance import confinement
+from appliance.control import client, jobs, operations
+from appliance.control.client import Message
+from appliance.control.registry import JOBS, QUICK, Descriptor
+from appliance.errors import BadInputError, TandemError
+from appliance.rules import sets
+
+REQUEST_MAX = 32 << 20
+
+__all__ = ["operations", "start"]
+
+
+def _answer(request: Message, files: list[int]) -> object:
+    name = request["operation"]
+    sets.author.set(str(request["author"])[:64])
+    try:
+        if name in JOBS:
+            return jobs.start(request, files[0] if files else None)
+        return QUICK[name](**request["arguments"])
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise BadInputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+class _Handler(socketserver.BaseRequestHandler):
+    def handle(self) -> None:
+        connection: socket.socket = self.request
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if struct.unpack("iII", credentials)[1] not in (os.geteuid(), confinement.user()):
+            return
+        connection.settimeout(client.ANSWER_SECONDS)
+        files: list[int] = []
+        given: list[int] = []
+        try:
+            request, files = client.receive(connection, REQUEST_MAX)
+            result = _answer(request, files)
+            given = [result] if isinstance(result, Descriptor) else []
+            reply = {"result": result}
+        except TandemError as error:
+            reply = {"error": str(error), "kind": type(error).__name__}
+        except Exception as error:
+            traceback.print_exc()
+            reply = {"error": f"a fault in Tandem: {type(error).__name__}", "kind": ""}
+        with suppress(OSError):
+            client.send(connection, reply, given)
+        for each in files + given:
+            os.close(each)
+
+
+class _Server(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+
+def start() -> None:
+    """In threads of this process. Its children find it through the environment."""
+    os.environ[client.VARIABLE] = name = f"tandem-{os.urandom(8).hex()}"
+    threading.Thread(target=_Server("\0" + name, _Handler).serve_forever, daemon=True).start()

@@ -1,0 +1,1 @@
+"""The web UI and its REST API. It asks the controller for all that needs any privilege."""

@@ -1,0 +1,62 @@
+"""python -m webui SETTINGS: serves on a socket that `tandem serve` has opened."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from appliance import accounts, confinement
+from webui.app import create_app
+
+THREADS = 16
+
+
+class _Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, app: Flask, options: dict[str, Any]) -> None:
+        self._app, self._options = app, options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            if name in self.cfg.settings:
+                self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        return self._app
+
+
+def _announce(url: str) -> None:
+    if not accounts.users():
+        accounts.add("admin", "admin")
+    users = accounts.users()
+    print(f"The web UI is at {url}", flush=True)
+    if not any(each["has_password"] for each in users):
+        name = next((each for each in users if each["role"] == "admin"), users[0])["name"]
+        link = accounts.issue("link", name, accounts.LINK_SECONDS)
+        print(f"Log in once, within an hour, at {url}/login#{link}", flush=True)
+
+
+def main(settings: dict[str, Any]) -> None:
+    pem = settings["pem"]
+    confinement.enter(Path(__file__).parent, *([Path(pem).parent] if pem else []))
+    app = create_app(secure=bool(pem))
+    _announce(settings["url"])
+    options = {
+        "bind": f"fd://{settings['socket']}",
+        # One process, since it keeps the rate limits.
+        "workers": 1,
+        "worker_class": "gthread",
+        "threads": THREADS,
+        "graceful_timeout": 2,
+        "loglevel": "warning",
+        "forwarded_allow_ips": "",
+        "control_socket_disable": True,
+    }
+    _Server(app, options | ({"certfile": pem, "keyfile": pem} if pem else {})).run()
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,167 @@
+"""Stored alerts."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from json import dumps
+from typing import Any, Literal
+
+from flask import Response
+from pydantic import Field
+
+from appliance import database
+from appliance.alert_store import exports, forwarding, queries, store
+from appliance.alert_store.queries import Filter, Query
+from appliance.alert_store.store import Settings
+from appliance.errors import TandemError
+from webui import security
+from webui.api.routing import Body, Number, ask, bounded, route
+
+EXPORT_MAX = 1_000_000
+ACKNOWLEDGED_MAX = 100_000
+
+_BULK = ("payload", "packet", "payload_printable")
+
+
+class Page(Filter):
+    limit: int = Field(default=50, ge=1, le=500)
+    before: str | None = Field(
+        default=None, pattern=r"^[0-9]{1,18}-[0-9]{1,18}$", description="A page's `next`."
+    )
+
+
+class Grouping(Filter):
+    limit: int = Field(default=100, ge=1, le=500)
+
+
+class Export(Filter):
+    format: Literal["csv", "eve"] = "eve"
+    limit: int = Field(default=EXPORT_MAX, ge=1, le=EXPORT_MAX)
+
+
+class Acknowledging(Body):
+    """Give `ids`, or a `filter`. Its latest 100,000 alerts are changed."""
+
+    ids: list[Number] = Field(default=[], max_length=1000)
+    filter: Filter | None = None
+    acknowledged: bool = True
+
+
+class Comment(Body):
+    text: str = Field(min_length=1, max_length=4000)
+
+
+def _query(db: database.Connection, wanted: Filter) -> Query:
+    return Query(db, Filter.model_construct(**wanted.model_dump(include=set(Filter.model_fields))))
+
+
+def _download(body: Any, kind: str, name: str) -> Response:
+    headers = {"Content-Disposition": f"attachment; filename={name}"}
+    return Response(body, mimetype=kind, headers=headers)
+
+
+@route("GET", "/alerts", "viewer")
+def list_alerts(query: Page) -> Any:
+    """A page of EVE records without their packets, newest first."""
+    moment, _, number = (query.before or "").partition("-")
+    with store.connect() as db:
+        found = _query(db, query)
+        rows = found.latest(query.limit + 1, (int(moment), int(number)) if number else None)
+        records = found.records(rows[: query.limit])
+    return {
+        "alerts": [{k: v for k, v in each.items() if k not in _BULK} for each in records],
+        "next": "{}-{}".format(*rows[-2]) if len(rows) > query.limit else None,
+    }
+
+
+@route("GET", "/alerts/groups", "viewer")
+def groups(query: Grouping) -> Any:
+    """Counts by signature, highest first. `partial` if only the latest 100,000 were counted."""
+    with store.connect() as db:
+        return _query(db, query).groups(query.limit)
+
+
+@route("GET", "/alerts/histogram", "viewer")
+def histogram(query: Filter) -> Any:
+    """Counts over time."""
+    with store.connect() as db:
+        return Query(db, query).histogram()
+
+
+@route("GET", "/alerts/export", "viewer", streams=True)
+def export(query: Export) -> Response:
+    """As CSV or as lines of EVE, newest first."""
+
+    def lines() -> Iterator[str]:
+        yield exports.csv_lines([], header=True) if query.format == "csv" else ""
+        with store.connect() as db:
+            found = _query(db, query)
+            for records in map(found.records, found.pages(query.limit)):
+                if query.format == "csv":
+                    yield exports.csv_lines(records, header=False)
+                else:
+                    yield "".join(dumps(each) + "\n" for each in records)
+
+    if query.format == "csv":
+        return _download(lines(), "text/csv", "alerts.csv")
+    return _download(lines(), "application/x-ndjson", "alerts.jsonl")
+
+
+@route("POST", "/alerts/acknowledge", "operator")
+def acknowledge(json: Acknowledging) -> Any:
+    """Acknowledge alerts, or take that back."""
+    with store.connect() as db:
+        changed = store.acknowledge(db, json.ids, json.acknowledged)
+        if json.filter:
+            others = json.filter.model_copy(update={"acknowledged": not json.acknowledged})
+            for rows in Query(db, others).pages(ACKNOWLEDGED_MAX, store.BATCH):
+                changed += store.acknowledge(db, [row[1] for row in rows], json.acknowledged)
+    return {"changed": changed, "more": changed >= ACKNOWLEDGED_MAX}
+
+
+@route("GET", "/alerts/<int:number>", "viewer")
+def get_alert(number: int) -> Any:
+    """An EVE record, with its comments, its rule and its decoded packet."""
+    with store.connect() as db:
+        alert = queries.one(db, bounded(number))
+    rule = None
+    with suppress(TandemError):
+        identity = f"{alert['alert'].get('gid', 1)}:{alert['alert']['signature_id']}"
+        rule = ask("find_rule", chain=alert["chain"], identity=identity)
+    return alert | {"rule": rule, "decoded": exports.decoded(alert)}
+
+
+@route("GET", "/alerts/<int:number>/pcap", "viewer", streams=True)
+def get_pcap(number: int) -> Any:
+    """An alert's packet."""
+    with store.connect() as db:
+        capture = exports.pcap(queries.one(db, bounded(number)))
+    return _download(capture, "application/vnd.tcpdump.pcap", f"alert-{number}.pcap")
+
+
+@route("POST", "/alerts/<int:number>/comments", "operator")
+def comment(number: int, json: Comment) -> Any:
+    """Comment on an alert."""
+    with store.connect() as db:
+        store.comment(db, bounded(number), security.user().name, json.text)
+    return {}
+
+
+@route("GET", "/settings/alerts", "admin")
+def get_settings() -> Any:
+    """Retention and forwarding, and how both are doing."""
+    with store.connect() as db:
+        return {
+            "settings": store.settings(db).model_dump(),
+            "bytes": store.size_bytes(db),
+            "totals": store.fact(db, "totals", {}),
+            "forwarders": forwarding.state(db),
+            "file": str(forwarding.file_path()),
+        }
+
+
+@route("PUT", "/settings/alerts", "admin")
+def set_settings(json: Settings) -> Any:
+    """Change retention and forwarding."""
+    with store.connect() as db, database.transaction(db):
+        forwarding.configure(db, json)
+    return get_settings()

@@ -1,0 +1,149 @@
+"""One decorator gives a route its role, its validation and its place in the OpenAPI description."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import IO, Annotated, Any, Literal, TypeVar
+
+from flask import Blueprint, abort, g, request
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from spectree import Response, SpecTree
+from spectree.model_adapter.pydantic_adapter import BaseFile
+
+from appliance import release
+from appliance.control.client import Client
+from appliance.errors import BadInputError
+from webui import security
+from webui.security import Access
+
+PREFIX = "/api/v1"
+
+Number = Annotated[int, Field(ge=0, lt=1 << 53)]
+_View = TypeVar("_View", bound=Callable[..., Any])
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Upload(BaseModel):
+    file: BaseFile
+
+
+class Failure(BaseModel):
+    error: str
+
+
+class Job(BaseModel):
+    """A slow operation. Ask /jobs/{id} until it is no longer running."""
+
+    id: str
+    state: Literal["running", "done", "failed"]
+    stage: str
+    done: int
+    total: int | None
+    result: Any = None
+    error: str | None = None
+
+
+def _refuse(_request: Any, _response: Any, error: Exception | None, *_rest: Any) -> None:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the body"
+        raise BadInputError(f"{where}: {first['msg'].removeprefix('Value error, ')}")
+    if body := request.context.json:  # type: ignore[attr-defined]
+        g.audit_detail = body.model_dump(exclude_unset=True)
+
+
+blueprint = Blueprint("api", __name__)
+spec = SpecTree(
+    "flask",
+    before=_refuse,
+    validation_error_model=Failure,
+    naming_strategy=lambda model: model.__name__,
+    nested_naming_strategy=lambda _parent, child: child,
+    title="Tandem",
+    version=release.version(),
+    mode="strict",
+    annotations=True,
+    security_schemes=[{"name": "token", "data": {"type": "http", "scheme": "bearer"}}],
+)
+
+
+def route(
+    method: str,
+    path: str,
+    access: Access,
+    *,
+    job: bool = False,
+    audited: bool = True,
+    streams: bool = False,
+) -> Callable[[_View], _View]:
+    """The view's `query`, `json` and `form` arguments are checked against their annotations."""
+
+    def add(view: _View) -> _View:
+        wanted = {"json": "application/json", "form": "multipart/form-data"}
+        kind = next((wanted[each] for each in view.__annotations__ if each in wanted), None)
+        if access != "anyone":
+            view.__doc__ = f"{view.__doc__}\n\nNeeds the role {access}."
+        failures: dict[str, Any] = {f"HTTP_{n}": Failure for n in (400, 401, 403, 404, 409, 415)}
+
+        @wraps(view)
+        def described(**given: Any) -> Any:
+            result = view(**given)
+            if streams:
+                g.stream, result = result, {}  # or it would be read into memory, and called JSON
+            return (result, 202) if job else result
+
+        validated = spec.validate(
+            resp=Response(**({"HTTP_202": Job} if job else {"HTTP_200": None}), **failures),
+            tags=[view.__module__.rpartition(".")[2]],
+            security={} if access == "anyone" else {"token": []},
+            operation_id=view.__name__,
+        )(described)
+
+        @wraps(validated)
+        def checked(**parts: Any) -> Any:
+            if kind and request.mimetype != kind:
+                abort(415, f"send the body as {kind}")
+            if kind == wanted["json"]:
+                try:
+                    request.get_json()
+                except RecursionError:
+                    abort(400, "the body is nested too deeply")
+            response = validated(**parts)
+            return g.stream if streams else response
+
+        vars(checked).update(audited=audited, takes_upload=kind == wanted["form"])
+        blueprint.add_url_rule(
+            path, view.__name__, security.needs(access)(checked), methods=[method]
+        )
+        return view
+
+    return add
+
+
+def controller() -> Client:
+    return Client(security.user().name)
+
+
+def ask(operation: str, /, **arguments: Any) -> Any:
+    return controller().call(operation, **arguments)
+
+
+def hand_over(operation: str, /, **arguments: Any) -> Any:
+    """With the request's file."""
+    if "file" not in request.files:
+        raise BadInputError("file: it is required")
+    stream: IO[bytes] = request.files["file"].stream
+    stream.fileno()  # a small one is in memory until now
+    stream.flush()
+    return controller().upload(operation, stream, **arguments)
+
+
+def file_name() -> str:
+    found = request.files.get("file")
+    return ((found and found.filename) or "upload").replace("\\", "/").rpartition("/")[2][-100:]
+
+
+def bounded(number: int) -> int:
+    return number if number < 1 << 53 else abort(404)

@@ -1,0 +1,183 @@
+"""Sessions, users, tokens and the audit log."""
+
+from dataclasses import asdict
+from typing import Any
+
+from flask import Response, abort, g, request
+from flask_login import current_user
+from flask_wtf.csrf import generate_csrf
+from pydantic import BaseModel, Field
+
+from appliance import accounts
+from appliance.accounts import Role
+from webui import security
+from webui.api.routing import Body, Number, bounded, route
+from webui.security import limiter
+
+
+class Credentials(Body):
+    """A name and a password, or a one-time link's secret."""
+
+    name: str = Field(default="", max_length=64)
+    password: str = Field(default="", max_length=accounts.PASSWORD_MAX)
+    link: str = Field(default="", max_length=100)
+
+
+class NewPassword(Body):
+    old_password: str = Field(default="", max_length=accounts.PASSWORD_MAX)
+    password: str
+
+
+class NewUser(Body):
+    name: str
+    role: Role
+    password: str
+
+
+class UserChange(Body):
+    role: Role | None = None
+    password: str | None = None
+
+
+class NewToken(Body):
+    label: str = Field(min_length=1, max_length=100)
+    role: Role = Field(default="viewer", description="It never has more than its user's.")
+    days: int | None = Field(default=None, ge=1, le=3650)
+
+
+class AuditPage(BaseModel):
+    before: Number | None = None
+    limit: int = Field(default=100, ge=1, le=1000)
+
+
+def _failed(response: Response) -> bool:
+    return bool(g.get("wrong_password"))
+
+
+def _name_tried() -> str:
+    body = request.get_json(silent=True) if request.endpoint == "api.log_in" else None
+    if isinstance(body, dict) and body.get("name"):
+        return str(body["name"]).lower()[:64]
+    return who.name.lower() if (who := security.identity()) else f"@{request.remote_addr}"
+
+
+def _limited(view: Any) -> Any:
+    for limit, key in (
+        (security.FAILURES_BY_ADDRESS, None),
+        (security.FAILURES_BY_NAME, _name_tried),
+    ):
+        view = limiter.shared_limit(
+            limit,
+            limit,
+            key_func=key,
+            deduct_when=_failed,
+            error_message="there have been too many wrong passwords. Try again later",
+        )(view)
+    return view
+
+
+def _not_by_token() -> None:
+    if current_user.by_token:
+        abort(403, "a token cannot do this. Log in")
+
+
+@route("GET", "/session", "anyone")
+def session() -> Any:
+    """Who you are, and the X-CSRFToken header that a browser must send with each change."""
+    who = security.identity()
+    return {"user": who and asdict(who), "csrf": generate_csrf()}
+
+
+@route("POST", "/session", "anyone")
+@_limited
+def log_in(json: Credentials) -> Any:
+    """Log a browser in. Programs send a token instead."""
+    linked = accounts.identify("link", json.link) if json.link else None
+    name = linked.name if linked else json.name
+    # A name that is no user's may be a password, typed in the wrong field.
+    g.audit_detail = {}
+    g.audited_as = name if any(each["name"] == name for each in accounts.users()) else "(unknown)"
+    if not (accounts.revoke(json.link) if linked else accounts.verify(name, json.password)):
+        g.wrong_password = True
+        abort(401, "this link is used or expired" if json.link else "wrong name or password")
+    return asdict(security.begin_session(name))
+
+
+@route("DELETE", "/session", "viewer")
+def log_out() -> Any:
+    """Log out."""
+    g.audited_as = security.user().name
+    security.end_session()
+    return {}
+
+
+@route("PUT", "/account/password", "viewer")
+@_limited
+def change_password(json: NewPassword) -> Any:
+    """Change your password, and end your other sessions."""
+    _not_by_token()
+    who = security.user()
+    if who.has_password and not accounts.verify(who.name, json.old_password):
+        g.wrong_password = True
+        abort(403, "your present password is wrong")
+    accounts.set_password(who.name, json.password)
+    return asdict(security.begin_session(who.name))
+
+
+@route("GET", "/account/tokens", "viewer")
+def list_tokens() -> Any:
+    """Your API tokens."""
+    return {"tokens": accounts.tokens(security.user().name)}
+
+
+@route("POST", "/account/tokens", "viewer")
+def add_token(json: NewToken) -> Any:
+    """Make a token. It is shown only this once."""
+    _not_by_token()
+    who, seconds = security.user(), json.days and json.days * 86400
+    if not who.may(json.role):
+        abort(403, f"your own role is only {who.role}")
+    return {"token": accounts.issue("token", who.name, seconds, json.role, json.label)}
+
+
+@route("DELETE", "/account/tokens/<int:number>", "viewer")
+def revoke_token(number: int) -> Any:
+    """Revoke one of your tokens."""
+    accounts.revoke_token(security.user().name, bounded(number))
+    return {}
+
+
+@route("GET", "/users", "admin")
+def list_users() -> Any:
+    """All users."""
+    return {"users": accounts.users()}
+
+
+@route("POST", "/users", "admin")
+def add_user(json: NewUser) -> Any:
+    """Add a user."""
+    accounts.add(json.name, json.role, json.password)
+    return {}
+
+
+@route("PATCH", "/users/<name>", "admin")
+def change_user(name: str, json: UserChange) -> Any:
+    """Change a user's role or password."""
+    if json.password is not None:
+        accounts.set_password(name, json.password)
+    if json.role:
+        accounts.set_role(name, json.role)
+    return {}
+
+
+@route("DELETE", "/users/<name>", "admin")
+def remove_user(name: str) -> Any:
+    """Remove a user, with their sessions and tokens."""
+    accounts.remove(name)
+    return {}
+
+
+@route("GET", "/audit", "admin")
+def audit(query: AuditPage) -> Any:
+    """Every change and log-in, done or refused, newest first."""
+    return {"entries": accounts.audit(query.before, query.limit)}

@@ -1,0 +1,21 @@
+- title: Intrusion prevention
+  about: Inspects in the path, and drops what a rule says to.
+  steps:
+    - inspect: {rules: [starter]}
+- title: Firewall and IPS
+  about: Lets only connections from inside through, and inspects those.
+  steps:
+    - firewall: {default: deny, rules: [allow outbound ip]}
+    - inspect: {rules: [starter]}
+- title: Detection only
+  about: Inspects a copy. It never delays or drops a packet.
+  steps:
+    - inspect: {mode: ids, rules: [starter]}
+- title: FastClick and Snort
+  about: An IPS on the two programs that you supply.
+  front: fastclick
+  steps:
+    - inspect: {engine: snort, rules: [starter]}
+- title: Empty
+  about: Add your own steps.
+  steps: []

@@ -1,0 +1,55 @@
+"""Each page is a frame and one script, which gets all that it shows from the API."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from flask import Blueprint, Response, render_template, send_file
+
+from webui import security
+from webui.security import Access, needs
+
+CHARTS = Path("/usr/share/javascript/chart.js/chart.min.js")
+
+blueprint = Blueprint("pages", __name__)
+
+_PAGES: list[tuple[str, str, str, Access]] = [
+    ("/", "overview", "Overview", "viewer"),
+    ("/chains", "chains", "Chains", "viewer"),
+    ("/compose", "composer", "Chains", "operator"),
+    ("/chains/<name>", "composer", "Chains", "viewer"),
+    ("/rules", "rule-sets", "Rules", "viewer"),
+    ("/rules/<name>", "rule-set", "Rules", "viewer"),
+    ("/alerts", "alerts", "Alerts", "viewer"),
+    ("/alerts/<int:name>", "alert", "Alerts", "viewer"),
+    ("/account", "account", "Account", "viewer"),
+    ("/settings", "settings", "Settings", "admin"),
+    ("/audit", "audit", "Audit", "admin"),
+]
+
+
+def _page(script: str, title: str) -> Callable[..., str]:
+    def view(name: str = "") -> str:
+        return render_template("page.html", script=script, title=title, subject=name)
+
+    return view
+
+
+for _number, (_path, _script, _title, _access) in enumerate(_PAGES):
+    blueprint.add_url_rule(_path, f"page{_number}", needs(_access)(_page(_script, _title)))
+
+
+@blueprint.app_context_processor
+def _who() -> dict[str, object]:
+    return {"who": security.identity()}
+
+
+@blueprint.get("/login")
+@needs("anyone")
+def login() -> str:
+    return render_template("login.html", title="Log in")
+
+
+@blueprint.get("/chart.js")
+@needs("anyone")
+def charts() -> Response:
+    return send_file(CHARTS, max_age=86400)

@@ -1,0 +1,44 @@
+// Numbers, times and addresses, for people.
+
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+export const count = (number) => number.toLocaleString("en");
+export const compact = (number) => short.format(number);
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export function bits(perSecond) {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(perSecond, 1)) / 3));
+  return `${Number((perSecond / 1000 ** power).toPrecision(3))} ${["", "k", "M", "G"][power]}bit/s`;
+}
+
+/** Takes seconds since 1970, or EVE's text. */
+export function time(moment) {
+  const date = new Date(typeof moment === "number" ? moment * 1000 : moment);
+  return date.toLocaleString("sv-SE");
+}
+
+export function address(text = "") {
+  const url = `http://[${text}]`;
+  return text.includes(":") && URL.canParse(url) ? new URL(url).hostname.slice(1, -1) : text;
+}
+
+export function endpoint(alert, end) {
+  const [host, port] = [address(alert[`${end}_ip`]), alert[`${end}_port`]];
+  return port === undefined ? host : `${host.includes(":") ? `[${host}]` : host}:${port}`;
+}
+
+export function hexDump(hex) {
+  const lines = (hex.match(/.{1,32}/g) ?? []).map((line, index) => {
+    const bytes = line.match(/../g);
+    const codes = bytes.map((each) => parseInt(each, 16));
+    const text = String.fromCharCode(...codes.map((code) => (code < 32 || code > 126 ? 46 : code)));
+    return `${(index * 16).toString(16).padStart(4, "0")}  ${bytes.join(" ").padEnd(47)}  ${text}`;
+  });
+  return lines.join("\n");
+}
+
+export function asText(hex) {
+  const text = (hex.match(/../g) ?? []).map((each) => String.fromCharCode(parseInt(each, 16)));
+  return text.join("").replaceAll("\r\n", "\n").replace(/[^\n\t -~]/g, ".");
+}

@@ -1,0 +1,85 @@
+// The composer's forms: the chain's own settings, and a card for each step.
+
+import { fill, h, may } from "./dom.js";
+import { SchemaForm, titled } from "./schema-form.js";
+import { button, card, select } from "./widgets.js";
+
+const COMMON = ["name", "front", "ports", "home_net"];
+
+export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew, onChange) {
+  const root = h("fieldset.stack", { disabled: !may("operator") });
+  const suggest = (where) =>
+    (where[0] === "ports" && where[1]?.endsWith("side") && interfaces) ||
+    (where[2] === "inspect" && where[3] === "rules" && sets) || undefined;
+  const form = new SchemaForm(schema, onChange, draw, suggest);
+  const kinds = form.resolve(schema.properties.steps.items).properties;
+  const announcer = h("p.muted", { role: "status" });
+  let dragged = null;
+
+  function reshape(change, focus) {
+    change(chain.steps);
+    draw();
+    root.querySelectorAll(".handle")[focus]?.focus();
+    onChange();
+  }
+
+  function move(from, to) {
+    if (to < 0 || to >= chain.steps.length || from === to) return;
+    reshape((steps) => steps.splice(to, 0, ...steps.splice(from, 1)), to);
+    announcer.textContent = `Moved to place ${to + 1} of ${chain.steps.length}.`;
+  }
+
+  function stepCard(step, index) {
+    const [kind] = Object.keys(step);
+    const own = form.resolve(kinds[kind]);
+    const label = (text) => ({ "aria-label": `${text} step ${index + 1}` });
+    const onkeydown = (event) => {
+      const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+      if (by) {
+        event.preventDefault();
+        move(index, index + by);
+      }
+    };
+    const ondragstart = (event) => {
+      dragged = index;
+      event.dataTransfer.setData("application/x-tandem-step", kind);
+    };
+    const node = h("section.card.stack.step", { "data-location": JSON.stringify(["steps", index]) },
+      h("header.row", { draggable: String(may("operator")), ondragstart, ondragend: () => (dragged = null) },
+        h("span.handle.muted", { tabindex: 0, role: "button", onkeydown, ...label("Drag, or press the arrow keys, to move") }, "⠿"),
+        h("h2.grow", `${index + 1}. ${titled(kind)}`),
+        button("↑", () => move(index, index - 1), "quiet", { ...label("Move up"), disabled: !index }),
+        button("↓", () => move(index, index + 1), "quiet", { ...label("Move down"), disabled: index === chain.steps.length - 1 }),
+        button("Remove", () => reshape((steps) => steps.splice(index, 1)), "quiet", label("Remove"))),
+      h("p.muted", own.description?.replaceAll("`", "")),
+      h("p.error"),
+      form.fields(own, step[kind], () => (step[kind] ??= {}), ["steps", index, kind]));
+    node.ondragover = (event) => {
+      if (dragged === null) return;
+      event.preventDefault();
+      node.classList.add("target");
+    };
+    node.ondragleave = () => node.classList.remove("target");
+    node.ondrop = () => {
+      node.classList.remove("target");
+      if (dragged !== null) move(dragged, index);
+    };
+    return node;
+  }
+
+  function draw() {
+    const rare = Object.keys(schema.properties).filter((key) => ![...COMMON, "steps"].includes(key));
+    const settings = (keys) => form.fields(schema, chain, () => chain, [], keys);
+    const kind = select(Object.keys(kinds).map((key) => [key, titled(key)]), { "aria-label": "Kind of step" });
+    const fresh = () => ({ [kind.value]: kind.value === "inspect" ? { rules: ["starter"] } : {} });
+    const add = () => reshape((steps) => steps.push(fresh()), chain.steps.length);
+    fill(root,
+      card("", settings(COMMON.filter((key) => isNew || key !== "name")),
+        h("details", h("summary", "More settings"), settings(rare))),
+      chain.steps.map(stepCard),
+      h(".row", { "data-location": '["steps"]' }, kind, button("Add step", add), announcer, h("p.error")));
+  }
+
+  draw();
+  return root;
+}

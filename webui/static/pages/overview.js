@@ -1,0 +1,114 @@
+import { get, path } from "../lib/api.js";
+import { chart } from "../lib/charts.js";
+import { diagram } from "../lib/diagram.js";
+import { dialog } from "../lib/dialogs.js";
+import { fill, h, may } from "../lib/dom.js";
+import { bits, compact, count, endpoint, plural } from "../lib/format.js";
+import { titled } from "../lib/schema-form.js";
+import { badge, button, card, empty, heading, notice, page, repeat, select, table } from "../lib/widgets.js";
+
+const SPANS = [[300, "Last 5 minutes"], [3600, "Last hour"], [86400, "Last day"]];
+const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" };
+
+const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
+
+function stepNode(step) {
+  if (step.kind !== "inspect") {
+    const numbers = Object.entries(step).filter(([, value]) => typeof value === "number").slice(0, 3);
+    const lines = step.rule_hits
+      ? [plural(step.rule_hits.length, "rule"), `${compact(total(step.rule_hits))} decided by a rule`, `${compact(step.default_hits)} by default`]
+      : numbers.map(([name, value]) => `${compact(value)} ${name.replaceAll("_", " ")}`);
+    return { title: titled(step.kind), lines, tone: "good" };
+  }
+  const up = step.workers.filter((worker) => worker.up).length;
+  const versions = step.workers.flatMap((worker) => Object.entries(worker.rules?.sets ?? {}));
+  const sets = new Set(versions.map(([name, number]) => (number ? `${name} v${number}` : name)));
+  return {
+    title: `${titled(step.engine)} ${step.mode.toUpperCase()}`,
+    tone: up === step.workers.length ? "good" : "bad",
+    lines: [
+      [plural(step.rules.loaded, "rule"), ...sets].join(", "),
+      `${up} of ${plural(step.workers.length, "worker")} up`,
+      `${compact(step.inspected)} inspected, ${compact(step.bypassed)} spared`,
+      step.uninspected > 0 && h("span.bad", `${count(step.uninspected)} passed uninspected`),
+    ],
+  };
+}
+
+function figures(chain) {
+  const rates = chain.rates ?? { packets_in: 0, bytes_in: 0 };
+  const [spared, inspected] = ["bypassed", "inspected"].map((key) => total(chain.steps.map((s) => s[key] ?? 0)));
+  return h(".figures", [
+    ["Traffic", bits(rates.bytes_in * 8)],
+    ["Packets a second", compact(rates.packets_in)],
+    ["Active flows", compact(chain.flows.active)],
+    ["Spared inspection", `${Math.round((100 * spared) / (spared + inspected || 1))}%`],
+    ["Packets dropped", compact(total(Object.values(chain.dropped)))],
+  ].map(([label, value]) => h("div", label, h("strong", value))));
+}
+
+function drops(dropped) {
+  const found = Object.entries(dropped).filter(([, n]) => n).sort((a, b) => b[1] - a[1]);
+  if (!found.length) return h("p.muted", "No packet has been dropped.");
+  return h(".bars", found.map(([reason, n]) => {
+    const bar = h("span");
+    bar.style.width = `${(100 * n) / found[0][1]}%`;
+    return [h("code", reason), bar, h(".number", count(n))];
+  }));
+}
+
+async function showFlows(name) {
+  const { flows } = await get(path`/chains/${name}/flows`);
+  await dialog(`Flows of ${name}, up to 100`, flows.length ? table([
+    ["Protocol", (flow) => PROTOCOLS[flow.proto] ?? flow.proto],
+    ["From", (flow) => endpoint(flow, "src"), "mono"], ["To", (flow) => endpoint(flow, "dest"), "mono"],
+    ["State", (flow) => flow.verdict ?? flow.state], ["Packets", (flow) => count(flow.packets), "number"],
+  ], flows) : h("p.muted", "There are none."));
+}
+
+function chainCard(name) {
+  const [state, top, dropped] = [h("span.grow"), h(".stack"), h("div")];
+  const packets = chart("Packets a second", "line", { Inspected: "blue", Spared: "accent", Dropped: "bad" });
+  const traffic = chart("Traffic", "line", { Traffic: "accent" }, { unit: bits });
+  const flows = chart("Active flows", "line", { Flows: "blue" });
+  const node = card("",
+    h(".row", h("h2", h("a", { href: path`/chains/${name}` }, name)), state,
+      button("Flows", () => showFlows(name)), h("a.button", { href: path`/alerts?chain=${name}` }, "Alerts")),
+    top,
+    h(".columns", [["Traffic", traffic], ["Packets a second", packets], ["Active flows", flows]]
+      .map(([title, each]) => h(".stack", h("h3", title), each.node))),
+    h("h3", "Drops by reason"), dropped);
+
+  async function show(chain, seconds) {
+    const runtime = chain.runtime === "vm" ? `guests, ${chain.accelerator === "kvm" ? "on KVM" : "emulated"}` : "processes";
+    const restarts = total(chain.processes.map((each) => each.restarts));
+    fill(state, badge(chain.state), h("span.muted", ` ${runtime}`, restarts > 0 && `, ${plural(restarts, "restart")}`));
+    fill(top, chain.problems.map((problem) => notice(problem, "bad")),
+      chain.steps && [diagram(chain.ports, chain.steps.map(stepNode), chain.rates?.packets_in > 0), figures(chain)]);
+    fill(dropped, drops(chain.dropped ?? {}));
+    const { points } = await get(path`/chains/${name}/series`, { seconds });
+    const column = (key, factor = 1) => points.map((point) => point[key] * factor);
+    traffic.show(column("time"), column("bytes_in", 8));
+    packets.show(column("time"), column("inspected"), column("bypassed"), column("dropped"));
+    flows.show(column("time"), column("flows"));
+  }
+  return { node, show };
+}
+
+page(async () => {
+  const [list, cards] = [h(".stack"), new Map()];
+  const span = select(SPANS, { "aria-label": "Span of the charts", onchange: refresh });
+  let shown;
+  async function refresh() {
+    const { chains } = await get("/status");
+    for (const { name } of chains) if (!cards.has(name)) cards.set(name, chainCard(name));
+    if (shown !== (shown = chains.map((chain) => chain.name).join())) {
+      fill(list, chains.length ? chains.map((chain) => cards.get(chain.name).node) : card("",
+        empty("No chain is up", "A chain puts a firewall and an IDS between two ports.",
+          may("operator") && h("a.button.primary", { href: "/compose" }, "Compose a chain"))));
+    }
+    await Promise.all(chains.map((chain) => cards.get(chain.name).show(chain, span.value)));
+  }
+  await repeat(2, refresh);
+  return [heading("Overview", span), list];
+});
