@@ -50,3 +50,11 @@ def test_hyperscan_is_measured_beside_stock_snort(private_folders, corpus):
         name: values[f"{name}_peer"] / values[name] for name in ("snort_hyperscan", "snort_pcre")
     }
     assert result["ratios"] == pytest.approx(expected, abs=0.001)
+
+
+def test_the_alert_store_is_filled_and_asked(private_folders):
+    arguments = ("--only", "alert_store", "--alerts", 2000, "--rounds", 1, "--packets", 100_000)
+    result = json.loads(harness.tandem("bench", "--json", *arguments).stdout)
+    assert {"alerts_ingest", "alerts_groups_large_network"} <= result["results"].keys()
+    assert list(result["ratios"]) == ["packets_beside_ingest"]
+    assert leftovers(private_folders) == []

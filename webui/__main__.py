@@ -1,6 +1,7 @@
 """python -m webui SETTINGS: serves on a socket that `tandem serve` has opened."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ def main(settings: dict[str, Any]) -> None:
         "workers": 1,
         "worker_class": "gthread",
         "threads": THREADS,
+        "user": os.geteuid(),
+        "group": os.getegid(),
         "graceful_timeout": 2,
         "loglevel": "warning",
         "forwarded_allow_ips": "",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from appliance import host
-from appliance.bench import small_packets, snort_paths, snort_shortcuts
+from appliance.bench import alert_store, small_packets, snort_paths, snort_shortcuts
 from appliance.bench.measure import Options, Report, UnavailableError
 from appliance.errors import TandemError
 
@@ -16,13 +16,16 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "metadata": snort_shortcuts.metadata,
     "snort_hyperscan": snort_shortcuts.hyperscan,
     "snort_pcre": snort_shortcuts.pcre,
+    "alert_store": alert_store.run,
 }
+ON_REQUEST = {"alert_store"}
+"""It takes minutes, and gigabytes of disk."""
 
 
 def run(only: Sequence[str], options: Options) -> dict[str, Any]:
     host.require_root("The benchmark")
     report, failed = Report(), {}
-    for name in dict.fromkeys(only or SUITES):
+    for name in dict.fromkeys(only or (each for each in SUITES if each not in ON_REQUEST)):
         try:
             SUITES[name](options, report)
         except UnavailableError as error:

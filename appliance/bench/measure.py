@@ -18,6 +18,7 @@ class Options:
     rounds: int
     packets: int
     progress: Progress
+    alerts: int = 5_000_000
 
 
 @dataclass

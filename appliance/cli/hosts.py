@@ -56,12 +56,13 @@ def install_packages(extras: tuple[str, ...]) -> None:
 @click.option(
     "--packets", type=click.IntRange(100_000, 10**8), default=1_000_000, show_default=True
 )
+@click.option("--alerts", type=click.IntRange(1000, 10**8), default=5_000_000, show_default=True)
 @click.option("--only", type=click.Choice(list(bench.SUITES)), multiple=True, help="Repeatable.")
 @json_option
-def benchmark(rounds: int, packets: int, only: tuple[str, ...], as_json: bool) -> None:
+def benchmark(rounds: int, packets: int, alerts: int, only: tuple[str, ...], as_json: bool) -> None:
     """Measure Tandem beside the stock engines, in network namespaces of its own."""
     with progress() as show:
-        result = bench.run(only, Options(rounds, packets, show))
+        result = bench.run(only, Options(rounds, packets, show, alerts))
     (print_json if as_json else render.benchmark)(result)
     if result["failed"]:
         raise TandemError("\n".join(map(": ".join, result["failed"].items())))

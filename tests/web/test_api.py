@@ -1,0 +1,192 @@
+"""The API of a real server, with real chains. The tests share both, in order."""
+
+import json
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from appliance import lab
+from harness import frozen
+from served import served
+from wires import PORTS, until, within
+
+BLOCK = b"GET /tandem-test-block HTTP/1.1\r\n\r\n"
+STEP = {"inspect": {"rules": ["starter"], "on_failure": "open"}}
+CHAIN = {"name": "edge", "ports": PORTS, "steps": [STEP]}
+
+
+def save(server, status=200, based_on=None, **changes):
+    if based_on is None:
+        found = server.api("GET", "/chains")["chains"]
+        based_on = found[0]["version"] if found else 0
+    body = {"document": CHAIN | changes, "based_on": based_on}
+    return server.api("PUT", "/chains/edge", body, status)
+
+
+def apply(server, **changes):
+    return server.api("POST", "/chains/edge/apply", {"version": save(server, **changes)["version"]})
+
+
+def status(server):
+    return next(iter(server.api("GET", "/status")["chains"]), {"state": "down"})
+
+
+def pid(server, name):
+    return next(each["pid"] for each in status(server)["processes"] if each["name"] == name)
+
+
+def actions(server, sid=9000001):
+    return [each["alert"]["action"] for each in server.api("GET", f"/alerts?sid={sid}")["alerts"]]
+
+
+@pytest.fixture(scope="module")
+def edge(server):
+    assert apply(server)["state"] == "done"
+    until(lambda: status(server)["state"] == "up")
+    return server
+
+
+def test_only_the_controller_is_root(server):
+    children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children")
+    users = [Path(f"/proc/{each}").stat().st_uid for each in children.read_text().split()]
+    statuses = [Path(f"/proc/{each}/status").read_text() for each in children.read_text().split()]
+    assert len(users) == 2
+    assert not any("Uid:\t0" in each or "NoNewPrivs:\t0" in each for each in statuses)
+
+
+@pytest.mark.parametrize(
+    ("changes", "place"),
+    [
+        ({"steps": [{"inspect": {"rules": ["/etc/hostname"]}}]}, ["inspect", "rules", 0]),
+        (
+            {"steps": [{"inspect": {"rules": [], "options": {"threshold-file": "/x"}}}]},
+            ["threshold-file"],
+        ),
+        ({"front": "fastclick", "steps": [{"click": {"elements": "x"}}]}, ["click"]),
+        ({"ports": {"inside": "vhost-user:/run/x", "outside": "b"}}, ["ports", "inside"]),
+        ({"name": 'a"\nb: c'}, ["name"]),
+    ],
+)
+def test_the_web_ui_cannot_name_a_file_of_the_hosts(server, changes, place):
+    [problem] = server.api("POST", "/composer/validate", {"document": CHAIN | changes})["problems"]
+    assert problem["location"][-len(place) :] == place
+    save(server, 422, **changes)
+
+
+def test_text_stays_text_in_generated_configurations(server):
+    value = "'\"; $(x) # <b>: {"
+    step = {"inspect": {"rules": ["starter"], "options": {"vars.port-groups.ODD": value}}}
+    found = server.api("POST", "/composer/generated", {"document": CHAIN | {"steps": [step]}})
+    assert list(found) == ["Switch rules", "Front end", "Click", "Step 1, suricata"]
+    assert yaml.safe_load(found["Step 1, suricata"])["vars"]["port-groups"]["ODD"] == value
+
+
+def test_two_editors_cannot_overwrite_each_other(edge):
+    version = save(edge, max_flows=2000)["version"]
+    error = save(edge, 409, based_on=version - 1)["error"]
+    assert error == f"admin1 has saved version {version} of edge meanwhile"
+    assert edge.api("GET", "/chains/edge")["unapplied"] == [f"version {version} of the chain"]
+    assert "+max_flows: 2000" in edge.api("GET", "/chains/edge/difference")["lines"]
+    assert edge.api("POST", "/chains/edge/apply", {"version": version - 1})["state"] == "failed"
+
+
+def test_a_change_that_fails_leaves_the_chain_as_it_was(edge):
+    job = apply(edge, ports={"inside": "absent", "outside": "outside"})
+    assert "there is no interface absent" in job["error"]
+    assert until(lambda: status(edge).get("ports")) == PORTS
+    newest = edge.api("GET", "/chains/edge")["version"]
+    edge.api("POST", "/chains/edge/rollback", {"version": 1, "based_on": newest})
+    found = edge.api("GET", "/chains/edge")
+    assert (found["applied"], found["unapplied"]) == (newest + 1, [])
+
+
+def test_alerts_are_stored_once_across_a_restart_and_exported(edge):
+    assert not edge.reaches_server(BLOCK)
+    until(lambda: actions(edge) == ["blocked"])
+    edge.stop()
+    assert not edge.reaches_server(BLOCK)
+    edge.start()
+    until(lambda: len(actions(edge)) > 1)
+    assert actions(edge) == ["blocked"] * 2
+    eve = edge.request("GET", "/api/v1/alerts/export", role="viewer").data.splitlines()
+    assert [json.loads(each)["chain"] for each in eve] == ["edge"] * 2
+    assert BLOCK in edge.request("GET", "/api/v1/alerts/1/pcap").data
+    assert edge.api("GET", "/rule-sets/starter/rules?q=9000001")["rules"][0]["hits"] == 2
+    metrics = edge.request("GET", "/metrics", role="viewer").data.decode()
+    assert 'tandem_dropped_total{chain="edge",reason="ids_rule"} 2.0' in metrics
+    assert edge.api("POST", "/alerts/acknowledge", {"filter": {"sid": 9000001}})["changed"] == 2
+    assert edge.api("GET", "/alerts/groups?acknowledged=false")["groups"] == []
+
+
+def test_a_packet_that_passed_while_its_worker_hung_is_not_called_blocked(edge):
+    rule = 'drop udp any any -> any any (content:"LATE"; sid:5;)'
+    assert edge.upload("/rule-sets/starter/uploads", "late.rules", rule.encode())["state"] == "done"
+    edge.api("POST", "/rule-sets/starter/apply")
+    near, far = (
+        within(end, lambda: socket.socket(type=socket.SOCK_DGRAM))
+        for end in (edge.network.client, edge.network.server)
+    )
+    far.bind((lab.SERVER[4], 0))
+    far.settimeout(60)
+    assert edge.reaches_server(b"warm")
+    with near, far, frozen(pid(edge, "step1-worker1")):
+        near.sendto(b"LATE", far.getsockname())
+        assert far.recv(10) == b"LATE"
+    assert until(lambda: actions(edge, 5)) == ["unconfirmed"]
+
+
+def test_an_applied_chain_comes_back_after_a_reboot(edge):
+    pids = [each["pid"] for each in status(edge)["processes"]]
+    edge.stop()
+    for each in reversed(pids):
+        os.kill(each, signal.SIGKILL)
+    edge.start()
+    until(lambda: status(edge)["state"] == "up")
+    assert edge.api("POST", "/chains/edge/stop")["state"] == "done"
+    assert not (edge.state / "chains/edge.yaml").exists()
+
+
+def test_schemathesis_finds_no_server_error(server, in_lab, tmp_path):
+    """In a namespace with no way out, so that no address that it makes up leads anywhere."""
+    (tmp_path / "schemathesis.toml").write_text(
+        '[parameters]\n"path.name" = "edge"\n"path.number" = 1\n'
+        '[[operations]]\ninclude-tag = "rules"\nparameters = { "path.name" = "starter" }\n'
+    )
+    examples = os.environ.get("TANDEM_FUZZ_EXAMPLES", "8")
+    result = subprocess.run(
+        [
+            *(
+                Path(sys.executable).with_name("schemathesis"),
+                "run",
+                f"{server.url}/api/v1/openapi.json",
+            ),
+            *("--checks", "not_a_server_error", "--phases", "fuzzing", "--seed", "1"),
+            *("--max-examples", examples, "--suppress-health-check", "all"),
+            *("--header", f"Authorization: Bearer {server.token('admin')}"),
+        ],
+        cwd=tmp_path,
+        env={"PATH": os.defpath},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout[-6000:]
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_off_loopback_it_speaks_only_tls(tmp_path):
+    with served(tmp_path / "state", host="0.0.0.0") as server:
+        context = ssl.create_default_context(cafile=server.state / "tls/own.crt")
+        plain = within(
+            server.network.middle, lambda: socket.create_connection(("127.0.0.1", server.port))
+        )
+        with context.wrap_socket(plain, server_hostname="localhost") as secure:
+            secure.sendall(b"GET /login HTTP/1.0\r\n\r\n")
+            assert b"; Secure;" in secure.makefile("rb").read()
+        assert server.url.startswith("https://")

@@ -1,0 +1,125 @@
+"""Chromium, against a real chain."""
+
+import re
+
+from playwright.sync_api import expect
+
+from packets import CLIENT, Flow, write_pcap
+from served import PASSWORD
+from wires import until
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+RULE = f'alert tcp any any -> any any (msg:"{MARKUP}"; flow:established; content:"/odd"; sid:7;)'
+REQUEST = b"GET /odd?<script>alert(2)</script> HTTP/1.1\r\nHost: a\r\n\r\n"
+
+
+def press(page, name):
+    dialog = page.get_by_role("dialog")
+    (dialog if dialog.count() else page).get_by_role("button", name=name, exact=True).first.click()
+
+
+def confirm(page, opener, label):
+    press(page, opener)
+    expect(page.get_by_role("dialog")).to_be_visible()
+    press(page, label)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def titles(page):
+    return page.locator(".step h2")
+
+
+def log_in(server, page):
+    link = until(lambda: re.search(r"http\S+/login#\S+", server.log.read_text()))[0]
+    page.goto(link)
+    expect(page.get_by_text("No chain is up")).to_be_visible()
+    page.get_by_role("link", name="Set one").click()
+    page.get_by_label("New password").fill(PASSWORD)
+    press(page, "Set password")
+    expect(page.get_by_label("Present password")).to_be_visible()
+    press(page, "Log out")
+    page.wait_for_url("**/login")
+    page.goto(link)
+    expect(page.get_by_role("alert")).to_contain_text("used or expired")
+    page.goto("/rules")
+    page.get_by_label("Name").fill("admin")
+    page.get_by_label("Password").fill(PASSWORD)
+    press(page, "Log in")
+
+
+def make_rule_set(page):
+    press(page, "New rule set")
+    page.get_by_label("Name").fill("mine")
+    press(page, "Create")
+    page.wait_for_url("**/rules/mine*")
+    press(page, "Upload rules")
+    upload = {"name": "<i>.rules", "mimeType": "text/plain", "buffer": RULE.encode()}
+    page.get_by_label("File").set_input_files(upload)
+    press(page, "Import")
+    expect(page.get_by_role("cell", name="<i>.rules")).to_be_visible()
+
+
+def compose(page):
+    page.goto("/compose")
+    page.get_by_role("button", name="Empty").click()
+    for kind in ("Inspect", "Firewall"):
+        page.get_by_label("Kind of step").select_option(label=kind)
+        press(page, "Add step")
+    page.keyboard.press("ArrowUp")
+    expect(titles(page)).to_have_text(["1. Firewall", "2. Inspect"])
+    page.set_viewport_size({"width": 1280, "height": 2400})
+    titles(page).nth(1).drag_to(titles(page).nth(0))
+    expect(titles(page)).to_have_text(["1. Inspect", "2. Firewall"])
+    rules = page.locator(".step").nth(1).get_by_label("Rules")
+    rules.fill("allow ip\ndeny tcp to any port telnet!")
+    expect(page.locator(".step .field .error:not(:empty)")).to_contain_text("Item 2")
+    expect(rules).to_have_attribute("aria-invalid", "true")
+    rules.fill("deny tcp to any port 23")
+    page.get_by_label("starter").uncheck()
+    page.get_by_label("mine").check()
+    page.get_by_role("tab", name="Generated").click()
+    expect(page.get_by_text("Step 1, suricata")).to_be_visible()
+    page.get_by_role("tab", name="YAML").click()
+    expect(page.get_by_label("The chain as YAML")).to_have_value(re.compile("- mine"))
+
+
+def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
+    log_in(server, page)
+    make_rule_set(page)
+    compose(page)
+    press(page, "Try on a capture")
+    capture = write_pcap(tmp_path / "a.pcap", Flow().open() + Flow().say(CLIENT, REQUEST))
+    page.get_by_label("Capture", exact=True).set_input_files(capture)
+    press(page, "Replay")
+    expect(page.get_by_role("dialog")).to_contain_text("Alerts that appear")
+    press(page, "Close")
+    confirm(page, "Review and apply", "Apply")
+
+    page.goto("/alerts")
+    assert server.reaches_server(REQUEST)
+    page.get_by_role("link", name=MARKUP).first.click()
+    expect(page.get_by_role("tabpanel")).to_contain_text("<script>alert(2)</script>")
+    expect(page.get_by_text("This rule did not stop the packet")).to_be_visible()
+    page.get_by_label("Comment").fill(MARKUP)
+    press(page, "Comment")
+    expect(page.locator("pre").get_by_text(MARKUP, exact=True)).to_be_visible()
+    assert page.locator("main img, main b, main script").count() == 0
+    confirm(page, "Make it drop", "Confirm")
+    assert not server.reaches_server(REQUEST)
+    page.goto("/alerts?action=blocked&view=groups")
+    expect(page.get_by_role("link", name=MARKUP)).to_be_visible()
+    page.goto("/")
+    expect(page.locator(".bars")).to_contain_text("ids_rule")
+
+    page.goto("/rules/mine#History")
+    confirm(page, "Roll back", "Roll back")
+    assert server.reaches_server(REQUEST)
+
+    page.get_by_role("tab", name="Rules").click()
+    page.get_by_label("Action of 7").select_option("off")
+    expect(page.locator("#unapplied")).to_contain_text("edge does not yet run version 5 of mine")
+    page.set_viewport_size({"width": 380, "height": 700})
+    for path in ("/", "/chains", "/chains/edge", "/rules/mine", "/alerts", "/alerts/1", "/audit"):
+        page.goto(path)
+        expect(page.get_by_role("heading", level=1)).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380, path
