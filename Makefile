@@ -18,7 +18,7 @@ SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
-	test-c test-python deb test-installs images appliance box test-appliance
+	test-c test-python deb test-installs images demo-stop appliance box test-appliance
 .NOTPARALLEL:
 
 build: native $(VENV)/.run
@@ -26,6 +26,9 @@ build: native $(VENV)/.run
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
+
+demo-stop:
+	$(VENV)/bin/python examples/demo.py --stop
 
 test: lint test-c test-python
 

@@ -25,6 +25,10 @@ def _listen(text: str) -> socket.socket:
     name, _, port = text.rpartition(":")
     if not name or not (port.isascii() and port.isdigit() and int(port) < 65536):
         raise BadInputError(f"--listen {text}: write it like 127.0.0.1:8080 or [::]:8443")
+    if name == "fd":
+        with suppress(OSError):
+            return socket.socket(fileno=int(port))
+        raise BadInputError(f"--listen {text}: that descriptor is no socket")
     try:
         found = socket.getaddrinfo(name.strip("[]"), int(port), type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0])

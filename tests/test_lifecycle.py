@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import requests
 
 from appliance import host, lab, paths
 from appliance.engines import suricata
@@ -175,9 +176,27 @@ def test_the_plug_in_refuses_a_suricata_with_another_layout(tmp_path, misfit, me
 
 def test_the_demo():
     demo = Path(__file__).parents[1] / "examples/demo.py"
-    shown = subprocess.run([sys.executable, demo], capture_output=True, text=True, check=True)
-    for text in ("Arrived identical", "blocked  9000001", "1 ids_rule", "demo is down"):
-        assert text in shown.stdout
+    namespaces = host.run("ip", "netns")
+    shown = host.run(sys.executable, str(demo), "--minutes", "5")
+    try:
+        for text in ("Arrived identical", "blocked  9000001", "1 ids_rule"):
+            assert text in shown
+        address, _, link = shown.split()[-1].partition("/login#")
+        with requests.Session() as browser:
+            browser.trust_env = False
+            session = f"{address}/api/v1/session"
+            headers = {"X-CSRFToken": browser.get(session).json()["csrf"]}
+            assert browser.post(session, json={"link": link}, headers=headers).ok
+
+            def rate():
+                [chain] = browser.get(f"{address}/api/v1/status").json()["chains"]
+                return chain.get("rates", {}).get("packets_in")
+
+            until(rate)
+            until(lambda: browser.get(f"{address}/api/v1/alerts").json()["alerts"])
+    finally:
+        host.run(sys.executable, str(demo), "--stop")
+    assert host.run("ip", "netns") == namespaces
 
 
 @pytest.mark.parametrize("flows", [1024, 65_536, 262_144])

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from appliance import confinement
+from appliance import confinement, errors
 from appliance.control import client, jobs, operations
 from appliance.control.client import Message
 from appliance.control.registry import JOBS, QUICK, Descriptor
@@ -50,7 +50,8 @@ class _Handler(socketserver.BaseRequestHandler):
             given = [result] if isinstance(result, Descriptor) else []
             reply = {"result": result}
         except TandemError as error:
-            reply = {"error": str(error), "kind": type(error).__name__}
+            kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
+            reply = {"error": str(error), "kind": kind.__name__}
         except Exception as error:
             traceback.print_exc()
             reply = {"error": f"a fault in Tandem: {type(error).__name__}", "kind": ""}
