@@ -110,10 +110,16 @@ def listing() -> list[Result]:
     return found
 
 
+def _in_one_layout(text: str) -> list[str]:
+    with suppress(BadInputError):
+        text = as_yaml(_parse(text).chain.model_dump(mode="json", exclude_unset=True))
+    return text.splitlines()
+
+
 def difference(name: str, text: str) -> Result:
     """From what runs."""
     file, instance = load(text, name), live(name)
-    lines = difflib.unified_diff(running_text(name).splitlines(), text.splitlines(), n=6)
+    lines = difflib.unified_diff(_in_one_layout(running_text(name)), _in_one_layout(text), n=6)
     effect = "restart" if instance and applying.restarts(instance, file.chain) else "live"
     return {"lines": list(lines)[2:], "effect": effect if instance else "start"}
 

@@ -7,7 +7,7 @@ import { button, card, select } from "./widgets.js";
 const COMMON = ["name", "front", "ports", "home_net"];
 
 export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew, onChange) {
-  const root = h("fieldset.stack", { disabled: !may("operator") });
+  const root = h("fieldset.editor", { disabled: !may("operator") });
   const suggest = (where) =>
     (where[0] === "ports" && where[1]?.endsWith("side") && interfaces) ||
     (where[2] === "inspect" && where[3] === "rules" && sets) || undefined;
@@ -74,10 +74,10 @@ export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew
     const fresh = () => ({ [kind.value]: kind.value === "inspect" ? { rules: ["starter"] } : {} });
     const add = () => reshape((steps) => steps.push(fresh()), chain.steps.length);
     fill(root,
-      card("", settings(COMMON.filter((key) => isNew || key !== "name")),
+      card("The chain", settings(COMMON.filter((key) => isNew || key !== "name")),
         h("details", h("summary", "More settings"), settings(rare))),
-      chain.steps.map(stepCard),
-      h(".row", { "data-location": '["steps"]' }, kind, button("Add step", add), announcer, h("p.error")));
+      h(".stack", chain.steps.map(stepCard),
+        h(".row", { "data-location": '["steps"]' }, kind, button("Add step", add), announcer, h("p.error"))));
   }
 
   draw();

@@ -4,7 +4,7 @@ import { fill, h, main } from "./dom.js";
 import { sentence } from "./format.js";
 
 const TONES = {
-  up: "good", alert: "warn", allowed: "warn", starting: "warn", unapplied: "warn",
+  up: "good", live: "good", alert: "warn", allowed: "warn", starting: "warn", unapplied: "warn",
   unconfirmed: "warn", degraded: "bad", blocked: "bad", drop: "bad", reject: "bad",
 };
 
@@ -89,7 +89,7 @@ export async function page(build) {
     fill(main, await build());
   } catch (error) {
     const retry = button("Try again", () => location.reload());
-    fill(main, card("", empty("This page cannot be shown", sentence(error.message), retry)));
+    fill(main, card("", h(".empty", h("h1", "This page cannot be shown"), h("p.muted", sentence(error.message)), retry)));
   }
 }
 

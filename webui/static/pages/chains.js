@@ -9,7 +9,7 @@ async function build() {
   const saved = (chain) => (chain.version ? `version ${chain.version}` : "");
   return [heading("Chains", chains.length > 0 && compose()), card("", chains.length ? table([
     ["Name", (chain) => h("a", { href: path`/chains/${chain.name}` }, chain.name)],
-    ["State", (chain) => [badge(chain.live ? "up" : "stopped"), " ", chain.unapplied.length > 0 && badge("unapplied")]],
+    ["State", (chain) => [badge(chain.live ? "live" : "stopped"), " ", chain.unapplied.length > 0 && badge("unapplied")]],
     ["Saved", saved],
     ["Runs", (chain) => chain.file ?? (chain.live && chain.applied ? `version ${chain.applied}` : ""), "text"],
   ], chains) : empty("No chains yet", "Start from a template, or paste a chain file.", compose()))];

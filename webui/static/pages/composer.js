@@ -33,7 +33,7 @@ function paint() {
   if (chain) fill(picture, diagram(chain.ports, chain.steps.map(stepNode)));
   const rest = showProblems(main, checked.problems);
   fill(unplaced, rest.map(({ location, message }) => notice([location.join("."), message].filter(Boolean).join(": "), "bad")));
-  fill(state, saved.version > 0 && badge(`version ${saved.version}`), " ", name && badge(saved.live ? "up" : "stopped"),
+  fill(state, saved.version > 0 && badge(`version ${saved.version}`), " ", name && badge(saved.live ? "live" : "stopped"),
     " ", edits !== savedEdits && badge("unsaved", "warn"));
 }
 
@@ -168,7 +168,7 @@ function layout() {
   ];
   return [
     heading([name || "New chain", " ", state], actions),
-    saved.file && notice(`It runs from ${saved.file}.`),
+    saved.file && notice(`It runs from ${saved.file}. ${saved.file.startsWith("/etc/") ? "Change or remove that file to apply one from here." : "Once you apply it here, that file is no longer used."}`),
     card("", picture), unplaced,
     tabs({ Steps: stepsTab, YAML: yamlTab, Generated: generatedTab, History: historyTab }),
   ];
