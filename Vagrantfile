@@ -51,4 +51,5 @@ Vagrant.configure("2") do |config|
   end
 
   config.vm.provision "shell", inline: "tandem-demo"
+  config.vm.provision "shell", inline: "tandem users link | sed 's|.*/login|Log in at https://127.0.0.1:8443/login|'"
 end

@@ -100,6 +100,11 @@ class _Child:
         self._process.kill()
 
 
+def _own_address() -> str:
+    others = (each for each in host.interfaces().values() if each.name != "lo")
+    return next((address for each in others for address in each.addresses), socket.gethostname())
+
+
 def address_file() -> Path:
     return paths.state_dir() / "address"
 
@@ -119,7 +124,7 @@ def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | Non
         name, port = listener.getsockname()[:2]
         address = ipaddress.ip_address(name.partition("%")[0])
         pem = _tls(certificate) if certificate or not address.is_loopback else None
-        shown = socket.gethostname() if address.is_unspecified else name
+        shown = _own_address() if address.is_unspecified else name
         url = f"http{'s' if pem else ''}://{f'[{shown}]' if ':' in shown else shown}:{port}"
         address_file().write_text(url)
         server.start()

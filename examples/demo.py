@@ -157,9 +157,7 @@ def run(minutes: float, detach: Callable[[], None]) -> None:
                 show(network, content)
                 with web_ui(network) as link:
                     say(f"The web UI is at {link.partition('/login')[0]}")
-                    print(
-                        f"Demo traffic flows for {minutes:g} minutes. Then all is removed."
-                    )
+                    print(f"Demo traffic flows for {minutes:g} minutes. Then all is removed.")
                     print(f"`sudo make demo-stop` ends it sooner. Log in, once, at\n\n    {link}\n")
                     detach()
                     traffic(network, minutes * 60)

@@ -107,7 +107,9 @@ def override(name: str, sids: list[str], action: Action | None) -> Summary:
 
 
 def add_filter(name: str, added: Filter) -> Summary:
-    return change(name, "; ".join(added.lines()), lambda _, recipe: lists.with_filters(recipe, [added]))
+    return change(
+        name, "; ".join(added.lines()), lambda _, recipe: lists.with_filters(recipe, [added])
+    )
 
 
 def forget(name: str, part: str, number: int, based_on: int | None = None) -> Summary:

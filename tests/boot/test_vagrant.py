@@ -50,10 +50,9 @@ def test_the_well_known_key_is_replaced(said, vagrant):
     assert "insecure" not in vagrant("ssh", "--no-tty", "-c", "cat .ssh/authorized_keys")
 
 
-def test_the_management_port_is_forwarded_to_localhost_only(said, vagrant, host):
+def test_the_web_ui_is_forwarded_to_localhost_only(said, vagrant, host):
     listeners = host.run("ss", "-Hltn", "sport = 8443").splitlines()
     assert [line.split()[3] for line in listeners] == ["127.0.0.1:8443"]
-    serve = "sudo systemd-run python3 -m http.server --directory /usr/share/doc/tandem 8443"
-    vagrant("ssh", "--no-tty", "-c", serve)
-    page = ("curl", "-sf", "--max-time", 60, "http://127.0.0.1:8443/README.md")
-    assert wait_for(lambda: host.attempt(*page).stdout, "the page", 300).startswith("# Tandem")
+    page = ("curl", "-sfk", "--max-time", 60, "https://127.0.0.1:8443/login")
+    assert "Log in" in wait_for(lambda: host.attempt(*page).stdout, "the page", 300)
+    assert "https://127.0.0.1:8443/login#tdm_" in said
