@@ -174,9 +174,10 @@ def benchmark(result: dict[str, Any]) -> None:
     out.print(
         f"Medians of {result['rounds']} rounds, and the ratio to the peer (lowest to highest):"
     )
-    for each in result["results"].values():
+    for name, each in result["results"].items():
+        alone = "peer" if name.endswith(("_peer", "_af_packet")) else ""
         value, ratio = each["value"]["median"], each.get("ratio")
-        beside = "{median:.2f} ({min:.2f} to {max:.2f})".format(**ratio) if ratio else "peer"
+        beside = "{median:.2f} ({min:.2f} to {max:.2f})".format(**ratio) if ratio else alone
         out.print(f"{value:>12,.{0 if value >= 10 else 2}f}  {beside:<22}  {each['description']}")
     for name, reason in result["skipped"].items():
         out.print(printable(f"Skipped {name}: {reason}"))

@@ -16,7 +16,7 @@ from appliance.alerts import Alert
 from appliance.database import Connection
 from appliance.errors import NotFoundError
 
-COUNTED_MAX = 100_000
+COUNTED_MAX = 50_000
 """With an address, only so many of the latest alerts are counted."""
 
 NARROW_MAX = 20_000

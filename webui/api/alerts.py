@@ -75,7 +75,7 @@ def list_alerts(query: Page) -> Any:
 
 @route("GET", "/alerts/groups", "viewer")
 def groups(query: Grouping) -> Any:
-    """Counts by signature, highest first. `partial` if only the latest 100,000 were counted."""
+    """Counts by signature, highest first. `partial` if only the latest 50,000 were counted."""
     with store.connect() as db:
         return _query(db, query).groups(query.limit)
 
