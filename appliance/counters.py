@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from appliance.plan import FRONT, worker_name
+from appliance.plan import FRONT, recorder_name
 from appliance.runtime.instance import Instance
 from ovs.switch import PortCounters
 
@@ -16,11 +16,17 @@ def _outline(steps: list[dict[str, Any]]) -> list[tuple[str, int]]:
 
 def _planned(instance: Instance) -> list[tuple[str, int]]:
     """A front end in a guest is not trusted to say what steps it has."""
-    steps = instance.record.fixed["steps"]
-    return [
-        (shown["kind"], step[shown["kind"]].get("workers", 0))
-        for shown, step in zip(instance.record.steps, steps, strict=True)
-    ]
+    found = []
+    for index, (shown, step) in enumerate(
+        zip(instance.record.steps, instance.record.fixed["steps"], strict=True)
+    ):
+        kind, records = (
+            shown["kind"],
+            recorder_name(instance.slot(index)) in instance.record.functions,
+        )
+        workers = 1 if records else step[kind].get("workers", 0)
+        found.append(("record" if records and kind == "mirror" else kind, workers))
+    return found
 
 
 def front(instance: Instance) -> dict[str, Any] | None:
@@ -35,18 +41,21 @@ def front(instance: Instance) -> dict[str, Any] | None:
         if report := instance.record.rules.get(index):
             step["rules"] = {"loaded": report.loaded, "rejected": asdict(report)["rejected"]}
         for number, worker in enumerate(step.get("workers", [])):
-            worker["name"] = worker_name(index, number)
+            recorder = recorder_name(instance.slot(index))
+            inspects = step["kind"] == "inspect"
+            worker["name"] = instance.worker_name(index, number) if inspects else recorder
             worker["engine"] = instance.ask(worker["name"], "status") if worker["up"] else None
     return account
 
 
 def add_edges(account: dict[str, Any], ports: dict[str, PortCounters]) -> None:
     """Widen the front end's account to run from one edge port to the other."""
-    edges = [ports[side] for side in SIDES]
+    sides = ("span",) if "span" in ports else SIDES
+    edges = [ports[side] for side in sides]
     before = {
         "edge_overflow": sum(port.rx_dropped for port in edges),
         "edge_unusable": sum(port.rx_errors for port in edges),
-        "switch_overflow": sum(ports[f"{FRONT}-{side}"].tx_dropped for side in SIDES),
+        "switch_overflow": sum(ports[f"{FRONT}-{side}"].tx_dropped for side in sides),
     }
     after = {"edge_send_failed": sum(port.tx_dropped + port.tx_errors for port in edges)}
     account["dropped"] |= before | after

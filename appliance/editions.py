@@ -13,7 +13,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from appliance.plan import worker_name
 from appliance.rules import sources
 from appliance.rules.edition import FILE, Edition
 from appliance.runtime import instance as instances
@@ -37,7 +36,7 @@ def inspect_steps(instance: Instance) -> list[int]:
 
 def workers(instance: Instance, step: int) -> list[str]:
     names = {program.name for program in instance.record.programs}
-    return [name for n in range(len(names)) if (name := worker_name(step, n)) in names]
+    return [name for n in range(len(names)) if (name := instance.worker_name(step, n)) in names]
 
 
 def of_step(instance: Instance, step: int) -> Edition:

@@ -14,6 +14,7 @@ FORM = "allow|deny [inbound|outbound] PROTOCOL [from ADDRESSES [port PORTS]] [to
 ALL_PORTS: PortRange = (0, 65535)
 EVERYWHERE: tuple[Network, ...] = (ip_network("0.0.0.0/0"), ip_network("::/0"))
 ANY_PROTOCOL = -1
+BOTH_SIDES = 3
 
 _ACTIONS = {"allow": True, "deny": False}
 _SIDES = {"outbound": 1, "inbound": 2}
@@ -126,7 +127,7 @@ def parse_rule(text: str) -> Rule:
     action = words.take("the action")
     if action not in _ACTIONS:
         raise ValueError(f"{action!r} is not an action. Start the rule with allow or deny")
-    sides = _SIDES.get(words.skip(*_SIDES) or "", sum(_SIDES.values()))
+    sides = _SIDES.get(words.skip(*_SIDES) or "", BOTH_SIDES)
     protocols = _protocols(words.take("the protocol"))
     source = _end(words, "from", protocols)
     destination = _end(words, "to", protocols)
@@ -139,6 +140,14 @@ def parse_rule(text: str) -> Rule:
         destination = End(destination.addresses, ((kind, kind),))
     words.finish()
     return Rule(_ACTIONS[action], sides, protocols, source, destination)
+
+
+def parse_pattern(text: str) -> Rule:
+    """A rule without its action, as in a step's `match`."""
+    try:
+        return parse_rule(f"allow {text}")
+    except ValueError as error:
+        raise ValueError(str(error).replace("allow|deny ", "")) from None
 
 
 def outside_of(home: Sequence[Network]) -> list[Network]:

@@ -55,6 +55,11 @@ def state_dir() -> Path:
     return Path(os.environ.get("TANDEM_STATE_DIR", "/var/lib/tandem")).absolute()
 
 
+def records_dir() -> Path:
+    """Holds a folder for each chain whose steps write captures or logs. They outlive it."""
+    return state_dir() / "records"
+
+
 def alerts_dir() -> Path:
     """Holds a folder of alert logs for each chain. They outlive it."""
     return state_dir() / "alerts"

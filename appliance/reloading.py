@@ -13,7 +13,6 @@ from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.engines.report import RuleReport
 from appliance.errors import TandemError
-from appliance.plan import worker_name
 from appliance.runtime import choice, processes
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
@@ -87,7 +86,7 @@ class _Reload:
         instance, folder = self._instance, self._instance.new_engine_folder(index)
         with inspection.refusals(self._file, index):
             self._engines[index].check_reload(instance.engine_folder(index))
-            site = self._runtime.site(instance, worker_name(index, 0))
+            site = self._runtime.site(instance, instance.worker_name(index, 0))
             self._engines[index].write_config(folder, site)
         return folder
 
@@ -127,8 +126,7 @@ def reload(path: Path, timeout_seconds: float | None = None) -> dict[str, Any]:
         if instance.record.fixed != inspection.fixed_settings(file.chain):
             raise file.error(
                 (),
-                "more than its inspect steps' rules has changed. "
-                f"Run `tandem down {file.chain.name}` and `tandem up`",
+                f"more than its inspect steps' rules has changed. Run `tandem reload {path}`",
             )
         engines = inspection.prepare(file)
         reports = {index: inspection.try_out(file, index, each) for index, each in engines.items()}
@@ -146,8 +144,12 @@ def reload(path: Path, timeout_seconds: float | None = None) -> dict[str, Any]:
         instance.record.rules |= reports
         instance.record.source = path.absolute()
         instance.save()
+    return summary(file.chain.name, reports, warnings)
+
+
+def summary(name: str, reports: dict[int, RuleReport], warnings: list[str]) -> dict[str, Any]:
     steps = [
         {"step": index + 1, "loaded": report.loaded, "rejected": asdict(report)["rejected"]}
-        for index, report in reports.items()
+        for index, report in sorted(reports.items())
     ]
-    return {"name": file.chain.name, "steps": steps, "warnings": warnings}
+    return {"name": name, "steps": steps, "warnings": warnings}

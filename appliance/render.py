@@ -11,6 +11,7 @@ from rich.text import Text
 
 from appliance.doctor import Finding
 from appliance.images.manifest import Manifest
+from appliance.render_steps import counts, describe
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -35,40 +36,22 @@ def warnings(messages: Iterable[str]) -> None:
         complain("warning", message)
 
 
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
-
-
-def _step(number: int, step: dict[str, Any]) -> str:
-    if step["kind"] == "firewall":
-        hits = {f"by rule {n}": count for n, count in enumerate(step["rule_hits"], 1)}
-        decided = _counts(hits | {"by default": step["default_hits"]})
-        return f"  step {number}    firewall; decisions: {decided}"
-    if step["kind"] == "click":
-        seen = {name: step[name] for name in ("entered", "passed", "dropped", "made", "held")}
-        return f"  step {number}    click; packets: {_counts(seen)}"
-    rules = {"rules": step["rules"]["loaded"], "left out": len(step["rules"]["rejected"])}
-    packets = {name: step[name] for name in ("inspected", "bypassed", "uninspected", "replaced")}
-    return (
-        f"  step {number}    {step['mode']}, {step['program']}; "
-        f"{_counts(rules) if rules['rules'] else 'no rules'}; packets: {_counts(packets)}"
-    )
-
-
 def account(counters: dict[str, Any]) -> None:
     out.print(
         f"  packets   {counters['packets_in']:,} in, {counters['packets_made']:,} made, "
         f"{counters['packets_out']:,} out"
     )
-    out.print(f"  dropped   {_counts(counters['dropped'])}")
+    out.print(f"  dropped   {counts(counters['dropped'])}")
     flows = counters["flows"]
     pressure = {name: flows[name] for name in ("evicted", "refused")}
     out.print(
         f"  flows     {flows['active']:,} active of {flows['max']:,}, {flows['created']:,} in all"
-        + (f"; {_counts(pressure)}" if any(pressure.values()) else "")
+        + (f"; {counts(pressure)}" if any(pressure.values()) else "")
     )
+    if blocked := counters.get("addresses_blocked"):
+        out.print(f"  blocked   {blocked:,} addresses; `tandem blocks` lists them")
     for number, step in enumerate(counters["steps"], 1):
-        out.print(_step(number, step))
+        out.print(printable(f"  step {number}    {describe(step)}"))
 
 
 def _editions(steps: list[dict[str, Any]]) -> None:
@@ -82,13 +65,14 @@ def _editions(steps: list[dict[str, Any]]) -> None:
 def status(chain: dict[str, Any]) -> None:
     ports = " and ".join(f"{port} ({side})" for side, port in chain["ports"].items())
     runtime = f"{chain['runtime']} runtime, {_ACCELERATORS[chain['accelerator']]}"
+    where = "on" if "span" in chain["ports"] else "between"
     pages = "with" if chain["hugepages"] else "without"
     out.print(
         Text.assemble(
             (chain["name"], "bold"),
             " is ",
             (chain["state"], _STYLES.get(chain["state"], "")),
-            printable(f" between {ports}; {runtime}, {pages} hugepages"),
+            printable(f" {where} {ports}; {runtime}, {pages} hugepages"),
         )
     )
     for problem in chain["problems"]:
@@ -96,7 +80,7 @@ def status(chain: dict[str, Any]) -> None:
     if restarts := {
         each["name"]: each["restarts"] for each in chain["processes"] if each["restarts"]
     }:
-        out.print(f"  restarts  {_counts(restarts)}")
+        out.print(f"  restarts  {counts(restarts)}")
     for change in chain["unapplied"]:
         out.print(f"  unapplied {printable(change)}", style="yellow")
     if "packets_in" in chain:
@@ -125,9 +109,28 @@ def alert(record: dict[str, Any]) -> None:
     )
 
 
+def _notes(flow: dict[str, Any]) -> str:
+    notes = [f"marked {name}" for name in flow.get("marks", [])]
+    if other := flow.get("translated"):
+        notes.append(f"as {_endpoint(other, 'src')} > {_endpoint(other, 'dest')}")
+    return ", ".join(notes) or "-"
+
+
 def flows(found: list[dict[str, Any]]) -> None:
     rows = [
-        ("CHAIN", "PROTO", "FROM", "TO", "VLAN", "STATE", "VERDICT", "PACKETS", "BYTES", "IDLE")
+        (
+            "CHAIN",
+            "PROTO",
+            "FROM",
+            "TO",
+            "VLAN",
+            "STATE",
+            "VERDICT",
+            "PACKETS",
+            "BYTES",
+            "IDLE",
+            "NOTES",
+        )
     ]
     rows += [
         (
@@ -141,6 +144,7 @@ def flows(found: list[dict[str, Any]]) -> None:
             f"{flow['packets']:,}",
             f"{flow['bytes']:,}",
             f"{flow['idle']} s",
+            _notes(flow),
         )
         for flow in found
     ]

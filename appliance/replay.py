@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import subprocess
 import tempfile
 import time
@@ -22,6 +23,7 @@ Progress = Callable[[str, int, int | None], None]
 """Takes what is going on, how much of it is done, and of how much."""
 
 OUTPUTS = ("alerts.jsonl", "forwarded.pcap", "summary.json")
+RECORDS = "records"
 FINISH_SECONDS = 600
 MANY_BAD_CHECKSUMS = 0.01
 
@@ -73,6 +75,8 @@ def _make_output_folder(out: Path, capture: Path) -> None:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInputError(f"--out {out}: {error.strerror}. Name a folder") from None
+    if (out / RECORDS).exists() and not (out / RECORDS).is_dir():
+        raise BadInputError(f"--out {out}: its {RECORDS} is not a folder. Use another")
     for name in OUTPUTS:
         if (out / name).exists() and ((out / name).is_dir() or (out / name).samefile(capture)):
             raise BadInputError(f"--out {out}: the results would replace its {name}. Use another")
@@ -133,6 +137,17 @@ def _collect_alerts(folder: Path, target: Path) -> int:
     return count
 
 
+def _keep_records(draft: Path, target: Path, chain: str) -> None:
+    """In place of those of the chain's last replay."""
+    if draft.exists():
+        target.mkdir(exist_ok=True)
+        for old in target.glob(f"{chain}-step[1-8]-{'[0-9]' * 8}.*"):
+            old.unlink()
+        for path in draft.iterdir():
+            path.chmod(0o644)
+            shutil.move(path, target)
+
+
 def run(
     chain_path: Path,
     capture: Path,
@@ -166,6 +181,7 @@ def run(
             }
             progress("Starting the chain and compiling its rules", 0, None)
             launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)
+            launcher.records = draft / RECORDS
             warnings = launcher.start(logs, [])
             written, seconds = _feed(launcher, found["frames"], progress)
             account = _account(launcher, found, written)
@@ -188,7 +204,11 @@ def run(
             "capture": found,
             "warnings": [*_capture_warnings(found, file.chain, fix_checksums), *warnings],
         }
+        for step in account["steps"]:
+            if "folder" in step:
+                step["folder"] = str(out / RECORDS)
         (draft / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
         for name in OUTPUTS:
             (draft / name).replace(out / name)
+        _keep_records(draft / RECORDS, out / RECORDS, file.chain.name)
     return summary

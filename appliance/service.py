@@ -10,23 +10,22 @@ from typing import Any
 from appliance import (
     alerts,
     chainfile,
-    edges,
     fronts,
     health,
     host,
     inspection,
+    layout,
     paths,
     plan,
     spool,
 )
 from appliance.chainfile import ChainFile
 from appliance.errors import BadInputError, TandemError
-from appliance.model import NAME, Ports, is_interface, is_pci_address, vhost_socket
-from appliance.runtime import choice, supervisor
+from appliance.model import NAME, Ports, is_pci_address
+from appliance.runtime import attachments, choice, supervisor
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
 from appliance.runtime.launch import Launcher
-from ovs.ports import KernelPort, PciPort, VhostPort
 
 STOP_SECONDS = 30
 """For workers to inspect what they still hold, and to log it."""
@@ -57,40 +56,17 @@ def running(name: str | None = None) -> list[Instance]:
     return named
 
 
-def _claim_ports(file: ChainFile, interfaces: dict[str, host.Interface]) -> Ports:
+def _claim_ports(file: ChainFile) -> Ports:
     ports = file.chain.ports
     if ports is None:
         raise file.error(("ports",), "`up` needs it. Add `ports: {inside: eth1, outside: eth2}`")
-    others = running()
-    if any(other.record.name == file.chain.name for other in others):
+    if any(other.record.name == file.chain.name for other in running()):
         raise TandemError(
             f"{file.chain.name} is already up. Run `tandem down {file.chain.name}` first"
         )
-    for side, port in ports.by_side().items():
-        if problem := edges.problem(port, interfaces):
-            raise file.error(("ports", side), problem)
-        for other in (each.record for each in others):
-            near = not is_interface(port) or other.namespace == host.network_namespace()
-            if near and port in other.ports.values():
-                raise file.error(
-                    ("ports", side), f"{other.name} uses {port}. Run `tandem down {other.name}`"
-                )
+    attachments.claim_edges(file, ports)
+    attachments.claim_taps(file)
     return ports
-
-
-def _attach_edges(launcher: Launcher, ports: Ports, interfaces: dict[str, host.Interface]) -> None:
-    for side, port in ports.by_side().items():
-        if is_pci_address(port):
-            launcher.add_port(PciPort(side, port, ports.mtu))
-            continue
-        if socket := vhost_socket(port):
-            launcher.add_port(VhostPort(side, Path(socket)))
-            continue
-        if not interfaces[port].up:
-            launcher.instance.record.raised.append(port)
-            launcher.instance.save()
-            host.run("ip", "link", "set", "dev", port, "up")
-        launcher.add_port(KernelPort(side, interfaces[port].index, launcher.instance.namespace))
 
 
 def up(path: Path, runtime_name: str | None = None) -> dict[str, Any]:
@@ -101,16 +77,16 @@ def up(path: Path, runtime_name: str | None = None) -> dict[str, Any]:
     runtime = choice.runtime(file, engines, runtime_name)
     host.require_root("Starting a chain")
     instances.sweep()
-    interfaces = host.interfaces()
-    ports = _claim_ports(file, interfaces)
+    ports = _claim_ports(file)
+    chosen = plan.live(file.chain, layout.first(file))
     pci_devices = list(filter(is_pci_address, ports.by_side().values()))
     alerts_folder = paths.alerts_dir() / file.chain.name
     try:
         with instances.created(file.chain.name) as instance:
             instance.record.source = path.absolute()
-            instance.record.ports = ports.by_side()
+            instance.record.ports, instance.record.vlans = ports.by_side(), ports.vlans
             instance.record.namespace = host.network_namespace()
-            launcher = Launcher(instance, file, plan.live(file.chain), engines, runtime)
+            launcher = Launcher(instance, file, chosen, engines, runtime)
             if pci_devices and not launcher.memory.page_mb:
                 raise TandemError(
                     f"PCI ports need hugepages. `tandem doctor {path}` says how many to reserve"
@@ -119,15 +95,12 @@ def up(path: Path, runtime_name: str | None = None) -> dict[str, Any]:
             spool.finish_all(alerts_folder)
             warnings = launcher.start(alerts_folder, pci_devices)
             supervisor.start(instance)
-            _attach_edges(launcher, ports, interfaces)
+            warnings += attachments.attach_all(instance, ports, chosen)
             instance.record.ready = True
             instance.save()
     except BaseException:
         alerts.remove_if_empty(alerts_folder)
         raise
-    if all(map(is_interface, ports.by_side().values())):
-        mismatch = edges.mtu_mismatch(interfaces[ports.inside], interfaces[ports.outside])
-        warnings += [mismatch] if mismatch else []
     return health.of(instance) | {"warnings": warnings}
 
 

@@ -8,23 +8,35 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 dpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
 base = [dpdk, dependency('jansson'), dependency('libxxhash').partial_dependency(includes: true)]
+base += meson.get_compiler('c').find_library('m')
+headers = include_directories('lib', 'monitors')
 destination = get_option('libexecdir') / 'tandem'
 
 library = static_library(
   'tandem',
-  files('lib/acl.c', 'lib/chain.c', 'lib/channel.c', 'lib/checksum.c', 'lib/control.c',
-        'lib/flow_key.c', 'lib/flow_table.c', 'lib/fragments.c', 'lib/header.c', 'lib/packet.c',
-        'lib/pair.c', 'lib/port.c', 'lib/reject.c', 'lib/report.c', 'lib/ring_link.c',
-        'lib/segment.c', 'lib/step_click.c', 'lib/step_firewall.c', 'lib/step_inspect.c',
-        'lib/tcp_state.c', 'lib/tracker.c', 'lib/worker.c'),
-  include_directories: 'lib', dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
-tandem = declare_dependency(link_with: library, include_directories: 'lib', dependencies: base)
+  files('lib/acl.c', 'lib/assembly.c', 'lib/backends.c', 'lib/bindings.c', 'lib/blocklist.c',
+        'lib/chain.c', 'lib/channel.c', 'lib/checksum.c', 'lib/control.c', 'lib/flow_key.c',
+        'lib/flow_table.c', 'lib/fragments.c', 'lib/hash.c', 'lib/header.c', 'lib/module.c',
+        'lib/neighbours.c', 'lib/packet.c', 'lib/pair.c', 'lib/port.c', 'lib/reactions.c',
+        'lib/recording.c', 'lib/reject.c', 'lib/report.c', 'lib/rewrite.c', 'lib/ring_link.c',
+        'lib/segment.c', 'lib/step_balance.c', 'lib/step_click.c', 'lib/step_firewall.c',
+        'lib/step_inspect.c', 'lib/step_limit.c', 'lib/step_mark.c', 'lib/step_mirror.c',
+        'lib/step_monitor.c', 'lib/step_nat.c', 'lib/step_record.c', 'lib/stream.c',
+        'lib/tcp_ends.c', 'lib/tcp_state.c', 'lib/tracker.c', 'lib/waiting.c', 'lib/watch.c',
+        'lib/worker.c'),
+  include_directories: headers, dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
+tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
 
 capture_sources = files('replay/capture.c', 'replay/link.c', 'replay/source.c')
 zlib = dependency('zlib')
 
-front_sources = files('front/edges_live.c', 'front/edges_replay.c', 'front/front.c')
+front_sources = files('front/edges_live.c', 'front/edges_replay.c', 'front/edges_threaded.c',
+                      'front/front.c')
 executable('tandem-front', 'front/main.c', front_sources,
+           dependencies: tandem, install: true, install_dir: destination)
+executable('tandem-record', 'recorder/main.c', 'recorder/rotation.c',
+           dependencies: tandem, install: true, install_dir: destination)
+executable('tandem-try-monitor', 'front/try_monitor.c',
            dependencies: tandem, install: true, install_dir: destination)
 executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c', capture_sources,
            dependencies: [tandem, zlib], install: true, install_dir: destination)
@@ -52,6 +64,7 @@ custom_target('source-digest', output: 'source.sha256', capture: true, build_alw
 
 test_programs = [] # for the Python tests
 subdir('fastclick')
+subdir('monitors')
 subdir('snort')
 subdir('suricata')
 alias_target('test-programs', test_programs)

@@ -12,10 +12,18 @@ class Wire:
 
     a: str
     b: str
+    vlans: tuple[int, ...] = ()
+    """If there are any, it takes from `a` only frames with these outer tags. 0 is for none."""
+
+    @property
+    def ports(self) -> tuple[str, str]:
+        return self.a, self.b
 
     def rules(self, numbers: dict[str, int]) -> list[str]:
         a, b = numbers[self.a], numbers[self.b]
-        return [f"in_port={a},actions=output:{b}", f"in_port={b},actions=output:{a}"]
+        tags = [f",vlan_tci={vlan:#x}/0xfff" for vlan in self.vlans] or [""]
+        there = [f"in_port={a}{tag},actions=output:{b}" for tag in tags]
+        return [*there, f"in_port={b},actions=output:{a}"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,10 @@ class ServicePath:
     front: str
     worker: str
 
+    @property
+    def ports(self) -> tuple[str, str]:
+        return self.front, self.worker
+
     def rules(self, numbers: dict[str, int]) -> list[str]:
         front, worker = numbers[self.front], numbers[self.worker]
         match = f"dl_type=0x894f,nsh_spi={self.path:#x}"
@@ -38,19 +50,36 @@ class ServicePath:
         ]
 
 
-Link = Wire | ServicePath
+@dataclass(frozen=True)
+class Tap:
+    """Takes the chain header off the frames of one path, and sends them out of a port."""
+
+    path: int
+    front: str
+    port: str
+
+    @property
+    def ports(self) -> tuple[str, str]:
+        return self.front, self.port
+
+    def rules(self, numbers: dict[str, int]) -> list[str]:
+        match = f"in_port={numbers[self.front]},dl_type=0x894f,nsh_spi={self.path:#x}"
+        return [f"{match},nsh_si={REQUEST},actions=decap(),decap(),output:{numbers[self.port]}"]
 
 
-def port_numbers(links: list[Link]) -> dict[str, int]:
-    """Give an OpenFlow number to each port that the links name."""
-    numbers: dict[str, int] = {}
+Link = Wire | ServicePath | Tap
+
+
+def port_numbers(links: list[Link], given: dict[str, int] | None = None) -> dict[str, int]:
+    """Give an OpenFlow number to each port that the links name, and that has none yet."""
+    numbers = dict(given or {})
     for link in links:
-        for name in (link.a, link.b) if isinstance(link, Wire) else (link.front, link.worker):
-            numbers.setdefault(name, len(numbers) + 1)
+        for name in link.ports:
+            numbers.setdefault(name, min(set(range(1, len(numbers) + 2)) - set(numbers.values())))
     return numbers
 
 
-def rules(links: list[Link]) -> list[str]:
+def rules(links: list[Link], numbers: dict[str, int] | None = None) -> list[str]:
     """The whole flow table, in ovs-ofctl's syntax."""
-    numbers = port_numbers(links)
+    numbers = port_numbers(links, numbers)
     return [rule for link in links for rule in link.rules(numbers)]

@@ -119,9 +119,21 @@ class Switch:
     def is_ready(self) -> bool:
         return self.bridge_socket.exists()
 
-    def steer(self, links: list[steering.Link]) -> None:
-        (self.folder / "rules").write_text("\n".join(steering.rules(links)))
+    def steer(
+        self, links: list[steering.Link], numbers: dict[str, int], keep_others: bool = False
+    ) -> None:
+        """Rules that stay the same are not disturbed."""
+        path = self.folder / "rules"
+        rules = [
+            *(path.read_text().splitlines() if keep_others else []),
+            *steering.rules(links, numbers),
+        ]
+        by_match = {rule.partition(",actions=")[0]: rule for rule in rules}
+        path.write_text("\n".join(by_match.values()))
         self.restore_rules()
+        if keep_others:  # or for a moment, the datapath would go on dropping what it had cached
+            control = str(self.folder / "switch.ctl")
+            self._run("ovs-appctl", "-t", control, "revalidator/wait")
 
     def restore_rules(self) -> None:
         """A switch that is started again finds its ports in the database, but not its rules."""
@@ -136,6 +148,9 @@ class Switch:
         problem = self._vsctl("get", "Interface", port.name, "error").strip()
         if problem != "[]":
             raise SwitchError(f"port {port.name}: {problem}")
+
+    def remove_port(self, name: str) -> None:
+        self._vsctl("--if-exists", "del-port", BRIDGE, name)
 
     def counters(self, numbers: dict[str, int]) -> dict[str, PortCounters]:
         """The present counters of those ports that the switch has."""

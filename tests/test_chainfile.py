@@ -42,6 +42,7 @@ def test_defaults(tmp_path):
         "name": "no",
         "home_net": ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"],
         "front": "builtin",
+        "front_cores": 1,
         "runtime": "auto",
         "cpus": [],
         "max_flows": 1_000_000,
@@ -49,10 +50,13 @@ def test_defaults(tmp_path):
         "steps": [
             {
                 "inspect": {
+                    "match": [],
                     "engine": "suricata",
                     "mode": "ips",
                     "rules": ["starter"],
                     "workers": 1,
+                    "hash": "flow",
+                    "on_match": [],
                     "on_failure": "closed",
                     "metadata": True,
                     "link": "vhost-user",
@@ -60,7 +64,7 @@ def test_defaults(tmp_path):
                     "options": {},
                 }
             },
-            {"firewall": {"default": "allow", "rules": []}},
+            {"firewall": {"match": [], "default": "allow", "rules": []}},
         ],
     }
 

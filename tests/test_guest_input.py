@@ -103,3 +103,18 @@ def test_alerts_are_stored_once_when_a_relay_dies_in_mid_write(tmp_path, monkeyp
     assert files[2].read_bytes() == 2 * line(ALERT)
     second.resume("another")
     assert second.position.alerts == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "reply", "accepted"),
+    [
+        ("edit", {"refused": None}, True),
+        ("edit", {"refused": "step 2 (limit) is not valid"}, True),
+        ("edit", {"refused": "\x1b[2J"}, False),
+        ("block", {"refused": None, "more": "\x1b[2J"}, False),
+        ("blocks", {"blocks": [{"address": "::1", "seconds": 5}], "next": None}, True),
+        ("blocks", {"blocks": [{"address": "a host", "seconds": 5}], "next": None}, False),
+    ],
+)
+def test_answers_to_edits_and_blocks_have_their_shapes(command, reply, accepted):
+    assert (untrusted.reply(json.dumps(reply), command, is_front=True) == reply) == accepted

@@ -9,7 +9,7 @@ import click
 
 from appliance import (
     chainfile,
-    reloading,
+    editing,
     render,
     replay,
     service,
@@ -59,15 +59,20 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
 @timeout_option
 @json_option
 def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
-    """Give a live chain the IDS rules that its file now names."""
+    """Give a live chain the steps and IDS rules that its file now has."""
     with progress() as show:
         show("Checking and compiling the rules", 0, None)
-        result = reloading.reload(chain, timeout)
+        result = editing.apply(chain, timeout)
     render.warnings(result["warnings"])
     if as_json:
         return print_json(result)
     rules = sum(step["loaded"] for step in result["steps"])
-    render.out.print(f"{result['name']} now runs {rules:,} IDS rules")
+    changes = "".join(
+        f"; steps {how}: {', '.join(map(str, result[how]))}"
+        for how in ("added", "changed", "removed")
+        if result[how]
+    )
+    render.out.print(f"{result['name']} now runs {rules:,} IDS rules{changes}")
 
 
 @tandem.command()

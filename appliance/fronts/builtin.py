@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
-from appliance import paths
+from appliance import monitors, paths
 from appliance.chainfile import ChainFile
 from appliance.site import GUEST_PROGRAMS, Cargo, Site
 
 
 class Builtin:
     def __init__(self, file: ChainFile) -> None:
+        self._file = file
         self._program = paths.native("tandem-front")
 
     def describe(self) -> str:
         return "the built-in front end"
 
     def check(self) -> None:
-        """It runs every chain that the model accepts."""
+        monitors.check(self._file)
 
     def cargo(self) -> Cargo:
         return Cargo({self._program: GUEST_PROGRAMS / self._program.name})

@@ -12,8 +12,6 @@ TEXT_MAX = 1 << 20
 NESTING_MAX = 32
 PORTS_HINT = "Connect input[0] to [0]output for outbound packets, and input[1] to [1]output"
 
-_ELEMENTS = {"firewall": "TandemFirewall", "inspect": "TandemInspect", "click": "TandemClick"}
-
 # What Click's lexer skips, and what could end a compound element. A comment, string or hex block
 # that does not end properly is matched as `unclosed`, since it would swallow the text after it.
 _TOKEN = re.compile(
@@ -61,7 +59,7 @@ class UserText:
         return self.error(self.body.count("\n", 0, offset) + 1, message)
 
 
-def _read(file: ChainFile, index: int, step: Click) -> UserText:
+def read(file: ChainFile, index: int, step: Click) -> UserText:
     if step.file is None:
         return UserText(file, index, step, step.elements or "")
     path = file.path.parent / step.file
@@ -158,7 +156,12 @@ def _summary(step: Step) -> str:
         return f"firewall, default {step.firewall.default}"
     if step.inspect:
         return f"{step.inspect.engine} in {step.inspect.mode} mode; workers: {step.inspect.workers}"
-    return "your own elements"
+    return "your own elements" if step.click else step.kind
+
+
+def _element(step: Step) -> str:
+    kind = "record" if step.mirror and step.mirror.folder else step.kind
+    return "TandemNAT" if step.nat else f"Tandem{kind.capitalize()}"
 
 
 def _path(port: int, names: list[str]) -> list[str]:
@@ -166,7 +169,8 @@ def _path(port: int, names: list[str]) -> list[str]:
     return [f"from_edges[{port}]", *hops, f"    -> [{port}]to_edges;"]
 
 
-def compile_chain(file: ChainFile) -> Config:
+def compile_chain(file: ChainFile, slots: list[int] | None = None) -> Config:
+    """A step's slot in the front end is its index, until the chain is edited."""
     lines = [
         f"// The chain {file.chain.name}, as Tandem runs it. To change it, edit the chain file.",
         "",
@@ -188,9 +192,9 @@ def compile_chain(file: ChainFile) -> Config:
             rules = (" ".join(rule.split()) for rule in step.firewall.rules)
             lines += [f"//   {number}. {rule}" for number, rule in enumerate(rules, 1)]
         start = len(lines) + 1
-        lines.append(f"{name} :: {_ELEMENTS[step.kind]}(STEP {index + 1});")
+        lines.append(f"{name} :: {_element(step)}(STEP {(slots[index] if slots else index) + 1});")
         if step.click:
-            user = _read(file, index, step.click)
+            user = read(file, index, step.click)
             _confine(user)
             lines.append(f"{name}_elements :: {{")
             # Indented, so that Click takes no line for a directive.

@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from appliance import monitors
 from appliance.chainfile import ERRORS_SHOWN, ChainFile
 from appliance.errors import BadInputError
 from appliance.fronts import click_config, click_package
@@ -24,6 +25,7 @@ _COMPLAINT = re.compile(r"^\S*\.click:(\d{1,9}): (.*(?:\n  .*)*)", re.MULTILINE)
 
 class FastClick:
     def __init__(self, file: ChainFile) -> None:
+        self._file = file
         self._config = click_config.compile_chain(file)
         self._install = click_package.find()
 
@@ -34,6 +36,7 @@ class FastClick:
 
     def check(self) -> None:
         """Have FastClick configure every element. None is started."""
+        monitors.check(self._file)
         core = ["--lcores", f"0@{min(os.sched_getaffinity(0))}"]
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
             command = self._command(Path(scratch) / "front.click", core + _CHECK_DPDK, HOST)
@@ -76,7 +79,9 @@ class FastClick:
         return Cargo(files, supplied=self._install.program)
 
     def command(self, config: Path, site: Site) -> list[str]:
-        dpdk = json.loads(config.read_text())["dpdk"]
+        settings = json.loads(config.read_text())
+        dpdk, slots = settings["dpdk"], [step["slot"] for step in settings["steps"]]
+        self._config = click_config.compile_chain(self._file, slots)
         return [*self._command(config.with_suffix(".click"), dpdk, site), f"CONFIG={site(config)}"]
 
     def _command(self, source: Path, dpdk: list[str], site: Site) -> list[str]:

@@ -34,7 +34,7 @@ Opener = Callable[[Path], int]
 def _kernel_arguments(guest: Guest) -> str:
     words = ["console=ttyS0", "quiet", "panic=-1", f"hugepages={guest.dpdk_mb // 2}"]
     if guest.cpu is not None:
-        words += ["isolcpus=1", "irqaffinity=0"]
+        words += [f"isolcpus=1-{len(guest.cpus) - 1}", "irqaffinity=0"]
     if guest.accelerator == "tcg":  # the emulator neither speculates nor keeps steady time
         words += ["mitigations=off", "tsc=reliable", "no_timer_check", "cryptomgr.notests"]
     return " ".join(words)
@@ -53,7 +53,7 @@ def command(guest: Guest, listen: Opener, read: Opener) -> list[str]:
         *(str(PROGRAM), "-name", f"{guest.chain}/{guest.name},debug-threads=on", "-S"),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-sandbox", _SANDBOX),
         *("-machine", _MACHINE, "-accel", "kvm" if kvm else "tcg,tb-size=256"),
-        *("-cpu", "host" if kvm else "max,la57=off", "-smp", "1" if guest.cpu is None else "2"),
+        *("-cpu", "host" if kvm else "max,la57=off", "-smp", str(len(guest.cpus))),
         *("-object", f"memory-backend-memfd,id=ram,size={guest.memory_mb}M,share=on{pages}"),
         *("-m", f"{guest.memory_mb}M", "-append", _kernel_arguments(guest)),
         *("-kernel", f"/proc/self/fd/{read(guest.kernel)}"),

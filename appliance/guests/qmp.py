@@ -33,12 +33,14 @@ class Monitor:
     def accelerator(self) -> str:
         return "kvm" if self._call("query-kvm")["enabled"] else "tcg"
 
-    def release(self, cpu: int | None) -> None:
-        """Pin the guest's last CPU, and let it run, unless it already does."""
+    def release(self, cpus: list[int | None]) -> None:
+        """Pin the guest's CPUs, and let it run, unless it already does."""
         if self._call("query-status")["status"] != "prelaunch":
             return
-        if cpu is not None:
-            thread = int(self._call("query-cpus-fast")[-1]["thread-id"])
+        for index, cpu in enumerate(cpus):
+            if cpu is None:
+                continue
+            thread = int(self._call("query-cpus-fast")[index]["thread-id"])
             if not Path(f"/proc/{self._pid}/task/{thread}").exists():
                 raise PeerError("QEMU named a thread that is not its own")
             os.sched_setaffinity(thread, {cpu})

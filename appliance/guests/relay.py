@@ -137,7 +137,7 @@ def main(spec: Path) -> int:
         monitor = Monitor(qmp)
         relay.facts["accelerator"] = monitor.accelerator()
         os.chown(guest.file("nics"), 0, -1)
-        monitor.release(guest.cpu)
+        monitor.release(guest.cpus)
         bundle = guest.file("tar").open("rb")
         privileges.drop([])
         status = relay.run(bundle)

@@ -24,9 +24,16 @@ class Guest(BaseModel):
     """Of the host's hugepages behind it, or 0."""
     cpu: int | None
     """The host's core for its poller."""
+    thread_cpus: list[int | None] = []
+    """Likewise for each further one."""
     nics: list[Path]
     alerts: Path | None
     """The host's log of them. A front end has none."""
+
+    @property
+    def cpus(self) -> list[int | None]:
+        """The host's core for each of its own. A pinned poller leaves the first to the system."""
+        return [*([] if self.cpu is None else [None]), self.cpu, *self.thread_cpus]
 
     def file(self, suffix: str) -> Path:
         return self.folder / f"{self.name}.{suffix}"

@@ -48,32 +48,91 @@ class Asked(_Shape):
     reply: str | None
 
 
-class _Firewall(_Shape):
+class _Worker(_Shape):
+    up: bool
+
+
+class _Step(_Shape):
+    workers: list[_Worker] = []
+    uninspected: Count = 0
+
+
+class _Firewall(_Step):
     kind: Literal["firewall"]
     rule_hits: list[Count]
     default_hits: Count
 
 
-class _Worker(_Shape):
-    up: bool
-
-
-class _Inspect(_Shape):
+class _Inspect(_Step):
     kind: Literal["inspect"]
     inspected: Count
     bypassed: Count
-    uninspected: Count
     replaced: Count
-    workers: list[_Worker]
+    flows_marked: Count = 0
+    flows_inherited: Count = 0
+    blocks: Count = 0
+    blocks_refused: Count = 0
 
 
-class _Click(_Shape):
+class _Click(_Step):
     kind: Literal["click"]
     entered: Count
     passed: Count
     dropped: Count
     made: Count
     held: Count
+
+
+class _Nat(_Step):
+    kind: Literal["nat"]
+    outbound: Count
+    inbound: Count
+    hairpinned: Count
+    bindings: Count
+    ports_exhausted: Count
+
+
+class _Backend(_Shape):
+    address: Address
+    port: Port
+    weight: Count
+    up: bool
+    draining: bool
+    active: Count
+    connections: Count
+
+
+class _Balance(_Step):
+    kind: Literal["balance"]
+    backends: list[_Backend]
+
+
+class _Mark(_Step):
+    kind: Literal["mark"]
+    flows_marked: Count
+
+
+class _Limit(_Step):
+    kind: Literal["limit"]
+    passed: Count
+    delayed: Count
+    dropped: Count
+
+
+class _Copies(_Step):
+    kind: Literal["mirror", "divert", "record"]
+    sent: Count
+    missed: Count
+
+
+class _Monitor(_Step):
+    kind: Literal["monitor"]
+    flows: Count
+    flows_refused: Count
+    bytes_missing: Count
+    lines: Count
+    lines_lost: Count
+    counters: dict[str, Count]
 
 
 class _Table(_Shape):
@@ -91,16 +150,26 @@ class _FrontStatus(_Shape):
     in_flight: int
     dropped: dict[str, Count]
     flows: _Table
-    steps: list[_Firewall | _Inspect | _Click]
+    addresses_blocked: Count = 0
+    steps: list[
+        _Firewall | _Inspect | _Click | _Nat | _Balance | _Mark | _Limit | _Copies | _Monitor
+    ]
 
 
-class _Flow(_Shape):
+class _Ends(_Shape):
+    src_ip: Address
+    dest_ip: Address
+    src_port: Port = 0
+    dest_port: Port = 0
+
+
+class _Flow(_Ends):
     proto: Count
     vlan: list[Count]
     state: str
     verdict: str = ""
-    src_ip: Address
-    dest_ip: Address
+    marks: list[str] = []
+    translated: _Ends | None = None
     packets: Count
     bytes: Count
     idle: Count
@@ -109,6 +178,30 @@ class _Flow(_Shape):
 class _Flows(_Shape):
     flows: list[_Flow]
     next: Count | None
+
+
+class _Block(_Shape):
+    address: Address
+    seconds: Count
+
+
+class _Blocks(_Shape):
+    blocks: list[_Block]
+    next: Count | None
+
+
+class _Outcome(_Shape):
+    model_config = ConfigDict(extra="forbid")
+
+    refused: Annotated[str, Field(pattern=r"^[ -~]{1,256}$")] | None
+
+
+_FRONT_REPLIES: dict[str, type[_Shape]] = {
+    "flows": _Flows,
+    "blocks": _Blocks,
+    "block": _Outcome,
+    "edit": _Outcome,
+}
 
 
 def _zoned_time(text: str) -> str:
@@ -157,8 +250,8 @@ def _is_tame(value: object, any_text: bool, depth: int = 0) -> bool:
 def reply(text: str, command: str, is_front: bool) -> dict[str, Any] | None:
     """A function's answer on its control socket, if it is well formed."""
     found = wire.parse(text)
-    shape = _Shape if not is_front else _Flows if command == "flows" else _FrontStatus
-    return found if _is_tame(found, any_text=False) and _fits(shape, found) else None
+    shape = _FRONT_REPLIES.get(command, _FrontStatus) if is_front else _Shape
+    return found if _is_tame(found, any_text=shape is _Outcome) and _fits(shape, found) else None
 
 
 def alerts(data: bytes) -> tuple[bytes, int]:

@@ -8,10 +8,10 @@ from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.images import manifest
 from appliance.model import Chain
-from appliance.plan import FEEDER, Plan
+from appliance.plan import Plan
 from appliance.runtime import instance as instances
 from appliance.runtime.in_guests import InGuests
-from appliance.runtime.instance import SWITCH, Instance
+from appliance.runtime.instance import SWITCH, Instance, Record
 from appliance.runtime.interface import Runtime
 from appliance.runtime.on_host import OnHost
 
@@ -46,9 +46,15 @@ def of_live(instance: Instance, file: ChainFile, engines: dict[int, Engine]) -> 
     return InGuests(file, engines) if instance.record.runtime == "vm" else OnHost()
 
 
+def for_edit(instance: Instance, file: ChainFile, engines: dict[int, Engine]) -> Runtime:
+    """For a chain that is up, and is to start more functions."""
+    return runtime(file, engines, instance.record.runtime)
+
+
 def pollers(plan: Plan) -> list[str]:
     """In the order of a chain file's `cpus`."""
-    return [SWITCH, *(function.name for function in plan.functions if function.name != FEEDER)]
+    pinned = (function for function in plan.functions if not function.on_host)
+    return [SWITCH, *(name for each in pinned for name in (each.name, *each.threads))]
 
 
 def spare_cores(names: list[str], usable: set[int], taken: set[int]) -> dict[str, int]:
@@ -70,3 +76,18 @@ def cores(file: ChainFile, plan: Plan, chosen: Runtime) -> dict[str, int]:
     others = (Instance.open(folder).record.cpus for folder in instances.folders())
     taken = {cpu for cpus in others for cpu in cpus.values()}
     return spare_cores(names, os.sched_getaffinity(0), taken)
+
+
+def cores_after_edit(file: ChainFile, plan: Plan, record: Record) -> dict[str, int] | None:
+    """None if a poller that is running would have to move."""
+    names = pollers(plan)
+    kept = {name: cpu for name, cpu in record.cpus.items() if name in names}
+    if file.chain.cpus:
+        given = cores(file, plan, OnHost())
+        return given if kept and kept.items() <= given.items() else None
+    if record.fixed["cpus"]:
+        return None
+    others = (Instance.open(folder).record.cpus for folder in instances.folders())
+    taken = {cpu for cpus in others for cpu in cpus.values()}
+    new = [name for name in names if kept and name not in kept]
+    return kept | spare_cores(new, os.sched_getaffinity(0), taken)

@@ -25,6 +25,8 @@ from appliance.site import Cargo, Job, Site
 SYSTEM_MB = 256
 """For a guest's kernel and agent, and what a front end needs beside DPDK's memory."""
 
+NAT_MB = 12
+
 EMULATED_TIMEOUT_MS = 20_000
 """For a worker's answer. An emulator stalls while it translates code that is new to it."""
 
@@ -38,8 +40,13 @@ def dpdk_mb(function: Function) -> int:
 
 def guest_mb(file: ChainFile, function: Function) -> int:
     steps = dict(file.chain.inspect_steps())
-    own = SYSTEM_MB if function.step is None else steps[function.step].guest_memory_mb
-    return own + dpdk_mb(function)
+    if function.on_host:
+        return function.memory_mb
+    if function.step is not None:
+        return steps[function.step].guest_memory_mb + dpdk_mb(function)
+    heaps = sum(step.monitor.memory_mb for step in file.chain.steps if step.monitor)
+    tables = sum(NAT_MB for step in file.chain.steps if step.nat)
+    return SYSTEM_MB + heaps + tables + dpdk_mb(function)
 
 
 class InGuests:
@@ -105,6 +112,8 @@ class InGuests:
         }
         if function.name != FRONT:
             return settings | {"port": nics[settings["port"]]}
+        first = 1 if place.cpu is None else 2
+        settings["edge_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]
         if self.accelerator == "tcg":
             slow = {"timeout_ms": EMULATED_TIMEOUT_MS}
             settings["steps"] = [
@@ -157,6 +166,7 @@ class InGuests:
             dpdk_mb=dpdk_mb(function),
             page_mb=page_mb,
             cpu=place.cpu,
+            thread_cpus=list(place.thread_cpus),
             nics=[instance.port_socket(port) for port in function.ports],
             alerts=place.alerts,
         )
@@ -175,7 +185,10 @@ class InGuests:
             ),
         ]
 
-    def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
+    def deliver(self, instance: Instance, function: str) -> None:
+        self.reload(instance, function, None, 0)
+
+    def reload(self, instance: Instance, function: str, step: int | None, signal: int) -> None:
         with self._bundle(instance, function, step).open("rb") as bundle:
             seconds = PATIENCE_SECONDS[self._accelerator]
             request = {"command": "reload", "signal": signal}

@@ -16,10 +16,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from appliance import host, paths, spool
+from appliance import host, paths, plan, spool
 from appliance.engines.report import RuleReport
 from appliance.errors import TandemError
-from appliance.plan import FEEDER
+from appliance.plan import FEEDER, Placement
 from appliance.runtime import processes
 from appliance.runtime.processes import Process, Program, Role
 from ovs.switch import Switch
@@ -45,11 +45,18 @@ class Record(BaseModel):
     """Each step's kind, and the settings that `status` shows."""
     fixed: dict[str, Any] = {}
     """The chain without its IDS rules."""
+    layout: list[Placement] = []
+    functions: list[str] = []
     ports: dict[str, str] = {}
+    vlans: list[int] = []
+    taps: dict[str, str] = {}
     namespace: int = 0
     raised: list[str] = []
     """Interfaces that were down until the chain came up."""
+    made: list[str] = []
+    """Interfaces that were not there."""
     hugepages: bool = False
+    page_mb: int = 0
     port_numbers: dict[str, int] = {}
     rules: dict[int, RuleReport] = {}
     spools: list[Path] = []
@@ -61,6 +68,8 @@ class Instance:
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder = folder
         self.record = record
+        self.layout = record.layout
+        """The record's, except in an edit that is not yet complete."""
         self.switch = Switch(folder / SWITCH)
         self.hugetlbfs = folder / "hugepages"
         self.namespace = folder / "namespace"
@@ -88,12 +97,18 @@ class Instance:
     def port_socket(self, port: str) -> Path:
         return self.folder / f"{port}.sock"
 
+    def slot(self, step: int) -> int:
+        return self.layout[step].slot if self.layout else step
+
+    def worker_name(self, step: int, worker: int) -> str:
+        return plan.worker_name(self.slot(step), worker)
+
     def engine_folder(self, step: int) -> Path:
         """A link to the configuration that a step's workers read."""
-        return self.folder / f"step{step + 1}"
+        return self.folder / f"step{self.slot(step) + 1}"
 
     def engine_folders(self, step: int) -> set[Path]:
-        return set(self.folder.glob(f"step{step + 1}.*"))
+        return set(self.folder.glob(f"step{self.slot(step) + 1}.*"))
 
     def new_engine_folder(self, step: int) -> Path:
         return self.engine_folder(step).with_suffix(f".{os.urandom(4).hex()}")
@@ -121,7 +136,7 @@ class Instance:
                 return None
         return reply
 
-    def ask(self, function: str, command: str, **arguments: int) -> dict[str, Any] | None:
+    def ask(self, function: str, command: str, **arguments: int | str) -> dict[str, Any] | None:
         seconds = ANSWER_SECONDS[self.record.accelerator]
         return self.request(function, {"command": command, **arguments}, seconds, [])
 
@@ -168,6 +183,24 @@ class Instance:
         self._stop("front", min(patience_seconds, ANSWER_SECONDS[self.record.accelerator]))
         return self._stop("worker", patience_seconds)
 
+    def release_interfaces(self, needed: set[str]) -> None:
+        """Put the others back as they were, unless another chain has them too."""
+        record = self.record
+        if record.namespace != host.network_namespace():
+            return
+        others = (Instance.open(folder).record for folder in folders() if folder != self.folder)
+        shared = {
+            name for each in others if each.namespace == record.namespace for name in each.raised
+        }
+        for interface in set(record.raised + record.made) - needed - shared:
+            with suppress(TandemError):  # it may be gone
+                if interface in record.made:
+                    host.run("ip", "link", "delete", "dev", interface)
+                else:
+                    host.run("ip", "link", "set", "dev", interface, "down")
+        record.raised = [each for each in record.raised if each in needed]
+        record.made = [each for each in record.made if each in needed]
+
     def remove(self, patience_seconds: float) -> bool:
         """Undo everything. Returns what stop_functions() does."""
         with processes.uninterrupted():
@@ -175,10 +208,7 @@ class Instance:
             self._stop("guest", 0)
             self._stop("switch", 0)  # its namespace goes with it
             processes.reap(self.processes())
-            if self.record.namespace == host.network_namespace():
-                for interface in self.record.raised:
-                    with suppress(TandemError):  # it may be gone
-                        host.run("ip", "link", "set", "dev", interface, "down")
+            self.release_interfaces(set())
             if self.hugetlbfs.is_mount():
                 host.run("umount", "--lazy", str(self.hugetlbfs))
             try:

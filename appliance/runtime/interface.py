@@ -20,6 +20,8 @@ class Place:
     cpu: int | None
     alerts: Path | None
     """The host's log of a worker's."""
+    thread_cpus: tuple[int | None, ...] = ()
+    """For each of the function's other threads."""
 
 
 class Runtime(Protocol):
@@ -49,6 +51,9 @@ class Runtime(Protocol):
 
     def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
         """One of them has the function's name, and stands for it."""
+
+    def deliver(self, instance: Instance, function: str) -> None:
+        """Give a running function its own folder as that now is."""
 
     def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
         """Give a worker its step's folder as that now is, and then the signal."""

@@ -1,17 +1,24 @@
 """Brings up a plan's switch and functions, in either runtime."""
 
+import hashlib
 import json
 import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from appliance import alerts, fronts, host, inspection, paths
+from appliance import alerts, fronts, host, inspection, monitors, paths
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
+from appliance.engines.report import RuleReport
 from appliance.errors import BadInputError, TandemError
-from appliance.plan import FEEDER, FRONT, Function, Plan, worker_name
+from appliance.model import Files
+from appliance.plan import FEEDER, FRONT, Function, Plan
 from appliance.runtime import choice, dpdk, processes
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from appliance.runtime.interface import Place, Runtime
@@ -19,7 +26,7 @@ from appliance.runtime.on_host import OnHost
 from appliance.runtime.processes import Program
 from appliance.site import Job
 from ovs import steering
-from ovs.ports import Port, VhostPort
+from ovs.ports import VhostPort
 from ovs.switch import VSWITCHD
 
 START_SECONDS = 900
@@ -28,7 +35,10 @@ START_SECONDS = 900
 SHARED_FOLDER_MAX = 60
 """Leaves room for the sockets through which DPDK's processes talk to each other."""
 
-_SHOWN = {"engine", "mode", "on_failure", "link"}
+_SHOWN = {
+    *("engine", "mode", "on_failure", "link", "hash"),
+    *("to", "address", "port", "protocol", "name", "rate", "interface", "module"),
+}
 
 
 class Launcher:
@@ -48,12 +58,19 @@ class Launcher:
         self._runtime = runtime
         self._front = fronts.prepare(file)
         self._working = False
-        sizes_mb = [self._runtime_of(each).memory_mb(each) for each in plan.functions]
-        free_pages = host.free_hugepages() if file.chain.hugepages else {}
-        self.memory = dpdk.choose_memory(sizes_mb, free_pages)
+        self.reports: dict[int, RuleReport] = {}
+        """Of the engines that it has started."""
+        self.records = paths.records_dir() / file.chain.name
+        """For the files of steps that name no folder, and of all steps in a replay."""
+        self.memory = self._choose_memory(plan.functions)
+
+    def _choose_memory(self, functions: list[Function]) -> dpdk.Memory:
+        sizes_mb = [self._runtime_of(each).memory_mb(each) for each in functions]
+        free_pages = host.free_hugepages() if self._file.chain.hugepages else {}
+        return dpdk.choose_memory(sizes_mb, free_pages)
 
     def _runtime_of(self, function: Function) -> Runtime:
-        return OnHost() if function.name == FEEDER else self._runtime
+        return OnHost() if function.on_host else self._runtime
 
     def start(self, alerts_folder: Path, pci_devices: list[str]) -> list[str]:
         """Start everything but the edges, and wait until it works. Returns warnings."""
@@ -62,46 +79,96 @@ class Launcher:
         self._describe()
         if any(function.role == "primary" for function in self._plan.functions):
             self._mount_hugepages()
-        for index, engine in self._engines.items():
-            folder = self.instance.new_engine_folder(index)
-            with inspection.refusals(self._file, index):
-                engine.write_config(
-                    folder, self._runtime.site(self.instance, worker_name(index, 0))
-                )
-            self.instance.use_engine_folder(index, folder)
+        self._write_engines(list(self._engines))
         for function in self._plan.functions:
             self._start_function(function, alerts_folder)
         self._start_switch(pci_devices)
-        self._connect_functions()
+        self._connect(self._plan.functions)
         self.wait("the workers", self._workers_answer)
         self._working = True
-        return self._runtime.warnings + self._review_rules()
+        warnings = self._review_rules(list(self._engines))
+        self.instance.record.rules = self.reports
+        return self._runtime.warnings + warnings
+
+    def add(self, functions: list[Function], engines: list[int], alerts_folder: Path) -> list[str]:
+        """Start more functions beside a live chain, and the steps with these indexes afresh."""
+        record = self.instance.record
+        self.memory = self._choose_memory(functions) if record.hugepages else dpdk.Memory(0)
+        self._write_engines(engines)
+        alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for function in functions:
+            self._start_function(function, alerts_folder)
+        self._connect(functions)
+        for function in functions:
+            self.wait(function.name, partial(self._answers, function))
+        self._working = True
+        return self._review_rules(engines)
+
+    def _answers(self, function: Function) -> bool:
+        return self.instance.ask(function.name, "status") is not None
+
+    def _write_engines(self, indexes: list[int]) -> None:
+        for index in indexes:
+            folder = self.instance.new_engine_folder(index)
+            site = self._runtime.site(self.instance, self.instance.worker_name(index, 0))
+            with inspection.refusals(self._file, index):
+                self._engines[index].write_config(folder, site)
+            self.instance.use_engine_folder(index, folder)
+
+    def offer_front_config(self) -> str:
+        """Put the plan's steps where a live front end can read them, and return that path."""
+        path = self._write_config(self._live_front(), f"{FRONT}.next")
+        self._runtime.deliver(self.instance, FRONT)
+        return self._runtime.site(self.instance, FRONT)(path)
+
+    def keep_front_config(self) -> None:
+        """Have the front end start with them too, should it die."""
+        place = self._live_front()
+        config = self._write_config(place, FRONT)
+        job = Job(self._front.command(config, self._runtime.site(self.instance, FRONT)))
+        programs = {each.name: each for each in self._runtime.programs(self.instance, place, job)}
+        record = self.instance.record
+        record.programs = [programs.get(each.name, each) for each in record.programs]
+        for module in config.parent.glob("monitor-*.so"):
+            if module.name not in config.read_text():
+                module.unlink()
+
+    def _live_front(self) -> Place:
+        memory = dpdk.Memory(self.instance.record.page_mb)
+        return replace(self._place(self._plan.functions[0], None), memory=memory)
 
     def _describe(self) -> None:
         record, runtime = self.instance.record, self._runtime
         record.runtime, record.accelerator = runtime.name, runtime.accelerator
         record.images = runtime.images
-        record.hugepages = self.memory.page_mb > 0
+        record.hugepages, record.page_mb = self.memory.page_mb > 0, self.memory.page_mb
+        record.layout = self.instance.layout = self._plan.layout
         if not self.instance.is_replay:
             record.cpus = choice.cores(self._file, self._plan, runtime)
-        record.port_numbers = steering.port_numbers(self._plan.links)
         # A chain without workers still has the port, with no rule that leads to it.
-        record.port_numbers.setdefault(f"{FRONT}-workers", len(record.port_numbers) + 1)
-        record.steps = [
-            {"kind": step.kind} | step.settings.model_dump(include=_SHOWN)
-            for step in self._file.chain.steps
-        ]
-        record.fixed = inspection.fixed_settings(self._file.chain)
-        for index, step in self._file.chain.inspect_steps():
-            engine = self._engines[index]
-            record.steps[index] |= {
-                "program": runtime.describe(step.engine, engine.describe()),
-                "features": engine.features(),
-            }
+        record.port_numbers = steering.port_numbers(self._plan.links, {f"{FRONT}-workers": 1})
+        self.describe_steps({})
         self.instance.save()
 
-    def add_port(self, port: Port) -> None:
-        self.instance.switch.add_port(port, self.instance.record.port_numbers[port.name])
+    def describe_steps(self, earlier: dict[int, dict[str, Any]]) -> None:
+        """In the record. A step that was there `earlier` goes on with the program that it has."""
+        record, chain = self.instance.record, self._file.chain
+        record.fixed = inspection.fixed_settings(chain)
+        record.functions = [function.name for function in self._plan.functions]
+        record.steps = [
+            earlier.get(index, {}) | {"kind": step.kind} | step.settings.model_dump(include=_SHOWN)
+            for index, step in enumerate(chain.steps)
+        ]
+        for function in self._plan.functions:
+            if function.records and function.step is not None:
+                record.steps[function.step]["folder"] = str(self._records_of(function.step))
+        for index, step in chain.inspect_steps():
+            if index not in earlier:
+                engine = self._engines[index]
+                record.steps[index] |= {
+                    "program": self._runtime.describe(step.engine, engine.describe()),
+                    "features": engine.features(),
+                }
 
     def wait(self, what: str, condition: Callable[[], bool]) -> None:
         emulated = self._runtime.accelerator == "tcg"
@@ -163,15 +230,62 @@ class Launcher:
         options = f"pagesize={self.memory.page_mb}M,mode=0700"
         host.run("mount", "-t", "hugetlbfs", "-o", options, "tandem", str(self.instance.hugetlbfs))
 
+    def _records_of(self, index: int) -> Path:
+        step = self._file.chain.steps[index].settings
+        assert isinstance(step, Files)
+        if step.folder is None or self.instance.is_replay:
+            return self.records
+        return (self._file.path.parent / step.folder).absolute()
+
+    def _with_folder(self, recorder: Function, index: int) -> Function:
+        folder = self._records_of(index)
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            where = ("steps", index, self._file.chain.steps[index].kind, "folder")
+            raise self._file.error(where, f"{folder}: {error.strerror}. Name another") from None
+        link = self.instance.folder / f"{recorder.name}.folder"  # its path need not be UTF-8
+        link.unlink(missing_ok=True)
+        link.symlink_to(folder)
+        return replace(recorder, config=recorder.config | {"folder": str(link)})
+
+    def _with_modules(self, front: Function) -> Function:
+        """The front end has its own copy of each, which stays the same across its restarts."""
+        steps = [dict(step) for step in front.config["steps"]]
+        folder = self._runtime.folder(self.instance, FRONT)
+        folder.mkdir(exist_ok=True)
+        for index, step in enumerate(steps):
+            if step["kind"] == "monitor":
+                content = monitors.read(self._file, index)
+                path = folder / f"monitor-{hashlib.sha256(content).hexdigest()[:16]}.so"
+                path.write_bytes(content)
+                step["module"] = self._runtime.site(self.instance, FRONT)(path)
+        return replace(front, config=front.config | {"steps": steps})
+
+    def _place(self, function: Function, log: Path | None) -> Place:
+        if function.name == FRONT:
+            function = self._with_modules(function)
+        elif function.records and function.step is not None:
+            function = self._with_folder(function, function.step)
+        cpus = self.instance.record.cpus
+        threads = tuple(map(cpus.get, function.threads))
+        return Place(function, self.memory, cpus.get(function.name), log, threads)
+
+    def _write_config(self, place: Place, stem: str) -> Path:
+        runtime = self._runtime_of(place.function)
+        config = runtime.folder(self.instance, place.function.name) / f"{stem}.json"
+        config.parent.mkdir(exist_ok=True)
+        draft = config.with_suffix(".new")
+        draft.write_text(json.dumps(runtime.settings(self.instance, place)))
+        return draft.replace(config)
+
     def _start_function(self, function: Function, alerts_folder: Path) -> None:
         instance, name, runtime = self.instance, function.name, self._runtime_of(function)
-        log = None
-        if function.step is not None:
-            log = alerts.log_path(alerts_folder, name, instance.record.steps[function.step]["mode"])
-        place = Place(function, self.memory, instance.record.cpus.get(name), log)
-        config = runtime.folder(instance, name) / f"{name}.json"
-        config.parent.mkdir(exist_ok=True)
-        config.write_text(json.dumps(runtime.settings(instance, place)))
+        step = None if function.step is None else self._file.chain.steps[function.step].inspect
+        log = alerts.log_path(alerts_folder, name, step.mode) if step else None
+        place = self._place(function, log)
+        config = self._write_config(place, name)
         site = runtime.site(instance, name)
         with processes.uninterrupted():
             if function.step is not None and log:
@@ -184,6 +298,8 @@ class Launcher:
                 )
             elif name == FRONT:
                 job = Job(self._front.command(config, site))
+            elif function.records:
+                job = Job([str(paths.native("tandem-record")), str(config)])
             else:
                 job = Job([str(paths.native("tandem-feed")), "run", str(config)])
             for program in runtime.programs(instance, place, job):
@@ -212,15 +328,18 @@ class Launcher:
             paths.native("tandem-edge.so"),
         )
         spawn(SWITCH, command, switch.bridge_socket)
-        switch.steer(self._plan.links)
+        switch.steer(self._plan.links, self.instance.record.port_numbers)
 
-    def _connect_functions(self) -> None:
+    def _connect(self, functions: list[Function]) -> None:
         # A port that is added before its function listens would be retried only once a second.
-        waiting = [port for function in self._plan.functions for port in function.ports]
+        waiting = [port for function in functions for port in function.ports]
 
         def connect_those_listening() -> bool:
             for port in [port for port in waiting if self.instance.port_socket(port).exists()]:
-                self.add_port(VhostPort(port, self.instance.port_socket(port)))
+                number = self.instance.record.port_numbers[port]
+                self.instance.switch.add_port(
+                    VhostPort(port, self.instance.port_socket(port)), number
+                )
                 waiting.remove(port)
             return not waiting
 
@@ -232,14 +351,14 @@ class Launcher:
             worker["up"] for step in status["steps"] for worker in step.get("workers", [])
         )
 
-    def _review_rules(self) -> list[str]:
+    def _review_rules(self, indexes: list[int]) -> list[str]:
         warnings = []
-        for index, engine in self._engines.items():
-            first = worker_name(index, 0)
+        for index in indexes:
+            engine, first = self._engines[index], self.instance.worker_name(index, 0)
             self.instance.ask(first, "status")  # a relay has caught up with the log when it answers
             report = engine.read_log(self.instance.log(first).read_text(errors="replace"))
             if report.failed:
                 raise inspection.refusal(self._file, index, report.errors)
-            self.instance.record.rules[index] = report
+            self.reports[index] = report
             warnings += inspection.review(self._file, index, report)
         return warnings

@@ -1,5 +1,6 @@
 """The process runtime: a function is a process of this host, on DPDK's virtio-user device."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -45,6 +46,11 @@ class OnHost:
             "dpdk": dpdk.function_arguments(memory, function.memory_mb, sockets, place.cpu),
             "control": str(instance.control_socket(function.name)),
         }
+        if place.thread_cpus:
+            anywhere = sorted(os.sched_getaffinity(0))
+            settings["edge_cpus"] = [
+                anywhere if cpu is None else [cpu] for cpu in place.thread_cpus
+            ]
         if function.role == "secondary":
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings
@@ -72,6 +78,9 @@ class OnHost:
                     Program(name=f"{function.name}-alerts", role="worker", command=command)
                 )
         return found
+
+    def deliver(self, instance: Instance, function: str) -> None:
+        """It reads the host's."""
 
     def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
         for process in instance.processes(function):

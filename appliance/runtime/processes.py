@@ -46,6 +46,11 @@ class Program(BaseModel):
     isolated: bool = True
     """In an empty network namespace."""
 
+    @property
+    def function(self) -> str:
+        """The one that it is, or serves."""
+        return self.name.removesuffix("-guest").removesuffix("-alerts")
+
 
 def module(name: str, argument: Path) -> list[str]:
     """The command for one of Tandem's own Python programs."""

@@ -6,6 +6,7 @@ new switch finds them.
 
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,9 @@ FIRST_DELAY_SECONDS = 0.1
 LONGEST_DELAY_SECONDS = 30
 STEADY_SECONDS = 60
 """A program that has run for this long starts its back-off afresh."""
+
+LOOK_AGAIN = signal.SIGURG
+"""Harmless to a supervisor that has no handler yet."""
 
 
 @dataclass
@@ -53,6 +57,12 @@ def start(instance: Instance) -> None:
         draft.replace(instance.namespace)
 
 
+def notify(instance: Instance) -> None:
+    """After an edit has changed the record's programs."""
+    for process in instance.processes(SUPERVISOR):
+        process.send(LOOK_AGAIN)
+
+
 def _say(text: str) -> None:
     with suppress(OSError):
         print(f"{datetime.now().astimezone():%Y-%m-%dT%H:%M:%S%z} {text}", flush=True)
@@ -61,8 +71,8 @@ def _say(text: str) -> None:
 class Supervisor:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
-        self._programs = [each for each in instance.record.programs if each.name != SUPERVISOR]
-        self._backoffs = {program.name: Backoff() for program in self._programs}
+        self._programs: list[Program] = []
+        self._backoffs: dict[str, Backoff] = {}
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         # An earlier supervisor may have been killed before it had given a new switch its rules.
         self._steered = False
@@ -101,12 +111,35 @@ class Supervisor:
                 self._instance.switch.restore_rules()
                 self._steered = True
 
+    def _read_programs(self) -> None:
+        """A function that an edit is still starting is the edit's to watch."""
+        self._instance = Instance.open(self._instance.folder)
+        record = self._instance.record
+        self._programs = [
+            each
+            for each in record.programs
+            if each.name != SUPERVISOR
+            and (each.role == "switch" or each.function in record.functions or not record.functions)
+        ]
+        self._backoffs = {
+            each.name: self._backoffs.get(each.name, Backoff()) for each in self._programs
+        }
+        for name, child in list(self._children.items()):
+            if name not in self._backoffs and child.poll() is not None:
+                del self._children[name]
+
     def run(self) -> None:
+        signals, raised = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(raised)
+        signal.signal(LOOK_AGAIN, lambda *_: None)
         while True:
+            with suppress(BlockingIOError):
+                os.read(signals, 1 << 16)
+            self._read_programs()
             handles = [each for each in map(self._tend, self._programs) if each is not None]
             self._steer()
             settled = self._steered and len(handles) == len(self._programs)
-            select.select(handles, [], [], None if settled else FIRST_DELAY_SECONDS / 2)
+            select.select([*handles, signals], [], [], None if settled else FIRST_DELAY_SECONDS / 2)
             for handle in handles:
                 os.close(handle)
 

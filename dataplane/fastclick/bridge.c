@@ -47,7 +47,7 @@ void tdm_bridge_idle(bool worked)
 
 const char *tdm_bridge_kind(int step)
 {
-    return (unsigned)step < front.chain->step_count ? front.chain->steps[step]->kind->name : NULL;
+    return front.chain->slots[step] ? front.chain->slots[step]->kind->name : NULL;
 }
 
 unsigned tdm_bridge_admit(struct tdm_job **jobs, unsigned count)
@@ -77,7 +77,7 @@ struct tdm_bridge_frame tdm_bridge_frame_of(struct tdm_job *job)
 
 struct tdm_loan *tdm_bridge_loan(int step, const struct tdm_job *job, uint64_t *ticket)
 {
-    struct tdm_loan *loan = tdm_loan_of(front.chain->steps[step], job);
+    struct tdm_loan *loan = tdm_loan_of(front.chain->slots[step], job);
     *ticket = tdm_loan_ticket(loan);
     return loan;
 }
@@ -90,16 +90,18 @@ void tdm_bridge_release(struct tdm_loan *loan)
 bool tdm_bridge_hand_back(int step, int side, const uint8_t *frame, uint32_t len, uint64_t ticket,
                           struct tdm_loan *buffer)
 {
-    return tdm_loan_hand_back(front.chain->steps[step], side, frame, len, ticket, buffer);
+    return tdm_loan_hand_back(front.chain->slots[step], side, frame, len, ticket, buffer);
 }
 
 char *tdm_bridge_read(int step, const char *field)
 {
     json_t *report = front.chain ? tdm_chain_report(front.chain) : NULL;
-    const json_t *part = step == TDM_BRIDGE_NO_STEP
-                             ? report
-                             : json_array_get(json_object_get(report, "steps"), (size_t)step);
-    char *text = json_dumps(json_object_get(part, field), JSON_ENCODE_ANY);
+    const json_t *part = report;
+    if (report && step != TDM_BRIDGE_NO_STEP) {
+        const struct tdm_step *found = front.chain->slots[step];
+        part = found ? json_array_get(json_object_get(report, "steps"), found->index) : NULL;
+    }
+    char *text = json_dumps(field ? json_object_get(part, field) : part, JSON_ENCODE_ANY);
     json_decref(report);
     return text;
 }

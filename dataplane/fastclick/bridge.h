@@ -35,7 +35,7 @@ bool tdm_bridge_turn(void);
 bool tdm_bridge_stopped(void);
 void tdm_bridge_idle(bool worked);
 
-/* The kind of the step at this index, or NULL if there is none. */
+/* The kind of the step in this slot, or NULL if there is none. */
 const char *tdm_bridge_kind(int step);
 
 /* As in tandem/chain.h. */
@@ -52,7 +52,7 @@ bool tdm_bridge_hand_back(int step, int side, const uint8_t *frame, uint32_t len
                           struct tdm_loan *buffer);
 
 /* A field of a step's report, or with TDM_BRIDGE_NO_STEP of the chain's, as JSON for the caller to
- * free. NULL if there is no such field. */
+ * free. NULL if there is no such field. Without a `field`, all of it. */
 char *tdm_bridge_read(int step, const char *field);
 
 #ifdef __cplusplus

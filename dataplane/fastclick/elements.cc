@@ -76,6 +76,17 @@ template <typename T> void provide()
     click_add_element_type(T().class_name(), create<T>, 0);
 }
 
+const TandemPlainStep::Names PLAIN_STEPS[] = {
+    {"TandemBalance", "balance"}, {"TandemDivert", "divert"}, {"TandemLimit", "limit"},
+    {"TandemMark", "mark"},       {"TandemMirror", "mirror"}, {"TandemMonitor", "monitor"},
+    {"TandemNAT", "nat"},         {"TandemRecord", "record"},
+};
+
+Element *create_plain(uintptr_t index)
+{
+    return new TandemPlainStep(PLAIN_STEPS[index]);
+}
+
 } // namespace
 
 TandemElement::TandemElement()
@@ -209,8 +220,8 @@ int TandemFront::find_elements(ErrorHandler *errh)
             _steps[step->step()] = step;
         }
     }
-    for (int i = 0; i < TDM_BRIDGE_STEPS && tdm_bridge_kind(i); i++) {
-        if (!_steps[i])
+    for (int i = 0; i < TDM_BRIDGE_STEPS; i++) {
+        if (tdm_bridge_kind(i) && !_steps[i])
             return errh->error("the chain's step %d has no element", i + 1);
     }
     return _source ? 0 : errh->error("there is no TandemFromEdges");
@@ -276,6 +287,11 @@ void TandemInspect::add_handlers()
 {
     add_fields({"inspected", "bypassed", "uninspected", "replaced", "flows_bypassed",
                 "flows_blocked", "workers"});
+}
+
+void TandemPlainStep::add_handlers()
+{
+    add_read_handler("report", read_field);
 }
 
 unsigned TandemClick::process(int side, tdm_job **jobs, unsigned count)
@@ -344,6 +360,9 @@ extern "C" int init_module()
     provide<TandemIdle>();
     provide<TandemInspect>();
     provide<TandemToEdges>();
+    uintptr_t index = 0;
+    for (const auto &names : PLAIN_STEPS)
+        click_add_element_type(names.element, create_plain, index++);
     click_provide("tandem");
     return 0;
 }

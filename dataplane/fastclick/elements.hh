@@ -45,10 +45,9 @@ class TandemElement : public BatchElement
     virtual unsigned process(int side, tdm_job **jobs, unsigned count);
     void add_fields(std::initializer_list<const char *> names);
 
-    int _step = TDM_BRIDGE_NO_STEP;
-
-  private:
     static String read_field(Element *element, void *name);
+
+    int _step = TDM_BRIDGE_NO_STEP;
 };
 
 class TandemStep : public TandemElement
@@ -277,6 +276,49 @@ class TandemFirewall : public TandemStep
         return "firewall";
     }
     void add_handlers() override;
+};
+
+/*
+=c
+
+TandemBalance(STEP), TandemDivert(STEP), TandemLimit(STEP), TandemMark(STEP), TandemMirror(STEP),
+TandemMonitor(STEP), TandemNAT(STEP), TandemRecord(STEP)
+
+=s tandem
+
+the step of the same name
+
+=d
+
+Runs the chain's step number STEP, which must be of that kind.
+
+=h report read-only
+
+A JSON object with the step's counters.
+
+=a TandemFlowID
+*/
+class TandemPlainStep : public TandemStep
+{
+  public:
+    struct Names {
+        const char *element, *kind;
+    };
+    explicit TandemPlainStep(const Names &names) : _names(names)
+    {
+    }
+    const char *class_name() const override
+    {
+        return _names.element;
+    }
+    const char *kind() const override
+    {
+        return _names.kind;
+    }
+    void add_handlers() override;
+
+  private:
+    const Names &_names;
 };
 
 /*

@@ -8,19 +8,36 @@
 #include "tandem/port.h"
 
 static struct tdm_outbox sides[2];
+static unsigned side_count;
 
 static bool forward(__rte_unused void *context, struct tdm_job *job)
 {
     return tdm_outbox_push(&sides[!job->side], tdm_job_mbuf(job));
 }
 
-static bool start(const json_t *ports, struct tdm_chain_host *host, struct tdm_error *error)
+unsigned tdm_edges_open(const json_t *config, struct tdm_chain_host *host, uint16_t ports[2],
+                        struct tdm_error *error)
 {
+    const json_t *devices = json_object_get(config, "ports");
+    host->one_armed = json_object_get(devices, "span") != NULL;
+    const char *roles[] = {host->one_armed ? "span" : "inside", "outside"};
+    unsigned count = host->one_armed ? 1 : 2;
+    for (unsigned side = 0; side < count; side++) {
+        if (!tdm_port_start(json_string_value(json_object_get(devices, roles[side])), host->pool,
+                            &ports[side], error))
+            return 0;
+    }
+    return count;
+}
+
+static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_error *error)
+{
+    uint16_t ports[2] = {0};
     host->forward = forward;
-    return tdm_port_start(json_string_value(json_object_get(ports, "inside")), host->pool,
-                          &sides[TDM_INSIDE].port, error) &&
-           tdm_port_start(json_string_value(json_object_get(ports, "outside")), host->pool,
-                          &sides[TDM_OUTSIDE].port, error);
+    side_count = tdm_edges_open(config, host, ports, error);
+    sides[TDM_INSIDE].port = ports[TDM_INSIDE];
+    sides[TDM_OUTSIDE].port = ports[TDM_OUTSIDE];
+    return side_count > 0;
 }
 
 static bool receive(struct tdm_chain *chain, uint64_t now_ns)
@@ -28,7 +45,7 @@ static bool receive(struct tdm_chain *chain, uint64_t now_ns)
     uint64_t time_ns = tdm_clock_ns(CLOCK_REALTIME);
     tdm_chain_advance(chain, (uint32_t)(now_ns / TDM_SECOND), time_ns);
     bool received = false;
-    for (unsigned side = TDM_INSIDE; side <= TDM_OUTSIDE; side++) {
+    for (unsigned side = TDM_INSIDE; side < side_count; side++) {
         struct rte_mbuf *mbufs[TDM_BURST];
         struct tdm_job *jobs[TDM_BURST];
         uint16_t count = rte_eth_rx_burst(sides[side].port, 0, mbufs, TDM_BURST);

@@ -81,8 +81,9 @@ static void settled(__rte_unused void *context, uint32_t tag)
     tell(TDM_KIND_SETTLED, tag);
 }
 
-static bool start(const json_t *ports, struct tdm_chain_host *host, struct tdm_error *error)
+static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_error *error)
 {
+    const json_t *ports = json_object_get(config, "ports");
     pool = host->pool;
     host->lossless = true;
     host->forward = forward;

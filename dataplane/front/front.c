@@ -9,6 +9,7 @@
 enum { PORT_MBUFS = 6 * TDM_RING_SIZE + 2 * TDM_OUTBOX_SIZE };
 
 #define DRAIN_NS (500 * TDM_MILLISECOND)
+#define SETTLE_NS (200 * TDM_MILLISECOND)
 
 static volatile sig_atomic_t stopping;
 
@@ -17,36 +18,86 @@ static void stop(__rte_unused int signal_number)
     stopping = 1;
 }
 
+static json_t *outcome(const char *problem)
+{
+    json_t *text = problem ? json_string(problem) : json_null();
+    return json_pack("{so}", "refused", text ? text : json_string("for a reason that is not text"));
+}
+
+/* Takes nothing in until the workers have answered, so that those who go hold no packet. */
+static void let_settle(struct tdm_front *front)
+{
+    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC), deadline_ns = now_ns + SETTLE_NS;
+    for (struct tdm_idle idle = {0}; tdm_chain_busy(front->chain) && now_ns < deadline_ns;
+         now_ns = tdm_clock_ns(CLOCK_MONOTONIC)) {
+        tdm_idle_turn(&idle, tdm_chain_poll(front->chain, now_ns));
+        front->edges->flush();
+    }
+}
+
+static json_t *edit(struct tdm_front *front, const json_t *request)
+{
+    struct tdm_error error;
+    json_t *config = tdm_config_load(json_string_value(json_object_get(request, "path")), &error);
+    if (config && json_is_true(json_object_get(request, "settle")))
+        let_settle(front);
+    bool done = config && tdm_chain_edit(front->chain, config, &error);
+    json_decref(config);
+    return outcome(done ? NULL : error.text);
+}
+
+static json_t *block(struct tdm_chain *chain, const json_t *request)
+{
+    struct tdm_prefix address;
+    json_int_t seconds = json_integer_value(json_object_get(request, "seconds"));
+    if (!tdm_prefix_parse(&address, json_string_value(json_object_get(request, "address"))))
+        return outcome("the address is not valid");
+    bool done = tdm_chain_block(chain, &address, (uint32_t)seconds, false);
+    return outcome(done ? NULL : "65,536 addresses are blocked already");
+}
+
 static json_t *serve(void *context, const char *command, const json_t *request)
 {
+    struct tdm_front *front = context;
+    uint32_t cursor = (uint32_t)json_integer_value(json_object_get(request, "cursor"));
     if (strcmp(command, "status") == 0)
-        return tdm_chain_report(context);
+        return tdm_chain_report(front->chain);
     if (strcmp(command, "flows") == 0)
-        return tdm_chain_report_flows(
-            context, (uint32_t)json_integer_value(json_object_get(request, "cursor")));
-    return NULL;
+        return tdm_chain_report_flows(front->chain, cursor);
+    if (strcmp(command, "blocks") == 0)
+        return tdm_chain_report_blocks(front->chain, cursor);
+    if (strcmp(command, "block") == 0)
+        return block(front->chain, request);
+    return strcmp(command, "edit") == 0 ? edit(front, request) : NULL;
+}
+
+static const struct tdm_edges *edges_for(const json_t *config)
+{
+    if (json_object_get(json_object_get(config, "ports"), "replay"))
+        return &tdm_edges_replay;
+    return json_array_size(json_object_get(config, "edge_cpus")) ? &tdm_edges_threaded
+                                                                 : &tdm_edges_live;
 }
 
 bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn *route,
                      void *route_context, struct tdm_error *error)
 {
     const json_t *ports = json_object_get(config, "ports");
-    *front = (struct tdm_front){.edges = json_object_get(ports, "replay") ? &tdm_edges_replay
-                                                                          : &tdm_edges_live};
+    *front = (struct tdm_front){.edges = edges_for(config)};
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config), sizeof(struct tdm_job),
                                 error),
         .route = route,
         .route_context = route_context,
     };
-    if (!host.pool || !front->edges->start(ports, &host, error) ||
+    if (!host.pool || !front->edges->start(config, &host, error) ||
         !tdm_port_start(json_string_value(json_object_get(ports, "workers")), host.pool,
                         &host.worker_port, error))
         return false;
     front->chain = tdm_chain_create(config, &host, error);
     if (!front->chain ||
         !tdm_control_open(&front->control, json_string_value(json_object_get(config, "control")),
-                          serve, front->chain, error))
+                          serve, front, error))
         return false;
     signal(SIGTERM, stop);
     return true;
@@ -54,11 +105,15 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
 
 static bool drain(struct tdm_front *front, uint64_t now_ns)
 {
-    if (!front->drain_until_ns)
+    if (!front->drain_until_ns) {
         front->drain_until_ns = now_ns + DRAIN_NS;
+        front->drain_limit_ns = now_ns + 3 * DRAIN_NS;
+    }
     tdm_chain_finish(front->chain);
     bool worked = tdm_chain_poll(front->chain, now_ns);
     bool empty = front->edges->flush() && !tdm_chain_busy(front->chain);
+    if (worked && now_ns < front->drain_limit_ns) /* a monitor may have many flows to log */
+        front->drain_until_ns = now_ns + DRAIN_NS;
     front->stopped = empty || now_ns >= front->drain_until_ns;
     if (front->stopped)
         tdm_control_close(&front->control);

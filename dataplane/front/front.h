@@ -10,8 +10,8 @@ struct tdm_front {
     const struct tdm_edges *edges;
     struct tdm_chain *chain;
     struct tdm_control control;
-    uint64_t drain_until_ns; /* 0 until SIGTERM */
-    bool stopped;            /* the drain is over: take no more turns */
+    uint64_t drain_until_ns, drain_limit_ns; /* 0 until SIGTERM */
+    bool stopped;                            /* the drain is over: take no more turns */
 };
 
 /* DPDK has been started. `route` is optional, as in struct tdm_chain_host. */

@@ -119,6 +119,41 @@ struct tdm_acl *tdm_acl_create(const struct tdm_acl_entry *entries, size_t count
     return NULL;
 }
 
+static bool read_entry(struct tdm_acl_entry *entry, json_t *config, size_t rule_count)
+{
+    int rule, sides, sport[2], dport[2];
+    const char *src, *dst;
+    if (json_unpack(config, "{si si si ss ss s[ii] s[ii]}", "rule", &rule, "sides", &sides, "proto",
+                    &entry->proto, "src", &src, "dst", &dst, "sport", &sport[0], &sport[1], "dport",
+                    &dport[0], &dport[1]) != 0)
+        return false;
+    entry->rule = (uint32_t)rule;
+    entry->sides = (uint8_t)sides;
+    for (unsigned i = 0; i < 2; i++) {
+        entry->sport[i] = (uint16_t)sport[i];
+        entry->dport[i] = (uint16_t)dport[i];
+    }
+    return rule > 0 && entry->rule < rule_count && tdm_prefix_parse(&entry->src, src) &&
+           tdm_prefix_parse(&entry->dst, dst) && entry->src.family == entry->dst.family;
+}
+
+struct tdm_acl *tdm_acl_load(const json_t *boxes, size_t rule_count, struct tdm_error *error)
+{
+    size_t count = json_array_size(boxes), read = 0;
+    struct tdm_acl_entry *entries = calloc(count + 1, sizeof *entries);
+    if (!entries) {
+        tdm_fail(error, "out of memory");
+        return NULL;
+    }
+    while (read < count && read_entry(&entries[read], json_array_get(boxes, read), rule_count))
+        read++;
+    if (read < count)
+        tdm_fail(error, "firewall entry %zu is not valid", read + 1);
+    struct tdm_acl *acl = read < count ? NULL : tdm_acl_create(entries, count, error);
+    free(entries);
+    return acl;
+}
+
 void tdm_acl_destroy(struct tdm_acl *acl)
 {
     for (unsigned family = 0; acl && family < FAMILIES; family++)

@@ -2,106 +2,13 @@
 
 #include <rte_ethdev.h>
 
+#include "tandem/acl.h"
+#include "tandem/blocklist.h"
 #include "tandem/checksum.h"
-#include "tandem/clock.h"
 #include "tandem/port.h"
 
 /* Ending flows shares the loop with packets, so each call does a bounded amount. */
 enum { EXPIRY_BATCH = 256 };
-
-static const struct tdm_step_kind *const kinds[] = {&tdm_step_click, &tdm_step_firewall,
-                                                    &tdm_step_inspect};
-
-static const struct tdm_step_kind *kind_of(const json_t *config)
-{
-    const char *name = json_string_value(json_object_get(config, "kind"));
-    for (size_t i = 0; name && i < RTE_DIM(kinds); i++) {
-        if (strcmp(kinds[i]->name, name) == 0)
-            return kinds[i];
-    }
-    return NULL;
-}
-
-unsigned tdm_chain_mbufs_needed(const json_t *config)
-{
-    const json_t *steps = json_object_get(config, "steps");
-    unsigned count = 0;
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        const struct tdm_step_kind *kind = kind_of(json_array_get(steps, i));
-        count += kind ? kind->mbufs_needed(json_array_get(steps, i)) : 0;
-    }
-    return count;
-}
-
-static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_flow_key *key)
-{
-    struct tdm_chain *chain = context;
-    for (unsigned i = 0; i < chain->step_count; i++) {
-        struct tdm_step *step = chain->steps[i];
-        if (step->kind->flow_ended)
-            step->kind->flow_ended(step, flow, key);
-    }
-}
-
-static bool add_step(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
-{
-    const struct tdm_step_kind *kind = kind_of(config);
-    if (!kind)
-        return tdm_fail(error, "step %u is of an unknown kind", chain->step_count + 1);
-    if (chain->step_count == TDM_STEPS_MAX)
-        return tdm_fail(error, "more than %d steps", TDM_STEPS_MAX);
-    struct tdm_step *step = calloc(1, kind->size);
-    if (!step)
-        return tdm_fail(error, "out of memory");
-    *step = (struct tdm_step){.kind = kind, .chain = chain, .index = chain->step_count};
-    chain->steps[chain->step_count++] = step;
-    return kind->init(step, config, error);
-}
-
-static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
-{
-    /* Fewer than one flow starts each nanosecond, so no earlier run has reached this ID. */
-    struct tdm_flow_table_config flows = {
-        .capacity = (uint32_t)json_integer_value(json_object_get(config, "max_flows")),
-        .first_id = tdm_clock_ns(CLOCK_REALTIME),
-        .ended = flow_ended,
-        .context = chain,
-    };
-    if (!tdm_tracker_init(&chain->tracker, &flows))
-        return tdm_fail(error, "cannot make a table of %u flows", flows.capacity);
-    const json_t *steps = json_object_get(config, "steps");
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        if (!add_step(chain, json_array_get(steps, i), error))
-            return false;
-    }
-    return true;
-}
-
-struct tdm_chain *tdm_chain_create(const json_t *config, const struct tdm_chain_host *host,
-                                   struct tdm_error *error)
-{
-    struct tdm_chain *chain = calloc(1, sizeof *chain);
-    if (!chain) {
-        tdm_fail(error, "out of memory");
-        return NULL;
-    }
-    chain->host = *host;
-    if (!init(chain, config, error)) {
-        tdm_chain_destroy(chain);
-        return NULL;
-    }
-    return chain;
-}
-
-void tdm_chain_destroy(struct tdm_chain *chain)
-{
-    for (unsigned i = 0; i < chain->step_count; i++) {
-        chain->steps[i]->kind->cleanup(chain->steps[i]);
-        free(chain->steps[i]);
-    }
-    tdm_tracker_cleanup(&chain->tracker);
-    free(chain);
-}
 
 void tdm_chain_defer(struct tdm_chain *chain, struct tdm_job *job)
 {
@@ -110,35 +17,114 @@ void tdm_chain_defer(struct tdm_chain *chain, struct tdm_job *job)
     job->flags |= TDM_J_LATE;
 }
 
-void tdm_chain_drop(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason)
+void tdm_chain_write_off(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason)
 {
     chain->dropped[reason]++;
     tdm_chain_defer(chain, job);
+}
+
+void tdm_chain_drop(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason)
+{
+    tdm_chain_write_off(chain, job, reason);
     rte_pktmbuf_free(tdm_job_mbuf(job));
+}
+
+void tdm_chain_refuse(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason)
+{
+    struct tdm_flow *flow = tdm_job_flow(job);
+    if (flow && (job->track.flags & TDM_T_NEW))
+        tdm_flow_table_remove(chain->tracker.flows, flow);
+    tdm_chain_drop(chain, job, reason);
 }
 
 /* How many of the first jobs come from the same side and stand at the same step. */
 static unsigned leading_run(struct tdm_job *const *jobs, unsigned count)
 {
     unsigned run = 1;
-    while (run < count && jobs[run]->side == jobs[0]->side &&
-           jobs[run]->steps_done == jobs[0]->steps_done)
+    while (run < count && jobs[run]->side == jobs[0]->side && jobs[run]->slot == jobs[0]->slot)
         run++;
     return run;
 }
 
-unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned index, struct tdm_job **jobs,
+/* A flow is chosen as its first packet would be. Where a connection's opening was missed, either
+ * end may have opened it. */
+static bool fits(const struct tdm_step *step, const struct tdm_job *job, struct tdm_flow *flow)
+{
+    const struct tdm_packet *packet = &job->packet;
+    bool answer = flow && job->track.sender != flow->initiator;
+    bool unsure = tdm_packet_is_tcp(packet) && !(tdm_packet_tcp_flags(packet) & TDM_TCP_SYN);
+    uint32_t rule = 0;
+    if (!answer || unsure)
+        tdm_acl_match(step->match, &packet, 1, job->side, &rule);
+    return rule || ((answer || unsure) && tdm_acl_match_reversed(step->match, packet, job->side));
+}
+
+static bool sees(const struct tdm_step *step, const struct tdm_job *job)
+{
+    struct tdm_flow *flow = tdm_job_flow(job);
+    if (step->marks && !(flow && (flow->marks & step->marks)))
+        return false;
+    uint8_t bit = (uint8_t)(1u << step->slot);
+    if (!step->match || (flow && (flow->decided & bit)))
+        return !step->match || (flow->chosen & bit) ||
+               ((job->track.flags & TDM_T_STRAY) && step->kind->guards);
+    if (job->packet.flags & (TDM_P_TAIL | TDM_P_MALFORMED))
+        return step->kind->guards;
+    if (!(job->packet.flags & TDM_P_IP))
+        return false;
+    if (job->track.flags & (TDM_T_RELATED | TDM_T_STRAY))
+        return fits(step, job, NULL) || (flow && step->kind->guards);
+    bool chosen = fits(step, job, flow);
+    if (flow) {
+        flow->decided |= bit;
+        flow->chosen = chosen ? flow->chosen | bit : flow->chosen & (uint8_t)~bit;
+    }
+    return chosen;
+}
+
+/* Shows the step the jobs that it chooses, and keeps the order of all that go on. */
+static unsigned process_chosen(struct tdm_step *step, struct tdm_job **jobs, unsigned count)
+{
+    struct tdm_job *shown[TDM_BURST];
+    bool seen[TDM_BURST];
+    unsigned shown_count = 0, passed = 0;
+    for (unsigned i = 0; i < count; i++) {
+        seen[i] = sees(step, jobs[i]);
+        if (seen[i])
+            shown[shown_count++] = jobs[i];
+    }
+    unsigned going = shown_count ? step->kind->process(step, shown, shown_count) : 0;
+    for (unsigned i = 0, next = 0; i < count; i++) {
+        bool goes = !seen[i] || (next < going && shown[next] == jobs[i]);
+        next += seen[i] && goes;
+        if (goes)
+            jobs[passed++] = jobs[i];
+    }
+    return passed;
+}
+
+static unsigned cross(struct tdm_step *step, struct tdm_job **jobs, unsigned count)
+{
+    uint8_t slot = (uint8_t)step->slot;
+    for (unsigned i = 0; i < count; i++)
+        jobs[i]->slot = slot;
+    return step->choosy ? process_chosen(step, jobs, count)
+                        : step->kind->process(step, jobs, count);
+}
+
+unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned slot, struct tdm_job **jobs,
                          unsigned count)
 {
-    struct tdm_step *step = chain->steps[index];
-    uint8_t rank = tdm_step_rank(step, jobs[0]->side);
-    for (unsigned i = 0; i < count; i++)
-        jobs[i]->steps_done = rank;
-    return step->kind->process(step, jobs, count);
+    return cross(chain->slots[slot], jobs, count);
 }
 
 void tdm_chain_leave(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
 {
+    if (chain->host.one_armed) {
+        for (unsigned i = 0; i < count; i++)
+            tdm_chain_drop(chain, jobs[i], TDM_DROP_CONSUMED);
+        return;
+    }
     for (unsigned i = 0; i < count; i++) {
         if (chain->host.forward(chain->host.context, jobs[i]))
             chain->packets_out++;
@@ -147,27 +133,47 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_job **jobs, unsigned co
     }
 }
 
-/* The index of the step that comes after `done` others, from this side. */
-static unsigned step_after(const struct tdm_chain *chain, enum tdm_side side, unsigned done)
+/* From the step that has `done` others before it, on these jobs' way. */
+static void run_steps(struct tdm_chain *chain, unsigned done, struct tdm_job **jobs, unsigned count)
 {
-    return side == TDM_INSIDE ? done : chain->step_count - 1 - done;
+    bool outbound = jobs[0]->side == TDM_INSIDE;
+    for (; done < chain->step_count && count; done++)
+        count = cross(chain->steps[outbound ? done : chain->step_count - 1 - done], jobs, count);
+    tdm_chain_leave(chain, jobs, count);
 }
 
-static void run_steps(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
+/* Why a packet that has just arrived goes no further, or TDM_DROPS. */
+static enum tdm_drop screen(struct tdm_chain *chain, const struct tdm_job *job)
 {
-    enum tdm_side side = jobs[0]->side;
-    for (unsigned done = jobs[0]->steps_done; done < chain->step_count && count; done++)
-        count = tdm_chain_cross(chain, step_after(chain, side, done), jobs, count);
-    tdm_chain_leave(chain, jobs, count);
+    if (chain->blocklist && tdm_blocklist_stops(chain->blocklist, &job->packet, chain->tracker.now))
+        return TDM_DROP_ADDRESS_BLOCKED;
+    chain->arp_heard += job->packet.ether_type == TDM_ETHER_ARP;
+    bool claimed = false;
+    for (unsigned i = 0; i < chain->step_count && !claimed; i++) {
+        struct tdm_step *step = chain->steps[i];
+        claimed = step->kind->claim && step->kind->claim(step, job);
+    }
+    return claimed ? TDM_DROP_CONSUMED : TDM_DROPS;
+}
+
+static enum tdm_side side_for_tracking(const struct tdm_chain *chain, const struct tdm_job *job)
+{
+    return chain->host.one_armed ? TDM_SIDE_UNKNOWN : job->side;
+}
+
+void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_job *job)
+{
+    tdm_tracker_track_one(&chain->tracker, &job->packet, &job->track,
+                          side_for_tracking(chain, job));
 }
 
 unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count)
 {
     const struct tdm_packet *packets[TDM_BURST];
     struct tdm_track *tracks[TDM_BURST];
-    enum tdm_side side = jobs[0]->side;
+    bool verified = chain->host.verifies, screens = chain->screens;
     unsigned kept = 0;
-    chain->packets_in[side] += count;
+    chain->packets_in[jobs[0]->side] += count;
     for (unsigned i = 0; i < count; i++) {
         struct tdm_job *job = jobs[i];
         uint32_t len = tdm_job_mbuf(job)->pkt_len;
@@ -177,14 +183,20 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_job **jobs, unsigne
                            len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
             continue;
         }
-        tdm_checksum_verify(&job->packet);
+        if (!verified)
+            tdm_checksum_verify(&job->packet);
         chain->bad_checksums += !!(job->packet.flags & TDM_P_BAD_SUM);
+        enum tdm_drop reason = screens ? screen(chain, job) : TDM_DROPS;
+        if (reason != TDM_DROPS) {
+            tdm_chain_drop(chain, job, reason);
+            continue;
+        }
         packets[kept] = &job->packet;
         tracks[kept] = &job->track;
         jobs[kept++] = job;
     }
     if (kept)
-        tdm_tracker_track(&chain->tracker, packets, tracks, kept, side);
+        tdm_tracker_track(&chain->tracker, packets, tracks, kept, side_for_tracking(chain, *jobs));
     return kept;
 }
 
@@ -198,7 +210,7 @@ void tdm_chain_input(struct tdm_chain *chain, struct tdm_job **jobs, unsigned co
         }
         unsigned admitted = tdm_chain_admit(chain, jobs + at, run);
         if (admitted)
-            run_steps(chain, jobs + at, admitted);
+            run_steps(chain, 0, jobs + at, admitted);
     }
 }
 
@@ -208,12 +220,12 @@ static void run_resumed(struct tdm_chain *chain)
     for (unsigned at = 0, run; at < count; at += run) {
         struct tdm_job **jobs = chain->resumed + at;
         run = leading_run(jobs, count - at);
-        if (chain->host.route) {
-            unsigned last = step_after(chain, jobs[0]->side, jobs[0]->steps_done - 1u);
-            chain->host.route(chain->host.route_context, (int)last, jobs, run);
-        } else {
-            run_steps(chain, jobs, run);
-        }
+        unsigned index = chain->slots[jobs[0]->slot]->index;
+        if (chain->host.route)
+            chain->host.route(chain->host.route_context, jobs[0]->slot, jobs, run);
+        else
+            run_steps(chain, jobs[0]->side == TDM_INSIDE ? index + 1 : chain->step_count - index,
+                      jobs, run);
     }
     chain->resumed_count = 0;
 }
@@ -231,9 +243,46 @@ void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_si
     struct tdm_chain *chain = step->chain;
     struct tdm_job *job = tdm_job_start(frame, side, cause->time_ns, cause->tag);
     job->flags = TDM_J_MADE;
-    job->steps_done = tdm_step_rank(step, side);
+    job->slot = (uint8_t)step->slot;
+    job->track.flow = cause->track.flow;
+    job->track.sender = cause->track.sender ^ (side != cause->side);
+    job->track.flags = tdm_packet_is_icmp_error(&job->packet) ? TDM_T_RELATED : 0;
     chain->packets_made++;
     tdm_chain_resume(chain, job);
+}
+
+void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len, enum tdm_side to,
+                    const struct tdm_job *cause)
+{
+    chain->packets_made++;
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(chain->host.pool);
+    if (!mbuf) {
+        chain->dropped[TDM_DROP_OUTPUT_FULL]++;
+        return;
+    }
+    memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
+    struct tdm_job *job =
+        tdm_job_start(mbuf, !to, cause ? cause->time_ns : chain->time_ns, cause ? cause->tag : 0);
+    job->flags = TDM_J_MADE;
+    tdm_chain_leave(chain, &job, 1);
+}
+
+void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_job *job)
+{
+    job->side = !job->side;
+    if (!(job->flags & TDM_J_MADE))
+        tdm_chain_retrack(chain, job);
+    *(chain->turned ? &chain->last_turned->next_follower : &chain->turned) = job;
+    chain->last_turned = job;
+}
+
+bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, uint32_t seconds,
+                     bool at_least)
+{
+    if (!chain->blocklist && !(chain->blocklist = tdm_blocklist_create()))
+        return false;
+    chain->screens = true;
+    return tdm_blocklist_set(chain->blocklist, address, chain->tracker.now, seconds, at_least);
 }
 
 void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_ns)
@@ -242,6 +291,8 @@ void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_
     if (seconds > chain->tracker.now)
         chain->tracker.now = seconds;
     tdm_flow_table_expire(chain->tracker.flows, chain->tracker.now, EXPIRY_BATCH);
+    if (chain->blocklist)
+        tdm_blocklist_sweep(chain->blocklist, chain->tracker.now);
 }
 
 static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf)
@@ -249,11 +300,20 @@ static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf)
     struct tdm_header header;
     if (!tdm_message_read(mbuf, &header) || header.index != TDM_INDEX_ANSWER)
         return false;
-    uint32_t index = (header.path >> 8) - 1;
-    if (index >= chain->step_count)
-        return false;
-    struct tdm_step *step = chain->steps[index];
-    return step->kind->receive && step->kind->receive(step, &header, mbuf);
+    uint32_t slot = (header.path >> 8) - 1;
+    struct tdm_step *step = slot < TDM_STEPS_MAX ? chain->slots[slot] : NULL;
+    return step && step->kind->receive && step->kind->receive(step, &header, mbuf);
+}
+
+void tdm_chain_run_kept(struct tdm_chain *chain)
+{
+    while (chain->turned) {
+        struct tdm_job *job = chain->turned;
+        chain->turned = job->next_follower;
+        job->next_follower = NULL;
+        tdm_chain_resume(chain, job);
+    }
+    run_resumed(chain);
 }
 
 bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
@@ -269,9 +329,12 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
     }
     bool answered = count > 0;
     for (unsigned i = 0; i < chain->step_count; i++) {
-        answered |= chain->steps[i]->kind->poll(chain->steps[i], now_ns);
+        if (chain->steps[i]->kind->poll)
+            answered |= chain->steps[i]->kind->poll(chain->steps[i], now_ns);
         run_resumed(chain);
     }
+    if (chain->turned)
+        tdm_chain_run_kept(chain);
     return answered;
 }
 
@@ -286,9 +349,11 @@ void tdm_chain_finish(struct tdm_chain *chain)
 
 static enum tdm_step_load heaviest_load(const struct tdm_chain *chain)
 {
-    enum tdm_step_load heaviest = TDM_STEP_EMPTY;
-    for (unsigned i = 0; i < chain->step_count; i++)
-        heaviest = RTE_MAX(heaviest, chain->steps[i]->kind->load(chain->steps[i]));
+    enum tdm_step_load heaviest = chain->turned ? TDM_STEP_BUSY : TDM_STEP_EMPTY;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (chain->steps[i]->kind->load)
+            heaviest = RTE_MAX(heaviest, chain->steps[i]->kind->load(chain->steps[i]));
+    }
     return heaviest;
 }
 
@@ -308,5 +373,5 @@ bool tdm_chain_lagging(const struct tdm_chain *chain)
         if (chain->steps[i]->kind->lagging && chain->steps[i]->kind->lagging(chain->steps[i]))
             return true;
     }
-    return false;
+    return chain->turned != NULL;
 }

@@ -4,8 +4,8 @@
 #include <rte_random.h>
 
 #include "tandem/clock.h"
+#include "tandem/control.h"
 #include "tandem/port.h"
-#include "tandem/step.h"
 
 #define HEARTBEAT_NS (100 * TDM_MILLISECOND)
 #define ENDS_DELAY_NS (10 * TDM_MILLISECOND)
@@ -14,6 +14,8 @@
  * switch. */
 enum { BUNDLED_MAX = 1024 };
 enum { LOOKAHEAD = 8, PROBES_MAX = 8 };
+
+_Static_assert((int)TDM_CHANNEL_SIZE == TDM_QUEUE_MAX, "the chain's queue_limit bounds a channel");
 
 void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint32_t path,
                       uint32_t window, uint64_t timeout_ns, struct tdm_channel_owner owner)
@@ -25,6 +27,8 @@ void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint
                                     .path = path,
                                     .window = window,
                                     .timeout_ns = timeout_ns,
+                                    .heard = chain->running,
+                                    .up = chain->running,
                                     .head = first,
                                     .sent = first,
                                     .tail = first};
@@ -55,10 +59,9 @@ static void address(const struct tdm_channel *channel, struct tdm_header *header
     header->seq = channel->tail;
 }
 
-static bool queue_message(struct tdm_channel *channel, uint8_t kind, const uint8_t *body,
-                          uint32_t len)
+bool tdm_channel_post(struct tdm_channel *channel, uint8_t kind, const uint8_t *body, uint32_t len)
 {
-    if (tdm_channel_count(channel) == TDM_CHANNEL_SIZE)
+    if (tdm_channel_count(channel) >= channel->chain->queue_limit)
         return false;
     struct tdm_header header = {.time_ns = channel->chain->time_ns};
     address(channel, &header, kind);
@@ -73,8 +76,8 @@ static bool queue_message(struct tdm_channel *channel, uint8_t kind, const uint8
 /* An engine times flows out by itself too, so losing these costs it only memory, for a while. */
 static void queue_ends(struct tdm_channel *channel)
 {
-    if (channel->up && queue_message(channel, TDM_KIND_FLOW_END, channel->ends,
-                                     channel->end_count * TDM_FLOW_END_LEN))
+    if (channel->up && tdm_channel_post(channel, TDM_KIND_FLOW_END, channel->ends,
+                                        channel->end_count * TDM_FLOW_END_LEN))
         channel->ends_sent += channel->end_count;
     else
         channel->ends_lost += channel->end_count;
@@ -95,7 +98,7 @@ bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_job *job, struct
      * not cut a batch short. */
     if (channel->end_count && (header->flags & TDM_H_FIRST))
         queue_ends(channel);
-    if (tdm_channel_count(channel) == TDM_CHANNEL_SIZE)
+    if (tdm_channel_count(channel) >= channel->chain->queue_limit)
         return false;
     address(channel, header, TDM_KIND_FRAME);
     tdm_header_write((uint8_t *)rte_pktmbuf_prepend(tdm_job_mbuf(job), TDM_HEADER_LEN), header);
@@ -126,6 +129,11 @@ static void fail_until(struct tdm_channel *channel, uint32_t end, enum tdm_drop 
         if (job)
             channel->owner.failed(channel->owner.context, job, seq, reason);
     }
+}
+
+void tdm_channel_give_up(struct tdm_channel *channel, enum tdm_drop reason)
+{
+    fail_until(channel, channel->tail, reason);
 }
 
 static void prefetch(struct tdm_job *job)
@@ -230,7 +238,7 @@ static void watch(struct tdm_channel *channel, uint64_t now_ns)
     }
     /* A heartbeat's answer also shows up any request before it that was lost. */
     if (channel->sent == channel->tail && now_ns - channel->last_sent_ns >= HEARTBEAT_NS)
-        queue_message(channel, TDM_KIND_HEARTBEAT, NULL, 0);
+        tdm_channel_post(channel, TDM_KIND_HEARTBEAT, NULL, 0);
 }
 
 void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns)
@@ -241,4 +249,24 @@ void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns)
     else if (channel->end_count && now_ns - channel->ends_since_ns >= ENDS_DELAY_NS)
         queue_ends(channel);
     transmit(channel, now_ns);
+}
+
+enum tdm_step_load tdm_channel_load(const struct tdm_channel *channel)
+{
+    if (tdm_channel_count(channel) > TDM_CHANNEL_SIZE / 2)
+        return TDM_STEP_CONGESTED;
+    return channel->up && (tdm_channel_count(channel) || channel->end_count) ? TDM_STEP_BUSY
+                                                                             : TDM_STEP_EMPTY;
+}
+
+json_t *tdm_channel_report(const struct tdm_channel *channel)
+{
+    json_t *out = json_pack("{sb}", "up", channel->up);
+    tdm_json_set_count(out, "packets", channel->frames);
+    tdm_json_set_count(out, "flows", channel->flows);
+    tdm_json_set_count(out, "queued", tdm_channel_count(channel));
+    tdm_json_set_count(out, "failures", channel->failures);
+    tdm_json_set_count(out, "flow_ends_sent", channel->ends_sent);
+    tdm_json_set_count(out, "flow_ends_lost", channel->ends_lost);
+    return out;
 }

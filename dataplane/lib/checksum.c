@@ -3,7 +3,8 @@
 #include "tandem/bytes.h"
 
 /* Sums are kept in memory order, so they are stored without swapping. */
-static uint64_t add(uint64_t sum, const uint8_t *data, uint32_t len)
+static inline __attribute__((always_inline)) uint64_t add(uint64_t sum, const uint8_t *data,
+                                                          uint32_t len)
 {
     for (size_t i = 0; i < len / 4; i++) {
         uint32_t word;
@@ -30,7 +31,10 @@ static uint16_t complement(uint64_t sum)
 
 static uint16_t network_sum(const struct tdm_packet *packet)
 {
-    return complement(add(0, packet->data + packet->l3, packet->l4 - packet->l3));
+    /* With a constant length, the compiler makes no loop. */
+    const uint8_t *ip = packet->data + packet->l3;
+    uint32_t options = packet->l4 - packet->l3 - 20u;
+    return complement(add(options ? add(0, ip + 20, options) : 0, ip, 20));
 }
 
 static uint16_t transport_sum(const struct tdm_packet *packet)
@@ -39,7 +43,8 @@ static uint16_t transport_sum(const struct tdm_packet *packet)
     uint32_t len = packet->proto == IPPROTO_UDP ? tdm_get16(header + 4) : packet->end - packet->l4;
     uint64_t sum = 0;
     if (packet->proto != IPPROTO_ICMP) {
-        sum = add(0, tdm_packet_src(packet), 2 * tdm_packet_address_len(packet));
+        const uint8_t *addresses = tdm_packet_src(packet);
+        sum = packet->family == 4 ? add(0, addresses, 8) : add(0, addresses, 32);
         sum += htobe16(packet->proto) + htobe16((uint16_t)len);
     }
     return complement(add(sum, header, len));

@@ -57,6 +57,11 @@ uint32_t tdm_flow_key_pair_hash(const struct tdm_flow_key *key)
     return (uint32_t)XXH3_64bits(key->address, sizeof key->address);
 }
 
+uint64_t tdm_flow_key_hash(const struct tdm_flow_key *key)
+{
+    return XXH3_64bits(key, sizeof *key);
+}
+
 bool tdm_flow_is_opener(const struct tdm_packet *packet)
 {
     if (tdm_packet_is_icmp(packet))

@@ -115,6 +115,15 @@ static struct tdm_flow *oldest(struct tdm_flow_table *table, unsigned state)
     return index == NONE ? NULL : &table->flows[index];
 }
 
+/* An alias is an entry without an ID. It and its flow have each other's index, plus one. */
+static struct tdm_flow *flow_at(struct tdm_flow_table *table, int32_t position)
+{
+    if (position < 0)
+        return NULL;
+    struct tdm_flow *entry = &table->flows[position];
+    return entry->id ? entry : &table->flows[entry->twin - 1];
+}
+
 void tdm_flow_table_find_burst(struct tdm_flow_table *table, const struct tdm_flow_key *keys,
                                unsigned count, struct tdm_flow_ref *found)
 {
@@ -130,15 +139,14 @@ void tdm_flow_table_find_burst(struct tdm_flow_table *table, const struct tdm_fl
         }
     }
     for (unsigned i = 0; i < count; i++) {
-        struct tdm_flow *flow = positions[i] < 0 ? NULL : &table->flows[positions[i]];
+        struct tdm_flow *flow = flow_at(table, positions[i]);
         found[i] = (struct tdm_flow_ref){flow, flow ? flow->id : 0};
     }
 }
 
 struct tdm_flow *tdm_flow_table_find(struct tdm_flow_table *table, const struct tdm_flow_key *key)
 {
-    int32_t position = rte_hash_lookup(table->hash, key);
-    return position < 0 ? NULL : &table->flows[position];
+    return flow_at(table, rte_hash_lookup(table->hash, key));
 }
 
 struct tdm_flow *tdm_flow_table_check(struct tdm_flow_table *table, struct tdm_flow *flow,
@@ -164,17 +172,67 @@ static bool evict(struct tdm_flow_table *table, uint32_t now)
     return false;
 }
 
-struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct tdm_flow_key *key,
-                                    enum tdm_flow_state state, uint32_t now)
+static struct tdm_flow *new_entry(struct tdm_flow_table *table, const struct tdm_flow_key *key,
+                                  uint32_t now)
 {
-    bool room = table->stats.active < table->stats.capacity ||
+    bool room = table->stats.active + table->stats.aliases < table->stats.capacity ||
                 tdm_flow_table_expire(table, now, 1) || evict(table, now);
     int32_t position = room ? rte_hash_add_key(table->hash, key) : -1;
     if (position < 0) {
         table->stats.refused++;
         return NULL;
     }
-    struct tdm_flow *flow = &table->flows[position];
+    table->stats.reach = RTE_MAX(table->stats.reach, (uint32_t)position + 1);
+    return &table->flows[position];
+}
+
+static void remove_alias(struct tdm_flow_table *table, struct tdm_flow *flow)
+{
+    struct tdm_flow_key key = *tdm_flow_table_key(table, &table->flows[flow->twin - 1]);
+    rte_hash_del_key(table->hash, &key);
+    table->stats.aliases--;
+    flow->twin = 0;
+}
+
+bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
+                          const struct tdm_flow_key *key, bool swapped, uint32_t now)
+{
+    struct tdm_flow *other = tdm_flow_table_find(table, key);
+    if (other == flow)
+        return true;
+    if (other && other->state == TDM_FLOW_ESTABLISHED)
+        return false;
+    if (other)
+        tdm_flow_table_remove(table, other);
+    if (flow->twin)
+        remove_alias(table, flow);
+    struct tdm_flow *alias = new_entry(table, key, now);
+    if (alias && !flow->id) { /* the flow itself has given way */
+        rte_hash_del_key(table->hash, key);
+        alias = NULL;
+    }
+    if (!alias)
+        return false;
+    *alias = (struct tdm_flow){.twin = (uint32_t)(flow - table->flows) + 1, .initiator = swapped};
+    flow->twin = (uint32_t)(alias - table->flows) + 1;
+    table->stats.aliases++;
+    return true;
+}
+
+const struct tdm_flow_key *tdm_flow_table_alias_key(const struct tdm_flow_table *table,
+                                                    const struct tdm_flow *flow, bool *swapped)
+{
+    const struct tdm_flow *alias = &table->flows[flow->twin - 1];
+    *swapped = alias->initiator;
+    return tdm_flow_table_key(table, alias);
+}
+
+struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct tdm_flow_key *key,
+                                    enum tdm_flow_state state, uint32_t now)
+{
+    struct tdm_flow *flow = new_entry(table, key, now);
+    if (!flow)
+        return NULL;
     *flow = (struct tdm_flow){.id = table->next_id++, .first_seen = now};
     link_flow(table, flow, state, now);
     table->stats.active++;
@@ -197,6 +255,8 @@ void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
     if (table->config.ended)
         table->config.ended(table->config.context, flow, &key);
     rte_hash_del_key(table->hash, &key);
+    if (flow->twin)
+        remove_alias(table, flow);
     unlink_flow(table, flow);
     flow->id = 0;
     table->stats.active--;
@@ -224,6 +284,11 @@ const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table
     void *key = NULL;
     rte_hash_get_key_with_position(table->hash, (int32_t)(flow - table->flows), &key);
     return key;
+}
+
+uint64_t tdm_flow_table_next_id(const struct tdm_flow_table *table)
+{
+    return table->next_id;
 }
 
 const struct tdm_flow_table_stats *tdm_flow_table_stats(const struct tdm_flow_table *table)

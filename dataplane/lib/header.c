@@ -50,6 +50,8 @@ static bool body_fits(const struct tdm_header *header, uint32_t len)
     }
     if (header->kind == TDM_KIND_VERDICTS)
         return len % TDM_VERDICT_LEN == 0;
+    if (header->kind == TDM_KIND_MATCHES)
+        return len % TDM_MATCH_LEN == 0;
     return header->kind != TDM_KIND_FLOW_END || len % TDM_FLOW_END_LEN == 0;
 }
 

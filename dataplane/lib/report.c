@@ -1,16 +1,18 @@
 /* A chain's counters and flows as JSON. */
 #include <arpa/inet.h>
 
+#include "tandem/blocklist.h"
 #include "tandem/control.h"
 #include "tandem/step.h"
 
 /* A page is built between two bursts, so both its size and its search are bounded. */
-enum { PAGE_FLOWS = 128, PAGE_ENTRIES = 32768 };
+enum { PAGE_FLOWS = 128, PAGE_ENTRIES = 32768, PAGE_BLOCKS = 512 };
 
 static json_t *report_table(const struct tdm_flow_table_stats *stats)
 {
     json_t *out = json_object();
     tdm_json_set_count(out, "active", stats->active);
+    tdm_json_set_count(out, "translated", stats->aliases);
     tdm_json_set_count(out, "max", stats->capacity);
     tdm_json_set_count(out, "created", stats->created);
     tdm_json_set_count(out, "expired", stats->expired);
@@ -46,6 +48,8 @@ json_t *tdm_chain_report(const struct tdm_chain *chain)
     tdm_json_set_count(out, "in_flight", in + chain->packets_made - gone);
     tdm_json_set_count(out, "bad_checksums", chain->bad_checksums);
     tdm_json_set_count(out, "bad_messages", chain->bad_messages);
+    tdm_json_set_count(out, "addresses_blocked",
+                       chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);
     json_object_set_new(out, "dropped", dropped);
     json_object_set_new(out, "flows", report_table(tdm_flow_table_stats(chain->tracker.flows)));
     json_object_set_new(out, "steps", steps);
@@ -60,6 +64,26 @@ static void report_end(json_t *out, const struct tdm_flow_key *key, unsigned end
     json_object_set_new(out, address_name, json_string(text));
     if (key->proto == IPPROTO_TCP || key->proto == IPPROTO_UDP)
         tdm_json_set_count(out, port_name, key->port[end]);
+}
+
+static json_t *report_alias(const struct tdm_chain *chain, const struct tdm_flow *flow)
+{
+    bool swapped;
+    const struct tdm_flow_key *key = tdm_flow_table_alias_key(chain->tracker.flows, flow, &swapped);
+    json_t *out = json_object();
+    report_end(out, key, flow->initiator ^ swapped, "src_ip", "src_port");
+    report_end(out, key, !flow->initiator ^ swapped, "dest_ip", "dest_port");
+    return out;
+}
+
+static json_t *report_marks(const struct tdm_chain *chain, const struct tdm_flow *flow)
+{
+    json_t *names = json_array();
+    for (unsigned i = 0; i < TDM_MARKS_MAX; i++) {
+        if (flow->marks >> i & 1)
+            json_array_append_new(names, json_string(chain->mark_names[i]));
+    }
+    return names;
 }
 
 static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
@@ -81,6 +105,10 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
     tdm_json_set_count(out, "bytes", flow->bytes);
     tdm_json_set_count(out, "age", chain->tracker.now - flow->first_seen);
     tdm_json_set_count(out, "idle", chain->tracker.now - flow->last_seen);
+    if (flow->twin)
+        json_object_set_new(out, "translated", report_alias(chain, flow));
+    if (flow->marks)
+        json_object_set_new(out, "marks", report_marks(chain, flow));
     for (unsigned i = 0; i < chain->step_count; i++) {
         if (chain->steps[i]->kind->report_flow)
             chain->steps[i]->kind->report_flow(chain->steps[i], flow, out);
@@ -91,8 +119,7 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
 json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor)
 {
     const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(chain->tracker.flows);
-    /* Entries are first used in order, so none past the number created holds a flow. */
-    uint32_t end = (uint32_t)RTE_MIN(stats->created, (uint64_t)stats->capacity);
+    uint32_t end = stats->reach;
     json_t *flows = json_array();
     for (unsigned searched = 0;
          cursor < end && searched < PAGE_ENTRIES && json_array_size(flows) < PAGE_FLOWS;
@@ -103,4 +130,19 @@ json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor)
     }
     return json_pack("{so so}", "flows", flows, "next",
                      cursor < end ? json_integer(cursor) : json_null());
+}
+
+json_t *tdm_chain_report_blocks(const struct tdm_chain *chain, uint32_t cursor)
+{
+    json_t *blocks = json_array();
+    struct tdm_prefix address;
+    uint32_t left = 0;
+    while (chain->blocklist && json_array_size(blocks) < PAGE_BLOCKS &&
+           (left = tdm_blocklist_next(chain->blocklist, &cursor, chain->tracker.now, &address))) {
+        char text[INET6_ADDRSTRLEN];
+        inet_ntop(address.family == 6 ? AF_INET6 : AF_INET, address.address, text, sizeof text);
+        json_array_append_new(blocks, json_pack("{ss si}", "address", text, "seconds", (int)left));
+    }
+    return json_pack("{so so}", "blocks", blocks, "next",
+                     left ? json_integer(cursor) : json_null());
 }

@@ -181,7 +181,7 @@ static void queue(struct click *click, struct rte_mbuf *mbuf, enum tdm_side side
         if (job->flags & TDM_J_MADE)
             job->flags = TDM_J_LATE; /* no longer the engine's own packet, so steps judge it */
     }
-    job->steps_done = tdm_step_rank(&click->step, side);
+    job->slot = (uint8_t)click->step.slot;
     click->returned[click->tail++ % RETURNED_MAX] = job;
 }
 

@@ -1,20 +1,30 @@
 /* The inspect step: hands packets to IDS workers, carries out their verdicts, and remembers the
  * flows that they have bypassed or blocked. */
+#include "tandem/bytes.h"
 #include "tandem/channel.h"
 #include "tandem/clock.h"
 #include "tandem/control.h"
 #include "tandem/port.h"
-#include "tandem/step.h"
+#include "tandem/reactions.h"
+#include "tandem/waiting.h"
 
-enum { WORKERS_MAX = 16, FOLLOWERS_MAX = 2048 };
+enum { WORKERS_MAX = 8 };
+
+struct counters {
+    uint64_t inspected, bypassed, uninspected, replaced;
+    uint64_t flows_bypassed, flows_blocked, flows_inherited;
+};
 
 struct inspect {
     struct tdm_step step;
-    bool in_path, fail_open, metadata;
-    struct tdm_channel *channels;
-    unsigned worker_count;
-    unsigned followers; /* bypassed packets waiting behind one of their flow's that is inspected */
-    uint64_t inspected, bypassed, uninspected, replaced, flows_bypassed, flows_blocked;
+    bool in_path, fail_open, metadata, by_flow;
+    struct tdm_channel *channels[WORKERS_MAX];
+    unsigned worker_count, window;
+    unsigned followers;  /* bypassed packets waiting behind one of their flow's that is inspected */
+    uint64_t first_flow; /* an edit may have given a worker a flow with a lower ID in mid-life */
+    struct counters counted;
+    struct tdm_reactions reactions;
+    struct tdm_waiting waiting; /* fragments, until their head shows which worker is theirs */
 };
 
 struct flow_state {
@@ -24,6 +34,7 @@ struct flow_state {
     uint8_t action : 3; /* pass, bypass or block */
     bool pending : 1;   /* last_seq is unanswered */
     bool announced : 1; /* the worker has been sent a packet of it */
+    uint8_t worker : 3;
 };
 _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
 
@@ -46,9 +57,40 @@ static struct flow_state *state_of(const struct inspect *inspect, const struct t
     return flow ? tdm_step_state(&inspect->step, flow) : NULL;
 }
 
-static struct tdm_channel *channel_for(const struct inspect *inspect, uint32_t pair_hash)
+/* Lamping and Veach's jump hash: a new worker takes its share from each, and nothing else moves. */
+static unsigned spread(uint64_t hash, unsigned workers)
 {
-    return &inspect->channels[(uint64_t)pair_hash * inspect->worker_count >> 32];
+    uint64_t worker = 0;
+    for (uint64_t next = 0; next < workers; next = ((worker + 1) << 31) / ((hash >> 33) + 1)) {
+        worker = next;
+        hash = hash * UINT64_C(2862933555777941757) + 1;
+    }
+    return (unsigned)worker;
+}
+
+static __rte_noinline unsigned choose_worker(const struct inspect *inspect,
+                                             const struct tdm_job *job, struct flow_state *state)
+{
+    struct tdm_flow_table *table = inspect->step.chain->tracker.flows;
+    unsigned worker = 0;
+    if (inspect->worker_count > 1)
+        worker = spread(state && inspect->by_flow
+                            ? tdm_flow_key_hash(tdm_flow_table_key(table, job->track.flow.flow))
+                            : tdm_tracker_pair_hash(&job->packet),
+                        inspect->worker_count);
+    if (state) {
+        state->worker = worker & (WORKERS_MAX - 1);
+        state->announced = state->pending = false;
+    }
+    return worker;
+}
+
+/* A flow stays with the worker that it has been announced to, for as long as that exists. */
+static struct tdm_channel *channel_for(const struct inspect *inspect, const struct tdm_job *job,
+                                       struct flow_state *state)
+{
+    bool placed = state && state->announced && state->worker < inspect->worker_count;
+    return inspect->channels[placed ? state->worker : choose_worker(inspect, job, state)];
 }
 
 /* Whether every engine would put this packet in the same flow as we do, and in no other. */
@@ -102,7 +144,9 @@ static void failed(void *context, struct tdm_job *job, uint32_t seq, enum tdm_dr
 {
     struct inspect *inspect = context;
     bool passes = inspect->fail_open || !inspect->in_path;
-    inspect->uninspected += passes;
+    inspect->counted.uninspected += passes;
+    if (reason == TDM_DROP_IDS_DOWN)
+        inspect->first_flow = 0; /* from here on, a worker's ignorance is not an edit's doing */
     conclude(inspect, job, seq, passes ? TDM_DROPS : reason);
 }
 
@@ -114,8 +158,25 @@ static void remember(struct inspect *inspect, const struct tdm_job *job, struct 
         return;
     state->action = verdict.action & 7;
     state->hold = verdict.hold;
-    inspect->flows_bypassed += verdict.action == TDM_BYPASS;
-    inspect->flows_blocked += verdict.action == TDM_BLOCK;
+    inspect->counted.flows_bypassed += verdict.action == TDM_BYPASS;
+    inspect->counted.flows_blocked += verdict.action == TDM_BLOCK;
+}
+
+/* An engine may refuse a connection whose opening it has not seen. One that came to it through an
+ * edit is let be, and counted. */
+static struct tdm_verdict excuse(struct inspect *inspect, const struct tdm_job *job,
+                                 struct tdm_verdict verdict)
+{
+    const struct tdm_flow *flow = tdm_job_flow(job);
+    const struct flow_state *state = state_of(inspect, job);
+    if (!flow || flow->id >= inspect->first_flow || flow->heard != 3)
+        return verdict;
+    bool excused = state->action == TDM_BYPASS && state->hold == UINT16_MAX;
+    if (verdict.cause != TDM_CAUSE_MIDSTREAM &&
+        !(excused && verdict.cause == TDM_CAUSE_FLOW_BLOCKED))
+        return verdict;
+    inspect->counted.flows_inherited += !excused;
+    return (struct tdm_verdict){.action = TDM_BYPASS, .hold = UINT16_MAX};
 }
 
 static void answered(void *context, struct tdm_job *job, uint32_t seq, struct tdm_verdict verdict)
@@ -125,8 +186,10 @@ static void answered(void *context, struct tdm_job *job, uint32_t seq, struct td
         failed(context, job, seq, TDM_DROP_IDS_LOST);
         return;
     }
-    inspect->inspected++;
-    inspect->replaced += job->replaced;
+    inspect->counted.inspected++;
+    inspect->counted.replaced += job->replaced;
+    if (verdict.action == TDM_DROP || verdict.action == TDM_BLOCK)
+        verdict = excuse(inspect, job, verdict);
     /* Not every engine can tell a flow's later packets from the one that a rule blocked. */
     const struct flow_state *state = state_of(inspect, job);
     if (state && state->action == TDM_BLOCK && state->generation == job->generation)
@@ -142,11 +205,14 @@ static struct tdm_header describe(const struct inspect *inspect, const struct td
 {
     struct tdm_header header = {.time_ns = job->time_ns,
                                 .flags = job->side == TDM_OUTSIDE ? TDM_H_OUTSIDE : 0};
+    if (inspect->reactions.count)
+        header.flags |= TDM_H_WANT_MATCHES;
     if (!inspect->metadata)
         return header;
     const struct tdm_packet *packet = &job->packet;
     if (state) {
         header.flow_id = job->track.flow.id;
+        header.mark = job->track.flow.flow->marks;
         header.flags |= state->announced ? 0 : TDM_H_FIRST;
     }
     if (packet->flags & TDM_P_TRANSPORT) {
@@ -169,27 +235,23 @@ static bool submit(struct inspect *inspect, struct tdm_channel *channel, struct 
     if (state) {
         job->generation = state->generation;
         state->last_seq = header.seq;
+        channel->flows += !state->announced;
         state->pending = state->announced = true;
     }
     return true;
 }
 
-static void submit_copy(struct inspect *inspect, struct tdm_channel *channel, struct tdm_job *job,
-                        struct flow_state *state)
+/* Takes an ids step's copy, or NULL if none could be made. */
+static void submit_copy(struct inspect *inspect, struct tdm_job *copy)
 {
-    struct rte_mempool *pool = inspect->step.chain->host.pool;
-    struct rte_mbuf *mbuf =
-        channel->up ? rte_pktmbuf_copy(tdm_job_mbuf(job), pool, 0, UINT32_MAX) : NULL;
-    if (mbuf) {
-        struct tdm_job *copy = tdm_job_of(mbuf);
-        *copy = *job;
-        copy->packet.data = rte_pktmbuf_mtod(mbuf, uint8_t *);
-        copy->flags |= TDM_J_COPY;
-        if (submit(inspect, channel, copy, state))
+    if (copy) {
+        struct flow_state *state = state_of(inspect, copy);
+        struct tdm_channel *channel = channel_for(inspect, copy, state);
+        if (channel->up && submit(inspect, channel, copy, state))
             return;
-        rte_pktmbuf_free(mbuf);
+        rte_pktmbuf_free(tdm_job_mbuf(copy));
     }
-    inspect->uninspected++;
+    inspect->counted.uninspected++;
 }
 
 /* What the cache says to do with this job. TDM_PASS means: ask the worker. */
@@ -209,24 +271,24 @@ static enum tdm_action recall(const struct tdm_job *job, struct flow_state *stat
 /* Keeps a bypassed packet behind its flow's last inspected one. */
 static void follow(struct inspect *inspect, struct tdm_job *leader, struct tdm_job *job)
 {
-    if (inspect->followers == FOLLOWERS_MAX) {
+    if (inspect->followers >= inspect->step.chain->queue_limit) {
         tdm_chain_drop(inspect->step.chain, job, TDM_DROP_IDS_OVERLOAD);
         return;
     }
     inspect->followers++;
-    inspect->bypassed++;
+    inspect->counted.bypassed++;
     (leader->last_follower ? leader->last_follower : leader)->next_follower = job;
     leader->last_follower = job;
 }
 
 /* True if the job goes on at once. */
-static bool handle(struct inspect *inspect, struct tdm_job *job)
+static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_job *job)
 {
     if (job->flags & TDM_J_MADE)
         return true;
     struct tdm_chain *chain = inspect->step.chain;
-    struct tdm_channel *channel = channel_for(inspect, job->track.pair_hash);
     struct flow_state *state = state_of(inspect, job);
+    struct tdm_channel *channel = channel_for(inspect, job, state);
     enum tdm_action cached = recall(job, state);
 
     if (cached == TDM_BYPASS) {
@@ -235,11 +297,11 @@ static bool handle(struct inspect *inspect, struct tdm_job *job)
         if (leader)
             follow(inspect, leader, job);
         else
-            inspect->bypassed++;
+            inspect->counted.bypassed++;
         return !leader;
     }
     if (!inspect->in_path) {
-        submit_copy(inspect, channel, job, state);
+        submit_copy(inspect, channel->up ? tdm_job_copy(job, chain->host.pool) : NULL);
         return true;
     }
 
@@ -256,19 +318,51 @@ static bool handle(struct inspect *inspect, struct tdm_job *job)
     } else if (job->packet.flags & TDM_P_BAD_SUM) {
         reason = TDM_DROP_BAD_CHECKSUM;
     } else {
-        inspect->uninspected++;
+        inspect->counted.uninspected++;
         return true;
     }
     tdm_chain_drop(chain, job, reason);
     return false;
 }
 
+/* For a fragment that came before its head. If that never comes, any worker will do. */
+static unsigned judge_orphan(struct tdm_step *step, struct tdm_job *job, bool last_chance)
+{
+    struct inspect *inspect = (struct inspect *)step;
+    bool copy = job->flags & TDM_J_COPY;
+    if (tdm_waiting_is_orphan(step->chain, job) && !last_chance)
+        return TDM_KEEP;
+    if (copy)
+        submit_copy(inspect, job);
+    return !copy && handle(inspect, job) ? TDM_GO : TDM_TAKEN;
+}
+
+/* True if the job goes on at once. */
+static bool handle_fragment(struct inspect *inspect, struct tdm_job *job)
+{
+    struct tdm_step *step = &inspect->step;
+    inspect->waiting.stirred |= !!(job->packet.flags & TDM_P_HEAD);
+    if (!tdm_waiting_is_orphan(step->chain, job))
+        return handle(inspect, job);
+    if (inspect->in_path)
+        return tdm_waiting_settle(&inspect->waiting, step, judge_orphan, job, TDM_KEEP);
+    struct tdm_job *copy = tdm_job_copy(job, step->chain->host.pool);
+    if (copy)
+        tdm_waiting_settle(&inspect->waiting, step, judge_orphan, copy, TDM_KEEP);
+    inspect->counted.uninspected += !copy;
+    return true;
+}
+
 static unsigned process(struct tdm_step *step, struct tdm_job **jobs, unsigned count)
 {
+    struct inspect *inspect = (struct inspect *)step;
+    uint16_t needs_head =
+        inspect->by_flow && inspect->worker_count > 1 ? TDM_P_HEAD | TDM_P_TAIL : 0;
     unsigned passed = 0;
     for (unsigned i = 0; i < count; i++) {
-        if (handle((struct inspect *)step, jobs[i]))
-            jobs[passed++] = jobs[i];
+        struct tdm_job *job = jobs[i];
+        if (job->packet.flags & needs_head ? handle_fragment(inspect, job) : handle(inspect, job))
+            jobs[passed++] = job;
     }
     return passed;
 }
@@ -290,7 +384,7 @@ static bool receive(struct tdm_step *step, const struct tdm_header *header, stru
     struct inspect *inspect = (struct inspect *)step;
     if ((header->path & 0xff) >= inspect->worker_count)
         return false;
-    struct tdm_channel *channel = &inspect->channels[header->path & 0xff];
+    struct tdm_channel *channel = inspect->channels[header->path & 0xff];
     if (header->kind == TDM_KIND_VERDICTS) {
         tdm_channel_take_verdicts(channel, header->seq, tdm_message_body(mbuf),
                                   tdm_message_body_len(mbuf) / TDM_VERDICT_LEN);
@@ -298,8 +392,15 @@ static bool receive(struct tdm_step *step, const struct tdm_header *header, stru
         return true;
     }
 
-    /* An ids step's worker can put nothing on the wire. */
     struct tdm_job *job = tdm_channel_job(channel, header->seq);
+    if (job && !(job->flags & TDM_J_MESSAGE) && header->kind == TDM_KIND_MATCHES) {
+        for (uint32_t at = 0; at < tdm_message_body_len(mbuf); at += TDM_MATCH_LEN)
+            tdm_reactions_apply(&inspect->reactions, step->chain, job,
+                                tdm_get32(tdm_message_body(mbuf) + at));
+        rte_pktmbuf_free(mbuf);
+        return true;
+    }
+    /* An ids step's worker can put nothing on the wire. */
     if (!job || (job->flags & (TDM_J_MESSAGE | TDM_J_COPY)))
         return false;
     if (header->kind == TDM_KIND_REPLACEMENT) {
@@ -318,8 +419,8 @@ static void flow_ended(struct tdm_step *step, struct tdm_flow *flow, const struc
 {
     struct inspect *inspect = (struct inspect *)step;
     const struct flow_state *state = tdm_step_state(step, flow);
-    if (inspect->metadata && state->announced)
-        tdm_channel_end_flow(channel_for(inspect, tdm_flow_key_pair_hash(key)),
+    if (inspect->metadata && state->announced && state->worker < inspect->worker_count)
+        tdm_channel_end_flow(inspect->channels[state->worker],
                              &(struct tdm_flow_end){flow->id, *key});
 }
 
@@ -342,54 +443,53 @@ static bool poll_workers(struct tdm_step *step, uint64_t now_ns)
 {
     struct inspect *inspect = (struct inspect *)step;
     bool answered = false;
+    tdm_waiting_retry(&inspect->waiting, step, judge_orphan, false);
     for (unsigned i = 0; i < inspect->worker_count; i++) {
-        if (inspect->channels[i].rings)
-            answered |= poll_rings(inspect, &inspect->channels[i]);
-        tdm_channel_poll(&inspect->channels[i], now_ns);
+        if (inspect->channels[i]->rings)
+            answered |= poll_rings(inspect, inspect->channels[i]);
+        tdm_channel_poll(inspect->channels[i], now_ns);
     }
     return answered;
+}
+
+static void finish(struct tdm_step *step)
+{
+    tdm_waiting_retry(&((struct inspect *)step)->waiting, step, judge_orphan, true);
 }
 
 static enum tdm_step_load load(const struct tdm_step *step)
 {
     const struct inspect *inspect = (const struct inspect *)step;
-    enum tdm_step_load result = TDM_STEP_EMPTY;
-    for (unsigned i = 0; i < inspect->worker_count; i++) {
-        const struct tdm_channel *channel = &inspect->channels[i];
-        if (tdm_channel_count(channel) > TDM_CHANNEL_SIZE / 2)
-            return TDM_STEP_CONGESTED;
-        if (channel->up && (tdm_channel_count(channel) || channel->end_count))
-            result = TDM_STEP_BUSY;
-    }
+    enum tdm_step_load result = inspect->waiting.count ? TDM_STEP_BUSY : TDM_STEP_EMPTY;
+    for (unsigned i = 0; i < inspect->worker_count; i++)
+        result = RTE_MAX(result, tdm_channel_load(inspect->channels[i]));
     return result;
 }
 
 static void report(const struct tdm_step *step, json_t *out)
 {
     const struct inspect *inspect = (const struct inspect *)step;
-    tdm_json_set_count(out, "inspected", inspect->inspected);
-    tdm_json_set_count(out, "bypassed", inspect->bypassed);
-    tdm_json_set_count(out, "uninspected", inspect->uninspected);
-    tdm_json_set_count(out, "replaced", inspect->replaced);
-    tdm_json_set_count(out, "flows_bypassed", inspect->flows_bypassed);
-    tdm_json_set_count(out, "flows_blocked", inspect->flows_blocked);
+    tdm_json_set_count(out, "inspected", inspect->counted.inspected);
+    tdm_json_set_count(out, "bypassed", inspect->counted.bypassed);
+    tdm_json_set_count(out, "uninspected", inspect->counted.uninspected);
+    tdm_json_set_count(out, "replaced", inspect->counted.replaced);
+    tdm_json_set_count(out, "flows_bypassed", inspect->counted.flows_bypassed);
+    tdm_json_set_count(out, "flows_blocked", inspect->counted.flows_blocked);
+    tdm_json_set_count(out, "flows_inherited", inspect->counted.flows_inherited);
+    tdm_json_set_count(out, "flows_marked", inspect->reactions.flows_marked);
+    tdm_json_set_count(out, "blocks", inspect->reactions.blocks);
+    tdm_json_set_count(out, "blocks_refused", inspect->reactions.blocks_refused);
     json_t *workers = json_array();
-    for (unsigned i = 0; i < inspect->worker_count; i++) {
-        const struct tdm_channel *channel = &inspect->channels[i];
-        json_t *worker = json_pack("{sb}", "up", channel->up);
-        tdm_json_set_count(worker, "packets", channel->frames);
-        tdm_json_set_count(worker, "queued", tdm_channel_count(channel));
-        tdm_json_set_count(worker, "failures", channel->failures);
-        tdm_json_set_count(worker, "flow_ends_sent", channel->ends_sent);
-        tdm_json_set_count(worker, "flow_ends_lost", channel->ends_lost);
-        json_array_append_new(workers, worker);
-    }
+    for (unsigned i = 0; i < inspect->worker_count; i++)
+        json_array_append_new(workers, tdm_channel_report(inspect->channels[i]));
     json_object_set_new(out, "workers", workers);
 }
 
 static void report_flow(const struct tdm_step *step, struct tdm_flow *flow, json_t *out)
 {
     const struct flow_state *state = tdm_step_state(step, flow);
+    if (state->announced && !json_object_get(out, "worker"))
+        tdm_json_set_count(out, "worker", state->worker + 1u);
     if (state->action == TDM_BLOCK || (state->action && !json_object_get(out, "verdict")))
         json_object_set_new(out, "verdict",
                             json_string(state->action == TDM_BLOCK ? "block" : "bypass"));
@@ -409,7 +509,23 @@ static bool uses_rings(const json_t *config)
 static unsigned mbufs_needed(const json_t *config)
 {
     unsigned each = TDM_CHANNEL_SIZE + (uses_rings(config) ? TDM_RING_MBUFS : 0);
-    return worker_count(config) * each + FOLLOWERS_MAX;
+    return worker_count(config) * each + TDM_QUEUE_MAX + TDM_WAITING_MAX;
+}
+
+static bool add_channel(struct inspect *inspect, unsigned worker, uint64_t timeout_ns,
+                        struct tdm_error *error)
+{
+    struct tdm_chain *chain = inspect->step.chain;
+    struct tdm_channel *channel = inspect->channels[worker] = malloc(sizeof *channel);
+    if (!channel)
+        return tdm_fail(error, "out of memory");
+    tdm_channel_init(channel, chain, tdm_header_path(inspect->step.slot, worker), inspect->window,
+                     chain->host.lossless ? 0 : timeout_ns,
+                     (struct tdm_channel_owner){inspect, answered, failed});
+    if (!uses_rings(inspect->step.config))
+        return true;
+    channel->rings = tdm_ring_link_create(channel->path, chain->host.pool, error);
+    return channel->rings != NULL;
 }
 
 static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
@@ -421,41 +537,75 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
                     &fail_open, "metadata", &metadata, "window", &window, "timeout_ms",
                     &timeout_ms) != 0 ||
         count < 1 || count > WORKERS_MAX || window < 1 || window > TDM_RING_SIZE || timeout_ms < 1)
-        return tdm_fail(error, "step %u (inspect) is not valid", step->index + 1);
+        return tdm_step_invalid(step, error);
     inspect->in_path = in_path;
     inspect->fail_open = fail_open;
     inspect->metadata = metadata;
-    inspect->channels = calloc(count, sizeof *inspect->channels);
-    if (!inspect->channels)
-        return tdm_fail(error, "out of memory");
+    inspect->by_flow = json_is_true(json_object_get(config, "by_flow"));
     inspect->worker_count = count;
-    uint64_t timeout_ns = step->chain->host.lossless ? 0 : (uint64_t)timeout_ms * TDM_MILLISECOND;
-    for (unsigned i = 0; i < count; i++)
-        tdm_channel_init(&inspect->channels[i], step->chain, tdm_header_path(step->index, i),
-                         (uint32_t)window, timeout_ns,
-                         (struct tdm_channel_owner){inspect, answered, failed});
-    for (unsigned i = 0; i < count && uses_rings(config); i++) {
-        struct tdm_channel *channel = &inspect->channels[i];
-        channel->rings = tdm_ring_link_create(channel->path, step->chain->host.pool, error);
-        if (!channel->rings)
+    inspect->window = (unsigned)window;
+    inspect->first_flow = tdm_flow_table_next_id(step->chain->tracker.flows);
+    unsigned kept = step->previous ? ((struct inspect *)step->previous)->worker_count : 0;
+    for (unsigned i = kept; i < count; i++) {
+        if (!add_channel(inspect, i, (uint64_t)timeout_ms * TDM_MILLISECOND, error))
             return false;
     }
-    return true;
+    return tdm_reactions_init(&inspect->reactions, step, json_object_get(config, "on_match"),
+                              error);
+}
+
+static void release_from(struct inspect *inspect, unsigned first_worker)
+{
+    finish(&inspect->step);
+    for (unsigned i = first_worker; i < inspect->worker_count; i++)
+        tdm_channel_give_up(inspect->channels[i], TDM_DROP_STEP_REMOVED);
+}
+
+static void release(struct tdm_step *step)
+{
+    release_from((struct inspect *)step, 0);
+}
+
+static void adopt(struct tdm_step *step)
+{
+    struct inspect *inspect = (struct inspect *)step, *old = (struct inspect *)step->previous;
+    release_from(old, inspect->worker_count);
+    for (unsigned i = 0; i < RTE_MIN(inspect->worker_count, old->worker_count); i++) {
+        inspect->channels[i] = old->channels[i];
+        inspect->channels[i]->owner.context = inspect;
+        inspect->channels[i]->window = inspect->window;
+        old->channels[i] = NULL;
+    }
+    if (inspect->worker_count >= old->worker_count && !old->step.choosy)
+        inspect->first_flow = old->first_flow;
+    inspect->followers = old->followers;
+    inspect->counted = old->counted;
+    inspect->reactions.flows_marked = old->reactions.flows_marked;
+    inspect->reactions.blocks = old->reactions.blocks;
+    inspect->reactions.blocks_refused = old->reactions.blocks_refused;
 }
 
 static void cleanup(struct tdm_step *step)
 {
     struct inspect *inspect = (struct inspect *)step;
-    for (unsigned i = 0; i < inspect->worker_count; i++)
-        tdm_channel_cleanup(&inspect->channels[i]);
-    free(inspect->channels);
+    for (unsigned i = 0; i < inspect->worker_count; i++) {
+        if (inspect->channels[i])
+            tdm_channel_cleanup(inspect->channels[i]);
+        free(inspect->channels[i]);
+    }
+    tdm_waiting_cleanup(&inspect->waiting);
+    tdm_reactions_cleanup(&inspect->reactions);
 }
 
 const struct tdm_step_kind tdm_step_inspect = {
     .name = "inspect",
     .size = sizeof(struct inspect),
     .mbufs_needed = mbufs_needed,
+    .guards = true,
     .init = init,
+    .adopt = adopt,
+    .release = release,
+    .finish = finish,
     .cleanup = cleanup,
     .process = process,
     .poll = poll_workers,

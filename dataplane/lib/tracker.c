@@ -1,5 +1,9 @@
 #include "tandem/tracker.h"
 
+#include <string.h>
+
+#include <rte_common.h>
+
 #include "tandem/tcp_state.h"
 
 bool tdm_tracker_init(struct tdm_tracker *tracker, const struct tdm_flow_table_config *config)
@@ -67,6 +71,17 @@ static void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
     tdm_flow_table_touch(tracker->flows, flow, state, tracker->now);
 }
 
+/* Whether `key` has its ends the other way round than the flow that it leads to. */
+static bool by_swapped_alias(const struct tdm_tracker *tracker, const struct tdm_flow *flow,
+                             const struct tdm_flow_key *key)
+{
+    if (!flow || !flow->twin)
+        return false;
+    bool swapped;
+    const struct tdm_flow_key *alias = tdm_flow_table_alias_key(tracker->flows, flow, &swapped);
+    return swapped && memcmp(alias, key, sizeof *key) == 0;
+}
+
 /* `flow` is the live entry for `key`, if any. */
 static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *packet,
                       const struct tdm_flow_key *key, struct tdm_flow *flow,
@@ -74,6 +89,7 @@ static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *pack
 {
     if (flow && flow->state == TDM_FLOW_CLOSED && tdm_flow_is_opener(packet) &&
         !(packet->flags & TDM_P_BAD_SUM)) {
+        track->sender ^= by_swapped_alias(tracker, flow, key);
         tdm_flow_table_remove(tracker->flows, flow);
         flow = NULL;
     }
@@ -92,8 +108,8 @@ static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *pack
 }
 
 /* Fills in what needs no lookup. False if there is nothing to look up by `key`. */
-static bool prepare(const struct tdm_packet *packet, struct tdm_flow_key *key,
-                    struct tdm_track *track)
+static __rte_always_inline bool prepare(const struct tdm_packet *packet, struct tdm_flow_key *key,
+                                        struct tdm_track *track)
 {
     *track = (struct tdm_track){0};
     if (!(packet->flags & TDM_P_IP))
@@ -108,8 +124,15 @@ static bool prepare(const struct tdm_packet *packet, struct tdm_flow_key *key,
         if (keyed)
             track->sender = !tdm_flow_key_make(key, &quote);
     }
-    track->pair_hash = tdm_flow_key_pair_hash(key);
     return keyed;
+}
+
+uint32_t tdm_tracker_pair_hash(const struct tdm_packet *packet)
+{
+    struct tdm_flow_key key;
+    struct tdm_track track;
+    prepare(packet, &key, &track);
+    return packet->flags & TDM_P_IP ? tdm_flow_key_pair_hash(&key) : 0;
 }
 
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
@@ -135,6 +158,8 @@ void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *con
             if (!flow)
                 flow = tdm_flow_table_find(tracker->flows, &keys[k]);
             flow = tdm_flow_table_check(tracker->flows, flow, tracker->now);
+            if (by_swapped_alias(tracker, flow, &keys[k]))
+                track->sender ^= 1;
             if (track->flags & TDM_T_RELATED)
                 attach(track, flow, tracker->now);
             else

@@ -3,13 +3,14 @@
 #include <rte_ethdev.h>
 #include <unistd.h>
 
+#include "tandem/bytes.h"
 #include "tandem/clock.h"
 #include "tandem/control.h"
 #include "tandem/flow_table.h"
 #include "tandem/port.h"
 #include "tandem/ring_link.h"
 
-enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE, LOOKAHEAD = 3 };
+enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE, LOOKAHEAD = 3, MATCHES_MAX = 64 };
 enum { PRIMARY_PAUSE_US = 10000, PRIMARY_TRIES = 90000 };
 
 struct tdm_worker {
@@ -28,6 +29,9 @@ struct tdm_worker {
     uint8_t verdicts[TDM_BURST * TDM_VERDICT_LEN];
     unsigned verdict_count;
     uint32_t first_seq;
+
+    uint8_t matches[MATCHES_MAX * TDM_MATCH_LEN]; /* of the request being served */
+    uint32_t matches_len;
 
     uint64_t packets, vouched, flow_ends, flows_released, bad_messages, answers_lost;
 };
@@ -182,6 +186,15 @@ void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target)
         tdm_worker_inject(worker, frame, len, target == TDM_REJECT_SENDER);
 }
 
+void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule)
+{
+    if ((worker->request->header.flags & TDM_H_WANT_MATCHES) &&
+        worker->matches_len < sizeof worker->matches) {
+        tdm_put32(worker->matches + worker->matches_len, rule);
+        worker->matches_len += TDM_MATCH_LEN;
+    }
+}
+
 static struct tdm_verdict serve_request(struct tdm_worker *worker)
 {
     const struct tdm_header *request = &worker->request->header;
@@ -192,8 +205,14 @@ static struct tdm_verdict serve_request(struct tdm_worker *worker)
         worker->packets++;
         worker->vouched += !!(request->flags & TDM_H_PLAIN);
         verdict = worker->engine.inspect(worker->engine.context, request, body, len);
+        if (worker->matches_len) {
+            send_frame(worker, TDM_KIND_MATCHES, worker->matches, worker->matches_len, false);
+            worker->matches_len = 0;
+        }
         if (verdict.action == TDM_REPLACE)
             send_frame(worker, TDM_KIND_REPLACEMENT, body, len, false);
+    } else if (request->kind == TDM_KIND_TEXT && worker->engine.text) {
+        worker->engine.text(worker->engine.context, request, body, len);
     } else if (request->kind == TDM_KIND_FLOW_END) {
         for (uint32_t at = 0; at < len; at += TDM_FLOW_END_LEN) {
             struct tdm_flow_end end;

@@ -6,7 +6,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "matches.h"
 #include "metadata.h"
 #include "prefilter.h"
 #include "tandem/clock.h"
@@ -21,6 +23,7 @@ struct attachment {
     struct tdm_pair *pair;
     bool in_path, replay;
     uint16_t hold;
+    int matches; /* a descriptor, or -1 */
     uint64_t timeout_ns;
 
     DAQ_State state;
@@ -60,6 +63,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     DAQ_Verdict verdict = self->analyse(self->user, &about, frame);
     self->inspecting = false;
     tdm_metadata_end();
+    if (self->matches >= 0 && self->worker)
+        tdm_matches_collect(self->matches, self->worker, frame, len);
 
     if ((unsigned)verdict >= MAX_DAQ_VERDICT)
         verdict = DAQ_VERDICT_BLOCK;
@@ -78,6 +83,8 @@ static void shut_down(void *handle)
     tdm_prefilter_settle();
     tdm_worker_destroy(self->worker);
     tdm_pair_destroy(self->pair);
+    if (self->matches >= 0)
+        close(self->matches);
     free(self->worker_config);
     free(self->dpdk);
     free(self->ports);
@@ -99,6 +106,9 @@ static bool read_variable(struct attachment *self, const char *key, const char *
         if (end > value && !*end)
             return true;
     }
+    if (strcmp(key, "matches") == 0 && value && self->matches < 0 &&
+        (self->matches = tdm_matches_open(value)) >= 0)
+        return true;
     if (strcmp(key, "replay") == 0) {
         self->replay = true;
         return true;
@@ -111,6 +121,7 @@ static int initialize(const DAQ_Config_t *config, void **handle, char *message, 
     struct attachment *self = calloc(1, sizeof *self);
     if (!self)
         return DAQ_ERROR_NOMEM;
+    self->matches = -1;
     self->in_path = config->mode == DAQ_MODE_INLINE;
     self->timeout_ns = config->timeout * TDM_MILLISECOND;
     self->state = DAQ_STATE_INITIALIZED;

@@ -19,6 +19,9 @@ bool tdm_suricata_layout_matches(struct tdm_error *error);
 /* Fills in the two thread modules. */
 void tdm_suricata_capture_register(TmModule *receive, TmModule *decode);
 
+/* Has the rules that a frame matches told to the front end. Before the packet thread starts. */
+bool tdm_suricata_matches_register(void);
+
 /* Notes where the packet's flow is, and later brings it into the cache by its flow ID alone. */
 void tdm_suricata_flow_note(uint64_t flow_id, const Packet *packet);
 void tdm_suricata_flow_prefetch(uint64_t flow_id);

@@ -5,6 +5,8 @@
 
 #include "action-globals.h"
 #include "conf.h"
+#include "detect.h"
+#include "output-packet.h"
 #include "packet.h"
 #include "tmqh-packetpool.h"
 #include "util-time.h"
@@ -22,6 +24,7 @@ static struct {
 
     /* The frame being inspected. */
     const struct tdm_header *header;
+    const Packet *packet; /* NULL between frames, and unless its matches are wanted */
     bool bypass_asked;
     struct tdm_verdict verdict;
 } capture;
@@ -94,6 +97,7 @@ static struct tdm_verdict judge(const Packet *packet)
 
 static void release(Packet *packet)
 {
+    capture.packet = NULL;
     capture.verdict = judge(packet);
     if (capture.header->flow_id)
         tdm_suricata_flow_note(capture.header->flow_id, packet);
@@ -124,6 +128,7 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     PacketSetData(packet, frame, len);
 
     capture.header = header;
+    capture.packet = header->flags & TDM_H_WANT_MATCHES ? packet : NULL;
     capture.bypass_asked = false;
     capture.verdict = (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_OTHER};
     if (TmThreadsSlotProcessPkt(capture.thread, capture.pipeline, packet) != TM_ECODE_OK) {
@@ -131,6 +136,41 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
         return (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_OTHER};
     }
     return capture.verdict;
+}
+
+/* Alerts are also raised on packets that Suricata makes: from the frame's tunnel or datagram, to
+ * flush its flow's streams, or for some other flow that is timing out. */
+static int has_matches(ThreadVars *thread, void *data, const Packet *packet)
+{
+    (void)thread, (void)data;
+    const Packet *frame = capture.packet;
+    return packet->alerts.cnt && frame &&
+           (packet == frame || packet->root == frame ||
+            (frame->flow && packet->flow == frame->flow));
+}
+
+static int tell_matches(ThreadVars *thread, void *data, const Packet *packet)
+{
+    (void)thread, (void)data;
+    for (unsigned i = 0; i < packet->alerts.cnt; i++) {
+        const Signature *rule = packet->alerts.alerts[i].s;
+        if (rule && rule->gid == 1)
+            tdm_worker_matched(capture.worker, rule->id);
+    }
+    return TM_ECODE_OK;
+}
+
+static TmEcode matches_init(ThreadVars *thread, const void *unused, void **data)
+{
+    (void)thread, (void)unused;
+    *data = &capture;
+    return TM_ECODE_OK;
+}
+
+bool tdm_suricata_matches_register(void)
+{
+    return OutputRegisterPacketLogger(LOGGER_UNDEFINED, "TandemMatches", tell_matches, has_matches,
+                                      NULL, matches_init, NULL, NULL) == 0;
 }
 
 static void expect(void *context, const struct tdm_header *header)

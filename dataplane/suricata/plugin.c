@@ -50,7 +50,7 @@ static int start_thread(void)
         TimeModeSetOffline();
     ThreadVars *thread = TmThreadCreatePacketHandler("W#01", "packetpool", "packetpool",
                                                      "packetpool", "packetpool", "pktacqloop");
-    if (!thread)
+    if (!thread || !tdm_suricata_matches_register())
         FatalError("Tandem: cannot create the packet thread");
     TmSlotSetFuncAppend(thread, &tmm_modules[TMM_RECEIVEPLUGIN], config_path);
     TmSlotSetFuncAppend(thread, &tmm_modules[TMM_DECODEPLUGIN], NULL);

@@ -1,35 +1,46 @@
 # Each name is one program, test_NAME.c.
 unit_tests = [
   'acl',
+  'balance',
   'capture',
   'channel',
   'checksum',
   'click',
+  'edit',
   'firewall',
   'flow_memory',
   'flow_table',
   'header',
   'inspect',
   'link',
+  'marks',
+  'monitor',
+  'nat',
   'packet',
   'reject',
   'segment',
+  'stream',
   'tracker',
+  'workers',
 ]
 
 test_dependencies = [tandem, zlib, dependency('cmocka'),
                      meson.get_compiler('c').find_library('rte_net_ring')]
 support = static_library(
-  'support', files('support/eal.c', 'support/engine.c', 'support/frames.c', 'support/rig.c'),
+  'support', files('support/eal.c', 'support/engine.c', 'support/frames.c',
+                   'support/hosts.c', 'support/rig.c'),
   capture_sources, dependencies: test_dependencies)
 fatal_findings = {'ASAN_OPTIONS': 'halt_on_error=1:detect_leaks=1',
                   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'}
+
+probe = shared_module('probe', 'support/probe.c', name_prefix: '', include_directories: headers)
 
 foreach name : unit_tests
   program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../replay',
                        link_with: support, dependencies: test_dependencies,
                        c_args: '-Wno-missing-field-initializers')
-  test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
+  test(name, program, suite: 'unit', env: fatal_findings, timeout: 300,
+       workdir: meson.project_build_root(), depends: [probe, monitor_examples])
 endforeach
 
 # The prefilter is compared with the PCRE that Snort uses, which Debian 13 does not package.

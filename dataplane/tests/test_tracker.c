@@ -26,6 +26,12 @@ static struct tdm_track track(enum tdm_side side, struct frame frame)
     return result;
 }
 
+static uint32_t pair_hash(struct frame frame)
+{
+    struct tdm_packet packet = frame_parse(frame);
+    return tdm_tracker_pair_hash(&packet);
+}
+
 /* Flows are numbered from 1 in each test, and 0 is none. */
 #define expect_flow(side, frame, flow_id, track_flags)                                             \
     do {                                                                                           \
@@ -77,7 +83,7 @@ TEST(both_directions_are_one_flow)
         assert_int_equal(back.flags, 0);
         assert_int_equal(back.idle, 3);
         assert_int_equal(back.sender, !there.sender);
-        assert_int_equal(back.pair_hash, there.pair_hash);
+        assert_int_equal(pair_hash(pairs[i][1]), pair_hash(pairs[i][0]));
         assert_int_equal(flow->state, TDM_FLOW_ANSWERED);
         assert_int_equal(flow->initiator, there.sender);
         assert_int_equal(flow->initiator_side, TDM_OUTSIDE);
@@ -190,7 +196,7 @@ TEST(fragments_follow_their_head)
         expect_flow(TDM_INSIDE, tail, 0, TDM_T_ORPHAN);
         struct tdm_track head = track(TDM_INSIDE, frame_fragment(wholes[i], 7, 0, 24));
         expect_flow(TDM_INSIDE, wholes[i], i + 1, 0);
-        assert_int_equal(track(TDM_INSIDE, tail).pair_hash, head.pair_hash);
+        assert_int_equal(pair_hash(tail), pair_hash(wholes[i]));
         assert_int_equal(track(TDM_INSIDE, tail).sender, head.sender);
         expect_flow(TDM_INSIDE, frame_fragment(wholes[i], 7, 16, 999), i + 1, TDM_T_OVERLAP);
         expect_flow(TDM_INSIDE, frame_fragment(wholes[i], 8, 24, 999), 0, TDM_T_ORPHAN);
@@ -222,7 +228,7 @@ TEST(errors_follow_the_flow_that_they_quote)
         struct tdm_track own = track(TDM_INSIDE, sent);
         tracker.now += 60;
         expect_flow(TDM_OUTSIDE, error, i + 1, TDM_T_RELATED);
-        assert_int_equal(track(TDM_OUTSIDE, error).pair_hash, own.pair_hash);
+        assert_int_equal(pair_hash(error), pair_hash(sent));
         assert_int_equal(track(TDM_OUTSIDE, error).sender, !own.sender);
         expect_flow(TDM_OUTSIDE, frame_error(router, server, sent), 0, TDM_T_RELATED);
         tracker.now++; /* errors keep no flow alive */

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import yaml
 
 import harness
 from appliance import host, lab
@@ -30,7 +31,11 @@ def chain(tmp_path_factory, pairing, private_folders):
     cores = sorted(os.sched_getaffinity(0))
     # One pairing is pinned and on hugepages, and the other is neither.
     tuned = pairing[0] != "builtin"
-    settings = {"cpus": [cores[0], cores[0], cores[-1]]} if tuned else {"hugepages": False}
+    settings = (
+        {"cpus": [cores[0], cores[0], cores[-1]]}
+        if tuned
+        else {"hugepages": False, "front_cores": 2}
+    )
     path = write_chain(folder, *steps, name="guests", ports=PORTS, runtime="vm", **settings)
     with harness.hugepages(tuned, 1100), lab.network() as network, live(network, path) as running:
         running.path, running.tuned = path, tuned
@@ -88,6 +93,28 @@ def test_status_names_the_runtime_and_the_accelerator(chain):
     for guest in status["guests"]:
         assert (guest["accelerator"], guest["read_only"]) == (accelerator, True)
         assert "starting the agent" in Path(guest["console"]).read_text()
+
+
+def test_an_edit_takes_a_module_into_the_guest_and_its_files_come_out(chain):
+    before = chain.path.read_text()
+    document = yaml.safe_load(before)
+    document["steps"] += [
+        {"monitor": {"module": "flow-log", "folder": "kept"}},
+        {"record": {"folder": "kept", "match": "udp"}},
+        {"limit": {"rate": "1gbit"}},
+        {"nat": {"to": "10.99.0.9"}},
+    ]
+    chain.path.write_text(yaml.safe_dump(document))
+    chain.run("reload", chain.path)
+    until(lambda: crosses(chain, b"recorded"), SLOW)
+    assert chain.status()["steps"][5]["outbound"] > 0
+    assert any("translated" in flow for flow in chain.json("flows"))
+    chain.run("block", "192.0.2.1")
+    assert [each["address"] for each in chain.json("blocks")] == ["192.0.2.1"]
+    chain.path.write_text(before)
+    chain.run("reload", chain.path)
+    kept = {path.suffix: path.read_bytes() for path in (chain.path.parent / "kept").iterdir()}
+    assert b"recorded" in kept[".pcapng"] and b'"proto":"UDP"' in kept[".jsonl"]
 
 
 def test_a_download_a_block_and_an_alert(chain, connection):

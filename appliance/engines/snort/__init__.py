@@ -10,6 +10,7 @@ from typing import ClassVar
 from appliance import spool
 from appliance.engines.report import RefusalError, RuleReport, in_order
 from appliance.engines.snort import cache, config, install, statements, validation
+from appliance.engines.snort.config import MATCHES
 from appliance.firewall import Network
 from appliance.model import Inspect
 from appliance.rules import edition, syntax
@@ -125,6 +126,8 @@ class Snort:
     def worker(self, folder: Path, config: Path, alerts: Path, replay: bool, site: Site) -> Job:
         logs = self._spool(alerts)
         command = [*self.command(folder, logs, site), *self._daq(config, site)]
+        if self._step.on_match:
+            command += ["--daq-var", f"matches={site(logs / MATCHES)}"]
         if replay:
             # As `snort -H -r` reads a file. Without -H, it varies where it cuts streams.
             command += ["-H", "-r", site(config), "--daq-var", "replay"]

@@ -16,6 +16,7 @@ METHODS = ("hyperscan", "ac-split", "ac", "ac-bnfa", "lowmem")
 METHOD = "detection.search-method"
 RULES = "all.rules"
 SPOOL_NAME = "alerts.u2"
+MATCHES = "matches.csv"
 HTTP_PORTS_MAX = 4000
 
 _HTTP, _PORT_LIST = "preprocessor.http_inspect_server", "{ HTTP_PORTS }"
@@ -73,6 +74,9 @@ def settings(step: Inspect, home_net: list[Network], install: Install) -> dict[s
     found[METHOD] = "hyperscan" if install.hooked else "ac-split"
     if step.mode == "ids":
         del found["preprocessor.normalize_tcp"], found["config.response"]
+    if step.on_match:  # for dataplane/snort/matches.c; the limit is so that Snort never rotates it
+        fields = "sig_generator,sig_id,src,dst,srcport,dstport"
+        found["output.alert_csv"] = f"{MATCHES} {fields} 1000000G"
     found |= {key: _checked(key, value, install) for key, value in step.options.items()}
     if _PORT_LIST in found[_HTTP]:
         found[_HTTP] = found[_HTTP].replace(_PORT_LIST, _http_ports(found))
@@ -142,6 +146,7 @@ def render(found: dict[str, str]) -> str:
         *(f"config {key}: {value}".rstrip(": ") for key, value in _group(found, "config").items()),
         *_preprocessors(found),
         f"output unified2: filename {SPOOL_NAME}, limit 512, vlan_event_types",
+        *(f"output {key}: {value}" for key, value in _group(found, "output").items()),
         "include tables.config",
         f"include {RULES}",
     ]

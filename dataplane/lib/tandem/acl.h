@@ -2,6 +2,7 @@
  * of threads may match at once. */
 #pragma once
 
+#include <jansson.h>
 #include <stddef.h>
 
 #include "tandem/error.h"
@@ -21,6 +22,8 @@ struct tdm_acl;
 
 struct tdm_acl *tdm_acl_create(const struct tdm_acl_entry *entries, size_t count,
                                struct tdm_error *error);
+/* From a JSON array of entries, whose rules have numbers below `rule_count`. */
+struct tdm_acl *tdm_acl_load(const json_t *boxes, size_t rule_count, struct tdm_error *error);
 void tdm_acl_destroy(struct tdm_acl *acl);
 
 /* Matches up to TDM_BURST IP packets from `side`. Each result is a rule's number, or 0. */

@@ -1,7 +1,8 @@
 /* A chain of steps over one parse and one flow table: the whole front end but for its ports.
  *
  * Every job given to a chain is later forwarded, or freed and counted under a reason. One thread
- * uses a chain, and nothing is allocated from the heap after creation, except for reports. */
+ * uses a chain. After its creation, only reports, edits, the first block and monitors take memory
+ * from the heap. */
 #pragma once
 
 #include <jansson.h>
@@ -9,8 +10,9 @@
 #include "tandem/drop.h"
 #include "tandem/error.h"
 #include "tandem/job.h"
+#include "tandem/prefix.h"
 
-/* In place of a step's index: the jobs have just arrived. */
+/* In place of a step's slot: the jobs have just arrived. */
 enum { TDM_ARRIVED = -1 };
 
 /* Takes 1 to TDM_BURST jobs from one side, which have just arrived or crossed the step `after`. */
@@ -21,6 +23,8 @@ struct tdm_chain_host {
     uint16_t worker_port;     /* started; reaches every worker */
     /* For replays: workers may take any time, and the host heeds tdm_chain_congested(). */
     bool lossless;
+    bool one_armed; /* both directions arrive from inside, and nothing leaves */
+    bool verifies;  /* the host has called tdm_checksum_verify() for each job */
     void *context;
     /* Takes a job that has crossed every step, or returns false if it has no room. */
     bool (*forward)(void *context, struct tdm_job *job);
@@ -28,7 +32,8 @@ struct tdm_chain_host {
     void (*settled)(void *context, uint32_t tag);
     /* Optional. True while a step that can hold its jobs back should do so. */
     bool (*crowded)(void *context);
-    /* Optional. With it, the host moves jobs from step to step itself. */
+    /* Optional. With it, the host moves jobs from step to step itself, until an edit changes the
+     * list of steps. It knows each step by its "slot", which is its index unless one is given. */
     tdm_route_fn *route;
     void *route_context;
 };
@@ -42,6 +47,15 @@ struct tdm_chain *tdm_chain_create(const json_t *config, const struct tdm_chain_
                                    struct tdm_error *error);
 void tdm_chain_destroy(struct tdm_chain *chain);
 
+/* Changes to the steps in `config`, or fails and changes nothing. Flows stay. A step with the same
+ * "slot", "serial" and kind as before takes over what that one knew. */
+bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_error *error);
+
+/* Drops all packets from and to an address for so many seconds; 0 lifts that. With `at_least`, a
+ * longer block stays. False if too many are blocked. */
+bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, uint32_t seconds,
+                     bool at_least);
+
 /* Takes up to TDM_BURST new jobs, in order of arrival. */
 void tdm_chain_input(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count);
 
@@ -50,7 +64,7 @@ void tdm_chain_input(struct tdm_chain *chain, struct tdm_job **jobs, unsigned co
  * side. The first two leave those that go on at the front of `jobs`, in order, and return their
  * number. */
 unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count);
-unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned step, struct tdm_job **jobs,
+unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned slot, struct tdm_job **jobs,
                          unsigned count);
 void tdm_chain_leave(struct tdm_chain *chain, struct tdm_job **jobs, unsigned count);
 
@@ -72,6 +86,7 @@ bool tdm_chain_busy(const struct tdm_chain *chain);
 /* Whether a step is keeping jobs that are expected to go on within a few polls. */
 bool tdm_chain_lagging(const struct tdm_chain *chain);
 
-/* New references: the counters, and one page of flows with the cursor of the next. */
+/* New references: the counters, and one page of flows or blocks with the cursor of the next. */
 json_t *tdm_chain_report(const struct tdm_chain *chain);
 json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor);
+json_t *tdm_chain_report_blocks(const struct tdm_chain *chain, uint32_t cursor);

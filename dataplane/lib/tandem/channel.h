@@ -5,9 +5,8 @@
  * so the switch never finds the worker's ring full. */
 #pragma once
 
-#include "tandem/chain.h"
-#include "tandem/header.h"
 #include "tandem/ring_link.h"
+#include "tandem/step.h"
 
 enum { TDM_CHANNEL_SIZE = 2048, TDM_CHANNEL_ENDS = 128 };
 
@@ -39,8 +38,10 @@ struct tdm_channel {
     uint64_t ends_since_ns; /* 0 until a poll has seen them */
 
     uint64_t frames, ends_sent, ends_lost, failures;
+    uint64_t flows; /* its owner counts them */
 };
 
+/* One that an edit adds is taken to be up, since its worker has been started first. */
 void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint32_t path,
                       uint32_t window, uint64_t timeout_ns, struct tdm_channel_owner owner);
 void tdm_channel_cleanup(struct tdm_channel *channel);
@@ -64,8 +65,17 @@ bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_job *job,
 /* The worker hears of it after every frame submitted so far, and before any newer flow. */
 void tdm_channel_end_flow(struct tdm_channel *channel, const struct tdm_flow_end *end);
 
+/* Queues a request that carries no frame. False if the queue is full. */
+bool tdm_channel_post(struct tdm_channel *channel, uint8_t kind, const uint8_t *body, uint32_t len);
+
+/* Fails every request that is unanswered. */
+void tdm_channel_give_up(struct tdm_channel *channel, enum tdm_drop reason);
+
 void tdm_channel_take_verdicts(struct tdm_channel *channel, uint32_t first_seq,
                                const uint8_t *verdicts, unsigned count);
+
+enum tdm_step_load tdm_channel_load(const struct tdm_channel *channel);
+json_t *tdm_channel_report(const struct tdm_channel *channel);
 
 /* Sends what the window allows, and heartbeats. Fails everything if the worker stays silent. */
 void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns);

@@ -26,6 +26,19 @@
     X(CLICK, "click")                                                                              \
     X(CLICK_FULL, "click_full")                                                                    \
     X(CLICK_ENDED, "click_ended")                                                                  \
+    X(ADDRESS_BLOCKED, "address_blocked")                                                          \
+    X(NAT_NO_BINDING, "nat_no_binding")                                                            \
+    X(NAT_PORTS_EXHAUSTED, "nat_ports_exhausted")                                                  \
+    X(NAT_UNTRANSLATABLE, "nat_untranslatable")                                                    \
+    X(TTL_EXPIRED, "ttl_expired")                                                                  \
+    X(NO_NEIGHBOUR, "no_neighbour")                                                                \
+    X(ADDRESS_CLASH, "address_clash")                                                              \
+    X(BALANCE_NO_BACKEND, "balance_no_backend")                                                    \
+    X(BALANCE_BACKEND_GONE, "balance_backend_gone")                                                \
+    X(RATE_LIMIT, "rate_limit")                                                                    \
+    X(DIVERTED, "diverted")                                                                        \
+    X(CONSUMED, "consumed")                                                                        \
+    X(STEP_REMOVED, "step_removed")                                                                \
     X(OUTPUT_FULL, "output_full")
 
 #define TDM_DROP_ENUMERATOR(symbol, name) TDM_DROP_##symbol,

@@ -20,5 +20,7 @@ unsigned tdm_flow_key_make(struct tdm_flow_key *key, const struct tdm_packet *pa
 /* The same for every packet between two hosts. */
 uint32_t tdm_flow_key_pair_hash(const struct tdm_flow_key *key);
 
+uint64_t tdm_flow_key_hash(const struct tdm_flow_key *key);
+
 /* A TCP SYN or a ping request: a packet that asks for something new, whatever came before. */
 bool tdm_flow_is_opener(const struct tdm_packet *packet);

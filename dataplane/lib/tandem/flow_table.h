@@ -36,6 +36,9 @@ struct tdm_flow {
     uint8_t heard;          /* a bit for each end */
     uint8_t initiator;      /* end 0 or 1 */
     uint8_t initiator_side; /* enum tdm_side */
+    uint16_t marks;
+    uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
+    uint32_t twin;           /* the table's own; not 0 if the flow has an alias */
     /* Eight bytes for each step of the chain, zero in a new flow. */
     _Alignas(8) uint8_t step_state[TDM_STEPS_MAX][8];
 };
@@ -62,7 +65,8 @@ struct tdm_flow_table_config {
 };
 
 struct tdm_flow_table_stats {
-    uint32_t capacity, active;
+    uint32_t capacity, active, aliases;
+    uint32_t reach; /* no entry at this index or above has been used */
     uint64_t created, expired, evicted, refused;
 };
 
@@ -90,6 +94,16 @@ struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct t
 void tdm_flow_table_touch(struct tdm_flow_table *table, struct tdm_flow *flow,
                           enum tdm_flow_state state, uint32_t now);
 
+/* Gives a flow a second key, for its packets once they are translated, in place of any earlier
+ * one. That takes an entry. `swapped` says that the key's end 0 is the flow's end 1. Another flow
+ * with this key is ended, unless it is established. False if it is, or if there is no room. */
+bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
+                          const struct tdm_flow_key *key, bool swapped, uint32_t now);
+
+/* The second key of a flow that has one. */
+const struct tdm_flow_key *tdm_flow_table_alias_key(const struct tdm_flow_table *table,
+                                                    const struct tdm_flow *flow, bool *swapped);
+
 void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow);
 
 /* Ends up to `limit` flows that are past their timeout, and returns how many. */
@@ -99,6 +113,9 @@ unsigned tdm_flow_table_expire(struct tdm_flow_table *table, uint32_t now, unsig
 struct tdm_flow *tdm_flow_table_at(struct tdm_flow_table *table, uint32_t index);
 const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table,
                                               const struct tdm_flow *flow);
+
+/* Every flow that starts from now on has this ID or a higher one. */
+uint64_t tdm_flow_table_next_id(const struct tdm_flow_table *table);
 
 const struct tdm_flow_table_stats *tdm_flow_table_stats(const struct tdm_flow_table *table);
 const char *tdm_flow_state_name(enum tdm_flow_state state);

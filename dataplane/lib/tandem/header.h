@@ -9,6 +9,7 @@ enum {
     TDM_MESSAGE_MAX = TDM_HEADER_LEN + TDM_FRAME_MAX,
     TDM_VERDICT_LEN = 4,
     TDM_FLOW_END_LEN = 52,
+    TDM_MATCH_LEN = 4,
 };
 
 /* NSH service indexes. */
@@ -26,7 +27,9 @@ enum tdm_kind {
     TDM_KIND_EXTRA = 6, /* a frame that is no answer by itself, such as a reset */
     TDM_KIND_SETTLED = 7,
     TDM_KIND_END = 8,
-    TDM_KIND_BUNDLE = 9, /* several short messages of one path, which cross the switch as one */
+    TDM_KIND_BUNDLE = 9,   /* several short messages of one path, which cross the switch as one */
+    TDM_KIND_MATCHES = 10, /* the IDs of the rules that a request's frame has matched */
+    TDM_KIND_TEXT = 11,    /* whole lines, for a recorder */
 };
 
 enum tdm_header_flag {
@@ -35,6 +38,7 @@ enum tdm_header_flag {
     TDM_H_PLAIN = 1 << 2,
     TDM_H_L3_SUM_OK = 1 << 3,
     TDM_H_L4_SUM_OK = 1 << 4,
+    TDM_H_WANT_MATCHES = 1 << 5,
 };
 
 struct tdm_header {
@@ -78,9 +82,9 @@ struct tdm_flow_end {
     struct tdm_flow_key key;
 };
 
-static inline uint32_t tdm_header_path(unsigned step, unsigned worker)
+static inline uint32_t tdm_header_path(unsigned slot, unsigned worker)
 {
-    return (step + 1) << 8 | worker;
+    return (slot + 1) << 8 | worker;
 }
 
 static inline enum tdm_side tdm_header_side(const struct tdm_header *header)

@@ -19,7 +19,7 @@ struct tdm_job {
     uint32_t tag;     /* the host's own; a packet that an engine makes inherits it */
     uint8_t side;     /* where it came in; it leaves on the other */
     uint8_t flags;
-    uint8_t steps_done;
+    uint8_t slot; /* of the last step that it has reached */
 
     /* For the step that is keeping the job. */
     uint8_t generation;
@@ -47,6 +47,19 @@ static inline void tdm_job_prefetch(struct rte_mbuf *mbuf)
 {
     for (size_t at = 0; at < sizeof *mbuf + sizeof(struct tdm_job); at += RTE_CACHE_LINE_SIZE)
         __builtin_prefetch((char *)mbuf + at, 1);
+}
+
+/* With TDM_J_COPY set. NULL if the pool is empty. */
+static inline struct tdm_job *tdm_job_copy(struct tdm_job *job, struct rte_mempool *pool)
+{
+    struct rte_mbuf *mbuf = rte_pktmbuf_copy(tdm_job_mbuf(job), pool, 0, UINT32_MAX);
+    if (!mbuf)
+        return NULL;
+    struct tdm_job *copy = tdm_job_of(mbuf);
+    *copy = *job;
+    copy->packet.data = rte_pktmbuf_mtod(mbuf, uint8_t *);
+    copy->flags |= TDM_J_COPY | TDM_J_LATE;
+    return copy;
 }
 
 /* Makes a job of the frame in `mbuf`. */

@@ -1,36 +1,54 @@
 /* What a kind of step implements, and what it may ask of its chain.
  *
- * To add one: write step_NAME.c with a tdm_step_kind, and list it in chain.c. */
+ * To add one: write step_NAME.c with a tdm_step_kind, and list it in assembly.c. */
 #pragma once
 
 #include "tandem/chain.h"
 #include "tandem/header.h"
 
+enum {
+    TDM_MARKS_MAX = 16,
+    TDM_MARK_NAME_MAX = 32,
+    /* The length of any one queue of jobs in a step. */
+    TDM_QUEUE_MAX = 2048,
+};
+
 /* The first member of each kind's own structure. */
 struct tdm_step {
     const struct tdm_step_kind *kind;
     struct tdm_chain *chain;
-    unsigned index; /* from the inside; also selects its bytes of each flow's step_state */
+    unsigned index; /* from the inside */
+    /* Selects its bytes of each flow, and its paths. It stays when an edit moves the step. */
+    unsigned slot;
+    /* It sees only flows that fit `match` and have one of `marks`, where those are set. */
+    struct tdm_acl *match;
+    uint16_t marks;
+    bool choosy;
+    json_t *config;
+    /* Until an edit is complete: the step of the same kind that this one takes over from. */
+    struct tdm_step *previous;
 };
 
 enum tdm_step_load { TDM_STEP_EMPTY, TDM_STEP_BUSY, TDM_STEP_CONGESTED };
 
 struct tdm_step_kind {
     const char *name;
-    size_t size; /* of its structure, which the chain allocates zeroed */
-    unsigned (*mbufs_needed)(const json_t *config);
+    size_t size;     /* of its structure, which the chain allocates zeroed */
+    bool guards;     /* it sees a packet of which it cannot be told whether `match` fits */
+    bool translates; /* a flow for which it has state cannot outlive it */
     bool (*init)(struct tdm_step *step, const json_t *config, struct tdm_error *error);
-    void (*cleanup)(struct tdm_step *step); /* also after a failed init */
 
     /* Takes up to TDM_BURST jobs from one side. Leaves those that go on at the front of `jobs`,
      * in order, and returns their number. It drops the others, or keeps them to resume later. */
     unsigned (*process)(struct tdm_step *step, struct tdm_job **jobs, unsigned count);
-    /* True if it took in answers that did not come through `receive`. */
-    bool (*poll)(struct tdm_step *step, uint64_t now_ns);
-    enum tdm_step_load (*load)(const struct tdm_step *step);
     void (*report)(const struct tdm_step *step, json_t *out);
 
     /* Optional. */
+    unsigned (*mbufs_needed)(const json_t *config);
+    void (*cleanup)(struct tdm_step *step); /* also after a failed init */
+    /* True if it took in answers that did not come through `receive`. */
+    bool (*poll)(struct tdm_step *step, uint64_t now_ns);
+    enum tdm_step_load (*load)(const struct tdm_step *step);
     void (*finish)(struct tdm_step *step);
     bool (*lagging)(const struct tdm_step *step);
     void (*flow_ended)(struct tdm_step *step, struct tdm_flow *flow,
@@ -38,19 +56,38 @@ struct tdm_step_kind {
     void (*report_flow)(const struct tdm_step *step, struct tdm_flow *flow, json_t *out);
     /* Takes a message on one of this step's paths. False, leaving `mbuf`, if it makes no sense. */
     bool (*receive)(struct tdm_step *step, const struct tdm_header *header, struct rte_mbuf *mbuf);
+    /* Sees each packet as it arrives, before it has a flow. True if it was for the step
+     * itself, and then no other sees it. */
+    bool (*claim)(struct tdm_step *step, const struct tdm_job *job);
+    /* Takes what it needs from step->previous, whose state in each flow then stays valid. */
+    void (*adopt)(struct tdm_step *step);
+    /* An edit is removing it: it resumes or drops every job that it keeps. */
+    void (*release)(struct tdm_step *step);
 };
 
-extern const struct tdm_step_kind tdm_step_click, tdm_step_firewall, tdm_step_inspect;
+extern const struct tdm_step_kind tdm_step_balance, tdm_step_click, tdm_step_divert,
+    tdm_step_firewall, tdm_step_inspect, tdm_step_limit, tdm_step_mark, tdm_step_mirror,
+    tdm_step_monitor, tdm_step_nat, tdm_step_record;
 
 struct tdm_chain {
     struct tdm_chain_host host;
     struct tdm_tracker tracker;
     uint64_t time_ns;
-    struct tdm_step *steps[TDM_STEPS_MAX];
+    struct tdm_step *steps[TDM_STEPS_MAX], *slots[TDM_STEPS_MAX];
     unsigned step_count;
+    bool screens; /* a step claims packets, or an address has been blocked */
+    bool running; /* so a step that is made now comes from an edit */
+    /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
+    unsigned queue_limit, mbufs;
 
     struct tdm_job *resumed[TDM_BURST];
     unsigned resumed_count;
+    struct tdm_job *turned, *last_turned;
+
+    struct tdm_blocklist *blocklist;   /* NULL until it is needed */
+    struct tdm_neighbours *neighbours; /* likewise */
+    uint32_t arp_heard;                /* changes whenever it may have learnt something */
+    char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_checksums, bad_messages;
     uint64_t dropped[TDM_DROPS];
@@ -58,25 +95,48 @@ struct tdm_chain {
 
 static inline void *tdm_step_state(const struct tdm_step *step, struct tdm_flow *flow)
 {
-    return flow->step_state[step->index];
+    return flow->step_state[step->slot];
 }
 
-/* How many steps a job from `side` has behind it once it has crossed this one. */
-static inline uint8_t tdm_step_rank(const struct tdm_step *step, enum tdm_side side)
+/* Always false. */
+static inline bool tdm_step_invalid(const struct tdm_step *step, struct tdm_error *error)
 {
-    return (uint8_t)(side == TDM_INSIDE ? step->index + 1 : step->chain->step_count - step->index);
+    return tdm_fail(error, "step %u (%s) is not valid", step->index + 1, step->kind->name);
 }
+
+/* The bit of a mark in a flow's `marks`, or 0 if there are too many names. Takes NULL. */
+uint16_t tdm_chain_mark(struct tdm_chain *chain, const char *name, struct tdm_error *error);
 
 /* The only way in which a packet is dropped. */
 void tdm_chain_drop(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason);
 
+/* Counts a job as dropped, and leaves its mbuf to the caller. */
+void tdm_chain_write_off(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason);
+
+/* Drops a job, and the flow that it has just started: refused packets must not fill the table. */
+void tdm_chain_refuse(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason);
+
 /* Sends a kept job on to its next step. Not from within `process`. */
 void tdm_chain_resume(struct tdm_chain *chain, struct tdm_job *job);
 
+/* Moves the jobs that have been resumed or turned round. Not from within `process`. */
+void tdm_chain_run_kept(struct tdm_chain *chain);
+
 /* Says that a kept job may wait for packets that arrive after it. */
 void tdm_chain_defer(struct tdm_chain *chain, struct tdm_job *job);
+
+/* Finds a job's flow afresh. */
+void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_job *job);
+
+/* Sends a job back the way that it came, as a packet from the other side with a flow of its own. */
+void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_job *job);
 
 /* Counts a frame that `step` made because of `cause`, and sends it on as if it had come from
  * `side` and crossed that step. Not from within `process`. */
 void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_side side,
                       const struct tdm_job *cause);
+
+/* Counts a frame that a step made, and sends it straight out of the port on the side `to`. `cause`
+ * has not been dropped yet. It may be NULL, except in a replay. */
+void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len, enum tdm_side to,
+                    const struct tdm_job *cause);

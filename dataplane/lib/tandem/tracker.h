@@ -15,8 +15,7 @@ enum tdm_track_flag {
 
 struct tdm_track {
     struct tdm_flow_ref flow;
-    uint32_t pair_hash; /* the same for a flow, its fragments and its errors; 0 if not IP */
-    uint32_t idle;      /* seconds for which the flow had been silent */
+    uint32_t idle; /* seconds for which the flow had been silent */
     uint8_t flags;
     uint8_t sender; /* the flow's end 0 or 1; for an error, the end that it does not go to */
 };
@@ -33,6 +32,10 @@ void tdm_tracker_cleanup(struct tdm_tracker *tracker);
 /* Tracks up to TDM_BURST parsed and verified packets from one side, in order. */
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
                        struct tdm_track *const *tracks, unsigned count, enum tdm_side side);
+
+/* Of the two hosts: the same for a flow, its fragments and its errors. 0 if the packet is not IP.
+ */
+uint32_t tdm_tracker_pair_hash(const struct tdm_packet *packet);
 
 static inline void tdm_tracker_track_one(struct tdm_tracker *tracker,
                                          const struct tdm_packet *packet, struct tdm_track *track,

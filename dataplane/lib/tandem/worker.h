@@ -21,6 +21,9 @@ struct tdm_engine {
                                   uint32_t len);
     /* True if the engine released something. */
     bool (*flow_ended)(void *context, const struct tdm_flow_end *end, uint64_t time_ns);
+    /* Optional. Takes the lines that a monitor has logged. */
+    void (*text)(void *context, const struct tdm_header *header, const uint8_t *lines,
+                 uint32_t len);
     /* Optional. Adds the engine's own counters. */
     void (*report)(void *context, json_t *out);
 };
@@ -48,5 +51,9 @@ void tdm_worker_inject(struct tdm_worker *worker, const uint8_t *frame, uint32_t
 
 /* From within `inspect`: tells one end that the inspected frame was refused. */
 void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target);
+
+/* From within `inspect`: the frame has matched the rule with this ID. Only the first 64 count, and
+ * only in a request with TDM_H_WANT_MATCHES. */
+void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule);
 
 json_t *tdm_worker_report(const struct tdm_worker *worker);

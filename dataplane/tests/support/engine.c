@@ -38,6 +38,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     } else if (!says(&packet, "drop")) {
         if (says(&packet, "inject"))
             tdm_worker_inject(worker, rig.injection.data, rig.injection.len, false);
+        if (says(&packet, "match"))
+            tdm_worker_matched(worker, (uint32_t)(data[len - 1] - '0'));
         verdict.action = TDM_PASS;
     }
     return verdict;
@@ -51,7 +53,15 @@ static bool flow_ended(__rte_unused void *context, const struct tdm_flow_end *en
     return true;
 }
 
+static void text(__rte_unused void *context, const struct tdm_header *header, const uint8_t *lines,
+                 uint32_t len)
+{
+    struct frame frame = {.data = (uint8_t *)lines, .len = len};
+    record((struct rig_request){.header = *header, .frame = frame_resize(frame, len)});
+}
+
 struct tdm_engine scripted_engine(struct tdm_worker **worker)
 {
-    return (struct tdm_engine){.context = worker, .inspect = inspect, .flow_ended = flow_ended};
+    return (struct tdm_engine){
+        .context = worker, .inspect = inspect, .flow_ended = flow_ended, .text = text};
 }

@@ -96,24 +96,65 @@ static void settled(__rte_unused void *context, uint32_t tag)
 static void add_worker(uint32_t path, const json_t *step)
 {
     struct tdm_error error;
+    for (unsigned i = 1; i < link_count; i++) {
+        if (links[i].path == path)
+            return;
+    }
     assert_true(link_count < COUNT(links));
     struct link *link = &links[link_count++];
     link->path = path;
     struct tdm_engine engine = scripted_engine(&link->worker);
-    link->worker = strcmp(json_string_value(json_object_get(step, "link")), "ring") == 0
-                       ? tdm_worker_attach(path, engine, &error)
-                       : tdm_worker_create(link->port, pool, engine);
+    const char *kind = json_string_value(json_object_get(step, "link"));
+    link->worker = kind && strcmp(kind, "ring") == 0 ? tdm_worker_attach(path, engine, &error)
+                                                     : tdm_worker_create(link->port, pool, engine);
     assert_non_null(link->worker);
+}
+
+static void add_workers(json_t *const *steps)
+{
+    for (unsigned step = 0; steps[step]; step++) {
+        const json_t *slot = json_object_get(steps[step], "slot");
+        for (unsigned i = 0; i < json_integer_value(json_object_get(steps[step], "workers")); i++)
+            add_worker(tdm_header_path(slot ? (unsigned)json_integer_value(slot) : step, i),
+                       steps[step]);
+    }
+}
+
+json_t *rig_step(const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    for (char *at = text; (at = strchr(at, '\''));)
+        *at = '"';
+    json_t *step = json_loads(text, 0, NULL);
+    assert_non_null(step);
+    return step;
+}
+
+json_t *rig_with(json_t *step, const char *members)
+{
+    json_object_update_new(step, rig_step("{%s}", members));
+    return step;
+}
+
+static json_t *config_of(json_t *const *steps)
+{
+    json_t *config = json_pack("{si si s[]}", "max_flows", RIG_FLOWS, "spare_mbufs", 4096, "steps");
+    for (unsigned step = 0; steps[step]; step++)
+        json_array_append_new(json_object_get(config, "steps"), steps[step]);
+    return config;
 }
 
 void rig_start_steps(json_t *const *steps)
 {
-    json_t *config = json_pack("{si s[]}", "max_flows", RIG_FLOWS, "steps");
-    for (unsigned step = 0; steps[step]; step++)
-        json_array_append_new(json_object_get(config, "steps"), steps[step]);
+    json_t *config = config_of(steps);
     struct tdm_chain_host host = {.pool = pool,
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
+                                  .one_armed = rig.one_armed,
                                   .forward = forward,
                                   .settled = settled,
                                   .route = rig.route};
@@ -122,15 +163,33 @@ void rig_start_steps(json_t *const *steps)
     if (!rig.chain)
         fail_msg("%s", error.text);
     link_count = 1;
-    for (unsigned step = 0; steps[step]; step++) {
-        for (unsigned i = 0; i < json_integer_value(json_object_get(steps[step], "workers")); i++)
-            add_worker(tdm_header_path(step, i), steps[step]);
-    }
+    add_workers(steps);
     json_decref(config);
     now_ns = TDM_SECOND;
     seconds = 0;
     rig_age(1);
     rig_settle();
+}
+
+const char *rig_edit_steps(json_t *const *steps)
+{
+    static struct tdm_error error;
+    json_t *config = config_of(steps);
+    bool done = tdm_chain_edit(rig.chain, config, &error);
+    if (done)
+        add_workers(steps);
+    json_decref(config);
+    rig_settle();
+    return done ? NULL : error.text;
+}
+
+struct frame rig_pass(enum tdm_side side, struct frame frame)
+{
+    unsigned before = rig.output_count;
+    const char *fate = rig_send(side, frame);
+    if (rig.output_count != before + 1 || rig_last().made)
+        fail_msg("its fate was: %s", fate);
+    return rig_last().frame;
 }
 
 void rig_input_burst(enum tdm_side side, const struct frame *frames, unsigned count)
@@ -160,7 +219,8 @@ static struct link *destination(const struct rte_mbuf *mbuf)
     unsigned i = 1;
     while (i < link_count && links[i].path != header.path)
         i++;
-    assert_true(i < link_count);
+    if (i == link_count)
+        return NULL;
     return header.index == TDM_INDEX_REQUEST ? &links[i] : front;
 }
 
@@ -171,6 +231,10 @@ static bool switch_from(struct link *link, unsigned *to_lose)
     for (void *sent; rte_ring_dequeue(link->from_function, &sent) == 0; moved = true) {
         if (*to_lose) {
             --*to_lose;
+        } else if (!destination(sent)) {
+            struct frame frame = {.data = tdm_message_body(sent),
+                                  .len = tdm_message_body_len(sent)};
+            rig.tapped[rig.tapped_count++] = frame_resize(frame, frame.len);
         } else {
             struct rte_mbuf *copy = rte_pktmbuf_copy(sent, pool, 0, UINT32_MAX);
             assert_non_null(copy);
@@ -284,8 +348,10 @@ int rig_stop(__rte_unused void **unused_state)
     rig.stalled = false;
     rig.lose_requests = rig.lose_answers = 0;
     rig_wait_ms(2 * RIG_TIMEOUT_MS);
-    tdm_chain_finish(rig.chain);
-    rig_settle();
+    for (unsigned round = 0; round < 3; round++) {
+        tdm_chain_finish(rig.chain);
+        rig_settle();
+    }
 
     uint64_t drops[TDM_DROPS];
     uint64_t came = rig.input_count + rig_count("packets_made");

@@ -7,6 +7,7 @@
  *   causeN                drops with cause N
  *   replace               makes the frame rig.replacement, which has the same length
  *   reset                 rejects to both ends, and drops
+ *   matchN                says that rule N has matched, and passes
  *   inject                sends rig.injection ahead of the frame, and passes */
 #pragma once
 
@@ -25,7 +26,7 @@ struct rig_output {
     bool made;
 };
 
-/* What an engine was given: a frame, or with kind TDM_KIND_FLOW_END the end of a flow. */
+/* What an engine was given: a frame, lines, or with kind TDM_KIND_FLOW_END the end of a flow. */
 struct rig_request {
     struct tdm_header header;
     struct frame frame;
@@ -35,6 +36,7 @@ struct rig_request {
 extern struct rig {
     /* For a test to set. */
     bool lossless;                        /* before rig_start() */
+    bool one_armed;                       /* likewise */
     tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
     bool output_full;                     /* the host refuses every frame */
@@ -46,6 +48,8 @@ extern struct rig {
     unsigned input_count, output_count, request_count;
     struct rig_output outputs[RIG_LOG_MAX];
     struct rig_request requests[RIG_LOG_MAX];
+    unsigned tapped_count; /* frames on a path that has no worker */
+    struct frame tapped[RIG_LOG_MAX];
 } rig;
 
 struct rig_inspect {
@@ -60,6 +64,23 @@ json_t *rig_inspect_step(struct rig_inspect options);
 #define rig_start(...) rig_start_steps((json_t *[]){__VA_ARGS__, NULL})
 void rig_start_steps(json_t *const *steps);
 enum { RIG_FLOWS = 256 };
+
+/* A step from JSON that has ' for ", and one with more members. */
+__attribute__((format(printf, 1, 2))) json_t *rig_step(const char *format, ...);
+json_t *rig_with(json_t *step, const char *members);
+
+/* Changes to these steps, and to their workers. Returns NULL, or why the chain refused. */
+#define rig_edit(...) rig_edit_steps((json_t *[]){__VA_ARGS__, NULL})
+const char *rig_edit_steps(json_t *const *steps);
+
+/* Sends one frame and settles. It must leave, alone. */
+struct frame rig_pass(enum tdm_side side, struct frame frame);
+
+static inline struct rig_output rig_last(void)
+{
+    assert_true(rig.output_count > 0);
+    return rig.outputs[rig.output_count - 1];
+}
 
 /* Gives frames to the chain as one burst, and moves no message. */
 void rig_input_burst(enum tdm_side side, const struct frame *frames, unsigned count);

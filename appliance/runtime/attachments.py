@@ -1,0 +1,113 @@
+"""Joins a live chain's switch to the host's ports: its edges, and those of its mirrors."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from appliance import edges, host, plan
+from appliance.chainfile import ChainFile
+from appliance.errors import TandemError
+from appliance.model import Location, Ports, is_interface, is_pci_address, vhost_socket
+from appliance.runtime import instance as instances
+from appliance.runtime.instance import Instance, Record
+from ovs.ports import FRAME_MAX, KernelPort, PciPort, Port, VhostPort
+
+
+def _users(name: str, port: str) -> list[Record]:
+    """The other chains that have this port."""
+    others = (Instance.open(folder).record for folder in instances.folders())
+    return [
+        other
+        for other in others
+        if other.name != name
+        and port in (*other.ports.values(), *other.taps.values())
+        and (not is_interface(port) or other.namespace == host.network_namespace())
+    ]
+
+
+def _taken(file: ChainFile, where: Location, other: Record, port: str, cure: str = "") -> Exception:
+    return file.error(where, f"{other.name} uses {port}. Run `tandem down {other.name}`{cure}")
+
+
+def claim_edges(file: ChainFile, ports: Ports) -> None:
+    """Chains may share a kernel interface if they take different VLANs of it."""
+    interfaces = host.interfaces()
+    for side, port in ports.by_side().items():
+        if problem := edges.problem(port, interfaces):
+            raise file.error(("ports", side), problem)
+        for other in _users(file.chain.name, port):
+            if port not in other.ports.values() and side == "span" and is_interface(port):
+                continue  # it listens to the other's mirror
+            if not is_interface(port) or port not in other.ports.values():
+                raise _taken(file, ("ports", side), other, port)
+            if not (ports.vlans and other.vlans):
+                raise _taken(file, ("ports", side), other, port, ", or give each its own `vlans`")
+            if both := set(ports.vlans) & set(other.vlans):
+                raise _taken(file, ("ports", "vlans"), other, f"VLAN {min(both)} of {port}")
+
+
+def claim_taps(file: ChainFile) -> None:
+    interfaces = host.interfaces()
+    for index, step in enumerate(file.chain.steps):
+        if (port := step.settings.tap()) is None:
+            continue
+        where = ("steps", index, step.kind, "interface" if step.mirror else "to")
+        to_be_made = step.mirror and is_interface(port) and port not in interfaces
+        if not to_be_made and (problem := edges.problem(port, interfaces)):
+            raise file.error(where, problem)
+        if not is_interface(port) and [e.settings.tap() for e in file.chain.steps].count(port) > 1:
+            raise file.error(where, "another step uses this socket. Give each its own")
+        for other in _users(file.chain.name, port):
+            edge = port in other.ports.values() and other.ports.get("span") != port
+            if edge or not is_interface(port):
+                raise _taken(file, where, other, port)
+
+
+def _make_interface(instance: Instance, name: str) -> None:
+    """One that shows what is sent on it to listeners, and to nothing else."""
+    instance.record.made.append(name)
+    instance.save()
+    add = ("ip", "link", "add", "name", name, "mtu", str(FRAME_MAX), "type")
+    try:
+        host.run(*add, "dummy")
+    except TandemError:
+        host.run(*add, "ifb")
+    with suppress(TandemError):  # the kernel may have no IPv6
+        host.run("ip", "link", "set", "dev", name, "addrgenmode", "none")
+
+
+def _switch_port(instance: Instance, name: str, port: str, mtu: int) -> Port:
+    if is_pci_address(port):
+        return PciPort(name, port, mtu)
+    if socket := vhost_socket(port):
+        return VhostPort(name, Path(socket))
+    record = instance.record
+    if port not in host.interfaces():
+        _make_interface(instance, port)
+    interface = host.interfaces()[port]
+    # Whichever of the chains that share it goes last puts it back as it was.
+    others = _users(record.name, port)
+    if port not in record.made and any(port in other.made for other in others):
+        record.made.append(port)
+    if port not in record.raised and (not interface.up or any(port in o.raised for o in others)):
+        record.raised.append(port)
+    instance.save()
+    if not interface.up:
+        host.run("ip", "link", "set", "dev", port, "up")
+    return KernelPort(name, interface.index, instance.namespace)
+
+
+def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> None:
+    """Takes each port by its name on the switch. From the namespace of the chain's ports."""
+    for name, port in ports.items():
+        found = _switch_port(instance, name, port, mtu)
+        instance.switch.add_port(found, instance.record.port_numbers[name])
+
+
+def attach_all(instance: Instance, ports: Ports, chosen: plan.Plan) -> list[str]:
+    """Returns warnings."""
+    instance.record.taps = chosen.taps
+    attach(instance, chosen.taps | ports.by_side(), ports.mtu)
+    interfaces = host.interfaces()
+    both = [interfaces[port] for port in ports.by_side().values() if is_interface(port)]
+    mismatch = edges.mtu_mismatch(*both) if len(both) == 2 else None
+    return [mismatch] if mismatch else []
