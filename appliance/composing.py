@@ -9,11 +9,21 @@ from typing import Any
 
 import yaml
 
-from appliance import applying, chain_store, chainfile, health, plan, remote_chains, service
+from appliance import (
+    applying,
+    chain_store,
+    chainfile,
+    editions,
+    health,
+    plan,
+    remote_chains,
+    service,
+)
 from appliance.chainfile import ChainError, ChainFile
 from appliance.engines import ENGINES
 from appliance.errors import BadInputError, ConflictError, NotFoundError, TandemError
 from appliance.fronts import click_config
+from appliance.rules import store
 from appliance.rules.sources import RuleSet
 from appliance.runtime import processes
 from appliance.runtime.instance import Instance
@@ -173,7 +183,8 @@ def apply(name: str, number: int) -> Result:
         with processes.uninterrupted():
             path.unlink() if before is None else _write(path, before)
         if source and not live(name) and isinstance(error, TandemError | SwitchError):
-            service.up(source)
+            with store.as_of(editions.remembered(name)):
+                service.up(source)
             raise TandemError(f"{error}\n{name} has been started again as it was") from None
         raise
     chain_store.mark_applied(name, number)

@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from appliance import alert_logs, applying, chain_store, host, render, service
+from appliance import applying, chain_store, chainfile, editions, host, render, service
 from appliance.errors import BadInputError, TandemError
-from appliance.rules import importing
+from appliance.rules import importing, store
 from appliance.runtime import instance as instances
 from appliance.runtime import supervisor
 from appliance.runtime.instance import SUPERVISOR, BusyError, Instance
@@ -44,6 +44,8 @@ class Controller:
         """For each file that is not yet applied: when to try, and how long to wait after that."""
         self._updater: subprocess.Popen[bytes] | None = None
         self._feeds_due = 0.0
+        self._resuming = True
+        """Until SIGHUP, a chain comes up with the versions of its rule sets that it last ran."""
 
     def _own(self) -> dict[Path, Instance]:
         sources = ((each.record.source, each) for each in service.running())
@@ -70,6 +72,10 @@ class Controller:
                 self.attempt(path, partial(self._down, instance))
         self._retries = dict.fromkeys(sorted(files), (0, FIRST_RETRY_SECONDS))
 
+    def rescan(self) -> None:
+        self._resuming = False
+        self.scan()
+
     def _down(self, instance: Instance) -> None:
         render.warnings(service.down(instance.record.name)["warnings"])
         _say(f"{instance.record.name} is down")
@@ -79,7 +85,9 @@ class Controller:
         live = self._own().get(path)
         if live and first_time:  # a restart of the controller must leave traffic alone
             return
-        result = applying.apply(path, live)
+        name = chainfile.load(path).chain.name
+        with store.as_of(editions.remembered(name) if self._resuming and not live else {}):
+            result = applying.apply(path, live)
         render.warnings(result["warnings"])
         _say(f"{result['name']} {result['how']}")
 
@@ -142,8 +150,8 @@ def run(folder: Path | None, each_turn: Callable[[], None] = lambda: None) -> No
         while True:
             if select.select([hangups], [], [], LOOK_SECONDS)[0]:
                 os.read(hangups, 1 << 16)
-                controller.scan()
+                controller.rescan()
             _reap()
-            for duty in (controller.tend, controller.update_feeds, alert_logs.bound, each_turn):
+            for duty in (controller.tend, controller.update_feeds, each_turn):
                 controller.attempt("the controller", duty)
             controller.apply_due()

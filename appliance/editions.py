@@ -4,6 +4,7 @@ Every engine folder names its edition. A worker has the one that it started with
 says that it has finished a reload. None of this needs the command that began the reload to live.
 """
 
+import json
 import tarfile
 import time
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from appliance.rules import sources
+from appliance import paths
+from appliance.rules import sources, store
 from appliance.rules.edition import FILE, Edition
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
@@ -108,6 +110,31 @@ def _all(instance: Instance) -> Iterator[tuple[int, str, Mark]]:
 
 def versions_of(instance: Instance, name: str) -> set[int]:
     return {mark.edition.sets[name] for _, _, mark in _all(instance) if name in mark.edition.sets}
+
+
+def sets_of(instance: Instance) -> dict[str, int]:
+    """The versions that it runs."""
+    return {name: n for _, _, mark in _all(instance) for name, n in mark.edition.sets.items()}
+
+
+def _memo(chain: str) -> Path:
+    return paths.state_dir() / "applied" / f"{chain}.json"
+
+
+def remember(instance: Instance) -> None:
+    """For the chain's start after a reboot."""
+    path = _memo(instance.record.name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".new").write_text(json.dumps(sets_of(instance)))
+    path.with_suffix(".new").replace(path)
+
+
+def remembered(chain: str) -> dict[str, int]:
+    """Those of the versions that it last ran which are still there."""
+    with suppress(FileNotFoundError, ValueError):
+        versions = json.loads(_memo(chain).read_text())
+        return {name: number for name, number in versions.items() if store.has(name, number)}
+    return {}
 
 
 def versions_in_use(name: str) -> set[int]:

@@ -43,6 +43,7 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
                 add_source(rules, source, file.path.parent, step.engine)
             except ValueError as error:
                 raise file.error((*where, "rules", position), str(error)) from None
+        store.share_bits(rules)
         try:
             engines[index] = ENGINES[step.engine](
                 step, file.chain.home_net, rules, file.path.parent

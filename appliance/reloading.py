@@ -144,6 +144,7 @@ def reload(path: Path, timeout_seconds: float | None = None) -> dict[str, Any]:
         instance.record.rules |= reports
         instance.record.source = path.absolute()
         instance.save()
+        editions.remember(instance)
     return summary(file.chain.name, reports, warnings)
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from appliance import comparison, editions, health, inspection, programs, reloading, service
 from appliance.engines import ENGINES
 from appliance.engines.report import RefusalError
-from appliance.errors import BadInputError, TandemError
+from appliance.errors import BadInputError, ConflictError, TandemError
 from appliance.model import Inspect
 from appliance.replay import Progress
-from appliance.rules import browsing, importing, screening, store, syntax, tables, tuning
+from appliance.rules import browsing, flowbits, importing, screening, store, syntax, tables, tuning
 from appliance.rules.recipe import EngineName, Recipe
 from appliance.rules.sources import RuleFile, RuleSet
 from appliance.runtime.instance import Instance
@@ -23,6 +23,14 @@ from appliance.runtime.instance import Instance
 def _judge(rules: RuleSet, engine: EngineName) -> dict[str, Any]:
     statements = list(rules.statements())
     found = {"disabled": sum(not each.enabled for each in statements), "engine_checked": True}
+    by_identity = {
+        each.identity or "": each for each in sorted(statements, key=lambda e: e.enabled)
+    }
+    rules.notes += tuning.noted(
+        "these are commented out, and other rules need their flowbits. A stored set would "
+        "run them silently",
+        flowbits.resolve(by_identity)[0],
+    )
     step = Inspect(engine=engine, rules=[])
     try:
         judge = ENGINES[engine](step, programs.typical().chain.home_net, rules, Path())
@@ -89,13 +97,23 @@ def _chain_file(instance: Instance) -> Path:
     return instance.record.source
 
 
-def apply(name: str, timeout_seconds: float | None = None) -> dict[str, Any]:
+def _give(instance: Instance, name: str, number: int, seconds: float | None) -> dict[str, Any]:
+    """Its other sets stay at the versions that it runs."""
+    with store.as_of(editions.sets_of(instance) | {name: number}):
+        return reloading.reload(_chain_file(instance), seconds)
+
+
+def apply(
+    name: str, timeout_seconds: float | None = None, reviewed: int | None = None
+) -> dict[str, Any]:
     """To each live chain that uses the set. One that fails keeps its rules."""
     number = store.version(name).number
+    if reviewed not in (None, number):
+        raise ConflictError(f"{name} has changed since version {reviewed}. Review it again")
     applied, failed = [], {}
     for instance in users(name):
         try:
-            applied.append(reloading.reload(_chain_file(instance), timeout_seconds))
+            applied.append(_give(instance, name, number, timeout_seconds))
         except TandemError as error:
             failed[instance.record.name] = str(error)
     return {"name": name, "version": number, "applied": applied, "failed": failed}
@@ -125,11 +143,12 @@ def effect(
 ) -> dict[str, Any]:
     """Replays a capture with each of the two versions of a difference()."""
     outcomes = []
+    running = next(map(editions.sets_of, [] if chain else users(change["name"])), {})
     with _trial_chain(change["name"], chain) as path:
         if not inspection.uses(path, change["name"]):
             raise BadInputError(f"{path} does not use {change['name']}. Add that to its rules")
         for number in (change["from"], change["to"]):
-            with store.as_of(change["name"], number):
+            with store.as_of(running | {change["name"]: number}):
                 outcomes.append(comparison.outcome(path, capture, fix_sums, progress))
     return comparison.compare(*outcomes)
 
@@ -137,12 +156,15 @@ def effect(
 def update_due() -> Iterator[dict[str, Any]]:
     """A change that waits for someone's review is never applied along with a feed's."""
     for name, source, applies in importing.due():
-        current = [each for each in users(name) if not health.unapplied(each)]
         result = importing.update(name, only=source)
         result["applied"] = []
-        for instance in current if applies and result["changed"] else []:
+        number = result["version"]
+        for instance in users(name) if applies and result["changed"] else []:
+            waiting = health.unapplied(instance), editions.versions_of(instance, name)
+            if waiting != ([f"version {number} of {name}"], {number - 1}):
+                continue
             try:
-                result["applied"].append(reloading.reload(_chain_file(instance)))
+                result["applied"].append(_give(instance, name, number, None))
             except TandemError as error:
                 result["failed"][instance.record.name] = str(error)
         yield result

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from appliance.alert_store import store
 from appliance.alert_store.store import SECOND, SPANS
@@ -54,6 +54,8 @@ Number = Annotated[int, Field(ge=0, lt=1 << 32)]
 
 
 class Filter(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     since: Moment | None = Field(default=None, description="15m, 24h, 7d, or an ISO 8601 time.")
     until: Moment | None = None
     severity: Number | None = Field(default=None, description="This or worse. 1 is the worst.")

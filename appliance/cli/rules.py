@@ -117,7 +117,8 @@ def import_source(
     SOURCE is a file, folder, archive, URL, starter, et-open or snort-community. With -, a URL is
     read from standard input, which keeps its credentials out of `ps`.
     """
-    source = sys.stdin.readline(8192).strip() if source == "-" else source
+    if source == "-":
+        feeds.shown(source := sys.stdin.readline(8192).strip())  # which refuses all but a URL
     if applies and every is None:
         raise BadInputError("--apply goes with --every. For once, run `tandem rules apply`")
     if feeds.is_url(source) or source in feeds.PRESETS:
@@ -164,7 +165,7 @@ def choose(name: str, action: Any, everything: bool, as_json: bool, **selector: 
     if everything == bool(given):
         raise BadInputError("say which rules: by --sid, --category and the like, or else --all")
     selector["sid"] = tuple(each for text in selector["sid"] for each in text.split(","))
-    if given == {"sid"} and action != "on" and "-" not in "".join(selector["sid"]):
+    if given == {"sid"} and "-" not in "".join(selector["sid"]):
         return _changed(sets.override(name, list(selector["sid"]), action), as_json)
     _changed(sets.choose(name, _made(Choice, action=action, **selector)), as_json)
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from appliance import chain_store, comparison, composing, model, reloading, service
+from appliance import chain_store, comparison, composing, editions, model, reloading, service
 from appliance.composing import Result
 from appliance.control.registry import job, progress, quick, stage, uploaded
 from appliance.errors import ConflictError, NotFoundError
-from appliance.rules import sets
+from appliance.rules import sets, store
 
 Name = Annotated[str, Field(pattern=f"^{model.NAME.pattern}$")]
 
@@ -108,11 +108,11 @@ def try_chain(name: Name, fix_checksums: bool) -> Result:
     """The newest version, beside the one that runs."""
     text, instance = chain_store.version(name)["yaml"], composing.live(name)
     composing.load(text, name)
+    before = None
+    if instance and (source := instance.record.source):
+        with store.as_of(editions.sets_of(instance)):
+            before = comparison.outcome(source, uploaded(), fix_checksums, progress.get())
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
         (path := Path(scratch, f"{name}.yaml")).write_text(text)
-        before, after = (
-            comparison.outcome(each, uploaded(), fix_checksums, progress.get()) if each else None
-            for each in (instance.record.source if instance else None, path)
-        )
-    assert after
+        after = comparison.outcome(path, uploaded(), fix_checksums, progress.get())
     return comparison.compare(before, after)

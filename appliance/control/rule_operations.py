@@ -54,17 +54,18 @@ def search(name: Name, query: str, state: str, category: str, offset: int, limit
 
 
 @quick
-def find_rule(chain: str, identity: Identity) -> Summary | None:
-    """As the chain runs it. Failing that, as any set has it now."""
-    latest = dict.fromkeys(BUILT_IN, 0) | store.latest()
-    if instance := composing.live(chain):
-        steps = [editions.of_step(instance, each) for each in editions.inspect_steps(instance)]
-        used = {name: number for edition in steps for name, number in edition.sets.items()}
-        latest = used if any(edition.files for edition in steps) else used | latest | used
-    for name, number in latest.items():
-        if identity in (tuned := store.tuned(store.version(name, number))).rules:
-            return browsing.described(tuned, identity) | {"set": name}
-    return rollout.running_rule(instance, identity) if instance else None
+def find_rule(chain: Name, identity: Identity) -> Summary | None:
+    """As the chain runs it, or last ran it."""
+    instance = composing.live(chain)
+    versions = editions.sets_of(instance) if instance else editions.remembered(chain)
+    found = [
+        browsing.described(tuned, identity) | {"set": name}
+        for name, number in versions.items()
+        if identity in (tuned := store.tuned(store.version(name, number))).rules
+    ]
+    firing = [each for each in found if each["state"] not in ("off", "silent")]
+    from_file = None if firing or not instance else rollout.running_rule(instance, identity)
+    return max(firing, key=lambda each: each["rev"], default=from_file or next(iter(found), None))
 
 
 @quick
@@ -159,13 +160,12 @@ def try_set(name: Name, fix_checksums: bool) -> Summary:
 
 
 @job
-def apply_set(name: Name) -> Summary:
+def apply_set(name: Name, version: int | None) -> Summary:
     stage("Checking and compiling the rules")
-    result = _unless_failed(rollout.apply(name))
+    result = _unless_failed(rollout.apply(name, reviewed=version))
     return result | {"warnings": [line for each in result["applied"] for line in each["warnings"]]}
 
 
 @job
 def roll_back_set(name: Name, version: int) -> Summary:
-    sets.roll_back(name, version)
-    return apply_set(name)
+    return apply_set(name, sets.roll_back(name, version)["version"])

@@ -59,10 +59,14 @@ class Threshold(_Filter):
     kind: Literal["threshold"] = "threshold"
     type: Literal["limit", "threshold", "both"] = "limit"
     track: Literal["by_src", "by_dst", "by_rule", "by_both"] = "by_src"
-    count: Count
+    count: Count | Literal[-1] = Field(description="-1 is for no limit.")
     seconds: Count
 
     def lines(self) -> list[str]:
+        if self.count == -1:  # Suricata has no word for it
+            return [
+                f"event_filter {self._subject}, type threshold, track by_src, count 1, seconds 1"
+            ]
         return [
             f"event_filter {self._subject}, type {self.type}, track {self.track}, "
             f"count {self.count}, seconds {self.seconds}"
@@ -109,8 +113,14 @@ def parse(line: str) -> Filter:
         names.get(name.lower(), name.lower()): value if name.lower() == "ip" else value.lower()
         for name, value in _FIELD.findall(rest)
     }
+    if len(fields) < len(_FIELD.findall(rest)):
+        raise ValueError("it gives a setting twice. Put several addresses in brackets, like [A,B]")
+    if word.lower() == "suppress" and "track" in fields and "ip" not in fields:
+        raise ValueError("`track` needs `ip`. Without both, every alert of the rule is hidden")
     try:
-        return _KINDS[word.lower()].model_validate({k: v.strip() for k, v in fields.items()})
+        return _KINDS[word.lower()].model_validate(
+            {k: -1 if v.strip() == "-1" else v.strip() for k, v in fields.items()}
+        )
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(

@@ -113,6 +113,13 @@ def _engine_of(name: str, asked: EngineName | None) -> EngineName:
     return asked or known or "suricata"
 
 
+def _stored_feed(db: Connection, name: str, label: str) -> Feed | None:
+    row = db.execute(
+        "SELECT feed FROM feeds WHERE (name, source) = (?, ?)", (name, label)
+    ).fetchone()
+    return Feed(**json.loads(row[0])) if row else None
+
+
 def add_feed(
     name: str, feed: Feed, schedule: Schedule, engine: EngineName | None, label: str | None = None
 ) -> Summary:
@@ -131,6 +138,13 @@ def add_feed(
     assert rules
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
+        other = _stored_feed(db, name, source.name)
+        in_use = any(each.name == source.name for each in recipe.sources)
+        if other and other.url != feed.url and in_use and not label:
+            raise BadInputError(
+                f"the source {source.name} has another address. Name this one with --as, or give "
+                "that name to replace it"
+            )
         db.execute(
             "INSERT OR REPLACE INTO feeds VALUES (?, ?, ?, ?, ?, ?, '')",
             (name, source.name, json.dumps(asdict(feed)), *asdict(schedule).values(), time.time()),
@@ -164,9 +178,7 @@ def _note_check(db: Connection, name: str, label: str, feed: Feed, error: str) -
 
 def _update_one(name: str, source: Source, force: bool) -> bool:
     with store.connect() as db:
-        query = "SELECT feed FROM feeds WHERE name = ? AND source = ?"
-        row = db.execute(query, (name, source.name)).fetchone()
-    feed = Feed(**json.loads(row[0])) if source.kind == "feed" else None
+        feed = _stored_feed(db, name, source.name) if source.kind == "feed" else None
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
         if after:

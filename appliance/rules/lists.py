@@ -20,13 +20,21 @@ ERRORS_SHOWN = 10
 Kind = Literal["enable", "disable", "drop", "modify", "threshold"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
-# Each tool's own order, whatever the order of importing.
-_ORDER = ["disable.conf", "enable.conf", "drop.conf", "enablesid.conf", "dropsid.conf"]
-_ORDER += ["disablesid.conf"]
+# Each tool's own order, by a line's `among` and action.
+_ORDER = [
+    ("on", "off"),
+    ("on", "on"),
+    ("on", "drop"),
+    ("all", "on"),
+    ("all", "drop"),
+    ("all", "off"),
+]
 
 _PREFIXES = {"re": "pattern", "pcre": "pattern", "regex": "pattern", "group": "category"}
 _PREFIXES |= {"filename": "category", "metadata": "metadata", "classtype": "classtype"}
-_PORK_EDIT = re.compile(r"(?:(regex:'.*?'|[\d,\s:*]+?)\s+)?\"(.*?)\"\s+(?:\|\s*)?\"(.*)\";?")
+_PORK_EDIT = re.compile(
+    r"(?:(regex:'.*?'|[\d,\s:*]+?)\s+)?\"(.*?)\"\s+(?:\|\s*)?\"(.*?)\";?(?:\s+#.*)?"
+)
 
 Fields = dict[str, Any]
 Matches = Callable[[Selector], list[str]]
@@ -54,13 +62,16 @@ def _lines(data: bytes) -> Iterator[tuple[int, str]]:
 def _terms(line: str) -> Iterator[tuple[str, str]]:
     """Each is a selector's field and one value."""
     line = re.sub(r"\s+#.*", "", line)
+    if len(parts := re.split(r",\s*(?=pcre:|\d+:\d+)", line)) > 1 and "pcre:" in line:
+        yield from (term for part in parts for term in _terms(part))
+        return
     prefix, _, value = line.partition(":")
     if field := _PREFIXES.get(prefix.strip().lower()):
         yield field, value.strip().rpartition("/")[2] if field == "category" else value.strip()
         return
     for item in filter(None, map(str.strip, line.partition("#")[0].split(","))):
         if re.fullmatch(r"[\d:\s-]+", item):
-            yield "sid", "".join(item.split())
+            yield from (("sid", each) for each in re.sub(r"\s*([:-])\s*", r"\1", item).split())
         elif re.fullmatch(r"MS\d\d-\d+", item, re.I):
             yield "pattern", item
         elif found := re.fullmatch(r"(cve)-(.+)|(\w+)\s*[:|]\s*(\S+)", item, re.I):
@@ -101,7 +112,7 @@ def _edits(line: str, is_pork: bool) -> list[Fields]:
 
 
 def _filters(line: str, matches: Matches) -> list[Filter]:
-    line = line.partition(" #")[0]
+    line = re.sub(r"\s#.*", "", line)
     if found := re.fullmatch(r"(\w+)\s+re:(\"[^\"]*\"|[^,]*)(.*)", line):
         subjects = (each.split(":") for each in matches(Selector(pattern=found[2].strip('"'))))
         return [filters.parse(f"{found[1]} gid {g}, sid {s}{found[3]}") for g, s in subjects]
@@ -147,11 +158,11 @@ def with_filters(recipe: Recipe, added: list[Filter]) -> Recipe:
 
 
 def imported(recipe: Recipe, name: str, kind: Kind, data: bytes, matches: Matches) -> Recipe:
-    """A list replaces any of its kind that was imported from the same tool."""
+    """A list replaces any that was imported under its name."""
     if kind == "threshold":
         return with_filters(recipe, _each_line(name, data, lambda line: _filters(line, matches)))
     is_pork = "sid" in name.lower()
-    origin = f"{kind}{'sid' if is_pork else ''}.conf"
+    origin = name
     if kind == "modify":
         found = _each_line(name, data, lambda line: _edits(line, is_pork))
         others = [each for each in recipe.edits if each.origin != origin]
@@ -163,7 +174,5 @@ def imported(recipe: Recipe, name: str, kind: Kind, data: bytes, matches: Matche
         origin=origin,
     )
     policy = [*(each for each in recipe.policy if each.origin != origin), *choices]
-    policy.sort(
-        key=lambda each: _ORDER.index(each.origin) if each.origin in _ORDER else len(_ORDER)
-    )
+    policy.sort(key=lambda e: _ORDER.index((e.among, e.action)) if e.origin else len(_ORDER))
     return recipe.but(policy=policy)

@@ -13,7 +13,7 @@ ENTRIES_MAX = 20_000
 PATTERN_MAX = 1000
 
 EngineName = Literal["suricata", "snort"]
-Action = Literal["alert", "drop", "off"]
+Action = Literal["alert", "drop", "off", "on"]
 
 
 def identity(text: str) -> str:
@@ -81,7 +81,7 @@ class Selector(_Part):
 class Choice(Selector):
     """One line of a policy. Later lines win."""
 
-    action: Literal["alert", "drop", "off", "on"]
+    action: Action
     among: Literal["usual", "all", "on"] = Field(
         default="usual",
         description="`usual` leaves commented-out rules off, and `on` turns no rule on.",

@@ -95,7 +95,12 @@ class Selection:
             return found
         search = regex.compile(pattern, regex.IGNORECASE).search
         try:
-            return {i for i in found if search(self._rules[i].text, timeout=self.patience(pattern))}
+            return {
+                identity
+                for identity in found
+                for text in self._rules[identity].spellings
+                if search(text, timeout=self.patience(pattern))
+            }
         except TimeoutError:
             raise too_slow(pattern) from None
 

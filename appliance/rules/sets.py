@@ -168,10 +168,10 @@ def roll_back(name: str, number: int | None) -> Summary:
 
 def delete(name: str) -> None:
     store.version(name)
-    if editions.versions_in_use(name) and name not in BUILT_IN:
-        raise ConflictError(f"a live chain uses {name}. Take it out of that chain first")
     if editions.versions_in_use(name) - {0}:
-        raise ConflictError(f"a live chain uses {name}. Run `tandem rules rollback {name} 0`")
+        other = f", or undo its tuning with `tandem rules rollback {name} 0`"
+        cure = f"Take it out of that chain first{other if name in BUILT_IN else ''}"
+        raise ConflictError(f"a live chain uses {name}. {cure}")
     with store.connect() as db, database.transaction(db):
         for table in ("versions", "feeds"):
             db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))

@@ -15,7 +15,7 @@ from pathlib import Path
 from appliance import database, paths
 from appliance.database import Connection
 from appliance.errors import NotFoundError
-from appliance.rules import syntax, tables, tuning
+from appliance.rules import flowbits, syntax, tables, tuning
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.sources import BUILT_IN, TABLES, RuleSet
 from appliance.rules.syntax import Rule
@@ -24,7 +24,7 @@ from appliance.rules.tuning import Tuned
 KEPT_VERSIONS = 50
 KEPT_SECONDS = 30 * 86400
 
-_pinned: ContextVar[tuple[str, int] | None] = ContextVar("pinned", default=None)
+_pinned: ContextVar[dict[str, int] | None] = ContextVar("pinned", default=None)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,13 @@ def version(name: str, number: int | None = None) -> Version:
     if row is None:
         raise NotFoundError(f"{name} has no version {number}. See `tandem rules history {name}`")
     return Version(name, number, Recipe.model_validate_json(row[0]))
+
+
+def has(name: str, number: int) -> bool:
+    try:
+        return bool(version(name, number))
+    except NotFoundError:
+        return False
 
 
 def keep_file(db: Connection, content: bytes) -> str:
@@ -152,9 +159,9 @@ def drop_unused_files(db: Connection) -> None:
 
 
 @contextmanager
-def as_of(name: str, number: int) -> Iterator[None]:
-    """Meanwhile, chains get this version of a set in place of its newest."""
-    token = _pinned.set((name, number))
+def as_of(versions: dict[str, int]) -> Iterator[None]:
+    """Meanwhile, chains get these versions of sets in place of their newest."""
+    token = _pinned.set(versions)
     try:
         yield
     finally:
@@ -168,15 +175,29 @@ def names_a_set(source: str, base: Path) -> bool:
     return "/" not in source and not (base / source).exists() and source in latest()
 
 
+def share_bits(rules: RuleSet) -> None:
+    """Have a step's stored sets serve the flowbits that its other sources check."""
+    if not rules.versions or len(rules.versions) + len(rules.files) < 2:
+        return
+    merged: dict[str, Rule] = {}
+    for rule in sorted(rules.statements(), key=lambda each: each.enabled):
+        merged[rule.identity or ""] = rule
+    needed, woken = flowbits.resolve(merged)[0], []
+    for index, rule in enumerate(rules.stored):
+        if (identity := rule.identity or "") in needed and merged[identity] is rule:
+            rules.stored[index] = flowbits.silenced(rule)
+            woken.append(identity)
+    rules.notes += tuning.noted("these run silently, for the flowbits of another source", woken)
+
+
 def add_to(rules: RuleSet, name: str, engine: str) -> None:
     if name in rules.versions:
         return
-    pinned = _pinned.get()
     if name in BUILT_IN and path().exists() and not os.access(path(), os.R_OK):
         rules.notes.append(f"{name} is checked as it came. Only root can read its tuning")
         found = first(name)
     else:
-        found = version(name, pinned[1] if pinned and pinned[0] == name else None)
+        found = version(name, (_pinned.get() or {}).get(name))
     result = tuned(found)
     rules.versions[name] = found.number
     rules.stored += [*result.rules.values(), *result.filters]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 ACTIONS = (
@@ -40,10 +40,16 @@ class Rule:
     text: str
     enabled: bool = True
     problem: str = ""
+    written: str = field(default="", compare=False)
+    """All but its action, if its file spelt that otherwise. Other tools' patterns expect it."""
 
     @property
     def action(self) -> str:
         return self.text[: self.text.find(" ")]
+
+    @property
+    def spellings(self) -> list[str]:
+        return [self.text, self.action + self.written] if self.written else [self.text]
 
     @property
     def is_filter(self) -> bool:
@@ -105,7 +111,7 @@ class Rule:
         return replace(self, text=action + self.text.removeprefix(self.action))
 
     def with_options(self, options: list[tuple[str, str]]) -> "Rule":
-        return replace(self, text=_join(self.header, options))
+        return replace(self, text=_join(self.header, options), written="")
 
     def rejection(self, reason: str) -> Rejection:
         return Rejection(self.file, self.line, reason[:300])
@@ -170,7 +176,8 @@ def parse(text: str, file: str, line: int, enabled: bool = True, legacy: bool = 
         spelt, problem = text[:200], str(error)
     if legacy:
         spelt = spelt.encode(errors="replace").decode()
-    return Rule(file, line, spelt, enabled, problem)
+    written = "" if spelt == text or problem or legacy else " " + text.split(None, 1)[-1]
+    return Rule(file, line, spelt, enabled, problem, written)
 
 
 def _statements(content: bytes) -> Iterator[tuple[int, str, bool]]:

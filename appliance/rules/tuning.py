@@ -46,9 +46,13 @@ class Tuned:
         }
 
     def note(self, text: str, subjects: Iterable[str]) -> None:
-        if found := sorted(subjects):
-            more = f" and {len(found) - NAMED:,} more" if len(found) > NAMED else ""
-            self.notes.append(f"{text}: {', '.join(found[:NAMED])}{more}")
+        self.notes += noted(text, subjects)
+
+
+def noted(text: str, subjects: Iterable[str]) -> list[str]:
+    found = sorted(subjects)
+    more = f" and {len(found) - NAMED:,} more" if len(found) > NAMED else ""
+    return [f"{text}: {', '.join(found[:NAMED])}{more}"] if found else []
 
 
 def _drops(action: str) -> bool:
@@ -92,27 +96,38 @@ def _choose(tuned: Tuned, shipped: dict[str, Rule], choice: Choice, chosen: set[
             tuned.reasons[identity] = reason
 
 
-def _edit(tuned: Tuned, edit: Edit, selection: Selection) -> None:
-    pattern = regex.compile(edit.find)
+def _rewritten(rule: Rule, edit: Edit, selection: Selection) -> str | None:
+    try:
+        for text in rule.spellings:
+            new = regex.sub(edit.find, edit.replace, text, timeout=selection.patience(edit.find))
+            if new != text:
+                return new
+    except TimeoutError:
+        raise too_slow(edit.find) from None
+    except (regex.error, IndexError) as error:
+        raise BadInputError(f"the replacement {edit.replace!r} is wrong: {error}") from None
+    return None
+
+
+def _edit(tuned: Tuned, edit: Edit, selection: Selection) -> bool:
+    """False if it changes no rule."""
+    edited, broken = False, []
     for identity in selection.of(edit):
         rule = tuned.rules[identity]
-        try:
-            text = pattern.sub(edit.replace, rule.text, timeout=selection.patience(edit.find))
-        except TimeoutError:
-            raise too_slow(edit.find) from None
-        except (regex.error, IndexError) as error:
-            raise BadInputError(f"the replacement {edit.replace!r} is wrong: {error}") from None
-        if text == rule.text:
+        if (text := _rewritten(rule, edit, selection)) is None:
             continue
-        off = text.lstrip().startswith("#")
-        changed = syntax.parse(
-            " ".join(text.lstrip("# ").split("\n")) or "?", rule.file, rule.line, rule.enabled
-        )
+        edited, enabled = True, rule.enabled and not text.lstrip().startswith("#")
+        line = " ".join(text.lstrip("# ").split("\n")) or "?"
+        changed = syntax.parse(line, rule.file, rule.line, enabled)
         if changed.problem or changed.identity != identity:
-            tuned.notes.append(f"an edit would break {identity}, which is left as it was")
+            broken.append(identity)
             continue
-        tuned.rules[identity] = replace(changed, enabled=rule.enabled and not off)
+        if _drops(changed.action) and (changed.is_silent or rule.action == "pass"):
+            changed = changed.with_action(rule.action)
+        tuned.rules[identity] = changed
         tuned.reasons[identity] = f"edited by {edit.origin or 'a pattern'}"
+    tuned.note("an edit would break these, so they are left as they were", broken)
+    return edited
 
 
 def _resolve_bits(tuned: Tuned) -> None:
@@ -148,8 +163,10 @@ def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
         _choose(tuned, shipped, choice, chosen := selection.of(choice))
         idle += [] if chosen else [f"{number} ({choice.describe()})"]
     tuned.note("these lines of the policy select no rule", idle)
-    for edit in recipe.edits:
-        _edit(tuned, edit, selection)
+    edits = enumerate(recipe.edits, 1)
+    tuned.note(
+        "these edits change no rule", [str(n) for n, e in edits if not _edit(tuned, e, selection)]
+    )
     for identity in recipe.overrides.keys() & tuned.rules.keys():
         tuned.rules[identity] = _acting(tuned.rules[identity], recipe.overrides[identity])
         tuned.reasons[identity] = "override"

@@ -143,3 +143,12 @@ def test_the_commands_never_print_a_credential(server):
     assert "cannot be reached" in said[2].stderr
     assert SECRET not in "".join(each.stdout + each.stderr for each in said)
     assert store.path().stat().st_mode & 0o077 == 0
+
+
+def test_a_feed_does_not_replace_another_with_the_same_file_name(server):
+    importing.add_feed("a", Feed(server.url), Schedule(), None)
+    server.replies["/other/a.rules.gz"] = (200, {}, rules(3))
+    with pytest.raises(TandemError, match="has another address"):
+        importing.add_feed(
+            "a", Feed(server.url.replace(f"/{SECRET}/", "/other/")), Schedule(), None
+        )

@@ -26,7 +26,7 @@ FEED = {
     "bits.rules": [
         'drop udp any any -> any any (content:"SET"; flowbits:isset,b; flowbits:set,a; sid:4;)',
         UDP + '(content:"FIRST"; flowbits:set,b; flowbits:noalert; sid:5;)',
-        UDP + '(content:"SIX"; threshold:type limit, track by_src, count 9, seconds 60; sid:6;)',
+        UDP + '(content:"SIX"; threshold: type limit, track by_src, count 9, seconds 60; sid:6;)',
     ],
 }
 SHIPPED = {1: "alert", 2: "alert", 3: "off", 4: "drop", 5: "alert", 6: "alert"}
@@ -85,7 +85,13 @@ def test_a_policy(feed, choices, expected):
         ({"modify.conf": 're:Shell "^(alert)(.*)" "drop\\\\2"'}, {1: "drop"}),
         ({"modify.conf": 'modifysid 2 "^alert(.*)" | "drop${1}"'}, {2: "drop"}),
         ({"modifysid.conf": '1,6 "^\\s*alert" "reject";'}, {1: "reject", 6: "reject"}),
-        ({"modifysid.conf": '"^drop" "alert"'}, {4: "alert"}),
+        ({"modifysid.conf": '"^drop" "alert" # why'}, {4: "alert"}),
+        ({"modify.conf": "re:. ^alert drop"}, {1: "drop", 2: "drop", 6: "drop"}),
+        ({"modify.conf": '6 "^alert(.*threshold: type)" "drop\\1"'}, {6: "drop"}),
+        ({"disable.conf": "re:threshold: type"}, {6: "off"}),
+        ({"disable-a.conf": "1 2", "disable-b.conf": "6"}, {1: "off", 2: "off", 6: "off"}),
+        ({"disablesid.conf": "pcre:shell,pcre:six"}, {1: "off", 6: "off"}),
+        ({"threshold.conf": "event_filter sig_id 6, count -1, seconds 1\t# why"}, {}),
     ],
 )
 def test_other_tools_lists(feed, files, expected):
@@ -213,3 +219,18 @@ def test_the_public_sets_import_whole(corpus, archive, enabled):
     found = json.loads(tandem("rules", "import", "a", path, "--json", prefix=capped).stdout)
     assert (found["enabled"], found["rejected"]) == (enabled, [])
     assert archive != "snort-community" or found["disabled"] == 3452
+
+
+@pytest.mark.parametrize("rest", ["track by_src", "ip 10.0.0.1, ip 10.0.0.2"])
+def test_a_suppression_that_would_mean_something_else_is_refused(feed, rest):
+    with pytest.raises(BadInputError, match=r"conf:1: "):
+        sets.import_lists("set", {"threshold.conf": f"suppress sig_id 1, {rest}".encode()})
+
+
+def test_a_set_serves_the_flowbits_of_a_file_beside_it(feed, replay, tmp_path):
+    sets.choose("set", Choice(action="off"))
+    (tmp_path / "own.rules").write_text(UDP + '(content:"NEXT"; flowbits:isset,b; sid:50;)')
+    packets = [Flow().udp(CLIENT, each) for each in (b"NEXT", b"FIRST", b"NEXT")]
+    found = replay(packets, {"inspect": {"rules": ["set", "own.rules"]}})
+    assert found.sids == [50]
+    assert "for the flowbits of another source: 1:5" in found.stderr

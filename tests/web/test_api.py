@@ -121,6 +121,7 @@ def test_alerts_are_stored_once_across_a_restart_and_exported(edge):
     assert edge.api("GET", "/rule-sets/starter/rules?q=9000001")["rules"][0]["hits"] == 2
     metrics = edge.request("GET", "/metrics", role="viewer").data.decode()
     assert 'tandem_dropped_total{chain="edge",reason="ids_rule"} 2.0' in metrics
+    edge.api("POST", "/alerts/acknowledge", {"filter": {"signature_id": 5}}, 422)
     assert edge.api("POST", "/alerts/acknowledge", {"filter": {"sid": 9000001}})["changed"] == 2
     assert edge.api("GET", "/alerts/groups?acknowledged=false")["groups"] == []
 
@@ -144,11 +145,14 @@ def test_a_packet_that_passed_while_its_worker_hung_is_not_called_blocked(edge):
 
 def test_an_applied_chain_comes_back_after_a_reboot(edge):
     pids = [each["pid"] for each in status(edge)["processes"]]
+    edge.api("PUT", "/rule-sets/starter/rules/9000001", {"action": "off"})
+    assert "Review it again" in edge.api("POST", "/rule-sets/starter/apply?version=1")["error"]
     edge.stop()
     for each in reversed(pids):
         os.kill(each, signal.SIGKILL)
     edge.start()
     until(lambda: status(edge)["state"] == "up")
+    assert status(edge)["unapplied"] == ["version 2 of starter"]
     assert edge.api("POST", "/chains/edge/stop")["state"] == "done"
     assert not (edge.state / "chains/edge.yaml").exists()
 

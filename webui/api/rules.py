@@ -8,7 +8,7 @@ from appliance.alert_store import queries, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.lists import Kind
 from appliance.rules.recipe import Action, Choice, EngineName
-from webui.api.chains import Trial
+from webui.api.chains import Trial, WhichVersion
 from webui.api.routing import Body, Number, Upload, ask, file_name, hand_over, route
 
 
@@ -200,9 +200,9 @@ def try_set(name: str, form: Trial) -> Any:
 
 
 @route("POST", "/rule-sets/<name>/apply", "operator", job=True)
-def apply_set(name: str) -> Any:
-    """Give the newest version to the live chains that use the set."""
-    return ask("apply_set", name=name)
+def apply_set(name: str, query: WhichVersion) -> Any:
+    """Give the newest version to the live chains that use the set. Fails unless it is `version`."""
+    return ask("apply_set", name=name, version=query.version)
 
 
 @route("POST", "/rule-sets/<name>/rollback", "operator", job=True)

@@ -70,8 +70,9 @@ export async function tryOnCapture(address) {
 
 export async function applySet(name) {
   const address = path`/rule-sets/${name}`;
-  const result = await dialog(`Apply ${name}`, ruleDifference(await get(`${address}/difference`)), "Apply",
-    (_, wait) => wait(post(`${address}/apply`)));
+  const found = await get(`${address}/difference`);
+  const result = await dialog(`Apply ${name}`, ruleDifference(found), "Apply",
+    (_, wait) => wait(post(`${address}/apply?version=${found.to}`)));
   if (result) await report(result.applied.length ? `${name} is applied` : `No live chain uses ${name}`, result);
   return result;
 }

@@ -38,11 +38,20 @@ export function dialog(title, content, label, submit) {
     let result;
     const node = h("dialog.card", { "aria-label": title });
     const finish = async (...given) => {
-      result = (await submit(...given)) ?? true;
+      close.disabled = true; // what has begun cannot be called back
+      try {
+        result = (await submit(...given)) ?? true;
+      } catch (error) {
+        if (!node.open) toast(error.message, "bad");
+        throw error;
+      } finally {
+        close.disabled = false;
+      }
       node.close();
     };
     const close = button(label ? "Cancel" : "Close", () => node.close());
     node.append(form([h("h2", title), content], label, finish, close));
+    node.oncancel = (event) => close.disabled && event.preventDefault();
     node.onclose = () => {
       node.remove();
       resolve(result);

@@ -12,6 +12,7 @@ function feedDialog({ address, set }) {
   const own = h(".stack", { hidden: true },
     input("Address", "address", { type: "url", autocomplete: "off" }, "Credentials in it are never shown again."),
     input("Authorization header", "token", { type: "password", autocomplete: "off" }, "If it needs one."),
+    input("Name", "label", {}, "Needed only if another source has the same file name. That name replaces it."),
     input("Checksum", "checksum", { value: "auto" }, "auto, required, none, or an MD5 or SHA-256."));
   return dialog("Add a feed", [
     field("Feed", select(PRESETS, { name: "preset", onchange: ({ target }) => (own.hidden = target.value !== "") })),
@@ -21,7 +22,7 @@ function feedDialog({ address, set }) {
       input("Update every so many hours", "hours", { type: "number", min: 0.25, step: "any", value: 24 })),
     checkbox("Apply each update to live chains", "applies"),
   ], "Download", (given, wait) => wait(post(`${address}/feeds`, {
-    url: given.preset || given.address, token: given.token, checksum: given.checksum, engine: given.engine,
+    url: given.preset || given.address, label: given.label || null, token: given.token, checksum: given.checksum, engine: given.engine,
     every_hours: given.hours ? Number(given.hours) : null, applies: "applies" in given,
   })));
 }

@@ -22,7 +22,7 @@ async function tune(rule, title, content, change) {
     checkbox("Apply to live chains now", "apply", { checked: true }),
   ], "Confirm", async (given, wait) => {
     const made = await change(set, given);
-    return given.apply ? wait(post(`${set}/apply`)) : made;
+    return given.apply ? wait(post(`${set}/apply?version=${made.version}`)) : made;
   });
   if (result) await report(result.applied?.length ? "The change is applied" : "The change is saved", result);
   if (result) await page(build);

@@ -11,6 +11,8 @@ import { badge, button, card, empty, field, heading, notice, page, select, table
 const address = path`/rule-sets/${subject}`;
 const summary = h(".stack");
 
+let draft = null; // unsaved local rules, and those that they began from
+
 /** What the tabs share. */
 const context = {
   address,
@@ -36,18 +38,24 @@ function rejections({ rejected }) {
 
 function localTab() {
   const { local } = context.set;
-  let { version } = context.set;
   const results = h("div");
   const text = h("textarea", {
-    name: "rules", rows: 16, spellcheck: "false", value: local, readonly: !may("operator"),
+    name: "rules", rows: 16, spellcheck: "false", value: draft?.text ?? local, readonly: !may("operator"),
+    oninput: () => (draft = { base: context.set.local, ...draft, text: text.value }),
     placeholder: 'alert tcp any any -> $HOME_NET 80 (msg:"Mine"; content:"/secret"; sid:1000001; rev:1;)',
   });
   const help = "They survive updates, and win over a source's rule with the same SID.";
   return card("", form(field("Local rules", text, help), may("operator") && "Save and check", async ({ rules }) => {
-    const result = await send("PUT", `${address}/local`, { rules, based_on: version });
-    version = result.version;
+    const now = await get(address);
+    if (draft && now.local !== draft.base) {
+      draft.base = now.local;
+      fill(results, h("h3", "Theirs"), h("pre", now.local));
+      throw new Error("Someone else has changed the local rules. Take what you need of theirs, and save again.");
+    }
+    const result = await send("PUT", `${address}/local`, { rules, based_on: draft ? now.version : context.set.version });
+    draft = null;
     fill(results, rejections(result));
-    toast(`Saved as version ${version}`);
+    toast(`Saved as version ${result.version}`);
     await context.refresh();
   }), results);
 }
@@ -104,5 +112,6 @@ async function build() {
   })];
 }
 
+addEventListener("beforeunload", (event) => draft && event.preventDefault());
 addEventListener("tandem-applied", () => context.refresh());
 page(build);
