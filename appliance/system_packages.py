@@ -55,9 +55,12 @@ def cure(packages: list[str], *groups: str) -> str:
     command += [group for group in groups if group not in ("run", "build")]
     suites = sorted({package.partition("/")[2] for package in packages} - {""})
     sources = f", with {' and '.join(suites)} among apt's sources" if suites else ""
+    # In one command, apt may take libraries from the other suite too, and then find a conflict.
+    batches = ([each for each in packages if ("/" in each) == named] for named in (False, True))
+    install = "sudo apt-get install --no-install-recommends"
     return (
         f"Run `sudo {shlex.join(command)}`, which leaves their services off. Or{sources}:\n"
-        f"sudo apt-get install --no-install-recommends {' '.join(packages)}"
+        + " && ".join(f"{install} {' '.join(each)}" for each in batches if each)
     )
 
 

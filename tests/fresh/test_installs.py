@@ -34,7 +34,7 @@ def source(request):
     """A root with git, Python and a repository to install from. Its tests build on each other."""
     with fresh(request.param) as root:
         repository = root.path("/home/ann/tandem.git")
-        root.run(f"{APT} git python3-venv; useradd --create-home ann")
+        root.run(f"{APT} git passwd python3-venv; useradd --create-home ann")
         subprocess.run(["git", "clone", "-q", "--bare", "--no-local", REPOSITORY, repository])
         root.run("chown -R ann: /home/ann")
         yield root
@@ -93,7 +93,7 @@ def test_the_deb_from_install_to_purge(source, deb):
 
         root.run(f"{APT} curl")
         shutil.copytree(source.path("/srv/checkout/examples"), root.path("/srv/examples"))
-        assert "Blocked:" in root.run("/usr/lib/tandem/bin/python examples/demo.py")
+        assert "Blocked:" in root.run("/usr/lib/tandem/bin/python examples/demo.py --minutes 0")
 
         shutil.copy(root.path("/srv/trial.yaml"), root.path("/etc/tandem/chains"))
         root.run("ip netns add edge")
