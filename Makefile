@@ -116,7 +116,12 @@ test-c: $(BUILD)/sanitized/build.ninja
 
 test-python: test-packages build $(VENV)/.test
 	ninja -C $(BUILD)/native test-programs
+ifdef PYTEST
 	$(VENV)/bin/pytest $(PYTEST)
+else
+	$(VENV)/bin/pytest -m alone
+	$(VENV)/bin/pytest -m 'not alone' --numprocesses 3 --dist loadfile
+endif
 
 # Installs the last commit by pip and as a .deb, in fresh roots of Debian 12 and 13.
 test-installs: test-packages $(VENV)/.test

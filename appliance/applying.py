@@ -1,23 +1,19 @@
 """Makes a chain run as its file says, with as little disturbance as the change allows."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from appliance import chainfile, inspection, reloading, service
-from appliance.model import Chain
+from appliance import editing, service
 from appliance.runtime.instance import Instance
 
 
-def restarts(live: Instance, chain: Chain) -> bool:
-    return live.record.fixed != inspection.fixed_settings(chain)
-
-
-def apply(path: Path, live: Instance | None) -> dict[str, Any]:
+def apply(path: Path, live: Instance | None, may_restart: bool = True) -> dict[str, Any]:
     """A chain that is up is stopped only once its successor has been checked."""
-    if live and not restarts(live, chainfile.load(path).chain):
-        return reloading.reload(path) | {"how": "has reloaded its rules"}
     warnings = []
     if live:
+        with suppress(*([editing.NeedsRestartError] if may_restart else [])):
+            return editing.apply(path) | {"how": "has been changed without stopping"}
         service.check(path)
         warnings = service.down(live.record.name)["warnings"]
     result = service.up(path)

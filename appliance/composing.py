@@ -13,6 +13,7 @@ from appliance import (
     applying,
     chain_store,
     chainfile,
+    editing,
     editions,
     health,
     plan,
@@ -130,7 +131,7 @@ def difference(name: str, text: str) -> Result:
     """From what runs."""
     file, instance = load(text, name), live(name)
     lines = difflib.unified_diff(_in_one_layout(running_text(name)), _in_one_layout(text), n=6)
-    effect = "restart" if instance and applying.restarts(instance, file.chain) else "live"
+    effect = "restart" if instance and editing.needs_restart(instance, file) else "live"
     return {"lines": list(lines)[2:], "effect": effect if instance else "start"}
 
 
@@ -171,14 +172,16 @@ def _refuse_if_kept_elsewhere(instance: Instance | None) -> None:
 def apply(name: str, number: int) -> Result:
     """If it fails, the chain runs as it did before."""
     text, path = chain_store.version(name, number)["yaml"], chain_store.file(name)
-    load(text, name)
-    instance = live(name)
+    file, instance = load(text, name), live(name)
     _refuse_if_kept_elsewhere(instance)
     before = path.read_text() if path.exists() else None
     source = instance and instance.record.source
     _write(path, text)
     try:
-        result = applying.apply(path, instance)
+        # Never a restart that the review did not announce.
+        result = applying.apply(
+            path, instance, not instance or editing.needs_restart(instance, file)
+        )
     except BaseException as error:
         with processes.uninterrupted():
             path.unlink() if before is None else _write(path, before)

@@ -86,6 +86,10 @@ class Controller:
         if live and first_time:  # a restart of the controller must leave traffic alone
             return
         name = chainfile.load(path).chain.name
+        if live and live.record.name != name:
+            service.check(path)
+            self._down(live)
+            live = None
         with store.as_of(editions.remembered(name) if self._resuming and not live else {}):
             result = applying.apply(path, live)
         render.warnings(result["warnings"])

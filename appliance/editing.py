@@ -7,6 +7,7 @@ from typing import Any
 
 from appliance import (
     chainfile,
+    editions,
     fronts,
     health,
     host,
@@ -251,6 +252,7 @@ def apply(path: Path, timeout_seconds: float | None = None) -> dict[str, Any]:
         if edited:
             fronts.prepare(file).check()
             warnings = _Edit(instance, file, places).run()
+            editions.remember(instance)
     if edited and not health.unapplied(instance):
         result = reloading.summary(file.chain.name, instance.record.rules, [])
     else:

@@ -5,11 +5,23 @@ from collections.abc import Iterator
 from appliance import settings
 from appliance.chainfile import ChainFile
 from appliance.engines import ENGINES
-from appliance.model import Chain, Location, vhost_socket
+from appliance.model import NAME, Chain, Files, Location, vhost_socket
 from appliance.rules import store
 from appliance.rules.sources import BUILT_IN
 
-SAFE_STEPS = {"firewall", "inspect"}
+SAFE_STEPS = {
+    "firewall",
+    "inspect",
+    "nat",
+    "balance",
+    "mark",
+    "limit",
+    "divert",
+    "mirror",
+    "record",
+    "monitor",
+}
+"""With the exceptions below. A new kind is refused until it is listed."""
 
 
 def _unsafe(chain: Chain) -> Iterator[tuple[Location, str]]:
@@ -19,6 +31,12 @@ def _unsafe(chain: Chain) -> Iterator[tuple[Location, str]]:
     for index, step in enumerate(chain.steps):
         if step.kind not in SAFE_STEPS:
             yield ("steps", index, step.kind), f"a {step.kind} step, which can use files"
+        if vhost_socket(step.settings.tap() or ""):
+            yield ("steps", index, step.kind), "a socket's path"
+        if isinstance(step.settings, Files) and step.settings.folder:
+            yield ("steps", index, step.kind, "folder"), "a folder"
+        if step.monitor and not NAME.fullmatch(step.monitor.module):
+            yield ("steps", index, "monitor", "module"), "a module's path"
     for index, inspect in chain.inspect_steps():
         for key in inspect.options:
             if not ENGINES[inspect.engine].SAFE_OPTIONS.fullmatch(key):

@@ -10,6 +10,8 @@ from typing import Any
 from appliance import (
     alerts,
     chainfile,
+    doubts,
+    editions,
     fronts,
     health,
     host,
@@ -98,6 +100,7 @@ def up(path: Path, runtime_name: str | None = None) -> dict[str, Any]:
             warnings += attachments.attach_all(instance, ports, chosen)
             instance.record.ready = True
             instance.save()
+            editions.remember(instance)
     except BaseException:
         alerts.remove_if_empty(alerts_folder)
         raise
@@ -110,6 +113,7 @@ def down(name: str | None) -> dict[str, list[str]]:
     for found in running():
         if name in (None, found.record.name):
             with instances.locked(found.folder):
+                doubts.keep(found)
                 seconds = STOP_SECONDS * (10 if found.record.accelerator == "tcg" else 1)
                 if not Instance.open(found.folder).remove(seconds):
                     warnings.append(

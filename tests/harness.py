@@ -66,6 +66,7 @@ def hugepages(wanted=True, pages=640):
     if not wanted:
         yield
         return
+    assert "PYTEST_XDIST_WORKER" not in os.environ, "mark this test `alone`"
     try:
         before = int(setting.read_text())
         setting.write_text(str(before + pages))

@@ -27,6 +27,7 @@ def test_small_packets_and_what_is_skipped_without_snort(private_folders, monkey
     assert list(result["skipped"]) == ["snort_paths", "metadata", "snort_hyperscan", "snort_pcre"]
 
 
+@pytest.mark.alone
 def test_every_path_is_measured_or_named_as_skipped(private_folders):
     harness.require("snort", "fastclick", hooks=True)
     with harness.hugepages(pages=1000):

@@ -58,7 +58,7 @@ def say(port, text, end=CLIENT):
     return packet
 
 
-@pytest.fixture(params=["vhost-user", "ring"])
+@pytest.fixture(params=["vhost-user", pytest.param("ring", marks=pytest.mark.alone)])
 def through_chain(request, tmp_path, monkeypatch):
     def run(packets, mode):
         chain = write_chain(

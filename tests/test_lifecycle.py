@@ -45,6 +45,7 @@ def untouched(network, private_folders):
     assert snapshot() == before
 
 
+@pytest.mark.alone
 def test_up_and_down(network, untouched, tmp_path):
     path = write_chain(tmp_path, STARTER, ports=PORTS)
     with live(network, path) as chain:
@@ -76,6 +77,7 @@ def test_alerts_outlive_their_chain(network, tmp_path):
         ({"options": {"vars.port-groups.HTTP_PORTS": "eighty"}}, "HTTP_PORTS"),
     ],
 )
+@pytest.mark.alone
 def test_a_failed_up_leaves_nothing(network, untouched, tmp_path, settings, message):
     path = write_chain(tmp_path, inspect_step(tmp_path, **settings), ports=PORTS)
     for command in ("check", "up"):
@@ -83,6 +85,7 @@ def test_a_failed_up_leaves_nothing(network, untouched, tmp_path, settings, mess
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.alone
 def test_an_interrupted_up_leaves_nothing(network, untouched, tmp_path, how):
     command = network.tandem("up", write_chain(tmp_path, STARTER, ports=PORTS))
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as child:
@@ -94,6 +97,7 @@ def test_an_interrupted_up_leaves_nothing(network, untouched, tmp_path, how):
         assert child.returncode == 1
 
 
+@pytest.mark.alone
 def test_a_chain_that_has_died_says_so_and_can_be_replaced(network, untouched, tmp_path):
     path = write_chain(tmp_path, STARTER, ports=PORTS)
     with live(network, path) as chain:
@@ -174,6 +178,7 @@ def test_the_plug_in_refuses_a_suricata_with_another_layout(tmp_path, misfit, me
     assert message in result.stderr
 
 
+@pytest.mark.alone
 def test_the_demo():
     demo = Path(__file__).parents[1] / "examples/demo.py"
     namespaces = host.run("ip", "netns")

@@ -11,6 +11,11 @@
   about: Inspects a copy. It never delays or drops a packet.
   steps:
     - inspect: {mode: ids, rules: [starter]}
+- title: NAT gateway
+  about: Inspects, and then hides the inside addresses behind one.
+  steps:
+    - inspect: {rules: [starter]}
+    - nat: {to: 192.0.2.1}
 - title: FastClick and Snort
   about: An IPS on the two programs that you supply.
   front: fastclick

@@ -7,7 +7,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from appliance import chain_store, comparison, composing, editions, model, reloading, service
+from appliance import (
+    blocking,
+    chain_store,
+    comparison,
+    composing,
+    editions,
+    model,
+    reloading,
+    service,
+)
 from appliance.composing import Result
 from appliance.control.registry import job, progress, quick, stage, uploaded
 from appliance.errors import ConflictError, NotFoundError
@@ -72,6 +81,21 @@ def delete_chain(name: Name) -> None:
 @quick
 def flows(name: Name, limit: Annotated[int, Field(ge=1, le=1000)]) -> list[Result]:
     return list(islice(service.flows(name), limit))
+
+
+@quick
+def blocks(name: Name) -> list[Result]:
+    return list(islice(blocking.blocks(name), 1000))
+
+
+@quick
+def block(name: Name, address: str, seconds: int) -> Result:
+    return blocking.block(name, address, seconds)
+
+
+@quick
+def unblock(name: Name, address: str) -> Result:
+    return blocking.unblock(name, address)
 
 
 @job

@@ -50,5 +50,5 @@ def trim_logs(stored: dict[str, int], keep_bytes: int, keep_seconds: float) -> N
 
 @quick
 def doubts(log: str) -> list[tuple[float, float]]:
-    found = re.match(r"(.*)/step(\d+)-", log)
-    return sampler.doubts(found[1], int(found[2]) - 1) if found else []
+    found = re.match(r"([\w-]+)/([\w-]+)", log)
+    return sampler.doubtful_times(found[1], found[2]) if found else []

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from appliance import health, service
+from appliance import doubts, health, service
 from appliance.errors import TandemError
 
 PERIOD_SECONDS, COARSE_SECONDS = 3, 60
@@ -22,8 +22,8 @@ Status = dict[str, Any]
 class _History:
     fine: deque[Status] = field(default_factory=lambda: deque(maxlen=3600 // PERIOD_SECONDS))
     coarse: deque[Status] = field(default_factory=lambda: deque(maxlen=86400 // COARSE_SECONDS))
-    doubts: deque[tuple[int, float, float]] = field(default_factory=lambda: deque(maxlen=10_000))
-    """A step, and the times between which it may have let packets pass unjudged."""
+    doubts: deque[tuple[str, float, float]] = field(default_factory=lambda: deque(maxlen=10_000))
+    """A worker, and the times between which its step may have let packets pass unjudged."""
 
 
 _histories: dict[str, _History] = {}
@@ -44,7 +44,7 @@ def _sample(status: Status) -> Status:
             **{name: sum(step[name] for step in inspecting) for name in ("inspected", "bypassed")},
         },
         "flows": status["flows"]["active"],
-        "unjudged": [step.get("uninspected", 0) for step in status["steps"]],
+        "unjudged": doubts.unjudged(status),
     }
 
 
@@ -60,10 +60,10 @@ def _rates(before: Status, after: Status) -> Status:
 
 def _record(status: Status) -> None:
     history, sample = _histories.setdefault(status["name"], _History()), _sample(status)
-    last: Status = history.fine[-1] if history.fine else {"time": 0, "unjudged": []}
-    for step, count in enumerate(sample["unjudged"]):
-        if count and [count] != last["unjudged"][step : step + 1]:
-            history.doubts.append((step, last["time"] - DOUBT_SECONDS, sample["time"]))
+    last: Status = history.fine[-1] if history.fine else {"time": 0, "unjudged": {}}
+    for worker, count in sample["unjudged"].items():
+        if count and count != last["unjudged"].get(worker):
+            history.doubts.append((worker, last["time"] - DOUBT_SECONDS, sample["time"]))
     for samples, seconds in ((history.fine, PERIOD_SECONDS - 1), (history.coarse, COARSE_SECONDS)):
         if not samples or sample["time"] - samples[-1]["time"] >= seconds:
             samples.append(sample)
@@ -94,13 +94,12 @@ def series(chain: str, seconds: int) -> list[Status]:
     return [_rates(*pair) for pair in pairwise(recent)]
 
 
-def doubts(chain: str, step: int) -> list[tuple[float, float]]:
-    """When a step that fails open did so."""
-    for instance in (each for each in service.running() if each.record.name == chain):
-        if any(each.get("on_failure") == "open" for each in instance.record.steps):
-            statuses(0)
+def doubtful_times(chain: str, worker: str) -> list[tuple[float, float]]:
+    if any(each.record.name == chain and doubts.fails_open(each) for each in service.running()):
+        statuses(0)
     with _lock:
-        return [each[1:] for each in _histories.get(chain, _History()).doubts if each[0] == step]
+        seen = [each[1:] for each in _histories.get(chain, _History()).doubts if each[0] == worker]
+    return seen + ([(0, end)] if (end := doubts.kept(chain).get(worker)) else [])
 
 
 def start() -> None:

@@ -76,6 +76,8 @@ class Launcher:
         """Start everything but the edges, and wait until it works. Returns warnings."""
         if not VSWITCHD.exists():
             raise TandemError(f"{VSWITCHD} is missing. Run `sudo make install` to install it")
+        if not Path("/dev/net/tun").exists():  # the switch would start, and never make its bridge
+            raise TandemError("/dev/net/tun is missing. Run `modprobe tun`")
         self._describe()
         if any(function.role == "primary" for function in self._plan.functions):
             self._mount_hugepages()

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from appliance import alert_logs, paths
 from appliance.runtime import processes
 from appliance.runtime.instance import SUPERVISOR, SWITCH, Instance
 from appliance.runtime.processes import Program
@@ -22,6 +23,7 @@ from ovs.switch import SwitchError
 
 FIRST_DELAY_SECONDS = 0.1
 LONGEST_DELAY_SECONDS = 30
+LOGS_SECONDS = 5
 STEADY_SECONDS = 60
 """A program that has run for this long starts its back-off afresh."""
 
@@ -49,7 +51,13 @@ def start(instance: Instance) -> None:
     command = processes.module("appliance.runtime.supervisor", instance.folder)
     with processes.uninterrupted():
         child = instance.start(
-            Program(name=SUPERVISOR, role="supervisor", command=command, isolated=False)
+            Program(
+                name=SUPERVISOR,
+                role="supervisor",
+                command=command,
+                environment={"TANDEM_STATE_DIR": str(paths.state_dir())},
+                isolated=False,
+            )
         )
         draft = instance.namespace.with_suffix(".new")
         draft.unlink(missing_ok=True)
@@ -139,7 +147,10 @@ class Supervisor:
             handles = [each for each in map(self._tend, self._programs) if each is not None]
             self._steer()
             settled = self._steered and len(handles) == len(self._programs)
-            select.select([*handles, signals], [], [], None if settled else FIRST_DELAY_SECONDS / 2)
+            with suppress(OSError):
+                alert_logs.bound()
+            pause = LOGS_SECONDS if settled else FIRST_DELAY_SECONDS / 2
+            select.select([*handles, signals], [], [], pause)
             for handle in handles:
                 os.close(handle)
 

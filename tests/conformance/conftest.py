@@ -25,8 +25,8 @@ PAIRINGS = [
     Pairing("builtin", "snort"),
     Pairing("fastclick", "suricata"),
     Pairing("fastclick", "snort"),
-    Pairing("builtin", "suricata", "ring"),
-    Pairing("fastclick", "snort", "ring"),
+    pytest.param(Pairing("builtin", "suricata", "ring"), marks=pytest.mark.alone),
+    pytest.param(Pairing("fastclick", "snort", "ring"), marks=pytest.mark.alone),
 ]
 
 

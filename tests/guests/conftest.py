@@ -8,7 +8,7 @@ import pytest
 import harness
 from harness import tandem
 
-PAIRINGS = [("builtin", "suricata"), ("fastclick", "snort")]
+PAIRINGS = [("builtin", "suricata"), pytest.param(("fastclick", "snort"), marks=pytest.mark.alone)]
 
 
 def pytest_collection_modifyitems(items):

@@ -71,6 +71,8 @@ def test_only_the_controller_is_root(server):
         ),
         ({"front": "fastclick", "steps": [{"click": {"elements": "x"}}]}, ["click"]),
         ({"ports": {"inside": "vhost-user:/run/x", "outside": "b"}}, ["ports", "inside"]),
+        ({"steps": [{"record": {"folder": "/etc"}}]}, ["record", "folder"]),
+        ({"steps": [{"monitor": {"module": "../web/x.so"}}]}, ["monitor", "module"]),
         ({"name": 'a"\nb: c'}, ["name"]),
     ],
 )
@@ -105,6 +107,18 @@ def test_a_change_that_fails_leaves_the_chain_as_it_was(edge):
     edge.api("POST", "/chains/edge/rollback", {"version": 1, "based_on": newest})
     found = edge.api("GET", "/chains/edge")
     assert (found["applied"], found["unapplied"]) == (newest + 1, [])
+
+
+def test_a_step_is_added_and_an_address_is_blocked_without_a_restart(edge):
+    front = pid(edge, "front")
+    assert apply(edge, steps=[{"firewall": {}}, STEP])["result"]["added"] == [1]
+    assert edge.api("GET", "/chains/edge/difference?version=1")["effect"] == "live"
+    edge.api("POST", "/chains/edge/blocks", {"address": lab.CLIENT[4]})
+    assert not edge.reaches_server(b"plain")
+    assert edge.api("GET", "/chains/edge/blocks")["blocks"][0]["address"] == lab.CLIENT[4]
+    edge.api("DELETE", f"/chains/edge/blocks?address={lab.CLIENT[4]}")
+    assert edge.reaches_server(b"plain")
+    assert pid(edge, "front") == front
 
 
 def test_alerts_are_stored_once_across_a_restart_and_exported(edge):

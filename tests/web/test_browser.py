@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from appliance.model import Step
 from packets import CLIENT, Flow, write_pcap
 from served import PASSWORD
 from wires import until
@@ -62,6 +63,11 @@ def make_rule_set(page):
 def compose(page):
     page.goto("/compose")
     page.get_by_role("button", name="Empty").click()
+    for kind in Step.model_fields:
+        page.get_by_label("Kind of step").select_option(kind)
+        press(page, "Add step")
+        expect(page.locator(".step .field").first).to_be_visible()
+        page.get_by_label("Remove step 1").click()
     for kind in ("Inspect", "Firewall"):
         page.get_by_label("Kind of step").select_option(label=kind)
         press(page, "Add step")

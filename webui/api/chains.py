@@ -51,6 +51,14 @@ class FlowLimit(BaseModel):
     limit: int = Field(default=100, ge=1, le=1000)
 
 
+class WhichAddress(Body):
+    address: str = Field(max_length=64)
+
+
+class Block(WhichAddress):
+    seconds: Number = 3600
+
+
 class Trial(Upload):
     fix_checksums: bool = False
 
@@ -136,6 +144,24 @@ def series(name: str, query: Span) -> Any:
 def flows(name: str, query: FlowLimit) -> Any:
     """Some of its flows."""
     return {"flows": ask("flows", name=name, limit=query.limit)}
+
+
+@route("GET", "/chains/<name>/blocks", "viewer")
+def blocks(name: str) -> Any:
+    """Up to 1,000 of the addresses that it blocks."""
+    return {"blocks": ask("blocks", name=name)}
+
+
+@route("POST", "/chains/<name>/blocks", "operator")
+def block(name: str, json: Block) -> Any:
+    """Drop everything from and to an address, for a time."""
+    return ask("block", name=name, **json.model_dump())
+
+
+@route("DELETE", "/chains/<name>/blocks", "operator")
+def unblock(name: str, query: WhichAddress) -> Any:
+    """End an address's block."""
+    return ask("unblock", name=name, address=query.address)
 
 
 @route("POST", "/chains/<name>/try", "operator", job=True)

@@ -8,5 +8,6 @@ export function diagram(ports, steps, busy = false) {
   const wire = () => h(`li.wire.${busy ? "busy" : ""}`, { "aria-hidden": "true" });
   const node = ({ title, lines, tone }) =>
     h("li.node", { "data-tone": tone }, h("strong", title), lines.filter(Boolean).map((l) => h("p.muted", l)));
-  return h("ol.diagram", port("inside"), steps.map((step) => [wire(), node(step)]), wire(), port("outside"));
+  const [first, last] = ports?.span ? [port("span")] : [port("inside"), [wire(), port("outside")]];
+  return h("ol.diagram", first, steps.map((step) => [wire(), node(step)]), last);
 }

@@ -61,7 +61,7 @@ export class SchemaForm {
     if (schema.type === "array" && this.resolve(schema.items).properties) {
       return group(this.objects(this.resolve(schema.items), value ?? [], set, location));
     }
-    if (schema.type === "array" || schema.type === "object" || schema.format === "multiline") {
+    if (schema.type === "array" || schema.type === "object" || location.at(-1) === "elements") {
       const node = field(title, this.lines(schema, value, set), help);
       node.classList.add("wide");
       return node;

@@ -9,7 +9,7 @@ const COMMON = ["name", "front", "ports", "home_net"];
 export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew, onChange) {
   const root = h("fieldset.editor", { disabled: !may("operator") });
   const suggest = (where) =>
-    (where[0] === "ports" && where[1]?.endsWith("side") && interfaces) ||
+    (where[0] === "ports" && ["inside", "outside", "span"].includes(where[1]) && interfaces) ||
     (where[2] === "inspect" && where[3] === "rules" && sets) || undefined;
   const form = new SchemaForm(schema, onChange, draw, suggest);
   const kinds = form.resolve(schema.properties.steps.items).properties;

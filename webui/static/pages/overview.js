@@ -1,9 +1,9 @@
-import { get, path } from "../lib/api.js";
+import { get, path, send, withQuery } from "../lib/api.js";
 import { chart } from "../lib/charts.js";
 import { diagram } from "../lib/diagram.js";
 import { dialog } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
-import { bits, compact, count, endpoint, plural } from "../lib/format.js";
+import { bits, compact, count, endpoint, plural, time } from "../lib/format.js";
 import { titled } from "../lib/schema-form.js";
 import { badge, button, card, empty, heading, notice, page, repeat, select, table } from "../lib/widgets.js";
 
@@ -18,7 +18,8 @@ function stepNode(step) {
     const lines = step.rule_hits
       ? [plural(step.rule_hits.length, "rule"), `${compact(total(step.rule_hits))} decided by a rule`, `${compact(step.default_hits)} by default`]
       : numbers.map(([name, value]) => `${compact(value)} ${name.replaceAll("_", " ")}`);
-    return { title: titled(step.kind), lines, tone: "good" };
+    const down = [...(step.backends ?? []), ...(step.workers ?? [])].filter((each) => each.up === false).length;
+    return { title: titled(step.kind), lines: [...lines, down > 0 && h("span.bad", `${down} down`)], tone: down ? "bad" : "good" };
   }
   const up = step.workers.filter((worker) => worker.up).length;
   const versions = step.workers.flatMap((worker) => Object.entries(worker.rules?.sets ?? {}));
@@ -66,6 +67,24 @@ async function showFlows(name) {
   ], flows) : h("p.muted", "There are none."));
 }
 
+async function showBlocks(name) {
+  const address = path`/chains/${name}/blocks`;
+  const list = h("div");
+  const lift = (block) => async () => {
+    await send("DELETE", withQuery(address, { address: block.address }));
+    await draw();
+  };
+  async function draw() {
+    const { blocks } = await get(address);
+    fill(list, blocks.length ? table([
+      ["Address", (block) => block.address, "mono.text"], ["Until", (block) => time(Date.now() / 1000 + block.seconds)],
+      ["", (block) => may("operator") && button("Unblock", lift(block), "quiet")],
+    ], blocks) : h("p.muted", "None. You can block an address from an alert."));
+  }
+  await draw();
+  await dialog(`Addresses that ${name} blocks`, list);
+}
+
 function chainCard(name) {
   const [state, top, dropped] = [h("span.grow"), h(".stack"), h("div")];
   const packets = chart("Packets a second", "line", { Inspected: "blue", Spared: "accent", Dropped: "bad" });
@@ -73,7 +92,8 @@ function chainCard(name) {
   const flows = chart("Active flows", "line", { Flows: "blue" });
   const node = card("",
     h(".row", h("h2", h("a", { href: path`/chains/${name}` }, name)), state,
-      button("Flows", () => showFlows(name)), h("a.button", { href: path`/alerts?chain=${name}` }, "Alerts")),
+      button("Flows", () => showFlows(name)), button("Blocks", () => showBlocks(name)),
+      h("a.button", { href: path`/alerts?chain=${name}` }, "Alerts")),
     top,
     h(".columns", [["Traffic", traffic], ["Packets a second", packets], ["Active flows", flows]]
       .map(([title, each]) => h(".stack", h("h3", title), each.node))),
