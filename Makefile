@@ -98,7 +98,7 @@ lint: test-packages $(VENV)/.test $(BUILD)/sanitized/build.ninja
 	clang-format --dry-run --Werror $(C_FILES)
 	ninja -C $(BUILD)/sanitized build.ninja
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P "$$(nproc)" -n 4 $(TIDY) -p $(BUILD)/sanitized
+		xargs -P "$$(nproc)" -n 1 $(TIDY) -p $(BUILD)/sanitized
 ifdef TANDEM_FASTCLICK
 	$(TIDY) $(filter %.cc,$(C_FILES)) -- -std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \
 		-isystem "$(TANDEM_FASTCLICK)/include" $$(pkg-config --cflags libdpdk | sed 's/-I/-isystem /g')

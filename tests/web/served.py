@@ -49,12 +49,12 @@ class Served:
     def request(self, method, path, body=None, role="admin", headers=None):
         """Returns the response, with its `data`."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        within(self.network.middle, connection.connect)
         headers = ({"Authorization": f"Bearer {self.token(role)}"} if role else {}) | (
             headers or {}
         )
         if isinstance(body, dict):
             body, headers["Content-Type"] = json.dumps(body), "application/json"
+        within(self.network.middle, connection.connect)
         connection.request(method, path, body, headers)
         response = connection.getresponse()
         response.data = response.read()
