@@ -87,7 +87,8 @@ class Root:
             text=True,
         )
         assert "Traceback" not in result.stdout, result.stdout[-4000:]
-        assert result.returncode == status, result.stdout[-4000:]
+        logs = (each.read_text()[-4000:] for each in self.folder.glob("home/*/venv/*.log"))
+        assert result.returncode == status, "".join([result.stdout[-4000:], *logs])
         return result.stdout
 
 

@@ -72,7 +72,7 @@ def test_pip_compiles_again_when_the_source_changes(source):
 
 @pytest.fixture(scope="module")
 def deb(source):
-    source.run(f"{APT} make; git -c safe.directory='*' clone /home/ann/tandem.git checkout")
+    source.run(f"{APT} make; cp -R /home/ann/tandem.git .; git clone tandem.git checkout")
     source.run("make -C checkout deb")
     return next(source.path("/srv/checkout/build").glob("tandem_*_amd64.deb"))
 
