@@ -67,7 +67,9 @@ def web_server(network: lab.Lab, root: Path) -> Iterator[None]:
         f"s.ThreadingTCPServer(('{lab.SERVER[4]}', 80), h.SimpleHTTPRequestHandler).serve_forever()"
     )
     command = network.within(network.server, sys.executable, "-c", serve)
-    with subprocess.Popen(command, cwd=root, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        command, cwd=root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
         try:
             while server.poll() is None and not host.run(
                 *network.within(network.server, "ss", "-Hlt")

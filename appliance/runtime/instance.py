@@ -159,6 +159,8 @@ class Instance:
             draft = self.folder / f"{program.name}.process.new"
             draft.write_text(process.model_dump_json())
             draft.replace(draft.with_suffix(""))
+            if not self.is_replay:
+                processes.release(child)
         return child
 
     def processes(self, *names: str) -> list[Process]:

@@ -16,6 +16,8 @@ from pydantic import BaseModel
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 REAP_SECONDS = 3
 
+_GATE = 'read -r _ && exec "$@" </dev/null'
+
 
 def _stat(pid: int) -> list[str]:
     """The fields of /proc/PID/stat from the third, or none if there is no such process."""
@@ -106,9 +108,10 @@ def start(
 ) -> subprocess.Popen[bytes]:
     """Start a process out of the terminal's reach.
 
-    A tied one dies with its caller, however that ends.
+    A tied one dies with its caller, however that ends. Any other waits for release(), so a caller
+    that is killed before it has noted the process leaves none behind.
     """
-    tie = ["setpriv", "--pdeathsig", "KILL"] if tied else []
+    tie = ["setpriv", "--pdeathsig", "KILL"] if tied else ["sh", "-c", _GATE, "sh"]
     isolate = ["unshare", "--net"] if program.isolated else []
     for socket in program.sockets:
         socket.unlink(missing_ok=True)
@@ -120,11 +123,17 @@ def start(
             | environment
             | program.environment,
             cwd="/",
-            stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+            stdin=subprocess.PIPE if piped or not tied else subprocess.DEVNULL,
             stdout=subprocess.PIPE if piped else output,
             stderr=output,
             start_new_session=True,
         )
+
+
+def release(child: subprocess.Popen[bytes]) -> None:
+    assert child.stdin
+    with suppress(BrokenPipeError), child.stdin as gate:
+        gate.write(b"\n")
 
 
 def stop(processes: list[Process], patience_seconds: float) -> bool:

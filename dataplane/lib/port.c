@@ -2,11 +2,12 @@
 
 #include <stdatomic.h>
 
+#include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
-enum { ARGUMENTS_MAX = 64, POOL_CACHE = 256, VIRTIO_HEADER = 12 };
+enum { ARGUMENTS_MAX = 64, POOL_CACHE = 256, VIRTIO_HEADER = 12, LINK_CHECK_US = 200000 };
 
 /* virtio frees a sent mbuf only once its ring is full. In a short ring it is still in the cache. */
 enum { SEND_RING_SIZE = 256 };
@@ -57,13 +58,17 @@ struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struc
 /* When a switch comes back, DPDK's own thread resets the rings, so nothing is sent until it has. */
 static atomic_bool disconnected[RTE_MAX_ETHPORTS];
 
-static int link_changed(uint16_t port, __rte_unused enum rte_eth_event_type event,
-                        __rte_unused void *context, __rte_unused void *result)
+static uint16_t watched[RTE_MAX_ETHPORTS];
+
+/* virtio-user accepts a new switch only once it is asked about its link. Its link interrupt would
+ * do that too, but can take the answers to the port's own set-up for a hang-up. */
+static void watch_link(void *context)
 {
+    uint16_t port = *(uint16_t *)context;
     struct rte_eth_link link;
     if (rte_eth_link_get_nowait(port, &link) == 0)
         disconnected[port] = link.link_status == RTE_ETH_LINK_DOWN;
-    return 0;
+    rte_eal_alarm_set(LINK_CHECK_US, watch_link, context);
 }
 
 bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port,
@@ -78,18 +83,18 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
         uint32_t most = RTE_MIN((uint32_t)info.max_mtu,
                                 info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
         config.rxmode.mtu = RTE_MIN(config.rxmode.mtu, most);
-        /* virtio-user accepts a new switch only from its link interrupt. QEMU does so unasked. */
-        config.intr_conf.lsc = strcmp(info.driver_name, "net_virtio_user") == 0;
         status = rte_eth_dev_configure(*port, 1, 1, &config);
     }
-    if (status == 0 && config.intr_conf.lsc)
-        status = rte_eth_dev_callback_register(*port, RTE_ETH_EVENT_INTR_LSC, link_changed, NULL);
     if (status == 0)
         status = rte_eth_rx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool);
     if (status == 0)
         status = rte_eth_tx_queue_setup(*port, 0, SEND_RING_SIZE, SOCKET_ID_ANY, NULL);
     if (status == 0)
         status = rte_eth_dev_start(*port);
+    if (status == 0 && strcmp(info.driver_name, "net_virtio_user") == 0) {
+        watched[*port] = *port;
+        status = rte_eal_alarm_set(LINK_CHECK_US, watch_link, &watched[*port]);
+    }
     return status == 0 || tdm_fail(error, "%s did not start: %s", device, rte_strerror(-status));
 }
 
