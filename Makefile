@@ -88,7 +88,7 @@ $(VENV)/.test: requirements/test.txt $(VENV)/.run
 
 $(BUILD)/sanitized/build.ninja: | test-packages
 	$(MESON_SETUP) -Dtests=true -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
-		$(BUILD)/sanitized dataplane
+		-Db_lto=false $(BUILD)/sanitized dataplane
 
 lint: test-packages $(VENV)/.test $(BUILD)/sanitized/build.ninja
 	$(VENV)/bin/ruff check
