@@ -6,6 +6,7 @@ their own. It shares no socket, database, datapath or tap device with any other 
 
 import os
 import re
+import socket
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,12 @@ _PORT_COUNTERS = re.compile(
     r"port\s+(\d+): rx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),.*\n"
     r"\s+tx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),"
 )
+
+
+def _listens(path: Path) -> bool:
+    """A socket's file is there a moment before it takes connections."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+        return probe.connect_ex(str(path)) == 0
 
 
 class Switch:
@@ -116,8 +123,11 @@ class Switch:
             *self._daemon_options("switch"),
         ]
 
+    def database_is_ready(self) -> bool:
+        return _listens(self.database_socket)
+
     def is_ready(self) -> bool:
-        return self.bridge_socket.exists()
+        return _listens(self.bridge_socket)
 
     def steer(
         self, links: list[steering.Link], numbers: dict[str, int], keep_others: bool = False

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -134,6 +135,17 @@ def test_unfit_ports_are_refused(network, private_folders, tmp_path, prepare, po
     assert leftovers(private_folders) == []
 
 
+def test_a_switch_is_not_ready_before_its_sockets_listen(private_folders):
+    early = switch.Switch(private_folders)
+    waits = {early.database_socket: early.database_is_ready, early.bridge_socket: early.is_ready}
+    for path, is_ready in waits.items():
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(str(path))
+            assert not is_ready()
+            server.listen()
+            assert is_ready()
+
+
 def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_folders):
     """The other one has the same bridge name, and its tap devices are where our ports are."""
     other = switch.Switch(private_folders / "other")
@@ -145,7 +157,7 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
 
     try:
         start(other.prepare_database())
-        until(other.database_socket.exists)
+        until(other.database_is_ready)
         dpdk = ["--no-huge", "--no-shconf", "--legacy-mem", "--no-pci", "--no-telemetry"]
         start(
             other.prepare_daemon(dpdk, min(os.sched_getaffinity(0)), paths.native("tandem-edge.so"))

@@ -320,9 +320,9 @@ class Launcher:
                     sockets=[socket],
                 )
             )
-            self.wait(f"the {name}", socket.exists)
 
         spawn(DATABASE, switch.prepare_database(), switch.database_socket)
+        self.wait(f"the {DATABASE}", switch.database_is_ready)
         devices = [word for address in pci_devices for word in ("-a", address)] or ["--no-pci"]
         command = switch.prepare_daemon(
             self.memory.for_switch() + devices,
@@ -330,6 +330,7 @@ class Launcher:
             paths.native("tandem-edge.so"),
         )
         spawn(SWITCH, command, switch.bridge_socket)
+        self.wait(f"the {SWITCH}", switch.is_ready)
         switch.steer(self._plan.links, self.instance.record.port_numbers)
 
     def _connect(self, functions: list[Function]) -> None:
