@@ -1,6 +1,7 @@
 """Changes the steps of a live chain, without stopping it."""
 
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -143,6 +144,14 @@ class _Edit:
         if reply["refused"]:
             raise _needs_restart(self._file, ("steps",), str(reply["refused"]))
 
+    def _let_recorders_finish(self) -> None:
+        """A step that is gone may still be sending its last lines or frames to its recorder."""
+        deadline = time.monotonic() + EDIT_SECONDS
+        while time.monotonic() < deadline:
+            if not (self._instance.ask(FRONT, "status") or {}).get("steps_leaving"):
+                return
+            time.sleep(0.02)
+
     def _remove(self, functions: set[str], ports: set[str]) -> None:
         """Out of the record first, so that the supervisor lets them go."""
         instance, record = self._instance, self._instance.record
@@ -197,6 +206,7 @@ class _Edit:
         }
         self._launcher.describe_steps({i: self._before.steps[was] for i, was in self._kept.items()})
         self._launcher.keep_front_config()
+        self._let_recorders_finish()
         self._remove_strays()
         instance.switch.steer(self._plan.links, record.port_numbers)
 

@@ -151,6 +151,7 @@ class _FrontStatus(_Shape):
     dropped: dict[str, Count]
     flows: _Table
     addresses_blocked: Count = 0
+    steps_leaving: Count = 0
     steps: list[
         _Firewall | _Inspect | _Click | _Nat | _Balance | _Mark | _Limit | _Copies | _Monitor
     ]

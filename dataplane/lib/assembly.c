@@ -90,6 +90,37 @@ static void destroy_step(struct tdm_step *step)
     free(step);
 }
 
+static void destroy_leaving(struct tdm_chain *chain, unsigned slot)
+{
+    if (!chain->leaving[slot])
+        return;
+    destroy_step(chain->leaving[slot]);
+    chain->leaving[slot] = NULL;
+    chain->leaving_count--;
+}
+
+static void dismiss(struct tdm_chain *chain, struct tdm_step *step)
+{
+    if (!step->kind->lingers) {
+        destroy_step(step);
+        return;
+    }
+    destroy_leaving(chain, step->slot);
+    chain->leaving[step->slot] = step;
+    chain->leaving_count++;
+}
+
+void tdm_chain_see_off(struct tdm_chain *chain, uint64_t now_ns)
+{
+    for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++) {
+        struct tdm_step *step = chain->leaving[slot];
+        if (step && step->kind->load(step) == TDM_STEP_EMPTY)
+            destroy_leaving(chain, slot);
+        else if (step)
+            step->kind->poll(step, now_ns);
+    }
+}
+
 static bool draft_step(struct tdm_chain *chain, struct draft *draft, json_t *config,
                        struct tdm_error *error)
 {
@@ -214,7 +245,7 @@ static void commit(struct tdm_chain *chain, const struct draft *draft)
     }
     forget_in_flows(chain, going, count, changed_slots);
     while (count)
-        destroy_step(going[--count]);
+        dismiss(chain, going[--count]);
 
     memcpy(chain->steps, draft->steps, sizeof chain->steps);
     memcpy(chain->slots, draft->slots, sizeof chain->slots);
@@ -223,6 +254,8 @@ static void commit(struct tdm_chain *chain, const struct draft *draft)
     for (unsigned i = 0; i < chain->step_count; i++) {
         chain->steps[i]->index = i;
         chain->screens |= chain->steps[i]->kind->claim != NULL;
+        if (chain->steps[i]->kind->receive) /* answers on its paths are now its own */
+            destroy_leaving(chain, chain->steps[i]->slot);
     }
     if (rewired)
         chain->host.route = NULL;
@@ -291,6 +324,8 @@ void tdm_chain_destroy(struct tdm_chain *chain)
 {
     for (unsigned i = 0; i < chain->step_count; i++)
         destroy_step(chain->steps[i]);
+    for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++)
+        destroy_leaving(chain, slot);
     for (struct tdm_job *job = chain->turned, *next; job; job = next) {
         next = job->next_follower;
         rte_pktmbuf_free(tdm_job_mbuf(job));

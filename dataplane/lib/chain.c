@@ -301,7 +301,9 @@ static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf)
     if (!tdm_message_read(mbuf, &header) || header.index != TDM_INDEX_ANSWER)
         return false;
     uint32_t slot = (header.path >> 8) - 1;
-    struct tdm_step *step = slot < TDM_STEPS_MAX ? chain->slots[slot] : NULL;
+    if (slot >= TDM_STEPS_MAX)
+        return false;
+    struct tdm_step *step = chain->leaving[slot] ? chain->leaving[slot] : chain->slots[slot];
     return step && step->kind->receive && step->kind->receive(step, &header, mbuf);
 }
 
@@ -335,6 +337,8 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
     }
     if (chain->turned)
         tdm_chain_run_kept(chain);
+    if (chain->leaving_count)
+        tdm_chain_see_off(chain, now_ns);
     return answered;
 }
 

@@ -50,6 +50,7 @@ json_t *tdm_chain_report(const struct tdm_chain *chain)
     tdm_json_set_count(out, "bad_messages", chain->bad_messages);
     tdm_json_set_count(out, "addresses_blocked",
                        chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);
+    tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
     json_object_set_new(out, "dropped", dropped);
     json_object_set_new(out, "flows", report_table(tdm_flow_table_stats(chain->tracker.flows)));
     json_object_set_new(out, "steps", steps);

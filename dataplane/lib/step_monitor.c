@@ -143,8 +143,6 @@ static void release(struct tdm_step *step)
     struct running *running = running_of(step);
     end_some(step, UINT32_MAX);
     send_lines(running);
-    running->recording->channel.window = TDM_RING_SIZE / 2; /* no answer will be waited for */
-    tdm_channel_poll(&running->recording->channel, running->lines_sent_ns);
 }
 
 static bool poll_recorder(struct tdm_step *step, uint64_t now_ns)
@@ -233,6 +231,7 @@ static unsigned mbufs_needed(__rte_unused const json_t *config)
 const struct tdm_step_kind tdm_step_monitor = {
     .name = "monitor",
     .size = sizeof(struct monitor),
+    .lingers = true,
     .mbufs_needed = mbufs_needed,
     .init = init,
     .adopt = adopt,

@@ -69,6 +69,7 @@ static unsigned mbufs_needed(__rte_unused const json_t *config)
 const struct tdm_step_kind tdm_step_record = {
     .name = "record",
     .size = sizeof(struct record),
+    .lingers = true,
     .mbufs_needed = mbufs_needed,
     .init = init,
     .adopt = adopt,

@@ -144,6 +144,28 @@ TEST(a_module_that_cannot_run_says_why)
     assert_non_null(strstr(rig_edit(monitor("absent", "'serial': 1")), "cannot be read"));
 }
 
+TEST(a_removed_monitor_stays_until_its_recorder_has_the_last_lines_or_has_died)
+{
+    for (unsigned dies = 0; dies < 2; dies++) {
+        if (dies)
+            assert_null(rig_edit(monitor(PROBE, "'serial': 1")));
+        else
+            rig_start(monitor(PROBE, ""));
+        expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 5, 53), "out");
+        assert_string_equal(logged(), "start 53|");
+        rig.stalled = true;
+        assert_null(rig_edit(NULL));
+        rig_wait_ms(RIG_TIMEOUT_MS / 2);
+        expect_count("steps_leaving", 1);
+        rig.stalled = dies;
+        rig_wait_ms(RIG_TIMEOUT_MS);
+        expect_count("steps_leaving", 0);
+        assert_int_equal(strncmp(logged(), "end ", 4) != 0, dies);
+        expect_count("bad_messages", 0);
+    }
+    rig.stalled = false;
+}
+
 TEST(the_examples_do_what_they_say)
 {
     rig_start(monitor("monitors/syn-retransmissions.so", ""),
@@ -186,6 +208,7 @@ int main(void)
         RIG_TEST(a_flow_that_is_switched_off_still_ends_and_each_step_has_its_own_variables),
         RIG_TEST(flows_past_the_memory_limit_pass_unwatched),
         RIG_TEST(a_module_that_cannot_run_says_why),
+        RIG_TEST(a_removed_monitor_stays_until_its_recorder_has_the_last_lines_or_has_died),
         RIG_TEST(the_examples_do_what_they_say),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);

@@ -36,6 +36,7 @@ struct tdm_step_kind {
     size_t size;     /* of its structure, which the chain allocates zeroed */
     bool guards;     /* it sees a packet of which it cannot be told whether `match` fits */
     bool translates; /* a flow for which it has state cannot outlive it */
+    bool lingers;    /* once an edit has removed it, it is polled until its load is empty */
     bool (*init)(struct tdm_step *step, const json_t *config, struct tdm_error *error);
 
     /* Takes up to TDM_BURST jobs from one side. Leaves those that go on at the front of `jobs`,
@@ -75,6 +76,8 @@ struct tdm_chain {
     uint64_t time_ns;
     struct tdm_step *steps[TDM_STEPS_MAX], *slots[TDM_STEPS_MAX];
     unsigned step_count;
+    struct tdm_step *leaving[TDM_STEPS_MAX]; /* by slot: removed, and lingering */
+    unsigned leaving_count;
     bool screens; /* a step claims packets, or an address has been blocked */
     bool running; /* so a step that is made now comes from an edit */
     /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
@@ -106,6 +109,9 @@ static inline bool tdm_step_invalid(const struct tdm_step *step, struct tdm_erro
 
 /* The bit of a mark in a flow's `marks`, or 0 if there are too many names. Takes NULL. */
 uint16_t tdm_chain_mark(struct tdm_chain *chain, const char *name, struct tdm_error *error);
+
+/* Polls the steps that linger, and destroys those that are done. */
+void tdm_chain_see_off(struct tdm_chain *chain, uint64_t now_ns);
 
 /* The only way in which a packet is dropped. */
 void tdm_chain_drop(struct tdm_chain *chain, struct tdm_job *job, enum tdm_drop reason);
