@@ -8,7 +8,10 @@ PIP := pip install --quiet --disable-pip-version-check
 MESON_SETUP = meson setup --libexecdir libexec \
 	-Dsuricata_source="$(CURDIR)/$(BUILD)/headers/suricata" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
-TIDY := clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
+# Clang's intrinsics headers leave out what the target lacks when __SCE__ is defined. That, and the
+# budget of the analyzer's shallow mode, more than halve the time.
+TIDY := clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics -D__SCE__ \
+	-Xclang -analyzer-config -Xclang max-nodes=75000)
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 	$(wildcard scripts/* packaging/p*) \
