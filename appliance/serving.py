@@ -81,7 +81,7 @@ class _Child:
     def _start(self) -> None:
         self._backoff.start(time.monotonic())
         self._process = subprocess.Popen(
-            self._command, stdin=subprocess.DEVNULL, pass_fds=self._files, process_group=0
+            self._command, stdin=subprocess.DEVNULL, pass_fds=self._files, start_new_session=True
         )
 
     def tend(self) -> None:

@@ -131,8 +131,17 @@ def _run(db: Connection) -> None:
             time.sleep(PAUSE_SECONDS)
 
 
+def _yield_to_packets() -> None:
+    """Where Linux shares the CPU out between sessions, only the nice of the session counts."""
+    os.nice(19)
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    if os.getsid(0) == os.getpid():
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text("19")
+
+
 if __name__ == "__main__":
-    os.nice(10)
+    _yield_to_packets()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     confinement.enter()
     with store.connect() as connection:

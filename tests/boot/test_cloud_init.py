@@ -48,6 +48,15 @@ def test_it_holds_the_guests_and_uses_them_only_with_kvm(machine):
     assert chain["runtime"] == ("vm" if nested else "process")
 
 
+def test_it_serves_the_web_ui_over_tls_and_asks_for_a_log_in(machine):
+    def status(path):
+        curl = ("curl", "-sk", "--max-time", 60, "-o", "page", "-w", "%{http_code}")
+        return machine.host.attempt(*curl, f"https://{machine.address}:8443{path}").stdout
+
+    wait_for(lambda: status("/login") == "200", "the page", 300)
+    assert status("/api/v1/status") == "401"
+
+
 def test_the_console_asks_for_a_log_in_and_no_password_exists(machine):
     assert "$" not in machine.ssh("sudo cat /etc/shadow")
     with machine.console() as console:
