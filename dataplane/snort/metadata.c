@@ -6,6 +6,7 @@
 #include "sessions.h"
 #include "tandem/clock.h"
 #include "tandem/control.h"
+#include "tandem/prefix_index.h"
 
 static struct tdm_sessions sessions;
 static uint64_t flow_id; /* of the frame being inspected */
@@ -34,7 +35,14 @@ struct tdm_snort_hooks tdm_snort_hooks_1 = {
     .search_destroy = tdm_search_destroy,
     .prefilter_for = tdm_prefilter_for,
     .prefilter_excludes = tdm_prefilter_excludes,
+    .index_create = tdm_prefix_index_create,
+    .index_add = tdm_prefix_index_add,
+    .index_seal = tdm_prefix_index_seal,
+    .index_find = tdm_prefix_index_find,
+    .index_destroy = tdm_prefix_index_destroy,
 };
+extern struct tdm_snort_hooks tdm_snort_hooks_2
+    __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
 
 void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame)
 {
@@ -77,4 +85,5 @@ void tdm_metadata_report(__attribute__((unused)) void *context, json_t *out)
     tdm_json_set_count(out, "databases_compiled", tdm_search_totals.compiled);
     tdm_json_set_count(out, "databases_cached", tdm_search_totals.cached);
     tdm_json_set_count(out, "pcre_skipped", tdm_prefilter_exclusions);
+    tdm_json_set_count(out, "list_lookups", tdm_snort_hooks_1.list_lookups);
 }

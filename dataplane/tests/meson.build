@@ -17,6 +17,7 @@ unit_tests = [
   'monitor',
   'nat',
   'packet',
+  'prefix_index',
   'reject',
   'segment',
   'stream',

@@ -21,14 +21,15 @@ MARK = b" /* Tandem */"
 @dataclass(frozen=True)
 class Hook:
     function: str
-    place: Literal["above", "start", "before", "after", "case"]
-    """Above the function, at its start, before or after a line, or as a case of its switch."""
+    place: Literal["above", "start", "end", "before", "after", "case"]
+    """Above the function, at its start or end, before or after a line, or as a switch's case."""
     code: str
     name: str = ""
     """For before and after: a word on that line. The function's last such line is taken."""
 
 
 _TABLE = '#include "tandem_hooks.h"'
+_LISTS = '#include "tandem_lists.h"'
 _SEARCH = "case TANDEM_SEARCH_METHOD: "
 _METHOD = "#define TANDEM_SEARCH_METHOD 84"
 
@@ -70,6 +71,46 @@ HOOKS = {
             "    return 0;\n"
             "}",
         ),
+        Hook("free_detection_option_root", "above", _LISTS),
+        Hook(
+            "free_detection_option_root",
+            "start",
+            "if (existing_tree) tandem_free_lists(*existing_tree);",
+        ),
+        Hook(
+            "fpFinishPortGroup",
+            "after",
+            "tandem_index_lists(sc, pg->pgNonContentTree);",
+            "finalize_detection_option_tree",
+        ),
+    ],
+    "fpdetect.c": [
+        Hook("detection_option_tree_evaluate", "above", _LISTS),
+        Hook(
+            "detection_option_tree_evaluate",
+            "start",
+            "eval_data->tandem_turn = tandem_look_up(root, eval_data->p);",
+        ),
+        Hook(
+            "detection_option_tree_evaluate",
+            "after",
+            "i = tandem_next_child(root, eval_data->tandem_turn, i);\n"
+            "if (i == root->num_children) break;",
+            "UpdateDoePtr",
+        ),
+    ],
+    "detection-plugins/detection_options.c": [
+        Hook(
+            "detection_option_node_evaluate",
+            "start",
+            "if (node && eval_data && node->tandem_listed &&\n"
+            "    node->tandem_turn < eval_data->tandem_turn) return 0;",
+        ),
+    ],
+    "detection-plugins/detection_options.h": [
+        Hook("_detection_option_tree_node", "end", "uint64_t tandem_turn; int tandem_listed;"),
+        Hook("_detection_option_tree_root", "end", "struct tandem_lists *tandem_lists;"),
+        Hook("_detection_option_eval_data", "end", "uint64_t tandem_turn;"),
     ],
     "sfutil/mpse.c": [
         Hook("mpseNew", "above", f"{_TABLE}\n{_METHOD}"),
@@ -124,7 +165,7 @@ HOOKS = {
         Hook("_PcreData", "after", "struct tdm_prefilter *prefilter;", "search_offset"),
     ],
 }
-_HEADER_USERS = ("detection-plugins/detection_options.c", "dynamic-plugins/sf_convert_dynamic.c")
+_HEADER_USERS = ("dynamic-plugins/sf_convert_dynamic.c",)
 
 
 def _body(lines: list[bytes], function: str) -> tuple[int, int, int]:
@@ -144,8 +185,8 @@ def _body(lines: list[bytes], function: str) -> tuple[int, int, int]:
 def _place(lines: list[bytes], hook: Hook) -> int:
     """The index of the line before which the hook goes. Raises StopIteration if there is none."""
     first, opening, closing = _body(lines, hook.function)
-    if hook.place in ("above", "start"):
-        return first if hook.place == "above" else opening + 1
+    if hook.place in ("above", "start", "end"):
+        return {"above": first, "start": opening + 1, "end": closing}[hook.place]
     if hook.place == "case":
         switch = next(i for i in range(opening, closing) if re.match(rb"\s*switch\b", lines[i]))
         return next(i for i in range(switch, closing) if b"{" in lines[i]) + 1

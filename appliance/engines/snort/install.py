@@ -9,7 +9,7 @@ from pathlib import Path
 from appliance import paths, settings, supplied
 from appliance.errors import TandemError
 
-HOOKS_VERSION = "1"
+HOOKS_VERSIONS = ("1", "2")
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Install:
     prefix: Path
     version: str
     hooked: bool
+    indexes_lists: bool = False
+    """Its hooks are of version 2 or later."""
 
     @property
     def program(self) -> Path:
@@ -74,7 +76,8 @@ def find() -> Install:
     ):
         raise _unusable(f"{program} does not load Tandem's DAQ module")
     hooks = re.search(r"Tandem hooks version: (\S+)", banner)
-    install = Install(prefix, version[1], hooked=bool(hooks and hooks[1] == HOOKS_VERSION))
+    known = hooks[1] if hooks and hooks[1] in HOOKS_VERSIONS else None
+    install = Install(prefix, version[1], bool(known), known not in (None, "1"))
     if not any(install.preprocessors.glob("*.so")):
         raise _unusable(f"{install.preprocessors} holds no preprocessors")
     return install

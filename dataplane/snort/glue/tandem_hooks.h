@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* All that a Snort with Tandem's hooks and Tandem's module know of each other.
  *
- * Snort looks the table up by name when it starts. A change to it needs a new version. */
+ * Snort looks the table up by name when it starts. A change to it needs a new version. Version 2
+ * only added members at the end, so the module offers its one table under both names. */
 #ifndef TANDEM_HOOKS_H
 #define TANDEM_HOOKS_H
 
 #include <stdint.h>
 
-#define TANDEM_HOOKS_VERSION "1"
-#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_1"
+#define TANDEM_HOOKS_VERSION "2"
+#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_2"
 
 struct _SnortConfig; /* NOLINT(bugprone-reserved-identifier): Snort's name */
 struct tdm_search;
 struct tdm_prefilter;
+struct tdm_prefix_index;
 
 typedef int tdm_build_tree_fn(struct _SnortConfig *config, void *pattern, void **tree);
 typedef int tdm_negate_fn(void *pattern, void **list);
@@ -52,6 +54,16 @@ struct tdm_snort_hooks {
     /* `flags` holds some of the letters i, m, s and x. NULL if there is to be no prefilter. */
     struct tdm_prefilter *(*prefilter_for)(const char *expression, const char *flags);
     int (*prefilter_excludes)(struct tdm_prefilter *prefilter, const char *data, int len);
+
+    /* As in tandem/prefix_index.h. */
+    struct tdm_prefix_index *(*index_create)(void);
+    int (*index_add)(struct tdm_prefix_index *index, const uint8_t address[16], unsigned len,
+                     uint32_t value);
+    void (*index_seal)(struct tdm_prefix_index *index);
+    unsigned (*index_find)(const struct tdm_prefix_index *index, const uint8_t address[16],
+                           void (*found)(void *context, uint32_t value), void *context);
+    void (*index_destroy)(struct tdm_prefix_index *index);
+    uint64_t list_lookups; /* counted by Snort */
 };
 
 /* In Snort: never NULL, and all zeros without Tandem's module. */
