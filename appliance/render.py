@@ -183,5 +183,9 @@ def benchmark(result: dict[str, Any]) -> None:
         value, ratio = each["value"]["median"], each.get("ratio")
         beside = "{median:.2f} ({min:.2f} to {max:.2f})".format(**ratio) if ratio else alone
         out.print(f"{value:>12,.{0 if value >= 10 else 2}f}  {beside:<22}  {each['description']}")
+        if "memory_mb" in each:
+            out.print(f"{'':38}{each['memory_mb']:,} MB; started in {each['start_seconds']} s")
+    if result["traffic"] == "generated":
+        out.print("TANDEM_CORPUS is not set, so any mixed traffic and its rules were made up.")
     for name, reason in result["skipped"].items():
         out.print(printable(f"Skipped {name}: {reason}"))

@@ -40,8 +40,9 @@ executable('tandem-try-monitor', 'front/try_monitor.c',
            dependencies: tandem, install: true, install_dir: destination)
 executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c', capture_sources,
            dependencies: [tandem, zlib], install: true, install_dir: destination)
-executable('tandem-blast', 'bench/blast.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c',
-           dependencies: tandem, install: true, install_dir: destination)
+executable('tandem-blast', 'bench/blast.c', 'bench/main.c', 'bench/marker.c', 'bench/play.c',
+           'bench/score.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c', capture_sources,
+           dependencies: [tandem, zlib], install: true, install_dir: destination)
 
 driver_headers = []
 foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']

@@ -1,16 +1,22 @@
 """The benchmarks run, add up and clean up. No test asks how fast anything is."""
 
 import json
+from collections import Counter
+from xml.etree import ElementTree
 
 import pytest
 
 import harness
+from appliance.bench import mixes, offered_load
+from appliance.errors import TandemError
 from wires import leftovers
 
 
-def bench(private_folders, *suites):
+def bench(private_folders, *suites, more=()):
     only = [word for suite in suites for word in ("--only", suite)]
-    printed = harness.tandem("bench", "--json", "--rounds", 1, "--packets", 200_000, *only).stdout
+    printed = harness.tandem(
+        "bench", "--json", "--rounds", 1, "--packets", 200_000, *only, *more
+    ).stdout
     assert leftovers(private_folders) == []
     result = json.loads(printed)
     return result, {name: each["value"]["median"] for name, each in result["results"].items()}
@@ -18,13 +24,59 @@ def bench(private_folders, *suites):
 
 def test_small_packets_and_what_is_skipped_without_snort(private_folders, monkeypatch):
     monkeypatch.setenv("TANDEM_SNORT", "")
-    result, values = bench(private_folders)
+    monkeypatch.setenv("TANDEM_FASTCLICK", "")
+    supplied = ["snort_mix", "front_10_rules", "snort_paths", "metadata", "snort_hyperscan"]
+    result, values = bench(private_folders, "small_packets", *supplied)
     names = ("small_packets", "small_packets_kernel")
     expected = {name: values[name] / values["small_packets_peer"] for name in names}
     assert result["ratios"] == pytest.approx(expected, abs=0.001)
     counted = result["results"]["small_packets"]["cpu_microseconds_per_packet"]
     assert {"switch", "front", "step1-worker1"} <= set(counted)
-    assert list(result["skipped"]) == ["snort_paths", "metadata", "snort_hyperscan", "snort_pcre"]
+    assert list(result["skipped"]) == supplied
+    assert values["small_packets_dpdk_peer"] > 0
+
+
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_made_up_traffic_is_delivered_whole_with_the_peers_alerts(
+    private_folders, monkeypatch, tmp_path, engine
+):
+    harness.require(engine)
+    monkeypatch.setenv("TANDEM_CORPUS", "")
+    name = f"{engine}_mix"
+    result, values = bench(private_folders, name, more=("--plot", tmp_path / "plot.svg"))
+    assert result["traffic"] == "generated"
+    ratio = result["ratios"][name]
+    assert ratio == pytest.approx(values[name] / values[f"{name}_peer"], abs=0.001)
+    for each in result["results"].values():
+        assert each["packets_delivered"] == [each["packets_sent_each_round"]]
+        assert each["alerts"] >= 60  # a tenth of the conversations, in a warm-up and a round
+        assert each["memory_mb"] > 0
+    assert f"{ratio:.3g}" in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
+
+
+def test_a_run_with_other_alerts_than_the_peers_is_void():
+    mixes.require_same(Counter({1: 2}), Counter({1: 2}))
+    for theirs in ({1: 1}, {1: 2, 7: 1}, {}):
+        with pytest.raises(TandemError, match="void"):
+            mixes.require_same(Counter({1: 2}), Counter(theirs))
+
+
+def test_the_search_for_the_zero_loss_rate_never_overstates_it():
+    assert offered_load.highest_passing(lambda rate: rate <= 4321, 6400) == 4300
+    assert offered_load.highest_passing(lambda rate: False, 6400) == 0
+
+
+def test_offered_load_gives_latencies(private_folders):
+    _, values = bench(private_folders, "offered_load")
+    for who in ("", "_peer"):
+        assert 0 < values[f"latency_p50{who}"] <= values[f"latency_p99{who}"]
+        assert f"zero_loss{who}" in values
+
+
+def test_the_front_end_is_measured_beside_stock_elements(private_folders):
+    harness.require("fastclick")
+    result, _ = bench(private_folders, "front_10_rules")
+    assert list(result["ratios"]) == ["front_10_rules", "front_10_rules_switched"]
 
 
 @pytest.mark.alone

@@ -3,15 +3,33 @@
 import os
 import platform
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from appliance import host
-from appliance.bench import alert_store, small_packets, snort_paths, snort_shortcuts
+from appliance.bench import (
+    alert_store,
+    front_end,
+    mixes,
+    offered_load,
+    small_packets,
+    snort_paths,
+    snort_shortcuts,
+    workloads,
+)
 from appliance.bench.measure import Options, Report, UnavailableError
 from appliance.errors import TandemError
 
 SUITES: dict[str, Callable[[Options, Report], None]] = {
     "small_packets": small_packets.run,
+    "snort_mix": mixes.snort_mix,
+    "suricata_mix": mixes.suricata_mix,
+    "encrypted_bulk": mixes.encrypted_bulk,
+    "front_10_rules": partial(front_end.run, 10),
+    "front_1000_rules": partial(front_end.run, 1000),
+    "offered_load": offered_load.run,
+    "flow_growth": small_packets.flow_growth,
+    "rule_growth": mixes.rule_growth,
     "snort_paths": snort_paths.run,
     "metadata": snort_shortcuts.metadata,
     "snort_hyperscan": snort_shortcuts.hyperscan,
@@ -39,6 +57,7 @@ def run(only: Sequence[str], options: Options) -> dict[str, Any]:
             if "ratio" in each
         },
         "rounds": options.rounds,
+        "traffic": "corpus" if workloads.corpus() else "generated",
         "results": report.results,
         "skipped": report.skipped,
         "failed": failed,

@@ -21,13 +21,6 @@ class Options:
     alerts: int = 5_000_000
 
 
-@dataclass
-class Report:
-    results: dict[str, dict[str, Any]] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
-    """Why each could not run."""
-
-
 class UnavailableError(TandemError):
     """This host lacks something that a measurement needs."""
 
@@ -46,6 +39,30 @@ class Run:
     @property
     def per_cpu_second(self) -> float:
         return self.delivered / max(sum(self.cpu_seconds.values()), 0.01)
+
+
+@dataclass
+class Report:
+    results: dict[str, dict[str, Any]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why each could not run."""
+
+    def add_rate(self, name: str, about: str, runs: list[Run], peer: list[Run] | None) -> None:
+        rates = [run.per_cpu_second for run in runs]
+        self.results[name] = {
+            "description": f"packets for each CPU-second, {about}",
+            "value": spread(rates),
+            "packets_per_second": spread(run.per_second for run in runs),
+            "packets_delivered": [run.delivered for run in runs],
+            "cpu_microseconds_per_packet": {
+                process: spread(1e6 * run.cpu_seconds[process] / run.delivered for run in runs)[
+                    "median"
+                ]
+                for process in runs[0].cpu_seconds
+            },
+        }
+        if peer:
+            self.results[name]["ratio"] = ratio(rates, (run.per_cpu_second for run in peer))
 
 
 def require_programs(*names: str) -> None:

@@ -1,55 +1,38 @@
-"""64-byte packets through a chain with Suricata, beside stock Suricata inline on AF_PACKET."""
+"""64-byte packets through a chain with Suricata and no rules, beside stock Suricata."""
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
-from ipaddress import ip_network
 
-from appliance.bench import traffic
-from appliance.bench.measure import Options, Report, interleave, ratio, spread
-from appliance.bench.traffic import SIDES, Contender, Wires
-from appliance.engines import suricata
+from appliance.bench import peers, traffic
+from appliance.bench.measure import Options, Report, UnavailableError, interleave
+from appliance.bench.traffic import Contender
+from appliance.rules.sources import RuleSet
 
 FLOWS = 1000
+FLOW_COUNTS = (1000, 10_000, 100_000, 1_000_000)
 IDLE_SECONDS = 3
-PEER = "small_packets_peer"
+PEER, DPDK_PEER = "small_packets_peer", "small_packets_dpdk_peer"
 
 _DESCRIPTIONS = {
     "small_packets": "Tandem between DPDK (vhost-user) ports",
     PEER: "stock Suricata inline on AF_PACKET, between veth ports",
     "small_packets_kernel": "Tandem between veth ports",
+    DPDK_PEER: "stock Suricata in its DPDK mode",
 }
 
 
-@contextmanager
-def _stock_suricata(wires: Wires) -> Iterator[Contender]:
-    """As Suricata's manual advises for inline use, with a worker's own detection settings."""
-    config = suricata.base_config([ip_network("10.0.0.0/8")]) | {
-        "default-log-dir": str(wires.folder),
-        "runmode": "workers",
-        "livedev": {"use-for-tracking": False},
-        "af-packet": [
-            {
-                "interface": interface,
-                "copy-mode": "ips",
-                "copy-iface": other,
-                "threads": 1,
-                "cluster-id": 1 + number,
-                "cluster-type": "cluster_flow",
-                "defrag": False,
-                "use-mmap": True,
-                "ring-size": 4096,
-            }
-            for number, (interface, other) in enumerate((SIDES, SIDES[::-1]))
-        ],
-    }
-    suricata.write_yaml(wires.folder / "suricata.yaml", config)
-    command = [str(suricata.PROGRAM), "-c", str(wires.folder / "suricata.yaml"), "--af-packet"]
-    with traffic.daemon(
-        wires, wires.network.middle, "suricata", command, "Engine started"
-    ) as stock:
-        yield Contender(wires, [stock])
+def start_pair(
+    stack: ExitStack, flows: int = FLOWS, settings: dict[str, str] | None = None
+) -> tuple[Contender, Contender]:
+    """Tandem and its peer, warmed up."""
+    wires = [stack.enter_context(traffic.udp(on_dpdk, flows)) for on_dpdk in (True, False)]
+    room = {"max_flows": flows + flows // 8} if flows > FLOWS else {}
+    ours = stack.enter_context(traffic.chain(wires[0], {"options": settings or {}}, **room))
+    theirs = stack.enter_context(peers.stock_suricata(wires[1], RuleSet(), settings or {}))
+    for each in (ours, theirs):
+        each.measure(50_000, FLOWS, traffic.WARM_UP_TRIES)
+    return ours, theirs
 
 
 def _idle_share(contender: Contender) -> float:
@@ -61,37 +44,48 @@ def _idle_share(contender: Contender) -> float:
 def run(options: Options, report: Report) -> None:
     options.progress("Starting Tandem and stock Suricata", 0, None)
     with ExitStack() as stack:
-        contenders = {}
-        for name in _DESCRIPTIONS:
-            wires = stack.enter_context(traffic.udp(on_dpdk=name == "small_packets"))
-            start = _stock_suricata(wires) if name == PEER else traffic.chain(wires, {})
-            contenders[name] = stack.enter_context(start)
-            contenders[name].measure(50_000, FLOWS, traffic.WARM_UP_TRIES)
-        runs = interleave(
-            "small packets",
-            options,
-            {
-                name: partial(each.measure, options.packets, FLOWS)
-                for name, each in contenders.items()
-            },
-        )
-        idle = {name: _idle_share(each) for name, each in contenders.items() if name != PEER}
+        contenders = dict(zip(("small_packets", PEER), start_pair(stack), strict=True))
+        for name in ("small_packets_kernel", DPDK_PEER):
+            wires = stack.enter_context(traffic.udp(on_dpdk=name == DPDK_PEER))
+            try:
+                contenders[name] = stack.enter_context(
+                    peers.stock_suricata(wires, RuleSet(), {})
+                    if name == DPDK_PEER
+                    else traffic.chain(wires, {})
+                )
+            except UnavailableError as error:
+                report.skipped[name] = str(error)
+            else:
+                contenders[name].measure(50_000, FLOWS, traffic.WARM_UP_TRIES)
+        sends = {n: partial(each.measure, options.packets, FLOWS) for n, each in contenders.items()}
+        runs = interleave("small packets", options, sends)
+        for name, each in contenders.items():
+            ours = not name.endswith("_peer")
+            report.add_rate(name, _DESCRIPTIONS[name], runs[name], runs[PEER] if ours else None)
+            report.results[name] |= each.costs()
+            if ours:
+                report.results[name]["idle_share_of_a_core"] = round(_idle_share(each), 3)
 
-    rates = {name: [run.per_cpu_second for run in each] for name, each in runs.items()}
-    for name, each in runs.items():
-        report.results[name] = {
-            "description": f"packets for each CPU-second: {_DESCRIPTIONS[name]}",
-            "value": spread(rates[name]),
-            "packets_per_second": spread(run.per_second for run in each),
-            "cpu_microseconds_per_packet": {
-                process: spread(1e6 * run.cpu_seconds[process] / run.delivered for run in each)[
-                    "median"
-                ]
-                for process in each[0].cpu_seconds
-            },
-        }
-        if name != PEER:
-            report.results[name] |= {
-                "ratio": ratio(rates[name], rates[PEER]),
-                "idle_share_of_a_core": round(idle[name], 3),
+
+def flow_growth(options: Options, report: Report) -> None:
+    """Every flow is open before it is measured, and both engines have room for all."""
+    options.progress("Starting Tandem and stock Suricata", 0, None)
+    settings = {"flow.memcap": "2gb", "flow.hash-size": "1048576"}
+    with ExitStack() as stack:
+        ours, theirs = start_pair(stack, FLOW_COUNTS[-1], settings)
+        for flows in FLOW_COUNTS:
+            name = f"flows_{flows}"
+            if flows > options.packets:
+                report.skipped[name] = "--packets is less than that"
+                continue
+            rows = {name: ours, f"{name}_peer": theirs}
+            for each in rows.values():
+                each.measure(flows, flows)
+            sends = {
+                row: partial(each.measure, options.packets, flows) for row, each in rows.items()
             }
+            runs = interleave(f"{flows:,} flows", options, sends)
+            for row, label in zip(rows, ("Tandem", "stock Suricata on AF_PACKET"), strict=True):
+                beside = runs[f"{name}_peer"] if row == name else None
+                report.add_rate(row, f"{flows:,} UDP flows: {label}", runs[row], beside)
+                report.results[row] |= rows[row].costs()

@@ -53,12 +53,6 @@ def _stock_snort(wires: Wires, daq: str, *more: str) -> AbstractContextManager[P
     return _snort(wires, "--daq-dir", snort_setup.STOCK_DAQS, "--daq", daq, "-P", "1518", *more)
 
 
-def _dpdk_arguments(wires: Wires, size_mb: int) -> list[str]:
-    devices = [("--vdev", f"{name},{more}") for name, more in wires.dpdk_devices().items()]
-    arguments = dpdk.function_arguments(dpdk.Memory(0), size_mb, {})
-    return [*arguments, *(word for device in devices for word in device)]
-
-
 @contextmanager
 def _af_packet(wires: Wires) -> Iterator[Contender]:
     with _stock_snort(wires, "afpacket", "-i", ":".join(SIDES)) as snort:
@@ -97,7 +91,7 @@ def _nfq(wires: Wires) -> Iterator[Contender]:
 @contextmanager
 def _dpdk(wires: Wires) -> Iterator[Contender]:
     variables = {
-        "dpdk": " ".join(_dpdk_arguments(wires, 128)),
+        "dpdk": " ".join(wires.dpdk_arguments(128)),
         "ports": ",".join(wires.dpdk_devices()),
     }
     more = [word for pair in variables.items() for word in ("--daq-var", "=".join(pair))]
@@ -111,7 +105,7 @@ def _dpdk(wires: Wires) -> Iterator[Contender]:
 def _tap(wires: Wires) -> Iterator[Contender]:
     with optional():
         program = click_package.find().program
-    command = [str(program), "--dpdk", *_dpdk_arguments(wires, 512), "--", "-e", _TAP_CLICK]
+    command = [str(program), "--dpdk", *wires.dpdk_arguments(512), "--", "-e", _TAP_CLICK]
     middle = wires.network.middle
     with traffic.daemon(wires, middle, "click", command, "forwarding") as click:
         for tap in ("tap0", "tap1"):

@@ -1,16 +1,14 @@
 """Snort with a worker's configuration, to be run by itself."""
 
-from ipaddress import ip_network
 from pathlib import Path
 
 from appliance.bench.measure import UnavailableError, optional
+from appliance.bench.workloads import HOME_NET
 from appliance.engines.snort import Snort, config, install
 from appliance.model import Inspect
 from appliance.rules.sources import RuleSet
 
 STOCK_DAQS = "/usr/lib/x86_64-linux-gnu/daq"
-
-_HOME_NET = [ip_network("10.0.0.0/8"), ip_network("2001:db8:1::/48")]
 
 
 def find(hooked: bool) -> install.Install:
@@ -21,11 +19,14 @@ def find(hooked: bool) -> install.Install:
     return found
 
 
-def command(folder: Path, rules: RuleSet, mode: str, stock: bool) -> list[str]:
+def command(
+    folder: Path, rules: RuleSet, mode: str, stock: bool, options: dict[str, str] | None = None
+) -> list[str]:
     """Without Tandem's module, and with ac-split, it is stock Snort."""
     method = "ac-split" if stock else "hyperscan"
-    step = Inspect.model_validate({"rules": [], "mode": mode, "options": {config.METHOD: method}})
-    snort = Snort(step, _HOME_NET, rules, folder)
+    options = (options or {}) | {config.METHOD: method}
+    step = Inspect.model_validate({"rules": [], "mode": mode, "options": options})
+    snort = Snort(step, HOME_NET, rules, folder)
     snort.write_config(folder / method)
     environment = {} if stock else snort.environment()
     return ["env", *map("=".join, environment.items()), *snort.command(folder / method, folder)]

@@ -8,15 +8,16 @@ import struct
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from appliance.bench import snort_setup
+from appliance.bench import snort_setup, workloads
 from appliance.bench.measure import (
     Options,
     Report,
-    UnavailableError,
     interleave,
     ratio,
     require_programs,
@@ -113,18 +114,18 @@ def _read_file(command: list[str]) -> tuple[float, list[str]]:
     return times[1] - times[0], sorted(alerts)
 
 
-def _corpus() -> Path:
+@contextmanager
+def _mix() -> Iterator[workloads.Workload]:
     snort_setup.find(hooked=True)
-    if not os.environ.get("TANDEM_CORPUS"):
-        raise UnavailableError("TANDEM_CORPUS is not set")
-    return Path(os.environ["TANDEM_CORPUS"])
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        yield workloads.mix(Path(scratch), "snort")
 
 
 def _beside_stock(name: str, about: str, rules: RuleSet, options: Options, report: Report) -> None:
     options.progress("Compiling Snort's rules", 0, None)
     source = ["--daq-dir", snort_setup.STOCK_DAQS, "-H", "-A", "console"]
-    source += ["-r", str(_corpus() / "mix.pcap")]
-    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+    with _mix() as mix, tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        source += ["-r", str(mix.capture)]
         reads = {
             each: partial(
                 _read_file, snort_setup.command(Path(scratch), rules, "ids", each != name) + source
@@ -142,16 +143,13 @@ def _beside_stock(name: str, about: str, rules: RuleSet, options: Options, repor
 
 
 def hyperscan(options: Options, report: Report) -> None:
-    rules = RuleSet()
-    try:
-        rules.add("rules/et-snort-2020-03.tar.gz", _corpus())
-    except ValueError as error:
-        raise UnavailableError(str(error)) from None
+    with _mix() as mix:
+        rules = mix.rule_set()
     left_out = sum(len(_ADDRESS_LIST.findall(file.content)) for file in rules.files)
     rules.files = [
         replace(file, content=_ADDRESS_LIST.sub(b"", file.content)) for file in rules.files
     ]
-    _beside_stock("snort_hyperscan", f"ET less {left_out:,} address rules", rules, options, report)
+    _beside_stock("snort_hyperscan", f"less {left_out:,} address rules", rules, options, report)
 
 
 def pcre(options: Options, report: Report) -> None:
@@ -160,6 +158,5 @@ def pcre(options: Options, report: Report) -> None:
         f'alert tcp any any -> any any (pcre:"{expression}"; sid:{sid};)\n'
         for sid, expression in enumerate(_EXPRESSIONS, 1)
     ]
-    _corpus()
     rules = RuleSet([RuleFile("expressions", "".join(lines).encode())])
     _beside_stock("snort_pcre", f"{len(lines)} pcre rules", rules, options, report)

@@ -2,28 +2,34 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from appliance import host, lab, paths, plan, service
+from appliance import alerts, host, lab, paths, plan, service
 from appliance.bench.measure import Run, UnavailableError, require_programs
 from appliance.errors import TandemError
 from appliance.runtime import dpdk
 from appliance.runtime.processes import Process
 
 FLOWS_MAX = 100_000
-START_SECONDS = 120
+START_SECONDS = 300
 WARM_UP_TRIES = 5
 SIDES = ("inside", "outside")
 
 _TIED = ("setpriv", "--pdeathsig", "KILL")
+
+
+def _no_generator(*_: int) -> dict[str, Any]:
+    raise TypeError("these wires have no packet generator")
 
 
 @dataclass(frozen=True)
@@ -34,12 +40,19 @@ class Wires:
     """The two vhost-user ports. Without them, the lab's inside and outside are the ports."""
     send: Callable[[int, int], tuple[int, float] | None]
     """Takes an amount and a number of flows. Returns what arrived and in how many seconds."""
+    order: Callable[..., dict[str, Any]] = _no_generator
+    """Gives tandem-blast a line of numbers, and returns its answer."""
 
     def dpdk_devices(self) -> dict[str, str]:
         """The arguments of each port's DPDK device, by its name."""
         if self.sockets:
             return {f"net_vhost_{s}": f"iface={self.sockets[s]},client=1" for s in SIDES}
         return {f"net_af_packet_{side}": f"iface={side},framecnt=4096" for side in SIDES}
+
+    def dpdk_arguments(self, size_mb: int) -> list[str]:
+        devices = [("--vdev", f"{name},{more}") for name, more in self.dpdk_devices().items()]
+        arguments = dpdk.function_arguments(dpdk.Memory(0), size_mb, {})
+        return [*arguments, *(word for device in devices for word in device)]
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,19 @@ class Contender:
     processes: list[Process]
     spinning: Process | None = None
     """One that never sleeps, and so is held while others are measured."""
+    start_seconds: float = 0
+    finish: Callable[[], Counter[int]] = Counter
+    """Stops it, and counts its alerts by rule."""
+
+    def costs(self) -> dict[str, float]:
+        """Memory that processes share is split between them."""
+        maps = (Path(f"/proc/{p.pid}/smaps_rollup") for p in self.processes if p.alive())
+        text = "".join(each.read_text() for each in maps)
+        sizes_kb = re.findall(r"^(?:Pss|Private_Hugetlb): +(\d+)", text, re.M)
+        return {
+            "memory_mb": sum(map(int, sizes_kb)) >> 10,
+            "start_seconds": round(self.start_seconds, 1),
+        }
 
     def measure(self, amount: int, flows: int, tries: int = 1) -> Run:
         """More tries are for warming up, while a port may still be connecting."""
@@ -87,9 +113,9 @@ def _child(command: list[str], **settings: Any) -> Iterator[subprocess.Popen[str
 
 @contextmanager
 def daemon(
-    wires: Wires, namespace: str, name: str, command: list[str], ready: str
+    wires: Wires, namespace: str, name: str, command: list[str], ready: str | Path
 ) -> Iterator[Process]:
-    """A program that runs in one of the lab's namespaces, once it has said `ready`."""
+    """A program that runs in one of the lab's namespaces, once it has said or made `ready`."""
     log = wires.folder / f"{name}.log"
     environment = {"PATH": os.environ["PATH"], "RUNTIME_DIRECTORY": str(wires.folder)}
     with (
@@ -99,34 +125,49 @@ def daemon(
         ) as child,
     ):
         deadline = time.monotonic() + START_SECONDS
-        while ready not in (said := log.read_text(errors="replace")):
+        while True:
+            said = log.read_text(errors="replace")
+            if ready.exists() if isinstance(ready, Path) else ready in said:
+                break
             if child.poll() is not None or time.monotonic() > deadline:
                 raise UnavailableError(f"{name} did not start: {' '.join(said.split())[-300:]}")
             time.sleep(0.05)
         yield Process.of(name, child.pid)
 
 
+def tally(records: Iterable[alerts.Alert]) -> Counter[int]:
+    return Counter(each["alert"]["signature_id"] for each in records)
+
+
 @contextmanager
 def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Contender]:
-    """Tandem with one ips step and no rules."""
+    """Tandem with one ips step, by default without rules. Its alerts stay out of the host's."""
     name = f"bench-{os.urandom(3).hex()}"
     ports = {side: f"vhost-user:{wires.sockets[side]}" if wires.sockets else side for side in SIDES}
     steps = [{"inspect": {"mode": "ips", "rules": []} | step}]
     path = wires.folder / "chain.json"
     path.write_text(json.dumps({"name": name, "ports": ports, "steps": steps} | settings))
-    try:
-        host.run(*wires.network.tandem("up", path, "--runtime", "process"))
-        yield Contender(wires, service.running(name)[0].processes())
-    finally:
-        service.down(name)
+    with tempfile.TemporaryDirectory(prefix="tandem-") as state:
+
+        def finish() -> Counter[int]:
+            service.down(name)
+            return tally(alerts.every(Path(state, "alerts", name)))
+
+        try:
+            began = time.monotonic()
+            up = wires.network.tandem("up", path, "--runtime", "process")
+            host.run("env", f"TANDEM_STATE_DIR={state}", *up)
+            running = service.running(name)[0].processes()
+            yield Contender(wires, running, None, time.monotonic() - began, finish)
+        finally:
+            service.down(name)
 
 
 @contextmanager
-def udp(on_dpdk: bool) -> Iterator[Wires]:
-    """64-byte packets, counted in packets."""
+def _generator(on_dpdk: bool, config: dict[str, Any]) -> Iterator[Wires]:
     with _place(addressed=False) as (folder, network):
         sockets = {side: folder / f"{side}.sock" for side in SIDES if on_dpdk}
-        config: dict[str, Any] = {"flows": FLOWS_MAX, "from": "wire", "to": "sink"}
+        config = config | {"from": "wire", "to": "sink"}
         if on_dpdk:
             config["dpdk"] = dpdk.function_arguments(dpdk.Memory(0), 96, sockets)
             config |= {"from": plan.device("inside"), "to": plan.device("outside")}
@@ -143,15 +184,29 @@ def udp(on_dpdk: bool) -> Iterator[Wires]:
             stderr=subprocess.DEVNULL,
         ) as generator:
 
-            def send(packets: int, flows: int) -> tuple[int, float] | None:
+            def order(*numbers: int) -> dict[str, Any]:
                 assert generator.stdin and generator.stdout
-                print(packets, flows, file=generator.stdin, flush=True)
+                with suppress(BrokenPipeError):
+                    os.write(generator.stdin.fileno(), f"{' '.join(map(str, numbers))}\n".encode())
                 if not (line := generator.stdout.readline()):
                     raise TandemError("the packet generator has died. `tandem doctor` may show why")
-                answer = json.loads(line)
-                return (packets, answer["seconds"]) if answer["delivered"] == packets else None
+                return dict(json.loads(line))
 
-            yield Wires(folder, network, sockets, send)
+            def send(amount: int, flows: int) -> tuple[int, float] | None:
+                answer = order(amount, flows)
+                return None if answer["stalled"] else (answer["delivered"], answer["seconds"])
+
+            yield Wires(folder, network, sockets, send, order)
+
+
+def udp(on_dpdk: bool, flows: int = FLOWS_MAX) -> AbstractContextManager[Wires]:
+    """64-byte packets, counted in packets."""
+    return _generator(on_dpdk, {"flows": flows})
+
+
+def capture(on_dpdk: bool, path: Path, home_net: list[str]) -> AbstractContextManager[Wires]:
+    """Sent in copies, each with new addresses, and counted in packets."""
+    return _generator(on_dpdk, {"capture": str(path), "home_net": home_net})
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -16,6 +17,7 @@ from appliance import (
     system_packages,
 )
 from appliance.bench.measure import Options
+from appliance.bench.plot import svg
 from appliance.cli.common import (
     PATH,
     json_option,
@@ -58,12 +60,22 @@ def install_packages(extras: tuple[str, ...]) -> None:
 )
 @click.option("--alerts", type=click.IntRange(1000, 10**8), default=5_000_000, show_default=True)
 @click.option("--only", type=click.Choice(list(bench.SUITES)), multiple=True, help="Repeatable.")
+@click.option("--plot", type=click.File("w", lazy=False), help="Draw the ratios in this SVG file.")
 @json_option
-def benchmark(rounds: int, packets: int, alerts: int, only: tuple[str, ...], as_json: bool) -> None:
+def benchmark(
+    rounds: int,
+    packets: int,
+    alerts: int,
+    only: tuple[str, ...],
+    plot: TextIO | None,
+    as_json: bool,
+) -> None:
     """Measure Tandem beside the stock engines, in network namespaces of its own."""
     with progress() as show:
         result = bench.run(only, Options(rounds, packets, show, alerts))
     (print_json if as_json else render.benchmark)(result)
+    if plot:
+        plot.write(svg(result))
     if result["failed"]:
         raise TandemError("\n".join(map(": ".join, result["failed"].items())))
 

@@ -1,21 +1,17 @@
-/* tandem-blast CONFIG: for each line `PACKETS FLOWS` on standard input, sends 64-byte UDP packets
- * into one port, as fast as they come out of another. Prints {"delivered": N, "seconds": S} for
- * each.
- *
- * No more than a window is ever on its way, so the device between the two ports is kept busy and
- * loses nothing to overload. */
+#include "blast.h"
+
+#include "marker.h"
 #include "tandem/bytes.h"
 #include "tandem/checksum.h"
 #include "tandem/clock.h"
 #include "tandem/port.h"
-#include "wire.h"
 
-enum { WINDOW = TDM_RING_SIZE, FLOWS_MAX = 1 << 20 };
+enum { WINDOW = TDM_RING_SIZE };
 
 #define GIVE_UP_NS (2 * TDM_SECOND)
+#define LINGER_NS (200 * TDM_MILLISECOND)
 
-static uint8_t frames[FLOWS_MAX][TDM_BLAST_LEN];
-static uint64_t flows; /* of this line */
+static uint8_t frames[TDM_BLAST_FLOWS_MAX][TDM_BLAST_LEN];
 
 static void build(uint8_t *frame, uint32_t flow)
 {
@@ -36,20 +32,26 @@ static void build(uint8_t *frame, uint32_t flow)
     tdm_checksum_fix(&packet);
 }
 
+void tdm_blast_prepare(uint32_t flows)
+{
+    for (uint32_t flow = 0; flow < flows; flow++)
+        build(frames[flow], flow);
+}
+
 /* Sends packets from number `next` up to `end`, or until the port is full. Returns the new next. */
-static uint64_t send_until(const struct tdm_wire *wire, uint64_t next, uint64_t end)
+static uint64_t send_until(const struct tdm_wire *wire, uint32_t flows, uint64_t next, uint64_t end)
 {
     for (unsigned sent = 1; sent && next < end; next += sent) {
-        uint8_t *batch[TDM_BLAST_BATCH];
+        struct iovec batch[TDM_BLAST_BATCH];
         unsigned count = (unsigned)RTE_MIN(end - next, (uint64_t)TDM_BLAST_BATCH);
         for (unsigned i = 0; i < count; i++)
-            batch[i] = frames[(next + i) % flows];
-        sent = wire->send(batch, count);
+            batch[i] = (struct iovec){frames[(next + i) % flows], TDM_BLAST_LEN};
+        sent = wire->send(TDM_INSIDE, batch, count);
     }
     return next;
 }
 
-static void blast(const struct tdm_wire *wire, uint64_t count)
+struct tdm_outcome tdm_blast(const struct tdm_wire *wire, uint64_t count, uint32_t flows)
 {
     struct tdm_idle idle = {0};
     uint64_t base = wire->arrived();
@@ -59,36 +61,40 @@ static void blast(const struct tdm_wire *wire, uint64_t count)
     uint64_t delivered = 0;
     while (delivered < count && tdm_clock_ns(CLOCK_MONOTONIC) - arrival_ns < GIVE_UP_NS) {
         uint64_t before = sent + delivered;
-        sent = send_until(wire, sent, RTE_MIN(count, delivered + WINDOW));
+        sent = send_until(wire, flows, sent, RTE_MIN(count, delivered + WINDOW));
         uint64_t arrived = wire->arrived() - base;
         if (arrived > delivered)
             arrival_ns = tdm_clock_ns(CLOCK_MONOTONIC);
         delivered = arrived;
         tdm_idle_turn(&idle, sent + delivered > before);
     }
-    printf("{\"delivered\": %" PRIu64 ", \"seconds\": %.6f}\n", delivered,
-           (double)(arrival_ns - start_ns) / TDM_SECOND);
-    fflush(stdout);
+    return (struct tdm_outcome){sent, delivered, arrival_ns - start_ns, delivered != count};
 }
 
-int main(int argc, char **argv)
+/* A port that is full, or a generator that was kept from running, shows as a longer duration. */
+struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, uint32_t flows,
+                                   uint64_t rate)
 {
-    struct tdm_error error = {"usage: tandem-blast CONFIG, with 1 to 1048576 flows"};
-    json_t *config = argc == 2 ? tdm_config_load(argv[1], &error) : NULL;
-    const struct tdm_wire *wire =
-        json_object_get(config, "dpdk") ? &tdm_wire_dpdk : &tdm_wire_kernel;
-    uint64_t most = (uint64_t)json_integer_value(json_object_get(config, "flows"));
-    if (most < 1 || most > FLOWS_MAX || !wire->open(config, &error)) {
-        fprintf(stderr, "error: %s\n", error.text);
-        return 1;
+    struct tdm_outcome outcome = {0};
+    uint64_t base = wire->arrived();
+    uint64_t start_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    uint64_t marked_ns = 0, elapsed_ns = 0;
+    while (elapsed_ns - outcome.duration_ns < LINGER_NS) {
+        elapsed_ns = tdm_clock_ns(CLOCK_MONOTONIC) - start_ns;
+        uint64_t due = RTE_MIN(count, elapsed_ns / 1000 * rate / 1000000);
+        uint64_t before = outcome.sent;
+        outcome.sent = send_until(wire, flows, before, RTE_MIN(due, before + WINDOW / 4));
+        if (outcome.sent > before)
+            outcome.duration_ns = elapsed_ns;
+        if (outcome.sent < count && elapsed_ns - marked_ns >= TDM_MILLISECOND) {
+            uint8_t marker[TDM_BLAST_LEN];
+            tdm_marker_write(marker, TDM_INSIDE, 0);
+            wire->send(TDM_INSIDE, &(struct iovec){marker, sizeof marker}, 1);
+            marked_ns = elapsed_ns;
+        }
+        wire->arrived();
+        tdm_idle_turn(&(struct tdm_idle){0}, outcome.sent > before && outcome.sent < due);
     }
-    for (uint32_t flow = 0; flow < most; flow++)
-        build(frames[flow], flow);
-    for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
-        uint64_t count = strtoull(line, &rest, 10);
-        uint64_t asked = strtoull(rest, NULL, 10);
-        flows = asked >= 1 && asked < most ? asked : most;
-        blast(wire, count);
-    }
-    return 0;
+    outcome.delivered = wire->arrived() - base;
+    return outcome;
 }

@@ -3,19 +3,27 @@
 
 #include <jansson.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #include "tandem/error.h"
+#include "tandem/packet.h"
 
 /* 64 bytes on the wire, of which the last four are the frame check sequence. */
 enum { TDM_BLAST_LEN = 60, TDM_BLAST_BATCH = 32 };
 
 struct tdm_wire {
-    /* Opens the ports that `config` names as "from" and "to". */
+    /* Opens the ports that `config` names as "from", the inside, and "to". */
     bool (*open)(const json_t *config, struct tdm_error *error);
-    /* Returns how many of the first frames were sent. */
-    unsigned (*send)(uint8_t *const *frames, unsigned count);
-    /* A running total. */
+    /* Returns how many of the first frames, at most TDM_BLAST_BATCH, were sent. */
+    unsigned (*send)(enum tdm_side side, const struct iovec *frames, unsigned count);
+    /* A running total for both sides. Markers go to tdm_marker_take() instead. */
     uint64_t (*arrived)(void);
 };
 
 extern const struct tdm_wire tdm_wire_kernel, tdm_wire_dpdk;
+
+/* What came of one order to the generator. */
+struct tdm_outcome {
+    uint64_t sent, delivered, duration_ns;
+    bool stalled; /* the device stopped answering */
+};
