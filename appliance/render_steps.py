@@ -29,6 +29,7 @@ def _inspect(step: Step) -> str:
         f"{step['mode']}, {step['program']}; {counts(rules) if rules['rules'] else 'no rules'}; "
         f"packets: {_of(step, 'inspected', 'bypassed', 'uninspected', 'replaced')}"
         + _extra(step, "flows_marked", "blocks", "blocks_refused", "flows_inherited")
+        + _extra(step, "flows_given_up", "given_up", "given_up_bytes")
     )
 
 

@@ -70,6 +70,9 @@ class _Inspect(_Step):
     replaced: Count
     flows_marked: Count = 0
     flows_inherited: Count = 0
+    flows_given_up: Count = 0
+    given_up: Count = 0
+    given_up_bytes: Count = 0
     blocks: Count = 0
     blocks_refused: Count = 0
 

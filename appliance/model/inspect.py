@@ -74,6 +74,18 @@ class Inspect(Selective):
     on_match: list[Reaction] = Field(
         default=[], max_length=32, description="Marks and blocks that rules set off."
     )
+    bypass_encrypted_kb: int | None = Field(
+        default=None,
+        ge=8,
+        le=1 << 30,
+        description="No rule sees a TLS, QUIC or SSH flow past so many KiB.",
+    )
+    bypass_any_kb: int | None = Field(
+        default=None,
+        ge=8,
+        le=1 << 30,
+        description="No rule sees any flow past so many KiB.",
+    )
     metadata: bool = Field(default=True, description="Give the engine the front end's shortcuts.")
     link: Annotated[Literal["vhost-user", "ring"], ANY_CASE] = Field(
         default="vhost-user", description="Reach workers through the switch, or in shared memory."
@@ -109,6 +121,8 @@ class Inspect(Selective):
                 "workers": self.workers,
                 "by_flow": self.hash == "flow",
                 "on_match": reactions,
+                "bypass_encrypted_kb": self.bypass_encrypted_kb or 0,
+                "bypass_any_kb": self.bypass_any_kb or 0,
             }
         )
 

@@ -1,5 +1,6 @@
 /* The inspect step: hands packets to IDS workers, carries out their verdicts, and remembers the
  * flows that they have bypassed or blocked. */
+#include "tandem/bypass.h"
 #include "tandem/bytes.h"
 #include "tandem/channel.h"
 #include "tandem/clock.h"
@@ -10,9 +11,13 @@
 
 enum { WORKERS_MAX = 8 };
 
+/* Beside the engines' actions: bypassed by the operator's policy, for as long as the flow lives. */
+enum { GIVEN_UP = TDM_ACTIONS };
+
 struct counters {
     uint64_t inspected, bypassed, uninspected, replaced;
     uint64_t flows_bypassed, flows_blocked, flows_inherited;
+    uint64_t flows_given_up, given_up, given_up_bytes;
 };
 
 struct inspect {
@@ -22,6 +27,7 @@ struct inspect {
     unsigned worker_count, window;
     unsigned followers;  /* bypassed packets waiting behind one of their flow's that is inspected */
     uint64_t first_flow; /* an edit may have given a worker a flow with a lower ID in mid-life */
+    struct tdm_bypass policy;
     struct counters counted;
     struct tdm_reactions reactions;
     struct tdm_waiting waiting; /* fragments, until their head shows which worker is theirs */
@@ -29,9 +35,12 @@ struct inspect {
 
 struct flow_state {
     uint32_t last_seq; /* of its newest request */
-    uint16_t hold;
+    union {
+        uint16_t greetings; /* while the action is pass */
+        uint16_t hold;
+    };
     uint8_t generation; /* a verdict on an earlier generation's packet is not kept */
-    uint8_t action : 3; /* pass, bypass or block */
+    uint8_t action : 3; /* pass, bypass, block or given up */
     bool pending : 1;   /* last_seq is unanswered */
     bool announced : 1; /* the worker has been sent a packet of it */
     uint8_t worker : 3;
@@ -135,7 +144,7 @@ static void conclude(struct inspect *inspect, struct tdm_job *job, uint32_t seq,
         struct tdm_job *next = follower->next_follower;
         follower->next_follower = NULL;
         inspect->followers--;
-        tdm_chain_resume(inspect->step.chain, follower);
+        let_through(inspect, follower, state);
         follower = next;
     }
 }
@@ -154,7 +163,7 @@ static void remember(struct inspect *inspect, const struct tdm_job *job, struct 
 {
     struct flow_state *state = state_of(inspect, job);
     if (!state || !speaks_for_flow(job) || state->generation != job->generation ||
-        state->action != TDM_PASS)
+        !(state->action == TDM_PASS || (state->action == GIVEN_UP && verdict.action == TDM_BLOCK)))
         return;
     state->action = verdict.action & 7;
     state->hold = verdict.hold;
@@ -230,8 +239,16 @@ static bool submit(struct inspect *inspect, struct tdm_channel *channel, struct 
                    struct flow_state *state)
 {
     struct tdm_header header = describe(inspect, job, state);
+    bool last = (inspect->policy.encrypted_kb | inspect->policy.any_kb) && state &&
+                state->action == TDM_PASS && speaks_for_flow(job) &&
+                tdm_bypass_is_due(&inspect->policy, job, &state->greetings);
+    header.flags |= last ? TDM_H_LAST : 0;
     if (!tdm_channel_submit(channel, job, &header))
         return false;
+    if (last) {
+        state->action = GIVEN_UP;
+        inspect->counted.flows_given_up++;
+    }
     if (state) {
         job->generation = state->generation;
         state->last_seq = header.seq;
@@ -255,14 +272,17 @@ static void submit_copy(struct inspect *inspect, struct tdm_job *copy)
 }
 
 /* What the cache says to do with this job. TDM_PASS means: ask the worker. */
-static enum tdm_action recall(const struct tdm_job *job, struct flow_state *state)
+static unsigned recall(const struct tdm_job *job, struct flow_state *state)
 {
     if (!state)
         return TDM_PASS;
     /* After a SYN or a long silence, the engine may see a new flow and must judge it afresh. */
     bool syn = tdm_packet_tcp_flags(&job->packet) & TDM_TCP_SYN;
+    if (state->action == GIVEN_UP)
+        return speaks_for_flow(job) && !syn ? GIVEN_UP : TDM_PASS;
     if (syn || (state->action != TDM_PASS && job->track.idle > state->hold)) {
         state->action = TDM_PASS;
+        state->greetings = 0;
         state->generation++;
     }
     return speaks_for_flow(job) ? state->action : TDM_PASS;
@@ -289,9 +309,14 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_job *
     struct tdm_chain *chain = inspect->step.chain;
     struct flow_state *state = state_of(inspect, job);
     struct tdm_channel *channel = channel_for(inspect, job, state);
-    enum tdm_action cached = recall(job, state);
+    unsigned cached = recall(job, state);
 
-    if (cached == TDM_BYPASS) {
+    if (cached == GIVEN_UP) {
+        inspect->counted.given_up++;
+        inspect->counted.given_up_bytes += job->packet.len;
+    }
+    if (cached == TDM_BYPASS || cached == GIVEN_UP) {
+        job->generation = state->generation;
         struct tdm_job *leader =
             inspect->in_path && state->pending ? tdm_channel_job(channel, state->last_seq) : NULL;
         if (leader)
@@ -476,6 +501,9 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_json_set_count(out, "flows_bypassed", inspect->counted.flows_bypassed);
     tdm_json_set_count(out, "flows_blocked", inspect->counted.flows_blocked);
     tdm_json_set_count(out, "flows_inherited", inspect->counted.flows_inherited);
+    tdm_json_set_count(out, "flows_given_up", inspect->counted.flows_given_up);
+    tdm_json_set_count(out, "given_up", inspect->counted.given_up);
+    tdm_json_set_count(out, "given_up_bytes", inspect->counted.given_up_bytes);
     tdm_json_set_count(out, "flows_marked", inspect->reactions.flows_marked);
     tdm_json_set_count(out, "blocks", inspect->reactions.blocks);
     tdm_json_set_count(out, "blocks_refused", inspect->reactions.blocks_refused);
@@ -542,6 +570,7 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     inspect->fail_open = fail_open;
     inspect->metadata = metadata;
     inspect->by_flow = json_is_true(json_object_get(config, "by_flow"));
+    inspect->policy = tdm_bypass_read(config);
     inspect->worker_count = count;
     inspect->window = (unsigned)window;
     inspect->first_flow = tdm_flow_table_next_id(step->chain->tracker.flows);

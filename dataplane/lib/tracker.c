@@ -23,7 +23,7 @@ static void attach(struct tdm_track *track, struct tdm_flow *flow, uint32_t now)
 {
     if (flow) {
         track->flow = (struct tdm_flow_ref){flow, flow->id};
-        track->idle = now - flow->last_seen;
+        track->idle = (uint16_t)RTE_MIN(now - flow->last_seen, (uint32_t)UINT16_MAX);
     }
 }
 
@@ -176,6 +176,7 @@ void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *con
         if (track->flow.flow) {
             track->flow.flow->packets++;
             track->flow.flow->bytes += packet->len;
+            track->kb = (uint32_t)(track->flow.flow->bytes >> 10);
         }
     }
 }

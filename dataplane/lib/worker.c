@@ -195,6 +195,19 @@ void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule)
     }
 }
 
+/* As if its timeout had passed. The engine then inspects what it still holds of the flow, and does
+ * not take a later connection on the same ports for a part of it. */
+static void forget_flow(struct tdm_worker *worker)
+{
+    struct tdm_flow_end end = {.flow_id = worker->request->header.flow_id};
+    struct tdm_packet packet;
+    tdm_packet_parse(&packet, worker->request->body, worker->request->len);
+    if (!(packet.flags & TDM_P_PLAIN))
+        return;
+    tdm_flow_key_make(&end.key, &packet);
+    worker->flows_released += worker->engine.flow_ended(worker->engine.context, &end, UINT64_MAX);
+}
+
 static struct tdm_verdict serve_request(struct tdm_worker *worker)
 {
     const struct tdm_header *request = &worker->request->header;
@@ -211,6 +224,8 @@ static struct tdm_verdict serve_request(struct tdm_worker *worker)
         }
         if (verdict.action == TDM_REPLACE)
             send_frame(worker, TDM_KIND_REPLACEMENT, body, len, false);
+        if ((request->flags & TDM_H_LAST) && verdict.action != TDM_BLOCK)
+            forget_flow(worker);
     } else if (request->kind == TDM_KIND_TEXT && worker->engine.text) {
         worker->engine.text(worker->engine.context, request, body, len);
     } else if (request->kind == TDM_KIND_FLOW_END) {

@@ -2,6 +2,7 @@
 unit_tests = [
   'acl',
   'balance',
+  'bypass',
   'capture',
   'channel',
   'checksum',

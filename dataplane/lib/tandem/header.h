@@ -39,6 +39,7 @@ enum tdm_header_flag {
     TDM_H_L3_SUM_OK = 1 << 3,
     TDM_H_L4_SUM_OK = 1 << 4,
     TDM_H_WANT_MATCHES = 1 << 5,
+    TDM_H_LAST = 1 << 6, /* the front end sends no more of this flow */
 };
 
 struct tdm_header {

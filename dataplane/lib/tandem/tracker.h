@@ -15,7 +15,8 @@ enum tdm_track_flag {
 
 struct tdm_track {
     struct tdm_flow_ref flow;
-    uint32_t idle; /* seconds for which the flow had been silent */
+    uint32_t kb;   /* the flow's size in KiB, up to and with this packet */
+    uint16_t idle; /* seconds for which the flow had been silent */
     uint8_t flags;
     uint8_t sender; /* the flow's end 0 or 1; for an error, the end that it does not go to */
 };
