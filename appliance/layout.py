@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from appliance import monitors
+from appliance import block_lists, monitors
 from appliance.chainfile import ChainFile
 from appliance.fronts import click_config
 from appliance.model import STEPS_MAX
@@ -23,6 +23,8 @@ def _identity(file: ChainFile, index: int) -> str:
         parts += [each.settings.identity() for each in inner if each.nat or each.balance]
     if step.monitor:
         parts.append(hashlib.sha256(monitors.read(file, index)).hexdigest())
+    if step.blocklist:
+        parts.append(hashlib.sha256(block_lists.read(file, index)).hexdigest())
     if step.click:
         parts.append(click_config.read(file, index, step.click).body)
     return _digest(parts)

@@ -67,6 +67,9 @@ def _monitor(step: Step) -> str:
 
 _KINDS: dict[str, Callable[[Step], str]] = {
     "firewall": _firewall,
+    "blocklist": lambda step: (
+        f"blocklist; networks: {step['networks']:,}; packets: {_of(step, 'dropped')}"
+    ),
     "inspect": _inspect,
     "nat": _nat,
     "balance": _balance,

@@ -20,10 +20,10 @@ library = static_library(
         'lib/module.c', 'lib/neighbours.c', 'lib/packet.c', 'lib/pair.c', 'lib/port.c',
         'lib/prefix_index.c', 'lib/reactions.c', 'lib/recording.c', 'lib/reject.c', 'lib/report.c',
         'lib/rewrite.c', 'lib/ring_link.c', 'lib/segment.c', 'lib/step_balance.c',
-        'lib/step_click.c', 'lib/step_firewall.c', 'lib/step_inspect.c', 'lib/step_limit.c',
-        'lib/step_mark.c', 'lib/step_mirror.c', 'lib/step_monitor.c', 'lib/step_nat.c',
-        'lib/step_record.c', 'lib/stream.c', 'lib/tcp_ends.c', 'lib/tcp_state.c', 'lib/tracker.c',
-        'lib/waiting.c', 'lib/watch.c', 'lib/worker.c'),
+        'lib/step_blocklist.c', 'lib/step_click.c', 'lib/step_firewall.c', 'lib/step_inspect.c',
+        'lib/step_limit.c', 'lib/step_mark.c', 'lib/step_mirror.c', 'lib/step_monitor.c',
+        'lib/step_nat.c', 'lib/step_record.c', 'lib/stream.c', 'lib/tcp_ends.c', 'lib/tcp_state.c',
+        'lib/tracker.c', 'lib/waiting.c', 'lib/watch.c', 'lib/worker.c'),
   include_directories: headers, dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
 tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from appliance import monitors, paths
+from appliance import block_lists, monitors, paths
 from appliance.chainfile import ChainFile
 from appliance.site import GUEST_PROGRAMS, Cargo, Site
 
@@ -17,6 +17,7 @@ class Builtin:
 
     def check(self) -> None:
         monitors.check(self._file)
+        block_lists.check(self._file)
 
     def cargo(self) -> Cargo:
         return Cargo({self._program: GUEST_PROGRAMS / self._program.name})

@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from appliance import monitors
+from appliance import block_lists, monitors
 from appliance.chainfile import ERRORS_SHOWN, ChainFile
 from appliance.errors import BadInputError
 from appliance.fronts import click_config, click_package
@@ -37,6 +37,7 @@ class FastClick:
     def check(self) -> None:
         """Have FastClick configure every element. None is started."""
         monitors.check(self._file)
+        block_lists.check(self._file)
         core = ["--lcores", f"0@{min(os.sched_getaffinity(0))}"]
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
             command = self._command(Path(scratch) / "front.click", core + _CHECK_DPDK, HOST)

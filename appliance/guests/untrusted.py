@@ -115,6 +115,12 @@ class _Mark(_Step):
     flows_marked: Count
 
 
+class _Blocklist(_Step):
+    kind: Literal["blocklist"]
+    networks: Count
+    dropped: Count
+
+
 class _Limit(_Step):
     kind: Literal["limit"]
     passed: Count
@@ -156,7 +162,16 @@ class _FrontStatus(_Shape):
     addresses_blocked: Count = 0
     steps_leaving: Count = 0
     steps: list[
-        _Firewall | _Inspect | _Click | _Nat | _Balance | _Mark | _Limit | _Copies | _Monitor
+        _Firewall
+        | _Blocklist
+        | _Inspect
+        | _Click
+        | _Nat
+        | _Balance
+        | _Mark
+        | _Limit
+        | _Copies
+        | _Monitor
     ]
 
 

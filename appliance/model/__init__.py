@@ -5,6 +5,7 @@ Each kind of step has a class, whose schema is all that the web composer knows o
 
 from appliance.model.balance import Balance
 from appliance.model.base import NAME, FieldError, Location, Settings
+from appliance.model.blocklist import Blocklist
 from appliance.model.chain import PRIVATE_NETWORKS, STEPS_MAX, Chain, Step
 from appliance.model.click import Click
 from appliance.model.copies import Files, Mirror, Record
@@ -23,6 +24,7 @@ __all__ = [
     "STEPS_MAX",
     "WORKERS_MAX",
     "Balance",
+    "Blocklist",
     "Chain",
     "Click",
     "Divert",

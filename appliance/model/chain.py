@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
 from appliance.firewall import Network, parse_network
 from appliance.model.balance import Balance
 from appliance.model.base import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name, Settings
+from appliance.model.blocklist import Blocklist
 from appliance.model.click import Click
 from appliance.model.copies import Mirror, Record
 from appliance.model.firewall import Firewall
@@ -31,6 +32,7 @@ class Step(Model):
     """Exactly one of its fields is set."""
 
     firewall: Firewall | None = None
+    blocklist: Blocklist | None = None
     inspect: Inspect | None = None
     nat: Nat | None = None
     balance: Balance | None = None

@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 from typing import Any, Literal
 
-from appliance import fronts, host, paths, release
+from appliance import block_lists, fronts, host, paths, release
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.errors import TandemError
@@ -46,6 +46,7 @@ def guest_mb(file: ChainFile, function: Function) -> int:
         return steps[function.step].guest_memory_mb + dpdk_mb(function)
     heaps = sum(step.monitor.memory_mb for step in file.chain.steps if step.monitor)
     tables = sum(NAT_MB for step in file.chain.steps if step.nat)
+    tables += sum(block_lists.MEMORY_MB for step in file.chain.steps if step.blocklist)
     return SYSTEM_MB + heaps + tables + dpdk_mb(function)
 
 

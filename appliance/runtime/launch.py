@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, fronts, host, inspection, monitors, paths
+from appliance import alerts, block_lists, fronts, host, inspection, monitors, paths
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.engines.report import RuleReport
@@ -131,9 +131,9 @@ class Launcher:
         programs = {each.name: each for each in self._runtime.programs(self.instance, place, job)}
         record = self.instance.record
         record.programs = [programs.get(each.name, each) for each in record.programs]
-        for module in config.parent.glob("monitor-*.so"):
-            if module.name not in config.read_text():
-                module.unlink()
+        for copy in (*config.parent.glob("monitor-*.so"), *config.parent.glob("blocklist-*.bin")):
+            if copy.name not in config.read_text():
+                copy.unlink()
 
     def _live_front(self) -> Place:
         memory = dpdk.Memory(self.instance.record.page_mb)
@@ -252,7 +252,7 @@ class Launcher:
         link.symlink_to(folder)
         return replace(recorder, config=recorder.config | {"folder": str(link)})
 
-    def _with_modules(self, front: Function) -> Function:
+    def _with_files(self, front: Function) -> Function:
         """The front end has its own copy of each, which stays the same across its restarts."""
         steps = [dict(step) for step in front.config["steps"]]
         folder = self._runtime.folder(self.instance, FRONT)
@@ -263,11 +263,18 @@ class Launcher:
                 path = folder / f"monitor-{hashlib.sha256(content).hexdigest()[:16]}.so"
                 path.write_bytes(content)
                 step["module"] = self._runtime.site(self.instance, FRONT)(path)
+            elif step["kind"] == "blocklist":
+                content = block_lists.read(self._file, index)
+                path = folder / f"blocklist-{hashlib.sha256(content).hexdigest()[:16]}.bin"
+                if not path.exists():  # or a front end that is restarting could read half of it
+                    path.with_suffix(".new").write_bytes(content)
+                    path.with_suffix(".new").replace(path)
+                step["table"] = self._runtime.site(self.instance, FRONT)(path)
         return replace(front, config=front.config | {"steps": steps})
 
     def _place(self, function: Function, log: Path | None) -> Place:
         if function.name == FRONT:
-            function = self._with_modules(function)
+            function = self._with_files(function)
         elif function.records and function.step is not None:
             function = self._with_folder(function, function.step)
         cpus = self.instance.record.cpus

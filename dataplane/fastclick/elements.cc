@@ -77,9 +77,11 @@ template <typename T> void provide()
 }
 
 const TandemPlainStep::Names PLAIN_STEPS[] = {
-    {"TandemBalance", "balance"}, {"TandemDivert", "divert"}, {"TandemLimit", "limit"},
-    {"TandemMark", "mark"},       {"TandemMirror", "mirror"}, {"TandemMonitor", "monitor"},
-    {"TandemNAT", "nat"},         {"TandemRecord", "record"},
+    {"TandemBalance", "balance"}, {"TandemBlocklist", "blocklist"},
+    {"TandemDivert", "divert"},   {"TandemLimit", "limit"},
+    {"TandemMark", "mark"},       {"TandemMirror", "mirror"},
+    {"TandemMonitor", "monitor"}, {"TandemNAT", "nat"},
+    {"TandemRecord", "record"},
 };
 
 Element *create_plain(uintptr_t index)

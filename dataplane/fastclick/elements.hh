@@ -281,8 +281,8 @@ class TandemFirewall : public TandemStep
 /*
 =c
 
-TandemBalance(STEP), TandemDivert(STEP), TandemLimit(STEP), TandemMark(STEP), TandemMirror(STEP),
-TandemMonitor(STEP), TandemNAT(STEP), TandemRecord(STEP)
+TandemBalance(STEP), TandemBlocklist(STEP), TandemDivert(STEP), TandemLimit(STEP),
+TandemMark(STEP), TandemMirror(STEP), TandemMonitor(STEP), TandemNAT(STEP), TandemRecord(STEP)
 
 =s tandem
 

@@ -9,9 +9,9 @@
 enum { SQUEEZE_MAX = 4 };
 
 static const struct tdm_step_kind *const kinds[] = {
-    &tdm_step_balance, &tdm_step_click, &tdm_step_divert, &tdm_step_firewall,
-    &tdm_step_inspect, &tdm_step_limit, &tdm_step_mark,   &tdm_step_mirror,
-    &tdm_step_monitor, &tdm_step_nat,   &tdm_step_record};
+    &tdm_step_balance,  &tdm_step_blocklist, &tdm_step_click, &tdm_step_divert,
+    &tdm_step_firewall, &tdm_step_inspect,   &tdm_step_limit, &tdm_step_mark,
+    &tdm_step_mirror,   &tdm_step_monitor,   &tdm_step_nat,   &tdm_step_record};
 
 /* The steps that a chain is to have. Those that an edit leaves as they are, are the chain's own. */
 struct draft {

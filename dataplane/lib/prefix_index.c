@@ -79,7 +79,10 @@ static int compare(const void *first, const void *second)
 void tdm_prefix_index_seal(struct tdm_prefix_index *index)
 {
     struct entry *entries = index->entries;
-    if (index->count)
+    uint32_t sorted = 1;
+    while (sorted < index->count && compare(&entries[sorted - 1], &entries[sorted]) <= 0)
+        sorted++;
+    if (sorted < index->count)
         qsort(entries, index->count, sizeof *entries, compare);
     for (uint32_t i = 1; i < index->count; i++) {
         uint32_t around = i - 1;

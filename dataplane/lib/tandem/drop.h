@@ -27,6 +27,7 @@
     X(CLICK_FULL, "click_full")                                                                    \
     X(CLICK_ENDED, "click_ended")                                                                  \
     X(ADDRESS_BLOCKED, "address_blocked")                                                          \
+    X(BLOCKLIST, "blocklist")                                                                      \
     X(NAT_NO_BINDING, "nat_no_binding")                                                            \
     X(NAT_PORTS_EXHAUSTED, "nat_ports_exhausted")                                                  \
     X(NAT_UNTRANSLATABLE, "nat_untranslatable")                                                    \

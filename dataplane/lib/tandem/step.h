@@ -66,9 +66,9 @@ struct tdm_step_kind {
     void (*release)(struct tdm_step *step);
 };
 
-extern const struct tdm_step_kind tdm_step_balance, tdm_step_click, tdm_step_divert,
-    tdm_step_firewall, tdm_step_inspect, tdm_step_limit, tdm_step_mark, tdm_step_mirror,
-    tdm_step_monitor, tdm_step_nat, tdm_step_record;
+extern const struct tdm_step_kind tdm_step_balance, tdm_step_blocklist, tdm_step_click,
+    tdm_step_divert, tdm_step_firewall, tdm_step_inspect, tdm_step_limit, tdm_step_mark,
+    tdm_step_mirror, tdm_step_monitor, tdm_step_nat, tdm_step_record;
 
 struct tdm_chain {
     struct tdm_chain_host host;
