@@ -21,6 +21,20 @@ static inline __attribute__((always_inline)) uint64_t add(uint64_t sum, const ui
     return sum;
 }
 
+/* The same code, which the compiler makes twice as wide. */
+__attribute__((target("avx2"))) static uint64_t add_wide(uint64_t sum, const uint8_t *data,
+                                                         uint32_t len)
+{
+    return add(sum, data, len);
+}
+
+static uint64_t add_payload(uint64_t sum, const uint8_t *data, uint32_t len)
+{
+    enum { WORTH_A_CALL = 128 };
+    return len >= WORTH_A_CALL && __builtin_cpu_supports("avx2") ? add_wide(sum, data, len)
+                                                                 : add(sum, data, len);
+}
+
 static uint16_t complement(uint64_t sum)
 {
     sum = (sum & 0xffffffff) + (sum >> 32);
@@ -47,7 +61,7 @@ static uint16_t transport_sum(const struct tdm_packet *packet)
         sum = packet->family == 4 ? add(0, addresses, 8) : add(0, addresses, 32);
         sum += htobe16(packet->proto) + htobe16((uint16_t)len);
     }
-    return complement(add(sum, header, len));
+    return complement(add_payload(sum, header, len));
 }
 
 /* NULL where this frame alone cannot show the checksum right or wrong. */
@@ -95,5 +109,5 @@ void tdm_checksum_fix(struct tdm_packet *packet)
 void tdm_checksum_finish(uint8_t *start, uint32_t len, uint32_t field)
 {
     enum { UDP_FIELD = 6 };
-    store(start + field, complement(add(0, start, len)), field == UDP_FIELD);
+    store(start + field, complement(add_payload(0, start, len)), field == UDP_FIELD);
 }
