@@ -21,7 +21,8 @@ SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
-	test-c test-python deb test-installs images demo-stop appliance box test-appliance
+	test-c test-python deb test-installs images demo-stop appliance box test-appliance \
+	fuzzers fuzz soak
 .NOTPARALLEL:
 
 build: native $(VENV)/.run
@@ -117,7 +118,19 @@ format: test-packages $(VENV)/.test
 test-c: $(BUILD)/sanitized/build.ninja
 	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
 
-test-python: test-packages build $(VENV)/.test
+fuzzers: test-packages
+	test -f $(BUILD)/fuzz/build.ninja || CC=clang $(MESON_SETUP) -Dfuzzers=true -Doptimization=1 \
+		-Db_sanitize=address,undefined -Db_lundef=false -Db_lto=false \
+		-Dc_args=-fsanitize=fuzzer-no-link $(BUILD)/fuzz dataplane
+	ninja -C $(BUILD)/fuzz fuzzers
+
+fuzz: build fuzzers $(VENV)/.test
+	TANDEM_FUZZ_SECONDS=600 $(VENV)/bin/pytest -rP --numprocesses auto tests/fuzz/test_fuzzers.py
+
+soak: test-packages build $(VENV)/.test
+	TANDEM_SOAK_MINUTES=20 $(VENV)/bin/pytest -s tests/faults/test_soak.py
+
+test-python: test-packages build fuzzers $(VENV)/.test
 	ninja -C $(BUILD)/native test-programs
 ifdef PYTEST
 	$(VENV)/bin/pytest $(PYTEST)

@@ -69,6 +69,9 @@ subdir('monitors')
 subdir('snort')
 subdir('suricata')
 alias_target('test-programs', test_programs)
+if get_option('fuzzers')
+  subdir('fuzz')
+endif
 if get_option('tests')
   subdir('tests')
 endif

@@ -60,6 +60,14 @@ def read_pcap(path):
     return records
 
 
+def chain_header(path, index, kind, flags=0):
+    """As docs/header.md gives it."""
+    ethernet = bytes.fromhex("0254444d00010254444d0002894f")
+    nsh = struct.pack("!HBBI", 0x0FCC, 2, 3 if kind in (1, 5, 6) else 0xFE, path << 8 | index)
+    context = struct.pack("!BBHIQQHHHBxI", 1, kind, flags, 0, 1, 0, 14, 34, 42, 0, 0)
+    return ethernet + nsh + struct.pack("!HBB", 0xFFF6, 1, len(context)) + context
+
+
 class Flow:
     """Makes the packets of one conversation, with right sequence numbers and checksums."""
 

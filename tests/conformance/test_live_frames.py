@@ -12,7 +12,7 @@ from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
 from appliance import host, lab
 from harness import frozen, inspect_step, write_chain
-from packets import CLIENT, MACS, SERVER, Flow, frames
+from packets import CLIENT, MACS, SERVER, Flow, chain_header, frames
 from wires import PORTS, Wire, live, until
 
 RULES = 'drop udp any any -> any any (msg:"forbidden"; content:"FORBIDDEN"; sid:1;)'
@@ -40,14 +40,6 @@ def numbered(flow, count):
     first = flow.udp(CLIENT, b"....")
     first[UDP].chksum = 0
     return [bytes(first)[:-4] + struct.pack("!I", number) for number in range(count)]
-
-
-def chain_header(path, index, kind, flags=0):
-    """As docs/header.md gives it."""
-    ethernet = bytes.fromhex("0254444d00010254444d0002894f")
-    nsh = struct.pack("!HBBI", 0x0FCC, 2, 3 if kind in (1, 5, 6) else 0xFE, path << 8 | index)
-    context = struct.pack("!BBHIQQHHHBxI", 1, kind, flags, 0, 1, 0, 14, 34, 42, 0, 0)
-    return ethernet + nsh + struct.pack("!HBB", 0xFFF6, 1, len(context)) + context
 
 
 def test_a_forged_chain_header_gains_nothing(tmp_path, pairing):
