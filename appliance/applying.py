@@ -4,19 +4,39 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from appliance import editing, service
+from appliance import editing, editions, service
+from appliance.editions import Applied
+from appliance.errors import TandemError
+from appliance.rules import store
 from appliance.runtime.instance import Instance
+from ovs.switch import SwitchError
+
+
+def start_as_before(before: Applied, error: Exception) -> TandemError:
+    """Returns the error to show."""
+    assert before.source
+    with store.as_of(before.sets):
+        name = service.up(before.source, text=before.text or None)["name"]
+    return TandemError(f"{error}\n{name} has been started again as it was")
 
 
 def apply(path: Path, live: Instance | None, may_restart: bool = True) -> dict[str, Any]:
-    """A chain that is up is stopped only once its successor has been checked."""
-    warnings = []
+    """A chain that is up is stopped only once its successor has been checked, and comes back if
+    that does not start."""
+    warnings, before = [], None
     if live:
         with suppress(*([editing.NeedsRestartError] if may_restart else [])):
             return editing.apply(path) | {"how": "has been changed without stopping"}
         service.check(path)
-        warnings = service.down(live.record.name)["warnings"]
-    result = service.up(path)
+        record = live.record
+        before = Applied(source=record.source, text=record.text, sets=editions.sets_of(live))
+        warnings = service.down(record.name)["warnings"]
+    try:
+        result = service.up(path)
+    except (TandemError, SwitchError) as error:
+        if before and before.source:
+            raise start_as_before(before, error) from None
+        raise
     return {
         "name": result["name"],
         "warnings": warnings + result["warnings"],

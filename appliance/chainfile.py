@@ -13,6 +13,9 @@ from appliance import text
 from appliance.errors import BadInputError
 from appliance.model import Chain, FieldError, Location
 
+VERSION = 1
+"""Of the format. A file that names none has this one, in every release."""
+
 SIZE_MAX = 1 << 20
 DEPTH_MAX = 16
 VALUES_MAX = 50_000
@@ -101,6 +104,7 @@ class ChainFile:
     path: Path
     chain: Chain
     lines: dict[Location, int]
+    text: str = ""
 
     def error(self, location: Location, message: str) -> BadInputError:
         return ChainError(self.path, self.lines, [(location, message)])
@@ -173,9 +177,12 @@ def _parse(path: Path, source: str) -> tuple[object, dict[Location, int]]:
 
 def load(path: Path, content: bytes | None = None) -> ChainFile:
     """With `content`, the file need not exist."""
-    data, lines = _parse(path, _read(path, content))
+    data, lines = _parse(path, source := _read(path, content))
+    if isinstance(data, dict) and str(data.pop("version", VERSION)) != str(VERSION):
+        cure = f"this release reads version {VERSION}. Write that, or install a later release"
+        raise ChainError(path, lines, [(("version",), cure)])
     try:
-        return ChainFile(path, Chain.model_validate(data), lines)
+        return ChainFile(path, Chain.model_validate(data), lines, source)
     except ValidationError as error:
         problems = [_explain(each) for each in error.errors()[:ERRORS_SHOWN]]
         raise ChainError(path, lines, problems) from None

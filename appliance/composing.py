@@ -14,7 +14,6 @@ from appliance import (
     chain_store,
     chainfile,
     editing,
-    editions,
     health,
     plan,
     remote_chains,
@@ -24,12 +23,10 @@ from appliance.chainfile import ChainError, ChainFile
 from appliance.engines import ENGINES
 from appliance.errors import BadInputError, ConflictError, NotFoundError, TandemError
 from appliance.fronts import click_config
-from appliance.rules import store
 from appliance.rules.sources import RuleSet
 from appliance.runtime import processes
 from appliance.runtime.instance import Instance
 from ovs import steering
-from ovs.switch import SwitchError
 
 Result = dict[str, Any]
 
@@ -175,20 +172,15 @@ def apply(name: str, number: int) -> Result:
     file, instance = load(text, name), live(name)
     _refuse_if_kept_elsewhere(instance)
     before = path.read_text() if path.exists() else None
-    source = instance and instance.record.source
     _write(path, text)
     try:
         # Never a restart that the review did not announce.
         result = applying.apply(
             path, instance, not instance or editing.needs_restart(instance, file)
         )
-    except BaseException as error:
+    except BaseException:
         with processes.uninterrupted():
             path.unlink() if before is None else _write(path, before)
-        if source and not live(name) and isinstance(error, TandemError | SwitchError):
-            with store.as_of(editions.remembered(name)):
-                service.up(source)
-            raise TandemError(f"{error}\n{name} has been started again as it was") from None
         raise
     chain_store.mark_applied(name, number)
     return result

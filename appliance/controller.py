@@ -85,6 +85,15 @@ class Controller:
         live = self._own().get(path)
         if live and first_time:  # a restart of the controller must leave traffic alone
             return
+        try:
+            self._apply_file(path, live)
+        except (TandemError, SwitchError) as error:
+            before = None if path in self._own() else editions.last_applied(path)
+            if before and path.exists() and before.text.encode() != path.read_bytes():
+                raise applying.start_as_before(before, error) from None
+            raise
+
+    def _apply_file(self, path: Path, live: Instance | None) -> None:
         name = chainfile.load(path).chain.name
         if live and live.record.name != name:
             service.check(path)

@@ -29,10 +29,22 @@ def _planned(instance: Instance) -> list[tuple[str, int]]:
     return found
 
 
+def name_workers(instance: Instance, account: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """Returns them all, or None unless the front end has the steps that were planned."""
+    if _outline(account["steps"]) != _planned(instance):
+        return None
+    for index, step in enumerate(account["steps"]):
+        for number, worker in enumerate(step.get("workers", [])):
+            recorder = recorder_name(instance.slot(index))
+            inspects = step["kind"] == "inspect"
+            worker["name"] = instance.worker_name(index, number) if inspects else recorder
+    return [worker for step in account["steps"] for worker in step.get("workers", [])]
+
+
 def front(instance: Instance) -> dict[str, Any] | None:
     """The front end's counters, with each step's settings, rules and workers."""
     account = instance.ask(FRONT, "status")
-    if account is None or _outline(account["steps"]) != _planned(instance):
+    if account is None or (workers := name_workers(instance, account)) is None:
         return None
     for index, (step, settings) in enumerate(
         zip(account["steps"], instance.record.steps, strict=True)
@@ -40,11 +52,8 @@ def front(instance: Instance) -> dict[str, Any] | None:
         step |= settings
         if report := instance.record.rules.get(index):
             step["rules"] = {"loaded": report.loaded, "rejected": asdict(report)["rejected"]}
-        for number, worker in enumerate(step.get("workers", [])):
-            recorder = recorder_name(instance.slot(index))
-            inspects = step["kind"] == "inspect"
-            worker["name"] = instance.worker_name(index, number) if inspects else recorder
-            worker["engine"] = instance.ask(worker["name"], "status") if worker["up"] else None
+    for worker in workers:
+        worker["engine"] = instance.ask(worker["name"], "status") if worker["up"] else None
     return account
 
 

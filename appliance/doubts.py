@@ -10,8 +10,13 @@ from appliance import counters, paths
 from appliance.runtime.instance import Instance
 
 
+def _is_open(step: dict[str, Any]) -> bool:
+    """A packet that passes for overload never reaches the worker, so it raises no doubt."""
+    return step.get("on_failure") == "open"
+
+
 def fails_open(instance: Instance) -> bool:
-    return any(step.get("on_failure") == "open" for step in instance.record.steps)
+    return any(map(_is_open, instance.record.steps))
 
 
 def unjudged(account: dict[str, Any]) -> dict[str, int]:
@@ -19,7 +24,7 @@ def unjudged(account: dict[str, Any]) -> dict[str, int]:
     return {
         worker["name"]: step["uninspected"]
         for step in account["steps"]
-        if step.get("on_failure") == "open"
+        if _is_open(step)
         for worker in step["workers"]
     }
 

@@ -198,7 +198,7 @@ class _Edit:
     def _complete(self) -> None:
         instance, record = self._instance, self._instance.record
         record.layout, record.taps = self._places, self._plan.taps
-        record.source = self._file.path.absolute()
+        record.source, record.text = self._file.path.absolute(), self._file.text
         record.rules = self._launcher.reports | {
             index: self._before.rules[was]
             for index, was in self._kept.items()

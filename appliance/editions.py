@@ -4,13 +4,12 @@ Every engine folder names its edition. A worker has the one that it started with
 says that it has finished a reload. None of this needs the command that began the reload to live.
 """
 
-import json
 import tarfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -117,24 +116,44 @@ def sets_of(instance: Instance) -> dict[str, int]:
     return {name: n for _, _, mark in _all(instance) for name, n in mark.edition.sets.items()}
 
 
-def _memo(chain: str) -> Path:
-    return paths.state_dir() / "applied" / f"{chain}.json"
+class Applied(BaseModel):
+    """What a chain last ran, for its start after a reboot or a change that failed."""
+
+    format: Literal[1] = 1
+    source: Path | None = None
+    text: str = ""
+    sets: dict[str, int] = {}
+
+
+def _memos() -> Path:
+    return paths.state_dir() / "applied"
 
 
 def remember(instance: Instance) -> None:
-    """For the chain's start after a reboot."""
-    path = _memo(instance.record.name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".new").write_text(json.dumps(sets_of(instance)))
+    record, path = instance.record, _memos() / f"{instance.record.name}.json"
+    memo = Applied(source=record.source, text=record.text, sets=sets_of(instance))
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.with_suffix(".new").write_text(memo.model_dump_json())
     path.with_suffix(".new").replace(path)
 
 
-def remembered(chain: str) -> dict[str, int]:
-    """Those of the versions that it last ran which are still there."""
+def _read_memo(path: Path) -> Applied:
+    """With those of its versions that are still there."""
     with suppress(FileNotFoundError, ValueError):
-        versions = json.loads(_memo(chain).read_text())
-        return {name: number for name, number in versions.items() if store.has(name, number)}
-    return {}
+        memo = Applied.model_validate_json(path.read_bytes())
+        memo.sets = {name: number for name, number in memo.sets.items() if store.has(name, number)}
+        return memo
+    return Applied()
+
+
+def remembered(chain: str) -> dict[str, int]:
+    return _read_memo(_memos() / f"{chain}.json").sets
+
+
+def last_applied(source: Path) -> Applied | None:
+    """From this chain file."""
+    newest_first = sorted(_memos().glob("*.json"), key=lambda each: -each.stat().st_mtime)
+    return next((m for m in map(_read_memo, newest_first) if m.source == source), None)
 
 
 def versions_in_use(name: str) -> set[int]:

@@ -1,10 +1,11 @@
 """What `status` says of a live chain."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from appliance import chainfile, counters, editions, host, inspection
+from appliance import chainfile, counters, editions, host, inspection, paths
 from appliance.errors import BadInputError
 from appliance.guests.sinks import Position
 from appliance.model import is_interface
@@ -77,6 +78,13 @@ def _link_problems(instance: Instance) -> list[str]:
     ]
 
 
+def _disk_problems() -> list[str]:
+    with suppress(OSError):
+        if shutil.disk_usage(paths.alerts_dir()).free < LOW_MB << 20:
+            return [f"the disk of {paths.alerts_dir()} is full, so alerts may be lost"]
+    return []
+
+
 def _file_changes(instance: Instance) -> list[str]:
     if (path := instance.record.source) is None:
         return []
@@ -112,7 +120,7 @@ def of(instance: Instance) -> dict[str, Any]:
         problems += [problem for guest in guests for problem in _guest_problems(guest)]
         rules, pending, stuck = editions.report(instance, store.latest())
         pending = _file_changes(instance) + pending
-        problems += _link_problems(instance) + stuck
+        problems += _link_problems(instance) + _disk_problems() + stuck
         for step in account.get("steps", []):
             for worker in step.get("workers", []):
                 worker["rules"] = rules.get(worker["name"])

@@ -142,7 +142,7 @@ def reload(path: Path, timeout_seconds: float | None = None) -> dict[str, Any]:
             },
         )
         instance.record.rules |= reports
-        instance.record.source = path.absolute()
+        instance.record.source, instance.record.text = path.absolute(), file.text
         instance.save()
         editions.remember(instance)
     return summary(file.chain.name, reports, warnings)

@@ -28,7 +28,8 @@ def _inspect(step: Step) -> str:
     return (
         f"{step['mode']}, {step['program']}; {counts(rules) if rules['rules'] else 'no rules'}; "
         f"packets: {_of(step, 'inspected', 'bypassed', 'uninspected', 'replaced')}"
-        + _extra(step, "flows_marked", "blocks", "blocks_refused", "flows_inherited")
+        + _extra(step, "flows_marked", "blocks", "blocks_refused")
+        + _extra(step, "flows_moved", "flows_inherited")
         + _extra(step, "flows_given_up", "given_up", "given_up_bytes")
     )
 

@@ -23,10 +23,11 @@ from appliance import (
 )
 from appliance.chainfile import ChainFile
 from appliance.errors import BadInputError, TandemError
-from appliance.model import NAME, Ports, is_pci_address
+from appliance.model import Ports, is_pci_address
 from appliance.runtime import attachments, choice, supervisor
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
+from appliance.runtime.instance import running as running
 from appliance.runtime.launch import Launcher
 
 STOP_SECONDS = 30
@@ -46,18 +47,6 @@ def check(path: Path) -> dict[str, Any]:
     return {"name": file.chain.name, "steps": steps, "warnings": warnings}
 
 
-def running(name: str | None = None) -> list[Instance]:
-    """Every live chain, or the one with this name."""
-    if paths.run_dir().exists():
-        host.require_root("Looking at chains")
-    found = [Instance.open(each) for each in instances.folders() if NAME.fullmatch(each.name)]
-    named = [each for each in found if name in (None, each.record.name)]
-    if name and not named:
-        others = ", ".join(each.record.name for each in found) or "none"
-        raise BadInputError(f"no chain named {name} is up. Those that are: {others}")
-    return named
-
-
 def _claim_ports(file: ChainFile) -> Ports:
     ports = file.chain.ports
     if ports is None:
@@ -71,9 +60,12 @@ def _claim_ports(file: ChainFile) -> Ports:
     return ports
 
 
-def up(path: Path, runtime_name: str | None = None) -> dict[str, Any]:
-    """Start a chain. Its ports are attached last, so no packet meets a chain that is half up."""
-    file = chainfile.load(path)
+def up(path: Path, runtime_name: str | None = None, text: str | None = None) -> dict[str, Any]:
+    """Start a chain. Its ports are attached last, so no packet meets a chain that is half up.
+
+    `text` is in place of what the file holds.
+    """
+    file = chainfile.load(path, None if text is None else text.encode())
     fronts.prepare(file).check()
     engines = inspection.prepare(file)
     runtime = choice.runtime(file, engines, runtime_name)
@@ -85,7 +77,7 @@ def up(path: Path, runtime_name: str | None = None) -> dict[str, Any]:
     alerts_folder = paths.alerts_dir() / file.chain.name
     try:
         with instances.created(file.chain.name) as instance:
-            instance.record.source = path.absolute()
+            instance.record.source, instance.record.text = path.absolute(), file.text
             instance.record.ports, instance.record.vlans = ports.by_side(), ports.vlans
             instance.record.namespace = host.network_namespace()
             launcher = Launcher(instance, file, chosen, engines, runtime)

@@ -34,6 +34,8 @@ class Job:
     environment: dict[str, str] = field(default_factory=dict)
     spool: Path | None = None
     """Where it writes unified2, if it writes no EVE itself. This path is the host's."""
+    reads: list[Path] | None = None
+    """What it needs of the host's files once it has started. None if it cannot do without root."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import os
 import re
 import socket
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -128,6 +129,14 @@ class Switch:
 
     def is_ready(self) -> bool:
         return _listens(self.bridge_socket)
+
+    def answers(self) -> bool:
+        """A switch that is at work greets whoever connects."""
+        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+            probe.settimeout(1)
+            probe.connect(str(self.bridge_socket))
+            return bool(probe.recv(64))
+        return False
 
     def steer(
         self, links: list[steering.Link], numbers: dict[str, int], keep_others: bool = False

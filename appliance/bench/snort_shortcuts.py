@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from appliance import settings
 from appliance.bench import snort_setup, workloads
 from appliance.bench.measure import (
     Options,
@@ -62,10 +63,12 @@ def _instructions(folder: Path, with_metadata: bool) -> float:
     # Valgrind has too little address space for DPDK on hugepages.
     chain = {"name": "bench", "hugepages": False, "steps": [{"inspect": step}]}
     (folder / "chain.json").write_text(json.dumps(chain))
+    # Nor can it work in a worker's jail, which this setting does away with.
+    (folder / "settings.yaml").write_text(f"{settings.UNSAFE_RULES}: true")
     result = subprocess.run(
         [sys.executable, "-P", "-m", "appliance", "replay", "chain.json", "in.pcap", "--out", "."],
         cwd=folder,
-        env=os.environ | {"TANDEM_SNORT": str(folder)},
+        env=os.environ | {"TANDEM_SNORT": str(folder), "TANDEM_SETTINGS": "settings.yaml"},
         capture_output=True,
         text=True,
     )

@@ -190,7 +190,7 @@ class Suricata:
             # Suricata varies its inspection chunks against evasion; a replay should repeat.
             *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
         )
-        return Job(command)
+        return Job(command, reads=[])
 
     def check_reload(self, running: Path) -> None:
         """It builds a second detection engine, which shares no limit with the first."""

@@ -70,6 +70,7 @@ class _Inspect(_Step):
     replaced: Count
     flows_marked: Count = 0
     flows_inherited: Count = 0
+    flows_moved: Count = 0
     flows_given_up: Count = 0
     given_up: Count = 0
     given_up_bytes: Count = 0

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -69,7 +70,16 @@ class Inspect(Selective):
         description="What picks a worker: the flow, or its pair of addresses alone.",
     )
     on_failure: Annotated[Literal["closed", "open"], ANY_CASE] = Field(
-        default="closed", description="Whether packets are dropped or pass while a worker is down."
+        default="closed", description="Whether packets are dropped or pass while no worker is up."
+    )
+    failover_ms: int = Field(
+        default=700,
+        ge=300,
+        le=60_000,
+        description="How long a worker may be silent before its flows move or the step opens.",
+    )
+    on_overload: Annotated[Literal["closed", "open"], ANY_CASE] = Field(
+        default="closed", description="Whether packets are dropped or pass while a queue is full."
     )
     on_match: list[Reaction] = Field(
         default=[], max_length=32, description="Marks and blocks that rules set off."
@@ -116,6 +126,8 @@ class Inspect(Selective):
             | {
                 "in_path": self.mode == "ips",
                 "fail_open": self.on_failure == "open",
+                "overload_open": self.on_overload == "open",
+                "failover_ms": self.failover_ms,
                 "metadata": self.metadata,
                 "link": self.link,
                 "workers": self.workers,
@@ -131,6 +143,11 @@ class Inspect(Selective):
             include={"engine", "mode", "metadata", "link", "guest_memory_mb", "options"}
         )
         return fixed | {"tells_matches": self.engine == "suricata" or bool(self.on_match)}
+
+    def files_named(self) -> list[Path]:
+        """In its options."""
+        words = (word for value in self.options.values() for word in value.split())
+        return [Path(word) for word in words if word.startswith("/")]
 
     def is_passive(self) -> bool:
         return self.mode == "ids"

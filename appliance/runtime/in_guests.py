@@ -116,7 +116,7 @@ class InGuests:
         first = 1 if place.cpu is None else 2
         settings["edge_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]
         if self.accelerator == "tcg":
-            slow = {"timeout_ms": EMULATED_TIMEOUT_MS}
+            slow = dict.fromkeys(("timeout_ms", "failover_ms"), EMULATED_TIMEOUT_MS)
             settings["steps"] = [
                 step | slow if "timeout_ms" in step else step for step in settings["steps"]
             ]

@@ -18,7 +18,8 @@ from pydantic import BaseModel
 
 from appliance import host, paths, plan, spool
 from appliance.engines.report import RuleReport
-from appliance.errors import TandemError
+from appliance.errors import BadInputError, TandemError
+from appliance.model import NAME
 from appliance.plan import FEEDER, Placement
 from appliance.runtime import processes
 from appliance.runtime.processes import Process, Program, Role
@@ -36,6 +37,8 @@ class Record(BaseModel):
     name: str
     source: Path | None = None
     """Its chain file."""
+    text: str = ""
+    """What that held when it was last applied."""
     runtime: Literal["process", "vm"] = "process"
     accelerator: Literal["none", "kvm", "tcg"] = "none"
     images: list[Path] = []
@@ -150,7 +153,8 @@ class Instance:
             child = processes.start(
                 program,
                 self.log(program.name),
-                {"RUNTIME_DIRECTORY": str(self.folder)},  # DPDK keeps its own files below that
+                {"RUNTIME_DIRECTORY": str(self.folder)}  # DPDK keeps its own files below that
+                | ({processes.RESTARTED: "1"} if earlier else {}),
                 tied=self.is_replay,
                 piped=program.name == FEEDER,
             )
@@ -230,6 +234,18 @@ def _is_ours(folder: Path) -> bool:
 def folders() -> list[Path]:
     """Those of live chains, and of replays, whose names have a dot."""
     return sorted(filter(_is_ours, paths.run_dir().glob("*/")))
+
+
+def running(name: str | None = None) -> list[Instance]:
+    """Every live chain, or the one with this name."""
+    if paths.run_dir().exists():
+        host.require_root("Looking at chains")
+    found = [Instance.open(each) for each in folders() if NAME.fullmatch(each.name)]
+    named = [each for each in found if name in (None, each.record.name)]
+    if name and not named:
+        others = ", ".join(each.record.name for each in found) or "none"
+        raise BadInputError(f"no chain named {name} is up. Those that are: {others}")
+    return named
 
 
 class BusyError(TandemError):

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, block_lists, fronts, host, inspection, monitors, paths
+from appliance import alerts, block_lists, fronts, host, inspection, monitors, paths, settings
 from appliance.chainfile import ChainFile
 from appliance.engines import Engine
 from appliance.engines.report import RuleReport
@@ -36,7 +36,7 @@ SHARED_FOLDER_MAX = 60
 """Leaves room for the sockets through which DPDK's processes talk to each other."""
 
 _SHOWN = {
-    *("engine", "mode", "on_failure", "link", "hash"),
+    *("engine", "mode", "on_failure", "on_overload", "link", "hash"),
     *("to", "address", "port", "protocol", "name", "rate", "interface", "module"),
 }
 
@@ -127,13 +127,18 @@ class Launcher:
         """Have the front end start with them too, should it die."""
         place = self._live_front()
         config = self._write_config(place, FRONT)
-        job = Job(self._front.command(config, self._runtime.site(self.instance, FRONT)))
+        job = self._front_job(config)
         programs = {each.name: each for each in self._runtime.programs(self.instance, place, job)}
         record = self.instance.record
         record.programs = [programs.get(each.name, each) for each in record.programs]
         for copy in (*config.parent.glob("monitor-*.so"), *config.parent.glob("blocklist-*.bin")):
             if copy.name not in config.read_text():
                 copy.unlink()
+
+    def _front_job(self, config: Path) -> Job:
+        """The user's own Click elements may need anything."""
+        command = self._front.command(config, self._runtime.site(self.instance, FRONT))
+        return Job(command, reads=None if self._file.chain.click_steps() else [])
 
     def _live_front(self) -> Place:
         memory = dpdk.Memory(self.instance.record.page_mb)
@@ -297,7 +302,7 @@ class Launcher:
         config = self._write_config(place, name)
         site = runtime.site(instance, name)
         with processes.uninterrupted():
-            if function.step is not None and log:
+            if function.step is not None and step and log:
                 job = self._engines[function.step].worker(
                     instance.engine_folder(function.step),
                     config,
@@ -305,8 +310,12 @@ class Launcher:
                     instance.is_replay,
                     site,
                 )
+                unsafe = settings.allows(settings.UNSAFE_RULES)
+                job = replace(
+                    job, reads=None if unsafe else [*(job.reads or []), *step.files_named()]
+                )
             elif name == FRONT:
-                job = Job(self._front.command(config, site))
+                job = self._front_job(config)
             elif function.records:
                 job = Job([str(paths.native("tandem-record")), str(config)])
             else:

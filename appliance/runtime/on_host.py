@@ -1,5 +1,6 @@
 """The process runtime: a function is a process of this host, on DPDK's virtio-user device."""
 
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Literal
 
 from appliance import spool
 from appliance.plan import FRONT, Function
-from appliance.runtime import dpdk
+from appliance.runtime import dpdk, jail
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
 from appliance.runtime.processes import Program
@@ -55,6 +56,18 @@ class OnHost:
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings
 
+    def _confine(self, instance: Instance, function: Function, job: Job) -> bool:
+        """Processes that share their memory map more of it as they go, which takes root."""
+        if job.reads is None or function.role != "alone":
+            return False
+        if job.spool:
+            job.spool.chmod(0o1733)  # the folder around it is closed
+        path, draft = (instance.folder / f"{function.name}.{end}" for end in ("json", "new"))
+        walls = jail.settings(instance, function.name, job.reads, filter(None, [job.spool]))
+        draft.write_text(json.dumps(json.loads(path.read_text()) | {"jail": walls}))
+        draft.replace(path)
+        return True
+
     def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
         function = place.function
         found = [
@@ -68,6 +81,7 @@ class OnHost:
                     *map(instance.port_socket, function.ports),
                 ],
                 within=FRONT if function.role == "secondary" else None,
+                confined=self._confine(instance, function, job),
             )
         ]
         if job.spool:
@@ -80,8 +94,11 @@ class OnHost:
         return found
 
     def deliver(self, instance: Instance, function: str) -> None:
-        """It reads the host's."""
+        patterns = (f"{function}.next.json", "monitor-*.so", "blocklist-*.bin")
+        jail.let_read(path for each in patterns for path in instance.folder.glob(each))
 
     def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
+        folder = instance.engine_folder(step)
+        jail.let_read([folder, *folder.iterdir()])
         for process in instance.processes(function):
             process.send(signal)

@@ -15,6 +15,8 @@ from pydantic import BaseModel
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 REAP_SECONDS = 3
+RESTARTED = "TANDEM_RESTARTED"
+"""In the environment of a program that has had an earlier process."""
 
 _GATE = 'read -r _ && exec "$@" </dev/null'
 
@@ -47,6 +49,8 @@ class Program(BaseModel):
     """The program in whose memory it works, and which it cannot outlive."""
     isolated: bool = True
     """In an empty network namespace."""
+    confined: bool = False
+    """It shuts itself into a jail, and needs a mount namespace for that."""
 
     @property
     def function(self) -> str:
@@ -113,6 +117,7 @@ def start(
     """
     tie = ["setpriv", "--pdeathsig", "KILL"] if tied else ["sh", "-c", _GATE, "sh"]
     isolate = ["unshare", "--net"] if program.isolated else []
+    isolate += ["--mount", "--propagation", "slave"] if program.confined else []
     for socket in program.sockets:
         socket.unlink(missing_ok=True)
     with log.open("ab") as output:

@@ -9,6 +9,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,12 +20,13 @@ from appliance import alert_logs, paths
 from appliance.runtime import processes
 from appliance.runtime.instance import SUPERVISOR, SWITCH, Instance
 from appliance.runtime.processes import Program
+from appliance.runtime.watchdog import Watchdog
 from ovs.switch import SwitchError
 
 FIRST_DELAY_SECONDS = 0.1
 LONGEST_DELAY_SECONDS = 30
 LOGS_SECONDS = 5
-STEADY_SECONDS = 60
+STEADY_SECONDS = 10
 """A program that has run for this long starts its back-off afresh."""
 
 LOOK_AGAIN = signal.SIGURG
@@ -156,4 +158,5 @@ class Supervisor:
 
 
 if __name__ == "__main__":
+    threading.Thread(target=Watchdog(Path(sys.argv[1]), _say).run, daemon=True).start()
     Supervisor(Instance.open(Path(sys.argv[1]))).run()

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "tandem/clock.h"
+#include "tandem/jail.h"
 #include "tandem/port.h"
 
 /* Three ports' rings, and two outboxes. */
@@ -87,6 +88,7 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config), sizeof(struct tdm_job),
                                 error),
+        .restarted = getenv("TANDEM_RESTARTED") != NULL,
         .route = route,
         .route_context = route_context,
     };
@@ -97,7 +99,8 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     front->chain = tdm_chain_create(config, &host, error);
     if (!front->chain ||
         !tdm_control_open(&front->control, json_string_value(json_object_get(config, "control")),
-                          serve, front, error))
+                          serve, front, error) ||
+        !tdm_jail_enter(json_object_get(config, "jail"), error))
         return false;
     signal(SIGTERM, stop);
     return true;

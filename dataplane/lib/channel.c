@@ -29,6 +29,7 @@ void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint
                                     .timeout_ns = timeout_ns,
                                     .heard = chain->running,
                                     .up = chain->running,
+                                    .epoch = 1,
                                     .head = first,
                                     .sent = first,
                                     .tail = first};
@@ -224,7 +225,13 @@ static void transmit(struct tdm_channel *channel, uint64_t now_ns)
 
 static void watch(struct tdm_channel *channel, uint64_t now_ns)
 {
+    /* While the front end itself stood still, it could have heard nothing. */
+    if (now_ns - channel->polled_ns > HEARTBEAT_NS)
+        channel->waiting_since_ns += now_ns - channel->polled_ns;
+    channel->polled_ns = now_ns;
     channel->up |= channel->heard;
+    if (channel->heard)
+        channel->heard_ns = now_ns;
     if (channel->heard || tdm_channel_count(channel) == 0)
         channel->waiting_since_ns = now_ns;
     channel->heard = false;

@@ -29,6 +29,13 @@ enum tdm_flow_state tdm_tcp_state_update(struct tdm_flow *flow, const struct tdm
     if (fresh || (!(flags & TDM_TCP_RST) && next - tcp->next_seq[sender] < JUMP_MAX))
         tcp->next_seq[sender] = next;
 
+    uint32_t ack = tdm_get32(header + 8);
+    if (flags & TDM_TCP_ACK) {
+        bool known = flow->state != TDM_FLOW_OPENING;
+        if (!known || ack - tcp->acknowledged[!sender] < JUMP_MAX)
+            tcp->acknowledged[!sender] = ack;
+    }
+
     if (expected) {
         if (flags & TDM_TCP_RST)
             tcp->reset |= bit;
@@ -45,7 +52,6 @@ enum tdm_flow_state tdm_tcp_state_update(struct tdm_flow *flow, const struct tdm
     /* Only an end that has really heard its peer can acknowledge the peer's sequence number, so
      * a flood from forged addresses never gets past "opening". */
     bool acknowledges = (flags & (TDM_TCP_SYN | TDM_TCP_ACK)) == TDM_TCP_ACK &&
-                        (flow->heard & ~bit) &&
-                        within(tdm_get32(header + 8), tcp->next_seq[!sender], CLOSE_SLACK);
+                        (flow->heard & ~bit) && within(ack, tcp->next_seq[!sender], CLOSE_SLACK);
     return acknowledges ? TDM_FLOW_ESTABLISHED : TDM_FLOW_OPENING;
 }

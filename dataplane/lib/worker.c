@@ -1,12 +1,14 @@
 #include "tandem/worker.h"
 
 #include <rte_ethdev.h>
+#include <rte_random.h>
 #include <unistd.h>
 
 #include "tandem/bytes.h"
 #include "tandem/clock.h"
 #include "tandem/control.h"
 #include "tandem/flow_table.h"
+#include "tandem/jail.h"
 #include "tandem/port.h"
 #include "tandem/ring_link.h"
 
@@ -20,6 +22,7 @@ struct tdm_worker {
     struct tdm_outbox outbox;
     struct tdm_control control;
     bool has_control;
+    uint64_t incarnation;
 
     struct tdm_message requests[TDM_BURST];
     unsigned request_count;
@@ -42,6 +45,7 @@ struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
     struct tdm_worker *worker = calloc(1, sizeof *worker);
     if (worker) {
         worker->engine = engine;
+        worker->incarnation = rte_rand() | 1;
         worker->pool = pool;
         worker->outbox.port = port;
     }
@@ -119,7 +123,8 @@ static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
         return NULL;
     worker->has_control = true;
     if (!tdm_control_open(&worker->control, json_string_value(json_object_get(config, "control")),
-                          serve, worker, error)) {
+                          serve, worker, error) ||
+        !tdm_jail_enter(json_object_get(config, "jail"), error)) {
         tdm_worker_destroy(worker);
         return NULL;
     }
@@ -156,7 +161,10 @@ static void answer(struct tdm_worker *worker, struct tdm_header header, const ui
 static void send_verdicts(struct tdm_worker *worker)
 {
     if (worker->verdict_count)
-        answer(worker, (struct tdm_header){.kind = TDM_KIND_VERDICTS, .seq = worker->first_seq},
+        answer(worker,
+               (struct tdm_header){.kind = TDM_KIND_VERDICTS,
+                                   .seq = worker->first_seq,
+                                   .flow_id = worker->incarnation},
                worker->verdicts, worker->verdict_count * TDM_VERDICT_LEN);
     worker->verdict_count = 0;
 }
@@ -202,7 +210,7 @@ static void forget_flow(struct tdm_worker *worker)
     struct tdm_flow_end end = {.flow_id = worker->request->header.flow_id};
     struct tdm_packet packet;
     tdm_packet_parse(&packet, worker->request->body, worker->request->len);
-    if (!(packet.flags & TDM_P_PLAIN))
+    if (!(packet.flags & TDM_P_TRANSPORT))
         return;
     tdm_flow_key_make(&end.key, &packet);
     worker->flows_released += worker->engine.flow_ended(worker->engine.context, &end, UINT64_MAX);
@@ -215,6 +223,8 @@ static struct tdm_verdict serve_request(struct tdm_worker *worker)
     uint32_t len = worker->request->len;
     struct tdm_verdict verdict = {.action = TDM_PASS};
     if (request->kind == TDM_KIND_FRAME) {
+        if (request->flags & TDM_H_AFRESH)
+            forget_flow(worker);
         worker->packets++;
         worker->vouched += !!(request->flags & TDM_H_PLAIN);
         verdict = worker->engine.inspect(worker->engine.context, request, body, len);

@@ -70,7 +70,7 @@ static void save(const char *path, const hs_database_t *compiled)
         return;
     int file = mkostemp(draft, O_CLOEXEC);
     if (file >= 0) {
-        bool whole = write(file, bytes, len) == (ssize_t)len;
+        bool whole = write(file, bytes, len) == (ssize_t)len && fchmod(file, 0644) == 0;
         if (close(file) != 0 || !whole || rename(draft, path) != 0)
             unlink(draft);
     }

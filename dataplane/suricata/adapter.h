@@ -9,6 +9,7 @@
 #include "decode.h"
 #include "flow.h"
 #include "tm-threads.h"
+#include "stream-tcp.h"
 // clang-format on
 
 #include "tandem/worker.h"

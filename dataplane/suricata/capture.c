@@ -112,10 +112,9 @@ static int note_bypass(Packet *packet)
     return 0;
 }
 
-static struct tdm_verdict inspect(void *context, const struct tdm_header *header, uint8_t *frame,
-                                  uint32_t len)
+static struct tdm_verdict run_pipeline(const struct tdm_header *header, uint8_t *frame,
+                                       uint32_t len)
 {
-    (void)context;
     Packet *packet = PacketGetFromQueueOrAlloc();
     if (!packet)
         return (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_MEMORY};
@@ -136,6 +135,33 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
         return (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_OTHER};
     }
     return capture.verdict;
+}
+
+extern enum ExceptionPolicy g_applayerparser_error_policy;
+
+/* With `stream.midstream` on for this one frame. A parser that comes in halfway through a message
+ * will fail, which must not cut the connection; its bytes are still inspected. */
+static struct tdm_verdict inspect_resumed(const struct tdm_header *header, uint8_t *frame,
+                                          uint32_t len)
+{
+    bool midstream = stream_config.midstream;
+    enum ExceptionPolicy on_midstream = stream_config.midstream_policy;
+    enum ExceptionPolicy on_error = g_applayerparser_error_policy;
+    stream_config.midstream = true;
+    stream_config.midstream_policy = g_applayerparser_error_policy = EXCEPTION_POLICY_NOT_SET;
+    struct tdm_verdict verdict = run_pipeline(header, frame, len);
+    stream_config.midstream = midstream;
+    stream_config.midstream_policy = on_midstream;
+    g_applayerparser_error_policy = on_error;
+    return verdict;
+}
+
+static struct tdm_verdict inspect(void *context, const struct tdm_header *header, uint8_t *frame,
+                                  uint32_t len)
+{
+    (void)context;
+    return header->flags & TDM_H_RESUMED ? inspect_resumed(header, frame, len)
+                                         : run_pipeline(header, frame, len);
 }
 
 /* Alerts are also raised on packets that Suricata makes: from the frame's tunnel or datagram, to

@@ -71,6 +71,8 @@ bool tdm_suricata_layout_matches(struct tdm_error *error)
     return same("module table", size_of_symbol(tmm_modules), sizeof tmm_modules, error) &&
            same("keyword table", size_of_symbol(sigmatch_table), sizeof sigmatch_table, error) &&
            same("flow configuration", size_of_symbol(&flow_config), sizeof flow_config, error) &&
+           same("stream configuration", size_of_symbol(&stream_config), sizeof stream_config,
+                error) &&
            same("Packet", size_of_packet(), sizeof(Packet), error) &&
            same("Flow", size_of_flow(), sizeof(Flow), error);
 }

@@ -8,6 +8,7 @@ unit_tests = [
   'checksum',
   'click',
   'edit',
+  'failover',
   'firewall',
   'flow_memory',
   'flow_table',

@@ -66,16 +66,16 @@ TEST(a_removed_step_accounts_for_its_packets_and_leaves_nothing_in_flows)
     expect_fate(TDM_INSIDE, UDP(CLIENT6, SERVER6, 5, 53, .text = "drop"), "ids_rule");
 }
 
-TEST(a_new_engine_cannot_refuse_an_old_connection_for_being_old)
+TEST(a_new_engine_picks_up_the_connections_that_were_open)
 {
     rig_start(firewall(80));
     rig_pass(TDM_INSIDE, TCP(CLIENT, SERVER, 5, 80, .flags = SYN));
     rig_pass(TDM_OUTSIDE, TCP(SERVER, CLIENT, 80, 5, .flags = SYN | ACK));
     assert_null(rig_edit(firewall(80), INSPECT()));
     expect_fate(TDM_INSIDE, TCP(CLIENT, SERVER, 5, 80, .flags = ACK, .text = "drop"), "ids_rule");
-    expect_fate(TDM_INSIDE, TCP(CLIENT, SERVER, 5, 80, .flags = ACK, .text = "cause6"), "out");
-    expect_fate(TDM_INSIDE, TCP(CLIENT, SERVER, 6000, 80, .flags = ACK, .text = "cause6"),
-                "ids_midstream");
+    assert_true(rig.requests[rig.request_count - 1].header.flags & TDM_H_RESUMED);
+    expect_fate(TDM_INSIDE, TCP(CLIENT, SERVER, 6000, 80, .flags = ACK), "out");
+    assert_false(rig.requests[rig.request_count - 1].header.flags & TDM_H_RESUMED);
     expect_count("steps.1.flows_inherited", 1);
 }
 
@@ -135,7 +135,7 @@ int main(void)
         RIG_TEST(bindings_and_held_packets_outlast_a_step_that_is_put_before_them),
         RIG_TEST(new_rules_judge_old_flows_as_they_were_opened),
         RIG_TEST(a_removed_step_accounts_for_its_packets_and_leaves_nothing_in_flows),
-        RIG_TEST(a_new_engine_cannot_refuse_an_old_connection_for_being_old),
+        RIG_TEST(a_new_engine_picks_up_the_connections_that_were_open),
         RIG_TEST(an_edit_that_fails_changes_nothing),
         RIG_TEST(random_edits_under_traffic_lose_no_packet_and_no_buffer),
     };

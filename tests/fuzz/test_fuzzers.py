@@ -70,7 +70,9 @@ def header_seeds(folder):
     frame = bytes(Flow().udp(CLIENT, b"hello"))
     bodies = {1: frame, 2: bytes(52), 5: frame, 6: frame, 10: struct.pack("!I", 3)}
     verdicts = [(4, struct.pack("!BBH", action, 1, 9)) for action in range(5)]
-    messages = [chain_header(0x100, 254, kind) + rest for kind, rest in [*bodies.items(), *verdicts]]
+    messages = [
+        chain_header(0x100, 254, kind) + rest for kind, rest in [*bodies.items(), *verdicts]
+    ]
     yield from messages
     entries = (struct.pack("!H", len(each) - 62) + each[26:] for each in messages)
     yield chain_header(0x100, 254, 9) + b"".join(entries)

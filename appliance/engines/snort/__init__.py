@@ -131,7 +131,8 @@ class Snort:
         if replay:
             # As `snort -H -r` reads a file. Without -H, it varies where it cuts streams.
             command += ["-H", "-r", site(config), "--daq-var", "replay"]
-        return Job(command, self.environment(not site.is_guest, site), logs)
+        reads = [self._install.preprocessors, install.module().parent, cache.folder()]
+        return Job(command, self.environment(not site.is_guest, site), logs, reads)
 
     def check_reload(self, running: Path) -> None:
         """Snort holds both sets' flowbits for a moment, and dies if they do not fit."""

@@ -1,4 +1,4 @@
-"""The folder of compiled Hyperscan databases. Only root may use it, since Hyperscan trusts them."""
+"""The folder of compiled Hyperscan databases. Only root may write them: Hyperscan trusts them."""
 
 import time
 from contextlib import suppress
@@ -11,8 +11,11 @@ UNUSED_SECONDS = 30 * 86400
 
 
 def folder() -> Path:
-    path = paths.state_dir() / "hyperscan"
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    """A worker's jail shows it without the closed folder around it."""
+    path = paths.state_dir() / "hyperscan" / "databases"
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(exist_ok=True)
+    path.chmod(0o755)
     return path
 
 

@@ -27,7 +27,9 @@ struct tdm_channel {
 
     bool up;
     bool heard; /* since the last poll */
-    uint64_t waiting_since_ns, last_sent_ns;
+    uint64_t waiting_since_ns, last_sent_ns, heard_ns, polled_ns;
+    uint64_t incarnation; /* what its worker calls itself */
+    uint8_t epoch;        /* changes when another process has taken the worker's place; never 0 */
 
     /* Request numbers: [head, sent) await answers, and [sent, tail) room in the window. */
     uint32_t head, sent, tail;
@@ -67,6 +69,14 @@ void tdm_channel_end_flow(struct tdm_channel *channel, const struct tdm_flow_end
 
 /* Queues a request that carries no frame. False if the queue is full. */
 bool tdm_channel_post(struct tdm_channel *channel, uint8_t kind, const uint8_t *body, uint32_t len);
+
+/* Takes the incarnation from a worker's verdicts, before those. */
+static inline void tdm_channel_recognise(struct tdm_channel *channel, uint64_t incarnation)
+{
+    if (incarnation != channel->incarnation && channel->incarnation)
+        channel->epoch = channel->epoch % UINT8_MAX + 1;
+    channel->incarnation = incarnation;
+}
 
 /* Fails every request that is unanswered. */
 void tdm_channel_give_up(struct tdm_channel *channel, enum tdm_drop reason);

@@ -22,8 +22,9 @@ enum tdm_flow_state {
 };
 
 struct tdm_flow_tcp {
-    uint32_t next_seq[2]; /* for each end that has been heard */
-    uint8_t fin, reset;   /* a bit for each end that sent one */
+    uint32_t next_seq[2];     /* for each end that has been heard */
+    uint32_t acknowledged[2]; /* how far each end's bytes have been, by its peer */
+    uint8_t fin, reset;       /* a bit for each end that sent one */
 };
 
 struct tdm_flow {

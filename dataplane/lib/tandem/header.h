@@ -39,7 +39,9 @@ enum tdm_header_flag {
     TDM_H_L3_SUM_OK = 1 << 3,
     TDM_H_L4_SUM_OK = 1 << 4,
     TDM_H_WANT_MATCHES = 1 << 5,
-    TDM_H_LAST = 1 << 6, /* the front end sends no more of this flow */
+    TDM_H_LAST = 1 << 6,    /* the front end sends no more of this flow */
+    TDM_H_RESUMED = 1 << 7, /* the engine is to pick this connection up, if it does not know it */
+    TDM_H_AFRESH = 1 << 8,  /* what the engine knows of this flow is out of date */
 };
 
 struct tdm_header {

@@ -27,7 +27,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
         verdict.action = TDM_BLOCK;
     } else if (says(&packet, "bypass")) {
         verdict.action = TDM_BYPASS;
-    } else if (says(&packet, "cause")) {
+    } else if (says(&packet, "cause") || says(&packet, "bar")) {
+        verdict.action = says(&packet, "bar") ? TDM_BLOCK : TDM_DROP;
         verdict.cause = (uint8_t)(data[len - 1] - '0');
     } else if (says(&packet, "replace")) {
         memcpy(data, rig.replacement.data, len);

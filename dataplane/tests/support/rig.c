@@ -155,6 +155,7 @@ void rig_start_steps(json_t *const *steps)
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
                                   .one_armed = rig.one_armed,
+                                  .restarted = rig.restarted,
                                   .forward = forward,
                                   .settled = settled,
                                   .route = rig.route};
@@ -181,6 +182,12 @@ const char *rig_edit_steps(json_t *const *steps)
     json_decref(config);
     rig_settle();
     return done ? NULL : error.text;
+}
+
+void rig_restart_worker(void)
+{
+    tdm_worker_destroy(links[1].worker);
+    links[1].worker = tdm_worker_create(links[1].port, pool, scripted_engine(&links[1].worker));
 }
 
 struct frame rig_pass(enum tdm_side side, struct frame frame)
@@ -250,6 +257,8 @@ bool rig_turn(void)
     bool moved = tdm_chain_poll(rig.chain, now_ns);
     moved |= switch_from(front, &rig.lose_requests);
     for (unsigned i = 1; i < link_count && !rig.stalled; i++) {
+        if (rig.hung >> (i - 1) & 1)
+            continue;
         moved |= !rte_ring_empty(links[i].to_function);
         moved |= tdm_worker_poll(links[i].worker);
         moved |= switch_from(&links[i], &rig.lose_answers);
@@ -346,7 +355,7 @@ static void drain(struct rte_ring *ring)
 int rig_stop(__rte_unused void **unused_state)
 {
     rig.stalled = false;
-    rig.lose_requests = rig.lose_answers = 0;
+    rig.lose_requests = rig.lose_answers = rig.hung = 0;
     rig_wait_ms(2 * RIG_TIMEOUT_MS);
     for (unsigned round = 0; round < 3; round++) {
         tdm_chain_finish(rig.chain);

@@ -5,6 +5,7 @@
  *
  *   drop, block, bypass   that verdict, held for RIG_HOLD seconds
  *   causeN                drops with cause N
+ *   barN                  blocks with cause N
  *   replace               makes the frame rig.replacement, which has the same length
  *   reset                 rejects to both ends, and drops
  *   matchN                says that rule N has matched, and passes
@@ -37,8 +38,10 @@ extern struct rig {
     /* For a test to set. */
     bool lossless;                        /* before rig_start() */
     bool one_armed;                       /* likewise */
+    bool restarted;                       /* likewise */
     tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
+    unsigned hung;                        /* a bit for each one that alone does so */
     bool output_full;                     /* the host refuses every frame */
     unsigned lose_requests, lose_answers; /* the switch loses the next so many */
     struct frame replacement, injection;
@@ -72,6 +75,9 @@ json_t *rig_with(json_t *step, const char *members);
 /* Changes to these steps, and to their workers. Returns NULL, or why the chain refused. */
 #define rig_edit(...) rig_edit_steps((json_t *[]){__VA_ARGS__, NULL})
 const char *rig_edit_steps(json_t *const *steps);
+
+/* Puts a new worker in the place of the first one. */
+void rig_restart_worker(void);
 
 /* Sends one frame and settles. It must leave, alone. */
 struct frame rig_pass(enum tdm_side side, struct frame frame);

@@ -1,0 +1,98 @@
+"""Finds the programs of a live chain that hang, and kills them for the supervisor to start again.
+
+It also keeps a copy of the addresses that the front end blocks, and gives those to the next one.
+"""
+
+import json
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from appliance import blocking, counters
+from appliance.errors import TandemError
+from appliance.plan import FRONT
+from appliance.runtime import instance as instances
+from appliance.runtime.instance import SWITCH, Instance
+from appliance.runtime.processes import Process
+
+PERIOD_SECONDS = {"none": 1, "kvm": 1, "tcg": 10}
+HUNG_SECONDS = {"none": 20, "kvm": 20, "tcg": 300}
+
+
+def _process(instance: Instance, name: str) -> Process | None:
+    return next(iter(instance.processes(f"{name}-guest") or instance.processes(name)), None)
+
+
+class Watchdog:
+    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+        self._folder = folder
+        self._say = say
+        self._well: dict[str, tuple[int, float]] = {}
+        """When each last answered, and as which process. One that is starting has no entry."""
+        self._connected: dict[str, tuple[int, float]] = {}
+        """The same for each worker's heartbeats."""
+
+    def _overdue(
+        self, instance: Instance, seen: dict[str, tuple[int, float]], name: str, well: bool
+    ) -> bool:
+        if not (process := _process(instance, name)) or not process.alive():
+            return False
+        if well:
+            seen[name] = process.pid, time.monotonic()
+        pid, since = seen.get(name, (0, 0))
+        patience = HUNG_SECONDS[instance.record.accelerator]
+        return pid == process.pid and time.monotonic() - since > patience
+
+    def _kill(self, instance: Instance, name: str, why: str) -> None:
+        """Not during a change, which may rightly keep a program busy and has its own limits."""
+        with suppress(instances.BusyError), instances.locked(self._folder):
+            if process := _process(instance, name):
+                self._say(f"{name} {why}, and is killed")
+                process.send(signal.SIGKILL)
+                self._connected.clear()
+
+    def _check_workers(self, instance: Instance, workers: list[dict[str, Any]]) -> None:
+        cut_off = []
+        for worker in workers:
+            name, up = worker["name"], worker["up"]
+            answers = up or instance.ask(name, "status") is not None
+            if self._overdue(instance, self._well, name, answers):
+                self._kill(instance, name, "hangs")
+            elif self._overdue(instance, self._connected, name, up) and answers:
+                cut_off.append(name)
+        for name in cut_off if any(each["up"] for each in workers) else cut_off and [SWITCH]:
+            self._kill(instance, name, "lets no heartbeat through")
+
+    def _keep_blocks(self, instance: Instance, count: int) -> None:
+        path, front = self._folder / "blocks.json", _process(instance, FRONT)
+        if not front or not (count or path.exists()):
+            return
+        owner, ends = json.loads(path.read_text()) if path.exists() else (front.pid, {})
+        if owner != front.pid:
+            for address, end in ends.items():
+                if (seconds := round(end - time.time())) > 0:
+                    blocking.set_on(instance, address, seconds)
+        ends = {e["address"]: time.time() + e["seconds"] for e in blocking.blocks_of(instance)}
+        if (now := _process(instance, FRONT)) and now.pid == front.pid:
+            path.with_suffix(".new").write_text(json.dumps([front.pid, ends]))
+            path.with_suffix(".new").replace(path)
+
+    def _turn(self, instance: Instance) -> None:
+        if self._overdue(instance, self._well, SWITCH, instance.switch.answers()):
+            self._kill(instance, SWITCH, "hangs")
+        status = instance.ask(FRONT, "status")
+        if self._overdue(instance, self._well, FRONT, status is not None):
+            self._kill(instance, FRONT, "hangs")
+        if status and (workers := counters.name_workers(instance, status)) is not None:
+            self._check_workers(instance, workers)
+            self._keep_blocks(instance, status.get("addresses_blocked", 0))
+
+    def run(self) -> None:
+        while True:
+            instance = Instance.open(self._folder)
+            with suppress(TandemError, OSError):
+                self._turn(instance)
+            time.sleep(PERIOD_SECONDS[instance.record.accelerator])

@@ -1,0 +1,169 @@
+/* Which worker has a flow, and how a connection goes on when an engine has missed a part of it:
+ * through a restart, a move to another worker, an edit, or a time of failing open. */
+#include "inspect.h"
+#include "tandem/bytes.h"
+#include "tandem/checksum.h"
+#include "tandem/reject.h"
+
+enum { AMNESTY_SECONDS = 300 };
+
+/* Lamping and Veach's jump hash: a new worker takes its share from each, and nothing else moves. */
+static unsigned spread(uint64_t hash, unsigned workers)
+{
+    uint64_t worker = 0;
+    for (uint64_t next = 0; next < workers; next = ((worker + 1) << 31) / ((hash >> 33) + 1)) {
+        worker = next;
+        hash = hash * UINT64_C(2862933555777941757) + 1;
+    }
+    return (unsigned)worker;
+}
+
+static unsigned spread_over(uint64_t hash, unsigned workers)
+{
+    for (unsigned skip = spread(~hash, (unsigned)__builtin_popcount(workers)); skip; skip--)
+        workers &= workers - 1;
+    return (unsigned)__builtin_ctz(workers);
+}
+
+unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_job *job,
+                            struct flow_state *state)
+{
+    struct tdm_flow_table *table = inspect->step.chain->tracker.flows;
+    unsigned worker = 0;
+    if (inspect->worker_count > 1) {
+        uint64_t hash = state && inspect->by_flow
+                            ? tdm_flow_key_hash(tdm_flow_table_key(table, job->track.flow.flow))
+                            : tdm_tracker_pair_hash(&job->packet);
+        worker = spread(hash, inspect->worker_count);
+        if (!inspect->channels[worker]->up && inspect->fit)
+            worker = spread_over(hash, inspect->fit);
+    }
+    if (state) {
+        inspect->counted.flows_moved += state->announced;
+        state->worker = worker & (WORKERS_MAX - 1);
+        state->announced = state->pending = false;
+        state->epoch = 0;
+    }
+    return worker;
+}
+
+void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns)
+{
+    /* When the switch stalls, all fall silent at once, and none is fit to take over. */
+    inspect->fit = 0;
+    for (unsigned i = 0; i < inspect->worker_count; i++) {
+        const struct tdm_channel *channel = inspect->channels[i];
+        if (channel->up && now_ns - channel->heard_ns < inspect->failover_ns / 2)
+            inspect->fit |= 1u << i;
+    }
+    for (unsigned i = 0; i < inspect->worker_count && !inspect->step.chain->host.lossless; i++) {
+        bool hurry = (inspect->fit & ~(1u << i)) || (inspect->in_path && inspect->fail_open);
+        inspect->channels[i]->timeout_ns =
+            hurry ? inspect->failover_ns : RTE_MAX(inspect->timeout_ns, inspect->failover_ns);
+    }
+}
+
+static bool may_resume(const struct inspect *inspect, const struct tdm_flow *flow,
+                       const struct flow_state *state)
+{
+    return !state->barred &&
+           (state->accepted || (flow->id < inspect->first_flow && flow->heard == 3));
+}
+
+static bool has_amnesty(struct inspect *inspect)
+{
+    uint32_t now = inspect->step.chain->tracker.now;
+    if (inspect->amnesty_until == UINT32_MAX)
+        inspect->amnesty_until = now + AMNESTY_SECONDS;
+    return now < inspect->amnesty_until;
+}
+
+/* Sends the engine alone an empty segment from the client, at the first bytes that are not yet
+ * acknowledged. Left to itself it would take any sender for the client, and would not reassemble
+ * what is sent again from before the first segment that it sees. */
+static bool prime(const struct inspect *inspect, struct tdm_channel *channel,
+                  const struct tdm_job *job)
+{
+    const struct tdm_flow *flow = job->track.flow.flow;
+    bool back = job->track.sender != flow->initiator;
+    uint8_t frame[TDM_REJECT_MAX];
+    uint32_t len =
+        tdm_reject_build(&job->packet, back ? TDM_REJECT_SENDER : TDM_REJECT_RECEIVER, frame);
+    if (!len || flow->state != TDM_FLOW_ESTABLISHED)
+        return false;
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(channel->chain->host.pool);
+    if (!mbuf)
+        return false;
+    memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
+    struct tdm_job *primer = tdm_job_start(mbuf, job->side ^ back, job->time_ns, job->tag);
+    primer->flags = TDM_J_COPY | TDM_J_LATE;
+    uint8_t *tcp = primer->packet.data + primer->packet.l4;
+    tdm_put32(tcp + 4, flow->tcp.acknowledged[flow->initiator]);
+    tdm_put32(tcp + 8, flow->tcp.acknowledged[!flow->initiator]);
+    tcp[13] = TDM_TCP_ACK;
+    tdm_put16(tcp + 14, UINT16_MAX);
+    tdm_checksum_fix(&primer->packet);
+    struct tdm_header header = {.time_ns = job->time_ns,
+                                .flow_id = inspect->metadata ? flow->id : 0,
+                                .flags = TDM_H_AFRESH | TDM_H_RESUMED |
+                                         (primer->side == TDM_OUTSIDE ? TDM_H_OUTSIDE : 0)};
+    return tdm_channel_submit(channel, primer, &header);
+}
+
+uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channel,
+                             const struct tdm_job *job, struct flow_state *state)
+{
+    if (!tdm_packet_is_tcp(&job->packet) || (job->track.flags & TDM_T_STRAY)) {
+        /* A connection waits for one of its own segments, and not for an error or a tail. */
+        if (job->packet.proto == IPPROTO_UDP)
+            state->epoch = channel->epoch;
+        return 0;
+    }
+    state->epoch = channel->epoch;
+    if (tdm_flow_is_opener(&job->packet) && job->track.flow.flow->state != TDM_FLOW_ESTABLISHED)
+        return 0;
+    if (may_resume(inspect, job->track.flow.flow, state)) {
+        state->resumed = true;
+        inspect->counted.flows_inherited++;
+        return prime(inspect, channel, job) ? 0 : TDM_H_AFRESH;
+    }
+    /* The engine may well know this one, and may have blocked it. */
+    state->resumed = !state->barred && has_amnesty(inspect);
+    inspect->counted.flows_inherited += state->resumed;
+    return 0;
+}
+
+static bool only_closes(const struct tdm_packet *packet)
+{
+    return (tdm_packet_tcp_flags(packet) & (TDM_TCP_FIN | TDM_TCP_RST)) &&
+           packet->end == packet->payload;
+}
+
+struct tdm_verdict tdm_inspect_excuse(const struct inspect *inspect, const struct tdm_job *job,
+                                      struct flow_state *state, struct tdm_verdict verdict)
+{
+    if (verdict.cause == TDM_CAUSE_STREAM_ERROR && state->resumed) {
+        if (only_closes(&job->packet)) /* no engine picks a connection up at its end */
+            return (struct tdm_verdict){.action = TDM_PASS};
+        if (!state->accepted) { /* the engine knows it from before it went to another worker */
+            state->accepted = true;
+            state->epoch = 0;
+        }
+    }
+    /* These packets were on their way when it was started again. */
+    bool behind = state->worker < inspect->worker_count &&
+                  state->epoch != inspect->channels[state->worker]->epoch;
+    if (verdict.cause == TDM_CAUSE_MIDSTREAM && (behind || state->resumed) &&
+        may_resume(inspect, job->track.flow.flow, state)) {
+        state->refused = true;
+        state->epoch = 0;
+    }
+    if (state->refused &&
+        (verdict.cause == TDM_CAUSE_MIDSTREAM || verdict.cause == TDM_CAUSE_FLOW_BLOCKED))
+        return (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_MIDSTREAM};
+    if (verdict.action == TDM_BLOCK) {
+        state->barred = true;
+        state->resumed = state->refused = false;
+    }
+    return verdict;
+}

@@ -1,0 +1,184 @@
+/* What becomes of flows when a worker or the front end fails, or a queue is full. */
+#include "support/rig.h"
+#include "tandem/channel.h"
+
+enum { FAILOVER_MS = 300 };
+
+#define SEVERAL(...) rig_with(INSPECT(__VA_ARGS__), "'by_flow': true, 'failover_ms': 300")
+#define ASK(port, words)                                                                           \
+    TCP(CLIENT, SERVER, port, 80, .flags = ACK, .seq = 101, .ack = 501, .text = (words))
+#define REPLY(port, at, words)                                                                     \
+    TCP(SERVER, CLIENT, 80, port, .flags = ACK, .seq = (at), .ack = 101, .text = (words))
+
+static struct rig_request seen(unsigned back)
+{
+    assert_true(rig.request_count > back);
+    return rig.requests[rig.request_count - 1 - back];
+}
+
+/* Returns its worker. */
+static unsigned connect_from(uint16_t port)
+{
+    rig_pass(TDM_INSIDE, TCP(CLIENT, SERVER, port, 80, .flags = SYN, .seq = 100));
+    rig_pass(TDM_OUTSIDE,
+             TCP(SERVER, CLIENT, 80, port, .flags = SYN | ACK, .seq = 500, .ack = 101));
+    rig_pass(TDM_INSIDE, ASK(port, ""));
+    assert_false(seen(0).header.flags & (TDM_H_RESUMED | TDM_H_AFRESH));
+    return seen(0).header.worker;
+}
+
+TEST(only_the_flows_of_a_silent_worker_move_and_they_stay_moved)
+{
+    enum { FLOWS = 60 };
+    rig_start(SEVERAL(.workers = 3));
+    unsigned workers[FLOWS], taken[3] = {0};
+    for (uint16_t i = 0; i < FLOWS; i++)
+        workers[i] = connect_from(i + 1);
+    rig.hung = 1 << 1;
+    rig_wait_ms(FAILOVER_MS + 120);
+    for (uint16_t i = 0; i < FLOWS; i++) {
+        expect_fate(TDM_INSIDE, ASK(i + 1, "drop"), "ids_rule");
+        assert_int_equal(!!(seen(0).header.flags & TDM_H_RESUMED), workers[i] == 1);
+        assert_true(workers[i] == 1 || seen(0).header.worker == workers[i]);
+        taken[seen(0).header.worker] += workers[i] == 1;
+        workers[i] = seen(0).header.worker;
+    }
+    assert_true(taken[0] && !taken[1] && taken[2]);
+    expect_count("steps.0.flows_moved", taken[0] + taken[2]);
+    rig.hung = 0;
+    rig_wait_ms(FAILOVER_MS);
+    expect_count("steps.0.workers.1.up", true);
+    for (uint16_t i = 0; i < FLOWS; i++) {
+        rig_pass(TDM_INSIDE, ASK(i + 1, "a"));
+        assert_int_equal(seen(0).header.worker, workers[i]);
+    }
+}
+
+TEST(no_flow_moves_when_all_workers_pause_together)
+{
+    rig_start(SEVERAL(.workers = 2));
+    rig.stalled = true;
+    for (uint16_t port = 1; port < 20; port++)
+        rig_input(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53));
+    rig_wait_ms(RIG_TIMEOUT_MS - 20);
+    rig.stalled = false;
+    rig_settle();
+    expect_count("packets_out", 19);
+}
+
+TEST(a_new_worker_starts_from_the_client_and_from_what_is_unacknowledged)
+{
+    rig_start(INSPECT());
+    connect_from(1);
+    rig_pass(TDM_OUTSIDE, REPLY(1, 501, "lost later on"));
+    rig_restart_worker();
+    rig_wait_ms(200);
+    expect_fate(TDM_OUTSIDE, REPLY(1, 514, "more"), "out");
+    assert_int_equal(seen(2).header.kind, TDM_KIND_FLOW_END);
+    struct tdm_packet primer = frame_parse(seen(1).frame);
+    assert_true(primer.flags & TDM_P_L4_SUM_OK);
+    assert_int_equal(primer.dport, 80);
+    assert_int_equal(tdm_packet_tcp_flags(&primer), ACK);
+    assert_int_equal(tdm_get32(primer.data + primer.l4 + 4), 101);
+    assert_int_equal(tdm_get32(primer.data + primer.l4 + 8), 501);
+    assert_int_equal(seen(1).header.flags, TDM_H_AFRESH | TDM_H_RESUMED);
+    assert_int_equal(seen(0).header.flags & (TDM_H_AFRESH | TDM_H_RESUMED), TDM_H_RESUMED);
+    expect_count("steps.0.flows_inherited", 1);
+}
+
+TEST(what_a_new_worker_refuses_unasked_blocks_no_connection)
+{
+    rig_start(INSPECT());
+    connect_from(1);
+    rig_restart_worker();
+    rig_input_burst(TDM_INSIDE, (struct frame[]){ASK(1, "bar6"), ASK(1, "bar3")}, 2);
+    rig_settle();
+    expect_count("dropped.ids_midstream", 2);
+    expect_fate(TDM_INSIDE, ASK(1, "again"), "out");
+    expect_fate(TDM_INSIDE, ASK(2, "bar6"), "ids_midstream");
+    expect_fate(TDM_INSIDE, ASK(2, "never opened"), "flow_blocked");
+}
+
+TEST(an_engine_that_has_not_failed_may_refuse_a_connection)
+{
+    rig_start(INSPECT());
+    connect_from(1);
+    expect_fate(TDM_INSIDE, ASK(1, "bar6"), "ids_midstream");
+    expect_fate(TDM_INSIDE, ASK(1, "a"), "flow_blocked");
+}
+
+TEST(a_blocked_connection_is_never_picked_up)
+{
+    rig_start(INSPECT());
+    connect_from(1);
+    expect_fate(TDM_INSIDE, ASK(1, "block"), "ids_rule");
+    rig_restart_worker();
+    rig_wait_ms(200);
+    expect_fate(TDM_INSIDE, ASK(1, "a"), "flow_blocked");
+    rig_age(RIG_HOLD + 1);
+    expect_fate(TDM_INSIDE, ASK(1, "bar6"), "ids_midstream");
+    assert_false(seen(0).header.flags & (TDM_H_RESUMED | TDM_H_AFRESH));
+}
+
+TEST(an_engine_catches_up_with_what_passed_while_it_was_away)
+{
+    rig_start(INSPECT(.fail_open = true));
+    connect_from(1);
+    connect_from(2);
+    rig.stalled = true;
+    rig_wait_ms(2 * RIG_TIMEOUT_MS);
+    expect_fate(TDM_INSIDE, ASK(1, "unseen"), "out");
+    rig.stalled = false;
+    rig_wait_ms(200);
+    rig_pass(TDM_INSIDE, ASK(2, "a"));
+    expect_count("steps.0.flows_inherited", 0);
+    rig_pass(TDM_INSIDE, ASK(1, "a"));
+    assert_true(seen(1).header.flags & TDM_H_AFRESH);
+}
+
+TEST(a_new_front_end_lets_engines_pick_up_for_a_while_but_keeps_their_blocks)
+{
+    rig.restarted = true;
+    rig_start(INSPECT());
+    rig_pass(TDM_INSIDE, ASK(1, "a"));
+    assert_int_equal(seen(0).header.flags & (TDM_H_AFRESH | TDM_H_RESUMED), TDM_H_RESUMED);
+    expect_fate(TDM_INSIDE, ASK(2, "bar3"), "flow_blocked");
+    expect_fate(TDM_INSIDE, ASK(2, "a"), "flow_blocked");
+    expect_fate(TDM_INSIDE, ASK(3, "cause5"), "ids_stream_error");
+    rig_pass(TDM_INSIDE, ASK(3, "a"));
+    assert_true(seen(0).header.flags & TDM_H_AFRESH);
+    rig_age(300);
+    rig_pass(TDM_INSIDE, ASK(4, "a"));
+    assert_false(seen(0).header.flags & TDM_H_RESUMED);
+}
+
+TEST(overload_opens_only_if_that_is_chosen_and_not_for_blocked_flows)
+{
+    rig_start(rig_with(INSPECT(), "'overload_open': true"));
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 2, 53, .text = "block"), "ids_rule");
+    rig.stalled = true;
+    struct frame frame = UDP(CLIENT, SERVER, 1, 53);
+    for (unsigned i = 0; i < TDM_CHANNEL_SIZE + 10; i++)
+        rig_input(TDM_INSIDE, frame);
+    expect_count("steps.0.uninspected", 10);
+    expect_count("packets_out", 10);
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 2, 53), "flow_blocked");
+    rig_wait_ms(2 * RIG_TIMEOUT_MS);
+    expect_fate(TDM_INSIDE, frame, "ids_down");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(only_the_flows_of_a_silent_worker_move_and_they_stay_moved),
+        RIG_TEST(no_flow_moves_when_all_workers_pause_together),
+        RIG_TEST(a_new_worker_starts_from_the_client_and_from_what_is_unacknowledged),
+        RIG_TEST(what_a_new_worker_refuses_unasked_blocks_no_connection),
+        RIG_TEST(an_engine_that_has_not_failed_may_refuse_a_connection),
+        RIG_TEST(a_blocked_connection_is_never_picked_up),
+        RIG_TEST(an_engine_catches_up_with_what_passed_while_it_was_away),
+        RIG_TEST(a_new_front_end_lets_engines_pick_up_for_a_while_but_keeps_their_blocks),
+        RIG_TEST(overload_opens_only_if_that_is_chosen_and_not_for_blocked_flows),
+    };
+    return cmocka_run_group_tests(tests, rig_setup, NULL);
+}
