@@ -8,6 +8,7 @@ import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from threading import BoundedSemaphore
 from typing import Any, Literal, get_args
 
@@ -42,8 +43,12 @@ class Identity:
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
+def path() -> Path:
+    return confinement.folder() / "accounts.db"
+
+
 def _connect() -> AbstractContextManager[Connection]:
-    return database.connect(confinement.folder() / "accounts.db", "accounts")
+    return database.connect(path(), "accounts")
 
 
 def _hash(password: str) -> str:

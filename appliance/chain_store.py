@@ -24,8 +24,12 @@ def file(name: str) -> Path:
     return folder() / f"{name}.yaml"
 
 
+def path() -> Path:
+    return paths.state_dir() / "chains.db"
+
+
 def _connect() -> AbstractContextManager[Connection]:
-    return database.connect(paths.state_dir() / "chains.db", "chains")
+    return database.connect(path(), "chains")
 
 
 def names() -> list[str]:

@@ -1,11 +1,13 @@
 """Joins the counters of the front end, the workers and the switch into one account."""
 
+import json
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from appliance.plan import FRONT, recorder_name
 from appliance.runtime.instance import Instance
-from ovs.switch import PortCounters
 
 SIDES = ("inside", "outside")
 
@@ -57,14 +59,48 @@ def front(instance: Instance) -> dict[str, Any] | None:
     return account
 
 
-def add_edges(account: dict[str, Any], ports: dict[str, PortCounters]) -> None:
+def _arrivals(instance: Instance) -> int:
+    """At its kernel interfaces, by the kernel's own count. From their network namespace."""
+    lines = Path("/proc/thread-self/net/dev").read_text().splitlines()[2:]
+    rows = (line.replace(":", " ").split() for line in lines)
+    return sum(int(row[2]) for row in rows if row[0] in instance.record.ports.values())
+
+
+def _outages(instance: Instance) -> tuple[int, int | None]:
+    """The frames that found no switch, and the arrivals when it went, if it is still gone."""
+    with suppress(FileNotFoundError, ValueError):
+        missed, since = json.loads((instance.folder / "outages.json").read_text())
+        return missed, since
+    return 0, None
+
+
+def _note(instance: Instance, missed: int, since: int | None) -> None:
+    with suppress(OSError):
+        (draft := instance.folder / "outages.new").write_text(json.dumps([missed, since]))
+        draft.replace(draft.with_suffix(".json"))
+
+
+def note_switch_gone(instance: Instance) -> None:
+    missed, since = _outages(instance)
+    _note(instance, missed, _arrivals(instance) if since is None else since)
+
+
+def note_switch_back(instance: Instance) -> None:
+    missed, since = _outages(instance)
+    if since is not None:
+        _note(instance, missed + max(0, _arrivals(instance) - since), None)
+
+
+def add_edges(instance: Instance, account: dict[str, Any]) -> None:
     """Widen the front end's account to run from one edge port to the other."""
+    ports = instance.switch.counters(instance.record.port_numbers)
     sides = ("span",) if "span" in ports else SIDES
     edges = [ports[side] for side in sides]
     before = {
         "edge_overflow": sum(port.rx_dropped for port in edges),
         "edge_unusable": sum(port.rx_errors for port in edges),
         "switch_overflow": sum(ports[f"{FRONT}-{side}"].tx_dropped for side in sides),
+        "switch_down": _outages(instance)[0],
     }
     after = {"edge_send_failed": sum(port.tx_dropped + port.tx_errors for port in edges)}
     account["dropped"] |= before | after

@@ -8,16 +8,19 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from appliance.errors import TandemError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 BUSY_SECONDS = 60
+RESERVE_BYTES = 6 << 20
 
 Connection = sqlite3.Connection
 Error = sqlite3.OperationalError
+
+_kept: dict[Path, object] = {}
 
 
 def _version(connection: Connection) -> int:
@@ -64,6 +67,22 @@ def connect(path: Path, kind: str) -> Iterator[Connection]:
         raise
     except sqlite3.DatabaseError as error:
         raise TandemError(f"{path}: {error}") from None
+
+
+def keep_open(path: Path, kind: str, reserve: bool = False) -> None:
+    """Until this process ends. The first to open a file makes SQLite's two others beside it, and
+    on a full disk could not even read. With `reserve`, small changes find room too."""
+    if path in _kept:
+        return
+    with suppress(TandemError):
+        _kept[path] = (opened := connect(path, kind), db := opened.__enter__())
+        if reserve:  # more than the journal holds between two checkpoints
+            with suppress(Error):
+                db.executescript(
+                    f"BEGIN IMMEDIATE; CREATE TABLE reserve AS SELECT zeroblob({RESERVE_BYTES}); "
+                    "DROP TABLE reserve; COMMIT; PRAGMA wal_checkpoint(RESTART)"
+                )
+            db.rollback()
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def _account(instance: Instance, problems: list[str]) -> dict[str, Any]:
         if not worker["up"]
     ]
     try:
-        counters.add_edges(account, instance.switch.counters(instance.record.port_numbers))
+        counters.add_edges(instance, account)
     except (SwitchError, KeyError):  # one that is starting again may not have its ports yet
         problems.append("the switch does not answer, so its drops are not counted here")
     return account

@@ -12,9 +12,10 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from appliance import confinement, controller, host, paths, render
+from appliance import chain_store, confinement, controller, database, host, paths, render
 from appliance.control import sampler, server
 from appliance.errors import BadInputError, TandemError
+from appliance.rules import store
 from appliance.runtime import instance as instances
 from appliance.runtime.supervisor import Backoff
 
@@ -138,6 +139,9 @@ def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | Non
         def tend() -> None:
             for child in children:
                 child.tend()
+            for path, kind in ((chain_store.path(), "chains"), (store.path(), "rules")):
+                if path.exists():
+                    database.keep_open(path, kind)
 
         for child in children:
             stack.callback(child.stop)

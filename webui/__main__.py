@@ -9,7 +9,8 @@ from typing import Any
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
-from appliance import accounts, confinement
+from appliance import accounts, confinement, database
+from appliance.alert_store import store
 from webui.app import create_app
 
 THREADS = 16
@@ -40,6 +41,11 @@ def _announce(url: str) -> None:
         print(f"Log in once, within an hour, at {url}/login#{link}", flush=True)
 
 
+def _prepare_for_a_full_disk(_worker: object) -> None:
+    database.keep_open(accounts.path(), "accounts", reserve=True)
+    database.keep_open(store.path(), "alerts")
+
+
 def main(settings: dict[str, Any]) -> None:
     pem = settings["pem"]
     confinement.enter(Path(__file__).parent, *([Path(pem).parent] if pem else []))
@@ -49,6 +55,7 @@ def main(settings: dict[str, Any]) -> None:
         "bind": f"fd://{settings['socket']}",
         # One process, since it keeps the rate limits.
         "workers": 1,
+        "post_worker_init": _prepare_for_a_full_disk,
         "worker_class": "gthread",
         "threads": THREADS,
         "user": os.geteuid(),

@@ -9,6 +9,7 @@ from typing import Any
 from appliance import host
 from appliance.bench import (
     alert_store,
+    failover,
     front_end,
     mixes,
     offered_load,
@@ -28,6 +29,7 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "front_10_rules": partial(front_end.run, 10),
     "front_1000_rules": partial(front_end.run, 1000),
     "offered_load": offered_load.run,
+    "failover": failover.run,
     "flow_growth": small_packets.flow_growth,
     "rule_growth": mixes.rule_growth,
     "snort_paths": snort_paths.run,

@@ -64,6 +64,8 @@ class Contender:
     start_seconds: float = 0
     finish: Callable[[], Counter[int]] = Counter
     """Stops it, and counts its alerts by rule."""
+    name: str = ""
+    """Of its chain."""
 
     def costs(self) -> dict[str, float]:
         """Memory that processes share is split between them."""
@@ -158,7 +160,7 @@ def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Conte
             up = wires.network.tandem("up", path, "--runtime", "process")
             host.run("env", f"TANDEM_STATE_DIR={state}", *up)
             running = service.running(name)[0].processes()
-            yield Contender(wires, running, None, time.monotonic() - began, finish)
+            yield Contender(wires, running, None, time.monotonic() - began, finish, name)
         finally:
             service.down(name)
 

@@ -50,8 +50,8 @@ class Agent:
             offset += len(data)
         self._call(_Done, "unpack", folder=str(folder))
 
-    def start(self, folder: Path, environment: dict[str, str]) -> None:
-        self._call(_Done, "start", folder=str(folder), environment=environment)
+    def start(self, folder: Path) -> None:
+        self._call(_Done, "start", folder=str(folder))
 
     def signal(self, number: int) -> None:
         self._call(_Done, "signal", number=number)

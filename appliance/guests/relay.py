@@ -22,7 +22,6 @@ from appliance.guests.qmp import Monitor
 from appliance.guests.sinks import Log, Streams
 from appliance.guests.spec import Guest
 from appliance.guests.wire import PeerError, Wire
-from appliance.runtime.processes import RESTARTED
 
 PATIENCE_SECONDS = {"kvm": 60, "tcg": 600}
 """For a guest to boot, and for each answer."""
@@ -57,8 +56,7 @@ class Relay:
         self._streams.resume(hello.boot)
         if not hello.started:
             self._agent.deliver(bundle, self._guest.inside)
-            again = {RESTARTED: "1"} if RESTARTED in os.environ else {}
-            self._agent.start(self._guest.inside, again)
+            self._agent.start(self._guest.inside)
         bundle.close()
         self._control.listen()
         signals, raised = socket.socketpair()

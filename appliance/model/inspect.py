@@ -81,6 +81,9 @@ class Inspect(Selective):
     on_overload: Annotated[Literal["closed", "open"], ANY_CASE] = Field(
         default="closed", description="Whether packets are dropped or pass while a queue is full."
     )
+    resume: bool = Field(
+        default=True, description="After a failure, engines pick open connections up again."
+    )
     on_match: list[Reaction] = Field(
         default=[], max_length=32, description="Marks and blocks that rules set off."
     )
@@ -127,6 +130,7 @@ class Inspect(Selective):
                 "in_path": self.mode == "ips",
                 "fail_open": self.on_failure == "open",
                 "overload_open": self.on_overload == "open",
+                "resume": self.resume,
                 "failover_ms": self.failover_ms,
                 "metadata": self.metadata,
                 "link": self.link,

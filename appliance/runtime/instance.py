@@ -153,8 +153,7 @@ class Instance:
             child = processes.start(
                 program,
                 self.log(program.name),
-                {"RUNTIME_DIRECTORY": str(self.folder)}  # DPDK keeps its own files below that
-                | ({processes.RESTARTED: "1"} if earlier else {}),
+                {"RUNTIME_DIRECTORY": str(self.folder)},  # DPDK keeps its own files below that
                 tied=self.is_replay,
                 piped=program.name == FEEDER,
             )

@@ -52,6 +52,8 @@ class OnHost:
             settings["edge_cpus"] = [
                 anywhere if cpu is None else [cpu] for cpu in place.thread_cpus
             ]
+        if function.name == FRONT and not instance.is_replay:
+            settings["ledger"] = str(instance.folder / "ledger")
         if function.role == "secondary":
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings

@@ -15,8 +15,6 @@ from pydantic import BaseModel
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 REAP_SECONDS = 3
-RESTARTED = "TANDEM_RESTARTED"
-"""In the environment of a program that has had an earlier process."""
 
 _GATE = 'read -r _ && exec "$@" </dev/null'
 

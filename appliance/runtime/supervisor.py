@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from appliance import alert_logs, paths
+from appliance import alert_logs, counters, paths
 from appliance.runtime import processes
 from appliance.runtime.instance import SUPERVISOR, SWITCH, Instance
 from appliance.runtime.processes import Program
@@ -109,6 +109,8 @@ class Supervisor:
         if backoff.due is None:
             if child := self._children.pop(program.name, None):
                 child.wait()
+            if program.name == SWITCH:
+                counters.note_switch_gone(self._instance)
             backoff.died(time.monotonic())
             _say(f"{program.name} has died. It starts again in {backoff.delay:g} s")
         elif backoff.due <= time.monotonic():
@@ -117,9 +119,10 @@ class Supervisor:
 
     def _steer(self) -> None:
         if not self._steered and self._instance.switch.is_ready():
-            with suppress(SwitchError):
+            with suppress(SwitchError, OSError):
                 self._instance.switch.restore_rules()
                 self._steered = True
+                counters.note_switch_back(self._instance)
 
     def _read_programs(self) -> None:
         """A function that an edit is still starting is the edit's to watch."""

@@ -80,19 +80,23 @@ class Watchdog:
             path.with_suffix(".new").write_text(json.dumps([front.pid, ends]))
             path.with_suffix(".new").replace(path)
 
-    def _turn(self, instance: Instance) -> None:
-        if self._overdue(instance, self._well, SWITCH, instance.switch.answers()):
+    def turn(self) -> None:
+        instance = Instance.open(self._folder)
+        switching = instance.switch.answers()
+        if self._overdue(instance, self._well, SWITCH, switching):
             self._kill(instance, SWITCH, "hangs")
         status = instance.ask(FRONT, "status")
         if self._overdue(instance, self._well, FRONT, status is not None):
             self._kill(instance, FRONT, "hangs")
+        if not status or not switching:  # then silence says nothing about a worker's link
+            self._connected.clear()
         if status and (workers := counters.name_workers(instance, status)) is not None:
             self._check_workers(instance, workers)
             self._keep_blocks(instance, status.get("addresses_blocked", 0))
 
     def run(self) -> None:
+        period = PERIOD_SECONDS[Instance.open(self._folder).record.accelerator]
         while True:
-            instance = Instance.open(self._folder)
             with suppress(TandemError, OSError):
-                self._turn(instance)
-            time.sleep(PERIOD_SECONDS[instance.record.accelerator])
+                self.turn()
+            time.sleep(period)

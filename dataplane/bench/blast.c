@@ -68,7 +68,7 @@ struct tdm_outcome tdm_blast(const struct tdm_wire *wire, uint64_t count, uint32
         delivered = arrived;
         tdm_idle_turn(&idle, sent + delivered > before);
     }
-    return (struct tdm_outcome){sent, delivered, arrival_ns - start_ns, delivered != count};
+    return (struct tdm_outcome){sent, delivered, arrival_ns - start_ns, delivered != count, 0};
 }
 
 /* A port that is full, or a generator that was kept from running, shows as a longer duration. */
@@ -78,7 +78,7 @@ struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, 
     struct tdm_outcome outcome = {0};
     uint64_t base = wire->arrived();
     uint64_t start_ns = tdm_clock_ns(CLOCK_MONOTONIC);
-    uint64_t marked_ns = 0, elapsed_ns = 0;
+    uint64_t marked_ns = 0, elapsed_ns = 0, heard_ns = 0;
     while (elapsed_ns - outcome.duration_ns < LINGER_NS) {
         elapsed_ns = tdm_clock_ns(CLOCK_MONOTONIC) - start_ns;
         uint64_t due = RTE_MIN(count, elapsed_ns / 1000 * rate / 1000000);
@@ -92,7 +92,12 @@ struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, 
             wire->send(TDM_INSIDE, &(struct iovec){marker, sizeof marker}, 1);
             marked_ns = elapsed_ns;
         }
-        wire->arrived();
+        uint64_t arrived = wire->arrived() - base;
+        if (outcome.sent < count)
+            outcome.silence_ns = RTE_MAX(outcome.silence_ns, elapsed_ns - heard_ns);
+        if (arrived > outcome.delivered)
+            heard_ns = elapsed_ns;
+        outcome.delivered = arrived;
         tdm_idle_turn(&(struct tdm_idle){0}, outcome.sent > before && outcome.sent < due);
     }
     outcome.delivered = wire->arrived() - base;

@@ -88,7 +88,6 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config), sizeof(struct tdm_job),
                                 error),
-        .restarted = getenv("TANDEM_RESTARTED") != NULL,
         .route = route,
         .route_context = route_context,
     };

@@ -2,6 +2,7 @@
 #include "tandem/acl.h"
 #include "tandem/blocklist.h"
 #include "tandem/clock.h"
+#include "tandem/ledger.h"
 #include "tandem/neighbours.h"
 #include "tandem/step.h"
 
@@ -299,6 +300,8 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     };
     if (!tdm_tracker_init(&chain->tracker, &flows))
         return tdm_fail(error, "cannot make a table of %u flows", flows.capacity);
+    chain->ledger =
+        tdm_ledger_open(json_string_value(json_object_get(config, "ledger")), flows.capacity);
     chain->mbufs = tdm_chain_mbufs_needed(config);
     chain->running = tdm_chain_edit(chain, config, error);
     return chain->running;
@@ -332,6 +335,7 @@ void tdm_chain_destroy(struct tdm_chain *chain)
     }
     tdm_blocklist_destroy(chain->blocklist);
     tdm_neighbours_destroy(chain->neighbours);
+    tdm_ledger_close(chain->ledger);
     tdm_tracker_cleanup(&chain->tracker);
     free(chain);
 }

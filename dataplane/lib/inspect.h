@@ -19,7 +19,7 @@ struct counters {
 
 struct inspect {
     struct tdm_step step;
-    bool in_path, fail_open, overload_open, metadata, by_flow;
+    bool in_path, fail_open, overload_open, resumes, metadata, by_flow;
     struct tdm_channel *channels[WORKERS_MAX];
     unsigned worker_count, window;
     unsigned fit; /* a bit for each worker that has just answered, and so can take flows over */
@@ -27,8 +27,7 @@ struct inspect {
     uint64_t timeout_ns, failover_ns;
     unsigned followers;  /* bypassed packets waiting behind one of their flow's that is inspected */
     uint64_t first_flow; /* flows with a lower ID were open before an edit showed them to it */
-    /* After a restart of the front end: until this second, any connection may be an old one. */
-    uint32_t amnesty_until;
+    uint64_t salt;       /* tells its entries in the ledger from other steps' */
     struct tdm_bypass policy;
     struct counters counted;
     struct tdm_reactions reactions;
@@ -51,6 +50,9 @@ struct flow_state {
     bool barred : 1;   /* an engine has blocked it, so none may pick it up */
     bool resumed : 1;  /* its engine may pick it up */
     bool refused : 1;  /* its engine has blocked it only for not knowing it */
+    bool noted : 1;    /* the chain's ledger has it as it is */
+    bool recalled : 1; /* from the ledger, and its engine has not yet shown that it knows it */
+    bool reversed : 1; /* so the ledger says that its initiator is the server */
 };
 _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
 
@@ -69,6 +71,10 @@ struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);
 /* A worker for a flow that has none, or whose own is down. `state` may be NULL. */
 unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_job *job,
                             struct flow_state *state);
+
+/* Writes a TCP connection into the chain's ledger, or with `ended` takes it out. */
+void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
+                      struct flow_state *state, bool ended);
 
 /* Notes which workers are fit, and how long each may be silent. */
 void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns);

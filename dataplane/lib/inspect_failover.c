@@ -3,9 +3,12 @@
 #include "inspect.h"
 #include "tandem/bytes.h"
 #include "tandem/checksum.h"
+#include "tandem/ledger.h"
 #include "tandem/reject.h"
 
-enum { AMNESTY_SECONDS = 300 };
+/* A note in the ledger, above the worker's number. */
+enum { NOTED = WORKERS_MAX, BARRED = NOTED << 1, CLIENT_IS_END_1 = NOTED << 2 };
+enum { BARRED_HOLD = 600 };
 
 /* Lamping and Veach's jump hash: a new worker takes its share from each, and nothing else moves. */
 static unsigned spread(uint64_t hash, unsigned workers)
@@ -25,10 +28,56 @@ static unsigned spread_over(uint64_t hash, unsigned workers)
     return (unsigned)__builtin_ctz(workers);
 }
 
+static uint64_t ledger_hash(const struct inspect *inspect, const struct tdm_flow *flow)
+{
+    return tdm_flow_key_hash(tdm_flow_table_key(inspect->step.chain->tracker.flows, flow)) ^
+           inspect->salt;
+}
+
+void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
+                      struct flow_state *state, bool ended)
+{
+    unsigned note = NOTED | state->worker | (state->barred ? BARRED : 0) |
+                    (flow->initiator ^ state->reversed ? CLIENT_IS_END_1 : 0);
+    state->noted = true;
+    if (!ended || !state->barred) /* a blocked connection may well try again much later */
+        tdm_ledger_write(inspect->step.chain->ledger, ledger_hash(inspect, flow),
+                         ended ? 0 : (uint8_t)note);
+}
+
+/* For a connection that an earlier front end had. True if it is back with its worker. */
+static bool recall(const struct inspect *inspect, const struct tdm_job *job,
+                   struct flow_state *state)
+{
+    const struct tdm_flow *flow = job->track.flow.flow;
+    if (!tdm_packet_is_tcp(&job->packet) || tdm_flow_is_opener(&job->packet))
+        return false;
+    uint8_t note = tdm_ledger_read(inspect->step.chain->ledger, ledger_hash(inspect, flow));
+    if (!note)
+        return false;
+    state->noted = true;
+    state->reversed = flow->initiator != !!(note & CLIENT_IS_END_1);
+    state->barred = note & BARRED;
+    state->accepted = state->recalled = !state->barred;
+    if (state->barred) {
+        state->action = TDM_BLOCK;
+        state->hold = BARRED_HOLD;
+    }
+    state->worker = note & (WORKERS_MAX - 1);
+    if (state->worker >= inspect->worker_count)
+        return false;
+    state->announced = true;
+    state->epoch = inspect->channels[state->worker]->epoch;
+    return true;
+}
+
 unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_job *job,
                             struct flow_state *state)
 {
     struct tdm_flow_table *table = inspect->step.chain->tracker.flows;
+    if (state && !state->announced && !state->accepted && !state->barred &&
+        recall(inspect, job, state))
+        return state->worker;
     unsigned worker = 0;
     if (inspect->worker_count > 1) {
         uint64_t hash = state && inspect->by_flow
@@ -41,7 +90,7 @@ unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_job *job,
     if (state) {
         inspect->counted.flows_moved += state->announced;
         state->worker = worker & (WORKERS_MAX - 1);
-        state->announced = state->pending = false;
+        state->announced = state->pending = state->noted = false;
         state->epoch = 0;
     }
     return worker;
@@ -66,30 +115,31 @@ void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns)
 static bool may_resume(const struct inspect *inspect, const struct tdm_flow *flow,
                        const struct flow_state *state)
 {
-    return !state->barred &&
+    return inspect->resumes && !state->barred &&
            (state->accepted || (flow->id < inspect->first_flow && flow->heard == 3));
 }
 
-static bool has_amnesty(struct inspect *inspect)
+static bool only_closes(const struct tdm_packet *packet)
 {
-    uint32_t now = inspect->step.chain->tracker.now;
-    if (inspect->amnesty_until == UINT32_MAX)
-        inspect->amnesty_until = now + AMNESTY_SECONDS;
-    return now < inspect->amnesty_until;
+    return (tdm_packet_tcp_flags(packet) & (TDM_TCP_FIN | TDM_TCP_RST)) &&
+           packet->end == packet->payload;
 }
 
 /* Sends the engine alone an empty segment from the client, at the first bytes that are not yet
  * acknowledged. Left to itself it would take any sender for the client, and would not reassemble
  * what is sent again from before the first segment that it sees. */
 static bool prime(const struct inspect *inspect, struct tdm_channel *channel,
-                  const struct tdm_job *job)
+                  const struct tdm_job *job, unsigned client)
 {
     const struct tdm_flow *flow = job->track.flow.flow;
-    bool back = job->track.sender != flow->initiator;
+    bool back = job->track.sender != client;
+    uint32_t first[2] = {flow->tcp.acknowledged[0], flow->tcp.acknowledged[1]};
+    if (flow->heard != 3)
+        first[job->track.sender] = tdm_get32(job->packet.data + job->packet.l4 + 4);
     uint8_t frame[TDM_REJECT_MAX];
     uint32_t len =
         tdm_reject_build(&job->packet, back ? TDM_REJECT_SENDER : TDM_REJECT_RECEIVER, frame);
-    if (!len || flow->state != TDM_FLOW_ESTABLISHED)
+    if (!len || (tdm_packet_tcp_flags(&job->packet) & (TDM_TCP_SYN | TDM_TCP_ACK)) != TDM_TCP_ACK)
         return false;
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(channel->chain->host.pool);
     if (!mbuf)
@@ -98,8 +148,8 @@ static bool prime(const struct inspect *inspect, struct tdm_channel *channel,
     struct tdm_job *primer = tdm_job_start(mbuf, job->side ^ back, job->time_ns, job->tag);
     primer->flags = TDM_J_COPY | TDM_J_LATE;
     uint8_t *tcp = primer->packet.data + primer->packet.l4;
-    tdm_put32(tcp + 4, flow->tcp.acknowledged[flow->initiator]);
-    tdm_put32(tcp + 8, flow->tcp.acknowledged[!flow->initiator]);
+    tdm_put32(tcp + 4, first[client]);
+    tdm_put32(tcp + 8, first[!client]);
     tcp[13] = TDM_TCP_ACK;
     tdm_put16(tcp + 14, UINT16_MAX);
     tdm_checksum_fix(&primer->packet);
@@ -122,38 +172,33 @@ uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channe
     state->epoch = channel->epoch;
     if (tdm_flow_is_opener(&job->packet) && job->track.flow.flow->state != TDM_FLOW_ESTABLISHED)
         return 0;
-    if (may_resume(inspect, job->track.flow.flow, state)) {
-        state->resumed = true;
-        inspect->counted.flows_inherited++;
-        return prime(inspect, channel, job) ? 0 : TDM_H_AFRESH;
+    if (!may_resume(inspect, job->track.flow.flow, state))
+        return 0;
+    state->resumed = true;
+    state->recalled = false;
+    if (only_closes(&job->packet) && job->track.flow.flow->heard != 3) {
+        state->epoch = 0; /* its answer will show how far the sender's bytes have arrived */
+        return TDM_H_AFRESH;
     }
-    /* The engine may well know this one, and may have blocked it. */
-    state->resumed = !state->barred && has_amnesty(inspect);
-    inspect->counted.flows_inherited += state->resumed;
-    return 0;
-}
-
-static bool only_closes(const struct tdm_packet *packet)
-{
-    return (tdm_packet_tcp_flags(packet) & (TDM_TCP_FIN | TDM_TCP_RST)) &&
-           packet->end == packet->payload;
+    inspect->counted.flows_inherited++;
+    return prime(inspect, channel, job, job->track.flow.flow->initiator ^ state->reversed)
+               ? 0
+               : TDM_H_AFRESH;
 }
 
 struct tdm_verdict tdm_inspect_excuse(const struct inspect *inspect, const struct tdm_job *job,
                                       struct flow_state *state, struct tdm_verdict verdict)
 {
-    if (verdict.cause == TDM_CAUSE_STREAM_ERROR && state->resumed) {
-        if (only_closes(&job->packet)) /* no engine picks a connection up at its end */
+    if (verdict.cause == TDM_CAUSE_STREAM_ERROR) {
+        if (state->resumed && only_closes(&job->packet)) /* none is picked up at its end */
             return (struct tdm_verdict){.action = TDM_PASS};
-        if (!state->accepted) { /* the engine knows it from before it went to another worker */
-            state->accepted = true;
+        if (state->recalled) /* what the engine knows of it is out of date */
             state->epoch = 0;
-        }
     }
     /* These packets were on their way when it was started again. */
     bool behind = state->worker < inspect->worker_count &&
                   state->epoch != inspect->channels[state->worker]->epoch;
-    if (verdict.cause == TDM_CAUSE_MIDSTREAM && (behind || state->resumed) &&
+    if (verdict.cause == TDM_CAUSE_MIDSTREAM && (behind || state->resumed || state->recalled) &&
         may_resume(inspect, job->track.flow.flow, state)) {
         state->refused = true;
         state->epoch = 0;
@@ -164,6 +209,9 @@ struct tdm_verdict tdm_inspect_excuse(const struct inspect *inspect, const struc
     if (verdict.action == TDM_BLOCK) {
         state->barred = true;
         state->resumed = state->refused = false;
+        if (tdm_packet_is_tcp(&job->packet) &&
+            state->accepted) /* or a flood could push others out */
+            tdm_inspect_note(inspect, job->track.flow.flow, state, false);
     }
     return verdict;
 }

@@ -125,7 +125,11 @@ static void answered(void *context, struct tdm_job *job, uint32_t seq, struct td
         verdict = tdm_inspect_excuse(inspect, job, state, verdict);
     } else if (state && speaks_for_flow(job)) {
         state->accepted = true;
-        state->refused = false;
+        state->resumed |=
+            state->recalled && inspect->resumes; /* it may have been, under the earlier front end */
+        state->refused = state->recalled = false;
+        if (!state->noted && job->track.flow.flow->state == TDM_FLOW_ESTABLISHED)
+            tdm_inspect_note(inspect, job->track.flow.flow, state, false);
     }
     /* Not every engine can tell a flow's later packets from the one that a rule blocked. */
     if (state && state->action == TDM_BLOCK && state->generation == job->generation)
@@ -382,7 +386,9 @@ void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
                             const struct tdm_flow_key *key)
 {
     struct inspect *inspect = (struct inspect *)step;
-    const struct flow_state *state = tdm_step_state(step, flow);
+    struct flow_state *state = tdm_step_state(step, flow);
+    if (state->noted)
+        tdm_inspect_note(inspect, flow, state, true);
     if (inspect->metadata && state->announced && state->worker < inspect->worker_count)
         tdm_channel_end_flow(inspect->channels[state->worker],
                              &(struct tdm_flow_end){flow->id, *key});

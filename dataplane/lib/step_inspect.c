@@ -90,10 +90,14 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     inspect->in_path = in_path;
     inspect->fail_open = fail_open;
     inspect->overload_open = overload_open;
+    inspect->resumes = !json_is_false(json_object_get(config, "resume"));
     inspect->timeout_ns = (uint64_t)timeout_ms * TDM_MILLISECOND;
     inspect->failover_ns = (uint64_t)(failover_ms > 0 ? failover_ms : timeout_ms) * TDM_MILLISECOND;
-    inspect->amnesty_until = step->chain->host.restarted && !step->chain->running ? UINT32_MAX : 0;
     inspect->metadata = metadata;
+    inspect->salt =
+        ((uint64_t)json_integer_value(json_object_get(config, "serial")) * TDM_STEPS_MAX +
+         step->slot) *
+        UINT64_C(0x9e3779b97f4a7c15);
     inspect->by_flow = json_is_true(json_object_get(config, "by_flow"));
     inspect->policy = tdm_bypass_read(config);
     inspect->worker_count = count;
@@ -132,7 +136,6 @@ static void adopt(struct tdm_step *step)
     }
     if (!old->step.choosy)
         inspect->first_flow = old->first_flow;
-    inspect->amnesty_until = old->amnesty_until;
     inspect->fit = old->fit & ((1u << inspect->worker_count) - 1);
     inspect->followers = old->followers;
     inspect->counted = old->counted;

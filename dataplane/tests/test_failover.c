@@ -1,4 +1,8 @@
 /* What becomes of flows when a worker or the front end fails, or a queue is full. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "support/rig.h"
 #include "tandem/channel.h"
 
@@ -107,6 +111,17 @@ TEST(an_engine_that_has_not_failed_may_refuse_a_connection)
     expect_fate(TDM_INSIDE, ASK(1, "a"), "flow_blocked");
 }
 
+TEST(without_resume_no_connection_is_picked_up)
+{
+    rig_start(rig_with(INSPECT(), "'resume': false"));
+    connect_from(1);
+    rig_restart_worker();
+    rig_wait_ms(200);
+    expect_fate(TDM_INSIDE, ASK(1, "bar6"), "ids_midstream");
+    assert_false(seen(0).header.flags & (TDM_H_RESUMED | TDM_H_AFRESH));
+    expect_fate(TDM_INSIDE, ASK(1, "a"), "flow_blocked");
+}
+
 TEST(a_blocked_connection_is_never_picked_up)
 {
     rig_start(INSPECT());
@@ -136,20 +151,31 @@ TEST(an_engine_catches_up_with_what_passed_while_it_was_away)
     assert_true(seen(1).header.flags & TDM_H_AFRESH);
 }
 
-TEST(a_new_front_end_lets_engines_pick_up_for_a_while_but_keeps_their_blocks)
+TEST(a_new_front_end_knows_each_connections_worker_client_and_block)
 {
-    rig.restarted = true;
-    rig_start(INSPECT());
-    rig_pass(TDM_INSIDE, ASK(1, "a"));
-    assert_int_equal(seen(0).header.flags & (TDM_H_AFRESH | TDM_H_RESUMED), TDM_H_RESUMED);
-    expect_fate(TDM_INSIDE, ASK(2, "bar3"), "flow_blocked");
-    expect_fate(TDM_INSIDE, ASK(2, "a"), "flow_blocked");
-    expect_fate(TDM_INSIDE, ASK(3, "cause5"), "ids_stream_error");
-    rig_pass(TDM_INSIDE, ASK(3, "a"));
-    assert_true(seen(0).header.flags & TDM_H_AFRESH);
-    rig_age(300);
-    rig_pass(TDM_INSIDE, ASK(4, "a"));
-    assert_false(seen(0).header.flags & TDM_H_RESUMED);
+    char path[] = P_tmpdir "/tandem-ledger-XXXXXX";
+    close(mkstemp(path));
+    rig.ledger = path;
+    rig_start(SEVERAL(.workers = 2));
+    unsigned home = connect_from(1);
+    rig.hung = 1u << home;
+    rig_wait_ms(FAILOVER_MS + 120);
+    rig_pass(TDM_INSIDE, ASK(1, "moved"));
+    connect_from(2);
+    expect_fate(TDM_INSIDE, ASK(2, "block"), "ids_rule");
+    rig_stop(NULL);
+
+    rig.ledger = path;
+    rig_start(SEVERAL(.workers = 2));
+    unlink(path);
+    expect_fate(TDM_OUTSIDE, REPLY(2, 501, "a"), "flow_blocked");
+    expect_fate(TDM_OUTSIDE, REPLY(1, 501, "bar6"), "ids_midstream");
+    assert_int_equal(seen(0).header.worker, !home);
+    assert_false(seen(0).header.flags & (TDM_H_RESUMED | TDM_H_AFRESH));
+    expect_fate(TDM_OUTSIDE, REPLY(1, 501, "again"), "out");
+    assert_int_equal(frame_parse(seen(1).frame).dport, 80);
+    expect_fate(TDM_INSIDE, ASK(3, "bar6"), "ids_midstream");
+    expect_fate(TDM_INSIDE, ASK(3, "never opened"), "flow_blocked");
 }
 
 TEST(overload_opens_only_if_that_is_chosen_and_not_for_blocked_flows)
@@ -175,9 +201,10 @@ int main(void)
         RIG_TEST(a_new_worker_starts_from_the_client_and_from_what_is_unacknowledged),
         RIG_TEST(what_a_new_worker_refuses_unasked_blocks_no_connection),
         RIG_TEST(an_engine_that_has_not_failed_may_refuse_a_connection),
+        RIG_TEST(without_resume_no_connection_is_picked_up),
         RIG_TEST(a_blocked_connection_is_never_picked_up),
         RIG_TEST(an_engine_catches_up_with_what_passed_while_it_was_away),
-        RIG_TEST(a_new_front_end_lets_engines_pick_up_for_a_while_but_keeps_their_blocks),
+        RIG_TEST(a_new_front_end_knows_each_connections_worker_client_and_block),
         RIG_TEST(overload_opens_only_if_that_is_chosen_and_not_for_blocked_flows),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);

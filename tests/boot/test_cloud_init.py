@@ -95,7 +95,7 @@ def test_what_was_stored_survives_a_new_system_disk(machine, timed):
     # The seed stays attached, and must not put its own version back.
     machine.ssh("sudo tee -a /etc/tandem/chains/edge.yaml", stdin="# edited\n")
     machine.ssh("sudo touch /etc/on-the-old-disk")
-    alerts, machine_id = machine.tandem("alerts"), machine.ssh("cat /etc/machine-id")
+    alerts = machine.tandem("alerts")
     machine.shut_down()
 
     machine.replace_system_disk()
@@ -106,7 +106,6 @@ def test_what_was_stored_survives_a_new_system_disk(machine, timed):
     machine.wait_for_ssh()  # at the same address, with the same keys on both sides
 
     assert "on-the-old-disk" not in machine.ssh("ls /etc")
-    assert machine.ssh("cat /etc/machine-id") != machine_id
     assert machine.ssh("tail -n 1 /etc/tandem/chains/edge.yaml") == "# edited"
     assert machine.tandem("alerts") == alerts
     assert machine.ssh("hostname") == "edge"

@@ -16,8 +16,8 @@ PASSWORD = "correct horse battery"
 
 
 class Served:
-    def __init__(self, network, state):
-        self.network, self.state, self.log = network, state, state.with_suffix(".log")
+    def __init__(self, network, state, log=None):
+        self.network, self.state, self.log = network, state, log or state.with_suffix(".log")
         self.port = 0
         self.tokens = {}
 
@@ -94,13 +94,15 @@ class Served:
 
 
 @contextmanager
-def served(state, *flags, **where):
+def served(state, *flags, log=None, **where):
     with lab.network() as network:
         subprocess.run(["ip", "-n", network.middle, "link", "set", "lo", "up"], check=True)
-        made = Served(network, state)
+        made = Served(network, state, log)
         made.start(*flags, **where)
         try:
             yield made
         finally:
-            tandem("down", prefix=network.tandem())
-            made.stop()
+            try:
+                made.stop()
+            finally:
+                tandem("down", prefix=network.tandem())

@@ -24,7 +24,6 @@ struct tdm_chain_host {
     /* For replays: workers may take any time, and the host heeds tdm_chain_congested(). */
     bool lossless;
     bool one_armed; /* both directions arrive from inside, and nothing leaves */
-    bool restarted; /* an earlier front end had this chain's connections */
     bool verifies;  /* the host has called tdm_checksum_verify() for each job */
     void *context;
     /* Takes a job that has crossed every step, or returns false if it has no room. */

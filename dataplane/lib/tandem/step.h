@@ -73,6 +73,7 @@ extern const struct tdm_step_kind tdm_step_balance, tdm_step_blocklist, tdm_step
 struct tdm_chain {
     struct tdm_chain_host host;
     struct tdm_tracker tracker;
+    struct tdm_ledger *ledger; /* NULL unless the configuration names its file */
     uint64_t time_ns;
     struct tdm_step *steps[TDM_STEPS_MAX], *slots[TDM_STEPS_MAX];
     unsigned step_count;

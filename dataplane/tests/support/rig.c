@@ -151,11 +151,12 @@ static json_t *config_of(json_t *const *steps)
 void rig_start_steps(json_t *const *steps)
 {
     json_t *config = config_of(steps);
+    if (rig.ledger)
+        json_object_set_new(config, "ledger", json_string(rig.ledger));
     struct tdm_chain_host host = {.pool = pool,
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
                                   .one_armed = rig.one_armed,
-                                  .restarted = rig.restarted,
                                   .forward = forward,
                                   .settled = settled,
                                   .route = rig.route};

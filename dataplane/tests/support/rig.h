@@ -38,7 +38,7 @@ extern struct rig {
     /* For a test to set. */
     bool lossless;                        /* before rig_start() */
     bool one_armed;                       /* likewise */
-    bool restarted;                       /* likewise */
+    const char *ledger;                   /* likewise */
     tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
     unsigned hung;                        /* a bit for each one that alone does so */

@@ -15,7 +15,7 @@ REPLY_MAX = 1 << 20
 
 
 class Function:
-    def __init__(self, folder: Path, environment: dict[str, str]) -> None:
+    def __init__(self, folder: Path) -> None:
         job = json.loads((folder / "job.json").read_text())
         self._control = job["control"]
         self._spool = Path(job["spool"]) if job["spool"] else None
@@ -23,7 +23,7 @@ class Function:
         with (folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
                 job["command"],
-                env=job["environment"] | environment,
+                env=job["environment"],
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=log,

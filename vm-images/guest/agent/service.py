@@ -69,8 +69,7 @@ class Service:
         time.clock_settime(time.CLOCK_REALTIME, request["time"])
         if len(os.sched_getaffinity(0)) > 1:  # the last CPU is for the poller alone
             os.sched_setaffinity(0, {0})
-        environment = request.get("environment", {})
-        self._function = self._function or Function(Path(request["folder"]), environment)
+        self._function = self._function or Function(Path(request["folder"]))
 
     def _do_signal(self, request: Message) -> None:
         self._running.signal(request["number"])

@@ -1,0 +1,126 @@
+"""What each release has stored opens whole. A fixture never changes: a new version adds its own."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from appliance import accounts, backup, chain_store, chainfile, database, editions
+from appliance.alert_store import store as alert_store
+from appliance.rules import store as rule_store
+from harness import tandem
+from packets import chain_header
+
+FIXTURES = Path(__file__).with_name("fixtures")
+PLACES = {
+    "accounts": accounts.path,
+    "alerts": alert_store.path,
+    "chains": chain_store.path,
+    "rules": rule_store.path,
+}
+
+
+def versions(kind):
+    return sorted((FIXTURES / kind).iterdir())
+
+
+def check_accounts():
+    assert accounts.verify("admin1", "correct horse battery")
+    assert {each["name"]: each["role"] for each in accounts.users()}["admin1"] == "admin"
+    assert any("/chains/edge" in each["action"] for each in accounts.audit(None, 100))
+
+
+def check_alerts():
+    with alert_store.connect() as db:
+        assert alert_store.settings(db).keep_days == 3650
+        [(eve,)] = db.execute("SELECT eve FROM records")
+    assert alert_store.unpacked(eve)["alert"]["signature"] == "mine"
+
+
+def check_chains():
+    chain = chainfile.load(Path("edge"), chain_store.version("edge")["yaml"].encode()).chain
+    assert chain.steps[0].inspect.rules == ["starter", "mine"]
+
+
+def check_rules():
+    [rule] = rule_store.tuned(rule_store.version("mine")).rules.values()
+    assert (rule.action, rule.identity, rule.message) == ("drop", "1:7", "mine")
+
+
+CHECKS = {kind: globals()[f"check_{kind}"] for kind in PLACES}
+
+
+def test_the_newest_version_of_each_has_a_fixture():
+    newest = {kind: len(list((database.MIGRATIONS / kind).glob("*.sql"))) for kind in PLACES}
+    newest |= {
+        "chain": chainfile.VERSION,
+        "backup": backup.FORMAT,
+        "applied": editions.Applied().format,
+    }
+    for kind, number in newest.items():
+        assert [int(each.name.split(".")[0]) for each in versions(kind)] == [*range(1, number + 1)]
+
+
+@pytest.mark.parametrize(("kind", "dump"), [(k, each) for k in PLACES for each in versions(k)])
+def test_a_database(own_state, kind, dump):
+    PLACES[kind]().parent.mkdir(parents=True)
+    with closing(sqlite3.connect(PLACES[kind]())) as db:
+        db.executescript(dump.read_text())
+    CHECKS[kind]()
+
+
+@pytest.mark.parametrize("kind", PLACES)
+def test_a_database_from_a_later_release_is_left_alone(own_state, kind):
+    own_state.mkdir()
+    with closing(sqlite3.connect(own_state / "later.db")) as db:
+        db.execute("PRAGMA user_version = 999")
+    before = (own_state / "later.db").read_bytes()
+    with (
+        pytest.raises(Exception, match="later release"),
+        database.connect(own_state / "later.db", kind),
+    ):
+        pass
+    assert (own_state / "later.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("path", versions("backup"))
+def test_a_backup(own_state, monkeypatch, path):
+    monkeypatch.setenv("TANDEM_SETTINGS", str(own_state.parent / "etc/settings.yaml"))
+    tandem("restore", path)
+    for check in CHECKS.values():
+        check()
+    assert len(json.loads(tandem("alerts", "--json").stdout)) == 1
+
+
+@pytest.mark.parametrize("path", versions("applied"))
+def test_what_a_chain_last_ran(own_state, path):
+    (own_state / "applied").mkdir(parents=True)
+    (own_state / "applied/edge.json").write_bytes(path.read_bytes())
+    found = editions.last_applied(Path("/var/lib/tandem/chains/edge.yaml"))
+    assert (found.sets, "name: edge" in found.text) == ({"starter": 0}, True)
+
+
+def holds(loaded, written):
+    if isinstance(written, dict):
+        return all(holds(loaded[key], value) for key, value in written.items())
+    if isinstance(written, list):
+        return all(holds(*pair) for pair in zip(loaded, written, strict=True))
+    return loaded == written
+
+
+@pytest.mark.parametrize("path", versions("chain"))
+def test_a_chain_file_means_what_it_meant(path):
+    """A fixture has a step of each kind that fits, with every key."""
+    written = json.loads(path.read_text())
+    chain = chainfile.load(path).chain
+    del written["version"]
+    assert holds(chain.model_dump(mode="json"), written)
+
+
+def test_the_chain_header():
+    """The tests that speak to the real front end and workers build it in this way."""
+    assert (
+        chain_header(0x100, 255, 1, 0x1E).hex() == (FIXTURES / "header/1.hex").read_text().strip()
+    )
