@@ -27,6 +27,9 @@ POOL_MB = 224
 IDLE_SLEEP_MICROSECONDS = 500
 
 
+SHARED_CORE_SLACK_NS = 50_000
+
+
 class SwitchError(Exception):
     """An Open vSwitch command failed."""
 
@@ -51,6 +54,15 @@ def _listens(path: Path) -> bool:
     """A socket's file is there a moment before it takes connections."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
         return probe.connect_ex(str(path)) == 0
+
+
+def sleep_in_earnest(pid: int) -> None:
+    """For a switch that shares its core. Between bursts its poller naps for a microsecond or two
+    at a time, and going to sleep and waking cost more than that."""
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(OSError):
+            if (thread / "comm").read_text().startswith("pmd-"):
+                Path(f"/proc/{thread.name}/timerslack_ns").write_text(str(SHARED_CORE_SLACK_NS))
 
 
 class Switch:

@@ -63,5 +63,9 @@ def run(only: Sequence[str], options: Options) -> dict[str, Any]:
         "results": report.results,
         "skipped": report.skipped,
         "failed": failed,
-        "machine": {"cores": len(os.sched_getaffinity(0)), "kernel": platform.release()},
+        "machine": {
+            "cores": len(os.sched_getaffinity(0)),
+            "kernel": platform.release(),
+            "hugepages_mb": sum(size * n for size, n in host.free_hugepages().items()),
+        },
     }

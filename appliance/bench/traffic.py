@@ -171,7 +171,8 @@ def _generator(on_dpdk: bool, config: dict[str, Any]) -> Iterator[Wires]:
         sockets = {side: folder / f"{side}.sock" for side in SIDES if on_dpdk}
         config = config | {"from": "wire", "to": "sink"}
         if on_dpdk:
-            config["dpdk"] = dpdk.function_arguments(dpdk.Memory(0), 96, sockets)
+            memory = dpdk.choose_memory([96], host.free_hugepages())
+            config["dpdk"] = dpdk.function_arguments(memory, 96, sockets)
             config |= {"from": plan.device("inside"), "to": plan.device("outside")}
         else:  # both far ends go where the generator can see them
             move = ("link", "set", "wire", "down", "netns", network.client, "name", "sink")

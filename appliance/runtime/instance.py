@@ -23,7 +23,7 @@ from appliance.model import NAME
 from appliance.plan import FEEDER, Placement
 from appliance.runtime import processes
 from appliance.runtime.processes import Process, Program, Role
-from ovs.switch import Switch
+from ovs.switch import Switch, sleep_in_earnest
 
 SWITCH = "switch"
 DATABASE = "switch-database"
@@ -174,6 +174,10 @@ class Instance:
                 text = (self.folder / f"{name}.process").read_bytes()
                 found.append(Process.model_validate_json(text))
         return found
+
+    def spare_shared_core(self) -> None:
+        for process in self.processes(SWITCH) if SWITCH not in self.record.cpus else []:
+            sleep_in_earnest(process.pid)
 
     def is_running(self, *names: str) -> bool:
         return any(process.alive() for process in self.processes(*names))

@@ -35,6 +35,18 @@ START_SECONDS = 900
 SHARED_FOLDER_MAX = 60
 """Leaves room for the sockets through which DPDK's processes talk to each other."""
 
+# An engine allocates for every segment. With these, glibc takes memory from the kernel in large,
+# transparent hugepages, keeps it, and serves small blocks from each thread's own lists.
+_ALLOCATOR = {
+    "GLIBC_TUNABLES": ":".join(
+        f"glibc.malloc.{each}"
+        for each in (
+            *("hugetlb=1", "arena_max=1", "tcache_count=1024"),
+            *(f"top_pad={16 << 20}", f"trim_threshold={64 << 20}", f"mmap_threshold={32 << 20}"),
+        )
+    )
+}
+
 _SHOWN = {
     *("engine", "mode", "on_failure", "on_overload", "link", "hash"),
     *("to", "address", "port", "protocol", "name", "rate", "interface", "module"),
@@ -87,6 +99,7 @@ class Launcher:
         self._start_switch(pci_devices)
         self._connect(self._plan.functions)
         self.wait("the workers", self._workers_answer)
+        self.instance.spare_shared_core()
         self._working = True
         warnings = self._review_rules(list(self._engines))
         self.instance.record.rules = self.reports
@@ -310,6 +323,7 @@ class Launcher:
                     instance.is_replay,
                     site,
                 )
+                job = replace(job, environment=_ALLOCATOR | job.environment)
                 unsafe = settings.allows(settings.UNSAFE_RULES)
                 job = replace(
                     job, reads=None if unsafe else [*(job.reads or []), *step.files_named()]

@@ -83,6 +83,7 @@ class Watchdog:
     def turn(self) -> None:
         instance = Instance.open(self._folder)
         switching = instance.switch.answers()
+        instance.spare_shared_core()  # a new switch makes its poller when it sees fit
         if self._overdue(instance, self._well, SWITCH, switching):
             self._kill(instance, SWITCH, "hangs")
         status = instance.ask(FRONT, "status")
