@@ -36,11 +36,11 @@ TEST(only_the_flows_of_a_silent_worker_move_and_they_stay_moved)
     enum { FLOWS = 60 };
     rig_start(SEVERAL(.workers = 3));
     unsigned workers[FLOWS], taken[3] = {0};
-    for (uint16_t i = 0; i < FLOWS; i++)
+    for (uint16_t i = 0; i < (uint16_t)FLOWS; i++)
         workers[i] = connect_from(i + 1);
     rig.hung = 1 << 1;
     rig_wait_ms(FAILOVER_MS + 120);
-    for (uint16_t i = 0; i < FLOWS; i++) {
+    for (uint16_t i = 0; i < (uint16_t)FLOWS; i++) {
         expect_fate(TDM_INSIDE, ASK(i + 1, "drop"), "ids_rule");
         assert_int_equal(!!(seen(0).header.flags & TDM_H_RESUMED), workers[i] == 1);
         assert_true(workers[i] == 1 || seen(0).header.worker == workers[i]);
@@ -52,7 +52,7 @@ TEST(only_the_flows_of_a_silent_worker_move_and_they_stay_moved)
     rig.hung = 0;
     rig_wait_ms(FAILOVER_MS);
     expect_count("steps.0.workers.1.up", true);
-    for (uint16_t i = 0; i < FLOWS; i++) {
+    for (uint16_t i = 0; i < (uint16_t)FLOWS; i++) {
         rig_pass(TDM_INSIDE, ASK(i + 1, "a"));
         assert_int_equal(seen(0).header.worker, workers[i]);
     }
