@@ -12,6 +12,8 @@ MESON_SETUP = meson setup --libexecdir libexec \
 # budget of the analyzer's shallow mode, more than halve the time.
 TIDY := clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics -D__SCE__ \
 	-Xclang -analyzer-config -Xclang max-nodes=75000)
+PYTEST_ALONE := $(VENV)/bin/pytest -m alone
+PYTEST_OTHERS := $(VENV)/bin/pytest -m 'not alone' --numprocesses 3 --dist loadfile
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 	$(wildcard scripts/* packaging/p*) \
@@ -22,10 +24,12 @@ export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
 	test-c test-python deb test-installs images demo-stop appliance box test-appliance \
-	fuzzers fuzz soak
+	test-programs fuzzers fuzz soak
 .NOTPARALLEL:
 
+# Python compiles its modules at every start where it may not write beside them.
 build: native $(VENV)/.run
+	$(VENV)/bin/python -m compileall -q appliance ovs webui
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(CURDIR)/$(VENV)"
 
 demo: build
@@ -34,7 +38,12 @@ demo: build
 demo-stop:
 	$(VENV)/bin/python examples/demo.py --stop
 
-test: lint test-c test-python
+# The tests that must run alone mostly wait, so the linters and compilers work meanwhile.
+test: test-programs $(BUILD)/sanitized/build.ninja
+	$(MAKE) -o test-packages lint test-c fuzzers >$(BUILD)/checks.log 2>&1 & \
+		$(PYTEST_ALONE); alone=$$?; wait $$!; checks=$$?; \
+		cat $(BUILD)/checks.log; test $$alone = 0 && test $$checks = 0
+	$(PYTEST_OTHERS)
 
 # A virtual environment of its own, so that Tandem and the host's Python leave each other alone.
 install: native
@@ -130,13 +139,15 @@ fuzz: build fuzzers $(VENV)/.test
 soak: test-packages build $(VENV)/.test
 	TANDEM_SOAK_MINUTES=20 $(VENV)/bin/pytest -s tests/faults/test_soak.py
 
-test-python: test-packages build fuzzers $(VENV)/.test
+test-programs: test-packages build $(VENV)/.test
 	ninja -C $(BUILD)/native test-programs
+
+test-python: test-programs fuzzers
 ifdef PYTEST
 	$(VENV)/bin/pytest $(PYTEST)
 else
-	$(VENV)/bin/pytest -m alone
-	$(VENV)/bin/pytest -m 'not alone' --numprocesses 3 --dist loadfile
+	$(PYTEST_ALONE)
+	$(PYTEST_OTHERS)
 endif
 
 # Installs the last commit by pip and as a .deb, in fresh roots of Debian 12 and 13.

@@ -107,7 +107,10 @@ def down(name: str | None) -> dict[str, list[str]]:
             with instances.locked(found.folder):
                 doubts.keep(found)
                 seconds = STOP_SECONDS * (10 if found.record.accelerator == "tcg" else 1)
-                if not Instance.open(found.folder).remove(seconds):
+                instance = Instance.open(found.folder)
+                if not instance.record.ready:  # `up` was killed, and no worker has seen a packet
+                    instance.remove(patience_seconds=0)
+                elif not instance.remove(seconds):
                     warnings.append(
                         f"a worker of {found.record.name} had to be killed, so alerts on "
                         "unfinished streams may be missing"

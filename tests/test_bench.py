@@ -54,6 +54,18 @@ def test_made_up_traffic_is_delivered_whole_with_the_peers_alerts(
     assert f"{ratio:.3g}" in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
 
 
+def test_the_suites_are_named():
+    names = harness.tandem("bench", "--only", "list").stdout.split()
+    assert "failover" in names
+    assert ", ".join(names) in harness.tandem("bench", "--only", "fast", status=2).stderr
+
+
+def test_each_failover_is_an_outage(private_folders):
+    _, values = bench(private_folders, "failover")
+    assert list(values) == ["failover_killed", "failover_hung", "failover_open"]
+    assert values["failover_hung"] > 0
+
+
 def test_a_run_with_other_alerts_than_the_peers_is_void():
     mixes.require_same(Counter({1: 2}), Counter({1: 2}))
     for theirs in ({1: 1}, {1: 2, 7: 1}, {}):

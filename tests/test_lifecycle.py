@@ -93,7 +93,7 @@ def test_an_interrupted_up_leaves_nothing(network, untouched, tmp_path, how):
         until((paths.run_dir() / "test/switch.log").exists)
         child.send_signal(how)
     if how == signal.SIGKILL:
-        Live(network, "test").run("down")
+        assert "warning" not in Live(network, "test").run("down").stderr
     else:
         assert child.returncode == 1
 

@@ -8,7 +8,6 @@ from typing import TextIO
 import click
 
 from appliance import (
-    bench,
     controller,
     doctor,
     first_use,
@@ -16,8 +15,6 @@ from appliance import (
     render,
     system_packages,
 )
-from appliance.bench.measure import Options
-from appliance.bench.plot import svg
 from appliance.cli.common import (
     PATH,
     json_option,
@@ -26,7 +23,7 @@ from appliance.cli.common import (
     tandem,
 )
 from appliance.engines.snort import hooks
-from appliance.errors import TandemError
+from appliance.errors import BadInputError, TandemError
 from appliance.images import guests, manifest
 
 
@@ -59,7 +56,9 @@ def install_packages(extras: tuple[str, ...]) -> None:
     "--packets", type=click.IntRange(100_000, 10**8), default=1_000_000, show_default=True
 )
 @click.option("--alerts", type=click.IntRange(1000, 10**8), default=5_000_000, show_default=True)
-@click.option("--only", type=click.Choice(list(bench.SUITES)), multiple=True, help="Repeatable.")
+@click.option(
+    "--only", metavar="SUITE", multiple=True, help="Repeatable. `--only list` names them."
+)
 @click.option("--plot", type=click.File("w", lazy=False), help="Draw the ratios in this SVG file.")
 @json_option
 def benchmark(
@@ -71,11 +70,19 @@ def benchmark(
     as_json: bool,
 ) -> None:
     """Measure Tandem beside the stock engines, in network namespaces of its own."""
+    from appliance import bench  # here, so that other commands start sooner
+    from appliance.bench import measure
+    from appliance.bench import plot as drawing
+
+    if only == ("list",):
+        return render.out.print("\n".join(bench.SUITES))
+    if unknown := [name for name in only if name not in bench.SUITES]:
+        raise BadInputError(f"there is no suite {unknown[0]!r}. Use {', '.join(bench.SUITES)}")
     with progress() as show:
-        result = bench.run(only, Options(rounds, packets, show, alerts))
+        result = bench.run(only, measure.Options(rounds, packets, show, alerts))
     (print_json if as_json else render.benchmark)(result)
     if plot:
-        plot.write(svg(result))
+        plot.write(drawing.svg(result))
     if result["failed"]:
         raise TandemError("\n".join(map(": ".join, result["failed"].items())))
 

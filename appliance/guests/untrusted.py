@@ -21,7 +21,7 @@ Address = Annotated[str, Field(pattern=r"^[0-9A-Fa-f:.]{0,45}$")]
 
 
 class _Shape(BaseModel):
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, defer_build=True)
 
 
 class Hello(_Shape):
