@@ -4,11 +4,14 @@ The folder keeps how far it has been read, so any process can carry on from ther
 killed in mid-batch neither loses nor repeats an alert.
 
     python -m appliance.spool FOLDER            follows one until it is stopped
+    python -m appliance.spool --reserve FOLDER  the same, and keeps room for the worker on the disk
     python -m appliance.spool --finish FOLDER   converts the rest
 
 Guests have a copy of this file and of unified2.py, so both use only the standard library.
 """
 
+import ctypes
+import errno
 import fcntl
 import json
 import os
@@ -24,6 +27,9 @@ from appliance import unified2
 
 PAUSE_SECONDS = 0.05
 BATCH = 1000
+RESERVE_BYTES = 16 << 20
+
+_KEEP_SIZE = 1
 
 
 def _replace(path: Path, content: object) -> None:
@@ -138,15 +144,35 @@ def finish_all(alerts_folder: Path) -> None:
 
 
 def follow_command(folder: Path) -> list[str]:
-    return [sys.executable, "-P", "-m", "appliance.spool", str(folder)]
+    return [sys.executable, "-P", "-m", "appliance.spool", "--reserve", str(folder)]
 
 
-def _follow(folder: Path) -> None:
-    size = 0
+def _reserve(folder: Path, done: tuple[int, int] | None) -> tuple[int, int] | None:
+    """Blocks past the newest file's end, since a worker that cannot write exits. Takes what it
+    last returned."""
+    with suppress(ValueError, FileNotFoundError), max(folder.glob("*.u2.*")).open("r+b") as file:
+        about = os.fstat(file.fileno())
+        if (now := (about.st_ino, about.st_size)) != done:
+            span = map(ctypes.c_int64, (about.st_size, RESERVE_BYTES))
+            return None if ctypes.CDLL(None).fallocate(file.fileno(), _KEEP_SIZE, *span) else now
+    return done
+
+
+def _follow(folder: Path, reserves: bool) -> None:
+    size, reserved = 0, None
     while True:
-        size = drain(folder, size)
+        try:
+            reserved = _reserve(folder, reserved) if reserves else None
+            size = drain(folder, size)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            time.sleep(20 * PAUSE_SECONDS)  # the alerts wait in the spool
         time.sleep(PAUSE_SECONDS)
 
 
 if __name__ == "__main__":
-    (finish if sys.argv[1] == "--finish" else _follow)(Path(sys.argv[-1]))
+    if sys.argv[1] == "--finish":
+        finish(Path(sys.argv[-1]))
+    else:
+        _follow(Path(sys.argv[-1]), sys.argv[1] == "--reserve")

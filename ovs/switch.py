@@ -24,7 +24,8 @@ COMMAND_SECONDS = 60
 POOL_MB = 224
 """Holds Open vSwitch's smallest buffer pool, 16,384 frames, which all ports share."""
 
-IDLE_SLEEP_MICROSECONDS = 500
+IDLE_SLEEP_MICROSECONDS = 200
+"""A lone packet may wait this long at each crossing. Less would cost an idle chain much CPU."""
 
 
 SHARED_CORE_SLACK_NS = 50_000

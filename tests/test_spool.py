@@ -3,15 +3,17 @@
 import random
 import struct
 from base64 import b64decode
+from contextlib import suppress
 from datetime import datetime
 from ipaddress import ip_address
 
 import pytest
 
-from appliance import lab, paths, spool
-from harness import read_alerts, write_chain
+import harness
+from appliance import host, lab, paths, spool
+from harness import inspect_step, read_alerts, write_chain
 from packets import CLIENT, HOSTS, START, Flow
-from wires import PORTS, live
+from wires import PORTS, Wire, live, until
 
 
 def record(kind, body):
@@ -101,3 +103,31 @@ def test_up_converts_what_a_crash_has_left(tmp_path):
     path = write_chain(tmp_path, {"firewall": {}}, name="crashed", ports=PORTS)
     with lab.network(addressed=False) as network, live(network, path) as chain:
         assert [each["alert"]["signature_id"] for each in chain.json("alerts")] == [5]
+
+
+@pytest.fixture
+def small_disk(tmp_path, monkeypatch):
+    (disk := tmp_path / "disk").mkdir()
+    host.run("mount", "-t", "tmpfs", "-o", "size=64m,mode=0755", "disk", str(disk))
+    monkeypatch.setenv("TANDEM_STATE_DIR", str(disk / "state"))
+    yield disk
+    host.run("umount", "--lazy", str(disk))
+
+
+def test_snort_outlasts_a_full_disk_and_its_alerts_wait(tmp_path, small_disk):
+    harness.require("snort")
+    rule = 'alert udp any any -> any any (msg:"m"; content:"x"; sid:1;)'
+    path = write_chain(tmp_path, inspect_step(tmp_path, rule, engine="snort"), ports=PORTS)
+    with lab.network(addressed=False) as network, live(network, path) as chain:
+        files = until(lambda: list(paths.alerts_dir().glob("*/*.spool/*.u2.*")))
+        until(lambda: files[0].stat().st_blocks * 512 >= spool.RESERVE_BYTES)
+        with (small_disk / "filler").open("wb", buffering=0) as filler, suppress(OSError):
+            while True:
+                filler.write(bytes(1 << 16))
+        far = Wire(network.server)
+        Wire(network.client).send([Flow().udp(CLIENT, b"x" * 1000)] * 200)
+        assert len(far.receive(200)) == 200
+        assert chain.json("alerts") == []
+        (small_disk / "filler").unlink()
+        until(lambda: len(chain.json("alerts", "-n", 0)) == 200)
+        assert {each["restarts"] for each in chain.status()["processes"]} == {0}
