@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from appliance import text
 from appliance.chainfile import ChainFile
 
 NETWORKS_MAX = 2_000_000
@@ -14,12 +15,12 @@ MEMORY_MB = 224
 """What the front end needs for the longest table, while an edit replaces it."""
 
 _MAPPED = bytes(10) + b"\xff\xff"
-_COMMENT = re.compile(rb"[#;][^\n]*")
+_COMMENT = re.compile(r"[#;][^\n]*")
 
 
-def _record(text: str) -> bytes:
+def _record(word: str) -> bytes:
     """An IPv6 address, and the length of its prefix. Raises OSError or ValueError."""
-    address, slash, length = text.partition("/")
+    address, slash, length = word.partition("/")
     if ":" in address:
         packed, most = socket.inet_pton(socket.AF_INET6, address), 128
     else:
@@ -36,8 +37,11 @@ def _record(text: str) -> bytes:
 
 
 def _records(path: Path) -> Iterator[bytes]:
-    text = _COMMENT.sub(b"", path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-    for number, line in enumerate(text.decode("ascii", "replace").split("\n"), 1):
+    try:
+        lines = _COMMENT.sub("", text.decode(path.read_bytes())).split("\n")
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    for number, line in enumerate(lines, 1):
         if word := line.strip():
             try:
                 yield _record(word)

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address
 import pytest
 from scapy.layers.inet import ICMP, IP, fragment
 
-from appliance import chainfile, lab, remote_chains
+from appliance import block_lists, chainfile, lab, remote_chains
 from appliance.errors import BadInputError
 from harness import tandem, write_chain
 from packets import CLIENT, SERVER, Flow, frames
@@ -52,10 +52,18 @@ def test_a_reload_reads_the_list_again_and_stops_open_flows(tmp_path):
         assert "blocklist; networks" in chain.run("status").stdout
 
 
-@pytest.mark.parametrize("line", ["10.0.0", "10.0.0.0/33", "0.0.0.0/0", "::/8", "a b", "é\0"])
+@pytest.mark.parametrize("line", ["10.0.0", "10.0.0.0/33", "0.0.0.0/0", "::/8", "a b", "é"])
 def test_a_bad_line_is_named(tmp_path, line):
     (tmp_path / "bad.txt").write_text(f"192.0.2.1\n{line}\n")
     assert "bad.txt:2: " in tandem("check", write_chain(tmp_path, STEP), status=2).stderr
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\N{NO-BREAK SPACE}\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, end, encoding):
+    (tmp_path / "bad.txt").write_bytes(f"# café{end}192.0.2.0/24{end}".encode(encoding))
+    table = block_lists.read(chainfile.load(write_chain(tmp_path, STEP)), 0)
+    assert table == bytes(10) + bytes([255, 255, 192, 0, 2, 0, 96 + 24])
 
 
 def test_a_missing_file_is_named_and_the_web_ui_may_name_none(tmp_path):
