@@ -87,7 +87,7 @@ def _memory_mb(mbufs: int, flows: int = 0) -> int:
 
 
 def _mbufs(step: dict[str, Any]) -> int:
-    """What its kind's mbufs_needed() asks for."""
+    """What its tdm_step_kind asks for."""
     if step["kind"] == "inspect":
         each = _QUEUE + (1536 if step["link"] == "ring" else 0)
         return int(step["workers"]) * each + _QUEUE + _WAITING

@@ -36,7 +36,9 @@ static unsigned mbufs_for_steps(const json_t *config)
     unsigned count = 0;
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const struct tdm_step_kind *kind = kind_of(json_array_get(steps, i));
-        count += kind && kind->mbufs_needed ? kind->mbufs_needed(json_array_get(steps, i)) : 0;
+        if (kind)
+            count +=
+                kind->mbufs_needed ? kind->mbufs_needed(json_array_get(steps, i)) : kind->mbufs;
     }
     return count;
 }

@@ -242,16 +242,11 @@ static void cleanup(struct tdm_step *step)
     tdm_waiting_cleanup(&((struct balance *)step)->waiting);
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return TDM_WAITING_MAX;
-}
-
 const struct tdm_step_kind tdm_step_balance = {
     .name = "balance",
     .size = sizeof(struct balance),
     .translates = true,
-    .mbufs_needed = mbufs_needed,
+    .mbufs = TDM_WAITING_MAX,
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,

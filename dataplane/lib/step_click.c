@@ -371,15 +371,10 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_json_set_count(out, "retracked", click->retracked);
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return LOANS_MAX + RETURNED_MAX;
-}
-
 const struct tdm_step_kind tdm_step_click = {
     .name = "click",
     .size = sizeof(struct click),
-    .mbufs_needed = mbufs_needed,
+    .mbufs = LOANS_MAX + RETURNED_MAX,
     .init = init,
     .cleanup = cleanup,
     .process = process,

@@ -210,16 +210,11 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_json_set_count(out, "fragments_waiting", firewall->waiting.count);
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return TDM_WAITING_MAX;
-}
-
 const struct tdm_step_kind tdm_step_firewall = {
     .name = "firewall",
     .size = sizeof(struct firewall),
     .guards = true,
-    .mbufs_needed = mbufs_needed,
+    .mbufs = TDM_WAITING_MAX,
     .init = init,
     .cleanup = cleanup,
     .process = process,

@@ -185,15 +185,10 @@ static void cleanup(struct tdm_step *step)
         rte_pktmbuf_free(tdm_job_mbuf(pop(queue)));
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return TDM_QUEUE_MAX;
-}
-
 const struct tdm_step_kind tdm_step_limit = {
     .name = "limit",
     .size = sizeof(struct limit),
-    .mbufs_needed = mbufs_needed,
+    .mbufs = TDM_QUEUE_MAX,
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,

@@ -95,16 +95,11 @@ static void cleanup(struct tdm_step *step)
         rte_pktmbuf_free(outbox->mbufs[outbox->head++ % TDM_OUTBOX_SIZE]);
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return TDM_QUEUE_MAX;
-}
-
 #define KIND(kind_name, function)                                                                  \
     {                                                                                              \
-        .name = (kind_name), .size = sizeof(struct mirror), .mbufs_needed = mbufs_needed,          \
-        .init = init, .cleanup = cleanup, .process = (function), .poll = poll_outbox,              \
-        .load = load, .report = report, .release = flush,                                          \
+        .name = (kind_name), .size = sizeof(struct mirror), .mbufs = TDM_QUEUE_MAX, .init = init,  \
+        .cleanup = cleanup, .process = (function), .poll = poll_outbox, .load = load,              \
+        .report = report, .release = flush,                                                        \
     }
 
 const struct tdm_step_kind tdm_step_mirror = KIND("mirror", copy);

@@ -223,16 +223,11 @@ static void cleanup(struct tdm_step *step)
     free(running);
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return TDM_QUEUE_MAX;
-}
-
 const struct tdm_step_kind tdm_step_monitor = {
     .name = "monitor",
     .size = sizeof(struct monitor),
     .lingers = true,
-    .mbufs_needed = mbufs_needed,
+    .mbufs = TDM_QUEUE_MAX,
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,

@@ -522,16 +522,11 @@ static void cleanup(struct tdm_step *step)
     tdm_bindings_destroy(((struct nat *)step)->bindings);
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return TDM_WAITING_MAX;
-}
-
 const struct tdm_step_kind tdm_step_nat = {
     .name = "nat",
     .size = sizeof(struct nat),
     .translates = true,
-    .mbufs_needed = mbufs_needed,
+    .mbufs = TDM_WAITING_MAX,
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,

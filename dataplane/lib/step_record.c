@@ -61,16 +61,11 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_recording_report(recording_of(step), out);
 }
 
-static unsigned mbufs_needed(__rte_unused const json_t *config)
-{
-    return TDM_QUEUE_MAX;
-}
-
 const struct tdm_step_kind tdm_step_record = {
     .name = "record",
     .size = sizeof(struct record),
     .lingers = true,
-    .mbufs_needed = mbufs_needed,
+    .mbufs = TDM_QUEUE_MAX,
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,

@@ -34,6 +34,7 @@ enum tdm_step_load { TDM_STEP_EMPTY, TDM_STEP_BUSY, TDM_STEP_CONGESTED };
 struct tdm_step_kind {
     const char *name;
     size_t size;     /* of its structure, which the chain allocates zeroed */
+    unsigned mbufs;  /* the most that it keeps, unless `mbufs_needed` tells */
     bool guards;     /* it sees a packet of which it cannot be told whether `match` fits */
     bool translates; /* a flow for which it has state cannot outlive it */
     bool lingers;    /* once an edit has removed it, it is polled until its load is empty */
