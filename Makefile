@@ -9,7 +9,7 @@ MESON_SETUP = meson setup --libexecdir libexec \
 	-Dsuricata_source="$(CURDIR)/$(BUILD)/headers/suricata" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
 # Clang's intrinsics headers leave out what the target lacks when __SCE__ is defined. That, and the
-# budget of the analyzer's shallow mode, more than halve the time.
+# budget of the analyzer's shallow mode, more than halve the time. Click's headers need them all.
 TIDY := clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics -D__SCE__ \
 	-Xclang -analyzer-config -Xclang max-nodes=75000)
 PYTEST_ALONE := $(VENV)/bin/pytest -m alone
@@ -113,7 +113,8 @@ lint: test-packages $(VENV)/.test $(BUILD)/sanitized/build.ninja
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P "$$(nproc)" -n 1 $(TIDY) -p $(BUILD)/sanitized
 ifdef TANDEM_FASTCLICK
-	$(TIDY) $(filter %.cc,$(C_FILES)) -- -std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \
+	$(filter-out %__SCE__,$(TIDY)) $(filter %.cc,$(C_FILES)) -- \
+		-std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \
 		-isystem "$(TANDEM_FASTCLICK)/include" $$(pkg-config --cflags libdpdk | sed 's/-I/-isystem /g')
 else
 	@echo "clang-tidy skips the Click elements: TANDEM_FASTCLICK is not set"
