@@ -232,6 +232,7 @@ def test_a_back_end_dies_and_only_its_connections_notice(chain):
 
 
 def test_a_marked_download_slows_to_its_limit_and_is_recorded(chain):
+    earlier = len(chain.json("alerts"))  # the other front end's chain had the same name
     curl(chain.network.client, f"http://{FAR}/plain3000000")
     assert step(chain, "limit")["passed"] == 0
     started = time.monotonic()
@@ -240,8 +241,8 @@ def test_a_marked_download_slows_to_its_limit_and_is_recorded(chain):
     rate = 2_200_000 * 8 / (time.monotonic() - started)
     print(f"{rate:,.0f} bit/s")
     assert rate < 4_000_000 and step(chain, "limit")["delayed"] > 0
-    [alert] = [each for each in chain.json("alerts") if each["alert"]["signature_id"] == 1]
-    assert alert["src_ip"] == "10.0.0.2"
+    [alert] = until(lambda: chain.json("alerts")[earlier:])
+    assert (alert["alert"]["signature_id"], alert["src_ip"]) == (1, "10.0.0.2")
     [flow] = [each for each in service.flows(chain.name) if each.get("marks") == ["bulk"]]
     assert (flow["src_ip"], flow["translated"]["src_ip"]) == ("10.0.0.2", PUBLIC)
 
