@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 
-from appliance import lab
+from appliance import lab, service
 from appliance.runtime.supervisor import Backoff
-from harness import inspect_step, write_chain
-from wires import PORTS, Live, until
+from harness import frozen, inspect_step, write_chain
+from ovs.switch import COMMAND_SECONDS
+from wires import PORTS, Live, live, until
 
 RULE = 'alert udp any any -> any any (msg:"m"; sid:%d;)\n'
 
@@ -49,6 +50,24 @@ def test_a_folders_chains_come_up_reload_and_go_down(tmp_path):
             controller.terminate()
             controller.wait()
             chain.run("down", "test")
+
+
+def test_a_switch_that_does_not_answer_holds_up_no_restart(tmp_path):
+    """A new supervisor gives the switch its rules, which it cannot take without its database."""
+    path = write_chain(tmp_path, {"firewall": {}}, ports=PORTS)
+    (empty := tmp_path / "empty").mkdir()
+    with lab.network(addressed=False) as network, live(network, path) as chain:
+        instance = service.running(chain.name)[0]
+        before = instance.processes("supervisor", "switch-database")
+        with frozen(chain.pid("switch")):
+            for process in before:
+                process.send(signal.SIGKILL)
+            with subprocess.Popen(network.tandem("controller", "--chains", empty)) as controller:
+                try:
+                    until(lambda: instance.processes(before[1].name)[0].restarts, COMMAND_SECONDS)
+                finally:
+                    controller.terminate()
+        until(lambda: chain.status()["state"] == "up")
 
 
 def test_restarts_back_off_until_a_program_runs_steadily():

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -86,6 +87,8 @@ class Supervisor:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         # An earlier supervisor may have been killed before it had given a new switch its rules.
         self._steered = False
+        self._steering: Future[None] | None = None
+        self._aside = ThreadPoolExecutor(1)
 
     def _restart(self, program: Program) -> None:
         inner = [each.name for each in self._programs if each.within == program.name]
@@ -94,7 +97,6 @@ class Supervisor:
         if program.within and not self._instance.is_running(program.within):
             return
         self._backoffs[program.name].start(time.monotonic())
-        self._steered &= program.name != SWITCH
         try:
             self._children[program.name] = self._instance.start(program)
         except OSError as error:
@@ -110,6 +112,7 @@ class Supervisor:
             if child := self._children.pop(program.name, None):
                 child.wait()
             if program.name == SWITCH:
+                self._steered, self._steering = False, None
                 counters.note_switch_gone(self._instance)
             backoff.died(time.monotonic())
             _say(f"{program.name} has died. It starts again in {backoff.delay:g} s")
@@ -118,11 +121,19 @@ class Supervisor:
         return None
 
     def _steer(self) -> None:
-        if not self._steered and self._instance.switch.is_ready():
-            with suppress(SwitchError, OSError):
-                self._instance.switch.restore_rules()
-                self._steered = True
-                counters.note_switch_back(self._instance)
+        """In a thread, since a switch answers nothing while its database waits for a restart."""
+        if self._steered or not self._instance.switch.is_ready():
+            return
+        self._steering = self._steering or self._aside.submit(self._instance.switch.restore_rules)
+        try:
+            self._steering.result(FIRST_DELAY_SECONDS)
+        except TimeoutError:
+            return
+        except (SwitchError, OSError):
+            self._steering = None
+        else:
+            self._steered = True
+            counters.note_switch_back(self._instance)
 
     def _read_programs(self) -> None:
         """A function that an edit is still starting is the edit's to watch."""
