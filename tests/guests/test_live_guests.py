@@ -13,7 +13,7 @@ import yaml
 
 import harness
 from appliance import host, lab
-from harness import inspect_step, write_chain
+from harness import frozen, inspect_step, write_chain
 from wires import PORTS, leftovers, live, until, within
 
 RULES = """
@@ -80,6 +80,18 @@ def works(chain):
     until(lambda: len(raised(chain, 2)) == before + 1)
 
 
+def exchange(connection):
+    for sender, receiver in (connection, connection[::-1]):
+        sender.sendall(b"hello")
+        assert receiver.recv(100) == b"hello"
+
+
+def check_it_is_inspected(chain, connection):
+    before = len(raised(chain, 1))
+    connection[0].sendall(b"GET /FORBIDDEN")
+    assert until(lambda: raised(chain, 1)[before:])[0] == "blocked"
+
+
 def guests(chain):
     return {each["name"]: each["pid"] for each in chain.status()["guests"]}
 
@@ -123,9 +135,7 @@ def test_a_download_a_block_and_an_alert(chain, connection):
     with ThreadPoolExecutor(1) as thread, client.makefile("rb") as stream:
         thread.submit(server.sendall, content)
         assert stream.read(len(content)) == content
-    before = len(raised(chain, 1))
-    client.sendall(b"GET /FORBIDDEN")
-    assert until(lambda: raised(chain, 1)[before:])[0] == "blocked"
+    check_it_is_inspected(chain, connection)
     server.settimeout(2)
     with pytest.raises((TimeoutError, ConnectionResetError)):
         server.recv(100)
@@ -180,12 +190,30 @@ def test_the_switch_or_a_relay_restarts_and_the_guests_do_not(chain, name):
 
 
 @pytest.mark.parametrize(("name", "other"), [(WORKER, "front"), ("front", WORKER)])
-def test_a_killed_guest_is_restarted_and_traffic_resumes(chain, name, other):
+def test_a_killed_guest_is_restarted_and_traffic_resumes(chain, connection, name, other):
     before = guests(chain)
+    exchange(connection)
     os.kill(before[name], signal.SIGKILL)
     until(lambda: guests(chain)[name] != before[name])
     works(chain)
     assert guests(chain)[other] == before[other]
+    exchange(connection)
+    check_it_is_inspected(chain, connection)
     assert (
         not crosses(chain, b"NEWLY") or "NEWLY" not in chain.path.with_name("0.rules").read_text()
     )
+
+
+def test_a_hung_guests_connection_goes_on_with_another(chain, connection):
+    if chain.tuned:
+        pytest.skip("it has cores and hugepages for one worker only")
+    exchange(connection)
+    document = yaml.safe_load(chain.path.read_text())
+    document["steps"][1]["inspect"]["workers"] = 2
+    chain.path.write_text(yaml.safe_dump(document))
+    chain.run("reload", chain.path)
+    with frozen(guests(chain)[WORKER]):
+        exchange(connection)
+        check_it_is_inspected(chain, connection)
+        step = chain.status()["steps"][1]
+        assert (step["flows_moved"] > 0, step["uninspected"]) == (True, 0)
