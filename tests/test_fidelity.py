@@ -180,3 +180,18 @@ def test_awkward_traffic(replay, tmp_path, mode, metadata):
     assert sum(result.summary["dropped"].values()) == drops
     if mode == "ips":  # an ids step does not wait for a verdict, so its count varies
         assert result.summary["steps"][0]["bypassed"] == 2
+
+
+@pytest.mark.parametrize(("silence", "passes"), [(20, False), (700, True)])
+def test_a_blocked_connection_holds_its_ports_as_long(replay, tmp_path, silence, passes):
+    flow = Flow(1010)
+    first = flow.open() + flow.say(CLIENT, b"block-me")
+    flow.next = [900_000, 700_000]
+    second = flow.whole(b"needle")
+    capture = write_pcap(tmp_path / "again.pcap", [*first, silence, *second])
+    step = inspect_step(tmp_path, AWKWARD_RULES)
+    alerts, drops = stock(tmp_path, capture, step["inspect"]["rules"][0], "--simulate-ips")
+    result = replay(capture, step)
+    assert essence(result.alerts) == essence(alerts)
+    assert sum(result.summary["dropped"].values()) == drops
+    assert (bytes(second[0]) in result.frames) == passes

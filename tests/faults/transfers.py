@@ -1,5 +1,6 @@
 """A web server at a lab's far end, and a client that checks every byte from it."""
 
+import itertools
 import random
 import re
 import socket
@@ -12,6 +13,8 @@ from wires import within
 
 MARKED = "/tandem-test-block"
 PATIENCE = 180
+_PORTS = itertools.cycle(range(10_000, 32_000))
+"""The kernel would soon pick that of a blocked connection again, which the engine still holds."""
 
 
 def content(path):
@@ -52,9 +55,9 @@ class Client:
     """One connection, which is kept open."""
 
     def __init__(self, network):
-        address = (lab.SERVER[4], 80)
-        self.socket = within(network.client, lambda: socket.create_connection(address, PATIENCE))
-        self.port = self.socket.getsockname()[1]
+        self.port = next(_PORTS)
+        arguments = ((lab.SERVER[4], 80), PATIENCE, ("", self.port))
+        self.socket = within(network.client, lambda: socket.create_connection(*arguments))
         self._stream = self.socket.makefile("rb")
 
     def __enter__(self):
