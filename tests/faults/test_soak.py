@@ -42,6 +42,8 @@ FAULTS = [
 SWITCH_DROPS = ("edge_overflow", "edge_unusable", "edge_send_failed", "switch_overflow")
 SPARED = {"front", "switch", WORKERS[1]}
 """These live through the middle of a long run, so that a leak has time to show."""
+OPTIONS = {"flow-timeouts.tcp.established": 120}
+"""A blocked connection holds memory until it times out. That levels off before it is measured."""
 
 
 class Traffic:
@@ -167,7 +169,7 @@ def schedule(dice):
             share = (time.monotonic() - began) / (60 * MINUTES) if MINUTES else 0
             if MINUTES and share >= 1 and count >= 10 * MINUTES:
                 return
-            if not (0.3 < share < 0.7 and name in SPARED and how != "stop"):
+            if not (0.25 < share < 0.75 and name in SPARED and how != "stop"):
                 count += 1
                 yield how, name, share
         if not MINUTES:
@@ -181,7 +183,7 @@ def stored_notes(server):
 
 @pytest.mark.timeout(900 + 120 * MINUTES)
 def test_soak(tmp_path, own_state):
-    steps = [{"firewall": {}}, inspect_step(tmp_path, NOTE % 1, workers=2)]
+    steps = [{"firewall": {}}, inspect_step(tmp_path, NOTE % 1, workers=2, options=OPTIONS)]
     steps[1]["inspect"]["rules"].append("starter")
     (folder := tmp_path / "chains").mkdir()
     chain = {"name": "soak", "ports": PORTS, "max_flows": 65536, "steps": steps}
@@ -231,7 +233,7 @@ def test_soak(tmp_path, own_state):
                     account += lost
                     losses.append(lost)
                     faults[how] += 1
-                    for each in SPARED if 0.35 < share < 0.7 else ():
+                    for each in SPARED if 0.35 < share < 0.75 else ():
                         memory.setdefault(each, []).append(resident_mb(site.pid(each)))
             finally:
                 traffic.done.set()
