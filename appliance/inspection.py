@@ -46,7 +46,7 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
         store.share_bits(rules)
         try:
             engines[index] = ENGINES[step.engine](
-                step, file.chain.home_net, rules, file.path.parent
+                step, file.chain.home_net, rules, file.path.parent, file.chain.max_flows
             )
         except FieldError as error:
             raise file.error(where + error.location, str(error)) from None

@@ -12,19 +12,10 @@ base += meson.get_compiler('c').find_library('m')
 headers = include_directories('lib', 'monitors')
 destination = get_option('libexecdir') / 'tandem'
 
+subdir('lib')
 library = static_library(
   'tandem',
-  files('lib/acl.c', 'lib/assembly.c', 'lib/backends.c', 'lib/bindings.c', 'lib/blocklist.c',
-        'lib/bypass.c', 'lib/chain.c', 'lib/channel.c', 'lib/checksum.c', 'lib/control.c',
-        'lib/flow_key.c', 'lib/flow_table.c', 'lib/fragments.c', 'lib/hash.c', 'lib/header.c',
-        'lib/inspect_failover.c', 'lib/inspect_path.c', 'lib/jail.c', 'lib/ledger.c',
-        'lib/module.c', 'lib/neighbours.c', 'lib/packet.c', 'lib/pair.c', 'lib/port.c',
-        'lib/prefix_index.c', 'lib/reactions.c', 'lib/recording.c', 'lib/reject.c', 'lib/report.c',
-        'lib/rewrite.c', 'lib/ring_link.c', 'lib/segment.c', 'lib/step_balance.c',
-        'lib/step_blocklist.c', 'lib/step_click.c', 'lib/step_firewall.c', 'lib/step_inspect.c',
-        'lib/step_limit.c', 'lib/step_mark.c', 'lib/step_mirror.c', 'lib/step_monitor.c',
-        'lib/step_nat.c', 'lib/step_record.c', 'lib/stream.c', 'lib/tcp_ends.c', 'lib/tcp_state.c',
-        'lib/tracker.c', 'lib/waiting.c', 'lib/watch.c', 'lib/worker.c'),
+  library_sources,
   include_directories: headers, dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
 tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
 

@@ -63,6 +63,7 @@ def test_defaults(tmp_path):
                     "resume": True,
                     "metadata": True,
                     "link": "vhost-user",
+                    "strictness": "normal",
                     "guest_memory_mb": 2048,
                     "options": {},
                 }

@@ -183,7 +183,7 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
 def test_the_plug_in_refuses_a_suricata_with_another_layout(tmp_path, misfit, message):
     plugin = Path(__file__).parents[1] / f"build/native/suricata/misfit-{misfit}.so"
     suricata.write_yaml(tmp_path / "s.yaml", {"plugins": [str(plugin)]})
-    command = [suricata.PROGRAM, "-c", tmp_path / "s.yaml", "-l", tmp_path, "-T"]
+    command = [*suricata.install.find().command(), "-c", tmp_path / "s.yaml", "-l", tmp_path, "-T"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
     assert "does not fit this Suricata" in result.stderr

@@ -84,7 +84,7 @@ def stock_suricata(wires: Wires, rules: RuleSet, options: dict[str, str]) -> Ite
     config |= {"runmode": "workers", "livedev": {"use-for-tracking": False}}
     config |= _dpdk(wires) if wires.sockets else _af_packet()
     suricata.write_yaml(folder / "suricata.yaml", config)
-    command = [str(suricata.PROGRAM), "-c", str(folder / "suricata.yaml")]
+    command = [*suricata.install.find().command(), "-c", str(folder / "suricata.yaml")]
     command += ["--dpdk" if wires.sockets else "--af-packet"]
     command += [word for pair in options.items() for word in ("--set", "=".join(pair))]
     began = time.monotonic()

@@ -30,7 +30,12 @@ class Engine(Protocol):
     """The file in its folder that has its rules, one on each line."""
 
     def __init__(
-        self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path
+        self,
+        step: Inspect,
+        home_net: list[Network],
+        rules: RuleSet,
+        base: Path,
+        max_flows: int = ...,
     ) -> None: ...
 
     def describe(self) -> str:

@@ -16,6 +16,7 @@ from appliance.model.monitor import Monitor
 from appliance.model.nat import Nat
 from appliance.model.ports import Ports
 
+DEFAULT_MAX_FLOWS = 1_000_000
 STEPS_MAX = 8
 MARKS_MAX = 16
 PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
@@ -91,7 +92,7 @@ class Chain(Model):
     )
     ports: Ports | None = Field(default=None, description="Only a live chain needs them.")
     max_flows: int = Field(
-        default=1_000_000, ge=1024, le=16_000_000, description="The size of the flow table."
+        default=DEFAULT_MAX_FLOWS, ge=1024, le=16_000_000, description="The size of the flow table."
     )
     hugepages: bool = Field(default=True, description="Use hugepages if enough are free.")
     steps: list[Step] = Field(

@@ -103,6 +103,16 @@ class Inspect(Selective):
     link: Annotated[Literal["vhost-user", "ring"], ANY_CASE] = Field(
         default="vhost-user", description="Reach workers through the switch, or in shared memory."
     )
+    strictness: Annotated[Literal["strict", "normal", "lax"], ANY_CASE] = Field(
+        default="normal",
+        description="Which irregular packets an ips step drops though no rule matches them.",
+    )
+    memory_mb: int | None = Field(
+        default=None,
+        ge=256,
+        le=1 << 18,
+        description="What each worker's engine may use. If left out, as much as guest_memory_mb.",
+    )
     guest_memory_mb: int = Field(
         default=2048, ge=384, le=1 << 18, description="For each worker, in the vm runtime."
     )
@@ -131,6 +141,7 @@ class Inspect(Selective):
                 "fail_open": self.on_failure == "open",
                 "overload_open": self.on_overload == "open",
                 "resume": self.resume,
+                "strictness": self.strictness,
                 "failover_ms": self.failover_ms,
                 "metadata": self.metadata,
                 "link": self.link,
@@ -144,7 +155,16 @@ class Inspect(Selective):
 
     def identity(self) -> object:
         fixed = self.model_dump(
-            include={"engine", "mode", "metadata", "link", "guest_memory_mb", "options"}
+            include={
+                "engine",
+                "mode",
+                "metadata",
+                "link",
+                "strictness",
+                "memory_mb",
+                "guest_memory_mb",
+                "options",
+            }
         )
         return fixed | {"tells_matches": self.engine == "suricata" or bool(self.on_match)}
 

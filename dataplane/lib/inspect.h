@@ -13,7 +13,7 @@ enum { GIVEN_UP = TDM_ACTIONS };
 
 struct counters {
     uint64_t inspected, bypassed, uninspected, replaced;
-    uint64_t flows_bypassed, flows_blocked, flows_inherited, flows_moved;
+    uint64_t flows_bypassed, flows_blocked, flows_inherited, flows_moved, flows_reset;
     uint64_t flows_given_up, given_up, given_up_bytes;
 };
 
@@ -66,15 +66,21 @@ void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
                             const struct tdm_flow_key *key);
 struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);
 
+/* inspect_ledger.c */
+
+/* Writes a TCP connection into the chain's ledger, or with `ended` takes it out. */
+void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
+                      struct flow_state *state, bool ended);
+
+/* For a connection that an earlier front end had. True if it is back with its worker. */
+bool tdm_inspect_recall(const struct inspect *inspect, const struct tdm_job *job,
+                        struct flow_state *state);
+
 /* inspect_failover.c */
 
 /* A worker for a flow that has none, or whose own is down. `state` may be NULL. */
 unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_job *job,
                             struct flow_state *state);
-
-/* Writes a TCP connection into the chain's ledger, or with `ended` takes it out. */
-void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
-                      struct flow_state *state, bool ended);
 
 /* Notes which workers are fit, and how long each may be silent. */
 void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns);

@@ -3,12 +3,7 @@
 #include "inspect.h"
 #include "tandem/bytes.h"
 #include "tandem/checksum.h"
-#include "tandem/ledger.h"
 #include "tandem/reject.h"
-
-/* A note in the ledger, above the worker's number. */
-enum { NOTED = WORKERS_MAX, BARRED = NOTED << 1, CLIENT_IS_END_1 = NOTED << 2 };
-enum { BARRED_HOLD = 600 };
 
 /* Lamping and Veach's jump hash: a new worker takes its share from each, and nothing else moves. */
 static unsigned spread(uint64_t hash, unsigned workers)
@@ -28,55 +23,12 @@ static unsigned spread_over(uint64_t hash, unsigned workers)
     return (unsigned)__builtin_ctz(workers);
 }
 
-static uint64_t ledger_hash(const struct inspect *inspect, const struct tdm_flow *flow)
-{
-    return tdm_flow_key_hash(tdm_flow_table_key(inspect->step.chain->tracker.flows, flow)) ^
-           inspect->salt;
-}
-
-void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
-                      struct flow_state *state, bool ended)
-{
-    unsigned note = NOTED | state->worker | (state->barred ? BARRED : 0) |
-                    (flow->initiator ^ state->reversed ? CLIENT_IS_END_1 : 0);
-    state->noted = true;
-    if (!ended || !state->barred) /* a blocked connection may well try again much later */
-        tdm_ledger_write(inspect->step.chain->ledger, ledger_hash(inspect, flow),
-                         ended ? 0 : (uint8_t)note);
-}
-
-/* For a connection that an earlier front end had. True if it is back with its worker. */
-static bool recall(const struct inspect *inspect, const struct tdm_job *job,
-                   struct flow_state *state)
-{
-    const struct tdm_flow *flow = job->track.flow.flow;
-    if (!tdm_packet_is_tcp(&job->packet) || tdm_flow_is_opener(&job->packet))
-        return false;
-    uint8_t note = tdm_ledger_read(inspect->step.chain->ledger, ledger_hash(inspect, flow));
-    if (!note)
-        return false;
-    state->noted = true;
-    state->reversed = flow->initiator != !!(note & CLIENT_IS_END_1);
-    state->barred = note & BARRED;
-    state->accepted = state->recalled = !state->barred;
-    if (state->barred) {
-        state->action = TDM_BLOCK;
-        state->hold = BARRED_HOLD;
-    }
-    state->worker = note & (WORKERS_MAX - 1);
-    if (state->worker >= inspect->worker_count)
-        return false;
-    state->announced = true;
-    state->epoch = inspect->channels[state->worker]->epoch;
-    return true;
-}
-
 unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_job *job,
                             struct flow_state *state)
 {
     struct tdm_flow_table *table = inspect->step.chain->tracker.flows;
     if (state && !state->announced && !state->accepted && !state->barred &&
-        recall(inspect, job, state))
+        tdm_inspect_recall(inspect, job, state))
         return state->worker;
     unsigned worker = 0;
     if (inspect->worker_count > 1) {

@@ -24,6 +24,7 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_json_set_count(out, "flows_blocked", inspect->counted.flows_blocked);
     tdm_json_set_count(out, "flows_inherited", inspect->counted.flows_inherited);
     tdm_json_set_count(out, "flows_moved", inspect->counted.flows_moved);
+    tdm_json_set_count(out, "flows_reset", inspect->counted.flows_reset);
     tdm_json_set_count(out, "flows_given_up", inspect->counted.flows_given_up);
     tdm_json_set_count(out, "given_up", inspect->counted.given_up);
     tdm_json_set_count(out, "given_up_bytes", inspect->counted.given_up_bytes);

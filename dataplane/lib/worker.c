@@ -37,6 +37,7 @@ struct tdm_worker {
     uint32_t matches_len;
 
     uint64_t packets, vouched, flow_ends, flows_released, bad_messages, answers_lost;
+    struct tdm_engine_history history;
 };
 
 struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
@@ -74,7 +75,14 @@ void tdm_worker_destroy(struct tdm_worker *worker)
     free(worker);
 }
 
-json_t *tdm_worker_report(const struct tdm_worker *worker)
+static void read_stats(struct tdm_worker *worker, uint64_t now_ns)
+{
+    struct tdm_engine_stats stats = {0};
+    worker->engine.stats(worker->engine.context, &stats);
+    tdm_engine_history_add(&worker->history, &stats, now_ns);
+}
+
+json_t *tdm_worker_report(struct tdm_worker *worker)
 {
     json_t *out = json_object();
     tdm_json_set_count(out, "received", worker->packets);
@@ -85,6 +93,10 @@ json_t *tdm_worker_report(const struct tdm_worker *worker)
     tdm_json_set_count(out, "answers_lost", worker->answers_lost);
     if (worker->engine.report)
         worker->engine.report(worker->engine.context, out);
+    if (worker->engine.stats) {
+        read_stats(worker, tdm_clock_ns(CLOCK_MONOTONIC));
+        tdm_engine_history_report(&worker->history, out);
+    }
     return out;
 }
 
@@ -338,7 +350,10 @@ static bool poll_rings(struct tdm_worker *worker)
 bool tdm_worker_poll(struct tdm_worker *worker)
 {
     bool traffic = worker->rings ? poll_rings(worker) : poll_port(worker);
+    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    if (worker->engine.stats && now_ns - worker->history.read_ns >= TDM_SECOND)
+        read_stats(worker, now_ns);
     if (worker->has_control)
-        tdm_control_poll(&worker->control, tdm_clock_ns(CLOCK_MONOTONIC));
+        tdm_control_poll(&worker->control, now_ns);
     return traffic;
 }

@@ -13,6 +13,7 @@ from appliance.engines.snort import cache, config, install, statements, validati
 from appliance.engines.snort.config import MATCHES
 from appliance.firewall import Network
 from appliance.model import Inspect
+from appliance.model.chain import DEFAULT_MAX_FLOWS
 from appliance.rules import edition, syntax
 from appliance.rules.sources import RuleSet
 from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Job, Site
@@ -25,7 +26,14 @@ class Snort:
     RULES: ClassVar[str] = config.RULES
     SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(r"(vars|stream|detection)\..*")
 
-    def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
+    def __init__(
+        self,
+        step: Inspect,
+        home_net: list[Network],
+        rules: RuleSet,
+        base: Path,
+        max_flows: int = DEFAULT_MAX_FLOWS,
+    ) -> None:
         self._step = step
         self._install = install.find()
         self._settings = config.settings(step, home_net, self._install)

@@ -42,6 +42,8 @@ enum tdm_header_flag {
     TDM_H_LAST = 1 << 6,    /* the front end sends no more of this flow */
     TDM_H_RESUMED = 1 << 7, /* the engine is to pick this connection up, if it does not know it */
     TDM_H_AFRESH = 1 << 8,  /* what the engine knows of this flow is out of date */
+    TDM_H_OPENS = 1 << 9,   /* a SYN-ACK that answers the other side's SYN: a connection begins */
+    TDM_H_CLOSED = 1 << 10, /* the front end has seen a reset or both FINs, by this frame */
 };
 
 struct tdm_header {

@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+#include "tandem/engine_stats.h"
 #include "tandem/error.h"
 #include "tandem/header.h"
 #include "tandem/reject.h"
@@ -26,6 +27,8 @@ struct tdm_engine {
                  uint32_t len);
     /* Optional. Adds the engine's own counters. */
     void (*report)(void *context, json_t *out);
+    /* Optional. Fills in zeroed statistics, once a second and for each report. */
+    void (*stats)(void *context, struct tdm_engine_stats *stats);
 };
 
 struct tdm_worker;
@@ -56,4 +59,4 @@ void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target)
  * only in a request with TDM_H_WANT_MATCHES. */
 void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule);
 
-json_t *tdm_worker_report(const struct tdm_worker *worker);
+json_t *tdm_worker_report(struct tdm_worker *worker);

@@ -11,18 +11,18 @@ from typing import Any, ClassVar
 
 import yaml
 
-from appliance import host, paths, settings
+from appliance import settings
+from appliance.engines.capacity import Capacity
 from appliance.engines.report import RefusalError, RuleReport, in_order
-from appliance.errors import TandemError
+from appliance.engines.suricata import inline, install
 from appliance.firewall import Network
 from appliance.model import FieldError, Inspect
+from appliance.model.chain import DEFAULT_MAX_FLOWS
 from appliance.rules import dialects, edition, filters, screening, tables
 from appliance.rules.sources import TABLES, RuleSet
 from appliance.rules.syntax import Rule
-from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Job, Site
+from appliance.site import HOST, Cargo, Job, Site
 
-PROGRAM = Path("/usr/bin/suricata")
-PLUGIN = "tandem-suricata.so"
 RULES = "all.rules"
 LENGTH_MAX = 8190
 """Suricata cuts longer lines in two."""
@@ -43,7 +43,7 @@ class _PlainDumper(yaml.SafeDumper):
 
 
 def base_config(home_net: list[Network]) -> dict[str, Any]:
-    config: dict[str, Any] = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
+    config: dict[str, Any] = yaml.safe_load(Path(__file__).with_name("defaults.yaml").read_text())
     home = "[" + ",".join(map(str, home_net)) + "]"
     groups = config["vars"]["address-groups"]
     config["vars"]["address-groups"] = {"HOME_NET": home} | groups
@@ -74,7 +74,16 @@ class Suricata:
         r"|pcre|app-layer|decoder|detect|exception-policy|vlan)(\..*)?"
     )
 
-    def __init__(self, step: Inspect, home_net: list[Network], rules: RuleSet, base: Path) -> None:
+    def __init__(
+        self,
+        step: Inspect,
+        home_net: list[Network],
+        rules: RuleSet,
+        base: Path,
+        max_flows: int = DEFAULT_MAX_FLOWS,
+    ) -> None:
+        self._install = install.find()
+        self._capacity = Capacity.of(step, max_flows)
         self._step = step
         self._home_net = home_net
         self._rule_set = rules
@@ -102,22 +111,13 @@ class Suricata:
                 raise FieldError(where, f"{path} is not a file. Correct the path")
 
     def describe(self) -> str:
-        if not PROGRAM.exists():
-            raise TandemError(f"{PROGRAM} is missing. Run `sudo make install` to install it")
-        build = host.run(str(PROGRAM), "--build-info")
-        if not re.search(r"Hyperscan support:\s+yes", build):
-            raise TandemError(f"{PROGRAM} was built without Hyperscan")
-        return f"Suricata {build.split()[4]} with Hyperscan"
+        return self._install.describe()
 
     def features(self) -> list[str]:
         return ["metadata", "hyperscan"]
 
     def cargo(self) -> Cargo:
-        # The plug-in fits only the version that it was built for.
-        pinned = "${Package}=${Version}\n"
-        packages = host.run("dpkg-query", "-W", "-f", pinned, "suricata", "libhtp2").split()
-        plugin = {paths.native(PLUGIN): GUEST_PROGRAMS / PLUGIN}
-        return Cargo(plugin, packages=packages, check=[str(PROGRAM), "-V"])
+        return self._install.cargo()
 
     def write_config(self, folder: Path, site: Site = HOST) -> None:
         self.describe()
@@ -135,7 +135,7 @@ class Suricata:
             file.write("\n" + self._filters)
         edition.write(folder, self._rule_set, self._step.rules, rules + self._filters)
         config: dict[str, Any] = base_config(self._home_net) | {
-            "plugins": [site(paths.native(PLUGIN))],
+            **self._install.config(site),
             "tandem": {"ips": self._step.mode == "ips"},
             "default-log-dir": site(folder),
             "default-rule-path": site(folder),
@@ -155,9 +155,16 @@ class Suricata:
         write_yaml(folder / "suricata.yaml", config)
 
     def _command(self, folder: Path, site: Site, *arguments: str) -> list[str]:
-        given = self._options | {key: site(folder / key) for key in self._files}
+        given = inline.settings(self._step, self._capacity, len(self._rules))
+        given |= self._options | {key: site(folder / key) for key in self._files}
         options = [word for pair in given.items() for word in ("--set", "=".join(pair))]
-        return [str(PROGRAM), "-c", site(folder / "suricata.yaml"), *arguments, *options]
+        return [
+            *self._install.command(site),
+            "-c",
+            site(folder / "suricata.yaml"),
+            *arguments,
+            *options,
+        ]
 
     def config_text(self, folder: Path) -> str:
         self.write_config(folder)
@@ -190,7 +197,7 @@ class Suricata:
             # Suricata varies its inspection chunks against evasion; a replay should repeat.
             *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
         )
-        return Job(command, reads=[])
+        return Job(command, reads=self._install.reads())
 
     def check_reload(self, running: Path) -> None:
         """It builds a second detection engine, which shares no limit with the first."""
@@ -199,7 +206,8 @@ class Suricata:
         return signal.SIGUSR2
 
     def read_log(self, log: str) -> RuleReport:
-        report = RuleReport(rejected=list(self._rejected), notes=self._rule_set.notes)
+        notes = self._rule_set.notes + inline.warnings(self._capacity, len(self._rules))
+        report = RuleReport(rejected=list(self._rejected), notes=notes)
         for line in log.splitlines():
             try:
                 event = json.loads(line)
