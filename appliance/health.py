@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from appliance import chainfile, counters, editions, host, inspection, paths
+from appliance import chainfile, counters, editions, engine_health, host, inspection, paths
 from appliance.errors import BadInputError
 from appliance.guests.sinks import Position
 from appliance.model import is_interface
@@ -60,6 +60,7 @@ def _account(instance: Instance, problems: list[str]) -> dict[str, Any]:
         for worker in step.get("workers", [])
         if not worker["up"]
     ]
+    problems += engine_health.add_problems(instance, account["steps"])
     try:
         counters.add_edges(instance, account)
     except (SwitchError, KeyError):  # one that is starting again may not have its ports yet

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from appliance.doctor import Finding
 from appliance.images.manifest import Manifest
-from appliance.render_steps import counts, describe
+from appliance.render_steps import counts, describe, engine_lines
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -52,6 +52,8 @@ def account(counters: dict[str, Any]) -> None:
         out.print(f"  blocked   {blocked:,} addresses; `tandem blocks` lists them")
     for number, step in enumerate(counters["steps"], 1):
         out.print(printable(f"  step {number}    {describe(step)}"))
+        for label, text in engine_lines(step):
+            out.print(printable(f"  {label:<10}{text}"))
 
 
 def _editions(steps: list[dict[str, Any]]) -> None:

@@ -1,6 +1,6 @@
 """What `status` says of each kind of step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Step = dict[str, Any]
@@ -29,9 +29,28 @@ def _inspect(step: Step) -> str:
         f"{step['mode']}, {step['program']}; {counts(rules) if rules['rules'] else 'no rules'}; "
         f"packets: {_of(step, 'inspected', 'bypassed', 'uninspected', 'replaced')}"
         + _extra(step, "flows_marked", "blocks", "blocks_refused")
-        + _extra(step, "flows_moved", "flows_inherited")
+        + _extra(step, "flows_moved", "flows_inherited", "flows_reset")
         + _extra(step, "flows_given_up", "given_up", "given_up_bytes")
     )
+
+
+def _size(count: int) -> str:
+    return f"{count / (1 << 20):,.0f} MB" if count >= 10 << 20 else f"{count / 1024:,.0f} kB"
+
+
+def _pool(name: str, used: int, limit: int) -> str:
+    return f"{name} {used / limit:.0%} of {_size(limit)}" if limit else f"{name} {_size(used)}"
+
+
+def engine_lines(step: Step) -> Iterator[tuple[str, str]]:
+    """A label and a text for each worker's memory, and for what its engine has skipped."""
+    for worker in step["workers"] if step["kind"] == "inspect" else []:
+        report = worker["engine"] or {}
+        if pools := report.get("memory"):
+            shares = (_pool(name, each["used"], each["limit"]) for name, each in pools.items())
+            yield "memory", f"{worker['name']}: {', '.join(shares)}"
+        if any(report.get("skipped", {}).values()):
+            yield "skipped", f"{worker['name']}: {counts(report['skipped'])}"
 
 
 def _nat(step: Step) -> str:

@@ -11,7 +11,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, chainfile, counters, fronts, health, host, inspection, paths, plan
+from appliance import (
+    alerts,
+    chainfile,
+    counters,
+    engine_health,
+    fronts,
+    health,
+    host,
+    inspection,
+    paths,
+    plan,
+)
 from appliance.errors import BadInputError, TandemError
 from appliance.model import Chain
 from appliance.runtime import choice
@@ -185,6 +196,7 @@ def run(
             warnings = launcher.start(logs, [])
             written, seconds = _feed(launcher, found["frames"], progress)
             account = _account(launcher, found, written)
+            warnings = [*warnings, *engine_health.warnings(instance, account["steps"])]
             progress("Inspecting unfinished streams", 0, None)
             instance.stop_functions(FINISH_SECONDS)
             for name in (

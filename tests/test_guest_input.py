@@ -50,6 +50,28 @@ def test_counters_hold_only_numbers_and_plain_words():
     assert untrusted.reply('{"packets_in": 5}', "status", is_front=True) is None
 
 
+POOL = {"used": 1, "limit": 2}
+
+
+@pytest.mark.parametrize(
+    ("report", "accepted"),
+    [
+        ({"memory": {"flows": POOL}, "skipped": {"gaps": 1}, "skipped_seconds_ago": {}}, True),
+        ({"memory": dict.fromkeys("abcdef", POOL)}, True),
+        ({"memory": dict.fromkeys("abcdefg", POOL)}, False),
+        ({"memory": {"<b>": POOL}}, False),
+        ({"memory": {"flows": {"used": 1}}}, False),
+        ({"memory": {"flows": POOL | {"limit": "none"}}}, False),
+        ({"memory": None}, False),
+        ({"skipped": {"gaps": -1}}, False),
+        ({"skipped": {"whim": 1}}, False),
+        ({"skipped_seconds_ago": {"gaps": "long"}}, False),
+    ],
+)
+def test_an_engines_statistics_have_their_shape(report, accepted):
+    assert (untrusted.reply(json.dumps(report), "status", is_front=False) == report) == accepted
+
+
 def test_a_log_is_bounded_and_cannot_drive_a_terminal(tmp_path):
     log = sinks.Log(tmp_path / "log")
     for _ in range(20):

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from appliance.guests import wire
 
 DEPTH_MAX = 24
+POOLS_MAX = 6
 
 _WORD = re.compile(r"[\w .:-]{0,64}", re.ASCII)
 _CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
@@ -48,6 +49,20 @@ class Asked(_Shape):
     reply: str | None
 
 
+class _Pool(_Shape):
+    used: Count
+    limit: Count
+
+
+_Skip = Literal["memory", "flows_evicted", "gaps", "alerts_lost", "depth", "parser_errors"]
+
+
+class _WorkerStatus(_Shape):
+    memory: Annotated[dict[str, _Pool], Field(max_length=POOLS_MAX)] = {}
+    skipped: dict[_Skip, Count] = {}
+    skipped_seconds_ago: dict[_Skip, Count] = {}
+
+
 class _Worker(_Shape):
     up: bool
 
@@ -71,6 +86,7 @@ class _Inspect(_Step):
     flows_marked: Count = 0
     flows_inherited: Count = 0
     flows_moved: Count = 0
+    flows_reset: Count = 0
     flows_given_up: Count = 0
     given_up: Count = 0
     given_up_bytes: Count = 0
@@ -270,7 +286,7 @@ def _is_tame(value: object, any_text: bool, depth: int = 0) -> bool:
 def reply(text: str, command: str, is_front: bool) -> dict[str, Any] | None:
     """A function's answer on its control socket, if it is well formed."""
     found = wire.parse(text)
-    shape = _FRONT_REPLIES.get(command, _FrontStatus) if is_front else _Shape
+    shape = _FRONT_REPLIES.get(command, _FrontStatus) if is_front else _WorkerStatus
     return found if _is_tame(found, any_text=shape is _Outcome) and _fits(shape, found) else None
 
 

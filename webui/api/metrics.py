@@ -49,6 +49,42 @@ def _of_chains(chains: list[dict[str, Any]]) -> Iterator[Metric]:
     yield _family("restarts_total", "Restarts", ["chain", "process"], restarts)
 
 
+def _of_engines(chains: list[dict[str, Any]]) -> Iterator[Metric]:
+    steps = [
+        ([chain["name"], str(number)], step)
+        for chain in chains
+        for number, step in enumerate(chain.get("steps", []), 1)
+        if step["kind"] == "inspect"
+    ]
+    resets = [(place, step["flows_reset"]) for place, step in steps if "flows_reset" in step]
+    about = "Connections that an inspect step could not carry on, and reset"
+    yield _family("step_flows_reset_total", about, ["chain", "step"], resets)
+
+    labels = ["chain", "step", "worker"]
+    reports = [
+        ([*place, worker["name"]], worker["engine"] or {})
+        for place, step in steps
+        for worker in step["workers"]
+    ]
+    skips = [
+        ([*place, reason], count)
+        for place, report in reports
+        for reason, count in report.get("skipped", {}).items()
+    ]
+    about = "Times that an engine left something uninspected"
+    yield _family("engine_skipped_total", about, [*labels, "reason"], skips)
+    for key, about in (
+        ("used", "Memory that an engine holds in a pool"),
+        ("limit", "The most that the pool may hold, or 0 for no limit"),
+    ):
+        sizes = [
+            ([*place, name], pool[key])
+            for place, report in reports
+            for name, pool in report.get("memory", {}).items()
+        ]
+        yield _family(f"engine_memory_{key}_bytes", about, [*labels, "pool"], sizes)
+
+
 class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
@@ -57,6 +93,7 @@ class _Collector(Collector):
             chains, answers = [], False
         yield _family("controller_up", "1 if it answers", [], [([], answers)])
         yield from _of_chains(chains)
+        yield from _of_engines(chains)
         with store.connect() as db:
             totals, size = store.fact(db, "totals", {}), store.size_bytes(db)
             forwarders: dict[str, Any] = forwarding.state(db)

@@ -12,6 +12,11 @@ export function bits(perSecond) {
   return `${Number((perSecond / 1000 ** power).toPrecision(3))} ${["", "k", "M", "G"][power]}bit/s`;
 }
 
+export function bytes(size) {
+  const [unit, name] = size >= 10 * 2 ** 20 ? [2 ** 20, "MB"] : [1024, "kB"];
+  return `${count(Math.round(size / unit))} ${name}`;
+}
+
 /** Takes seconds since 1970, or EVE's text. */
 export function time(moment) {
   const date = new Date(typeof moment === "number" ? moment * 1000 : moment);

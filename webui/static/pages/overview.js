@@ -3,12 +3,17 @@ import { chart } from "../lib/charts.js";
 import { diagram } from "../lib/diagram.js";
 import { dialog } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
-import { bits, compact, count, endpoint, plural, time } from "../lib/format.js";
+import { bits, bytes, compact, count, endpoint, plural, time } from "../lib/format.js";
 import { titled } from "../lib/schema-form.js";
 import { badge, button, card, empty, heading, notice, page, repeat, select, table } from "../lib/widgets.js";
 
 const SPANS = [[300, "Last 5 minutes"], [3600, "Last hour"], [86400, "Last day"]];
 const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" };
+const NEARLY_FULL = 0.9;
+const SKIPS = {
+  memory: "Out of memory", flows_evicted: "Open connections forgotten", gaps: "Gaps in streams",
+  alerts_lost: "Alerts lost", depth: "Streams past the depth limit", parser_errors: "Parser errors",
+};
 
 const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
 
@@ -22,16 +27,19 @@ function stepNode(step) {
     return { title: titled(step.kind), lines: [...lines, down > 0 && h("span.bad", `${down} down`)], tone: down ? "bad" : "good" };
   }
   const up = step.workers.filter((worker) => worker.up).length;
+  const troubled = step.workers.filter((worker) => worker.problems?.length).length;
   const versions = step.workers.flatMap((worker) => Object.entries(worker.rules?.sets ?? {}));
   const sets = new Set(versions.map(([name, number]) => (number ? `${name} v${number}` : name)));
   return {
     title: `${titled(step.engine)} ${step.mode.toUpperCase()}`,
-    tone: up === step.workers.length ? "good" : "bad",
+    tone: up === step.workers.length && !troubled ? "good" : "bad",
     lines: [
       [plural(step.rules.loaded, "rule"), ...sets].join(", "),
       `${up} of ${plural(step.workers.length, "worker")} up`,
       `${compact(step.inspected)} inspected, ${compact(step.bypassed)} spared`,
       step.uninspected > 0 && h("span.bad", `${count(step.uninspected)} passed uninspected`),
+      step.flows_reset > 0 && `${plural(step.flows_reset, "connection")} reset`,
+      troubled > 0 && h("span.bad", `${plural(troubled, "worker")} degraded`),
     ],
   };
 }
@@ -56,6 +64,26 @@ function drops(dropped) {
     bar.style.width = `${(100 * n) / found[0][1]}%`;
     return [h("code", reason), bar, h(".number", count(n))];
   }));
+}
+
+function pool([name, { used, limit }]) {
+  const share = limit ? `${Math.round((100 * used) / limit)}% of ${bytes(limit)}` : bytes(used);
+  return h(`div.${limit && used > NEARLY_FULL * limit ? "bad" : ""}`, `${name} ${share}`);
+}
+
+function skips(skipped) {
+  const found = Object.entries(skipped).filter(([, n]) => n);
+  return found.length ? found.map(([reason, n]) => h("div", `${SKIPS[reason] ?? reason}: ${count(n)}`)) : h("span.muted", "Nothing");
+}
+
+/** Only the workers whose engines keep statistics. */
+function engines(steps) {
+  const workers = steps.flatMap((step) => (step.kind === "inspect" ? step.workers : [])).filter((worker) => worker.engine?.skipped);
+  return workers.length > 0 && [h("h3", "Engines"), table([
+    ["Worker", (worker) => [worker.name, " ", badge(worker.problems.length ? "degraded" : "up")]],
+    ["Memory", (worker) => Object.entries(worker.engine.memory ?? {}).map(pool)],
+    ["Skipped since it started", (worker) => skips(worker.engine.skipped)],
+  ], workers)];
 }
 
 async function showFlows(name) {
@@ -86,7 +114,7 @@ async function showBlocks(name) {
 }
 
 function chainCard(name) {
-  const [state, top, dropped] = [h("span.grow"), h(".stack"), h("div")];
+  const [state, top, dropped, workers] = [h("span.grow"), h(".stack"), h("div"), h(".stack.engines")];
   const packets = chart("Packets a second", "line", { Inspected: "blue", Spared: "accent", Dropped: "bad" });
   const traffic = chart("Traffic", "line", { Traffic: "accent" }, { unit: bits });
   const flows = chart("Active flows", "line", { Flows: "blue" });
@@ -97,7 +125,7 @@ function chainCard(name) {
     top,
     h(".columns", [["Traffic", traffic], ["Packets a second", packets], ["Active flows", flows]]
       .map(([title, each]) => h(".stack", h("h3", title), each.node))),
-    h("h3", "Drops by reason"), dropped);
+    h("h3", "Drops by reason"), dropped, workers);
 
   async function show(chain, seconds) {
     const runtime = chain.runtime === "vm" ? `guests, ${chain.accelerator === "kvm" ? "on KVM" : "emulated"}` : "processes";
@@ -106,6 +134,7 @@ function chainCard(name) {
     fill(top, chain.problems.map((problem) => notice(problem, "bad")),
       chain.steps && [diagram(chain.ports, chain.steps.map(stepNode), chain.rates?.packets_in > 0), figures(chain)]);
     fill(dropped, drops(chain.dropped ?? {}));
+    fill(workers, engines(chain.steps ?? []));
     const { points } = await get(path`/chains/${name}/series`, { seconds });
     const column = (key, factor = 1) => points.map((point) => point[key] * factor);
     traffic.show(column("time"), column("bytes_in", 8));
