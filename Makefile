@@ -6,7 +6,7 @@ BUILD := build
 VENV := $(BUILD)/venv
 PIP := pip install --quiet --disable-pip-version-check
 MESON_SETUP = meson setup --libexecdir libexec \
-	-Dsuricata_source="$(CURDIR)/$(BUILD)/headers/suricata" \
+	-Dsuricata_source="$(CURDIR)/$(BUILD)/suricata/headers" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
 # Clang's intrinsics headers leave out what the target lacks when __SCE__ is defined. That, and the
 # budget of the analyzer's shallow mode, more than halve the time. Click's headers need them all.
@@ -31,6 +31,7 @@ export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 build: native $(VENV)/.run
 	$(VENV)/bin/python -m compileall -q appliance ovs webui
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(CURDIR)/$(VENV)"
+	ln -sfn "$(CURDIR)/$(BUILD)/suricata/root" $(VENV)/libexec/tandem/suricata-root
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
@@ -81,6 +82,7 @@ clean:
 packages:
 	scripts/install-packages
 	scripts/fetch-headers $(BUILD)/headers
+	scripts/fetch-suricata $(BUILD)/suricata
 
 test-packages: packages
 	scripts/install-packages --test

@@ -7,8 +7,9 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmis
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 dpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
-base = [dpdk, dependency('jansson'), dependency('libxxhash').partial_dependency(includes: true)]
-base += meson.get_compiler('c').find_library('m')
+others = [dependency('jansson'), dependency('libxxhash').partial_dependency(includes: true)]
+others += meson.get_compiler('c').find_library('m')
+base = [dpdk, others]
 headers = include_directories('lib', 'monitors')
 destination = get_option('libexecdir') / 'tandem'
 
@@ -16,7 +17,8 @@ subdir('lib')
 library = static_library(
   'tandem',
   library_sources,
-  include_directories: headers, dependencies: base, pic: true, gnu_symbol_visibility: 'hidden')
+  include_directories: headers, pic: true, gnu_symbol_visibility: 'hidden',
+  dependencies: [dpdk.partial_dependency(compile_args: true, includes: true), others])
 tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
 
 capture_sources = files('replay/capture.c', 'replay/link.c', 'replay/source.c')

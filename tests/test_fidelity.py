@@ -13,6 +13,7 @@ from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP, fragment
 from scapy.layers.inet6 import IPv6ExtHdrDestOpt
 from scapy.layers.vxlan import VXLAN
 
+from appliance.engines.suricata import install
 from harness import HOME_NET, inspect_step, read_alerts
 from packets import CLIENT, SERVER, Flow, read_pcap, write_pcap
 
@@ -23,9 +24,16 @@ def stock(folder, capture, rules, *arguments, home_net=HOME_NET):
     """Debian's Suricata with Debian's configuration. Returns its alerts and its count of drops."""
     logs = folder / "stock"
     logs.mkdir()
+    suricata = install.find()
+    settings = suricata.root / "etc/suricata"
     subprocess.run(
         [
-            *("/usr/bin/suricata", "-r", capture, "-S", rules, "-l", logs, "--runmode", "single"),
+            *(*suricata.command(), "-c", settings / "suricata.yaml", "--runmode", "single"),
+            *("-r", capture, "-S", rules, "-l", logs, "--set", "detect.sgh-mpm-caching=no"),
+            *("--set", f"classification-file={settings}/classification.config"),
+            *("--set", f"reference-config-file={settings}/reference.config"),
+            *("--set", f"threshold-file={settings}/threshold.config"),
+            *("--set", "unix-command.enabled=no"),
             *("--set", f"vars.address-groups.HOME_NET=[{','.join(home_net)}]", *arguments),
         ],
         check=True,

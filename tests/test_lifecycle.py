@@ -178,7 +178,7 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
 
 @pytest.mark.parametrize(
     ("misfit", "message"),
-    [("version", "built for 7.0.1."), ("packet", "its Packet has 584 bytes")],
+    [("version", "built for 8.0.0."), ("packet", "its Packet has 460 bytes")],
 )
 def test_the_plug_in_refuses_a_suricata_with_another_layout(tmp_path, misfit, message):
     plugin = Path(__file__).parents[1] / f"build/native/suricata/misfit-{misfit}.so"

@@ -37,6 +37,7 @@ static enum tdm_cause cause_of(const Packet *packet)
     case PKT_DROP_REASON_RULES_THRESHOLD:
         return TDM_CAUSE_RATE_FILTER;
     case PKT_DROP_REASON_FLOW_DROP:
+    case PKT_DROP_REASON_EP_FLOW_DROP:
         return TDM_CAUSE_FLOW_BLOCKED;
     case PKT_DROP_REASON_DECODE_ERROR:
     case PKT_DROP_REASON_DEFRAG_ERROR:
@@ -65,7 +66,7 @@ static enum tdm_cause cause_of(const Packet *packet)
  * pipeline. `reject` resets both ends: the far one would otherwise keep a dead connection. */
 static void reject(const Packet *packet)
 {
-    if (IS_TUNNEL_PKT(packet))
+    if (PacketIsTunnel(packet))
         return; /* the rule matched something that this frame only carries */
     if (PacketCheckAction(packet, ACTION_REJECT | ACTION_REJECT_BOTH))
         tdm_worker_reject(capture.worker, TDM_REJECT_SENDER);
@@ -80,7 +81,7 @@ static struct tdm_verdict judge(const Packet *packet)
         return (struct tdm_verdict){.action = TDM_REPLACE};
 
     /* A SYN makes the front end forget the flow's verdict, so it is given again. */
-    bool syn = packet->tcph && (packet->tcph->th_flags & TH_SYN);
+    bool syn = PacketIsTCP(packet) && (PacketGetTCP(packet)->th_flags & TH_SYN);
     struct tdm_verdict verdict = {.action = TDM_PASS};
     if (dropped || capture.bypass_asked || syn)
         verdict = tdm_suricata_flow_verdict(packet);
@@ -166,7 +167,7 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
 
 /* Alerts are also raised on packets that Suricata makes: from the frame's tunnel or datagram, to
  * flush its flow's streams, or for some other flow that is timing out. */
-static int has_matches(ThreadVars *thread, void *data, const Packet *packet)
+static bool has_matches(ThreadVars *thread, void *data, const Packet *packet)
 {
     (void)thread, (void)data;
     const Packet *frame = capture.packet;
@@ -195,8 +196,8 @@ static TmEcode matches_init(ThreadVars *thread, const void *unused, void **data)
 
 bool tdm_suricata_matches_register(void)
 {
-    return OutputRegisterPacketLogger(LOGGER_UNDEFINED, "TandemMatches", tell_matches, has_matches,
-                                      NULL, matches_init, NULL, NULL) == 0;
+    return SCOutputRegisterPacketLogger(LOGGER_USER, "TandemMatches", tell_matches, has_matches,
+                                        NULL, matches_init, NULL) == 0;
 }
 
 static void expect(void *context, const struct tdm_header *header)
@@ -242,6 +243,8 @@ static TmEcode receive_loop(ThreadVars *thread, void *data, void *slot)
     if (!TimeModeIsLive())
         TmThreadsInitThreadsTimestamp(SCTIME_FROM_SECS(1));
     TmThreadsSetFlag(thread, THV_RUNNING);
+    if (!TmThreadsWaitForUnpause(thread))
+        return TM_ECODE_OK;
 
     struct tdm_idle idle = {0};
     for (unsigned turn = 0; !suricata_ctl_flags && !capture.failed; turn++) {
@@ -262,24 +265,24 @@ static void decode_plain(ThreadVars *thread, DecodeThreadVars *counters, Packet 
 {
     uint8_t *frame = GET_PKT_DATA(packet);
     uint16_t len;
-    packet->ethh = (EthernetHdr *)frame;
+    PacketSetEthernet(packet, frame);
     packet->nb_decoded_layers = 2;
     StatsIncr(thread, counters->counter_eth);
     if (header->l4 - header->l3 == IPV4_HEADER_LEN) {
         StatsIncr(thread, counters->counter_ipv4);
-        packet->ip4h = (IPV4Hdr *)(frame + header->l3);
-        SET_IPV4_SRC_ADDR(packet, &packet->src);
-        SET_IPV4_DST_ADDR(packet, &packet->dst);
-        packet->proto = IPV4_GET_IPPROTO(packet);
-        len = IPV4_GET_IPLEN(packet) - IPV4_HEADER_LEN;
+        const IPV4Hdr *ip = PacketSetIPV4(packet, frame + header->l3);
+        SET_IPV4_SRC_ADDR(ip, &packet->src);
+        SET_IPV4_DST_ADDR(ip, &packet->dst);
+        packet->proto = IPV4_GET_RAW_IPPROTO(ip);
+        len = IPV4_GET_RAW_IPLEN(ip) - IPV4_HEADER_LEN;
     } else {
         StatsIncr(thread, counters->counter_ipv6);
-        packet->ip6h = (IPV6Hdr *)(frame + header->l3);
-        SET_IPV6_SRC_ADDR(packet, &packet->src);
-        SET_IPV6_DST_ADDR(packet, &packet->dst);
-        packet->proto = IPV6_GET_NH(packet);
+        const IPV6Hdr *ip = PacketSetIPV6(packet, frame + header->l3);
+        SET_IPV6_SRC_ADDR(ip, &packet->src);
+        SET_IPV6_DST_ADDR(ip, &packet->dst);
+        packet->proto = IPV6_GET_RAW_NH(ip);
         IPV6_SET_L4PROTO(packet, packet->proto);
-        len = IPV6_GET_PLEN(packet);
+        len = IPV6_GET_RAW_PLEN(ip);
     }
     (packet->proto == IPPROTO_TCP ? DecodeTCP : DecodeUDP)(thread, counters, packet,
                                                            frame + header->l4, len);
@@ -297,10 +300,14 @@ static TmEcode decode(ThreadVars *thread, Packet *packet, void *counters)
     PacketDecodeFinalize(thread, counters, packet);
 
     /* For IPv4, TCP and UDP, zero is how Suricata notes a checksum that it has found right. */
-    if (plain && (header->flags & TDM_H_L3_SUM_OK))
-        packet->level3_comp_csum = 0;
-    if (plain && (header->flags & TDM_H_L4_SUM_OK))
-        packet->level4_comp_csum = 0;
+    if (plain && (header->flags & TDM_H_L3_SUM_OK)) {
+        packet->l3.csum_set = true;
+        packet->l3.csum = 0;
+    }
+    if (plain && (header->flags & TDM_H_L4_SUM_OK)) {
+        packet->l4.csum_set = true;
+        packet->l4.csum = 0;
+    }
     return TM_ECODE_OK;
 }
 

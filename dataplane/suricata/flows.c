@@ -71,15 +71,16 @@ static Flow **find(FlowKey *key, FlowBucket **bucket)
 /* Suricata goes on inspecting what a tunnel carries, whatever it has decided about the tunnel. */
 static bool may_be_tunnel(const Packet *packet)
 {
-    return packet->udph && (DecodeVXLANEnabledForPort(packet->sp, packet->dp) ||
-                            DecodeGeneveEnabledForPort(packet->sp, packet->dp) ||
-                            DecodeTeredoEnabledForPort(packet->sp, packet->dp));
+    return PacketIsUDP(packet) &&
+           (DecodeVXLANEnabledForPort(packet->dp) || DecodeVXLANEnabledForPort(packet->sp) ||
+            DecodeGeneveEnabledForPort(packet->sp, packet->dp) ||
+            DecodeTeredoEnabledForPort(packet->sp, packet->dp));
 }
 
 struct tdm_verdict tdm_suricata_flow_verdict(const Packet *packet)
 {
     struct tdm_verdict verdict = {.action = TDM_PASS};
-    if (!(packet->tcph || packet->udph) || may_be_tunnel(packet))
+    if (!(PacketIsTCP(packet) || PacketIsUDP(packet)) || may_be_tunnel(packet))
         return verdict;
     FlowKey key = {.src = packet->src,
                    .dst = packet->dst,
@@ -116,7 +117,7 @@ bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *en
     Flow **link = find(&key, &bucket);
     Flow *flow = *link;
     /* Any sooner, and later data would be dropped as midstream where stock Suricata passes it. */
-    bool due = flow && flow->timeout_at < time_ns / TDM_SECOND;
+    bool due = flow && SCTIME_SECS(flow->lastts) + flow->timeout_policy < time_ns / TDM_SECOND;
     if (due) {
         *link = flow->next;
         flow->next = NULL;

@@ -6,8 +6,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "detect-engine-register.h"
-#include "detect.h"
 #include "flow-private.h"
 #include "flow-storage.h"
 #include "flow-util.h"
@@ -69,10 +67,9 @@ bool tdm_suricata_layout_matches(struct tdm_error *error)
         return tdm_fail(error, "it is version %s, and the plug-in was built for %s", version,
                         TDM_SURICATA_VERSION);
     return same("module table", size_of_symbol(tmm_modules), sizeof tmm_modules, error) &&
-           same("keyword table", size_of_symbol(sigmatch_table), sizeof sigmatch_table, error) &&
            same("flow configuration", size_of_symbol(&flow_config), sizeof flow_config, error) &&
            same("stream configuration", size_of_symbol(&stream_config), sizeof stream_config,
                 error) &&
-           same("Packet", size_of_packet(), sizeof(Packet), error) &&
+           same("Packet", size_of_packet(), offsetof(Packet, pkt_data), error) &&
            same("Flow", size_of_flow(), sizeof(Flow), error);
 }

@@ -3,20 +3,36 @@ suricata_version = run_command(
   'sed', '-n', 's/^PACKAGE_VERSION=.\\(.*\\).$/\\1/p', suricata_source / 'configure',
   check: true).stdout().strip()
 suricata_args = ['-DHAVE_CONFIG_H', '-D__SCFILENAME__="tandem"',
-                 '-isystem' + suricata_source / 'src', '-isystem' + suricata_source / 'rust/dist',
-                 '-isystem' + suricata_source / 'libhtp']
-plugin_sources = files('capture.c', 'flows.c', 'layout.c', 'plugin.c')
+                 '-isystem' + suricata_source / 'src', '-isystem' + suricata_source / 'rust/dist']
+plugin_sources = files('capture.c', 'flows.c', 'layout.c', 'own_dpdk.c', 'plugin.c')
 this_version = '-DTDM_SURICATA_VERSION="@0@"'.format(suricata_version)
 
+# See own_dpdk.c.
+compiler = meson.get_compiler('c')
+archives = []
+foreach name : ['net_virtio', 'bus_vdev', 'bus_pci', 'mempool_ring', 'ethdev', 'mbuf', 'mempool',
+                'ring', 'net', 'meter', 'pci', 'eal', 'telemetry', 'kvargs', 'log']
+  if compiler.find_library('rte_' + name, required: name != 'log').found() # since DPDK 23.11
+    archives += '-l:librte_@0@.a'.format(name)
+  endif
+endforeach
+# One argument, or meson would move the archives out from between the two flags.
+own_dpdk = ['-Wl,--whole-archive,@0@,--no-whole-archive'.format(','.join(archives)),
+            '-Wl,--exclude-libs,ALL', '-Wl,--wrap=dlopen', '-lbsd', '-lfdt', '-lnuma']
+plugin_needs = declare_dependency(
+  link_with: library, link_args: own_dpdk, include_directories: headers,
+  dependencies: [dpdk.partial_dependency(compile_args: true, includes: true),
+                 dependency('jansson'), compiler.find_library('m')])
+
 shared_module('tandem-suricata', plugin_sources, name_prefix: '',
-              c_args: suricata_args + this_version, dependencies: tandem,
+              c_args: suricata_args + this_version, dependencies: plugin_needs,
               gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
 
 # Plug-ins built for some other Suricata, to test that they refuse to load.
-misfits = {'version': ['-DTDM_SURICATA_VERSION="7.0.1"'],
+misfits = {'version': ['-DTDM_SURICATA_VERSION="8.0.0"'],
            'packet': [this_version, '-DPROFILING']}
 foreach name, args : misfits
   test_programs += shared_module('misfit-' + name, plugin_sources, name_prefix: '',
-                                 c_args: suricata_args + args, dependencies: tandem,
+                                 c_args: suricata_args + args, dependencies: plugin_needs,
                                  build_by_default: false)
 endforeach

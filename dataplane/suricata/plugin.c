@@ -20,17 +20,17 @@ static int (*stock_replace_setup)(DetectEngineCtx *, Signature *, const char *);
 static bool is_set(const char *name)
 {
     int value = 0;
-    return ConfGetBool(name, &value) == 1 && value;
+    return SCConfGetBool(name, &value) == 1 && value;
 }
 
 /* Suricata honours `replace` only on the capture methods that it knows can send a changed packet.
  */
 static int replace_setup(DetectEngineCtx *engine, Signature *signature, const char *text)
 {
-    int saved = run_mode;
-    run_mode = RUNMODE_NFQ;
+    SCRunMode saved = SCRunmodeGet();
+    SCRunmodeSet(RUNMODE_NFQ);
     int result = stock_replace_setup(engine, signature, text);
-    run_mode = saved;
+    SCRunmodeSet(saved);
     return result;
 }
 
@@ -78,8 +78,8 @@ static void plugin_init(void)
 {
     struct tdm_error error;
     if (!tdm_suricata_layout_matches(&error))
-        FatalError("Tandem's plug-in does not fit this Suricata: %s. Build Tandem again, with "
-                   "`sudo make install`, against the Suricata from Debian",
+        FatalError("Tandem's plug-in does not fit this Suricata: %s. `sudo tandem suricata update` "
+                   "builds it again",
                    error.text);
     if (is_set("tandem.ips"))
         EngineModeSetIPS();
@@ -92,6 +92,12 @@ __attribute__((visibility("default"))) SCPlugin *SCPluginRegister(void);
 
 SCPlugin *SCPluginRegister(void)
 {
-    static SCPlugin plugin = {"tandem", "GPL-2.0-only", "The Tandem project", plugin_init};
+    static SCPlugin plugin = {.version = SC_API_VERSION,
+                              .suricata_version = SC_PACKAGE_VERSION,
+                              .name = "tandem",
+                              .plugin_version = "1",
+                              .license = "GPL-2.0-only",
+                              .author = "The Tandem project",
+                              .Init = plugin_init};
     return &plugin;
 }

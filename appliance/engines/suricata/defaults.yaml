@@ -25,6 +25,7 @@ vars:
     MODBUS_PORTS: 502
     ORACLE_PORTS: 1521
     SHELLCODE_PORTS: "!80"
+    SIP_PORTS: "[5060,5061]"
     SSH_PORTS: 22
     TEREDO_PORTS: 3544
     VXLAN_PORTS: 4789
@@ -34,10 +35,12 @@ app-layer:
     bittorrent-dht: &on {enabled: true}
     dcerpc: *on
     dhcp: *on
+    doh2: *on
     ftp: *on
     http2: *on
     ike: *on
     krb5: *on
+    mdns: *on
     mqtt: *on
     nfs: *on
     ntp: *on
@@ -48,17 +51,22 @@ app-layer:
     ssh: *on
     telnet: *on
     tftp: *on
+    websocket: *on
     imap: {enabled: detection-only}
     dnp3: {enabled: false, detection-ports: {dp: 20000}}
     enip: {enabled: false, detection-ports: {dp: 44818, sp: 44818}}
     modbus: {enabled: false, detection-ports: {dp: 502}, stream-depth: 0}
     pgsql: {enabled: false, stream-depth: 0}
+    pop3: {enabled: true, detection-ports: {dp: 110}, stream-depth: 0}
     rfb: {enabled: true, detection-ports: {dp: "5900:5909"}}
     smb: {enabled: true, detection-ports: {dp: "139,445"}}
     tls: {enabled: true, detection-ports: {dp: 443}}
     dns:
       tcp: {enabled: true, detection-ports: {dp: 53}}
       udp: {enabled: true, detection-ports: {dp: 53}}
+    ldap:
+      tcp: {enabled: true, detection-ports: {dp: "389,3268"}}
+      udp: {enabled: true, detection-ports: {dp: "389,3268"}}
     http:
       enabled: true
       libhtp:
@@ -99,7 +107,12 @@ stream:
   memcap: 64mb
   checksum-validation: true
   inline: auto
-  reassembly: {memcap: 256mb, depth: 1mb, toserver-chunk-size: 2560, toclient-chunk-size: 2560}
+  reassembly:
+    memcap: 256mb
+    depth: 1mb
+    toserver-chunk-size: 2560
+    toclient-chunk-size: 2560
+    urgent: {policy: oob, oob-limit-policy: drop}
 
 flow-timeouts:
   default: &timeouts
@@ -130,6 +143,7 @@ pcre: {match-limit: 3500, match-limit-recursion: 1500}
 
 # From here on, Tandem's own choices. Hyperscan is named, so that a Suricata without it fails
 # instead of running slowly.
+suricata-version: "8.0"
 mpm-algo: hs
 spm-algo: hs
 coredump: {max-dump: 0}

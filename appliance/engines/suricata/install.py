@@ -14,11 +14,14 @@ PLUGIN = "tandem-suricata.so"
 
 @dataclass(frozen=True)
 class Install:
-    program: Path
+    root: Path
+    """Debian 13's Suricata and its libraries, unpacked."""
 
     def command(self, site: Site = HOST) -> list[str]:
         """Suricata without arguments."""
-        return [str(self.program)]
+        libraries = site(self.root / "usr/lib/x86_64-linux-gnu")
+        loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries]
+        return [*loader, site(self.root / "usr/bin/suricata")]
 
     def config(self, site: Site = HOST) -> dict[str, Any]:
         """The settings that name this install's files."""
@@ -31,7 +34,7 @@ class Install:
     def describe(self) -> str:
         build = host.run(*self.command(), "--build-info")
         if not re.search(r"Hyperscan support:\s+yes", build):
-            raise TandemError(f"{self.program} was built without Hyperscan")
+            raise TandemError(f"The Suricata in {self.root} was built without Hyperscan")
         return f"Suricata {build.split()[4]} with Hyperscan"
 
     def cargo(self) -> Cargo:
@@ -43,4 +46,4 @@ class Install:
 
 
 def find() -> Install:
-    return Install(Path("/usr/bin/suricata"))
+    return Install(paths.native("suricata-root"))
