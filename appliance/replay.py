@@ -22,6 +22,7 @@ from appliance import (
     inspection,
     paths,
     plan,
+    tunnel_ports,
 )
 from appliance.errors import BadInputError, TandemError
 from appliance.model import Chain
@@ -37,14 +38,18 @@ OUTPUTS = ("alerts.jsonl", "forwarded.pcap", "summary.json")
 RECORDS = "records"
 FINISH_SECONDS = 600
 MANY_BAD_CHECKSUMS = 0.01
+NESTING_MAX = 16
+"""As in dataplane/replay/tunnel.h."""
 
 
-def _scan(capture: Path) -> dict[str, Any]:
+def _scan(capture: Path, ports: dict[str, list[int]]) -> dict[str, Any]:
     """Read the capture through before anything starts, so that a bad one is refused at once."""
     if capture.exists() and not capture.is_file():
         raise BadInputError(f"{capture}: not a regular file. Save the capture to one first")
     result = subprocess.run(
-        [paths.native("tandem-feed"), "scan", capture], capture_output=True, text=True
+        [paths.native("tandem-feed"), "scan", capture, json.dumps(ports)],
+        capture_output=True,
+        text=True,
     )
     if result.returncode != 0:
         kind = BadInputError if result.returncode == 2 else TandemError
@@ -71,13 +76,32 @@ def _capture_warnings(found: dict[str, Any], chain: Chain, fix_checksums: bool) 
         )
     if found["too_long"]:
         yield f"{found['too_long']:,} other frames of over {FRAME_MAX:,} bytes were dropped"
-    if found["bad_checksums"] > MANY_BAD_CHECKSUMS * total and not fix_checksums:
-        in_path = any(step.mode == "ips" for _, step in chain.inspect_steps())
+    yield from _checksum_warnings(found, chain, fix_checksums)
+
+
+def _checksum_warnings(found: dict[str, Any], chain: Chain, fix_checksums: bool) -> Iterator[str]:
+    total = found["packets"]
+    if fix_checksums:
+        if found["uncheckable"]:
+            yield (
+                f"the checksums of {found['uncheckable']:,} of {total:,} packets could not all be "
+                "checked or repaired: they are fragments, cut short, source-routed or over "
+                f"{NESTING_MAX} IP headers deep. If those checksums are bad, alerts may be missing"
+            )
+        return
+    in_path = any(step.mode == "ips" for _, step in chain.inspect_steps())
+    if found["bad_checksums"] > MANY_BAD_CHECKSUMS * total:
         yield (
             f"{found['bad_checksums']:,} of {total:,} packets have a bad checksum, as when the "
             "capturing host leaves checksums to its NIC. "
             + ("An ips step drops them" if in_path else "Engines do not reassemble them")
             + ". Use --fix-checksums"
+        )
+    if found["bad_checksums_in_tunnels"] > MANY_BAD_CHECKSUMS * found["tunnelled"]:
+        yield (
+            f"{found['bad_checksums_in_tunnels']:,} of {found['tunnelled']:,} packets inside "
+            "tunnels have a bad checksum. Engines do not reassemble them, so alerts may be "
+            "missing. Use --fix-checksums"
         )
 
 
@@ -173,7 +197,8 @@ def run(
     engines = inspection.prepare(file)
     runtime = choice.runtime(file, engines, runtime_name)
     progress("Reading the capture", 0, None)
-    found = _scan(capture)
+    ports = tunnel_ports.of(file.chain)
+    found = _scan(capture, ports)
     host.require_root("A replay starts a switch, and that")
     _make_output_folder(out, capture)
     instances.sweep()
@@ -189,6 +214,7 @@ def run(
                 "output": str(instance.folder / "draft" / "forwarded.pcap"),
                 "nanoseconds": found["nanoseconds"],
                 "fix_checksums": fix_checksums,
+                "tunnel_ports": ports,
             }
             progress("Starting the chain and compiling its rules", 0, None)
             launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)

@@ -21,7 +21,8 @@ library = static_library(
   dependencies: [dpdk.partial_dependency(compile_args: true, includes: true), others])
 tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
 
-capture_sources = files('replay/capture.c', 'replay/link.c', 'replay/source.c')
+capture_sources = files('replay/capture.c', 'replay/link.c', 'replay/repair.c', 'replay/shim.c',
+                        'replay/source.c', 'replay/tunnel.c')
 zlib = dependency('zlib')
 
 front_sources = files('front/edges_live.c', 'front/edges_replay.c', 'front/edges_threaded.c',

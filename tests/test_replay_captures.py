@@ -8,10 +8,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from scapy.layers.inet import IP, TCP
+from scapy.layers.inet import IP, TCP, fragment
 from scapy.layers.l2 import CookedLinux, Ether
 
-from harness import TANDEM, tandem, write_chain
+import tunnels
+from appliance import tunnel_ports
+from appliance.model import Chain
+from harness import TANDEM, inspect_step, tandem, write_chain
 from packets import CLIENT, SERVER, Flow, Record, frames, read_pcap, timed, write_pcap
 from wires import leftovers, until
 
@@ -121,6 +124,43 @@ def test_bad_checksums_are_named_dropped_by_an_ips_and_repairable(replay):
     result = replay(bad, IPS, flags=["--fix-checksums"])
     assert (result.frames, result.sids) == (frames(good), [9000002])
     assert result.summary["warnings"] == []
+
+
+def test_alerts_inside_tunnels_need_their_checksums_repaired(replay, tmp_path):
+    rule = 'alert http any any -> any any (http.uri; content:"/tandem-test-alert"; sid:1;)'
+    options = {"vars.port-groups.VXLAN_PORTS": f"[4789,{tunnels.OWN_VXLAN_PORT}]"}
+    step = inspect_step(tmp_path, rule, mode="ids", options=options)
+    good, bad = (tunnels.conversations(REQUEST, spoilt) for spoilt in (False, True))
+    pieces = fragment(Flow().udp(CLIENT, bytes(2000)), 1000)
+
+    result = replay([*bad, *pieces], step)
+    assert (result.frames, result.sids) == (frames([*bad, *pieces]), [])
+    [warning] = result.summary["warnings"]
+    assert warning.startswith(
+        f"{len(bad)} of {len(bad)} packets inside tunnels have a bad checksum"
+    )
+    assert "--fix-checksums" in warning
+
+    result = replay([*bad, *pieces], step, flags=["--fix-checksums"])
+    assert result.frames == frames([*good, *pieces])
+    alerting = {tunnels.name_of(alert["src_port"]) for alert in result.alerts}
+    assert alerting == set(tunnels.WRAPPERS)
+    [warning] = result.summary["warnings"]
+    assert f"3 of {len(bad) + 3} packets could not all be checked or repaired" in warning
+
+
+@pytest.mark.parametrize(
+    ("options", "ports"),
+    [
+        ({"stream.memcap": "100"}, {}),
+        ({"decoder.geneve.ports": "[6082, 7000, !9, 99999]"}, {"geneve": [6082, 7000]}),
+        ({"decoder.teredo.ports": "any"}, {"teredo": [0]}),
+        ({"vars.GTP_PORTS": "[2153]"}, {"gtp": [2153]}),
+    ],
+)
+def test_tunnels_are_sought_on_the_ports_that_options_name(options, ports):
+    chain = {"name": "test", "steps": [{"inspect": {"rules": [], "options": options}}]}
+    assert tunnel_ports.of(Chain.model_validate(chain)) == ports
 
 
 def test_frames_cut_short_and_a_truncated_file_are_named(replay, tmp_path):

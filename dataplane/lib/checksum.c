@@ -106,6 +106,11 @@ void tdm_checksum_fix(struct tdm_packet *packet)
     packet->flags &= ~TDM_P_BAD_SUM;
 }
 
+bool tdm_checksum_is_right(const uint8_t *start, uint32_t len)
+{
+    return complement(add_payload(0, start, len)) == 0;
+}
+
 void tdm_checksum_finish(uint8_t *start, uint32_t len, uint32_t field)
 {
     enum { UDP_FIELD = 6 };

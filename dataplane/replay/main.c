@@ -1,4 +1,5 @@
-/* tandem-feed scan CAPTURE: reads a capture through, and prints what it holds as JSON.
+/* tandem-feed scan CAPTURE [PORTS]: reads a capture through, and prints what it holds as JSON.
+ *   PORTS is the JSON that tdm_tunnel_ports_load() takes.
  * tandem-feed run CONFIG: once a line arrives on standard input, sends it through a front end.
  *
  * `run` prints a line of JSON for each step of progress, the last one with "written". Exit status 2
@@ -36,8 +37,14 @@ static int fail(int status)
     return status;
 }
 
-static int scan(const char *path)
+static int scan(const char *path, const char *ports_text)
 {
+    json_t *ports = json_loads(ports_text, 0, NULL);
+    bool loaded = ports ? tdm_tunnel_ports_load(&source.ports, ports, &error)
+                        : tdm_fail(&error, "the tunnels' ports are not JSON");
+    json_decref(ports);
+    if (!loaded)
+        return fail(1);
     source.capture = tdm_capture_open(path, &error);
     if (!source.capture)
         return fail(2);
@@ -129,7 +136,9 @@ static bool start(const json_t *config)
     source.fix_checksums = json_is_true(json_object_get(config, "fix_checksums"));
     source.capture =
         tdm_capture_open(json_string_value(json_object_get(config, "capture")), &error);
-    if (!source.capture || !tdm_eal_start(json_object_get(config, "dpdk"), &error))
+    if (!source.capture ||
+        !tdm_tunnel_ports_load(&source.ports, json_object_get(config, "tunnel_ports"), &error) ||
+        !tdm_eal_start(json_object_get(config, "dpdk"), &error))
         return false;
     pool = tdm_pool_create(MBUFS, 0, &error);
     return pool && tdm_planner_init(&planner, config, &error) &&
@@ -156,10 +165,10 @@ static int run(const char *path)
 
 int main(int argc, char **argv)
 {
-    if (argc == 3 && strcmp(argv[1], "scan") == 0)
-        return scan(argv[2]);
+    if ((argc == 3 || argc == 4) && strcmp(argv[1], "scan") == 0)
+        return scan(argv[2], argc == 4 ? argv[3] : "{}");
     if (argc == 3 && strcmp(argv[1], "run") == 0)
         return run(argv[2]);
-    tdm_fail(&error, "usage: tandem-feed scan CAPTURE | run CONFIG");
+    tdm_fail(&error, "usage: tandem-feed scan CAPTURE [PORTS] | run CONFIG");
     return fail(1);
 }

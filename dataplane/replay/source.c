@@ -1,6 +1,6 @@
 #include "source.h"
 
-#include "tandem/checksum.h"
+#include "repair.h"
 #include "tandem/control.h"
 
 enum { SEGMENT_MTU = 1500 };
@@ -21,12 +21,11 @@ static void take_record(struct tdm_source *source, struct tdm_packet *packet)
         tdm_segment_parse(packet, record->data, record->len);
     else
         tdm_packet_parse(packet, record->data, record->len);
-    tdm_checksum_verify(packet);
-    if (packet->flags & TDM_P_BAD_SUM) {
-        source->bad_checksums++;
-        if (source->fix_checksums)
-            tdm_checksum_fix(packet);
-    }
+    struct tdm_findings found = tdm_repair_frame(packet, &source->ports, source->fix_checksums);
+    source->bad_checksums += found.bad;
+    source->tunnelled += found.tunnelled;
+    source->bad_checksums_in_tunnels += found.bad_in_tunnel;
+    source->uncheckable += found.uncheckable;
 }
 
 enum tdm_read tdm_source_next(struct tdm_source *source, struct tdm_packet *packet,
@@ -69,6 +68,9 @@ json_t *tdm_source_report(const struct tdm_source *source)
     tdm_json_set_count(out, "frames", source->frames);
     tdm_json_set_count(out, "cut_short", source->cut_short);
     tdm_json_set_count(out, "bad_checksums", source->bad_checksums);
+    tdm_json_set_count(out, "tunnelled", source->tunnelled);
+    tdm_json_set_count(out, "bad_checksums_in_tunnels", source->bad_checksums_in_tunnels);
+    tdm_json_set_count(out, "uncheckable", source->uncheckable);
     tdm_json_set_count(out, "segmented", source->segmented);
     tdm_json_set_count(out, "segments", source->segments);
     tdm_json_set_count(out, "too_short", source->too_short);

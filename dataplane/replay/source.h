@@ -5,16 +5,19 @@
 
 #include "capture.h"
 #include "tandem/segment.h"
+#include "tunnel.h"
 
 struct tdm_source {
     struct tdm_capture *capture;
     bool fix_checksums;
+    struct tdm_tunnel_ports ports;
     struct tdm_record record;
     struct tdm_segmenter segmenter;
     uint8_t segment[TDM_FRAME_MAX];
 
     uint64_t packets, frames;
     uint64_t cut_short, bad_checksums, segmented, segments, too_short, too_long;
+    uint64_t tunnelled, bad_checksums_in_tunnels, uncheckable; /* as in repair.h */
     bool nanoseconds, ends_early;
 };
 

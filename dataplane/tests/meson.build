@@ -24,6 +24,7 @@ unit_tests = [
   'segment',
   'stream',
   'tracker',
+  'tunnel',
   'workers',
 ]
 

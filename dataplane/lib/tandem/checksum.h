@@ -9,6 +9,9 @@ void tdm_checksum_verify(struct tdm_packet *packet);
 /* Rewrites every checksum that tdm_checksum_verify() would look at. */
 void tdm_checksum_fix(struct tdm_packet *packet);
 
+/* For bytes that hold their own checksum and have no pseudo-header. */
+bool tdm_checksum_is_right(const uint8_t *start, uint32_t len);
+
 /* Sums `len` bytes and stores the result `field` bytes into them, as a NIC does for a sender that
  * has left the pseudo-header's sum there. */
 void tdm_checksum_finish(uint8_t *start, uint32_t len, uint32_t field);
