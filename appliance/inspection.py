@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from appliance import chainfile
-from appliance.chainfile import ChainFile
-from appliance.engines import ENGINES, Engine
+from appliance.chainfile import ERRORS_SHOWN, ChainError, ChainFile
+from appliance.engines import ENGINES, Engine, LenientEngine
 from appliance.engines.report import RefusalError, RuleReport
 from appliance.errors import TandemError
-from appliance.model import Chain, FieldError
+from appliance.model import Chain, FieldError, Inspect, Location
 from appliance.rules import store
 from appliance.rules.sources import RuleSet
 
@@ -30,6 +30,15 @@ def uses(chain: Path, source: str) -> bool:
     return any(source in step.rules for _, step in chainfile.load(chain).chain.inspect_steps())
 
 
+def _engine(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engine:
+    chain = file.chain
+    try:
+        return ENGINES[step.engine](step, chain.home_net, rules, file.path.parent, chain.max_flows)
+    except FieldError as error:
+        where = ("steps", index, "inspect", *error.location)
+        raise ChainError(file.path, _with_dotted_options(file), [(where, str(error))]) from None
+
+
 def prepare(file: ChainFile) -> dict[int, Engine]:
     """Read every rule file, and return the engine of each inspect step by the step's index."""
     engines: dict[int, Engine] = {}
@@ -44,13 +53,33 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
             except ValueError as error:
                 raise file.error((*where, "rules", position), str(error)) from None
         store.share_bits(rules)
-        try:
-            engines[index] = ENGINES[step.engine](
-                step, file.chain.home_net, rules, file.path.parent, file.chain.max_flows
-            )
-        except FieldError as error:
-            raise file.error(where + error.location, str(error)) from None
+        engines[index] = _engine(file, index, step, rules)
     return engines
+
+
+def check_options(file: ChainFile, ask_engines: bool = True) -> None:
+    """Raise ChainError for options that have no effect. A chain starts in spite of those."""
+    problems: list[tuple[Location, str]] = []
+    for index, step in file.chain.inspect_steps():
+        if not step.options or not issubclass(ENGINES[step.engine], LenientEngine):
+            continue
+        engine = _engine(file, index, step, RuleSet())
+        assert isinstance(engine, LenientEngine)
+        with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+            faults = engine.option_faults(Path(scratch) / "engine" if ask_engines else None)
+        where = ("steps", index, "inspect", "options")
+        problems += [((*where, name), faults[name]) for name in step.options if name in faults]
+    if problems:
+        raise ChainError(file.path, _with_dotted_options(file), problems[:ERRORS_SHOWN])
+
+
+def _with_dotted_options(file: ChainFile) -> dict[Location, int]:
+    """The file's lines. An option that is written nested is also found by its dotted name."""
+    return file.lines | {
+        (*where[:4], ".".join(map(str, where[4:]))): line
+        for where, line in file.lines.items()
+        if where[2:4] == ("inspect", "options") and len(where) > 5
+    }
 
 
 def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
@@ -68,7 +97,8 @@ def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
             ("steps", index, "inspect", "rules"),
             "\n".join(["the engine can use none of these rules. Correct them:", *rejected]),
         )
-    return [f"step {index + 1} has no rules, so it will raise no alert"]
+    notes = [f"step {index + 1}: {note}" for note in report.notes]
+    return [f"step {index + 1} has no rules, so it will raise no alert", *notes]
 
 
 def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:

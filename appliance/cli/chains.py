@@ -10,6 +10,7 @@ import click
 from appliance import (
     chainfile,
     editing,
+    inspection,
     render,
     replay,
     service,
@@ -32,6 +33,7 @@ from appliance.fronts import click_config
 @json_option
 def check(chain: Path, as_json: bool) -> None:
     """Validate a chain file and its rules. Changes nothing."""
+    inspection.check_options(chainfile.load(chain))
     result = service.check(chain)
     render.warnings(result["warnings"])
     if as_json:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from signal import Signals
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, runtime_checkable
 
 from appliance.engines.report import RuleReport
 from appliance.engines.snort import Snort
@@ -67,6 +67,14 @@ class Engine(Protocol):
 
     def read_log(self, log: str) -> RuleReport:
         """What a worker's output says about the rules."""
+
+
+@runtime_checkable
+class LenientEngine(Protocol):
+    """An engine that would run with options which it does not understand."""
+
+    def option_faults(self, folder: Path | None = None) -> dict[str, str]:
+        """Why some have no effect, by name. Given a new folder, it also asks the program."""
 
 
 ENGINES: dict[str, type[Engine]] = {"suricata": Suricata, "snort": Snort}

@@ -1,6 +1,5 @@
 """Configures Debian's Suricata to run as a worker, through our capture plug-in."""
 
-import json
 import re
 import shlex
 import shutil
@@ -12,13 +11,14 @@ from typing import Any, ClassVar
 import yaml
 
 from appliance import settings
+from appliance.engines import hyperscan
 from appliance.engines.capacity import Capacity
 from appliance.engines.report import RefusalError, RuleReport, in_order
-from appliance.engines.suricata import inline, install
+from appliance.engines.suricata import catalogue, inline, install, messages, options
 from appliance.firewall import Network
-from appliance.model import FieldError, Inspect
+from appliance.model import Inspect
 from appliance.model.chain import DEFAULT_MAX_FLOWS
-from appliance.rules import dialects, edition, filters, screening, tables
+from appliance.rules import edition, filters, screening, tables
 from appliance.rules.sources import TABLES, RuleSet
 from appliance.rules.syntax import Rule
 from appliance.site import HOST, Cargo, Job, Site
@@ -26,13 +26,9 @@ from appliance.site import HOST, Cargo, Job, Site
 RULES = "all.rules"
 LENGTH_MAX = 8190
 """Suricata cuts longer lines in two."""
+CACHE = "suricata"
 
-_OURS = re.compile(
-    r"(default-log-dir|default-rule-path|include|logging|outputs|plugins|rule-files|run-as"
-    r"|runmode|tandem|vars\.address-groups\.HOME_NET|detect\.delayed-detect)(\.|$)"
-)
-_REJECTED = re.compile(r"from file .*/all\.rules at line (\d{1,9})$")
-_LOADED = re.compile(r"(\d{1,9}) rules successfully loaded")
+_CACHING = "detect.sgh-mpm-caching"
 
 
 class _PlainDumper(yaml.SafeDumper):
@@ -50,9 +46,12 @@ def base_config(home_net: list[Network]) -> dict[str, Any]:
     return config
 
 
+def _as_yaml(config: dict[str, Any]) -> str:
+    return "%YAML 1.1\n---\n" + yaml.dump(config, Dumper=_PlainDumper, sort_keys=False)
+
+
 def write_yaml(path: Path, config: dict[str, Any]) -> None:
-    body = yaml.dump(config, Dumper=_PlainDumper, sort_keys=False)
-    path.write_text("%YAML 1.1\n---\n" + body)
+    path.write_text(_as_yaml(config))
 
 
 def _objection(rule: Rule) -> str | None:
@@ -87,28 +86,15 @@ class Suricata:
         self._step = step
         self._home_net = home_net
         self._rule_set = rules
+        self._options = options.read(step.options, base, self._install.root)
         groups = base_config(home_net)["vars"].values()
         variables = {name for group in groups for name in group}
-        variables |= {key.rpartition(".")[2] for key in step.options if key.startswith("vars.")}
+        variables |= {key.split(".")[-1] for key in self._options.values if key.startswith("vars.")}
         kept, rejected = screening.screen(rules.statements(), variables, _objection, False)
         self._rejected = rules.rejected + rejected
         self._rules = [each for each in kept if not each.is_filter]
         parsed = (filters.parse(each.text) for each in kept if each.is_filter)
         self._filters = "".join(f"{line}\n" for each in parsed for line in each.lines())
-        self._options: dict[str, str] = {}
-        self._files: dict[str, Path] = {}
-        for key, value in step.options.items():
-            where = ("options", key)
-            if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key, re.ASCII) or not value.isprintable():
-                raise FieldError(where, "use a dotted name from suricata.yaml and a one-line value")
-            if _OURS.match(key):
-                raise FieldError(where, "Tandem sets this itself. Remove it")
-            if not key.endswith("-file"):
-                self._options[key] = value
-            elif (path := (base / value).absolute()).is_file():
-                self._files[key] = path
-            else:
-                raise FieldError(where, f"{path} is not a file. Correct the path")
 
     def describe(self) -> str:
         return self._install.describe()
@@ -119,10 +105,25 @@ class Suricata:
     def cargo(self) -> Cargo:
         return self._install.cargo()
 
+    def _settings(self) -> dict[str, str]:
+        own = inline.settings(self._step, self._capacity, len(self._rules))
+        return options.over(own, self._options.values)
+
+    def _cache_settings(self, folder: Path | None) -> dict[str, str]:
+        if not folder or self._options.values.get(_CACHING, "true").lower() not in catalogue.TRUE:
+            return {_CACHING: "false"}
+        return {_CACHING: "true", f"{_CACHING}-path": str(folder), f"{_CACHING}-max-age": "0"}
+
     def write_config(self, folder: Path, site: Site = HOST) -> None:
+        self._write(folder, site)
+        if not site.is_guest:
+            hyperscan.tidy(CACHE)
+
+    def _write(self, folder: Path, site: Site) -> dict[str, Any]:
+        """Returns the content of suricata.yaml, which has none of the dotted settings."""
         self.describe()
         folder.mkdir()
-        for key, path in self._files.items():
+        for key, path in self._options.files.items():
             shutil.copyfile(path, folder / key)
         classes, references = (folder / name for name in TABLES)
         known = tables.merged(self._rule_set.tables)
@@ -144,60 +145,72 @@ class Suricata:
             "reference-config-file": site(references),
             "threshold-file": site(thresholds),
         }
-        if settings.allows(settings.UNSAFE_RULES):
-            config["security"] = {"lua": {"allow-rules": True}}
-            config["datasets"] = {"rules": {"allow-write": True, "allow-absolute-filenames": True}}
+        unsafe = settings.allows(settings.UNSAFE_RULES)
+        config["security"] = config.get("security", {}) | {"lua": {"allow-rules": unsafe}}
+        if unsafe:
+            config["datasets"] |= {"rules": {"allow-write": True, "allow-absolute-filenames": True}}
         # A reload takes these from the file, and not from the command line.
-        config |= {key: site(folder / key) for key in self._files if "." not in key}
-        for key, value in self._options.items():
-            if match := re.fullmatch(r"vars\.((?:address|port)-groups)\.([^.]+)", key):
-                config["vars"][match[1]][match[2]] = value
+        config |= {key: site(folder / key) for key in self._options.files if "." not in key}
+        options.prepare(config, self._settings())
         write_yaml(folder / "suricata.yaml", config)
+        return config
 
-    def _command(self, folder: Path, site: Site, *arguments: str) -> list[str]:
-        given = inline.settings(self._step, self._capacity, len(self._rules))
-        given |= self._options | {key: site(folder / key) for key in self._files}
-        options = [word for pair in given.items() for word in ("--set", "=".join(pair))]
+    def _command(self, folder: Path, site: Site, cache: Path | None, *arguments: str) -> list[str]:
+        given = self._settings() | self._cache_settings(cache)
+        given |= {key: site(folder / key) for key in self._options.files}
         return [
             *self._install.command(site),
-            "-c",
-            site(folder / "suricata.yaml"),
+            *("-c", site(folder / "suricata.yaml")),
+            # Or else it drops a rule with an event that it does not know, and names no line.
+            "--strict-rule-keywords=app-layer-event",
             *arguments,
-            *options,
+            *(word for pair in given.items() for word in ("--set", "=".join(pair))),
         ]
 
     def config_text(self, folder: Path) -> str:
-        self.write_config(folder)
-        command = shlex.join(self._command(folder, HOST))
-        return f"# {command}\n{(folder / 'suricata.yaml').read_text()}"
+        config, cache = self._write(folder, HOST), hyperscan.place(CACHE)
+        for name, value in (self._settings() | self._cache_settings(cache)).items():
+            config = options.nested(config, name, value)
+        return f"# {shlex.join(self._command(folder, HOST, cache))}\n{_as_yaml(config)}"
 
-    def try_out(self, folder: Path) -> RuleReport:
-        self.write_config(folder)
-        result = subprocess.run(
-            # Compiling the patterns for Hyperscan would only take time.
-            self._command(folder, HOST, "-T", "--set", "mpm-algo=ac", "--set", "spm-algo=bm"),
+    def _test(self, folder: Path) -> subprocess.CompletedProcess[str]:
+        self._write(folder, HOST)
+        # Compiling the patterns for Hyperscan would only take time.
+        quickly = ("--set", "mpm-algo=ac", "--set", "spm-algo=bm")
+        return subprocess.run(
+            self._command(folder, HOST, None, "-T", *quickly),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
         )
+
+    def option_faults(self, folder: Path | None = None) -> dict[str, str]:
+        written = self._options.written
+        said = messages.about_options(self._test(folder).stdout, written) if folder else {}
+        return {written[name]: why for name, why in said.items()} | self._options.faults
+
+    def try_out(self, folder: Path) -> RuleReport:
+        result = self._test(folder)
         report = self.read_log(result.stdout)
-        if result.returncode != 0 and len(report.rejected) == len(
-            self._rejected
-        ):  # a check fails on any bad rule
+        if result.returncode != 0 and not messages.has_bad_rule(
+            result.stdout
+        ):  # one fails the test
             raise RefusalError(report.errors or result.stdout.splitlines()[-3:])
         return report
 
     def worker(self, folder: Path, config: Path, alerts: Path, replay: bool, site: Site) -> Job:
+        cache = None if site.is_guest else hyperscan.folder(CACHE)
         command = self._command(
             folder,
             site,
+            cache,
             *("--capture-plugin", "tandem", "--capture-plugin-args", site(config)),
             *("--set", f"outputs.0.eve-log.filename={site(alerts)}"),
             # Suricata varies its inspection chunks against evasion; a replay should repeat.
             *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
         )
-        return Job(command, reads=self._install.reads())
+        return Job(command, reads=[*self._install.reads(), *filter(None, [cache])])
 
     def check_reload(self, running: Path) -> None:
         """It builds a second detection engine, which shares no limit with the first."""
@@ -206,27 +219,10 @@ class Suricata:
         return signal.SIGUSR2
 
     def read_log(self, log: str) -> RuleReport:
-        notes = self._rule_set.notes + inline.warnings(self._capacity, len(self._rules))
-        report = RuleReport(rejected=list(self._rejected), notes=notes)
-        for line in log.splitlines():
-            try:
-                event = json.loads(line)
-                level, message = event["log_level"], event["engine"]["message"].strip()
-            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-                if line.startswith(("Error:", "E:")):
-                    report.errors.append(line.partition(": ")[2])
-                continue
-            if loaded := _LOADED.search(message):
-                report.loaded = int(loaded[1])
-            elif level == "Error" and (rejected := _REJECTED.search(message)):
-                reason = report.errors[0][:200] if report.errors else "Suricata cannot read it"
-                for rule in self._rules[int(rejected[1]) - 1 : int(rejected[1])]:
-                    reason = dialects.explained(rule, reason, dialects.SURICATA)
-                    report.rejected.append(rule.rejection(reason))
-                report.errors.clear()
-            elif message == "Loading signatures failed.":
-                report.failed = True
-            elif level == "Error":
-                report.errors.append(message)
-        report.rejected = in_order(report.rejected)
+        report = messages.about_rules(log, self._rules)
+        report.rejected = in_order(self._rejected + report.rejected)
+        said = messages.about_options(log, self._options.written)
+        report.notes += self._rule_set.notes + self._options.warnings()
+        report.notes += [f"the option {name} may be ignored. {why}" for name, why in said.items()]
+        report.notes += inline.warnings(self._capacity, len(self._rules))
         return report
