@@ -13,6 +13,7 @@ _SURICATA_KEYWORDS = re.compile(
     r"|protocol|referer|start|(request|response)_line)|noalert|(x|host)bits|flow(int|var)|target"
     r"|data(set|rep)|dotprefix|url_decode|compress_whitespace|pcrexform|xor|prefilter|geoip|iprep"
     r"|file(name|ext|store|magic|md5|sha\d+|size)|lua|requires|frame|header_lowercase"
+    r"|luaxform|entropy|absent|from_base64|domain|tld|gunzip|zlib_deflate"
 )
 _SNORT_KEYWORDS = re.compile(
     r"(sip|gtp|modbus|cip)_\w+|http_encode|file_(type|group)|protected_content|sd_pattern|cvs"
@@ -31,7 +32,7 @@ def of(rule: Rule) -> str | None:
         return SNORT_3
     if len(header) > 2 and header[1] not in _SNORT_PROTOCOLS:
         return SURICATA
-    if header[0] in ("rejectsrc", "rejectdst", "rejectboth", "config"):
+    if header[0] in ("rejectsrc", "rejectdst", "rejectboth", "config") or "=>" in header:
         return SURICATA
     if any(_SURICATA_KEYWORDS.fullmatch(name) for name, _ in options):
         return SURICATA

@@ -8,7 +8,7 @@ from appliance.rules.syntax import Rejection, Rule
 
 # After any semicolon that either engine could take for the end of an option.
 _UNSAFE = re.compile(
-    r"(?<![^\\]\\);\s*(?:(lua|luajit|logto|session|filemd5|filesha1|filesha256|datarep)\s*:"
+    r"(?<![^\\]\\);\s*(?:(lua|luajit|luaxform|logto|session|filemd5|filesha1|filesha256|datarep)\s*:"
     r"|(dataset)\s*:(?:[^;]|\\;)*\b(?:load|save|state)\b)",
     re.I,
 )

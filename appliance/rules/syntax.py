@@ -14,6 +14,7 @@ LENGTH_MAX = 32_000
 
 _COMMENTED = re.compile(rf"#[#\s]*((?:{'|'.join(ACTIONS)})\s.*\bsid\s*:\s*\d.*)", re.I)
 _COMMENTED_START = re.compile(rf"#[#\s]*(?:{'|'.join(ACTIONS)})\s.*\\$", re.I)
+_FIREWALL_ACTION = re.compile(r"(accept|drop|pass|reject\w*|config):(packet|flow|hook|tx)\b")
 _SEPARATOR = re.compile(r"(?<!\\);")
 _REMARK = re.compile(r'(?<!\\);\s*\)\s*#|\)\s*#(?=[^"]*$)')
 _ARROW = re.compile("[\u2013\u2014]>|\u2192")
@@ -150,6 +151,10 @@ def _spell(text: str, legacy: bool) -> str:
         raise ValueError(f"it is over {LENGTH_MAX:,} bytes long")
     if first in FILTERS:
         return " ".join([first, *text.partition("#")[0].split()[1:]])
+    if _FIREWALL_ACTION.match(first):
+        raise ValueError(
+            "it is for Suricata's firewall mode, which Tandem does not use. Use a `firewall` step"
+        )
     if first not in ACTIONS:
         raise ValueError(
             "it is no rule or filter. Settings go in `options`, and a rule that goes on needs a "

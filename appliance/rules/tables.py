@@ -2,13 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
+from appliance import paths
 from appliance.rules.sources import TABLES
 from appliance.rules.syntax import Rule
-
-STOCK_FOLDER = Path("/etc/suricata")
-"""Debian's tables, which suit either engine."""
 
 DEFAULT_SEVERITY = 3
 
@@ -37,8 +34,8 @@ class Tables:
 
 
 def _matches(name: str, line: re.Pattern[str], own: dict[str, list[bytes]]) -> list[re.Match[str]]:
-    stock = STOCK_FOLDER / name
-    text = b"\n".join([stock.read_bytes() if stock.exists() else b"", *own[name]])
+    stock = paths.native("suricata-root") / "etc/suricata" / name  # they suit either engine
+    text = b"\n".join([stock.read_bytes(), *own[name]])
     return list(filter(None, map(line.fullmatch, text.decode(errors="replace").split("\n"))))
 
 
