@@ -57,7 +57,7 @@ def _arrange(instance: Instance, file: ChainFile) -> list[Placement]:
     for key, value in fixed.items():
         if key not in ("steps", "cpus") and value != record.fixed.get(key):
             raise _needs_restart(file, (key,), "a live chain cannot change this")
-    places = layout.arrange(file, record.layout)
+    places = layout.arrange(file, layout.updated(file, record.layout, record.added_keys))
     if places is None:
         raise _needs_restart(file, ("steps",), "too many steps change at once")
     if _rings(fixed["steps"], places) != _rings(record.fixed["steps"], record.layout):
@@ -255,7 +255,7 @@ def apply(path: Path, timeout_seconds: float | None = None) -> dict[str, Any]:
     warnings = []
     with instances.locked(folder):
         instance = Instance.open(folder)
-        before = instance.record.layout
+        before = layout.updated(file, instance.record.layout, instance.record.added_keys)
         same = _is_unchanged(instance, file)
         places = before if same and not before else _arrange(instance, file)
         edited = not same or not _same_outline(instance, places)

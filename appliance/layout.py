@@ -3,24 +3,30 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from appliance import block_lists, monitors
 from appliance.chainfile import ChainFile
 from appliance.fronts import click_config
-from appliance.model import STEPS_MAX
+from appliance.model import STEPS_MAX, Step
 from appliance.plan import Placement
+from appliance.runtime import added_keys
+from appliance.runtime.added_keys import Defaults
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _identity(file: ChainFile, index: int) -> str:
+def _identity(file: ChainFile, index: int, added: Defaults) -> str:
+    def settings_of(step: Step) -> object:
+        return added_keys.strip(step.settings.identity(), added, f"steps.{step.kind}.")
+
     step = file.chain.steps[index]
-    parts: list[object] = [step.kind, step.settings.identity()]
+    parts: list[object] = [step.kind, settings_of(step)]
     if step.inspect:  # an engine cannot follow flows whose addresses change under it
         inner = file.chain.steps[:index]
-        parts += [each.settings.identity() for each in inner if each.nat or each.balance]
+        parts += [settings_of(each) for each in inner if each.nat or each.balance]
     if step.monitor:
         parts.append(hashlib.sha256(monitors.read(file, index)).hexdigest())
     if step.blocklist:
@@ -30,14 +36,32 @@ def _identity(file: ChainFile, index: int) -> str:
     return _digest(parts)
 
 
+def _hashes(file: ChainFile, added: Defaults) -> list[tuple[str, str]]:
+    """Each step's identity and digest, as a release without the added keys would make them."""
+    dumps = (step.model_dump(mode="json", exclude_none=True) for step in file.chain.steps)
+    return [
+        (_identity(file, index, added), _digest(added_keys.strip(dump, added, "steps.")))
+        for index, dump in enumerate(dumps)
+    ]
+
+
+def updated(file: ChainFile, before: list[Placement], added: Defaults) -> list[Placement]:
+    """An earlier release's layout, with this one's hashes for what the file still has."""
+    if not added:
+        return before
+    pairs = zip(_hashes(file, added), _hashes(file, {}), strict=True)
+    now = {old: new for olds, news in pairs for old, new in zip(olds, news, strict=True)}
+    return [
+        replace(e, identity=now.get(e.identity, e.identity), digest=now.get(e.digest, e.digest))
+        for e in before
+    ]
+
+
 def arrange(file: ChainFile, before: Sequence[Placement] = ()) -> list[Placement] | None:
     """A step takes over from an earlier one of its identity, and first from one that is the same
     in every way. None if the steps that need a slot that is free now cannot all have one."""
     steps = file.chain.steps
-    wanted = [
-        (_identity(file, index), _digest(step.model_dump(mode="json", exclude_none=True)))
-        for index, step in enumerate(steps)
-    ]
+    wanted = _hashes(file, {})
     left = list(before)
     placed: dict[int, Placement] = {}
     for exactly in (True, False):

@@ -24,7 +24,7 @@ from appliance import (
 from appliance.chainfile import ChainFile
 from appliance.errors import BadInputError, TandemError
 from appliance.model import Ports, is_pci_address
-from appliance.runtime import attachments, choice, supervisor
+from appliance.runtime import attachments, choice, processes, saved_flows, supervisor
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
 from appliance.runtime.instance import running as running
@@ -80,6 +80,8 @@ def up(path: Path, runtime_name: str | None = None, text: str | None = None) -> 
             instance.record.source, instance.record.text = path.absolute(), file.text
             instance.record.ports, instance.record.vlans = ports.by_side(), ports.vlans
             instance.record.namespace = host.network_namespace()
+            instance.record.network = saved_flows.network()
+            saved_flows.bring_back(instance.folder, instance.record.network)
             launcher = Launcher(instance, file, chosen, engines, runtime)
             if pci_devices and not launcher.memory.page_mb:
                 raise TandemError(
@@ -90,6 +92,7 @@ def up(path: Path, runtime_name: str | None = None, text: str | None = None) -> 
             warnings = launcher.start(alerts_folder, pci_devices)
             supervisor.start(instance)
             warnings += attachments.attach_all(instance, ports, chosen)
+            saved_flows.forget(file.chain.name)
             instance.record.ready = True
             instance.save()
             editions.remember(instance)
@@ -99,6 +102,28 @@ def up(path: Path, runtime_name: str | None = None, text: str | None = None) -> 
     return health.of(instance) | {"warnings": warnings}
 
 
+def _keep_flows(instance: Instance) -> list[str]:
+    record = instance.record
+    here = record.namespace == host.network_namespace()
+    network = record.network or (saved_flows.network() if here else 0)  # from an earlier release
+    return saved_flows.keep(instance.folder, network, record.fixed.get("max_flows", 0))
+
+
+def _stop_in_order(instance: Instance) -> list[str]:
+    """Returns warnings."""
+    seconds = STOP_SECONDS * (10 if instance.record.accelerator == "tcg" else 1)
+    with processes.uninterrupted():
+        complete = instance.stop_functions(seconds)
+        warnings = _keep_flows(instance)
+        instance.remove(patience_seconds=0)
+    if not complete:
+        warnings.append(
+            f"a worker of {instance.record.name} had to be killed, so alerts on "
+            "unfinished streams may be missing"
+        )
+    return warnings
+
+
 def down(name: str | None) -> dict[str, list[str]]:
     """Stop one chain, or all. Stopping what is not up is no error."""
     stopped, warnings = [], []
@@ -106,15 +131,11 @@ def down(name: str | None) -> dict[str, list[str]]:
         if name in (None, found.record.name):
             with instances.locked(found.folder):
                 doubts.keep(found)
-                seconds = STOP_SECONDS * (10 if found.record.accelerator == "tcg" else 1)
                 instance = Instance.open(found.folder)
                 if not instance.record.ready:  # `up` was killed, and no worker has seen a packet
                     instance.remove(patience_seconds=0)
-                elif not instance.remove(seconds):
-                    warnings.append(
-                        f"a worker of {found.record.name} had to be killed, so alerts on "
-                        "unfinished streams may be missing"
-                    )
+                else:
+                    warnings += _stop_in_order(instance)
             alerts.remove_if_empty(paths.alerts_dir() / found.record.name)
             stopped.append(found.record.name)
     instances.sweep()

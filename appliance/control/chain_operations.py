@@ -21,6 +21,7 @@ from appliance.composing import Result
 from appliance.control.registry import job, progress, quick, stage, uploaded
 from appliance.errors import ConflictError, NotFoundError
 from appliance.rules import sets, store
+from appliance.runtime import saved_flows
 
 Name = Annotated[str, Field(pattern=f"^{model.NAME.pattern}$")]
 
@@ -76,6 +77,7 @@ def delete_chain(name: Name) -> None:
     if composing.live(name):
         raise ConflictError(f"{name} is up. Stop it first")
     chain_store.delete(name)
+    saved_flows.forget(name)
 
 
 @quick

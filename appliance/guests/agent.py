@@ -21,6 +21,10 @@ class _Done(BaseModel):
     pass
 
 
+class _Piece(BaseModel):
+    data: str
+
+
 class Agent:
     def __init__(self, wire: Wire, patience_seconds: float) -> None:
         self.wire = wire
@@ -49,6 +53,26 @@ class Agent:
             self._call(_Done, "put", offset=offset, data=b64encode(data).decode())
             offset += len(data)
         self._call(_Done, "unpack", folder=str(folder))
+
+    def put_flows(self, flows: BinaryIO) -> None:
+        offset = flows.seek(0)
+        while data := flows.read(CHUNK):
+            self._call(_Done, "put_flows", offset=offset, data=b64encode(data).decode())
+            offset += len(data)
+
+    def get_flows(self, flows: BinaryIO, most_bytes: int) -> None:
+        """Only the last piece may be short, so a guest cannot draw this out."""
+        offset = flows.seek(0)
+        while True:
+            try:
+                data = b64decode(self._call(_Piece, "get_flows", offset=offset).data)
+            except ValueError:
+                raise PeerError("its answer to `get_flows` is not base64") from None
+            if (offset := offset + len(data)) > most_bytes:
+                raise PeerError("it has saved more flows than its table holds")
+            flows.write(data)
+            if len(data) < CHUNK:
+                return
 
     def start(self, folder: Path) -> None:
         self._call(_Done, "start", folder=str(folder))

@@ -50,12 +50,14 @@ class Relay:
         self.facts: dict[str, Any] = {}
         """The answer to the command `guest`."""
 
-    def run(self, bundle: BinaryIO) -> int:
-        """Returns the function's exit status."""
+    def run(self, bundle: BinaryIO, flows: BinaryIO | None) -> int:
+        """Returns the function's exit status. `flows` is a front end's file of saved flows."""
         hello = self._agent.hello()
         self._streams.resume(hello.boot)
         if not hello.started:
             self._agent.deliver(bundle, self._guest.inside)
+            if flows:
+                self._hand_flows_in(flows)
             self._agent.start(self._guest.inside)
         bundle.close()
         self._control.listen()
@@ -70,7 +72,24 @@ class Relay:
             if self._control in ready:
                 with self._control.accept()[0] as client, suppress(OSError):
                     self._serve(client)
+        if flows and status == 0:
+            self._take_flows_out(flows)
         return status
+
+    def _hand_flows_in(self, flows: BinaryIO) -> None:
+        """Only once: they would be out of date for the guest's next boot."""
+        try:
+            self._agent.put_flows(flows)
+        except PeerError as error:
+            print(f"The guest starts without the saved flows, because {error}", flush=True)
+        flows.truncate(0)
+
+    def _take_flows_out(self, flows: BinaryIO) -> None:
+        try:
+            self._agent.get_flows(flows, self._guest.flows_bytes)
+        except PeerError as error:
+            print(f"The guest's flows are not saved, because {error}", flush=True)
+            flows.truncate(0)
 
     def _poll(self, urgent: list[socket.socket]) -> int | None:
         watched = self._agent.wire.meanwhile
@@ -121,6 +140,13 @@ def _copy_console(console: socket.socket, log: Log, link: Wire) -> None:
         link.meanwhile.pop(console, None)
 
 
+def _open_flows(guest: Guest) -> BinaryIO | None:
+    if not guest.flows_bytes:
+        return None
+    file = os.open(guest.file("flows"), os.O_RDWR | os.O_CREAT, 0o600)
+    return os.fdopen(file, "r+b", buffering=0)
+
+
 def main(spec: Path) -> int:
     guest = Guest.model_validate_json(spec.read_bytes())
     streams = Streams(guest.file("position"), guest.file("log"), guest.alerts)
@@ -139,8 +165,9 @@ def main(spec: Path) -> int:
         os.chown(guest.file("nics"), 0, -1)
         monitor.release(guest.cpus)
         bundle = guest.file("tar").open("rb")
+        flows = _open_flows(guest)
         privileges.drop([])
-        status = relay.run(bundle)
+        status = relay.run(bundle, flows)
     except EOFError:
         _copy_console(console, console_log, link)
         print(f"The guest has ended. Its console is in {guest.file('console.log')}", flush=True)

@@ -7,6 +7,9 @@ from pydantic import BaseModel
 
 Accelerator = Literal["kvm", "tcg"]
 
+FLOWS = Path("/run/flows")
+"""Where a front end has its saved flows, in its guest."""
+
 
 class Guest(BaseModel):
     name: str
@@ -29,6 +32,8 @@ class Guest(BaseModel):
     nics: list[Path]
     alerts: Path | None
     """The host's log of them. A front end has none."""
+    flows_bytes: int = 0
+    """The most that the host takes of its saved flows. Only a live front end has any."""
 
     @property
     def cpus(self) -> list[int | None]:

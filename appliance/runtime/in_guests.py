@@ -15,8 +15,9 @@ from appliance.guests import qemu, spec
 from appliance.guests.relay import PATIENCE_SECONDS
 from appliance.images import cache, manifest
 from appliance.images.manifest import BUILD, Role
+from appliance.model import Inspect
 from appliance.plan import FRONT, Function, device
-from appliance.runtime import dpdk, processes
+from appliance.runtime import dpdk, processes, saved_flows
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
 from appliance.runtime.processes import Program
@@ -38,16 +39,23 @@ def dpdk_mb(function: Function) -> int:
     return math.ceil(function.memory_mb / 2) * 2 + 16
 
 
+def _worker_mb(step: Inspect) -> int:
+    if step.memory_mb and step.memory_mb > step.guest_memory_mb:
+        return step.memory_mb + SYSTEM_MB
+    return step.guest_memory_mb
+
+
 def guest_mb(file: ChainFile, function: Function) -> int:
     steps = dict(file.chain.inspect_steps())
     if function.on_host:
         return function.memory_mb
     if function.step is not None:
-        return steps[function.step].guest_memory_mb + dpdk_mb(function)
+        return _worker_mb(steps[function.step]) + dpdk_mb(function)
     heaps = sum(step.monitor.memory_mb for step in file.chain.steps if step.monitor)
     tables = sum(NAT_MB for step in file.chain.steps if step.nat)
     tables += sum(block_lists.MEMORY_MB for step in file.chain.steps if step.blocklist)
-    return SYSTEM_MB + heaps + tables + dpdk_mb(function)
+    saved = saved_flows.most_bytes(file.chain.max_flows) >> 20
+    return SYSTEM_MB + heaps + tables + saved + dpdk_mb(function)
 
 
 class InGuests:
@@ -113,6 +121,8 @@ class InGuests:
         }
         if function.name != FRONT:
             return settings | {"port": nics[settings["port"]]}
+        if not instance.is_replay:
+            settings["flows"] = str(spec.FLOWS)
         first = 1 if place.cpu is None else 2
         settings["edge_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]
         if self.accelerator == "tcg":
@@ -155,6 +165,7 @@ class InGuests:
         function, page_mb = place.function, place.memory.page_mb
         self._write_job(instance, function.name, job)
         self._bundle(instance, function.name, function.step)
+        saves_flows = function.name == FRONT and not instance.is_replay
         guest = spec.Guest(
             name=function.name,
             chain=instance.record.name,
@@ -170,6 +181,7 @@ class InGuests:
             thread_cpus=list(place.thread_cpus),
             nics=[instance.port_socket(port) for port in function.ports],
             alerts=place.alerts,
+            flows_bytes=saved_flows.most_bytes(self._file.chain.max_flows) if saves_flows else 0,
         )
         path = guest.file("guest.json")
         path.write_text(guest.model_dump_json())

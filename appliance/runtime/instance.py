@@ -12,16 +12,17 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from appliance import host, paths, plan, spool
 from appliance.engines.report import RuleReport
 from appliance.errors import BadInputError, TandemError
-from appliance.model import NAME
+from appliance.model import NAME, Chain
 from appliance.plan import FEEDER, Placement
-from appliance.runtime import processes
+from appliance.runtime import added_keys, processes
+from appliance.runtime.added_keys import Defaults
 from appliance.runtime.processes import Process, Program, Role
 from ovs.switch import Switch, sleep_in_earnest
 
@@ -30,6 +31,7 @@ DATABASE = "switch-database"
 SUPERVISOR = "supervisor"
 REPLAY = "replay."
 ANSWER_SECONDS = {"none": 3, "kvm": 3, "tcg": 20}
+FLOWS_SAVED_A_SECOND = {"none": 200_000, "kvm": 50_000, "tcg": 5_000}
 REPLY_MAX = 1 << 20
 
 
@@ -48,12 +50,16 @@ class Record(BaseModel):
     """Each step's kind, and the settings that `status` shows."""
     fixed: dict[str, Any] = {}
     """The chain without its IDS rules."""
+    added_keys: Defaults = {}
+    """Those that the release that made `fixed` and `layout` did not have."""
     layout: list[Placement] = []
     functions: list[str] = []
     ports: dict[str, str] = {}
     vlans: list[int] = []
     taps: dict[str, str] = {}
     namespace: int = 0
+    network: int = 0
+    """The same namespace, as saved_flows.network() numbers it."""
     raised: list[str] = []
     """Interfaces that were down until the chain came up."""
     made: list[str] = []
@@ -65,6 +71,12 @@ class Record(BaseModel):
     spools: list[Path] = []
     programs: list[Program] = []
     ready: bool = False
+
+    @model_validator(mode="after")
+    def _fill_in_added_keys(self) -> Self:
+        if self.fixed:
+            self.added_keys = self.added_keys | added_keys.fill(self.fixed, Chain)
+        return self
 
 
 class Instance:
@@ -189,7 +201,9 @@ class Instance:
     def stop_functions(self, patience_seconds: float) -> bool:
         """Stop the front end, then the workers. False if a worker's last alerts may be lost."""
         self._stop("supervisor", 10)
-        self._stop("front", min(patience_seconds, ANSWER_SECONDS[self.record.accelerator]))
+        accelerator = self.record.accelerator
+        saving = self.record.fixed.get("max_flows", 0) / FLOWS_SAVED_A_SECOND[accelerator]
+        self._stop("front", min(patience_seconds, ANSWER_SECONDS[accelerator] + saving))
         return self._stop("worker", patience_seconds)
 
     def release_interfaces(self, needed: set[str]) -> None:

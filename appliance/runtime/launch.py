@@ -173,7 +173,7 @@ class Launcher:
     def describe_steps(self, earlier: dict[int, dict[str, Any]]) -> None:
         """In the record. A step that was there `earlier` goes on with the program that it has."""
         record, chain = self.instance.record, self._file.chain
-        record.fixed = inspection.fixed_settings(chain)
+        record.fixed, record.added_keys = inspection.fixed_settings(chain), {}
         record.functions = [function.name for function in self._plan.functions]
         record.steps = [
             earlier.get(index, {}) | {"kind": step.kind} | step.settings.model_dump(include=_SHOWN)

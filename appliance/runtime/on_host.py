@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from appliance import spool
 from appliance.plan import FRONT, Function
-from appliance.runtime import dpdk, jail
+from appliance.runtime import dpdk, jail, saved_flows
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
 from appliance.runtime.processes import Program
@@ -53,7 +53,8 @@ class OnHost:
                 anywhere if cpu is None else [cpu] for cpu in place.thread_cpus
             ]
         if function.name == FRONT and not instance.is_replay:
-            settings["ledger"] = str(instance.folder / "ledger")
+            settings["ledger"] = str(instance.folder / saved_flows.LEDGER)
+            settings["flows"] = str(instance.folder / saved_flows.FLOWS)
         if function.role == "secondary":
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings

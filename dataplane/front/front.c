@@ -1,10 +1,14 @@
 #include "front.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "tandem/clock.h"
 #include "tandem/jail.h"
 #include "tandem/port.h"
+#include "tandem/saved_flows.h"
 
 /* Three ports' rings, and two outboxes. */
 enum { PORT_MBUFS = 6 * TDM_RING_SIZE + 2 * TDM_OUTBOX_SIZE };
@@ -80,6 +84,35 @@ static const struct tdm_edges *edges_for(const json_t *config)
                                                                  : &tdm_edges_live;
 }
 
+static bool open_flows_file(struct tdm_front *front, const char *path, struct tdm_error *error)
+{
+    front->flows_file = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+    return !path || front->flows_file >= 0 ||
+           tdm_fail(error, "cannot open %s: %s", path, strerror(errno));
+}
+
+/* Only once: after a crash they would be out of date, and could set a blocked connection free. */
+static bool restore_flows(struct tdm_front *front, struct tdm_error *error)
+{
+    if (front->flows_file < 0)
+        return true;
+    tdm_chain_advance(front->chain, (uint32_t)(tdm_clock_ns(CLOCK_MONOTONIC) / TDM_SECOND),
+                      tdm_clock_ns(CLOCK_REALTIME));
+    if (!tdm_flows_restore(front->chain, front->flows_file))
+        fputs("warning: the saved flows are damaged or of another version\n", stderr);
+    return ftruncate(front->flows_file, 0) == 0 ||
+           tdm_fail(error, "cannot empty the file of saved flows: %s", strerror(errno));
+}
+
+static void save_flows(struct tdm_front *front)
+{
+    if (front->flows_file < 0 || tdm_flows_save(front->chain, front->flows_file))
+        return;
+    perror("warning: cannot save the flows");
+    if (ftruncate(front->flows_file, 0) != 0)
+        perror("warning: cannot empty the file of saved flows");
+}
+
 bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn *route,
                      void *route_context, struct tdm_error *error)
 {
@@ -96,10 +129,12 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
                         &host.worker_port, error))
         return false;
     front->chain = tdm_chain_create(config, &host, error);
+    /* A guest may have written the saved flows, so they are read in the jail. */
     if (!front->chain ||
+        !open_flows_file(front, json_string_value(json_object_get(config, "flows")), error) ||
         !tdm_control_open(&front->control, json_string_value(json_object_get(config, "control")),
                           serve, front, error) ||
-        !tdm_jail_enter(json_object_get(config, "jail"), error))
+        !tdm_jail_enter(json_object_get(config, "jail"), error) || !restore_flows(front, error))
         return false;
     signal(SIGTERM, stop);
     return true;
@@ -117,8 +152,10 @@ static bool drain(struct tdm_front *front, uint64_t now_ns)
     if (worked && now_ns < front->drain_limit_ns) /* a monitor may have many flows to log */
         front->drain_until_ns = now_ns + DRAIN_NS;
     front->stopped = empty || now_ns >= front->drain_until_ns;
-    if (front->stopped)
+    if (front->stopped) {
         tdm_control_close(&front->control);
+        save_flows(front);
+    }
     return worked;
 }
 

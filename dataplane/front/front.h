@@ -10,6 +10,7 @@ struct tdm_front {
     const struct tdm_edges *edges;
     struct tdm_chain *chain;
     struct tdm_control control;
+    int flows_file;                          /* for the next front end, or -1 */
     uint64_t drain_until_ns, drain_limit_ns; /* 0 until SIGTERM */
     bool stopped;                            /* the drain is over: take no more turns */
 };
@@ -19,5 +20,6 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
                      void *route_context, struct tdm_error *error);
 
 /* Takes in, hears the workers, sends, and serves the control socket, each once. True if there was
- * work. After SIGTERM it takes nothing in, and gives what is inside a moment to leave. */
+ * work. After SIGTERM it takes nothing in, gives what is inside a moment to leave, and saves
+ * the flows. */
 bool tdm_front_turn(struct tdm_front *front);

@@ -1,6 +1,8 @@
-/* What an inspect step tells the next front end about its connections. */
+/* What an inspect step tells the next front end about its connections: as it goes along, in the
+ * ledger, in case of a crash; and all of them at an orderly stop. */
 #include "inspect.h"
 #include "tandem/ledger.h"
+#include "tandem/saved_flows.h"
 
 /* A note in the ledger, above the worker's number. */
 enum { NOTED = WORKERS_MAX, BARRED = NOTED << 1, CLIENT_IS_END_1 = NOTED << 2 };
@@ -23,15 +25,10 @@ void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow
                          ended ? 0 : (uint8_t)note);
 }
 
-bool tdm_inspect_recall(const struct inspect *inspect, const struct tdm_job *job,
-                        struct flow_state *state)
+/* True if the connection is back with its worker. */
+static bool heed(const struct inspect *inspect, const struct tdm_flow *flow,
+                 struct flow_state *state, uint8_t note)
 {
-    const struct tdm_flow *flow = job->track.flow.flow;
-    if (!tdm_packet_is_tcp(&job->packet))
-        return false;
-    uint8_t note = tdm_ledger_read(inspect->step.chain->ledger, ledger_hash(inspect, flow));
-    if (!note || (tdm_flow_is_opener(&job->packet) && !(note & BARRED)))
-        return false;
     state->noted = true;
     state->reversed = flow->initiator != !!(note & CLIENT_IS_END_1);
     state->barred = note & BARRED;
@@ -47,3 +44,57 @@ bool tdm_inspect_recall(const struct inspect *inspect, const struct tdm_job *job
     state->epoch = inspect->channels[state->worker]->epoch;
     return true;
 }
+
+bool tdm_inspect_recall(const struct inspect *inspect, const struct tdm_job *job,
+                        struct flow_state *state)
+{
+    const struct tdm_flow *flow = job->track.flow.flow;
+    if (!tdm_packet_is_tcp(&job->packet))
+        return false;
+    uint8_t note = tdm_ledger_read(inspect->step.chain->ledger, ledger_hash(inspect, flow));
+    if (!note || (tdm_flow_is_opener(&job->packet) && !(note & BARRED)))
+        return false;
+    return heed(inspect, flow, state, note);
+}
+
+static void save(const struct tdm_step *step, struct tdm_flow *flow, struct tdm_saved_flow *saved)
+{
+    const struct flow_state *state = tdm_step_state(step, flow);
+    /* The next engine can judge datagrams by themselves, and may have other rules. */
+    bool tcp = tdm_flow_table_key(step->chain->tracker.flows, flow)->proto == IPPROTO_TCP;
+    if (!((const struct inspect *)step)->in_path || !tcp)
+        return;
+    enum tdm_saved_verdict verdict = state->barred      ? TDM_SAVED_BLOCKED
+                                     : state->accepted  ? TDM_SAVED_ACCEPTED
+                                     : state->announced ? TDM_SAVED_UNACCEPTED
+                                                        : TDM_SAVED_UNSEEN;
+    saved->verdict = RTE_MAX(saved->verdict, verdict);
+}
+
+static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict)
+{
+    const struct inspect *inspect = (const struct inspect *)step;
+    struct flow_state *state = tdm_step_state(step, flow);
+    if (tdm_flow_table_key(step->chain->tracker.flows, flow)->proto != IPPROTO_TCP)
+        return;
+    if (verdict == TDM_SAVED_BLOCKED && inspect->in_path) {
+        state->barred = true;
+        state->action = TDM_BLOCK;
+        state->hold = (uint16_t)tdm_flow_state_timeout(TDM_FLOW_ESTABLISHED);
+        tdm_inspect_note(inspect, flow, state, false);
+        return;
+    }
+    /* If only the front end has been restarted, a worker still has the connection. */
+    uint8_t note = tdm_ledger_read(step->chain->ledger, ledger_hash(inspect, flow));
+    if (note && !(note & BARRED)) {
+        heed(inspect, flow, state, note);
+        return;
+    }
+    state->accepted =
+        verdict == TDM_SAVED_ACCEPTED || (verdict == TDM_SAVED_UNSEEN && flow->heard == 3);
+    if (state->accepted && flow->state == TDM_FLOW_ESTABLISHED)
+        tdm_inspect_note(inspect, flow, state, false);
+}
+
+const struct tdm_saving tdm_inspect_saving = {
+    .kind = &tdm_step_inspect, .save = save, .restore = restore};

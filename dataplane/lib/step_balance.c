@@ -3,6 +3,7 @@
 #include "tandem/backends.h"
 #include "tandem/bytes.h"
 #include "tandem/reject.h"
+#include "tandem/saved_flows.h"
 #include "tandem/waiting.h"
 
 struct balance {
@@ -241,6 +242,46 @@ static void cleanup(struct tdm_step *step)
 {
     tdm_waiting_cleanup(&((struct balance *)step)->waiting);
 }
+
+static void save(const struct tdm_step *step, struct tdm_flow *flow, struct tdm_saved_flow *saved)
+{
+    const struct flow_state *state = tdm_step_state(step, flow);
+    struct tdm_endpoint virtual = ((const struct balance *)step)->backends.virtual;
+    if (state->address)
+        saved->translations[saved->translation_count++] = (struct tdm_translation){
+            .kind = TDM_SAVED_BALANCE,
+            .own_address = virtual.address,
+            .own_port = virtual.port,
+            .host_address = state->address,
+            .host_port = state->port,
+            .flags = state->client_side == TDM_OUTSIDE ? TDM_SAVED_CLIENT_OUTSIDE : 0};
+}
+
+/* Also if its back end has been removed: then the client is reset, as after an edit. */
+static bool translate(struct tdm_step *step, struct tdm_flow *flow,
+                      const struct tdm_translation *was)
+{
+    struct balance *balance = (struct balance *)step;
+    struct flow_state *state = tdm_step_state(step, flow);
+    struct tdm_endpoint virtual = balance->backends.virtual;
+    if (was->kind != TDM_SAVED_BALANCE || was->own_address != virtual.address ||
+        was->own_port != virtual.port || !was->host_address || state->address ||
+        tdm_flow_table_key(step->chain->tracker.flows, flow)->proto != balance->proto)
+        return false;
+    *state = (struct flow_state){.address = was->host_address,
+                                 .port = was->host_port,
+                                 .registered = flow->twin != 0,
+                                 .client_side = was->flags & TDM_SAVED_CLIENT_OUTSIDE ? 1 : 0};
+    struct tdm_backend *backend = backend_of(balance, state);
+    if (backend && flow->state != TDM_FLOW_CLOSED) {
+        backend->active++;
+        state->counted = true;
+    }
+    return true;
+}
+
+const struct tdm_saving tdm_balance_saving = {
+    .kind = &tdm_step_balance, .save = save, .translate = translate};
 
 const struct tdm_step_kind tdm_step_balance = {
     .name = "balance",

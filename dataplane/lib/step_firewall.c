@@ -2,6 +2,8 @@
  * fragments and its ICMP errors follow that decision. */
 #include "tandem/acl.h"
 #include "tandem/control.h"
+#include "tandem/reset.h"
+#include "tandem/saved_flows.h"
 #include "tandem/waiting.h"
 
 #define UNMATCHED UINT32_MAX
@@ -16,12 +18,13 @@ struct firewall {
     struct tdm_acl *acl;
     struct rule *rules;         /* by number; 0 is the default */
     size_t rule_count;          /* with the default */
-    uint64_t first_flow;        /* those with lower IDs are from before an edit */
+    uint64_t first_flow;        /* those with lower IDs are from before an edit or a restart */
     struct tdm_waiting waiting; /* fragments that have arrived before their head */
 };
 
 struct flow_state {
     bool admitted;
+    bool restored; /* it was open when the chain was restarted */
 };
 
 static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
@@ -52,6 +55,15 @@ static void cleanup(struct tdm_step *step)
 static bool admitted(const struct firewall *firewall, struct tdm_flow *flow)
 {
     return flow && ((struct flow_state *)tdm_step_state(&firewall->step, flow))->admitted;
+}
+
+/* Whether the job is of a connection that was let through before a restart. */
+static bool was_open(const struct firewall *firewall, const struct tdm_job *job)
+{
+    struct tdm_flow *flow = tdm_job_flow(job);
+    return flow && flow->state == TDM_FLOW_ESTABLISHED &&
+           ((struct flow_state *)tdm_step_state(&firewall->step, flow))->restored &&
+           !(job->track.flags & TDM_T_STRAY) && !tdm_flow_is_opener(&job->packet);
 }
 
 static bool needs_rules(const struct firewall *firewall, const struct tdm_job *job)
@@ -92,7 +104,7 @@ static bool rules_allow(struct firewall *firewall, const struct tdm_job *job, ui
     if (rule == 0 && is_neighbour_discovery(packet))
         return true;
     /* Otherwise a server could open, from its side, the very connection that a rule denies. */
-    if (firewall->rules[rule].allow && looks_like_answer(packet)) {
+    if (firewall->rules[rule].allow && looks_like_answer(packet) && !was_open(firewall, job)) {
         uint32_t reversed = tdm_acl_match_reversed(firewall->acl, packet, job->side);
         if (!firewall->rules[reversed].allow)
             rule = reversed;
@@ -108,6 +120,8 @@ static unsigned judge_by_rules(struct firewall *firewall, struct tdm_job *job, u
     if (!rules_allow(firewall, job, rule)) {
         if (flow && (job->track.flags & TDM_T_NEW) && !admitted(firewall, flow))
             tdm_flow_table_remove(tracker->flows, flow); /* denied packets must not fill it */
+        else if (was_open(firewall, job))
+            tdm_step_reset_sender(&firewall->step, job);
         return TDM_DROP_FIREWALL;
     }
     if (!flow && job->track.flow.flow) { /* it ended while the job was on its way here */
@@ -209,6 +223,15 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_json_set_count(out, "default_hits", firewall->rules[0].hits);
     tdm_json_set_count(out, "fragments_waiting", firewall->waiting.count);
 }
+
+/* The rules judge it again, in the direction in which it was opened. */
+static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict)
+{
+    ((struct firewall *)step)->first_flow = flow->id + 1;
+    ((struct flow_state *)tdm_step_state(step, flow))->restored = verdict != TDM_SAVED_BLOCKED;
+}
+
+const struct tdm_saving tdm_firewall_saving = {.kind = &tdm_step_firewall, .restore = restore};
 
 const struct tdm_step_kind tdm_step_firewall = {
     .name = "firewall",

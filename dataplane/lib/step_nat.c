@@ -1,44 +1,9 @@
 /* The nat step: IPv4 source NAT and port forwarding, after RFC 4787, 5382 and 5508. */
-#include "tandem/bindings.h"
-#include "tandem/bytes.h"
+#include "nat.h"
 #include "tandem/control.h"
-#include "tandem/waiting.h"
+#include "tandem/reset.h"
 
-enum { FORWARDS_MAX = 256, SOURCES_MAX = 128, QUOTE_MAX = 548 };
-
-struct forward {
-    uint8_t proto;
-    uint16_t port;
-    struct tdm_endpoint to;
-};
-
-struct counters {
-    uint64_t outbound, inbound, hairpinned, bound, exhausted;
-};
-
-struct nat {
-    struct tdm_step step;
-    uint32_t address, gateway, via; /* the last two may be 0 */
-    uint8_t mac[TDM_MAC_LEN];
-    uint16_t range[2];
-    bool open; /* endpoint-independent filtering */
-    struct tdm_prefix sources[SOURCES_MAX];
-    uint32_t exempt[TDM_STEPS_MAX]; /* the addresses of other steps */
-    struct forward forwards[FORWARDS_MAX];
-    size_t source_count, exempt_count, forward_count;
-    struct tdm_bindings *bindings;
-    struct tdm_waiting waiting;
-    struct counters counted;
-};
-
-struct flow_state {
-    uint16_t port; /* of its binding, or 0 */
-    uint16_t generation;
-    uint16_t hairpin_port; /* the other end's binding, for later fragments */
-    uint8_t refreshed;     /* the low bits of the second when it last was */
-    bool registered;
-};
-_Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
+enum { QUOTE_MAX = 548 };
 
 /* One job's way through. */
 struct crossing {
@@ -52,28 +17,9 @@ struct crossing {
     uint32_t now;
 };
 
-/* How long a binding outlasts its last outbound packet. A flow that lives keeps it too. */
-static uint32_t lifetime(uint8_t proto)
-{
-    return proto == IPPROTO_UDP ? 300 : proto == IPPROTO_TCP ? 240 : 60;
-}
-
 static bool is_group(uint32_t address)
 {
     return address >= 0xe0000000 || address == 0;
-}
-
-static bool is_inside(const struct nat *nat, const uint8_t *address)
-{
-    for (size_t i = 0; i < nat->exempt_count; i++) {
-        if (nat->exempt[i] == tdm_get32(address))
-            return false;
-    }
-    for (size_t i = 0; i < nat->source_count; i++) {
-        if (tdm_prefix_holds(&nat->sources[i], 4, address))
-            return true;
-    }
-    return false;
 }
 
 static struct tdm_station station(const struct nat *nat, enum tdm_side side,
@@ -89,14 +35,6 @@ static unsigned refuse(const struct crossing *at, enum tdm_drop reason)
 {
     tdm_chain_refuse(at->nat->step.chain, at->job, reason);
     return TDM_TAKEN;
-}
-
-static struct tdm_binding *binding_of_flow(struct nat *nat, const struct flow_state *state,
-                                           uint8_t proto, uint32_t now)
-{
-    struct tdm_binding *binding =
-        state && state->port ? tdm_bindings_by_port(nat->bindings, proto, state->port, now) : NULL;
-    return binding && binding->generation == state->generation ? binding : NULL;
 }
 
 static void attach(const struct crossing *at, struct tdm_binding *binding)
@@ -218,6 +156,32 @@ static unsigned hairpin(const struct crossing *at, const struct tdm_binding *bin
     return TDM_TAKEN;
 }
 
+/* Whether the job is from the middle of a connection that its receiver knows by another address or
+ * port than it would get now. That is sure if the connection has had answers without a binding. Of
+ * one that is new to us, the best guess is that it had its own port. */
+static bool is_severed(const struct crossing *at)
+{
+    const struct nat *nat = at->nat;
+    const struct tdm_packet *packet = &at->job->packet;
+    struct tdm_endpoint source = at->tuple.ends[TDM_SOURCE];
+    if (!at->leads || !tdm_packet_is_tcp(packet) || tdm_flow_is_opener(packet) ||
+        nat->step.chain->host.lossless || binding_of_flow(nat, at->state, IPPROTO_TCP, at->now))
+        return false;
+    if (at->flow->heard == 3 && at->tuple.ends[TDM_DESTINATION].address != nat->address)
+        return true;
+    return !tdm_bindings_by_inside(nat->bindings, IPPROTO_TCP, source, packet->vlan[0], at->now) &&
+           (source.port < nat->range[0] || source.port > nat->range[1] ||
+            tdm_bindings_by_port(nat->bindings, IPPROTO_TCP, source.port, at->now));
+}
+
+static unsigned sever(const struct crossing *at)
+{
+    tdm_step_reset_sender(&at->nat->step, at->job);
+    at->flow->tcp.reset |= (uint8_t)(1u << !at->job->track.sender);
+    tdm_flow_table_touch(at->nat->step.chain->tracker.flows, at->flow, TDM_FLOW_CLOSED, at->now);
+    return TDM_DROP_NAT_NO_BINDING;
+}
+
 /* Finds or makes the sender's binding, or else says why there is none. */
 static struct tdm_binding *bind_sender(const struct crossing *at, enum tdm_drop *reason)
 {
@@ -257,6 +221,8 @@ static unsigned outbound(const struct crossing *at)
         return refuse(at, TDM_DROP_NAT_NO_BINDING);
     if (routed && packet->data[packet->l3 + 8] <= 1)
         return expire(at);
+    if (is_severed(at))
+        return sever(at);
 
     enum tdm_drop reason;
     struct tdm_binding *binding = bind_sender(at, &reason);

@@ -21,6 +21,7 @@ unit_tests = [
   'packet',
   'prefix_index',
   'reject',
+  'restart',
   'segment',
   'stream',
   'tracker',

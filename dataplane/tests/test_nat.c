@@ -167,6 +167,7 @@ TEST(ping_and_errors_are_translated_both_ways)
 TEST(checksums_equal_those_of_a_packet_that_was_built_so)
 {
     rig_start(nat("'ports': [2000, 2000]"));
+    rig_pass(TDM_INSIDE, TCP(CLIENT, SERVER, 77, 53, .flags = SYN));
     uint64_t seed = 1;
     for (unsigned i = 0; i < 3000; i++) {
         uint8_t bytes[40];

@@ -9,9 +9,11 @@ from typing import Any
 
 from agent import bundle
 from agent.function import Function
+from agent.streams import CHUNK
 
 PROTOCOL = 1
 ARCHIVE = Path("/run/bundle.tar")
+FLOWS = Path("/run/flows")
 LOOK_SECONDS = 0.05
 POLL_SECONDS = 1
 CLOCK_ERROR_SECONDS = 0.1
@@ -64,6 +66,20 @@ class Service:
 
     def _do_unpack(self, request: Message) -> None:
         self._unpacked = bundle.unpack(ARCHIVE, Path(request["folder"]), self._unpacked)
+
+    def _do_put_flows(self, request: Message) -> None:
+        try:
+            with FLOWS.open("r+b" if request["offset"] else "wb") as file:
+                file.seek(request["offset"])
+                file.write(a2b_base64(request["data"]))
+        except OSError:
+            FLOWS.unlink(missing_ok=True)  # or it would leave no room for the function's log
+            raise
+
+    def _do_get_flows(self, request: Message) -> Message:
+        with FLOWS.open("rb") as file:
+            file.seek(request["offset"])
+            return {"data": b2a_base64(file.read(CHUNK), newline=False).decode()}
 
     def _do_start(self, request: Message) -> None:
         time.clock_settime(time.CLOCK_REALTIME, request["time"])

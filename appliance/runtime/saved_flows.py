@@ -1,0 +1,101 @@
+"""Keeps a chain's flows from `down` to `up`. Only dataplane/lib/saved_flows.c reads them.
+
+A front end, or its relay, empties its file in the run folder when it starts, and fills it when it
+stops in good order. Between two runs that file waits in the state folder.
+"""
+
+import os
+import shutil
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from appliance import host, paths
+from appliance.plan import FRONT
+
+FLOWS = f"{FRONT}.flows"
+LEDGER = "ledger"
+"""All that is left by a front end that was killed, or is from a release that saved no flows."""
+
+LIFETIME_SECONDS = 7440
+"""The flow table's longest timeout."""
+
+_HEADER_BYTES, _FLOW_BYTES = 1024, 72
+_LEDGER_BYTES = 16 << 20
+_SO_NETNS_COOKIE = 71
+
+
+def most_bytes(max_flows: int) -> int:
+    return _HEADER_BYTES + _FLOW_BYTES * max_flows
+
+
+def network() -> int:
+    """Tells this network namespace from any other, even from one that has been deleted. The
+    host's own has the same number after each boot."""
+    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+        return int.from_bytes(probe.getsockopt(socket.SOL_SOCKET, _SO_NETNS_COOKIE, 8), "little")
+    return host.network_namespace()
+
+
+def _folder() -> Path:
+    return paths.state_dir() / "flows"
+
+
+def _kept(chain: str, namespace: int, name: str) -> Path:
+    """A chain that comes up in another namespace is on other wires."""
+    return _folder() / f"{chain}.{namespace}.{name}"
+
+
+def _copy(source: Path, target: Path) -> None:
+    with source.open("rb") as old, os.fdopen(_create(target), "wb") as new:
+        shutil.copyfileobj(old, new, 1 << 20)
+
+
+def _create(path: Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def forget(chain: str) -> None:
+    for path in _folder().glob(f"{chain}.*"):
+        with suppress(OSError):
+            path.unlink()
+
+
+def expire() -> None:
+    for path in _folder().glob("*"):
+        with suppress(OSError):
+            if abs(time.time() - path.stat().st_mtime) > LIFETIME_SECONDS:
+                path.unlink()
+
+
+def keep(run_folder: Path, namespace: int, max_flows: int) -> list[str]:
+    """Once the front end has stopped. Returns warnings."""
+    chain = run_folder.name
+    forget(chain)
+    expire()
+    for name, most in ((FLOWS, most_bytes(max_flows)), (LEDGER, _LEDGER_BYTES)):
+        if 0 < _size(run_folder / name) <= most:
+            try:
+                _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+                _copy(run_folder / name, _kept(chain, namespace, name))
+            except OSError as error:
+                forget(chain)
+                return [
+                    f"the open connections of {chain} will not survive a restart, because they "
+                    f"cannot be saved in {_folder()}: {error.strerror}"
+                ]
+            break
+    return []
+
+
+def bring_back(run_folder: Path, namespace: int) -> None:
+    """Before the front end starts. They stay until forget(), in case the chain does not come up."""
+    expire()
+    for name in (FLOWS, LEDGER):
+        with suppress(OSError):  # the front end ignores a part of a file
+            _copy(_kept(run_folder.name, namespace, name), run_folder / name)

@@ -1,0 +1,22 @@
+#include "tandem/reset.h"
+
+#include "tandem/reject.h"
+
+void tdm_step_reset_sender(struct tdm_step *step, const struct tdm_job *job)
+{
+    if (!tdm_packet_is_tcp(&job->packet) || (job->packet.flags & TDM_P_BAD_SUM))
+        return;
+    uint8_t frame[TDM_REJECT_MAX];
+    uint32_t len = tdm_reject_build(&job->packet, TDM_REJECT_SENDER, frame);
+    struct rte_mbuf *mbuf = len ? rte_pktmbuf_alloc(step->chain->host.pool) : NULL;
+    if (!mbuf)
+        return;
+    memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
+    struct tdm_job *reset = tdm_job_start(mbuf, job->side, job->time_ns, job->tag);
+    reset->flags = TDM_J_MADE;
+    reset->slot = (uint8_t)step->slot;
+    reset->track.flow = job->track.flow;
+    reset->track.sender = !job->track.sender;
+    step->chain->packets_made++;
+    tdm_chain_turn_round(step->chain, reset);
+}

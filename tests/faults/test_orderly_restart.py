@@ -1,0 +1,149 @@
+"""Real connections through a chain that is stopped in good order and started again."""
+
+import os
+import random
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from appliance import host, lab
+from harness import inspect_step, write_chain
+from wires import PORTS, Live, leftovers, until, within
+
+RULE = 'drop tcp any any -> any any (msg:"no"; flow:established; content:"FORBIDDEN"; sid:1;)'
+PUBLIC, VIRTUAL, BACKENDS = "10.99.0.9", "10.99.0.80", ["10.99.0.11", "10.99.0.12"]
+OUTBOUND_ONLY = {"firewall": {"default": "deny", "rules": ["allow outbound tcp", "allow icmp"]}}
+
+
+class Restartable(Live):
+    def __init__(self, network, folder, stack):
+        super().__init__(network, "again")
+        self.folder, self._stack = folder, stack
+        self.inspect = inspect_step(folder, RULE)
+
+    def restart(self, *steps):
+        self.run("down", self.name)
+        self.run("up", write_chain(self.folder, *steps, name=self.name, ports=PORTS))
+
+    def connect(self, address=lab.SERVER[4], inbound=False):
+        """A client and its server, which have spoken."""
+        near, far = (self.network.client, self.network.server)[:: -1 if inbound else 1]
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        with within(far, lambda: socket.create_server(("", 7000), family=family)) as listener:
+            client = within(near, lambda: socket.create_connection((address, 7000), 90))
+            server = listener.accept()[0]
+        server.settimeout(90)
+        exchange(*map(self._stack.enter_context, (client, server)))
+        return client, server
+
+
+@pytest.fixture
+def chain(tmp_path, pairing, own_state, private_folders):
+    with lab.network() as network, ExitStack() as stack:
+        made = Restartable(network, tmp_path, stack)
+        stack.callback(made.run, "down", made.name)
+        yield made
+    assert leftovers(private_folders) == []
+
+
+def exchange(first, second):
+    for sender, receiver in ((first, second), (second, first)):
+        sender.sendall(b"hello\n")
+        assert receiver.recv(100) == b"hello\n"
+
+
+@contextmanager
+def downloading(client, server):
+    """At full speed for as long as the block lasts. Every byte is checked."""
+    piece, over = random.Random(1).randbytes(100_000), threading.Event()
+
+    def send():
+        while not over.is_set():
+            server.sendall(piece)
+        server.shutdown(socket.SHUT_WR)
+
+    with ThreadPoolExecutor(2) as threads, client.makefile("rb") as stream:
+        sent = threads.submit(send)
+        try:
+            assert stream.read(len(piece)) == piece
+            pieces = threads.submit(set, iter(lambda: stream.read(len(piece)), b""))
+            yield
+        finally:
+            over.set()
+        sent.result()
+        assert pieces.result() == {piece}
+
+
+def block(chain, client):
+    before = chain.dropped().get("ids_rule", 0)
+    client.sendall(b"FORBIDDEN\n")
+    until(lambda: chain.dropped().get("ids_rule", 0) > before)
+
+
+def has_nothing(server):
+    server.settimeout(0)
+    with pytest.raises((BlockingIOError, ConnectionResetError)):
+        server.recv(100)
+
+
+def is_reset(sender):
+    sender.sendall(b"hello\n")
+    with pytest.raises(ConnectionResetError):
+        sender.recv(100)
+
+
+def test_connections_go_on_and_are_inspected_and_a_blocked_one_is_not(chain, own_state):
+    chain.restart(chain.inspect)
+    idle = [chain.connect(lab.SERVER[version]) for version in (4, 6, 4, 6)]
+    busy, blocked, later, closing = (chain.connect() for _ in range(4))
+    block(chain, blocked[0])
+    with downloading(*busy):
+        chain.run("down", chain.name)
+        [kept] = (own_state / "flows").iterdir()
+        assert (kept.stat().st_mode & 0o777, kept.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+        chain.restart(OUTBOUND_ONLY, inspect_step(chain.folder, RULE, workers=2))
+        assert not kept.exists()
+
+    for number, ends in enumerate(idle):
+        exchange(*ends[:: 1 if number < 2 else -1])
+    for end, other in (closing, closing[::-1]):
+        end.shutdown(socket.SHUT_WR)
+        assert other.recv(100) == b""
+    block(chain, later[0])
+    blocked[1].sendall(b"hello\n")
+    until(lambda: chain.dropped().get("flow_blocked"))
+    for end in (*blocked, later[1]):
+        has_nothing(end)
+
+
+def test_translated_connections_go_on_or_are_reset(chain):
+    for address in BACKENDS:
+        host.run("ip", "-n", chain.network.client, "address", "add", f"{address}/24", "dev", "wire")
+
+    def balance(*backends):
+        settings = {"address": VIRTUAL, "port": 7000, "health": {"check": "none"}}
+        return {"balance": settings | {"backends": list(backends)}}
+
+    nat = {"to": PUBLIC, "ports": "2000-2999"}
+    chain.restart(chain.inspect, balance(BACKENDS[0]), {"nat": nat})
+    outbound = [chain.connect() for _ in range(2)]
+    balanced = [chain.connect(VIRTUAL, inbound=True) for _ in range(2)]
+    drained = {"address": BACKENDS[0], "drain": True}
+    chain.restart(chain.inspect, balance(drained, BACKENDS[1]), {"nat": nat})
+    for first, second in (outbound, balanced):
+        exchange(*first)
+        exchange(*second[::-1])
+
+    front = chain.pid("front")
+    os.kill(front, signal.SIGTERM)
+    until(lambda: chain.pid("front") != front and chain.status()["state"] == "up")
+    exchange(*outbound[0][::-1])
+
+    chain.restart(balance(BACKENDS[1]), {"nat": nat | {"ports": "3000-65535"}})
+    is_reset(outbound[0][0])
+    is_reset(balanced[0][0])
+    has_nothing(outbound[0][1])
