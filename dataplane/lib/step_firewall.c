@@ -25,6 +25,7 @@ struct firewall {
 struct flow_state {
     bool admitted;
     bool restored; /* it was open when the chain was restarted */
+    bool blocked;  /* by a rule before that, so its ends are told nothing */
 };
 
 static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
@@ -52,17 +53,21 @@ static void cleanup(struct tdm_step *step)
     free(firewall->rules);
 }
 
-static bool admitted(const struct firewall *firewall, struct tdm_flow *flow)
+static struct flow_state *state_of(const struct firewall *firewall, struct tdm_flow *flow)
 {
-    return flow && ((struct flow_state *)tdm_step_state(&firewall->step, flow))->admitted;
+    return tdm_step_state(&firewall->step, flow);
 }
 
-/* Whether the job is of a connection that was let through before a restart. */
+static bool admitted(const struct firewall *firewall, struct tdm_flow *flow)
+{
+    return flow && state_of(firewall, flow)->admitted;
+}
+
+/* Whether the job is of a connection that was established before a restart. */
 static bool was_open(const struct firewall *firewall, const struct tdm_job *job)
 {
     struct tdm_flow *flow = tdm_job_flow(job);
-    return flow && flow->state == TDM_FLOW_ESTABLISHED &&
-           ((struct flow_state *)tdm_step_state(&firewall->step, flow))->restored &&
+    return flow && flow->state == TDM_FLOW_ESTABLISHED && state_of(firewall, flow)->restored &&
            !(job->track.flags & TDM_T_STRAY) && !tdm_flow_is_opener(&job->packet);
 }
 
@@ -120,7 +125,7 @@ static unsigned judge_by_rules(struct firewall *firewall, struct tdm_job *job, u
     if (!rules_allow(firewall, job, rule)) {
         if (flow && (job->track.flags & TDM_T_NEW) && !admitted(firewall, flow))
             tdm_flow_table_remove(tracker->flows, flow); /* denied packets must not fill it */
-        else if (was_open(firewall, job))
+        else if (was_open(firewall, job) && !state_of(firewall, flow)->blocked)
             tdm_step_reset_sender(&firewall->step, job);
         return TDM_DROP_FIREWALL;
     }
@@ -132,7 +137,7 @@ static unsigned judge_by_rules(struct firewall *firewall, struct tdm_job *job, u
         return TDM_GO;
     if (!flow)
         return TDM_DROP_FLOW_TABLE_FULL;
-    ((struct flow_state *)tdm_step_state(&firewall->step, flow))->admitted = true;
+    state_of(firewall, flow)->admitted = true;
     return TDM_GO;
 }
 
@@ -227,8 +232,10 @@ static void report(const struct tdm_step *step, json_t *out)
 /* The rules judge it again, in the direction in which it was opened. */
 static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict)
 {
-    ((struct firewall *)step)->first_flow = flow->id + 1;
-    ((struct flow_state *)tdm_step_state(step, flow))->restored = verdict != TDM_SAVED_BLOCKED;
+    struct firewall *firewall = (struct firewall *)step;
+    firewall->first_flow = flow->id + 1;
+    *state_of(firewall, flow) =
+        (struct flow_state){.restored = true, .blocked = verdict == TDM_SAVED_BLOCKED};
 }
 
 const struct tdm_saving tdm_firewall_saving = {.kind = &tdm_step_firewall, .restore = restore};

@@ -115,7 +115,7 @@ TEST(connections_are_picked_up_by_other_steps_unless_they_were_blocked)
     open_from(TDM_INSIDE, CLIENT6, SERVER6, 1, 7);
     open_from(TDM_INSIDE, CLIENT, SERVER, 2, 0);
     expect_fate(TDM_INSIDE, ASK(CLIENT, SERVER, 2, .text = "block"), "ids_rule");
-    open_from(TDM_INSIDE, OTHER, SERVER, 3, 0);
+    open_from(TDM_INSIDE, OTHER, SERVER, 3000, 0);
     struct tdm_prefix other;
     assert_true(tdm_prefix_parse(&other, OTHER "/32"));
     assert_true(tdm_chain_block(rig.chain, &other, 60, false));
@@ -131,7 +131,7 @@ TEST(connections_are_picked_up_by_other_steps_unless_they_were_blocked)
     expect_fate(TDM_OUTSIDE, REPLY(SERVER6, CLIENT6, 1, .vlan = {8}), "firewall");
     expect_fate(TDM_INSIDE, ASK(CLIENT, SERVER, 1, .text = "drop"), "ids_rule");
     expect_fate(TDM_INSIDE, ASK(CLIENT, SERVER, 2, .text = "a"), "flow_blocked");
-    rig_send(TDM_INSIDE, ASK(OTHER, SERVER, 3, .text = "a"));
+    rig_send(TDM_INSIDE, ASK(OTHER, SERVER, 3000, .text = "a"));
     assert_false(was_picked_up());
 }
 
