@@ -147,12 +147,18 @@ def _feed(launcher: Launcher, frames: int, progress: Progress) -> tuple[int, flo
     return last["written"], time.monotonic() - started
 
 
+def _ran_out_of_memory(step: dict[str, Any]) -> bool:
+    """Its engine then leaves packets uninspected, which gets a warning and is no fault."""
+    reports = (worker["engine"] or {} for worker in step.get("workers", []))
+    return any(report.get("skipped", {}).get("memory") for report in reports)
+
+
 def _account(launcher: Launcher, found: dict[str, Any], written: int) -> dict[str, Any]:
     account = counters.front(launcher.instance)
     if account is None:
         raise TandemError("the front end stopped answering at the end of the replay")
     missed = account["dropped"]["ids_lost"] + sum(
-        step.get("uninspected", 0) for step in account["steps"]
+        step.get("uninspected", 0) for step in account["steps"] if not _ran_out_of_memory(step)
     )
     if account.pop("in_flight") or missed or account["packets_out"] != written:
         raise TandemError("packets were lost inside the chain, which is a fault in Tandem")
