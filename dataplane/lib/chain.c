@@ -237,18 +237,33 @@ void tdm_chain_resume(struct tdm_chain *chain, struct tdm_job *job)
         run_resumed(chain);
 }
 
-void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_side side,
-                      const struct tdm_job *cause)
+static struct tdm_job *make_job(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_side side,
+                                const struct tdm_job *cause)
 {
-    struct tdm_chain *chain = step->chain;
     struct tdm_job *job = tdm_job_start(frame, side, cause->time_ns, cause->tag);
-    job->flags = TDM_J_MADE;
     job->slot = (uint8_t)step->slot;
     job->track.flow = cause->track.flow;
     job->track.sender = cause->track.sender ^ (side != cause->side);
     job->track.flags = tdm_packet_is_icmp_error(&job->packet) ? TDM_T_RELATED : 0;
-    chain->packets_made++;
-    tdm_chain_resume(chain, job);
+    step->chain->packets_made++;
+    return job;
+}
+
+void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_side side,
+                      const struct tdm_job *cause)
+{
+    struct tdm_job *job = make_job(step, frame, side, cause);
+    job->flags = TDM_J_MADE;
+    tdm_chain_resume(step->chain, job);
+}
+
+void tdm_chain_substitute(struct tdm_step *step, struct rte_mbuf *frame,
+                          const struct tdm_job *cause)
+{
+    struct tdm_job *job = make_job(step, frame, cause->side, cause);
+    job->flags = TDM_J_LATE;
+    tdm_checksum_verify(&job->packet);
+    tdm_chain_resume(step->chain, job);
 }
 
 void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len, enum tdm_side to,

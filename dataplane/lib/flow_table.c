@@ -11,7 +11,7 @@
 
 #define NONE UINT32_MAX
 
-/* No timeout is shorter than Suricata's default, so an engine forgets a flow before we do. */
+/* The engines are given the same timeouts, in appliance/engines. */
 static const struct {
     const char *name;
     uint32_t timeout;

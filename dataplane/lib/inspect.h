@@ -40,23 +40,50 @@ struct flow_state {
         uint16_t greetings; /* while the action is pass */
         uint16_t hold;
     };
-    uint8_t generation; /* a verdict on an earlier generation's packet is not kept */
-    uint8_t action : 3; /* pass, bypass, block or given up */
-    bool pending : 1;   /* last_seq is unanswered */
-    bool announced : 1; /* the worker has been sent a packet of it */
+    uint8_t generation : 4; /* a verdict on an earlier generation's packet is not kept */
+    uint8_t cause : 4;      /* for which it was blocked or reset */
+    uint8_t action : 3;     /* pass, bypass, block or given up */
+    bool pending : 1;       /* last_seq is unanswered */
+    bool announced : 1;     /* the worker has been sent a packet of it */
     uint8_t worker : 3;
-    uint8_t epoch;     /* its channel's, for as long as the engine has seen all of it */
-    bool accepted : 1; /* the step has let a packet of it through */
-    bool barred : 1;   /* an engine has blocked it, so none may pick it up */
-    bool resumed : 1;  /* its engine may pick it up */
-    bool refused : 1;  /* its engine has blocked it only for not knowing it */
-    bool noted : 1;    /* the chain's ledger has it as it is */
-    bool recalled : 1; /* from the ledger, and its engine has not yet shown that it knows it */
-    bool reversed : 1; /* so the ledger says that its initiator is the server */
+    uint8_t epoch;      /* its channel's, for as long as the engine has seen all of it */
+    bool accepted : 1;  /* the step has let a packet of it through */
+    bool barred : 1;    /* an engine has blocked it, so none may pick it up */
+    bool resumed : 1;   /* its engine may pick it up */
+    bool reopening : 1; /* it is barred, and a SYN has asked for a new connection on its ports */
+    bool noted : 1;     /* the chain's ledger has it as it is */
+    bool recalled : 1;  /* from the ledger, and its engine has not yet shown that it knows it */
+    bool reversed : 1;  /* so the ledger says that its initiator is the server */
 };
 _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
 
+static inline struct flow_state *state_of(const struct inspect *inspect, const struct tdm_job *job)
+{
+    struct tdm_flow *flow = tdm_job_flow(job);
+    return flow ? tdm_step_state(&inspect->step, flow) : NULL;
+}
+
+/* Whether every engine would put this packet in the same flow as we do, and in no other. */
+static inline bool speaks_for_flow(const struct tdm_job *job)
+{
+    return (job->packet.flags & (TDM_P_PLAIN | TDM_P_BAD_SUM)) == TDM_P_PLAIN &&
+           !(job->track.flags & TDM_T_STRAY);
+}
+
+static inline bool has_payload(const struct tdm_packet *packet)
+{
+    return packet->end > packet->payload;
+}
+
 /* inspect_path.c */
+
+/* Queues a job for its worker. False if there is no room. */
+bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel, struct tdm_job *job,
+                        struct flow_state *state);
+
+/* For a packet that goes on without a verdict. `state` may be NULL. */
+void tdm_inspect_overlook(struct inspect *inspect, struct flow_state *state);
+
 unsigned tdm_inspect_process(struct tdm_step *step, struct tdm_job **jobs, unsigned count);
 bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
                          struct rte_mbuf *mbuf);
@@ -64,7 +91,37 @@ bool tdm_inspect_poll(struct tdm_step *step, uint64_t now_ns);
 void tdm_inspect_finish(struct tdm_step *step);
 void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
                             const struct tdm_flow_key *key);
+
+/* inspect_verdicts.c */
 struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);
+
+/* inspect_blocks.c */
+
+/* Takes in an ips step's verdict that blocks the job's flow. */
+void tdm_inspect_bar(struct inspect *inspect, const struct tdm_job *job, struct flow_state *state,
+                     enum tdm_cause cause);
+
+/* Whether the job's flow is a TCP connection that the step has blocked. */
+static inline bool is_blocked_connection(const struct inspect *inspect, const struct tdm_job *job)
+{
+    const struct tdm_flow *flow = tdm_job_flow(job);
+    return flow && (flow->tcp.blocked >> inspect->step.slot & 1);
+}
+
+/* Takes in a job that starts a handshake or answers one, or whose flow is barred. */
+void tdm_inspect_follow_ports(struct inspect *inspect, const struct tdm_job *job,
+                              struct flow_state *state);
+
+/* For a job of a blocked connection: whether it is a new handshake's SYN, or one of the empty
+ * segments by which two hosts clear the old connection out of that handshake's way. */
+bool tdm_inspect_reopens(const struct tdm_job *job, const struct flow_state *state);
+
+/* Whether a drop for this cause cuts a connection that no rule has blocked. */
+bool tdm_inspect_cuts(enum tdm_cause cause);
+
+/* Resets the connection of a job that is about to be dropped. Not from within `process`. */
+void tdm_inspect_reset(struct inspect *inspect, const struct tdm_job *job, struct flow_state *state,
+                       enum tdm_cause cause);
 
 /* inspect_ledger.c */
 
@@ -90,6 +147,11 @@ void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns);
 uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channel,
                              const struct tdm_job *job, struct flow_state *state);
 
-/* What to make of a verdict that drops, since the engine may only have lost track of the flow. */
-struct tdm_verdict tdm_inspect_excuse(const struct inspect *inspect, const struct tdm_job *job,
-                                      struct flow_state *state, struct tdm_verdict verdict);
+/* For a job whose engine did not know its connection. True if the engine is to pick that up, with
+ * the next segment that it is shown. */
+bool tdm_inspect_lost_track(const struct inspect *inspect, const struct tdm_job *job,
+                            struct flow_state *state);
+
+/* Whether a segment that the engine found invalid passes all the same, since the engine may only
+ * have missed a part of its connection. */
+bool tdm_inspect_excuse(const struct tdm_job *job, struct flow_state *state);

@@ -73,8 +73,7 @@ static bool may_resume(const struct inspect *inspect, const struct tdm_flow *flo
 
 static bool only_closes(const struct tdm_packet *packet)
 {
-    return (tdm_packet_tcp_flags(packet) & (TDM_TCP_FIN | TDM_TCP_RST)) &&
-           packet->end == packet->payload;
+    return (tdm_packet_tcp_flags(packet) & (TDM_TCP_FIN | TDM_TCP_RST)) && !has_payload(packet);
 }
 
 /* Sends the engine alone an empty segment from the client, at the first bytes that are not yet
@@ -86,8 +85,12 @@ static bool prime(const struct inspect *inspect, struct tdm_channel *channel,
     const struct tdm_flow *flow = job->track.flow.flow;
     bool back = job->track.sender != client;
     uint32_t first[2] = {flow->tcp.acknowledged[0], flow->tcp.acknowledged[1]};
-    if (flow->heard != 3)
-        first[job->track.sender] = tdm_get32(job->packet.data + job->packet.l4 + 4);
+    uint32_t seq = tdm_get32(job->packet.data + job->packet.l4 + 4);
+    /* A copy's bytes may have been acknowledged while it waited. */
+    bool overtaken = (job->flags & TDM_J_COPY) && (job->flags & TDM_J_RETRIED) &&
+                     (int32_t)(seq - first[job->track.sender]) < 0;
+    if (flow->heard != 3 || overtaken)
+        first[job->track.sender] = seq;
     uint8_t frame[TDM_REJECT_MAX];
     uint32_t len =
         tdm_reject_build(&job->packet, back ? TDM_REJECT_SENDER : TDM_REJECT_RECEIVER, frame);
@@ -122,10 +125,16 @@ uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channe
         return 0;
     }
     state->epoch = channel->epoch;
-    if (tdm_flow_is_opener(&job->packet) && job->track.flow.flow->state != TDM_FLOW_ESTABLISHED)
+    if (job->track.flags & TDM_T_OPENS) /* an engine picks that up by itself */
         return 0;
+    if (tdm_flow_is_opener(&job->packet)) {
+        if (job->track.flow.flow->state == TDM_FLOW_ESTABLISHED)
+            state->epoch = 0; /* it may be forged, and then the old connection goes on */
+        return 0;
+    }
     if (!may_resume(inspect, job->track.flow.flow, state))
         return 0;
+    state->generation++;
     state->resumed = true;
     state->recalled = false;
     if (only_closes(&job->packet) && job->track.flow.flow->heard != 3) {
@@ -138,32 +147,20 @@ uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channe
                : TDM_H_AFRESH;
 }
 
-struct tdm_verdict tdm_inspect_excuse(const struct inspect *inspect, const struct tdm_job *job,
-                                      struct flow_state *state, struct tdm_verdict verdict)
+bool tdm_inspect_lost_track(const struct inspect *inspect, const struct tdm_job *job,
+                            struct flow_state *state)
 {
-    if (verdict.cause == TDM_CAUSE_STREAM_ERROR) {
-        if (state->resumed && only_closes(&job->packet)) /* none is picked up at its end */
-            return (struct tdm_verdict){.action = TDM_PASS};
-        if (state->recalled) /* what the engine knows of it is out of date */
-            state->epoch = 0;
-    }
-    /* These packets were on their way when it was started again. */
-    bool behind = state->worker < inspect->worker_count &&
-                  state->epoch != inspect->channels[state->worker]->epoch;
-    if (verdict.cause == TDM_CAUSE_MIDSTREAM && (behind || state->resumed || state->recalled) &&
-        may_resume(inspect, job->track.flow.flow, state)) {
-        state->refused = true;
+    if (!tdm_packet_is_tcp(&job->packet) || (job->track.flags & TDM_T_STRAY) ||
+        !may_resume(inspect, job->track.flow.flow, state))
+        return false;
+    if (job->generation == state->generation) /* or else a later segment has seen to it */
         state->epoch = 0;
-    }
-    if (state->refused &&
-        (verdict.cause == TDM_CAUSE_MIDSTREAM || verdict.cause == TDM_CAUSE_FLOW_BLOCKED))
-        return (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_MIDSTREAM};
-    if (verdict.action == TDM_BLOCK) {
-        state->barred = true;
-        state->resumed = state->refused = false;
-        if (tdm_packet_is_tcp(&job->packet) &&
-            state->accepted) /* or a flood could push others out */
-            tdm_inspect_note(inspect, job->track.flow.flow, state, false);
-    }
-    return verdict;
+    return true;
+}
+
+bool tdm_inspect_excuse(const struct tdm_job *job, struct flow_state *state)
+{
+    if (state->recalled) /* what the engine knows of it is out of date */
+        state->epoch = 0;
+    return state->resumed && only_closes(&job->packet); /* none is picked up at its end */
 }

@@ -1,27 +1,8 @@
-/* The inspect step's packet path: hands packets to IDS workers, carries out their verdicts, and
- * remembers the flows that they have bypassed or blocked. */
+/* The inspect step's packet path: hands packets to IDS workers, but for those of the flows that
+ * they have bypassed or blocked. */
 #include "inspect.h"
 #include "tandem/bytes.h"
 #include "tandem/port.h"
-
-static const enum tdm_drop drop_for[TDM_CAUSES] = {
-    [TDM_CAUSE_OTHER] = TDM_DROP_IDS_OTHER,
-    [TDM_CAUSE_RULE] = TDM_DROP_IDS_RULE,
-    [TDM_CAUSE_RATE_FILTER] = TDM_DROP_IDS_RATE_FILTER,
-    [TDM_CAUSE_FLOW_BLOCKED] = TDM_DROP_FLOW_BLOCKED,
-    [TDM_CAUSE_DECODE_ERROR] = TDM_DROP_IDS_DECODE_ERROR,
-    [TDM_CAUSE_STREAM_ERROR] = TDM_DROP_IDS_STREAM_ERROR,
-    [TDM_CAUSE_MIDSTREAM] = TDM_DROP_IDS_MIDSTREAM,
-    [TDM_CAUSE_PROTOCOL_ERROR] = TDM_DROP_IDS_PROTOCOL_ERROR,
-    [TDM_CAUSE_MEMORY] = TDM_DROP_IDS_MEMORY,
-    [TDM_CAUSE_INNER_PACKET] = TDM_DROP_IDS_INNER_PACKET,
-};
-
-static struct flow_state *state_of(const struct inspect *inspect, const struct tdm_job *job)
-{
-    struct tdm_flow *flow = tdm_job_flow(job);
-    return flow ? tdm_step_state(&inspect->step, flow) : NULL;
-}
 
 /* A flow stays with the worker that it has been announced to, until that is gone, or is down while
  * another is fit. */
@@ -33,55 +14,7 @@ static struct tdm_channel *channel_for(struct inspect *inspect, const struct tdm
     return inspect->channels[placed ? state->worker : tdm_inspect_choose(inspect, job, state)];
 }
 
-/* Whether every engine would put this packet in the same flow as we do, and in no other. */
-static bool speaks_for_flow(const struct tdm_job *job)
-{
-    return (job->packet.flags & (TDM_P_PLAIN | TDM_P_BAD_SUM)) == TDM_P_PLAIN &&
-           !(job->track.flags & TDM_T_STRAY);
-}
-
-/* Ends the stay of a job that nothing else has dropped. */
-static void let_through(struct inspect *inspect, struct tdm_job *job,
-                        const struct flow_state *state)
-{
-    struct tdm_chain *chain = inspect->step.chain;
-    if (job->packet.flags & TDM_P_BAD_SUM)
-        tdm_chain_drop(chain, job, TDM_DROP_BAD_CHECKSUM);
-    else if (state && state->action == TDM_BLOCK && state->generation == job->generation)
-        tdm_chain_drop(chain, job, TDM_DROP_FLOW_BLOCKED);
-    else
-        tdm_chain_resume(chain, job);
-}
-
-/* Ends a job's stay. `reason` is TDM_DROPS if it is not to be dropped. */
-static void conclude(struct inspect *inspect, struct tdm_job *job, uint32_t seq,
-                     enum tdm_drop reason)
-{
-    struct flow_state *state = state_of(inspect, job);
-    if (state && state->last_seq == (uint16_t)seq)
-        state->pending = false;
-    struct tdm_job *follower = job->next_follower;
-    job->next_follower = job->last_follower = NULL;
-    job->replaced = false;
-
-    if (job->flags & TDM_J_COPY)
-        rte_pktmbuf_free(tdm_job_mbuf(job));
-    else if (reason != TDM_DROPS)
-        tdm_chain_drop(inspect->step.chain, job, reason);
-    else
-        let_through(inspect, job, state);
-
-    while (follower) {
-        struct tdm_job *next = follower->next_follower;
-        follower->next_follower = NULL;
-        inspect->followers--;
-        let_through(inspect, follower, state);
-        follower = next;
-    }
-}
-
-/* For a packet that an ips step lets go on without a verdict. */
-static void overlook(struct inspect *inspect, struct flow_state *state)
+void tdm_inspect_overlook(struct inspect *inspect, struct flow_state *state)
 {
     inspect->counted.uninspected++;
     if (state) {
@@ -90,59 +23,16 @@ static void overlook(struct inspect *inspect, struct flow_state *state)
     }
 }
 
-static void failed(void *context, struct tdm_job *job, uint32_t seq, enum tdm_drop reason)
+static uint16_t describe_connection(const struct tdm_job *job, const struct flow_state *state)
 {
-    struct inspect *inspect = context;
-    bool passes = inspect->fail_open || !inspect->in_path;
-    if (passes)
-        overlook(inspect, job->flags & TDM_J_COPY ? NULL : state_of(inspect, job));
-    conclude(inspect, job, seq, passes ? TDM_DROPS : reason);
-}
-
-static void remember(struct inspect *inspect, const struct tdm_job *job, struct tdm_verdict verdict)
-{
-    struct flow_state *state = state_of(inspect, job);
-    if (!state || !speaks_for_flow(job) || state->generation != job->generation ||
-        !(state->action == TDM_PASS || (state->action == GIVEN_UP && verdict.action == TDM_BLOCK)))
-        return;
-    state->action = verdict.action & 7;
-    state->hold = verdict.hold;
-    inspect->counted.flows_bypassed += verdict.action == TDM_BYPASS;
-    inspect->counted.flows_blocked += verdict.action == TDM_BLOCK;
-}
-
-static void answered(void *context, struct tdm_job *job, uint32_t seq, struct tdm_verdict verdict)
-{
-    struct inspect *inspect = context;
-    if (verdict.action == TDM_REPLACE && inspect->in_path && !job->replaced) {
-        failed(context, job, seq, TDM_DROP_IDS_LOST);
-        return;
-    }
-    inspect->counted.inspected++;
-    inspect->counted.replaced += job->replaced;
-    struct flow_state *state = state_of(inspect, job);
-    if (state && (verdict.action == TDM_DROP || verdict.action == TDM_BLOCK)) {
-        verdict = tdm_inspect_excuse(inspect, job, state, verdict);
-    } else if (state && speaks_for_flow(job)) {
-        state->accepted = true;
-        state->resumed |=
-            state->recalled && inspect->resumes; /* it may have been, under the earlier front end */
-        state->refused = state->recalled = false;
-        if (!state->noted && job->track.flow.flow->state == TDM_FLOW_ESTABLISHED)
-            tdm_inspect_note(inspect, job->track.flow.flow, state, false);
-    }
-    /* Not every engine can tell a flow's later packets from the one that a rule blocked. */
-    if (state && state->action == TDM_BLOCK && state->generation == job->generation)
-        verdict.cause = TDM_CAUSE_FLOW_BLOCKED;
-    if (verdict.action == TDM_BYPASS || (verdict.action == TDM_BLOCK && inspect->in_path))
-        remember(inspect, job, verdict);
-    bool drop = verdict.action == TDM_DROP || verdict.action == TDM_BLOCK;
-    conclude(inspect, job, seq, drop ? drop_for[verdict.cause] : TDM_DROPS);
-}
-
-struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect)
-{
-    return (struct tdm_channel_owner){inspect, answered, failed};
+    uint16_t flags = job->track.flow.flow->state == TDM_FLOW_CLOSED ? TDM_H_CLOSED : 0;
+    if (job->track.flags & TDM_T_OPENS)
+        flags |= TDM_H_OPENS;
+    if ((job->track.flags & TDM_T_REOPENS) && !state->reopening) /* or its SYN has seen to that */
+        flags |= TDM_H_AFRESH | TDM_H_RESUMED;
+    if (state->reopening && tdm_flow_is_opener(&job->packet))
+        flags |= TDM_H_AFRESH;
+    return flags;
 }
 
 static struct tdm_header describe(const struct inspect *inspect, const struct tdm_job *job,
@@ -152,6 +42,8 @@ static struct tdm_header describe(const struct inspect *inspect, const struct td
                                 .flags = job->side == TDM_OUTSIDE ? TDM_H_OUTSIDE : 0};
     if (inspect->reactions.count)
         header.flags |= TDM_H_WANT_MATCHES;
+    if (state)
+        header.flags |= describe_connection(job, state);
     if (!inspect->metadata)
         return header;
     const struct tdm_packet *packet = &job->packet;
@@ -171,8 +63,8 @@ static struct tdm_header describe(const struct inspect *inspect, const struct td
     return header;
 }
 
-static bool submit(struct inspect *inspect, struct tdm_channel *channel, struct tdm_job *job,
-                   struct flow_state *state)
+bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel, struct tdm_job *job,
+                        struct flow_state *state)
 {
     struct tdm_header header = describe(inspect, job, state);
     if (state && state->epoch != channel->epoch) {
@@ -194,6 +86,7 @@ static bool submit(struct inspect *inspect, struct tdm_channel *channel, struct 
     if (state) {
         job->generation = state->generation;
         state->last_seq = (uint16_t)header.seq;
+        state->reopening &= state->barred;
         channel->flows += !state->announced;
         state->pending = state->announced = true;
     }
@@ -206,7 +99,7 @@ static void submit_copy(struct inspect *inspect, struct tdm_job *copy)
     if (copy) {
         struct flow_state *state = state_of(inspect, copy);
         struct tdm_channel *channel = channel_for(inspect, copy, state);
-        if (channel->up && submit(inspect, channel, copy, state))
+        if (channel->up && tdm_inspect_submit(inspect, channel, copy, state))
             return;
         rte_pktmbuf_free(tdm_job_mbuf(copy));
     }
@@ -230,6 +123,14 @@ static unsigned recall(const struct tdm_job *job, struct flow_state *state)
     return speaks_for_flow(job) ? state->action : TDM_PASS;
 }
 
+/* The same for a blocked connection. One that was cut gets its resets as the verdicts come. */
+static unsigned recall_blocked(const struct tdm_job *job, const struct flow_state *state,
+                               bool reopens)
+{
+    bool asks = reopens || !speaks_for_flow(job) || tdm_inspect_cuts(state->cause);
+    return asks ? TDM_PASS : TDM_BLOCK;
+}
+
 /* Keeps a bypassed packet behind its flow's last inspected one. */
 static void follow(struct inspect *inspect, struct tdm_job *leader, struct tdm_job *job)
 {
@@ -251,7 +152,15 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_job *
     struct tdm_chain *chain = inspect->step.chain;
     struct flow_state *state = state_of(inspect, job);
     struct tdm_channel *channel = channel_for(inspect, job, state);
-    unsigned cached = recall(job, state);
+    if (state && (state->barred || (job->track.flags & (TDM_T_NEW_SYN | TDM_T_OPENS))))
+        tdm_inspect_follow_ports(inspect, job, state);
+    bool blocked = state && state->barred && is_blocked_connection(inspect, job);
+    bool reopens = blocked && tdm_inspect_reopens(job, state);
+    if (reopens && !tdm_flow_is_opener(&job->packet)) {
+        inspect->counted.bypassed++;
+        return true;
+    }
+    unsigned cached = blocked ? recall_blocked(job, state, reopens) : recall(job, state);
 
     if (cached == GIVEN_UP) {
         inspect->counted.given_up++;
@@ -273,17 +182,17 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_job *
         return true;
     }
 
-    if (cached != TDM_BLOCK && channel->up && submit(inspect, channel, job, state))
+    if (cached != TDM_BLOCK && channel->up && tdm_inspect_submit(inspect, channel, job, state))
         return false;
 
     enum tdm_drop reason = channel->up ? TDM_DROP_IDS_OVERLOAD : TDM_DROP_IDS_DOWN;
     bool open = channel->up ? inspect->overload_open : inspect->fail_open;
-    if (cached == TDM_BLOCK || (open && state && state->barred)) {
+    if (cached == TDM_BLOCK || (open && state && state->barred && !reopens)) {
         reason = TDM_DROP_FLOW_BLOCKED;
     } else if (open && (job->packet.flags & TDM_P_BAD_SUM)) {
         reason = TDM_DROP_BAD_CHECKSUM;
     } else if (open) {
-        overlook(inspect, state);
+        tdm_inspect_overlook(inspect, state);
         return true;
     }
     tdm_chain_drop(chain, job, reason);

@@ -6,6 +6,9 @@
 
 #include "tandem/tcp_state.h"
 
+/* After so long a silence, a stock engine has forgotten a connection. */
+enum { ABANDONED_SECONDS = 600 };
+
 bool tdm_tracker_init(struct tdm_tracker *tracker, const struct tdm_flow_table_config *config)
 {
     *tracker = (struct tdm_tracker){.flows = tdm_flow_table_create(config),
@@ -56,16 +59,29 @@ static struct tdm_flow *start_flow(struct tdm_tracker *tracker, const struct tdm
     return flow;
 }
 
-static void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
-                        const struct tdm_packet *packet, unsigned sender)
+/* Where both ends' packets come in on one side, one end can forge a whole handshake. */
+static bool could_be_forged(const struct tdm_flow *flow, const struct tdm_packet *packet,
+                            const struct tdm_track *track, enum tdm_side side)
 {
+    return side == TDM_SIDE_UNKNOWN && flow->state == TDM_FLOW_ESTABLISHED &&
+           track->idle < ABANDONED_SECONDS && tdm_flow_is_opener(packet);
+}
+
+static void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
+                        const struct tdm_packet *packet, struct tdm_track *track,
+                        enum tdm_side side)
+{
+    unsigned sender = track->sender;
     enum tdm_flow_state state = flow->state;
     /* The receiver will discard a damaged packet, so it changes no state here. */
     if (!(packet->flags & TDM_P_BAD_SUM)) {
-        if (tdm_packet_is_tcp(packet))
-            state = tdm_tcp_state_update(flow, packet, sender);
-        else if (flow->heard & (1u << !sender))
+        if (tdm_packet_is_tcp(packet)) {
+            if (!could_be_forged(flow, packet, track, side))
+                track->flags |= tdm_tcp_handshake_update(flow, packet, sender);
+            state = tdm_tcp_state_update(flow, packet, sender, track->flags);
+        } else if (flow->heard & (1u << !sender)) {
             state = TDM_FLOW_ANSWERED;
+        }
         flow->heard |= (uint8_t)(1u << sender);
     }
     tdm_flow_table_touch(tracker->flows, flow, state, tracker->now);
@@ -87,8 +103,8 @@ static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *pack
                       const struct tdm_flow_key *key, struct tdm_flow *flow,
                       struct tdm_track *track, enum tdm_side side)
 {
-    if (flow && flow->state == TDM_FLOW_CLOSED && tdm_flow_is_opener(packet) &&
-        !(packet->flags & TDM_P_BAD_SUM)) {
+    if (flow && flow->state == TDM_FLOW_CLOSED && !flow->tcp.blocked &&
+        tdm_flow_is_opener(packet) && !(packet->flags & TDM_P_BAD_SUM)) {
         track->sender ^= by_swapped_alias(tracker, flow, key);
         tdm_flow_table_remove(tracker->flows, flow);
         flow = NULL;
@@ -104,7 +120,7 @@ static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *pack
     if (side != TDM_SIDE_UNKNOWN && side != expected_side)
         track->flags |= TDM_T_STRAY;
     else
-        update_flow(tracker, flow, packet, track->sender);
+        update_flow(tracker, flow, packet, track, side);
 }
 
 /* Fills in what needs no lookup. False if there is nothing to look up by `key`. */

@@ -17,19 +17,68 @@
 /* False, with the difference, unless this binary is the one whose headers we were built with. */
 bool tdm_suricata_layout_matches(struct tdm_error *error);
 
+/* capture.c */
+
 /* Fills in the two thread modules. */
 void tdm_suricata_capture_register(TmModule *receive, TmModule *decode);
 
-/* Has the rules that a frame matches told to the front end. Before the packet thread starts. */
-bool tdm_suricata_matches_register(void);
+/* Has each packet shown to the plug-in once the rules have run. Before the packet thread starts. */
+bool tdm_suricata_watchers_register(void);
+
+/* Whether Suricata's configuration has this setting, and it is true. */
+bool tdm_suricata_is_set(const char *name);
+
+/* decode.c */
+
+/* Decodes a frame, with the shortcuts that its header allows. */
+void tdm_suricata_decode(ThreadVars *thread, DecodeThreadVars *counters, Packet *packet,
+                         const struct tdm_header *header);
+
+/* flows.c */
 
 /* Notes where the packet's flow is, and later brings it into the cache by its flow ID alone. */
 void tdm_suricata_flow_note(uint64_t flow_id, const Packet *packet);
 void tdm_suricata_flow_prefetch(uint64_t flow_id);
 
-/* TDM_BYPASS or TDM_BLOCK if the packet's flow no longer needs Suricata, else TDM_PASS. */
+/* TDM_BYPASS or TDM_BLOCK if the packet's flow no longer needs Suricata, else TDM_PASS. The cause
+ * says why it is blocked. */
 struct tdm_verdict tdm_suricata_flow_verdict(const Packet *packet);
+
+/* Takes a flow out of its locked bucket, for its last inspection and to be freed. */
+void tdm_suricata_flow_end(ThreadVars *thread, Flow **link);
 
 /* Ends the flow now if Suricata's own timeout for it has passed. True if it did. */
 bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *end,
                                uint64_t time_ns);
+
+/* For a SYN-ACK that opens a connection: ends the flow of an older one on its ports. */
+void tdm_suricata_flow_make_way(ThreadVars *thread, const Packet *answer);
+
+/* buffers.c */
+
+extern uint64_t tdm_suricata_flows_evicted;
+
+/* The first is for a packet's locked flow, once the rules have run. The second then frees the
+ * buffers of a connection that has ended, when Suricata is done with the frame. */
+void tdm_suricata_buffers_watch(const Flow *flow);
+void tdm_suricata_buffers_settle(ThreadVars *thread);
+
+/* Makes some room, if memory is short. Between frames. */
+void tdm_suricata_buffers_relieve(ThreadVars *thread, uint64_t time_ns, bool may_evict);
+
+/* irregular.c: for a packet whose flow is locked, once the rules have run. */
+
+extern uint64_t tdm_suricata_parser_errors;
+
+/* Lets a segment pass that Suricata has dropped as invalid, if it is harmless. True if it did. */
+bool tdm_suricata_excuse_segment(Packet *packet);
+
+/* Counts a parser's failure on this packet. With `guard`, drops it if a rule needs that parser. */
+void tdm_suricata_note_parser_error(Packet *packet, bool guard);
+
+/* stats.c */
+
+/* Once the packet thread has its counters. */
+bool tdm_suricata_stats_start(ThreadVars *thread, struct tdm_error *error);
+uint64_t tdm_suricata_skipped(enum tdm_skip skip);
+void tdm_suricata_stats(void *context, struct tdm_engine_stats *stats);

@@ -15,19 +15,29 @@
 
 /* While packets keep coming, Suricata's housekeeping runs once in this many bursts. */
 enum { HOUSEKEEPING_BURSTS = 64 };
+enum { RELIEF_FRAMES = 16 };
 
 static struct {
     struct tdm_worker *worker;
     ThreadVars *thread;
     TmSlot *pipeline;
     bool failed;
+    bool excuses_segments, guards_parsers, evicts;
+    unsigned frames;
 
     /* The frame being inspected. */
     const struct tdm_header *header;
-    const Packet *packet; /* NULL between frames, and unless its matches are wanted */
+    const Packet *packet; /* NULL between frames */
     bool bypass_asked;
+    enum tdm_cause remark; /* should it pass */
     struct tdm_verdict verdict;
 } capture;
+
+bool tdm_suricata_is_set(const char *name)
+{
+    int value = 0;
+    return SCConfGetBool(name, &value) == 1 && value;
+}
 
 static enum tdm_cause cause_of(const Packet *packet)
 {
@@ -43,7 +53,6 @@ static enum tdm_cause cause_of(const Packet *packet)
     case PKT_DROP_REASON_DEFRAG_ERROR:
         return TDM_CAUSE_DECODE_ERROR;
     case PKT_DROP_REASON_STREAM_ERROR:
-    case PKT_DROP_REASON_STREAM_REASSEMBLY:
     case PKT_DROP_REASON_STREAM_URG:
         return TDM_CAUSE_STREAM_ERROR;
     case PKT_DROP_REASON_STREAM_MIDSTREAM:
@@ -54,6 +63,7 @@ static enum tdm_cause cause_of(const Packet *packet)
     case PKT_DROP_REASON_FLOW_MEMCAP:
     case PKT_DROP_REASON_APPLAYER_MEMCAP:
     case PKT_DROP_REASON_STREAM_MEMCAP:
+    case PKT_DROP_REASON_STREAM_REASSEMBLY:
         return TDM_CAUSE_MEMORY;
     case PKT_DROP_REASON_INNER_PACKET:
         return TDM_CAUSE_INNER_PACKET;
@@ -86,11 +96,16 @@ static struct tdm_verdict judge(const Packet *packet)
     if (dropped || capture.bypass_asked || syn)
         verdict = tdm_suricata_flow_verdict(packet);
     if (!dropped)
-        return verdict.action == TDM_BYPASS ? verdict : (struct tdm_verdict){.action = TDM_PASS};
+        return verdict.action == TDM_BYPASS
+                   ? verdict
+                   : (struct tdm_verdict){.action = TDM_PASS, .cause = (uint8_t)capture.remark};
 
     if (verdict.action != TDM_BLOCK)
         verdict.action = TDM_DROP;
-    verdict.cause = (uint8_t)cause_of(packet);
+    if (packet->drop_reason != PKT_DROP_REASON_EP_FLOW_DROP || verdict.action != TDM_BLOCK)
+        verdict.cause = (uint8_t)cause_of(packet);
+    if (packet->alerts.drop.action && verdict.cause == TDM_CAUSE_STREAM_ERROR)
+        verdict.cause = TDM_CAUSE_RULE; /* so that nothing excuses it */
     if (PacketCheckAction(packet, ACTION_REJECT_ANY))
         reject(packet);
     return verdict;
@@ -128,7 +143,8 @@ static struct tdm_verdict run_pipeline(const struct tdm_header *header, uint8_t 
     PacketSetData(packet, frame, len);
 
     capture.header = header;
-    capture.packet = header->flags & TDM_H_WANT_MATCHES ? packet : NULL;
+    capture.packet = packet;
+    capture.remark = TDM_CAUSE_OTHER;
     capture.bypass_asked = false;
     capture.verdict = (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_OTHER};
     if (TmThreadsSlotProcessPkt(capture.thread, capture.pipeline, packet) != TM_ECODE_OK) {
@@ -140,29 +156,66 @@ static struct tdm_verdict run_pipeline(const struct tdm_header *header, uint8_t 
 
 extern enum ExceptionPolicy g_applayerparser_error_policy;
 
-/* With `stream.midstream` on for this one frame. A parser that comes in halfway through a message
- * will fail, which must not cut the connection; its bytes are still inspected. */
-static struct tdm_verdict inspect_resumed(const struct tdm_header *header, uint8_t *frame,
-                                          uint32_t len)
+/* A parser that comes in halfway through a message will fail, which must not cut the connection.
+ * Its bytes are still inspected. */
+static bool joined_late(const struct tdm_header *header)
 {
-    bool midstream = stream_config.midstream;
-    enum ExceptionPolicy on_midstream = stream_config.midstream_policy;
-    enum ExceptionPolicy on_error = g_applayerparser_error_policy;
-    stream_config.midstream = true;
-    stream_config.midstream_policy = g_applayerparser_error_policy = EXCEPTION_POLICY_NOT_SET;
-    struct tdm_verdict verdict = run_pipeline(header, frame, len);
-    stream_config.midstream = midstream;
-    stream_config.midstream_policy = on_midstream;
-    g_applayerparser_error_policy = on_error;
-    return verdict;
+    return header->flags & TDM_H_RESUMED;
 }
 
 static struct tdm_verdict inspect(void *context, const struct tdm_header *header, uint8_t *frame,
                                   uint32_t len)
 {
     (void)context;
-    return header->flags & TDM_H_RESUMED ? inspect_resumed(header, frame, len)
-                                         : run_pipeline(header, frame, len);
+    /* These are changed for one frame at a time. */
+    bool midstream = stream_config.midstream;
+    enum ExceptionPolicy on_midstream = stream_config.midstream_policy;
+    enum ExceptionPolicy on_error = g_applayerparser_error_policy;
+    if (joined_late(header))
+        g_applayerparser_error_policy = EXCEPTION_POLICY_NOT_SET;
+    uint64_t refusals = tdm_suricata_skipped(TDM_SKIP_MEMORY);
+
+    struct tdm_verdict verdict = run_pipeline(header, frame, len);
+
+    if (tdm_suricata_skipped(TDM_SKIP_MEMORY) != refusals && verdict.cause != TDM_CAUSE_RULE)
+        verdict.cause = TDM_CAUSE_MEMORY;
+    stream_config.midstream = midstream;
+    stream_config.midstream_policy = on_midstream;
+    g_applayerparser_error_policy = on_error;
+    tdm_suricata_buffers_settle(capture.thread);
+    if (++capture.frames % RELIEF_FRAMES == 0)
+        tdm_suricata_buffers_relieve(capture.thread, header->time_ns, capture.evicts);
+    return verdict;
+}
+
+/* What the front end should know of a segment that passes. See docs/header.md. */
+static enum tdm_cause remark_on(const Packet *segment, bool excused)
+{
+    const TcpSession *session = segment->flow ? segment->flow->protoctx : NULL;
+    if (!session || session->state == TCP_NONE)
+        return TDM_CAUSE_MIDSTREAM;
+    if (session->state == TCP_CLOSED && (session->flags & STREAMTCP_FLAG_CLOSED_BY_RST))
+        return TDM_CAUSE_RESET;
+    return excused ? TDM_CAUSE_STREAM_ERROR : TDM_CAUSE_OTHER;
+}
+
+/* A logger's condition, as that is where Suricata shows a plug-in each packet with its flow locked
+ * and its action not yet final. It never asks to log. */
+static bool review(ThreadVars *thread, void *data, const Packet *shown)
+{
+    (void)thread, (void)data;
+    Packet *packet = (Packet *)shown;
+    if (PKT_IS_PSEUDOPKT(packet))
+        return false;
+    bool excused = capture.excuses_segments && tdm_suricata_excuse_segment(packet);
+    if (packet->flow) {
+        tdm_suricata_note_parser_error(packet,
+                                       capture.guards_parsers && !joined_late(capture.header));
+        tdm_suricata_buffers_watch(packet->flow);
+    }
+    if (packet == capture.packet && PacketIsTCP(packet))
+        capture.remark = remark_on(packet, excused);
+    return false;
 }
 
 /* Alerts are also raised on packets that Suricata makes: from the frame's tunnel or datagram, to
@@ -171,7 +224,7 @@ static bool has_matches(ThreadVars *thread, void *data, const Packet *packet)
 {
     (void)thread, (void)data;
     const Packet *frame = capture.packet;
-    return packet->alerts.cnt && frame &&
+    return packet->alerts.cnt && frame && (capture.header->flags & TDM_H_WANT_MATCHES) &&
            (packet == frame || packet->root == frame ||
             (frame->flow && packet->flow == frame->flow));
 }
@@ -187,17 +240,19 @@ static int tell_matches(ThreadVars *thread, void *data, const Packet *packet)
     return TM_ECODE_OK;
 }
 
-static TmEcode matches_init(ThreadVars *thread, const void *unused, void **data)
+static TmEcode watcher_init(ThreadVars *thread, const void *unused, void **data)
 {
     (void)thread, (void)unused;
     *data = &capture;
     return TM_ECODE_OK;
 }
 
-bool tdm_suricata_matches_register(void)
+bool tdm_suricata_watchers_register(void)
 {
-    return SCOutputRegisterPacketLogger(LOGGER_USER, "TandemMatches", tell_matches, has_matches,
-                                        NULL, matches_init, NULL) == 0;
+    return SCOutputRegisterPacketLogger(LOGGER_USER, "TandemReview", tell_matches, review, NULL,
+                                        watcher_init, NULL) == 0 &&
+           SCOutputRegisterPacketLogger(LOGGER_USER, "TandemMatches", tell_matches, has_matches,
+                                        NULL, watcher_init, NULL) == 0;
 }
 
 static void expect(void *context, const struct tdm_header *header)
@@ -217,10 +272,15 @@ static TmEcode receive_init(ThreadVars *thread, const void *config_path, void **
 {
     struct tdm_error error;
     capture.thread = thread;
-    capture.worker = tdm_worker_start(
-        config_path,
-        (struct tdm_engine){.expect = expect, .inspect = inspect, .flow_ended = flow_ended},
-        &error);
+    capture.excuses_segments = tdm_suricata_is_set("tandem.excuse-segments");
+    capture.guards_parsers = tdm_suricata_is_set("tandem.guard-parsers");
+    capture.evicts = tdm_suricata_is_set("tandem.evict");
+    capture.worker = tdm_worker_start(config_path,
+                                      (struct tdm_engine){.expect = expect,
+                                                          .inspect = inspect,
+                                                          .flow_ended = flow_ended,
+                                                          .stats = tdm_suricata_stats},
+                                      &error);
     if (!capture.worker)
         FatalError("Tandem: %s", error.text);
     *data = &capture;
@@ -239,6 +299,9 @@ static TmEcode receive_loop(ThreadVars *thread, void *data, void *slot)
 {
     (void)data;
     capture.pipeline = ((TmSlot *)slot)->slot_next;
+    struct tdm_error error;
+    if (!tdm_suricata_stats_start(thread, &error))
+        FatalError("Tandem: %s", error.text);
     /* On a capture's clock, the flow manager does not start until some time has been set. */
     if (!TimeModeIsLive())
         TmThreadsInitThreadsTimestamp(SCTIME_FROM_SECS(1));
@@ -258,56 +321,32 @@ static TmEcode receive_loop(ThreadVars *thread, void *data, void *slot)
     return capture.failed ? TM_ECODE_FAILED : TM_ECODE_OK;
 }
 
-/* Does what Suricata's link and IP decoders would for a packet that the front end found plain. The
- * transport decoders still run, since they parse options, find tunnels and raise events. */
-static void decode_plain(ThreadVars *thread, DecodeThreadVars *counters, Packet *packet,
-                         const struct tdm_header *header)
+/* What becomes of a segment whose connection Suricata does not know. The front end decides whether
+ * that is picked up or reset, so Suricata must not hold anything against it. */
+static void choose_midstream_policy(const Packet *packet)
 {
-    uint8_t *frame = GET_PKT_DATA(packet);
-    uint16_t len;
-    PacketSetEthernet(packet, frame);
-    packet->nb_decoded_layers = 2;
-    StatsIncr(thread, counters->counter_eth);
-    if (header->l4 - header->l3 == IPV4_HEADER_LEN) {
-        StatsIncr(thread, counters->counter_ipv4);
-        const IPV4Hdr *ip = PacketSetIPV4(packet, frame + header->l3);
-        SET_IPV4_SRC_ADDR(ip, &packet->src);
-        SET_IPV4_DST_ADDR(ip, &packet->dst);
-        packet->proto = IPV4_GET_RAW_IPPROTO(ip);
-        len = IPV4_GET_RAW_IPLEN(ip) - IPV4_HEADER_LEN;
-    } else {
-        StatsIncr(thread, counters->counter_ipv6);
-        const IPV6Hdr *ip = PacketSetIPV6(packet, frame + header->l3);
-        SET_IPV6_SRC_ADDR(ip, &packet->src);
-        SET_IPV6_DST_ADDR(ip, &packet->dst);
-        packet->proto = IPV6_GET_RAW_NH(ip);
-        IPV6_SET_L4PROTO(packet, packet->proto);
-        len = IPV6_GET_RAW_PLEN(ip);
+    uint16_t flags = PacketIsTCP(packet) ? capture.header->flags : 0;
+    if ((flags & TDM_H_OPENS) || ((flags & TDM_H_RESUMED) && (flags & TDM_H_AFRESH))) {
+        stream_config.midstream = true;
+        stream_config.midstream_policy = EXCEPTION_POLICY_NOT_SET;
+    } else if (flags & TDM_H_RESUMED) {
+        stream_config.midstream = false; /* it could take the wrong end for the client */
     }
-    (packet->proto == IPPROTO_TCP ? DecodeTCP : DecodeUDP)(thread, counters, packet,
-                                                           frame + header->l4, len);
+    if (stream_config.midstream_policy == EXCEPTION_POLICY_DROP_FLOW) {
+        bool empty = PacketIsTCP(packet) && !packet->payload_len &&
+                     !(PacketGetTCP(packet)->th_flags & TH_SYN);
+        stream_config.midstream_policy = empty && capture.excuses_segments
+                                             ? EXCEPTION_POLICY_NOT_SET
+                                             : EXCEPTION_POLICY_DROP_PACKET;
+    }
 }
 
 static TmEcode decode(ThreadVars *thread, Packet *packet, void *counters)
 {
-    const struct tdm_header *header = capture.header;
-    bool plain = header->flags & TDM_H_PLAIN;
-    DecodeUpdatePacketCounters(thread, counters, packet);
-    if (plain && header->l3 == ETHERNET_HEADER_LEN)
-        decode_plain(thread, counters, packet, header);
-    else
-        DecodeEthernet(thread, counters, packet, GET_PKT_DATA(packet), GET_PKT_LEN(packet));
-    PacketDecodeFinalize(thread, counters, packet);
-
-    /* For IPv4, TCP and UDP, zero is how Suricata notes a checksum that it has found right. */
-    if (plain && (header->flags & TDM_H_L3_SUM_OK)) {
-        packet->l3.csum_set = true;
-        packet->l3.csum = 0;
-    }
-    if (plain && (header->flags & TDM_H_L4_SUM_OK)) {
-        packet->l4.csum_set = true;
-        packet->l4.csum = 0;
-    }
+    tdm_suricata_decode(thread, counters, packet, capture.header);
+    if (PacketIsTCP(packet) && (capture.header->flags & TDM_H_OPENS))
+        tdm_suricata_flow_make_way(thread, packet);
+    choose_midstream_policy(packet);
     return TM_ECODE_OK;
 }
 

@@ -12,7 +12,7 @@
 
 #include "tandem/clock.h"
 
-enum { HINTS = 1 << 16 };
+enum { HINTS = 1 << 16, STOCK_TIMEOUT = 600 };
 
 /* Only ever prefetched and never followed, so a stale or wrong hint costs nothing but time. */
 static struct hint {
@@ -77,29 +77,74 @@ static bool may_be_tunnel(const Packet *packet)
             DecodeTeredoEnabledForPort(packet->sp, packet->dp));
 }
 
-struct tdm_verdict tdm_suricata_flow_verdict(const Packet *packet)
+static FlowKey key_of(const Packet *packet)
 {
-    struct tdm_verdict verdict = {.action = TDM_PASS};
-    if (!(PacketIsTCP(packet) || PacketIsUDP(packet)) || may_be_tunnel(packet))
-        return verdict;
     FlowKey key = {.src = packet->src,
                    .dst = packet->dst,
                    .sp = packet->sp,
                    .dp = packet->dp,
                    .proto = packet->proto};
     memcpy(key.vlan_id, packet->vlan_id, sizeof key.vlan_id);
+    return key;
+}
 
+static enum tdm_cause why_blocked(const Flow *flow)
+{
+    if (!(flow->aux_flags & FLOW_AUX_ACTION_BY_EXCEPTION_POLICY))
+        return TDM_CAUSE_FLOW_BLOCKED;
+    return flow->applied_exception_policy & EXCEPTION_TARGET_FLAG_APPLAYER_ERROR
+               ? TDM_CAUSE_PROTOCOL_ERROR
+               : TDM_CAUSE_MEMORY;
+}
+
+struct tdm_verdict tdm_suricata_flow_verdict(const Packet *packet)
+{
+    struct tdm_verdict verdict = {.action = TDM_PASS};
+    if (!(PacketIsTCP(packet) || PacketIsUDP(packet)) || may_be_tunnel(packet))
+        return verdict;
+    FlowKey key = key_of(packet);
     FlowBucket *bucket;
     const Flow *flow = *find(&key, &bucket);
     if (flow) {
         verdict.hold = (uint16_t)MIN(flow->timeout_policy, UINT16_MAX);
-        if (flow->flags & FLOW_ACTION_DROP)
+        if (flow->flags & FLOW_ACTION_DROP) {
             verdict.action = TDM_BLOCK;
-        else if (FlowIsBypassed(flow))
+            verdict.cause = (uint8_t)why_blocked(flow);
+        } else if (FlowIsBypassed(flow)) {
             verdict.action = TDM_BYPASS;
+        }
     }
     FBLOCK_UNLOCK(bucket);
     return verdict;
+}
+
+void tdm_suricata_flow_end(ThreadVars *thread, Flow **link)
+{
+    Flow *flow = *link;
+    *link = flow->next;
+    flow->next = NULL;
+    flow->fb = NULL;
+    TmThreadsInjectFlowById(flow, thread->id);
+}
+
+static bool has_isn(const TcpSession *session, uint32_t seq)
+{
+    return seq == session->client.isn || seq == session->server.isn;
+}
+
+void tdm_suricata_flow_make_way(ThreadVars *thread, const Packet *answer)
+{
+    FlowKey key = key_of(answer);
+    FlowBucket *bucket;
+    Flow **link = find(&key, &bucket);
+    const TcpSession *session =
+        *link && !((*link)->flags & FLOW_ACTION_DROP) ? (*link)->protoctx : NULL;
+    const TCPHdr *tcp = PacketGetTCP(answer);
+    if (session && (session->state == TCP_CLOSED ||
+                    (session->state >= TCP_SYN_RECV && !has_isn(session, TCP_GET_RAW_SEQ(tcp)) &&
+                     !has_isn(session, TCP_GET_RAW_ACK(tcp) - 1))))
+        tdm_suricata_flow_end(thread, link);
+    FBLOCK_UNLOCK(bucket);
 }
 
 bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *end, uint64_t time_ns)
@@ -118,13 +163,10 @@ bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *en
     Flow *flow = *link;
     /* Any sooner, and later data would be dropped as midstream where stock Suricata passes it. */
     bool due = flow && SCTIME_SECS(flow->lastts) + flow->timeout_policy < time_ns / TDM_SECOND;
-    if (due) {
-        *link = flow->next;
-        flow->next = NULL;
-        flow->fb = NULL;
-    }
-    FBLOCK_UNLOCK(bucket);
     if (due)
-        TmThreadsInjectFlowById(flow, thread->id); /* for its last inspection, and to be freed */
+        tdm_suricata_flow_end(thread, link);
+    else if (flow) /* so a connection that Suricata still takes for open is probably over */
+        flow->timeout_policy = MIN(flow->timeout_policy, (uint32_t)STOCK_TIMEOUT);
+    FBLOCK_UNLOCK(bucket);
     return due;
 }

@@ -4,7 +4,8 @@ suricata_version = run_command(
   check: true).stdout().strip()
 suricata_args = ['-DHAVE_CONFIG_H', '-D__SCFILENAME__="tandem"',
                  '-isystem' + suricata_source / 'src', '-isystem' + suricata_source / 'rust/dist']
-plugin_sources = files('capture.c', 'flows.c', 'layout.c', 'own_dpdk.c', 'plugin.c')
+plugin_sources = files('buffers.c', 'capture.c', 'decode.c', 'flows.c', 'irregular.c', 'layout.c',
+                       'own_dpdk.c', 'plugin.c', 'stats.c')
 this_version = '-DTDM_SURICATA_VERSION="@0@"'.format(suricata_version)
 
 # See own_dpdk.c.

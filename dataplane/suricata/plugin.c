@@ -6,7 +6,6 @@
  * with tandem.ips and tandem.replay set in Suricata's configuration. */
 #include "adapter.h"
 
-#include "conf.h"
 #include "detect-engine-register.h"
 #include "detect.h"
 #include "runmodes.h"
@@ -16,12 +15,6 @@
 
 static const char *config_path;
 static int (*stock_replace_setup)(DetectEngineCtx *, Signature *, const char *);
-
-static bool is_set(const char *name)
-{
-    int value = 0;
-    return SCConfGetBool(name, &value) == 1 && value;
-}
 
 /* Suricata honours `replace` only on the capture methods that it knows can send a changed packet.
  */
@@ -46,11 +39,11 @@ static TmEcode enable_replace(void)
 
 static int start_thread(void)
 {
-    if (is_set("tandem.replay"))
+    if (tdm_suricata_is_set("tandem.replay"))
         TimeModeSetOffline();
     ThreadVars *thread = TmThreadCreatePacketHandler("W#01", "packetpool", "packetpool",
                                                      "packetpool", "packetpool", "pktacqloop");
-    if (!thread || !tdm_suricata_matches_register())
+    if (!thread || !tdm_suricata_watchers_register())
         FatalError("Tandem: cannot create the packet thread");
     TmSlotSetFuncAppend(thread, &tmm_modules[TMM_RECEIVEPLUGIN], config_path);
     TmSlotSetFuncAppend(thread, &tmm_modules[TMM_DECODEPLUGIN], NULL);
@@ -81,7 +74,7 @@ static void plugin_init(void)
         FatalError("Tandem's plug-in does not fit this Suricata: %s. `sudo tandem suricata update` "
                    "builds it again",
                    error.text);
-    if (is_set("tandem.ips"))
+    if (tdm_suricata_is_set("tandem.ips"))
         EngineModeSetIPS();
     static SCCapturePlugin method = {
         .name = "tandem", .Init = capture_init, .GetDefaultMode = default_mode};

@@ -66,11 +66,11 @@ TEST(a_drop_is_counted_by_its_cause_and_not_remembered)
     const char *reasons[] = {"ids_other",        "ids_rule",           "ids_rate_filter",
                              "flow_blocked",     "ids_decode_error",   "ids_stream_error",
                              "ids_midstream",    "ids_protocol_error", "ids_memory",
-                             "ids_inner_packet", "ids_other"};
+                             "ids_inner_packet", "ids_stream_error", "ids_other"};
     rig_start(INSPECT());
     for (char words[] = "cause0"; words[5] < '0' + (int)COUNT(reasons); words[5]++)
-        expect_fate(TDM_INSIDE, ASK(words), reasons[words[5] - '0']);
-    expect_fate(TDM_INSIDE, ASK("hello"), "out");
+        expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2, .text = words), reasons[words[5] - '0']);
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "out");
 }
 
 TEST(a_replacement_leaves_in_its_originals_place)
@@ -177,10 +177,11 @@ TEST(silence_or_a_syn_sends_a_flow_back_to_the_engine)
 {
     rig_start(INSPECT());
     struct frame syn = TCP(CLIENT, SERVER, 40000, 80, .flags = SYN);
-    expect_fate(TDM_INSIDE, ASK("block"), "ids_rule");
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2, .text = "block"), "ids_rule");
     rig_age(RIG_HOLD);
-    expect_fate(TDM_INSIDE, ASK("bypass"), "flow_blocked");
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "flow_blocked");
     rig_age(RIG_HOLD + 1);
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "out");
     expect_fate(TDM_INSIDE, ASK("bypass"), "out");
     expect_fate(TDM_INSIDE, syn, "out");
     expect_fate(TDM_INSIDE, ASK("drop"), "ids_rule");

@@ -21,10 +21,23 @@ enum tdm_flow_state {
     TDM_FLOW_STATES,
 };
 
+enum tdm_handshake {
+    TDM_HANDSHAKE_UNSEEN,
+    TDM_HANDSHAKE_ASKED,
+    TDM_HANDSHAKE_ANSWERED,
+    TDM_HANDSHAKE_DONE,
+};
+
 struct tdm_flow_tcp {
     uint32_t next_seq[2];     /* for each end that has been heard */
     uint32_t acknowledged[2]; /* how far each end's bytes have been, by its peer */
+    uint32_t syn_seq;         /* of the latest SYN */
     uint8_t fin, reset;       /* a bit for each end that sent one */
+    uint8_t handshake : 2;    /* enum tdm_handshake: how far that SYN has come */
+    uint8_t opener : 1;       /* the end that sent it */
+    /* A bit for each step's slot that has blocked the connection. No reset or FIN then closes it,
+     * and no SYN replaces it: they could be forged to make the step forget. */
+    uint8_t blocked;
 };
 
 struct tdm_flow {

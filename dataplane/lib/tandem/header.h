@@ -61,7 +61,7 @@ struct tdm_header {
 
 enum tdm_action { TDM_PASS, TDM_DROP, TDM_REPLACE, TDM_BYPASS, TDM_BLOCK, TDM_ACTIONS };
 
-/* Why an engine dropped a packet. */
+/* Why an engine dropped a packet. docs/header.md says what a cause means on one that passes. */
 enum tdm_cause {
     TDM_CAUSE_OTHER,
     TDM_CAUSE_RULE,
@@ -73,6 +73,7 @@ enum tdm_cause {
     TDM_CAUSE_PROTOCOL_ERROR,
     TDM_CAUSE_MEMORY,
     TDM_CAUSE_INNER_PACKET,
+    TDM_CAUSE_RESET,
     TDM_CAUSES,
 };
 

@@ -10,6 +10,7 @@ enum tdm_job_flag {
     TDM_J_LATE = 1 << 1,    /* kept waiting, or made by a click step: it leaves out of turn */
     TDM_J_COPY = 1 << 2,    /* an ids step's copy: freed when answered */
     TDM_J_MESSAGE = 1 << 3, /* has no frame: freed when answered */
+    TDM_J_RETRIED = 1 << 4, /* the step that keeps it has shown it to an engine a second time */
 };
 
 struct tdm_job {

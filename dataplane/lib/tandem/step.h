@@ -144,6 +144,11 @@ void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_job *job);
 void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_side side,
                       const struct tdm_job *cause);
 
+/* Likewise, for a frame that goes on in the place of `cause`, which is dropped. The later steps
+ * judge it, as they would have that. */
+void tdm_chain_substitute(struct tdm_step *step, struct rte_mbuf *frame,
+                          const struct tdm_job *cause);
+
 /* Counts a frame that a step made, and sends it straight out of the port on the side `to`. `cause`
  * has not been dropped yet. It may be NULL, except in a replay. */
 void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len, enum tdm_side to,

@@ -11,6 +11,9 @@ enum tdm_track_flag {
     TDM_T_STRAY = 1 << 2,   /* came in on the other side than its sender's earlier packets */
     TDM_T_ORPHAN = 1 << 3,  /* a later fragment whose head is unknown */
     TDM_T_OVERLAP = 1 << 4, /* a later fragment that would overwrite its head's headers */
+    TDM_T_NEW_SYN = 1 << 5, /* a SYN that asks for a new connection, and is no retransmission */
+    TDM_T_OPENS = 1 << 6,   /* a SYN-ACK that answers it */
+    TDM_T_REOPENS = 1 << 7, /* the first such, where an older connection still had the ports */
 };
 
 struct tdm_track {

@@ -30,6 +30,12 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     } else if (says(&packet, "cause") || says(&packet, "bar")) {
         verdict.action = says(&packet, "bar") ? TDM_BLOCK : TDM_DROP;
         verdict.cause = (uint8_t)(data[len - 1] - '0');
+    } else if (says(&packet, "unknown")) {
+        bool picks_up = header->flags & TDM_H_RESUMED;
+        verdict = (struct tdm_verdict){.action = picks_up ? TDM_PASS : TDM_DROP,
+                                       .cause = picks_up ? TDM_CAUSE_OTHER : TDM_CAUSE_MIDSTREAM};
+    } else if (says(&packet, "remark")) {
+        verdict = (struct tdm_verdict){.cause = (uint8_t)(data[len - 1] - '0')};
     } else if (says(&packet, "replace")) {
         memcpy(data, rig.replacement.data, len);
         verdict.action = TDM_REPLACE;

@@ -6,6 +6,8 @@
  *   drop, block, bypass   that verdict, held for RIG_HOLD seconds
  *   causeN                drops with cause N
  *   barN                  blocks with cause N
+ *   unknown               drops as midstream, unless it is told to pick the connection up
+ *   remarkN               passes with cause N
  *   replace               makes the frame rig.replacement, which has the same length
  *   reset                 rejects to both ends, and drops
  *   matchN                says that rule N has matched, and passes
