@@ -89,12 +89,15 @@ static bool is_out_of_step(struct inspect *inspect, const struct tdm_job *job,
 {
     if (verdict.cause == TDM_CAUSE_MIDSTREAM)
         return tdm_inspect_lost_track(inspect, job, state);
-    if (verdict.action != TDM_BLOCK || !inspect->in_path || !(job->track.flags & TDM_T_NEW_SYN) ||
-        state->reopening || (job->flags & TDM_J_RETRIED) ||
-        !(state->barred || verdict.cause == TDM_CAUSE_FLOW_BLOCKED ||
-          verdict.cause == TDM_CAUSE_PROTOCOL_ERROR))
+    if (!inspect->in_path || !(job->track.flags & TDM_T_NEW_SYN) || state->reopening ||
+        (job->flags & TDM_J_RETRIED))
         return false;
-    tdm_inspect_bar(inspect, job, state, TDM_CAUSE_FLOW_BLOCKED);
+    bool held_against_it =
+        verdict.action == TDM_BLOCK &&
+        (verdict.cause == TDM_CAUSE_FLOW_BLOCKED || tdm_inspect_cuts(verdict.cause));
+    if (!state->barred && !held_against_it)
+        return false;
+    tdm_inspect_bar(inspect, job, state, verdict.cause);
     tdm_inspect_follow_ports(inspect, job, state);
     return true;
 }
@@ -123,7 +126,7 @@ static void take_pass(struct inspect *inspect, const struct tdm_job *job, struct
             tdm_inspect_note(inspect, flow, state, true);
         state->accepted = state->resumed = state->recalled = state->noted = false;
     } else if (cause != TDM_CAUSE_MIDSTREAM && cause != TDM_CAUSE_STREAM_ERROR &&
- cause != TDM_CAUSE_MEMORY) {
+               cause != TDM_CAUSE_MEMORY) {
         state->accepted = true;
         /* It may have been, under the earlier front end. */
         state->resumed |= state->recalled && inspect->resumes;
@@ -186,8 +189,9 @@ static void answered(void *context, struct tdm_job *job, uint32_t seq, struct td
         return;
     }
     struct flow_state *state = state_of(inspect, job);
-    bool out_of_step = state && verdict.cause && is_out_of_step(inspect, job, state, verdict);
-    if (out_of_step && (drops(verdict) || has_payload(&job->packet)) && retry(inspect, job, state))
+    bool out_of_step = state && is_out_of_step(inspect, job, state, verdict);
+    if (out_of_step && (drops(verdict) || has_payload(&job->packet) || state->reopening) &&
+        retry(inspect, job, state))
         return;
     bool unseen = !drops(verdict) && verdict.cause == TDM_CAUSE_MEMORY;
     inspect->counted.uninspected += unseen;

@@ -132,17 +132,25 @@ static bool has_isn(const TcpSession *session, uint32_t seq)
     return seq == session->client.isn || seq == session->server.isn;
 }
 
+static bool is_of_another_handshake(const TcpSession *session, const TCPHdr *answer)
+{
+    if (session->state == TCP_CLOSED)
+        return true;
+    if (has_isn(session, TCP_GET_RAW_ACK(answer) - 1))
+        return false;
+    /* With Fast Open, the answer acknowledges the SYN's data too. */
+    return session->state == TCP_SYN_SENT ? !(session->flags & STREAMTCP_FLAG_TCP_FAST_OPEN)
+                                          : !has_isn(session, TCP_GET_RAW_SEQ(answer));
+}
+
 void tdm_suricata_flow_make_way(ThreadVars *thread, const Packet *answer)
 {
     FlowKey key = key_of(answer);
     FlowBucket *bucket;
     Flow **link = find(&key, &bucket);
-    const TcpSession *session =
-        *link && !((*link)->flags & FLOW_ACTION_DROP) ? (*link)->protoctx : NULL;
-    const TCPHdr *tcp = PacketGetTCP(answer);
-    if (session && (session->state == TCP_CLOSED ||
-                    (session->state >= TCP_SYN_RECV && !has_isn(session, TCP_GET_RAW_SEQ(tcp)) &&
-                     !has_isn(session, TCP_GET_RAW_ACK(tcp) - 1))))
+    const Flow *flow = *link;
+    if (flow && flow->protoctx && !(flow->flags & FLOW_ACTION_DROP) &&
+        is_of_another_handshake(flow->protoctx, PacketGetTCP(answer)))
         tdm_suricata_flow_end(thread, link);
     FBLOCK_UNLOCK(bucket);
 }

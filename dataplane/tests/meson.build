@@ -19,6 +19,7 @@ unit_tests = [
   'monitor',
   'nat',
   'packet',
+  'port_reuse',
   'prefix_index',
   'reject',
   'restart',

@@ -90,25 +90,74 @@ TEST(a_new_worker_starts_from_the_client_and_from_what_is_unacknowledged)
     expect_count("steps.0.flows_inherited", 1);
 }
 
-TEST(what_a_new_worker_refuses_unasked_blocks_no_connection)
+TEST(what_a_new_worker_refuses_unasked_is_shown_to_it_again)
 {
     rig_start(INSPECT());
     connect_from(1);
     rig_restart_worker();
-    rig_input_burst(TDM_INSIDE, (struct frame[]){ASK(1, "bar6"), ASK(1, "bar3")}, 2);
+    rig_input_burst(TDM_INSIDE, (struct frame[]){ASK(1, "unknown"), ASK(1, "unknown too")}, 2);
     rig_settle();
-    expect_count("dropped.ids_midstream", 2);
-    expect_fate(TDM_INSIDE, ASK(1, "again"), "out");
-    expect_fate(TDM_INSIDE, ASK(2, "bar6"), "ids_midstream");
-    expect_fate(TDM_INSIDE, ASK(2, "never opened"), "flow_blocked");
+    expect_order(0, 1, 2, 3, 4);
+    expect_count("steps.0.flows_inherited", 1);
+    expect_count("steps.0.inspected", 6); /* with the primer */
 }
 
-TEST(an_engine_that_has_not_failed_may_refuse_a_connection)
+TEST(a_connection_that_the_engine_has_forgotten_goes_on)
 {
     rig_start(INSPECT());
     connect_from(1);
-    expect_fate(TDM_INSIDE, ASK(1, "bar6"), "ids_midstream");
-    expect_fate(TDM_INSIDE, ASK(1, "a"), "flow_blocked");
+    rig_age(7440);
+    expect_fate(TDM_INSIDE, ASK(1, "unknown"), "out");
+    expect_count("steps.0.flows_inherited", 1);
+}
+
+/* Sends a segment that an engine does not know, and expects a reset for each end instead. */
+static void expect_cut(uint16_t port)
+{
+    unsigned before = rig.output_count;
+    uint64_t dropped = rig_count("dropped.ids_midstream");
+    rig_send(TDM_INSIDE, ASK(port, "unknown"));
+    expect_count("dropped.ids_midstream", dropped + 1);
+    assert_int_equal(rig.output_count, before + 2);
+    for (unsigned i = before; i < rig.output_count; i++) {
+        struct tdm_packet reset = frame_parse(rig.outputs[i].frame);
+        assert_true(tdm_packet_tcp_flags(&reset) & TDM_TCP_RST);
+        assert_int_equal(tdm_get32(reset.data + reset.l4 + 4), reset.dport == 80 ? 101 : 501);
+    }
+    assert_int_not_equal(rig.outputs[before].from, rig.outputs[before + 1].from);
+}
+
+TEST(a_connection_that_was_never_let_through_is_reset)
+{
+    rig_start(INSPECT());
+    expect_fate(TDM_INSIDE, ASK(1, "remark6"), "out");
+    expect_cut(1);
+    rig_send(TDM_INSIDE, ASK(1, "unknown"));
+    expect_count("packets_made", 3); /* only its sender is told again */
+    expect_count("steps.0.flows_reset", 1);
+}
+
+TEST(the_reset_for_the_receiver_meets_the_later_steps)
+{
+    rig_start(INSPECT(), INSPECT());
+    rig_send(TDM_INSIDE, ASK(1, "unknown"));
+    expect_count("steps.1.inspected", 1);
+}
+
+TEST(a_connection_that_its_engine_saw_reset_is_not_picked_up)
+{
+    rig_start(INSPECT());
+    connect_from(1);
+    expect_fate(TDM_INSIDE, ASK(1, "remark:"), "out"); /* cause 10 */
+    expect_cut(1);
+}
+
+TEST(what_an_engine_had_no_memory_for_counts_as_uninspected)
+{
+    rig_start(INSPECT(.ids = true));
+    rig_pass(TDM_INSIDE, ASK(1, "remark8"));
+    expect_count("steps.0.uninspected", 1);
+    expect_count("steps.0.inspected", 0);
 }
 
 TEST(without_resume_no_connection_is_picked_up)
@@ -117,9 +166,7 @@ TEST(without_resume_no_connection_is_picked_up)
     connect_from(1);
     rig_restart_worker();
     rig_wait_ms(200);
-    expect_fate(TDM_INSIDE, ASK(1, "bar6"), "ids_midstream");
-    assert_false(seen(0).header.flags & (TDM_H_RESUMED | TDM_H_AFRESH));
-    expect_fate(TDM_INSIDE, ASK(1, "a"), "flow_blocked");
+    expect_cut(1);
 }
 
 TEST(a_blocked_connection_is_never_picked_up)
@@ -130,9 +177,8 @@ TEST(a_blocked_connection_is_never_picked_up)
     rig_restart_worker();
     rig_wait_ms(200);
     expect_fate(TDM_INSIDE, ASK(1, "a"), "flow_blocked");
-    rig_age(RIG_HOLD + 1);
-    expect_fate(TDM_INSIDE, ASK(1, "bar6"), "ids_midstream");
-    assert_false(seen(0).header.flags & (TDM_H_RESUMED | TDM_H_AFRESH));
+    rig_age(7440);
+    expect_fate(TDM_INSIDE, ASK(1, "unknown"), "flow_blocked");
 }
 
 TEST(an_engine_catches_up_with_what_passed_while_it_was_away)
@@ -169,13 +215,10 @@ TEST(a_new_front_end_knows_each_connections_worker_client_and_block)
     rig_start(SEVERAL(.workers = 2));
     unlink(path);
     expect_fate(TDM_OUTSIDE, REPLY(2, 501, "a"), "flow_blocked");
-    expect_fate(TDM_OUTSIDE, REPLY(1, 501, "bar6"), "ids_midstream");
+    expect_fate(TDM_OUTSIDE, REPLY(1, 501, "unknown"), "out");
     assert_int_equal(seen(0).header.worker, !home);
-    assert_false(seen(0).header.flags & (TDM_H_RESUMED | TDM_H_AFRESH));
-    expect_fate(TDM_OUTSIDE, REPLY(1, 501, "again"), "out");
     assert_int_equal(frame_parse(seen(1).frame).dport, 80);
-    expect_fate(TDM_INSIDE, ASK(3, "bar6"), "ids_midstream");
-    expect_fate(TDM_INSIDE, ASK(3, "never opened"), "flow_blocked");
+    expect_cut(3);
 }
 
 TEST(overload_opens_only_if_that_is_chosen_and_not_for_blocked_flows)
@@ -199,8 +242,12 @@ int main(void)
         RIG_TEST(only_the_flows_of_a_silent_worker_move_and_they_stay_moved),
         RIG_TEST(no_flow_moves_when_all_workers_pause_together),
         RIG_TEST(a_new_worker_starts_from_the_client_and_from_what_is_unacknowledged),
-        RIG_TEST(what_a_new_worker_refuses_unasked_blocks_no_connection),
-        RIG_TEST(an_engine_that_has_not_failed_may_refuse_a_connection),
+        RIG_TEST(what_a_new_worker_refuses_unasked_is_shown_to_it_again),
+        RIG_TEST(a_connection_that_the_engine_has_forgotten_goes_on),
+        RIG_TEST(a_connection_that_was_never_let_through_is_reset),
+        RIG_TEST(the_reset_for_the_receiver_meets_the_later_steps),
+        RIG_TEST(a_connection_that_its_engine_saw_reset_is_not_picked_up),
+        RIG_TEST(what_an_engine_had_no_memory_for_counts_as_uninspected),
         RIG_TEST(without_resume_no_connection_is_picked_up),
         RIG_TEST(a_blocked_connection_is_never_picked_up),
         RIG_TEST(an_engine_catches_up_with_what_passed_while_it_was_away),

@@ -66,7 +66,7 @@ TEST(a_drop_is_counted_by_its_cause_and_not_remembered)
     const char *reasons[] = {"ids_other",        "ids_rule",           "ids_rate_filter",
                              "flow_blocked",     "ids_decode_error",   "ids_stream_error",
                              "ids_midstream",    "ids_protocol_error", "ids_memory",
-                             "ids_inner_packet", "ids_stream_error", "ids_other"};
+                             "ids_inner_packet", "ids_stream_error",   "ids_other"};
     rig_start(INSPECT());
     for (char words[] = "cause0"; words[5] < '0' + (int)COUNT(reasons); words[5]++)
         expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2, .text = words), reasons[words[5] - '0']);

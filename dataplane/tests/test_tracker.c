@@ -159,11 +159,11 @@ TEST(ports_start_a_new_flow_once_closed_or_timed_out)
 {
     shake_hands();
     struct frame syn = segment(TDM_INSIDE, SYN, 9000, 0);
-    expect_flow(TDM_INSIDE, syn, 1, 0);
+    expect_flow(TDM_INSIDE, syn, 1, TDM_T_NEW_SYN);
     expect_state(TDM_OUTSIDE, RST, 501, 0, CLOSED);
     expect_flow(TDM_INSIDE, segment(TDM_INSIDE, ACK, 0, 501), 1, 0);
     expect_flow(TDM_INSIDE, frame_damage(syn), 1, 0);
-    expect_flow(TDM_INSIDE, syn, 2, TDM_T_NEW);
+    expect_flow(TDM_INSIDE, syn, 2, TDM_T_NEW | TDM_T_NEW_SYN);
     tracker.now += 60;
     expect_flow(TDM_INSIDE, syn, 2, 0);
     tracker.now += 61;

@@ -42,8 +42,6 @@ FAULTS = [
 SWITCH_DROPS = ("edge_overflow", "edge_unusable", "edge_send_failed", "switch_overflow")
 SPARED = {"front", "switch", WORKERS[1]}
 """These live through the middle of a long run, so that a leak has time to show."""
-OPTIONS = {"flow-timeouts.tcp.established": 120}
-"""A blocked connection holds memory until it times out. That levels off before it is measured."""
 
 
 class Traffic:
@@ -183,7 +181,7 @@ def stored_notes(server):
 
 @pytest.mark.timeout(900 + 120 * MINUTES)
 def test_soak(tmp_path, own_state):
-    steps = [{"firewall": {}}, inspect_step(tmp_path, NOTE % 1, workers=2, options=OPTIONS)]
+    steps = [{"firewall": {}}, inspect_step(tmp_path, NOTE % 1, workers=2)]
     steps[1]["inspect"]["rules"].append("starter")
     (folder := tmp_path / "chains").mkdir()
     chain = {"name": "soak", "ports": PORTS, "max_flows": 65536, "steps": steps}

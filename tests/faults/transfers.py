@@ -1,6 +1,5 @@
 """A web server at a lab's far end, and a client that checks every byte from it."""
 
-import itertools
 import random
 import re
 import socket
@@ -13,8 +12,6 @@ from wires import within
 
 MARKED = "/tandem-test-block"
 PATIENCE = 180
-_PORTS = itertools.cycle(range(10_000, 32_000))
-"""The kernel would soon pick that of a blocked connection again, which the engine still holds."""
 
 
 def content(path):
@@ -55,9 +52,9 @@ class Client:
     """One connection, which is kept open."""
 
     def __init__(self, network):
-        self.port = next(_PORTS)
-        arguments = ((lab.SERVER[4], 80), PATIENCE, ("", self.port))
+        arguments = ((lab.SERVER[4], 80), PATIENCE)
         self.socket = within(network.client, lambda: socket.create_connection(*arguments))
+        self.port = self.socket.getsockname()[1]
         self._stream = self.socket.makefile("rb")
 
     def __enter__(self):
