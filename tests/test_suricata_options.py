@@ -49,7 +49,7 @@ def test_check_names_each_faulty_option_and_its_line(tmp_path):
         ("vars.HTTP_PORTS", "81", "Did you mean vars.port-groups.HTTP_PORTS?"),
         ("af-packet.0.threads", "4", "no capture method"),
         ("luajit.states", "128", "Suricata 8 has dropped it"),
-        ("detect.profiling.inspect-logging-threshold", "9", "this build of Suricata does not read"),
+        ("detect.profiling.inspect-logging-threshold", "9", "This build of Suricata does not read"),
         ("stream.midstream", "ture", "Use true or false"),
         ("stream.memcap", "lots", "Use a size like 64mb"),
         ("flow-timeouts.tcp.established", "2h", "Use a whole number"),

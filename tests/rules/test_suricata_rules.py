@@ -6,7 +6,7 @@ import time
 import pytest
 
 import harness
-from appliance import chainfile, inspection, lab
+from appliance import chainfile, inspection, lab, paths
 from appliance.engines import hyperscan
 from harness import inspect_step, write_chain
 from wires import PORTS, live
@@ -81,5 +81,7 @@ def test_workers_fill_the_cache_mend_it_and_only_read_it_in_a_reload(tmp_path):
             (tmp_path / "0.rules").write_text(
                 text + text.replace("first", "next").replace(":1", ":2")
             )
-            assert "now runs 2 IDS rules" in chain.run("reload", path).stdout
+            chain.run("reload", path)
+            said = (paths.run_dir() / "test/step1-worker1.log").read_text()
+            assert "2 rules successfully loaded" in said  # so it still knows the variable
             assert contents() == whole

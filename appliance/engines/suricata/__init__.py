@@ -188,7 +188,8 @@ class Suricata:
     def option_faults(self, folder: Path | None = None) -> dict[str, str]:
         written = self._options.written
         said = messages.about_options(self._test(folder).stdout, written) if folder else {}
-        return {written[name]: why for name, why in said.items()} | self._options.faults
+        faults = {written[name]: f"Suricata says: {why[:200]}" for name, why in said.items()}
+        return faults | self._options.faults
 
     def try_out(self, folder: Path) -> RuleReport:
         result = self._test(folder)
@@ -223,6 +224,6 @@ class Suricata:
         report.rejected = in_order(self._rejected + report.rejected)
         said = messages.about_options(log, self._options.written)
         report.notes += self._rule_set.notes + self._options.warnings()
-        report.notes += [f"the option {name} may be ignored. {why}" for name, why in said.items()]
+        report.notes += [why[:200] for why in said.values() if why not in report.errors]
         report.notes += inline.warnings(self._capacity, len(self._rules))
         return report

@@ -97,9 +97,9 @@ class Catalogue:
     def name_fault(self, name: str) -> str | None:
         for section, why in self._ignored.items():
             if f"{name}.".startswith(f"{section}."):
-                return f"it has no effect: {why}"
+                return f"It has no effect: {why}"
         if name in self.kinds and not self._mentions(name):
-            return "this build of Suricata does not read it. Remove it"
+            return "This build of Suricata does not read it. Remove it"
         if self.kinds_of(name) or self._is_new(name):
             return None
         if variable := re.fullmatch(r"vars\.(?:.*\.)?([A-Z][A-Z0-9_]*)", name):

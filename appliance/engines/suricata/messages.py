@@ -87,5 +87,5 @@ def about_options(log: str, names: Iterable[str]) -> dict[str, str]:
         telling = [re.escape(each) for each in endings if each == name or re.search("[._-]", each)]
         mention = re.compile(rf"(?<![\w.-])({'|'.join(telling)})(?![\w-]|\.\w)")
         if complaint := next(filter(mention.search, said), None):
-            found[name] = f"Suricata says: {complaint[:200]}"
+            found[name] = complaint
     return found

@@ -38,7 +38,7 @@ class Options:
     notes: list[str] = field(default_factory=list)
 
     def warnings(self) -> list[str]:
-        ignored = (f"the option {name} is ignored: {why}" for name, why in self.faults.items())
+        ignored = (f"the option {name} is ignored. {why}" for name, why in self.faults.items())
         return [*self.notes, *ignored]
 
 
@@ -69,18 +69,18 @@ def read(given: dict[str, str], base: Path, root: Path) -> Options:
         name, value = _translated(written, text.strip())
         wider = _hidden_by(name)
         if name != written and name in given:
-            options.faults[written] = f"{name} is its new name, and is given too. Keep that one"
+            options.faults[written] = f"Its new name, {name}, is given too. Keep that one"
         elif fault := known.name_fault(name):
             options.faults[written] = fault
         elif wider and any(f"{other}.".startswith(f"{wider}.") for other in given):
-            options.faults[written] = f"{wider} wins over it. Keep one"
+            options.faults[written] = f"Suricata reads {wider} instead. Keep one"
         elif name.endswith("-file"):
             if not (path := (base / value).absolute()).is_file():
                 raise FieldError(where, f"{path} is not a file. Correct the path")
             options.files[name] = path
         elif fault := known.value_fault(name, value):
             options.faults[written] = fault
-            if known.kinds_of(name) == ["size"]:  # it will not start on most limits that are unread
+            if known.kinds_of(name) == ["size"]:  # Suricata has always refused to start on most
                 options.values[name] = value
         else:
             options.values[name], options.written[name] = value, written
