@@ -145,6 +145,14 @@ def test_the_users_options_win_over_ours(tmp_path, monkeypatch):
     assert "flow.memcap-policy" not in shown
 
 
+def test_a_faulty_option_displaces_none_of_ours(tmp_path):
+    shown = []
+    for name, given in (("plain", {}), ("faulty", {"exception-policy": "ignor"})):
+        engine = inspection.prepare(chain_file(tmp_path, given))[0]
+        shown.append(yaml.safe_load(engine.config_text(tmp_path / name))["stream"])
+    assert shown[0] == shown[1]
+
+
 def test_one_transport_of_a_protocol_can_be_switched_off(tmp_path):
     given = {"app-layer.protocols.sip.tcp.enabled": "no"}
     engine = inspection.prepare(chain_file(tmp_path, given))[0]

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from appliance import paths
 from appliance.rules.sources import TABLES
 from appliance.rules.syntax import Rule
 
@@ -34,7 +33,9 @@ class Tables:
 
 
 def _matches(name: str, line: re.Pattern[str], own: dict[str, list[bytes]]) -> list[re.Match[str]]:
-    stock = paths.native("suricata-root") / "etc/suricata" / name  # they suit either engine
+    from appliance.engines.suricata import install  # the engines import this module
+
+    stock = install.find().root / "etc/suricata" / name  # they suit either engine
     text = b"\n".join([stock.read_bytes(), *own[name]])
     return list(filter(None, map(line.fullmatch, text.decode(errors="replace").split("\n"))))
 

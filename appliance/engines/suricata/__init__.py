@@ -106,7 +106,8 @@ class Suricata:
         return self._install.cargo()
 
     def _settings(self) -> dict[str, str]:
-        own = inline.settings(self._step, self._capacity, len(self._rules))
+        step = self._step.model_copy(update={"options": self._options.values})
+        own = inline.settings(step, self._capacity, len(self._rules))
         return options.over(own, self._options.values)
 
     def _cache_settings(self, folder: Path | None) -> dict[str, str]:
