@@ -21,6 +21,7 @@ from wires import leftovers, until
 IDS = {"inspect": {"mode": "ids", "rules": ["starter"]}}
 IPS = {"inspect": {"mode": "ips", "rules": ["starter"]}}
 REQUEST = b"GET /tandem-test-alert HTTP/1.1\r\nHost: a\r\n\r\n"
+HTTP_RULE = 'alert http any any -> any any (http.uri; content:"/tandem-test-alert"; sid:1;)'
 NOT_ETHERNET = {"file-linux-sll.pcap": 16, "file-raw-ip.pcap": 0}
 
 
@@ -127,9 +128,8 @@ def test_bad_checksums_are_named_dropped_by_an_ips_and_repairable(replay):
 
 
 def test_alerts_inside_tunnels_need_their_checksums_repaired(replay, tmp_path):
-    rule = 'alert http any any -> any any (http.uri; content:"/tandem-test-alert"; sid:1;)'
     options = {"vars.port-groups.VXLAN_PORTS": f"[4789,{tunnels.OWN_VXLAN_PORT}]"}
-    step = inspect_step(tmp_path, rule, mode="ids", options=options)
+    step = inspect_step(tmp_path, HTTP_RULE, mode="ids", options=options)
     good, bad = (tunnels.conversations(REQUEST, spoilt) for spoilt in (False, True))
     pieces = fragment(Flow().udp(CLIENT, bytes(2000)), 1000)
 
@@ -182,6 +182,19 @@ def test_long_tcp_frames_are_segmented_and_other_misfits_counted(replay):
     assert "1 offloaded TCP frames of over 9,216 bytes were cut into 15 segments" in result.stderr
     assert max(map(len, result.frames)) == 1514
     assert tcp_payloads(result.records) == body
+
+
+def test_an_engine_that_runs_out_of_memory_is_named(replay, tmp_path):
+    flows = [Flow(client_port=port) for port in range(40000, 40200)]
+    unfinished = b"GET / HTTP/1.1\r\n" + b"Name: value\r\n" * 650
+    packets = [each for flow in flows for each in (*flow.open(), flow.tcp(CLIENT, "A", unfinished))]
+    step = inspect_step(
+        tmp_path, HTTP_RULE, mode="ids", options={"stream.reassembly.memcap": "1mb"}
+    )
+    result = replay(packets, step)
+    assert result.frames == frames(packets)
+    assert "step1-worker1 ran out of memory" in result.stderr
+    assert result.summary["steps"][0]["workers"][0]["engine"]["skipped"]["memory"] > 0
 
 
 def test_an_empty_capture(replay):
