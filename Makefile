@@ -5,8 +5,8 @@ HOME_DIR := $(PREFIX)/lib/tandem
 BUILD := build
 VENV := $(BUILD)/venv
 PIP := pip install --quiet --disable-pip-version-check
-MESON_SETUP = meson setup --libexecdir libexec \
-	-Dsuricata_source="$(CURDIR)/$(BUILD)/suricata/headers" \
+SURICATA_HEADERS := $(CURDIR)/$(BUILD)/suricata/headers
+MESON_SETUP = meson setup --libexecdir libexec -Dsuricata_source="$(SURICATA_HEADERS)" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
 # Clang's intrinsics headers leave out what the target lacks when __SCE__ is defined. That, and the
 # budget of the analyzer's shallow mode, more than halve the time. Click's headers need them all.
@@ -24,14 +24,14 @@ export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
 	test-c test-python deb test-installs images demo-stop appliance box test-appliance \
-	test-programs fuzzers fuzz soak
+	test-programs fuzzers fuzz soak sanitized
 .NOTPARALLEL:
 
 # Python compiles its modules at every start where it may not write beside them.
 build: native $(VENV)/.run
 	$(VENV)/bin/python -m compileall -q appliance ovs webui
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(CURDIR)/$(VENV)"
-	ln -sfn "$(CURDIR)/$(BUILD)/suricata/root" $(VENV)/libexec/tandem/suricata-root
+	ln -sfn "$(CURDIR)/$(BUILD)/suricata/root" $(VENV)/libexec/tandem/suricata/root
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
@@ -40,7 +40,7 @@ demo-stop:
 	$(VENV)/bin/python examples/demo.py --stop
 
 # The tests that must run alone mostly wait, so the linters and compilers work meanwhile.
-test: test-programs $(BUILD)/sanitized/build.ninja
+test: test-programs sanitized
 	$(MAKE) -o test-packages lint test-c fuzzers >$(BUILD)/checks.log 2>&1 & \
 		$(PYTEST_ALONE); alone=$$?; wait $$!; checks=$$?; \
 		cat $(BUILD)/checks.log; test $$alone = 0 && test $$checks = 0
@@ -53,6 +53,7 @@ install: native
 	rm -rf $(BUILD)/lib
 	"$(HOME_DIR)"/bin/$(PIP) --no-build-isolation --no-deps --force-reinstall .
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(HOME_DIR)"
+	scripts/copy-root $(BUILD)/suricata/root "$(HOME_DIR)/libexec/tandem/suricata/root"
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(HOME_DIR)/bin/tandem" "$(PREFIX)/bin/tandem"
 
@@ -79,10 +80,16 @@ uninstall:
 clean:
 	rm -rf $(BUILD) tandem.egg-info
 
+# Suricata comes while the packages install. If that fails, perhaps for want of one of them, the
+# second try says why. A build folder that was set up for other headers is made anew.
 packages:
-	scripts/install-packages
-	scripts/fetch-headers $(BUILD)/headers
+	scripts/fetch-suricata $(BUILD)/suricata 2>/dev/null & \
+		scripts/install-packages && scripts/fetch-headers $(BUILD)/headers; \
+		status=$$?; wait; exit $$status
 	scripts/fetch-suricata $(BUILD)/suricata
+	@for folder in $(addprefix $(BUILD)/,native sanitized fuzz); do \
+		grep -qsF "$(SURICATA_HEADERS)" $$folder/meson-private/cmd_line.txt || rm -rf $$folder; \
+	done
 
 test-packages: packages
 	scripts/install-packages --test
@@ -101,11 +108,11 @@ $(VENV)/.test: requirements/test.txt $(VENV)/.run
 	$(VENV)/bin/$(PIP) -r requirements/test.txt
 	touch $@
 
-$(BUILD)/sanitized/build.ninja: | test-packages
-	$(MESON_SETUP) -Dtests=true -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
-		-Db_lto=false $(BUILD)/sanitized dataplane
+sanitized: test-packages
+	test -f $(BUILD)/sanitized/build.ninja || $(MESON_SETUP) -Dtests=true -Doptimization=1 \
+		-Db_sanitize=address,undefined -Db_lundef=false -Db_lto=false $(BUILD)/sanitized dataplane
 
-lint: test-packages $(VENV)/.test $(BUILD)/sanitized/build.ninja
+lint: test-packages $(VENV)/.test sanitized
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -127,7 +134,7 @@ format: test-packages $(VENV)/.test
 	$(VENV)/bin/ruff format
 	clang-format -i $(C_FILES)
 
-test-c: $(BUILD)/sanitized/build.ninja
+test-c: sanitized
 	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
 
 fuzzers: test-packages

@@ -4,6 +4,7 @@
 # shellcheck source=/dev/null
 codename=$(source /etc/os-release && echo "$VERSION_CODENAME")
 export codename
+keyring=${TANDEM_DEBIAN_KEYRING:-/usr/share/keyrings/debian-archive-keyring.gpg}
 
 fail() {
     echo "error: $*" >&2
@@ -19,17 +20,20 @@ version_of() {
 }
 
 # Prints the address of the Debian mirror from which apt takes a suite. Fails if it has none.
+# Until apt has fetched its lists, it does not know whose a source is.
+# shellcheck disable=SC2016  # apt expands these, not the shell
 mirror_of() {
-    # shellcheck disable=SC2016  # apt expands this, not the shell
-    apt-get indextargets --format '$(REPO_URI)' "Codename: $1" 'Component: main' \
-        'Identifier: Packages' 'Origin: Debian'"$([[ $1 == *-backports ]] && echo ' Backports')" |
-        sed -n 1p | grep .
+    local ask=(apt-get indextargets --format '$(REPO_URI)' 'Component: main' 'Identifier: Packages')
+    {
+        "${ask[@]}" "Codename: $1" 'Origin: Debian'
+        "${ask[@]}" --no-release-info "Release: $1"
+    } | sed -n 1p | grep .
 }
 
 # source_entry TYPE MIRROR SUITE
 source_entry() {
     printf 'Types: %s\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: %s\n\n' \
-        "$1" "$2" "$3" /usr/share/keyrings/debian-archive-keyring.gpg
+        "$1" "$2" "$3" "$keyring"
 }
 
 # Prints the entries of these groups in requirements/debian.txt, one a line.
@@ -52,18 +56,12 @@ unpackaged_of() {
     entries_of "$@" | sed -n "/@$codename\$/d; s/@.*//p" | sort -u
 }
 
-# Prints those that are not installed, as arguments for `apt-get install`.
+# Prints those that are not installed.
 missing_of() {
     local package packages
     packages=$(packages_of "$@") || return
     for package in $packages; do
-        if [[ $package == suricata && $codename == bookworm ]]; then
-            if ! installed suricata || dpkg --compare-versions "$(version_of suricata)" lt 1:7; then
-                printf '%s\n' {suricata,libhtp2}/bookworm-backports
-            fi
-        elif ! installed "$package"; then
-            echo "$package"
-        fi
+        installed "$package" || echo "$package"
     done
 }
 

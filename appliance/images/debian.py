@@ -38,14 +38,14 @@ def _mirrors() -> dict[str, str]:
     )
     found: dict[str, str] = {}
     for suite, mirror, origin in re.findall(r"^(\S+) (\S+) (.*)", listing, re.M):
-        if suite.startswith(SUITE) and origin.startswith("Debian"):
+        if suite.startswith(SUITE) and origin == "Debian":
             found.setdefault(suite, mirror)
     if SUITE not in found:
         raise TandemError(
             f"images are built on Debian 12, and apt here knows no mirror for {SUITE}. Run "
             "`apt-get update`, or build the images on Debian 12 and copy them here"
         )
-    return {f"{SUITE}-backports": found[SUITE]} | found
+    return found
 
 
 class Archive:

@@ -107,7 +107,8 @@ def build(out: Path, progress: Progress) -> Manifest:
             )
             for name, cargo in cargoes.items()
         }
-        packages = dict(sorted((base.packages | added).items()))
+        rooted = payload.packages_in_roots(cargoes.values())
+        packages = dict(sorted((base.packages | added | rooted).items()))
         return Image(
             disk=_publish(disk, f"{role}.qcow2", out), programs=described, packages=packages
         )

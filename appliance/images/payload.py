@@ -4,17 +4,36 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from appliance import host, spool, unified2
+from appliance import host, spool, suricata_root, unified2
 from appliance.errors import TandemError
 from appliance.images.debian import Archive
 from appliance.site import GUEST_LIBRARIES, Cargo
 
 
+def _roots(cargo: Cargo) -> dict[Path, Path]:
+    """Folders in which a program has all of its own libraries. They are copied whole."""
+    return {
+        source: target for source, target in cargo.files.items() if suricata_root.is_root(source)
+    }
+
+
+def packages_in_roots(cargoes: Iterable[Cargo]) -> dict[str, str]:
+    """Their versions. The guest has some of the same libraries, so these carry their release."""
+    return {
+        name if name == "suricata" else f"{name}/{suricata_root.RELEASE}": version
+        for cargo in cargoes
+        for root in _roots(cargo)
+        for name, version in suricata_root.packages(root).items()
+    }
+
+
 def _binaries(cargo: Cargo) -> Iterator[tuple[Path, Path]]:
     for source, target in cargo.files.items():
+        if source in _roots(cargo):
+            continue
         if source.is_dir():
             yield from ((each, target / each.name) for each in sorted(source.glob("*.so")))
         else:
@@ -69,6 +88,8 @@ def gather(archive: Archive, cargoes: list[Cargo], recipe: Path, folder: Path) -
         copy = _copy(source, target, files)
         if shutil.which("strip"):
             host.run("strip", "--strip-debug", str(copy))
+    for source, target in (pair for cargo in cargoes for pair in _roots(cargo).items()):
+        shutil.copytree(source, files / target.relative_to("/"), symlinks=True)
     home = Path("/usr/lib/tandem")
     for source in (recipe / "init", *sorted(recipe.glob("agent/*.py"))):
         _copy(source, home / source.relative_to(recipe), files)

@@ -27,7 +27,7 @@ plugin_needs = declare_dependency(
 
 shared_module('tandem-suricata', plugin_sources, name_prefix: '',
               c_args: suricata_args + this_version, dependencies: plugin_needs,
-              gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
+              gnu_symbol_visibility: 'hidden', install: true, install_dir: destination / 'suricata')
 
 # Plug-ins built for some other Suricata, to test that they refuse to load.
 misfits = {'version': ['-DTDM_SURICATA_VERSION="8.0.0"'],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from appliance import host, paths
+from appliance import host, paths, suricata_root
 from appliance.errors import TandemError
 from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Site
 
@@ -14,22 +14,38 @@ PLUGIN = "tandem-suricata.so"
 
 @dataclass(frozen=True)
 class Install:
-    root: Path
-    """Debian 13's Suricata and its libraries, unpacked."""
+    folder: Path
+    """Holds a root, and the plug-in that fits it."""
 
-    def command(self, site: Site = HOST) -> list[str]:
-        """Suricata without arguments."""
-        libraries = site(self.root / "usr/lib/x86_64-linux-gnu")
-        loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries]
-        return [*loader, site(self.root / "usr/bin/suricata")]
+    @property
+    def root(self) -> Path:
+        """Debian 13's Suricata and its libraries, unpacked."""
+        return self.folder / "root"
+
+    @property
+    def plugin(self) -> Path:
+        return self.folder / PLUGIN
+
+    def command(self, site: Site | None = None) -> list[str]:
+        """Stock Suricata. Given the site of a worker, it also loads the plug-in.
+
+        A worker keeps its command for life, while a reload writes its configuration anew. So the
+        files that must fit this Suricata are named here.
+        """
+        root = Path((site or HOST)(self.root))
+        command: list[str | Path] = [root / "suricata", "--inhibit-cache", "--library-path"]
+        command += [root / suricata_root.LIBRARIES, root / "usr/bin/suricata"]
+        settings = ["--set", f"magic-file={root / suricata_root.MAGIC}"]
+        settings += ["--set", f"plugins.0={site(self.plugin)}"] if site else []
+        return [*map(str, command), *settings]
 
     def config(self, site: Site = HOST) -> dict[str, Any]:
         """The settings that name this install's files."""
-        return {"plugins": [site(paths.native(PLUGIN))]}
+        return {"plugins": [site(self.plugin)]}
 
     def reads(self) -> list[Path]:
         """What a jailed worker must still see."""
-        return []
+        return [self.root]
 
     def describe(self) -> str:
         build = host.run(*self.command(), "--build-info")
@@ -38,12 +54,10 @@ class Install:
         return f"Suricata {build.split()[4]} with Hyperscan"
 
     def cargo(self) -> Cargo:
-        # The plug-in fits only the version that it was built for.
-        pinned = "${Package}=${Version}\n"
-        packages = host.run("dpkg-query", "-W", "-f", pinned, "suricata", "libhtp2").split()
-        plugin = {paths.native(PLUGIN): GUEST_PROGRAMS / PLUGIN}
-        return Cargo(plugin, packages=packages, check=[*self.command(), "-V"])
+        there = GUEST_PROGRAMS / "suricata"
+        files = {self.root: there / "root", self.plugin: there / PLUGIN}
+        return Cargo(files, check=[*self.command(Site(files)), "-V"])
 
 
 def find() -> Install:
-    return Install(paths.native("suricata-root"))
+    return Install(paths.native("suricata/root").parent)
