@@ -8,8 +8,9 @@ import pytest
 
 import harness
 from appliance import lab, settings
+from appliance.engines.capacity import Capacity
 from appliance.engines.report import RefusalError
-from appliance.engines.snort import config, statements, validation
+from appliance.engines.snort import config, sizing, statements, validation
 from appliance.engines.snort.install import Install
 from appliance.errors import BadInputError
 from appliance.model import FieldError, Inspect
@@ -68,7 +69,9 @@ def test_the_settings_file_names_a_prefix_unless_the_environment_does(tmp_path, 
 
 def rendered(hooked=True, **step):
     install = Install(Path("/opt"), "2.9.20", hooked)
-    found = config.settings(Inspect(rules=[], **step), [ip_network("10.0.0.0/8")], install)
+    inspect = Inspect(rules=[], **step)
+    sizes = sizing.Sizes.of(Capacity.of(inspect, 1_000_000))
+    found = config.settings(inspect, [ip_network("10.0.0.0/8")], install, sizes)
     return config.render(found).splitlines()
 
 
@@ -108,6 +111,30 @@ def test_the_defaults_follow_the_program_and_the_mode():
     }
 
 
+def test_the_limits_follow_the_flows_and_the_memory():
+    text = "\n".join(rendered())
+    assert "max_tcp 1000000," in text
+    assert "tcp_cache_nominal_timeout 7500" in text
+    assert "preprocessor stream5_udp: timeout 600" in text
+    assert "max_tcp 312500," in "".join(rendered(workers=4))
+    own = {"preprocessor.stream5_global": "max_tcp 5"}
+    assert "preprocessor stream5_global: max_tcp 5" in rendered(options=own)
+    assert sizing.warnings(Capacity(1_000_000, 2048)) == []
+    assert "in 512 MB Snort holds 138," in sizing.warnings(Capacity(1_000_000, 512))[0]
+    assert "at most 1,048,576" in sizing.warnings(Capacity(2_000_000, 8192))[0]
+
+
+@pytest.mark.parametrize("memory_mb", [256, 384, 2048, 1 << 18])
+@pytest.mark.parametrize("flows", [1024, 1_000_000, 16_000_000])
+def test_snort_is_left_room_for_segments_within_its_own_bounds(flows, memory_mb):
+    sizes = sizing.Sizes.of(Capacity(flows, memory_mb))
+    states = sizes.tcp_sessions * sizing.TCP_STATE_BYTES
+    left = sizes.memcap - states if sizes.memcap > states else sizes.memcap
+    assert min(memory_mb // 8, 400) <= left >> 20 < memory_mb
+    assert sizes.memcap <= 1 << 30
+    assert all(10_000 < count <= 1 << 20 for count in (sizes.udp_sessions, sizes.tcp_sessions))
+
+
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
@@ -124,6 +151,7 @@ def test_the_defaults_follow_the_program_and_the_mode():
             ("vars.HTTP_PORTS", ports, "a list of ports")
             for ports in ("any", "!22", "1:65535", "[80,7000:]", "$HTTP_PORTS")
         ),
+        ("stream.midstrem", "true", "Snort's options are"),
         ("stream.timeout", "0", "from 1 to 65535"),
         ("stream.midstream", "maybe", "true or false"),
     ],
@@ -231,6 +259,20 @@ def test_snort_itself_judges_the_options(tmp_path):
     assert (
         "steps[0].inspect: the engine refuses this step: Unknown config directive: colour" in error
     )
+
+
+def test_options_that_snort_ignores_are_not_called_valid(tmp_path):
+    harness.require("snort")
+    ignored = {
+        "config.flexresp2_rows": "5",
+        "config.nosuch": False,
+        "preprocessor.normalize_ip4": True,
+        "preprocessor.ftp_telnet_protocol.sever": False,
+    }
+    obeyed = {"vars.UNUSED": "10.0.0.1", "preprocessor.bo": False, "preprocessor.sip": False}
+    step = inspect_step(tmp_path, GOOD % 1, engine="snort", mode="ids", options=ignored | obeyed)
+    error = tandem("check", write_chain(tmp_path, step), status=2).stderr
+    assert {name for name in ignored | obeyed if name in error} == set(ignored)
 
 
 def test_the_defaults_see_through_http(replay, tmp_path):

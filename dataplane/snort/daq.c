@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "connections.h"
 #include "matches.h"
 #include "metadata.h"
 #include "prefilter.h"
@@ -16,6 +17,8 @@
 
 #define UNUSED __attribute__((unused))
 
+enum { DEFAULT_FLOWS = 1 << 16 };
+
 struct attachment {
     /* A chain's worker, on a port or on rings, or else a pair of ports. */
     char *worker_config, *dpdk, *ports;
@@ -23,13 +26,16 @@ struct attachment {
     struct tdm_pair *pair;
     bool in_path, replay;
     uint16_t hold;
-    int matches; /* a descriptor, or -1 */
+    struct tdm_connections_config following;
+    struct tdm_connections *connections; /* only in a chain */
+    int matches;                         /* a descriptor, or -1 */
     uint64_t timeout_ns;
 
     DAQ_State state;
     DAQ_Analysis_Func_t analyse;
     void *user;
     bool inspecting;
+    bool had_last; /* the latest frame was its flow's last, and the worker will end the flow */
     DAQ_Stats_t stats;
     uint64_t lost_before;
     struct tdm_error error;
@@ -37,16 +43,19 @@ struct attachment {
 
 static volatile sig_atomic_t breaking;
 
-static struct tdm_verdict inspect(void *context, const struct tdm_header *header, uint8_t *frame,
-                                  uint32_t len)
+/* Snort tests a session's expiry by a frame's whole time, and sweeps the others by its seconds
+ * alone. So microseconds that are days ahead end this frame's session and no other. Each leap is
+ * longer than the last, which may have set the expiry. Alerts keep only the low 32 bits. */
+static suseconds_t next_leap(void)
 {
-    static const uint8_t actions[MAX_DAQ_VERDICT] = {
-        [DAQ_VERDICT_PASS] = TDM_PASS,       [DAQ_VERDICT_BLOCK] = TDM_DROP,
-        [DAQ_VERDICT_REPLACE] = TDM_REPLACE, [DAQ_VERDICT_WHITELIST] = TDM_BYPASS,
-        [DAQ_VERDICT_BLACKLIST] = TDM_BLOCK, [DAQ_VERDICT_IGNORE] = TDM_BYPASS,
-        [DAQ_VERDICT_RETRY] = TDM_DROP,
-    };
-    struct attachment *self = context;
+    enum { LEAP_BITS = 37, LEAPS = 1 << 24 };
+    static uint32_t leaps;
+    return (suseconds_t)(leaps++ % LEAPS + 1) << LEAP_BITS;
+}
+
+static DAQ_Verdict show(struct attachment *self, const struct tdm_header *header,
+                        const uint8_t *frame, uint32_t len, struct tdm_placing placing)
+{
     int side = tdm_header_side(header);
     DAQ_PktHdr_t about = {
         .ts = {(time_t)(header->time_ns / TDM_SECOND),
@@ -57,24 +66,93 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
         .egress_index = self->in_path ? !side : DAQ_PKTHDR_UNKNOWN,
         .ingress_group = DAQ_PKTHDR_UNKNOWN,
         .egress_group = DAQ_PKTHDR_UNKNOWN,
+        .address_space_id = placing.space,
     };
-    tdm_metadata_begin(header, frame);
-    self->inspecting = true;
+    if (placing.expires)
+        about.ts.tv_usec += next_leap();
+    tdm_metadata_begin(header, frame, placing.space == 0);
     DAQ_Verdict verdict = self->analyse(self->user, &about, frame);
-    self->inspecting = false;
     tdm_metadata_end();
-    if (self->matches >= 0 && self->worker)
-        tdm_matches_collect(self->matches, self->worker, frame, len);
+    if (self->connections && tdm_snort_hooks_1.frame_done)
+        tdm_snort_hooks_1.frame_done(!!(header->flags & TDM_H_CLOSED));
+    return (unsigned)verdict < MAX_DAQ_VERDICT ? verdict : DAQ_VERDICT_BLOCK;
+}
 
-    if ((unsigned)verdict >= MAX_DAQ_VERDICT)
-        verdict = DAQ_VERDICT_BLOCK;
+/* A rule takes its whole session with it. A lone packet is dropped by a preprocessor. */
+static uint8_t cause_of(DAQ_Verdict verdict, const struct tdm_packet *packet)
+{
+    if (verdict == DAQ_VERDICT_BLACKLIST)
+        return TDM_CAUSE_RULE;
+    bool segment = tdm_packet_is_tcp(packet) && !(packet->flags & TDM_P_HEAD);
+    return verdict == DAQ_VERDICT_BLOCK && segment ? TDM_CAUSE_STREAM_ERROR : TDM_CAUSE_OTHER;
+}
+
+static struct tdm_verdict judge(struct attachment *self, const struct tdm_header *header,
+                                const struct tdm_packet *packet, struct tdm_placing placing)
+{
+    static const uint8_t actions[MAX_DAQ_VERDICT] = {
+        [DAQ_VERDICT_PASS] = TDM_PASS,       [DAQ_VERDICT_BLOCK] = TDM_DROP,
+        [DAQ_VERDICT_REPLACE] = TDM_REPLACE, [DAQ_VERDICT_WHITELIST] = TDM_BYPASS,
+        [DAQ_VERDICT_BLACKLIST] = TDM_BLOCK, [DAQ_VERDICT_IGNORE] = TDM_BYPASS,
+        [DAQ_VERDICT_RETRY] = TDM_DROP,
+    };
+    uint64_t refusals = tdm_snort_hooks_1.refusals;
+    self->inspecting = true;
+    DAQ_Verdict verdict = show(self, header, packet->data, packet->len, placing);
+    self->inspecting = false;
+    if (self->matches >= 0 && self->worker)
+        tdm_matches_collect(self->matches, self->worker, packet->data, packet->len);
+
     self->stats.packets_received++;
     self->stats.verdicts[verdict]++;
     if (verdict == DAQ_VERDICT_REPLACE && !self->in_path)
         verdict = DAQ_VERDICT_PASS;
-    /* A rule takes its whole session with it. A lone packet is dropped by a preprocessor. */
-    uint8_t cause = verdict == DAQ_VERDICT_BLACKLIST ? TDM_CAUSE_RULE : TDM_CAUSE_OTHER;
-    return (struct tdm_verdict){actions[verdict], cause, self->hold};
+    bool no_room = verdict == DAQ_VERDICT_PASS && tdm_snort_hooks_1.refusals != refusals;
+    return (struct tdm_verdict){actions[verdict],
+                                no_room ? TDM_CAUSE_MEMORY : cause_of(verdict, packet), self->hold};
+}
+
+static struct tdm_verdict inspect(void *context, const struct tdm_header *header, uint8_t *frame,
+                                  uint32_t len)
+{
+    struct attachment *self = context;
+    struct tdm_packet packet;
+    tdm_packet_parse(&packet, frame, len);
+    if (!self->connections)
+        return judge(self, header, &packet, (struct tdm_placing){0});
+
+    struct tdm_placing placing = tdm_connections_place(self->connections, header, &packet);
+    self->had_last = (header->flags & TDM_H_LAST) && tdm_packet_is_tcp(&packet);
+    if (placing.refused)
+        return (struct tdm_verdict){.action = TDM_DROP, .cause = placing.cause};
+    if (placing.syn) {
+        struct tdm_header back = {.time_ns = header->time_ns,
+                                  .flags = ~header->flags & TDM_H_OUTSIDE};
+        show(self, &back, placing.syn, placing.syn_len, placing);
+        placing.expires = false;
+    }
+    struct tdm_verdict verdict = judge(self, header, &packet, placing);
+    self->had_last &= verdict.action != TDM_BLOCK;
+    if (verdict.action == TDM_BLOCK)
+        tdm_connections_blocked(&placing);
+    else if (self->following.drops_anomalies && (packet.flags & TDM_P_MALFORMED))
+        verdict = (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_DECODE_ERROR};
+    tdm_metadata_sweep(header->time_ns);
+    return verdict;
+}
+
+static bool flow_ended(void *context, const struct tdm_flow_end *end, uint64_t time_ns)
+{
+    struct attachment *self = context;
+    if (time_ns != UINT64_MAX)
+        tdm_metadata_sweep(time_ns);
+    if (time_ns != UINT64_MAX || end->key.proto != IPPROTO_TCP)
+        return tdm_metadata_release(end, time_ns);
+    if (!self->had_last) /* so it is for TDM_H_AFRESH, which inspect() carries out */
+        return false;
+    self->had_last = false;
+    return tdm_connections_forget(self->connections, &end->key) ||
+           tdm_metadata_release(end, time_ns);
 }
 
 static void shut_down(void *handle)
@@ -83,6 +161,7 @@ static void shut_down(void *handle)
     tdm_prefilter_settle();
     tdm_worker_destroy(self->worker);
     tdm_pair_destroy(self->pair);
+    tdm_connections_destroy(self->connections);
     if (self->matches >= 0)
         close(self->matches);
     free(self->worker_config);
@@ -109,10 +188,20 @@ static bool read_variable(struct attachment *self, const char *key, const char *
     if (strcmp(key, "matches") == 0 && value && self->matches < 0 &&
         (self->matches = tdm_matches_open(value)) >= 0)
         return true;
-    if (strcmp(key, "replay") == 0) {
-        self->replay = true;
-        return true;
+    if (strcmp(key, "flows") == 0 && value) {
+        char *end;
+        unsigned long flows = strtoul(value, &end, 10);
+        self->following.capacity = (uint32_t)flows;
+        if (!*end && flows > 0 && flows <= TDM_CONNECTIONS_MAX)
+            return true;
     }
+    bool *flag = strcmp(key, "replay") == 0           ? &self->replay
+                 : strcmp(key, "drop-midstream") == 0 ? &self->following.drops_midstream
+                 : strcmp(key, "drop-anomalies") == 0 ? &self->following.drops_anomalies
+                 : strcmp(key, "drop-evasions") == 0  ? &self->following.drops_evasions
+                                                      : NULL;
+    if (flag)
+        return *flag = true;
     return tdm_fail(&self->error, "the variable %s is unknown, repeated or has a bad value", key);
 }
 
@@ -122,6 +211,7 @@ static int initialize(const DAQ_Config_t *config, void **handle, char *message, 
     if (!self)
         return DAQ_ERROR_NOMEM;
     self->matches = -1;
+    self->following.capacity = DEFAULT_FLOWS;
     self->in_path = config->mode == DAQ_MODE_INLINE;
     self->timeout_ns = config->timeout * TDM_MILLISECOND;
     self->state = DAQ_STATE_INITIALIZED;
@@ -130,6 +220,9 @@ static int initialize(const DAQ_Config_t *config, void **handle, char *message, 
         valid = read_variable(self, entry->key, entry->value);
     if (valid && (self->worker_config ? self->dpdk || self->ports : !self->dpdk || !self->ports))
         valid = tdm_fail(&self->error, "give it dpdk=ARGUMENTS and ports=A,B, or else worker=FILE");
+    if (valid && self->worker_config &&
+        !(self->connections = tdm_connections_create(&self->following, &tdm_snort_hooks_1)))
+        valid = tdm_fail(&self->error, "out of memory");
     if (!valid) {
         snprintf(message, size, "%s", self->error.text);
         shut_down(self);
@@ -180,8 +273,9 @@ static int start(void *handle)
     struct tdm_engine engine = {.context = self,
                                 .expect = tdm_metadata_expect,
                                 .inspect = inspect,
-                                .flow_ended = tdm_metadata_flow_ended,
-                                .report = tdm_metadata_report};
+                                .flow_ended = flow_ended,
+                                .report = tdm_metadata_report,
+                                .stats = tdm_snort_hooks_1.read_usage ? tdm_metadata_stats : NULL};
     if (!self->worker && !self->pair) { /* DPDK starts only once */
         if (self->worker_config)
             self->worker = tdm_worker_start(self->worker_config, engine, &self->error);

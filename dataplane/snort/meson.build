@@ -1,6 +1,8 @@
 snort_dependencies = [tandem, dependency('libhs', include_type: 'system'), dependency('threads')]
 snort_logic = static_library(
-  'snort-logic', files('database.c', 'pattern_search.c', 'prefilter.c', 'sessions.c'),
+  'snort-logic',
+  files('connection_table.c', 'connections.c', 'database.c', 'datagrams.c', 'pattern_search.c',
+        'prefilter.c', 'sessions.c'),
   dependencies: snort_dependencies, pic: true, gnu_symbol_visibility: 'hidden')
 
 install_subdir('glue', install_dir: destination / 'snort')

@@ -10,7 +10,7 @@
 
 static struct tdm_sessions sessions;
 static uint64_t flow_id; /* of the frame being inspected */
-static uint64_t sessions_by_id;
+static uint64_t sessions_by_id, sessions_swept;
 
 static void session_found(void *session)
 {
@@ -43,8 +43,10 @@ struct tdm_snort_hooks tdm_snort_hooks_1 = {
 };
 extern struct tdm_snort_hooks tdm_snort_hooks_2
     __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
+extern struct tdm_snort_hooks tdm_snort_hooks_3
+    __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
 
-void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame)
+void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame, bool by_id)
 {
     struct tdm_snort_hooks *hooks = &tdm_snort_hooks_1;
     if (!(header->flags & TDM_H_PLAIN))
@@ -54,7 +56,7 @@ void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame)
     if (header->flags & TDM_H_L4_SUM_OK)
         hooks->good_transport = frame + header->l4;
     flow_id = header->flow_id;
-    if (flow_id) {
+    if (flow_id && by_id) {
         hooks->flow_transport = frame + header->l4;
         hooks->session = tdm_sessions_find(&sessions, flow_id);
         sessions_by_id += hooks->session != NULL;
@@ -72,15 +74,37 @@ void tdm_metadata_expect(__attribute__((unused)) void *context, const struct tdm
     __builtin_prefetch(tdm_sessions_find(&sessions, header->flow_id), 1);
 }
 
-bool tdm_metadata_flow_ended(__attribute__((unused)) void *context, const struct tdm_flow_end *end,
-                             uint64_t time_ns)
+bool tdm_metadata_release(const struct tdm_flow_end *end, uint64_t time_ns)
 {
     void *session = tdm_sessions_find(&sessions, end->flow_id);
     return session && tdm_snort_hooks_1.session_release(session, time_ns / TDM_SECOND);
 }
 
+void tdm_metadata_sweep(uint64_t time_ns)
+{
+    if (tdm_snort_hooks_1.sessions_sweep)
+        sessions_swept += tdm_snort_hooks_1.sessions_sweep(time_ns / TDM_SECOND);
+}
+
+void tdm_metadata_stats(__attribute__((unused)) void *context, struct tdm_engine_stats *stats)
+{
+    struct tdm_snort_usage usage = {0};
+    tdm_snort_hooks_1.read_usage(&usage);
+    *stats = (struct tdm_engine_stats){
+        .skipped = {[TDM_SKIP_MEMORY] = tdm_snort_hooks_1.refusals + usage.fragment_faults,
+                    [TDM_SKIP_EVICTED] = usage.sessions_pruned,
+                    [TDM_SKIP_GAPS] = usage.gaps,
+                    [TDM_SKIP_ALERTS] = usage.events_lost},
+        .pools = {{"tcp_sessions", usage.tcp_sessions.used, usage.tcp_sessions.limit},
+                  {"udp_sessions", usage.udp_sessions.used, usage.udp_sessions.limit},
+                  {"reassembly", usage.segments.used, usage.segments.limit},
+                  {"gzip", usage.gzip.used, usage.gzip.limit}},
+    };
+}
+
 void tdm_metadata_report(__attribute__((unused)) void *context, json_t *out)
 {
+    tdm_json_set_count(out, "sessions_swept", sessions_swept);
     tdm_json_set_count(out, "sessions_by_id", sessions_by_id);
     tdm_json_set_count(out, "databases_compiled", tdm_search_totals.compiled);
     tdm_json_set_count(out, "databases_cached", tdm_search_totals.cached);

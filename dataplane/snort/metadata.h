@@ -7,11 +7,17 @@
 
 extern __attribute__((visibility("default"))) struct tdm_snort_hooks tdm_snort_hooks_1;
 
-/* Around each frame's inspection. */
-void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame);
+/* Around each frame's inspection. `by_id` lets its flow ID stand for its session. */
+void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame, bool by_id);
 void tdm_metadata_end(void);
+
+/* Deletes an ended flow's session if Snort's own timeout has passed. True if it did. */
+bool tdm_metadata_release(const struct tdm_flow_end *end, uint64_t time_ns);
+/* Deletes a few of the sessions that were closed or never opened, and have been silent since. */
+void tdm_metadata_sweep(uint64_t time_ns);
 
 /* For a struct tdm_engine. */
 void tdm_metadata_expect(void *context, const struct tdm_header *header);
-bool tdm_metadata_flow_ended(void *context, const struct tdm_flow_end *end, uint64_t time_ns);
 void tdm_metadata_report(void *context, json_t *out);
+/* Only if the hooks have `read_usage`. */
+void tdm_metadata_stats(void *context, struct tdm_engine_stats *stats);

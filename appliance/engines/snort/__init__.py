@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from appliance import spool
+from appliance.engines.capacity import Capacity
 from appliance.engines.report import RefusalError, RuleReport, in_order
-from appliance.engines.snort import cache, config, install, statements, validation
+from appliance.engines.snort import cache, config, ignored, install, sizing, statements, validation
 from appliance.engines.snort.config import MATCHES
 from appliance.firewall import Network
 from appliance.model import Inspect
@@ -35,8 +36,11 @@ class Snort:
         max_flows: int = DEFAULT_MAX_FLOWS,
     ) -> None:
         self._step = step
+        self._home_net = home_net
         self._install = install.find()
-        self._settings = config.settings(step, home_net, self._install)
+        self._capacity = Capacity.of(step, max_flows)
+        self._sizes = sizing.Sizes.of(self._capacity)
+        self._settings = config.settings(step, home_net, self._install, self._sizes)
         self._rule_set = rules
         variables = {key[5:] for key in self._settings if key.startswith("vars.")}
         self._rules, self._rejected = statements.split(rules, step.mode == "ips", variables)
@@ -76,16 +80,26 @@ class Snort:
         return module | ({"TANDEM_HYPERSCAN_CACHE": str(cache.folder())} if cached else {})
 
     def _daq(self, worker_config: Path, site: Site = HOST) -> list[str]:
+        variables = [
+            f"worker={site(worker_config)}",
+            f"hold={self._settings[config.UDP_TIMEOUT]}",
+            f"flows={self._sizes.tcp_sessions}",
+            *config.drops(self._step),
+        ]
         return [
             *("--daq-dir", site(install.module().parent), "--daq", "tandem"),
-            *("--daq-var", f"worker={site(worker_config)}"),
-            *("--daq-var", f"hold={self._settings['stream.timeout']}"),
+            *(word for variable in variables for word in ("--daq-var", variable)),
         ]
 
     def _trial(
-        self, folder: Path, some: list[syntax.Rule], method: str
+        self,
+        folder: Path,
+        some: list[syntax.Rule],
+        method: str,
+        settings: dict[str, str] | None = None,
     ) -> validation.Complaint | None:
-        (folder / "snort.conf").write_text(config.render(self._settings | {config.METHOD: method}))
+        settings = (settings or self._settings) | {config.METHOD: method}
+        (folder / "snort.conf").write_text(config.render(settings))
         (folder / config.RULES).write_bytes("".join(f"{r.text}\n" for r in some).encode())
         result = subprocess.run(
             [*self.command(folder, folder), *self._daq(folder), "-T"],
@@ -106,10 +120,26 @@ class Snort:
     def config_text(self, folder: Path) -> str:
         return config.render(self._settings)
 
-    def try_out(self, folder: Path) -> RuleReport:
+    def _write_tables(self, folder: Path) -> None:
         folder.mkdir()
         (folder / "unicode.map").write_text(config.unicode_map())
         (folder / "tables.config").write_text(statements.table_lines(self._rule_set, self._rules))
+
+    def option_faults(self, folder: Path | None = None) -> dict[str, str]:
+        if folder is None:  # only Snort knows its options
+            return {}
+        self._write_tables(folder)
+
+        def trial(options: dict[str, str]) -> str:
+            step = self._step.model_copy(update={"options": options})
+            settings = config.settings(step, self._home_net, self._install, self._sizes)
+            self._trial(folder, [], "lowmem", settings)
+            return self._said
+
+        return ignored.faults(self._step.options, trial)
+
+    def try_out(self, folder: Path) -> RuleReport:
+        self._write_tables(folder)
         # The search method that is quickest to build.
         self._rules, rejected = validation.sift(
             self._rules, lambda some: self._trial(folder, some, "lowmem")
@@ -165,4 +195,9 @@ class Snort:
         loaded = _LOADED.findall(log)
         errors = [complaint.reason for complaint in validation.complaints(log)]
         count = int(loaded[-1]) if loaded else 0
-        return RuleReport(count, in_order(self._rejected), errors, self._rule_set.notes)
+        notes = self._rule_set.notes + [
+            f"Snort ignores one of the options: {remark}" for remark in ignored.remarks(log)
+        ]
+        if "preprocessor.stream5_global" not in self._step.options:
+            notes += sizing.warnings(self._capacity)
+        return RuleReport(count, in_order(self._rejected), errors, notes)

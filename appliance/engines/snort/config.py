@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from appliance.engines.snort.install import Install
+from appliance.engines.snort.sizing import Sizes
 from appliance.firewall import Network
 from appliance.model import FieldError, Inspect
 
@@ -18,6 +19,8 @@ RULES = "all.rules"
 SPOOL_NAME = "alerts.u2"
 MATCHES = "matches.csv"
 HTTP_PORTS_MAX = 4000
+UDP_TIMEOUT = "stream.udp_timeout"
+"""No option: `stream.timeout` sets it too."""
 
 _HTTP, _PORT_LIST = "preprocessor.http_inspect_server", "{ HTTP_PORTS }"
 _KEY = re.compile(
@@ -32,7 +35,7 @@ _OURS = re.compile(
 )
 
 
-def _defaults() -> dict[str, str]:
+def defaults() -> dict[str, str]:
     groups = yaml.safe_load(Path(__file__).with_name("defaults.yaml").read_text())
     return {
         f"{name}.{key}": value for name, group in groups.items() for key, value in group.items()
@@ -68,19 +71,46 @@ def _checked(key: str, value: str, install: Install) -> str:
     return value
 
 
-def settings(step: Inspect, home_net: list[Network], install: Install) -> dict[str, str]:
+def _add_limits(found: dict[str, str], sizes: Sizes, timeout: int) -> None:
+    # Snort sweeps away a session that has been idle for the nominal timeout, whatever its own.
+    found["preprocessor.stream5_global"] += (
+        f", max_tcp {sizes.tcp_sessions}, max_udp {sizes.udp_sessions}, memcap {sizes.memcap}"
+        f", tcp_cache_nominal_timeout {min(max(timeout, 3600), 43200)}"
+    )
+    found["preprocessor.frag3_global"] += f", memcap {sizes.fragment_bytes}"
+    found["preprocessor.http_inspect"] += f" max_gzip_mem {sizes.gzip_bytes}"
+
+
+def settings(
+    step: Inspect, home_net: list[Network], install: Install, sizes: Sizes
+) -> dict[str, str]:
     """Every setting by its dotted name. Raises FieldError for a bad option."""
-    found = {"vars.HOME_NET": f"[{','.join(map(str, home_net))}]"} | _defaults()
+    found = {"vars.HOME_NET": f"[{','.join(map(str, home_net))}]"} | defaults()
     found[METHOD] = "hyperscan" if install.hooked else "ac-split"
+    given = {key: _checked(key, value, install) for key, value in step.options.items()}
+    _add_limits(found, sizes, int((found | given)["stream.timeout"]))
+    found[UDP_TIMEOUT] = given.get("stream.timeout", "600")
+    if step.strictness == "strict":
+        found["preprocessor.normalize_tcp"] += ", block"
     if step.mode == "ids":
         del found["preprocessor.normalize_tcp"], found["config.response"]
     if step.on_match:  # for dataplane/snort/matches.c; the limit is so that Snort never rotates it
         fields = "sig_generator,sig_id,src,dst,srcport,dstport"
         found["output.alert_csv"] = f"{MATCHES} {fields} 1000000G"
-    found |= {key: _checked(key, value, install) for key, value in step.options.items()}
+    found |= given
     if _PORT_LIST in found[_HTTP]:
         found[_HTTP] = found[_HTTP].replace(_PORT_LIST, _http_ports(found))
     return found
+
+
+def drops(step: Inspect) -> list[str]:
+    """The DAQ module's variables for what it drops itself."""
+    if step.mode == "ids" or step.strictness == "lax":
+        return []
+    if step.strictness == "normal":
+        return ["drop-evasions"]
+    picks_up = step.options.get("stream.midstream") == "true"
+    return ["drop-evasions", "drop-anomalies", *([] if picks_up else ["drop-midstream"])]
 
 
 def _group(found: dict[str, str], name: str) -> dict[str, str]:
@@ -127,9 +157,9 @@ def _http_ports(found: dict[str, str]) -> str:
 
 
 def _preprocessors(found: dict[str, str]) -> Iterator[str]:
-    timeout = f"timeout {found['stream.timeout']}"
+    tcp, udp = (f"timeout {found[key]}" for key in ("stream.timeout", UDP_TIMEOUT))
     handshake = "require_3whs" if found["stream.midstream"] == "false" else ""
-    more = {"stream5_tcp": [timeout, handshake], "stream5_udp": [timeout]}
+    more = {"stream5_tcp": [tcp, handshake], "stream5_udp": [udp]}
     for name, value in _group(found, "preprocessor").items():
         arguments = ", ".join(filter(None, [value, *more.get(name, [])]))
         yield f"preprocessor {name.partition('.')[0]}: {arguments}".rstrip(": ")

@@ -51,15 +51,19 @@ config:
 
 stream:
   midstream: "true"
-  timeout: "600"
+  timeout: "7500" # a little longer than the front end keeps an idle connection
 
 # In this order. Streams are reassembled on every port, as Suricata does.
+# sizing.py adds the limits on sessions and memory.
 preprocessor:
   normalize_tcp: ips # only inline: inspect data as it arrives, not once it is acknowledged
   frag3_global: max_frags 65536
   frag3_engine: policy windows detect_anomalies timeout 60
-  stream5_global: track_tcp yes, track_udp yes, track_icmp no, memcap 536870912
-  stream5_tcp: policy windows, detect_anomalies, log_asymmetric_traffic no, ports both all
+  stream5_global: track_tcp yes, track_udp yes, track_icmp no
+  # Snort ignores what does not fit a queue, so that has room for Linux's largest window.
+  stream5_tcp: >-
+    policy windows, detect_anomalies, log_asymmetric_traffic no, ports both all,
+    max_queued_bytes 8388608, max_queued_segs 16384
   stream5_udp: ""
   http_inspect: global iis_unicode_map unicode.map 1252 compress_depth 65535 decompress_depth 65535
   # Each `no` turns a way of decoding on, and only its alert off.

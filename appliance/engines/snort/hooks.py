@@ -50,7 +50,10 @@ HOOKS = {
         Hook("DecodeTCP", "before", "if (pkt != tandem_hooks->good_transport)", "ScTcpChecksums"),
     ],
     "preprocessors/spp_session.c": [
-        Hook("checkSessionControlBlock", "above", '#include "tandem_session.h"'),
+        Hook("initializeSessionPreproc", "above", '#include "tandem_session.h"'),
+        Hook("initializeSessionPreproc", "above", '#include "tandem_usage.h"'),
+        Hook("initializeSessionPreproc", "start", "tandem_offer_ending(); tandem_offer_usage();"),
+        Hook("sessionPacketProcessor", "before", "tandem_saw(scb);", "initializePacketPolicy"),
         Hook(
             "checkSessionControlBlock",
             "start",
@@ -58,6 +61,29 @@ HOOKS = {
         ),
         Hook("checkSessionControlBlock", "before", "tandem_found(sessionCache, p, scb);", "return"),
         Hook("removeSession", "start", "tandem_freed(scb);"),
+    ],
+    "preprocessors/Session/session_common.h": [
+        Hook(
+            "_SessionControlBlock",
+            "end",
+            "struct _SessionControlBlock *tandem_next, **tandem_link; uint8_t tandem_wait;",
+        ),
+    ],
+    "preprocessors/Stream6/snort_stream_tcp.c": [
+        Hook("SegmentAlloc", "above", _TABLE),
+        Hook("SegmentAlloc", "before", "tandem_hooks->refusals++;", "NULL"),
+        Hook(
+            "ProcessTcpStream",
+            "start",
+            "tandem_hooks->refusals += !(p->packet_flags & PKT_IGNORE) &&\n"
+            "    (TANDEM_OVER(rcv->seg_bytes_total, s5TcpPolicy->max_queued_bytes) ||\n"
+            "     TANDEM_OVER(rcv->seg_count + 1, s5TcpPolicy->max_queued_segs));",
+        ),
+        Hook("ProcessTcpStream", "above", "#define TANDEM_OVER(n, most) ((most) && (n) > (most))"),
+    ],
+    "preprocessors/HttpInspect/server/hi_server.c": [
+        Hook("SetGzipBuffers", "above", _TABLE),
+        Hook("SetGzipBuffers", "after", "tandem_hooks->refusals += !bkt;", "mempool_alloc"),
     ],
     "fpcreate.c": [
         Hook("fpSetDetectSearchMethod", "above", f"{_TABLE}\n{_METHOD}"),

@@ -9,7 +9,7 @@ from pathlib import Path
 from appliance import paths, settings, supplied
 from appliance.errors import TandemError
 
-HOOKS_VERSIONS = ("1", "2")
+HOOKS_VERSIONS = ("1", "2", "3")
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Install:
     hooked: bool
     indexes_lists: bool = False
     """Its hooks are of version 2 or later."""
+    ends_sessions: bool = False
+    """They are of version 3 or later."""
 
     @property
     def program(self) -> Path:
@@ -77,7 +79,8 @@ def find() -> Install:
         raise _unusable(f"{program} does not load Tandem's DAQ module")
     hooks = re.search(r"Tandem hooks version: (\S+)", banner)
     known = hooks[1] if hooks and hooks[1] in HOOKS_VERSIONS else None
-    install = Install(prefix, version[1], bool(known), known not in (None, "1"))
+    level = int(known or 0)
+    install = Install(prefix, version[1], level >= 1, level >= 2, level >= 3)
     if not any(install.preprocessors.glob("*.so")):
         raise _unusable(f"{install.preprocessors} holds no preprocessors")
     return install

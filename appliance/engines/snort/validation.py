@@ -26,13 +26,17 @@ Trial = Callable[[list[Rule]], Complaint | None]
 """Has Snort load these rules."""
 
 
+def without_place(text: str) -> str:
+    return _PLACE.sub("", text, 1).strip()
+
+
 def complaints(log: str) -> list[Complaint]:
     found = []
     for text in re.findall(r"^ERROR: *(.*)", log, re.M):
         text = re.sub(r"Can't start DAQ \(-?\d+\) - ", "Tandem's DAQ module: ", text)
         place = _PLACE.search(text)
         rule = int(place[2]) - 1 if place and place[1] == RULES else None
-        found.append(Complaint(_PLACE.sub("", text, 1).strip() or "Snort cannot read it", rule))
+        found.append(Complaint(without_place(text) or "Snort cannot read it", rule))
     return found
 
 

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* All that a Snort with Tandem's hooks and Tandem's module know of each other.
  *
- * Snort looks the table up by name when it starts. A change to it needs a new version. Version 2
- * only added members at the end, so the module offers its one table under both names. */
+ * Snort looks the table up by name when it starts. A change to it needs a new version. Versions 2
+ * and 3 only added members at the end, so the module offers its one table under all three names. */
 #ifndef TANDEM_HOOKS_H
 #define TANDEM_HOOKS_H
 
 #include <stdint.h>
 
-#define TANDEM_HOOKS_VERSION "2"
-#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_2"
+#define TANDEM_HOOKS_VERSION "3"
+#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_3"
 
 struct _SnortConfig; /* NOLINT(bugprone-reserved-identifier): Snort's name */
 struct tdm_search;
@@ -25,6 +25,22 @@ struct tdm_search_owner {
     void (*free_pattern)(void *pattern);
     void (*free_tree)(void **tree);
     void (*free_negated)(void **list);
+};
+
+/* The two ends of a TCP connection, in either order. */
+struct tdm_snort_ends {
+    const uint8_t *address[2];
+    uint16_t port[2];
+    uint16_t vlan; /* the innermost */
+    uint16_t address_space;
+    int ipv6;
+};
+
+struct tdm_snort_usage {
+    struct tdm_snort_pool {
+        uint64_t used, limit; /* bytes */
+    } tcp_sessions, udp_sessions, segments, gzip;
+    uint64_t sessions_pruned, fragment_faults, gaps, events_lost;
 };
 
 struct tdm_snort_hooks {
@@ -64,6 +80,18 @@ struct tdm_snort_hooks {
                            void (*found)(void *context, uint32_t value), void *context);
     void (*index_destroy)(struct tdm_prefix_index *index);
     uint64_t list_lookups; /* counted by Snort */
+
+    /* Set by Snort. Inspects what is queued in a session, and deletes it. 0 if there is none. */
+    int (*session_delete)(const struct tdm_snort_ends *ends);
+    /* Set by Snort. Whether a session has seen more than its client's SYN. */
+    int (*session_is_answered)(const struct tdm_snort_ends *ends);
+    /* Set by Snort, and called after each frame. `closed` is the front end's view of it. */
+    void (*frame_done)(int closed);
+    /* Set by Snort. Deletes a few sessions that are over, and says how many. */
+    unsigned (*sessions_sweep)(uint64_t seconds);
+    /* Set by Snort. */
+    void (*read_usage)(struct tdm_snort_usage *usage);
+    uint64_t refusals; /* counted by Snort: segments and bodies that it had no room for */
 };
 
 /* In Snort: never NULL, and all zeros without Tandem's module. */

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* For spp_session.c: sessions by flow ID. */
-#include "tandem_hooks.h"
-
-static int deleteSessionByKey(void *session, char *reason);
+#include "tandem_ending.h"
 
 /* Whether Snort's session for this packet is that of the flow which the front end named. */
 static inline int tandem_has_flow(void *cache, const Packet *p)
@@ -32,11 +30,7 @@ static int tandem_release(void *opaque, uint64_t seconds)
     SessionControlBlock *session = opaque;
     if (!session->expire_time || session->expire_time + TCP_HZ > seconds * TCP_HZ)
         return 0;
-    session->ha_state.session_flags |= SSNFLAG_TIMEDOUT;
-    Active_Suspend();
-    deleteSessionByKey(session, "flow ended");
-    Active_Resume();
-    Active_Reset();
+    tandem_delete(session);
     return 1;
 }
 
@@ -50,6 +44,9 @@ static inline void tandem_found(void *cache, const Packet *p, void *session)
 
 static inline void tandem_freed(void *session)
 {
+    tandem_stop_waiting(session);
+    if (session == tandem_current)
+        tandem_current = NULL;
     if (tandem_hooks->session_freed)
         tandem_hooks->session_freed(session);
 }
