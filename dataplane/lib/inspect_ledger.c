@@ -64,10 +64,11 @@ static void save(const struct tdm_step *step, struct tdm_flow *flow, struct tdm_
     bool tcp = tdm_flow_table_key(step->chain->tracker.flows, flow)->proto == IPPROTO_TCP;
     if (!((const struct inspect *)step)->in_path || !tcp)
         return;
-    enum tdm_saved_verdict verdict = state->barred      ? TDM_SAVED_BLOCKED
-                                     : state->accepted  ? TDM_SAVED_ACCEPTED
-                                     : state->announced ? TDM_SAVED_UNACCEPTED
-                                                        : TDM_SAVED_UNSEEN;
+    enum tdm_saved_verdict verdict = TDM_SAVED_UNSEEN;
+    if (state->barred)
+        verdict = tdm_inspect_cuts(state->cause) ? TDM_SAVED_UNACCEPTED : TDM_SAVED_BLOCKED;
+    else if (state->accepted || state->announced)
+        verdict = state->accepted ? TDM_SAVED_ACCEPTED : TDM_SAVED_UNACCEPTED;
     saved->verdict = RTE_MAX(saved->verdict, verdict);
 }
 
@@ -78,9 +79,9 @@ static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved
     if (tdm_flow_table_key(step->chain->tracker.flows, flow)->proto != IPPROTO_TCP)
         return;
     if (verdict == TDM_SAVED_BLOCKED && inspect->in_path) {
+        flow->tcp.blocked |= (uint8_t)(1u << step->slot);
         state->barred = true;
         state->action = TDM_BLOCK;
-        state->hold = (uint16_t)tdm_flow_state_timeout(TDM_FLOW_ESTABLISHED);
         tdm_inspect_note(inspect, flow, state, false);
         return;
     }

@@ -28,18 +28,19 @@ enum { NO_ALIAS, ALIAS, SWAPPED_ALIAS };
 
 /* appliance/runtime/saved_flows.py knows how large a flow can be. */
 struct entry {
-    uint32_t next_seq[2], acknowledged[2];
+    uint32_t next_seq[2], acknowledged[2], syn_seq;
     uint16_t idle, marks;
     uint8_t state : 3, verdict : 2, alias : 2, initiator : 1;
     uint8_t heard : 2, fin : 2, reset : 2, initiator_side : 1;
-    uint8_t translation_count, unused;
+    uint8_t handshake : 2, opener : 1;
+    uint8_t translation_count;
 };
 
 /* A key is written from its ports on, and then only as much of each address as its family has. */
 enum { KEY_HEAD = offsetof(struct tdm_flow_key, port) };
 enum { KEY_TAIL = sizeof(struct tdm_flow_key) - KEY_HEAD };
 
-_Static_assert(sizeof(struct entry) == 24 && KEY_TAIL == 12 && sizeof(struct tdm_translation) == 20,
+_Static_assert(sizeof(struct entry) == 28 && KEY_TAIL == 12 && sizeof(struct tdm_translation) == 20,
                "another layout needs another version");
 
 static const struct tdm_saving *saving_of(const struct tdm_step *step)
@@ -103,6 +104,8 @@ static void put_flow(struct writer *writer, struct tdm_chain *chain, struct tdm_
         if (saving->save)
             saving->save(chain->steps[i], flow, &saved);
     }
+    if (saved.verdict == TDM_SAVED_UNACCEPTED) /* so no later chain takes it for a live one */
+        return;
     struct entry entry;
     memset(&entry, 0, sizeof entry);
     memcpy(entry.next_seq, flow->tcp.next_seq, sizeof entry.next_seq);
@@ -114,6 +117,9 @@ static void put_flow(struct writer *writer, struct tdm_chain *chain, struct tdm_
     entry.alias = !alias ? NO_ALIAS : swapped ? SWAPPED_ALIAS : ALIAS;
     entry.initiator = flow->initiator;
     entry.heard = flow->heard;
+    entry.syn_seq = flow->tcp.syn_seq;
+    entry.handshake = flow->tcp.handshake;
+    entry.opener = flow->tcp.opener;
     entry.fin = flow->tcp.fin;
     entry.reset = flow->tcp.reset;
     entry.initiator_side = flow->initiator_side;
@@ -232,6 +238,9 @@ static struct tdm_flow *add(const struct reader *reader, const struct entry *ent
         flow->tcp.next_seq[end] = entry->next_seq[end ^ swap];
         flow->tcp.acknowledged[end] = entry->acknowledged[end ^ swap];
     }
+    flow->tcp.syn_seq = entry->syn_seq;
+    flow->tcp.handshake = entry->handshake;
+    flow->tcp.opener = entry->opener ^ swap;
     flow->tcp.fin = swap_ends(entry->fin, swap);
     flow->tcp.reset = swap_ends(entry->reset, swap);
     flow->heard = swap_ends(entry->heard, swap);

@@ -109,7 +109,8 @@ static bool rules_allow(struct firewall *firewall, const struct tdm_job *job, ui
     if (rule == 0 && is_neighbour_discovery(packet))
         return true;
     /* Otherwise a server could open, from its side, the very connection that a rule denies. */
-    if (firewall->rules[rule].allow && looks_like_answer(packet) && !was_open(firewall, job)) {
+    bool directed = was_open(firewall, job) && flow->tcp.handshake != TDM_HANDSHAKE_UNSEEN;
+    if (firewall->rules[rule].allow && looks_like_answer(packet) && !directed) {
         uint32_t reversed = tdm_acl_match_reversed(firewall->acl, packet, job->side);
         if (!firewall->rules[reversed].allow)
             rule = reversed;

@@ -135,6 +135,19 @@ TEST(connections_are_picked_up_by_other_steps_unless_they_were_blocked)
     assert_false(was_picked_up());
 }
 
+TEST(only_a_whole_new_handshake_frees_a_blocked_connections_ports)
+{
+    rig_start(INSPECT());
+    open_from(TDM_INSIDE, CLIENT, SERVER, 1, 0);
+    expect_fate(TDM_INSIDE, ASK(CLIENT, SERVER, 1, .text = "block"), "ids_rule");
+    RESTART(INSPECT());
+    rig_send(TDM_INSIDE, TCP(CLIENT, SERVER, 1, 80, .flags = RST, .seq = 106));
+    rig_send(TDM_INSIDE, TCP(CLIENT, SERVER, 1, 80, .flags = SYN, .seq = 9000));
+    expect_fate(TDM_INSIDE, ASK(CLIENT, SERVER, 1, .text = "a"), "flow_blocked");
+    open_from(TDM_INSIDE, CLIENT, SERVER, 1, 0);
+    expect_fate(TDM_INSIDE, ASK(CLIENT, SERVER, 1, .text = "a"), "out");
+}
+
 TEST(a_new_firewall_resets_what_it_denies_even_behind_a_nat)
 {
     rig_start(nat(""));
@@ -289,6 +302,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(connections_are_picked_up_by_other_steps_unless_they_were_blocked),
+        RIG_TEST(only_a_whole_new_handshake_frees_a_blocked_connections_ports),
         RIG_TEST(a_new_firewall_resets_what_it_denies_even_behind_a_nat),
         RIG_TEST(bindings_come_back_with_their_flows),
         RIG_TEST(a_connection_that_has_lost_its_binding_is_reset),

@@ -217,3 +217,11 @@ def test_a_hung_guests_connection_goes_on_with_another(chain, connection):
         check_it_is_inspected(chain, connection)
         step = chain.status()["steps"][1]
         assert (step["flows_moved"] > 0, step["uninspected"]) == (True, 0)
+
+
+def test_a_connection_outlasts_down_and_up(chain, connection):
+    exchange(connection)
+    chain.run("down", chain.name)
+    chain.run("up", chain.path)
+    exchange(connection[::-1])
+    check_it_is_inspected(chain, connection)

@@ -20,7 +20,7 @@ enum { TDM_SAVED_MAC = 1, TDM_SAVED_FORWARDED = 2, TDM_SAVED_CLIENT_OUTSIDE = 4 
 enum tdm_saved_verdict {
     TDM_SAVED_UNSEEN,
     TDM_SAVED_ACCEPTED,
-    TDM_SAVED_UNACCEPTED, /* an engine was asked, and has let no packet through */
+    TDM_SAVED_UNACCEPTED, /* an engine was asked and has let nothing through, or it was cut */
     TDM_SAVED_BLOCKED,
 };
 
