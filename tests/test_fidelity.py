@@ -1,4 +1,4 @@
-"""A chain raises the alerts of stock Suricata reading the same file. A strict one makes its drops."""
+"""A chain raises the alerts of stock Suricata reading the same file, and if strict its drops."""
 
 import csv
 import json

@@ -167,7 +167,7 @@ TEST(ports_start_a_new_flow_once_closed_or_timed_out)
     tracker.now += 60;
     expect_flow(TDM_INSIDE, syn, 2, 0);
     tracker.now += 61;
-    expect_flow(TDM_INSIDE, syn, 3, TDM_T_NEW);
+    expect_flow(TDM_INSIDE, syn, 3, TDM_T_NEW | TDM_T_NEW_SYN);
 }
 
 TEST(a_burst_sees_what_its_earlier_packets_did)

@@ -89,6 +89,25 @@ def test_connections_survive_restarts_and_blocked_ones_stay_blocked(chain, clien
     assert not {MARKED, "/1/after-the-block"} & set(chain.seen)
 
 
+@pytest.mark.parametrize("names", [WORKERS, ["front", *WORKERS]], ids="+".join)
+def test_idle_connections_close_cleanly_after_a_restart(chain, names):
+    def unfinished():
+        listing = ("ss", "-Htn", "state", "connected", "exclude", "time-wait")
+        ends = (chain.network.client, chain.network.server)
+        sockets = "".join(host.run(*chain.network.within(end, *listing)) for end in ends)
+        return [port for port in ports if f"{lab.CLIENT[4]}:{port}" in sockets]
+
+    with ExitStack() as stack:
+        idle = [stack.enter_context(Client(chain.network)) for _ in range(20)]
+        for client in idle:
+            client.download(100)
+        ports = [client.port for client in idle]
+        for name in names:
+            restart(chain, name)
+        assert unfinished() == ports
+    until(lambda: not unfinished())
+
+
 def test_a_new_front_end_blocks_the_same_addresses(chain):
     chain.run("block", "192.0.2.7", "--seconds", 500)
     until((service.running(chain.name)[0].folder / "blocks.json").exists)
