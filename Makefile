@@ -160,6 +160,7 @@ else
 	$(PYTEST_OTHERS)
 endif
 
-# Installs the last commit by pip and as a .deb, in fresh roots of Debian 12 and 13.
-test-installs: test-packages $(VENV)/.test
+# Installs the last commit by pip and as a .deb, in fresh roots of Debian 12 and 13, and
+# updates Suricata in those and in the checkout.
+test-installs: test-packages build $(VENV)/.test
 	$(VENV)/bin/pytest tests/fresh $(PYTEST)

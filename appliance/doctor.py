@@ -17,6 +17,7 @@ from appliance import (
     plan,
     programs,
     settings,
+    suricata_updates,
     system_packages,
 )
 from appliance.chainfile import ChainFile
@@ -206,6 +207,31 @@ def _runtime(file: ChainFile) -> Finding:
     return Finding("runtime", "ok", "vm, on KVM")
 
 
+def updates() -> Finding:
+    """Whether Debian has fixes that Suricata or its libraries lack here."""
+    unknown = None
+    try:
+        lost = suricata_updates.lost()
+        try:
+            changes = suricata_updates.due() or lost
+        except TandemError as error:
+            changes, unknown = lost, str(error).splitlines()[-1]
+        lagging = suricata_updates.guests_lag()
+    except TandemError:
+        return Finding("updates", "note", "not examined", "Mend the engine first")
+    if changes:
+        more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
+        detail = f"an update of Suricata is due: {', '.join(map(str, changes[:3]))}{more}"
+        return Finding("updates", "warning", detail, suricata_updates.UPDATE)
+    if lagging:
+        detail = "the guests' images hold another build of Suricata than this host"
+        return Finding("updates", "warning", detail, manifest.BUILD)
+    if unknown:
+        detail = f"cannot tell whether Debian has a newer Suricata: {unknown}"
+        return Finding("updates", "note", detail, "Ask again when the mirror can be reached")
+    return Finding("updates", "ok", "Debian has no newer build of Suricata or of its libraries")
+
+
 def examine(chain_path: Path | None) -> list[Finding]:
     if lacking := _packages():  # the other checks run programs from them
         return [lacking]
@@ -229,4 +255,5 @@ def examine(chain_path: Path | None) -> list[Finding]:
         *_programs(chain),
         *_ports(ports),
         _runtime(file),
+        updates(),
     ]

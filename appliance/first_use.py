@@ -1,7 +1,7 @@
 """Compiles the data plane into the virtual environment of a Tandem that pip installed.
 
-It is compiled again when Tandem, Suricata or DPDK changes. A data plane that `make` or the .deb
-put there has no stamp, and is left alone.
+It is compiled again when Tandem or DPDK changes. A data plane that `make` or the .deb put there
+has no stamp, and is left alone.
 """
 
 import fcntl
@@ -28,7 +28,7 @@ _LOG = _PREFIX / "tandem-build.log"
 
 def _wanted() -> str:
     """A digest of all that the data plane is tied to."""
-    query = ["dpkg-query", "--show", "dpdk", "suricata"]
+    query = ["dpkg-query", "--show", "dpdk"]
     digest = hashlib.sha256(subprocess.run(query, capture_output=True).stdout)
     for path in sorted(BUNDLED.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
@@ -58,31 +58,32 @@ def _locked() -> Iterator[None]:
 
 
 def _meson(*arguments: str | Path) -> None:
-    with _LOG.open("a") as log:
-        result = subprocess.run(
-            ["meson", *arguments],
-            env=system_packages.debian_environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-        )
-    if result.returncode != 0:
+    if not system_packages.meson(_LOG, *arguments):
         raise TandemError(f"Tandem's data plane does not compile on this host. {_LOG} says why")
 
 
+def _clear() -> None:
+    """Live chains still need Suricata's root, or the plug-in for the host's Suricata 7."""
+    for path in (each for folder in _INSTALLED for each in (_PREFIX / folder).glob("*")):
+        if path.name not in ("suricata", "tandem-suricata.so"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 def _compile(work: Path) -> None:
-    system_packages.run_script("fetch-headers", str(work))
+    system_packages.run_script("fetch-headers", str(work / "headers"))
+    system_packages.run_script("fetch-suricata", str(work / "suricata"))
     _LOG.write_text("")
     _meson(
         *("setup", "--prefix", "/", "--libexecdir", "libexec", "-Ddebug=false"),
-        *(f"-D{name}_source={work / name}" for name in ("suricata", "dpdk")),
+        *(f"-Dsuricata_source={work}/suricata/headers", f"-Ddpdk_source={work}/headers/dpdk"),
         *(work / "build", BUNDLED / "dataplane"),
     )
     _meson("compile", "-C", work / "build")
     _STAMP.write_text("unfinished")
-    for folder in _INSTALLED:
-        shutil.rmtree(_PREFIX / folder, ignore_errors=True)
+    _clear()
     _meson("install", "-C", work / "build", "--no-rebuild", "--destdir", _PREFIX)
+    root = _PREFIX / "libexec/tandem/suricata/root"
+    system_packages.run_script("copy-root", str(work / "suricata/root"), str(root))
     _STAMP.write_text(_wanted())
     _LOG.unlink()
 

@@ -13,9 +13,17 @@ def is_root(folder: Path) -> bool:
 
 
 def parse(listing: str) -> dict[str, str]:
-    return {name: version for name, version in map(str.split, listing.splitlines())}
+    return dict(line.split() for line in listing.splitlines())
 
 
 def packages(root: Path) -> dict[str, str]:
     """Their versions, by name."""
     return parse((root / _LIST).read_text())
+
+
+def labelled(versions: dict[str, str]) -> dict[str, str]:
+    """For a list of an image's packages, which has Debian 12's of the same libraries."""
+    return {
+        name if name == "suricata" else f"{name}/{RELEASE}": version
+        for name, version in versions.items()
+    }

@@ -13,6 +13,7 @@ BUNDLED = Path(__file__).parent / "source"
 """A wheel's copy of the folders that setup.py names."""
 
 SOURCE = BUNDLED if BUNDLED.exists() else Path(__file__).parents[1]
+_TIMED_OUT = 124
 
 
 def debian_environment() -> dict[str, str]:
@@ -20,47 +21,55 @@ def debian_environment() -> dict[str, str]:
     return os.environ | {"PATH": f"/usr/sbin:/usr/bin:/sbin:/bin:{os.environ.get('PATH', '')}"}
 
 
-def run_script(name: str, *arguments: str) -> str:
+def run_script(name: str, *arguments: str, seconds: float | None = None) -> str:
     """Run one of scripts/, and return what it prints."""
+    limit = ["timeout", str(seconds)] if seconds else []  # which ends the script's children too
     result = subprocess.run(
-        ["bash", SOURCE / "scripts" / name, *arguments],
+        [*limit, "bash", SOURCE / "scripts" / name, *arguments],
         env=debian_environment(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         errors="replace",
     )
+    if seconds and result.returncode == _TIMED_OUT:
+        raise TandemError(f"no answer came in {seconds} s")
     if result.returncode != 0:
         said = result.stderr.strip().splitlines() or [f"{name} exited with {result.returncode}"]
         raise TandemError("\n".join(line.removeprefix("error: ") for line in said[-5:]))
     return result.stdout
 
 
+def meson(log: Path, *arguments: str | Path) -> bool:
+    """Whether it succeeded. What it says is added to the log."""
+    with log.open("a") as output:
+        result = subprocess.run(
+            ["meson", *arguments],
+            env=debian_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    return result.returncode == 0
+
+
 def missing(*groups: str) -> list[str]:
-    """As arguments for `apt-get install`. Those that this release does not have are left out."""
+    """Those that this release does not have are left out."""
     return run_script("missing-packages", *groups).split()
 
 
 def problem(packages: list[str]) -> str:
-    names = ", ".join(
-        f"{name} (from {suite})" if suite else name
-        for name, _, suite in (package.partition("/") for package in packages)
-    )
-    return f"these Debian packages are missing: {names}"
+    return f"these Debian packages are missing: {', '.join(packages)}"
 
 
 def cure(packages: list[str], *groups: str) -> str:
     # sudo's PATH has no virtual environment on it.
     command = [str(Path(sys.prefix) / "bin" / "tandem"), "install-packages"]
-    command += [group for group in groups if group not in ("run", "build")]
-    suites = sorted({package.partition("/")[2] for package in packages} - {""})
-    sources = f", with {' and '.join(suites)} among apt's sources" if suites else ""
-    # In one command, apt may take libraries from the other suite too, and then find a conflict.
-    batches = ([each for each in packages if ("/" in each) == named] for named in (False, True))
-    install = "sudo apt-get install --no-install-recommends"
+    implied = ("run", "build") if "run" in groups else ()
+    command += [group for group in groups if group not in implied]
     return (
-        f"Run `sudo {shlex.join(command)}`, which leaves their services off. Or{sources}:\n"
-        + " && ".join(f"{install} {' '.join(each)}" for each in batches if each)
+        f"Run `sudo {shlex.join(command)}`, which leaves their services off. Or:\n"
+        f"sudo apt-get install --no-install-recommends {' '.join(packages)}"
     )
 
 

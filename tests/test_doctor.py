@@ -13,7 +13,7 @@ SSE = {"ssse3", "sse4_2"}
 def test_this_host_can_run_a_chain_and_every_fault_has_a_cure():
     checks = json.loads(tandem("doctor", "--json").stdout)["checks"]
     names = ["cpu", "hugepages", "kvm", "iommu", "switch", *["engine"] * 2, *["front"] * 2]
-    names += ["mtu", "offloads", "runtime"]
+    names += ["mtu", "offloads", "runtime", "updates"]
     assert [each["check"] for each in checks] == names
     assert all(each["cure"] for each in checks if each["status"] != "ok")
     assert "with Hyperscan" in checks[5]["detail"]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from appliance import host, system_packages
+from appliance.engines.suricata.install import Install
 from appliance.errors import TandemError
 from harness import read_alerts, tandem
 from installed import write_trial
@@ -71,21 +72,17 @@ def test_the_deb_is_stripped_and_holds_no_path_of_this_host(unpacked):
     assert [path for path in files if pattern.search(path.read_bytes())] == []
 
 
-def test_the_deb_takes_only_this_suricata_and_no_compiler(unpacked):
+def test_the_deb_carries_suricata_with_its_copyrights_and_needs_no_compiler(unpacked):
     depends = re.search("^Depends: (.*)", (unpacked / "DEBIAN/control").read_text(), re.M)[1]
-    assert not re.search(r"\bgcc\b(?!-s)|g\+\+|meson|qemu|-dev\b", depends)
-    bounds = re.findall(r"suricata \((\S+) (\S+)\)", depends)
-
-    def admits(version):
-        compare = ["dpkg", "--compare-versions", version]
-        return all(subprocess.run([*compare, *bound]).returncode == 0 for bound in bounds)
-
-    present = host.run("dpkg-query", "-W", "-f", "${Version}", "suricata")
-    series, patch = re.match(r"(.*)\.(\d+)-", present).groups()
-    assert admits(present)
-    assert admits(present + "+security1")
-    assert not admits(f"{series}.{int(patch) + 1}-1~bpo12+1")
-    assert not admits(f"{series}.{int(patch) - 1}-9")
+    assert not re.search(r"\bgcc\b(?!-s)|g\+\+|meson|qemu|-dev\b|suricata|libhtp", depends)
+    carried = Install(unpacked / HOME / "libexec/tandem/suricata")
+    for package in carried.packages():
+        assert (carried.root / "usr/share/doc" / package / "copyright").is_file()
+    loader, program = carried.command()[:4], carried.root / "usr/bin/suricata"
+    for binary in (program, carried.plugin):
+        loaded = re.findall(r"=> (/\S+)", host.run(*loader, "--list", str(binary)))
+        assert loaded
+        assert [each for each in loaded if not Path(each).is_relative_to(carried.root)] == []
 
 
 def test_systemd_accepts_the_units(unpacked, tmp_path):

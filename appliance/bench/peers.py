@@ -5,11 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from appliance import alerts, unified2
+from appliance import alerts, suricata_root, unified2
 from appliance.bench import snort_setup, traffic
 from appliance.bench.measure import UnavailableError
 from appliance.bench.traffic import SIDES, Contender, Wires
@@ -43,7 +44,19 @@ def _af_packet() -> dict[str, Any]:
     }
 
 
-def _dpdk(wires: Wires) -> dict[str, Any]:
+def _drivers(root: Path) -> Path:
+    return next((root / suricata_root.LIBRARIES / "dpdk").glob("pmds-*"))
+
+
+def _without_hosts_drivers(root: Path) -> list[str]:
+    """DPDK also loads every driver that the host has for its release. This prefix hides those."""
+    hosts = "/" / _drivers(root).relative_to(root)
+    script = 'mount --bind "$1" "$2"; shift 2; exec "$@"'
+    hide = ["unshare", "--mount", "sh", "-ec", script, "sh", str(_drivers(root)), str(hosts)]
+    return hide if hosts.exists() else []
+
+
+def _dpdk(wires: Wires, root: Path) -> dict[str, Any]:
     """It needs a core for each port, and never sleeps."""
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
@@ -56,7 +69,7 @@ def _dpdk(wires: Wires) -> dict[str, Any]:
     port |= {"rx-descriptors": 1024, "tx-descriptors": 1024}
     return {
         "dpdk": {
-            "eal-params": flags | {"m": 256, "vdev": devices},
+            "eal-params": flags | {"m": 256, "d": str(_drivers(root)), "vdev": devices},
             "interfaces": [
                 {"interface": f"net_vhost_{side}", "copy-iface": f"net_vhost_{other}"} | port
                 for side, other in _PATHS
@@ -76,15 +89,16 @@ def _dpdk(wires: Wires) -> dict[str, Any]:
 @contextmanager
 def stock_suricata(wires: Wires, rules: RuleSet, options: dict[str, str]) -> Iterator[Contender]:
     """On AF_PACKET, or in its own DPDK mode if the wires are DPDK's."""
-    folder = wires.folder / "suricata"
+    folder, install = wires.folder / "suricata", suricata.install.find()
     step = Inspect.model_validate({"rules": []})
     suricata.Suricata(step, HOME_NET, rules, wires.folder).write_config(folder)
     config = yaml.safe_load((folder / "suricata.yaml").read_text())
     del config["plugins"], config["tandem"]
     config |= {"runmode": "workers", "livedev": {"use-for-tracking": False}}
-    config |= _dpdk(wires) if wires.sockets else _af_packet()
+    config |= _dpdk(wires, install.root) if wires.sockets else _af_packet()
     suricata.write_yaml(folder / "suricata.yaml", config)
-    command = [*suricata.install.find().command(), "-c", str(folder / "suricata.yaml")]
+    command = _without_hosts_drivers(install.root) if wires.sockets else []
+    command += [*install.command(), "-c", str(folder / "suricata.yaml")]
     command += ["--dpdk" if wires.sockets else "--af-packet"]
     command += [word for pair in options.items() for word in ("--set", "=".join(pair))]
     began = time.monotonic()

@@ -5,13 +5,13 @@ import signal
 import sys
 
 from appliance import render
-from appliance.cli import backups, chains, hosts, rules, steps, web
+from appliance.cli import backups, chains, hosts, rules, steps, suricata, web
 from appliance.cli.common import tandem
 from appliance.errors import TandemError
 from appliance.runtime.processes import INTERRUPTS
 from ovs.switch import SwitchError
 
-__all__ = ["backups", "chains", "hosts", "main", "rules", "steps", "web"]
+__all__ = ["backups", "chains", "hosts", "main", "rules", "steps", "suricata", "web"]
 
 
 def main() -> None:

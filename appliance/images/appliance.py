@@ -6,12 +6,13 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance import host, paths
+from appliance import host, paths, suricata_root
 from appliance.images import cache, debian, packer
 from appliance.images.guests import Progress
 
 IMAGE = "tandem-appliance.qcow2"
 GUEST_IMAGES = "var/lib/tandem-images"
+SURICATA_ROOT = "usr/lib/tandem/libexec/tandem/suricata/root"
 DISK_MB = 6144
 PARTITION_START_MB = 1
 
@@ -23,7 +24,6 @@ _PACKAGES = [
     "qemu-system-x86",
     # The .deb would bring these. Here they are unpacked once, and not at each change of the code.
     *("openvswitch-switch-dpdk", "ethtool", "iproute2"),
-    *(f"{name}/{debian.SUITE}-backports" for name in ("suricata", "libhtp2")),
 ]
 
 
@@ -73,11 +73,15 @@ def _make_disk(tree: Path, disk: Path) -> None:
     host.run("sh", "-ec", 'echo "$0" | sfdisk --quiet --no-tell-kernel "$1"', table, str(disk))
 
 
-def _content_digest(deb: Path) -> str:
-    """Two builds of one source differ in their times, and in nothing that this sees."""
+def _contents(deb: Path) -> tuple[str, dict[str, str]]:
+    """A digest, and the packages that it carries for Suricata.
+
+    Two builds of one source differ in their times, and in nothing that the digest sees.
+    """
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
         host.run("dpkg-deb", "--raw-extract", str(deb), f"{scratch}/deb")
-        return cache.digest(Path(scratch))
+        carried = suricata_root.packages(Path(scratch, "deb", SURICATA_ROOT))
+        return cache.digest(Path(scratch)), suricata_root.labelled(carried)
 
 
 def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:
@@ -106,9 +110,10 @@ def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:
     system = archive.bootstrap("appliance-base", _PACKAGES, variant="apt")
     extras = archive.resolve([str(deb)], system)
     version = extras.pop("tandem")
-    packages = dict(sorted((system.packages | extras).items()))
+    digest, carried = _contents(deb)
+    packages = dict(sorted((system.packages | extras | carried).items()))
     key = cache.digest(
-        *(_content_digest(deb), packages, str(system.tree), guest_images, source),
+        *(digest, packages, str(system.tree), guest_images, source),
         *(paths.shared("packer") / template, Path(__file__)),
     )
     description: dict[str, object] = {

@@ -21,13 +21,9 @@ def _roots(cargo: Cargo) -> dict[Path, Path]:
 
 
 def packages_in_roots(cargoes: Iterable[Cargo]) -> dict[str, str]:
-    """Their versions. The guest has some of the same libraries, so these carry their release."""
-    return {
-        name if name == "suricata" else f"{name}/{suricata_root.RELEASE}": version
-        for cargo in cargoes
-        for root in _roots(cargo)
-        for name, version in suricata_root.packages(root).items()
-    }
+    """Their versions, by name."""
+    lists = (suricata_root.packages(root) for cargo in cargoes for root in _roots(cargo))
+    return suricata_root.labelled(dict(item for each in lists for item in each.items()))
 
 
 def _binaries(cargo: Cargo) -> Iterator[tuple[Path, Path]]:

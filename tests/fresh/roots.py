@@ -59,11 +59,6 @@ class Root:
     def path(self, inside):
         return self.folder / inside.lstrip("/")
 
-    def add_backports(self):
-        source = f"deb {_mirror()} {self.release}-backports main\n"
-        self.path("/etc/apt/sources.list.d/backports.list").write_text(source)
-        self.run("apt-get update")
-
     def run(self, script, status=0, user="root"):
         """Returns all that it printed."""
         namespaces = Path(f"/proc/{self.holder}/ns")

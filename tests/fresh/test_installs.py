@@ -4,11 +4,13 @@ import json
 import re
 import shutil
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from harness import read_alerts
 from installed import write_trial
+from mirror import Mirror
 from roots import REPOSITORY, fresh
 
 pytestmark = pytest.mark.timeout(3600)
@@ -27,6 +29,13 @@ def replay(root, tandem):
         (9000001, "blocked")
     ]
     return said
+
+
+def offer_update(root):
+    """Returns the version that a mirror in the root has, and a prefix for commands to use it."""
+    with closing(Mirror(root.path("/srv/mirror"))) as mirror:
+        version = mirror.rebuild("suricata", "+test1")
+    return version, " ".join(map("=".join, mirror.environment("/srv/mirror").items()))
 
 
 @pytest.fixture(scope="module", params=["bookworm", "trixie"])
@@ -62,6 +71,14 @@ def test_pip_names_what_is_missing_and_then_works(source):
     source.run(f"{PIP_TANDEM} doctor", user="ann")
 
 
+def test_pip_updates_suricata(source):
+    version, mirrored = offer_update(source)
+    assert version in source.run(f"{mirrored} {PIP_TANDEM} doctor", user="ann")
+    assert "Updated: suricata" in source.run(f"{mirrored} {PIP_TANDEM} suricata update")
+    assert f"Current: Suricata {version}" in source.run(f"{PIP_TANDEM} suricata show", user="ann")
+    replay(source, PIP_TANDEM)
+
+
 def test_pip_compiles_again_when_the_source_changes(source):
     main = next(source.path("/home/ann/venv").rglob("source/dataplane/front/main.c"))
     main.write_text("#error changed\n" + main.read_text())
@@ -80,11 +97,8 @@ def deb(source):
 def test_the_deb_from_install_to_purge(source, deb):
     with fresh(source.release) as root:
         shutil.copy(deb, root.path("/srv/tandem.deb"))
-        if root.release == "bookworm":
-            root.add_backports()
-            root.run(f"{APT} ./tandem.deb {{suricata,libhtp2}}/bookworm-backports")
-        else:
-            root.run(f"{APT} ./tandem.deb")
+        root.run(f"{APT} ./tandem.deb")
+        assert not root.path("/usr/bin/suricata").exists()
         assert not root.path("/usr/bin/gcc").exists()
         enabled = root.path("/etc/systemd/system/multi-user.target.wants/tandem.service")
         assert enabled.is_symlink()
@@ -109,11 +123,20 @@ def test_the_deb_from_install_to_purge(source, deb):
         assert processes() == before
         assert all(each["alive"] for each in before)
 
+        version, mirrored = offer_update(root)
+        said = root.run(f"{mirrored} tandem suricata update", status=1)
+        root.run(re.search(r"`sudo (\S+ install-packages build)`", said)[1])
+        said = root.run(f"{mirrored} tandem suricata update")
+        assert f"Current: Suricata {version}" in said
+        assert "down and up again: trial" in said
+        replay(root, "tandem")
+
         root.path("/var/lib/tandem/mine").touch()
         root.run("dpkg --remove tandem")
         assert not {str(each["pid"]) for each in before} & set(root.run("ls /proc").split())
         assert not root.path("/usr/lib/tandem").exists()
         root.run("dpkg --purge tandem")
         assert not enabled.is_symlink()
+        assert not root.path("/var/lib/tandem-suricata").exists()
         assert root.path("/var/lib/tandem/mine").exists()
         assert root.path("/etc/tandem/chains/trial.yaml").exists()

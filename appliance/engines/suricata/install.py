@@ -1,15 +1,18 @@
 """Finds the Suricata that Tandem runs, and the plug-in that was built for it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from appliance import host, paths, suricata_root
+from appliance import host, suricata_root
+from appliance.engines.suricata import builds
+from appliance.engines.suricata.builds import PLUGIN
 from appliance.errors import TandemError
 from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Site
-
-PLUGIN = "tandem-suricata.so"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ class Install:
     @property
     def plugin(self) -> Path:
         return self.folder / PLUGIN
+
+    def packages(self) -> dict[str, str]:
+        """The versions of those in the root, by name."""
+        return suricata_root.packages(self.root)
 
     def command(self, site: Site | None = None) -> list[str]:
         """Stock Suricata. Given the site of a worker, it also loads the plug-in.
@@ -59,5 +66,29 @@ class Install:
         return Cargo(files, check=[*self.command(Site(files)), "-V"])
 
 
+_candidate: ContextVar[Install | None] = ContextVar("candidate", default=None)
+
+
+def at(folder: Path) -> Install:
+    found = Install(folder)
+    if not (suricata_root.is_root(found.root) and found.plugin.is_file()):
+        raise TandemError(
+            f"the Suricata in {folder} is incomplete. If an update made it, `sudo tandem suricata "
+            "rollback` goes to the other build. Otherwise install Tandem again"
+        )
+    return found
+
+
 def find() -> Install:
-    return Install(paths.native("suricata/root").parent)
+    """The latest update that was made for this Tandem, or else the build that came with it."""
+    return _candidate.get() or at(builds.folder(builds.choice().current))
+
+
+@contextmanager
+def trying(candidate: Install) -> Iterator[None]:
+    """Within this, find() gives a build that has not been chosen."""
+    token = _candidate.set(candidate)
+    try:
+        yield
+    finally:
+        _candidate.reset(token)
