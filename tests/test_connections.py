@@ -42,8 +42,8 @@ def test_a_connection_idle_for_two_hours_goes_on_where_it_was(replay, step, mode
     assert (result.frames, result.sids) == (frames(packets), [2])
 
 
-@pytest.mark.parametrize("metadata", [True, False])
-def test_new_connections_on_blocked_ports_pass_and_are_inspected(replay, step, metadata):
+@pytest.mark.parametrize(("metadata", "pause"), [(True, 0), (True, 120), (False, 1)])
+def test_new_connections_on_blocked_ports_pass_and_are_inspected(replay, step, metadata, pause):
     flow = Flow(1000)
     before = flow.open()
     blocked = [flow.tcp(CLIENT, "PA", b"block-me")] * 2
@@ -52,7 +52,7 @@ def test_new_connections_on_blocked_ports_pass_and_are_inspected(replay, step, m
     after = [again(flow).tcp(CLIENT, "S"), challenge, clearing, 1, *again(flow).whole(b"needle")]
     after += [1, *again(flow, 5_000_000).open()]
     last = flow.tcp(CLIENT, "PA", b"block-me")
-    result = replay([*before, *blocked, 120, *after, last], step(metadata=metadata))
+    result = replay([*before, *blocked, pause, *after, last], step(metadata=metadata))
     assert result.frames == frames(before + after)
     assert result.summary["dropped"] == {"ids_rule": 2, "flow_blocked": 1}
     assert sorted(set(result.sids)) == [1, 2]

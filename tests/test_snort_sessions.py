@@ -64,8 +64,7 @@ def split_needle(flow):
 
 
 def block(flow):
-    """A replay does not wait for a verdict as a real client would, unless there is a long pause."""
-    return [flow.tcp(CLIENT, "PA", b"block-me"), 120]
+    return [flow.tcp(CLIENT, "PA", b"block-me")]
 
 
 def blocked(flow):

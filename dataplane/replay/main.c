@@ -75,6 +75,7 @@ static bool send_frame(void)
     }
     if (!next.loaded || !tdm_window_has_room(&window, source.record.time_ns) ||
         (next.entry.waits_for_all && window.head != window.tail) ||
+        (next.entry.opens && tdm_window_holds(&window, next.entry.old_last)) ||
         (next.entry.waits && tdm_window_awaits(&window, next.entry.after)))
         return false;
     struct tdm_header header = {.kind = TDM_KIND_FRAME,

@@ -48,6 +48,17 @@ static enum tdm_side side_of(const struct tdm_planner *planner, const struct tdm
     return !flow || track->sender == flow->initiator ? TDM_INSIDE : TDM_OUTSIDE;
 }
 
+static void follow_ports(struct tdm_planner *planner, const struct tdm_packet *segment,
+                         uint32_t number, struct tdm_entry *entry)
+{
+    struct tdm_flow_key key;
+    tdm_flow_key_make(&key, segment);
+    uint32_t *newest = &planner->newest[tdm_flow_key_hash(&key) % TDM_PLANNER_BUCKETS];
+    entry->opens = tdm_flow_is_opener(segment);
+    entry->old_last = *newest;
+    *newest = number;
+}
+
 struct tdm_entry tdm_planner_plan(struct tdm_planner *planner, const struct tdm_packet *packet,
                                   uint32_t number, uint64_t time_ns)
 {
@@ -66,6 +77,8 @@ struct tdm_entry tdm_planner_plan(struct tdm_planner *planner, const struct tdm_
             !tdm_flow_is_opener(packet) &&
             ((track.flags & TDM_T_NEW) || (tdm_packet_tcp_flags(packet) & TDM_TCP_SYN));
     planner->last_side = entry.side;
+    if (tdm_packet_is_tcp(packet))
+        follow_ports(planner, packet, number, &entry);
     struct tdm_flow *flow = track.flow.flow;
     if (!flow || planner->wait == TDM_WAIT_NEVER)
         return entry;

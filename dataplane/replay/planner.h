@@ -14,6 +14,8 @@
 /* Which packets an answer waits for. */
 enum tdm_wait { TDM_WAIT_NEVER, TDM_WAIT_FOR_OPENERS, TDM_WAIT_ALWAYS };
 
+enum { TDM_PLANNER_BUCKETS = 1 << 18 };
+
 struct tdm_planner {
     struct tdm_tracker tracker;
     struct tdm_prefix *home;
@@ -23,12 +25,19 @@ struct tdm_planner {
      * capture. What may be an answer then waits for every frame before it. */
     bool translated;
     enum tdm_side last_side;
+    /* The newest TCP frame, by a hash of its addresses and ports. The tracker cannot tell: it knows
+     * of no block. A collision costs only a wait. */
+    uint32_t newest[TDM_PLANNER_BUCKETS];
 };
 
 struct tdm_entry {
     enum tdm_side side;
     bool waits, waits_for_all;
     uint32_t after; /* the number of the frame that it waits for */
+    /* A SYN waits until any older connection on its ports has been judged, which is when
+     * `old_last` and every frame before it have left. */
+    bool opens;
+    uint32_t old_last;
 };
 
 bool tdm_planner_init(struct tdm_planner *planner, const json_t *config, struct tdm_error *error);

@@ -29,10 +29,15 @@ bool tdm_window_open(struct tdm_window *window, const char *path, bool nanosecon
                      struct tdm_error *error);
 bool tdm_window_close(struct tdm_window *window, struct tdm_error *error);
 
+/* Whether this frame or an earlier one is still in the chain. */
+static inline bool tdm_window_holds(const struct tdm_window *window, uint32_t number)
+{
+    return number - window->head < window->tail - window->head;
+}
+
 static inline bool tdm_window_awaits(const struct tdm_window *window, uint32_t number)
 {
-    return number - window->head < window->tail - window->head &&
-           !window->slots[number % TDM_WINDOW_SIZE].settled;
+    return tdm_window_holds(window, number) && !window->slots[number % TDM_WINDOW_SIZE].settled;
 }
 
 /* Whether a frame of this time may go in now. */
