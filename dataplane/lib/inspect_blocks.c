@@ -3,7 +3,7 @@
  * The step holds such a block itself, so the engine is free to forget the old connection and judge
  * a new SYN. The block is lifted only by that SYN's answer: see tandem/tcp_state.h. */
 #include "inspect.h"
-#include "tandem/reject.h"
+#include "tandem/reset.h"
 
 static uint8_t bit_of(const struct inspect *inspect)
 {
@@ -82,17 +82,6 @@ bool tdm_inspect_cuts(enum tdm_cause cause)
            cause != TDM_CAUSE_FLOW_BLOCKED;
 }
 
-static struct rte_mbuf *make_reset(struct inspect *inspect, const struct tdm_job *job,
-                                   enum tdm_reject_target target)
-{
-    uint8_t frame[TDM_REJECT_MAX];
-    uint32_t len = tdm_reject_build(&job->packet, target, frame);
-    struct rte_mbuf *mbuf = len ? rte_pktmbuf_alloc(inspect->step.chain->host.pool) : NULL;
-    if (mbuf)
-        memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
-    return mbuf;
-}
-
 void tdm_inspect_reset(struct inspect *inspect, const struct tdm_job *job, struct flow_state *state,
                        enum tdm_cause cause)
 {
@@ -100,7 +89,7 @@ void tdm_inspect_reset(struct inspect *inspect, const struct tdm_job *job, struc
     uint8_t flags = tdm_packet_tcp_flags(&job->packet) & (TDM_TCP_SYN | TDM_TCP_ACK | TDM_TCP_RST);
     if (flags != TDM_TCP_ACK || !speaks_for_flow(job))
         return;
-    struct rte_mbuf *mbuf = make_reset(inspect, job, TDM_REJECT_SENDER);
+    struct rte_mbuf *mbuf = tdm_reset_create(inspect->step.chain, job, TDM_REJECT_SENDER);
     if (mbuf)
         tdm_chain_inject(&inspect->step, mbuf, !job->side, job);
     if (tdm_inspect_cuts(state->cause))
@@ -108,6 +97,6 @@ void tdm_inspect_reset(struct inspect *inspect, const struct tdm_job *job, struc
     /* The receiver may only be waiting, and would never draw a reset of its own. */
     state->cause = cause & 15;
     inspect->counted.flows_reset++;
-    if ((mbuf = make_reset(inspect, job, TDM_REJECT_RECEIVER)))
+    if ((mbuf = tdm_reset_create(inspect->step.chain, job, TDM_REJECT_RECEIVER)))
         tdm_chain_substitute(&inspect->step, mbuf, job);
 }

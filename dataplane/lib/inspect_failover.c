@@ -3,7 +3,7 @@
 #include "inspect.h"
 #include "tandem/bytes.h"
 #include "tandem/checksum.h"
-#include "tandem/reject.h"
+#include "tandem/reset.h"
 
 /* Lamping and Veach's jump hash: a new worker takes its share from each, and nothing else moves. */
 static unsigned spread(uint64_t hash, unsigned workers)
@@ -91,15 +91,12 @@ static bool prime(const struct inspect *inspect, struct tdm_channel *channel,
                      (int32_t)(seq - first[job->track.sender]) < 0;
     if (flow->heard != 3 || overtaken)
         first[job->track.sender] = seq;
-    uint8_t frame[TDM_REJECT_MAX];
-    uint32_t len =
-        tdm_reject_build(&job->packet, back ? TDM_REJECT_SENDER : TDM_REJECT_RECEIVER, frame);
-    if (!len || (tdm_packet_tcp_flags(&job->packet) & (TDM_TCP_SYN | TDM_TCP_ACK)) != TDM_TCP_ACK)
+    if ((tdm_packet_tcp_flags(&job->packet) & (TDM_TCP_SYN | TDM_TCP_ACK)) != TDM_TCP_ACK)
         return false;
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(channel->chain->host.pool);
+    struct rte_mbuf *mbuf =
+        tdm_reset_create(channel->chain, job, back ? TDM_REJECT_SENDER : TDM_REJECT_RECEIVER);
     if (!mbuf)
         return false;
-    memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
     struct tdm_job *primer = tdm_job_start(mbuf, job->side ^ back, job->time_ns, job->tag);
     primer->flags = TDM_J_COPY | TDM_J_LATE;
     uint8_t *tcp = primer->packet.data + primer->packet.l4;

@@ -1,17 +1,23 @@
 #include "tandem/reset.h"
 
-#include "tandem/reject.h"
+struct rte_mbuf *tdm_reset_create(const struct tdm_chain *chain, const struct tdm_job *job,
+                                  enum tdm_reject_target target)
+{
+    uint8_t frame[TDM_REJECT_MAX];
+    uint32_t len = tdm_reject_build(&job->packet, target, frame);
+    struct rte_mbuf *mbuf = len ? rte_pktmbuf_alloc(chain->host.pool) : NULL;
+    if (mbuf)
+        memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
+    return mbuf;
+}
 
 void tdm_step_reset_sender(struct tdm_step *step, const struct tdm_job *job)
 {
     if (!tdm_packet_is_tcp(&job->packet) || (job->packet.flags & TDM_P_BAD_SUM))
         return;
-    uint8_t frame[TDM_REJECT_MAX];
-    uint32_t len = tdm_reject_build(&job->packet, TDM_REJECT_SENDER, frame);
-    struct rte_mbuf *mbuf = len ? rte_pktmbuf_alloc(step->chain->host.pool) : NULL;
+    struct rte_mbuf *mbuf = tdm_reset_create(step->chain, job, TDM_REJECT_SENDER);
     if (!mbuf)
         return;
-    memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
     struct tdm_job *reset = tdm_job_start(mbuf, job->side, job->time_ns, job->tag);
     reset->flags = TDM_J_MADE;
     reset->slot = (uint8_t)step->slot;

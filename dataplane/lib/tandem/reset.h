@@ -1,7 +1,12 @@
 /* How a step tells a host that its connection has been cut. */
 #pragma once
 
+#include "tandem/reject.h"
 #include "tandem/step.h"
+
+/* A reset for one end of a TCP job's connection, or NULL. See tdm_reject_build(). */
+struct rte_mbuf *tdm_reset_create(const struct tdm_chain *chain, const struct tdm_job *job,
+                                  enum tdm_reject_target target);
 
 /* Answers a TCP segment that the step is about to drop with a reset. That goes back through the
  * steps that the segment has crossed, which undo their translations. Also from within `process`. */
