@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from appliance import spool
+from appliance.engines import hyperscan
 from appliance.engines.capacity import Capacity
 from appliance.engines.report import RefusalError, RuleReport, in_order
-from appliance.engines.snort import cache, config, ignored, install, sizing, statements, validation
+from appliance.engines.snort import config, ignored, install, sizing, statements, validation
 from appliance.engines.snort.config import MATCHES
 from appliance.firewall import Network
 from appliance.model import Inspect
@@ -19,6 +20,7 @@ from appliance.rules import edition, syntax
 from appliance.rules.sources import RuleSet
 from appliance.site import GUEST_PROGRAMS, HOST, Cargo, Job, Site
 
+CACHE = "databases"
 _LOADED = re.compile(r"^ *(\d{1,9}) Snort rules read", re.M)
 
 
@@ -77,7 +79,8 @@ class Snort:
         if not self._install.hooked:
             return {}
         module = {"TANDEM_SNORT_MODULE": site(install.module())}
-        return module | ({"TANDEM_HYPERSCAN_CACHE": str(cache.folder())} if cached else {})
+        cache = hyperscan.folder(CACHE) if cached else None
+        return module | ({"TANDEM_HYPERSCAN_CACHE": str(cache)} if cache else {})
 
     def _daq(self, worker_config: Path, site: Site = HOST) -> list[str]:
         variables = [
@@ -152,9 +155,9 @@ class Snort:
         self.try_out(folder)
         method = self._settings[config.METHOD]
         if method == "hyperscan" and not site.is_guest:  # once, for every worker
-            cache.prune()
             if complaint := self._trial(folder, self._rules, method):
                 raise RefusalError([complaint.reason])
+            hyperscan.tidy(CACHE)
         (folder / "snort.conf").write_text(config.render(self._settings))
         edition.write(folder, self._rule_set, self._step.rules, (folder / config.RULES).read_text())
 
@@ -169,7 +172,8 @@ class Snort:
         if replay:
             # As `snort -H -r` reads a file. Without -H, it varies where it cuts streams.
             command += ["-H", "-r", site(config), "--daq-var", "replay"]
-        reads = [self._install.preprocessors, install.module().parent, cache.folder()]
+        reads = [self._install.preprocessors, install.module().parent]
+        reads += filter(None, [hyperscan.folder(CACHE)])
         return Job(command, self.environment(not site.is_guest, site), logs, reads)
 
     def check_reload(self, running: Path) -> None:
