@@ -15,6 +15,7 @@ from appliance import (
     chainfile,
     editing,
     health,
+    inspection,
     plan,
     remote_chains,
     service,
@@ -68,6 +69,7 @@ def validate(text: str) -> Result:
         file = _parse(text)
         found["document"] = file.chain.model_dump(mode="json", exclude_unset=True)
         remote_chains.check(file)
+        inspection.check_options(file, ask_engines=False)
     except ChainError as error:
         found["problems"] = [{"location": where, "message": what} for where, what in error.problems]
     except BadInputError as error:

@@ -82,6 +82,13 @@ def test_the_web_ui_cannot_name_a_file_of_the_hosts(server, changes, place):
     save(server, 422, **changes)
 
 
+def test_the_composer_reports_a_misspelt_option(server):
+    steps = [{"inspect": {"rules": ["starter"], "options": {"stream.midstrem": True}}}]
+    found = server.api("POST", "/composer/validate", {"document": CHAIN | {"steps": steps}})
+    [problem] = found["problems"]
+    assert "Did you mean stream.midstream?" in problem["message"]
+
+
 def test_text_stays_text_in_generated_configurations(server):
     value = "'\"; $(x) # <b>: {"
     step = {"inspect": {"rules": ["starter"], "options": {"vars.port-groups.ODD": value}}}

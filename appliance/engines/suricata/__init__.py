@@ -70,7 +70,7 @@ class Suricata:
     RULES: ClassVar[str] = RULES
     SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(
         r"(?!.*(file$|filename|dir|path$|cache|profiling))(vars|stream|flow|flow-timeouts|defrag|host"
-        r"|pcre|app-layer|decoder|detect|exception-policy|vlan)(\..*)?"
+        r"|pcre|app-layer|decoder|detect|exception-policy|vlan|packet-alert-max)(\..*)?"
     )
 
     def __init__(

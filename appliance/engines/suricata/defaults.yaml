@@ -1,5 +1,6 @@
 # What every Suricata worker starts from. Each value that affects detection is the one in
 # Suricata's own sample configuration, so that a chain alerts where a stock Suricata does.
+# inline.py has the sizes, timeouts and policies that are set over them.
 vars:
   address-groups:
     EXTERNAL_NET: "!$HOME_NET"
@@ -55,7 +56,7 @@ app-layer:
     imap: {enabled: detection-only}
     dnp3: {enabled: false, detection-ports: {dp: 20000}}
     enip: {enabled: false, detection-ports: {dp: 44818, sp: 44818}}
-    modbus: {enabled: false, detection-ports: {dp: 502}, stream-depth: 0}
+    modbus: {enabled: false, detection-ports: {dp: 502}}
     pgsql: {enabled: false, stream-depth: 0}
     pop3: {enabled: true, detection-ports: {dp: 110}, stream-depth: 0}
     rfb: {enabled: true, detection-ports: {dp: "5900:5909"}}
@@ -118,11 +119,9 @@ flow-timeouts:
   default: &timeouts
     new: 30
     established: 300
-    closed: 0
     bypassed: 100
     emergency-new: 10
     emergency-established: 100
-    emergency-closed: 0
     emergency-bypassed: 50
   icmp: *timeouts
   udp: *timeouts
