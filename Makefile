@@ -144,7 +144,8 @@ fuzzers: test-packages
 	ninja -C $(BUILD)/fuzz fuzzers
 
 fuzz: build fuzzers $(VENV)/.test
-	TANDEM_FUZZ_SECONDS=600 $(VENV)/bin/pytest -rP --numprocesses auto tests/fuzz/test_fuzzers.py
+	TANDEM_FUZZ_SECONDS=600 $(VENV)/bin/pytest -rP --numprocesses auto \
+		tests/fuzz/test_fuzzers.py tests/fuzz/test_tunnel_fuzzer.py
 
 soak: test-packages build $(VENV)/.test
 	TANDEM_SOAK_MINUTES=20 $(VENV)/bin/pytest -s tests/faults/test_soak.py
