@@ -15,9 +15,9 @@ def request(path, header=b""):
     return b"GET /%b HTTP/1.1\r\nHost: lab\r\nCookie: %b\r\n\r\n" % (path, header)
 
 
-def in_segments(flow, data):
+def in_segments(flow, data, sender=CLIENT):
     parts = (data[at : at + 1400] for at in range(0, len(data), 1400))
-    return [packet for part in parts for packet in flow.say(CLIENT, part)]
+    return [packet for part in parts for packet in flow.say(sender, part)]
 
 
 def stray_reset(flow):
@@ -99,3 +99,25 @@ def test_a_header_as_long_as_a_kerberos_ticket_is_parsed(replay, tmp_path):
 
 def test_without_rules_nothing_of_the_mix_is_dropped(corpus, replay, tmp_path):
     assert replay(corpus / "mix.pcap", inspect_step(tmp_path)).summary["dropped"] == {}
+
+
+HTTP = "app-layer.protocols.http.libhtp.default-config"
+RAISED = {"stream.reassembly.depth": "8mb", f"{HTTP}.response-body-limit": "8mb"}
+
+
+@pytest.mark.parametrize(("options", "found"), [({}, [1]), (RAISED, [1, 2, 3])])
+def test_the_stated_limits_hold_and_can_be_raised(replay, tmp_path, options, found):
+    marks = {1: 90_000, 2: 150_000, 3: 1_200_000}
+    rule = 'alert http any any -> any any (msg:"x"; file.data; content:"mark{0}"; sid:{0};)\n'
+    body = bytearray(b"." * 1_300_000)
+    for sid, place in marks.items():
+        body[place : place + 5] = b"mark%d" % sid
+    flow = Flow(80)
+    packets = flow.open() + in_segments(flow, request(b""))
+    head = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body)
+    packets += in_segments(flow, head + body, SERVER) + flow.close()
+    step = inspect_step(tmp_path, "".join(map(rule.format, marks)), options=options)
+    result = replay(packets, step)
+    skipped = result.summary["steps"][0]["workers"][0]["engine"]["skipped"]
+    assert (sorted(set(result.sids)), result.summary["dropped"]) == (found, {})
+    assert skipped["depth"] == (0 if options else 1)
