@@ -40,6 +40,7 @@ def test_a_connection_idle_for_two_hours_goes_on_where_it_was(replay, step, mode
     packets += flow.say(CLIENT, b"dle") + flow.say(SERVER, b"thanks") + flow.close()
     result = replay(packets, step(mode=mode))
     assert (result.frames, result.sids) == (frames(packets), [2])
+    assert not any(result.summary["steps"][0]["workers"][0]["engine"].get("skipped", {}).values())
 
 
 @pytest.mark.parametrize(("metadata", "pause"), [(True, 0), (True, 120), (False, 1)])

@@ -42,12 +42,10 @@ def reuse_ports_as_often_as_a_long_run(network):
         )
 
 
-@pytest.mark.timeout(2400)
-@pytest.mark.parametrize("translated", [False, True], ids=["wire", "nat"])
-@pytest.mark.parametrize("engine", ["suricata", "snort"])
-def test_no_innocent_one_fails_and_no_blocked_one_arrives(tmp_path, engine, translated):
+def load(tmp_path, engine, *later_steps, **settings):
+    """The client's results, the marked requests that arrived, the drops and the problems."""
     harness.require(engine)
-    steps = [{"inspect": {"rules": ["starter"], "engine": engine}}, *[NAT] * translated]
+    steps = [{"inspect": {"rules": ["starter"], "engine": engine, **settings}}, *later_steps]
     path = write_chain(tmp_path, *steps, name="innocent", ports=PORTS)
     with lab.network() as network, live(network, path) as chain, server(network) as delivered:
         reuse_ports_as_often_as_a_long_run(network)
@@ -56,8 +54,23 @@ def test_no_innocent_one_fails_and_no_blocked_one_arrives(tmp_path, engine, tran
         status, dropped = chain.status(), chain.dropped()
         [worker] = status["steps"][0]["workers"]
         print(results, dropped, worker["engine"], resident_mb(chain.pid(worker["name"])), "MB")
+    return results, delivered, dropped, status["problems"]
+
+
+@pytest.mark.timeout(2400)
+@pytest.mark.parametrize("translated", [False, True], ids=["wire", "nat"])
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_no_innocent_one_fails_and_no_blocked_one_arrives(tmp_path, engine, translated):
+    results, delivered, dropped, problems = load(tmp_path, engine, *[NAT] * translated)
     blocked = CONNECTIONS // 100
     assert results == {"whole": CONNECTIONS - blocked, "blocked": blocked}
     assert delivered == []
     assert dropped["ids_rule"] == blocked
-    assert status["problems"] == []
+    assert problems == []
+
+
+@pytest.mark.timeout(2400)
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_ordinary_connections_do_not_degrade_an_ids(tmp_path, engine):
+    _, delivered, _, problems = load(tmp_path, engine, mode="ids")
+    assert (len(delivered), problems) == (CONNECTIONS // 100, [])

@@ -70,8 +70,15 @@ HOOKS = {
         ),
     ],
     "preprocessors/Stream6/snort_stream_tcp.c": [
+        Hook("FlushStream", "above", _TABLE),
         Hook("SegmentAlloc", "above", _TABLE),
         Hook("SegmentAlloc", "before", "tandem_hooks->refusals++;", "NULL"),
+        Hook(
+            "FlushStream",
+            "after",
+            "tandem_hooks->fin_gaps += !ss->next && ss->seq + ss->size + 1 == toSeq;",
+            "TF_MISSING_PKT",
+        ),
         Hook(
             "ProcessTcpStream",
             "start",

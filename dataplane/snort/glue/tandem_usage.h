@@ -32,7 +32,8 @@ static void tandem_read_usage(struct tdm_snort_usage *usage)
         usage->gzip.limit = hi_gzip_mempool->max_memory;
     }
     usage->fragment_faults = sfBase.iFragFaults;
-    usage->gaps = s5stats.tcp_gaps;
+    if (s5stats.tcp_gaps > tandem_hooks->fin_gaps)
+        usage->gaps = s5stats.tcp_gaps - tandem_hooks->fin_gaps;
     usage->events_lost = pc.match_limit + pc.queue_limit + pc.log_limit;
 }
 
