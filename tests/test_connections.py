@@ -87,6 +87,16 @@ def test_a_connection_whose_opening_was_missed_is_reset(replay, tmp_path):
     assert len(resets(result)) == len(result.frames) == 2
 
 
+@pytest.mark.parametrize("default", ["allow", "deny"])
+@pytest.mark.parametrize("firewall_first", [True, False])
+@pytest.mark.parametrize("sender", [CLIENT, SERVER])
+def test_only_what_the_firewall_allows_is_reset(replay, tmp_path, sender, firewall_first, default):
+    steps = [{"firewall": {"default": default}}, inspect_step(tmp_path, RULES)]
+    packets = [Flow(1000).tcp(sender, "PA", b"hello")]
+    result = replay(packets, *steps[:: 1 if firewall_first else -1])
+    assert len(resets(result)) == len(result.frames) == (2 if default == "allow" else 0)
+
+
 def many(packets, count, per_second=10_000):
     """The packets of one flow for so many client addresses. Their checksums need repair."""
     for number in range(count):

@@ -82,6 +82,18 @@ static bool sees(const struct tdm_step *step, const struct tdm_job *job)
     return chosen;
 }
 
+bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_job *job)
+{
+    const struct tdm_chain *chain = step->chain;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        struct tdm_step *other = chain->steps[i];
+        bool beyond = job->side == TDM_INSIDE ? i > step->index : i < step->index;
+        if (beyond && other->kind->denies && sees(other, job) && other->kind->denies(other, job))
+            return true;
+    }
+    return false;
+}
+
 /* Shows the step the jobs that it chooses, and keeps the order of all that go on. */
 static unsigned process_chosen(struct tdm_step *step, struct tdm_job **jobs, unsigned count)
 {

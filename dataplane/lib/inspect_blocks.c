@@ -89,6 +89,9 @@ void tdm_inspect_reset(struct inspect *inspect, const struct tdm_job *job, struc
     uint8_t flags = tdm_packet_tcp_flags(&job->packet) & (TDM_TCP_SYN | TDM_TCP_ACK | TDM_TCP_RST);
     if (flags != TDM_TCP_ACK || !speaks_for_flow(job))
         return;
+    /* Or a scan with stray segments would get answers from behind a firewall. */
+    if (!state->accepted && tdm_chain_denies_beyond(&inspect->step, job))
+        return;
     struct rte_mbuf *mbuf = tdm_reset_create(inspect->step.chain, job, TDM_REJECT_SENDER);
     if (mbuf)
         tdm_chain_inject(&inspect->step, mbuf, !job->side, job);

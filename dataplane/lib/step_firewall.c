@@ -94,20 +94,19 @@ static bool looks_like_answer(const struct tdm_packet *packet)
            ((tdm_packet_tcp_flags(packet) & TDM_TCP_SYN) || packet->sport < packet->dport);
 }
 
-static bool rules_allow(struct firewall *firewall, const struct tdm_job *job, uint32_t rule)
+/* NULL for a packet that passes without one. */
+static struct rule *deciding_rule(const struct firewall *firewall, const struct tdm_job *job,
+                                  uint32_t rule)
 {
     const struct tdm_packet *packet = &job->packet;
     const struct tdm_flow *flow = tdm_job_flow(job);
     if (flow && flow->id < firewall->first_flow && job->track.sender != flow->initiator &&
-        !(job->track.flags & (TDM_T_RELATED | TDM_T_STRAY)) && !tdm_flow_is_opener(packet)) {
-        rule = tdm_acl_match_reversed(firewall->acl, packet, job->side);
-        firewall->rules[rule].hits++;
-        return firewall->rules[rule].allow;
-    }
+        !(job->track.flags & (TDM_T_RELATED | TDM_T_STRAY)) && !tdm_flow_is_opener(packet))
+        return &firewall->rules[tdm_acl_match_reversed(firewall->acl, packet, job->side)];
     if (rule == UNMATCHED)
         tdm_acl_match(firewall->acl, &packet, 1, job->side, &rule);
     if (rule == 0 && is_neighbour_discovery(packet))
-        return true;
+        return NULL;
     /* Otherwise a server could open, from its side, the very connection that a rule denies. */
     bool directed = was_open(firewall, job) && flow->tcp.handshake != TDM_HANDSHAKE_UNSEEN;
     if (firewall->rules[rule].allow && looks_like_answer(packet) && !directed) {
@@ -115,8 +114,23 @@ static bool rules_allow(struct firewall *firewall, const struct tdm_job *job, ui
         if (!firewall->rules[reversed].allow)
             rule = reversed;
     }
-    firewall->rules[rule].hits++;
-    return firewall->rules[rule].allow;
+    return &firewall->rules[rule];
+}
+
+static bool rules_allow(struct firewall *firewall, const struct tdm_job *job, uint32_t matched)
+{
+    struct rule *rule = deciding_rule(firewall, job, matched);
+    if (rule)
+        rule->hits++;
+    return !rule || rule->allow;
+}
+
+static bool denies(struct tdm_step *step, const struct tdm_job *job)
+{
+    const struct firewall *firewall = (const struct firewall *)step;
+    const struct rule *rule =
+        needs_rules(firewall, job) ? deciding_rule(firewall, job, UNMATCHED) : NULL;
+    return rule && !rule->allow;
 }
 
 static unsigned judge_by_rules(struct firewall *firewall, struct tdm_job *job, uint32_t rule)
@@ -249,6 +263,7 @@ const struct tdm_step_kind tdm_step_firewall = {
     .init = init,
     .cleanup = cleanup,
     .process = process,
+    .denies = denies,
     .poll = poll_waiting,
     .load = load,
     .report = report,

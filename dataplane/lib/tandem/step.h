@@ -61,6 +61,8 @@ struct tdm_step_kind {
     /* Sees each packet as it arrives, before it has a flow. True if it was for the step
      * itself, and then no other sees it. */
     bool (*claim)(struct tdm_step *step, const struct tdm_job *job);
+    /* Whether it would drop this job in silence, were it to get that far. */
+    bool (*denies)(struct tdm_step *step, const struct tdm_job *job);
     /* Takes what it needs from step->previous, whose state in each flow then stays valid. */
     void (*adopt)(struct tdm_step *step);
     /* An edit is removing it: it resumes or drops every job that it keeps. */
@@ -138,6 +140,9 @@ void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_job *job);
 
 /* Sends a job back the way that it came, as a packet from the other side with a flow of its own. */
 void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_job *job);
+
+/* Whether a step that lies beyond `step` on the job's way denies it, as it is addressed now. */
+bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_job *job);
 
 /* Counts a frame that `step` made because of `cause`, and sends it on as if it had come from
  * `side` and crossed that step. Not from within `process`. */
