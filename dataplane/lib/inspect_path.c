@@ -81,6 +81,7 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel, st
         return false;
     if (last) {
         state->action = GIVEN_UP;
+        state->accepted = true;
         inspect->counted.flows_given_up++;
     }
     if (state) {
@@ -113,8 +114,11 @@ static unsigned recall(const struct tdm_job *job, struct flow_state *state)
         return TDM_PASS;
     /* After a SYN or a long silence, the engine may see a new flow and must judge it afresh. */
     bool syn = tdm_packet_tcp_flags(&job->packet) & TDM_TCP_SYN;
-    if (state->action == GIVEN_UP)
+    if (state->action == GIVEN_UP) {
+        if (job->packet.flags & TDM_P_HEAD)
+            state->epoch = 0; /* the engine has forgotten the flow, and must pick it up */
         return speaks_for_flow(job) && !syn ? GIVEN_UP : TDM_PASS;
+    }
     if (syn || (state->action != TDM_PASS && job->track.idle > state->hold)) {
         state->action = TDM_PASS;
         state->greetings = 0;

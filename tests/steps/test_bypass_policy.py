@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+from scapy.layers.inet import fragment
 
 from appliance.bench import synthetic
 from harness import inspect_step, require
@@ -42,3 +43,17 @@ def test_only_what_the_policy_names_is_lost_and_all_is_forwarded(replay, tmp_pat
     assert report["flows_given_up"] == 3
     assert report["given_up"] == len(packets) - report["inspected"]
     assert 95_000 < report["given_up_bytes"] < 110_000
+
+
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_a_fragment_does_not_cut_a_flow_that_was_given_up(replay, tmp_path, engine):
+    require(engine)
+    flow = Flow(1000)
+    packets = flow.open() + [each for _ in range(10) for each in flow.say(SERVER, bytes(1000))]
+    for sender, order in ((SERVER, 1), (SERVER, -1), (CLIENT, 1)):
+        segment, acknowledgement = flow.say(sender, bytes(1000))
+        packets += [*fragment(segment, 600)[::order], acknowledgement, *flow.say(sender, b"whole")]
+    packets += flow.close()
+    result = replay(packets, inspect_step(tmp_path, RULES, engine=engine, bypass_any_kb=8))
+    assert sorted(result.frames) == sorted(frames(packets))
+    assert (result.summary["dropped"], result.summary["steps"][0]["flows_given_up"]) == ({}, 1)
