@@ -71,6 +71,7 @@ static DAQ_Verdict show(struct attachment *self, const struct tdm_header *header
     if (placing.expires)
         about.ts.tv_usec += next_leap();
     tdm_metadata_begin(header, frame, placing.space == 0);
+    tdm_snort_hooks_1.resumed = !!(header->flags & TDM_H_RESUMED);
     DAQ_Verdict verdict = self->analyse(self->user, &about, frame);
     tdm_metadata_end();
     if (self->connections && tdm_snort_hooks_1.frame_done)

@@ -69,6 +69,15 @@ HOOKS = {
             "struct _SessionControlBlock *tandem_next, **tandem_link; uint8_t tandem_wait;",
         ),
     ],
+    "preprocessors/Stream6/stream_common.c": [
+        Hook("MarkupPacketFlags", "above", _TABLE),
+        Hook(
+            "MarkupPacketFlags",
+            "end",
+            "if (tandem_hooks->resumed && (scb->ha_state.session_flags & SSNFLAG_MIDSTREAM))\n"
+            "    p->packet_flags = (p->packet_flags | PKT_STREAM_EST) & ~PKT_STREAM_UNEST_UNI;",
+        ),
+    ],
     "preprocessors/Stream6/snort_stream_tcp.c": [
         Hook("FlushStream", "above", _TABLE),
         Hook("SegmentAlloc", "above", _TABLE),

@@ -93,6 +93,8 @@ struct tdm_snort_hooks {
     void (*read_usage)(struct tdm_snort_usage *usage);
     uint64_t refusals; /* counted by Snort: segments and bodies that it had no room for */
     uint64_t fin_gaps; /* likewise: gaps of its own count that were only the place of a FIN */
+    /* The frame's connection is established, though Snort may have seen only one end of it. */
+    int resumed;
 };
 
 /* In Snort: never NULL, and all zeros without Tandem's module. */
