@@ -157,7 +157,9 @@ def main() -> None:
         except (OSError, subprocess.CalledProcessError) as error:
             sys.exit(f"error: the set-up failed, and starts again: {error}")
     print("Done. Log in as admin.")
-    run("systemctl", "--no-block", "try-restart", "getty@*.service", "serial-getty@*.service")
+    # From a unit of its own, since this console's restart could end it before the others' turn.
+    consoles = ("getty@*.service", "serial-getty@*.service")
+    run("systemd-run", "--quiet", "--collect", "systemctl", "try-restart", *consoles)
 
 
 if __name__ == "__main__":
