@@ -108,7 +108,7 @@ static struct rule *deciding_rule(const struct firewall *firewall, const struct 
     if (rule == 0 && is_neighbour_discovery(packet))
         return NULL;
     /* Otherwise a server could open, from its side, the very connection that a rule denies. */
-    bool directed = was_open(firewall, job) && flow->tcp.handshake != TDM_HANDSHAKE_UNSEEN;
+    bool directed = flow && flow->tcp.handshake != TDM_HANDSHAKE_UNSEEN && was_open(firewall, job);
     if (firewall->rules[rule].allow && looks_like_answer(packet) && !directed) {
         uint32_t reversed = tdm_acl_match_reversed(firewall->acl, packet, job->side);
         if (!firewall->rules[reversed].allow)
