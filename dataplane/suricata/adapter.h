@@ -54,6 +54,9 @@ bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *en
 /* For a SYN-ACK that opens a connection: ends the flow of an older one on its ports. */
 void tdm_suricata_flow_make_way(ThreadVars *thread, const Packet *answer);
 
+/* For a locked flow: if it has just been picked up, allows each end the largest window. */
+void tdm_suricata_flow_open_windows(Flow *flow);
+
 /* buffers.c */
 
 extern uint64_t tdm_suricata_flows_evicted;

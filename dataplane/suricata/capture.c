@@ -212,6 +212,8 @@ static bool review(ThreadVars *thread, void *data, const Packet *shown)
         tdm_suricata_note_parser_error(packet,
                                        capture.guards_parsers && !joined_late(capture.header));
         tdm_suricata_buffers_watch(packet->flow);
+        if (joined_late(capture.header))
+            tdm_suricata_flow_open_windows(packet->flow);
     }
     if (packet == capture.packet && PacketIsTCP(packet))
         capture.remark = remark_on(packet, excused);

@@ -155,6 +155,24 @@ void tdm_suricata_flow_make_way(ThreadVars *thread, const Packet *answer)
     FBLOCK_UNLOCK(bucket);
 }
 
+static void open_window(TcpStream *stream)
+{
+    stream->window = (uint32_t)UINT16_MAX << TCP_WSCALE_MAX;
+    stream->next_win = stream->last_ack + stream->window;
+}
+
+/* Suricata guesses each end's room from the window in that end's own first segment. If more than
+ * that is in flight, it takes every later ACK for invalid, and so never lets the FIN through. */
+void tdm_suricata_flow_open_windows(Flow *flow)
+{
+    TcpSession *session = flow->proto == IPPROTO_TCP ? flow->protoctx : NULL;
+    if (!session || !(session->flags & STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED))
+        return;
+    session->flags &= ~(uint32_t)STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED;
+    open_window(&session->client);
+    open_window(&session->server);
+}
+
 bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *end, uint64_t time_ns)
 {
     const struct tdm_flow_key *ours = &end->key;

@@ -1,5 +1,6 @@
 """Real connections through a chain that is stopped in good order and started again."""
 
+import itertools
 import os
 import random
 import signal
@@ -12,7 +13,8 @@ import pytest
 
 from appliance import host, lab
 from harness import inspect_step, write_chain
-from wires import PORTS, Live, leftovers, until, within
+from packets import CLIENT, SERVER, Flow
+from wires import PORTS, Live, Wire, leftovers, live, until, within
 
 RULE = 'drop tcp any any -> any any (msg:"no"; flow:established; content:"FORBIDDEN"; sid:1;)'
 PUBLIC, VIRTUAL, BACKENDS = "10.99.0.9", "10.99.0.80", ["10.99.0.11", "10.99.0.12"]
@@ -118,6 +120,41 @@ def test_connections_go_on_and_are_inspected_and_a_blocked_one_is_not(chain, own
     until(lambda: chain.dropped().get("flow_blocked"))
     for end in (*blocked, later[1]):
         has_nothing(end)
+
+
+def transfer_with_lost_acks(port, sender, resends, window, last_words):
+    """Its segments before a restart, and after. More is in flight than any window suggests."""
+    flow, receiver = Flow(port), 1 - sender
+    before = flow.open() + flow.say(CLIENT, b"hello\n")
+    flight = [flow.tcp(sender, "A", b"x" * 1400) for _ in range(20)]
+    after = [flight[0].copy()] * resends
+    after += [flow.tcp(receiver, "PA", b"thanks\n"), flow.tcp(sender, "FPA", last_words)]
+    for segment in after:
+        segment["TCP"].window = window
+    return before + flight, after
+
+
+def test_a_transfer_ends_whose_acks_were_lost_in_the_restart(tmp_path, pairing, own_state):
+    kinds = itertools.product((CLIENT, SERVER), (True, False), (1, 500), (b"bye\n", b"FORBIDDEN"))
+    transfers = [transfer_with_lost_acks(port, *kind) for port, kind in enumerate(kinds, 7000)]
+    path = write_chain(tmp_path, inspect_step(tmp_path, RULE), name="again", ports=PORTS)
+    with lab.network(addressed=False) as network:
+        wires = [Wire(network.client), Wire(network.server)]
+
+        def carry(chain, segments):
+            for segment in segments:
+                end = SERVER if segment["TCP"].sport < 40000 else CLIENT
+                wires[end].send([segment])
+                if b"FORBIDDEN" not in bytes(segment):
+                    assert wires[1 - end].receive(1) == [bytes(segment)], chain.dropped()
+
+        with live(network, path) as chain:
+            for before, _ in transfers:
+                carry(chain, before)
+        with live(network, path) as chain:
+            for _, after in transfers:
+                carry(chain, after)
+            until(lambda: chain.dropped() == {"ids_rule": len(transfers) // 2})
 
 
 def test_translated_connections_go_on_or_are_reset(chain):
