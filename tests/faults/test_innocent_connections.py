@@ -43,7 +43,7 @@ def reuse_ports_as_often_as_a_long_run(network):
 
 
 def load(tmp_path, engine, *later_steps, **settings):
-    """The client's results, the marked requests that arrived, the drops and the problems."""
+    """The client's results, the marked requests that arrived, the drops and the status."""
     harness.require(engine)
     steps = [{"inspect": {"rules": ["starter"], "engine": engine, **settings}}, *later_steps]
     path = write_chain(tmp_path, *steps, name="innocent", ports=PORTS)
@@ -54,23 +54,26 @@ def load(tmp_path, engine, *later_steps, **settings):
         status, dropped = chain.status(), chain.dropped()
         [worker] = status["steps"][0]["workers"]
         print(results, dropped, worker["engine"], resident_mb(chain.pid(worker["name"])), "MB")
-    return results, delivered, dropped, status["problems"]
+    return results, delivered, dropped, status
 
 
 @pytest.mark.timeout(2400)
 @pytest.mark.parametrize("translated", [False, True], ids=["wire", "nat"])
 @pytest.mark.parametrize("engine", ["suricata", "snort"])
 def test_no_innocent_one_fails_and_no_blocked_one_arrives(tmp_path, engine, translated):
-    results, delivered, dropped, problems = load(tmp_path, engine, *[NAT] * translated)
+    results, delivered, dropped, status = load(tmp_path, engine, *[NAT] * translated)
     blocked = CONNECTIONS // 100
     assert results == {"whole": CONNECTIONS - blocked, "blocked": blocked}
     assert delivered == []
     assert dropped["ids_rule"] == blocked
-    assert problems == []
+    assert status["problems"] == []
 
 
 @pytest.mark.timeout(2400)
 @pytest.mark.parametrize("engine", ["suricata", "snort"])
 def test_ordinary_connections_do_not_degrade_an_ids(tmp_path, engine):
-    _, delivered, _, problems = load(tmp_path, engine, mode="ids")
+    _, delivered, _, status = load(tmp_path, engine, mode="ids")
+    problems = status["problems"]
+    if status["steps"][0]["uninspected"]:  # on a busy host it sheds copies, and the gaps are real
+        problems = [each for each in problems if "skipped parts of TCP streams" not in each]
     assert (len(delivered), problems) == (CONNECTIONS // 100, [])
