@@ -1,5 +1,6 @@
 """Answers the web UI's user, and nobody else."""
 
+import json
 import os
 import socket
 import socketserver
@@ -20,6 +21,13 @@ from appliance.rules import sets
 REQUEST_MAX = 32 << 20
 
 __all__ = ["operations", "start"]
+
+
+def _receive(connection: socket.socket) -> tuple[Message, list[int]]:
+    try:
+        return client.receive(connection, REQUEST_MAX)
+    except json.JSONDecodeError:  # as when the web UI is stopped while it asks
+        raise BadInputError("the request is cut short, or is not JSON") from None
 
 
 def _answer(request: Message, files: list[int]) -> object:
@@ -45,7 +53,7 @@ class _Handler(socketserver.BaseRequestHandler):
         files: list[int] = []
         given: list[int] = []
         try:
-            request, files = client.receive(connection, REQUEST_MAX)
+            request, files = _receive(connection)
             result = _answer(request, files)
             given = [result] if isinstance(result, Descriptor) else []
             reply = {"result": result}
