@@ -115,6 +115,7 @@ sanitized: test-packages
 lint: test-packages $(VENV)/.test sanitized
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 	$(VENV)/bin/mypy
 	shellcheck -x $(SCRIPTS)
 	clang-format --dry-run --Werror $(C_FILES)

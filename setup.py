@@ -1,6 +1,6 @@
 """Adds to the wheel all that the data plane is built from. pyproject.toml describes the rest.
 
-pip compiles nothing, so it needs no system package. appliance/first_use.py does that later.
+pip compiles nothing, so it needs no system package. appliance/host/native.py does that later.
 """
 
 import shutil

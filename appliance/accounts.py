@@ -14,9 +14,10 @@ from typing import Any, Literal, get_args
 
 import argon2
 
-from appliance import confinement, database
-from appliance.database import Connection
-from appliance.errors import BadInputError, ConflictError, NotFoundError
+from appliance.core import database
+from appliance.core.database import Connection
+from appliance.core.errors import BadInputError, ConflictError, NotFoundError
+from appliance.host import web_user
 
 Role = Literal["viewer", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -44,7 +45,7 @@ class Identity:
 
 
 def path() -> Path:
-    return confinement.folder() / "accounts.db"
+    return web_user.folder() / "accounts.db"
 
 
 def _connect() -> AbstractContextManager[Connection]:

@@ -18,10 +18,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from appliance import host, lab, paths
-from appliance.errors import TandemError
-from appliance.runtime import processes
-from appliance.runtime.processes import Process
+from appliance.bench import lab
+from appliance.core import paths
+from appliance.core.errors import TandemError
+from appliance.host import commands, privileges, processes
+from appliance.host.processes import Process
 
 CHAIN = Path(__file__).with_name("demo.yaml").absolute()
 DOWNLOAD_MB = 20
@@ -71,7 +72,7 @@ def web_server(network: lab.Lab, root: Path) -> Iterator[None]:
         command, cwd=root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as server:
         try:
-            while server.poll() is None and not host.run(
+            while server.poll() is None and not commands.run(
                 *network.within(network.server, "ss", "-Hlt")
             ):
                 time.sleep(0.05)
@@ -208,7 +209,7 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--stop", action="store_true")
     options = parser.parse_args()
-    host.require_root("The demo")
+    privileges.require_root("The demo")
     stop()
     return 0 if options.stop else in_background(options.minutes)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from appliance import host
-from appliance.engines.snort import install
+from appliance.functions.engines.snort import install
+from appliance.host import facts
 
 TANDEM = [sys.executable, "-m", "appliance"]
 HOME_NET = ["10.0.0.0/8", "2001:db8:1::/48"]
@@ -73,7 +73,7 @@ def hugepages(wanted=True, pages=640):
     except OSError as error:
         pytest.skip(f"hugepages cannot be reserved here: {error}")
     try:
-        if host.free_hugepages()[2] < pages:
+        if facts.free_hugepages()[2] < pages:
             pytest.skip("there is no memory for enough hugepages")
         yield
     finally:

@@ -1,6 +1,7 @@
 import json
 
-from appliance import alerts, render
+from appliance.alerts import eve
+from appliance.core.text import printable
 
 
 def record(second, **more):
@@ -16,9 +17,9 @@ def sids(found):
 def test_workers_logs_are_merged_by_time_and_read_from_the_end(tmp_path):
     for worker, mode in enumerate(("ips", "ids")):
         lines = (record(second, payload="x" * 999) for second in range(worker, 600, 2))
-        alerts.log_path(tmp_path, f"w{worker}", mode).write_text("".join(lines))
-    assert sids(alerts.every(tmp_path)) == list(range(600))
-    reader = alerts.Reader([tmp_path])
+        eve.log_path(tmp_path, f"w{worker}", mode).write_text("".join(lines))
+    assert sids(eve.every(tmp_path)) == list(range(600))
+    reader = eve.Reader([tmp_path])
     assert sids(reader.latest(None)) == list(range(600))
     assert [
         (each["alert"]["signature_id"], each["alert"]["action"]) for each in reader.latest(2)
@@ -29,9 +30,9 @@ def test_workers_logs_are_merged_by_time_and_read_from_the_end(tmp_path):
 
 
 def test_a_half_written_record_costs_no_other(tmp_path):
-    log = alerts.log_path(tmp_path, "w", "ips")
+    log = eve.log_path(tmp_path, "w", "ips")
     log.write_text(record(1) + record(2)[:30] + record(3) + record(4)[:30])
-    reader = alerts.Reader([tmp_path])
+    reader = eve.Reader([tmp_path])
     assert sids(reader.latest(None)) == [1, 3]
     following = reader.follow()
     with log.open("a") as file:
@@ -42,4 +43,4 @@ def test_a_half_written_record_costs_no_other(tmp_path):
 
 
 def test_text_from_rules_cannot_drive_the_terminal():
-    assert render.printable("a\x1b[2J\rb é") == "a\\x1b[2J\\rb é"
+    assert printable("a\x1b[2J\rb é") == "a\\x1b[2J\\rb é"

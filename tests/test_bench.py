@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from appliance.bench import mixes, offered_load
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
 from wires import leftovers
 
 

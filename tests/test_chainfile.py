@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from appliance import chainfile, inspection
-from appliance.errors import BadInputError
+from appliance.chain import chainfile
+from appliance.core.errors import BadInputError
+from appliance.functions import inspection
 from harness import tandem
 
 CLEAN = """\

@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 
-from appliance import lab, service
+from appliance.bench import lab
 from appliance.runtime.supervisor import Backoff
+from appliance.service import chains
 from harness import frozen, inspect_step, write_chain
-from ovs.switch import COMMAND_SECONDS
+from tandem_ovs.switch import COMMAND_SECONDS
 from wires import PORTS, Live, live, until
 
 RULE = 'alert udp any any -> any any (msg:"m"; sid:%d;)\n'
@@ -57,7 +58,7 @@ def test_a_switch_that_does_not_answer_holds_up_no_restart(tmp_path):
     path = write_chain(tmp_path, {"firewall": {}}, ports=PORTS)
     (empty := tmp_path / "empty").mkdir()
     with lab.network(addressed=False) as network, live(network, path) as chain:
-        instance = service.running(chain.name)[0]
+        instance = chains.running(chain.name)[0]
         before = instance.processes("supervisor", "switch-database")
         with frozen(chain.pid("switch")):
             for process in before:

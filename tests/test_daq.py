@@ -11,10 +11,13 @@ import pytest
 from scapy.layers.inet import UDP
 
 import harness
-from appliance import engines, lab, paths, replay
-from appliance.engines.report import RuleReport
+from appliance.bench import lab
+from appliance.functions import engines
+from appliance.functions.engines.report import RuleReport
+from appliance.functions.invocation import Invocation
+from appliance.host import native
 from appliance.runtime import dpdk
-from appliance.site import Job
+from appliance.service import replay
 from harness import write_chain
 from packets import CLIENT, SERVER, Flow, frames, read_pcap, write_pcap
 from wires import Wire
@@ -27,7 +30,7 @@ pytestmark = pytest.mark.skipif(
 
 
 def host_command(mode, *variables):
-    return [str(HOST), str(paths.native("daq")), mode, *variables]
+    return [str(HOST), str(native.path("daq")), mode, *variables]
 
 
 class DaqHost:
@@ -46,7 +49,7 @@ class DaqHost:
         folder.mkdir()
 
     def worker(self, folder, config, alerts, replay, site):
-        return Job(host_command(self.mode, f"worker={config}", "hold=60", "replay"))
+        return Invocation(host_command(self.mode, f"worker={config}", "hold=60", "replay"))
 
     def read_log(self, log):
         return RuleReport(loaded=1)

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from appliance import doctor, host, lab
+from appliance.bench import lab
+from appliance.host import commands
 from appliance.runtime import dpdk
+from appliance.service import doctor
 from harness import tandem, write_chain
 from wires import PORTS
 
@@ -21,14 +23,14 @@ def test_this_host_can_run_a_chain_and_every_fault_has_a_cure():
 
 def test_a_chains_ports_are_examined(tmp_path):
     with lab.network(addressed=False) as network:
-        host.run("ip", "-n", network.middle, "link", "set", "inside", "mtu", "9000")
-        host.run(*network.within(network.middle, "ethtool", "-K", "outside", "gro", "on"))
+        commands.run("ip", "-n", network.middle, "link", "set", "inside", "mtu", "9000")
+        commands.run(*network.within(network.middle, "ethtool", "-K", "outside", "gro", "on"))
         path = write_chain(tmp_path, {"firewall": {}}, ports=PORTS)
         found = tandem("doctor", path, "--json", prefix=network.tandem()).stdout
         cures = [each["cure"] for each in json.loads(found)["checks"]]
         assert "Run `ip link set outside mtu 9000`" in cures
         assert "Run `ethtool -K outside gro off`" in cures
-        host.run("ip", "-n", network.middle, "link", "delete", "inside")
+        commands.run("ip", "-n", network.middle, "link", "delete", "inside")
         assert (
             "no interface inside"
             in tandem("doctor", path, status=1, prefix=network.tandem()).stdout

@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from appliance import engine_health, inspection, render_steps
-from appliance.model import Chain
+from appliance.chain.model import Chain
+from appliance.cli import render_steps
+from appliance.functions import inspection
+from appliance.runtime import engine_health
 
 
 def running(report, runtime="process", is_replay=False, **settings):

@@ -12,9 +12,12 @@ import yaml
 from scapy.layers.inet import ICMP, IP, TCP, UDP, fragment
 from scapy.layers.l2 import ARP, Ether
 
-from appliance import chainfile, fronts, lab, paths, settings
-from appliance.fronts import click_package
-from appliance.runtime.processes import Process
+from appliance.bench import lab
+from appliance.chain import chainfile
+from appliance.core import paths, settings
+from appliance.functions import fronts
+from appliance.functions.fronts import click_package
+from appliance.host.processes import Process
 from harness import inspect_step, tandem, write_chain
 from packets import CLIENT, HOSTS, MACS, SERVER, Flow, frames
 from wires import PORTS, Wire, live, until

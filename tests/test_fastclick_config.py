@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from appliance import chainfile
-from appliance.errors import BadInputError, TandemError
-from appliance.fronts import click_config, click_package
+from appliance.chain import chainfile
+from appliance.core.errors import BadInputError, TandemError
+from appliance.functions.fronts import click_config, click_package
 from harness import tandem, write_chain
 
 WIRE = "input[0] -> [0]output; input[1] -> [1]output;"

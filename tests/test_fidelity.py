@@ -13,7 +13,7 @@ from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP, fragment
 from scapy.layers.inet6 import IPv6ExtHdrDestOpt
 from scapy.layers.vxlan import VXLAN
 
-from appliance.engines.suricata import install
+from appliance.functions.engines.suricata import install
 from harness import HOME_NET, inspect_step, read_alerts
 from packets import CLIENT, SERVER, Flow, read_pcap, write_pcap
 

@@ -3,7 +3,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from appliance import firewall
+from appliance.chain import matching
 
 HOME = [ip_network("10.0.0.0/8"), ip_network("2001:db8:1::/48")]
 ALL = (0, 65535)
@@ -11,7 +11,7 @@ ALL = (0, 65535)
 
 def boxes(text):
     fields = ("sides", "proto", "src", "sport", "dst", "dport")
-    found = firewall.entries([firewall.parse_rule(text)], HOME)
+    found = matching.entries([matching.parse_rule(text)], HOME)
     return [tuple(entry[field] for field in fields) for entry in found]
 
 
@@ -56,7 +56,7 @@ def test_meaning(text, expected):
 )
 def test_errors(text, message):
     with pytest.raises(ValueError, match=message):
-        firewall.parse_rule(text)
+        matching.parse_rule(text)
 
 
 def test_external_is_exactly_what_home_leaves():
@@ -66,7 +66,7 @@ def test_external_is_exactly_what_home_leaves():
             ip_network((rng.choice([0, 255, rng.randrange(256)]) << 24, rng.randint(1, 8)), False)
             for _ in range(rng.randint(0, 5))
         ]
-        rest = firewall.outside_of(home)
+        rest = matching.outside_of(home)
         assert rest[-1] == ip_network("::/0")
         for first_byte in range(256):
             block = ip_network((first_byte << 24, 8))

@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 import requests
 
-from appliance import host, lab, paths
-from appliance.engines import suricata
+from appliance.bench import lab
+from appliance.core import paths
+from appliance.functions.engines import suricata
+from appliance.host import commands, facts, native
 from harness import inspect_step, tandem, write_chain
-from ovs import switch
 from packets import CLIENT, Flow
+from tandem_ovs import switch
 from wires import PORTS, Live, Wire, leftovers, live, until
 
 STARTER = {"inspect": {"rules": ["starter"]}}
@@ -24,12 +26,12 @@ STARTER = {"inspect": {"rules": ["starter"]}}
 @pytest.fixture
 def network():
     with lab.network(addressed=False) as made:
-        host.run("ip", "-n", made.middle, "link", "set", "outside", "down")
+        commands.run("ip", "-n", made.middle, "link", "set", "outside", "down")
         yield made
 
 
 def links(network):
-    found = json.loads(host.run("ip", "-n", network.middle, "-json", "-details", "link"))
+    found = json.loads(commands.run("ip", "-n", network.middle, "-json", "-details", "link"))
     return [(each["ifname"], "UP" in each["flags"], each["promiscuity"]) for each in found]
 
 
@@ -38,7 +40,7 @@ def untouched(network, private_folders):
     def snapshot():
         folders = ("/run/dpdk", "/run/openvswitch", "/dev/hugepages", paths.alerts_dir())
         files = [path for folder in folders for path in Path(folder).rglob("*")]
-        return links(network), files, host.free_hugepages(), sorted(host.interfaces())
+        return links(network), files, facts.free_hugepages(), sorted(facts.interfaces())
 
     before = snapshot()
     yield
@@ -127,7 +129,7 @@ def test_a_chain_that_has_died_says_so_and_can_be_replaced(network, untouched, t
 )
 def test_unfit_ports_are_refused(network, private_folders, tmp_path, prepare, port, message):
     for command in prepare:
-        host.run("ip", "-n", network.middle, *command.split())
+        commands.run("ip", "-n", network.middle, *command.split())
     path = write_chain(tmp_path, STARTER, ports={"inside": port, "outside": "outside"})
     error = Live(network, "test").run("up", path, status=2).stderr
     assert "ports.inside: " in error
@@ -160,7 +162,7 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
         until(other.database_is_ready)
         dpdk = ["--no-huge", "--no-shconf", "--legacy-mem", "--no-pci", "--no-telemetry"]
         start(
-            other.prepare_daemon(dpdk, min(os.sched_getaffinity(0)), paths.native("tandem-edge.so"))
+            other.prepare_daemon(dpdk, min(os.sched_getaffinity(0)), native.path("tandem-edge.so"))
         )
         until(other.is_ready)
         before = links(network)
@@ -193,8 +195,8 @@ def test_the_plug_in_refuses_a_suricata_with_another_layout(tmp_path, misfit, me
 @pytest.mark.alone
 def test_the_demo():
     demo = Path(__file__).parents[1] / "examples/demo.py"
-    namespaces = host.run("ip", "netns")
-    shown = host.run(sys.executable, str(demo), "--minutes", "5")
+    namespaces = commands.run("ip", "netns")
+    shown = commands.run(sys.executable, str(demo), "--minutes", "5")
     try:
         for text in ("Arrived identical", "blocked  9000001", "1 ids_rule"):
             assert text in shown
@@ -212,8 +214,8 @@ def test_the_demo():
             until(rate)
             until(lambda: browser.get(f"{address}/api/v1/alerts").json()["alerts"])
     finally:
-        host.run(sys.executable, str(demo), "--stop")
-    assert host.run("ip", "netns") == namespaces
+        commands.run(sys.executable, str(demo), "--stop")
+    assert commands.run("ip", "netns") == namespaces
 
 
 @pytest.mark.parametrize("flows", [1024, 65_536, 262_144])

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from appliance import host, system_packages
-from appliance.engines.suricata.install import Install
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.functions.engines.suricata.install import Install
+from appliance.host import commands, system_packages
 from harness import read_alerts, tandem
 from installed import write_trial
 
@@ -21,8 +21,10 @@ HOME = "usr/lib/tandem"
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deb")
-    deb = host.run(str(REPOSITORY / "scripts/build-deb"), str(REPOSITORY / "build"), str(folder))
-    host.run("dpkg-deb", "--raw-extract", deb.strip(), str(folder / "root"))
+    deb = commands.run(
+        str(REPOSITORY / "scripts/build-deb"), str(REPOSITORY / "build"), str(folder)
+    )
+    commands.run("dpkg-deb", "--raw-extract", deb.strip(), str(folder / "root"))
     return folder / "root"
 
 
@@ -41,9 +43,9 @@ def test_the_deb_replays_outside_the_checkout(unpacked, tmp_path, monkeypatch):
 def test_the_wheel_has_every_file_of_the_python_packages(unpacked):
     [modules] = (unpacked / HOME).glob("lib/python3*/site-packages")
     files = [
-        path.relative_to(REPOSITORY)
-        for package in ("appliance", "ovs")
-        for path in (REPOSITORY / package).rglob("*")
+        path.relative_to(package.parent)
+        for package in (REPOSITORY / "appliance", REPOSITORY / "ovs/tandem_ovs")
+        for path in package.rglob("*")
         if path.is_file() and path.parent.name != "__pycache__"
     ]
     absent = [str(path) for path in files if not (modules / path).exists()]
@@ -62,7 +64,7 @@ def test_both_carry_whatever_meson_installs(unpacked):
 
 
 def test_the_deb_is_stripped_and_holds_no_path_of_this_host(unpacked):
-    assert ".symtab" not in host.run(
+    assert ".symtab" not in commands.run(
         "readelf", "-S", f"{unpacked}/{HOME}/libexec/tandem/tandem-front"
     )
     # A short path, such as /src, would turn up by chance.
@@ -80,7 +82,7 @@ def test_the_deb_carries_suricata_with_its_copyrights_and_needs_no_compiler(unpa
         assert (carried.root / "usr/share/doc" / package / "copyright").is_file()
     loader, program = carried.command()[:4], carried.root / "usr/bin/suricata"
     for binary in (program, carried.plugin):
-        loaded = re.findall(r"=> (/\S+)", host.run(*loader, "--list", str(binary)))
+        loaded = re.findall(r"=> (/\S+)", commands.run(*loader, "--list", str(binary)))
         assert loaded
         assert [each for each in loaded if not Path(each).is_relative_to(carried.root)] == []
 

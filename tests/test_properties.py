@@ -11,9 +11,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from appliance import chainfile, unified2
-from appliance.errors import BadInputError
-from appliance.model import Chain
+from appliance.alerts import unified2
+from appliance.chain import chainfile
+from appliance.chain.model import Chain
+from appliance.core.errors import BadInputError
 from appliance.rules import syntax
 
 seeded = settings(

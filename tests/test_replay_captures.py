@@ -12,8 +12,8 @@ from scapy.layers.inet import IP, TCP, fragment
 from scapy.layers.l2 import CookedLinux, Ether
 
 import tunnels
-from appliance import tunnel_ports
-from appliance.model import Chain
+from appliance.chain.model import Chain
+from appliance.functions.engines import tunnel_ports
 from harness import TANDEM, inspect_step, tandem, write_chain
 from packets import CLIENT, SERVER, Flow, Record, frames, read_pcap, timed, write_pcap
 from wires import leftovers, until

@@ -1,7 +1,8 @@
 import pytest
 
-from appliance import host, paths
-from appliance.model import Chain
+from appliance.chain.model import Chain
+from appliance.core import paths
+from appliance.host import facts
 from appliance.runtime import choice
 from harness import inspect_step, tandem, write_chain
 
@@ -21,7 +22,7 @@ def test_guests_are_the_default_with_kvm_and_images(
     tmp_path, monkeypatch, kvm, images, link, written, asked, expected
 ):
     monkeypatch.setenv("TANDEM_IMAGES", str(tmp_path))
-    monkeypatch.setattr(host, "has_kvm", lambda: kvm)
+    monkeypatch.setattr(facts, "has_kvm", lambda: kvm)
     if images:
         (paths.images_dir() / "manifest.json").touch()
     steps = [{"inspect": {"rules": "starter", "link": link}}]

@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 
 import harness
-from appliance import lab, settings
-from appliance.engines.capacity import Capacity
-from appliance.engines.report import RefusalError
-from appliance.engines.snort import config, sizing, statements, validation
-from appliance.engines.snort.install import Install
-from appliance.errors import BadInputError
-from appliance.model import FieldError, Inspect
+from appliance.bench import lab
+from appliance.chain.fields import FieldError
+from appliance.chain.steps.inspect import Inspect
+from appliance.core import settings
+from appliance.core.errors import BadInputError
+from appliance.functions.engines.capacity import Capacity
+from appliance.functions.engines.report import RefusalError
+from appliance.functions.engines.snort import config, sizing, statements, validation
+from appliance.functions.engines.snort.install import Install
 from appliance.rules.sources import RuleFile, RuleSet
 from appliance.rules.syntax import Rule
 from harness import inspect_step, tandem, write_chain

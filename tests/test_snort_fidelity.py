@@ -20,7 +20,9 @@ from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP, fragment
 from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6, IPv6ExtHdrFragment, fragment6
 
 import harness
-from appliance import chainfile, inspection, paths
+from appliance.chain import chainfile
+from appliance.core import paths
+from appliance.functions import inspection
 from appliance.runtime.instance import Instance
 from harness import inspect_step, read_alerts, write_chain
 from packets import CLIENT, SERVER, Flow, read_pcap, write_pcap

@@ -2,7 +2,7 @@
 
 import pytest
 
-from appliance.engines.snort import hooks
+from appliance.functions.engines.snort import hooks
 from harness import tandem
 
 

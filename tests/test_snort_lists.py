@@ -4,7 +4,7 @@ import pytest
 from scapy.layers.inet import GRE, ICMP, IP, UDP, fragment
 
 import harness
-from appliance.engines.snort import install
+from appliance.functions.engines.snort import install
 from harness import inspect_step
 from packets import CLIENT, SERVER, Flow, write_pcap
 from test_snort_fidelity import essence, replay_across_a_reload, stock

@@ -6,7 +6,7 @@ import pytest
 from scapy.layers.inet import IP, TCP, fragment
 
 import harness
-from appliance.engines.snort import install
+from appliance.functions.engines.snort import install
 from harness import inspect_step
 from packets import CLIENT, SERVER, Flow
 

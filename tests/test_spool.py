@@ -10,7 +10,10 @@ from ipaddress import ip_address
 import pytest
 
 import harness
-from appliance import host, lab, paths, spool
+from appliance.alerts import spool
+from appliance.bench import lab
+from appliance.core import paths
+from appliance.host import commands
 from harness import inspect_step, read_alerts, write_chain
 from packets import CLIENT, HOSTS, START, Flow
 from wires import PORTS, Wire, live, until
@@ -108,10 +111,10 @@ def test_up_converts_what_a_crash_has_left(tmp_path):
 @pytest.fixture
 def small_disk(tmp_path, monkeypatch):
     (disk := tmp_path / "disk").mkdir()
-    host.run("mount", "-t", "tmpfs", "-o", "size=64m,mode=0755", "disk", str(disk))
+    commands.run("mount", "-t", "tmpfs", "-o", "size=64m,mode=0755", "disk", str(disk))
     monkeypatch.setenv("TANDEM_STATE_DIR", str(disk / "state"))
     yield disk
-    host.run("umount", "--lazy", str(disk))
+    commands.run("umount", "--lazy", str(disk))
 
 
 def test_snort_outlasts_a_full_disk_and_its_alerts_wait(tmp_path, small_disk):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from appliance import host
+from appliance.host import commands
 from appliance.images import cache
 
 VOLUME = Path(__file__).parents[1] / "vm-images/appliance/files/usr/lib/tandem-appliance/volume.py"
@@ -33,9 +33,9 @@ def assert_refused(disk):
 
 def test_a_blank_disk_is_formatted_once(disk):
     assert prepare(disk).returncode == 0
-    host.run("debugfs", "-w", "-R", "mkdir stored", str(disk))
+    commands.run("debugfs", "-w", "-R", "mkdir stored", str(disk))
     assert prepare(disk).returncode == 0
-    assert "stored" in host.run("debugfs", "-R", "ls", str(disk))
+    assert "stored" in commands.run("debugfs", "-R", "ls", str(disk))
 
 
 @pytest.mark.parametrize("offset", [0, SIZE // 2, SIZE - 1])
@@ -47,19 +47,19 @@ def test_one_byte_anywhere_counts_as_data(disk, offset):
 
 
 def test_another_file_system_is_left_alone(disk):
-    host.run("mkfs.ext4", "-q", "-L", "photos", str(disk))
+    commands.run("mkfs.ext4", "-q", "-L", "photos", str(disk))
     assert_refused(disk)
 
 
 def test_a_damaged_volume_is_not_formatted_again(disk):
     prepare(disk)
-    identity = host.run("blkid", "--probe", str(disk))
-    host.run("debugfs", "-w", "-R", "clri <2>", str(disk))
-    host.run("debugfs", "-w", "-R", "ssv state 2", str(disk))
+    identity = commands.run("blkid", "--probe", str(disk))
+    commands.run("debugfs", "-w", "-R", "clri <2>", str(disk))
+    commands.run("debugfs", "-w", "-R", "ssv state 2", str(disk))
     result = prepare(disk)
     assert result.returncode == 1
     assert "sudo e2fsck" in result.stderr
-    assert host.run("blkid", "--probe", str(disk)) == identity
+    assert commands.run("blkid", "--probe", str(disk)) == identity
 
 
 def test_a_disk_that_cannot_be_read_is_reported(tmp_path):

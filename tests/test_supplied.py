@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from appliance import host, supplied
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.host import commands, supplied
 from harness import inspect_step, tandem, write_chain
 
 
@@ -17,7 +17,7 @@ def pack(tree, deb):
     (tree / "DEBIAN/control").write_text(
         f"Package: {deb.stem}\nVersion: 1\nArchitecture: amd64\nMaintainer: -\nDescription: -\n"
     )
-    host.run("dpkg-deb", "-Znone", "--build", str(tree), str(deb))
+    commands.run("dpkg-deb", "-Znone", "--build", str(tree), str(deb))
 
 
 def test_a_program_finds_the_library_in_its_other_package(tmp_path, monkeypatch):
@@ -28,13 +28,15 @@ def test_a_program_finds_the_library_in_its_other_package(tmp_path, monkeypatch)
     )
     for each in (library, program):
         each.parent.mkdir(parents=True)
-    host.run("gcc", "-shared", "-Wl,-soname,libsay.so.1", str(tmp_path / "a.c"), "-o", str(library))
-    host.run("gcc", str(tmp_path / "b.c"), str(library), "-o", str(program))
+    commands.run(
+        "gcc", "-shared", "-Wl,-soname,libsay.so.1", str(tmp_path / "a.c"), "-o", str(library)
+    )
+    commands.run("gcc", str(tmp_path / "b.c"), str(library), "-o", str(program))
     for name in "ab":
         pack(tmp_path / name, tmp_path / f"{name}{name}.deb")
     monkeypatch.setenv("TANDEM_SNORT", str(tmp_path))
     prefix = supplied.prefix("snort", ["bin/snort"])
-    assert host.run(str(prefix / "bin/snort")) == "found\n"
+    assert commands.run(str(prefix / "bin/snort")) == "found\n"
     (tmp_path / "aa.deb").write_text("<html>")
     with pytest.raises(TandemError, match=r"aa\.deb cannot be unpacked"):
         supplied.prefix("snort", ["bin/snort"])

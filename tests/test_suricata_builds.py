@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from appliance import doctor, suricata_trial
-from appliance.engines.suricata import builds, install
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.functions.engines.suricata import builds, install
+from appliance.service import doctor, suricata_trial
 from harness import tandem
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from appliance import chainfile, inspection
-from appliance.chainfile import ChainError
-from appliance.engines.suricata import catalogue, inline, install, options
-from appliance.model.base import flatten
+from appliance.chain import chainfile
+from appliance.chain.chainfile import ChainError
+from appliance.chain.fields import flatten
+from appliance.functions import inspection
+from appliance.functions.engines.suricata import catalogue, inline, install, options
 from harness import inspect_step, tandem, write_chain
 
 HTTP = "app-layer.protocols.http.libhtp"

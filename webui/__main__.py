@@ -9,8 +9,10 @@ from typing import Any
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
-from appliance import accounts, confinement, database
-from appliance.alert_store import store
+from appliance import accounts
+from appliance.alerts import store
+from appliance.core import database
+from appliance.host import web_user
 from webui.app import create_app
 
 THREADS = 16
@@ -48,7 +50,7 @@ def _prepare_for_a_full_disk(_worker: object) -> None:
 
 def main(settings: dict[str, Any]) -> None:
     pem = settings["pem"]
-    confinement.enter(Path(__file__).parent, *([Path(pem).parent] if pem else []))
+    web_user.enter(Path(__file__).parent, *([Path(pem).parent] if pem else []))
     app = create_app(secure=bool(pem))
     _announce(settings["url"])
     options = {

@@ -7,9 +7,9 @@ from flask import Flask, Response, jsonify, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from appliance import confinement
-from appliance.control.client import UnreachableError
-from appliance.errors import BadInputError, ConflictError, NotFoundError, TandemError
+from appliance.core.errors import BadInputError, ConflictError, NotFoundError, TandemError
+from appliance.core.rpc import UnreachableError
+from appliance.host import web_user
 from webui import api, pages, security
 
 _STATUSES = {
@@ -22,7 +22,7 @@ _STATUSES = {
 
 
 def _secret_key() -> str:
-    path = confinement.folder() / "secret-key"
+    path = web_user.folder() / "secret-key"
     if not path.exists():
         draft = path.with_suffix(".new")
         draft.write_text(secrets.token_hex(32))
@@ -48,7 +48,7 @@ def _failure(error: Exception) -> ResponseReturnValue:
 
 
 def create_app(secure: bool = False) -> Flask:
-    confinement.folder().mkdir(parents=True, exist_ok=True)
+    web_user.folder().mkdir(parents=True, exist_ok=True)
     app = Flask(__name__)
     app.config.update(
         SECRET_KEY=_secret_key(),

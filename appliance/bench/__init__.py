@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from appliance import host
 from appliance.bench import (
     alert_store,
     failover,
@@ -19,7 +18,8 @@ from appliance.bench import (
     workloads,
 )
 from appliance.bench.measure import Options, Report, UnavailableError
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.host import facts, privileges
 
 SUITES: dict[str, Callable[[Options, Report], None]] = {
     "small_packets": small_packets.run,
@@ -43,7 +43,7 @@ ON_REQUEST = {"alert_store"}
 
 
 def run(only: Sequence[str], options: Options) -> dict[str, Any]:
-    host.require_root("The benchmark")
+    privileges.require_root("The benchmark")
     report, failed = Report(), {}
     for name in dict.fromkeys(only or (each for each in SUITES if each not in ON_REQUEST)):
         try:
@@ -66,6 +66,6 @@ def run(only: Sequence[str], options: Options) -> dict[str, Any]:
         "machine": {
             "cores": len(os.sched_getaffinity(0)),
             "kernel": platform.release(),
-            "hugepages_mb": sum(size * n for size, n in host.free_hugepages().items()),
+            "hugepages_mb": sum(size * n for size, n in facts.free_hugepages().items()),
         },
     }

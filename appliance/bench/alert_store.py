@@ -18,11 +18,11 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-from appliance import host
 from appliance.bench import traffic
 from appliance.bench.measure import Options, Report, Run, interleave, ratio, spread
 from appliance.bench.traffic import Contender
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.host import commands
 
 DAYS, SIGNATURES, HOSTS = 29, 2000, 50_000
 CHUNK = 250_000
@@ -77,7 +77,7 @@ class _Server:
     def __init__(self, state: Path, port: int) -> None:
         self._state, self._port, self._written = state, port, 0
         users = (sys.executable, "-P", "-m", "appliance", "users")
-        self._token = host.run(*users, "token", "admin", "--state", str(state)).strip()
+        self._token = commands.run(*users, "token", "admin", "--state", str(state)).strip()
         self.seconds("/settings/alerts", "PUT", json.dumps({"keep_mb": 1 << 20}))
         (state / "alerts/bench").mkdir(parents=True)
 

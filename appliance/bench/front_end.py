@@ -7,12 +7,13 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from appliance import paths, plan
 from appliance.bench import traffic
 from appliance.bench.measure import Options, Report, interleave, optional
 from appliance.bench.traffic import SIDES, Contender, Wires
-from appliance.fronts import click_package
-from appliance.model import Chain
+from appliance.chain import plan
+from appliance.chain.model import Chain
+from appliance.functions.fronts import click_package
+from appliance.host import native
 
 FLOWS = 100_000
 SECONDS = 2
@@ -56,7 +57,7 @@ def _alone(wires: Wires, count: int) -> Iterator[Contender]:
         "control": str(control),
     }
     path.write_text(json.dumps(config))
-    command = [str(paths.native("tandem-front")), str(path)]
+    command = [str(native.path("tandem-front")), str(path)]
     with traffic.daemon(wires, wires.network.middle, "front", command, control) as process:
         yield Contender(wires, [process])
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from appliance.errors import TandemError
-from appliance.replay import Progress
+from appliance.core.errors import TandemError
+from appliance.service.replay import Progress
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from appliance.bench import peers, snort_setup, traffic, workloads
 from appliance.bench.measure import Options, Report, UnavailableError, interleave
 from appliance.bench.workloads import Workload
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
 
 RULE_COUNTS = (1000, 5000, 25_000)
 

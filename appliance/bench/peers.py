@@ -10,16 +10,17 @@ from typing import Any
 
 import yaml
 
-from appliance import alerts, suricata_root, unified2
+from appliance.alerts import eve, unified2
 from appliance.bench import snort_setup, traffic
 from appliance.bench.measure import UnavailableError
 from appliance.bench.traffic import SIDES, Contender, Wires
 from appliance.bench.workloads import HOME_NET
-from appliance.engines import suricata
-from appliance.engines.snort.config import SPOOL_NAME
-from appliance.model import Inspect
+from appliance.chain.steps.inspect import Inspect
+from appliance.functions.engines import suricata
+from appliance.functions.engines.snort.config import SPOOL_NAME
+from appliance.functions.engines.suricata import debian_root
+from appliance.host import processes
 from appliance.rules.sources import RuleSet
-from appliance.runtime import processes
 
 _PATHS = (SIDES, SIDES[::-1])
 
@@ -45,7 +46,7 @@ def _af_packet() -> dict[str, Any]:
 
 
 def _drivers(root: Path) -> Path:
-    return next((root / suricata_root.LIBRARIES / "dpdk").glob("pmds-*"))
+    return next((root / debian_root.LIBRARIES / "dpdk").glob("pmds-*"))
 
 
 def _without_hosts_drivers(root: Path) -> list[str]:
@@ -106,7 +107,7 @@ def stock_suricata(wires: Wires, rules: RuleSet, options: dict[str, str]) -> Ite
 
         def finish() -> Counter[int]:
             processes.stop([one], traffic.START_SECONDS)
-            return traffic.tally(alerts.every(folder))
+            return traffic.tally(eve.every(folder))
 
         spinning = one if wires.sockets else None
         yield Contender(wires, [one], spinning, time.monotonic() - began, finish)

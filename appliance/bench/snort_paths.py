@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from appliance import host, plan
 from appliance.bench import snort_setup, traffic
 from appliance.bench.measure import (
     Options,
@@ -22,12 +21,14 @@ from appliance.bench.measure import (
     spread,
 )
 from appliance.bench.traffic import SIDES, Contender, Wires
-from appliance.engines.snort import install
-from appliance.fronts import click_package
-from appliance.model import Chain
+from appliance.chain import plan
+from appliance.chain.model import Chain
+from appliance.functions.engines.snort import install
+from appliance.functions.fronts import click_package
+from appliance.host import commands, facts
+from appliance.host.processes import Process
 from appliance.rules.sources import RuleSet
 from appliance.runtime import dpdk
-from appliance.runtime.processes import Process
 
 PEER = "af_packet"
 SECONDS = 2
@@ -82,7 +83,7 @@ def _nfq(wires: Wires) -> Iterator[Contender]:
     ]
     with optional():
         for step in steps:
-            host.run(*wires.network.within(wires.network.middle, *step.split()))
+            commands.run(*wires.network.within(wires.network.middle, *step.split()))
     with _stock_snort(wires, "nfq", "--daq-var", "queue_len=8192") as snort:
         _deepen_sockets(snort)
         yield Contender(wires, [snort])
@@ -109,7 +110,7 @@ def _tap(wires: Wires) -> Iterator[Contender]:
     middle = wires.network.middle
     with traffic.daemon(wires, middle, "click", command, "forwarding") as click:
         for tap in ("tap0", "tap1"):
-            host.run("ip", "-n", middle, "link", "set", tap, "txqueuelen", "4096")
+            commands.run("ip", "-n", middle, "link", "set", tap, "txqueuelen", "4096")
         with _stock_snort(wires, "afpacket", "-i", "tap0:tap1") as snort:
             yield Contender(wires, [click, snort], spinning=click)
 
@@ -121,7 +122,7 @@ def _rings(wires: Wires, metadata: bool) -> AbstractContextManager[Contender]:
     step = {"engine": "snort", "link": "ring", "metadata": metadata}
     chain = Chain.model_validate({"name": "bench", "steps": [{"inspect": step | {"rules": []}}]})
     sizes_mb = [function.memory_mb for function in plan.live(chain).functions]
-    if not dpdk.choose_memory(sizes_mb, host.free_hugepages()).page_mb:
+    if not dpdk.choose_memory(sizes_mb, facts.free_hugepages()).page_mb:
         pages = 2 * dpdk.pages_needed(sizes_mb, 2)
         raise UnavailableError(f"the two rows on rings need {pages} free hugepages of 2 MB")
     return traffic.chain(wires, step, front="fastclick")

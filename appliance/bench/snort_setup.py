@@ -4,8 +4,8 @@ from pathlib import Path
 
 from appliance.bench.measure import UnavailableError, optional
 from appliance.bench.workloads import HOME_NET
-from appliance.engines.snort import Snort, config, install
-from appliance.model import Inspect
+from appliance.chain.steps.inspect import Inspect
+from appliance.functions.engines.snort import Snort, config, install
 from appliance.rules.sources import RuleSet
 
 STOCK_DAQS = "/usr/lib/x86_64-linux-gnu/daq"

@@ -14,19 +14,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from appliance import settings
 from appliance.bench import snort_setup, workloads
-from appliance.bench.measure import (
-    Options,
-    Report,
-    interleave,
-    ratio,
-    require_programs,
-    spread,
-)
-from appliance.errors import TandemError
+from appliance.bench.measure import Options, Report, interleave, ratio, require_programs, spread
+from appliance.core import settings
+from appliance.core.errors import TandemError
+from appliance.host.processes import Process
 from appliance.rules.sources import RuleFile, RuleSet
-from appliance.runtime.processes import Process
 
 COUNTED_PACKETS = 50_000
 

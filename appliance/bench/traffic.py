@@ -14,11 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, host, lab, paths, plan, service
+from appliance.alerts import eve
+from appliance.bench import lab
 from appliance.bench.measure import Run, UnavailableError, require_programs
-from appliance.errors import TandemError
+from appliance.chain import plan
+from appliance.core.errors import TandemError
+from appliance.host import commands, facts, native
+from appliance.host.processes import Process
 from appliance.runtime import dpdk
-from appliance.runtime.processes import Process
+from appliance.service import chains
 
 FLOWS_MAX = 100_000
 START_SECONDS = 300
@@ -137,7 +141,7 @@ def daemon(
         yield Process.of(name, child.pid)
 
 
-def tally(records: Iterable[alerts.Alert]) -> Counter[int]:
+def tally(records: Iterable[eve.Alert]) -> Counter[int]:
     return Counter(each["alert"]["signature_id"] for each in records)
 
 
@@ -152,17 +156,17 @@ def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Conte
     with tempfile.TemporaryDirectory(prefix="tandem-") as state:
 
         def finish() -> Counter[int]:
-            service.down(name)
-            return tally(alerts.every(Path(state, "alerts", name)))
+            chains.down(name)
+            return tally(eve.every(Path(state, "alerts", name)))
 
         try:
             began = time.monotonic()
             up = wires.network.tandem("up", path, "--runtime", "process")
-            host.run("env", f"TANDEM_STATE_DIR={state}", *up)
-            running = service.running(name)[0].processes()
+            commands.run("env", f"TANDEM_STATE_DIR={state}", *up)
+            running = chains.running(name)[0].processes()
             yield Contender(wires, running, None, time.monotonic() - began, finish, name)
         finally:
-            service.down(name)
+            chains.down(name)
 
 
 @contextmanager
@@ -171,16 +175,16 @@ def _generator(on_dpdk: bool, config: dict[str, Any]) -> Iterator[Wires]:
         sockets = {side: folder / f"{side}.sock" for side in SIDES if on_dpdk}
         config = config | {"from": "wire", "to": "sink"}
         if on_dpdk:
-            memory = dpdk.choose_memory([96], host.free_hugepages())
+            memory = dpdk.choose_memory([96], facts.free_hugepages())
             config["dpdk"] = dpdk.function_arguments(memory, 96, sockets)
             config |= {"from": plan.device("inside"), "to": plan.device("outside")}
         else:  # both far ends go where the generator can see them
             move = ("link", "set", "wire", "down", "netns", network.client, "name", "sink")
-            host.run("ip", "-n", network.server, *move)
-            host.run("ip", "-n", network.client, "link", "set", "sink", "up")
+            commands.run("ip", "-n", network.server, *move)
+            commands.run("ip", "-n", network.client, "link", "set", "sink", "up")
         (folder / "blast.json").write_text(json.dumps(config))
         with _child(
-            network.within(network.client, paths.native("tandem-blast"), folder / "blast.json"),
+            network.within(network.client, native.path("tandem-blast"), folder / "blast.json"),
             env=os.environ | {"RUNTIME_DIRECTORY": str(folder)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -218,7 +222,7 @@ def tcp() -> Iterator[Wires]:
     require_programs("iperf3")
     with _place(addressed=True) as (folder, network):
         for end in (network.client, network.server):  # or stock Snort would get frames of 64 KB
-            host.run(*network.within(end, "ethtool", "-K", "wire", "tx", "off", "gso", "off"))
+            commands.run(*network.within(end, "ethtool", "-K", "wire", "tx", "off", "gso", "off"))
 
         def send(seconds: int, flows: int) -> tuple[int, float] | None:
             serve = ["iperf3", "--server", "--one-off", "--forceflush", "--bind", lab.SERVER[4]]

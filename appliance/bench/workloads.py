@@ -10,9 +10,9 @@ from pathlib import Path
 
 import dpkt
 
-from appliance.bench import synthetic
 from appliance.bench.measure import UnavailableError
 from appliance.rules.sources import RuleSet
+from appliance.service import synthetic
 
 HOME_NET = [ip_network("10.0.0.0/8"), ip_network("2001:db8:1::/48")]
 BULK_SHARE = 0.9

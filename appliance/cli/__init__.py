@@ -4,12 +4,11 @@ import os
 import signal
 import sys
 
-from appliance import render
-from appliance.cli import backups, chains, hosts, rules, steps, suricata, web
+from appliance.cli import backups, chains, hosts, render, rules, steps, suricata, web
 from appliance.cli.common import tandem
-from appliance.errors import TandemError
-from appliance.runtime.processes import INTERRUPTS
-from ovs.switch import SwitchError
+from appliance.core.errors import TandemError
+from appliance.host.processes import INTERRUPTS
+from tandem_ovs.switch import SwitchError
 
 __all__ = ["backups", "chains", "hosts", "main", "rules", "steps", "suricata", "web"]
 

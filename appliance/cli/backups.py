@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from appliance import render
+from appliance.cli import render
 from appliance.cli.common import PATH, json_option, print_json, tandem
 from appliance.cli.web import state_option
 
@@ -16,7 +16,7 @@ from appliance.cli.web import state_option
 @json_option
 def save(file: Path, with_alerts: bool, as_json: bool) -> None:
     """Save the chains, rule sets, users and settings. The file holds secrets."""
-    from appliance import backup  # here, so that other commands start sooner
+    from appliance.service import backup  # here, so that other commands start sooner
 
     result = backup.save(file, with_alerts)
     if as_json:
@@ -32,7 +32,7 @@ def save(file: Path, with_alerts: bool, as_json: bool) -> None:
 @json_option
 def restore(file: Path, replace: bool, as_json: bool) -> None:
     """Put a backup in place, while nothing runs."""
-    from appliance import backup
+    from appliance.service import backup
 
     result = backup.restore(file, replace)
     if as_json:

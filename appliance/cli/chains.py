@@ -7,14 +7,8 @@ from pathlib import Path
 
 import click
 
-from appliance import (
-    chainfile,
-    editing,
-    inspection,
-    render,
-    replay,
-    service,
-)
+from appliance.chain import chainfile
+from appliance.cli import render
 from appliance.cli.common import (
     PATH,
     json_option,
@@ -25,7 +19,11 @@ from appliance.cli.common import (
     tandem,
     timeout_option,
 )
-from appliance.fronts import click_config
+from appliance.core.text import printable
+from appliance.functions import inspection
+from appliance.functions.fronts import click_config
+from appliance.service import chains, replay
+from appliance.service.change import editing
 
 
 @tandem.command()
@@ -34,7 +32,7 @@ from appliance.fronts import click_config
 def check(chain: Path, as_json: bool) -> None:
     """Validate a chain file and its rules. Changes nothing."""
     inspection.check_options(chainfile.load(chain))
-    result = service.check(chain)
+    result = chains.check(chain)
     render.warnings(result["warnings"])
     if as_json:
         return print_json(result)
@@ -51,7 +49,7 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
     """Start a chain. It keeps running after this command returns."""
     with progress() as show:
         show("Starting the chain and compiling its rules", 0, None)
-        result = service.up(chain, runtime)
+        result = chains.up(chain, runtime)
     render.warnings(result["warnings"])
     (print_json if as_json else render.status)(result)
 
@@ -82,7 +80,7 @@ def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
 @json_option
 def down(name: str | None, as_json: bool) -> None:
     """Stop the named chain, or all of them. Their alerts are kept."""
-    result = service.down(name)
+    result = chains.down(name)
     render.warnings(result["warnings"])
     if as_json:
         return print_json(result)
@@ -95,12 +93,12 @@ def down(name: str | None, as_json: bool) -> None:
 @json_option
 def status(name: str | None, as_json: bool) -> None:
     """Show the health and counters of live chains."""
-    chains = service.status(name)
+    found = chains.status(name)
     if as_json:
-        return print_json({"chains": chains})
-    for chain in chains:
+        return print_json({"chains": found})
+    for chain in found:
         render.status(chain)
-    if not chains:
+    if not found:
         render.out.print("No chain is up. Start one with `tandem up CHAIN`.")
 
 
@@ -111,7 +109,7 @@ def status(name: str | None, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
 def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
     """Show the latest alerts, oldest first."""
-    reader = service.alert_reader(name)
+    reader = chains.alert_reader(name)
     latest = reader.latest(limit + 1 if limit else None)
     if limit and len(latest) > limit:
         latest = latest[1:]
@@ -132,7 +130,7 @@ def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
 @json_option
 def flows(name: str | None, limit: int, as_json: bool) -> None:
     """List the flows that live chains are tracking."""
-    source = service.flows(name)
+    source = chains.flows(name)
     found = list(islice(source, limit or None))
     if next(source, None):
         render.err.print(f"These are the first {limit:,}. --limit 0 shows all.")
@@ -162,7 +160,7 @@ def send_capture(
         return print_json(summary)
     render.out.print(f"{summary['chain']} raised {summary['alerts']:,} alerts")
     render.account(summary)
-    render.out.print(render.printable(f"Results are in {out}: {', '.join(replay.OUTPUTS)}"))
+    render.out.print(printable(f"Results are in {out}: {', '.join(replay.OUTPUTS)}"))
 
 
 @tandem.command("click")

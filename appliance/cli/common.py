@@ -8,12 +8,10 @@ from pathlib import Path
 import click
 from rich import progress as bars
 
-from appliance import (
-    chainfile,
-    render,
-    replay,
-)
-from appliance.model import NAME
+from appliance.chain import chainfile
+from appliance.chain.fields import NAME
+from appliance.cli import render
+from appliance.service import replay
 
 PATH = click.Path(path_type=Path, readable=False)
 runtime_option = click.option(

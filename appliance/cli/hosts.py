@@ -7,24 +7,15 @@ from typing import TextIO
 
 import click
 
-from appliance import (
-    controller,
-    doctor,
-    first_use,
-    paths,
-    render,
-    system_packages,
-)
-from appliance.cli.common import (
-    PATH,
-    json_option,
-    print_json,
-    progress,
-    tandem,
-)
-from appliance.engines.snort import hooks
-from appliance.errors import BadInputError, TandemError
+from appliance.cli import render
+from appliance.cli.common import PATH, json_option, print_json, progress, tandem
+from appliance.core import paths
+from appliance.core.errors import BadInputError, TandemError
+from appliance.daemon import controller
+from appliance.functions.engines.snort import hooks
+from appliance.host import native, system_packages
 from appliance.images import guests, manifest
+from appliance.service import doctor
 
 
 @tandem.command("doctor")
@@ -45,8 +36,8 @@ def examine(chain: Path | None, as_json: bool) -> None:
 @click.argument("extras", type=click.Choice(["build", "fastclick", "guests", "images"]), nargs=-1)
 def install_packages(extras: tuple[str, ...]) -> None:
     """Install the Debian packages that Tandem lacks, and those for these extras."""
-    system_packages.install(*first_use.package_groups(), *extras)
-    first_use.prepare()
+    system_packages.install(*native.package_groups(), *extras)
+    native.prepare()
     render.out.print("Tandem has the packages that it needs.")
 
 

@@ -8,12 +8,13 @@ from typing import Any, get_args
 import click
 from pydantic import ValidationError
 
-from appliance import render, render_rules, rollout
+from appliance.cli import render, render_rules
 from appliance.cli.common import PATH, json_option, print_json, progress, tandem, timeout_option
-from appliance.errors import BadInputError, TandemError
+from appliance.core.errors import BadInputError, TandemError
 from appliance.rules import browsing, feeds, importing, lists, recipe, sets, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice, EngineName
+from appliance.service import rollout, rule_sets
 
 ENGINE = click.Choice(get_args(EngineName))
 VERSION = click.IntRange(0, 1 << 31)
@@ -70,7 +71,7 @@ def rules() -> None:
 @json_option
 def check(path: str, engine: EngineName, as_json: bool) -> None:
     """Have an engine load a file, folder, archive or stored set. Changes nothing."""
-    result = rollout.check(path, engine)
+    result = rule_sets.check(path, engine)
     render.warnings(result["warnings"])
     _show(result, as_json, render_rules.checked)
 
@@ -245,7 +246,7 @@ def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
         text = store.version(name).recipe.local
         return print_json({"local": text}) if as_json else click.echo(text, nl=False)
     others = [each for each in result["rejected"] if each["file"] != "local"]
-    _changed(result | {"rejected": others + rollout.check_local(name)["rejected"]}, as_json)
+    _changed(result | {"rejected": others + rule_sets.check_local(name)["rejected"]}, as_json)
 
 
 @rules.command()
@@ -290,7 +291,7 @@ def diff(
     as_json: bool,
 ) -> None:
     """Show what applying a set would change."""
-    result = rollout.difference(name, old, new)
+    result = rule_sets.difference(name, old, new)
     if capture:
         with progress() as stage:
             result["effect"] = rollout.effect(result, capture, chain, fix_checksums, stage)

@@ -2,8 +2,10 @@
 
 import click
 
-from appliance import blocking, paths, render
+from appliance.cli import render
 from appliance.cli.common import json_option, name_argument, print_json, tandem
+from appliance.host import native
+from appliance.runtime import blocking
 
 
 @tandem.command()
@@ -47,4 +49,4 @@ def blocks(name: str | None, as_json: bool) -> None:
 @tandem.command("monitor-flags")
 def monitor_flags() -> None:
     """Print the compiler's flags for a monitor."""
-    click.echo(f"-I{paths.native('include')}")
+    click.echo(f"-I{native.path('include')}")

@@ -3,13 +3,15 @@
 from dataclasses import asdict
 from typing import Any
 
-from appliance import render, suricata_updates
+from appliance.cli import render
 from appliance.cli.common import json_option, print_json, progress, tandem
+from appliance.core.text import printable
 from appliance.images.manifest import BUILD
+from appliance.service import suricata_updates
 
 
 def _say(line: str) -> None:
-    render.out.print(render.printable(line))
+    render.out.print(printable(line))
 
 
 def _show(state: dict[str, Any]) -> None:

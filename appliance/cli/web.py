@@ -8,9 +8,12 @@ from typing import Any
 
 import click
 
-from appliance import accounts, confinement, paths, render
+from appliance import accounts
+from appliance.cli import render
 from appliance.cli.common import PATH, json_option, print_json, tandem
-from appliance.errors import BadInputError
+from appliance.core import paths
+from appliance.core.errors import BadInputError
+from appliance.host import web_user
 
 ROLE = click.Choice(accounts.ROLES)
 
@@ -37,7 +40,7 @@ state_option = click.option(
 @click.option("--key", type=PATH)
 def serve(listen: str, chains: Path | None, cert: Path | None, key: Path | None) -> None:
     """Run the controller and the web UI. Chains outlive it."""
-    from appliance import serving  # here, so that other commands start sooner
+    from appliance.daemon import serving  # here, so that other commands start sooner
 
     if bool(cert) != bool(key):
         raise BadInputError("--cert and --key go together")
@@ -51,7 +54,7 @@ def users() -> None:
 
 def _begin(action: str) -> None:
     author = os.environ.get("SUDO_USER", "root")
-    confinement.enter()
+    web_user.enter()
     accounts.record(author, "console", f"tandem users {action}", 200)
 
 
@@ -66,7 +69,7 @@ def _new_password() -> str:
 @json_option
 def list_users(as_json: bool) -> None:
     """List them."""
-    confinement.enter()
+    web_user.enter()
     found = accounts.users()
     if as_json:
         return print_json(found)

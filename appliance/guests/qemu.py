@@ -12,9 +12,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from appliance import host
-from appliance.guests import privileges
 from appliance.guests.spec import Guest, nic_address
+from appliance.host import facts, privileges
 
 PROGRAM = Path("/usr/bin/qemu-system-x86_64")
 
@@ -108,11 +107,11 @@ def _lend_folder(guest: Guest) -> None:
 
 
 def _kvm_groups() -> list[int]:
-    device = host.KVM.stat()
+    device = facts.KVM.stat()
     if device.st_mode & stat.S_IWOTH:
         return []
     if device.st_gid == 0 or not device.st_mode & stat.S_IWGRP:
-        sys.exit(f"only root may use {host.KVM}. Give it the group kvm, and the mode 0660")
+        sys.exit(f"only root may use {facts.KVM}. Give it the group kvm, and the mode 0660")
     return [device.st_gid]
 
 

@@ -16,12 +16,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from appliance.guests import privileges, untrusted, wire
+from appliance.guests import untrusted, wire
 from appliance.guests.agent import Agent
 from appliance.guests.qmp import Monitor
 from appliance.guests.sinks import Log, Streams
 from appliance.guests.spec import Guest
 from appliance.guests.wire import PeerError, Wire
+from appliance.host import privileges
 
 PATIENCE_SECONDS = {"kvm": 60, "tcg": 600}
 """For a guest to boot, and for each answer."""

@@ -6,7 +6,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance import host, paths, suricata_root
+from appliance.functions.engines.suricata import debian_root
+from appliance.host import commands, native
 from appliance.images import cache, debian, packer
 from appliance.images.guests import Progress
 
@@ -51,7 +52,7 @@ def provision(template: str, work: Path, disk: Path, system: debian.Root, payloa
 def _run_in(tree: Path, script: str) -> None:
     """The mounts are private, so they end with the script. It has no network."""
     enter = 'mount -t proc proc "$0/proc"; mount --rbind /dev "$0/dev"; exec chroot "$0" "$@"'
-    host.run(
+    commands.run(
         *("env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND=noninteractive"),
         *("unshare", "--mount", "--net", "--uts", "--pid", "--fork", "--kill-child"),
         *("sh", "-ec", enter, str(tree), "sh", "-ec", script),
@@ -70,7 +71,7 @@ def _make_disk(tree: Path, disk: Path) -> None:
     offset = f"offset={PARTITION_START_MB << 20},nodiscard"
     packer.make_disk(tree, disk, DISK_MB - PARTITION_START_MB, "-L", "tandem-system", "-E", offset)
     table = f"{PARTITION_START_MB}MiB,,L,*"
-    host.run("sh", "-ec", 'echo "$0" | sfdisk --quiet --no-tell-kernel "$1"', table, str(disk))
+    commands.run("sh", "-ec", 'echo "$0" | sfdisk --quiet --no-tell-kernel "$1"', table, str(disk))
 
 
 def _contents(deb: Path) -> tuple[str, dict[str, str]]:
@@ -79,14 +80,14 @@ def _contents(deb: Path) -> tuple[str, dict[str, str]]:
     Two builds of one source differ in their times, and in nothing that the digest sees.
     """
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-        host.run("dpkg-deb", "--raw-extract", str(deb), f"{scratch}/deb")
-        carried = suricata_root.packages(Path(scratch, "deb", SURICATA_ROOT))
-        return cache.digest(Path(scratch)), suricata_root.labelled(carried)
+        commands.run("dpkg-deb", "--raw-extract", str(deb), f"{scratch}/deb")
+        carried = debian_root.packages(Path(scratch, "deb", SURICATA_ROOT))
+        return cache.digest(Path(scratch)), debian_root.labelled(carried)
 
 
 def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:
     """The image is in the cache. `guest_images` holds the function guests and their manifest."""
-    source = paths.shared("vm-images") / "appliance"
+    source = native.shared("vm-images") / "appliance"
     template = "appliance.pkr.hcl"
 
     def make(draft: Path) -> None:
@@ -94,10 +95,10 @@ def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:
         tree = work / "root"
         progress("Installing Tandem in the appliance", 0, None)
         downloaded = archive.download(extras, work / "debs")
-        host.run("cp", "-a", "--reflink=auto", str(system.tree), str(tree))
+        commands.run("cp", "-a", "--reflink=auto", str(system.tree), str(tree))
         _install(tree, [*downloaded, deb])
-        host.run("cp", "-r", f"{source}/files/.", str(tree))
-        host.run("cp", "-rL", f"{guest_images}/.", str(tree / GUEST_IMAGES))
+        commands.run("cp", "-r", f"{source}/files/.", str(tree))
+        commands.run("cp", "-rL", f"{guest_images}/.", str(tree / GUEST_IMAGES))
         _run_in(tree, (source / "configure").read_text())
         _make_disk(tree, work / "system.img")
         progress("Packer is installing the boot loader", 0, None)
@@ -114,7 +115,7 @@ def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:
     packages = dict(sorted((system.packages | extras | carried).items()))
     key = cache.digest(
         *(digest, packages, str(system.tree), guest_images, source),
-        *(paths.shared("packer") / template, Path(__file__)),
+        *(native.shared("packer") / template, Path(__file__)),
     )
     description: dict[str, object] = {
         "tandem": version,

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from appliance import paths
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.host import native
 from appliance.images import appliance, cache
 from appliance.images.guests import Progress
 
@@ -21,7 +21,7 @@ def insecure_key() -> Path:
 
 def build(base: appliance.Appliance, progress: Progress) -> Path:
     """The box is in the cache."""
-    source = paths.shared("vm-images") / "vagrant"
+    source = native.shared("vm-images") / "vagrant"
     template = "appliance-box.pkr.hcl"
 
     def make(draft: Path) -> None:
@@ -33,5 +33,5 @@ def build(base: appliance.Appliance, progress: Progress) -> Path:
         (work / BOX).rename(draft / BOX)
         shutil.rmtree(work)
 
-    inputs = (str(base.image), source, insecure_key(), paths.shared("packer") / template)
+    inputs = (str(base.image), source, insecure_key(), native.shared("packer") / template)
     return cache.made("box", cache.digest(*inputs, Path(__file__)), make) / BOX

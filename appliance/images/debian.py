@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance import host
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.host import commands
 from appliance.images import cache
 
 SUITE = "bookworm"
@@ -32,7 +32,7 @@ class Root:
 
 def _mirrors() -> dict[str, str]:
     """By suite."""
-    listing = host.run(
+    listing = commands.run(
         *("apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI) $(ORIGIN)"),
         *("Component: main", "Identifier: Packages"),
     )
@@ -87,7 +87,7 @@ class Archive:
                 + "".join(f'{name} "{value}";\n' for name, value in options.items())
             )
             within = ("env", f"--chdir={self._folder / 'archives'}", "LC_ALL=C")
-            return host.run(*within, command[0], "-c", str(settings), *command[1:])
+            return commands.run(*within, command[0], "-c", str(settings), *command[1:])
 
     def offers(self, packages: Iterable[str]) -> set[str]:
         listing = self._apt("apt-cache", "madison", *packages)
@@ -133,7 +133,7 @@ class Archive:
                 if result.returncode != 0:
                     said = "\n".join(result.stderr.splitlines()[-15:])
                     raise TandemError(f"mmdebstrap failed. It said:\n{said}")
-                host.run("mv", f"{scratch}/root", str(draft))
+                commands.run("mv", f"{scratch}/root", str(draft))
             shutil.rmtree(draft / "debs")
             # Nothing of the host that built it: not its mirrors, proxies, name or resolver.
             for pattern in ("apt/sources.list", "apt/sources.list.d/*", "apt/apt.conf.d/99mm*"):
@@ -147,7 +147,7 @@ class Archive:
         versions = self.resolve(["?essential", *packages])
         key = cache.digest(variant, packages, versions, Path(__file__))
         tree = cache.made(kind, key, make) / "root"
-        listing = host.run("dpkg-query", f"--admindir={tree}/var/lib/dpkg", "-W")
+        listing = commands.run("dpkg-query", f"--admindir={tree}/var/lib/dpkg", "-W")
         return Root(tree, dict(re.findall(r"^([^\s:]+)\S*\t(\S+)", listing, re.M)))
 
 
@@ -155,6 +155,6 @@ def _host_acquire_settings() -> list[str]:
     """How the host reaches its mirrors: proxies, certificates and the like."""
     return [
         line
-        for line in host.run("apt-config", "dump", "--no-empty", "Acquire").splitlines()
+        for line in commands.run("apt-config", "dump", "--no-empty", "Acquire").splitlines()
         if re.match(r"Acquire::(https?::|Check-)", line, re.IGNORECASE)
     ]

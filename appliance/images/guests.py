@@ -9,7 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from appliance import host, paths, programs, release
+from appliance.core import release
+from appliance.functions import programs
+from appliance.host import commands, native, privileges
 from appliance.images import cache, kernel, manifest, packer, payload
 from appliance.images.debian import Archive, Root
 from appliance.images.kernel import Kernel
@@ -22,7 +24,7 @@ Progress = Callable[[str, int, int | None], None]
 
 
 def _installed_mb(debs: list[Path]) -> int:
-    sizes = (host.run("dpkg-deb", "--field", str(deb), "Installed-Size") for deb in debs)
+    sizes = (commands.run("dpkg-deb", "--field", str(deb), "Installed-Size") for deb in debs)
     return sum(map(int, sizes)) >> 10
 
 
@@ -44,7 +46,7 @@ def _build_disk(
             if each.name not in ("disk.qcow2", "console.log"):
                 shutil.rmtree(each) if each.is_dir() else each.unlink()
 
-    template = paths.shared("packer") / TEMPLATE
+    template = native.shared("packer") / TEMPLATE
     key = cache.digest(str(base.tree), added, gathered, template, Path(__file__))
     return cache.made(role, key, make) / "disk.qcow2"
 
@@ -79,10 +81,10 @@ def _prune(out: Path, result: Manifest) -> None:
 
 def build(out: Path, progress: Progress) -> Manifest:
     """With every front end and engine that this host has. The manifest is replaced last."""
-    host.require_root("Building images")
+    privileges.require_root("Building images")
     packer.require_tools()
     os.umask(0o022)
-    recipe = paths.shared("vm-images") / "guest"
+    recipe = native.shared("vm-images") / "guest"
     parts = yaml.safe_load((recipe / "guest.yaml").read_text())
     roles: dict[Role, dict[str, programs.Program]] = {
         "front": programs.present(programs.front, programs.FRONTS),
@@ -95,19 +97,19 @@ def build(out: Path, progress: Progress) -> Manifest:
     boot = kernel.build(archive, base, parts["kernel"], parts["modules"], recipe / "boot")
 
     def build_role(role: Role) -> Image:
-        cargoes = {name: program.cargo() for name, program in roles[role].items()}
+        file_sets = {name: program.guest_files() for name, program in roles[role].items()}
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-            wanted = payload.gather(archive, list(cargoes.values()), recipe, Path(scratch))
+            wanted = payload.gather(archive, list(file_sets.values()), recipe, Path(scratch))
             added = archive.resolve(wanted, base)
             disk = _build_disk(role, archive, base, boot, Path(scratch), added)
         described = {
             name: manifest.Program(
                 description=roles[role][name].describe(),
-                sha256=cargo.supplied and cache.sha256(cargo.supplied),
+                sha256=guest_files.supplied and cache.sha256(guest_files.supplied),
             )
-            for name, cargo in cargoes.items()
+            for name, guest_files in file_sets.items()
         }
-        rooted = payload.packages_in_roots(cargoes.values())
+        rooted = payload.packages_in_roots(file_sets.values())
         packages = dict(sorted((base.packages | added | rooted).items()))
         return Image(
             disk=_publish(disk, f"{role}.qcow2", out), programs=described, packages=packages
@@ -119,7 +121,7 @@ def build(out: Path, progress: Progress) -> Manifest:
         images = dict(zip(roles, threads.map(build_role, roles), strict=True))
     result = Manifest(
         tandem=release.version(),
-        source=release.guest_source(),
+        source=payload.source_digest(),
         tools=packer.versions(),
         kernel_version=boot.version,
         kernel=_publish(boot.image, "vmlinuz", out),

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance import host
+from appliance.host import commands
 from appliance.images import cache
 from appliance.images.debian import Archive, Root
 
@@ -36,10 +36,10 @@ def build(archive: Archive, base: Root, package: str, modules: list[str], init: 
     def make(draft: Path) -> None:
         work = draft / "work"
         [deb] = archive.download({name: version}, work)
-        host.run("dpkg-deb", "-x", str(deb), str(work))
+        commands.run("dpkg-deb", "-x", str(deb), str(work))
         shutil.copy(work / f"boot/vmlinuz-{release}", draft / "vmlinuz")
-        host.run("depmod", "-b", str(work), release)
-        needed = host.run(
+        commands.run("depmod", "-b", str(work), release)
+        needed = commands.run(
             *("modprobe", "-C", "/dev/null", "-d", str(work), "-S", release),
             *("--show-depends", "--all", *modules),
         )

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
 from appliance.images import cache
 
 NAME = "manifest.json"

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from appliance import host, paths
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.host import commands, facts, native
 
 FINISHED = "tandem: provisioned"
 """What a template's guest prints on its console if all went well."""
@@ -33,18 +33,18 @@ def require_tools() -> None:
 
 def versions() -> dict[str, str]:
     """Of the tools that make an image."""
-    said = {tool: host.run(tool, "--version") for tool in ("mmdebstrap", "qemu-system-x86_64")}
-    said["packer"] = host.run("env", "CHECKPOINT_DISABLE=1", "packer", "version")
+    said = {tool: commands.run(tool, "--version") for tool in ("mmdebstrap", "qemu-system-x86_64")}
+    said["packer"] = commands.run("env", "CHECKPOINT_DISABLE=1", "packer", "version")
     return {tool: re.findall(r"\d+(?:\.\d+)+", text)[0] for tool, text in sorted(said.items())}
 
 
 def make_disk(tree: Path, disk: Path, size_mb: int, *options: str) -> None:
     """An ext4 file system that holds a copy of the tree."""
-    host.run("mke2fs", "-q", "-t", "ext4", *options, "-d", str(tree), str(disk), f"{size_mb}M")
+    commands.run("mke2fs", "-q", "-t", "ext4", *options, "-d", str(tree), str(disk), f"{size_mb}M")
 
 
 def size_mb(tree: Path) -> int:
-    return int(host.run("du", "-sm", str(tree)).split()[0])
+    return int(commands.run("du", "-sm", str(tree)).split()[0])
 
 
 def build(template: str, work: Path, variables: dict[str, object]) -> None:
@@ -53,7 +53,7 @@ def build(template: str, work: Path, variables: dict[str, object]) -> None:
     Besides these variables it gets `accelerator` and `cpu`. It is to log its guest's console to
     console.log. Nothing logs in to that guest: it provisions itself, and powers off.
     """
-    kvm = host.has_kvm()
+    kvm = facts.has_kvm()
     variables = variables | {
         "accelerator": "kvm" if kvm else "tcg",
         "cpu": "host" if kvm else "max",
@@ -65,7 +65,7 @@ def build(template: str, work: Path, variables: dict[str, object]) -> None:
             *("setpriv", "--pdeathsig", "KILL", *private, 'ip link set lo up; exec "$@"', "-"),
             *("packer", "build", "-color=false"),
             *(f"-var={name}={value}" for name, value in variables.items()),
-            str(paths.shared("packer") / template),
+            str(native.shared("packer") / template),
         ],
         cwd=work,
         env={"PATH": os.environ["PATH"], "HOME": str(work), "CHECKPOINT_DISABLE": "1"},

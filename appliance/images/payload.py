@@ -7,28 +7,39 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from appliance import host, spool, suricata_root, unified2
-from appliance.errors import TandemError
+from appliance.alerts import spool, unified2
+from appliance.core import files as atomic_files
+from appliance.core.errors import TandemError
+from appliance.functions.engines.suricata import debian_root
+from appliance.functions.invocation import GUEST_LIBRARIES, GuestFiles
+from appliance.host import commands, native
+from appliance.images import cache
 from appliance.images.debian import Archive
-from appliance.site import GUEST_LIBRARIES, Cargo
+
+_GUEST_MODULES = (atomic_files, spool, unified2)
+"""With which a guest turns unified2 into EVE."""
 
 
-def _roots(cargo: Cargo) -> dict[Path, Path]:
+def _roots(guest_files: GuestFiles) -> dict[Path, Path]:
     """Folders in which a program has all of its own libraries. They are copied whole."""
     return {
-        source: target for source, target in cargo.files.items() if suricata_root.is_root(source)
+        source: target
+        for source, target in guest_files.files.items()
+        if debian_root.is_root(source)
     }
 
 
-def packages_in_roots(cargoes: Iterable[Cargo]) -> dict[str, str]:
+def packages_in_roots(file_sets: Iterable[GuestFiles]) -> dict[str, str]:
     """Their versions, by name."""
-    lists = (suricata_root.packages(root) for cargo in cargoes for root in _roots(cargo))
-    return suricata_root.labelled(dict(item for each in lists for item in each.items()))
+    lists = (
+        debian_root.packages(root) for guest_files in file_sets for root in _roots(guest_files)
+    )
+    return debian_root.labelled(dict(item for each in lists for item in each.items()))
 
 
-def _binaries(cargo: Cargo) -> Iterator[tuple[Path, Path]]:
-    for source, target in cargo.files.items():
-        if source in _roots(cargo):
+def _binaries(guest_files: GuestFiles) -> Iterator[tuple[Path, Path]]:
+    for source, target in guest_files.files.items():
+        if source in _roots(guest_files):
             continue
         if source.is_dir():
             yield from ((each, target / each.name) for each in sorted(source.glob("*.so")))
@@ -65,12 +76,12 @@ def _copy(source: Path, target: Path, files: Path) -> Path:
     return copy
 
 
-def gather(archive: Archive, cargoes: list[Cargo], recipe: Path, folder: Path) -> list[str]:
+def gather(archive: Archive, file_sets: list[GuestFiles], recipe: Path, folder: Path) -> list[str]:
     """Fill `folder` with files/, check and provision. Returns the packages to install.
 
     A library comes from Debian if Debian has it, so that it is listed and gets its updates.
     """
-    binaries = dict(pair for cargo in cargoes for pair in _binaries(cargo))
+    binaries = dict(pair for guest_files in file_sets for pair in _binaries(guest_files))
     libraries = {name: path for each in binaries for name, path in _libraries(each).items()}
     owners = _owners(libraries)
     offered = archive.offers(set(owners.values()))
@@ -83,20 +94,34 @@ def gather(archive: Archive, cargoes: list[Cargo], recipe: Path, folder: Path) -
     for source, target in binaries.items():
         copy = _copy(source, target, files)
         if shutil.which("strip"):
-            host.run("strip", "--strip-debug", str(copy))
-    for source, target in (pair for cargo in cargoes for pair in _roots(cargo).items()):
+            commands.run("strip", "--strip-debug", str(copy))
+    for source, target in (
+        pair for guest_files in file_sets for pair in _roots(guest_files).items()
+    ):
         shutil.copytree(source, files / target.relative_to("/"), symlinks=True)
     home = Path("/usr/lib/tandem")
     for source in (recipe / "init", *sorted(recipe.glob("agent/*.py"))):
         _copy(source, home / source.relative_to(recipe), files)
-    for module in (spool, unified2):
-        source = Path(str(module.__file__))
-        _copy(source, home / "appliance" / source.name, files)
+    for module in _GUEST_MODULES:
+        _copy(Path(str(module.__file__)), home / f"{module.__name__.replace('.', '/')}.py", files)
     _copy(recipe / "provision", Path("/provision"), folder)
 
     checks = [
         f"if ldd {shlex.join(map(str, binaries.values()))} | grep 'not found'; then exit 1; fi"
     ]
-    checks += [shlex.join(cargo.check) for cargo in cargoes if cargo.check]
+    checks += [shlex.join(guest_files.check) for guest_files in file_sets if guest_files.check]
     (folder / "check").write_text("\n".join([*checks, ""]))
-    return sorted(offered) + [package for cargo in cargoes for package in cargo.packages]
+    return sorted(offered) + [
+        package for guest_files in file_sets for package in guest_files.packages
+    ]
+
+
+def source_digest() -> str:
+    """A digest of the source of all that Tandem puts in a guest. Builds of one source share it."""
+    recipe = native.shared("vm-images") / "guest"
+    sources = [
+        *sorted(path for path in recipe.rglob("*") if path.is_file() and path.suffix != ".pyc"),
+        *(Path(str(module.__file__)) for module in _GUEST_MODULES),
+        native.path("source.sha256"),
+    ]
+    return cache.digest([cache.sha256(file) for file in sources])

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from appliance import host
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
+from appliance.host import privileges
 from appliance.images import appliance, box, cache, packer
 
 _EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
@@ -41,7 +41,7 @@ def _say(stage: str, _done: int, _total: int | None) -> None:
 @click.option("--box", "with_box", is_flag=True, help="Build the Vagrant box too.")
 def main(deb: Path, guests: Path, out: Path, with_box: bool) -> None:
     """Build the appliance from Tandem's .deb and the folder of its guests' images."""
-    host.require_root("Building the appliance")
+    privileges.require_root("Building the appliance")
     packer.require_tools()
     os.umask(0o022)
     built = appliance.build(deb, guests, _say)

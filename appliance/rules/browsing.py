@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from appliance.errors import NotFoundError
+from appliance.core.errors import NotFoundError
 from appliance.rules import store
 from appliance.rules.syntax import Rule
 from appliance.rules.tuning import Tuned

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
-from appliance.errors import BadInputError, TandemError
+from appliance.core.errors import BadInputError, TandemError
 from appliance.rules import sources
 
 if TYPE_CHECKING:

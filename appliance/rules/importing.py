@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from appliance.database import Connection
-from appliance.errors import BadInputError, NotFoundError, TandemError
+from appliance.core.database import Connection
+from appliance.core.errors import BadInputError, NotFoundError, TandemError
 from appliance.rules import feeds, sets, store, syntax
 from appliance.rules.feeds import Feed, FeedError
 from appliance.rules.recipe import EngineName, Recipe, Source

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import ValidationError
 
-from appliance import text
-from appliance.errors import BadInputError
+from appliance.core import text
+from appliance.core.errors import BadInputError
 from appliance.rules import filters
 from appliance.rules.filters import Filter, Threshold
 from appliance.rules.recipe import Choice, Edit, Recipe, Selector

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 
-from appliance import settings
+from appliance.core import settings
 from appliance.rules.syntax import Rejection, Rule
 
 # After any semicolon that either engine could take for the end of an option.

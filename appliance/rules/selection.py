@@ -8,7 +8,7 @@ from functools import cached_property
 
 import regex
 
-from appliance.errors import BadInputError
+from appliance.core.errors import BadInputError
 from appliance.rules.recipe import Selector
 from appliance.rules.syntax import Rule
 from appliance.rules.tables import Tables

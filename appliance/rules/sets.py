@@ -11,16 +11,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from appliance import database, editions, text
-from appliance.database import Connection
-from appliance.errors import BadInputError, ConflictError, NotFoundError
-from appliance.model import NAME
+from appliance.chain.fields import NAME
+from appliance.core import database, text
+from appliance.core.database import Connection
+from appliance.core.errors import BadInputError, ConflictError, NotFoundError
 from appliance.rules import lists, store, syntax, tuning
 from appliance.rules.filters import Filter
 from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Recipe, Selector, identity
 from appliance.rules.selection import Selection
 from appliance.rules.sources import BUILT_IN
 from appliance.rules.store import Version
+from appliance.runtime import loaded_rules
 
 Summary = dict[str, Any]
 Change = Callable[[Connection, Recipe], Recipe]
@@ -72,7 +73,7 @@ def change(
         if after.recipe == before.recipe and not is_new:
             return _summary(before, result) | {"changed": False}
         store.save(db, after, result, _author(), note)
-        store.prune(db, after, editions.versions_in_use(name))
+        store.prune(db, after, loaded_rules.versions_in_use(name))
     return _summary(after, result) | {"changed": True}
 
 
@@ -168,7 +169,7 @@ def roll_back(name: str, number: int | None) -> Summary:
 
 def delete(name: str) -> None:
     store.version(name)
-    if editions.versions_in_use(name) - {0}:
+    if loaded_rules.versions_in_use(name) - {0}:
         other = f", or undo its tuning with `tandem rules rollback {name} 0`"
         cure = f"Take it out of that chain first{other if name in BUILT_IN else ''}"
         raise ConflictError(f"a live chain uses {name}. {cure}")
@@ -199,7 +200,7 @@ def listing() -> list[dict[str, Any]]:
             "created": None,
             "counts": store.tuned(store.first(name)).counts(),
         }
-        running = sorted(editions.versions_in_use(name))
+        running = sorted(loaded_rules.versions_in_use(name))
         found.append({"name": name, "running": running} | newest)
     return found
 
@@ -215,7 +216,7 @@ def show(name: str, number: int | None = None) -> Summary:
     recipe, result = found.recipe, store.tuned(found)
     feeds = _feeds(name) if found.number else {}
     return _summary(found, result) | {
-        "running": sorted(editions.versions_in_use(name)),
+        "running": sorted(loaded_rules.versions_in_use(name)),
         "engine": recipe.engine,
         "sources": [
             each.model_dump(exclude={"files"}) | {"feed": feeds.get(each.name)}

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from appliance import text
+from appliance.core import text
 from appliance.rules import syntax
 from appliance.rules.syntax import Rejection, Rule
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from appliance import database, paths
-from appliance.database import Connection
-from appliance.errors import NotFoundError
+from appliance.core import database, paths
+from appliance.core.database import Connection
+from appliance.core.errors import NotFoundError
 from appliance.rules import flowbits, syntax, tables, tuning
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.sources import BUILT_IN, TABLES, RuleSet

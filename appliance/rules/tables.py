@@ -33,7 +33,7 @@ class Tables:
 
 
 def _matches(name: str, line: re.Pattern[str], own: dict[str, list[bytes]]) -> list[re.Match[str]]:
-    from appliance.engines.suricata import install  # the engines import this module
+    from appliance.functions.engines.suricata import install  # the engines import this module
 
     stock = install.find().root / "etc/suricata" / name  # they suit either engine
     text = b"\n".join([stock.read_bytes(), *own[name]])

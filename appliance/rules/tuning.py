@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import regex
 
-from appliance.errors import BadInputError
+from appliance.core.errors import BadInputError
 from appliance.rules import flowbits, screening, syntax
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice, Edit, Recipe

@@ -3,13 +3,16 @@
 from contextlib import suppress
 from pathlib import Path
 
-from appliance import edges, host, plan
-from appliance.chainfile import ChainFile
-from appliance.errors import TandemError
-from appliance.model import Location, Ports, is_interface, is_pci_address, vhost_socket
+from appliance.chain import plan
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.fields import Location
+from appliance.chain.ports import Ports, is_interface, is_pci_address, vhost_socket
+from appliance.core.errors import TandemError
+from appliance.host import commands, facts
 from appliance.runtime import instance as instances
+from appliance.runtime import port_checks
 from appliance.runtime.instance import Instance, Record
-from ovs.ports import FRAME_MAX, KernelPort, PciPort, Port, VhostPort
+from tandem_ovs.ports import FRAME_MAX, KernelPort, PciPort, Port, VhostPort
 
 
 def _users(name: str, port: str) -> list[Record]:
@@ -20,7 +23,7 @@ def _users(name: str, port: str) -> list[Record]:
         for other in others
         if other.name != name
         and port in (*other.ports.values(), *other.taps.values())
-        and (not is_interface(port) or other.namespace == host.network_namespace())
+        and (not is_interface(port) or other.namespace == facts.network_namespace())
     ]
 
 
@@ -30,9 +33,9 @@ def _taken(file: ChainFile, where: Location, other: Record, port: str, cure: str
 
 def claim_edges(file: ChainFile, ports: Ports) -> None:
     """Chains may share a kernel interface if they take different VLANs of it."""
-    interfaces = host.interfaces()
+    interfaces = facts.interfaces()
     for side, port in ports.by_side().items():
-        if problem := edges.problem(port, interfaces):
+        if problem := port_checks.problem(port, interfaces):
             raise file.error(("ports", side), problem)
         for other in _users(file.chain.name, port):
             if port not in other.ports.values() and side == "span" and is_interface(port):
@@ -46,13 +49,13 @@ def claim_edges(file: ChainFile, ports: Ports) -> None:
 
 
 def claim_taps(file: ChainFile) -> None:
-    interfaces = host.interfaces()
+    interfaces = facts.interfaces()
     for index, step in enumerate(file.chain.steps):
         if (port := step.settings.tap()) is None:
             continue
         where = ("steps", index, step.kind, "interface" if step.mirror else "to")
         to_be_made = step.mirror and is_interface(port) and port not in interfaces
-        if not to_be_made and (problem := edges.problem(port, interfaces)):
+        if not to_be_made and (problem := port_checks.problem(port, interfaces)):
             raise file.error(where, problem)
         if not is_interface(port) and [e.settings.tap() for e in file.chain.steps].count(port) > 1:
             raise file.error(where, "another step uses this socket. Give each its own")
@@ -68,11 +71,11 @@ def _make_interface(instance: Instance, name: str) -> None:
     instance.save()
     add = ("ip", "link", "add", "name", name, "mtu", str(FRAME_MAX), "type")
     try:
-        host.run(*add, "dummy")
+        commands.run(*add, "dummy")
     except TandemError:
-        host.run(*add, "ifb")
+        commands.run(*add, "ifb")
     with suppress(TandemError):  # the kernel may have no IPv6
-        host.run("ip", "link", "set", "dev", name, "addrgenmode", "none")
+        commands.run("ip", "link", "set", "dev", name, "addrgenmode", "none")
 
 
 def _switch_port(instance: Instance, name: str, port: str, mtu: int) -> Port:
@@ -81,9 +84,9 @@ def _switch_port(instance: Instance, name: str, port: str, mtu: int) -> Port:
     if socket := vhost_socket(port):
         return VhostPort(name, Path(socket))
     record = instance.record
-    if port not in host.interfaces():
+    if port not in facts.interfaces():
         _make_interface(instance, port)
-    interface = host.interfaces()[port]
+    interface = facts.interfaces()[port]
     # Whichever of the chains that share it goes last puts it back as it was.
     others = _users(record.name, port)
     if port not in record.made and any(port in other.made for other in others):
@@ -92,7 +95,7 @@ def _switch_port(instance: Instance, name: str, port: str, mtu: int) -> Port:
         record.raised.append(port)
     instance.save()
     if not interface.up:
-        host.run("ip", "link", "set", "dev", port, "up")
+        commands.run("ip", "link", "set", "dev", port, "up")
     return KernelPort(name, interface.index, instance.namespace)
 
 
@@ -107,7 +110,7 @@ def attach_all(instance: Instance, ports: Ports, chosen: plan.Plan) -> list[str]
     """Returns warnings."""
     instance.record.taps = chosen.taps
     attach(instance, chosen.taps | ports.by_side(), ports.mtu)
-    interfaces = host.interfaces()
+    interfaces = facts.interfaces()
     both = [interfaces[port] for port in ports.by_side().values() if is_interface(port)]
-    mismatch = edges.mtu_mismatch(*both) if len(both) == 2 else None
+    mismatch = port_checks.mtu_mismatch(*both) if len(both) == 2 else None
     return [mismatch] if mismatch else []

@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
-from appliance import host, paths
-from appliance.chainfile import ChainFile
-from appliance.engines import Engine
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.model import Chain
+from appliance.chain.plan import Plan
+from appliance.core import paths
+from appliance.functions.engines import Engine
+from appliance.host import facts
 from appliance.images import manifest
-from appliance.model import Chain
-from appliance.plan import Plan
 from appliance.runtime import instance as instances
 from appliance.runtime.in_guests import InGuests
 from appliance.runtime.instance import SWITCH, Instance, Record
@@ -25,7 +26,7 @@ def runtime_name(chain: Chain, asked: str | None) -> str:
     if (name := asked or chain.runtime) != "auto":
         return name
     has_images = (paths.images_dir() / manifest.NAME).exists()
-    return "vm" if has_images and host.has_kvm() and not _rings(chain) else "process"
+    return "vm" if has_images and facts.has_kvm() and not _rings(chain) else "process"
 
 
 def runtime(file: ChainFile, engines: dict[int, Engine], asked: str | None) -> Runtime:

@@ -5,9 +5,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance import host
-from appliance.plan import device
-from ovs.switch import POOL_MB
+from appliance.chain.plan import device
+from appliance.host import facts
+from tandem_ovs.switch import POOL_MB
 
 SWITCH_MB = POOL_MB + 32
 
@@ -43,7 +43,7 @@ class Memory:
         if not self.page_mb:
             return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(SWITCH_MB)]
         # Without a limit, Open vSwitch makes its pool as large as it can, up to 2.7 GB.
-        limit = ",".join([str(self._whole_pages(SWITCH_MB) + self.page_mb)] * host.numa_nodes())
+        limit = ",".join([str(self._whole_pages(SWITCH_MB) + self.page_mb)] * facts.numa_nodes())
         return [*_PRIVATE, "--in-memory", "--socket-limit", limit]
 
 

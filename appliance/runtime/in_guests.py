@@ -7,21 +7,24 @@ import tarfile
 from pathlib import Path
 from typing import Any, Literal
 
-from appliance import block_lists, fronts, host, paths, release
-from appliance.chainfile import ChainFile
-from appliance.engines import Engine
-from appliance.errors import TandemError
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.plan import FRONT, Function, device
+from appliance.chain.steps import block_lists
+from appliance.chain.steps.inspect import Inspect
+from appliance.core import paths, release
+from appliance.core.errors import TandemError
+from appliance.functions import fronts
+from appliance.functions.engines import Engine
+from appliance.functions.invocation import GuestFiles, Invocation, PathMap
 from appliance.guests import qemu, spec
 from appliance.guests.relay import PATIENCE_SECONDS
-from appliance.images import cache, manifest
+from appliance.host import facts, processes
+from appliance.host.processes import Program
+from appliance.images import cache, manifest, payload
 from appliance.images.manifest import BUILD, Role
-from appliance.model import Inspect
-from appliance.plan import FRONT, Function, device
-from appliance.runtime import dpdk, processes, saved_flows
+from appliance.runtime import dpdk, saved_flows
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
-from appliance.runtime.processes import Program
-from appliance.site import Cargo, Job, Site
 
 SYSTEM_MB = 256
 """For a guest's kernel and agent, and what a front end needs beside DPDK's memory."""
@@ -63,16 +66,16 @@ class InGuests:
 
     def __init__(self, file: ChainFile, engines: dict[int, Engine]) -> None:
         self._file = file
-        self._accelerator: spec.Accelerator = "kvm" if host.has_kvm() else "tcg"
+        self._accelerator: spec.Accelerator = "kvm" if facts.has_kvm() else "tcg"
         self.accelerator: Literal["none", "kvm", "tcg"] = self._accelerator
         self.images: list[Path] = []
         self.warnings: list[str] = []
-        self._cargoes: dict[tuple[Role, str], Cargo] = {
-            ("front", file.chain.front): fronts.prepare(file).cargo()
+        self._file_sets: dict[tuple[Role, str], GuestFiles] = {
+            ("front", file.chain.front): fronts.prepare(file).guest_files()
         }
         for index, step in file.chain.inspect_steps():
-            self._cargoes["ids", step.engine] = engines[index].cargo()
-        self._moves = dict(pair for each in self._cargoes.values() for pair in each.files.items())
+            self._file_sets["ids", step.engine] = engines[index].guest_files()
+        self._moves = dict(pair for each in self._file_sets.values() for pair in each.files.items())
 
     def choose_images(self) -> None:
         """Before any guest is started. Raises TandemError unless the host's can run the chain."""
@@ -82,14 +85,14 @@ class InGuests:
         these = f"the images in {folder}"
         if found.tandem != release.version():
             raise TandemError(f"{these} are from Tandem {found.tandem}. {BUILD}")
-        if found.source != release.guest_source():
+        if found.source != payload.source_digest():
             self.warnings.append(f"{these} are from another build of Tandem. {BUILD}")
-        for (role, name), cargo in self._cargoes.items():
+        for (role, name), guest_files in self._file_sets.items():
             program = found.images[role].programs.get(name) if role in found.images else None
             if program is None:
                 raise TandemError(f"{these} hold no {name}. {BUILD}, {_OR_PROCESSES}")
-            if cargo.supplied and cache.sha256(cargo.supplied) != program.sha256:
-                raise TandemError(f"{these} hold another build of {cargo.supplied}. {BUILD}")
+            if guest_files.supplied and cache.sha256(guest_files.supplied) != program.sha256:
+                raise TandemError(f"{these} hold another build of {guest_files.supplied}. {BUILD}")
         self._kernel, self._initrd = found.kernel.verified(folder), found.initrd.verified(folder)
         self._disks = {role: image.disk.verified(folder) for role, image in found.images.items()}
         self.images = [self._kernel, self._initrd, *self._disks.values()]
@@ -100,9 +103,9 @@ class InGuests:
     def describe(self, engine: str, on_host: str) -> str:
         return self._manifest.images["ids"].programs[engine].description
 
-    def site(self, instance: Instance, function: str) -> Site:
+    def path_map(self, instance: Instance, function: str) -> PathMap:
         inside = spec.inside(instance.record.name)
-        return Site(
+        return PathMap(
             {self.folder(instance, function): inside, instance.folder: inside} | self._moves
         )
 
@@ -117,7 +120,9 @@ class InGuests:
         nics = {device(port): spec.nic_address(index) for index, port in enumerate(function.ports)}
         settings: dict[str, Any] = function.config | {
             "dpdk": dpdk.guest_arguments(list(nics.values()), 0 if place.cpu is None else 1),
-            "control": self.site(instance, function.name)(instance.control_socket(function.name)),
+            "control": self.path_map(instance, function.name)(
+                instance.control_socket(function.name)
+            ),
         }
         if function.name != FRONT:
             return settings | {"port": nics[settings["port"]]}
@@ -144,26 +149,26 @@ class InGuests:
                 tar.add(member, member.name)
         return draft.replace(path)
 
-    def _write_job(self, instance: Instance, function: str, job: Job) -> None:
-        folder, site = self.folder(instance, function), self.site(instance, function)
-        environment = {"PATH": os.defpath, "TZ": "UTC", "RUNTIME_DIRECTORY": site(folder)}
+    def _write_invocation(self, instance: Instance, function: str, invocation: Invocation) -> None:
+        folder, path_map = self.folder(instance, function), self.path_map(instance, function)
+        environment = {"PATH": os.defpath, "TZ": "UTC", "RUNTIME_DIRECTORY": path_map(folder)}
         if zone := processes.zone_file():
             (folder / "localtime").write_bytes(zone.read_bytes())
-            environment["TZ"] = ":" + site(folder / "localtime")
+            environment["TZ"] = ":" + path_map(folder / "localtime")
         elif "TZ" in os.environ:
             environment["TZ"] = os.environ["TZ"]
         description = {
-            "command": job.command,
-            "environment": environment | job.environment,
-            "control": site(instance.control_socket(function)),
-            "alerts": site(self.alerts(instance, function, Path())),
-            "spool": job.spool and site(job.spool),
+            "command": invocation.command,
+            "environment": environment | invocation.environment,
+            "control": path_map(instance.control_socket(function)),
+            "alerts": path_map(self.alerts(instance, function, Path())),
+            "spool": invocation.spool and path_map(invocation.spool),
         }
         (folder / "job.json").write_text(json.dumps(description))
 
-    def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
+    def programs(self, instance: Instance, place: Place, invocation: Invocation) -> list[Program]:
         function, page_mb = place.function, place.memory.page_mb
-        self._write_job(instance, function.name, job)
+        self._write_invocation(instance, function.name, invocation)
         self._bundle(instance, function.name, function.step)
         saves_flows = function.name == FRONT and not instance.is_replay
         guest = spec.Guest(

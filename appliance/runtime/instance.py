@@ -16,15 +16,18 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, model_validator
 
-from appliance import host, paths, plan, spool
-from appliance.engines.report import RuleReport
-from appliance.errors import BadInputError, TandemError
-from appliance.model import NAME, Chain
-from appliance.plan import FEEDER, Placement
-from appliance.runtime import added_keys, processes
-from appliance.runtime.added_keys import Defaults
-from appliance.runtime.processes import Process, Program, Role
-from ovs.switch import Switch, sleep_in_earnest
+from appliance.alerts import spool
+from appliance.chain import added_keys, plan
+from appliance.chain.added_keys import Defaults
+from appliance.chain.fields import NAME
+from appliance.chain.model import Chain
+from appliance.chain.plan import FEEDER, Placement
+from appliance.core import paths
+from appliance.core.errors import BadInputError, TandemError
+from appliance.functions.engines.report import RuleReport
+from appliance.host import commands, facts, privileges, processes
+from appliance.host.processes import Process, Program, Role
+from tandem_ovs.switch import Switch, sleep_in_earnest
 
 SWITCH = "switch"
 DATABASE = "switch-database"
@@ -209,7 +212,7 @@ class Instance:
     def release_interfaces(self, needed: set[str]) -> None:
         """Put the others back as they were, unless another chain has them too."""
         record = self.record
-        if record.namespace != host.network_namespace():
+        if record.namespace != facts.network_namespace():
             return
         others = (Instance.open(folder).record for folder in folders() if folder != self.folder)
         shared = {
@@ -218,9 +221,9 @@ class Instance:
         for interface in set(record.raised + record.made) - needed - shared:
             with suppress(TandemError):  # it may be gone
                 if interface in record.made:
-                    host.run("ip", "link", "delete", "dev", interface)
+                    commands.run("ip", "link", "delete", "dev", interface)
                 else:
-                    host.run("ip", "link", "set", "dev", interface, "down")
+                    commands.run("ip", "link", "set", "dev", interface, "down")
         record.raised = [each for each in record.raised if each in needed]
         record.made = [each for each in record.made if each in needed]
 
@@ -233,7 +236,7 @@ class Instance:
             processes.reap(self.processes())
             self.release_interfaces(set())
             if self.hugetlbfs.is_mount():
-                host.run("umount", "--lazy", str(self.hugetlbfs))
+                commands.run("umount", "--lazy", str(self.hugetlbfs))
             try:
                 for folder in self.record.spools:
                     spool.finish(folder)
@@ -256,7 +259,7 @@ def folders() -> list[Path]:
 def running(name: str | None = None) -> list[Instance]:
     """Every live chain, or the one with this name."""
     if paths.run_dir().exists():
-        host.require_root("Looking at chains")
+        privileges.require_root("Looking at chains")
     found = [Instance.open(each) for each in folders() if NAME.fullmatch(each.name)]
     named = [each for each in found if name in (None, each.record.name)]
     if name and not named:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from appliance.plan import Function
+from appliance.chain.plan import Function
+from appliance.functions.invocation import Invocation, PathMap
+from appliance.host.processes import Program
 from appliance.runtime.dpdk import Memory
 from appliance.runtime.instance import Instance
-from appliance.runtime.processes import Program
-from appliance.site import Job, Site
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Runtime(Protocol):
     def describe(self, engine: str, on_host: str) -> str:
         """The build of an engine that will run."""
 
-    def site(self, instance: Instance, function: str) -> Site: ...
+    def path_map(self, instance: Instance, function: str) -> PathMap: ...
 
     def folder(self, instance: Instance, function: str) -> Path:
         """Where the host is to write a function's own files."""
@@ -49,7 +49,7 @@ class Runtime(Protocol):
     def settings(self, instance: Instance, place: Place) -> dict[str, Any]:
         """The function's JSON."""
 
-    def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
+    def programs(self, instance: Instance, place: Place, invocation: Invocation) -> list[Program]:
         """One of them has the function's name, and stands for it."""
 
     def deliver(self, instance: Instance, function: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from appliance.guests import privileges
+from appliance.host import privileges
 from appliance.runtime.instance import Instance
 
 _FIRST_ID = privileges.FIRST_USER + (1 << 22)

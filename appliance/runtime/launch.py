@@ -12,22 +12,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from appliance import alerts, block_lists, fronts, host, inspection, monitors, paths, settings
-from appliance.chainfile import ChainFile
-from appliance.engines import Engine
-from appliance.engines.report import RuleReport
-from appliance.errors import BadInputError, TandemError
-from appliance.model import Files
-from appliance.plan import FEEDER, FRONT, Function, Plan
-from appliance.runtime import choice, dpdk, processes
+from appliance.alerts import eve
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.plan import FEEDER, FRONT, Function, Plan
+from appliance.chain.steps import block_lists, monitors
+from appliance.chain.steps.copies import Files
+from appliance.core import paths, settings
+from appliance.core.errors import BadInputError, TandemError
+from appliance.functions import fronts, inspection
+from appliance.functions.engines import Engine
+from appliance.functions.engines.report import RuleReport
+from appliance.functions.invocation import Invocation
+from appliance.host import commands, facts, native, processes
+from appliance.host.processes import Program
+from appliance.runtime import choice, dpdk
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from appliance.runtime.interface import Place, Runtime
 from appliance.runtime.on_host import OnHost
-from appliance.runtime.processes import Program
-from appliance.site import Job
-from ovs import steering
-from ovs.ports import VhostPort
-from ovs.switch import VSWITCHD
+from tandem_ovs import steering
+from tandem_ovs.ports import VhostPort
+from tandem_ovs.switch import VSWITCHD
 
 START_SECONDS = 900
 """A large rule set takes minutes to compile on a small, busy machine."""
@@ -78,7 +82,7 @@ class Launcher:
 
     def _choose_memory(self, functions: list[Function]) -> dpdk.Memory:
         sizes_mb = [self._runtime_of(each).memory_mb(each) for each in functions]
-        free_pages = host.free_hugepages() if self._file.chain.hugepages else {}
+        free_pages = facts.free_hugepages() if self._file.chain.hugepages else {}
         return dpdk.choose_memory(sizes_mb, free_pages)
 
     def _runtime_of(self, function: Function) -> Runtime:
@@ -125,33 +129,35 @@ class Launcher:
     def _write_engines(self, indexes: list[int]) -> None:
         for index in indexes:
             folder = self.instance.new_engine_folder(index)
-            site = self._runtime.site(self.instance, self.instance.worker_name(index, 0))
+            path_map = self._runtime.path_map(self.instance, self.instance.worker_name(index, 0))
             with inspection.refusals(self._file, index):
-                self._engines[index].write_config(folder, site)
+                self._engines[index].write_config(folder, path_map)
             self.instance.use_engine_folder(index, folder)
 
     def offer_front_config(self) -> str:
         """Put the plan's steps where a live front end can read them, and return that path."""
         path = self._write_config(self._live_front(), f"{FRONT}.next")
         self._runtime.deliver(self.instance, FRONT)
-        return self._runtime.site(self.instance, FRONT)(path)
+        return self._runtime.path_map(self.instance, FRONT)(path)
 
     def keep_front_config(self) -> None:
         """Have the front end start with them too, should it die."""
         place = self._live_front()
         config = self._write_config(place, FRONT)
-        job = self._front_job(config)
-        programs = {each.name: each for each in self._runtime.programs(self.instance, place, job)}
+        invocation = self._front_invocation(config)
+        programs = {
+            each.name: each for each in self._runtime.programs(self.instance, place, invocation)
+        }
         record = self.instance.record
         record.programs = [programs.get(each.name, each) for each in record.programs]
         for copy in (*config.parent.glob("monitor-*.so"), *config.parent.glob("blocklist-*.bin")):
             if copy.name not in config.read_text():
                 copy.unlink()
 
-    def _front_job(self, config: Path) -> Job:
+    def _front_invocation(self, config: Path) -> Invocation:
         """The user's own Click elements may need anything."""
-        command = self._front.command(config, self._runtime.site(self.instance, FRONT))
-        return Job(command, reads=None if self._file.chain.click_steps() else [])
+        command = self._front.command(config, self._runtime.path_map(self.instance, FRONT))
+        return Invocation(command, reads=None if self._file.chain.click_steps() else [])
 
     def _live_front(self) -> Place:
         memory = dpdk.Memory(self.instance.record.page_mb)
@@ -248,7 +254,9 @@ class Launcher:
             )
         self.instance.hugetlbfs.mkdir()
         options = f"pagesize={self.memory.page_mb}M,mode=0700"
-        host.run("mount", "-t", "hugetlbfs", "-o", options, "tandem", str(self.instance.hugetlbfs))
+        commands.run(
+            "mount", "-t", "hugetlbfs", "-o", options, "tandem", str(self.instance.hugetlbfs)
+        )
 
     def _records_of(self, index: int) -> Path:
         step = self._file.chain.steps[index].settings
@@ -280,14 +288,14 @@ class Launcher:
                 content = monitors.read(self._file, index)
                 path = folder / f"monitor-{hashlib.sha256(content).hexdigest()[:16]}.so"
                 path.write_bytes(content)
-                step["module"] = self._runtime.site(self.instance, FRONT)(path)
+                step["module"] = self._runtime.path_map(self.instance, FRONT)(path)
             elif step["kind"] == "blocklist":
                 content = block_lists.read(self._file, index)
                 path = folder / f"blocklist-{hashlib.sha256(content).hexdigest()[:16]}.bin"
                 if not path.exists():  # or a front end that is restarting could read half of it
                     path.with_suffix(".new").write_bytes(content)
                     path.with_suffix(".new").replace(path)
-                step["table"] = self._runtime.site(self.instance, FRONT)(path)
+                step["table"] = self._runtime.path_map(self.instance, FRONT)(path)
         return replace(front, config=front.config | {"steps": steps})
 
     def _place(self, function: Function, log: Path | None) -> Place:
@@ -310,31 +318,32 @@ class Launcher:
     def _start_function(self, function: Function, alerts_folder: Path) -> None:
         instance, name, runtime = self.instance, function.name, self._runtime_of(function)
         step = None if function.step is None else self._file.chain.steps[function.step].inspect
-        log = alerts.log_path(alerts_folder, name, step.mode) if step else None
+        log = eve.log_path(alerts_folder, name, step.mode) if step else None
         place = self._place(function, log)
         config = self._write_config(place, name)
-        site = runtime.site(instance, name)
+        path_map = runtime.path_map(instance, name)
         with processes.uninterrupted():
             if function.step is not None and step and log:
-                job = self._engines[function.step].worker(
+                invocation = self._engines[function.step].worker(
                     instance.engine_folder(function.step),
                     config,
                     runtime.alerts(instance, name, log),
                     instance.is_replay,
-                    site,
+                    path_map,
                 )
-                job = replace(job, environment=_ALLOCATOR | job.environment)
+                invocation = replace(invocation, environment=_ALLOCATOR | invocation.environment)
                 unsafe = settings.allows(settings.UNSAFE_RULES)
-                job = replace(
-                    job, reads=None if unsafe else [*(job.reads or []), *step.files_named()]
+                invocation = replace(
+                    invocation,
+                    reads=None if unsafe else [*(invocation.reads or []), *step.files_named()],
                 )
             elif name == FRONT:
-                job = self._front_job(config)
+                invocation = self._front_invocation(config)
             elif function.records:
-                job = Job([str(paths.native("tandem-record")), str(config)])
+                invocation = Invocation([str(native.path("tandem-record")), str(config)])
             else:
-                job = Job([str(paths.native("tandem-feed")), "run", str(config)])
-            for program in runtime.programs(instance, place, job):
+                invocation = Invocation([str(native.path("tandem-feed")), "run", str(config)])
+            for program in runtime.programs(instance, place, invocation):
                 self._spawn(program)
 
     def _start_switch(self, pci_devices: list[str]) -> None:
@@ -357,7 +366,7 @@ class Launcher:
         command = switch.prepare_daemon(
             self.memory.for_switch() + devices,
             self.instance.record.cpus.get(SWITCH, max(os.sched_getaffinity(0))),
-            paths.native("tandem-edge.so"),
+            native.path("tandem-edge.so"),
         )
         spawn(SWITCH, command, switch.bridge_socket)
         self.wait(f"the {SWITCH}", switch.is_ready)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from appliance import spool
-from appliance.plan import FRONT, Function
+from appliance.alerts import spool
+from appliance.chain.plan import FRONT, Function
+from appliance.functions.invocation import HOST, Invocation, PathMap
+from appliance.host.processes import Program
 from appliance.runtime import dpdk, jail, saved_flows
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
-from appliance.runtime.processes import Program
-from appliance.site import HOST, Job, Site
 
 
 class OnHost:
@@ -29,7 +29,7 @@ class OnHost:
     def describe(self, engine: str, on_host: str) -> str:
         return on_host
 
-    def site(self, instance: Instance, function: str) -> Site:
+    def path_map(self, instance: Instance, function: str) -> PathMap:
         return HOST
 
     def folder(self, instance: Instance, function: str) -> Path:
@@ -59,38 +59,40 @@ class OnHost:
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings
 
-    def _confine(self, instance: Instance, function: Function, job: Job) -> bool:
+    def _confine(self, instance: Instance, function: Function, invocation: Invocation) -> bool:
         """Processes that share their memory map more of it as they go, which takes root."""
-        if job.reads is None or function.role != "alone":
+        if invocation.reads is None or function.role != "alone":
             return False
-        if job.spool:
-            job.spool.chmod(0o1733)  # the folder around it is closed
+        if invocation.spool:
+            invocation.spool.chmod(0o1733)  # the folder around it is closed
         path, draft = (instance.folder / f"{function.name}.{end}" for end in ("json", "new"))
-        walls = jail.settings(instance, function.name, job.reads, filter(None, [job.spool]))
+        walls = jail.settings(
+            instance, function.name, invocation.reads, filter(None, [invocation.spool])
+        )
         draft.write_text(json.dumps(json.loads(path.read_text()) | {"jail": walls}))
         draft.replace(path)
         return True
 
-    def programs(self, instance: Instance, place: Place, job: Job) -> list[Program]:
+    def programs(self, instance: Instance, place: Place, invocation: Invocation) -> list[Program]:
         function = place.function
         found = [
             Program(
                 name=function.name,
                 role="front" if function.step is None else "worker",
-                command=job.command,
-                environment=job.environment,
+                command=invocation.command,
+                environment=invocation.environment,
                 sockets=[
                     instance.control_socket(function.name),
                     *map(instance.port_socket, function.ports),
                 ],
                 within=FRONT if function.role == "secondary" else None,
-                confined=self._confine(instance, function, job),
+                confined=self._confine(instance, function, invocation),
             )
         ]
-        if job.spool:
-            instance.record.spools.append(job.spool)
+        if invocation.spool:
+            instance.record.spools.append(invocation.spool)
             if not instance.is_replay:
-                command = spool.follow_command(job.spool)
+                command = spool.follow_command(invocation.spool)
                 found.append(
                     Program(name=f"{function.name}-alerts", role="worker", command=command)
                 )

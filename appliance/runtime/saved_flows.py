@@ -11,8 +11,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from appliance import host, paths
-from appliance.plan import FRONT
+from appliance.chain.plan import FRONT
+from appliance.core import paths
+from appliance.host import facts
 
 FLOWS = f"{FRONT}.flows"
 LEDGER = "ledger"
@@ -35,7 +36,7 @@ def network() -> int:
     host's own has the same number after each boot."""
     with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
         return int.from_bytes(probe.getsockopt(socket.SOL_SOCKET, _SO_NETNS_COOKIE, 8), "little")
-    return host.network_namespace()
+    return facts.network_namespace()
 
 
 def _folder() -> Path:

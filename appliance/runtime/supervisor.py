@@ -17,12 +17,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from appliance import alert_logs, counters, paths
-from appliance.runtime import processes
+from appliance.alerts import log_files
+from appliance.core import paths
+from appliance.host import processes
+from appliance.host.processes import Program
+from appliance.runtime import counters
 from appliance.runtime.instance import SUPERVISOR, SWITCH, Instance
-from appliance.runtime.processes import Program
 from appliance.runtime.watchdog import Watchdog
-from ovs.switch import SwitchError
+from tandem_ovs.switch import SwitchError
 
 FIRST_DELAY_SECONDS = 0.1
 LONGEST_DELAY_SECONDS = 30
@@ -164,7 +166,7 @@ class Supervisor:
             self._steer()
             settled = self._steered and len(handles) == len(self._programs)
             with suppress(OSError):
-                alert_logs.bound()
+                log_files.bound()
             pause = LOGS_SECONDS if settled else FIRST_DELAY_SECONDS / 2
             select.select([*handles, signals], [], [], pause)
             for handle in handles:

@@ -11,12 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from appliance import blocking, counters
-from appliance.errors import TandemError
-from appliance.plan import FRONT
+from appliance.chain.plan import FRONT
+from appliance.core.errors import TandemError
+from appliance.host.processes import Process
+from appliance.runtime import blocking, counters
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import SWITCH, Instance
-from appliance.runtime.processes import Process
 
 PERIOD_SECONDS = {"none": 1, "kvm": 1, "tcg": 10}
 HUNG_SECONDS = {"none": 20, "kvm": 20, "tcg": 300}

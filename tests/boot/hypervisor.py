@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from appliance import host as this_host
+from appliance.host import facts as this_host
 
 ROOT = Path(__file__).parents[2]
 BUILT = ROOT / "build/appliance"

@@ -11,7 +11,7 @@ import tty
 from contextlib import contextmanager
 from xml.etree import ElementTree
 
-from appliance import host as this_host
+from appliance.host import facts as this_host
 from hypervisor import BOOT_SECONDS, BUILT, ROOT, wait_for
 
 CLIENT, SERVER, GATEWAY = "10.99.0.1", "10.99.0.2", "192.0.2.1"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from appliance import host as this_host
+from appliance.host import facts as this_host
 from hypervisor import ROOT, wait_for
 from machine import IMAGE, SERVER, Machine, networks
 

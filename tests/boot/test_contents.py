@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from appliance import host
+from appliance.host import commands
 from appliance.images import appliance, box, cache
 from hypervisor import BUILT
 
@@ -26,14 +26,14 @@ def files(built):
     with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
         image, raw, tree = built, f"{scratch}/raw", Path(scratch, "tree")
         if built.name == box.BOX:
-            host.run("tar", "-xf", str(built), "-C", scratch)
+            commands.run("tar", "-xf", str(built), "-C", scratch)
             image = Path(scratch, "box.img")
-        host.run("qemu-img", "convert", "-O", "raw", str(image), raw)
+        commands.run("qemu-img", "convert", "-O", "raw", str(image), raw)
         disk = f"{raw}?offset={appliance.PARTITION_START_MB << 20}"
         assert subprocess.run(["e2fsck", "-fn", disk], capture_output=True).returncode == 0
         for folder in FOLDERS:
             (tree / folder).parent.mkdir(parents=True, exist_ok=True)
-            host.run("debugfs", "-R", f"rdump /{folder} {(tree / folder).parent}", disk)
+            commands.run("debugfs", "-R", f"rdump /{folder} {(tree / folder).parent}", disk)
         return {
             str(path.relative_to(tree)): path.read_bytes()
             for path in tree.rglob("*")

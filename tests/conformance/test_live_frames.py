@@ -10,7 +10,8 @@ import pytest
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
-from appliance import host, lab
+from appliance.bench import lab
+from appliance.host import commands
 from harness import frozen, inspect_step, write_chain
 from packets import CLIENT, MACS, SERVER, Flow, chain_header, frames
 from wires import PORTS, Wire, live, until
@@ -29,7 +30,7 @@ def wired(tmp_path, mtu=1500, rules=RULES, **settings):
             *((end, "wire") for end in (network.client, network.server)),
             *((network.middle, port) for port in PORTS),
         ):
-            host.run("ip", "-n", namespace, "link", "set", interface, "mtu", str(mtu))
+            commands.run("ip", "-n", namespace, "link", "set", interface, "mtu", str(mtu))
         path = write_chain(tmp_path, inspect_step(tmp_path, rules, **settings), ports=PORTS)
         with live(network, path) as chain:
             yield chain, Wire(network.client), Wire(network.server)
@@ -108,7 +109,7 @@ def test_tags_and_jumbo_frames_cross_kernel_ports_byte_for_byte(tmp_path):
 def test_a_frame_that_the_far_port_cannot_take_is_counted(tmp_path):
     flow = Flow()
     with wired(tmp_path, mtu=9000) as (chain, inside, outside):
-        host.run("ip", "-n", chain.network.middle, "link", "set", "outside", "mtu", "1500")
+        commands.run("ip", "-n", chain.network.middle, "link", "set", "outside", "mtu", "1500")
         inside.send([flow.udp(CLIENT, bytes(2000)), flow.udp(CLIENT, b"small")])
         assert outside.receive(1) == frames([flow.udp(CLIENT, b"small")])
         assert chain.dropped() == {"edge_send_failed": 1}

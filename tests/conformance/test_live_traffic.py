@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from appliance import host, lab
+from appliance.bench import lab
+from appliance.host import commands
 from harness import inspect_step, write_chain
 from wires import PORTS, live, until, within
 
@@ -86,7 +87,7 @@ def download(client, server, content):
 @pytest.mark.parametrize("offloads", ["on", "off"])
 def test_100_mb_arrive_identical_in_full_size_frames(chain, version, offloads):
     for end in (chain.network.client, chain.network.server):
-        host.run(*chain.network.within(end, "ethtool", "-K", "wire", "tx", offloads))
+        commands.run(*chain.network.within(end, "ethtool", "-K", "wire", "tx", offloads))
     before = chain.status()
     with connection(chain, version) as (client, server):
         download(client, server, random.Random(version).randbytes(100_000_000))

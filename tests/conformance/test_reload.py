@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from appliance import lab
+from appliance.bench import lab
 from harness import inspect_step, write_chain
 from wires import PORTS, live, until, within
 

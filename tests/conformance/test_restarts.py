@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from appliance import lab
+from appliance.bench import lab
 from harness import inspect_step, write_chain
 from packets import CLIENT, Flow
 from wires import PORTS, Wire, live, until

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from appliance import host, lab, service
+from appliance.bench import lab
+from appliance.host import commands
 from appliance.runtime import watchdog
+from appliance.service import chains
 from harness import frozen, write_chain
 from transfers import MARKED, Client, web_server
 from wires import PORTS, live, until
@@ -28,11 +30,11 @@ def chain(tmp_path_factory, pairing):
 
 
 def status(chain):
-    return service.status(chain.name)[0]
+    return chains.status(chain.name)[0]
 
 
 def pid(chain, name):
-    return service.running(chain.name)[0].processes(name)[0].pid
+    return chains.running(chain.name)[0].processes(name)[0].pid
 
 
 def restart(chain, name):
@@ -41,7 +43,7 @@ def restart(chain, name):
 
 
 def blocked_ports(chain):
-    found = service.alert_reader(chain.name).latest(None)
+    found = chains.alert_reader(chain.name).latest(None)
     return {each["src_port"] for each in found if each["alert"]["action"] == "blocked"}
 
 
@@ -54,7 +56,7 @@ def clients(chain):
         while len(by_worker) < 2:
             client = stack.enter_context(Client(chain.network))
             client.download()
-            flows = service.flows(chain.name)
+            flows = chains.flows(chain.name)
             by_worker[next(e["worker"] for e in flows if e.get("src_port") == client.port)] = client
         yield [by_worker[1], by_worker[2]]
 
@@ -94,7 +96,7 @@ def test_idle_connections_close_cleanly_after_a_restart(chain, names):
     def unfinished():
         listing = ("ss", "-Htn", "state", "connected", "exclude", "time-wait")
         ends = (chain.network.client, chain.network.server)
-        sockets = "".join(host.run(*chain.network.within(end, *listing)) for end in ends)
+        sockets = "".join(commands.run(*chain.network.within(end, *listing)) for end in ends)
         return [port for port in ports if f"{lab.CLIENT[4]}:{port}" in sockets]
 
     with ExitStack() as stack:
@@ -110,7 +112,7 @@ def test_idle_connections_close_cleanly_after_a_restart(chain, names):
 
 def test_a_new_front_end_blocks_the_same_addresses(chain):
     chain.run("block", "192.0.2.7", "--seconds", 500)
-    until((service.running(chain.name)[0].folder / "blocks.json").exists)
+    until((chains.running(chain.name)[0].folder / "blocks.json").exists)
     restart(chain, "front")
     [block] = until(lambda: chain.json("blocks"))
     assert block["address"] == "192.0.2.7"
@@ -122,7 +124,7 @@ def test_whatever_hangs_is_killed_and_nothing_else(chain, monkeypatch, name):
     until(lambda: status(chain)["state"] == "up")
     said = []
     monkeypatch.setitem(watchdog.HUNG_SECONDS, "none", 1)
-    dog = watchdog.Watchdog(service.running(chain.name)[0].folder, said.append)
+    dog = watchdog.Watchdog(chains.running(chain.name)[0].folder, said.append)
     dog.turn()
     os.kill(before := pid(chain, name), signal.SIGSTOP)
     until(lambda: dog.turn() or said)
@@ -132,15 +134,15 @@ def test_whatever_hangs_is_killed_and_nothing_else(chain, monkeypatch, name):
 
 def test_a_lost_link_is_shown_and_pins_no_core(chain):
     def cpu_seconds():
-        return [each.cpu_seconds() for each in service.running(chain.name)[0].processes()]
+        return [each.cpu_seconds() for each in chains.running(chain.name)[0].processes()]
 
-    host.run("ip", "-n", chain.network.server, "link", "set", "wire", "down")
+    commands.run("ip", "-n", chain.network.server, "link", "set", "wire", "down")
     until(lambda: chain.status()["problems"] == ["outside has no link"])
     before, began = cpu_seconds(), time.monotonic()
     time.sleep(1)
     used = [now - then for now, then in zip(cpu_seconds(), before, strict=True)]
     assert max(used) < 0.5 * (time.monotonic() - began)
-    host.run("ip", "-n", chain.network.server, "link", "set", "wire", "up")
+    commands.run("ip", "-n", chain.network.server, "link", "set", "wire", "up")
     with Client(chain.network) as client:
         client.download()
 
@@ -156,7 +158,7 @@ def test_every_thread_of_the_engines_is_confined(chain):
             assert (thread / "root/usr").exists()
             assert not (thread / "root/etc/passwd").exists()
     assert "0" not in users
-    folder = service.running(chain.name)[0].folder
+    folder = chains.running(chain.name)[0].folder
     assert folder.stat().st_mode & 0o777 == 0o710
     assert not [
         each for each in folder.rglob("*") if each.is_socket() and each.stat().st_mode & 0o2

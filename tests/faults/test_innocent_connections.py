@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from appliance import host, lab
+from appliance.bench import lab
+from appliance.host import commands
 from harness import write_chain
 from transfers import resident_mb
 from wires import PORTS, live
@@ -37,7 +38,7 @@ def server(network):
 def reuse_ports_as_often_as_a_long_run(network):
     last = 32_768 + min(CONNECTIONS // 3, EPHEMERAL_PORTS) - 1
     for name, value in {"ip_local_port_range": f"32768 {last}", "tcp_tw_reuse": 1}.items():
-        host.run(
+        commands.run(
             *network.within(network.client, "sh", "-c", f"echo {value} >/proc/sys/net/ipv4/{name}")
         )
 

@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from appliance import host, lab
+from appliance.bench import lab
+from appliance.host import commands
 from harness import inspect_step, write_chain
 from packets import CLIENT, SERVER, Flow
 from wires import PORTS, Live, Wire, leftovers, live, until, within
@@ -159,7 +160,9 @@ def test_a_transfer_ends_whose_acks_were_lost_in_the_restart(tmp_path, pairing, 
 
 def test_translated_connections_go_on_or_are_reset(chain):
     for address in BACKENDS:
-        host.run("ip", "-n", chain.network.client, "address", "add", f"{address}/24", "dev", "wire")
+        commands.run(
+            "ip", "-n", chain.network.client, "address", "add", f"{address}/24", "dev", "wire"
+        )
 
     def balance(*backends):
         settings = {"address": VIRTUAL, "port": 7000, "health": {"check": "none"}}

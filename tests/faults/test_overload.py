@@ -14,7 +14,9 @@ from pathlib import Path
 import pytest
 from scapy.layers.inet import IP, UDP
 
-from appliance import host, paths, service
+from appliance.core import paths
+from appliance.host import commands
+from appliance.service import chains
 from harness import inspect_step, tandem, write_chain
 from packets import CLIENT, SERVER, Flow
 from served import served
@@ -35,7 +37,7 @@ def site(tmp_path_factory):
         (folder / name).mkdir()
     steps = [{"firewall": {}}, inspect_step(folder, STORM)]
     steps[1]["inspect"]["rules"].append("starter")
-    host.run("mount", "-t", "tmpfs", "-o", "size=200m,mode=0755", "disk", str(folder / "disk"))
+    commands.run("mount", "-t", "tmpfs", "-o", "size=200m,mode=0755", "disk", str(folder / "disk"))
     path = write_chain(folder / "chains", *steps, ports=PORTS, max_flows=FLOWS)
     try:
         with pytest.MonkeyPatch.context() as patch:
@@ -46,12 +48,12 @@ def site(tmp_path_factory):
                 ) as server,
                 web_server(server.network) as server.seen,
             ):
-                until(lambda: [each["state"] for each in service.status(None)] == ["up"])
+                until(lambda: [each["state"] for each in chains.status(None)] == ["up"])
                 with Client(server.network) as server.client:
                     server.chain = path
                     yield server
     finally:
-        host.run("umount", "--lazy", str(folder / "disk"))
+        commands.run("umount", "--lazy", str(folder / "disk"))
 
 
 def status(site):
@@ -63,7 +65,7 @@ def endures(site):
     """Sends frames, while the checks go on."""
 
     def memory():
-        return sum(resident_mb(each.pid) for each in service.running()[0].processes())
+        return sum(resident_mb(each.pid) for each in chains.running()[0].processes())
 
     def send(frames):
         near = Wire(site.network.client)
@@ -117,11 +119,11 @@ def test_the_front_end_cannot_be_made_to_reach_the_host(site, tmp_path):
     flags = tandem("monitor-flags").stdout.split()
     source, module = Path(__file__).with_name("escapes.c"), tmp_path / "escapes.so"
     subprocess.run(["cc", "-shared", "-fPIC", *flags, "-o", module, source], check=True)
-    options = {"record": str(service.running()[0].folder / "record.json")}
+    options = {"record": str(chains.running()[0].folder / "record.json")}
     step = f"- monitor: {{module: {module}, options: {options}}}\n"
     site.chain.write_text(site.chain.read_text() + step)
     tandem("reload", site.chain, prefix=site.network.tandem())
-    counters = service.status(None)[0]["steps"][2]["counters"]
+    counters = chains.status(None)[0]["steps"][2]["counters"]
     assert [name for name, could in counters.items() if could] == ["read_library"]
     assert len(counters) == 5
 
@@ -168,8 +170,8 @@ def test_a_table_full_of_connections_refuses_only_new_ones(site, endures):
     flows = (Flow(client_port=10_000 + n) for n in range(2 * FLOWS))
 
     def settled():
-        before = service.status(None)[0]["packets_in"]
-        return before == service.status(None)[0]["packets_in"]
+        before = chains.status(None)[0]["packets_in"]
+        return before == chains.status(None)[0]["packets_in"]
 
     for count in [330] * 3 + [1] * 40:  # the last few would push each other out
         some = list(islice(flows, count))

@@ -19,7 +19,9 @@ from pathlib import Path
 
 import pytest
 
-from appliance import host, lab, service
+from appliance.bench import lab
+from appliance.host import commands
+from appliance.service import chains
 from harness import inspect_step, tandem
 from served import served
 from transfers import MARKED, Client, resident_mb, web_server
@@ -92,12 +94,12 @@ class Traffic:
                         self.counts[name] += 1
 
 
-class Site:
+class PathMap:
     def __init__(self, server, path, dice):
         self.server, self.path, self.dice = server, path, dice
 
     def status(self):
-        return next(iter(service.status(None)), {"state": "down"})
+        return next(iter(chains.status(None)), {"state": "down"})
 
     def pid(self, name):
         controller = self.server.process.pid
@@ -105,7 +107,7 @@ class Site:
             children = Path(f"/proc/{controller}/task/{controller}/children").read_text().split()
             found = (e for e in children if "ingest" in Path(f"/proc/{e}/cmdline").read_text())
             return int(next(found, 0))
-        return controller if name == "controller" else service.running()[0].processes(name)[0].pid
+        return controller if name == "controller" else chains.running()[0].processes(name)[0].pid
 
     def _reload(self, what):
         if what == "rules":
@@ -189,10 +191,10 @@ def test_soak(tmp_path, own_state):
     dice, faults, losses, memory = random.Random(SEED), Counter(), [0], {}
     with served(own_state, "--chains", folder) as server, web_server(server.network) as seen:
         for end in (server.network.client, server.network.server):  # a frame counts as one
-            host.run(
+            commands.run(
                 *server.network.within(end, "ethtool", "-K", "wire", "tx", "off", "gso", "off")
             )
-        site, traffic = Site(server, path, dice), Traffic(server.network)
+        site, traffic = PathMap(server, path, dice), Traffic(server.network)
         until(lambda: site.status()["state"] == "up")
         account = site.unaccounted()
         work = [

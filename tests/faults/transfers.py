@@ -7,7 +7,7 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from appliance import lab
+from appliance.bench import lab
 from wires import within
 
 MARKED = "/tandem-test-block"

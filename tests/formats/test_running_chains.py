@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from appliance import chainfile, editing, inspection, layout, plan
+from appliance.chain import chainfile, layout, plan
+from appliance.functions import inspection
 from appliance.runtime import in_guests, saved_flows
 from appliance.runtime.instance import Instance, Record
+from appliance.service.change import editing
 
 RECORD = Path(__file__).with_name("fixtures") / "record/1.json"
 

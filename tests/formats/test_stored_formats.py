@@ -7,9 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from appliance import accounts, backup, chain_store, chainfile, database, editions
-from appliance.alert_store import store as alert_store
+from appliance import accounts
+from appliance.alerts import store as alert_store
+from appliance.chain import chainfile
+from appliance.core import database
 from appliance.rules import store as rule_store
+from appliance.runtime import loaded_rules
+from appliance.service import backup, chain_store
 from harness import tandem
 from packets import chain_header
 
@@ -57,7 +61,7 @@ def test_the_newest_version_of_each_has_a_fixture():
     newest |= {
         "chain": chainfile.VERSION,
         "backup": backup.FORMAT,
-        "applied": editions.Applied().format,
+        "applied": loaded_rules.Applied().format,
     }
     for kind, number in newest.items():
         assert [int(each.name.split(".")[0]) for each in versions(kind)] == [*range(1, number + 1)]
@@ -98,7 +102,7 @@ def test_a_backup(own_state, monkeypatch, path):
 def test_what_a_chain_last_ran(own_state, path):
     (own_state / "applied").mkdir(parents=True)
     (own_state / "applied/edge.json").write_bytes(path.read_bytes())
-    found = editions.last_applied(Path("/var/lib/tandem/chains/edge.yaml"))
+    found = loaded_rules.last_applied(Path("/var/lib/tandem/chains/edge.yaml"))
     assert (found.sets, "name: edge" in found.text) == ({"starter": 0}, True)
 
 

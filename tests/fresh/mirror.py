@@ -7,7 +7,8 @@ import tempfile
 from email.utils import formatdate
 from pathlib import Path
 
-from appliance import host, suricata_root, system_packages
+from appliance.functions.engines.suricata import debian_root
+from appliance.host import commands, system_packages
 from roots import CACHE, REPOSITORY
 
 SUITES = ("trixie", "trixie-updates", "trixie-backports")
@@ -35,7 +36,7 @@ def _originals():
     listing = system_packages.run_script("fetch-suricata", "--list")
     pool = CACHE / f"suricata-{hashlib.sha256(listing.encode()).hexdigest()[:8]}"
     if not pool.exists():
-        wanted = map("=".join, suricata_root.parse(listing).items())
+        wanted = map("=".join, debian_root.parse(listing).items())
         (draft := pool.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as work:
             command = ["bash", "-ec", _DOWNLOAD, "download", work, draft, *wanted]
@@ -54,7 +55,7 @@ class Mirror:
         self._publish()
 
     def close(self):
-        host.run("gpgconf", "--homedir", str(self._keys), "--kill", "gpg-agent")
+        commands.run("gpgconf", "--homedir", str(self._keys), "--kill", "gpg-agent")
         shutil.rmtree(self._keys)
 
     def environment(self, seen_at=None):
@@ -67,26 +68,26 @@ class Mirror:
     def rebuild(self, package, suffix, spoil=None):
         """Publish the package with a later version, which it returns."""
         [deb] = (self.folder / "pool").glob(f"{package}_*.deb")
-        version = host.run("dpkg-deb", "--field", str(deb), "Version").strip()
+        version = commands.run("dpkg-deb", "--field", str(deb), "Version").strip()
         with tempfile.TemporaryDirectory() as scratch:
             tree = Path(scratch, "tree")
-            host.run("dpkg-deb", "--raw-extract", str(deb), str(tree))
+            commands.run("dpkg-deb", "--raw-extract", str(deb), str(tree))
             control = (tree / "DEBIAN/control").read_text()
             fields = f"\nVersion: {version}{suffix}\n"
             fields += "" if "\nSource: " in control else f"Source: {package} ({version})\n"
             (tree / "DEBIAN/control").write_text(control.replace(f"\nVersion: {version}\n", fields))
             if spoil:
                 spoil(tree)
-            host.run("dpkg-deb", "-Znone", "--build", str(tree), str(deb))
+            commands.run("dpkg-deb", "-Znone", "--build", str(tree), str(deb))
         self._publish()
         return version + suffix
 
     def _gpg(self, *arguments):
-        host.run("gpg", "--homedir", str(self._keys), "--batch", "--yes", *map(str, arguments))
+        commands.run("gpg", "--homedir", str(self._keys), "--batch", "--yes", *map(str, arguments))
 
     def _publish(self):
         def scan(tool):
-            return host.run("env", f"--chdir={self.folder}", tool, "pool")
+            return commands.run("env", f"--chdir={self.folder}", tool, "pool")
 
         indexes = {
             "main/binary-amd64/Packages": scan("dpkg-scanpackages"),

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from appliance import lab
-from appliance.engines.suricata import builds
-from appliance.suricata_root import LIBRARIES
+from appliance.bench import lab
+from appliance.functions.engines.suricata import builds
+from appliance.functions.engines.suricata.debian_root import LIBRARIES
 from harness import inspect_step, tandem, write_chain
 from mirror import Mirror
 from wires import PORTS, live, until

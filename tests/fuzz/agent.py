@@ -12,7 +12,7 @@ with atheris.instrument_imports(include=["appliance.guests"]):
     from appliance.guests import untrusted, wire
     from appliance.guests.agent import Agent
 
-from appliance import alerts
+from appliance.alerts import eve
 
 
 class Echoing(wire.Wire):
@@ -37,7 +37,7 @@ def one_input(data):
         json.dumps(untrusted.reply(data.decode(errors="replace"), command, True), allow_nan=False)
     kept, refused = untrusted.alerts(data)
     assert kept.count(b"\n") + refused == len([line for line in data.split(b"\n") if line])
-    assert len(list(alerts.parse(Path("log"), kept.splitlines()))) == kept.count(b"\n")
+    assert len(list(eve.parse(Path("log"), kept.splitlines()))) == kept.count(b"\n")
     assert b"\x1b" not in untrusted.text(data)
 
 

@@ -14,8 +14,9 @@ from scapy.layers.inet6 import IPv6ExtHdrDestOpt, IPv6ExtHdrFragment
 from scapy.layers.l2 import ARP, Ether
 from scapy.utils import PcapNgWriter
 
-from appliance import paths, plan
-from appliance.model import Chain
+from appliance.chain import plan
+from appliance.chain.model import Chain
+from appliance.host import native
 from packets import CLIENT, SERVER, Flow, chain_header, write_pcap
 
 BUILT = Path(__file__).parents[2] / "build/fuzz/fuzz"
@@ -110,7 +111,7 @@ def front_config(name):
     chain = Chain.model_validate({"name": "fuzz", "max_flows": 1024, "steps": STEPS[name]})
     config = plan.live(chain).functions[0].config
     for step in (each for each in config["steps"] if each["kind"] == "monitor"):
-        step["module"] = str(paths.native("monitors/changed-retransmissions.so"))
+        step["module"] = str(native.path("monitors/changed-retransmissions.so"))
     dpdk = "--no-huge --no-shconf --no-pci --no-telemetry -m 400 --lcores"
     return config | {"dpdk": [*dpdk.split(), f"0@({','.join(map(str, os.sched_getaffinity(0)))})"]}
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from appliance import host
+from appliance.host import commands
 from harness import inspect_step, tandem, write_chain
 from packets import write_pcap
 
@@ -27,7 +27,7 @@ def test_the_manifest_has_versions_and_checksums(images):
 def test_a_guest_is_small_and_has_no_way_in(images, tmp_path, role):
     image = manifest(images)["images"][role]
     disk = tmp_path / "disk.img"
-    host.run("qemu-img", "convert", "-O", "raw", str(images / image["disk"]["name"]), str(disk))
+    commands.run("qemu-img", "convert", "-O", "raw", str(images / image["disk"]["name"]), str(disk))
     assert max(image["disk"]["bytes"], disk.stat().st_size) < 600e6
     (root := tmp_path / "root").mkdir()
     subprocess.run(["debugfs", "-R", f"rdump /etc /root /home {root}", disk], capture_output=True)

@@ -12,7 +12,8 @@ import pytest
 import yaml
 
 import harness
-from appliance import host, lab
+from appliance.bench import lab
+from appliance.host import facts
 from harness import frozen, inspect_step, write_chain
 from wires import PORTS, leftovers, live, until, within
 
@@ -98,7 +99,7 @@ def guests(chain):
 
 def test_status_names_the_runtime_and_the_accelerator(chain):
     status = chain.status()
-    accelerator = "kvm" if host.has_kvm() else "tcg"
+    accelerator = "kvm" if facts.has_kvm() else "tcg"
     assert (status["state"], status["runtime"], status["accelerator"]) == ("up", "vm", accelerator)
     assert status["hugepages"] == chain.tuned
     assert "vm runtime, " in chain.run("status").stdout
@@ -155,7 +156,7 @@ def test_qemu_and_the_relays_are_confined(chain):
             facts = {line.split(":")[0]: line.split()[1:] for line in lines}
             users |= set(facts["Uid"])
             assert (int(facts["CapEff"][0], 16), facts["NoNewPrivs"]) == (0, ["1"])
-            assert Path(f"/proc/{pid}/ns/net").stat().st_ino != host.network_namespace()
+            assert Path(f"/proc/{pid}/ns/net").stat().st_ino != facts.network_namespace()
             assert pid != guest["pid"] or facts["Seccomp"] == ["2"]
         threads = Path(f"/proc/{guest['pid']}/task").iterdir()
         pinned = [os.sched_getaffinity(int(each.name)) for each in threads]

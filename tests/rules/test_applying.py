@@ -9,8 +9,11 @@ from contextlib import contextmanager
 import pytest
 
 import harness
-from appliance import alerts, lab, paths, rollout, service
+from appliance.alerts import eve
+from appliance.bench import lab
+from appliance.core import paths
 from appliance.rules import sets
+from appliance.service import chains, rollout
 from harness import frozen, write_chain
 from wires import PORTS, live, until, within
 
@@ -61,11 +64,11 @@ def fires(chain, number):
     with within(chain.network.client, lambda: socket.socket(type=socket.SOCK_DGRAM)) as sender:
         sender.sendto(f"mark-{number}.".encode(), (lab.SERVER[4], 9))
     folder = paths.alerts_dir() / "test"
-    return until(lambda: any(e["alert"]["signature_id"] == number for e in alerts.every(folder)))
+    return until(lambda: any(e["alert"]["signature_id"] == number for e in eve.every(folder)))
 
 
 def running():
-    [status] = service.status("test")
+    [status] = chains.status("test")
     return status["steps"][0]["workers"][0]["rules"]["sets"]["mine"], status["unapplied"]
 
 

@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from appliance import rollout
-from appliance.errors import TandemError
+from appliance.core.errors import TandemError
 from appliance.rules import feeds, importing, sets, store
 from appliance.rules.feeds import Feed
 from appliance.rules.importing import Schedule
+from appliance.service import rollout, rule_sets
 from harness import tandem
 
 SECRET = "s3cret"
@@ -121,7 +121,7 @@ def test_a_preset_has_its_engines_dialect(server, monkeypatch):
     assert "suricata-7" in feeds.PRESETS["et-open"]["suricata"]
     monkeypatch.setitem(feeds.PRESETS, "et-open", {"snort": server.url})
     importing.add_feed("a", Feed("et-open"), Schedule(), "snort")
-    assert "fetched for snort" in rollout.check("a", "suricata")["warnings"][0]
+    assert "fetched for snort" in rule_sets.check("a", "suricata")["warnings"][0]
 
 
 def test_a_schedule(server, monkeypatch):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import harness
-from appliance.errors import BadInputError, ConflictError, TandemError
+from appliance.core.errors import BadInputError, ConflictError, TandemError
 from appliance.rules import browsing, importing, selection, sets, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice

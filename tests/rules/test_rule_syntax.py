@@ -6,8 +6,9 @@ import random
 import pytest
 
 import harness
-from appliance import rollout, text
+from appliance.core import text
 from appliance.rules import syntax
+from appliance.service import rule_sets
 from harness import inspect_step, tandem
 from packets import CLIENT, Flow
 
@@ -113,12 +114,12 @@ def test_an_administrator_can_allow_scripts(tmp_path, monkeypatch):
     (tmp_path / "a.lua").write_text(script)
     (tmp_path / "a.rules").write_text(f"alert ip any any -> any any (lua:{tmp_path}/a.lua; sid:1;)")
     monkeypatch.setenv("TANDEM_SETTINGS", str(tmp_path / "settings.yaml"))
-    assert rollout.check(str(tmp_path / "a.rules"), "suricata")["enabled"] == 0
+    assert rule_sets.check(str(tmp_path / "a.rules"), "suricata")["enabled"] == 0
     (tmp_path / "settings.yaml").write_text("allow_unsafe_rules: true")
-    assert rollout.check(str(tmp_path / "a.rules"), "suricata")["enabled"] == 1
+    assert rule_sets.check(str(tmp_path / "a.rules"), "suricata")["enabled"] == 1
 
 
 def test_without_snort_a_check_says_how_little_it_did(monkeypatch):
     monkeypatch.setenv("TANDEM_SNORT", "")
-    found = rollout.check("starter", "snort")
+    found = rule_sets.check("starter", "snort")
     assert (found["enabled"], found["engine_checked"]) == (45, False)

@@ -6,8 +6,11 @@ import time
 import pytest
 
 import harness
-from appliance import chainfile, inspection, lab, paths
-from appliance.engines import hyperscan
+from appliance.bench import lab
+from appliance.chain import chainfile
+from appliance.core import paths
+from appliance.functions import inspection
+from appliance.functions.engines import hyperscan
 from harness import inspect_step, write_chain
 from wires import PORTS, live
 

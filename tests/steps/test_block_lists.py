@@ -5,8 +5,11 @@ from ipaddress import IPv4Address
 import pytest
 from scapy.layers.inet import ICMP, IP, fragment
 
-from appliance import block_lists, chainfile, lab, remote_chains
-from appliance.errors import BadInputError
+from appliance.bench import lab
+from appliance.chain import chainfile
+from appliance.chain.steps import block_lists
+from appliance.core.errors import BadInputError
+from appliance.service import web_policy
 from harness import tandem, write_chain
 from packets import CLIENT, SERVER, Flow, frames
 from wires import Wire, live, until
@@ -70,4 +73,4 @@ def test_a_missing_file_is_named_and_the_web_ui_may_name_none(tmp_path):
     path = write_chain(tmp_path, STEP)
     assert "bad.txt is not a file" in tandem("check", path, status=2).stderr
     with pytest.raises(BadInputError, match="the web UI may not set"):
-        remote_chains.check(chainfile.load(path))
+        web_policy.check(chainfile.load(path))

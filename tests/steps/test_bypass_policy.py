@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from scapy.layers.inet import fragment
 
-from appliance.bench import synthetic
+from appliance.service import synthetic
 from harness import inspect_step, require
 from packets import CLIENT, SERVER, Flow, frames
 

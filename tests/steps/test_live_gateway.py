@@ -16,7 +16,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from appliance import host, lab, service
+from appliance.bench import lab
+from appliance.host import commands
+from appliance.service import chains
 from harness import inspect_step, write_chain
 from packets import read_pcap
 from wires import PORTS, live, until, within
@@ -66,7 +68,7 @@ def serving(namespace, address):
 
 
 def run(namespace, *command):
-    return host.run(*lab.Lab.within(namespace, *command))
+    return commands.run(*lab.Lab.within(namespace, *command))
 
 
 def ip(namespace, commands):
@@ -131,8 +133,8 @@ def chain(tmp_path_factory, front):
     with ExitStack() as stack:
         network = stack.enter_context(lab.network(addressed=False))
         far = f"{network.server}-far"
-        host.run("ip", "netns", "add", far)
-        stack.callback(host.run, "ip", "netns", "delete", far)
+        commands.run("ip", "netns", "add", far)
+        stack.callback(commands.run, "ip", "netns", "delete", far)
         inside = "".join(f"address add {a}/24 dev wire\n" for a in ["10.0.0.2", *BACKENDS])
         ip(network.client, f"{inside}route add default via 10.0.0.254\n")
         ip(
@@ -158,10 +160,10 @@ def chain(tmp_path_factory, front):
 
         running = stack.enter_context(live(network, write(*steps)))
         running.far, running.folder, running.steps, running.write = far, folder, steps, write
-        running.status = lambda: service.status(running.name)[0]  # quicker than the CLI
+        running.status = lambda: chains.status(running.name)[0]  # quicker than the CLI
         yield running
         running.run("down", running.name)
-        left = json.loads(host.run("ip", "-n", network.middle, "-json", "link"))
+        left = json.loads(commands.run("ip", "-n", network.middle, "-json", "link"))
         assert not [e for e in left if e["ifname"] == "copy0"]
         assert not [e for e in left if e["ifname"] == "aside" and "UP" in e["flags"]]
 
@@ -243,7 +245,7 @@ def test_a_marked_download_slows_to_its_limit_and_is_recorded(chain):
     assert rate < 4_000_000 and step(chain, "limit")["delayed"] > 0
     [alert] = until(lambda: chain.json("alerts")[earlier:])
     assert (alert["alert"]["signature_id"], alert["src_ip"]) == (1, "10.0.0.2")
-    [flow] = [each for each in service.flows(chain.name) if each.get("marks") == ["bulk"]]
+    [flow] = [each for each in chains.flows(chain.name) if each.get("marks") == ["bulk"]]
     assert (flow["src_ip"], flow["translated"]["src_ip"]) == ("10.0.0.2", PUBLIC)
 
     files = sorted((chain.folder / "captures").iterdir())
@@ -295,7 +297,7 @@ def test_edits_keep_connections_bindings_and_workers(chain):
 
     def workers():
         ports = {each.getsockname()[1] for each in connections}
-        found = (each for each in service.flows(chain.name) if each.get("src_port") in ports)
+        found = (each for each in chains.flows(chain.name) if each.get("src_port") in ports)
         return {each["src_port"]: each["worker"] for each in found if each["proto"] == 6}
 
     inspect, *others = chain.steps

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from appliance import host
+from appliance.host import commands
 from harness import inspect_step, require, tandem, write_chain
 from packets import CLIENT, SERVER, Flow, read_pcap, write_pcap
 
@@ -83,7 +83,7 @@ def test_a_capture_of_both_sides_of_a_nat_replays(replay, tmp_path):
 
 def tshark(capture, *arguments):
     quick = ["-n", "-o", "tcp.desegment_tcp_streams:FALSE", "-r", str(capture)]
-    return host.run("tshark", *quick, *arguments)
+    return commands.run("tshark", *quick, *arguments)
 
 
 def tshark_streams(capture):
@@ -146,7 +146,7 @@ def test_a_module_that_is_unfit_is_refused_before_anything_starts(tmp_path):
         ).stderr
 
     (tmp_path / "empty.c").write_text("int nothing;\n")
-    host.run("cc", "-shared", "-o", str(tmp_path / "empty.so"), str(tmp_path / "empty.c"))
+    commands.run("cc", "-shared", "-o", str(tmp_path / "empty.so"), str(tmp_path / "empty.c"))
     assert "or use one of changed-retransmissions, flow-log" in refusal("flowlog")
     assert "not a shared object. Compile it" in refusal("empty.c")
     assert "monitor.module: the monitor defines no tdm_module" in refusal("empty.so")

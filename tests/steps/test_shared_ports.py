@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from appliance import lab
+from appliance.bench import lab
 from harness import write_chain
 from packets import CLIENT, SERVER, Flow, read_pcap
 from wires import PORTS, Wire, live, until

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from appliance import chainfile, layout, plan
-from appliance.errors import BadInputError
-from appliance.model import Chain
+from appliance.chain import chainfile, layout, plan
+from appliance.chain.model import Chain
+from appliance.core.errors import BadInputError
 from appliance.runtime import choice
 from harness import write_chain
 

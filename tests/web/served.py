@@ -8,7 +8,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from appliance import lab
+from appliance.bench import lab
 from harness import tandem
 from wires import until, within
 

@@ -14,11 +14,12 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from appliance import alert_logs, alerts, database, paths
-from appliance.alert_store import exports, forwarding, ingest, queries, store
-from appliance.alert_store.queries import Filter, Query
-from appliance.alert_store.store import Settings
-from appliance.control import operations, sampler
+from appliance.alerts import eve, exports, forwarding, log_files, queries, store
+from appliance.alerts.queries import Filter, Query
+from appliance.alerts.store import Settings
+from appliance.core import database, paths
+from appliance.daemon import ingest, sampler
+from appliance.daemon.rpc import operations
 from packets import CLIENT, Flow, read_pcap
 
 NOW = time.time()
@@ -163,20 +164,20 @@ def test_retention_covers_the_store_and_the_log(db, log):
     kept = stored(db)
     assert kept == list(range(kept[0], 20_000))
     assert 1000 < len(kept) == Query(db, Filter()).histogram()["total"]
-    assert 1000 < len(alerts.Reader([log.parent]).latest(None)) < 2000
+    assert 1000 < len(eve.Reader([log.parent]).latest(None)) < 2000
 
     configure(db, keep_days=0.01)
     ingest.Ingest(db, Controller()).tidy()
     assert len(stored(db)) < 865
-    assert len(list(alerts.every(log.parent))) < 1000
+    assert len(list(eve.every(log.parent))) < 1000
 
 
 def test_a_log_that_nobody_stores_is_bounded_and_the_loss_is_counted(db, log, monkeypatch):
-    monkeypatch.setattr(alert_logs, "UNREAD_MAX", 100_000)
+    monkeypatch.setattr(log_files, "UNREAD_MAX", 100_000)
     write(log, alert(0))
     stored(db)
     write(log, *map(alert, range(1, 5000)))
-    alert_logs.bound()
+    log_files.bound()
     assert log.stat().st_blocks * 512 < 200_000
     assert stored(db)[-1] == 4999
     assert store.fact(db, "totals", {})["bytes_lost"] > 500_000

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from appliance import lab
+from appliance.bench import lab
 from harness import frozen
 from served import served
 from wires import PORTS, until, within

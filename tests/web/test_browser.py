@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from appliance.model import Step
+from appliance.chain.model import Step
 from packets import CLIENT, Flow, write_pcap
 from served import PASSWORD
 from wires import until

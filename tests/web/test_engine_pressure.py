@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
-from appliance import lab
+from appliance.bench import lab
 from harness import tandem
 from wires import PORTS, until, within
 

@@ -8,11 +8,11 @@ from typing import Any, Literal
 from flask import Response
 from pydantic import Field
 
-from appliance import database
-from appliance.alert_store import exports, forwarding, queries, store
-from appliance.alert_store.queries import Filter, Query
-from appliance.alert_store.store import Settings
-from appliance.errors import TandemError
+from appliance.alerts import exports, forwarding, queries, store
+from appliance.alerts.queries import Filter, Query
+from appliance.alerts.store import Settings
+from appliance.core import database
+from appliance.core.errors import TandemError
 from webui import security
 from webui.api.routing import Body, Number, ask, bounded, route
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import yaml
 from pydantic import BaseModel, Field, model_validator
 
-from appliance.model import Chain
+from appliance.chain.model import Chain
 from webui.api.routing import Body, Number, Upload, ask, hand_over, route
 
 TEMPLATES = Path(__file__).parents[1] / "chain-templates.yaml"

@@ -8,8 +8,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from appliance.alert_store import forwarding, store
-from appliance.control.client import UnreachableError
+from appliance.alerts import forwarding, store
+from appliance.core.rpc import UnreachableError
 from webui.api.routing import ask, route
 
 Samples = list[tuple[list[str], float]]

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from spectree import Response, SpecTree
 from spectree.model_adapter.pydantic_adapter import BaseFile
 
-from appliance import release
-from appliance.control.client import Client
-from appliance.errors import BadInputError
+from appliance.core import release
+from appliance.core.errors import BadInputError
+from appliance.core.rpc import Client
 from webui import security
 from webui.security import Access
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from appliance.alert_store import queries, store
+from appliance.alerts import queries, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.lists import Kind
 from appliance.rules.recipe import Action, Choice, EngineName

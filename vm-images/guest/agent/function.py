@@ -12,6 +12,7 @@ from agent.streams import Stream, release
 
 ANSWER_SECONDS = 8
 REPLY_MAX = 1 << 20
+SPOOL = [sys.executable, "-S", "-m", "appliance.alerts.spool"]
 
 
 class Function:
@@ -30,7 +31,7 @@ class Function:
                 stderr=log,
             )
         self._converter = self._spool and subprocess.Popen(
-            [sys.executable, "-S", "-m", "appliance.spool", self._spool], env=job["environment"]
+            [*SPOOL, self._spool], env=job["environment"]
         )
         os.environ["TZ"] = job["environment"]["TZ"]
 
@@ -46,7 +47,7 @@ class Function:
             self._converter.terminate()
             self._converter.wait()
             self._converter = None
-            finish = [sys.executable, "-S", "-m", "appliance.spool", "--finish", str(self._spool)]
+            finish = [*SPOOL, "--finish", str(self._spool)]
             if subprocess.run(finish).returncode != 0:
                 self._process.returncode = status = status or 1
         return status

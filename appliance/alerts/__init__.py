@@ -1,0 +1,1 @@
+"""The workers' alert logs, and the store that the web UI searches."""

@@ -1,0 +1,85 @@
+"""An alert as CSV, as a capture, and as decoded headers."""
+
+import csv
+import io
+import struct
+from base64 import b64decode
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from ipaddress import ip_address
+from typing import Any
+
+import dpkt
+
+from appliance.alerts.eve import Alert
+from appliance.core.errors import NotFoundError
+
+_OWN = ("id", "timestamp", "chain", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
+_RULES = ("action", "gid", "signature_id", "severity", "category", "signature")
+COLUMNS = (*_OWN, *_RULES, "acknowledged")
+
+_HIDDEN = {"_v_hl", "_flags_offset", "_v_fc_flow", "_off", "_off_flags"}
+_DERIVED = {"IP": ("df", "mf", "offset"), "TCP": ("flags",)}
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet takes text that starts like a formula for one."""
+    risky = isinstance(value, str) and (value.lstrip()[:1] in "=+-@" or value[:1] in "\t\r\n")
+    return f"'{value}" if risky and value else value
+
+
+def csv_lines(alerts: Iterable[Alert], header: bool) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out)
+    if header:
+        writer.writerow(COLUMNS)
+    for alert in alerts:
+        values = [*map(alert.get, _OWN), *map(alert["alert"].get, _RULES), alert["acknowledged"]]
+        writer.writerow(map(_cell, values))
+    return out.getvalue().encode(errors="replace").decode()
+
+
+def _bytes(alert: Alert, field: str) -> bytes:
+    with suppress(ValueError, TypeError):
+        return b64decode(alert.get(field, ""))
+    return b""
+
+
+def _link_type(alert: Alert) -> int:
+    """Suricata gives a packet from inside a tunnel, or a reassembled one, without Ethernet."""
+    facts = alert.get("packet_info")
+    return 1 if not isinstance(facts, dict) or facts.get("linktype", 1) == 1 else 101
+
+
+def pcap(alert: Alert) -> bytes:
+    if not (packet := _bytes(alert, "packet")):
+        raise NotFoundError("this alert has no packet: it was raised as its flow ended")
+    moment = datetime.fromisoformat(alert["timestamp"])
+    head = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 18, _link_type(alert))
+    seconds = int(moment.timestamp()) % (1 << 32)
+    return head + struct.pack("<4I", seconds, moment.microsecond, len(packet), len(packet)) + packet
+
+
+def _shown(layer: str, name: str, value: object) -> str:
+    if isinstance(value, bytes):
+        return str(ip_address(value)) if len(value) in (4, 16) else value.hex(":")
+    if (layer, name) == ("TCP", "flags"):
+        return str(dpkt.tcp.tcp_flags_to_str(value))
+    return f"{value:#06x}" if name == "sum" or (layer, name) == ("Ethernet", "type") else str(value)
+
+
+def decoded(alert: Alert) -> dict[str, Any]:
+    packet = _bytes(alert, "packet")
+    layers: list[dict[str, Any]] = []
+    raw = dpkt.ip6.IP6 if packet[:1] >= b"\x60" else dpkt.ip.IP
+    with suppress(Exception):  # it raises all kinds, for packets that are cut or made to mislead
+        layer = (dpkt.ethernet.Ethernet if _link_type(alert) == 1 else raw)(packet)
+        while isinstance(layer, dpkt.Packet) and len(layers) < 8:
+            kind = type(layer).__name__
+            names = [n for n in layer.__hdr_fields__ if n not in _HIDDEN and n[0] != "_"]
+            names += _DERIVED.get(kind, ())
+            fields = {name: _shown(kind, name, getattr(layer, name)) for name in names}
+            layers.append({"layer": kind, "fields": [list(each) for each in fields.items()]})
+            layer = layer.data
+    return {"layers": layers, "packet": packet.hex(), "payload": _bytes(alert, "payload").hex()}

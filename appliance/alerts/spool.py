@@ -1,0 +1,184 @@
+"""A folder into which a worker writes unified2, and from which its EVE log is made.
+
+The folder keeps how far it has been read, so any process can carry on from there. One that is
+killed in mid-batch neither loses nor repeats an alert.
+
+`python -m appliance.alerts.spool` takes:
+
+    FOLDER            follows one until it is stopped
+    --reserve FOLDER  the same, and keeps room for the worker on the disk
+    --finish FOLDER   converts the rest
+
+Guests have a copy of this file and of unified2.py, so both use only the standard library.
+"""
+
+import ctypes
+import errno
+import fcntl
+import json
+import os
+import shutil
+import signal
+import sys
+import time
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from appliance.alerts import unified2
+
+PAUSE_SECONDS = 0.05
+BATCH = 1000
+RESERVE_BYTES = 16 << 20
+
+_KEEP_SIZE = 1
+
+
+def _replace(path: Path, content: object) -> None:
+    draft = path.with_suffix(".new")
+    draft.write_text(json.dumps(content))
+    draft.replace(path)
+
+
+@lru_cache(maxsize=1)
+def _read_signatures(path: Path, _version: tuple[int, int]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = json.loads(path.read_text())
+    return found
+
+
+def _signatures(folder: Path) -> dict[str, list[str]]:
+    path = folder / "signatures.json"
+    try:
+        return _read_signatures(path, (path.stat().st_ino, path.stat().st_mtime_ns))
+    except (OSError, ValueError):
+        return {}
+
+
+def prepare(alerts: Path, signatures: dict[str, list[str]]) -> Path:
+    """The spool for an EVE log. It keeps the signatures that it knew, for events not yet read."""
+    folder = alerts.with_suffix(".spool")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    _replace(folder / "signatures.json", _signatures(folder) | signatures)
+    return folder
+
+
+def _position(folder: Path, file: Path) -> int:
+    try:
+        name, offset = json.loads((folder / "position.json").read_text())
+    except (OSError, ValueError):
+        return 0
+    return int(offset) if name == file.name and offset <= file.stat().st_size else 0
+
+
+def _commit(folder: Path, lines: list[str], file: Path, offset: int) -> None:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        with folder.with_suffix(".jsonl").open("a") as log:
+            _replace(folder / "undo.json", [log.tell(), file.name, _position(folder, file)])
+            log.writelines(lines)
+        _replace(folder / "position.json", [file.name, offset])
+        (folder / "undo.json").unlink()
+        lines.clear()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _undo(folder: Path) -> None:
+    """Take back a batch that was written, or partly so, and not noted as read."""
+    with suppress(FileNotFoundError, ValueError):
+        size, name, offset = json.loads((folder / "undo.json").read_text())
+        log = folder.with_suffix(".jsonl")
+        if _position(folder, folder / name) == offset and log.stat().st_size > size:
+            os.truncate(log, size)
+        (folder / "undo.json").unlink()
+
+
+def _convert(folder: Path, file: Path, settled_size: int | None) -> None:
+    """The last event's packets may be on their way, unless the file still has `settled_size`."""
+    start, size = _position(folder, file), file.stat().st_size
+    if start == size:
+        return
+    lines: list[str] = []
+    signatures = _signatures(folder)
+    with file.open("rb") as source:
+        source.seek(start)
+        held = None
+        for event in unified2.events(source):
+            if held and (eve := unified2.to_eve(held, signatures)):
+                lines.append(json.dumps(eve) + "\n")
+            if len(lines) == BATCH:
+                _commit(folder, lines, file, event.start)
+            held = event
+        end = source.tell()
+    if held and settled_size is not None and not end == size == settled_size:
+        end = held.start
+    elif held and (eve := unified2.to_eve(held, signatures)):
+        lines.append(json.dumps(eve) + "\n")
+    _commit(folder, lines, file, end)
+
+
+def drain(folder: Path, settled_size: int | None) -> int:
+    """Convert what is there. Returns the newest file's size, for the next call."""
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _undo(folder)
+        files = sorted(folder.glob("*.u2.*"))  # each name ends in the time when it was opened
+        for file in files[:-1]:
+            _convert(folder, file, None)
+            file.unlink()
+        size = files[-1].stat().st_size if files else 0
+        if files:
+            _convert(folder, files[-1], settled_size)
+        return size
+
+
+def finish(folder: Path) -> None:
+    """Once its worker has ended: convert the rest, and remove the folder."""
+    if folder.exists():
+        drain(folder, None)
+        shutil.rmtree(folder)
+
+
+def finish_all(alerts_folder: Path) -> None:
+    """For a chain that is not up: what a crash of the host has left."""
+    for folder in alerts_folder.glob("*.spool"):
+        finish(folder)
+
+
+def follow_command(folder: Path) -> list[str]:
+    return [sys.executable, "-P", "-m", "appliance.alerts.spool", "--reserve", str(folder)]
+
+
+def _reserve(folder: Path, done: tuple[int, int] | None) -> tuple[int, int] | None:
+    """Blocks past the newest file's end, since a worker that cannot write exits. Takes what it
+    last returned."""
+    with suppress(ValueError, FileNotFoundError), max(folder.glob("*.u2.*")).open("r+b") as file:
+        about = os.fstat(file.fileno())
+        if (now := (about.st_ino, about.st_size)) != done:
+            span = map(ctypes.c_int64, (about.st_size, RESERVE_BYTES))
+            return None if ctypes.CDLL(None).fallocate(file.fileno(), _KEEP_SIZE, *span) else now
+    return done
+
+
+def _follow(folder: Path, reserves: bool) -> None:
+    size, reserved = 0, None
+    while True:
+        try:
+            reserved = _reserve(folder, reserved) if reserves else None
+            size = drain(folder, size)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            time.sleep(20 * PAUSE_SECONDS)  # the alerts wait in the spool
+        time.sleep(PAUSE_SECONDS)
+
+
+def main() -> None:
+    if sys.argv[1] == "--finish":
+        finish(Path(sys.argv[-1]))
+    else:
+        _follow(Path(sys.argv[-1]), sys.argv[1] == "--reserve")
+
+
+if __name__ == "__main__":
+    main()

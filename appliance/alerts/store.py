@@ -1,0 +1,227 @@
+"""Writes the alert store. migrations/alerts has its tables."""
+
+import json
+import socket
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from appliance.alerts.eve import Alert
+from appliance.core import database
+from appliance.core.database import Connection
+from appliance.core.errors import NotFoundError
+from appliance.host import web_user
+
+SECOND = 1_000_000
+SPANS = (86400, 3600, 60)
+BATCH = 10_000
+COMMENTS_MAX = 200
+LOGS_SHARE = 8
+"""The engines' own logs get this fraction of the size."""
+
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    keep_days: float = Field(default=30, ge=0.01, le=3650)
+    keep_mb: int = Field(default=2048, ge=16, le=1 << 24, description="With the engines' logs.")
+    syslog_host: str = Field(default="", pattern=r"^[A-Za-z0-9_.:-]{0,253}$")
+    syslog_port: int = Field(default=514, ge=1, le=65535)
+    syslog_protocol: Literal["udp", "tcp"] = "udp"
+    file: bool = Field(default=False, description="Write EVE to a file, for Filebeat or Vector.")
+
+
+def path() -> Path:
+    return web_user.folder() / "alerts.db"
+
+
+def connect() -> AbstractContextManager[Connection]:
+    return database.connect(path(), "alerts")
+
+
+def fact(db: Connection, name: str, default: Any) -> Any:
+    row = db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+    return json.loads(row[0]) if row else default
+
+
+def set_fact(db: Connection, name: str, value: object) -> None:
+    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+
+def update_fact(db: Connection, name: str, value: object) -> None:
+    """Unless it has been removed."""
+    db.execute("UPDATE facts SET value = ? WHERE name = ?", (json.dumps(value), name))
+
+
+def add_to_total(db: Connection, name: str, count: int) -> None:
+    if count:
+        totals = fact(db, "totals", {})
+        set_fact(db, "totals", totals | {name: totals.get(name, 0) + count})
+
+
+def settings(db: Connection) -> Settings:
+    return Settings.model_validate(fact(db, "settings", {}))
+
+
+def last_id(db: Connection) -> int:
+    row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'alerts'").fetchone()
+    return int(row[0]) if row else 0
+
+
+def microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def packed(address: str) -> bytes:
+    try:
+        if ":" in address:
+            return b"\6" + socket.inet_pton(socket.AF_INET6, address)
+        return b"\4" + socket.inet_pton(socket.AF_INET, address)
+    except (OSError, ValueError):
+        return b""
+
+
+def unpacked(eve: bytes) -> Alert:
+    found: Alert = json.loads(eve if eve[:1] == b"{" else zlib.decompress(eve))
+    return found
+
+
+def _kind(db: Connection, key: tuple[Any, ...]) -> int:
+    columns = "chain, gid, sid, signature, severity, action, acknowledged"
+    row = db.execute(f"SELECT id FROM kinds WHERE ({columns}) = (?,?,?,?,?,?,?)", key).fetchone()
+    insert = f"INSERT INTO kinds ({columns}) VALUES (?,?,?,?,?,?,?) RETURNING id"
+    return int((row or db.execute(insert, key).fetchall()[0])[0])
+
+
+def _count(db: Connection, alerts: Iterable[tuple[int, int]], sign: int) -> None:
+    """Takes each one's time and kind."""
+    minutes = Counter((moment // (60 * SECOND), kind) for moment, kind in alerts)
+    changes: Counter[tuple[int, int, int]] = Counter()
+    for (minute, kind), count in minutes.items():
+        for span in SPANS:
+            changes[span, minute * 60 // span, kind] += count
+    db.executemany(
+        "INSERT INTO counts VALUES (?,?,?,?) "
+        "ON CONFLICT DO UPDATE SET count = count + excluded.count",
+        ((*key, sign * count) for key, count in changes.items()),
+    )
+    if sign < 0:
+        db.executemany("DELETE FROM counts WHERE (span, bucket, kind, count) = (?,?,?,0)", changes)
+
+
+def add(db: Connection, alerts: Iterable[Alert]) -> int:
+    """Within a transaction. Each has its `chain`."""
+    kinds: dict[tuple[Any, ...], int] = {}
+    rows, records, number, refused = [], [], last_id(db), 0
+    for alert in alerts:
+        try:
+            rule = alert["alert"]
+            moment = microseconds(datetime.fromisoformat(alert["timestamp"]))
+            key = (
+                alert["chain"],
+                rule.get("gid", 1),
+                rule["signature_id"],
+                rule["signature"],
+                rule.get("severity", 3),
+                rule["action"],
+                0,
+            )
+            if key not in kinds:
+                numbers = [int(each) % (1 << 32) for each in (key[1], key[2], key[4])]
+                text = str(key[3]).encode(errors="replace")[:1000].decode(errors="ignore")
+                kinds[key] = _kind(db, (key[0], *numbers[:2], text, numbers[2], *key[5:]))
+            ends = packed(alert.get("src_ip", "")), packed(alert.get("dest_ip", ""))
+        except (KeyError, TypeError, ValueError):
+            refused += 1
+            continue
+        eve = json.dumps(alert, separators=(",", ":")).encode()
+        rows.append((number := number + 1, moment, kinds[key], *ends))
+        records.append((number, zlib.compress(eve, 1) if len(eve) > 2000 else eve))
+    db.executemany("INSERT INTO alerts VALUES (?,?,?,?,?)", rows)
+    db.executemany("INSERT INTO records VALUES (?,?)", records)
+    _count(db, (row[1:3] for row in rows), 1)
+    add_to_total(db, "stored", len(rows))
+    add_to_total(db, "unreadable", refused)
+    return len(rows)
+
+
+def acknowledge(db: Connection, numbers: list[int], done: bool) -> int:
+    """Moves each to the kind that differs only in that. Returns how many changed."""
+    with database.transaction(db):
+        rows = db.execute(
+            "SELECT alerts.id, time, kind FROM alerts JOIN kinds ON kinds.id = kind "
+            "WHERE alerts.id IN (SELECT value FROM json_each(?)) AND acknowledged != ?",
+            (str(numbers), done),
+        ).fetchall()
+        twins = {}
+        for kind in {row[2] for row in rows}:
+            old = db.execute("SELECT * FROM kinds WHERE id = ?", (kind,)).fetchone()
+            twins[kind] = _kind(db, (*old[1:-1], int(done)))
+        db.executemany(
+            "UPDATE alerts SET kind = ? WHERE id = ?", ((twins[r[2]], r[0]) for r in rows)
+        )
+        _count(db, (row[1:] for row in rows), -1)
+        _count(db, ((row[1], twins[row[2]]) for row in rows), 1)
+    return len(rows)
+
+
+def comment(db: Connection, number: int, author: str, text: str) -> None:
+    added = db.execute(
+        "INSERT INTO comments SELECT id, ?, ?, ? FROM alerts WHERE id = ? "
+        "AND (SELECT count(*) FROM comments WHERE alert = id) < ?",
+        (time.time(), author, text, number, COMMENTS_MAX),
+    )
+    if not added.rowcount:
+        raise NotFoundError(f"there is no alert {number}, or it has {COMMENTS_MAX} comments")
+
+
+def size_bytes(db: Connection) -> int:
+    pages, free, size = (
+        db.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size)
+
+
+def _remove_oldest(db: Connection, before: int, most: int) -> int:
+    with database.transaction(db):
+        query = "SELECT id, time, kind FROM alerts WHERE time < ? ORDER BY time LIMIT ?"
+        rows = db.execute(query, (before, most)).fetchall()
+        for table, column in (("alerts", "id"), ("records", "id"), ("comments", "alert")):
+            db.executemany(f"DELETE FROM {table} WHERE {column} = ?", (row[:1] for row in rows))
+        _count(db, (row[1:] for row in rows), -1)
+        add_to_total(db, "expired", len(rows))
+    return len(rows)
+
+
+def expire(db: Connection) -> None:
+    """The oldest go first, whether for age or for size."""
+    limits, removed = settings(db), 0
+    oldest = int((time.time() - limits.keep_days * 86400) * SECOND)
+    while count := _remove_oldest(db, oldest, BATCH):
+        removed += count
+    room = (limits.keep_mb << 20) * (LOGS_SHARE - 2) // LOGS_SHARE  # and a share for the journal
+    while (size := size_bytes(db)) > room:
+        held = db.execute("SELECT total(count) FROM counts WHERE span = ?", SPANS[:1]).fetchone()[0]
+        if not (
+            count := _remove_oldest(db, 1 << 62, min(BATCH, 1 + int(held * (1 - room / size))))
+        ):
+            break
+        removed += count
+    if removed:
+        with database.transaction(db):
+            db.execute(
+                "DELETE FROM kinds WHERE NOT EXISTS (SELECT 1 FROM alerts WHERE kind = kinds.id)"
+            )
+        db.executescript("PRAGMA incremental_vacuum")
+        db.execute(f"PRAGMA journal_size_limit = {(limits.keep_mb << 20) // LOGS_SHARE}")
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")

@@ -1,0 +1,177 @@
+"""What the steps' classes share."""
+
+import re
+from collections.abc import Iterator
+from ipaddress import IPv4Address
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from appliance.chain import matching
+
+if TYPE_CHECKING:
+    from appliance.chain.model import Chain
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
+MATCH_ENTRIES_MAX = 2_000
+PROTOCOLS = {"tcp": 6, "udp": 17}
+
+Location = tuple[str | int, ...]
+
+
+class FieldError(ValueError):
+    """A fault that is found in a whole, and lies in one of its parts."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+def _name(text: str) -> str:
+    if not NAME.fullmatch(text):
+        raise ValueError("use up to 32 letters, digits, - and _, starting with a letter or digit")
+    return text
+
+
+def _host(text: str) -> str:
+    try:
+        address = IPv4Address(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not an IPv4 address. Write one like 192.0.2.1") from None
+    if not 0 < address.packed[0] < 224 or address.is_loopback:
+        raise ValueError(f"no host on a network can have {text}. Use a unicast address")
+    return str(address)
+
+
+def endpoint(text: str) -> tuple[str, int | None]:
+    """Reads ADDRESS or ADDRESS:PORT."""
+    address, colon, port = text.partition(":") if text.count(":") == 1 else (text, "", "")
+    if colon and not (re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
+        raise ValueError(f"{port!r} is not a port. Use a number from 1 to 65535")
+    return _host(address), int(port) if colon else None
+
+
+def _endpoint(text: str) -> str:
+    endpoint(text)
+    return text
+
+
+def number_range(text: str, what: str, highest: int) -> tuple[int, int]:
+    """Reads N or FIRST-LAST."""
+    found = re.fullmatch(r"([0-9]{1,10})(?: *- *([0-9]{1,10}))?", text)
+    first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+    if not 0 < first <= last <= highest:
+        raise ValueError(f"{text!r} is not {what} from 1 to {highest}, or a range like 2000-2999")
+    return first, last
+
+
+def flatten(value: object, prefix: str = "") -> object:
+    """Read nested options as dotted ones, and their values as text."""
+    if not isinstance(value, dict):
+        return value
+    flat: dict[str, object] = {}
+    for key, item in value.items():
+        if isinstance(nested := flatten(item, f"{prefix}{key}."), dict):
+            flat |= nested
+        else:
+            flat[f"{prefix}{key}"] = str(item).lower() if isinstance(item, int | float) else item
+    return flat
+
+
+def _pattern(text: str) -> str:
+    matching.parse_pattern(text)
+    return text
+
+
+ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+AS_TEXT = BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)
+
+Name = Annotated[str, AfterValidator(_name)]
+Host = Annotated[str, AfterValidator(_host)]
+Endpoint = Annotated[str, AfterValidator(_endpoint)]
+Options = Annotated[dict[str, str], BeforeValidator(lambda value: flatten(value))]
+Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+
+
+def check_entries(entries: Iterator[dict[str, Any]], rules: int, most: int, field: str) -> None:
+    """Raise FieldError unless each rule has some of the entries, and there are not too many."""
+    found = list(islice(entries, most + 1))
+    if len(found) > most:
+        raise FieldError(
+            (field, found[-1]["rule"] - 1),
+            f"by here the rules make over {most:,} combinations of "
+            "addresses and ports. Use shorter lists, or wider ranges",
+        )
+    if idle := set(range(rules)) - {entry["rule"] - 1 for entry in found}:
+        raise FieldError(
+            (field, min(idle)),
+            "it mixes IPv4 and IPv6, so it can match nothing. Use one version in a rule",
+        )
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+
+class Settings(Model):
+    """The base of every kind of step."""
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        """For its step_NAME.c."""
+        return {}
+
+    def check(self, chain: "Chain") -> None:
+        """Raise FieldError for what is wrong only in this chain."""
+
+    def identity(self) -> object:
+        """A live step keeps its state through any edit that leaves this the same."""
+        return None
+
+    def is_passive(self) -> bool:
+        """Whether it never delays, changes or drops a packet."""
+        return False
+
+    def marks_set(self) -> set[str]:
+        return set()
+
+    def worker_count(self) -> int:
+        """How many programs the front end talks to for it."""
+        return 0
+
+    def tap(self) -> str | None:
+        """The port to which it sends packets, besides the chain's own."""
+        return None
+
+
+class Selective(Settings):
+    """A step that can be limited to some of the traffic."""
+
+    match: Annotated[list[Annotated[str, AfterValidator(_pattern)]], ONE_OR_MANY] = Field(
+        default=[],
+        max_length=256,
+        description="It sees only flows that fit one of these, such as `tcp to any port 80`.",
+    )
+    mark: Name | None = Field(default=None, description="It sees only flows with this mark.")
+
+    def _match_entries(self, chain: "Chain") -> Iterator[dict[str, Any]]:
+        return matching.entries(list(map(matching.parse_pattern, self.match)), chain.home_net)
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        config: dict[str, Any] = {"marks": [self.mark]} if self.mark else {}
+        return config | ({"match": list(self._match_entries(chain))} if self.match else {})
+
+    def check(self, chain: "Chain") -> None:
+        check_entries(self._match_entries(chain), len(self.match), MATCH_ENTRIES_MAX, "match")
+        for number, text in enumerate(self.match):
+            if chain.is_one_armed and matching.parse_pattern(text).sides != matching.BOTH_SIDES:
+                raise FieldError(
+                    ("match", number), "a span port has no sides. Use `from home` or `to home`"
+                )
+        if self.mark and self.mark not in chain.marks():
+            raise FieldError(
+                ("mark",),
+                f"nothing sets the mark {self.mark}. Set it in an inspect step's `on_match`, or "
+                "with a `mark` step",
+            )

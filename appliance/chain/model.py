@@ -1,0 +1,153 @@
+from ipaddress import ip_network
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
+
+from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name, Settings
+from appliance.chain.matching import Network, parse_network
+from appliance.chain.ports import Ports
+from appliance.chain.steps.balance import Balance
+from appliance.chain.steps.blocklist import Blocklist
+from appliance.chain.steps.click import Click
+from appliance.chain.steps.copies import Mirror, Record
+from appliance.chain.steps.firewall import Firewall
+from appliance.chain.steps.inspect import Inspect
+from appliance.chain.steps.marks import Divert, Limit, Mark
+from appliance.chain.steps.monitor import Monitor
+from appliance.chain.steps.nat import Nat
+
+DEFAULT_MAX_FLOWS = 1_000_000
+STEPS_MAX = 8
+MARKS_MAX = 16
+PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
+
+
+def _home_network(value: object) -> Network:
+    network = parse_network(str(value).strip())
+    if network.prefixlen == 0:
+        raise ValueError(f"{network} leaves nothing outside. List your own networks only")
+    return network
+
+
+class Step(Model):
+    """Exactly one of its fields is set."""
+
+    firewall: Firewall | None = None
+    blocklist: Blocklist | None = None
+    inspect: Inspect | None = None
+    nat: Nat | None = None
+    balance: Balance | None = None
+    mark: Mark | None = None
+    limit: Limit | None = None
+    divert: Divert | None = None
+    mirror: Mirror | None = None
+    record: Record | None = None
+    monitor: Monitor | None = None
+    click: Click | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_kind(cls, value: object) -> object:
+        if not isinstance(value, dict) or len(value) != 1:
+            kinds = " or ".join(f"`{kind}:`" for kind in cls.model_fields)
+            raise ValueError(f"a step is one {kinds}, with its settings indented below it")
+        return {kind: {} if settings is None else settings for kind, settings in value.items()}
+
+    @property
+    def kind(self) -> str:
+        return next(iter(self.model_fields_set))
+
+    @property
+    def settings(self) -> Settings:
+        settings: Settings = getattr(self, self.kind)
+        return settings
+
+
+class Chain(Model):
+    """Steps between two ports."""
+
+    name: Name = Field(description="Up to 32 letters, digits, - and _.")
+    home_net: Annotated[
+        list[Annotated[IPvAnyNetwork, BeforeValidator(_home_network)]], ONE_OR_MANY
+    ] = Field(
+        default=[ip_network(text) for text in PRIVATE_NETWORKS],
+        min_length=1,
+        max_length=128,
+        description="The networks that you protect.",
+    )
+    front: Annotated[Literal["builtin", "fastclick"], ANY_CASE] = Field(
+        default="builtin", description="The front end. FastClick is the operator's own."
+    )
+    front_cores: int = Field(
+        default=1,
+        ge=1,
+        le=3,
+        description="With 2 or 3, the front end's ports have their own cores.",
+    )
+    runtime: Annotated[Literal["auto", "process", "vm"], ANY_CASE] = Field(
+        default="auto", description="auto is vm where there are KVM and images."
+    )
+    cpus: list[Annotated[int, Field(ge=0, le=1023)]] = Field(
+        default=[], description="A core for the switch, the front end and each worker, in order."
+    )
+    ports: Ports | None = Field(default=None, description="Only a live chain needs them.")
+    max_flows: int = Field(
+        default=DEFAULT_MAX_FLOWS, ge=1024, le=16_000_000, description="The size of the flow table."
+    )
+    hugepages: bool = Field(default=True, description="Use hugepages if enough are free.")
+    steps: list[Step] = Field(
+        min_length=1, max_length=STEPS_MAX, description="From inside to outside."
+    )
+
+    @property
+    def is_one_armed(self) -> bool:
+        return self.ports is not None and self.ports.span is not None
+
+    def inspect_steps(self) -> list[tuple[int, Inspect]]:
+        return [(index, step.inspect) for index, step in enumerate(self.steps) if step.inspect]
+
+    def click_steps(self) -> list[tuple[int, Click]]:
+        return [(index, step.click) for index, step in enumerate(self.steps) if step.click]
+
+    def marks(self) -> set[str]:
+        return {name for step in self.steps for name in step.settings.marks_set()}
+
+    def own_addresses(self) -> set[str]:
+        """Those to which its steps translate."""
+        outside = {step.nat.to for step in self.steps if step.nat}
+        return outside | {step.balance.address for step in self.steps if step.balance}
+
+    def channel_config(self) -> dict[str, Any]:
+        """Every worker's answers come back through one ring of 1,024."""
+        workers = sum(step.settings.worker_count() for step in self.steps)
+        return {"window": 512 // workers, "timeout_ms": 2000}
+
+    def _check_step(self, step: Step) -> None:
+        step.settings.check(self)
+        if self.is_one_armed and not step.settings.is_passive():
+            cure = "Set `mode: ids`" if step.inspect else "Remove this step"
+            raise FieldError((), f"a chain on a span port only listens. {cure}")
+        if self.ports and (tap := step.settings.tap()) in self.ports.by_side().values():
+            raise FieldError((), f"{tap} is one of the chain's own ports. Use another")
+
+    @model_validator(mode="after")
+    def _steps_fit(self) -> Self:
+        for index, step in enumerate(self.steps):
+            try:
+                self._check_step(step)
+            except FieldError as error:
+                raise FieldError(("steps", index, step.kind, *error.location), str(error)) from None
+        if len(self.marks()) > MARKS_MAX:
+            raise FieldError(("steps",), f"they set over {MARKS_MAX} marks. Use fewer")
+        return self
+
+    @model_validator(mode="after")
+    def _a_core_for_each(self) -> Self:
+        if self.is_one_armed and self.front_cores > 2:
+            raise FieldError(("front_cores",), "one port has work for 2 at most. Use that")
+        pollers = 1 + self.front_cores + sum(step.workers for _, step in self.inspect_steps())
+        if self.cpus and len(self.cpus) != pollers:
+            raise FieldError(
+                ("cpus",), f"list {pollers} cores: the switch's, the front end's, and each worker's"
+            )
+        return self

@@ -1,0 +1,194 @@
+"""Turns a chain into functions and switch links. Nothing here touches the host."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from appliance.chain.model import Chain
+from appliance.chain.steps.copies import Files
+from tandem_ovs.steering import Link, ServicePath, Tap, Wire
+
+FRONT = "front"
+FEEDER = "feeder"
+
+SPARE_MBUFS, SPARE_MB = 4096, 24
+"""What a live front end keeps for the steps that edits add."""
+
+_MBUF_KB = 10
+_FLOW_BYTES = 256
+_QUEUE, _WAITING = 2048, 256
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a step is in a front end."""
+
+    slot: int
+    """Names its workers and its paths. It is the step's index, until an edit moves that."""
+    serial: int = 0
+    """Tells it from any step that had the slot before."""
+    identity: str = ""
+    digest: str = ""
+    """Of all its settings."""
+
+
+@dataclass(frozen=True)
+class Function:
+    """A DPDK program on the switch."""
+
+    name: str
+    ports: list[str]
+    memory_mb: int
+    config: dict[str, Any]
+    step: int | None = None
+    """For a worker or a recorder, the index of its step."""
+    role: Literal["alone", "primary", "secondary"] = "alone"
+    """A primary shares its memory with the secondaries, which have none and no ports."""
+    records: bool = False
+    threads: tuple[str, ...] = ()
+    """Those that poll beside its first."""
+
+    @property
+    def on_host(self) -> bool:
+        """In every runtime, because it uses the host's files."""
+        return self.records or self.name == FEEDER
+
+
+@dataclass(frozen=True)
+class Plan:
+    functions: list[Function]
+    links: list[Link]
+    layout: list[Placement]
+    taps: dict[str, str] = field(default_factory=dict)
+    """The ports of mirrors and diversions, by their names on the switch."""
+
+    @property
+    def workers(self) -> list[Function]:
+        return [each for each in self.functions if each.step is not None and not each.records]
+
+
+def device(port: str) -> str:
+    """The name by which a function knows its end of a switch port."""
+    return f"net_virtio_user_{port}"
+
+
+def worker_name(slot: int, worker: int) -> str:
+    return f"step{slot + 1}-worker{worker + 1}"
+
+
+def recorder_name(slot: int) -> str:
+    return f"step{slot + 1}-recorder"
+
+
+def _path(slot: int, worker: int = 0) -> int:
+    return (slot + 1) << 8 | worker
+
+
+def _memory_mb(mbufs: int, flows: int = 0) -> int:
+    return 40 + mbufs * _MBUF_KB // 1024 + (flows * _FLOW_BYTES >> 20)
+
+
+def _mbufs(step: dict[str, Any]) -> int:
+    """What its tdm_step_kind asks for."""
+    if step["kind"] == "inspect":
+        each = _QUEUE + (1536 if step["link"] == "ring" else 0)
+        return int(step["workers"]) * each + _QUEUE + _WAITING
+    if step["kind"] == "click":
+        return 9216 + _WAITING  # with 30 MB for the packets that Click makes
+    return _WAITING if step["kind"] in ("firewall", "nat", "balance", "mark") else _QUEUE
+
+
+def _tables_mb(step: dict[str, Any]) -> int:
+    match = len(step.get("match", []))
+    tries = (40 if step.get("entries") else 0) + (40 if match > 100 else 4 if match else 0)
+    return tries + (16 if step["kind"] == "nat" else 0)
+
+
+def _front(chain: Chain, roles: list[str], layout: list[Placement]) -> Function:
+    ports = {role: f"{FRONT}-{role}" for role in roles}
+    steps: list[dict[str, Any]] = [
+        {"kind": step.kind, "slot": place.slot, "serial": place.serial}
+        | step.settings.front_config(chain)
+        for step, place in zip(chain.steps, layout, strict=True)
+    ]
+    live = "replay" not in roles
+    config = {
+        "ports": {role: device(port) for role, port in ports.items()},
+        "max_flows": chain.max_flows,
+        "spare_mbufs": SPARE_MBUFS if live else 0,
+        "steps": steps,
+    }
+    mbufs = 10240 + sum(map(_mbufs, steps)) + (SPARE_MBUFS if live else 0)
+    memory_mb = _memory_mb(mbufs, chain.max_flows) + sum(map(_tables_mb, steps))
+    return Function(
+        FRONT,
+        list(ports.values()),
+        memory_mb + (SPARE_MB if live else 0),
+        config,
+        role="primary" if any(step.get("link") == "ring" for step in steps) else "alone",
+        threads=tuple(f"{FRONT}-edge{n}" for n in range(1, chain.front_cores if live else 1)),
+    )
+
+
+def _around_front(chain: Chain, edge_roles: list[str], layout: list[Placement] | None) -> Plan:
+    layout = layout or [Placement(index) for index in range(len(chain.steps))]
+    plan = Plan([_front(chain, ["workers", *edge_roles], layout)], [], layout)
+
+    def add(name: str, path: int, index: int, config: dict[str, Any]) -> None:
+        own = config | {"port": device(name)}
+        plan.functions.append(
+            Function(name, [name], _memory_mb(4096), own, index, records=bool(config))
+        )
+        plan.links.append(ServicePath(path, f"{FRONT}-workers", name))
+
+    for index, (step, place) in enumerate(zip(chain.steps, layout, strict=True)):
+        for worker in range(step.inspect.workers if step.inspect else 0):
+            name, path = worker_name(place.slot, worker), _path(place.slot, worker)
+            if step.inspect and step.inspect.link == "ring":
+                plan.functions.append(Function(name, [], 0, {"path": path}, index, "secondary"))
+            else:
+                add(name, path, index, {})
+        if isinstance(files := step.settings, Files) and files.worker_count():
+            config = {
+                "prefix": f"{chain.name}-step{place.slot + 1}",
+                "suffix": files.suffix(),
+                "file_bytes": files.file_mb << 20,
+                "files": files.files,
+            }
+            add(recorder_name(place.slot), _path(place.slot), index, config)
+    return plan
+
+
+def live(chain: Chain, layout: list[Placement] | None = None) -> Plan:
+    """A chain on the switch's edge ports, which are named inside and outside, or span."""
+    sides = ["span"] if chain.is_one_armed else ["inside", "outside"]
+    plan = _around_front(chain, sides, layout)
+    vlans = tuple(sorted(set(chain.ports.vlans))) if chain.ports else ()
+    plan.links.extend(Wire(side, f"{FRONT}-{side}", vlans) for side in sides)
+    for step, place in zip(chain.steps, plan.layout, strict=True):
+        if port := step.settings.tap():
+            name = f"tap{place.slot + 1}"
+            plan.taps[name] = port
+            plan.links.append(Tap(_path(place.slot), f"{FRONT}-workers", name))
+    return plan
+
+
+def replay(chain: Chain, job: dict[str, Any]) -> Plan:
+    """The same chain with a feeder in place of its edges, and no taps. `job` names the files."""
+    plan = _around_front(chain, ["replay"], None)
+    inspecting = chain.inspect_steps()
+    # enum tdm_wait. Only an ips step delays a packet. A firewall beside one needs to see a flow's
+    # opening first, and a second engine, a monitor or a recorder needs every packet in order.
+    wait = 0
+    if len(chain.steps) > 1 and any(step.mode == "ips" for _, step in inspecting):
+        wait = 2 if sum(step.settings.worker_count() > 0 for step in chain.steps) > 1 else 1
+    own = sorted(f"{address}/32" for address in chain.own_addresses())
+    config = job | {
+        "port": device(FEEDER),
+        "home_net": [*map(str, chain.home_net), *own],
+        "max_flows": chain.max_flows,
+        "wait": wait,
+        "translated": bool(chain.click_steps() or own),
+    }
+    plan.functions.append(Function(FEEDER, [FEEDER], _memory_mb(4096, chain.max_flows), config))
+    plan.links.append(Wire(FEEDER, f"{FRONT}-replay"))
+    return plan

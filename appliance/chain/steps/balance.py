@@ -1,0 +1,105 @@
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from appliance.chain.fields import (
+    ANY_CASE,
+    ONE_OR_MANY,
+    PROTOCOLS,
+    Endpoint,
+    FieldError,
+    Host,
+    Model,
+    Settings,
+    endpoint,
+)
+
+if TYPE_CHECKING:
+    from appliance.chain.model import Chain
+
+
+class Backend(Model):
+    """A server behind the virtual address."""
+
+    address: Endpoint = Field(description="ADDRESS, or ADDRESS:PORT if its port is another.")
+    weight: int = Field(default=1, ge=1, le=1000, description="Its share of new connections.")
+    drain: bool = Field(default=False, description="Give it no new connections.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _address_alone(cls, value: object) -> object:
+        return {"address": value} if isinstance(value, str) else value
+
+
+class Health(Model):
+    """How back ends are checked."""
+
+    check: Annotated[Literal["auto", "tcp", "ping", "none"], ANY_CASE] = Field(
+        default="auto", description="auto is a TCP handshake for tcp, and ping for udp."
+    )
+    port: int | None = Field(
+        default=None, ge=1, le=65535, description="For the handshake, if not the back end's own."
+    )
+    interval_ms: int = Field(
+        default=1000, ge=50, le=600_000, description="Between checks, and for each one's answer."
+    )
+    fall: int = Field(default=3, ge=1, le=100, description="Failures in a row that take it out.")
+    rise: int = Field(default=2, ge=1, le=100, description="Passes in a row that bring it back.")
+    vlan: int = Field(default=0, ge=0, le=4094, description="The back ends', or 0 for untagged.")
+
+
+class Balance(Settings):
+    """Spreads the connections to a virtual IPv4 address and port over several servers."""
+
+    address: Host = Field(description="The virtual address. The step answers ARP for it.")
+    port: int = Field(ge=1, le=65535, description="The port that clients use.")
+    protocol: Annotated[Literal["tcp", "udp"], ANY_CASE] = Field(
+        default="tcp", description="For both, add two steps."
+    )
+    backends: Annotated[list[Backend], ONE_OR_MANY] = Field(
+        min_length=1, max_length=64, description="On the other side of the chain from the clients."
+    )
+    health: Health = Field(default=Health(), description="When a back end counts as down.")
+
+    def _endpoints(self) -> list[tuple[str, int]]:
+        found = (endpoint(each.address) for each in self.backends)
+        return [(address, port or self.port) for address, port in found]
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        found = self._endpoints()
+        for number, each in enumerate(found):
+            if each in found[:number]:
+                raise FieldError(("backends", number), "it is listed twice. Give it a `weight`")
+            if each[0] == self.address:
+                raise FieldError(("backends", number), "that is the virtual address. Name a server")
+        return self
+
+    def check(self, chain: "Chain") -> None:
+        others = [step.balance.identity() for step in chain.steps if step.balance]
+        if others.count(self.identity()) > 1:
+            raise FieldError(("port",), "another step balances this address and port. Keep one")
+        if any(
+            step.nat and self.address in (step.nat.to, step.nat.gateway) for step in chain.steps
+        ):
+            raise FieldError(("address",), "a nat step has this address. Use another")
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        usual = "tcp" if self.protocol == "tcp" else "ping"
+        check = self.health.model_dump(exclude={"check"}) | {
+            "kind": usual if self.health.check == "auto" else self.health.check,
+            "port": self.health.port or 0,
+        }
+        return {
+            "address": self.address,
+            "port": self.port,
+            "proto": PROTOCOLS[self.protocol],
+            "check": check,
+            "backends": [
+                each.model_dump() | {"address": address, "port": port}
+                for each, (address, port) in zip(self.backends, self._endpoints(), strict=True)
+            ],
+        }
+
+    def identity(self) -> object:
+        return [self.address, self.port, self.protocol]

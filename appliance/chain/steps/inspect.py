@@ -1,0 +1,183 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from appliance.chain.fields import (
+    ANY_CASE,
+    AS_TEXT,
+    ONE_OR_MANY,
+    FieldError,
+    Model,
+    Name,
+    Options,
+    Selective,
+    number_range,
+)
+
+if TYPE_CHECKING:
+    from appliance.chain.model import Chain
+
+WORKERS_MAX = 8
+BLOCK_SECONDS_MAX = 30 * 86400
+
+
+def _sid_range(text: str) -> tuple[int, int]:
+    return number_range(text, "a rule's sid", (1 << 32) - 1)
+
+
+def _sids(text: str) -> str:
+    _sid_range(text)
+    return text
+
+
+class Reaction(Model):
+    """What happens when one of some rules raises an alert."""
+
+    sids: Annotated[list[Annotated[str, AS_TEXT, AfterValidator(_sids)]], ONE_OR_MANY] = Field(
+        min_length=1, max_length=256, description="The rules' sids, or ranges like 2000-2999."
+    )
+    mark: Name | None = Field(default=None, description="Gives the flow this mark.")
+    block: Annotated[Literal["client", "server"], ANY_CASE] | None = Field(
+        default=None, description="Drops everything from and to the address of this end."
+    )
+    seconds: int = Field(
+        default=600, ge=1, le=BLOCK_SECONDS_MAX, description="How long the block lasts."
+    )
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not self.mark and not self.block:
+            raise ValueError("give it `mark: NAME`, `block: client` or `block: server`")
+        return self
+
+
+class Inspect(Selective):
+    """Shows the traffic to an intrusion detection engine."""
+
+    engine: Annotated[Literal["suricata", "snort"], ANY_CASE] = Field(
+        default="suricata", description="Snort is the operator's own."
+    )
+    mode: Annotated[Literal["ips", "ids"], ANY_CASE] = Field(
+        default="ips", description="ips holds each packet for its verdict. ids inspects a copy."
+    )
+    rules: Annotated[list[Annotated[str, Field(min_length=1)]], ONE_OR_MANY] = Field(
+        description="Rule sets, files, folders or archives."
+    )
+    workers: int = Field(default=1, ge=1, le=WORKERS_MAX, description="Copies of the engine.")
+    hash: Annotated[Literal["flow", "pair"], ANY_CASE] = Field(
+        default="flow",
+        description="What picks a worker: the flow, or its pair of addresses alone.",
+    )
+    on_failure: Annotated[Literal["closed", "open"], ANY_CASE] = Field(
+        default="closed", description="Whether packets are dropped or pass while no worker is up."
+    )
+    failover_ms: int = Field(
+        default=700,
+        ge=300,
+        le=60_000,
+        description="How long a worker may be silent before its flows move or the step opens.",
+    )
+    on_overload: Annotated[Literal["closed", "open"], ANY_CASE] = Field(
+        default="closed", description="Whether packets are dropped or pass while a queue is full."
+    )
+    resume: bool = Field(
+        default=True, description="After a failure, engines pick open connections up again."
+    )
+    on_match: list[Reaction] = Field(
+        default=[], max_length=32, description="Marks and blocks that rules set off."
+    )
+    bypass_encrypted_kb: int | None = Field(
+        default=None,
+        ge=8,
+        le=1 << 30,
+        description="No rule sees a TLS, QUIC or SSH flow past so many KiB.",
+    )
+    bypass_any_kb: int | None = Field(
+        default=None,
+        ge=8,
+        le=1 << 30,
+        description="No rule sees any flow past so many KiB.",
+    )
+    metadata: bool = Field(default=True, description="Give the engine the front end's shortcuts.")
+    link: Annotated[Literal["vhost-user", "ring"], ANY_CASE] = Field(
+        default="vhost-user", description="Reach workers through the switch, or in shared memory."
+    )
+    strictness: Annotated[Literal["strict", "normal", "lax"], ANY_CASE] = Field(
+        default="normal",
+        description="Which irregular packets an ips step drops though no rule matches them.",
+    )
+    memory_mb: int | None = Field(
+        default=None,
+        ge=256,
+        le=1 << 18,
+        description="What each worker's engine may use. If left out, as much as guest_memory_mb.",
+    )
+    guest_memory_mb: int = Field(
+        default=2048, ge=384, le=1 << 18, description="For each worker, in the vm runtime."
+    )
+    options: Options = Field(default={}, description="The engine's own settings.")
+
+    @model_validator(mode="after")
+    def _ids_never_drops(self) -> Self:
+        for number, reaction in enumerate(self.on_match):
+            if reaction.block and self.mode == "ids":
+                raise FieldError(
+                    ("on_match", number, "block"), "an ids step drops nothing. Set `mode: ips`"
+                )
+        return self
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        reactions = [
+            each.model_dump(exclude_none=True) | {"sids": _sid_range(text)}
+            for each in self.on_match
+            for text in each.sids
+        ]
+        return (
+            super().front_config(chain)
+            | chain.channel_config()
+            | {
+                "in_path": self.mode == "ips",
+                "fail_open": self.on_failure == "open",
+                "overload_open": self.on_overload == "open",
+                "resume": self.resume,
+                "strictness": self.strictness,
+                "failover_ms": self.failover_ms,
+                "metadata": self.metadata,
+                "link": self.link,
+                "workers": self.workers,
+                "by_flow": self.hash == "flow",
+                "on_match": reactions,
+                "bypass_encrypted_kb": self.bypass_encrypted_kb or 0,
+                "bypass_any_kb": self.bypass_any_kb or 0,
+            }
+        )
+
+    def identity(self) -> object:
+        fixed = self.model_dump(
+            include={
+                "engine",
+                "mode",
+                "metadata",
+                "link",
+                "strictness",
+                "memory_mb",
+                "guest_memory_mb",
+                "options",
+            }
+        )
+        return fixed | {"tells_matches": self.engine == "suricata" or bool(self.on_match)}
+
+    def files_named(self) -> list[Path]:
+        """In its options."""
+        words = (word for value in self.options.values() for word in value.split())
+        return [Path(word) for word in words if word.startswith("/")]
+
+    def is_passive(self) -> bool:
+        return self.mode == "ids"
+
+    def marks_set(self) -> set[str]:
+        return {each.mark for each in self.on_match if each.mark}
+
+    def worker_count(self) -> int:
+        return self.workers

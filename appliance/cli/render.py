@@ -1,0 +1,189 @@
+"""The CLI's output for people. Text from rules and packets is never read as markup."""
+
+import socket
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from appliance.cli.render_steps import counts, describe, engine_lines
+from appliance.core.text import printable
+from appliance.images.manifest import Manifest
+from appliance.service.doctor import Finding
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+_STYLES = {"ok": "green", "up": "green", "warning": "yellow", "degraded": "red", "failed": "red"}
+_ACCELERATORS = {"none": "no accelerator needed", "kvm": "on KVM", "tcg": "emulated (TCG)"}
+_PROTOCOLS = {socket.IPPROTO_ICMP: "ICMP", 6: "TCP", 17: "UDP", socket.IPPROTO_ICMPV6: "ICMPv6"}
+
+
+def complain(label: str, message: object) -> None:
+    style = "yellow" if label == "warning" else "red"
+    err.print(Text.assemble((f"{label}: ", style), printable(message)))
+
+
+def warnings(messages: Iterable[str]) -> None:
+    for message in messages:
+        complain("warning", message)
+
+
+def account(counters: dict[str, Any]) -> None:
+    out.print(
+        f"  packets   {counters['packets_in']:,} in, {counters['packets_made']:,} made, "
+        f"{counters['packets_out']:,} out"
+    )
+    out.print(f"  dropped   {counts(counters['dropped'])}")
+    flows = counters["flows"]
+    pressure = {name: flows[name] for name in ("evicted", "refused")}
+    out.print(
+        f"  flows     {flows['active']:,} active of {flows['max']:,}, {flows['created']:,} in all"
+        + (f"; {counts(pressure)}" if any(pressure.values()) else "")
+    )
+    if blocked := counters.get("addresses_blocked"):
+        out.print(f"  blocked   {blocked:,} addresses; `tandem blocks` lists them")
+    for number, step in enumerate(counters["steps"], 1):
+        out.print(printable(f"  step {number}    {describe(step)}"))
+        for label, text in engine_lines(step):
+            out.print(printable(f"  {label:<10}{text}"))
+
+
+def _editions(steps: list[dict[str, Any]]) -> None:
+    for worker in (each for step in steps for each in step.get("workers", [])):
+        if rules := worker.get("rules"):
+            sets = "".join(f", {name} version {number}" for name, number in rules["sets"].items())
+            state = "; reloading" if rules["reloading"] else ""
+            out.print(f"  rules     {worker['name']} runs {rules['digest']}{sets}{state}")
+
+
+def status(chain: dict[str, Any]) -> None:
+    ports = " and ".join(f"{port} ({side})" for side, port in chain["ports"].items())
+    runtime = f"{chain['runtime']} runtime, {_ACCELERATORS[chain['accelerator']]}"
+    where = "on" if "span" in chain["ports"] else "between"
+    pages = "with" if chain["hugepages"] else "without"
+    out.print(
+        Text.assemble(
+            (chain["name"], "bold"),
+            " is ",
+            (chain["state"], _STYLES.get(chain["state"], "")),
+            printable(f" {where} {ports}; {runtime}, {pages} hugepages"),
+        )
+    )
+    for problem in chain["problems"]:
+        out.print(f"  problem   {printable(problem)}", style="red")
+    if restarts := {
+        each["name"]: each["restarts"] for each in chain["processes"] if each["restarts"]
+    }:
+        out.print(f"  restarts  {counts(restarts)}")
+    for change in chain["unapplied"]:
+        out.print(f"  unapplied {printable(change)}", style="yellow")
+    if "packets_in" in chain:
+        account(chain)
+        _editions(chain["steps"])
+
+
+def _endpoint(record: dict[str, Any], end: str) -> str:
+    address, port = record.get(f"{end}_ip", "?"), record.get(f"{end}_port")
+    if port is None:
+        return str(address)
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def alert(record: dict[str, Any]) -> None:
+    rule = record["alert"]
+    out.print(
+        Text.assemble(
+            f"{record['timestamp'][:19].replace('T', ' ')}  {record['chain']}  ",
+            (rule["action"], "red" if rule["action"] == "blocked" else "yellow"),
+            printable(
+                f"  {rule['signature_id']}  {rule['signature']}  {record.get('proto', '')} "
+                f"{_endpoint(record, 'src')} > {_endpoint(record, 'dest')}"
+            ),
+        )
+    )
+
+
+def _notes(flow: dict[str, Any]) -> str:
+    notes = [f"marked {name}" for name in flow.get("marks", [])]
+    if other := flow.get("translated"):
+        notes.append(f"as {_endpoint(other, 'src')} > {_endpoint(other, 'dest')}")
+    return ", ".join(notes) or "-"
+
+
+def flows(found: list[dict[str, Any]]) -> None:
+    rows = [
+        (
+            "CHAIN",
+            "PROTO",
+            "FROM",
+            "TO",
+            "VLAN",
+            "STATE",
+            "VERDICT",
+            "PACKETS",
+            "BYTES",
+            "IDLE",
+            "NOTES",
+        )
+    ]
+    rows += [
+        (
+            flow["chain"],
+            _PROTOCOLS.get(flow["proto"], str(flow["proto"])),
+            _endpoint(flow, "src"),
+            _endpoint(flow, "dest"),
+            ".".join(map(str, flow["vlan"])) or "-",
+            flow["state"],
+            flow.get("verdict", "-"),
+            f"{flow['packets']:,}",
+            f"{flow['bytes']:,}",
+            f"{flow['idle']} s",
+            _notes(flow),
+        )
+        for flow in found
+    ]
+    # Padded by hand, since a table would cut addresses to fit the terminal.
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        out.print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def findings(found: list[Finding]) -> None:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for finding in found:
+        text = Text(printable(finding.detail))
+        if finding.cure:
+            text.append("\n" + printable(finding.cure), "bold")
+        table.add_row(Text(finding.status, _STYLES.get(finding.status, "")), finding.check, text)
+    out.print(table, soft_wrap=False)
+
+
+def images(folder: Path, found: Manifest) -> None:
+    out.print(printable(f"{folder}: Tandem {found.tandem}, Linux {found.kernel_version}"))
+    for role, image in found.images.items():
+        programs = "; ".join(program.description for program in image.programs.values())
+        out.print(printable(f"  {role:<6}{image.disk.bytes / 1e6:4.0f} MB  {programs}"))
+
+
+def benchmark(result: dict[str, Any]) -> None:
+    out.print(
+        f"Medians of {result['rounds']} rounds, and the ratio to the peer (lowest to highest):"
+    )
+    for name, each in result["results"].items():
+        alone = "peer" if name.endswith(("_peer", "_af_packet")) else ""
+        value, ratio = each["value"]["median"], each.get("ratio")
+        beside = "{median:.2f} ({min:.2f} to {max:.2f})".format(**ratio) if ratio else alone
+        out.print(f"{value:>12,.{0 if value >= 10 else 2}f}  {beside:<22}  {each['description']}")
+        if "memory_mb" in each:
+            out.print(f"{'':38}{each['memory_mb']:,} MB; started in {each['start_seconds']} s")
+    if result["traffic"] == "generated":
+        out.print("TANDEM_CORPUS is not set, so any mixed traffic and its rules were made up.")
+    for name, reason in result["skipped"].items():
+        out.print(printable(f"Skipped {name}: {reason}"))

@@ -1,0 +1,45 @@
+"""Where Tandem keeps its files."""
+
+import os
+import re
+from pathlib import Path
+
+from appliance.core.errors import BadInputError
+
+RUN_DIR_MAX = 40
+"""Leaves room, in a socket's 107 bytes, for a chain's name and the socket's own."""
+
+
+def images_dir() -> Path:
+    """Holds the guests' images and their manifest."""
+    return Path(os.environ.get("TANDEM_IMAGES", "/var/lib/tandem-images")).absolute()
+
+
+def suricata_dir() -> Path:
+    """Holds the builds that `tandem suricata update` has made."""
+    return Path(os.environ.get("TANDEM_SURICATA_DIR", "/var/lib/tandem-suricata")).absolute()
+
+
+def run_dir() -> Path:
+    """Holds a folder for each chain that is running."""
+    text = os.environ.get("TANDEM_RUN_DIR", "/run/tandem")
+    if len(text) > RUN_DIR_MAX or not re.fullmatch(r"/[A-Za-z0-9_./-]+", text):
+        raise BadInputError(
+            f"TANDEM_RUN_DIR: sockets are made there, so use an absolute path of at most "
+            f"{RUN_DIR_MAX} letters, digits and _ . / -"
+        )
+    return Path(text)
+
+
+def state_dir() -> Path:
+    return Path(os.environ.get("TANDEM_STATE_DIR", "/var/lib/tandem")).absolute()
+
+
+def records_dir() -> Path:
+    """Holds a folder for each chain whose steps write captures or logs. They outlive it."""
+    return state_dir() / "records"
+
+
+def alerts_dir() -> Path:
+    """Holds a folder of alert logs for each chain. They outlive it."""
+    return state_dir() / "alerts"

@@ -1,0 +1,7 @@
+"""Which Tandem this is."""
+
+from importlib import metadata
+
+
+def version() -> str:
+    return metadata.version("tandem")

@@ -1,0 +1,50 @@
+"""The host's own settings, which only its administrator can change."""
+
+import os
+from pathlib import Path
+
+import yaml
+
+from appliance.core import text
+from appliance.core.errors import BadInputError
+
+ENGINES = ("fastclick", "snort")
+UNSAFE_RULES, UNSAFE_CHAINS = _SWITCHES = ("allow_unsafe_rules", "allow_unsafe_chains")
+SIZE_MAX = 1 << 16
+
+
+def path() -> Path:
+    return Path(os.environ.get("TANDEM_SETTINGS", "/etc/tandem/settings.yaml"))
+
+
+def _read() -> dict[str, str]:
+    try:
+        with path().open("rb") as file:
+            found = yaml.load(text.normalise(file.read(SIZE_MAX)), yaml.BaseLoader) or {}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, RecursionError, yaml.YAMLError):
+        found = None
+    if not isinstance(found, dict) or not all(
+        value in ("true", "false")
+        if key in _SWITCHES
+        else key in ENGINES and isinstance(value, str)
+        for key, value in found.items()
+    ):
+        lines = " or ".join(f"`{engine}: FOLDER`" for engine in ENGINES)
+        raise BadInputError(
+            f"{path()}: write each line as {lines}, or set {' or '.join(_SWITCHES)} to true"
+        )
+    return found
+
+
+def allows(switch: str) -> bool:
+    return _read().get(switch) == "true"
+
+
+def install_prefix(engine: str) -> Path | None:
+    """What the operator has named: in the environment, or else in the settings file."""
+    if named := os.environ.get(f"TANDEM_{engine.upper()}"):
+        return Path(named).absolute()
+    named = _read().get(engine)
+    return path().absolute().parent / named if named else None

@@ -1,0 +1,1 @@
+"""`tandem serve`: the controller, the alert store's writer, and what the web UI may ask."""

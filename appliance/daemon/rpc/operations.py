@@ -1,0 +1,57 @@
+"""All that the web UI can have the controller do. None takes a path of the host's."""
+
+import re
+from typing import Any
+
+from appliance.alerts import log_files
+from appliance.daemon import sampler
+from appliance.daemon.rpc import chain_operations, jobs, rule_operations
+from appliance.daemon.rpc.registry import Descriptor, quick
+from appliance.host import facts
+from appliance.service import chains
+
+__all__ = ["chain_operations", "rule_operations"]
+
+
+@quick
+def status() -> list[dict[str, Any]]:
+    return sampler.statuses()
+
+
+@quick
+def series(chain: str, seconds: int) -> list[dict[str, Any]]:
+    return sampler.series(chain, seconds)
+
+
+@quick
+def interfaces() -> list[str]:
+    """Those that a chain could use."""
+    found = facts.interfaces().values()
+    return [each.name for each in found if each.ethernet and not (each.addresses or each.master)]
+
+
+@quick
+def find_job(name: str) -> dict[str, Any]:
+    return jobs.find(name)
+
+
+@quick
+def log_sizes() -> dict[str, int]:
+    return log_files.sizes()
+
+
+@quick
+def open_log(name: str) -> Descriptor:
+    return Descriptor(log_files.open_log(name))
+
+
+@quick
+def trim_logs(stored: dict[str, int], keep_bytes: int, keep_seconds: float) -> None:
+    live = {each.record.name for each in chains.running()}
+    log_files.trim(stored, keep_bytes, keep_seconds, live)
+
+
+@quick
+def doubts(log: str) -> list[tuple[float, float]]:
+    found = re.match(r"([\w-]+)/([\w-]+)", log)
+    return sampler.doubtful_times(found[1], found[2]) if found else []

@@ -1,0 +1,81 @@
+"""Answers the web UI's user, and nobody else."""
+
+import json
+import os
+import socket
+import socketserver
+import struct
+import threading
+import traceback
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from appliance.core import errors, rpc
+from appliance.core.errors import BadInputError, TandemError
+from appliance.core.rpc import Message
+from appliance.daemon.rpc import jobs, operations
+from appliance.daemon.rpc.registry import JOBS, QUICK, Descriptor
+from appliance.host import web_user
+from appliance.rules import sets
+
+REQUEST_MAX = 32 << 20
+
+__all__ = ["operations", "start"]
+
+
+def _receive(connection: socket.socket) -> tuple[Message, list[int]]:
+    try:
+        return rpc.receive(connection, REQUEST_MAX)
+    except json.JSONDecodeError:  # as when the web UI is stopped while it asks
+        raise BadInputError("the request is cut short, or is not JSON") from None
+
+
+def _answer(request: Message, files: list[int]) -> object:
+    name = request["operation"]
+    sets.author.set(str(request["author"])[:64])
+    try:
+        if name in JOBS:
+            return jobs.start(request, files[0] if files else None)
+        return QUICK[name](**request["arguments"])
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise BadInputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+class _Handler(socketserver.BaseRequestHandler):
+    def handle(self) -> None:
+        connection: socket.socket = self.request
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if struct.unpack("iII", credentials)[1] not in (os.geteuid(), web_user.user()):
+            return
+        connection.settimeout(rpc.ANSWER_SECONDS)
+        files: list[int] = []
+        given: list[int] = []
+        try:
+            request, files = _receive(connection)
+            result = _answer(request, files)
+            given = [result] if isinstance(result, Descriptor) else []
+            reply = {"result": result}
+        except TandemError as error:
+            kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
+            reply = {"error": str(error), "kind": kind.__name__}
+        except Exception as error:
+            traceback.print_exc()
+            reply = {"error": f"a fault in Tandem: {type(error).__name__}", "kind": ""}
+        with suppress(OSError):
+            rpc.send(connection, reply, given)
+        for each in files + given:
+            os.close(each)
+
+
+class _Server(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+
+def start() -> None:
+    """In threads of this process. Its children find it through the environment."""
+    os.environ[rpc.VARIABLE] = name = f"tandem-{os.urandom(8).hex()}"
+    threading.Thread(target=_Server("\0" + name, _Handler).serve_forever, daemon=True).start()

@@ -1,0 +1,1 @@
+"""The programs that handle packets: engines and front ends, and how each is prepared."""

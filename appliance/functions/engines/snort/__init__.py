@@ -1,0 +1,224 @@
+"""Configures the operator's Snort 2.9 to run as a worker, through our DAQ module."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import ClassVar
+
+from appliance.alerts import spool
+from appliance.chain.matching import Network
+from appliance.chain.model import DEFAULT_MAX_FLOWS
+from appliance.chain.steps.inspect import Inspect
+from appliance.functions.engines import hyperscan
+from appliance.functions.engines.capacity import Capacity
+from appliance.functions.engines.report import RefusalError, RuleReport, in_order
+from appliance.functions.engines.snort import (
+    config,
+    ignored,
+    install,
+    sizing,
+    statements,
+    validation,
+)
+from appliance.functions.engines.snort.config import MATCHES
+from appliance.functions.invocation import GUEST_PROGRAMS, HOST, GuestFiles, Invocation, PathMap
+from appliance.rules import provenance, syntax
+from appliance.rules.sources import RuleSet
+
+CACHE = "databases"
+_LOADED = re.compile(r"^ *(\d{1,9}) Snort rules read", re.M)
+
+
+class Snort:
+    RELOADED: ClassVar[str] = "Reload Complete"
+    RULES: ClassVar[str] = config.RULES
+    SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(r"(vars|stream|detection)\..*")
+
+    def __init__(
+        self,
+        step: Inspect,
+        home_net: list[Network],
+        rules: RuleSet,
+        base: Path,
+        max_flows: int = DEFAULT_MAX_FLOWS,
+    ) -> None:
+        self._step = step
+        self._home_net = home_net
+        self._install = install.find()
+        self._capacity = Capacity.of(step, max_flows)
+        self._sizes = sizing.Sizes.of(self._capacity)
+        self._settings = config.settings(step, home_net, self._install, self._sizes)
+        self._rule_set = rules
+        variables = {key[5:] for key in self._settings if key.startswith("vars.")}
+        self._rules, self._rejected = statements.split(rules, step.mode == "ips", variables)
+        self._said = ""
+
+    def describe(self) -> str:
+        if self._install.hooked:
+            return f"Snort {self._install.version} with metadata and Hyperscan"
+        return f"Snort {self._install.version} without the hooks for metadata and Hyperscan"
+
+    def features(self) -> list[str]:
+        return ["metadata", "hyperscan"] if self._install.hooked else []
+
+    def guest_files(self) -> GuestFiles:
+        program, modules = Path("/opt/snort/bin/snort"), GUEST_PROGRAMS / "daq"
+        files = {
+            self._install.program: program,
+            self._install.preprocessors: Path("/opt/snort/lib/snort_dynamicpreprocessor"),
+            install.module().parent: modules,
+        }
+        check = [str(program), "--daq-dir", str(modules), "--daq-list"]
+        return GuestFiles(files, supplied=self._install.program, check=check)
+
+    def command(self, folder: Path, logs: Path, path_map: PathMap = HOST) -> list[str]:
+        """Snort with a folder's configuration, and as yet no source of packets."""
+        mode = ["-Q"] if self._step.mode == "ips" else ["--treat-drop-as-alert"]
+        return [
+            *(
+                path_map(self._install.program),
+                "-c",
+                path_map(folder / "snort.conf"),
+                "-l",
+                path_map(logs),
+            ),
+            *(*mode, "--dynamic-preprocessor-lib-dir", path_map(self._install.preprocessors)),
+            *("--snaplen", "9216"),
+        ]
+
+    def environment(self, cached: bool = True, path_map: PathMap = HOST) -> dict[str, str]:
+        if not self._install.hooked:
+            return {}
+        module = {"TANDEM_SNORT_MODULE": path_map(install.module())}
+        cache = hyperscan.folder(CACHE) if cached else None
+        return module | ({"TANDEM_HYPERSCAN_CACHE": str(cache)} if cache else {})
+
+    def _daq(self, worker_config: Path, path_map: PathMap = HOST) -> list[str]:
+        variables = [
+            f"worker={path_map(worker_config)}",
+            f"hold={self._settings[config.UDP_TIMEOUT]}",
+            f"flows={self._sizes.tcp_sessions}",
+            *config.drops(self._step),
+        ]
+        return [
+            *("--daq-dir", path_map(install.module().parent), "--daq", "tandem"),
+            *(word for variable in variables for word in ("--daq-var", variable)),
+        ]
+
+    def _trial(
+        self,
+        folder: Path,
+        some: list[syntax.Rule],
+        method: str,
+        settings: dict[str, str] | None = None,
+    ) -> validation.Complaint | None:
+        settings = (settings or self._settings) | {config.METHOD: method}
+        (folder / "snort.conf").write_text(config.render(settings))
+        (folder / config.RULES).write_bytes("".join(f"{r.text}\n" for r in some).encode())
+        result = subprocess.run(
+            [*self.command(folder, folder), *self._daq(folder), "-T"],
+            env={"PATH": os.defpath} | self.environment(cached=method == "hyperscan"),
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        self._said = result.stdout
+        if result.returncode == 0:
+            return None
+        death = validation.Complaint(f"Snort ends with status {result.returncode}", None)
+        return next(iter(validation.complaints(result.stdout)), death)
+
+    def config_text(self, folder: Path) -> str:
+        return config.render(self._settings)
+
+    def _write_tables(self, folder: Path) -> None:
+        folder.mkdir()
+        (folder / "unicode.map").write_text(config.unicode_map())
+        (folder / "tables.config").write_text(statements.table_lines(self._rule_set, self._rules))
+
+    def option_faults(self, folder: Path | None = None) -> dict[str, str]:
+        if folder is None:  # only Snort knows its options
+            return {}
+        self._write_tables(folder)
+
+        def trial(options: dict[str, str]) -> str:
+            step = self._step.model_copy(update={"options": options})
+            settings = config.settings(step, self._home_net, self._install, self._sizes)
+            self._trial(folder, [], "lowmem", settings)
+            return self._said
+
+        return ignored.faults(self._step.options, trial)
+
+    def try_out(self, folder: Path) -> RuleReport:
+        self._write_tables(folder)
+        # The search method that is quickest to build.
+        self._rules, rejected = validation.sift(
+            self._rules, lambda some: self._trial(folder, some, "lowmem")
+        )
+        self._rejected += rejected
+        return self.read_log(self._said)
+
+    def write_config(self, folder: Path, path_map: PathMap = HOST) -> None:
+        """A bad rule would kill a running Snort, so they are always tried first."""
+        self.try_out(folder)
+        method = self._settings[config.METHOD]
+        if method == "hyperscan" and not path_map.is_guest:  # once, for every worker
+            if complaint := self._trial(folder, self._rules, method):
+                raise RefusalError([complaint.reason])
+            hyperscan.tidy(CACHE)
+        (folder / "snort.conf").write_text(config.render(self._settings))
+        provenance.write(
+            folder, self._rule_set, self._step.rules, (folder / config.RULES).read_text()
+        )
+
+    def _spool(self, alerts: Path) -> Path:
+        return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))
+
+    def worker(
+        self, folder: Path, config: Path, alerts: Path, replay: bool, path_map: PathMap
+    ) -> Invocation:
+        logs = self._spool(alerts)
+        command = [*self.command(folder, logs, path_map), *self._daq(config, path_map)]
+        if self._step.on_match:
+            command += ["--daq-var", f"matches={path_map(logs / MATCHES)}"]
+        if replay:
+            # As `snort -H -r` reads a file. Without -H, it varies where it cuts streams.
+            command += ["-H", "-r", path_map(config), "--daq-var", "replay"]
+        reads = [self._install.preprocessors, install.module().parent]
+        reads += filter(None, [hyperscan.folder(CACHE)])
+        return Invocation(command, self.environment(not path_map.is_guest, path_map), logs, reads)
+
+    def check_reload(self, running: Path) -> None:
+        """Snort holds both sets' flowbits for a moment, and dies if they do not fit."""
+        if self.RELOADED.encode() not in self._install.program.read_bytes():
+            raise RefusalError(["this Snort was built without reloading. Run `down` and `up`"])
+        old = syntax.read((running / config.RULES).read_bytes(), "")
+        count = len(statements.flowbit_names([*old, *self._rules]))
+        size = self._settings["config.flowbits_size"]
+        if count > (most := int(size) if size.isdigit() else 1024):
+            raise RefusalError(
+                [
+                    f"the old and new rules have {count:,} flowbits between them, and a reload has "
+                    f"room for {most:,}. Run `tandem down` and `tandem up` instead"
+                ]
+            )
+
+    def prepare_reload(self, alerts: Path) -> signal.Signals:
+        self._spool(alerts)
+        return signal.SIGHUP
+
+    def read_log(self, log: str) -> RuleReport:
+        loaded = _LOADED.findall(log)
+        errors = [complaint.reason for complaint in validation.complaints(log)]
+        count = int(loaded[-1]) if loaded else 0
+        notes = self._rule_set.notes + [
+            f"Snort ignores one of the options: {remark}" for remark in ignored.remarks(log)
+        ]
+        if "preprocessor.stream5_global" not in self._step.options:
+            notes += sizing.warnings(self._capacity)
+        return RuleReport(count, in_order(self._rejected), errors, notes)

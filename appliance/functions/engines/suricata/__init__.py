@@ -1,0 +1,234 @@
+"""Configures Debian's Suricata to run as a worker, through our capture plug-in."""
+
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from appliance.chain.matching import Network
+from appliance.chain.model import DEFAULT_MAX_FLOWS
+from appliance.chain.steps.inspect import Inspect
+from appliance.core import settings
+from appliance.functions.engines import hyperscan
+from appliance.functions.engines.capacity import Capacity
+from appliance.functions.engines.report import RefusalError, RuleReport, in_order
+from appliance.functions.engines.suricata import catalogue, inline, install, messages, options
+from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
+from appliance.rules import filters, provenance, screening, tables
+from appliance.rules.sources import TABLES, RuleSet
+from appliance.rules.syntax import Rule
+
+RULES = "all.rules"
+LENGTH_MAX = 8190
+"""Suricata cuts longer lines in two."""
+CACHE = "suricata"
+
+_CACHING = "detect.sgh-mpm-caching"
+
+
+class _PlainDumper(yaml.SafeDumper):
+    """Suricata reads no YAML aliases."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def base_config(home_net: list[Network]) -> dict[str, Any]:
+    config: dict[str, Any] = yaml.safe_load(Path(__file__).with_name("defaults.yaml").read_text())
+    home = "[" + ",".join(map(str, home_net)) + "]"
+    groups = config["vars"]["address-groups"]
+    config["vars"]["address-groups"] = {"HOME_NET": home} | groups
+    return config
+
+
+def _as_yaml(config: dict[str, Any]) -> str:
+    return "%YAML 1.1\n---\n" + yaml.dump(config, Dumper=_PlainDumper, sort_keys=False)
+
+
+def write_yaml(path: Path, config: dict[str, Any]) -> None:
+    path.write_text(_as_yaml(config))
+
+
+def _objection(rule: Rule) -> str | None:
+    if len(rule.text.encode()) > LENGTH_MAX:
+        return f"it is over {LENGTH_MAX:,} bytes long"
+    if rule.is_filter:
+        try:
+            filters.parse(rule.text)
+        except ValueError as error:
+            return str(error)
+    return None
+
+
+class Suricata:
+    RELOADED: ClassVar[str] = "rule reload complete"
+    RULES: ClassVar[str] = RULES
+    SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(
+        r"(?!.*(file$|filename|dir|path$|cache|profiling))(vars|stream|flow|flow-timeouts|defrag|host"
+        r"|pcre|app-layer|decoder|detect|exception-policy|vlan|packet-alert-max)(\..*)?"
+    )
+
+    def __init__(
+        self,
+        step: Inspect,
+        home_net: list[Network],
+        rules: RuleSet,
+        base: Path,
+        max_flows: int = DEFAULT_MAX_FLOWS,
+    ) -> None:
+        self._install = install.find()
+        self._capacity = Capacity.of(step, max_flows)
+        self._step = step
+        self._home_net = home_net
+        self._rule_set = rules
+        self._options = options.read(step.options, base, self._install.root)
+        groups = base_config(home_net)["vars"].values()
+        variables = {name for group in groups for name in group}
+        variables |= {key.split(".")[-1] for key in self._options.values if key.startswith("vars.")}
+        kept, rejected = screening.screen(rules.statements(), variables, _objection, False)
+        self._rejected = rules.rejected + rejected
+        self._rules = [each for each in kept if not each.is_filter]
+        parsed = (filters.parse(each.text) for each in kept if each.is_filter)
+        self._filters = "".join(f"{line}\n" for each in parsed for line in each.lines())
+
+    def describe(self) -> str:
+        return self._install.describe()
+
+    def features(self) -> list[str]:
+        return ["metadata", "hyperscan"]
+
+    def guest_files(self) -> GuestFiles:
+        return self._install.guest_files()
+
+    def _settings(self) -> dict[str, str]:
+        step = self._step.model_copy(update={"options": self._options.values})
+        own = inline.settings(step, self._capacity, len(self._rules))
+        return options.over(own, self._options.values)
+
+    def _cache_settings(self, folder: Path | None) -> dict[str, str]:
+        if not folder or self._options.values.get(_CACHING, "true").lower() not in catalogue.TRUE:
+            return {_CACHING: "false"}
+        return {_CACHING: "true", f"{_CACHING}-path": str(folder), f"{_CACHING}-max-age": "0"}
+
+    def write_config(self, folder: Path, path_map: PathMap = HOST) -> None:
+        self._write(folder, path_map)
+        if not path_map.is_guest:
+            hyperscan.tidy(CACHE)
+
+    def _write(self, folder: Path, path_map: PathMap) -> dict[str, Any]:
+        """Returns the content of suricata.yaml, which has none of the dotted settings."""
+        self.describe()
+        folder.mkdir()
+        for key, path in self._options.files.items():
+            shutil.copyfile(path, folder / key)
+        classes, references = (folder / name for name in TABLES)
+        known = tables.merged(self._rule_set.tables)
+        classes.write_text(known.classification_text())
+        references.write_text(known.reference_text())
+        rules = "".join(f"{rule.text}\n" for rule in self._rules)
+        (folder / RULES).write_bytes(rules.encode())
+        thresholds = folder / "threshold-file"  # the step's own, if it has one
+        with thresholds.open("a") as file:
+            file.write("\n" + self._filters)
+        provenance.write(folder, self._rule_set, self._step.rules, rules + self._filters)
+        config: dict[str, Any] = base_config(self._home_net) | {
+            **self._install.config(path_map),
+            "tandem": {"ips": self._step.mode == "ips"},
+            "default-log-dir": path_map(folder),
+            "default-rule-path": path_map(folder),
+            "rule-files": [RULES],
+            "classification-file": path_map(classes),
+            "reference-config-file": path_map(references),
+            "threshold-file": path_map(thresholds),
+        }
+        unsafe = settings.allows(settings.UNSAFE_RULES)
+        config["security"] = config.get("security", {}) | {"lua": {"allow-rules": unsafe}}
+        if unsafe:
+            config["datasets"] |= {"rules": {"allow-write": True, "allow-absolute-filenames": True}}
+        # A reload takes these from the file, and not from the command line.
+        config |= {key: path_map(folder / key) for key in self._options.files if "." not in key}
+        options.prepare(config, self._settings())
+        write_yaml(folder / "suricata.yaml", config)
+        return config
+
+    def _command(
+        self, folder: Path, path_map: PathMap, cache: Path | None, *arguments: str
+    ) -> list[str]:
+        given = self._settings() | self._cache_settings(cache)
+        given |= {key: path_map(folder / key) for key in self._options.files}
+        return [
+            *self._install.command(path_map),
+            *("-c", path_map(folder / "suricata.yaml")),
+            # Or else it drops a rule with an event that it does not know, and names no line.
+            "--strict-rule-keywords=app-layer-event",
+            *arguments,
+            *(word for pair in given.items() for word in ("--set", "=".join(pair))),
+        ]
+
+    def config_text(self, folder: Path) -> str:
+        config, cache = self._write(folder, HOST), hyperscan.place(CACHE)
+        for name, value in (self._settings() | self._cache_settings(cache)).items():
+            config = options.nested(config, name, value)
+        return f"# {shlex.join(self._command(folder, HOST, cache))}\n{_as_yaml(config)}"
+
+    def _test(self, folder: Path) -> subprocess.CompletedProcess[str]:
+        self._write(folder, HOST)
+        # Compiling the patterns for Hyperscan would only take time.
+        quickly = ("--set", "mpm-algo=ac", "--set", "spm-algo=bm")
+        return subprocess.run(
+            self._command(folder, HOST, None, "-T", *quickly),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+
+    def option_faults(self, folder: Path | None = None) -> dict[str, str]:
+        written = self._options.written
+        said = messages.about_options(self._test(folder).stdout, written) if folder else {}
+        faults = {written[name]: f"Suricata says: {why[:200]}" for name, why in said.items()}
+        return faults | self._options.faults
+
+    def try_out(self, folder: Path) -> RuleReport:
+        result = self._test(folder)
+        report = self.read_log(result.stdout)
+        if result.returncode != 0 and not messages.has_bad_rule(
+            result.stdout
+        ):  # one fails the test
+            raise RefusalError(report.errors or result.stdout.splitlines()[-3:])
+        return report
+
+    def worker(
+        self, folder: Path, config: Path, alerts: Path, replay: bool, path_map: PathMap
+    ) -> Invocation:
+        cache = None if path_map.is_guest else hyperscan.folder(CACHE)
+        command = self._command(
+            folder,
+            path_map,
+            cache,
+            *("--capture-plugin", "tandem", "--capture-plugin-args", path_map(config)),
+            *("--set", f"outputs.0.eve-log.filename={path_map(alerts)}"),
+            # Suricata varies its inspection chunks against evasion; a replay should repeat.
+            *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
+        )
+        return Invocation(command, reads=[*self._install.reads(), *filter(None, [cache])])
+
+    def check_reload(self, running: Path) -> None:
+        """It builds a second detection engine, which shares no limit with the first."""
+
+    def prepare_reload(self, alerts: Path) -> signal.Signals:
+        return signal.SIGUSR2
+
+    def read_log(self, log: str) -> RuleReport:
+        report = messages.about_rules(log, self._rules)
+        report.rejected = in_order(self._rejected + report.rejected)
+        said = messages.about_options(log, self._options.written)
+        report.notes += self._rule_set.notes + self._options.warnings()
+        report.notes += [why[:200] for why in said.values() if why not in report.errors]
+        report.notes += inline.warnings(self._capacity, len(self._rules))
+        return report

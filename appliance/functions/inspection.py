@@ -1,0 +1,130 @@
+"""Joins a chain's inspect steps to their engines and rules."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from appliance.chain import chainfile
+from appliance.chain.chainfile import ERRORS_SHOWN, ChainError, ChainFile
+from appliance.chain.fields import FieldError, Location
+from appliance.chain.model import Chain
+from appliance.chain.steps.inspect import Inspect
+from appliance.core.errors import TandemError
+from appliance.functions.engines import ENGINES, Engine, LenientEngine
+from appliance.functions.engines.report import RefusalError, RuleReport
+from appliance.rules import store
+from appliance.rules.sources import RuleSet
+
+REJECTIONS_SHOWN = 20
+
+
+def add_source(rules: RuleSet, source: str, base: Path, engine: str) -> None:
+    """A stored set, or else a path. Raises ValueError if it is unusable."""
+    if store.names_a_set(source, base):
+        store.add_to(rules, source, engine)
+    else:
+        rules.add(source, base)
+
+
+def uses(chain: Path, source: str) -> bool:
+    return any(source in step.rules for _, step in chainfile.load(chain).chain.inspect_steps())
+
+
+def _engine(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engine:
+    chain = file.chain
+    try:
+        return ENGINES[step.engine](step, chain.home_net, rules, file.path.parent, chain.max_flows)
+    except FieldError as error:
+        where = ("steps", index, "inspect", *error.location)
+        raise ChainError(file.path, _with_dotted_options(file), [(where, str(error))]) from None
+
+
+def prepare(file: ChainFile) -> dict[int, Engine]:
+    """Read every rule file, and return the engine of each inspect step by the step's index."""
+    engines: dict[int, Engine] = {}
+    for index, step in file.chain.inspect_steps():
+        where = ("steps", index, "inspect")
+        if step.link == "ring" and not file.chain.hugepages:
+            raise file.error((*where, "link"), "rings need hugepages. Remove `hugepages: false`")
+        rules = RuleSet()
+        for position, source in enumerate(step.rules):
+            try:
+                add_source(rules, source, file.path.parent, step.engine)
+            except ValueError as error:
+                raise file.error((*where, "rules", position), str(error)) from None
+        store.share_bits(rules)
+        engines[index] = _engine(file, index, step, rules)
+    return engines
+
+
+def check_options(file: ChainFile, ask_engines: bool = True) -> None:
+    """Raise ChainError for options that have no effect. A chain starts in spite of those."""
+    problems: list[tuple[Location, str]] = []
+    for index, step in file.chain.inspect_steps():
+        if not step.options or not issubclass(ENGINES[step.engine], LenientEngine):
+            continue
+        engine = _engine(file, index, step, RuleSet())
+        assert isinstance(engine, LenientEngine)
+        with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+            faults = engine.option_faults(Path(scratch) / "engine" if ask_engines else None)
+        where = ("steps", index, "inspect", "options")
+        problems += [((*where, name), faults[name]) for name in step.options if name in faults]
+    if problems:
+        raise ChainError(file.path, _with_dotted_options(file), problems[:ERRORS_SHOWN])
+
+
+def _with_dotted_options(file: ChainFile) -> dict[Location, int]:
+    """The file's lines. An option that is written nested is also found by its dotted name."""
+    return file.lines | {
+        (*where[:4], ".".join(map(str, where[4:]))): line
+        for where, line in file.lines.items()
+        if where[2:4] == ("inspect", "options") and len(where) > 5
+    }
+
+
+def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
+    """Warnings about a step's rules. Bad rules are left out, unless that would leave none."""
+    rejected = [
+        f"{each.file}:{each.line}: rule left out: {each.reason}" for each in report.rejected
+    ]
+    if len(rejected) > REJECTIONS_SHOWN:
+        rest = len(rejected) - REJECTIONS_SHOWN
+        rejected[REJECTIONS_SHOWN:] = [f"{rest:,} more rules were left out. --json lists them all"]
+    if report.loaded:
+        return rejected + [f"step {index + 1}: {error}" for error in report.errors + report.notes]
+    if rejected:
+        raise file.error(
+            ("steps", index, "inspect", "rules"),
+            "\n".join(["the engine can use none of these rules. Correct them:", *rejected]),
+        )
+    notes = [f"step {index + 1}: {note}" for note in report.notes]
+    return [f"step {index + 1} has no rules, so it will raise no alert", *notes]
+
+
+def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:
+    """Have the engine load the step's configuration, in a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
+        return engine.try_out(Path(scratch) / "engine")
+
+
+def fixed_settings(chain: Chain) -> dict[str, Any]:
+    """All that a reload cannot change."""
+    return chain.model_dump(mode="json", exclude={"steps": {"__all__": {"inspect": {"rules"}}}})
+
+
+@contextmanager
+def refusals(file: ChainFile, index: int) -> Iterator[None]:
+    try:
+        yield
+    except RefusalError as error:
+        raise refusal(file, index, error.reasons) from None
+
+
+def refusal(file: ChainFile, index: int, reasons: list[str]) -> TandemError:
+    if reasons and reasons[0].startswith("Tandem"):  # our adapter's words: not the user's fault
+        return TandemError(reasons[0])
+    return file.error(
+        ("steps", index, "inspect"), "the engine refuses this step: " + "; ".join(reasons[:3])
+    )

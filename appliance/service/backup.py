@@ -1,0 +1,263 @@
+"""Saves all that users have stored into one file, and puts it back.
+
+A backup is a gzipped tar of regular files. The first is manifest.json, with the format's version
+and each other file's checksum. The rest lie under state/ and settings/.
+"""
+
+import hashlib
+import io
+import os
+import re
+import shutil
+import sqlite3
+import tarfile
+import tempfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from appliance.alerts import eve, store
+from appliance.core import database, paths, release, settings
+from appliance.core.errors import BadInputError, TandemError
+from appliance.host import privileges, web_user
+from appliance.runtime import instance as instances
+from appliance.service import chains
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+MANIFEST_MAX = 16 << 20
+FILES_MAX = 20_000
+ALERTS = "state/web/alerts.db"
+DATABASES = {
+    "state/rules.db": "rules",
+    "state/chains.db": "chains",
+    "state/web/accounts.db": "accounts",
+    ALERTS: "alerts",
+}
+
+_FOLDERS = ("state/chains", "state/applied", "settings/chains")
+_LOG = re.compile(r"state/alerts/[\w-]+/[\w.-]+\.jsonl", re.ASCII)
+_SETTINGS = "settings/settings.yaml"
+_DAMAGE = (tarfile.TarError, EOFError, zlib.error, ValidationError)
+
+
+class Entry(BaseModel):
+    size: int
+    sha256: str
+    offset: int = 0
+    """Where in an alert log its bytes begin."""
+
+
+class Manifest(BaseModel):
+    format: int
+    tandem: str = ""
+    created: float = 0
+    with_alerts: bool = False
+    files: dict[str, Entry] = {}
+
+
+def _place(name: str) -> Path:
+    if name == _SETTINGS:
+        return settings.path()
+    top, _, rest = name.partition("/")
+    return (paths.state_dir() if top == "state" else settings.path().parent) / rest
+
+
+def _sha256(path: Path, offset: int = 0) -> str:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _copy_database(name: str, draft: Path, with_alerts: bool) -> None:
+    """As of one moment, though others may be writing it."""
+    if _place(name).is_symlink():  # the web UI's user owns two of them
+        raise TandemError(f"{_place(name)} is a link. Put the file itself there")
+    with database.connect(_place(name), DATABASES[name]) as db:
+        if name != ALERTS or with_alerts:
+            db.execute("VACUUM INTO ?", (str(draft),))
+            return
+        with database.connect(draft, "alerts") as empty:
+            store.set_fact(empty, "settings", store.fact(db, "settings", {}))
+
+
+def _copy_log(log: Path, draft: Path) -> int:
+    with log.open("rb") as source, draft.open("wb") as target:
+        offset = source.seek(eve.first_data(source.fileno()))
+        shutil.copyfileobj(source, target)
+    return offset
+
+
+def _drafts(scratch: Path, with_alerts: bool) -> Iterator[tuple[str, Path, int]]:
+    """The logs come after the alert store, so they hold all that it has not yet read."""
+    plain = [_SETTINGS] + [
+        f"{folder}/{path.relative_to(_place(folder))}"
+        for folder in _FOLDERS
+        for path in sorted(_place(folder).rglob("*"))
+    ]
+    logs = sorted(paths.alerts_dir().glob("*/*.jsonl")) if with_alerts else []
+    names = [*DATABASES, *plain, *(f"state/alerts/{log.parent.name}/{log.name}" for log in logs)]
+    for number, name in enumerate(each for each in names if _place(each).is_file()):
+        if number == FILES_MAX:
+            raise TandemError(f"a backup holds up to {FILES_MAX:,} files. Remove some")
+        draft, offset = scratch / str(number), 0
+        if name in DATABASES:
+            _copy_database(name, draft, with_alerts)
+        elif _LOG.fullmatch(name):
+            offset = _copy_log(_place(name), draft)
+        else:
+            shutil.copyfile(_place(name), draft)
+        yield name, draft, offset
+
+
+def _left_out() -> Iterator[str]:
+    for record in (each.record for each in chains.running()):
+        if record.source and not any(record.source.is_relative_to(_place(f)) for f in _FOLDERS):
+            yield f"{record.name} runs from {record.source}, which a backup does not hold"
+
+
+def save(out: Path, with_alerts: bool) -> dict[str, Any]:
+    """Chains may run meanwhile. A backup that fails leaves an earlier `out` as it was."""
+    privileges.require_root("A backup")
+    if out.is_dir() or not out.absolute().parent.is_dir():
+        raise BadInputError(f"{out}: name a file in a folder that exists, like tandem.tar.gz")
+    with tempfile.TemporaryDirectory(prefix=".tandem-", dir=out.absolute().parent) as scratch:
+        drafts = list(_drafts(Path(scratch), with_alerts))
+        manifest = Manifest(
+            format=FORMAT, tandem=release.version(), created=time.time(), with_alerts=with_alerts
+        )
+        for name, draft, offset in drafts:
+            size = draft.stat().st_size
+            manifest.files[name] = Entry(size=size, sha256=_sha256(draft), offset=offset)
+        (Path(scratch) / MANIFEST).write_text(manifest.model_dump_json())
+        with (Path(scratch) / "backup").open("wb") as file:
+            os.fchmod(file.fileno(), 0o600)
+            with tarfile.open(MANIFEST, "w:gz", file, compresslevel=3) as archive:
+                for name, draft, _ in [(MANIFEST, Path(scratch) / MANIFEST, 0), *drafts]:
+                    draft.chmod(0o600)
+                    archive.add(draft, name)
+            file.flush()
+            os.fsync(file.fileno())
+        (Path(scratch) / "backup").replace(out)
+    return {"files": list(manifest.files), "warnings": list(_left_out())}
+
+
+def _is_known(name: str) -> bool:
+    path = PurePosixPath(name)
+    inside = any(path.parent.is_relative_to(folder) for folder in _FOLDERS)
+    plain = str(path) == name and ".." not in path.parts and "\0" not in name
+    return plain and bool(inside or name in (*DATABASES, _SETTINGS) or _LOG.fullmatch(name))
+
+
+def _read_manifest(archive: tarfile.TarFile) -> Manifest:
+    first = archive.next()
+    if not first or first.name != MANIFEST or not first.isfile() or first.size > MANIFEST_MAX:
+        raise ValueError("it is not a backup of Tandem. Give a file from `tandem backup`")
+    text = (archive.extractfile(first) or io.BytesIO()).read()
+    if (found := re.match(rb'\{"format": ?(\d{1,9})', text)) and int(found[1]) > FORMAT:
+        raise ValueError("it is from a later release of Tandem. Install that one")
+    manifest = Manifest.model_validate_json(text)
+    if len(manifest.files) > FILES_MAX:
+        raise ValueError(f"it lists over {FILES_MAX:,} files. Do not trust it")
+    if strange := [name for name in manifest.files if not _is_known(name)]:
+        raise ValueError(f"it holds {strange[0][:80]!r}, which no backup does. Do not trust it")
+    size = sum(abs(each.size) for each in manifest.files.values())
+    if size > shutil.disk_usage(paths.state_dir()).free:
+        raise ValueError(f"it needs {size >> 20:,} MB in {paths.state_dir()}. Make room")
+    return manifest
+
+
+def _unpack(source: Path, stage: Path) -> Manifest:
+    with tarfile.open(source, "r|*") as archive:
+        manifest = _read_manifest(archive)
+        for name, entry in manifest.files.items():
+            member = archive.next()
+            if (
+                not member
+                or (member.name, member.size) != (name, entry.size)
+                or not member.isfile()
+            ):
+                raise EOFError
+            (stage / name).parent.mkdir(parents=True, exist_ok=True)
+            with (stage / name).open("wb") as file:
+                file.seek(entry.offset)
+                shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), file)
+            if _sha256(stage / name, entry.offset) != entry.sha256:
+                raise EOFError
+    return manifest
+
+
+def _adapt(stage: Path, manifest: Manifest) -> None:
+    """To this release's schemas, and this host's files."""
+    for name in manifest.files.keys() & DATABASES.keys():
+        with closing(sqlite3.connect(stage / name)) as plain:
+            plain.execute("PRAGMA journal_mode = WAL")
+        with database.connect(stage / name, DATABASES[name]) as db:
+            if name == ALERTS:
+                places = {
+                    log: place | {"inode": (stage / "state/alerts" / log).stat().st_ino}
+                    for log, place in store.fact(db, "logs", {}).items()
+                    if f"state/alerts/{log}" in manifest.files
+                }
+                store.set_fact(db, "logs", places)
+
+
+def _present(with_alerts: bool) -> list[str]:
+    """What a restore takes the place of. Alerts stay, unless the backup has its own."""
+    databases = [name for name in DATABASES if with_alerts or name != ALERTS]
+    names = [name + end for name in databases for end in ("", "-wal", "-shm")]
+    names += [*_FOLDERS, _SETTINGS, *(["state/alerts"] if with_alerts else [])]
+    found = ((name, _place(name)) for name in names)
+    return [name for name, at in found if at.is_file() or (at.is_dir() and any(at.iterdir()))]
+
+
+def _put_in_place(stage: Path, name: str) -> None:
+    target = _place(name)
+    if target.exists():  # the alert store that stays takes only the settings
+        with database.connect(stage / name, "alerts") as theirs, store.connect() as ours:
+            store.set_fact(ours, "settings", store.fact(theirs, "settings", {}))
+        return
+    is_public = name.startswith("settings/")
+    target.parent.mkdir(mode=0o755 if is_public else 0o700, parents=True, exist_ok=True)
+    (stage / name).chmod(0o644 if is_public else 0o600)
+    shutil.move(stage / name, target)
+    if target.parent == web_user.folder():
+        for path in (target, target.parent):
+            os.chown(path, web_user.user(), web_user.user(), follow_symlinks=False)
+
+
+def restore(source: Path, replace: bool) -> dict[str, Any]:
+    """Nothing changes until all of it has been checked. What it replaces is set aside."""
+    privileges.require_root("A restore")
+    (lock := paths.state_dir() / "serving").mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(instances.locked(lock))
+        except instances.BusyError:
+            raise TandemError("`tandem serve` is running. Stop it first") from None
+        if chains.running():
+            raise TandemError("chains are up. Run `tandem down` first")
+        stage = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=paths.state_dir())))
+        try:
+            manifest = _unpack(source, stage)
+            _adapt(stage, manifest)
+        except (*_DAMAGE, sqlite3.DatabaseError, OverflowError):
+            raise BadInputError(f"{source}: it is damaged, cut short, or no backup") from None
+        except (ValueError, FileNotFoundError, IsADirectoryError) as error:
+            raise BadInputError(f"{source}: {getattr(error, 'strerror', error)}") from None
+        present, aside = _present(manifest.with_alerts), None
+        if present and not replace:
+            raise BadInputError(f"{_place(present[0])} exists. Use --replace to set it aside")
+        if present:
+            aside = Path(tempfile.mkdtemp(prefix="before-restore-", dir=paths.state_dir()))
+            for name in present:
+                (aside / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(_place(name), aside / name)
+        for name in manifest.files:
+            _put_in_place(stage, name)
+    return {"files": list(manifest.files), "set_aside": aside and str(aside)}

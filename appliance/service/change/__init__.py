@@ -1,0 +1,1 @@
+"""The one way in which a chain starts, changes and stops."""

@@ -1,0 +1,254 @@
+"""Examines the host, and gives the cure for whatever would stop or slow a chain."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from appliance.chain import chainfile, plan
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.model import Chain
+from appliance.chain.ports import is_pci_address
+from appliance.core import paths, settings
+from appliance.core.errors import TandemError
+from appliance.functions import inspection, programs
+from appliance.host import commands, facts, native, system_packages
+from appliance.images import manifest
+from appliance.runtime import choice, dpdk, in_guests, port_checks
+from appliance.service import suricata_updates
+from tandem_ovs import switch
+from tandem_ovs.ports import FRAME_MAX
+
+INSTALL = "Install Tandem again, as docs/install.md describes"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "note", "warning", "failed"]
+    detail: str
+    cure: str = ""
+
+
+def _cpu_flags() -> set[str]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return set(next((line for line in lines if line.startswith("flags")), "").split())
+
+
+def cpu(flags: set[str], cores: int, pollers: int) -> Finding:
+    if missing := sorted({"ssse3", "sse4_2"} - flags):
+        return Finding(
+            "cpu",
+            "failed",
+            f"DPDK and Hyperscan need {' and '.join(missing)}, which this CPU lacks",
+            "Use an x86-64 CPU from 2009 or later. Give a VM `-cpu host`",
+        )
+    if cores < pollers:
+        detail = f"{cores} cores for {pollers} polling processes, which will take turns"
+        return Finding("cpu", "warning", detail, f"For full speed, use {pollers} cores or more")
+    return Finding("cpu", "ok", f"{cores} cores, with SSE 4.2")
+
+
+def hugepages(free: dict[int, int], sizes_mb: list[int], required: bool) -> Finding:
+    if page_mb := dpdk.choose_memory(sizes_mb, free).page_mb:
+        return Finding("hugepages", "ok", f"{free[page_mb]} pages of {page_mb} MB are free")
+    pages = dpdk.pages_needed(sizes_mb, 2)
+    effect = (
+        "PCI ports and rings cannot work without" if required else "it will run on ordinary pages"
+    )
+    return Finding(
+        "hugepages",
+        "failed" if required else "warning",
+        f"a chain needs {pages} pages of 2 MB and {free.get(2, 0)} are free; {effect}",
+        f"Raise vm.nr_hugepages by {pages - free.get(2, 0)} with sysctl, and in /etc/sysctl.d",
+    )
+
+
+def kvm(flags: set[str], has_device: bool) -> Finding:
+    effect = "The process runtime does not need it"
+    if not flags & {"vmx", "svm"}:
+        cure = "For guests, turn on VT-x or AMD-V in the firmware, or nested virtualisation"
+        return Finding("kvm", "note", f"the CPU offers no virtualisation. {effect}", cure)
+    if not has_device:
+        cure = f"Run `modprobe {'kvm_intel' if 'vmx' in flags else 'kvm_amd'}`"
+        return Finding("kvm", "note", f"/dev/kvm is missing. {effect}", cure)
+    return Finding("kvm", "ok", "/dev/kvm is there")
+
+
+def iommu(groups: int, uses_pci: bool) -> Finding:
+    if groups:
+        return Finding("iommu", "ok", f"on, with {groups} groups")
+    return Finding(
+        "iommu",
+        "warning" if uses_pci else "note",
+        "off. Only PCI ports need it, for vfio-pci",
+        "Turn on VT-d or AMD-Vi in the firmware, and boot with `intel_iommu=on iommu=pt`",
+    )
+
+
+def offloads(interface: str, features: set[str]) -> Finding:
+    """Ordinary offloads are undone in the edge driver. These are the ones that it cannot undo."""
+    harmful = {
+        "large-receive-offload": "lro",  # forgets where packets began
+        "rx-gro-list": "rx-gro-list",
+        "rx-fcs": "rx-fcs",
+    }
+    found = [short for name, short in harmful.items() if name in features]
+    if found:
+        cure = f"Run `ethtool -K {interface} {' '.join(f'{name} off' for name in found)}`"
+        return Finding(
+            "offloads", "warning", f"{interface}: {', '.join(found)} alters frames", cure
+        )
+    if "generic-receive-offload" in features:
+        return Finding(
+            "offloads",
+            "note",
+            f"{interface}: GRO merges packets, which Tandem must cut again and, inside a tunnel, "
+            "drops as edge_unusable",
+            f"Run `ethtool -K {interface} gro off`",
+        )
+    return Finding("offloads", "ok", f"{interface}: none that alters frames")
+
+
+def _mtu(pair: list[facts.Interface]) -> Finding:
+    if len(pair) == 2 and (mismatch := port_checks.mtu_mismatch(*pair)):
+        detail, _, cure = mismatch.rpartition(". ")
+        return Finding("mtu", "warning", detail, cure)
+    largest = max(pair, key=lambda interface: interface.mtu)
+    if largest.mtu > (limit := FRAME_MAX - 18):
+        detail = f"{largest.name} has MTU {largest.mtu}; frames over {FRAME_MAX} bytes are dropped"
+        return Finding("mtu", "warning", detail, f"Use an MTU of {limit} or less on that network")
+    return Finding("mtu", "ok", f"{largest.mtu} on {' and '.join(each.name for each in pair)}")
+
+
+def _ports(names: list[str]) -> Iterator[Finding]:
+    interfaces = facts.interfaces()
+    for name in names:
+        if problem := port_checks.problem(name, interfaces):
+            detail, _, cure = problem.rpartition(". ")
+            yield Finding("ports", "failed", detail, cure)
+    present = [interfaces[name] for name in names if name in interfaces]
+    if present:
+        yield _mtu(present)
+        yield from (offloads(each.name, facts.offloads(each.name)) for each in present)
+    else:
+        cure = "Run `tandem doctor CHAIN` with a chain file that names kernel interfaces"
+        yield from (Finding(check, "note", "not examined", cure) for check in ("mtu", "offloads"))
+
+
+def _packages() -> Finding | None:
+    groups = native.package_groups()
+    if missing := system_packages.missing(*groups):
+        detail = system_packages.problem(missing)
+        return Finding("packages", "failed", detail, system_packages.cure(missing, *groups))
+    return None
+
+
+def _switch() -> Iterator[Finding]:
+    tools = ("ip", "ethtool", "unshare", "setpriv", "ovs-vsctl", "ovs-ofctl", "ovsdb-tool")
+    missing = [tool for tool in tools if not shutil.which(tool)]
+    missing += [str(path) for path in (switch.VSWITCHD, Path("/dev/net/tun")) if not path.exists()]
+    if missing:
+        cure = "Run `modprobe tun`" if missing == ["/dev/net/tun"] else INSTALL
+        yield Finding("switch", "failed", f"missing: {', '.join(missing)}", cure)
+    else:
+        yield Finding(
+            "switch", "ok", ", ".join(commands.run(str(switch.VSWITCHD), "-V").splitlines())
+        )
+
+
+def _programs(chain: Chain) -> Iterator[Finding]:
+    """One that the operator supplies is a fault only if the chain needs it, or it is named."""
+    needed = {chain.front, *(step.engine for _, step in chain.inspect_steps())}
+    kinds = (
+        ("engine", programs.ENGINES, programs.engine),
+        ("front", programs.FRONTS, programs.front),
+    )
+    for check, names, make in kinds:
+        for name in names:
+            try:
+                yield Finding(check, "ok", make(name).describe())
+            except TandemError as error:
+                if name not in settings.ENGINES:
+                    yield Finding(check, "failed", str(error), INSTALL)
+                    continue
+                detail, _, cure = str(error).partition(". ")
+                spare: Literal["warning", "note"] = (
+                    "warning" if settings.install_prefix(name) else "note"
+                )
+                yield Finding(check, "failed" if name in needed else spare, detail, cure)
+
+
+def _runtime(file: ChainFile) -> Finding:
+    """Which one `up` would use."""
+    if choice.runtime_name(file.chain, None) == "process":
+        if file.chain.runtime == "process":
+            return Finding("runtime", "ok", "process, as the chain file says")
+        has_images = (paths.images_dir() / manifest.NAME).exists()
+        cure = "Give `--runtime vm` to use guests all the same" if has_images else manifest.BUILD
+        return Finding("runtime", "note", "process. Guests need KVM and images", cure)
+    try:
+        chosen = choice.runtime(file, inspection.prepare(file), None)
+    except TandemError as error:
+        detail, _, cure = str(error).partition(". ")
+        return Finding("runtime", "failed", detail, cure)
+    for warning in chosen.warnings:
+        detail, _, cure = warning.partition(". ")
+        return Finding("runtime", "warning", detail, cure)
+    if chosen.accelerator == "tcg":
+        return Finding("runtime", "warning", "vm, emulated and so very slow", "Use a host with KVM")
+    return Finding("runtime", "ok", "vm, on KVM")
+
+
+def updates() -> Finding:
+    """Whether Debian has fixes that Suricata or its libraries lack here."""
+    unknown = None
+    try:
+        lost = suricata_updates.lost()
+        try:
+            changes = suricata_updates.due() or lost
+        except TandemError as error:
+            changes, unknown = lost, str(error).splitlines()[-1]
+        lagging = suricata_updates.guests_lag()
+    except TandemError:
+        return Finding("updates", "note", "not examined", "Mend the engine first")
+    if changes:
+        more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
+        detail = f"an update of Suricata is due: {', '.join(map(str, changes[:3]))}{more}"
+        return Finding("updates", "warning", detail, suricata_updates.UPDATE)
+    if lagging:
+        detail = "the guests' images hold another build of Suricata than this host"
+        return Finding("updates", "warning", detail, manifest.BUILD)
+    if unknown:
+        detail = f"cannot tell whether Debian has a newer Suricata: {unknown}"
+        return Finding("updates", "note", detail, "Ask again when the mirror can be reached")
+    return Finding("updates", "ok", "Debian has no newer build of Suricata or of its libraries")
+
+
+def examine(chain_path: Path | None) -> list[Finding]:
+    if lacking := _packages():  # the other checks run programs from them
+        return [lacking]
+    file = chainfile.load(chain_path) if chain_path else programs.typical()
+    chain = file.chain
+    ports = list(chain.ports.by_side().values()) if chain.ports else []
+    uses_pci = any(map(is_pci_address, ports))
+    uses_rings = any(step.link == "ring" for _, step in chain.inspect_steps())
+    guests = choice.runtime_name(chain, None) == "vm"
+    sizes_mb = [
+        in_guests.guest_mb(file, function) if guests else function.memory_mb
+        for function in plan.live(chain).functions
+    ]
+    flags = _cpu_flags()
+    return [
+        cpu(flags, len(os.sched_getaffinity(0)), len(sizes_mb) + 1),
+        hugepages(facts.free_hugepages(), sizes_mb, uses_pci or uses_rings),
+        kvm(flags, Path("/dev/kvm").exists()),
+        iommu(len(list(Path("/sys/kernel/iommu_groups").glob("*"))), uses_pci),
+        *_switch(),
+        *_programs(chain),
+        *_ports(ports),
+        _runtime(file),
+        updates(),
+    ]

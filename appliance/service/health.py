@@ -1,0 +1,145 @@
+"""What `status` says of a live chain."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from appliance.chain import chainfile
+from appliance.chain.ports import is_interface
+from appliance.core import paths
+from appliance.core.errors import BadInputError
+from appliance.functions import inspection
+from appliance.guests.sinks import Position
+from appliance.host import facts
+from appliance.rules import store
+from appliance.runtime import counters, engine_health, loaded_rules
+from appliance.runtime.instance import Instance
+from tandem_ovs.switch import SwitchError
+
+LOW_MB = 16
+
+
+def alerts_refused(instance: Instance, function: str) -> int:
+    """How many that its guest sent were not well formed."""
+    with suppress(OSError, ValueError):
+        text = (instance.folder / f"{function}.position").read_bytes()
+        return Position.model_validate_json(text).refused
+    return 0
+
+
+def _guests(instance: Instance) -> Iterator[dict[str, Any]]:
+    names = [program.name for program in instance.record.programs if program.role == "guest"]
+    for process in instance.processes(*names) if names else []:
+        name = process.name.removesuffix("-guest")
+        yield (instance.ask(name, "guest") or {}) | {
+            "name": name,
+            "pid": process.pid,
+            "console": str(instance.console(name)),
+            "alerts_refused": alerts_refused(instance, name),
+        }
+
+
+def _guest_problems(guest: dict[str, Any]) -> Iterator[str]:
+    name = guest["name"]
+    if "uptime" not in guest:
+        yield f"the guest of {name} does not answer. See {guest['console']}"
+        return
+    if guest["alerts_refused"]:
+        yield f"{guest['alerts_refused']:,} alerts from {name} were not well formed, and are lost"
+    if guest["spool_free_mb"] < LOW_MB:
+        yield f"the guest of {name} has no room left for alerts, so some may be lost"
+    if guest["memory_free_mb"] < LOW_MB:
+        yield f"the guest of {name} is short of memory. Raise its step's guest_memory_mb"
+
+
+def _account(instance: Instance, problems: list[str]) -> dict[str, Any]:
+    account = counters.front(instance)
+    if account is None:
+        problems.append("the front end does not answer")
+        return {}
+    problems += [
+        f"{worker['name']} does not answer"
+        for step in account["steps"]
+        for worker in step.get("workers", [])
+        if not worker["up"]
+    ]
+    problems += engine_health.add_problems(instance, account["steps"])
+    try:
+        counters.add_edges(instance, account)
+    except (SwitchError, KeyError):  # one that is starting again may not have its ports yet
+        problems.append("the switch does not answer, so its drops are not counted here")
+    return account
+
+
+def _link_problems(instance: Instance) -> list[str]:
+    if instance.record.namespace != facts.network_namespace():
+        return []
+    interfaces = facts.interfaces()
+    return [
+        f"{port} has no link"
+        for port in instance.record.ports.values()
+        if is_interface(port) and not (port in interfaces and interfaces[port].link)
+    ]
+
+
+def _disk_problems() -> list[str]:
+    with suppress(OSError):
+        if shutil.disk_usage(paths.alerts_dir()).free < LOW_MB << 20:
+            return [f"the disk of {paths.alerts_dir()} is full, so alerts may be lost"]
+    return []
+
+
+def _file_changes(instance: Instance) -> list[str]:
+    if (path := instance.record.source) is None:
+        return []
+    with suppress(BadInputError, FileNotFoundError):
+        chain = chainfile.load(path).chain
+        if instance.record.fixed == inspection.fixed_settings(chain) and all(
+            loaded_rules.of_step(instance, index).sources == step.rules
+            for index, step in chain.inspect_steps()
+        ):
+            return []
+    return [f"a change to {path}"]
+
+
+def unapplied(instance: Instance) -> list[str]:
+    return _file_changes(instance) + loaded_rules.report(instance, store.latest())[1]
+
+
+def of(instance: Instance) -> dict[str, Any]:
+    record = instance.record
+    processes = [
+        {"name": each.name, "pid": each.pid, "alive": each.alive(), "restarts": each.restarts}
+        for each in instance.processes()
+    ]
+    problems = [
+        f"{each['name']} has died. See {instance.log(str(each['name']))}"
+        for each in processes
+        if not each["alive"]
+    ]
+    account, guests = {}, []
+    pending: list[str] = []
+    if record.ready:
+        account, guests = _account(instance, problems), list(_guests(instance))
+        problems += [problem for guest in guests for problem in _guest_problems(guest)]
+        rules, pending, stuck = loaded_rules.report(instance, store.latest())
+        pending = _file_changes(instance) + pending
+        problems += _link_problems(instance) + _disk_problems() + stuck
+        for step in account.get("steps", []):
+            for worker in step.get("workers", []):
+                worker["rules"] = rules.get(worker["name"])
+    facts = {
+        "name": record.name,
+        "state": "degraded" if problems else "up" if record.ready else "starting",
+        "problems": problems,
+        "unapplied": pending,
+        "runtime": record.runtime,
+        "accelerator": record.accelerator,
+        "hugepages": record.hugepages,
+        "cpus": record.cpus,
+        "ports": record.ports,
+        "processes": processes,
+        "guests": guests,
+    }
+    return facts | account | facts  # they come first, and no front end can overwrite them

@@ -1,0 +1,251 @@
+"""Sends a capture through a private copy of a chain."""
+
+import json
+import os
+import select
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from appliance.alerts import eve
+from appliance.chain import chainfile, plan
+from appliance.chain.model import Chain
+from appliance.core.errors import BadInputError, TandemError
+from appliance.functions import fronts, inspection
+from appliance.functions.engines import tunnel_ports
+from appliance.host import native, privileges
+from appliance.runtime import choice, counters, engine_health
+from appliance.runtime import instance as instances
+from appliance.runtime.launch import Launcher
+from appliance.service import health
+from tandem_ovs.ports import FRAME_MAX
+
+Progress = Callable[[str, int, int | None], None]
+"""Takes what is going on, how much of it is done, and of how much."""
+
+OUTPUTS = ("alerts.jsonl", "forwarded.pcap", "summary.json")
+RECORDS = "records"
+FINISH_SECONDS = 600
+MANY_BAD_CHECKSUMS = 0.01
+NESTING_MAX = 16
+"""As in dataplane/replay/tunnel.h."""
+
+
+def _scan(capture: Path, ports: dict[str, list[int]]) -> dict[str, Any]:
+    """Read the capture through before anything starts, so that a bad one is refused at once."""
+    if capture.exists() and not capture.is_file():
+        raise BadInputError(f"{capture}: not a regular file. Save the capture to one first")
+    result = subprocess.run(
+        [native.path("tandem-feed"), "scan", capture, json.dumps(ports)],
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode != 0:
+        kind = BadInputError if result.returncode == 2 else TandemError
+        raise kind(f"{capture}: {result.stderr.strip().removeprefix('error: ')}")
+    found: dict[str, Any] = json.loads(result.stdout)
+    return found
+
+
+def _capture_warnings(found: dict[str, Any], chain: Chain, fix_checksums: bool) -> Iterator[str]:
+    total = found["packets"]
+    if total == 0:
+        yield "the capture holds no packets"
+    if found["ends_early"]:
+        yield f"the capture is truncated: it ends inside packet {total + 1:,}, which is left out"
+    if found["cut_short"]:
+        yield (
+            f"{found['cut_short']:,} of {total:,} frames were cut short by the snap length, so "
+            "their content cannot be inspected. Capture with `-s 0`"
+        )
+    if found["segmented"]:
+        yield (
+            f"{found['segmented']:,} offloaded TCP frames of over {FRAME_MAX:,} bytes were cut "
+            f"into {found['segments']:,} segments"
+        )
+    if found["too_long"]:
+        yield f"{found['too_long']:,} other frames of over {FRAME_MAX:,} bytes were dropped"
+    yield from _checksum_warnings(found, chain, fix_checksums)
+
+
+def _checksum_warnings(found: dict[str, Any], chain: Chain, fix_checksums: bool) -> Iterator[str]:
+    total = found["packets"]
+    if fix_checksums:
+        if found["uncheckable"]:
+            yield (
+                f"the checksums of {found['uncheckable']:,} of {total:,} packets could not all be "
+                "checked or repaired: they are fragments, cut short, source-routed or over "
+                f"{NESTING_MAX} IP headers deep. If those checksums are bad, alerts may be missing"
+            )
+        return
+    in_path = any(step.mode == "ips" for _, step in chain.inspect_steps())
+    if found["bad_checksums"] > MANY_BAD_CHECKSUMS * total:
+        yield (
+            f"{found['bad_checksums']:,} of {total:,} packets have a bad checksum, as when the "
+            "capturing host leaves checksums to its NIC. "
+            + ("An ips step drops them" if in_path else "Engines do not reassemble them")
+            + ". Use --fix-checksums"
+        )
+    if found["bad_checksums_in_tunnels"] > MANY_BAD_CHECKSUMS * found["tunnelled"]:
+        yield (
+            f"{found['bad_checksums_in_tunnels']:,} of {found['tunnelled']:,} packets inside "
+            "tunnels have a bad checksum. Engines do not reassemble them, so alerts may be "
+            "missing. Use --fix-checksums"
+        )
+
+
+def _make_output_folder(out: Path, capture: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInputError(f"--out {out}: {error.strerror}. Name a folder") from None
+    if (out / RECORDS).exists() and not (out / RECORDS).is_dir():
+        raise BadInputError(f"--out {out}: its {RECORDS} is not a folder. Use another")
+    for name in OUTPUTS:
+        if (out / name).exists() and ((out / name).is_dir() or (out / name).samefile(capture)):
+            raise BadInputError(f"--out {out}: the results would replace its {name}. Use another")
+
+
+def _reports(launcher: Launcher) -> Iterator[dict[str, int]]:
+    """The feeder's lines of progress. Raises as soon as any process has died."""
+    feeder = launcher.children[plan.FEEDER]
+    assert feeder.stdout
+    pending = b""
+    while True:
+        if select.select([feeder.stdout], [], [], 0.1)[0]:
+            data = os.read(feeder.stdout.fileno(), 4096)
+            if not data:
+                feeder.wait()
+                launcher.check_children()
+                return
+            *lines, pending = (pending + data).split(b"\n")
+            yield from map(json.loads, lines)
+        launcher.check_children()
+
+
+def _feed(launcher: Launcher, frames: int, progress: Progress) -> tuple[int, float]:
+    """Returns how many frames were written, and how many seconds that took."""
+    reports = _reports(launcher)
+    last = next(reports)  # the feeder's port is up
+    go = launcher.children[plan.FEEDER].stdin
+    assert go
+    started = time.monotonic()
+    os.write(go.fileno(), b"\n")
+    for last in reports:
+        progress("Replaying", last["done"], frames)
+    return last["written"], time.monotonic() - started
+
+
+def _ran_out_of_memory(step: dict[str, Any]) -> bool:
+    """Its engine then leaves packets uninspected, which gets a warning and is no fault."""
+    reports = (worker["engine"] or {} for worker in step.get("workers", []))
+    return any(report.get("skipped", {}).get("memory") for report in reports)
+
+
+def _account(launcher: Launcher, found: dict[str, Any], written: int) -> dict[str, Any]:
+    account = counters.front(launcher.instance)
+    if account is None:
+        raise TandemError("the front end stopped answering at the end of the replay")
+    missed = account["dropped"]["ids_lost"] + sum(
+        step.get("uninspected", 0) for step in account["steps"] if not _ran_out_of_memory(step)
+    )
+    if account.pop("in_flight") or missed or account["packets_out"] != written:
+        raise TandemError("packets were lost inside the chain, which is a fault in Tandem")
+    for reason in ("too_short", "too_long"):  # no port can carry these
+        account["dropped"][reason] += found[reason]
+        account["packets_in"] += found[reason]
+    account["dropped"] = {reason: count for reason, count in account["dropped"].items() if count}
+    return account
+
+
+def _collect_alerts(folder: Path, target: Path) -> int:
+    count = 0
+    with target.open("w") as file:
+        for alert in eve.every(folder):
+            file.write(json.dumps(alert) + "\n")
+            count += 1
+    return count
+
+
+def _keep_records(draft: Path, target: Path, chain: str) -> None:
+    """In place of those of the chain's last replay."""
+    if draft.exists():
+        target.mkdir(exist_ok=True)
+        for old in target.glob(f"{chain}-step[1-8]-{'[0-9]' * 8}.*"):
+            old.unlink()
+        for path in draft.iterdir():
+            path.chmod(0o644)
+            shutil.move(path, target)
+
+
+def run(
+    chain_path: Path,
+    capture: Path,
+    out: Path,
+    fix_checksums: bool,
+    progress: Progress,
+    runtime_name: str | None = None,
+) -> dict[str, Any]:
+    """Write the results into `out`, and return the summary. A failed run replaces no result."""
+    file = chainfile.load(chain_path)
+    fronts.prepare(file).check()
+    engines = inspection.prepare(file)
+    runtime = choice.runtime(file, engines, runtime_name)
+    progress("Reading the capture", 0, None)
+    ports = tunnel_ports.of(file.chain)
+    found = _scan(capture, ports)
+    privileges.require_root("A replay starts a switch, and that")
+    _make_output_folder(out, capture)
+    instances.sweep()
+    with tempfile.TemporaryDirectory(prefix=".tandem-", dir=out.absolute()) as scratch:
+        draft, logs = Path(scratch), Path(scratch) / "logs"
+        logs.mkdir()
+        with instances.created(f"{instances.REPLAY}{os.getpid()}") as instance:
+            # Through links, because these paths need not be UTF-8, and JSON must be.
+            (instance.folder / "capture").symlink_to(capture.absolute())
+            (instance.folder / "draft").symlink_to(draft)
+            job = {
+                "capture": str(instance.folder / "capture"),
+                "output": str(instance.folder / "draft" / "forwarded.pcap"),
+                "nanoseconds": found["nanoseconds"],
+                "fix_checksums": fix_checksums,
+                "tunnel_ports": ports,
+            }
+            progress("Starting the chain and compiling its rules", 0, None)
+            launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)
+            launcher.records = draft / RECORDS
+            warnings = launcher.start(logs, [])
+            written, seconds = _feed(launcher, found["frames"], progress)
+            account = _account(launcher, found, written)
+            warnings = [*warnings, *engine_health.warnings(instance, account["steps"])]
+            progress("Inspecting unfinished streams", 0, None)
+            instance.stop_functions(FINISH_SECONDS)
+            for name in (
+                worker["name"] for s in account["steps"] for worker in s.get("workers", [])
+            ):
+                refused = health.alerts_refused(instance, name)
+                if launcher.children[name].wait() != 0 or refused:
+                    raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
+            instance.remove(patience_seconds=0)  # while it is locked against sweeps
+
+        summary = account | {
+            "chain": file.chain.name,
+            "runtime": runtime.name,
+            "accelerator": runtime.accelerator,
+            "alerts": _collect_alerts(logs, draft / "alerts.jsonl"),
+            "seconds": round(seconds, 3),
+            "capture": found,
+            "warnings": [*_capture_warnings(found, file.chain, fix_checksums), *warnings],
+        }
+        for step in account["steps"]:
+            if "folder" in step:
+                step["folder"] = str(out / RECORDS)
+        (draft / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+        for name in OUTPUTS:
+            (draft / name).replace(out / name)
+        _keep_records(draft / RECORDS, out / RECORDS, file.chain.name)
+    return summary

@@ -1,0 +1,193 @@
+"""Sets up and questions one switch.
+
+All of its files are in one folder, and its daemons are meant to run in a network namespace of
+their own. It shares no socket, database, datapath or tap device with any other Open vSwitch.
+"""
+
+import os
+import re
+import socket
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tandem_ovs import steering
+from tandem_ovs.ports import FUNCTION_MTU, Port, quote
+
+VSWITCHD = Path("/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk")
+DATABASE_SERVER = Path("/usr/sbin/ovsdb-server")
+SCHEMA = Path("/usr/share/openvswitch/vswitch.ovsschema")
+BRIDGE = "tandem"
+COMMAND_SECONDS = 60
+
+POOL_MB = 224
+"""Holds Open vSwitch's smallest buffer pool, 16,384 frames, which all ports share."""
+
+IDLE_SLEEP_MICROSECONDS = 200
+"""A lone packet may wait this long at each crossing. Less would cost an idle chain much CPU."""
+
+
+SHARED_CORE_SLACK_NS = 50_000
+
+
+class SwitchError(Exception):
+    """An Open vSwitch command failed."""
+
+
+@dataclass(frozen=True)
+class PortCounters:
+    rx_packets: int
+    rx_dropped: int
+    rx_errors: int
+    tx_packets: int
+    tx_dropped: int
+    tx_errors: int
+
+
+_PORT_COUNTERS = re.compile(
+    r"port\s+(\d+): rx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),.*\n"
+    r"\s+tx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),"
+)
+
+
+def _listens(path: Path) -> bool:
+    """A socket's file is there a moment before it takes connections."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
+def sleep_in_earnest(pid: int) -> None:
+    """For a switch that shares its core. Between bursts its poller naps for a microsecond or two
+    at a time, and going to sleep and waking cost more than that."""
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(OSError):
+            if (thread / "comm").read_text().startswith("pmd-"):
+                Path(f"/proc/{thread.name}/timerslack_ns").write_text(str(SHARED_CORE_SLACK_NS))
+
+
+class Switch:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.database_socket = folder / "db.sock"
+        self.bridge_socket = folder / f"{BRIDGE}.mgmt"
+        self.environment = {
+            f"OVS_{kind}DIR": str(folder) for kind in ("RUN", "LOG", "DB", "SYSCONF")
+        }
+
+    def _run(self, *command: str, stdin: str = "") -> str:
+        try:
+            result = subprocess.run(
+                command,
+                env=os.environ | self.environment,
+                input=stdin,
+                capture_output=True,
+                text=True,
+                timeout=COMMAND_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise SwitchError(f"{command[0]} got no answer from the switch") from None
+        if result.returncode != 0:
+            raise SwitchError(result.stderr.strip())
+        return result.stdout
+
+    def _vsctl(self, *arguments: str) -> str:
+        return self._run("ovs-vsctl", f"--db=unix:{self.database_socket}", *arguments)
+
+    def _ofctl(self, command: str, *arguments: str, stdin: str = "") -> str:
+        target = f"unix:{self.bridge_socket}"
+        return self._run(
+            "ovs-ofctl", "-O", "OpenFlow13", "--no-names", command, target, *arguments, stdin=stdin
+        )
+
+    def _daemon_options(self, name: str) -> list[str]:
+        return [f"--unixctl={self.folder}/{name}.ctl", "-vconsole:warn", "-vsyslog:off"]
+
+    def prepare_database(self) -> list[str]:
+        """Make an empty database, and return the command that serves it."""
+        self.folder.mkdir()
+        database = str(self.folder / "conf.db")
+        self._run("ovsdb-tool", "create", database, str(SCHEMA))
+        remote = f"--remote=punix:{self.database_socket}"
+        return [str(DATABASE_SERVER), database, remote, *self._daemon_options("database")]
+
+    def prepare_daemon(self, dpdk: list[str], cpu: int, edge_driver: Path) -> list[str]:
+        """Configure the switch in its running database, and return the command that runs it."""
+        settings = {
+            "dpdk-init": "true",
+            "dpdk-extra": " ".join(dpdk),
+            "pmd-cpu-mask": f"{1 << cpu:#x}",
+            "pmd-sleep-max": IDLE_SLEEP_MICROSECONDS,
+            "pmd-maxsleep": IDLE_SLEEP_MICROSECONDS,  # its name before Open vSwitch 3.2
+            "shared-mempool-config": FUNCTION_MTU,
+        }
+        config = [f"other_config:{key}={quote(value)}" for key, value in settings.items()]
+        bridge = ["set", "bridge", BRIDGE, "datapath_type=netdev", "fail_mode=secure"]
+        self._vsctl(
+            *("--no-wait", "init", "--", "set", "Open_vSwitch", ".", *config),
+            *("--", "add-br", BRIDGE, "--", *bridge),
+        )
+        # DPDK's own -d refuses a library below any world-writable folder, and LD_PRELOAD splits
+        # a path at spaces. A link in our folder has neither trouble.
+        driver = self.folder / edge_driver.name
+        driver.symlink_to(edge_driver)
+        return [
+            *("env", f"LD_PRELOAD={driver}"),
+            *(str(VSWITCHD), f"unix:{self.database_socket}", "--disable-system"),
+            *self._daemon_options("switch"),
+        ]
+
+    def database_is_ready(self) -> bool:
+        return _listens(self.database_socket)
+
+    def is_ready(self) -> bool:
+        return _listens(self.bridge_socket)
+
+    def answers(self) -> bool:
+        """A switch that is at work greets whoever connects."""
+        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+            probe.settimeout(1)
+            probe.connect(str(self.bridge_socket))
+            return bool(probe.recv(64))
+        return False
+
+    def steer(
+        self, links: list[steering.Link], numbers: dict[str, int], keep_others: bool = False
+    ) -> None:
+        """Rules that stay the same are not disturbed."""
+        path = self.folder / "rules"
+        rules = [
+            *(path.read_text().splitlines() if keep_others else []),
+            *steering.rules(links, numbers),
+        ]
+        by_match = {rule.partition(",actions=")[0]: rule for rule in rules}
+        path.write_text("\n".join(by_match.values()))
+        self.restore_rules()
+        if keep_others:  # or for a moment, the datapath would go on dropping what it had cached
+            control = str(self.folder / "switch.ctl")
+            self._run("ovs-appctl", "-t", control, "revalidator/wait")
+
+    def restore_rules(self) -> None:
+        """A switch that is started again finds its ports in the database, but not its rules."""
+        self._ofctl("replace-flows", "-", stdin=(self.folder / "rules").read_text())
+
+    def add_port(self, port: Port, number: int) -> None:
+        self._vsctl(
+            *("add-port", BRIDGE, port.name, "--", "set", "Interface", port.name),
+            *(f"ofport_request={number}", *port.settings()),
+        )
+        # ovs-vsctl exits with 0 even when the port could not be set up.
+        problem = self._vsctl("get", "Interface", port.name, "error").strip()
+        if problem != "[]":
+            raise SwitchError(f"port {port.name}: {problem}")
+
+    def remove_port(self, name: str) -> None:
+        self._vsctl("--if-exists", "del-port", BRIDGE, name)
+
+    def counters(self, numbers: dict[str, int]) -> dict[str, PortCounters]:
+        """The present counters of those ports that the switch has."""
+        found = {
+            int(number): PortCounters(*(0 if value == "?" else int(value) for value in values))
+            for number, *values in _PORT_COUNTERS.findall(self._ofctl("dump-ports"))
+        }
+        return {name: found[number] for name, number in numbers.items() if number in found}
