@@ -72,7 +72,7 @@ appliance box: build deb
 
 # Boots the image and the box, under a libvirt of its own.
 test-appliance: box $(VENV)/.test
-	$(VENV)/bin/pytest tests/boot $(PYTEST)
+	$(VENV)/bin/pytest tests/system/boot $(PYTEST)
 
 uninstall:
 	rm -rf "$(HOME_DIR)" "$(PREFIX)/bin/tandem"
@@ -146,10 +146,10 @@ fuzzers: test-packages
 
 fuzz: build fuzzers $(VENV)/.test
 	TANDEM_FUZZ_SECONDS=600 $(VENV)/bin/pytest -rP --numprocesses auto \
-		tests/fuzz/test_fuzzers.py tests/fuzz/test_tunnel_fuzzer.py
+		tests/integration/fuzz/test_fuzzers.py tests/integration/fuzz/test_tunnel_fuzzer.py
 
 soak: test-packages build $(VENV)/.test
-	TANDEM_SOAK_MINUTES=20 $(VENV)/bin/pytest -s tests/faults/test_soak.py
+	TANDEM_SOAK_MINUTES=20 $(VENV)/bin/pytest -s tests/system/faults/test_soak.py
 
 test-programs: test-packages build $(VENV)/.test
 	ninja -C $(BUILD)/native test-programs
@@ -165,4 +165,4 @@ endif
 # Installs the last commit by pip and as a .deb, in fresh roots of Debian 12 and 13, and
 # updates Suricata in those and in the checkout.
 test-installs: test-packages build $(VENV)/.test
-	$(VENV)/bin/pytest tests/fresh $(PYTEST)
+	$(VENV)/bin/pytest tests/system/fresh $(PYTEST)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TANDEM, read_alerts, tandem, write_chain
+from harness import TANDEM, read_alerts, require, tandem, write_chain
 from packets import read_pcap, write_pcap
 
 
@@ -38,6 +38,12 @@ def corpus():
     if not os.environ.get("TANDEM_CORPUS"):
         pytest.skip("TANDEM_CORPUS is not set")
     return Path(os.environ["TANDEM_CORPUS"])
+
+
+@pytest.fixture(scope="module", params=["builtin", "fastclick"])
+def front(request):
+    require(request.param)
+    return request.param
 
 
 @dataclass

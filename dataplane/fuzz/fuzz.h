@@ -1,4 +1,4 @@
-/* What the libFuzzer targets share. tests/fuzz builds them, gives them seeds, and runs them. */
+/* What the libFuzzer targets share. tests/integration/fuzz gives them seeds and runs them. */
 #pragma once
 
 #include <stdlib.h>

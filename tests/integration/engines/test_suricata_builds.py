@@ -1,0 +1,52 @@
+"""The choice among builds of Suricata. tests/system/fresh makes real updates."""
+
+import json
+import shutil
+
+import pytest
+
+from appliance.core.errors import TandemError
+from appliance.functions.engines.suricata import builds, install
+from appliance.service import doctor, suricata_trial
+from harness import tandem
+
+
+@pytest.fixture
+def update(tmp_path, monkeypatch):
+    """The bundled build under a later version, chosen. No mirror answers."""
+    monkeypatch.setenv("TANDEM_SURICATA_DIR", str(tmp_path))
+    monkeypatch.setenv("TANDEM_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TANDEM_DEBIAN_MIRROR", f"file:{tmp_path}/absent")
+    bundled, made = install.find(), install.Install(builds.folder("later"))
+    shutil.copytree(bundled.root, made.root, symlinks=True)
+    shutil.copy(bundled.plugin, made.plugin)
+    listing = made.root / "packages"
+    listing.write_text(listing.read_text().replace("\n", "+later\n", 1))
+    builds.choose("later")
+    return made
+
+
+def test_rollback_leaves_a_damaged_build_and_does_not_return_to_it(update):
+    assert install.find() == update
+    assert doctor.updates().detail.startswith("cannot tell whether")
+    update.plugin.unlink()
+    with pytest.raises(TandemError, match="tandem suricata rollback"):
+        install.find()
+    assert json.loads(tandem("suricata", "rollback", "--json").stdout)["current"]["bundled"]
+    assert "is incomplete" in tandem("suricata", "rollback", status=1).stderr
+    assert install.find().folder == builds.folder(builds.BUNDLED)
+
+
+def test_an_update_for_another_tandem_is_set_aside_and_due_again(update):
+    path = builds.store() / "choice.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"tandem": "another"}))
+    assert install.find().folder == builds.folder(builds.BUNDLED)
+    assert doctor.updates().status == "warning"
+    assert "+later" in doctor.updates().detail
+    assert "no earlier Suricata" in tandem("suricata", "rollback", status=1).stderr
+
+
+def test_the_trial_fails_an_engine_that_alerts_and_does_not_block(monkeypatch):
+    monkeypatch.setattr(suricata_trial, "_RULES", suricata_trial._RULES.replace("drop", "alert"))
+    with pytest.raises(TandemError, match="had 30 marked requests that passed"):
+        suricata_trial.run(install.find())

@@ -1,9 +1,0 @@
-import pytest
-
-import harness
-
-
-@pytest.fixture(scope="module", params=["builtin", "fastclick"])
-def front(request):
-    harness.require(request.param)
-    return request.param
