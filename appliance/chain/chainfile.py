@@ -1,7 +1,9 @@
 """Reads a chain file, and points at the line of whatever is wrong in it."""
 
 import difflib
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
-from appliance.core import text
+from appliance.core import paths, text
 from appliance.core.errors import BadInputError
 
 VERSION = 1
@@ -21,6 +23,8 @@ SIZE_MAX = 1 << 20
 DEPTH_MAX = 16
 VALUES_MAX = 50_000
 ERRORS_SHOWN = 10
+UNNAMED = Path("<chain>")
+"""In place of a path, for a chain from the web UI."""
 BLOCK = "|"
 """After a value's location, finds the first line of its text if that is a literal block."""
 
@@ -85,8 +89,8 @@ def _lines(root: yaml.Node) -> dict[Location, int]:
 
 def _place(path: Path, lines: dict[Location, int], location: Location) -> str:
     known = next(location[:n] for n in range(len(location), -1, -1) if location[:n] in lines)
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
-    return f"{path}:{lines[known]}" + (f": {field.lstrip('.')}" if field else "")
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+    return f"{path}:{lines[known]}" + (f": {key.lstrip('.')}" if key else "")
 
 
 class ChainError(BadInputError):
@@ -100,12 +104,37 @@ class ChainError(BadInputError):
         self.problems = problems
 
 
+class TextError(BadInputError):
+    """A fault that keeps the text from being read as YAML."""
+
+    def __init__(self, path: Path, line: int | None, problem: str) -> None:
+        super().__init__(f"{path}:{line}: {problem}" if line else f"{path}: {problem}")
+        self.line, self.problem = line, problem
+
+
 @dataclass(frozen=True)
 class ChainFile:
     path: Path
     chain: Chain
     lines: dict[Location, int]
     text: str = ""
+    copies: Mapping[str, Path] = field(default_factory=dict)
+    """This and the next two are a deployment's. Without them, all is taken as it now is."""
+    sets: Mapping[str, int] | None = None
+    prefixes: Mapping[str, Path] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        """Where its relative paths start."""
+        return paths.web_chains_dir() if self.path == UNNAMED else self.path.parent
+
+    def locate(self, name: str) -> Path:
+        """A file that the chain names, as the user knows it."""
+        return (self.folder / os.path.expanduser(name)).absolute()  # noqa: PTH111, never raises
+
+    def readable(self, name: str) -> Path:
+        """Where to read that file."""
+        return self.copies.get(name) or self.locate(name)
 
     def error(self, location: Location, message: str) -> BadInputError:
         return ChainError(self.path, self.lines, [(location, message)])
@@ -141,7 +170,7 @@ def _explain(error: ErrorDetails) -> tuple[Location, str]:
     return location, message[0].lower() + message[1:] + given
 
 
-def _read(path: Path, data: bytes | None) -> str:
+def read(path: Path, data: bytes | None = None) -> str:
     try:
         if data is None:
             with path.open("rb") as file:
@@ -150,17 +179,17 @@ def _read(path: Path, data: bytes | None) -> str:
             raise ValueError("a chain file may hold at most 1 MiB")
         return text.decode(data)
     except OSError as error:
-        raise BadInputError(f"{path}: {error.strerror}. Give the path of a chain file") from None
+        raise TextError(path, None, f"{error.strerror}. Give the path of a chain file") from None
     except ValueError as error:
-        raise BadInputError(f"{path}: {error}") from None
+        raise TextError(path, None, str(error)) from None
 
 
-def _parse(path: Path, source: str) -> tuple[object, dict[Location, int]]:
+def _document(path: Path, source: str) -> tuple[object, dict[Location, int]]:
     try:
         loader = _Loader(source)
         root = loader.get_single_node()
         if root is None:
-            raise BadInputError(f"{path}: it is empty. A chain needs a name and steps")
+            raise TextError(path, None, "it is empty. A chain needs a name and steps")
         lines = _lines(root)
         return loader.construct_document(root), lines
     except yaml.MarkedYAMLError as error:
@@ -168,17 +197,16 @@ def _parse(path: Path, source: str) -> tuple[object, dict[Location, int]]:
         problem = ", ".join(filter(None, (error.context, error.problem)))
         if "'\\t'" in problem:
             problem = "YAML allows no tab here. Use spaces"
-        raise BadInputError(f"{path}:{line}: {problem}") from None
+        raise TextError(path, line, problem) from None
     except yaml.reader.ReaderError as error:
         line = source.count("\n", 0, error.position) + 1
-        raise BadInputError(f"{path}:{line}: it holds a control character. Delete it") from None
+        raise TextError(path, line, "it holds a control character. Delete it") from None
     except (ValueError, KeyError, AttributeError):
-        raise BadInputError(f"{path}: a value does not fit its !! tag. Remove the tag") from None
+        raise TextError(path, None, "a value does not fit its !! tag. Remove the tag") from None
 
 
-def load(path: Path, content: bytes | None = None) -> ChainFile:
-    """With `content`, the file need not exist."""
-    data, lines = _parse(path, source := _read(path, content))
+def parse(path: Path, source: str) -> ChainFile:
+    data, lines = _document(path, source)
     if isinstance(data, dict) and str(data.pop("version", VERSION)) != str(VERSION):
         cure = f"this release reads version {VERSION}. Write that, or install a later release"
         raise ChainError(path, lines, [(("version",), cure)])
@@ -187,3 +215,8 @@ def load(path: Path, content: bytes | None = None) -> ChainFile:
     except ValidationError as error:
         problems = [_explain(each) for each in error.errors()[:ERRORS_SHOWN]]
         raise ChainError(path, lines, problems) from None
+
+
+def load(path: Path, content: bytes | None = None) -> ChainFile:
+    """With `content`, the file need not exist."""
+    return parse(path, read(path, content))

@@ -129,6 +129,22 @@ class Settings(Model):
         """A live step keeps its state through any edit that leaves this the same."""
         return None
 
+    def inputs(self) -> list[str]:
+        """The files that it reads, by the names in its settings. A change to one replaces it."""
+        return []
+
+    def translates(self) -> bool:
+        """Whether it changes the addresses of flows."""
+        return False
+
+    def shares_memory(self) -> bool:
+        """Whether its workers are inside the front end's memory."""
+        return False
+
+    def fixes_graph(self) -> bool:
+        """Whether a live chain that has it must keep its list of steps."""
+        return False
+
     def is_passive(self) -> bool:
         """Whether it never delays, changes or drops a packet."""
         return False

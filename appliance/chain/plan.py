@@ -26,9 +26,6 @@ class Placement:
     """Names its workers and its paths. It is the step's index, until an edit moves that."""
     serial: int = 0
     """Tells it from any step that had the slot before."""
-    identity: str = ""
-    digest: str = ""
-    """Of all its settings."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from appliance.chain import chainfile
 from appliance.cli import render
 from appliance.cli.common import (
     PATH,
+    chain_name,
     json_option,
     name_argument,
     print_json,
@@ -22,8 +23,7 @@ from appliance.cli.common import (
 from appliance.core.text import printable
 from appliance.functions import inspection
 from appliance.functions.fronts import click_config
-from appliance.service import chains, replay
-from appliance.service.change import editing
+from appliance.service import chains, replay, watching
 
 
 @tandem.command()
@@ -31,14 +31,14 @@ from appliance.service.change import editing
 @json_option
 def check(chain: Path, as_json: bool) -> None:
     """Validate a chain file and its rules. Changes nothing."""
-    inspection.check_options(chainfile.load(chain))
-    result = chains.check(chain)
-    render.warnings(result["warnings"])
+    inspection.check_options(file := chainfile.load(chain))
+    result = chains.check(file)
+    render.warnings(result.warnings)
     if as_json:
-        return print_json(result)
-    rules = sum(step["rules"]["loaded"] for step in result["steps"] if "rules" in step)
-    kinds = ", ".join(step["kind"] for step in result["steps"])
-    render.out.print(f"{result['name']} is valid: {kinds}; {rules:,} IDS rules load")
+        return print_json(result.model_dump(mode="json"))
+    rules = sum(step.rules.loaded for step in result.steps if step.rules)
+    kinds = ", ".join(step.kind for step in result.steps)
+    render.out.print(f"{result.name} is valid: {kinds}; {rules:,} IDS rules load")
 
 
 @tandem.command()
@@ -50,8 +50,9 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
     with progress() as show:
         show("Starting the chain and compiling its rules", 0, None)
         result = chains.up(chain, runtime)
-    render.warnings(result["warnings"])
-    (print_json if as_json else render.status)(result)
+    render.warnings(result.warnings)
+    [now] = watching.status(result.name)
+    print_json(now | {"warnings": result.warnings}) if as_json else render.status(now)
 
 
 @tandem.command()
@@ -62,30 +63,42 @@ def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
     """Give a live chain the steps and IDS rules that its file now has."""
     with progress() as show:
         show("Checking and compiling the rules", 0, None)
-        result = editing.apply(chain, timeout)
-    render.warnings(result["warnings"])
+        file = chainfile.load(chain)
+        result = chains.reload(file.chain.name, file, timeout)
+    render.warnings(result.warnings)
     if as_json:
-        return print_json(result)
-    rules = sum(step["loaded"] for step in result["steps"])
+        return print_json(result.model_dump(mode="json"))
+    rules = sum(step.loaded for step in result.steps)
+    numbers = {"added": result.added, "changed": result.changed, "removed": result.removed}
     changes = "".join(
-        f"; steps {how}: {', '.join(map(str, result[how]))}"
-        for how in ("added", "changed", "removed")
-        if result[how]
+        f"; steps {how}: {', '.join(map(str, each))}" for how, each in numbers.items() if each
     )
-    render.out.print(f"{result['name']} now runs {rules:,} IDS rules{changes}")
+    render.out.print(f"{result.name} now runs {rules:,} IDS rules{changes}")
 
 
 @tandem.command()
 @name_argument
 @json_option
 def down(name: str | None, as_json: bool) -> None:
-    """Stop the named chain, or all of them. Their alerts are kept."""
+    """Stop the named chain, or all of them. Their alerts are kept.
+
+    A named chain stays down until you start it. With no name, as for a shutdown, the controller
+    brings its own chains back when it next starts.
+    """
     result = chains.down(name)
-    render.warnings(result["warnings"])
+    render.warnings(result.warnings)
     if as_json:
-        return print_json(result)
+        return print_json(result.model_dump())
     nothing = f"No chain named {name} is up." if name else "No chain is up."
-    render.out.print("\n".join(f"{each} is down" for each in result["stopped"]) or nothing)
+    render.out.print("\n".join(f"{each} is down" for each in result.stopped) or nothing)
+
+
+@tandem.command()
+@click.argument("name", callback=chain_name)
+def forget(name: str) -> None:
+    """Delete the history of a chain that is not up. Its file and its alerts stay."""
+    chains.forget(name)
+    render.out.print(f"{name} is forgotten")
 
 
 @tandem.command()
@@ -93,7 +106,7 @@ def down(name: str | None, as_json: bool) -> None:
 @json_option
 def status(name: str | None, as_json: bool) -> None:
     """Show the health and counters of live chains."""
-    found = chains.status(name)
+    found = watching.status(name)
     if as_json:
         return print_json({"chains": found})
     for chain in found:
@@ -109,7 +122,7 @@ def status(name: str | None, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
 def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
     """Show the latest alerts, oldest first."""
-    reader = chains.alert_reader(name)
+    reader = watching.alert_reader(name)
     latest = reader.latest(limit + 1 if limit else None)
     if limit and len(latest) > limit:
         latest = latest[1:]
@@ -130,7 +143,7 @@ def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
 @json_option
 def flows(name: str | None, limit: int, as_json: bool) -> None:
     """List the flows that live chains are tracking."""
-    source = chains.flows(name)
+    source = watching.flows(name)
     found = list(islice(source, limit or None))
     if next(source, None):
         render.err.print(f"These are the first {limit:,}. --limit 0 shows all.")
@@ -154,7 +167,7 @@ def send_capture(
 ) -> None:
     """Send a pcap or pcapng file through a private copy of a chain."""
     with progress() as show:
-        summary = replay.run(chain, capture, out, fix_checksums, show, runtime)
+        summary = replay.run(chainfile.load(chain), capture, out, fix_checksums, show, runtime)
     render.warnings(summary["warnings"])
     if as_json:
         return print_json(summary)

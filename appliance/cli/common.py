@@ -25,14 +25,14 @@ timeout_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def _chain_name(_context: object, _parameter: object, value: str | None) -> str | None:
+def chain_name(_context: object, _parameter: object, value: str | None) -> str | None:
     """Takes a chain's name, or its file."""
     if value is None or NAME.fullmatch(value):
         return value
     return chainfile.load(Path(value)).chain.name
 
 
-name_argument = click.argument("name", required=False, callback=_chain_name)
+name_argument = click.argument("name", required=False, callback=chain_name)
 
 
 def print_json(value: object) -> None:

@@ -145,6 +145,9 @@ def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
     names = [name] if name else sorted(store.latest())
     results = list(rollout.update_due() if due else (importing.update(n, force) for n in names))
     _show(results, as_json, render_rules.updated)
+    for result in results:
+        skipped = result.get("skipped", {}).items()
+        render.warnings(f"{chain} does not get this update: {why}" for chain, why in skipped)
     _fail_if({f"{r['name']}: {each}": why for r in results for each, why in r["failed"].items()})
 
 
@@ -301,7 +304,7 @@ def diff(
 def _apply(name: str, timeout: float | None, as_json: bool) -> None:
     with progress() as stage:
         stage("Checking and compiling the rules", 0, None)
-        result = rollout.apply(name, timeout)
+        result = rollout.apply(name, timeout).model_dump()
     _show(result, as_json, render_rules.applied)
     _fail_if(result["failed"])
 

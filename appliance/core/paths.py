@@ -43,3 +43,21 @@ def records_dir() -> Path:
 def alerts_dir() -> Path:
     """Holds a folder of alert logs for each chain. They outlive it."""
     return state_dir() / "alerts"
+
+
+def copies_dir() -> Path:
+    """Holds a copy of each file that a deployment names."""
+    return state_dir() / "copies"
+
+
+def web_chains_dir() -> Path:
+    """Relative paths in the web UI's chains start here. Release 0.1.0 kept their files in it."""
+    return state_dir() / "chains"
+
+
+ADMINISTERED = "TANDEM_ADMINISTERED"
+"""With this variable, the controller tells its jobs which folder of chain files it keeps up."""
+
+
+def administered_dir() -> Path | None:
+    return Path(os.environ[ADMINISTERED]) if ADMINISTERED in os.environ else None

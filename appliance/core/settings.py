@@ -1,6 +1,9 @@
 """The host's own settings, which only its administrator can change."""
 
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import yaml
@@ -11,6 +14,8 @@ from appliance.core.errors import BadInputError
 ENGINES = ("fastclick", "snort")
 UNSAFE_RULES, UNSAFE_CHAINS = _SWITCHES = ("allow_unsafe_rules", "allow_unsafe_chains")
 SIZE_MAX = 1 << 16
+
+_deployed: ContextVar[Mapping[str, Path] | None] = ContextVar("deployed", default=None)
 
 
 def path() -> Path:
@@ -44,7 +49,23 @@ def allows(switch: str) -> bool:
 
 def install_prefix(engine: str) -> Path | None:
     """What the operator has named: in the environment, or else in the settings file."""
+    if engine in (deployed := _deployed.get() or {}):
+        return deployed[engine]
     if named := os.environ.get(f"TANDEM_{engine.upper()}"):
         return Path(named).absolute()
     named = _read().get(engine)
     return path().absolute().parent / named if named else None
+
+
+def install_prefixes() -> dict[str, Path]:
+    return {name: prefix for name in ENGINES if (prefix := install_prefix(name))}
+
+
+@contextmanager
+def with_prefixes(prefixes: Mapping[str, Path]) -> Iterator[None]:
+    """Meanwhile a deployment's own take the place of those that the operator now names."""
+    token = _deployed.set(prefixes)
+    try:
+        yield
+    finally:
+        _deployed.reset(token)

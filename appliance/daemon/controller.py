@@ -1,5 +1,6 @@
-"""Makes the host run the chains in a folder. systemd starts it, and traffic goes on without it."""
+"""Keeps the web UI's chains up, and those in a folder. Traffic goes on without it."""
 
+import logging
 import os
 import select
 import signal
@@ -13,115 +14,158 @@ from functools import partial
 from pathlib import Path
 
 from appliance.chain import chainfile
-from appliance.cli import render
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.deployment import Deployment
+from appliance.core import log, paths
 from appliance.core.errors import BadInputError, TandemError
-from appliance.core.text import printable
 from appliance.host import facts, privileges
-from appliance.rules import importing, store
+from appliance.rules import importing
+from appliance.runtime import attachments, supervisor
 from appliance.runtime import instance as instances
-from appliance.runtime import loaded_rules, supervisor
 from appliance.runtime.instance import SUPERVISOR, BusyError, Instance
-from appliance.service import chain_store, chains
-from appliance.service.change import applying
-from tandem_ovs.switch import SwitchError
+from appliance.service import applied, chains, deployments
+from appliance.service.change.apply import FAILURES, Options
+from appliance.service.results import ChainChange
 
 LOOK_SECONDS = 1
 FEEDS_SECONDS = 60
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 60
 
-_FAILURES = (TandemError, SwitchError, OSError)
+Origin = Path | str
+"""A chain's file, or the name of one of the web UI's."""
+
+_log = logging.getLogger(__name__)
 
 
 def _notify(state: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, suppress(OSError):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
             systemd.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
-def _say(text: str) -> None:
-    print(printable(text), flush=True)
+def _attempt(what: object, action: Callable[[], object]) -> bool:
+    try:
+        action()
+    except FAILURES as error:
+        _log.error("%s", error if str(what) in str(error) else f"{what}: {error}")
+        return False
+    return True
+
+
+def _report(result: ChainChange) -> None:
+    for warning in result.warnings:
+        _log.warning("%s", warning)
+    _log.info("%s %s", result.name, result.how)
+
+
+def _origin(deployment: Deployment) -> Origin:
+    return deployment.source or deployment.name
+
+
+def _live() -> dict[Origin, str]:
+    """The name of each chain that is up."""
+    ready = (each for each in chains.running() if each.record.ready)
+    return {_origin(deployments.of(each)): each.record.name for each in ready}
+
+
+def _down(name: str) -> None:
+    for warning in chains.down(name, for_good=False).warnings:
+        _log.warning("%s", warning)
+    _log.info("%s is down", name)
+
+
+def _start_as_before(before: Deployment) -> bool:
+    def want(live: Deployment | None) -> Deployment:
+        chains.require_down(before.name, live)
+        return before
+
+    try:
+        _report(chains.deploy(before.name, want, Options()))
+    except FAILURES as error:
+        _log.debug("%s does not start as it was either: %s", before.name, error)
+        return False
+    return True
 
 
 class Controller:
     def __init__(self, folders: list[Path]) -> None:
         self._folders = [each.absolute() for each in folders]
-        self._retries: dict[Path, tuple[float, float]] = {}
-        """For each file that is not yet applied: when to try, and how long to wait after that."""
+        self._retries: dict[Origin, tuple[float, float]] = {}
+        """For each chain that is not yet applied: when to try, and how long to wait after that."""
         self._updater: subprocess.Popen[bytes] | None = None
         self._feeds_due = 0.0
         self._resuming = True
         """Until SIGHUP, a chain comes up with the versions of its rule sets that it last ran."""
-
-    def _own(self) -> dict[Path, Instance]:
-        sources = ((each.record.source, each) for each in chains.running())
-        return {path: each for path, each in sources if path and path.parent in self._folders}
-
-    def attempt(self, what: object, action: Callable[[], object]) -> bool:
-        try:
-            action()
-        except _FAILURES as error:
-            render.complain("error", f"{what}: {error}" if str(what) not in str(error) else error)
-            return False
-        return True
+        self._clearing_due = 0.0
 
     def scan(self) -> None:
-        """Stop the chains whose files are gone, and have every other file applied."""
+        """Stop the chains whose files are gone, and have every other chain applied."""
         files = {
             path
             for folder in self._folders
             for path in folder.glob("*")
             if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".")
         }
-        for path, instance in self._own().items():
-            if path not in files:
-                self.attempt(path, partial(self._down, instance))
-        self._retries = dict.fromkeys(sorted(files), (0, FIRST_RETRY_SECONDS))
+        for origin, name in _live().items():
+            if isinstance(origin, Path) and origin.parent in self._folders and origin not in files:
+                _attempt(origin, partial(_down, name))
+        named = [name for name, each in applied.every().items() if each.source is None]
+        self._retries = dict.fromkeys([*sorted(files), *sorted(named)], (0, FIRST_RETRY_SECONDS))
 
     def rescan(self) -> None:
         self._resuming = False
         self.scan()
 
-    def _down(self, instance: Instance) -> None:
-        render.warnings(chains.down(instance.record.name)["warnings"])
-        _say(f"{instance.record.name} is down")
+    def _deploy(self, file: ChainFile, origin: Origin) -> None:
+        name = file.chain.name
 
-    def _apply(self, path: Path, first_time: bool) -> None:
+        def want(live: Deployment | None) -> Deployment:
+            if live and _origin(live) != origin:
+                chains.require_down(name, live)
+            last = applied.of(name)
+            wanted = deployments.resolve(file, live, last)
+            pinned = last.deployment().sets if last and self._resuming and not live else {}
+            sets = {each: pinned.get(each, newest) for each, newest in wanted.sets.items()}
+            return wanted.model_copy(update={"sets": sets})
+
+        _report(chains.deploy(name, want, Options(may_restart=True)))
+
+    def _apply(self, origin: Origin, first_time: bool) -> None:
         instances.sweep()
-        live = self._own().get(path)
+        live = _live().get(origin)
         if live and first_time:  # a restart of the controller must leave traffic alone
             return
+        last = applied.from_file(origin) if isinstance(origin, Path) else applied.of(origin)
+        if isinstance(origin, str) and (last is None or last.source):
+            return  # it has been deleted, or is now a file's
         try:
-            self._apply_file(path, live)
-        except (TandemError, SwitchError) as error:
-            before = None if path in self._own() else loaded_rules.last_applied(path)
-            if before and path.exists() and before.text.encode() != path.read_bytes():
-                raise applying.start_as_before(before, error) from None
+            file = chainfile.load(origin) if isinstance(origin, Path) else last and last.file
+            assert file
+            if last and last.stopped and not live and file.text == last.text:
+                _log.info("%s has been stopped, and stays down", last.name)
+                return
+            if live and live != file.chain.name:
+                chains.check(file)
+                attachments.usable_edges(file)
+                _down(live)
+            self._deploy(file, origin)
+        except FAILURES as error:
+            is_wanted = last and not last.stopped and _exists(origin) and origin not in _live()
+            if last and is_wanted and _start_as_before(last.deployment()):
+                raise TandemError(f"{error}\n{last.name} has been started as it was") from None
             raise
 
-    def _apply_file(self, path: Path, live: Instance | None) -> None:
-        name = chainfile.load(path).chain.name
-        if live and live.record.name != name:
-            chains.check(path)
-            self._down(live)
-            live = None
-        with store.as_of(loaded_rules.remembered(name) if self._resuming and not live else {}):
-            result = applying.apply(path, live)
-        render.warnings(result["warnings"])
-        _say(f"{result['name']} {result['how']}")
-
     def apply_due(self, first_time: bool = False) -> None:
-        for path, (due, delay) in list(self._retries.items()):
+        for origin, (due, delay) in list(self._retries.items()):
             if due > time.monotonic():
                 continue
-            applied = self.attempt(path, partial(self._apply, path, first_time))
+            done = _attempt(origin, partial(self._apply, origin, first_time))
             # A chain that is up goes on as it was, until its file is put right.
-            if applied or path in self._own() or not path.exists():
-                del self._retries[path]
+            if done or origin in _live() or not _exists(origin):
+                del self._retries[origin]
             else:
-                self._retries[path] = (
-                    time.monotonic() + delay,
-                    min(2 * delay, LONGEST_RETRY_SECONDS),
-                )
+                later = min(2 * delay, LONGEST_RETRY_SECONDS)
+                self._retries[origin] = (time.monotonic() + delay, later)
 
     def update_feeds(self) -> None:
         """In a process of its own, since a feed may be slow."""
@@ -132,16 +176,33 @@ class Controller:
             command = [sys.executable, "-P", "-m", "appliance", "rules", "update", "--due"]
             self._updater = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
+    def _clear_up(self, name: str) -> None:
+        if time.monotonic() >= self._clearing_due:
+            _log.warning("a change to %s was interrupted, and is cleared up", name)
+            if not _attempt(name, lambda: _report(chains.finish_interrupted(name))):
+                self._clearing_due = time.monotonic() + LONGEST_RETRY_SECONDS
+
     def tend(self) -> None:
         """Give each chain here a supervisor, which starts whatever else has died."""
         for found in chains.running():
-            if found.record.namespace != facts.network_namespace() or found.is_running(SUPERVISOR):
+            if found.record.namespace != facts.network_namespace():
                 continue
-            with suppress(BusyError, FileNotFoundError), instances.locked(found.folder):
-                instance = Instance.open(found.folder)
-                if instance.record.ready and not instance.is_running(SUPERVISOR):
-                    supervisor.start(instance)
-                    _say(f"{instance.record.name} has a new supervisor")
+            if not found.is_running(SUPERVISOR):
+                _supervise(found.folder)
+            if found.record.is_interrupted():
+                self._clear_up(found.record.name)
+
+
+def _exists(origin: Origin) -> bool:
+    return isinstance(origin, str) or origin.exists()
+
+
+def _supervise(folder: Path) -> None:
+    with suppress(BusyError, FileNotFoundError), instances.locked(folder):  # it starts or stops
+        instance = Instance.open(folder)
+        if instance.record.ready and not instance.is_running(SUPERVISOR):
+            supervisor.start(instance)
+            _log.warning("%s has a new supervisor", instance.record.name)
 
 
 def _reap() -> None:
@@ -154,15 +215,18 @@ def _reap() -> None:
 
 
 def run(folder: Path | None, each_turn: Callable[[], None] = lambda: None) -> None:
-    """For the folder's chains and the web UI's, until SIGTERM or Ctrl-C."""
+    """Until SIGTERM or Ctrl-C."""
     privileges.require_root("The controller")
     if folder and not folder.is_dir():
         raise BadInputError(f"--chains {folder}: there is no such folder. Create it")
-    controller = Controller([chain_store.folder(), *([folder] if folder else [])])
+    log.start()
+    if folder:
+        os.environ[paths.ADMINISTERED] = str(folder.absolute())
+    controller = Controller([paths.web_chains_dir(), *([folder] if folder else [])])
     hangups, hang_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.signal(signal.SIGHUP, lambda *_: os.write(hang_up, b"."))
     with suppress(KeyboardInterrupt):
-        _notify("READY=1")
+        _attempt("systemd", partial(_notify, "READY=1"))
         controller.scan()
         controller.apply_due(first_time=True)
         while True:
@@ -171,5 +235,5 @@ def run(folder: Path | None, each_turn: Callable[[], None] = lambda: None) -> No
                 controller.rescan()
             _reap()
             for duty in (controller.tend, controller.update_feeds, each_turn):
-                controller.attempt("the controller", duty)
+                _attempt("the controller", duty)
             controller.apply_due()

@@ -4,13 +4,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from appliance.chain import chainfile
 from appliance.chain.chainfile import ERRORS_SHOWN, ChainError, ChainFile
 from appliance.chain.fields import FieldError, Location
-from appliance.chain.model import Chain
 from appliance.chain.steps.inspect import Inspect
+from appliance.core import settings
 from appliance.core.errors import TandemError
 from appliance.functions.engines import ENGINES, Engine, LenientEngine
 from appliance.functions.engines.report import RefusalError, RuleReport
@@ -28,14 +26,21 @@ def add_source(rules: RuleSet, source: str, base: Path, engine: str) -> None:
         rules.add(source, base)
 
 
-def uses(chain: Path, source: str) -> bool:
-    return any(source in step.rules for _, step in chainfile.load(chain).chain.inspect_steps())
+def newest_sets(file: ChainFile) -> dict[str, int]:
+    """The rule sets among a chain's sources."""
+    sources = [source for _, step in file.chain.inspect_steps() for source in step.rules]
+    names = [source for source in sources if store.names_a_set(source, file.folder)]
+    newest = store.latest() if names else {}
+    return {name: newest.get(name, 0) for name in names}
 
 
 def _engine(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engine:
-    chain = file.chain
+    chain, named = file.chain, step.option_files().items()
+    copies = {key: str(file.copies[name]) for key, name in named if name in file.copies}
+    step = step.model_copy(update={"options": step.options | copies})
     try:
-        return ENGINES[step.engine](step, chain.home_net, rules, file.path.parent, chain.max_flows)
+        with settings.with_prefixes(file.prefixes):
+            return ENGINES[step.engine](step, chain.home_net, rules, file.folder, chain.max_flows)
     except FieldError as error:
         where = ("steps", index, "inspect", *error.location)
         raise ChainError(file.path, _with_dotted_options(file), [(where, str(error))]) from None
@@ -51,7 +56,12 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
         rules = RuleSet()
         for position, source in enumerate(step.rules):
             try:
-                add_source(rules, source, file.path.parent, step.engine)
+                if file.sets is None:
+                    add_source(rules, source, file.folder, step.engine)
+                elif source in file.sets:
+                    store.add_to(rules, source, step.engine, file.sets[source])
+                else:
+                    rules.add_path(file.readable(source), source)
             except ValueError as error:
                 raise file.error((*where, "rules", position), str(error)) from None
         store.share_bits(rules)
@@ -107,11 +117,6 @@ def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:
     """Have the engine load the step's configuration, in a temporary folder."""
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
         return engine.try_out(Path(scratch) / "engine")
-
-
-def fixed_settings(chain: Chain) -> dict[str, Any]:
-    """All that a reload cannot change."""
-    return chain.model_dump(mode="json", exclude={"steps": {"__all__": {"inspect": {"rules"}}}})
 
 
 @contextmanager

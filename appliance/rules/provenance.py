@@ -14,19 +14,13 @@ class Provenance(BaseModel):
     digest: str
     sets: dict[str, int]
     """The version of each stored set."""
-    files: dict[str, str]
-    """The fingerprint of each other source."""
-    sources: list[str]
-    """As the chain file lists them."""
 
     @classmethod
     def read(cls, folder: Path) -> "Provenance":
         return cls.model_validate_json((folder / FILE).read_bytes())
 
 
-def write(folder: Path, rules: RuleSet, sources: list[str], given: str) -> None:
+def write(folder: Path, rules: RuleSet, given: str) -> None:
     digest = hashlib.sha256(given.encode()).hexdigest()[:12]
-    edition = Provenance(
-        digest=digest, sets=rules.versions, files=rules.fingerprints, sources=sources
-    )
+    edition = Provenance(digest=digest, sets=rules.versions)
     (folder / FILE).write_text(edition.model_dump_json())

@@ -30,7 +30,7 @@ author: ContextVar[str] = ContextVar("author", default="")
 """Who is making changes, if not this process's user."""
 
 
-def _author() -> str:
+def current_author() -> str:
     with suppress(KeyError):
         return author.get() or os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
     return str(os.getuid())
@@ -72,7 +72,7 @@ def change(
         result = store.tune(db, after.recipe)
         if after.recipe == before.recipe and not is_new:
             return _summary(before, result) | {"changed": False}
-        store.save(db, after, result, _author(), note)
+        store.save(db, after, result, current_author(), note)
         store.prune(db, after, loaded_rules.versions_in_use(name))
     return _summary(after, result) | {"changed": True}
 

@@ -5,7 +5,6 @@ An archive's members are read into memory, so their paths reach no file system.
 
 import bz2
 import gzip
-import hashlib
 import lzma
 import stat
 import tarfile
@@ -48,24 +47,10 @@ def locate(source: str, base: Path) -> Path:
     return BUILT_IN.get(source) or base / Path(source).expanduser()
 
 
-def _is_wanted(name: str) -> bool:
+def is_wanted(name: str) -> bool:
     path = PurePosixPath(name)
     hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
     return not hidden and (path.suffix.lower() == ".rules" or path.name in TABLES)
-
-
-def fingerprint(path: Path) -> str:
-    """Changes when what a source holds does. Empty if it cannot be read."""
-    digest = hashlib.sha256()
-    try:
-        inside = sorted(path.rglob("*")) if path.is_dir() else []
-        for each in [path, *(p for p in inside if _is_wanted(str(p.relative_to(path))))]:
-            if each.is_file():
-                with each.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-    except OSError:
-        return ""
-    return digest.hexdigest()
 
 
 def _check_member(label: str, name: str, is_plain: bool) -> None:
@@ -88,8 +73,6 @@ class RuleSet:
     rejected: list[Rejection] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     versions: dict[str, int] = field(default_factory=dict)
-    fingerprints: dict[str, str] = field(default_factory=dict)
-    """Of the other sources, by their paths."""
     _size: int = 0
     _entries: int = 0
 
@@ -100,9 +83,7 @@ class RuleSet:
 
     def add(self, source: str, base: Path) -> None:
         """Add a source, relative to `base`. Raises ValueError, with the cure, if it is unusable."""
-        path = locate(source, base)
-        self.add_path(path, source)
-        self.fingerprints[str(path.absolute())] = fingerprint(path)
+        self.add_path(locate(source, base), source)
 
     def add_path(self, path: Path, label: str) -> None:
         found = False
@@ -148,7 +129,7 @@ class RuleSet:
     def _wanted(self, name: str) -> bool:
         self._entries += 1
         self._expect(0)
-        return _is_wanted(name)
+        return is_wanted(name)
 
     def _open(self, path: Path, label: str) -> Iterator[_Member]:
         path.stat()

@@ -5,9 +5,8 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,8 +22,6 @@ from appliance.rules.tuning import Tuned
 
 KEPT_VERSIONS = 50
 KEPT_SECONDS = 30 * 86400
-
-_pinned: ContextVar[dict[str, int] | None] = ContextVar("pinned", default=None)
 
 
 @dataclass(frozen=True)
@@ -158,16 +155,6 @@ def drop_unused_files(db: Connection) -> None:
     )
 
 
-@contextmanager
-def as_of(versions: dict[str, int]) -> Iterator[None]:
-    """Meanwhile, chains get these versions of sets in place of their newest."""
-    token = _pinned.set(versions)
-    try:
-        yield
-    finally:
-        _pinned.reset(token)
-
-
 def names_a_set(source: str, base: Path) -> bool:
     """A file or folder of the same name comes first."""
     if source in BUILT_IN:
@@ -190,14 +177,15 @@ def share_bits(rules: RuleSet) -> None:
     rules.notes += tuning.noted("these run silently, for the flowbits of another source", woken)
 
 
-def add_to(rules: RuleSet, name: str, engine: str) -> None:
+def add_to(rules: RuleSet, name: str, engine: str, number: int | None = None) -> None:
+    """By default its newest version."""
     if name in rules.versions:
         return
     if name in BUILT_IN and path().exists() and not os.access(path(), os.R_OK):
         rules.notes.append(f"{name} is checked as it came. Only root can read its tuning")
         found = first(name)
     else:
-        found = version(name, (_pinned.get() or {}).get(name))
+        found = version(name, number)
     result = tuned(found)
     rules.versions[name] = found.number
     rules.stored += [*result.rules.values(), *result.filters]

@@ -31,12 +31,20 @@ def _taken(file: ChainFile, where: Location, other: Record, port: str, cure: str
     return file.error(where, f"{other.name} uses {port}. Run `tandem down {other.name}`{cure}")
 
 
-def claim_edges(file: ChainFile, ports: Ports) -> None:
-    """Chains may share a kernel interface if they take different VLANs of it."""
+def usable_edges(file: ChainFile) -> Ports:
+    if (ports := file.chain.ports) is None:
+        raise file.error(("ports",), "`up` needs it. Add `ports: {inside: eth1, outside: eth2}`")
     interfaces = facts.interfaces()
     for side, port in ports.by_side().items():
         if problem := port_checks.problem(port, interfaces):
             raise file.error(("ports", side), problem)
+    return ports
+
+
+def claim_edges(file: ChainFile) -> None:
+    """Chains may share a kernel interface if they take different VLANs of it."""
+    ports = usable_edges(file)
+    for side, port in ports.by_side().items():
         for other in _users(file.chain.name, port):
             if port not in other.ports.values() and side == "span" and is_interface(port):
                 continue  # it listens to the other's mirror

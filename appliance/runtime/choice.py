@@ -64,6 +64,10 @@ def spare_cores(names: list[str], usable: set[int], taken: set[int]) -> dict[str
     return dict(zip(names, free, strict=False)) if len(free) >= len(names) else {}
 
 
+def _taken() -> set[int]:
+    return {cpu for each in instances.folders() for cpu in Instance.open(each).record.cpus.values()}
+
+
 def cores(file: ChainFile, plan: Plan, chosen: Runtime) -> dict[str, int]:
     """For a live chain's pollers. Empty if they are not to be pinned."""
     names = pollers(plan)
@@ -74,21 +78,12 @@ def cores(file: ChainFile, plan: Plan, chosen: Runtime) -> dict[str, int]:
         return dict(zip(names, file.chain.cpus, strict=True))
     if chosen.accelerator != "kvm":
         return {}
-    others = (Instance.open(folder).record.cpus for folder in instances.folders())
-    taken = {cpu for cpus in others for cpu in cpus.values()}
-    return spare_cores(names, os.sched_getaffinity(0), taken)
+    return spare_cores(names, os.sched_getaffinity(0), _taken())
 
 
-def cores_after_edit(file: ChainFile, plan: Plan, record: Record) -> dict[str, int] | None:
-    """None if a poller that is running would have to move."""
-    names = pollers(plan)
-    kept = {name: cpu for name, cpu in record.cpus.items() if name in names}
+def cores_after_edit(file: ChainFile, plan: Plan, record: Record) -> dict[str, int]:
+    """Those that the chain has, and one for each new poller."""
     if file.chain.cpus:
-        given = cores(file, plan, OnHost())
-        return given if kept and kept.items() <= given.items() else None
-    if record.fixed["cpus"]:
-        return None
-    others = (Instance.open(folder).record.cpus for folder in instances.folders())
-    taken = {cpu for cpus in others for cpu in cpus.values()}
-    new = [name for name in names if kept and name not in kept]
-    return kept | spare_cores(new, os.sched_getaffinity(0), taken)
+        return record.cpus | cores(file, plan, OnHost())
+    new = [name for name in pollers(plan) if record.cpus and name not in record.cpus]
+    return record.cpus | spare_cores(new, os.sched_getaffinity(0), _taken())

@@ -20,13 +20,13 @@ def _planned(instance: Instance) -> list[tuple[str, int]]:
     """A front end in a guest is not trusted to say what steps it has."""
     found = []
     for index, (shown, step) in enumerate(
-        zip(instance.record.steps, instance.record.fixed["steps"], strict=True)
+        zip(instance.record.steps, instance.record.chain.steps, strict=True)
     ):
         kind, records = (
             shown["kind"],
             recorder_name(instance.slot(index)) in instance.record.functions,
         )
-        workers = 1 if records else step[kind].get("workers", 0)
+        workers = step.settings.worker_count()
         found.append(("record" if records and kind == "mirror" else kind, workers))
     return found
 

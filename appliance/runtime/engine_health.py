@@ -57,9 +57,12 @@ class _Cures:
 def _workers(
     instance: Instance, steps: list[dict[str, Any]]
 ) -> Iterator[tuple[dict[str, Any], _Cures]]:
-    for step, fixed in zip(steps, instance.record.fixed["steps"], strict=True):
+    for step, fixed in zip(steps, instance.record.chain.steps, strict=True):
         if step["kind"] == "inspect":
-            yield from ((worker, _Cures(fixed["inspect"], instance)) for worker in step["workers"])
+            yield from (
+                (worker, _Cures(fixed.settings.model_dump(), instance))
+                for worker in step["workers"]
+            )
 
 
 def _times(count: int) -> str:

@@ -11,7 +11,7 @@ from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FRONT, Function, device
 from appliance.chain.steps import block_lists
 from appliance.chain.steps.inspect import Inspect
-from appliance.core import paths, release
+from appliance.core import files, paths, release
 from appliance.core.errors import TandemError
 from appliance.functions import fronts
 from appliance.functions.engines import Engine
@@ -139,15 +139,15 @@ class InGuests:
 
     def _bundle(self, instance: Instance, function: str, step: int | None) -> Path:
         """All that the guest is given. It is kept for the guest's next start."""
-        path, draft = instance.folder / f"{function}.tar", instance.folder / "bundle.new"
+        path = instance.folder / f"{function}.tar"
         members = sorted(self.folder(instance, function).iterdir())
         if step is not None:
             link = instance.engine_folder(step)
             members += [instance.folder / link.readlink(), link]
-        with tarfile.open(draft, "w") as tar:
+        with files.replacing(path, durable=False) as draft, tarfile.open(draft, "w") as tar:
             for member in members:
                 tar.add(member, member.name)
-        return draft.replace(path)
+        return path
 
     def _write_invocation(self, instance: Instance, function: str, invocation: Invocation) -> None:
         folder, path_map = self.folder(instance, function), self.path_map(instance, function)

@@ -12,17 +12,17 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, computed_field
 
 from appliance.alerts import spool
-from appliance.chain import added_keys, plan
-from appliance.chain.added_keys import Defaults
+from appliance.chain import plan
+from appliance.chain.deployment import Deployment
 from appliance.chain.fields import NAME
 from appliance.chain.model import Chain
 from appliance.chain.plan import FEEDER, Placement
-from appliance.core import paths
+from appliance.core import files, paths
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions.engines.report import RuleReport
 from appliance.host import commands, facts, privileges, processes
@@ -38,12 +38,25 @@ FLOWS_SAVED_A_SECOND = {"none": 200_000, "kvm": 50_000, "tcg": 5_000}
 REPLY_MAX = 1 << 20
 
 
+class Unfinished(BaseModel):
+    """A live change that has begun, and what it takes to make the chain fit its record again."""
+
+    command: Process | None
+    """That is making it."""
+    edits_steps: bool
+    front_may_differ: bool = False
+    engine_folders: dict[int, Path]
+    """With the record's rules, for each step whose workers may have others."""
+
+
 class Record(BaseModel):
     name: str
-    source: Path | None = None
-    """Its chain file."""
-    text: str = ""
-    """What that held when it was last applied."""
+    deployment: Deployment | None = None
+    """What it runs."""
+    source: Path | None = Field(default=None, exclude_if=lambda value: not value)
+    text: str = Field(default="", exclude_if=lambda value: not value)
+    """Release 0.1.0 wrote these two, and no deployment."""
+    unfinished: Unfinished | None = None
     runtime: Literal["process", "vm"] = "process"
     accelerator: Literal["none", "kvm", "tcg"] = "none"
     images: list[Path] = []
@@ -51,10 +64,6 @@ class Record(BaseModel):
     """Of the pollers that are pinned."""
     steps: list[dict[str, Any]] = []
     """Each step's kind, and the settings that `status` shows."""
-    fixed: dict[str, Any] = {}
-    """The chain without its IDS rules."""
-    added_keys: Defaults = {}
-    """Those that the release that made `fixed` and `layout` did not have."""
     layout: list[Placement] = []
     functions: list[str] = []
     ports: dict[str, str] = {}
@@ -75,11 +84,29 @@ class Record(BaseModel):
     programs: list[Program] = []
     ready: bool = False
 
-    @model_validator(mode="after")
-    def _fill_in_added_keys(self) -> Self:
-        if self.fixed:
-            self.added_keys = self.added_keys | added_keys.fill(self.fixed, Chain)
-        return self
+    @property
+    def chain(self) -> Chain:
+        return (self.deployment or Deployment(text=self.text)).chain
+
+    @property
+    def max_flows(self) -> int:
+        return self.chain.max_flows if self.deployment or self.text else 0
+
+    @computed_field
+    def fixed(self) -> dict[str, object]:
+        """For the supervisor of a chain that release 0.1.0 started, which reads this record."""
+        steps = (step for step in self.chain.steps) if self.deployment or self.text else ()
+        return {"steps": [{e.kind: {"workers": e.settings.worker_count()}} for e in steps]}
+
+    def is_interrupted(self) -> bool:
+        """Whether a change is unfinished, and no command is at work on it."""
+        command = self.unfinished and self.unfinished.command
+        return self.unfinished is not None and not (command and command.alive())
+
+    def strays(self) -> list[Program]:
+        """The programs of steps that a change has not yet given the chain, or has taken away."""
+        of_steps = (each for each in self.programs if each.role in ("worker", "guest"))
+        return [each for each in of_steps if each.function not in self.functions]
 
 
 class Instance:
@@ -102,9 +129,7 @@ class Instance:
             return cls(folder, Record(name=folder.name))
 
     def save(self) -> None:
-        draft = self.folder / "record.json.new"
-        draft.write_text(self.record.model_dump_json())
-        draft.replace(self.folder / "record.json")
+        files.write(self.folder / "record.json", self.record.model_dump_json(), durable=False)
 
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
@@ -132,23 +157,20 @@ class Instance:
         return self.engine_folder(step).with_suffix(f".{os.urandom(4).hex()}")
 
     def use_engine_folder(self, step: int, folder: Path) -> None:
-        draft = self.folder / "link.new"
-        draft.unlink(missing_ok=True)
-        draft.symlink_to(folder.name)
-        draft.replace(self.engine_folder(step))
+        files.link(self.engine_folder(step), folder.name)
 
     def control_socket(self, function: str) -> Path:
         return self.folder / f"{function}.ctl"
 
     def request(
-        self, function: str, request: dict[str, Any], seconds: float, files: list[int]
+        self, function: str, request: dict[str, Any], seconds: float, handles: list[int]
     ) -> dict[str, Any] | None:
         """A function's reply, or None if it gives none."""
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
             connection.settimeout(seconds)
             try:
                 connection.connect(str(self.control_socket(function)))
-                socket.send_fds(connection, [json.dumps(request).encode()], files)
+                socket.send_fds(connection, [json.dumps(request).encode()], handles)
                 reply: dict[str, Any] = json.loads(connection.recv(REPLY_MAX))
             except (OSError, ValueError):
                 return None
@@ -174,9 +196,8 @@ class Instance:
             )
             process = Process.of(program.name, child.pid)
             process.restarts = earlier[0].restarts + 1 if earlier else 0
-            draft = self.folder / f"{program.name}.process.new"
-            draft.write_text(process.model_dump_json())
-            draft.replace(draft.with_suffix(""))
+            path = self.folder / f"{program.name}.process"
+            files.write(path, process.model_dump_json(), durable=False)
             if not self.is_replay:
                 processes.release(child)
         return child
@@ -205,7 +226,7 @@ class Instance:
         """Stop the front end, then the workers. False if a worker's last alerts may be lost."""
         self._stop("supervisor", 10)
         accelerator = self.record.accelerator
-        saving = self.record.fixed.get("max_flows", 0) / FLOWS_SAVED_A_SECOND[accelerator]
+        saving = self.record.max_flows / FLOWS_SAVED_A_SECOND[accelerator]
         self._stop("front", min(patience_seconds, ANSWER_SECONDS[accelerator] + saving))
         return self._stop("worker", patience_seconds)
 
@@ -227,10 +248,17 @@ class Instance:
         record.raised = [each for each in record.raised if each in needed]
         record.made = [each for each in record.made if each in needed]
 
-    def remove(self, patience_seconds: float) -> bool:
-        """Undo everything. Returns what stop_functions() does."""
+    def _empty(self) -> None:
+        """The record goes last, so a later command can finish this."""
+        for path in sorted(self.folder.iterdir(), key=lambda each: each.name == "record.json"):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        self.folder.chmod(0o700)
+        self.record, self.layout = Record(name=self.record.name), []
+
+    def clear(self, patience_seconds: float) -> None:
+        """Undo everything. The empty folder stays, since the lock is on it."""
         with processes.uninterrupted():
-            complete = self.stop_functions(patience_seconds)
+            self.stop_functions(patience_seconds)
             self._stop("guest", 0)
             self._stop("switch", 0)  # its namespace goes with it
             processes.reap(self.processes())
@@ -241,10 +269,7 @@ class Instance:
                 for folder in self.record.spools:
                     spool.finish(folder)
             finally:  # a spool that cannot be converted stays for the chain's next start
-                shutil.rmtree(self.folder)
-            with suppress(OSError):
-                self.folder.parent.rmdir()
-        return complete
+                self._empty()
 
 
 def _is_ours(folder: Path) -> bool:
@@ -283,34 +308,45 @@ def locked(folder: Path) -> Iterator[None]:
             raise BusyError(
                 f"another command is starting or stopping {folder.name}. Wait for it"
             ) from None
+        if not os.path.samestat(os.fstat(handle), folder.stat()):
+            raise BusyError(f"another command has just stopped {folder.name}. Try again")
         yield
     finally:
         os.close(handle)
 
 
 @contextmanager
-def created(name: str) -> Iterator[Instance]:
-    """A new, locked instance, which is removed again unless the block ends well."""
+def held(name: str) -> Iterator[Instance]:
+    """The chain of this name, up or not, and locked. If it ends up empty, its folder goes."""
     folder = paths.run_dir() / name
-    try:
-        folder.mkdir(mode=0o700, parents=True)
-    except FileExistsError:
-        raise BusyError(f"{folder} exists. Run `tandem down {name}`, or remove it") from None
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with locked(folder):
-        instance = Instance(folder, Record(name=name))
+        if not _is_ours(folder) and any(not e.name.startswith(".") for e in folder.iterdir()):
+            raise BusyError(f"{folder} exists, and is not Tandem's. Remove it")
         try:
+            yield Instance.open(folder)
+        finally:
+            if not _is_ours(folder):
+                shutil.rmtree(folder)
+                with suppress(OSError):  # other chains are up
+                    folder.parent.rmdir()
+
+
+@contextmanager
+def for_replay(deployment: Deployment) -> Iterator[Instance]:
+    """A private instance, which lasts as long as the block."""
+    with held(f"{REPLAY}{os.getpid()}") as instance:
+        try:
+            instance.record.deployment = deployment
             instance.save()
             yield instance
-        except BaseException:
-            if folder.exists():
-                instance.remove(patience_seconds=0)
-            raise
+        finally:
+            instance.clear(patience_seconds=0)
 
 
 def sweep() -> None:
     """Remove what commands that were killed outright have left, and chains that have died."""
     for folder in folders():
-        with suppress(BusyError, FileNotFoundError), locked(folder):
-            instance = Instance.open(folder)
+        with suppress(BusyError, FileNotFoundError), held(folder.name) as instance:
             if not instance.record.ready or not instance.is_running():
-                instance.remove(patience_seconds=0)
+                instance.clear(patience_seconds=0)

@@ -15,9 +15,10 @@ from typing import Any
 from appliance.alerts import eve
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FEEDER, FRONT, Function, Plan
+from appliance.chain.ports import is_pci_address
 from appliance.chain.steps import block_lists, monitors
 from appliance.chain.steps.copies import Files
-from appliance.core import paths, settings
+from appliance.core import files, paths, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine
@@ -88,12 +89,35 @@ class Launcher:
     def _runtime_of(self, function: Function) -> Runtime:
         return OnHost() if function.on_host else self._runtime
 
-    def start(self, alerts_folder: Path, pci_devices: list[str]) -> list[str]:
-        """Start everything but the edges, and wait until it works. Returns warnings."""
+    def check(self) -> None:
+        """Raise an error for what the host lacks. The hugepages of a chain that is up will be free
+        again when it restarts."""
         if not VSWITCHD.exists():
             raise TandemError(f"{VSWITCHD} is missing. Run `sudo make install` to install it")
         if not Path("/dev/net/tun").exists():  # the switch would start, and never make its bridge
             raise TandemError("/dev/net/tun is missing. Run `modprobe tun`")
+        chain = self._file.chain
+        has_pages = self.memory.page_mb or (chain.hugepages and self.instance.record.hugepages)
+        cure = f"`tandem doctor {self._file.path}` says how many to reserve"
+        if any(function.role == "primary" for function in self._plan.functions):
+            if not has_pages:
+                raise TandemError(f"`link: ring` needs hugepages. {cure}")
+            if len(str(self.instance.folder)) > SHARED_FOLDER_MAX:
+                raise BadInputError(
+                    f"with `link: ring`, {self.instance.folder} may have {SHARED_FOLDER_MAX} "
+                    "characters. Shorten the chain's name or TANDEM_RUN_DIR"
+                )
+        for function in self._plan.functions:
+            if function.records and function.step is not None:
+                self._make_records_folder(function.step)
+        if not self.instance.is_replay and chain.ports:
+            if any(map(is_pci_address, chain.ports.by_side().values())) and not has_pages:
+                raise TandemError(f"PCI ports need hugepages. {cure}")
+            choice.cores(self._file, self._plan, self._runtime)
+
+    def start(self, alerts_folder: Path, pci_devices: list[str]) -> list[str]:
+        """Start everything but the edges, and wait until it works. Returns warnings."""
+        self.check()
         self._describe()
         if any(function.role == "primary" for function in self._plan.functions):
             self._mount_hugepages()
@@ -179,7 +203,6 @@ class Launcher:
     def describe_steps(self, earlier: dict[int, dict[str, Any]]) -> None:
         """In the record. A step that was there `earlier` goes on with the program that it has."""
         record, chain = self.instance.record, self._file.chain
-        record.fixed, record.added_keys = inspection.fixed_settings(chain), {}
         record.functions = [function.name for function in self._plan.functions]
         record.steps = [
             earlier.get(index, {}) | {"kind": step.kind} | step.settings.model_dump(include=_SHOWN)
@@ -242,16 +265,6 @@ class Launcher:
             self.children[program.name] = self.instance.start(program)
 
     def _mount_hugepages(self) -> None:
-        if not self.memory.page_mb:
-            raise TandemError(
-                f"`link: ring` needs hugepages. `tandem doctor {self._file.path}` says how many "
-                "to reserve"
-            )
-        if len(str(self.instance.folder)) > SHARED_FOLDER_MAX:
-            raise BadInputError(
-                f"with `link: ring`, {self.instance.folder} may have {SHARED_FOLDER_MAX} "
-                "characters. Shorten the chain's name or TANDEM_RUN_DIR"
-            )
         self.instance.hugetlbfs.mkdir()
         options = f"pagesize={self.memory.page_mb}M,mode=0700"
         commands.run(
@@ -263,9 +276,9 @@ class Launcher:
         assert isinstance(step, Files)
         if step.folder is None or self.instance.is_replay:
             return self.records
-        return (self._file.path.parent / step.folder).absolute()
+        return (self._file.folder / step.folder).absolute()
 
-    def _with_folder(self, recorder: Function, index: int) -> Function:
+    def _make_records_folder(self, index: int) -> Path:
         folder = self._records_of(index)
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -273,9 +286,11 @@ class Launcher:
         except OSError as error:
             where = ("steps", index, self._file.chain.steps[index].kind, "folder")
             raise self._file.error(where, f"{folder}: {error.strerror}. Name another") from None
+        return folder
+
+    def _with_folder(self, recorder: Function, index: int) -> Function:
         link = self.instance.folder / f"{recorder.name}.folder"  # its path need not be UTF-8
-        link.unlink(missing_ok=True)
-        link.symlink_to(folder)
+        files.link(link, self._make_records_folder(index))
         return replace(recorder, config=recorder.config | {"folder": str(link)})
 
     def _with_files(self, front: Function) -> Function:
@@ -311,9 +326,8 @@ class Launcher:
         runtime = self._runtime_of(place.function)
         config = runtime.folder(self.instance, place.function.name) / f"{stem}.json"
         config.parent.mkdir(exist_ok=True)
-        draft = config.with_suffix(".new")
-        draft.write_text(json.dumps(runtime.settings(self.instance, place)))
-        return draft.replace(config)
+        files.write(config, json.dumps(runtime.settings(self.instance, place)), durable=False)
+        return config
 
     def _start_function(self, function: Function, alerts_folder: Path) -> None:
         instance, name, runtime = self.instance, function.name, self._runtime_of(function)

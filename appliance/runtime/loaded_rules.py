@@ -1,29 +1,30 @@
 """Which rules each worker of a live chain really runs.
 
-Every engine folder names its edition. A worker has the one that it started with, until its own log
+Every engine folder names its rules. A worker has those that it started with, until its own log
 says that it has finished a reload. None of this needs the command that began the reload to live.
 """
 
+import signal
 import tarfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
-from appliance.core import paths
-from appliance.rules import sources, store
+from appliance.core import files
+from appliance.core.errors import TandemError
 from appliance.rules.provenance import FILE, Provenance
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
 
 
-class Mark(BaseModel):
+class WorkerRules(BaseModel):
     started: str
     """Of the worker's process or guest."""
-    edition: Provenance
+    loaded: Provenance = Field(validation_alias=AliasChoices("loaded", "edition"))
     coming: Provenance | None = None
     log_size: int = 0
     done: str = ""
@@ -32,7 +33,7 @@ class Mark(BaseModel):
 
 
 def inspect_steps(instance: Instance) -> list[int]:
-    return [index for index, step in enumerate(instance.record.steps) if step["kind"] == "inspect"]
+    return [index for index, _ in instance.record.chain.inspect_steps()] if instance.layout else []
 
 
 def workers(instance: Instance, step: int) -> list[str]:
@@ -62,27 +63,29 @@ def _started(instance: Instance, name: str) -> str:
     return f"{found[0].pid} {found[0].started}" if found else ""
 
 
-def _has_logged(instance: Instance, name: str, mark: Mark) -> bool:
+def _has_logged(instance: Instance, name: str, state: WorkerRules) -> bool:
     with instance.log(name).open("rb") as log:
-        shrunk = log.seek(0, 2) < mark.log_size  # a guest's starts afresh when it is full
-        log.seek(0 if shrunk else mark.log_size)
-        return mark.done.encode() in log.read()
+        shrunk = log.seek(0, 2) < state.log_size  # a guest's starts afresh when it is full
+        log.seek(0 if shrunk else state.log_size)
+        return state.done.encode() in log.read()
 
 
-def of_worker(instance: Instance, step: int, name: str) -> Mark:
+def of_worker(instance: Instance, step: int, name: str) -> WorkerRules:
     started = _started(instance, name)
     with suppress(FileNotFoundError):
-        mark = Mark.model_validate_json((instance.folder / f"{name}.edition").read_bytes())
-        if mark.started == started:
-            arrived = mark.coming and _has_logged(instance, name, mark)
-            return Mark(started=started, edition=mark.coming) if mark.coming and arrived else mark
-    return Mark(started=started, edition=_at_start(instance, step, name))
+        state = WorkerRules.model_validate_json((instance.folder / f"{name}.edition").read_bytes())
+        if state.started == started:
+            arrived = state.coming and _has_logged(instance, name, state)
+            return (
+                WorkerRules(started=started, loaded=state.coming)
+                if state.coming and arrived
+                else state
+            )
+    return WorkerRules(started=started, loaded=_at_start(instance, step, name))
 
 
-def _write(instance: Instance, name: str, mark: Mark) -> None:
-    draft = instance.folder / f"{name}.edition.new"
-    draft.write_text(mark.model_dump_json())
-    draft.replace(draft.with_suffix(""))
+def _write(instance: Instance, name: str, state: WorkerRules) -> None:
+    files.write(instance.folder / f"{name}.edition", state.model_dump_json(), durable=False)
 
 
 def settle(instance: Instance, step: int) -> None:
@@ -91,16 +94,16 @@ def settle(instance: Instance, step: int) -> None:
         _write(instance, name, of_worker(instance, step, name))
 
 
-def expect(instance: Instance, step: int, name: str, done: str, seconds: float) -> Mark:
+def expect(instance: Instance, step: int, name: str, done: str, seconds: float) -> WorkerRules:
     """Before a worker is told to reload."""
-    mark = of_worker(instance, step, name)
-    mark.coming, mark.done, mark.deadline = of_step(instance, step), done, time.time() + seconds
-    mark.log_size = instance.log(name).stat().st_size
-    _write(instance, name, mark)
-    return mark
+    state = of_worker(instance, step, name)
+    state.coming, state.done, state.deadline = of_step(instance, step), done, time.time() + seconds
+    state.log_size = instance.log(name).stat().st_size
+    _write(instance, name, state)
+    return state
 
 
-def _all(instance: Instance) -> Iterator[tuple[int, str, Mark]]:
+def _all(instance: Instance) -> Iterator[tuple[int, str, WorkerRules]]:
     for step in inspect_steps(instance):
         for name in workers(instance, step):
             with suppress(FileNotFoundError):  # the chain is starting or stopping
@@ -108,52 +111,12 @@ def _all(instance: Instance) -> Iterator[tuple[int, str, Mark]]:
 
 
 def versions_of(instance: Instance, name: str) -> set[int]:
-    return {mark.edition.sets[name] for _, _, mark in _all(instance) if name in mark.edition.sets}
+    return {state.loaded.sets[name] for _, _, state in _all(instance) if name in state.loaded.sets}
 
 
 def sets_of(instance: Instance) -> dict[str, int]:
     """The versions that it runs."""
-    return {name: n for _, _, mark in _all(instance) for name, n in mark.edition.sets.items()}
-
-
-class Applied(BaseModel):
-    """What a chain last ran, for its start after a reboot or a change that failed."""
-
-    format: Literal[1] = 1
-    source: Path | None = None
-    text: str = ""
-    sets: dict[str, int] = {}
-
-
-def _memos() -> Path:
-    return paths.state_dir() / "applied"
-
-
-def remember(instance: Instance) -> None:
-    record, path = instance.record, _memos() / f"{instance.record.name}.json"
-    memo = Applied(source=record.source, text=record.text, sets=sets_of(instance))
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.with_suffix(".new").write_text(memo.model_dump_json())
-    path.with_suffix(".new").replace(path)
-
-
-def _read_memo(path: Path) -> Applied:
-    """With those of its versions that are still there."""
-    with suppress(FileNotFoundError, ValueError):
-        memo = Applied.model_validate_json(path.read_bytes())
-        memo.sets = {name: number for name, number in memo.sets.items() if store.has(name, number)}
-        return memo
-    return Applied()
-
-
-def remembered(chain: str) -> dict[str, int]:
-    return _read_memo(_memos() / f"{chain}.json").sets
-
-
-def last_applied(source: Path) -> Applied | None:
-    """From this chain file."""
-    newest_first = sorted(_memos().glob("*.json"), key=lambda each: -each.stat().st_mtime)
-    return next((m for m in map(_read_memo, newest_first) if m.source == source), None)
+    return {name: n for _, _, state in _all(instance) for name, n in state.loaded.sets.items()}
 
 
 def versions_in_use(name: str) -> set[int]:
@@ -163,27 +126,32 @@ def versions_in_use(name: str) -> set[int]:
     return set()
 
 
-def _unapplied(edition: Provenance, latest: dict[str, int]) -> Iterable[str]:
-    for name, number in edition.sets.items():
-        if latest.get(name, number) != number:
-            yield f"version {latest[name]} of {name}"
-    for path, fingerprint in edition.files.items():
-        if sources.fingerprint(Path(path)) != fingerprint:
-            yield f"a change to {path}"
+def require_idle(instance: Instance, step: int) -> None:
+    """The end of an earlier reload would be taken for the end of the next."""
+    for name in workers(instance, step):
+        if of_worker(instance, step, name).coming:
+            [process] = instance.processes(f"{name}-guest") or instance.processes(name)
+            raise TandemError(
+                f"{name} is still in an earlier reload. Wait for it, or have it restarted with "
+                f"`kill -{signal.SIGKILL:d} {process.pid}`"
+            )
 
 
-def report(
-    instance: Instance, latest: dict[str, int]
-) -> tuple[dict[str, Any], list[str], list[str]]:
-    """What each worker runs; the changes that some lack; and problems."""
+def behind(instance: Instance) -> list[str]:
+    """The workers that lack their step's rules, and are not loading them."""
+    return [
+        name
+        for step, name, state in _all(instance)
+        if not state.coming and state.loaded.digest != of_step(instance, step).digest
+    ]
+
+
+def report(instance: Instance) -> tuple[dict[str, Any], list[str]]:
+    """What each worker runs, and problems."""
     running, problems = {}, []
-    pending: list[str] = []
-    for step, name, mark in _all(instance):
-        running[name] = mark.edition.model_dump(include={"digest", "sets"})
-        running[name]["reloading"] = mark.coming is not None
-        pending += _unapplied(mark.edition, latest)
-        if mark.coming and time.time() > mark.deadline:
+    for _, name, state in _all(instance):
+        running[name] = state.loaded.model_dump(include={"digest", "sets"})
+        running[name]["reloading"] = state.coming is not None
+        if state.coming and time.time() > state.deadline:
             problems.append(f"the reload of {name} hangs. It has the rules that it had before")
-        elif not mark.coming and mark.edition.digest != of_step(instance, step).digest:
-            pending.append(f"a reload that has not reached {name}")
-    return running, list(dict.fromkeys(pending)), problems
+    return running, problems

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from appliance.alerts import spool
 from appliance.chain.plan import FRONT, Function
+from appliance.core import files
 from appliance.functions.invocation import HOST, Invocation, PathMap
 from appliance.host.processes import Program
 from appliance.runtime import dpdk, jail, saved_flows
@@ -65,12 +66,11 @@ class OnHost:
             return False
         if invocation.spool:
             invocation.spool.chmod(0o1733)  # the folder around it is closed
-        path, draft = (instance.folder / f"{function.name}.{end}" for end in ("json", "new"))
+        path = instance.folder / f"{function.name}.json"
         walls = jail.settings(
             instance, function.name, invocation.reads, filter(None, [invocation.spool])
         )
-        draft.write_text(json.dumps(json.loads(path.read_text()) | {"jail": walls}))
-        draft.replace(path)
+        files.write(path, json.dumps(json.loads(path.read_text()) | {"jail": walls}), durable=False)
         return True
 
     def programs(self, instance: Instance, place: Place, invocation: Invocation) -> list[Program]:

@@ -26,7 +26,7 @@ from appliance.core import database, paths, release, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.host import privileges, web_user
 from appliance.runtime import instance as instances
-from appliance.service import chains
+from appliance.service import chains, deployments
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -116,9 +116,9 @@ def _drafts(scratch: Path, with_alerts: bool) -> Iterator[tuple[str, Path, int]]
 
 
 def _left_out() -> Iterator[str]:
-    for record in (each.record for each in chains.running()):
-        if record.source and not any(record.source.is_relative_to(_place(f)) for f in _FOLDERS):
-            yield f"{record.name} runs from {record.source}, which a backup does not hold"
+    for live in (deployments.of(each) for each in chains.running() if each.record.ready):
+        if live.source and not any(live.source.is_relative_to(_place(f)) for f in _FOLDERS):
+            yield f"{live.name} runs from {live.source}, which a backup does not hold"
 
 
 def save(out: Path, with_alerts: bool) -> dict[str, Any]:

@@ -1,27 +1,18 @@
-"""The chains that are composed in the web UI: every saved version, and which is applied."""
+"""The history of each chain: the versions that were saved in the web UI, or applied from a file."""
 
 import time
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
+from appliance.chain.deployment import Deployment
 from appliance.core import database, paths
 from appliance.core.database import Connection
 from appliance.core.errors import ConflictError, NotFoundError
+from appliance.rules import sets
+from appliance.service.results import ChainVersion
 
 KEPT = 200
 CHAINS_MAX = 256
-
-Version = dict[str, Any]
-
-
-def folder() -> Path:
-    """Holds the file of each applied chain, for the controller to keep up."""
-    return paths.state_dir() / "chains"
-
-
-def file(name: str) -> Path:
-    return folder() / f"{name}.yaml"
 
 
 def path() -> Path:
@@ -37,56 +28,77 @@ def names() -> list[str]:
         return [row[0] for row in db.execute("SELECT DISTINCT name FROM versions ORDER BY name")]
 
 
-def history(name: str) -> list[Version]:
+def history(name: str) -> list[ChainVersion]:
     """Newest first."""
     with _connect() as db:
-        query = "SELECT number AS version, created, author, note, yaml, applied FROM versions"
-        return list(map(dict, db.execute(f"{query} WHERE name = ? ORDER BY number DESC", (name,))))
+        query = "SELECT number AS version, created, author, note, yaml, applied, file FROM versions"
+        rows = db.execute(f"{query} WHERE name = ? ORDER BY number DESC", (name,))
+        return [ChainVersion(**row) for row in rows]
 
 
-def version(name: str, number: int | None = None) -> Version:
+def version(name: str, number: int | None = None) -> ChainVersion:
     for each in history(name):
-        if number in (None, each["version"]):
+        if number in (None, each.version):
             return each
     raise NotFoundError(f"there is no chain {name}" if number is None else "no such version")
 
 
-def applied(name: str) -> Version | None:
-    found = [each for each in history(name) if each["applied"] and file(name).exists()]
-    return max(found, key=lambda each: each["applied"], default=None)
+def last_applied(versions: list[ChainVersion]) -> ChainVersion | None:
+    return max((e for e in versions if e.applied), key=lambda e: e.applied or 0, default=None)
 
 
-def save(name: str, yaml: str, based_on: int, author: str, note: str) -> int:
-    """`based_on` is the version that the editor began with, or 0 for a new chain."""
-    with _connect() as db, database.transaction(db):
-        newest = next(iter(history(name)), {"version": 0, "yaml": None})
-        if newest["version"] != based_on:
-            raise ConflictError(
-                f"{newest['author']} has saved version {newest['version']} of {name} meanwhile"
-                if newest["version"]
-                else f"{name} has been deleted meanwhile"
-            )
-        if newest["yaml"] == yaml:
-            return based_on
-        if not based_on and len(names()) >= CHAINS_MAX:
-            raise ConflictError(f"there may be {CHAINS_MAX} chains. Delete one")
-        row = (name, based_on + 1, time.time(), author, note, yaml)
-        db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
-        db.execute(
-            "DELETE FROM versions WHERE name = ? AND number <= ? AND number != ?",
-            (name, based_on + 1 - KEPT, (applied(name) or {}).get("version", 0)),
+def require_newest(name: str, based_on: int) -> None:
+    """`based_on` is the newest version that someone knows of, or 0 for a new chain."""
+    newest = next(iter(history(name)), None)
+    if newest and not based_on:
+        raise ConflictError(f"there is already a chain {name}. Open it, or use another name")
+    if newest and newest.version != based_on:
+        raise ConflictError(
+            f"{newest.author} has saved version {newest.version} of {name} meanwhile"
         )
-    return based_on + 1
+    if based_on and not newest:
+        raise ConflictError(f"{name} has been deleted meanwhile")
 
 
-def mark_applied(name: str, number: int) -> None:
-    with _connect() as db:
-        query = "UPDATE versions SET applied = ? WHERE name = ? AND number = ?"
-        db.execute(query, (time.time(), name, number))
+def _add(db: Connection, name: str, versions: list[ChainVersion], yaml: str, note: str) -> int:
+    number, applied = versions[0].version + 1 if versions else 1, last_applied(versions)
+    row = (name, number, time.time(), sets.current_author(), note, yaml)
+    db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)", row)
+    db.execute(
+        "DELETE FROM versions WHERE name = ? AND number <= ? AND number != ?",
+        (name, number - KEPT, applied.version if applied else 0),
+    )
+    return number
+
+
+def save(name: str, yaml: str, based_on: int, note: str) -> None:
+    with _connect() as db, database.transaction(db):
+        require_newest(name, based_on)
+        versions = history(name)
+        if not versions and len(names()) >= CHAINS_MAX:
+            raise ConflictError(f"there may be {CHAINS_MAX} chains. Delete one")
+        if not versions or versions[0].yaml != yaml:
+            _add(db, name, versions, yaml, note)
+
+
+def note_applied(deployment: Deployment, note: str = "") -> None:
+    """Its text becomes a new version, unless it is the applied one or one that waits. With a
+    `note`, it must be the newest."""
+    name, source = deployment.name, deployment.source
+    file = str(source) if source and source.parent != paths.web_chains_dir() else None
+    with _connect() as db, database.transaction(db):
+        versions = history(name)
+        applied = last_applied(versions)
+        recent = [each for each in versions if not applied or each.version >= applied.version]
+        same = next((e for e in recent[: 1 if note else None] if e.yaml == deployment.text), None)
+        if same and same == applied and same.file == file:
+            return
+        note = note or (f"from {file}" if file else "")
+        number = same.version if same else _add(db, name, versions, deployment.text, note)
+        query = "UPDATE versions SET applied = ?, file = ? WHERE name = ? AND number = ?"
+        db.execute(query, (time.time(), file, name, number))
 
 
 def delete(name: str) -> None:
-    version(name)
     with _connect() as db:
         db.execute("DELETE FROM versions WHERE name = ?", (name,))
-    file(name).unlink(missing_ok=True)

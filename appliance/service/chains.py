@@ -1,166 +1,151 @@
-"""What Tandem does with live chains. The CLI is one face of it."""
+"""Starts, changes and stops chains. Each function only says which deployment is wanted."""
 
-import os
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from appliance.alerts import eve, spool
-from appliance.chain import chainfile, layout, plan
+from appliance.chain import chainfile
 from appliance.chain.chainfile import ChainFile
-from appliance.chain.ports import Ports, is_pci_address
-from appliance.core import paths
-from appliance.core.errors import BadInputError, TandemError
+from appliance.chain.deployment import Deployment
+from appliance.core.errors import ConflictError, NotFoundError, TandemError
 from appliance.functions import fronts, inspection
-from appliance.host import facts, privileges, processes
-from appliance.runtime import attachments, choice, fail_open, loaded_rules, saved_flows, supervisor
+from appliance.host import privileges
 from appliance.runtime import instance as instances
-from appliance.runtime.instance import Instance
+from appliance.runtime import saved_blocks, saved_flows
+from appliance.runtime.instance import Record
 from appliance.runtime.instance import running as running
-from appliance.runtime.launch import Launcher
-from appliance.service import health
+from appliance.service import applied, chain_store, deployments
+from appliance.service.change import target
+from appliance.service.change.apply import Options, apply
+from appliance.service.change.diff import Change, Effect
+from appliance.service.results import (
+    ChainChange,
+    ChainCheck,
+    CheckedStep,
+    LoadedRules,
+    StepRules,
+    Stopped,
+)
 
-STOP_SECONDS = 30
-"""For workers to inspect what they still hold, and to log it."""
+Want = Callable[[Deployment | None], Deployment]
+"""Takes what the chain runs. It is called under the chain's lock, so no other change is lost."""
 
 
-def check(path: Path) -> dict[str, Any]:
-    """Validate a chain file, and have each engine load its rules. Ports need not exist here."""
-    file = chainfile.load(path)
-    steps: list[dict[str, Any]] = [{"kind": step.kind} for step in file.chain.steps]
-    warnings = []
+def check(file: ChainFile) -> ChainCheck:
+    """Have each engine load its rules. Ports need not exist here."""
+    steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], []
     fronts.prepare(file).check()
     for index, engine in inspection.prepare(file).items():
         report = inspection.try_out(file, index, engine)
         warnings += inspection.review(file, index, report)
-        steps[index]["rules"] = {"loaded": report.loaded, "rejected": asdict(report)["rejected"]}
-    return {"name": file.chain.name, "steps": steps, "warnings": warnings}
+        steps[index].rules = LoadedRules(loaded=report.loaded, rejected=report.rejected)
+    return ChainCheck(name=file.chain.name, steps=steps, warnings=warnings)
 
 
-def _claim_ports(file: ChainFile) -> Ports:
-    ports = file.chain.ports
-    if ports is None:
-        raise file.error(("ports",), "`up` needs it. Add `ports: {inside: eth1, outside: eth2}`")
-    if any(other.record.name == file.chain.name for other in running()):
-        raise TandemError(
-            f"{file.chain.name} is already up. Run `tandem down {file.chain.name}` first"
-        )
-    attachments.claim_edges(file, ports)
-    attachments.claim_taps(file)
-    return ports
+def _result(record: Record, change: Change, warnings: list[str]) -> ChainChange:
+    hows = {Effect.NONE: "is unchanged", Effect.LIVE: "has been changed without stopping"}
+    return ChainChange(
+        name=record.name,
+        effect=change.effect.value,
+        how=hows.get(change.effect, f"is up, in the {record.runtime} runtime"),
+        steps=[
+            StepRules(step=index + 1, loaded=report.loaded, rejected=report.rejected)
+            for index, report in sorted(record.rules.items())
+        ],
+        added=[index + 1 for index in change.added],
+        changed=[index + 1 for index in change.changed],
+        removed=[index + 1 for index in change.removed],
+        warnings=list(dict.fromkeys(warnings)),
+    )
 
 
-def up(path: Path, runtime_name: str | None = None, text: str | None = None) -> dict[str, Any]:
-    """Start a chain. Its ports are attached last, so no packet meets a chain that is half up.
+def deploy(
+    name: str, want: Want, options: Options, timeout_seconds: float | None = None, note: str = ""
+) -> ChainChange:
+    """Every start and every change of a chain comes through here."""
+    privileges.require_root("Starting or changing a chain")
+    instances.sweep()
+    with target.locked(name, timeout_seconds) as chain:
+        chain.note = note
+        change = apply(chain, want(chain.running), options)
+        return _result(chain.instance.record, change, chain.warnings)
 
-    `text` is in place of what the file holds.
+
+def require_live(name: str, live: Deployment | None) -> Deployment:
+    if live is None:
+        others = ", ".join(each.record.name for each in running()) or "none"
+        raise NotFoundError(f"no chain named {name} is up. Those that are: {others}")
+    return live
+
+
+def require_down(name: str, live: Deployment | None) -> None:
+    if live:
+        raise TandemError(f"{name} is already up. Run `tandem down {name}` first")
+
+
+def up(path: Path, runtime: str | None = None) -> ChainChange:
+    file = chainfile.load(path)
+    name = file.chain.name
+
+    def want(live: Deployment | None) -> Deployment:
+        require_down(name, live)
+        return deployments.resolve(file, last=applied.of(name), runtime=runtime)
+
+    return deploy(name, want, Options())
+
+
+def reload(
+    name: str, file: ChainFile | None = None, timeout_seconds: float | None = None
+) -> ChainChange:
+    """Give a live chain the steps and rules of this file, or else of the one that it came from."""
+
+    def want(live: Deployment | None) -> Deployment:
+        live = require_live(name, live)
+        newest = file or (chainfile.load(live.source) if live.source else live.file)
+        if newest.chain.name != name:
+            raise newest.error(("name",), f"the chain that runs from this file is {name}")
+        return deployments.resolve(newest, live)
+
+    return deploy(name, want, Options(reloads_anyway=True), timeout_seconds)
+
+
+def finish_interrupted(name: str) -> ChainChange:
+    """Clear up after a change that was killed."""
+    return deploy(name, lambda live: require_live(name, live), Options())
+
+
+def _stop(name: str, for_good: bool) -> list[str]:
+    with target.locked(name) as chain:
+        last = applied.of(name)
+        deployment = chain.running or (last and last.deployment())
+        chain.stop()
+        if deployment and for_good:
+            chain.remember(deployment, stopped=True)
+    return chain.warnings
+
+
+def down(name: str | None, for_good: bool = True) -> Stopped:
+    """Stopping what is not up is no error.
+
+    A chain that is stopped by name stays down. With no name all stop, as for a shutdown, and the
+    controller starts its own again when it next starts.
     """
-    file = chainfile.load(path, None if text is None else text.encode())
-    fronts.prepare(file).check()
-    engines = inspection.prepare(file)
-    runtime = choice.runtime(file, engines, runtime_name)
-    privileges.require_root("Starting a chain")
+    stopped = [each.record.name for each in running() if name in (None, each.record.name)]
+    waiting = [name] if name and for_good and not stopped and applied.of(name) else []
+    warnings = [
+        line for each in stopped + waiting for line in _stop(each, for_good and name is not None)
+    ]
     instances.sweep()
-    ports = _claim_ports(file)
-    chosen = plan.live(file.chain, layout.first(file))
-    pci_devices = list(filter(is_pci_address, ports.by_side().values()))
-    alerts_folder = paths.alerts_dir() / file.chain.name
-    try:
-        with instances.created(file.chain.name) as instance:
-            instance.record.source, instance.record.text = path.absolute(), file.text
-            instance.record.ports, instance.record.vlans = ports.by_side(), ports.vlans
-            instance.record.namespace = facts.network_namespace()
-            instance.record.network = saved_flows.network()
-            saved_flows.bring_back(instance.folder, instance.record.network)
-            launcher = Launcher(instance, file, chosen, engines, runtime)
-            if pci_devices and not launcher.memory.page_mb:
-                raise TandemError(
-                    f"PCI ports need hugepages. `tandem doctor {path}` says how many to reserve"
-                )
-            alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            spool.finish_all(alerts_folder)
-            warnings = launcher.start(alerts_folder, pci_devices)
-            supervisor.start(instance)
-            warnings += attachments.attach_all(instance, ports, chosen)
-            saved_flows.forget(file.chain.name)
-            instance.record.ready = True
-            instance.save()
-            loaded_rules.remember(instance)
-    except BaseException:
-        eve.remove_if_empty(alerts_folder)
-        raise
-    return health.of(instance) | {"warnings": warnings}
+    return Stopped(stopped=stopped, warnings=warnings)
 
 
-def _keep_flows(instance: Instance) -> list[str]:
-    record = instance.record
-    here = record.namespace == facts.network_namespace()
-    network = record.network or (saved_flows.network() if here else 0)  # from an earlier release
-    return saved_flows.keep(instance.folder, network, record.fixed.get("max_flows", 0))
-
-
-def _stop_in_order(instance: Instance) -> list[str]:
-    """Returns warnings."""
-    seconds = STOP_SECONDS * (10 if instance.record.accelerator == "tcg" else 1)
-    with processes.uninterrupted():
-        complete = instance.stop_functions(seconds)
-        warnings = _keep_flows(instance)
-        instance.remove(patience_seconds=0)
-    if not complete:
-        warnings.append(
-            f"a worker of {instance.record.name} had to be killed, so alerts on "
-            "unfinished streams may be missing"
-        )
-    return warnings
-
-
-def down(name: str | None) -> dict[str, list[str]]:
-    """Stop one chain, or all. Stopping what is not up is no error."""
-    stopped, warnings = [], []
-    for found in running():
-        if name in (None, found.record.name):
-            with instances.locked(found.folder):
-                fail_open.keep(found)
-                instance = Instance.open(found.folder)
-                if not instance.record.ready:  # `up` was killed, and no worker has seen a packet
-                    instance.remove(patience_seconds=0)
-                else:
-                    warnings += _stop_in_order(instance)
-            eve.remove_if_empty(paths.alerts_dir() / found.record.name)
-            stopped.append(found.record.name)
-    instances.sweep()
-    return {"stopped": stopped, "warnings": warnings}
-
-
-def status(name: str | None) -> list[dict[str, Any]]:
-    return [health.of(instance) for instance in running(name)]
-
-
-def flows(name: str | None) -> Iterator[dict[str, Any]]:
-    """Reads a page at a time, so a flow that starts or ends meanwhile may be missed."""
-    for instance in running(name):
-        cursor = 0 if instance.record.ready else None
-        most = instance.record.fixed.get("max_flows", 0)
-        while cursor is not None:
-            page = instance.ask(plan.FRONT, "flows", cursor=cursor)
-            if page is None:
-                raise TandemError(
-                    f"the front end of {instance.record.name} does not answer. See `tandem status`"
-                )
-            yield from (flow | {"chain": instance.record.name} for flow in page["flows"])
-            following = page["next"]  # a guest is not trusted to come to an end
-            cursor = following if cursor < (following or 0) <= most else None
-
-
-def alert_reader(name: str | None) -> eve.Reader:
-    """For one chain or all, whether up or not."""
-    folders: list[Path] = []
-    with suppress(FileNotFoundError):
-        folders = [each for each in paths.alerts_dir().iterdir() if name in (None, each.name)]
-    if name and not folders:
-        raise BadInputError(f"no chain named {name} is up or has left alerts. Check the name")
-    if not all(os.access(folder, os.R_OK) for folder in folders):
-        privileges.require_root("Reading alerts")
-    return eve.Reader(folders)
+def forget(name: str) -> None:
+    """Delete a chain's versions, and all that was kept for its next start. Its alerts stay."""
+    privileges.require_root("Forgetting a chain")
+    with target.locked(name) as chain:
+        if chain.running:
+            raise ConflictError(f"{name} is up. Stop it first")
+        if not chain_store.history(name) and not applied.of(name):
+            raise NotFoundError(f"there is no chain {name}")
+        for forget_part in (applied.forget, saved_flows.forget, saved_blocks.forget):
+            forget_part(name)
+        chain_store.delete(name)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from appliance.chain.chainfile import ChainFile
 from appliance.service import replay
 
 _PLACE = ("timestamp", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
@@ -20,7 +21,9 @@ class Outcome:
     messages: dict[tuple[int, int], str]
 
 
-def outcome(chain: Path, capture: Path, fix_checksums: bool, progress: replay.Progress) -> Outcome:
+def outcome(
+    chain: ChainFile, capture: Path, fix_checksums: bool, progress: replay.Progress
+) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
         summary = replay.run(chain, capture, Path(scratch), fix_checksums, progress)
         found = Outcome(summary, Counter(), {})

@@ -5,16 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from appliance.chain import chainfile
 from appliance.chain.ports import is_interface
 from appliance.core import paths
-from appliance.core.errors import BadInputError
-from appliance.functions import inspection
 from appliance.guests.sinks import Position
 from appliance.host import facts
-from appliance.rules import store
 from appliance.runtime import counters, engine_health, loaded_rules
 from appliance.runtime.instance import Instance
+from appliance.service import unapplied
 from tandem_ovs.switch import SwitchError
 
 LOW_MB = 16
@@ -90,23 +87,6 @@ def _disk_problems() -> list[str]:
     return []
 
 
-def _file_changes(instance: Instance) -> list[str]:
-    if (path := instance.record.source) is None:
-        return []
-    with suppress(BadInputError, FileNotFoundError):
-        chain = chainfile.load(path).chain
-        if instance.record.fixed == inspection.fixed_settings(chain) and all(
-            loaded_rules.of_step(instance, index).sources == step.rules
-            for index, step in chain.inspect_steps()
-        ):
-            return []
-    return [f"a change to {path}"]
-
-
-def unapplied(instance: Instance) -> list[str]:
-    return _file_changes(instance) + loaded_rules.report(instance, store.latest())[1]
-
-
 def of(instance: Instance) -> dict[str, Any]:
     record = instance.record
     processes = [
@@ -123,8 +103,9 @@ def of(instance: Instance) -> dict[str, Any]:
     if record.ready:
         account, guests = _account(instance, problems), list(_guests(instance))
         problems += [problem for guest in guests for problem in _guest_problems(guest)]
-        rules, pending, stuck = loaded_rules.report(instance, store.latest())
-        pending = _file_changes(instance) + pending
+        rules, stuck = loaded_rules.report(instance)
+        pending = unapplied.of(instance).lines()
+        problems += unapplied.problems(instance)
         problems += _link_problems(instance) + _disk_problems() + stuck
         for step in account.get("steps", []):
             for worker in step.get("workers", []):

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from appliance.alerts import eve
-from appliance.chain import chainfile, plan
+from appliance.chain import plan
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.deployment import Deployment
 from appliance.chain.model import Chain
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
@@ -183,7 +185,7 @@ def _keep_records(draft: Path, target: Path, chain: str) -> None:
 
 
 def run(
-    chain_path: Path,
+    file: ChainFile,
     capture: Path,
     out: Path,
     fix_checksums: bool,
@@ -191,7 +193,6 @@ def run(
     runtime_name: str | None = None,
 ) -> dict[str, Any]:
     """Write the results into `out`, and return the summary. A failed run replaces no result."""
-    file = chainfile.load(chain_path)
     fronts.prepare(file).check()
     engines = inspection.prepare(file)
     runtime = choice.runtime(file, engines, runtime_name)
@@ -204,7 +205,7 @@ def run(
     with tempfile.TemporaryDirectory(prefix=".tandem-", dir=out.absolute()) as scratch:
         draft, logs = Path(scratch), Path(scratch) / "logs"
         logs.mkdir()
-        with instances.created(f"{instances.REPLAY}{os.getpid()}") as instance:
+        with instances.for_replay(Deployment(text=file.text)) as instance:
             # Through links, because these paths need not be UTF-8, and JSON must be.
             (instance.folder / "capture").symlink_to(capture.absolute())
             (instance.folder / "draft").symlink_to(draft)
@@ -230,7 +231,6 @@ def run(
                 refused = health.alerts_refused(instance, name)
                 if launcher.children[name].wait() != 0 or refused:
                     raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
-            instance.remove(patience_seconds=0)  # while it is locked against sweeps
 
         summary = account | {
             "chain": file.chain.name,

@@ -8,6 +8,7 @@ from random import Random
 
 import dpkt
 
+from appliance.chain import chainfile
 from appliance.core.errors import TandemError
 from appliance.functions import programs
 from appliance.functions.engines.suricata import install
@@ -29,7 +30,8 @@ def _replay(folder: Path) -> None:
     (folder / "trial.rules").write_text(_RULES)
     (folder / "trial.yaml").write_text(json.dumps(_CHAIN))
     out = folder / "out"
-    replay.run(folder / "trial.yaml", folder / "trial.pcap", out, False, lambda *_: None, "process")
+    chain = chainfile.load(folder / "trial.yaml")
+    replay.run(chain, folder / "trial.pcap", out, False, lambda *_: None, "process")
 
     sent, forwarded = b"".join(frames), (out / "forwarded.pcap").read_bytes()
     records = map(json.loads, (out / "alerts.jsonl").read_text().splitlines())

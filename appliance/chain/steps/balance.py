@@ -103,3 +103,6 @@ class Balance(Settings):
 
     def identity(self) -> object:
         return [self.address, self.port, self.protocol]
+
+    def translates(self) -> bool:
+        return True

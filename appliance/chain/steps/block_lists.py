@@ -36,9 +36,9 @@ def _record(word: str) -> bytes:
     return first.to_bytes(16) + bytes([128 - spare])
 
 
-def _records(path: Path) -> Iterator[bytes]:
+def _records(path: Path, readable: Path) -> Iterator[bytes]:
     try:
-        lines = _COMMENT.sub("", text.decode(path.read_bytes())).split("\n")
+        lines = _COMMENT.sub("", text.decode(readable.read_bytes())).split("\n")
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     for number, line in enumerate(lines, 1):
@@ -54,11 +54,11 @@ def _records(path: Path) -> Iterator[bytes]:
 
 
 @lru_cache(maxsize=2)
-def _table(versions: tuple[tuple[Path, int, int], ...]) -> bytes:
+def _table(versions: tuple[tuple[Path, Path, int, int], ...]) -> bytes:
     """Sorted, which spares the front end that while packets wait."""
     found: set[bytes] = set()
-    for path, *_ in versions:
-        for record in _records(path):
+    for path, readable, *_ in versions:
+        for record in _records(path, readable):
             found.add(record)
             if len(found) > NETWORKS_MAX:
                 raise ValueError(f"by {path} there are over {NETWORKS_MAX:,} networks. Use fewer")
@@ -70,12 +70,12 @@ def read(file: ChainFile, index: int) -> bytes:
     assert step
     try:
         versions = []
-        for path in ((file.path.parent / name).absolute() for name in step.files):
-            if not path.is_file():
+        for path, readable in ((file.locate(name), file.readable(name)) for name in step.files):
+            if not readable.is_file():
                 raise ValueError(f"{path} is not a file. Correct the path")
-            if (found := path.stat()).st_size > SIZE_MAX:
+            if (found := readable.stat()).st_size > SIZE_MAX:
                 raise ValueError(f"{path} has over {SIZE_MAX >> 20} MiB. Use a shorter list")
-            versions.append((path, found.st_ctime_ns, found.st_size))
+            versions.append((path, readable, found.st_ctime_ns, found.st_size))
         return _table(tuple(versions))
     except (OSError, ValueError) as error:
         raise file.error(("steps", index, "blocklist", "files"), str(error)) from None

@@ -13,3 +13,6 @@ class Blocklist(Selective):
         max_length=64,
         description="Relative to the chain file, with an address or a network on each line.",
     )
+
+    def inputs(self) -> list[str]:
+        return self.files

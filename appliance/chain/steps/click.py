@@ -30,3 +30,12 @@ class Click(Settings):
             raise FieldError(
                 (), f"the {chain.front} front end runs no Click elements. Set `front: fastclick`"
             )
+
+    def identity(self) -> object:
+        return self.elements
+
+    def inputs(self) -> list[str]:
+        return [self.file] if self.file else []
+
+    def fixes_graph(self) -> bool:
+        return True

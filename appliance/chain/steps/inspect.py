@@ -181,3 +181,13 @@ class Inspect(Selective):
 
     def worker_count(self) -> int:
         return self.workers
+
+    def inputs(self) -> list[str]:
+        return self.rules + list(self.option_files().values())
+
+    def option_files(self) -> dict[str, str]:
+        """The files that its engine reads along with the rules, by option."""
+        return {key: value for key, value in self.options.items() if key.endswith("-file")}
+
+    def shares_memory(self) -> bool:
+        return self.link == "ring"

@@ -8,6 +8,8 @@ from appliance.chain.steps.copies import Files
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
 
+SHIPPED = ("changed-retransmissions", "flow-log", "syn-retransmissions")
+
 
 class Monitor(Files):
     """Runs your own C function on the events of each flow, and keeps what it logs."""
@@ -33,3 +35,6 @@ class Monitor(Files):
             "stream_bytes": self.stream_kb << 10,
             "memory_bytes": self.memory_mb << 20,
         }
+
+    def inputs(self) -> list[str]:
+        return [] if self.module in SHIPPED else [self.module]

@@ -27,13 +27,13 @@ def _find(file: ChainFile, index: int) -> Path:
     assert step
     if step.module in shipped():
         return shipped()[step.module]
-    path = (file.path.parent / step.module).absolute()
-    if not path.is_file():
+    path, readable = file.locate(step.module), file.readable(step.module)
+    if not readable.is_file():
         others = f", or use one of {', '.join(shipped())}" if NAME.fullmatch(step.module) else ""
         raise _error(file, index, f"{path} is not a file. Correct the path{others}")
-    if path.stat().st_size > SIZE_MAX:
+    if readable.stat().st_size > SIZE_MAX:
         raise _error(file, index, f"{path} has over {SIZE_MAX >> 20} MiB. Strip it")
-    return path
+    return readable
 
 
 def read(file: ChainFile, index: int) -> bytes:
@@ -46,7 +46,7 @@ def read(file: ChainFile, index: int) -> bytes:
         raise _error(
             file,
             index,
-            f"{path} is not a shared object. Compile it with "
+            "it is not a shared object. Compile it with "
             "`cc -shared -fPIC $(tandem monitor-flags) -o NAME.so NAME.c`",
         )
     return content

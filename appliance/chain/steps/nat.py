@@ -112,3 +112,6 @@ class Nat(Settings):
 
     def identity(self) -> object:
         return self.to
+
+    def translates(self) -> bool:
+        return True

@@ -1,40 +1,42 @@
 """The controller's operations on chains."""
 
-import tempfile
 from itertools import islice
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from appliance.chain import fields
-from appliance.core.errors import ConflictError, NotFoundError
+from appliance.chain.fields import NAME
 from appliance.daemon.rpc.registry import job, progress, quick, stage, uploaded
-from appliance.rules import sets, store
-from appliance.runtime import blocking, loaded_rules, saved_flows
-from appliance.service import chain_store, comparison, composing
+from appliance.runtime import blocking
 from appliance.service import chains as live_chains
-from appliance.service.change import reloading
-from appliance.service.composing import Result
+from appliance.service import comparison, composing, saved_chains, watching
+from appliance.service.results import (
+    ChainChange,
+    ChainDetail,
+    ChainDifference,
+    ChainSummary,
+    ChainVersion,
+    Stopped,
+    Validation,
+)
 
-Name = Annotated[str, Field(pattern=f"^{fields.NAME.pattern}$")]
-
-
-@quick
-def chains() -> list[Result]:
-    return composing.listing()
-
-
-@quick
-def chain(name: Name) -> Result:
-    found = composing.summary(name)
-    return found | {"document": composing.validate(found["yaml"])["document"]}
+Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
+Result = dict[str, Any]
 
 
 @quick
-def chain_history(name: Name) -> list[Result]:
-    composing.summary(name)
-    return chain_store.history(name)
+def chains() -> list[ChainSummary]:
+    return saved_chains.listing()
+
+
+@quick
+def chain(name: Name) -> ChainDetail:
+    return saved_chains.detail(name)
+
+
+@quick
+def chain_history(name: Name) -> list[ChainVersion]:
+    return saved_chains.history(name)
 
 
 def _text(yaml: str | None, document: dict[str, Any] | None) -> str:
@@ -42,7 +44,7 @@ def _text(yaml: str | None, document: dict[str, Any] | None) -> str:
 
 
 @quick
-def validate_chain(yaml: str | None, document: dict[str, Any] | None) -> Result:
+def validate_chain(yaml: str | None, document: dict[str, Any] | None) -> Validation:
     return composing.validate(_text(yaml, document))
 
 
@@ -54,29 +56,23 @@ def generated(yaml: str | None, document: dict[str, Any] | None) -> dict[str, st
 @quick
 def save_chain(
     name: Name, yaml: str | None, document: dict[str, Any] | None, based_on: int, note: str
-) -> Result:
-    composing.load(text := _text(yaml, document), name)
-    chain_store.save(name, text, based_on, sets.author.get(), note)
-    return chain(name)
+) -> ChainDetail:
+    return saved_chains.save(name, _text(yaml, document), based_on, note)
 
 
 @quick
-def chain_difference(name: Name, version: int | None) -> Result:
-    found = chain_store.version(name, version)
-    return composing.difference(name, found["yaml"]) | {"version": found["version"]}
+def chain_difference(name: Name, version: int | None) -> ChainDifference:
+    return saved_chains.difference(name, version)
 
 
 @quick
 def delete_chain(name: Name) -> None:
-    if composing.live(name):
-        raise ConflictError(f"{name} is up. Stop it first")
-    chain_store.delete(name)
-    saved_flows.forget(name)
+    live_chains.forget(name)
 
 
 @quick
 def flows(name: Name, limit: Annotated[int, Field(ge=1, le=1000)]) -> list[Result]:
-    return list(islice(live_chains.flows(name), limit))
+    return list(islice(watching.flows(name), limit))
 
 
 @quick
@@ -95,44 +91,34 @@ def unblock(name: Name, address: str) -> Result:
 
 
 @job
-def apply_chain(name: Name, version: int) -> Result:
-    """Only the newest, so that nobody applies what they have not seen."""
-    if (newest := chain_store.version(name))["version"] != version:
-        raise ConflictError(f"{newest['author']} has saved version {newest['version']} meanwhile")
+def apply_chain(name: Name, version: int) -> ChainChange:
     stage("Checking and compiling the rules, and changing the chain")
-    return composing.apply(name, version)
+    return saved_chains.apply(name, version)
 
 
 @job
-def roll_back_chain(name: Name, version: int, based_on: int) -> Result:
-    text, note = chain_store.version(name, version)["yaml"], f"rolled back to version {version}"
-    return apply_chain(name, chain_store.save(name, text, based_on, sets.author.get(), note))
+def roll_back_chain(name: Name, version: int, based_on: int) -> ChainChange:
+    stage("Checking and compiling the rules, and changing the chain")
+    return saved_chains.roll_back(name, version, based_on)
 
 
 @job
-def reload_chain(name: Name) -> Result:
-    if not (instance := composing.live(name)) or not instance.record.source:
-        raise NotFoundError(f"{name} is not up")
+def reload_chain(name: Name) -> ChainChange:
     stage("Checking and compiling the rules")
-    return reloading.reload(instance.record.source)
+    return live_chains.reload(name)
 
 
 @job
-def stop_chain(name: Name) -> Result:
+def stop_chain(name: Name) -> Stopped:
     stage("Stopping the chain")
-    return composing.stop(name)
+    return saved_chains.stop(name)
 
 
 @job
-def try_chain(name: Name, fix_checksums: bool) -> Result:
+def try_chain(name: Name, fix_checksums: bool) -> dict[str, Any]:
     """The newest version, beside the one that runs."""
-    text, instance = chain_store.version(name)["yaml"], composing.live(name)
-    composing.load(text, name)
-    before = None
-    if instance and (source := instance.record.source):
-        with store.as_of(loaded_rules.sets_of(instance)):
-            before = comparison.outcome(source, uploaded(), fix_checksums, progress.get())
-    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-        (path := Path(scratch, f"{name}.yaml")).write_text(text)
-        after = comparison.outcome(path, uploaded(), fix_checksums, progress.get())
-    return comparison.compare(before, after)
+    running = saved_chains.running(name)
+    wanted = saved_chains.wanted(name, saved_chains.history(name)[0], running)
+    trial = (uploaded(), fix_checksums, progress.get())
+    before = comparison.outcome(running.file, *trial) if running else None
+    return comparison.compare(before, comparison.outcome(wanted.file, *trial))

@@ -13,7 +13,7 @@ from appliance.rules.recipe import Action, Choice, EngineName, Identity
 from appliance.rules.sets import Summary
 from appliance.rules.sources import BUILT_IN
 from appliance.runtime import loaded_rules
-from appliance.service import composing, rollout
+from appliance.service import applied, rollout, saved_chains
 from appliance.service import rule_sets as service_sets
 
 LISTED_MAX = 500
@@ -58,8 +58,11 @@ def search(name: Name, query: str, state: str, category: str, offset: int, limit
 @quick
 def find_rule(chain: Name, identity: Identity) -> Summary | None:
     """As the chain runs it, or last ran it."""
-    instance = composing.live(chain)
-    versions = loaded_rules.sets_of(instance) if instance else loaded_rules.remembered(chain)
+    instance = saved_chains.live(chain)
+    last = applied.of(chain)
+    versions = (
+        loaded_rules.sets_of(instance) if instance else last.deployment().sets if last else {}
+    )
     found = [
         browsing.described(tuned, identity) | {"set": name}
         for name, number in versions.items()
@@ -166,8 +169,7 @@ def try_set(name: Name, fix_checksums: bool) -> Summary:
 @job
 def apply_set(name: Name, version: int | None) -> Summary:
     stage("Checking and compiling the rules")
-    result = _unless_failed(rollout.apply(name, reviewed=version))
-    return result | {"warnings": [line for each in result["applied"] for line in each["warnings"]]}
+    return _unless_failed(rollout.apply(name, reviewed=version).model_dump())
 
 
 @job

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 from appliance.chain.chainfile import ChainFile
+from appliance.core import settings
 from appliance.functions.fronts.builtin import Builtin
 from appliance.functions.fronts.fastclick import FastClick
 from appliance.functions.invocation import GuestFiles, PathMap
@@ -34,4 +35,5 @@ FRONTS: dict[str, type[Front]] = {"builtin": Builtin, "fastclick": FastClick}
 
 
 def prepare(file: ChainFile) -> Front:
-    return FRONTS[file.chain.front](file)
+    with settings.with_prefixes(file.prefixes):
+        return FRONTS[file.chain.front](file)

@@ -63,7 +63,7 @@ class UserText:
 def read(file: ChainFile, index: int, step: Click) -> UserText:
     if step.file is None:
         return UserText(file, index, step, step.elements or "")
-    path = file.path.parent / step.file
+    path = file.readable(step.file)
     try:
         if path.exists() and not path.is_file():
             raise ValueError("it is not a regular file")
@@ -76,7 +76,7 @@ def read(file: ChainFile, index: int, step: Click) -> UserText:
         problem = f"{error.strerror}. Give a path relative to the chain file"
     except ValueError as error:
         problem = str(error)
-    raise file.error(("steps", index, "click", "file"), f"{path}: {problem}")
+    raise file.error(("steps", index, "click", "file"), f"{file.locate(step.file)}: {problem}")
 
 
 def _objection(token: re.Match[str], opened: list[re.Match[str]]) -> str | None:

@@ -12,6 +12,7 @@ from appliance.chain.chainfile import ERRORS_SHOWN, ChainFile
 from appliance.chain.model import Step
 from appliance.chain.steps import block_lists, monitors
 from appliance.chain.steps.firewall import Firewall
+from appliance.core import settings
 from appliance.core.errors import BadInputError
 from appliance.functions.fronts import click_config, click_package
 from appliance.functions.invocation import (
@@ -74,7 +75,8 @@ class FastClick:
             return click_package.unusable(f"{self._install.program} {what}")
         user = self._config.spans[0].user
         plain = user.file.chain.model_copy(update={"steps": [Step(firewall=Firewall())]})
-        FastClick(replace(user.file, chain=plain)).check()
+        with settings.with_prefixes(user.file.prefixes):
+            FastClick(replace(user.file, chain=plain)).check()
         return user.error(None, f"with this chain's click steps, FastClick {what}")
 
     def guest_files(self) -> GuestFiles:
@@ -87,8 +89,8 @@ class FastClick:
         return GuestFiles(files, supplied=self._install.program)
 
     def command(self, config: Path, path_map: PathMap) -> list[str]:
-        settings = json.loads(config.read_text())
-        dpdk, slots = settings["dpdk"], [step["slot"] for step in settings["steps"]]
+        given = json.loads(config.read_text())
+        dpdk, slots = given["dpdk"], [step["slot"] for step in given["steps"]]
         self._config = click_config.compile_chain(self._file, slots)
         return [
             *self._command(config.with_suffix(".click"), dpdk, path_map),

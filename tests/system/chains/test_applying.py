@@ -13,7 +13,7 @@ from appliance.alerts import eve
 from appliance.bench import lab
 from appliance.core import paths
 from appliance.rules import sets
-from appliance.service import chains, rollout
+from appliance.service import rollout, watching
 from harness import frozen, write_chain
 from wires import PORTS, live, until, within
 
@@ -69,7 +69,7 @@ def fires(chain, number):
 
 
 def running():
-    [status] = chains.status("test")
+    [status] = watching.status("test")
     return status["steps"][0]["workers"][0]["rules"]["sets"]["mine"], status["unapplied"]
 
 

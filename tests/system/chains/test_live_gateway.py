@@ -18,7 +18,7 @@ import pytest
 
 from appliance.bench import lab
 from appliance.host import commands
-from appliance.service import chains
+from appliance.service import watching
 from harness import inspect_step, write_chain
 from packets import read_pcap
 from wires import PORTS, live, until, within
@@ -160,7 +160,7 @@ def chain(tmp_path_factory, front):
 
         running = stack.enter_context(live(network, write(*steps)))
         running.far, running.folder, running.steps, running.write = far, folder, steps, write
-        running.status = lambda: chains.status(running.name)[0]  # quicker than the CLI
+        running.status = lambda: watching.status(running.name)[0]  # quicker than the CLI
         yield running
         running.run("down", running.name)
         left = json.loads(commands.run("ip", "-n", network.middle, "-json", "link"))
@@ -245,7 +245,7 @@ def test_a_marked_download_slows_to_its_limit_and_is_recorded(chain):
     assert rate < 4_000_000 and step(chain, "limit")["delayed"] > 0
     [alert] = until(lambda: chain.json("alerts")[earlier:])
     assert (alert["alert"]["signature_id"], alert["src_ip"]) == (1, "10.0.0.2")
-    [flow] = [each for each in chains.flows(chain.name) if each.get("marks") == ["bulk"]]
+    [flow] = [each for each in watching.flows(chain.name) if each.get("marks") == ["bulk"]]
     assert (flow["src_ip"], flow["translated"]["src_ip"]) == ("10.0.0.2", PUBLIC)
 
     files = sorted((chain.folder / "captures").iterdir())
@@ -297,7 +297,7 @@ def test_edits_keep_connections_bindings_and_workers(chain):
 
     def workers():
         ports = {each.getsockname()[1] for each in connections}
-        found = (each for each in chains.flows(chain.name) if each.get("src_port") in ports)
+        found = (each for each in watching.flows(chain.name) if each.get("src_port") in ports)
         return {each["src_port"]: each["worker"] for each in found if each["proto"] == 6}
 
     inspect, *others = chain.steps

@@ -11,7 +11,7 @@ import pytest
 from appliance.bench import lab
 from appliance.host import commands
 from appliance.runtime import watchdog
-from appliance.service import chains
+from appliance.service import chains, watching
 from harness import frozen, write_chain
 from transfers import MARKED, Client, web_server
 from wires import PORTS, live, until
@@ -30,7 +30,7 @@ def chain(tmp_path_factory, pairing):
 
 
 def status(chain):
-    return chains.status(chain.name)[0]
+    return watching.status(chain.name)[0]
 
 
 def pid(chain, name):
@@ -43,7 +43,7 @@ def restart(chain, name):
 
 
 def blocked_ports(chain):
-    found = chains.alert_reader(chain.name).latest(None)
+    found = watching.alert_reader(chain.name).latest(None)
     return {each["src_port"] for each in found if each["alert"]["action"] == "blocked"}
 
 
@@ -56,7 +56,7 @@ def clients(chain):
         while len(by_worker) < 2:
             client = stack.enter_context(Client(chain.network))
             client.download()
-            flows = chains.flows(chain.name)
+            flows = watching.flows(chain.name)
             by_worker[next(e["worker"] for e in flows if e.get("src_port") == client.port)] = client
         yield [by_worker[1], by_worker[2]]
 

@@ -21,7 +21,7 @@ import pytest
 
 from appliance.bench import lab
 from appliance.host import commands
-from appliance.service import chains
+from appliance.service import chains, watching
 from harness import inspect_step, tandem
 from served import served
 from transfers import MARKED, Client, resident_mb, web_server
@@ -99,7 +99,7 @@ class PathMap:
         self.server, self.path, self.dice = server, path, dice
 
     def status(self):
-        return next(iter(chains.status(None)), {"state": "down"})
+        return next(iter(watching.status(None)), {"state": "down"})
 
     def pid(self, name):
         controller = self.server.process.pid

@@ -172,9 +172,7 @@ class Snort:
                 raise RefusalError([complaint.reason])
             hyperscan.tidy(CACHE)
         (folder / "snort.conf").write_text(config.render(self._settings))
-        provenance.write(
-            folder, self._rule_set, self._step.rules, (folder / config.RULES).read_text()
-        )
+        provenance.write(folder, self._rule_set, (folder / config.RULES).read_text())
 
     def _spool(self, alerts: Path) -> Path:
         return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))

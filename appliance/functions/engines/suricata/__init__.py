@@ -135,7 +135,7 @@ class Suricata:
         thresholds = folder / "threshold-file"  # the step's own, if it has one
         with thresholds.open("a") as file:
             file.write("\n" + self._filters)
-        provenance.write(folder, self._rule_set, self._step.rules, rules + self._filters)
+        provenance.write(folder, self._rule_set, rules + self._filters)
         config: dict[str, Any] = base_config(self._home_net) | {
             **self._install.config(path_map),
             "tandem": {"ips": self._step.mode == "ips"},

@@ -1,0 +1,78 @@
+"""Starts a chain, and stops it in good order."""
+
+from appliance.alerts import eve, spool
+from appliance.chain.ports import is_pci_address
+from appliance.core import paths
+from appliance.host import facts, processes
+from appliance.runtime import attachments, fail_open, saved_blocks, saved_flows, supervisor
+from appliance.runtime.instance import Instance
+from appliance.service.change.checks import Checked
+
+STOP_SECONDS = 30
+"""For workers to inspect what they still hold, and to log it."""
+
+
+def stop_seconds(instance: Instance) -> int:
+    return STOP_SECONDS * (10 if instance.record.accelerator == "tcg" else 1)
+
+
+def _start(instance: Instance, checked: Checked) -> list[str]:
+    record, ports = instance.record, checked.file.chain.ports
+    assert ports
+    record.deployment = checked.wanted
+    record.ports, record.vlans = ports.by_side(), ports.vlans
+    record.namespace, record.network = facts.network_namespace(), saved_flows.network()
+    instance.save()
+    saved_flows.bring_back(instance.folder, record.network)
+    alerts_folder = paths.alerts_dir() / record.name
+    alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    spool.finish_all(alerts_folder)
+    pci_devices = list(filter(is_pci_address, record.ports.values()))
+    warnings = checked.launcher(instance).start(alerts_folder, pci_devices)
+    saved_blocks.bring_back(instance)
+    supervisor.start(instance)
+    warnings += attachments.attach_all(instance, ports, checked.plan)
+    saved_flows.forget(record.name)
+    saved_blocks.forget(record.name)
+    record.ready = True
+    instance.save()
+    return warnings
+
+
+def start(instance: Instance, checked: Checked) -> list[str]:
+    """Its ports are attached last, so no packet meets a chain that is half up. Returns warnings."""
+    try:
+        return _start(instance, checked)
+    except BaseException:
+        instance.clear(patience_seconds=0)
+        eve.remove_if_empty(paths.alerts_dir() / instance.record.name)
+        raise
+
+
+def _stop_in_order(instance: Instance) -> list[str]:
+    record = instance.record
+    if not record.network and record.namespace == facts.network_namespace():
+        record.network = saved_flows.network()  # release 0.1.0 noted none
+    fail_open.keep(instance)
+    warnings = saved_blocks.keep(instance)
+    with processes.uninterrupted():
+        complete = instance.stop_functions(stop_seconds(instance))
+        warnings += saved_flows.keep(instance.folder, record.network, record.max_flows)
+        instance.clear(patience_seconds=0)
+    if not complete:
+        warnings.append(
+            f"a worker of {record.name} had to be killed, so alerts on unfinished streams may be "
+            "missing"
+        )
+    return warnings
+
+
+def stop(instance: Instance) -> list[str]:
+    """Its open connections and its blocks are kept for its next start. Returns warnings."""
+    warnings = []
+    if instance.record.ready:
+        warnings = _stop_in_order(instance)
+    else:  # `up` was killed, and no worker has seen a packet
+        instance.clear(patience_seconds=0)
+    eve.remove_if_empty(paths.alerts_dir() / instance.record.name)
+    return warnings

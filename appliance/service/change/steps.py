@@ -1,0 +1,109 @@
+"""Changes the steps of a live chain: its front end's, and the workers and ports that serve them."""
+
+import logging
+import shutil
+import time
+
+from appliance.alerts import spool
+from appliance.chain.plan import FRONT
+from appliance.core import paths
+from appliance.core.errors import TandemError
+from appliance.host import processes
+from appliance.runtime import attachments, choice, supervisor
+from appliance.runtime.instance import Instance
+from appliance.runtime.launch import Launcher
+from appliance.service.change import lifecycle
+from appliance.service.change.checks import Checked
+from tandem_ovs import steering
+from tandem_ovs.switch import SwitchError
+
+EDIT_SECONDS = 120
+"""For the front end to compile a large firewall."""
+
+_log = logging.getLogger(__name__)
+
+
+def add(instance: Instance, checked: Checked, launcher: Launcher) -> list[str]:
+    """Start what the new steps need. No packet reaches it yet. Returns warnings."""
+    record, planned = instance.record, checked.plan
+    record.cpus = choice.cores_after_edit(checked.file, planned, record)
+    record.port_numbers = steering.port_numbers(planned.links, record.port_numbers)
+    instance.save()
+    instance.switch.steer(planned.links, record.port_numbers, keep_others=True)
+    attachments.attach(
+        instance, {n: tap for n, tap in planned.taps.items() if n not in record.taps}
+    )
+    functions = [each for each in planned.functions if each.name not in record.functions]
+    engines = [index for index in checked.engines if index in checked.change.added]
+    return launcher.add(functions, engines, paths.alerts_dir() / record.name)
+
+
+def change_over(instance: Instance, checked: Checked, launcher: Launcher) -> str | None:
+    """The front end changes all its steps between two bursts, or returns why it changes none."""
+    going = set(instance.record.functions) - {each.name for each in checked.plan.functions}
+    request = {"command": "edit", "path": launcher.offer_front_config(), "settle": bool(going)}
+    reply = instance.request(FRONT, request, EDIT_SECONDS, [])
+    if reply is None or "refused" not in reply:
+        raise TandemError(
+            f"the front end of {instance.record.name} does not answer. See `tandem status`"
+        )
+    return str(reply["refused"]) if reply["refused"] else None
+
+
+def _let_recorders_finish(instance: Instance) -> None:
+    """A step that is gone may still be sending its last lines or frames to its recorder."""
+    deadline = time.monotonic() + EDIT_SECONDS
+    while time.monotonic() < deadline:
+        if not (instance.ask(FRONT, "status") or {}).get("steps_leaving"):
+            return
+        time.sleep(0.02)
+
+
+def _stop_strays(instance: Instance) -> None:
+    """They stay in the record until they are dead, so `status` and `down` always know of them.
+    The supervisor lets them go, since the record's functions do not list them."""
+    record, going = instance.record, instance.record.strays()
+    supervisor.notify(instance)
+    for role, patience in (("worker", lifecycle.stop_seconds(instance)), ("guest", 0)):
+        found = [p for each in going if each.role == role for p in instance.processes(each.name)]
+        processes.stop(found, patience)
+        processes.reap(found)
+    record.programs = [each for each in record.programs if each not in going]
+    for folder in [e for e in record.spools if e.name.partition(".")[0] not in record.functions]:
+        spool.finish(folder)
+        record.spools.remove(folder)
+
+
+def _remove_stray_ports(instance: Instance) -> None:
+    record = instance.record
+    of_steps = {name for name in record.port_numbers if name.startswith(("step", "tap"))}
+    for port in of_steps - {*record.functions, *record.taps}:
+        del record.port_numbers[port]
+        try:
+            instance.switch.remove_port(port)
+        except SwitchError as error:  # if it stays, it has no rule
+            _log.warning("%s stays on the switch: %s", port, error)
+    instance.release_interfaces({*record.ports.values(), *record.taps.values()})
+
+
+def _remove_stray_files(instance: Instance) -> None:
+    slots = {each.slot for each in instance.record.layout}
+    for path in instance.folder.glob("step[0-9]*"):
+        owner = path.name.partition(".")[0].removesuffix("-guest").removesuffix("-alerts")
+        of_stray = "-" in owner and owner not in instance.record.functions
+        if of_stray or int(path.name[4]) - 1 not in slots:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def remove_strays(instance: Instance, checked: Checked) -> None:
+    """All that the record's steps have no use for. `checked` is of the record's deployment."""
+    record = instance.record
+    _let_recorders_finish(instance)
+    _stop_strays(instance)
+    _remove_stray_ports(instance)
+    _remove_stray_files(instance)
+    pollers = choice.pollers(checked.plan)
+    record.cpus = {name: cpu for name, cpu in record.cpus.items() if name in pollers}
+    instance.save()
+    supervisor.notify(instance)
+    instance.switch.steer(checked.plan.links, record.port_numbers)

@@ -1,0 +1,94 @@
+"""A chain on this host, as apply() works on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from appliance.chain.deployment import Deployment
+from appliance.core.errors import TandemError
+from appliance.host import processes
+from appliance.runtime import instance as instances
+from appliance.runtime.instance import Instance
+from appliance.service import applied, chain_store, deployments, file_copies
+from appliance.service.change import checks, lifecycle, live
+from appliance.service.change.checks import Checked
+from appliance.service.change.diff import Change, Effect, diff
+
+
+@dataclass
+class HostChain:
+    instance: Instance
+    timeout_seconds: float | None = None
+    """For each worker's reload."""
+    note: str = ""
+    """With one, the history gets a new version even if the chain already runs its text."""
+    warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        record = self.instance.record
+        if record.ready and record.deployment is None:  # release 0.1.0 started it
+            record.deployment = deployments.of(self.instance)
+            self.warnings += deployments.copy_files(record.deployment)
+            self.remember(record.deployment)
+
+    @property
+    def running(self) -> Deployment | None:
+        return self.instance.record.deployment if self.instance.record.ready else None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.instance.record.unfinished is not None
+
+    def check(self, wanted: Deployment, change: Change) -> Checked | Deployment:
+        """A deployment that changes nothing needs nothing prepared."""
+        self.warnings += deployments.copy_files(wanted)
+        if change.effect == Effect.NONE:
+            return wanted
+        check = checks.for_update if change.effect == Effect.LIVE else checks.for_start
+        return check(self.instance, wanted, change)
+
+    def start(self, checked: Checked | Deployment) -> None:
+        assert isinstance(checked, Checked)
+        self.warnings += lifecycle.start(self.instance, checked)
+
+    def stop(self) -> None:
+        self.warnings += lifecycle.stop(self.instance)
+
+    def update(self, checked: Checked | Deployment) -> None:
+        if isinstance(checked, Deployment):
+            self.instance.record.deployment = checked
+            return self.instance.save()
+        self.warnings += checked.warnings + live.update(
+            self.instance, checked, self.timeout_seconds
+        )
+        with processes.uninterrupted():
+            self.warnings += live.settle(self.instance, checked, self.timeout_seconds)
+
+    def settle(self) -> None:
+        running, unfinished = self.running, self.instance.record.unfinished
+        if running and unfinished:
+            same = diff(running, running)
+            checked = checks.prepare_live(self.instance, running, same, unfinished.edits_steps)
+            self.warnings += live.settle(self.instance, checked, self.timeout_seconds)
+
+    def remember(self, deployment: Deployment, stopped: bool = False) -> None:
+        """A full disk must not make a change that has been made look as if it had failed."""
+        try:
+            applied.remember(deployment, stopped)
+            chain_store.note_applied(deployment, self.note)
+            file_copies.prune({d for each in applied.every().values() for d in each.files.values()})
+        except (TandemError, OSError) as error:
+            self.warnings.append(
+                f"this is not on record for {deployment.name}, so a reboot may undo it: {error}"
+            )
+
+
+@contextmanager
+def locked(name: str, timeout_seconds: float | None = None) -> Iterator[HostChain]:
+    with instances.held(name) as instance:
+        try:
+            yield HostChain(instance, timeout_seconds)
+        finally:
+            if unfinished := instance.record.unfinished:  # this process may live on
+                unfinished.command = None
+                instance.save()

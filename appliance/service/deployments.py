@@ -1,0 +1,79 @@
+"""Makes deployments: from a chain file as things now are, or from a chain that is up."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from appliance.chain import chainfile
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.deployment import Deployment
+from appliance.core import settings
+from appliance.functions import inspection
+from appliance.runtime import loaded_rules
+from appliance.runtime.instance import Instance
+from appliance.service import file_copies
+
+
+def _inputs(file: ChainFile, sets: Mapping[str, int]) -> dict[str, Path]:
+    names = (name for step in file.chain.steps for name in step.settings.inputs())
+    return {name: file.locate(name) for name in names if name not in sets}
+
+
+def resolve(
+    file: ChainFile,
+    live: Deployment | None = None,
+    last: Deployment | None = None,
+    runtime: str | None = None,
+) -> Deployment:
+    """With the newest version of each set, and each file as it now is.
+
+    A chain that is `live` keeps its runtime and the operator's programs. One that starts uses the
+    programs that it `last` ran with, unless the operator now names others.
+    """
+    sets = inspection.newest_sets(file)
+    prefixes = settings.install_prefixes() | (live.prefixes if live else {})
+    if live and live.chain.runtime == file.chain.runtime:
+        runtime = live.runtime
+    needed = {file.chain.front, *(step.engine for _, step in file.chain.inspect_steps())}
+    known = (last.prefixes if last else {}) | prefixes
+    return Deployment(
+        text=file.text,
+        source=None if file.path == chainfile.UNNAMED else file.path.absolute(),
+        sets=sets,
+        files={name: file_copies.digest(path) for name, path in _inputs(file, sets).items()},
+        prefixes={name: prefix for name, prefix in known.items() if name in needed},
+        runtime=runtime,
+    )
+
+
+def _of_first_release(instance: Instance) -> Deployment:
+    """Release 0.1.0 noted no digests. A file that is older than the chain's last change is taken
+    to be the one that it runs."""
+    record = instance.record
+    known = Deployment(text=record.text, source=record.source, sets=loaded_rules.sets_of(instance))
+    rules = {name for _, step in known.chain.inspect_steps() for name in step.inputs()}
+    rules_given = (instance.folder / "record.json").stat().st_mtime
+    steps_given = min(each.stat().st_mtime for each in instance.folder.glob("**/front.json"))
+    digests = {}
+    for name, path in _inputs(known.file, known.sets).items():
+        digest, given = file_copies.digest(path), rules_given if name in rules else steps_given
+        digests[name] = digest if digest and not file_copies.changed_since(path, given) else ""
+    return known.model_copy(update={"files": digests, "runtime": record.runtime})
+
+
+def of(instance: Instance) -> Deployment:
+    """What a chain that is up runs."""
+    return instance.record.deployment or _of_first_release(instance)
+
+
+def copy_files(deployment: Deployment) -> list[str]:
+    """Returns warnings. A full disk must not keep a chain from starting."""
+    try:
+        for name, digest in deployment.files.items():
+            if digest:
+                file_copies.keep(deployment.file.locate(name), digest)
+    except OSError as error:
+        return [
+            f"the files of {deployment.name} cannot be copied ({error.strerror}), so every later "
+            "change will read them again"
+        ]
+    return []

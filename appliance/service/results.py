@@ -1,0 +1,102 @@
+"""What the commands and the API say of chains, and of changes to them."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from appliance.rules.syntax import Rejection
+
+
+class LoadedRules(BaseModel):
+    loaded: int
+    rejected: list[Rejection]
+
+
+class StepRules(LoadedRules):
+    step: int = Field(description="Counted from 1.")
+
+
+class CheckedStep(BaseModel):
+    kind: str
+    rules: LoadedRules | None = Field(default=None, exclude_if=lambda value: value is None)
+
+
+class ChainCheck(BaseModel):
+    """A chain file that is valid."""
+
+    name: str
+    steps: list[CheckedStep]
+    warnings: list[str]
+
+
+class ChainChange(BaseModel):
+    """What a start, a reload or an apply has done. Steps are counted from 1."""
+
+    name: str
+    effect: Literal["none", "live", "restart", "start"]
+    how: str = Field(description="The effect, for people.")
+    steps: list[StepRules] = Field(description="The rules that each inspect step now runs.")
+    added: list[int]
+    changed: list[int]
+    removed: list[int] = Field(description="By the numbers that they had.")
+    warnings: list[str]
+
+
+class Stopped(BaseModel):
+    stopped: list[str]
+    warnings: list[str]
+
+
+class SetRollout(BaseModel):
+    """A version of a rule set, and how each live chain that uses the set has taken it."""
+
+    name: str
+    version: int
+    applied: list[ChainChange]
+    failed: dict[str, str] = Field(description="Why each of these chains keeps its rules.")
+    warnings: list[str]
+
+
+class ChainVersion(BaseModel):
+    version: int
+    created: float
+    author: str
+    note: str
+    yaml: str
+    applied: float | None = Field(description="When it was last applied.")
+    file: str | None = Field(description="The chain file from which it was applied.")
+
+
+class ChainSummary(BaseModel):
+    name: str
+    version: int = Field(description="The newest.")
+    applied: int | None = Field(description="The version that runs, or that the controller starts.")
+    live: bool
+    file: str | None = Field(description="The chain file from which it runs.")
+    unapplied: list[str] = Field(description="The changes that wait, for people.")
+    unapplied_sets: list[str] = Field(description="The rule sets that have a newer version.")
+
+
+class ChainDetail(ChainSummary):
+    yaml: str
+    document: dict[str, Any] | None = Field(description="The same in JSON.")
+
+
+class ChainDifference(BaseModel):
+    """From what runs to a saved version."""
+
+    version: int
+    lines: list[str] = Field(description="A unified diff.")
+    effect: Literal["live", "restart", "start"]
+    reasons: list[str] = Field(description="Why it needs a restart.")
+
+
+class Problem(BaseModel):
+    location: list[str | int]
+    message: str
+
+
+class Validation(BaseModel):
+    yaml: str
+    document: dict[str, Any] | None = Field(description="Unless the text does not fit the model.")
+    problems: list[Problem]

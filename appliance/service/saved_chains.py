@@ -1,0 +1,147 @@
+"""Chains as the web UI knows them: by their versions, of which one may run."""
+
+import difflib
+from contextlib import suppress
+from pathlib import Path
+
+from appliance.chain import chainfile
+from appliance.chain.chainfile import ChainFile
+from appliance.chain.deployment import Deployment
+from appliance.core import paths
+from appliance.core.errors import ConflictError, NotFoundError
+from appliance.runtime.instance import Instance
+from appliance.service import applied, chain_store, chains, composing, deployments, unapplied
+from appliance.service.change.apply import Options
+from appliance.service.change.diff import Effect, diff
+from appliance.service.results import (
+    ChainChange,
+    ChainDetail,
+    ChainDifference,
+    ChainSummary,
+    ChainVersion,
+    Stopped,
+)
+
+
+def live(name: str) -> Instance | None:
+    return next((each for each in chains.running() if each.record.name == name), None)
+
+
+def running(name: str) -> Deployment | None:
+    return deployments.of(found) if (found := live(name)) and found.record.ready else None
+
+
+def history(name: str) -> list[ChainVersion]:
+    """Newest first. Release 0.1.0 kept none of a chain that it started from a file."""
+    if (found := live(name)) and found.record.ready and found.record.deployment is None:
+        chain_store.note_applied(deployments.of(found))
+    if not (versions := chain_store.history(name)):
+        raise NotFoundError(f"there is no chain {name}")
+    return versions
+
+
+def summary(name: str) -> ChainSummary:
+    versions, instance, last = history(name), live(name), applied.of(name)
+    newest, in_force = versions[0], chain_store.last_applied(versions)
+    waiting = unapplied.of(instance) if instance and instance.record.ready else None
+    lines = waiting.lines() if waiting else []
+    if waiting and instance and newest.yaml != deployments.of(instance).text:
+        lines.insert(0, f"version {newest.version} of the chain")
+    return ChainSummary(
+        name=name,
+        version=newest.version,
+        applied=in_force.version if in_force and (instance or (last and last.resumes())) else None,
+        live=instance is not None,
+        file=in_force.file if in_force and instance else None,
+        unapplied=lines,
+        unapplied_sets=list(waiting.sets) if waiting else [],
+    )
+
+
+def detail(name: str) -> ChainDetail:
+    found = summary(name)
+    text = chain_store.version(name, found.version).yaml
+    return ChainDetail(**dict(found), yaml=text, document=composing.validate(text).document)
+
+
+def listing() -> list[ChainSummary]:
+    found = []
+    for name in sorted({*chain_store.names(), *(each.record.name for each in chains.running())}):
+        with suppress(NotFoundError):  # it is still on its first start, or has just been deleted
+            found.append(summary(name))
+    return found
+
+
+def _load(name: str, text: str) -> ChainFile:
+    """The web UI's limits do not hold for a text that root has applied from a file."""
+    for each in chain_store.history(name):
+        if each.file and each.yaml == text:
+            return chainfile.parse(Path(each.file), text)
+    return composing.load(text, name)
+
+
+def save(name: str, text: str, based_on: int, note: str) -> ChainDetail:
+    _load(name, text)
+    if instance := live(name):
+        if not instance.record.ready and not chain_store.history(name):
+            raise ConflictError(f"a chain named {name} is starting. Use another name")
+        history(name)
+    chain_store.save(name, text, based_on, note)
+    return detail(name)
+
+
+def wanted(name: str, version: ChainVersion, before: Deployment | None) -> Deployment:
+    return deployments.resolve(_load(name, version.yaml), before, applied.of(name))
+
+
+def difference(name: str, number: int | None) -> ChainDifference:
+    history(name)
+    version, before = chain_store.version(name, number), running(name)
+    change = diff(before, wanted(name, version, before))
+    old, new = map(composing.in_one_layout, (before.text if before else "", version.yaml))
+    return ChainDifference(
+        version=version.version,
+        lines=list(difflib.unified_diff(old, new, n=6))[2:],
+        effect="live" if change.effect in (Effect.NONE, Effect.LIVE) else change.effect.value,
+        reasons=[f"{each.where[0]}: {each.reason}" for each in change.obstacles],
+    )
+
+
+def _refuse_if_administered(deployment: Deployment | None) -> None:
+    """Its file would take the chain back at the controller's next look."""
+    if deployment is None or (source := deployment.source) is None:
+        return
+    if source.is_relative_to("/etc") or source.parent == paths.administered_dir():
+        raise ConflictError(f"{deployment.name} runs from {source}. Change or remove that file")
+
+
+def _deploy(name: str, version: ChainVersion, note: str = "") -> ChainChange:
+    def want(before: Deployment | None) -> Deployment:
+        if before and before.text != version.yaml:
+            _refuse_if_administered(before)
+        return wanted(name, version, before)
+
+    # Never a restart that the review did not announce.
+    options = Options(may_restart=difference(name, version.version).effect == "restart")
+    return chains.deploy(name, want, options, note=note)
+
+
+def apply(name: str, number: int) -> ChainChange:
+    """Only the newest, so that nobody applies what they have not seen."""
+    if (newest := history(name)[0]).version != number:
+        raise ConflictError(f"{newest.author} has saved version {newest.version} meanwhile")
+    return _deploy(name, newest)
+
+
+def roll_back(name: str, number: int, based_on: int) -> ChainChange:
+    """An earlier version becomes the newest, but only once it runs."""
+    history(name)
+    earlier = chain_store.version(name, number)
+    chain_store.require_newest(name, based_on)
+    return _deploy(name, earlier, f"rolled back to version {number}")
+
+
+def stop(name: str) -> Stopped:
+    history(name)
+    _refuse_if_administered(running(name))
+    return chains.down(name)
