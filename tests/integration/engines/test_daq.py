@@ -12,6 +12,7 @@ from scapy.layers.inet import UDP
 
 import harness
 from appliance.bench import lab
+from appliance.chain import chainfile
 from appliance.functions import engines
 from appliance.functions.engines.report import RuleReport
 from appliance.functions.invocation import Invocation
@@ -68,7 +69,7 @@ def through_chain(request, tmp_path, monkeypatch):
             tmp_path, {"inspect": {"rules": [], "mode": mode, "link": request.param}}
         )
         capture = write_pcap(tmp_path / "in.pcap", packets)
-        summary = replay.run(chain, capture, tmp_path, False, lambda *_: None)
+        summary = replay.run(chainfile.load(chain), capture, tmp_path, False, lambda *_: None)
         return summary, [record.data for record in read_pcap(tmp_path / "forwarded.pcap")]
 
     monkeypatch.setitem(engines.ENGINES, "suricata", DaqHost)

@@ -78,7 +78,7 @@ def test_twenty_reloads_break_no_connection_and_each_takes_effect(chain):
         for number in range(1, 21):
             sets.write_local("mine", rule(number))
             assert running() == (number, [f"version {number + 1} of mine"])
-            assert rollout.apply("mine")["failed"] == {}
+            assert rollout.apply("mine").failed == {}
             assert running() == (number + 1, [])
             assert fires(chain, number)
 
@@ -103,7 +103,7 @@ def test_a_reload_that_hangs_is_noticed_and_undone(chain):
         error = chain.run("rules", "apply", "mine", "--timeout", 0.5, status=1).stderr
         assert f"{WORKER} has not finished its reload" in error
         assert any("hangs" in each for each in chain.status()["problems"])
-        assert "still in an earlier reload" in rollout.apply("mine")["failed"]["test"]
+        assert "still in an earlier reload" in rollout.apply("mine").failed["test"]
     until(lambda: chain.status()["state"] == "up")
     assert running() == (1, ["version 2 of mine"])
     assert fires(chain, 100)

@@ -6,14 +6,13 @@ import pytest
 
 from appliance.chain.model import Chain
 from appliance.cli import render_steps
-from appliance.functions import inspection
 from appliance.runtime import engine_health
 
 
 def running(report, runtime="process", is_replay=False, **settings):
     """A chain's instance and its steps' counters, as far as they are read here."""
     chain = Chain.model_validate({"name": "test", "steps": [{"inspect": {"rules": []} | settings}]})
-    record = SimpleNamespace(fixed=inspection.fixed_settings(chain), runtime=runtime)
+    record = SimpleNamespace(chain=chain, runtime=runtime)
     steps = [{"kind": "inspect", "workers": [{"name": "step1-worker1", "engine": report}]}]
     return SimpleNamespace(record=record, is_replay=is_replay), steps
 

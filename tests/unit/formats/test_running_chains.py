@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from appliance.chain import chainfile, layout, plan
-from appliance.functions import inspection
+from appliance.chain.deployment import Deployment
 from appliance.runtime import in_guests, saved_flows
-from appliance.runtime.instance import Instance, Record
-from appliance.service.change import editing
+from appliance.runtime.instance import Record
+from appliance.service.change.diff import diff
 
 RECORD = Path(__file__).with_name("fixtures") / "record/1.json"
 
@@ -19,31 +19,26 @@ def load(text):
     return chainfile.load(Path("old.yaml"), text.encode())
 
 
-def test_keys_that_a_later_release_has_added_are_no_change(tmp_path):
+def test_keys_that_a_later_release_has_added_are_no_change():
     record = Record.model_validate_json(RECORD.read_text())
-    record = Record.model_validate_json(record.model_dump_json())  # as after a reload of rules
-    file = load(record.text)
-    assert record.fixed == inspection.fixed_settings(file.chain)
-    assert not editing.needs_restart(Instance(tmp_path, record), file)
-
-    def arranged(text):
-        before = layout.updated(load(text), record.layout, record.added_keys)
-        return editing._changes(before, layout.arrange(load(text), before))
+    record = Record.model_validate_json(record.model_dump_json())
+    running = Deployment(text=record.text)
 
     def with_key(key):
-        return arranged(record.text.replace("[starter]", f"[starter], {key}"))
+        text = record.text.replace("[starter]", f"[starter], {key}")
+        change = diff(running, Deployment(text=text))
+        slots = layout.arrange(load(text).chain, record.layout, change.kept)
+        return change.effect, change.added, change.changed, [each.slot for each in slots]
 
-    assert arranged(record.text) == {"added": [], "changed": [], "removed": []}
-    assert with_key("strictness: normal") == {"added": [], "changed": [], "removed": []}
-    assert with_key("workers: 2") == {"added": [], "changed": [3], "removed": []}
-    assert with_key("strictness: lax") == {"added": [3], "changed": [], "removed": [3]}
+    assert with_key("strictness: normal") == ("none", [], [], [0, 1, 2])
+    assert with_key("workers: 2") == ("live", [], [2], [0, 1, 2])
+    assert with_key("strictness: lax") == ("live", [2], [], [0, 1, 3])
 
 
-def test_any_missing_key_is_read_as_its_default():
-    document = json.loads(RECORD.read_text())
-    fixed = document["fixed"]
-    del fixed["home_net"], fixed["steps"][0]["click"], fixed["steps"][1]["nat"]["filtering"]
-    assert Record(**document).fixed == inspection.fixed_settings(load(document["text"]).chain)
+def test_the_first_releases_supervisor_finds_what_it_reads_in_a_record():
+    written = json.loads(Record.model_validate_json(RECORD.read_text()).model_dump_json())
+    pairs = zip(written["steps"], written["fixed"]["steps"], strict=True)
+    assert [step[shown["kind"]]["workers"] for shown, step in pairs] == [0, 0, 1]
 
 
 @pytest.mark.parametrize(("memory_mb", "room_mb"), [(1024, 2048), (4096, 4096 + 256)])

@@ -12,8 +12,7 @@ from appliance.alerts import store as alert_store
 from appliance.chain import chainfile
 from appliance.core import database
 from appliance.rules import store as rule_store
-from appliance.runtime import loaded_rules
-from appliance.service import backup, chain_store
+from appliance.service import applied, backup, chain_store
 from harness import tandem
 from packets import chain_header
 
@@ -44,7 +43,7 @@ def check_alerts():
 
 
 def check_chains():
-    chain = chainfile.load(Path("edge"), chain_store.version("edge")["yaml"].encode()).chain
+    chain = chainfile.load(Path("edge"), chain_store.version("edge").yaml.encode()).chain
     assert chain.steps[0].inspect.rules == ["starter", "mine"]
 
 
@@ -61,7 +60,7 @@ def test_the_newest_version_of_each_has_a_fixture():
     newest |= {
         "chain": chainfile.VERSION,
         "backup": backup.FORMAT,
-        "applied": loaded_rules.Applied().format,
+        "applied": applied.Applied(text="").format,
     }
     for kind, number in newest.items():
         assert [int(each.name.split(".")[0]) for each in versions(kind)] == [*range(1, number + 1)]
@@ -102,8 +101,8 @@ def test_a_backup(own_state, monkeypatch, path):
 def test_what_a_chain_last_ran(own_state, path):
     (own_state / "applied").mkdir(parents=True)
     (own_state / "applied/edge.json").write_bytes(path.read_bytes())
-    found = loaded_rules.last_applied(Path("/var/lib/tandem/chains/edge.yaml"))
-    assert (found.sets, "name: edge" in found.text) == ({"starter": 0}, True)
+    found = applied.from_file(Path("/var/lib/tandem/chains/edge.yaml")).deployment()
+    assert (found.sets, "name: edge" in found.text) == ({"starter": 0, "mine": 0}, True)
 
 
 def holds(loaded, written):
