@@ -28,10 +28,18 @@ async function refresh() {
     return fill(banner, notice(error.message, "bad"));
   }
   if (shown === (shown = JSON.stringify(pending))) return;
-  const apply = async (name) => (await applyChain(name)) && dispatchEvent(new Event("tandem-applied"));
-  fill(banner, pending.map(({ name, unapplied }) => h(".notice",
-    h("span.grow", h("strong", name), ` does not yet run ${unapplied.join(", ")}.`),
-    may("operator") && button("Review changes", () => apply(name)))));
+  const apply = async (name) =>
+    (await applyChain(name)) && dispatchEvent(new Event("tandem-applied"));
+  fill(
+    banner,
+    pending.map(({ name, unapplied }) =>
+      h(
+        ".notice",
+        h("span.grow", h("strong", name), ` does not yet run ${unapplied.join(", ")}.`),
+        may("operator") && button("Review changes", () => apply(name)),
+      ),
+    ),
+  );
 }
 
 addEventListener("tandem-change", refresh);

@@ -15,19 +15,38 @@ const EFFECTS = {
 export function lineDifference(lines) {
   const tone = (line) => ({ "+": "good", "-": "bad" })[line[0]] ?? "muted";
   const shown = lines.filter((line, index) => index || !line.startsWith("@@"));
-  return h("pre", shown.map((line) => h(`div.${tone(line)}`, line.startsWith("@@") ? "…" : line)));
+  return h(
+    "pre",
+    shown.map((line) => h(`div.${tone(line)}`, line.startsWith("@@") ? "…" : line)),
+  );
 }
 
 export function ruleDifference(found) {
-  const part = (title, rules, total) => total > 0 && [
-    h("h3", `${title}: ${count(total)}${total > rules.length ? `, of which the first ${rules.length}` : ""}`),
-    table([
-      ["SID", (rule) => rule.sid],
-      ["Rule", (rule) => rule.message, "text"],
-      ["", (rule) => [rule.was && rule.was.state !== rule.state && [badge(rule.was.state), " → "], badge(rule.state)]],
-    ], rules),
+  const part = (title, rules, total) =>
+    total > 0 && [
+      h(
+        "h3",
+        `${title}: ${count(total)}${total > rules.length ? `, of which the first ${rules.length}` : ""}`,
+      ),
+      table(
+        [
+          ["SID", (rule) => rule.sid],
+          ["Rule", (rule) => rule.message, "text"],
+          [
+            "",
+            (rule) => [
+              rule.was && rule.was.state !== rule.state && [badge(rule.was.state), " → "],
+              badge(rule.state),
+            ],
+          ],
+        ],
+        rules,
+      ),
+    ];
+  const filters = [
+    ...found.filters_added.map((l) => `+${l}`),
+    ...found.filters_removed.map((l) => `-${l}`),
   ];
-  const filters = [...found.filters_added.map((l) => `+${l}`), ...found.filters_removed.map((l) => `-${l}`)];
   const parts = [
     part("Added", found.added, found.added_count),
     part("Removed", found.removed, found.removed_count),
@@ -42,38 +61,69 @@ export function ruleDifference(found) {
 }
 
 function effect(found) {
-  const part = (title, rows) => rows.length > 0 && [h("h3", title), table([
-    ["Alerts", (row) => count(row.alerts), "number"], ["SID", (row) => row.sid],
-    ["Rule", (row) => row.message, "text"], ["", (row) => badge(row.action)],
-  ], rows)];
+  const part = (title, rows) =>
+    rows.length > 0 && [
+      h("h3", title),
+      table(
+        [
+          ["Alerts", (row) => count(row.alerts), "number"],
+          ["SID", (row) => row.sid],
+          ["Rule", (row) => row.message, "text"],
+          ["", (row) => badge(row.action)],
+        ],
+        rows,
+      ),
+    ];
   const drops = Object.entries(found.dropped);
   return [
-    h("p", `${plural(found.packets, "packet")} raised ${plural(found.alerts.after, "alert")}, where before they raised ${count(found.alerts.before)}.`),
+    h(
+      "p",
+      `${plural(found.packets, "packet")} raised ${plural(found.alerts.after, "alert")}, where before they raised ${count(found.alerts.before)}.`,
+    ),
     part("Alerts that appear", found.appear),
     part("Alerts that vanish", found.vanish),
-    drops.length ? table([
-      ["Dropped as", ([reason]) => reason, "text"],
-      ["Before", ([, n]) => count(n.before), "number"], ["After", ([, n]) => count(n.after), "number"],
-    ], drops) : h("p.muted", "No packet is dropped."),
+    drops.length
+      ? table(
+          [
+            ["Dropped as", ([reason]) => reason, "text"],
+            ["Before", ([, n]) => count(n.before), "number"],
+            ["After", ([, n]) => count(n.after), "number"],
+          ],
+          drops,
+        )
+      : h("p.muted", "No packet is dropped."),
     found.warnings.map((line) => notice(line)),
   ];
 }
 
 export async function tryOnCapture(address) {
-  const found = await dialog("Try on a capture", [
-    h("p.muted", "The capture goes through private copies of the chain, with and without the change. Live traffic is not touched."),
-    input("Capture", "file", { type: "file", required: true }, "pcap or pcapng, up to 256 MiB"),
-    checkbox("Repair bad checksums, as a capture from a host has", "fix_checksums"),
-  ], "Replay", (_, wait, data) => wait(post(`${address}/try`, data)));
+  const found = await dialog(
+    "Try on a capture",
+    [
+      h(
+        "p.muted",
+        "The capture goes through private copies of the chain, with and without the change. Live traffic is not touched.",
+      ),
+      input("Capture", "file", { type: "file", required: true }, "pcap or pcapng, up to 256 MiB"),
+      checkbox("Repair bad checksums, as a capture from a host has", "fix_checksums"),
+    ],
+    "Replay",
+    (_, wait, data) => wait(post(`${address}/try`, data)),
+  );
   if (found) await dialog("What would change", effect(found));
 }
 
 export async function applySet(name) {
   const address = path`/rule-sets/${name}`;
   const found = await get(`${address}/difference`);
-  const result = await dialog(`Apply ${name}`, ruleDifference(found), "Apply",
-    (_, wait) => wait(post(`${address}/apply?version=${found.to}`)));
-  if (result) await report(result.applied.length ? `${name} is applied` : `No live chain uses ${name}`, result);
+  const result = await dialog(`Apply ${name}`, ruleDifference(found), "Apply", (_, wait) =>
+    wait(post(`${address}/apply?version=${found.to}`)),
+  );
+  if (result)
+    await report(
+      result.applied.length ? `${name} is applied` : `No live chain uses ${name}`,
+      result,
+    );
   return result;
 }
 
@@ -81,14 +131,27 @@ export async function applyChain(name) {
   const address = path`/chains/${name}`;
   const [chain, { sets }] = await Promise.all([get(address), get("/rule-sets")]);
   const saved = chain.version ? await get(`${address}/difference`) : { lines: [], effect: "live" };
-  const stale = sets.filter((set) => chain.unapplied.includes(`version ${set.version} of ${set.name}`));
+  const stale = sets.filter((set) =>
+    chain.unapplied.includes(`version ${set.version} of ${set.name}`),
+  );
   const rules = await Promise.all(stale.map((set) => get(path`/rule-sets/${set.name}/difference`)));
-  const result = await dialog(`Apply ${name}`, [
-    notice(EFFECTS[saved.effect], saved.effect === "restart" ? "" : "good"),
-    saved.lines.length ? lineDifference(saved.lines) : h("p.muted", "The chain's steps do not change."),
-    rules.map(ruleDifference),
-  ], "Apply", (_, wait) =>
-    wait(chain.version ? post(`${address}/apply`, { version: saved.version }) : post(`${address}/reload`)));
+  const result = await dialog(
+    `Apply ${name}`,
+    [
+      notice(EFFECTS[saved.effect], saved.effect === "restart" ? "" : "good"),
+      saved.lines.length
+        ? lineDifference(saved.lines)
+        : h("p.muted", "The chain's steps do not change."),
+      rules.map(ruleDifference),
+    ],
+    "Apply",
+    (_, wait) =>
+      wait(
+        chain.version
+          ? post(`${address}/apply`, { version: saved.version })
+          : post(`${address}/reload`),
+      ),
+  );
   if (result) await report(`${name} is applied`, result);
   return result;
 }

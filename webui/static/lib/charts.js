@@ -10,19 +10,29 @@ export function chart(title, type, series, { unit = compact, onPick } = {}) {
   const canvas = h("canvas", { role: "img", "aria-label": title });
   const ticks = { color: () => colour("muted"), maxTicksLimit: 5, maxRotation: 0 };
   const datasets = Object.entries(series).map(([label, tone]) => ({
-    label, data: [], pointRadius: 0, borderWidth: 2, fill: true, cubicInterpolationMode: "monotone",
+    label,
+    data: [],
+    pointRadius: 0,
+    borderWidth: 2,
+    fill: true,
+    cubicInterpolationMode: "monotone",
     borderColor: () => colour(tone),
     backgroundColor: () => colour(tone) + (type === "bar" ? "" : "22"),
   }));
   const options = {
-    animation: false, maintainAspectRatio: false,
+    animation: false,
+    maintainAspectRatio: false,
     interaction: { mode: "index", intersect: false },
     onClick: (_, [bar]) => bar && onPick?.(bar.index),
-    plugins: { legend: { display: datasets.length > 1, labels: { boxWidth: 10, color: "#7b8898" } } },
+    plugins: {
+      legend: { display: datasets.length > 1, labels: { boxWidth: 10, color: "#7b8898" } },
+    },
     scales: {
       x: { ticks, grid: { display: false } },
       y: {
-        beginAtZero: true, suggestedMax: 4, grid: { color: () => colour("line") },
+        beginAtZero: true,
+        suggestedMax: 4,
+        grid: { color: () => colour("line") },
         ticks: { ...ticks, precision: 0, callback: (value) => unit(value) },
       },
     },
@@ -32,7 +42,9 @@ export function chart(title, type, series, { unit = compact, onPick } = {}) {
   addEventListener("tandem-theme", () => drawn.update());
   function show(times, ...values) {
     const isLong = times.at(-1) - times[0] > 86400;
-    drawn.data.labels = times.map((each) => (isLong ? time(each).slice(5, 16) : time(each).slice(11)));
+    drawn.data.labels = times.map((each) =>
+      isLong ? time(each).slice(5, 16) : time(each).slice(11),
+    );
     values.forEach((data, index) => (datasets[index].data = data));
     drawn.update();
   }

@@ -12,8 +12,12 @@ export const changed = () => dispatchEvent(new Event("tandem-change"));
 export function form(content, label, submit, ...others) {
   const [error, progress] = [h("p.error", { role: "alert" }), h("div", { role: "status" })];
   const go = label && h("button.primary", label);
-  const show = (job) => fill(progress, h("p.muted", `${job.stage}…`),
-    h("progress", job.total ? { max: job.total, value: job.done } : {}));
+  const show = (job) =>
+    fill(
+      progress,
+      h("p.muted", `${job.stage}…`),
+      h("progress", job.total ? { max: job.total, value: job.done } : {}),
+    );
   const node = h("form.stack", content, progress, error, h("footer.row", others, go));
   node.onsubmit = async (event) => {
     event.preventDefault();
@@ -64,6 +68,10 @@ export function dialog(title, content, label, submit) {
 /** Says that a change is made, with any warnings that came with it. */
 export async function report(text, result) {
   const lines = [...(result?.warnings ?? []), ...(result?.notes ?? [])];
-  if (lines.length) await dialog(text, lines.map((line) => notice(line)));
+  if (lines.length)
+    await dialog(
+      text,
+      lines.map((line) => notice(line)),
+    );
   else toast(text);
 }

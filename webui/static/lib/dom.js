@@ -1,6 +1,7 @@
 // Pages are built from nodes and never from markup, so whatever a rule or a packet says stays text.
 
-const nodes = (children) => children.flat(9).filter((each) => each === 0 || (each && each !== true));
+const nodes = (children) =>
+  children.flat(9).filter((each) => each === 0 || (each && each !== true));
 
 /** h("a.quiet", {href, onclick}, ...children). The attributes are optional. */
 export function h(name, ...children) {

@@ -45,5 +45,8 @@ export function hexDump(hex) {
 
 export function asText(hex) {
   const text = (hex.match(/../g) ?? []).map((each) => String.fromCharCode(parseInt(each, 16)));
-  return text.join("").replaceAll("\r\n", "\n").replace(/[^\n\t -~]/g, ".");
+  return text
+    .join("")
+    .replaceAll("\r\n", "\n")
+    .replace(/[^\n\t -~]/g, ".");
 }

@@ -9,7 +9,8 @@ import { badge, button, card, empty, facts, guarded, select, severity, table } f
 const PAGE = 50;
 
 export function ruleFacts(rule) {
-  const link = ({ text, url }) => h("div", url ? h("a", { href: url, rel: "noreferrer", target: "_blank" }, text) : text);
+  const link = ({ text, url }) =>
+    h("div", url ? h("a", { href: url, rel: "noreferrer", target: "_blank" }, text) : text);
   return [
     h("pre.wrap", rule.text),
     facts([
@@ -28,11 +29,25 @@ export async function rulesTab(context) {
   let turn = 0;
   const search = guarded(() => show(0));
   const control = (name, label) => ({ name, value: given.get(name) ?? "", "aria-label": label });
-  const categories = context.set.categories.map((each) => [each.category, `${each.category} (${count(each.rules)})`]);
+  const categories = context.set.categories.map((each) => [
+    each.category,
+    `${each.category} (${count(each.rules)})`,
+  ]);
   const controls = [
-    h("input.grow", { ...control("q", "Search"), type: "search", placeholder: "SID, CVE, message or content", oninput: debounced(search) }),
-    select([["", "Every category"], ...categories], { ...control("category", "Category"), onchange: search }),
-    select([["", "Any state"], "alert", "drop", "off", "silent"], { ...control("state", "State"), onchange: search }),
+    h("input.grow", {
+      ...control("q", "Search"),
+      type: "search",
+      placeholder: "SID, CVE, message or content",
+      oninput: debounced(search),
+    }),
+    select([["", "Every category"], ...categories], {
+      ...control("category", "Category"),
+      onchange: search,
+    }),
+    select([["", "Any state"], "alert", "drop", "off", "silent"], {
+      ...control("state", "State"),
+      onchange: search,
+    }),
   ];
 
   function action(rule) {
@@ -45,35 +60,88 @@ export async function rulesTab(context) {
       await context.refresh();
       await show(offset);
     });
-    const node = select(choices, { value: rule.state, onchange, "aria-label": `Action of ${rule.sid}` });
+    const node = select(choices, {
+      value: rule.state,
+      onchange,
+      "aria-label": `Action of ${rule.sid}`,
+    });
     node.className = { drop: "bad", off: "muted", silent: "muted" }[rule.state] ?? "";
     return node;
   }
 
   async function show(from) {
-    const [mine, query] = [++turn, Object.fromEntries(controls.map((each) => [each.name, each.value]))];
-    const { rules, total } = await get(`${context.address}/rules`, { ...query, offset: from, limit: PAGE });
+    const [mine, query] = [
+      ++turn,
+      Object.fromEntries(controls.map((each) => [each.name, each.value])),
+    ];
+    const { rules, total } = await get(`${context.address}/rules`, {
+      ...query,
+      offset: from,
+      limit: PAGE,
+    });
     if (mine !== turn) return;
     offset = from;
     history.replaceState(null, "", withQuery(location.pathname, query) + location.hash);
     if (!total) {
       const none = !context.set.categories.length;
-      return fill(results, none ? empty("This set has no rules", "Add a feed or a file under Sources, or write your own under Local.")
-        : empty("No rule fits", "Try fewer words, or another state."));
+      return fill(
+        results,
+        none
+          ? empty(
+              "This set has no rules",
+              "Add a feed or a file under Sources, or write your own under Local.",
+            )
+          : empty("No rule fits", "Try fewer words, or another state."),
+      );
     }
     const open = (rule) => (event) => {
       event.preventDefault();
       dialog(rule.message || String(rule.sid), ruleFacts(rule));
     };
-    fill(results, table([
-      ["Action", action], ["SID", (rule) => rule.sid, "mono"],
-      ["Message", (rule) => h("a", { href: "#", onclick: open(rule) }, rule.message || "(none)"), "text"],
-      ["Category", (rule) => rule.category, "optional"], ["Severity", (rule) => severity(rule.severity), "optional"],
-      ["Hits", (rule) => (rule.hits ? h("a", { href: withQuery("/alerts", { sid: rule.sid, since: "all", acknowledged: "any" }) }, count(rule.hits)) : h("span.muted", 0)), "number"],
-    ], rules), h(".row",
-      h("span.muted.grow", `${count(from + 1)} to ${count(from + rules.length)} of ${plural(total, "rule")}`),
-      button("Previous", () => show(from - PAGE), "", { disabled: !from }),
-      button("Next", () => show(from + PAGE), "", { disabled: from + PAGE >= total })));
+    fill(
+      results,
+      table(
+        [
+          ["Action", action],
+          ["SID", (rule) => rule.sid, "mono"],
+          [
+            "Message",
+            (rule) => h("a", { href: "#", onclick: open(rule) }, rule.message || "(none)"),
+            "text",
+          ],
+          ["Category", (rule) => rule.category, "optional"],
+          ["Severity", (rule) => severity(rule.severity), "optional"],
+          [
+            "Hits",
+            (rule) =>
+              rule.hits
+                ? h(
+                    "a",
+                    {
+                      href: withQuery("/alerts", {
+                        sid: rule.sid,
+                        since: "all",
+                        acknowledged: "any",
+                      }),
+                    },
+                    count(rule.hits),
+                  )
+                : h("span.muted", 0),
+            "number",
+          ],
+        ],
+        rules,
+      ),
+      h(
+        ".row",
+        h(
+          "span.muted.grow",
+          `${count(from + 1)} to ${count(from + rules.length)} of ${plural(total, "rule")}`,
+        ),
+        button("Previous", () => show(from - PAGE), "", { disabled: !from }),
+        button("Next", () => show(from + PAGE), "", { disabled: from + PAGE >= total }),
+      ),
+    );
   }
 
   await show(0);

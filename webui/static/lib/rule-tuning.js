@@ -6,22 +6,61 @@ import { h, may } from "./dom.js";
 import { badge, button, card, checkbox, field, input, select, table } from "./widgets.js";
 
 const SHOWN = 500;
-const LISTS = { category: "exploit, web_*", classtype: "trojan-activity", severity: "1, 2", metadata: "deployment perimeter", sid: "2000000-2000999" };
-const LABELS = { category: "Categories", classtype: "Classes", severity: "Severities", metadata: "Metadata", sid: "SIDs" };
+const LISTS = {
+  category: "exploit, web_*",
+  classtype: "trojan-activity",
+  severity: "1, 2",
+  metadata: "deployment perimeter",
+  sid: "2000000-2000999",
+};
+const LABELS = {
+  category: "Categories",
+  classtype: "Classes",
+  severity: "Severities",
+  metadata: "Metadata",
+  sid: "SIDs",
+};
 
 function policyDialog({ address, set }) {
-  return dialog("Add to the policy", [
-    h("p.muted", "A rule must fit each field that you fill. With none filled, the line is for every rule."),
-    h(".fields",
-      field("Action", select(["alert", "drop", "off"], { name: "action" })),
-      Object.entries(LISTS).map(([name, placeholder]) => input(LABELS[name], name, { placeholder, list: name })),
-      input("Regular expression", "pattern")),
-    h("datalist", { id: "category" }, set.categories.map((each) => h("option", each.category))),
-    checkbox("Also turn on rules that came commented out", "all"),
-  ], "Add", (given) => post(`${address}/policy`, {
-    action: given.action, pattern: given.pattern || null, among: given.all ? "all" : "usual",
-    ...Object.fromEntries(Object.keys(LISTS).map((name) => [name, given[name].split(",").map((w) => w.trim()).filter(Boolean)])),
-  }));
+  return dialog(
+    "Add to the policy",
+    [
+      h(
+        "p.muted",
+        "A rule must fit each field that you fill. With none filled, the line is for every rule.",
+      ),
+      h(
+        ".fields",
+        field("Action", select(["alert", "drop", "off"], { name: "action" })),
+        Object.entries(LISTS).map(([name, placeholder]) =>
+          input(LABELS[name], name, { placeholder, list: name }),
+        ),
+        input("Regular expression", "pattern"),
+      ),
+      h(
+        "datalist",
+        { id: "category" },
+        set.categories.map((each) => h("option", each.category)),
+      ),
+      checkbox("Also turn on rules that came commented out", "all"),
+    ],
+    "Add",
+    (given) =>
+      post(`${address}/policy`, {
+        action: given.action,
+        pattern: given.pattern || null,
+        among: given.all ? "all" : "usual",
+        ...Object.fromEntries(
+          Object.keys(LISTS).map((name) => [
+            name,
+            given[name]
+              .split(",")
+              .map((w) => w.trim())
+              .filter(Boolean),
+          ]),
+        ),
+      }),
+  );
 }
 
 function subjectOf(text) {
@@ -31,49 +70,160 @@ function subjectOf(text) {
 
 const sidInput = () => input("SID", "sid", { required: true });
 
-const suppressionDialog = ({ address }) => dialog("Suppress a rule", h(".fields",
-  sidInput(), input("Addresses or networks", "ip", {}, "Empty for all."),
-  field("At", select([["by_either", "either end"], ["by_src", "the source"], ["by_dst", "the destination"]], { name: "track" }))),
-"Suppress", ({ sid, ip, track }) => post(`${address}/suppressions`, { ...subjectOf(sid), ip: ip || null, track }));
+const suppressionDialog = ({ address }) =>
+  dialog(
+    "Suppress a rule",
+    h(
+      ".fields",
+      sidInput(),
+      input("Addresses or networks", "ip", {}, "Empty for all."),
+      field(
+        "At",
+        select(
+          [
+            ["by_either", "either end"],
+            ["by_src", "the source"],
+            ["by_dst", "the destination"],
+          ],
+          { name: "track" },
+        ),
+      ),
+    ),
+    "Suppress",
+    ({ sid, ip, track }) =>
+      post(`${address}/suppressions`, { ...subjectOf(sid), ip: ip || null, track }),
+  );
 
-const thresholdDialog = ({ address }) => dialog("Add a threshold", h(".fields",
-  sidInput(),
-  field("Alert on", select([["limit", "the first N"], ["threshold", "every Nth"], ["both", "the Nth, once"]], { name: "type" })),
-  input("N", "count", { type: "number", min: 1, value: 1 }), input("In seconds", "seconds", { type: "number", min: 1, value: 60 }),
-  field("For each", select([["by_src", "source"], ["by_dst", "destination"]], { name: "track" }))),
-"Add", (given) => post(`${address}/thresholds`, { ...given, ...subjectOf(given.sid) }));
+const thresholdDialog = ({ address }) =>
+  dialog(
+    "Add a threshold",
+    h(
+      ".fields",
+      sidInput(),
+      field(
+        "Alert on",
+        select(
+          [
+            ["limit", "the first N"],
+            ["threshold", "every Nth"],
+            ["both", "the Nth, once"],
+          ],
+          { name: "type" },
+        ),
+      ),
+      input("N", "count", { type: "number", min: 1, value: 1 }),
+      input("In seconds", "seconds", { type: "number", min: 1, value: 60 }),
+      field(
+        "For each",
+        select(
+          [
+            ["by_src", "source"],
+            ["by_dst", "destination"],
+          ],
+          { name: "track" },
+        ),
+      ),
+    ),
+    "Add",
+    (given) => post(`${address}/thresholds`, { ...given, ...subjectOf(given.sid) }),
+  );
 
-const listDialog = ({ address }) => dialog("Import a list",
-  input("File", "file", { type: "file", required: true },
-    "An enable, disable, drop or modify list of PulledPork or suricata-update, or threshold.conf. Its name says which."),
-  "Import", (_, wait, data) => wait(post(`${address}/lists`, data)));
+const listDialog = ({ address }) =>
+  dialog(
+    "Import a list",
+    input(
+      "File",
+      "file",
+      { type: "file", required: true },
+      "An enable, disable, drop or modify list of PulledPork or suricata-update, or threshold.conf. Its name says which.",
+    ),
+    "Import",
+    (_, wait, data) => wait(post(`${address}/lists`, data)),
+  );
 
 export function tuningTab(context) {
   const { address, set } = context;
-  const act = (text, ask, style) => may("operator") && button(text, async () => (await ask(context)) && context.rebuild(), style);
-  const forget = (part) => ["", (_, index) => act("Remove",
-    () => send("DELETE", withQuery(`${address}/tuning`, { part, number: index + 1, based_on: set.version })), "quiet")];
-  const list = (rows, none, columns) => (rows.length
-    ? [table(columns, rows.slice(0, SHOWN)), rows.length > SHOWN && h("p.muted", `These are the first ${SHOWN}.`)]
-    : h("p.muted", none));
-  const rule = ([identity]) => h("a", { href: withQuery(location.pathname, { q: identity }) }, identity);
+  const act = (text, ask, style) =>
+    may("operator") && button(text, async () => (await ask(context)) && context.rebuild(), style);
+  const forget = (part) => [
+    "",
+    (_, index) =>
+      act(
+        "Remove",
+        () =>
+          send(
+            "DELETE",
+            withQuery(`${address}/tuning`, { part, number: index + 1, based_on: set.version }),
+          ),
+        "quiet",
+      ),
+  ];
+  const list = (rows, none, columns) =>
+    rows.length
+      ? [
+          table(columns, rows.slice(0, SHOWN)),
+          rows.length > SHOWN && h("p.muted", `These are the first ${SHOWN}.`),
+        ]
+      : h("p.muted", none);
+  const rule = ([identity]) =>
+    h("a", { href: withQuery(location.pathname, { q: identity }) }, identity);
   const silent = Object.entries(set.silent_rules);
   return [
-    card("Policy", list(set.policy, "Every rule is as it came. Later lines win over earlier ones.", [
-      ["Action", (line) => badge(line.action)], ["Rules", (line) => line.selects, "text"],
-      ["From", (line) => line.origin], forget("policy"),
-    ]), h(".row", act("Add a line", policyDialog), act("Import a list", listDialog))),
-    set.edits.length > 0 && card("Edits", list(set.edits, "", [
-      ["Rules", (edit) => edit.selects, "text"], ["Find", (edit) => edit.find, "mono"],
-      ["Replace", (edit) => edit.replace, "mono"], forget("edits"),
-    ])),
-    card("Overrides", list(Object.entries(set.overrides), "None. Set one rule's action under Rules, and it wins over the policy.", [
-      ["Action", ([, action]) => badge(action)], ["Rule", rule, "text"],
-      ["", ([identity]) => act("Remove", () => send("PUT", `${address}/rules/${identity}`, { action: null }), "quiet")],
-    ])),
-    card("Suppressions and thresholds", list(set.filters, "None.", [
-      ["Filter", (filter) => filter.lines.map((line) => h(".mono", line)), "text"], forget("filters"),
-    ]), h(".row", act("Suppress a rule", suppressionDialog), act("Add a threshold", thresholdDialog))),
-    silent.length > 0 && card("Silent, for their flowbits", list(silent, "", [["Rule", rule], ["Why", ([, why]) => why, "text"]])),
+    card(
+      "Policy",
+      list(set.policy, "Every rule is as it came. Later lines win over earlier ones.", [
+        ["Action", (line) => badge(line.action)],
+        ["Rules", (line) => line.selects, "text"],
+        ["From", (line) => line.origin],
+        forget("policy"),
+      ]),
+      h(".row", act("Add a line", policyDialog), act("Import a list", listDialog)),
+    ),
+    set.edits.length > 0 &&
+      card(
+        "Edits",
+        list(set.edits, "", [
+          ["Rules", (edit) => edit.selects, "text"],
+          ["Find", (edit) => edit.find, "mono"],
+          ["Replace", (edit) => edit.replace, "mono"],
+          forget("edits"),
+        ]),
+      ),
+    card(
+      "Overrides",
+      list(
+        Object.entries(set.overrides),
+        "None. Set one rule's action under Rules, and it wins over the policy.",
+        [
+          ["Action", ([, action]) => badge(action)],
+          ["Rule", rule, "text"],
+          [
+            "",
+            ([identity]) =>
+              act(
+                "Remove",
+                () => send("PUT", `${address}/rules/${identity}`, { action: null }),
+                "quiet",
+              ),
+          ],
+        ],
+      ),
+    ),
+    card(
+      "Suppressions and thresholds",
+      list(set.filters, "None.", [
+        ["Filter", (filter) => filter.lines.map((line) => h(".mono", line)), "text"],
+        forget("filters"),
+      ]),
+      h(".row", act("Suppress a rule", suppressionDialog), act("Add a threshold", thresholdDialog)),
+    ),
+    silent.length > 0 &&
+      card(
+        "Silent, for their flowbits",
+        list(silent, "", [
+          ["Rule", rule],
+          ["Why", ([, why]) => why, "text"],
+        ]),
+      ),
   ];
 }

@@ -10,7 +10,8 @@ export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew
   const root = h("fieldset.editor", { disabled: !may("operator") });
   const suggest = (where) =>
     (where[0] === "ports" && ["inside", "outside", "span"].includes(where[1]) && interfaces) ||
-    (where[2] === "inspect" && where[3] === "rules" && sets) || undefined;
+    (where[2] === "inspect" && where[3] === "rules" && sets) ||
+    undefined;
   const form = new SchemaForm(schema, onChange, draw, suggest);
   const kinds = form.resolve(schema.properties.steps.items).properties;
   const announcer = h("p.muted", { role: "status" });
@@ -44,16 +45,42 @@ export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew
       dragged = index;
       event.dataTransfer.setData("application/x-tandem-step", kind);
     };
-    const node = h("section.card.stack.step", { "data-location": JSON.stringify(["steps", index]) },
-      h("header.row", { draggable: String(may("operator")), ondragstart, ondragend: () => (dragged = null) },
-        h("span.handle.muted", { tabindex: 0, role: "button", onkeydown, ...label("Drag, or press the arrow keys, to move") }, "⠿"),
+    const node = h(
+      "section.card.stack.step",
+      { "data-location": JSON.stringify(["steps", index]) },
+      h(
+        "header.row",
+        { draggable: String(may("operator")), ondragstart, ondragend: () => (dragged = null) },
+        h(
+          "span.handle.muted",
+          {
+            tabindex: 0,
+            role: "button",
+            onkeydown,
+            ...label("Drag, or press the arrow keys, to move"),
+          },
+          "⠿",
+        ),
         h("h2.grow", `${index + 1}. ${titled(kind)}`),
-        button("↑", () => move(index, index - 1), "quiet", { ...label("Move up"), disabled: !index }),
-        button("↓", () => move(index, index + 1), "quiet", { ...label("Move down"), disabled: index === chain.steps.length - 1 }),
-        button("Remove", () => reshape((steps) => steps.splice(index, 1)), "quiet", label("Remove"))),
+        button("↑", () => move(index, index - 1), "quiet", {
+          ...label("Move up"),
+          disabled: !index,
+        }),
+        button("↓", () => move(index, index + 1), "quiet", {
+          ...label("Move down"),
+          disabled: index === chain.steps.length - 1,
+        }),
+        button(
+          "Remove",
+          () => reshape((steps) => steps.splice(index, 1)),
+          "quiet",
+          label("Remove"),
+        ),
+      ),
       h("p.muted", own.description?.replaceAll("`", "")),
       h("p.error"),
-      form.fields(own, step[kind], () => (step[kind] ??= {}), ["steps", index, kind]));
+      form.fields(own, step[kind], () => (step[kind] ??= {}), ["steps", index, kind]),
+    );
     node.ondragover = (event) => {
       if (dragged === null) return;
       event.preventDefault();
@@ -68,16 +95,36 @@ export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew
   }
 
   function draw() {
-    const rare = Object.keys(schema.properties).filter((key) => ![...COMMON, "steps"].includes(key));
+    const rare = Object.keys(schema.properties).filter(
+      (key) => ![...COMMON, "steps"].includes(key),
+    );
     const settings = (keys) => form.fields(schema, chain, () => chain, [], keys);
-    const kind = select(Object.keys(kinds).map((key) => [key, titled(key)]), { "aria-label": "Kind of step" });
+    const kind = select(
+      Object.keys(kinds).map((key) => [key, titled(key)]),
+      { "aria-label": "Kind of step" },
+    );
     const fresh = () => ({ [kind.value]: kind.value === "inspect" ? { rules: ["starter"] } : {} });
     const add = () => reshape((steps) => steps.push(fresh()), chain.steps.length);
-    fill(root,
-      card("The chain", settings(COMMON.filter((key) => isNew || key !== "name")),
-        h("details", h("summary", "More settings"), settings(rare))),
-      h(".stack", chain.steps.map(stepCard),
-        h(".row", { "data-location": '["steps"]' }, kind, button("Add step", add), announcer, h("p.error"))));
+    fill(
+      root,
+      card(
+        "The chain",
+        settings(COMMON.filter((key) => isNew || key !== "name")),
+        h("details", h("summary", "More settings"), settings(rare)),
+      ),
+      h(
+        ".stack",
+        chain.steps.map(stepCard),
+        h(
+          ".row",
+          { "data-location": '["steps"]' },
+          kind,
+          button("Add step", add),
+          announcer,
+          h("p.error"),
+        ),
+      ),
+    );
   }
 
   draw();

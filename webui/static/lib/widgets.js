@@ -4,19 +4,37 @@ import { fill, h, main } from "./dom.js";
 import { sentence } from "./format.js";
 
 const TONES = {
-  up: "good", live: "good", alert: "warn", allowed: "warn", starting: "warn", unapplied: "warn",
-  unconfirmed: "warn", degraded: "bad", blocked: "bad", drop: "bad", reject: "bad",
+  up: "good",
+  live: "good",
+  alert: "warn",
+  allowed: "warn",
+  starting: "warn",
+  unapplied: "warn",
+  unconfirmed: "warn",
+  degraded: "bad",
+  blocked: "bad",
+  drop: "bad",
+  reject: "bad",
 };
 
 export const badge = (text, tone = TONES[text] ?? "muted") => h(`span.badge.${tone}`, text);
 export const notice = (text, tone = "") => h(`p.notice.${tone}`, sentence(text));
-export const card = (title, ...children) => h("section.card.stack", title && h("h2", title), children);
+export const card = (title, ...children) =>
+  h("section.card.stack", title && h("h2", title), children);
 export const heading = (title, ...actions) => h(".row", h("h1.grow", title), actions);
-export const empty = (title, text, ...actions) => h(".empty", h("h2", title), h("p.muted", text), actions);
-export const facts = (pairs) => h("dl", pairs.filter(Boolean).map(([k, v]) => [h("dt", k), h("dd", v)]));
+export const empty = (title, text, ...actions) =>
+  h(".empty", h("h2", title), h("p.muted", text), actions);
+export const facts = (pairs) =>
+  h(
+    "dl",
+    pairs.filter(Boolean).map(([k, v]) => [h("dt", k), h("dd", v)]),
+  );
 
 export function severity(level) {
-  return badge(["High", "Medium", "Low"][level - 1] ?? "Info", ["bad", "warn"][level - 1] ?? "muted");
+  return badge(
+    ["High", "Medium", "Low"][level - 1] ?? "Info",
+    ["bad", "warn"][level - 1] ?? "muted",
+  );
 }
 
 export function toast(text, tone = "good") {
@@ -41,10 +59,28 @@ export function button(text, action, style = "", attributes = {}) {
 /** Each column is [title, a function of the row, classes]. */
 export function table(columns, rows) {
   const cell = (tag, style = "", content) => h(`${tag}.${style}`, content);
-  return h(".scroll", h("table",
-    h("thead", h("tr", columns.map(([title, , style]) => cell("th", style, title)))),
-    h("tbody", rows.map((row, index) =>
-      h("tr", columns.map(([, value, style]) => cell("td", style, value(row, index))))))));
+  return h(
+    ".scroll",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([title, , style]) => cell("th", style, title)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row, index) =>
+          h(
+            "tr",
+            columns.map(([, value, style]) => cell("td", style, value(row, index))),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 export function select(choices, attributes) {
@@ -73,11 +109,17 @@ export function tabs(panels) {
   async function open(title) {
     const turn = ++shown;
     for (const tab of bar.children) tab.ariaSelected = tab.textContent === title;
-    if (title !== Object.keys(panels)[0] || location.hash) history.replaceState(null, "", `#${title}`);
-    const content = await Promise.resolve().then(panels[title]).catch((e) => notice(e.message, "bad"));
+    if (title !== Object.keys(panels)[0] || location.hash)
+      history.replaceState(null, "", `#${title}`);
+    const content = await Promise.resolve()
+      .then(panels[title])
+      .catch((e) => notice(e.message, "bad"));
     if (turn === shown) fill(panel, content);
   }
-  fill(bar, Object.keys(panels).map((title) => button(title, () => open(title), "", { role: "tab" })));
+  fill(
+    bar,
+    Object.keys(panels).map((title) => button(title, () => open(title), "", { role: "tab" })),
+  );
   const wanted = decodeURIComponent(location.hash.slice(1));
   open(Object.hasOwn(panels, wanted) ? wanted : Object.keys(panels)[0]);
   return h(".stack", bar, panel);
@@ -89,7 +131,18 @@ export async function page(build) {
     fill(main, await build());
   } catch (error) {
     const retry = button("Try again", () => location.reload());
-    fill(main, card("", h(".empty", h("h1", "This page cannot be shown"), h("p.muted", sentence(error.message)), retry)));
+    fill(
+      main,
+      card(
+        "",
+        h(
+          ".empty",
+          h("h1", "This page cannot be shown"),
+          h("p.muted", sentence(error.message)),
+          retry,
+        ),
+      ),
+    );
   }
 }
 

@@ -3,105 +3,210 @@ import { dialog, form, report } from "../lib/dialogs.js";
 import { h, may, subject } from "../lib/dom.js";
 import { address, asText, endpoint, hexDump, time } from "../lib/format.js";
 import { ruleFacts } from "../lib/rule-list.js";
-import { badge, button, card, checkbox, facts, field, heading, notice, page, select, severity, tabs } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  checkbox,
+  facts,
+  field,
+  heading,
+  notice,
+  page,
+  select,
+  severity,
+  tabs,
+} from "../lib/widgets.js";
 
 const OUTCOMES = {
   blocked: "The packet was dropped.",
   allowed: "This rule did not stop the packet.",
-  unconfirmed: "The engine would have dropped it, but its step was letting packets pass unjudged at the time.",
+  unconfirmed:
+    "The engine would have dropped it, but its step was letting packets pass unjudged at the time.",
 };
-const DURATIONS = [[3600, "1 hour"], [600, "10 minutes"], [86400, "1 day"], [604800, "7 days"]];
+const DURATIONS = [
+  [3600, "1 hour"],
+  [600, "10 minutes"],
+  [86400, "1 day"],
+  [604800, "7 days"],
+];
 
 /** Changes the alert's rule set, and applies that if asked. */
 async function tune(rule, title, content, change) {
   const set = path`/rule-sets/${rule.set}`;
   const { version, running } = await get(set);
-  const result = await dialog(title, [
-    h("p", `${rule.message} (${rule.sid}), in the set ${rule.set}.`), content,
-    running.some((each) => each !== version) && notice("Earlier changes to this set are waiting, and would be applied too."),
-    checkbox("Apply to live chains now", "apply", { checked: true }),
-  ], "Confirm", async (given, wait) => {
-    const made = await change(set, given);
-    return given.apply ? wait(post(`${set}/apply?version=${made.version}`)) : made;
-  });
-  if (result) await report(result.applied?.length ? "The change is applied" : "The change is saved", result);
+  const result = await dialog(
+    title,
+    [
+      h("p", `${rule.message} (${rule.sid}), in the set ${rule.set}.`),
+      content,
+      running.some((each) => each !== version) &&
+        notice("Earlier changes to this set are waiting, and would be applied too."),
+      checkbox("Apply to live chains now", "apply", { checked: true }),
+    ],
+    "Confirm",
+    async (given, wait) => {
+      const made = await change(set, given);
+      return given.apply ? wait(post(`${set}/apply?version=${made.version}`)) : made;
+    },
+  );
+  if (result)
+    await report(result.applied?.length ? "The change is applied" : "The change is saved", result);
   if (result) await page(build);
 }
 
 function actions(alert) {
   const { rule, id, acknowledged } = alert;
-  const ends = [["src", "source"], ["dest", "destination"]].filter(([end]) => alert[`${end}_ip`])
+  const ends = [
+    ["src", "source"],
+    ["dest", "destination"],
+  ]
+    .filter(([end]) => alert[`${end}_ip`])
     .map(([end, name]) => [end, `The ${name}, ${address(alert[`${end}_ip`])}`]);
   const setTo = (action, title, text) => () =>
-    tune(rule, title, h("p.muted", text), (set) => send("PUT", `${set}/rules/${rule.gid}:${rule.sid}`, { action }));
-  const suppress = () => tune(rule, "Suppress", field("For", select([...ends, ["", "Every address"]], { name: "end" })),
-    (set, { end }) => post(`${set}/suppressions`, {
-      gid: rule.gid, sid: rule.sid, ...(end && { ip: address(alert[`${end}_ip`]), track: end === "src" ? "by_src" : "by_dst" }),
-    }));
+    tune(rule, title, h("p.muted", text), (set) =>
+      send("PUT", `${set}/rules/${rule.gid}:${rule.sid}`, { action }),
+    );
+  const suppress = () =>
+    tune(
+      rule,
+      "Suppress",
+      field("For", select([...ends, ["", "Every address"]], { name: "end" })),
+      (set, { end }) =>
+        post(`${set}/suppressions`, {
+          gid: rule.gid,
+          sid: rule.sid,
+          ...(end && {
+            ip: address(alert[`${end}_ip`]),
+            track: end === "src" ? "by_src" : "by_dst",
+          }),
+        }),
+    );
   const block = async () => {
-    const done = await dialog("Block an address", [
-      h("p.muted", `${alert.chain} drops every packet from it and to it.`),
-      h(".fields", field("Address", select(ends, { name: "end" })), field("For", select(DURATIONS, { name: "seconds" }))),
-    ], "Block", ({ end, seconds }) => post(path`/chains/${alert.chain}/blocks`, { address: address(alert[`${end}_ip`]), seconds }));
+    const done = await dialog(
+      "Block an address",
+      [
+        h("p.muted", `${alert.chain} drops every packet from it and to it.`),
+        h(
+          ".fields",
+          field("Address", select(ends, { name: "end" })),
+          field("For", select(DURATIONS, { name: "seconds" })),
+        ),
+      ],
+      "Block",
+      ({ end, seconds }) =>
+        post(path`/chains/${alert.chain}/blocks`, {
+          address: address(alert[`${end}_ip`]),
+          seconds,
+        }),
+    );
     if (done) await report("The address is blocked", done);
   };
   const toggle = async () => {
     await post("/alerts/acknowledge", { ids: [id], acknowledged: !acknowledged });
     await page(build);
   };
-  return h(".row",
+  return h(
+    ".row",
     button(acknowledged ? "Reopen" : "Acknowledge", toggle, "primary"),
     rule?.set && [
       button("Suppress", suppress),
-      button("Disable the rule", setTo("off", "Disable the rule", "It will neither alert nor drop.")),
-      rule.state !== "drop" && button("Make it drop", setTo("drop", "Make it drop", "Steps in ips mode will drop what it matches.")),
+      button(
+        "Disable the rule",
+        setTo("off", "Disable the rule", "It will neither alert nor drop."),
+      ),
+      rule.state !== "drop" &&
+        button(
+          "Make it drop",
+          setTo("drop", "Make it drop", "Steps in ips mode will drop what it matches."),
+        ),
     ],
-    ends.length > 0 && button("Block the address", block));
+    ends.length > 0 && button("Block the address", block),
+  );
 }
 
 function packet({ id, decoded }) {
   const dump = (hex) => (hex ? h("pre", hexDump(hex)) : h("p.muted", "There is none."));
-  return card("Packet", tabs({
-    Payload: () => (decoded.payload ? h("pre.wrap", asText(decoded.payload)) : dump("")),
-    "Payload in hex": () => dump(decoded.payload),
-    Headers: () => h(".fields", decoded.layers.map(({ layer, fields }) => h(".stack", h("h3", layer), h(".mono", facts(fields))))),
-    Frame: () => dump(decoded.packet),
-  }), decoded.packet && h("div", h("a.button", { href: `/api/v1/alerts/${id}/pcap` }, "Download pcap")));
+  return card(
+    "Packet",
+    tabs({
+      Payload: () => (decoded.payload ? h("pre.wrap", asText(decoded.payload)) : dump("")),
+      "Payload in hex": () => dump(decoded.payload),
+      Headers: () =>
+        h(
+          ".fields",
+          decoded.layers.map(({ layer, fields }) =>
+            h(".stack", h("h3", layer), h(".mono", facts(fields))),
+          ),
+        ),
+      Frame: () => dump(decoded.packet),
+    }),
+    decoded.packet &&
+      h("div", h("a.button", { href: `/api/v1/alerts/${id}/pcap` }, "Download pcap")),
+  );
 }
 
 function comments({ id, comments: found }) {
-  const text = h("textarea", { name: "text", rows: 2, required: true, maxlength: 4000, "aria-label": "Comment" });
-  return card("Comments",
-    found.map((each) => h("div", h("p.muted", `${each.author}, ${time(each.time)}`), h("pre.wrap", each.text))),
-    may("operator") ? form(text, "Comment", async (given) => {
-      await post(`/alerts/${id}/comments`, given);
-      await page(build);
-    }) : !found.length && h("p.muted", "There are none."));
+  const text = h("textarea", {
+    name: "text",
+    rows: 2,
+    required: true,
+    maxlength: 4000,
+    "aria-label": "Comment",
+  });
+  return card(
+    "Comments",
+    found.map((each) =>
+      h("div", h("p.muted", `${each.author}, ${time(each.time)}`), h("pre.wrap", each.text)),
+    ),
+    may("operator")
+      ? form(text, "Comment", async (given) => {
+          await post(`/alerts/${id}/comments`, given);
+          await page(build);
+        })
+      : !found.length && h("p.muted", "There are none."),
+  );
 }
 
 async function build() {
   const alert = await get(path`/alerts/${subject}`);
   const { rule, decoded, comments: _, ...eve } = alert;
-  const related = (text, query) => h("a", { href: withQuery("/alerts", { since: "all", acknowledged: "any", ...query }) }, text);
+  const related = (text, query) =>
+    h("a", { href: withQuery("/alerts", { since: "all", acknowledged: "any", ...query }) }, text);
   const end = (side) => related(endpoint(alert, side), { address: address(alert[`${side}_ip`]) });
   return [
     heading(alert.alert.signature || `SID ${alert.alert.signature_id}`),
     may("operator") && actions(alert),
-    h(".columns",
-      card("Alert", facts([
-        ["Action", [badge(alert.alert.action), " ", OUTCOMES[alert.alert.action]]],
-        ["Severity", [severity(alert.alert.severity), " ", alert.alert.category]],
-        ["Time", time(alert.timestamp)], ["Chain", alert.chain],
-        ["Source", end("src")], ["Destination", end("dest")],
-        ["Protocol", [alert.proto, alert.app_proto].filter(Boolean).join(", ")],
-        ["SID", related(alert.alert.signature_id, { sid: alert.alert.signature_id })],
-        alert.acknowledged && ["State", badge("acknowledged", "good")],
-      ])),
-      card("Rule", rule ? [ruleFacts(rule), rule.set
-        ? h("a", { href: path`/rules/${rule.set}?q=${rule.sid}` }, `In the set ${rule.set}`)
-        : h("p.muted", "It is from a file. Import that into a rule set to tune it here.")]
-        : h("p.muted", "No rule set has this rule now."))),
-    packet(alert), comments(alert),
+    h(
+      ".columns",
+      card(
+        "Alert",
+        facts([
+          ["Action", [badge(alert.alert.action), " ", OUTCOMES[alert.alert.action]]],
+          ["Severity", [severity(alert.alert.severity), " ", alert.alert.category]],
+          ["Time", time(alert.timestamp)],
+          ["Chain", alert.chain],
+          ["Source", end("src")],
+          ["Destination", end("dest")],
+          ["Protocol", [alert.proto, alert.app_proto].filter(Boolean).join(", ")],
+          ["SID", related(alert.alert.signature_id, { sid: alert.alert.signature_id })],
+          alert.acknowledged && ["State", badge("acknowledged", "good")],
+        ]),
+      ),
+      card(
+        "Rule",
+        rule
+          ? [
+              ruleFacts(rule),
+              rule.set
+                ? h("a", { href: path`/rules/${rule.set}?q=${rule.sid}` }, `In the set ${rule.set}`)
+                : h("p.muted", "It is from a file. Import that into a rule set to tune it here."),
+            ]
+          : h("p.muted", "No rule set has this rule now."),
+      ),
+    ),
+    packet(alert),
+    comments(alert),
     h("details.card", h("summary", "The EVE record"), h("pre.wrap", JSON.stringify(eve, null, 2))),
   ];
 }

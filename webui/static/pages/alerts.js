@@ -3,12 +3,40 @@ import { chart } from "../lib/charts.js";
 import { dialog } from "../lib/dialogs.js";
 import { debounced, fill, h, may } from "../lib/dom.js";
 import { address, count, endpoint, plural, time } from "../lib/format.js";
-import { badge, button, card, checkbox, empty, field, guarded, heading, notice, page, repeat, select, severity, table, toast } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  checkbox,
+  empty,
+  field,
+  guarded,
+  heading,
+  notice,
+  page,
+  repeat,
+  select,
+  severity,
+  table,
+  toast,
+} from "../lib/widgets.js";
 
 const DEFAULTS = { since: "24h", acknowledged: "false", view: "list" };
-const SPANS = [["15m", "15 minutes"], ["1h", "1 hour"], ["24h", "24 hours"], ["7d", "7 days"], ["30d", "30 days"], ["all", "All"]];
+const SPANS = [
+  ["15m", "15 minutes"],
+  ["1h", "1 hour"],
+  ["24h", "24 hours"],
+  ["7d", "7 days"],
+  ["30d", "30 days"],
+  ["all", "All"],
+];
 
-const [bar, results, total, links] = [h(".row.bottom.filters"), h(".stack"), h("span.muted.grow"), h("span.row")];
+const [bar, results, total, links] = [
+  h(".row.bottom.filters"),
+  h(".stack"),
+  h("span.muted.grow"),
+  h("span.row"),
+];
 const live = checkbox("Live", "live", { checked: true });
 let bars = { bars: [] };
 let cursors = [];
@@ -21,87 +49,200 @@ const state = () => ({ ...DEFAULTS, ...Object.fromEntries(new URLSearchParams(lo
 
 function filter() {
   const { view, ...given } = state();
-  return Object.fromEntries(Object.entries(given).filter(([key, value]) =>
-    value && !(key === "since" && value === "all") && !(key === "acknowledged" && value === "any")));
+  return Object.fromEntries(
+    Object.entries(given).filter(
+      ([key, value]) =>
+        value &&
+        !(key === "since" && value === "all") &&
+        !(key === "acknowledged" && value === "any"),
+    ),
+  );
 }
 
 function change(changes, redraw = true) {
-  const next = Object.entries({ ...state(), ...changes }).filter(([key, value]) => value !== DEFAULTS[key]);
-  history[redraw ? "pushState" : "replaceState"](null, "", withQuery("/alerts", Object.fromEntries(next)));
+  const next = Object.entries({ ...state(), ...changes }).filter(
+    ([key, value]) => value !== DEFAULTS[key],
+  );
+  history[redraw ? "pushState" : "replaceState"](
+    null,
+    "",
+    withQuery("/alerts", Object.fromEntries(next)),
+  );
   cursors = [];
   if (redraw) drawBar();
   return refresh();
 }
 
-const histogram = chart("Alerts over time", "bar", { Alerts: "accent" }, {
-  onPick(index) {
-    const moment = (seconds) => new Date(seconds * 1000).toISOString();
-    change({ since: moment(bars.bars[index][0]), until: moment(bars.bars[index][0] + bars.seconds) });
+const histogram = chart(
+  "Alerts over time",
+  "bar",
+  { Alerts: "accent" },
+  {
+    onPick(index) {
+      const moment = (seconds) => new Date(seconds * 1000).toISOString();
+      change({
+        since: moment(bars.bars[index][0]),
+        until: moment(bars.bars[index][0] + bars.seconds),
+      });
+    },
   },
-});
+);
 
 function drawBar() {
   const now = state();
-  const choice = (label, name, choices, also = {}) => field(label,
-    select(choices, { value: now[name] ?? "", onchange: ({ target }) => change({ [name]: target.value, ...also }, "until" in also) }));
+  const choice = (label, name, choices, also = {}) =>
+    field(
+      label,
+      select(choices, {
+        value: now[name] ?? "",
+        onchange: ({ target }) => change({ [name]: target.value, ...also }, "until" in also),
+      }),
+    );
   const typed = (label, name, placeholder) => {
-    const control = h("input", { value: now[name], placeholder, oninput: debounced(() => change({ [name]: control.value.trim() }, false), 400) });
+    const control = h("input", {
+      value: now[name],
+      placeholder,
+      oninput: debounced(() => change({ [name]: control.value.trim() }, false), 400),
+    });
     const node = field(label, control);
     node.classList.toggle("grow", name !== "sid");
     return node;
   };
-  const range = SPANS.some(([value]) => value === now.since) ? [] : [[now.since, /^\d+.$/.test(now.since) ? now.since : `From ${time(now.since)}`]];
-  fill(bar,
+  const range = SPANS.some(([value]) => value === now.since)
+    ? []
+    : [[now.since, /^\d+.$/.test(now.since) ? now.since : `From ${time(now.since)}`]];
+  fill(
+    bar,
     choice("Time", "since", [...range, ...SPANS], { until: "" }),
-    typed("Signature", "text", "any words"), typed("SID", "sid", "any"), typed("Address", "address", "10.0.0.0/8"),
-    choice("Severity", "severity", [["", "Any"], [1, "High"], [2, "Medium or high"]]),
+    typed("Signature", "text", "any words"),
+    typed("SID", "sid", "any"),
+    typed("Address", "address", "10.0.0.0/8"),
+    choice("Severity", "severity", [
+      ["", "Any"],
+      [1, "High"],
+      [2, "Medium or high"],
+    ]),
     choice("Action", "action", [["", "Any"], "allowed", "blocked", "unconfirmed"]),
     choice("Chain", "chain", [["", "Any"], ...new Set([...chains, now.chain].filter(Boolean))]),
-    choice("Show", "acknowledged", [["false", "New"], ["true", "Acknowledged"], ["any", "Both"]]),
-    choice("View", "view", [["list", "List"], ["groups", "By signature"]]));
+    choice("Show", "acknowledged", [
+      ["false", "New"],
+      ["true", "Acknowledged"],
+      ["any", "Both"],
+    ]),
+    choice("View", "view", [
+      ["list", "List"],
+      ["groups", "By signature"],
+    ]),
+  );
 }
 
 async function acknowledge(which, acknowledged = true) {
   const { changed, more } = await post("/alerts/acknowledge", { ...which, acknowledged });
-  if (changed > 1) toast(`${plural(changed, "alert")} acknowledged${more ? ". There are more" : ""}`);
+  if (changed > 1)
+    toast(`${plural(changed, "alert")} acknowledged${more ? ". There are more" : ""}`);
   await refresh();
 }
 
 function listView({ alerts, next }) {
-  const end = (alert, side) => h("a.mono", { href: withQuery("/alerts", { ...state(), address: address(alert[`${side}_ip`]) }) }, endpoint(alert, side));
+  const end = (alert, side) =>
+    h(
+      "a.mono",
+      { href: withQuery("/alerts", { ...state(), address: address(alert[`${side}_ip`]) }) },
+      endpoint(alert, side),
+    );
   const turnTo = (list) => () => {
     cursors = list;
     return refresh();
   };
-  return alerts.length > 0 && [
-    table([
-      ["Time", (alert) => time(alert.timestamp), "optional"],
-      ["Severity", (alert) => severity(alert.alert.severity), "optional"],
-      ["Signature", (alert) => [
-        h("a", { href: `/alerts/${alert.id}` }, alert.alert.signature || `SID ${alert.alert.signature_id}`),
-        h("p.muted.compact", `${time(alert.timestamp).slice(5)} from ${address(alert.src_ip)}`),
-      ], "text"],
-      ["Source", (alert) => end(alert, "src"), "optional"], ["Destination", (alert) => end(alert, "dest"), "optional"],
-      ["Chain", (alert) => alert.chain, "optional"], ["Action", (alert) => badge(alert.alert.action)],
-      ["", ({ id, acknowledged }) => may("operator") && button(acknowledged ? "↺" : "✓", () => acknowledge({ ids: [id] }, !acknowledged),
-        "quiet", { title: acknowledged ? "Reopen" : "Acknowledge", "aria-label": acknowledged ? "Reopen" : "Acknowledge" })],
-    ], alerts),
-    (next || cursors.length > 0) && h(".row", h("span.grow"),
-      button("Newer", turnTo(cursors.slice(0, -1)), "", { disabled: !cursors.length }),
-      button("Older", turnTo([...cursors, next]), "", { disabled: !next })),
-  ];
+  return (
+    alerts.length > 0 && [
+      table(
+        [
+          ["Time", (alert) => time(alert.timestamp), "optional"],
+          ["Severity", (alert) => severity(alert.alert.severity), "optional"],
+          [
+            "Signature",
+            (alert) => [
+              h(
+                "a",
+                { href: `/alerts/${alert.id}` },
+                alert.alert.signature || `SID ${alert.alert.signature_id}`,
+              ),
+              h(
+                "p.muted.compact",
+                `${time(alert.timestamp).slice(5)} from ${address(alert.src_ip)}`,
+              ),
+            ],
+            "text",
+          ],
+          ["Source", (alert) => end(alert, "src"), "optional"],
+          ["Destination", (alert) => end(alert, "dest"), "optional"],
+          ["Chain", (alert) => alert.chain, "optional"],
+          ["Action", (alert) => badge(alert.alert.action)],
+          [
+            "",
+            ({ id, acknowledged }) =>
+              may("operator") &&
+              button(
+                acknowledged ? "↺" : "✓",
+                () => acknowledge({ ids: [id] }, !acknowledged),
+                "quiet",
+                {
+                  title: acknowledged ? "Reopen" : "Acknowledge",
+                  "aria-label": acknowledged ? "Reopen" : "Acknowledge",
+                },
+              ),
+          ],
+        ],
+        alerts,
+      ),
+      (next || cursors.length > 0) &&
+        h(
+          ".row",
+          h("span.grow"),
+          button("Newer", turnTo(cursors.slice(0, -1)), "", { disabled: !cursors.length }),
+          button("Older", turnTo([...cursors, next]), "", { disabled: !next }),
+        ),
+    ]
+  );
 }
 
 function groupView({ groups, signatures }) {
-  return groups.length > 0 && [table([
-    ["Alerts", (group) => count(group.count), "number"],
-    ["Severity", (group) => severity(group.severity), "optional"],
-    ["Signature", (group) => h("a", { href: withQuery("/alerts", { ...state(), view: "", sid: group.sid }) }, group.signature || `SID ${group.sid}`), "text"],
-    ["SID", (group) => group.sid, "mono.optional"], ["Blocked", (group) => count(group.blocked), "number"],
-    ["Last", (group) => time(group.last), "optional"],
-    ["", ({ gid, sid }) => may("operator") && button("✓", () => acknowledge({ filter: { ...filter(), gid, sid } }),
-      "quiet", { title: "Acknowledge these", "aria-label": "Acknowledge these" })],
-  ], groups), signatures > groups.length && h("p.muted", `These are the top ${groups.length} of ${count(signatures)} signatures.`)];
+  return (
+    groups.length > 0 && [
+      table(
+        [
+          ["Alerts", (group) => count(group.count), "number"],
+          ["Severity", (group) => severity(group.severity), "optional"],
+          [
+            "Signature",
+            (group) =>
+              h(
+                "a",
+                { href: withQuery("/alerts", { ...state(), view: "", sid: group.sid }) },
+                group.signature || `SID ${group.sid}`,
+              ),
+            "text",
+          ],
+          ["SID", (group) => group.sid, "mono.optional"],
+          ["Blocked", (group) => count(group.blocked), "number"],
+          ["Last", (group) => time(group.last), "optional"],
+          [
+            "",
+            ({ gid, sid }) =>
+              may("operator") &&
+              button("✓", () => acknowledge({ filter: { ...filter(), gid, sid } }), "quiet", {
+                title: "Acknowledge these",
+                "aria-label": "Acknowledge these",
+              }),
+          ],
+        ],
+        groups,
+      ),
+      signatures > groups.length &&
+        h("p.muted", `These are the top ${groups.length} of ${count(signatures)} signatures.`),
+    ]
+  );
 }
 
 async function refresh() {
@@ -109,7 +250,9 @@ async function refresh() {
   let found;
   try {
     [found, bars] = await Promise.all([
-      grouped ? get("/alerts/groups", wanted) : get("/alerts", { ...wanted, before: cursors.at(-1) }),
+      grouped
+        ? get("/alerts/groups", wanted)
+        : get("/alerts", { ...wanted, before: cursors.at(-1) }),
       get("/alerts/histogram", wanted),
     ]);
   } catch (error) {
@@ -117,25 +260,56 @@ async function refresh() {
     return mine === turn && fill(results, notice(error.message, "bad"));
   }
   if (mine !== turn) return;
-  histogram.show(bars.bars.map(([moment]) => moment), bars.bars.map(([, n]) => n));
-  total.textContent = bars.partial ? `The latest ${plural(bars.total, "alert")} are counted` : plural(bars.total, "alert");
+  histogram.show(
+    bars.bars.map(([moment]) => moment),
+    bars.bars.map(([, n]) => n),
+  );
+  total.textContent = bars.partial
+    ? `The latest ${plural(bars.total, "alert")} are counted`
+    : plural(bars.total, "alert");
   if (shown === (shown = JSON.stringify([found, wanted]))) return;
-  fill(links, [["CSV", "csv"], ["EVE JSON", "eve"]].map(([text, format]) =>
-    h("a.button", { href: withQuery("/api/v1/alerts/export", { ...wanted, format }) }, text)));
-  fill(results, (grouped ? groupView(found) : listView(found)) || (location.search
-    ? empty("No alert fits", "Widen the time, or clear the filter.", h("a.button", { href: "/alerts" }, "Clear the filter"))
-    : empty("No new alerts in the last 24 hours", "To test a chain that has the starter rules, request /tandem-test-alert through it.")));
+  fill(
+    links,
+    [
+      ["CSV", "csv"],
+      ["EVE JSON", "eve"],
+    ].map(([text, format]) =>
+      h("a.button", { href: withQuery("/api/v1/alerts/export", { ...wanted, format }) }, text),
+    ),
+  );
+  fill(
+    results,
+    (grouped ? groupView(found) : listView(found)) ||
+      (location.search
+        ? empty(
+            "No alert fits",
+            "Widen the time, or clear the filter.",
+            h("a.button", { href: "/alerts" }, "Clear the filter"),
+          )
+        : empty(
+            "No new alerts in the last 24 hours",
+            "To test a chain that has the starter rules, request /tandem-test-alert through it.",
+          )),
+  );
 }
 
 async function acknowledgeAll() {
   const wanted = { until: new Date().toISOString(), ...filter() };
-  await dialog("Acknowledge all", h("p", "All the alerts that fit the filter, up to now."), "Acknowledge", () => acknowledge({ filter: wanted }));
+  await dialog(
+    "Acknowledge all",
+    h("p", "All the alerts that fit the filter, up to now."),
+    "Acknowledge",
+    () => acknowledge({ filter: wanted }),
+  );
 }
 
-addEventListener("popstate", guarded(() => {
-  drawBar();
-  return refresh();
-}));
+addEventListener(
+  "popstate",
+  guarded(() => {
+    drawBar();
+    return refresh();
+  }),
+);
 
 page(async () => {
   chains = (await get("/chains").catch(() => ({ chains: [] }))).chains.map((chain) => chain.name);
@@ -147,6 +321,10 @@ page(async () => {
   return [
     heading("Alerts", live, links),
     card("", bar, histogram.node),
-    card("", h(".row", total, may("operator") && button("Acknowledge all", acknowledgeAll)), results),
+    card(
+      "",
+      h(".row", total, may("operator") && button("Acknowledge all", acknowledgeAll)),
+      results,
+    ),
   ];
 });

@@ -7,12 +7,35 @@ const compose = () => may("operator") && h("a.button.primary", { href: "/compose
 async function build() {
   const { chains } = await get("/chains");
   const saved = (chain) => (chain.version ? `version ${chain.version}` : "");
-  return [heading("Chains", chains.length > 0 && compose()), card("", chains.length ? table([
-    ["Name", (chain) => h("a", { href: path`/chains/${chain.name}` }, chain.name)],
-    ["State", (chain) => [badge(chain.live ? "live" : "stopped"), " ", chain.unapplied.length > 0 && badge("unapplied")]],
-    ["Saved", saved],
-    ["Runs", (chain) => chain.file ?? (chain.live && chain.applied ? `version ${chain.applied}` : ""), "text"],
-  ], chains) : empty("No chains yet", "Start from a template, or paste a chain file.", compose()))];
+  return [
+    heading("Chains", chains.length > 0 && compose()),
+    card(
+      "",
+      chains.length
+        ? table(
+            [
+              ["Name", (chain) => h("a", { href: path`/chains/${chain.name}` }, chain.name)],
+              [
+                "State",
+                (chain) => [
+                  badge(chain.live ? "live" : "stopped"),
+                  " ",
+                  chain.unapplied.length > 0 && badge("unapplied"),
+                ],
+              ],
+              ["Saved", saved],
+              [
+                "Runs",
+                (chain) =>
+                  chain.file ?? (chain.live && chain.applied ? `version ${chain.applied}` : ""),
+                "text",
+              ],
+            ],
+            chains,
+          )
+        : empty("No chains yet", "Start from a template, or paste a chain file.", compose()),
+    ),
+  ];
 }
 
 addEventListener("tandem-applied", () => page(build));

@@ -6,7 +6,19 @@ import { debounced, fill, h, main, may, subject } from "../lib/dom.js";
 import { plural, time } from "../lib/format.js";
 import { showProblems, titled } from "../lib/schema-form.js";
 import { stepEditor } from "../lib/step-editor.js";
-import { badge, button, card, empty, guarded, heading, notice, page, table, tabs, toast } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  guarded,
+  heading,
+  notice,
+  page,
+  table,
+  tabs,
+  toast,
+} from "../lib/widgets.js";
 
 let name = subject;
 let parts;
@@ -21,9 +33,16 @@ const address = () => path`/chains/${name}`;
 
 function stepNode(step, index) {
   const [[kind, settings]] = Object.entries(step);
-  const brief = (value) => (Array.isArray(value) ? (value.join().length < 40 && typeof value[0] !== "object" ? value.join(", ") : plural(value.length, "item")) : value);
+  const brief = (value) =>
+    Array.isArray(value)
+      ? value.join().length < 40 && typeof value[0] !== "object"
+        ? value.join(", ")
+        : plural(value.length, "item")
+      : value;
   const given = Object.entries(settings ?? {}).filter(([, value]) => value?.constructor !== Object);
-  const wrong = checked.problems.some(({ location }) => location[0] === "steps" && location[1] === index);
+  const wrong = checked.problems.some(
+    ({ location }) => location[0] === "steps" && location[1] === index,
+  );
   const lines = given.slice(0, 3).map(([key, value]) => `${key}: ${brief(value)}`.slice(0, 60));
   return { title: titled(kind), lines, tone: wrong ? "bad" : "good" };
 }
@@ -32,9 +51,20 @@ function paint() {
   const chain = draft.document ?? checked.document;
   if (chain) fill(picture, diagram(chain.ports, chain.steps.map(stepNode)));
   const rest = showProblems(main, checked.problems);
-  fill(unplaced, rest.map(({ location, message }) => notice([location.join("."), message].filter(Boolean).join(": "), "bad")));
-  fill(state, saved.version > 0 && badge(`version ${saved.version}`), " ", name && badge(saved.live ? "live" : "stopped"),
-    " ", edits !== savedEdits && badge("unsaved", "warn"));
+  fill(
+    unplaced,
+    rest.map(({ location, message }) =>
+      notice([location.join("."), message].filter(Boolean).join(": "), "bad"),
+    ),
+  );
+  fill(
+    state,
+    saved.version > 0 && badge(`version ${saved.version}`),
+    " ",
+    name && badge(saved.live ? "live" : "stopped"),
+    " ",
+    edits !== savedEdits && badge("unsaved", "warn"),
+  );
 }
 
 async function validate() {
@@ -55,10 +85,21 @@ function edited(next) {
 
 async function settleConflict(error) {
   const theirs = await get(address()).catch(() => ({ version: 0, yaml: "" }));
-  const agreed = await dialog("Someone else has changed this chain", [
-    notice(`${error.message}. Nothing of yours is lost: cancel to go on editing, or reload the page to take theirs.`),
-    h(".columns", h(".stack", h("h3", "Theirs"), h("pre", theirs.yaml)), h(".stack", h("h3", "Yours"), h("pre", checked.yaml))),
-  ], "Save mine as the next version", () => {});
+  const agreed = await dialog(
+    "Someone else has changed this chain",
+    [
+      notice(
+        `${error.message}. Nothing of yours is lost: cancel to go on editing, or reload the page to take theirs.`,
+      ),
+      h(
+        ".columns",
+        h(".stack", h("h3", "Theirs"), h("pre", theirs.yaml)),
+        h(".stack", h("h3", "Yours"), h("pre", checked.yaml)),
+      ),
+    ],
+    "Save mine as the next version",
+    () => {},
+  );
   if (agreed) saved.version = theirs.version;
   return agreed;
 }
@@ -69,7 +110,9 @@ async function save() {
   const [turn, found] = [edits, await validate()];
   if (found.problems.length) {
     main.querySelector(".error:not(:empty), .notice.bad")?.scrollIntoView({ block: "center" });
-    throw new Error(`The chain has ${plural(found.problems.length, "problem")}. Correct what is marked.`);
+    throw new Error(
+      `The chain has ${plural(found.problems.length, "problem")}. Correct what is marked.`,
+    );
   }
   const wasNew = !name;
   name ||= found.document.name;
@@ -78,7 +121,10 @@ async function save() {
   } catch (error) {
     if (wasNew) name = "";
     if (error.status !== 409) throw error;
-    if (wasNew) throw new Error(`There is already a chain ${found.document.name}. Give this one another name.`);
+    if (wasNew)
+      throw new Error(
+        `There is already a chain ${found.document.name}. Give this one another name.`,
+      );
     return (await settleConflict(error)) && save();
   }
   savedEdits = turn;
@@ -92,14 +138,19 @@ async function save() {
 async function stepsTab() {
   const chain = draft.document ?? (await validate()).document;
   setTimeout(paint);
-  if (!chain) return card("", empty("The YAML has a fault", "Correct it there, and the forms come back."));
+  if (!chain)
+    return card("", empty("The YAML has a fault", "Correct it there, and the forms come back."));
   return stepEditor(chain, parts, !name, () => edited({ document: chain }));
 }
 
 async function yamlTab() {
   const text = h("textarea", {
-    rows: 24, spellcheck: "false", "aria-label": "The chain as YAML", readonly: !may("operator"),
-    value: draft.yaml ?? (await validate()).yaml, oninput: () => edited({ yaml: text.value }),
+    rows: 24,
+    spellcheck: "false",
+    "aria-label": "The chain as YAML",
+    readonly: !may("operator"),
+    value: draft.yaml ?? (await validate()).yaml,
+    oninput: () => edited({ yaml: text.value }),
   });
   const file = h("input", { type: "file", hidden: true, accept: ".yaml,.yml,.json" });
   file.onchange = guarded(async () => {
@@ -107,47 +158,105 @@ async function yamlTab() {
     const encoding = { 255: "utf-16le", 254: "utf-16be" }[bytes[0]] ?? "utf-8";
     edited({ yaml: (text.value = new TextDecoder(encoding).decode(bytes)) });
   });
-  const download = () => h("a", { href: URL.createObjectURL(new Blob([text.value])), download: `${name || "chain"}.yaml` }).click();
+  const download = () =>
+    h("a", {
+      href: URL.createObjectURL(new Blob([text.value])),
+      download: `${name || "chain"}.yaml`,
+    }).click();
   setTimeout(paint);
-  return card("", text, h(".row", may("operator") && button("Open a file", () => file.click()), button("Download", download), file));
+  return card(
+    "",
+    text,
+    h(
+      ".row",
+      may("operator") && button("Open a file", () => file.click()),
+      button("Download", download),
+      file,
+    ),
+  );
 }
 
 async function generatedTab() {
   const found = Object.entries(await post("/composer/generated", draft));
-  return found.map(([title, text], index) => h("details.card", { open: !index }, h("summary", title), h("pre", text)));
+  return found.map(([title, text], index) =>
+    h("details.card", { open: !index }, h("summary", title), h("pre", text)),
+  );
 }
 
 async function rollBack({ version, yaml }) {
   const { lines, effect } = await get(`${address()}/difference`, { version });
-  const result = await dialog(`Roll back to version ${version}`, [
-    effect === "restart" && notice("The chain must restart. No packet passes meanwhile."),
-    h("p.muted", "It is saved as the newest version, and applied. Rule sets keep their own history."),
-    h("pre", lines.length ? lines.slice(1).join("\n") : yaml),
-  ], "Roll back", (_, wait) => wait(post(`${address()}/rollback`, { version, based_on: saved.version })));
+  const result = await dialog(
+    `Roll back to version ${version}`,
+    [
+      effect === "restart" && notice("The chain must restart. No packet passes meanwhile."),
+      h(
+        "p.muted",
+        "It is saved as the newest version, and applied. Rule sets keep their own history.",
+      ),
+      h("pre", lines.length ? lines.slice(1).join("\n") : yaml),
+    ],
+    "Roll back",
+    (_, wait) => wait(post(`${address()}/rollback`, { version, based_on: saved.version })),
+  );
   if (result) await report(`${name} is rolled back`, result);
   if (result) await page(build);
 }
 
 async function historyTab() {
   const { versions } = name ? await get(`${address()}/history`) : { versions: [] };
-  return card("", versions.length ? table([
-    ["Version", (each) => [each.version, " ", saved.live && each.version === saved.applied && badge("runs", "good")]],
-    ["Saved", (each) => time(each.created), "optional"], ["By", (each) => each.author],
-    ["Note", (each) => each.note || (each.applied ? `applied ${time(each.applied)}` : "never applied"), "text"],
-    ["", (each) => [
-      button("View", () => dialog(`Version ${each.version}`, h("pre", each.yaml)), "quiet"),
-      may("operator") && each.version !== saved.applied && button("Roll back", () => rollBack(each), "quiet"),
-    ]],
-  ], versions) : empty("No versions yet", "Each save makes one."));
+  return card(
+    "",
+    versions.length
+      ? table(
+          [
+            [
+              "Version",
+              (each) => [
+                each.version,
+                " ",
+                saved.live && each.version === saved.applied && badge("runs", "good"),
+              ],
+            ],
+            ["Saved", (each) => time(each.created), "optional"],
+            ["By", (each) => each.author],
+            [
+              "Note",
+              (each) =>
+                each.note || (each.applied ? `applied ${time(each.applied)}` : "never applied"),
+              "text",
+            ],
+            [
+              "",
+              (each) => [
+                button(
+                  "View",
+                  () => dialog(`Version ${each.version}`, h("pre", each.yaml)),
+                  "quiet",
+                ),
+                may("operator") &&
+                  each.version !== saved.applied &&
+                  button("Roll back", () => rollBack(each), "quiet"),
+              ],
+            ],
+          ],
+          versions,
+        )
+      : empty("No versions yet", "Each save makes one."),
+  );
 }
 
 async function stop() {
   const warning = notice("No traffic passes between its ports until it is applied again.");
-  if (await dialog(`Stop ${name}`, warning, "Stop", (_, wait) => wait(post(`${address()}/stop`)))) await refresh();
+  if (await dialog(`Stop ${name}`, warning, "Stop", (_, wait) => wait(post(`${address()}/stop`))))
+    await refresh();
 }
 
 async function remove() {
-  if (await dialog(`Delete ${name}`, h("p", "Its history goes too. Its alerts stay."), "Delete", () => send("DELETE", address()))) {
+  if (
+    await dialog(`Delete ${name}`, h("p", "Its history goes too. Its alerts stay."), "Delete", () =>
+      send("DELETE", address()),
+    )
+  ) {
     savedEdits = edits;
     location.assign("/chains");
   }
@@ -164,12 +273,20 @@ function layout() {
     saved.live ? button("Stop", stop) : saved.version > 0 && button("Delete", remove),
     button("Try on a capture", async () => (await save()) && tryOnCapture(address())),
     button("Save", async () => (await save()) && toast(`Saved as version ${saved.version}`)),
-    button("Review and apply", async () => (await save()) && (await applyChain(name)) && refresh(), "primary"),
+    button(
+      "Review and apply",
+      async () => (await save()) && (await applyChain(name)) && refresh(),
+      "primary",
+    ),
   ];
   return [
     heading([name || "New chain", " ", state], actions),
-    saved.file && notice(`It runs from ${saved.file}. ${saved.file.startsWith("/etc/") ? "Change or remove that file to apply one from here." : "Once you apply it here, that file is no longer used."}`),
-    card("", picture), unplaced,
+    saved.file &&
+      notice(
+        `It runs from ${saved.file}. ${saved.file.startsWith("/etc/") ? "Change or remove that file to apply one from here." : "Once you apply it here, that file is no longer used."}`,
+      ),
+    card("", picture),
+    unplaced,
     tabs({ Steps: stepsTab, YAML: yamlTab, Generated: generatedTab, History: historyTab }),
   ];
 }
@@ -177,11 +294,23 @@ function layout() {
 function templates() {
   const begin = ({ title, about, ...chain }) => {
     const [inside, outside] = parts.interfaces;
-    edited({ document: { name: "edge", ...(outside && { ports: { inside, outside } }), ...chain } });
+    edited({
+      document: { name: "edge", ...(outside && { ports: { inside, outside } }), ...chain },
+    });
     fill(main, layout());
   };
-  return [heading("New chain"), card("Start from a template", h(".templates", parts.templates.map((each) =>
-    button([h("strong", each.title), h("span.muted", each.about)], () => begin(each)))))];
+  return [
+    heading("New chain"),
+    card(
+      "Start from a template",
+      h(
+        ".templates",
+        parts.templates.map((each) =>
+          button([h("strong", each.title), h("span.muted", each.about)], () => begin(each)),
+        ),
+      ),
+    ),
+  ];
 }
 
 async function build() {

@@ -5,26 +5,57 @@ import { dialog } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
 import { bits, bytes, compact, count, endpoint, plural, time } from "../lib/format.js";
 import { titled } from "../lib/schema-form.js";
-import { badge, button, card, empty, heading, notice, page, repeat, select, table } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  heading,
+  notice,
+  page,
+  repeat,
+  select,
+  table,
+} from "../lib/widgets.js";
 
-const SPANS = [[300, "Last 5 minutes"], [3600, "Last hour"], [86400, "Last day"]];
+const SPANS = [
+  [300, "Last 5 minutes"],
+  [3600, "Last hour"],
+  [86400, "Last day"],
+];
 const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" };
 const NEARLY_FULL = 0.9;
 const SKIPS = {
-  memory: "Out of memory", flows_evicted: "Open connections forgotten", gaps: "Gaps in streams",
-  alerts_lost: "Alerts lost", depth: "Streams past the depth limit", parser_errors: "Parser errors",
+  memory: "Out of memory",
+  flows_evicted: "Open connections forgotten",
+  gaps: "Gaps in streams",
+  alerts_lost: "Alerts lost",
+  depth: "Streams past the depth limit",
+  parser_errors: "Parser errors",
 };
 
 const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
 
 function stepNode(step) {
   if (step.kind !== "inspect") {
-    const numbers = Object.entries(step).filter(([, value]) => typeof value === "number").slice(0, 3);
+    const numbers = Object.entries(step)
+      .filter(([, value]) => typeof value === "number")
+      .slice(0, 3);
     const lines = step.rule_hits
-      ? [plural(step.rule_hits.length, "rule"), `${compact(total(step.rule_hits))} decided by a rule`, `${compact(step.default_hits)} by default`]
+      ? [
+          plural(step.rule_hits.length, "rule"),
+          `${compact(total(step.rule_hits))} decided by a rule`,
+          `${compact(step.default_hits)} by default`,
+        ]
       : numbers.map(([name, value]) => `${compact(value)} ${name.replaceAll("_", " ")}`);
-    const down = [...(step.backends ?? []), ...(step.workers ?? [])].filter((each) => each.up === false).length;
-    return { title: titled(step.kind), lines: [...lines, down > 0 && h("span.bad", `${down} down`)], tone: down ? "bad" : "good" };
+    const down = [...(step.backends ?? []), ...(step.workers ?? [])].filter(
+      (each) => each.up === false,
+    ).length;
+    return {
+      title: titled(step.kind),
+      lines: [...lines, down > 0 && h("span.bad", `${down} down`)],
+      tone: down ? "bad" : "good",
+    };
   }
   const up = step.workers.filter((worker) => worker.up).length;
   const troubled = step.workers.filter((worker) => worker.problems?.length).length;
@@ -46,24 +77,34 @@ function stepNode(step) {
 
 function figures(chain) {
   const rates = chain.rates ?? { packets_in: 0, bytes_in: 0 };
-  const [spared, inspected] = ["bypassed", "inspected"].map((key) => total(chain.steps.map((s) => s[key] ?? 0)));
-  return h(".figures", [
-    ["Traffic", bits(rates.bytes_in * 8)],
-    ["Packets a second", compact(rates.packets_in)],
-    ["Active flows", compact(chain.flows.active)],
-    ["Spared inspection", `${Math.round((100 * spared) / (spared + inspected || 1))}%`],
-    ["Packets dropped", compact(total(Object.values(chain.dropped)))],
-  ].map(([label, value]) => h("div", label, h("strong", value))));
+  const [spared, inspected] = ["bypassed", "inspected"].map((key) =>
+    total(chain.steps.map((s) => s[key] ?? 0)),
+  );
+  return h(
+    ".figures",
+    [
+      ["Traffic", bits(rates.bytes_in * 8)],
+      ["Packets a second", compact(rates.packets_in)],
+      ["Active flows", compact(chain.flows.active)],
+      ["Spared inspection", `${Math.round((100 * spared) / (spared + inspected || 1))}%`],
+      ["Packets dropped", compact(total(Object.values(chain.dropped)))],
+    ].map(([label, value]) => h("div", label, h("strong", value))),
+  );
 }
 
 function drops(dropped) {
-  const found = Object.entries(dropped).filter(([, n]) => n).sort((a, b) => b[1] - a[1]);
+  const found = Object.entries(dropped)
+    .filter(([, n]) => n)
+    .sort((a, b) => b[1] - a[1]);
   if (!found.length) return h("p.muted", "No packet has been dropped.");
-  return h(".bars", found.map(([reason, n]) => {
-    const bar = h("span");
-    bar.style.width = `${(100 * n) / found[0][1]}%`;
-    return [h("code", reason), bar, h(".number", count(n))];
-  }));
+  return h(
+    ".bars",
+    found.map(([reason, n]) => {
+      const bar = h("span");
+      bar.style.width = `${(100 * n) / found[0][1]}%`;
+      return [h("code", reason), bar, h(".number", count(n))];
+    }),
+  );
 }
 
 function pool([name, { used, limit }]) {
@@ -73,26 +114,51 @@ function pool([name, { used, limit }]) {
 
 function skips(skipped) {
   const found = Object.entries(skipped).filter(([, n]) => n);
-  return found.length ? found.map(([reason, n]) => h("div", `${SKIPS[reason] ?? reason}: ${count(n)}`)) : h("span.muted", "Nothing");
+  return found.length
+    ? found.map(([reason, n]) => h("div", `${SKIPS[reason] ?? reason}: ${count(n)}`))
+    : h("span.muted", "Nothing");
 }
 
 /** Only the workers whose engines keep statistics. */
 function engines(steps) {
-  const workers = steps.flatMap((step) => (step.kind === "inspect" ? step.workers : [])).filter((worker) => worker.engine?.skipped);
-  return workers.length > 0 && [h("h3", "Engines"), table([
-    ["Worker", (worker) => [worker.name, " ", badge(worker.problems.length ? "degraded" : "up")]],
-    ["Memory", (worker) => Object.entries(worker.engine.memory ?? {}).map(pool)],
-    ["Skipped since it started", (worker) => skips(worker.engine.skipped)],
-  ], workers)];
+  const workers = steps
+    .flatMap((step) => (step.kind === "inspect" ? step.workers : []))
+    .filter((worker) => worker.engine?.skipped);
+  return (
+    workers.length > 0 && [
+      h("h3", "Engines"),
+      table(
+        [
+          [
+            "Worker",
+            (worker) => [worker.name, " ", badge(worker.problems.length ? "degraded" : "up")],
+          ],
+          ["Memory", (worker) => Object.entries(worker.engine.memory ?? {}).map(pool)],
+          ["Skipped since it started", (worker) => skips(worker.engine.skipped)],
+        ],
+        workers,
+      ),
+    ]
+  );
 }
 
 async function showFlows(name) {
   const { flows } = await get(path`/chains/${name}/flows`);
-  await dialog(`Flows of ${name}, up to 100`, flows.length ? table([
-    ["Protocol", (flow) => PROTOCOLS[flow.proto] ?? flow.proto],
-    ["From", (flow) => endpoint(flow, "src"), "mono"], ["To", (flow) => endpoint(flow, "dest"), "mono"],
-    ["State", (flow) => flow.verdict ?? flow.state], ["Packets", (flow) => count(flow.packets), "number"],
-  ], flows) : h("p.muted", "There are none."));
+  await dialog(
+    `Flows of ${name}, up to 100`,
+    flows.length
+      ? table(
+          [
+            ["Protocol", (flow) => PROTOCOLS[flow.proto] ?? flow.proto],
+            ["From", (flow) => endpoint(flow, "src"), "mono"],
+            ["To", (flow) => endpoint(flow, "dest"), "mono"],
+            ["State", (flow) => flow.verdict ?? flow.state],
+            ["Packets", (flow) => count(flow.packets), "number"],
+          ],
+          flows,
+        )
+      : h("p.muted", "There are none."),
+  );
 }
 
 async function showBlocks(name) {
@@ -104,35 +170,81 @@ async function showBlocks(name) {
   };
   async function draw() {
     const { blocks } = await get(address);
-    fill(list, blocks.length ? table([
-      ["Address", (block) => block.address, "mono.text"], ["Until", (block) => time(Date.now() / 1000 + block.seconds)],
-      ["", (block) => may("operator") && button("Unblock", lift(block), "quiet")],
-    ], blocks) : h("p.muted", "None. You can block an address from an alert."));
+    fill(
+      list,
+      blocks.length
+        ? table(
+            [
+              ["Address", (block) => block.address, "mono.text"],
+              ["Until", (block) => time(Date.now() / 1000 + block.seconds)],
+              ["", (block) => may("operator") && button("Unblock", lift(block), "quiet")],
+            ],
+            blocks,
+          )
+        : h("p.muted", "None. You can block an address from an alert."),
+    );
   }
   await draw();
   await dialog(`Addresses that ${name} blocks`, list);
 }
 
 function chainCard(name) {
-  const [state, top, dropped, workers] = [h("span.grow"), h(".stack"), h("div"), h(".stack.engines")];
-  const packets = chart("Packets a second", "line", { Inspected: "blue", Spared: "accent", Dropped: "bad" });
+  const [state, top, dropped, workers] = [
+    h("span.grow"),
+    h(".stack"),
+    h("div"),
+    h(".stack.engines"),
+  ];
+  const packets = chart("Packets a second", "line", {
+    Inspected: "blue",
+    Spared: "accent",
+    Dropped: "bad",
+  });
   const traffic = chart("Traffic", "line", { Traffic: "accent" }, { unit: bits });
   const flows = chart("Active flows", "line", { Flows: "blue" });
-  const node = card("",
-    h(".row", h("h2", h("a", { href: path`/chains/${name}` }, name)), state,
-      button("Flows", () => showFlows(name)), button("Blocks", () => showBlocks(name)),
-      h("a.button", { href: path`/alerts?chain=${name}` }, "Alerts")),
+  const node = card(
+    "",
+    h(
+      ".row",
+      h("h2", h("a", { href: path`/chains/${name}` }, name)),
+      state,
+      button("Flows", () => showFlows(name)),
+      button("Blocks", () => showBlocks(name)),
+      h("a.button", { href: path`/alerts?chain=${name}` }, "Alerts"),
+    ),
     top,
-    h(".columns", [["Traffic", traffic], ["Packets a second", packets], ["Active flows", flows]]
-      .map(([title, each]) => h(".stack", h("h3", title), each.node))),
-    h("h3", "Drops by reason"), dropped, workers);
+    h(
+      ".columns",
+      [
+        ["Traffic", traffic],
+        ["Packets a second", packets],
+        ["Active flows", flows],
+      ].map(([title, each]) => h(".stack", h("h3", title), each.node)),
+    ),
+    h("h3", "Drops by reason"),
+    dropped,
+    workers,
+  );
 
   async function show(chain, seconds) {
-    const runtime = chain.runtime === "vm" ? `guests, ${chain.accelerator === "kvm" ? "on KVM" : "emulated"}` : "processes";
+    const runtime =
+      chain.runtime === "vm"
+        ? `guests, ${chain.accelerator === "kvm" ? "on KVM" : "emulated"}`
+        : "processes";
     const restarts = total(chain.processes.map((each) => each.restarts));
-    fill(state, badge(chain.state), h("span.muted", ` ${runtime}`, restarts > 0 && `, ${plural(restarts, "restart")}`));
-    fill(top, chain.problems.map((problem) => notice(problem, "bad")),
-      chain.steps && [diagram(chain.ports, chain.steps.map(stepNode), chain.rates?.packets_in > 0), figures(chain)]);
+    fill(
+      state,
+      badge(chain.state),
+      h("span.muted", ` ${runtime}`, restarts > 0 && `, ${plural(restarts, "restart")}`),
+    );
+    fill(
+      top,
+      chain.problems.map((problem) => notice(problem, "bad")),
+      chain.steps && [
+        diagram(chain.ports, chain.steps.map(stepNode), chain.rates?.packets_in > 0),
+        figures(chain),
+      ],
+    );
     fill(dropped, drops(chain.dropped ?? {}));
     fill(workers, engines(chain.steps ?? []));
     const { points } = await get(path`/chains/${name}/series`, { seconds });
@@ -152,9 +264,19 @@ page(async () => {
     const { chains } = await get("/status");
     for (const { name } of chains) if (!cards.has(name)) cards.set(name, chainCard(name));
     if (shown !== (shown = chains.map((chain) => chain.name).join())) {
-      fill(list, chains.length ? chains.map((chain) => cards.get(chain.name).node) : card("",
-        empty("No chain is up", "A chain puts a firewall and an IDS between two ports.",
-          may("operator") && h("a.button.primary", { href: "/compose" }, "Compose a chain"))));
+      fill(
+        list,
+        chains.length
+          ? chains.map((chain) => cards.get(chain.name).node)
+          : card(
+              "",
+              empty(
+                "No chain is up",
+                "A chain puts a firewall and an IDS between two ports.",
+                may("operator") && h("a.button.primary", { href: "/compose" }, "Compose a chain"),
+              ),
+            ),
+      );
     }
     await Promise.all(chains.map((chain) => cards.get(chain.name).show(chain, span.value)));
   }

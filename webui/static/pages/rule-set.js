@@ -6,7 +6,20 @@ import { count, plural, time } from "../lib/format.js";
 import { rulesTab } from "../lib/rule-list.js";
 import { sourcesTab } from "../lib/rule-sources.js";
 import { tuningTab } from "../lib/rule-tuning.js";
-import { badge, button, card, empty, field, heading, notice, page, select, table, tabs, toast } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  field,
+  heading,
+  notice,
+  page,
+  select,
+  table,
+  tabs,
+  toast,
+} from "../lib/widgets.js";
 
 const address = path`/rule-sets/${subject}`;
 const summary = h(".stack");
@@ -20,50 +33,92 @@ const context = {
   async refresh() {
     const set = (context.set = await get(address));
     const silent = set.silent ? `, ${count(set.silent)} of them silent` : "";
-    fill(summary,
-      h("p.muted", `Version ${set.version}: ${count(set.enabled)} enabled, ${count(set.drop)} of them drop; ${count(set.disabled)} off${silent}. `,
-        set.running.length ? `Version ${set.running.join(" and ")} is live.` : "No live chain uses it."),
+    fill(
+      summary,
+      h(
+        "p.muted",
+        `Version ${set.version}: ${count(set.enabled)} enabled, ${count(set.drop)} of them drop; ${count(set.disabled)} off${silent}. `,
+        set.running.length
+          ? `Version ${set.running.join(" and ")} is live.`
+          : "No live chain uses it.",
+      ),
       set.notes.map((note) => notice(note)),
-      set.rejected_count > 0 && h("details.card", h("summary", `${plural(set.rejected_count, "rule")} left out`), rejections(set)));
+      set.rejected_count > 0 &&
+        h(
+          "details.card",
+          h("summary", `${plural(set.rejected_count, "rule")} left out`),
+          rejections(set),
+        ),
+    );
     changed();
   },
   rebuild: () => page(build),
 };
 
 function rejections({ rejected }) {
-  return rejected.length > 0 && table([
-    ["File", (each) => each.file], ["Line", (each) => each.line, "number"], ["Reason", (each) => each.reason, "text"],
-  ], rejected);
+  return (
+    rejected.length > 0 &&
+    table(
+      [
+        ["File", (each) => each.file],
+        ["Line", (each) => each.line, "number"],
+        ["Reason", (each) => each.reason, "text"],
+      ],
+      rejected,
+    )
+  );
 }
 
 function localTab() {
   const { local } = context.set;
   const results = h("div");
   const text = h("textarea", {
-    name: "rules", rows: 16, spellcheck: "false", value: draft?.text ?? local, readonly: !may("operator"),
+    name: "rules",
+    rows: 16,
+    spellcheck: "false",
+    value: draft?.text ?? local,
+    readonly: !may("operator"),
     oninput: () => (draft = { base: context.set.local, ...draft, text: text.value }),
-    placeholder: 'alert tcp any any -> $HOME_NET 80 (msg:"Mine"; content:"/secret"; sid:1000001; rev:1;)',
+    placeholder:
+      'alert tcp any any -> $HOME_NET 80 (msg:"Mine"; content:"/secret"; sid:1000001; rev:1;)',
   });
   const help = "They survive updates, and win over a source's rule with the same SID.";
-  return card("", form(field("Local rules", text, help), may("operator") && "Save and check", async ({ rules }) => {
-    const now = await get(address);
-    if (draft && now.local !== draft.base) {
-      draft.base = now.local;
-      fill(results, h("h3", "Theirs"), h("pre", now.local));
-      throw new Error("Someone else has changed the local rules. Take what you need of theirs, and save again.");
-    }
-    const result = await send("PUT", `${address}/local`, { rules, based_on: draft ? now.version : context.set.version });
-    draft = null;
-    fill(results, rejections(result));
-    toast(`Saved as version ${result.version}`);
-    await context.refresh();
-  }), results);
+  return card(
+    "",
+    form(
+      field("Local rules", text, help),
+      may("operator") && "Save and check",
+      async ({ rules }) => {
+        const now = await get(address);
+        if (draft && now.local !== draft.base) {
+          draft.base = now.local;
+          fill(results, h("h3", "Theirs"), h("pre", now.local));
+          throw new Error(
+            "Someone else has changed the local rules. Take what you need of theirs, and save again.",
+          );
+        }
+        const result = await send("PUT", `${address}/local`, {
+          rules,
+          based_on: draft ? now.version : context.set.version,
+        });
+        draft = null;
+        fill(results, rejections(result));
+        toast(`Saved as version ${result.version}`);
+        await context.refresh();
+      },
+    ),
+    results,
+  );
 }
 
 async function rollBack(version) {
   const found = await get(`${address}/difference`, { old: context.set.version, new: version });
-  const result = await dialog(`Roll back to version ${version}`, ruleDifference(found), "Roll back",
-    (_, wait) => wait(post(`${address}/rollback`, { version })));
+  const result = await dialog(
+    `Roll back to version ${version}`,
+    ruleDifference(found),
+    "Roll back",
+    (_, wait) => wait(post(`${address}/rollback`, { version })),
+  );
   if (result) await report(`${subject} is rolled back`, result);
   await context.rebuild();
 }
@@ -73,28 +128,60 @@ async function historyTab() {
   if (!versions.length) return card("", empty("It is as it came", "Each change makes a version."));
   if (subject === "starter") versions.push({ version: 0, note: "as it came" });
   const show = async (version) =>
-    dialog(`Version ${version}`, ruleDifference(await get(`${address}/difference`, { old: version - 1, new: version })));
-  return card("", table([
-    ["Version", (each) => [each.version, " ", context.set.running.includes(each.version) && badge("runs", "good")]],
-    ["Made", (each) => each.created && time(each.created), "optional"], ["By", (each) => each.author, "optional"],
-    ["Change", (each) => each.note, "text"],
-    ["", ({ version }, index) => [
-      version > 0 && button("View", () => show(version), "quiet"),
-      may("operator") && index > 0 && button("Roll back", () => rollBack(version), "quiet"),
-    ]],
-  ], versions));
+    dialog(
+      `Version ${version}`,
+      ruleDifference(await get(`${address}/difference`, { old: version - 1, new: version })),
+    );
+  return card(
+    "",
+    table(
+      [
+        [
+          "Version",
+          (each) => [
+            each.version,
+            " ",
+            context.set.running.includes(each.version) && badge("runs", "good"),
+          ],
+        ],
+        ["Made", (each) => each.created && time(each.created), "optional"],
+        ["By", (each) => each.author, "optional"],
+        ["Change", (each) => each.note, "text"],
+        [
+          "",
+          ({ version }, index) => [
+            version > 0 && button("View", () => show(version), "quiet"),
+            may("operator") && index > 0 && button("Roll back", () => rollBack(version), "quiet"),
+          ],
+        ],
+      ],
+      versions,
+    ),
+  );
 }
 
 async function check() {
-  const engine = field("Engine", select(["suricata", "snort"], { name: "engine", value: context.set.engine }));
-  const found = await dialog("Check with an engine", engine, "Check", (fields, wait) => wait(post(`${address}/check`, fields)));
+  const engine = field(
+    "Engine",
+    select(["suricata", "snort"], { name: "engine", value: context.set.engine }),
+  );
+  const found = await dialog("Check with an engine", engine, "Check", (fields, wait) =>
+    wait(post(`${address}/check`, fields)),
+  );
   if (!found) return;
-  await dialog(`${plural(found.enabled, "rule")} load, and ${count(found.rejected_count)} do not`,
-    [found.warnings.map((line) => notice(line)), rejections(found)]);
+  await dialog(`${plural(found.enabled, "rule")} load, and ${count(found.rejected_count)} do not`, [
+    found.warnings.map((line) => notice(line)),
+    rejections(found),
+  ]);
 }
 
 async function remove() {
-  const done = await dialog(`Delete ${subject}`, h("p", "All of its versions and tuning go."), "Delete", () => send("DELETE", address));
+  const done = await dialog(
+    `Delete ${subject}`,
+    h("p", "All of its versions and tuning go."),
+    "Delete",
+    () => send("DELETE", address),
+  );
   if (done) location.assign("/rules");
 }
 
@@ -104,12 +191,23 @@ async function build() {
     context.set.version > 0 && !context.set.running.length && button("Delete", remove),
     button("Check", check),
     button("Try on a capture", () => tryOnCapture(address)),
-    button("Review and apply", async () => (await applySet(subject)) && context.rebuild(), "primary"),
+    button(
+      "Review and apply",
+      async () => (await applySet(subject)) && context.rebuild(),
+      "primary",
+    ),
   ];
-  return [heading(subject, actions), summary, tabs({
-    Rules: () => rulesTab(context), Sources: () => sourcesTab(context), Tuning: () => tuningTab(context),
-    Local: localTab, History: historyTab,
-  })];
+  return [
+    heading(subject, actions),
+    summary,
+    tabs({
+      Rules: () => rulesTab(context),
+      Sources: () => sourcesTab(context),
+      Tuning: () => tuningTab(context),
+      Local: localTab,
+      History: historyTab,
+    }),
+  ];
 }
 
 addEventListener("beforeunload", (event) => draft && event.preventDefault());

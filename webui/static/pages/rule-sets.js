@@ -19,16 +19,26 @@ async function build() {
   const { sets } = await get("/rule-sets");
   return [
     heading("Rule sets", may("operator") && button("New rule set", create, "primary")),
-    card("", table([
-      ["Name", (set) => h("a", { href: path`/rules/${set.name}` }, set.name), "text"],
-      ["State", state],
-      ["Enabled", (set) => count(set.counts.enabled), "number"],
-      ["Drop", (set) => count(set.counts.drop), "number.optional"],
-      ["Off", (set) => count(set.counts.disabled), "number.optional"],
-      ["Version", (set) => set.version, "number.optional"],
-      ["Changed", (set) => (set.created ? time(set.created) : "built in"), "optional"],
-    ], sets)),
-    sets.length === 1 && h("p.muted", "starter is a small set for trying things. For real traffic, make a set and give it a feed such as ET Open."),
+    card(
+      "",
+      table(
+        [
+          ["Name", (set) => h("a", { href: path`/rules/${set.name}` }, set.name), "text"],
+          ["State", state],
+          ["Enabled", (set) => count(set.counts.enabled), "number"],
+          ["Drop", (set) => count(set.counts.drop), "number.optional"],
+          ["Off", (set) => count(set.counts.disabled), "number.optional"],
+          ["Version", (set) => set.version, "number.optional"],
+          ["Changed", (set) => (set.created ? time(set.created) : "built in"), "optional"],
+        ],
+        sets,
+      ),
+    ),
+    sets.length === 1 &&
+      h(
+        "p.muted",
+        "starter is a small set for trying things. For real traffic, make a set and give it a feed such as ET Open.",
+      ),
   ];
 }
 
