@@ -2,32 +2,39 @@
 
 import { get, send } from "./lib/api.js";
 import { applyChain } from "./lib/changes.js";
-import { fill, h, may } from "./lib/dom.js";
+import { element, fill, h, may } from "./lib/dom.js";
+import { messageOf } from "./lib/format.js";
 import { button, guarded, notice, repeat } from "./lib/widgets.js";
 
-document.querySelector("#theme").onclick = () => {
+element("#theme").onclick = () => {
   const { dataset } = document.documentElement;
   localStorage.theme = dataset.theme = dataset.theme === "dark" ? "light" : "dark";
   dispatchEvent(new Event("tandem-theme"));
 };
 
-document.querySelector("#log-out").onclick = guarded(async () => {
+element("#log-out").onclick = guarded(async () => {
   await send("DELETE", "/session");
   location.assign("/login");
 });
 
-const banner = document.querySelector("#unapplied");
-let shown;
+const banner = element("#unapplied");
+let shown = "";
 
 async function refresh() {
+  /** @type {Api.ChainSummary[]} */
   let pending;
   try {
-    pending = (await get("/chains")).chains.filter((chain) => chain.unapplied.length);
+    /** @type {Api.ChainList} */
+    const { chains } = await get("/chains");
+    pending = chains.filter((chain) => chain.unapplied.length);
   } catch (error) {
-    shown = null;
-    return fill(banner, notice(error.message, "bad"));
+    shown = "";
+    return fill(banner, notice(messageOf(error), "bad"));
   }
-  if (shown === (shown = JSON.stringify(pending))) return;
+  const latest = JSON.stringify(pending);
+  if (latest === shown) return;
+  shown = latest;
+  /** @param {string} name */
   const apply = async (name) =>
     (await applyChain(name)) && dispatchEvent(new Event("tandem-applied"));
   fill(

@@ -3,7 +3,7 @@
 import { get, path, post } from "./api.js";
 import { dialog, report } from "./dialogs.js";
 import { h } from "./dom.js";
-import { count, plural } from "./format.js";
+import { count, plural, sentence } from "./format.js";
 import { badge, checkbox, input, notice, table } from "./widgets.js";
 
 const EFFECTS = {
@@ -12,7 +12,9 @@ const EFFECTS = {
   restart: "The chain must restart. No packet passes meanwhile, and open connections may break.",
 };
 
+/** @param {string[]} lines */
 export function lineDifference(lines) {
+  /** @param {string} line */
   const tone = (line) => ({ "+": "good", "-": "bad" })[line[0]] ?? "muted";
   const shown = lines.filter((line, index) => index || !line.startsWith("@@"));
   return h(
@@ -21,7 +23,13 @@ export function lineDifference(lines) {
   );
 }
 
+/** @param {Api.RuleDifference} found */
 export function ruleDifference(found) {
+  /**
+   * @param {string} title
+   * @param {Api.ChangedRule[]} rules
+   * @param {number} total
+   */
   const part = (title, rules, total) =>
     total > 0 && [
       h(
@@ -60,7 +68,12 @@ export function ruleDifference(found) {
   ];
 }
 
+/** @param {Api.Trial} found */
 function effect(found) {
+  /**
+   * @param {string} title
+   * @param {Api.TrialAlerts[]} rows
+   */
   const part = (title, rows) =>
     rows.length > 0 && [
       h("h3", title),
@@ -96,7 +109,9 @@ function effect(found) {
   ];
 }
 
+/** @param {string} address A chain's or a rule set's path in the API. */
 export async function tryOnCapture(address) {
+  /** @type {Api.Trial | undefined} */
   const found = await dialog(
     "Try on a capture",
     [
@@ -113,32 +128,77 @@ export async function tryOnCapture(address) {
   if (found) await dialog("What would change", effect(found));
 }
 
+/** @param {string} name */
 export async function applySet(name) {
   const address = path`/rule-sets/${name}`;
+  /** @type {Api.RuleDifference} */
   const found = await get(`${address}/difference`);
+  /** @type {Api.RuleSetChange | undefined} */
   const result = await dialog(`Apply ${name}`, ruleDifference(found), "Apply", (_, wait) =>
     wait(post(`${address}/apply?version=${found.to}`)),
   );
   if (result)
     await report(
-      result.applied.length ? `${name} is applied` : `No live chain uses ${name}`,
+      result.applied?.length ? `${name} is applied` : `No live chain uses ${name}`,
       result,
     );
   return result;
 }
 
+/**
+ * Why a change needs a restart, and what to know before making it.
+ * @param {Api.ChainDifference} difference
+ */
+export function cautions({ reasons = [], warnings = [] }) {
+  return [
+    reasons.length > 0 && [
+      h("h3", "Why it must restart"),
+      h(
+        "ul",
+        reasons.map((reason) => h("li", sentence(reason))),
+      ),
+    ],
+    warnings.map((warning) => notice(warning)),
+  ];
+}
+
+/**
+ * The rule sets of which a chain runs a version that is not the newest.
+ * @param {Api.ChainSummary} chain
+ */
+async function outdatedSets(chain) {
+  if (!chain.unapplied.length) return [];
+  /** @type {[Api.RuleSetList, Api.Status]} */
+  const [{ sets }, { chains }] = await Promise.all([get("/rule-sets"), get("/status")]);
+  const outdated = sets.filter((set) => set.running.some((version) => version !== set.version));
+  const steps = chains.find((each) => each.name === chain.name)?.steps;
+  // While its front end does not answer, any of them may be this chain's.
+  if (!steps) return outdated;
+  const workers = steps.flatMap((step) => step.workers ?? []);
+  return outdated.filter(({ name, version }) =>
+    workers.some((worker) => (worker.rules?.sets[name] ?? version) !== version),
+  );
+}
+
+/** @param {string} name */
 export async function applyChain(name) {
   const address = path`/chains/${name}`;
-  const [chain, { sets }] = await Promise.all([get(address), get("/rule-sets")]);
-  const saved = chain.version ? await get(`${address}/difference`) : { lines: [], effect: "live" };
-  const stale = sets.filter((set) =>
-    chain.unapplied.includes(`version ${set.version} of ${set.name}`),
+  /** @type {Api.Chain} */
+  const chain = await get(address);
+  /** @type {Api.ChainDifference} */
+  const saved = chain.version
+    ? await get(`${address}/difference`)
+    : { version: 0, lines: [], effect: "live" };
+  const outdated = await outdatedSets(chain);
+  /** @type {Api.RuleDifference[]} */
+  const rules = await Promise.all(
+    outdated.map((set) => get(path`/rule-sets/${set.name}/difference`)),
   );
-  const rules = await Promise.all(stale.map((set) => get(path`/rule-sets/${set.name}/difference`)));
   const result = await dialog(
     `Apply ${name}`,
     [
       notice(EFFECTS[saved.effect], saved.effect === "restart" ? "" : "good"),
+      cautions(saved),
       saved.lines.length
         ? lineDifference(saved.lines)
         : h("p.muted", "The chain's steps do not change."),

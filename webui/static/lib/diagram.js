@@ -2,11 +2,16 @@
 
 import { h } from "./dom.js";
 
-/** Each step is {title, lines, tone}. */
+/**
+ * @param {Api.Ports | undefined} ports
+ * @param {Ui.StepBox[]} steps
+ */
 export function diagram(ports, steps, busy = false) {
+  /** @param {keyof Api.Ports} side */
   const port = (side) =>
     h("li.node.port", h("strong", side), h("span.mono", ports?.[side] ?? "not set"));
   const wire = () => h(`li.wire.${busy ? "busy" : ""}`, { "aria-hidden": "true" });
+  /** @param {Ui.StepBox} step */
   const node = ({ title, lines, tone }) =>
     h(
       "li.node",

@@ -2,32 +2,47 @@
 
 import { finished } from "./api.js";
 import { fill, h } from "./dom.js";
-import { sentence } from "./format.js";
+import { messageOf, sentence } from "./format.js";
 import { button, notice, toast } from "./widgets.js";
 
 /** Has the banner of unapplied changes look again. */
 export const changed = () => dispatchEvent(new Event("tandem-change"));
 
-/** `submit` takes the fields by name, a function that waits for a job, and the FormData. */
+/** @param {FormData} data */
+export function textFields(data) {
+  /** @type {Ui.Fields} */
+  const fields = {};
+  for (const [name, value] of data) if (typeof value === "string") fields[name] = value;
+  return fields;
+}
+
+/**
+ * Without a `label` it has no button to submit it.
+ * @param {Ui.Content} content
+ * @param {string | false} label
+ * @param {Ui.Submit<unknown>} submit
+ * @param {Ui.Content[]} others
+ */
 export function form(content, label, submit, ...others) {
   const [error, progress] = [h("p.error", { role: "alert" }), h("div", { role: "status" })];
-  const go = label && h("button.primary", label);
+  const go = h("button.primary", label);
+  /** @param {Api.Job<unknown>} job */
   const show = (job) =>
     fill(
       progress,
       h("p.muted", `${job.stage}…`),
       h("progress", job.total ? { max: job.total, value: job.done } : {}),
     );
-  const node = h("form.stack", content, progress, error, h("footer.row", others, go));
+  const node = h("form.stack", content, progress, error, h("footer.row", others, label && go));
   node.onsubmit = async (event) => {
     event.preventDefault();
     const data = new FormData(node);
     go.disabled = true;
     fill(error);
     try {
-      await submit(Object.fromEntries(data), async (job) => finished(await job, show), data);
+      await submit(textFields(data), async (job) => finished(await job, show), data);
     } catch (failure) {
-      fill(error, sentence(failure.message));
+      fill(error, sentence(messageOf(failure)));
     }
     go.disabled = false;
     fill(progress);
@@ -36,17 +51,27 @@ export function form(content, label, submit, ...others) {
   return node;
 }
 
-/** Resolves to what `submit` returned, or to undefined if it was closed. */
-export function dialog(title, content, label, submit) {
+/**
+ * Resolves to what `submit` returned, or to undefined if it was closed.
+ * @template {object | true} Result
+ * @param {string} title
+ * @param {Ui.Content} content
+ * @param {string} [label]
+ * @param {Ui.Submit<Result>} [submit]
+ * @returns {Promise<Result | undefined>}
+ */
+export function dialog(title, content, label = "", submit) {
   return new Promise((resolve) => {
+    /** @type {Result | undefined} */
     let result;
     const node = h("dialog.card", { "aria-label": title });
+    /** @type {Ui.Submit<void>} */
     const finish = async (...given) => {
       close.disabled = true; // what has begun cannot be called back
       try {
-        result = (await submit(...given)) ?? true;
+        result = await submit?.(...given);
       } catch (error) {
-        if (!node.open) toast(error.message, "bad");
+        if (!node.open) toast(messageOf(error), "bad");
         throw error;
       } finally {
         close.disabled = false;
@@ -65,9 +90,13 @@ export function dialog(title, content, label, submit) {
   });
 }
 
-/** Says that a change is made, with any warnings that came with it. */
+/**
+ * Says that a change is made, with any warnings that came with it.
+ * @param {string} text
+ * @param {Api.Outcome} result
+ */
 export async function report(text, result) {
-  const lines = [...(result?.warnings ?? []), ...(result?.notes ?? [])];
+  const lines = [...(result.warnings ?? []), ...(result.notes ?? [])];
   if (lines.length)
     await dialog(
       text,

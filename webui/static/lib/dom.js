@@ -1,31 +1,75 @@
 // Pages are built from nodes and never from markup, so whatever a rule or a packet says stays text.
 
-const nodes = (children) =>
-  children.flat(9).filter((each) => each === 0 || (each && each !== true));
+/**
+ * @param {Ui.Content} content
+ * @returns {(Node | string)[]}
+ */
+function nodes(content) {
+  if (Array.isArray(content)) return content.flatMap(nodes);
+  if (content instanceof Node) return [content];
+  return content === 0 || (content && content !== true) ? [String(content)] : [];
+}
 
-/** h("a.quiet", {href, onclick}, ...children). The attributes are optional. */
-export function h(name, ...children) {
+/**
+ * @template Target
+ * @param {Ui.Attributes<Target> | Ui.Content} given
+ * @returns {given is Ui.Attributes<Target>}
+ */
+const isAttributes = (given) => given?.constructor === Object;
+
+/**
+ * h("a.quiet", {href, onclick}, ...children). The attributes are optional.
+ * @template {string} Name
+ * @param {Name} name
+ * @param {Ui.Attributes<Ui.ElementOf<Name>> | Ui.Content} [first]
+ * @param {Ui.Content[]} children
+ */
+export function h(name, first, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = document.createElement(tag || "div");
   node.classList.add(...classes.filter(Boolean));
-  const attributes = children[0]?.constructor === Object ? children.shift() : {};
-  node.append(...nodes(children));
-  for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on") || key === "value" || key === "checked") node[key] = value ?? "";
-    else if (value !== false && value != null) node.setAttribute(key, value === true ? "" : value);
+  node.append(...nodes(isAttributes(first) ? children : [first, children]));
+  for (const [key, value] of Object.entries(isAttributes(first) ? first : {})) {
+    if (key.startsWith("on") || key === "value" || key === "checked")
+      Object.assign(node, { [key]: value ?? "" });
+    else if (value !== false && value != null)
+      node.setAttribute(key, value === true ? "" : String(value));
   }
-  return node;
+  return /** @type {Ui.ElementOf<Name>} */ (node);
 }
 
+/**
+ * @param {Element} node
+ * @param {Ui.Content[]} children
+ */
 export const fill = (node, ...children) => node.replaceChildren(...nodes(children));
-export const main = document.querySelector("main");
-export const subject = document.body.dataset.subject;
 
-const ROLES = ["viewer", "operator", "admin"];
-export const may = (role) => ROLES.indexOf(document.body.dataset.role) >= ROLES.indexOf(role);
+/**
+ * An element that must be there.
+ * @param {string} selector
+ * @param {ParentNode} within
+ */
+export function element(selector, within = document) {
+  const found = within.querySelector(selector);
+  if (!(found instanceof HTMLElement)) throw new Error(`The page has no ${selector}.`);
+  return found;
+}
 
+export const main = element("main");
+
+/** The chain, rule set or alert that the page's address names. */
+export const subject = document.body.dataset.subject ?? "";
+
+/** @type {Api.Role[]} */
+export const ROLES = ["viewer", "operator", "admin"];
+
+/** @param {Api.Role} role */
+export const may = (role) =>
+  ROLES.slice(ROLES.indexOf(role)).some((each) => each === document.body.dataset.role);
+
+/** @param {() => unknown} action */
 export function debounced(action, milliseconds = 300) {
-  let timer;
+  let timer = 0;
   return () => {
     clearTimeout(timer);
     timer = setTimeout(action, milliseconds);

@@ -2,22 +2,40 @@
 
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
+/** @param {number} number */
 export const count = (number) => number.toLocaleString("en");
+
+/** @param {number} number */
 export const compact = (number) => short.format(number);
+
+/** @param {string} text */
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {number} perSecond */
 export function bits(perSecond) {
   const power = Math.min(3, Math.floor(Math.log10(Math.max(perSecond, 1)) / 3));
   return `${Number((perSecond / 1000 ** power).toPrecision(3))} ${["", "k", "M", "G"][power]}bit/s`;
 }
 
+/** @param {number} size */
 export function bytes(size) {
   const [unit, name] = size >= 10 * 2 ** 20 ? [2 ** 20, "MB"] : [1024, "kB"];
   return `${count(Math.round(size / unit))} ${name}`;
 }
 
-/** Takes seconds since 1970, or EVE's text. */
+/**
+ * Takes seconds since 1970, or EVE's text.
+ * @param {number | string} moment
+ */
 export function time(moment) {
   const date = new Date(typeof moment === "number" ? moment * 1000 : moment);
   return date.toLocaleString("sv-SE");
@@ -28,14 +46,19 @@ export function address(text = "") {
   return text.includes(":") && URL.canParse(url) ? new URL(url).hostname.slice(1, -1) : text;
 }
 
+/**
+ * @param {Api.Endpoints} alert
+ * @param {Api.End} end
+ */
 export function endpoint(alert, end) {
   const [host, port] = [address(alert[`${end}_ip`]), alert[`${end}_port`]];
   return port === undefined ? host : `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
+/** @param {string} hex */
 export function hexDump(hex) {
   const lines = (hex.match(/.{1,32}/g) ?? []).map((line, index) => {
-    const bytes = line.match(/../g);
+    const bytes = line.match(/../g) ?? [];
     const codes = bytes.map((each) => parseInt(each, 16));
     const text = String.fromCharCode(...codes.map((code) => (code < 32 || code > 126 ? 46 : code)));
     return `${(index * 16).toString(16).padStart(4, "0")}  ${bytes.join(" ").padEnd(47)}  ${text}`;
@@ -43,6 +66,7 @@ export function hexDump(hex) {
   return lines.join("\n");
 }
 
+/** @param {string} hex */
 export function asText(hex) {
   const text = (hex.match(/../g) ?? []).map((each) => String.fromCharCode(parseInt(each, 16)));
   return text

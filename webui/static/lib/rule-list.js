@@ -8,7 +8,9 @@ import { badge, button, card, empty, facts, guarded, select, severity, table } f
 
 const PAGE = 50;
 
+/** @param {Api.Rule} rule */
 export function ruleFacts(rule) {
+  /** @param {Api.Rule["references"][number]} reference */
   const link = ({ text, url }) =>
     h("div", url ? h("a", { href: url, rel: "noreferrer", target: "_blank" }, text) : text);
   return [
@@ -22,13 +24,19 @@ export function ruleFacts(rule) {
   ];
 }
 
+/** @param {Ui.RuleSetPage} context */
 export async function rulesTab(context) {
   const given = new URLSearchParams(location.search);
   const results = h(".stack");
   let offset = 0;
   let turn = 0;
   const search = guarded(() => show(0));
+  /**
+   * @param {string} name
+   * @param {string} label
+   */
   const control = (name, label) => ({ name, value: given.get(name) ?? "", "aria-label": label });
+  /** @type {Ui.Choice[]} */
   const categories = context.set.categories.map((each) => [
     each.category,
     `${each.category} (${count(each.rules)})`,
@@ -50,13 +58,15 @@ export async function rulesTab(context) {
     }),
   ];
 
+  /** @param {Api.Rule} rule */
   function action(rule) {
     if (!may("operator")) return badge(rule.state);
     const identity = `${rule.gid}:${rule.sid}`;
+    /** @type {Ui.Choice[]} */
     const choices = [...new Set(["alert", "drop", "off", rule.state])];
     if (identity in context.set.overrides) choices.push(["", "as the policy says"]);
-    const onchange = guarded(async ({ target }) => {
-      await send("PUT", `${context.address}/rules/${identity}`, { action: target.value || null });
+    const onchange = guarded(async () => {
+      await send("PUT", `${context.address}/rules/${identity}`, { action: node.value || null });
       await context.refresh();
       await show(offset);
     });
@@ -69,11 +79,13 @@ export async function rulesTab(context) {
     return node;
   }
 
+  /** @param {number} from */
   async function show(from) {
     const [mine, query] = [
       ++turn,
       Object.fromEntries(controls.map((each) => [each.name, each.value])),
     ];
+    /** @type {{rules: Api.FoundRule[], total: number}} */
     const { rules, total } = await get(`${context.address}/rules`, {
       ...query,
       offset: from,
@@ -94,6 +106,7 @@ export async function rulesTab(context) {
           : empty("No rule fits", "Try fewer words, or another state."),
       );
     }
+    /** @type {(rule: Api.Rule) => (event: Event) => void} */
     const open = (rule) => (event) => {
       event.preventDefault();
       dialog(rule.message || String(rule.sid), ruleFacts(rule));

@@ -1,11 +1,13 @@
 // Where a set's rules come from.
 
 import { post, send, withQuery } from "./api.js";
+import { engineSelect } from "./chain-schema.js";
 import { dialog } from "./dialogs.js";
 import { h, may } from "./dom.js";
 import { count, time } from "./format.js";
 import { button, card, checkbox, empty, field, input, select, table } from "./widgets.js";
 
+/** @type {Ui.Choice[]} */
 const PRESETS = [
   ["et-open", "Emerging Threats Open"],
   ["snort-community", "Snort community rules"],
@@ -13,7 +15,8 @@ const PRESETS = [
   ["", "Another address"],
 ];
 
-function feedDialog({ address, set }) {
+/** @param {Ui.RuleSetPage} context */
+async function feedDialog({ address, set }) {
   const own = h(
     ".stack",
     { hidden: true },
@@ -44,16 +47,15 @@ function feedDialog({ address, set }) {
         "Feed",
         select(PRESETS, {
           name: "preset",
-          onchange: ({ target }) => (own.hidden = target.value !== ""),
+          onchange: ({ target }) => {
+            own.hidden = target.value !== "";
+          },
         }),
       ),
       own,
       h(
         ".fields",
-        field(
-          "For the engine",
-          select(["suricata", "snort"], { name: "engine", value: set.engine }),
-        ),
+        field("For the engine", await engineSelect(set.engine)),
         input("Update every so many hours", "hours", {
           type: "number",
           min: 0.25,
@@ -79,6 +81,7 @@ function feedDialog({ address, set }) {
   );
 }
 
+/** @param {Api.RuleSource} source */
 function describe({ location, feed }) {
   const schedule =
     feed?.every_hours && `, every ${feed.every_hours} h${feed.applies ? ", and applied" : ""}`;
@@ -89,8 +92,10 @@ function describe({ location, feed }) {
   ];
 }
 
+/** @param {Ui.RuleSetPage} context */
 export function sourcesTab(context) {
   const { address, set } = context;
+  /** @param {() => Promise<unknown>} ask */
   const then = (ask) => async () => (await ask()) && context.rebuild();
   const upload = () =>
     dialog(
@@ -113,6 +118,7 @@ export function sourcesTab(context) {
     );
     await context.rebuild();
   };
+  /** @param {string} source */
   const remove = (source) =>
     then(() =>
       dialog(

@@ -6,21 +6,17 @@ import { h, may } from "./dom.js";
 import { badge, button, card, checkbox, field, input, select, table } from "./widgets.js";
 
 const SHOWN = 500;
-const LISTS = {
-  category: "exploit, web_*",
-  classtype: "trojan-activity",
-  severity: "1, 2",
-  metadata: "deployment perimeter",
-  sid: "2000000-2000999",
-};
-const LABELS = {
-  category: "Categories",
-  classtype: "Classes",
-  severity: "Severities",
-  metadata: "Metadata",
-  sid: "SIDs",
-};
 
+/** The fields of a policy's line that each take a list. */
+const LISTS = [
+  { name: "category", label: "Categories", placeholder: "exploit, web_*" },
+  { name: "classtype", label: "Classes", placeholder: "trojan-activity" },
+  { name: "severity", label: "Severities", placeholder: "1, 2" },
+  { name: "metadata", label: "Metadata", placeholder: "deployment perimeter" },
+  { name: "sid", label: "SIDs", placeholder: "2000000-2000999" },
+];
+
+/** @param {Ui.RuleSetPage} context */
 function policyDialog({ address, set }) {
   return dialog(
     "Add to the policy",
@@ -32,8 +28,8 @@ function policyDialog({ address, set }) {
       h(
         ".fields",
         field("Action", select(["alert", "drop", "off"], { name: "action" })),
-        Object.entries(LISTS).map(([name, placeholder]) =>
-          input(LABELS[name], name, { placeholder, list: name }),
+        LISTS.map(({ name, label, placeholder }) =>
+          input(label, name, { placeholder, list: name }),
         ),
         input("Regular expression", "pattern"),
       ),
@@ -51,7 +47,7 @@ function policyDialog({ address, set }) {
         pattern: given.pattern || null,
         among: given.all ? "all" : "usual",
         ...Object.fromEntries(
-          Object.keys(LISTS).map((name) => [
+          LISTS.map(({ name }) => [
             name,
             given[name]
               .split(",")
@@ -63,13 +59,15 @@ function policyDialog({ address, set }) {
   );
 }
 
-function subjectOf(text) {
+/** @param {string} text SID or GID:SID. */
+function ruleIdentity(text) {
   const [sid, gid = 1] = text.trim().split(":").reverse();
   return { gid, sid };
 }
 
 const sidInput = () => input("SID", "sid", { required: true });
 
+/** @param {Ui.RuleSetPage} context */
 const suppressionDialog = ({ address }) =>
   dialog(
     "Suppress a rule",
@@ -91,9 +89,10 @@ const suppressionDialog = ({ address }) =>
     ),
     "Suppress",
     ({ sid, ip, track }) =>
-      post(`${address}/suppressions`, { ...subjectOf(sid), ip: ip || null, track }),
+      post(`${address}/suppressions`, { ...ruleIdentity(sid), ip: ip || null, track }),
   );
 
+/** @param {Ui.RuleSetPage} context */
 const thresholdDialog = ({ address }) =>
   dialog(
     "Add a threshold",
@@ -125,9 +124,10 @@ const thresholdDialog = ({ address }) =>
       ),
     ),
     "Add",
-    (given) => post(`${address}/thresholds`, { ...given, ...subjectOf(given.sid) }),
+    (given) => post(`${address}/thresholds`, { ...given, ...ruleIdentity(given.sid) }),
   );
 
+/** @param {Ui.RuleSetPage} context */
 const listDialog = ({ address }) =>
   dialog(
     "Import a list",
@@ -141,10 +141,17 @@ const listDialog = ({ address }) =>
     (_, wait, data) => wait(post(`${address}/lists`, data)),
   );
 
+/** @param {Ui.RuleSetPage} context */
 export function tuningTab(context) {
   const { address, set } = context;
+  /**
+   * @param {string} text
+   * @param {(context: Ui.RuleSetPage) => Promise<unknown>} ask
+   * @param {string} [style]
+   */
   const act = (text, ask, style) =>
     may("operator") && button(text, async () => (await ask(context)) && context.rebuild(), style);
+  /** @type {(part: "policy" | "edits" | "filters") => Ui.Column<unknown>} */
   const forget = (part) => [
     "",
     (_, index) =>
@@ -158,6 +165,12 @@ export function tuningTab(context) {
         "quiet",
       ),
   ];
+  /**
+   * @template Row
+   * @param {Row[]} rows
+   * @param {string} none
+   * @param {Ui.Column<Row>[]} columns
+   */
   const list = (rows, none, columns) =>
     rows.length
       ? [
@@ -165,6 +178,7 @@ export function tuningTab(context) {
           rows.length > SHOWN && h("p.muted", `These are the first ${SHOWN}.`),
         ]
       : h("p.muted", none);
+  /** @param {[string, string]} entry */
   const rule = ([identity]) =>
     h("a", { href: withQuery(location.pathname, { q: identity }) }, identity);
   const silent = Object.entries(set.silent_rules);

@@ -1,40 +1,97 @@
 // Makes a form from a JSON Schema. It edits a document in place, and leaves defaults out of it.
 
-import { h } from "./dom.js";
+import { resolve } from "./chain-schema.js";
+import { element, h } from "./dom.js";
 import { sentence } from "./format.js";
 import { button, checkbox, field, select } from "./widgets.js";
 
+/** @typedef {Api.Json | undefined} Value */
+/** @typedef {(value: Value) => void} Setter */
+
 const ACRONYMS = /\b(mtu|mb|cpu|vlan|ip|nat|mac|sid)(?=s?\b)/gi;
 
+/** @param {string} key */
 export const titled = (key) =>
   sentence(key.replaceAll("_", " ")).replace(ACRONYMS, (w) => w.toUpperCase());
 
+/** @param {Value} value */
+const asObject = (value) =>
+  typeof value === "object" && value && !Array.isArray(value) ? value : {};
+
+/** @param {Value} value */
+const asList = (value) => (Array.isArray(value) ? value : []);
+
+/** @param {Value} value */
+const asScalar = (value) => (typeof value === "object" ? undefined : value);
+
+/** @param {string} text */
+const splitLines = (text) =>
+  text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
+
+/** @param {string} line */
+function splitPair(line) {
+  const [, key = "", value = ""] = line.match(/^([^:=]*?)\s*(?:[:=]\s*(.*))?$/) ?? [];
+  return [key, value];
+}
+
+/**
+ * How a value of each type is edited as lines of text.
+ * @type {Record<string, {write: (value: Value) => string, read: (text: string) => Value, hint?: string}>}
+ */
+const TEXT_FORMS = {
+  array: { write: (items) => asList(items).join("\n"), read: splitLines, hint: "one on each line" },
+  object: {
+    write: (map) =>
+      Object.entries(asObject(map))
+        .map((entry) => entry.join(": "))
+        .join("\n"),
+    read: (text) => Object.fromEntries(splitLines(text).map(splitPair)),
+    hint: "key: value",
+  },
+  string: { write: String, read: String },
+};
+
 export class SchemaForm {
-  /** `suggest` gives the choices for a location, if it has any. */
+  /**
+   * @param {Api.Schema} root
+   * @param {() => void} onChange
+   * @param {() => void} onReshape Called when the form must be drawn again.
+   * @param {(location: Api.Location) => string[] | undefined} suggest A field's choices, if any.
+   */
   constructor(root, onChange, onReshape, suggest) {
-    Object.assign(this, { root, onChange, onReshape, suggest });
+    this.root = root;
+    this.onChange = onChange;
+    this.onReshape = onReshape;
+    this.suggest = suggest;
   }
 
-  resolve(schema) {
-    const { $ref, anyOf, ...rest } = schema;
-    if ($ref) return this.resolve({ ...this.root.$defs[$ref.split("/").at(-1)], ...rest });
-    if (anyOf) return this.resolve({ ...anyOf.find((each) => each.type !== "null"), ...rest });
-    return schema;
-  }
-
-  /** The fields of an object. open() returns it, and creates it when it is first written to. */
-  fields(schema, value, open, location, keys = Object.keys(schema.properties)) {
+  /**
+   * The fields of an object. open() returns it, and creates it when it is first written to.
+   * @param {Api.Schema} schema
+   * @param {Value} value
+   * @param {() => Api.JsonObject} open
+   * @param {Api.Location} location
+   * @returns {HTMLElement}
+   */
+  fields(schema, value, open, location, keys = Object.keys(schema.properties ?? {})) {
     return h(
       ".fields",
       keys.map((key) => {
+        /** @type {Setter} */
         const set = (given) => {
           if (given === undefined) delete open()[key];
           else open()[key] = given;
           this.onChange();
         };
-        const inner = () => (open()[key] ??= {});
-        const own = this.resolve(schema.properties[key]);
-        const node = this.field(own, value?.[key], set, inner, [...location, key]);
+        const inner = () => {
+          open()[key] ??= {};
+          return asObject(open()[key]);
+        };
+        const own = resolve(this.root, schema.properties?.[key]);
+        const node = this.field(own, asObject(value)[key], set, inner, [...location, key]);
         node.dataset.location = JSON.stringify([...location, key]);
         node.append(h("p.error"));
         return node;
@@ -42,8 +99,19 @@ export class SchemaForm {
     );
   }
 
+  /**
+   * @param {Api.Schema} schema
+   * @param {Value} value
+   * @param {Setter} set
+   * @param {() => Api.JsonObject} open
+   * @param {Api.Location} location
+   */
   field(schema, value, set, open, location) {
-    const [title, help] = [titled(location.at(-1)), schema.description?.replaceAll("`", "")];
+    const [title, help] = [
+      titled(String(location.at(-1))),
+      schema.description?.replaceAll("`", ""),
+    ];
+    /** @param {Ui.Content[]} children */
     const group = (...children) =>
       h(".field.wide", { role: "group", "aria-label": title }, title, children);
     const choices = this.suggest(location);
@@ -53,20 +121,27 @@ export class SchemaForm {
       return group(h(".nested", inner.fields(schema, value, open, location)));
     }
     if (schema.type === "boolean") {
-      const onchange = ({ target }) =>
-        set(target.checked === schema.default ? undefined : target.checked);
-      const box = checkbox(title, "", { checked: value ?? schema.default ?? false, onchange });
+      const box = checkbox(title, "", {
+        checked: Boolean(value ?? schema.default),
+        onchange: ({ target }) =>
+          set(target.checked === schema.default ? undefined : target.checked),
+      });
       return h(".field", box, help && h("small", help));
     }
     if (schema.enum) {
-      const onchange = ({ target }) =>
-        set(target.value === (schema.default ?? "") ? undefined : target.value);
       const all = schema.default == null ? ["", ...schema.enum] : schema.enum;
-      return field(title, select(all, { value: value ?? schema.default, onchange }), help);
+      const menu = select(all, {
+        value: asScalar(value ?? schema.default),
+        onchange: ({ target }) =>
+          set(target.value === (schema.default ?? "") ? undefined : target.value),
+      });
+      return field(title, menu, help);
     }
-    if (schema.type === "array" && choices) return group(this.ticks(choices, value ?? [], set));
-    if (schema.type === "array" && this.resolve(schema.items).properties) {
-      return group(this.objects(this.resolve(schema.items), value ?? [], set, location));
+    if (schema.type === "array" && choices)
+      return group(this.ticks(choices, asList(value).map(String), set));
+    const itemSchema = resolve(this.root, schema.items);
+    if (itemSchema.properties) {
+      return group(this.objects(itemSchema, asList(value).map(asObject), set, location));
     }
     if (schema.type === "array" || schema.type === "object" || location.at(-1) === "elements") {
       const node = field(title, this.lines(schema, value, set), help);
@@ -84,13 +159,15 @@ export class SchemaForm {
     const node = field(
       title,
       h("input", {
-        value,
-        placeholder: schema.default,
+        value: asScalar(value),
+        placeholder: asScalar(schema.default),
         inputmode: numeric && "decimal",
         list: list?.id,
         spellcheck: "false",
         oninput: ({ target: { value: text } }) =>
-          set(text === "" ? undefined : numeric && !isNaN(text) ? Number(text) : text),
+          set(
+            text === "" ? undefined : numeric && !Number.isNaN(Number(text)) ? Number(text) : text,
+          ),
       }),
       help,
     );
@@ -98,19 +175,35 @@ export class SchemaForm {
     return node;
   }
 
+  /**
+   * @param {string[]} choices
+   * @param {string[]} chosen
+   * @param {Setter} set
+   */
   ticks(choices, chosen, set) {
     const boxes = [...new Set([...chosen, ...choices])].map((name) =>
       checkbox(name, "", {
         value: name,
         checked: chosen.includes(name),
-        onchange: () => set([...row.querySelectorAll(":checked")].map((box) => box.value)),
+        onchange: () =>
+          set(
+            [...row.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value),
+          ),
       }),
     );
+    /** @type {HTMLElement} */
     const row = h(".row", boxes);
     return row;
   }
 
+  /**
+   * @param {Api.Schema} schema
+   * @param {Api.JsonObject[]} items
+   * @param {Setter} set
+   * @param {Api.Location} location
+   */
   objects(schema, items, set, location) {
+    /** @param {Api.JsonObject[]} next */
     const reshape = (next) => {
       set(next.length ? next : undefined);
       this.onReshape();
@@ -134,33 +227,17 @@ export class SchemaForm {
     );
   }
 
-  /** A list has an item on each line, and a map has `key: value`. */
+  /**
+   * A list has an item on each line, and a map has `key: value`.
+   * @param {Api.Schema} schema
+   * @param {Value} value
+   * @param {Setter} set
+   */
   lines(schema, value, set) {
-    const split = (text) =>
-      text
-        .split("\n")
-        .map((line) => line.trim())
-        .filter(Boolean);
-    const pair = (line) =>
-      line
-        .match(/^([^:=]*?)\s*(?:[:=]\s*(.*))?$/)
-        .slice(1)
-        .map((part) => part ?? "");
-    const [write, read] = {
-      array: [(items) => items.join("\n"), split],
-      object: [
-        (map) =>
-          Object.entries(map)
-            .map((entry) => entry.join(": "))
-            .join("\n"),
-        (text) => Object.fromEntries(split(text).map(pair)),
-      ],
-      string: [String, String],
-    }[schema.type];
+    const { write, read, hint } = TEXT_FORMS[schema.type ?? "string"];
     const text = value == null ? "" : write(value);
-    const hint = { array: "one on each line", object: "key: value" }[schema.type];
     const placeholder =
-      (schema.default && write(schema.default)) || schema.examples?.flat().join("\n") || hint;
+      (schema.default ? write(schema.default) : "") || schema.examples?.flat().join("\n") || hint;
     return h("textarea", {
       value: text,
       placeholder,
@@ -171,10 +248,14 @@ export class SchemaForm {
   }
 }
 
-/** Puts each problem at the nearest field. Returns those that have none. */
+/**
+ * Puts each problem at the nearest field. Returns those that have none.
+ * @param {HTMLElement} root
+ * @param {Api.Problem[]} problems
+ */
 export function showProblems(root, problems) {
   const places = new Map(
-    [...root.querySelectorAll("[data-location]")].map((n) => [n.dataset.location, n]),
+    [...root.querySelectorAll("[data-location]")].map((n) => [n.getAttribute("data-location"), n]),
   );
   for (const node of root.querySelectorAll("[data-location] > .error")) node.textContent = "";
   for (const node of root.querySelectorAll("[aria-invalid]")) node.removeAttribute("aria-invalid");
@@ -186,7 +267,7 @@ export function showProblems(root, problems) {
     const rest = location
       .slice(length)
       .map((part) => `${typeof part === "number" ? `Item ${part + 1}` : part}: `);
-    node.querySelector(":scope > .error").textContent +=
+    element(":scope > .error", node).textContent +=
       `${rest.join("")}${rest.length ? message : sentence(message)}\n`;
     node
       .querySelector(":scope > :is(input, textarea, select)")

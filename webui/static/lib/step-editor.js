@@ -1,39 +1,66 @@
 // The composer's forms: the chain's own settings, and a card for each step.
 
+import { stepSchemas } from "./chain-schema.js";
 import { fill, h, may } from "./dom.js";
 import { SchemaForm, titled } from "./schema-form.js";
 import { button, card, select } from "./widgets.js";
 
 const COMMON = ["name", "front", "ports", "home_net"];
 
+/**
+ * Edits `chain` in place.
+ * @param {Api.ChainDocument} chain
+ * @param {Api.Composer} composer
+ * @param {boolean} isNew
+ * @param {() => void} onChange
+ */
 export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew, onChange) {
   const root = h("fieldset.editor", { disabled: !may("operator") });
+  /** @param {Api.Location} where */
   const suggest = (where) =>
-    (where[0] === "ports" && ["inside", "outside", "span"].includes(where[1]) && interfaces) ||
+    (where[0] === "ports" &&
+      ["inside", "outside", "span"].includes(String(where[1])) &&
+      interfaces) ||
     (where[2] === "inspect" && where[3] === "rules" && sets) ||
     undefined;
   const form = new SchemaForm(schema, onChange, draw, suggest);
-  const kinds = form.resolve(schema.properties.steps.items).properties;
+  const kinds = stepSchemas(schema);
   const announcer = h("p.muted", { role: "status" });
+  /** @type {number | null} */
   let dragged = null;
 
+  /**
+   * @param {(steps: Api.Step[]) => void} change
+   * @param {number} [focus] The step whose handle gets the keyboard.
+   */
   function reshape(change, focus) {
     change(chain.steps);
     draw();
-    root.querySelectorAll(".handle")[focus]?.focus();
+    const handle = focus !== undefined && root.querySelectorAll(".handle")[focus];
+    if (handle instanceof HTMLElement) handle.focus();
     onChange();
   }
 
+  /**
+   * @param {number} from
+   * @param {number} to
+   */
   function move(from, to) {
     if (to < 0 || to >= chain.steps.length || from === to) return;
     reshape((steps) => steps.splice(to, 0, ...steps.splice(from, 1)), to);
     announcer.textContent = `Moved to place ${to + 1} of ${chain.steps.length}.`;
   }
 
+  /**
+   * @param {Api.Step} step
+   * @param {number} index
+   */
   function stepCard(step, index) {
     const [kind] = Object.keys(step);
-    const own = form.resolve(kinds[kind]);
+    const own = kinds[kind];
+    /** @param {string} text */
     const label = (text) => ({ "aria-label": `${text} step ${index + 1}` });
+    /** @param {KeyboardEvent} event */
     const onkeydown = (event) => {
       const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
       if (by) {
@@ -41,16 +68,20 @@ export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew
         move(index, index + by);
       }
     };
+    /** @param {DragEvent} event */
     const ondragstart = (event) => {
       dragged = index;
-      event.dataTransfer.setData("application/x-tandem-step", kind);
+      event.dataTransfer?.setData("application/x-tandem-step", kind);
+    };
+    const ondragend = () => {
+      dragged = null;
     };
     const node = h(
       "section.card.stack.step",
       { "data-location": JSON.stringify(["steps", index]) },
       h(
         "header.row",
-        { draggable: String(may("operator")), ondragstart, ondragend: () => (dragged = null) },
+        { draggable: String(may("operator")), ondragstart, ondragend },
         h(
           "span.handle.muted",
           {
@@ -79,7 +110,7 @@ export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew
       ),
       h("p.muted", own.description?.replaceAll("`", "")),
       h("p.error"),
-      form.fields(own, step[kind], () => (step[kind] ??= {}), ["steps", index, kind]),
+      form.fields(own, step[kind], () => step[kind], ["steps", index, kind]),
     );
     node.ondragover = (event) => {
       if (dragged === null) return;
@@ -95,9 +126,10 @@ export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew
   }
 
   function draw() {
-    const rare = Object.keys(schema.properties).filter(
+    const rare = Object.keys(schema.properties ?? {}).filter(
       (key) => ![...COMMON, "steps"].includes(key),
     );
+    /** @param {string[]} keys */
     const settings = (keys) => form.fields(schema, chain, () => chain, [], keys);
     const kind = select(
       Object.keys(kinds).map((key) => [key, titled(key)]),

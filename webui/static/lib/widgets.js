@@ -1,8 +1,9 @@
 // Tables, tabs, fields and messages.
 
-import { fill, h, main } from "./dom.js";
-import { sentence } from "./format.js";
+import { element, fill, h, main } from "./dom.js";
+import { messageOf, sentence } from "./format.js";
 
+/** @type {Record<string, string>} */
 const TONES = {
   up: "good",
   live: "good",
@@ -17,19 +18,41 @@ const TONES = {
   reject: "bad",
 };
 
+/** @param {string} text */
 export const badge = (text, tone = TONES[text] ?? "muted") => h(`span.badge.${tone}`, text);
+
+/** @param {string} text */
 export const notice = (text, tone = "") => h(`p.notice.${tone}`, sentence(text));
+
+/**
+ * @param {string} title
+ * @param {Ui.Content[]} children
+ */
 export const card = (title, ...children) =>
   h("section.card.stack", title && h("h2", title), children);
+
+/**
+ * @param {Ui.Content} title
+ * @param {Ui.Content[]} actions
+ */
 export const heading = (title, ...actions) => h(".row", h("h1.grow", title), actions);
+
+/**
+ * @param {string} title
+ * @param {string} text
+ * @param {Ui.Content[]} actions
+ */
 export const empty = (title, text, ...actions) =>
   h(".empty", h("h2", title), h("p.muted", text), actions);
+
+/** @param {([name: string, value: Ui.Content] | false | "" | null)[]} pairs */
 export const facts = (pairs) =>
   h(
     "dl",
-    pairs.filter(Boolean).map(([k, v]) => [h("dt", k), h("dd", v)]),
+    pairs.map((pair) => pair && [h("dt", pair[0]), h("dd", pair[1])]),
   );
 
+/** @param {number} level */
 export function severity(level) {
   return badge(
     ["High", "Medium", "Low"][level - 1] ?? "Info",
@@ -37,28 +60,45 @@ export function severity(level) {
   );
 }
 
+/** @param {string} text */
 export function toast(text, tone = "good") {
   const node = notice(text, tone);
-  document.querySelector("#toasts").append(node);
+  element("#toasts").append(node);
   setTimeout(() => node.remove(), tone === "bad" ? 12000 : 5000);
 }
 
-/** An event handler that shows its failure. */
-export const guarded = (action) => async (event) => {
-  try {
-    await action(event);
-  } catch (error) {
-    toast(error.message, "bad");
-  }
-};
+/**
+ * An event handler that shows its failure.
+ * @template {unknown[]} Given
+ * @param {(...given: Given) => unknown} action
+ * @returns {(...given: Given) => Promise<void>}
+ */
+export const guarded =
+  (action) =>
+  async (...given) => {
+    try {
+      await action(...given);
+    } catch (error) {
+      toast(messageOf(error), "bad");
+    }
+  };
 
+/**
+ * @param {Ui.Content} text
+ * @param {() => unknown} action
+ * @param {string} style
+ * @param {Ui.Attributes} attributes
+ */
 export function button(text, action, style = "", attributes = {}) {
   return h(`button.${style}`, { type: "button", onclick: guarded(action), ...attributes }, text);
 }
 
-/** Each column is [title, a function of the row, classes]. */
+/**
+ * @template Row
+ * @param {Ui.Column<Row>[]} columns
+ * @param {Row[]} rows
+ */
 export function table(columns, rows) {
-  const cell = (tag, style = "", content) => h(`${tag}.${style}`, content);
   return h(
     ".scroll",
     h(
@@ -67,7 +107,7 @@ export function table(columns, rows) {
         "thead",
         h(
           "tr",
-          columns.map(([title, , style]) => cell("th", style, title)),
+          columns.map(([title, , style = ""]) => h(`th.${style}`, title)),
         ),
       ),
       h(
@@ -75,7 +115,7 @@ export function table(columns, rows) {
         rows.map((row, index) =>
           h(
             "tr",
-            columns.map(([, value, style]) => cell("td", style, value(row, index))),
+            columns.map(([, cell, style = ""]) => h(`td.${style}`, cell(row, index))),
           ),
         ),
       ),
@@ -83,6 +123,10 @@ export function table(columns, rows) {
   );
 }
 
+/**
+ * @param {Ui.Choice[]} choices
+ * @param {Ui.Attributes<HTMLSelectElement>} attributes
+ */
 export function select(choices, attributes) {
   const pairs = choices.map((each) => (Array.isArray(each) ? each : [each, each]));
   const options = pairs.map(([value, text]) => h("option", { value }, text));
@@ -91,29 +135,48 @@ export function select(choices, attributes) {
 
 let fields = 0;
 
+/**
+ * @param {string} label
+ * @param {HTMLElement} control
+ * @param {string} [help]
+ */
 export function field(label, control, help) {
   control.id = `field-${++fields}`;
   return h(".field", h("label", { for: control.id }, label), control, help && h("small", help));
 }
 
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {Ui.Attributes<HTMLInputElement>} attributes
+ */
 export const input = (label, name, attributes = {}, help = "") =>
   field(label, h("input", { name, ...attributes }), help);
 
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {Ui.Attributes<HTMLInputElement>} attributes
+ */
 export const checkbox = (label, name, attributes = {}) =>
   h("label.check", h("input", { type: "checkbox", name, ...attributes }), label);
 
-/** `panels` maps a title to a function for its content. The address remembers which is open. */
+/**
+ * `panels` maps a title to a function for its content. The address remembers which is open.
+ * @param {Record<string, () => Ui.Content | Promise<Ui.Content>>} panels
+ */
 export function tabs(panels) {
   const [bar, panel] = [h(".tabs", { role: "tablist" }), h(".stack", { role: "tabpanel" })];
   let shown = 0;
+  /** @param {string} title */
   async function open(title) {
     const turn = ++shown;
-    for (const tab of bar.children) tab.ariaSelected = tab.textContent === title;
+    for (const tab of bar.children) tab.ariaSelected = String(tab.textContent === title);
     if (title !== Object.keys(panels)[0] || location.hash)
       history.replaceState(null, "", `#${title}`);
     const content = await Promise.resolve()
       .then(panels[title])
-      .catch((e) => notice(e.message, "bad"));
+      .catch((error) => notice(messageOf(error), "bad"));
     if (turn === shown) fill(panel, content);
   }
   fill(
@@ -125,7 +188,10 @@ export function tabs(panels) {
   return h(".stack", bar, panel);
 }
 
-/** Builds a page, or says why it cannot. */
+/**
+ * Builds a page, or says why it cannot.
+ * @param {() => Promise<Ui.Content>} build
+ */
 export async function page(build) {
   try {
     fill(main, await build());
@@ -138,7 +204,7 @@ export async function page(build) {
         h(
           ".empty",
           h("h1", "This page cannot be shown"),
-          h("p.muted", sentence(error.message)),
+          h("p.muted", sentence(messageOf(error))),
           retry,
         ),
       ),
@@ -146,11 +212,15 @@ export async function page(build) {
   }
 }
 
-/** Now, and then again and again while the page is in view. */
+/**
+ * Now, and then again and again while the page is in view.
+ * @param {number} seconds
+ * @param {() => unknown} action
+ */
 export async function repeat(seconds, action, first = true) {
   try {
     if (first || !document.hidden) await action();
   } finally {
-    setTimeout(() => repeat(seconds, action, false).catch(() => {}), seconds * 1000);
+    setTimeout(() => repeat(seconds, action, false).catch(console.error), seconds * 1000);
   }
 }

@@ -1,6 +1,6 @@
 import { get, post, send } from "../lib/api.js";
 import { dialog, form } from "../lib/dialogs.js";
-import { h, may } from "../lib/dom.js";
+import { h, may, ROLES } from "../lib/dom.js";
 import { time } from "../lib/format.js";
 import {
   badge,
@@ -16,12 +16,13 @@ import {
 } from "../lib/widgets.js";
 
 async function addToken() {
+  /** @type {{token: string} | undefined} */
   const made = await dialog(
     "New API token",
     h(
       ".fields",
       input("What it is for", "label", { required: true }),
-      field("Role", select(["viewer", "operator", "admin"].filter(may), { name: "role" })),
+      field("Role", select(ROLES.filter(may), { name: "role" })),
       input("Days until it expires", "days", { type: "number", min: 1 }, "Empty for never."),
     ),
     "Create",
@@ -36,8 +37,11 @@ async function addToken() {
 }
 
 async function build() {
+  /** @type {[Api.Session, {tokens: Api.Token[]}]} */
   const [{ user }, { tokens }] = await Promise.all([get("/session"), get("/account/tokens")]);
+  /** @param {string} autocomplete */
   const secret = (autocomplete) => ({ type: "password", required: true, autocomplete });
+  /** @param {number} id */
   const revoke = (id) => async () => {
     await send("DELETE", `/account/tokens/${id}`);
     await page(build);

@@ -22,8 +22,16 @@ const OUTCOMES = {
   blocked: "The packet was dropped.",
   allowed: "This rule did not stop the packet.",
   unconfirmed:
-    "The engine would have dropped it, but its step was letting packets pass unjudged at the time.",
+    "The engine would have dropped it, but its step was letting packets pass uninspected at the time.",
 };
+
+/** @type {[Api.End, string][]} */
+const ENDS = [
+  ["src", "source"],
+  ["dest", "destination"],
+];
+
+/** @type {Ui.Choice[]} */
 const DURATIONS = [
   [3600, "1 hour"],
   [600, "10 minutes"],
@@ -31,10 +39,18 @@ const DURATIONS = [
   [604800, "7 days"],
 ];
 
-/** Changes the alert's rule set, and applies that if asked. */
+/**
+ * Changes the alert's rule set, and applies that if asked.
+ * @param {Api.Rule & {set: string}} rule
+ * @param {string} title
+ * @param {Ui.Content} content
+ * @param {(set: string, given: Ui.Fields) => Promise<Api.RuleSetChange>} change
+ */
 async function tune(rule, title, content, change) {
   const set = path`/rule-sets/${rule.set}`;
+  /** @type {Api.RuleSet} */
   const { version, running } = await get(set);
+  /** @type {Api.RuleSetChange | undefined} */
   const result = await dialog(
     title,
     [
@@ -55,14 +71,33 @@ async function tune(rule, title, content, change) {
   if (result) await page(build);
 }
 
-function actions(alert) {
-  const { rule, id, acknowledged } = alert;
-  const ends = [
-    ["src", "source"],
-    ["dest", "destination"],
-  ]
-    .filter(([end]) => alert[`${end}_ip`])
-    .map(([end, name]) => [end, `The ${name}, ${address(alert[`${end}_ip`])}`]);
+/**
+ * The alert's addresses, to choose one from.
+ * @param {Api.Alert} alert
+ * @returns {[Api.End, string][]}
+ */
+const endsOf = (alert) =>
+  ENDS.filter(([end]) => alert[`${end}_ip`]).map(([end, name]) => [
+    end,
+    `The ${name}, ${address(alert[`${end}_ip`])}`,
+  ]);
+
+/**
+ * @param {Api.Alert} alert
+ * @param {string} end
+ */
+const addressAt = (alert, end) => address(end === "src" ? alert.src_ip : alert.dest_ip);
+
+/**
+ * @param {Api.Alert} alert
+ * @param {Api.Rule & {set: string}} rule
+ */
+function tuningButtons(alert, rule) {
+  /**
+   * @param {"off" | "drop"} action
+   * @param {string} title
+   * @param {string} text
+   */
   const setTo = (action, title, text) => () =>
     tune(rule, title, h("p.muted", text), (set) =>
       send("PUT", `${set}/rules/${rule.gid}:${rule.sid}`, { action }),
@@ -71,17 +106,29 @@ function actions(alert) {
     tune(
       rule,
       "Suppress",
-      field("For", select([...ends, ["", "Every address"]], { name: "end" })),
+      field("For", select([...endsOf(alert), ["", "Every address"]], { name: "end" })),
       (set, { end }) =>
         post(`${set}/suppressions`, {
           gid: rule.gid,
           sid: rule.sid,
-          ...(end && {
-            ip: address(alert[`${end}_ip`]),
-            track: end === "src" ? "by_src" : "by_dst",
-          }),
+          ...(end && { ip: addressAt(alert, end), track: end === "src" ? "by_src" : "by_dst" }),
         }),
     );
+  return [
+    button("Suppress", suppress),
+    button("Disable the rule", setTo("off", "Disable the rule", "It will neither alert nor drop.")),
+    rule.state !== "drop" &&
+      button(
+        "Make it drop",
+        setTo("drop", "Make it drop", "Steps in ips mode will drop what it matches."),
+      ),
+  ];
+}
+
+/** @param {Api.AlertDetail} alert */
+function actions(alert) {
+  const { rule, id, acknowledged } = alert;
+  const ends = endsOf(alert);
   const block = async () => {
     const done = await dialog(
       "Block an address",
@@ -95,10 +142,7 @@ function actions(alert) {
       ],
       "Block",
       ({ end, seconds }) =>
-        post(path`/chains/${alert.chain}/blocks`, {
-          address: address(alert[`${end}_ip`]),
-          seconds,
-        }),
+        post(path`/chains/${alert.chain}/blocks`, { address: addressAt(alert, end), seconds }),
     );
     if (done) await report("The address is blocked", done);
   };
@@ -109,23 +153,14 @@ function actions(alert) {
   return h(
     ".row",
     button(acknowledged ? "Reopen" : "Acknowledge", toggle, "primary"),
-    rule?.set && [
-      button("Suppress", suppress),
-      button(
-        "Disable the rule",
-        setTo("off", "Disable the rule", "It will neither alert nor drop."),
-      ),
-      rule.state !== "drop" &&
-        button(
-          "Make it drop",
-          setTo("drop", "Make it drop", "Steps in ips mode will drop what it matches."),
-        ),
-    ],
+    rule?.set && tuningButtons(alert, { ...rule, set: rule.set }),
     ends.length > 0 && button("Block the address", block),
   );
 }
 
+/** @param {Api.AlertDetail} alert */
 function packet({ id, decoded }) {
+  /** @param {string} hex */
   const dump = (hex) => (hex ? h("pre", hexDump(hex)) : h("p.muted", "There is none."));
   return card(
     "Packet",
@@ -146,6 +181,7 @@ function packet({ id, decoded }) {
   );
 }
 
+/** @param {Api.AlertDetail} alert */
 function comments({ id, comments: found }) {
   const text = h("textarea", {
     name: "text",
@@ -169,10 +205,16 @@ function comments({ id, comments: found }) {
 }
 
 async function build() {
+  /** @type {Api.AlertDetail} */
   const alert = await get(path`/alerts/${subject}`);
   const { rule, decoded, comments: _, ...eve } = alert;
+  /**
+   * @param {Ui.Content} text
+   * @param {Record<string, string | number>} query
+   */
   const related = (text, query) =>
     h("a", { href: withQuery("/alerts", { since: "all", acknowledged: "any", ...query }) }, text);
+  /** @param {Api.End} side */
   const end = (side) => related(endpoint(alert, side), { address: address(alert[`${side}_ip`]) });
   return [
     heading(alert.alert.signature || `SID ${alert.alert.signature_id}`),

@@ -2,7 +2,7 @@ import { get, post, withQuery } from "../lib/api.js";
 import { chart } from "../lib/charts.js";
 import { dialog } from "../lib/dialogs.js";
 import { debounced, fill, h, may } from "../lib/dom.js";
-import { address, count, endpoint, plural, time } from "../lib/format.js";
+import { address, count, endpoint, messageOf, plural, time } from "../lib/format.js";
 import {
   badge,
   button,
@@ -21,7 +21,9 @@ import {
   toast,
 } from "../lib/widgets.js";
 
+/** @type {Record<string, string>} */
 const DEFAULTS = { since: "24h", acknowledged: "false", view: "list" };
+/** @type {[string, string][]} */
 const SPANS = [
   ["15m", "15 minutes"],
   ["1h", "1 hour"],
@@ -38,11 +40,14 @@ const [bar, results, total, links] = [
   h("span.row"),
 ];
 const live = checkbox("Live", "live", { checked: true });
-let bars = { bars: [] };
+/** @type {Api.Histogram} */
+let bars = { seconds: 0, bars: [], total: 0, partial: false };
+/** @type {(string | null)[]} */
 let cursors = [];
+/** @type {string[]} */
 let chains = [];
 let turn = 0;
-let shown;
+let shown = "";
 
 /** The address is the only place for the filter, so that it can be shared. */
 const state = () => ({ ...DEFAULTS, ...Object.fromEntries(new URLSearchParams(location.search)) });
@@ -59,6 +64,7 @@ function filter() {
   );
 }
 
+/** @param {Record<string, string>} changes */
 function change(changes, redraw = true) {
   const next = Object.entries({ ...state(), ...changes }).filter(
     ([key, value]) => value !== DEFAULTS[key],
@@ -79,6 +85,7 @@ const histogram = chart(
   { Alerts: "accent" },
   {
     onPick(index) {
+      /** @param {number} seconds */
       const moment = (seconds) => new Date(seconds * 1000).toISOString();
       change({
         since: moment(bars.bars[index][0]),
@@ -90,6 +97,12 @@ const histogram = chart(
 
 function drawBar() {
   const now = state();
+  /**
+   * @param {string} label
+   * @param {string} name
+   * @param {Ui.Choice[]} choices
+   * @param {Record<string, string>} also
+   */
   const choice = (label, name, choices, also = {}) =>
     field(
       label,
@@ -98,7 +111,13 @@ function drawBar() {
         onchange: ({ target }) => change({ [name]: target.value, ...also }, "until" in also),
       }),
     );
+  /**
+   * @param {string} label
+   * @param {string} name
+   * @param {string} placeholder
+   */
   const typed = (label, name, placeholder) => {
+    /** @type {HTMLInputElement} */
     const control = h("input", {
       value: now[name],
       placeholder,
@@ -108,6 +127,7 @@ function drawBar() {
     node.classList.toggle("grow", name !== "sid");
     return node;
   };
+  /** @type {Ui.Choice[]} */
   const range = SPANS.some(([value]) => value === now.since)
     ? []
     : [[now.since, /^\d+.$/.test(now.since) ? now.since : `From ${time(now.since)}`]];
@@ -136,20 +156,28 @@ function drawBar() {
   );
 }
 
+/** @param {{ids: number[]} | {filter: Record<string, string | number>}} which */
 async function acknowledge(which, acknowledged = true) {
+  /** @type {{changed: number, more: boolean}} */
   const { changed, more } = await post("/alerts/acknowledge", { ...which, acknowledged });
   if (changed > 1)
     toast(`${plural(changed, "alert")} acknowledged${more ? ". There are more" : ""}`);
   await refresh();
 }
 
+/** @param {Api.AlertPage} found */
 function listView({ alerts, next }) {
+  /**
+   * @param {Api.Alert} alert
+   * @param {Api.End} side
+   */
   const end = (alert, side) =>
     h(
       "a.mono",
       { href: withQuery("/alerts", { ...state(), address: address(alert[`${side}_ip`]) }) },
       endpoint(alert, side),
     );
+  /** @param {typeof cursors} list */
   const turnTo = (list) => () => {
     cursors = list;
     return refresh();
@@ -207,6 +235,7 @@ function listView({ alerts, next }) {
   );
 }
 
+/** @param {Api.AlertGroups} found */
 function groupView({ groups, signatures }) {
   return (
     groups.length > 0 && [
@@ -247,6 +276,7 @@ function groupView({ groups, signatures }) {
 
 async function refresh() {
   const [mine, wanted, grouped] = [++turn, filter(), state().view === "groups"];
+  /** @type {Api.AlertPage | Api.AlertGroups} */
   let found;
   try {
     [found, bars] = await Promise.all([
@@ -256,8 +286,8 @@ async function refresh() {
       get("/alerts/histogram", wanted),
     ]);
   } catch (error) {
-    shown = null;
-    return mine === turn && fill(results, notice(error.message, "bad"));
+    shown = "";
+    return mine === turn && fill(results, notice(messageOf(error), "bad"));
   }
   if (mine !== turn) return;
   histogram.show(
@@ -267,7 +297,9 @@ async function refresh() {
   total.textContent = bars.partial
     ? `The latest ${plural(bars.total, "alert")} are counted`
     : plural(bars.total, "alert");
-  if (shown === (shown = JSON.stringify([found, wanted]))) return;
+  const latest = JSON.stringify([found, wanted]);
+  if (latest === shown) return;
+  shown = latest;
   fill(
     links,
     [
@@ -279,7 +311,7 @@ async function refresh() {
   );
   fill(
     results,
-    (grouped ? groupView(found) : listView(found)) ||
+    ("groups" in found ? groupView(found) : listView(found)) ||
       (location.search
         ? empty(
             "No alert fits",
@@ -299,7 +331,10 @@ async function acknowledgeAll() {
     "Acknowledge all",
     h("p", "All the alerts that fit the filter, up to now."),
     "Acknowledge",
-    () => acknowledge({ filter: wanted }),
+    async () => {
+      await acknowledge({ filter: wanted });
+      return true;
+    },
   );
 }
 
@@ -312,12 +347,18 @@ addEventListener(
 );
 
 page(async () => {
-  chains = (await get("/chains").catch(() => ({ chains: [] }))).chains.map((chain) => chain.name);
+  // Alerts can be read while the controller is down. The banner says that it is.
+  /** @type {Promise<Api.ChainList>} */
+  const known = get("/chains");
+  chains = await known.then(
+    (list) => list.chains.map((chain) => chain.name),
+    () => [],
+  );
   drawBar();
   await refresh();
   // Rows hold still under the pointer and the keyboard.
   const isHeld = () => results.querySelector("table")?.matches(":hover, :has(:focus-visible)");
-  repeat(2, () => live.firstChild.checked && !cursors.length && !isHeld() && refresh());
+  repeat(2, () => live.querySelector(":checked") && !cursors.length && !isHeld() && refresh());
   return [
     heading("Alerts", live, links),
     card("", bar, histogram.node),

@@ -5,6 +5,7 @@ import { badge, card, empty, heading, page, table } from "../lib/widgets.js";
 
 const LIMIT = 100;
 
+/** @param {Api.AuditEntry} entry */
 const outcome = ({ status }) =>
   status >= 400
     ? badge(`refused, ${status}`, "bad")
@@ -12,6 +13,7 @@ const outcome = ({ status }) =>
 
 page(async () => {
   const before = new URLSearchParams(location.search).get("before");
+  /** @type {{entries: Api.AuditEntry[]}} */
   const { entries } = await get("/audit", { before, limit: LIMIT });
   return [
     heading("Audit log"),
@@ -34,7 +36,7 @@ page(async () => {
           )
         : empty("Nothing yet", "Every change and log-in is listed here."),
       entries.length === LIMIT &&
-        h("div", h("a.button", { href: `/audit?before=${entries.at(-1).id}` }, "Older")),
+        h("div", h("a.button", { href: `/audit?before=${entries[LIMIT - 1].id}` }, "Older")),
     ),
   ];
 });

@@ -5,7 +5,9 @@ import { badge, card, empty, heading, page, table } from "../lib/widgets.js";
 const compose = () => may("operator") && h("a.button.primary", { href: "/compose" }, "New chain");
 
 async function build() {
+  /** @type {Api.ChainList} */
   const { chains } = await get("/chains");
+  /** @param {Api.ChainSummary} chain */
   const saved = (chain) => (chain.version ? `version ${chain.version}` : "");
   return [
     heading("Chains", chains.length > 0 && compose()),

@@ -1,5 +1,5 @@
-import { get, path, post, send } from "../lib/api.js";
-import { applyChain, tryOnCapture } from "../lib/changes.js";
+import { ApiError, get, path, post, send } from "../lib/api.js";
+import { applyChain, cautions, tryOnCapture } from "../lib/changes.js";
 import { diagram } from "../lib/diagram.js";
 import { changed, dialog, report } from "../lib/dialogs.js";
 import { debounced, fill, h, main, may, subject } from "../lib/dom.js";
@@ -21,24 +21,40 @@ import {
 } from "../lib/widgets.js";
 
 let name = subject;
+/** @type {Api.Composer} */
 let parts;
-let saved; // the chain as the server had it when this draft began
-let draft; // {yaml} or {document}, whichever was edited last
-let checked = { problems: [] };
+/**
+ * The chain as the server had it when this draft began.
+ * @type {Pick<Api.Chain, "version"> & Partial<Api.Chain>}
+ */
+let saved;
+/**
+ * Whichever form was edited last.
+ * @type {{yaml?: string, document?: Api.ChainDocument}}
+ */
+let draft;
+/** @type {Api.Validation} */
+let checked = { yaml: "", document: null, problems: [] };
 let edits = 0;
 let savedEdits = 0;
 
 const [picture, unplaced, state] = [h("div"), h(".stack"), h("span")];
 const address = () => path`/chains/${name}`;
 
+/** @param {Api.Json | undefined} value */
+function brief(value) {
+  if (!Array.isArray(value)) return value;
+  const isShort = value.join().length < 40 && typeof value[0] !== "object";
+  return isShort ? value.join(", ") : plural(value.length, "item");
+}
+
+/**
+ * @param {Api.Step} step
+ * @param {number} index
+ * @returns {Ui.StepBox}
+ */
 function stepNode(step, index) {
   const [[kind, settings]] = Object.entries(step);
-  const brief = (value) =>
-    Array.isArray(value)
-      ? value.join().length < 40 && typeof value[0] !== "object"
-        ? value.join(", ")
-        : plural(value.length, "item")
-      : value;
   const given = Object.entries(settings ?? {}).filter(([, value]) => value?.constructor !== Object);
   const wrong = checked.problems.some(
     ({ location }) => location[0] === "steps" && location[1] === index,
@@ -69,6 +85,7 @@ function paint() {
 
 async function validate() {
   const turn = edits;
+  /** @type {Api.Validation} */
   const found = await post("/composer/validate", draft);
   if (turn === edits) checked = found;
   paint();
@@ -77,14 +94,18 @@ async function validate() {
 
 const validateSoon = debounced(guarded(validate));
 
+/** @param {typeof draft} next */
 function edited(next) {
   draft = next;
   edits += 1;
   validateSoon();
 }
 
+/** @param {ApiError} error */
 async function settleConflict(error) {
-  const theirs = await get(address()).catch(() => ({ version: 0, yaml: "" }));
+  /** @type {Promise<Api.Chain>} */
+  const newest = get(address());
+  const theirs = await newest.catch(() => ({ version: 0, yaml: "" }));
   const agreed = await dialog(
     "Someone else has changed this chain",
     [
@@ -98,17 +119,20 @@ async function settleConflict(error) {
       ),
     ],
     "Save mine as the next version",
-    () => {},
+    () => true,
   );
   if (agreed) saved.version = theirs.version;
-  return agreed;
+  return Boolean(agreed);
 }
 
-/** True once the draft is the newest version. */
+/**
+ * True once the draft is the newest version.
+ * @returns {Promise<boolean>}
+ */
 async function save() {
   if (edits === savedEdits && saved.version) return true;
   const [turn, found] = [edits, await validate()];
-  if (found.problems.length) {
+  if (found.problems.length || !found.document) {
     main.querySelector(".error:not(:empty), .notice.bad")?.scrollIntoView({ block: "center" });
     throw new Error(
       `The chain has ${plural(found.problems.length, "problem")}. Correct what is marked.`,
@@ -120,7 +144,7 @@ async function save() {
     saved = await send("PUT", address(), { yaml: found.yaml, based_on: saved.version });
   } catch (error) {
     if (wasNew) name = "";
-    if (error.status !== 409) throw error;
+    if (!(error instanceof ApiError) || error.status !== 409) throw error;
     if (wasNew)
       throw new Error(
         `There is already a chain ${found.document.name}. Give this one another name.`,
@@ -143,7 +167,22 @@ async function stepsTab() {
   return stepEditor(chain, parts, !name, () => edited({ document: chain }));
 }
 
+/**
+ * Unlike Blob.text(), a FileReader also reads the UTF-16 that Windows tools save.
+ * @param {Blob} file
+ * @returns {Promise<string>}
+ */
+function readText(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(String(reader.result));
+    reader.onerror = () => reject(reader.error);
+    reader.readAsText(file);
+  });
+}
+
 async function yamlTab() {
+  /** @type {HTMLTextAreaElement} */
   const text = h("textarea", {
     rows: 24,
     spellcheck: "false",
@@ -154,9 +193,9 @@ async function yamlTab() {
   });
   const file = h("input", { type: "file", hidden: true, accept: ".yaml,.yml,.json" });
   file.onchange = guarded(async () => {
-    const bytes = new Uint8Array(await file.files[0].arrayBuffer());
-    const encoding = { 255: "utf-16le", 254: "utf-16be" }[bytes[0]] ?? "utf-8";
-    edited({ yaml: (text.value = new TextDecoder(encoding).decode(bytes)) });
+    if (!file.files?.length) return;
+    text.value = await readText(file.files[0]);
+    edited({ yaml: text.value });
   });
   const download = () =>
     h("a", {
@@ -177,18 +216,23 @@ async function yamlTab() {
 }
 
 async function generatedTab() {
-  const found = Object.entries(await post("/composer/generated", draft));
-  return found.map(([title, text], index) =>
+  /** @type {Record<string, string>} */
+  const found = await post("/composer/generated", draft);
+  return Object.entries(found).map(([title, text], index) =>
     h("details.card", { open: !index }, h("summary", title), h("pre", text)),
   );
 }
 
+/** @param {Api.ChainVersion} earlier */
 async function rollBack({ version, yaml }) {
-  const { lines, effect } = await get(`${address()}/difference`, { version });
+  /** @type {Api.ChainDifference} */
+  const difference = await get(`${address()}/difference`, { version });
+  const { lines, effect } = difference;
   const result = await dialog(
     `Roll back to version ${version}`,
     [
       effect === "restart" && notice("The chain must restart. No packet passes meanwhile."),
+      cautions(difference),
       h(
         "p.muted",
         "It is saved as the newest version, and applied. Rule sets keep their own history.",
@@ -203,6 +247,7 @@ async function rollBack({ version, yaml }) {
 }
 
 async function historyTab() {
+  /** @type {{versions: Api.ChainVersion[]}} */
   const { versions } = name ? await get(`${address()}/history`) : { versions: [] };
   return card(
     "",
@@ -264,7 +309,9 @@ async function remove() {
 
 /** Takes up the chain's state, and leaves the draft and the version that it is based on. */
 async function refresh() {
-  saved = { ...(await get(address())), version: saved.version };
+  /** @type {Api.Chain} */
+  const chain = await get(address());
+  saved = { ...chain, version: saved.version };
   fill(main, layout());
 }
 
@@ -292,6 +339,7 @@ function layout() {
 }
 
 function templates() {
+  /** @param {Api.Template} template */
   const begin = ({ title, about, ...chain }) => {
     const [inside, outside] = parts.interfaces;
     edited({

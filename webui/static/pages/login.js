@@ -1,15 +1,17 @@
 import { post } from "../lib/api.js";
-import { sentence } from "../lib/format.js";
+import { element } from "../lib/dom.js";
+import { messageOf, sentence } from "../lib/format.js";
 
-const form = document.querySelector("form");
+const form = document.forms[0];
 
+/** @param {object} credentials */
 async function logIn(credentials) {
   try {
     await post("/session", credentials);
     const next = new URL(new URLSearchParams(location.search).get("next") ?? "/", location.origin);
     location.replace(next.origin === location.origin ? next : "/");
   } catch (error) {
-    form.querySelector(".error").textContent = sentence(error.message);
+    element(".error", form).textContent = sentence(messageOf(error));
   }
 }
 

@@ -18,13 +18,16 @@ import {
   table,
 } from "../lib/widgets.js";
 
+/** @type {Ui.Choice[]} */
 const SPANS = [
   [300, "Last 5 minutes"],
   [3600, "Last hour"],
   [86400, "Last day"],
 ];
+/** @type {Record<number, string>} */
 const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" };
 const NEARLY_FULL = 0.9;
+/** @type {Record<string, string>} */
 const SKIPS = {
   memory: "Out of memory",
   flows_evicted: "Open connections forgotten",
@@ -34,29 +37,46 @@ const SKIPS = {
   parser_errors: "Parser errors",
 };
 
+/** @param {number[]} numbers */
 const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
 
+/**
+ * @param {Api.StepStatus} step
+ * @returns {step is Api.EngineStepStatus}
+ */
+const runsEngine = (step) => "engine" in step;
+
+/**
+ * @param {Api.StepStatus} step
+ * @returns {Ui.StepBox}
+ */
 function stepNode(step) {
-  if (step.kind !== "inspect") {
-    const numbers = Object.entries(step)
-      .filter(([, value]) => typeof value === "number")
-      .slice(0, 3);
-    const lines = step.rule_hits
-      ? [
-          plural(step.rule_hits.length, "rule"),
-          `${compact(total(step.rule_hits))} decided by a rule`,
-          `${compact(step.default_hits)} by default`,
-        ]
-      : numbers.map(([name, value]) => `${compact(value)} ${name.replaceAll("_", " ")}`);
-    const down = [...(step.backends ?? []), ...(step.workers ?? [])].filter(
-      (each) => each.up === false,
-    ).length;
-    return {
-      title: titled(step.kind),
-      lines: [...lines, down > 0 && h("span.bad", `${down} down`)],
-      tone: down ? "bad" : "good",
-    };
-  }
+  if (runsEngine(step)) return engineStepNode(step);
+  const numbers = Object.entries(step)
+    .filter(([, value]) => typeof value === "number")
+    .slice(0, 3);
+  const lines = step.rule_hits
+    ? [
+        plural(step.rule_hits.length, "rule"),
+        `${compact(total(step.rule_hits))} decided by a rule`,
+        `${compact(step.default_hits ?? 0)} by default`,
+      ]
+    : numbers.map(([name, value]) => `${compact(value)} ${name.replaceAll("_", " ")}`);
+  const down = [...(step.backends ?? []), ...(step.workers ?? [])].filter(
+    (each) => each.up === false,
+  ).length;
+  return {
+    title: titled(step.kind),
+    lines: [...lines, down > 0 && h("span.bad", `${down} down`)],
+    tone: down ? "bad" : "good",
+  };
+}
+
+/**
+ * @param {Api.EngineStepStatus} step
+ * @returns {Ui.StepBox}
+ */
+function engineStepNode(step) {
   const up = step.workers.filter((worker) => worker.up).length;
   const troubled = step.workers.filter((worker) => worker.problems?.length).length;
   const versions = step.workers.flatMap((worker) => Object.entries(worker.rules?.sets ?? {}));
@@ -67,7 +87,7 @@ function stepNode(step) {
     lines: [
       [plural(step.rules.loaded, "rule"), ...sets].join(", "),
       `${up} of ${plural(step.workers.length, "worker")} up`,
-      `${compact(step.inspected)} inspected, ${compact(step.bypassed)} spared`,
+      `${compact(step.inspected)} inspected, ${compact(step.bypassed)} bypassed`,
       step.uninspected > 0 && h("span.bad", `${count(step.uninspected)} passed uninspected`),
       step.flows_reset > 0 && `${plural(step.flows_reset, "connection")} reset`,
       troubled > 0 && h("span.bad", `${plural(troubled, "worker")} degraded`),
@@ -75,23 +95,24 @@ function stepNode(step) {
   };
 }
 
+/** @param {Api.Counters} chain */
 function figures(chain) {
   const rates = chain.rates ?? { packets_in: 0, bytes_in: 0 };
-  const [spared, inspected] = ["bypassed", "inspected"].map((key) =>
-    total(chain.steps.map((s) => s[key] ?? 0)),
-  );
+  const bypassed = total(chain.steps.map((step) => step.bypassed ?? 0));
+  const inspected = total(chain.steps.map((step) => step.inspected ?? 0));
   return h(
     ".figures",
     [
       ["Traffic", bits(rates.bytes_in * 8)],
       ["Packets a second", compact(rates.packets_in)],
       ["Active flows", compact(chain.flows.active)],
-      ["Spared inspection", `${Math.round((100 * spared) / (spared + inspected || 1))}%`],
+      ["Bypassed inspection", `${Math.round((100 * bypassed) / (bypassed + inspected || 1))}%`],
       ["Packets dropped", compact(total(Object.values(chain.dropped)))],
     ].map(([label, value]) => h("div", label, h("strong", value))),
   );
 }
 
+/** @param {Record<string, number>} dropped */
 function drops(dropped) {
   const found = Object.entries(dropped)
     .filter(([, n]) => n)
@@ -107,11 +128,13 @@ function drops(dropped) {
   );
 }
 
+/** @param {[string, Api.MemoryPool]} entry */
 function pool([name, { used, limit }]) {
   const share = limit ? `${Math.round((100 * used) / limit)}% of ${bytes(limit)}` : bytes(used);
   return h(`div.${limit && used > NEARLY_FULL * limit ? "bad" : ""}`, `${name} ${share}`);
 }
 
+/** @param {Record<string, number>} skipped */
 function skips(skipped) {
   const found = Object.entries(skipped).filter(([, n]) => n);
   return found.length
@@ -119,10 +142,14 @@ function skips(skipped) {
     : h("span.muted", "Nothing");
 }
 
-/** Only the workers whose engines keep statistics. */
+/**
+ * Only the workers whose engines keep statistics.
+ * @param {Api.StepStatus[]} steps
+ */
 function engines(steps) {
   const workers = steps
-    .flatMap((step) => (step.kind === "inspect" ? step.workers : []))
+    .filter(runsEngine)
+    .flatMap((step) => step.workers)
     .filter((worker) => worker.engine?.skipped);
   return (
     workers.length > 0 && [
@@ -131,10 +158,10 @@ function engines(steps) {
         [
           [
             "Worker",
-            (worker) => [worker.name, " ", badge(worker.problems.length ? "degraded" : "up")],
+            (worker) => [worker.name, " ", badge(worker.problems?.length ? "degraded" : "up")],
           ],
-          ["Memory", (worker) => Object.entries(worker.engine.memory ?? {}).map(pool)],
-          ["Skipped since it started", (worker) => skips(worker.engine.skipped)],
+          ["Memory", (worker) => Object.entries(worker.engine?.memory ?? {}).map(pool)],
+          ["Skipped since it started", (worker) => skips(worker.engine?.skipped ?? {})],
         ],
         workers,
       ),
@@ -142,7 +169,9 @@ function engines(steps) {
   );
 }
 
+/** @param {string} name */
 async function showFlows(name) {
+  /** @type {{flows: Api.Flow[]}} */
   const { flows } = await get(path`/chains/${name}/flows`);
   await dialog(
     `Flows of ${name}, up to 100`,
@@ -161,14 +190,17 @@ async function showFlows(name) {
   );
 }
 
+/** @param {string} name */
 async function showBlocks(name) {
   const address = path`/chains/${name}/blocks`;
   const list = h("div");
+  /** @param {Api.Block} block */
   const lift = (block) => async () => {
     await send("DELETE", withQuery(address, { address: block.address }));
     await draw();
   };
   async function draw() {
+    /** @type {{blocks: Api.Block[]}} */
     const { blocks } = await get(address);
     fill(
       list,
@@ -188,6 +220,7 @@ async function showBlocks(name) {
   await dialog(`Addresses that ${name} blocks`, list);
 }
 
+/** @param {string} name */
 function chainCard(name) {
   const [state, top, dropped, workers] = [
     h("span.grow"),
@@ -197,7 +230,7 @@ function chainCard(name) {
   ];
   const packets = chart("Packets a second", "line", {
     Inspected: "blue",
-    Spared: "accent",
+    Bypassed: "accent",
     Dropped: "bad",
   });
   const traffic = chart("Traffic", "line", { Traffic: "accent" }, { unit: bits });
@@ -215,17 +248,17 @@ function chainCard(name) {
     top,
     h(
       ".columns",
-      [
-        ["Traffic", traffic],
-        ["Packets a second", packets],
-        ["Active flows", flows],
-      ].map(([title, each]) => h(".stack", h("h3", title), each.node)),
+      [traffic, packets, flows].map((each) => h(".stack", h("h3", each.title), each.node)),
     ),
     h("h3", "Drops by reason"),
     dropped,
     workers,
   );
 
+  /**
+   * @param {Api.ChainStatus} chain
+   * @param {string} seconds
+   */
   async function show(chain, seconds) {
     const runtime =
       chain.runtime === "vm"
@@ -241,13 +274,15 @@ function chainCard(name) {
       top,
       chain.problems.map((problem) => notice(problem, "bad")),
       chain.steps && [
-        diagram(chain.ports, chain.steps.map(stepNode), chain.rates?.packets_in > 0),
+        diagram(chain.ports, chain.steps.map(stepNode), Boolean(chain.rates?.packets_in)),
         figures(chain),
       ],
     );
     fill(dropped, drops(chain.dropped ?? {}));
     fill(workers, engines(chain.steps ?? []));
+    /** @type {{points: Api.Rates[]}} */
     const { points } = await get(path`/chains/${name}/series`, { seconds });
+    /** @param {keyof Api.Rates} key */
     const column = (key, factor = 1) => points.map((point) => point[key] * factor);
     traffic.show(column("time"), column("bytes_in", 8));
     packets.show(column("time"), column("inspected"), column("bypassed"), column("dropped"));
@@ -257,17 +292,23 @@ function chainCard(name) {
 }
 
 page(async () => {
-  const [list, cards] = [h(".stack"), new Map()];
+  const list = h(".stack");
+  /** @type {Map<string, ReturnType<typeof chainCard>>} */
+  const cards = new Map();
   const span = select(SPANS, { "aria-label": "Span of the charts", onchange: refresh });
+  /** @type {string | undefined} */
   let shown;
   async function refresh() {
+    /** @type {Api.Status} */
     const { chains } = await get("/status");
     for (const { name } of chains) if (!cards.has(name)) cards.set(name, chainCard(name));
-    if (shown !== (shown = chains.map((chain) => chain.name).join())) {
+    const names = chains.map((chain) => chain.name).join();
+    if (names !== shown) {
+      shown = names;
       fill(
         list,
         chains.length
-          ? chains.map((chain) => cards.get(chain.name).node)
+          ? chains.map((chain) => cards.get(chain.name)?.node)
           : card(
               "",
               empty(
@@ -278,7 +319,7 @@ page(async () => {
             ),
       );
     }
-    await Promise.all(chains.map((chain) => cards.get(chain.name).show(chain, span.value)));
+    await Promise.all(chains.map((chain) => cards.get(chain.name)?.show(chain, span.value)));
   }
   await repeat(2, refresh);
   return [heading("Overview", span), list];

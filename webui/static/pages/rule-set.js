@@ -1,4 +1,5 @@
 import { get, path, post, send } from "../lib/api.js";
+import { engineSelect } from "../lib/chain-schema.js";
 import { applySet, ruleDifference, tryOnCapture } from "../lib/changes.js";
 import { changed, dialog, form, report } from "../lib/dialogs.js";
 import { fill, h, may, subject } from "../lib/dom.js";
@@ -15,7 +16,6 @@ import {
   heading,
   notice,
   page,
-  select,
   table,
   tabs,
   toast,
@@ -24,14 +24,23 @@ import {
 const address = path`/rule-sets/${subject}`;
 const summary = h(".stack");
 
-let draft = null; // unsaved local rules, and those that they began from
+/** @type {Api.RuleSet} */
+let set;
 
-/** What the tabs share. */
+/**
+ * Unsaved local rules, and those that they began from.
+ * @type {{text: string, base: string} | null}
+ */
+let draft = null;
+
+/** @type {Ui.RuleSetPage} */
 const context = {
   address,
-  set: null,
+  get set() {
+    return set;
+  },
   async refresh() {
-    const set = (context.set = await get(address));
+    set = await get(address);
     const silent = set.silent ? `, ${count(set.silent)} of them silent` : "";
     fill(
       summary,
@@ -55,6 +64,7 @@ const context = {
   rebuild: () => page(build),
 };
 
+/** @param {Api.Rejections} found */
 function rejections({ rejected }) {
   return (
     rejected.length > 0 &&
@@ -70,15 +80,18 @@ function rejections({ rejected }) {
 }
 
 function localTab() {
-  const { local } = context.set;
+  const { local } = set;
   const results = h("div");
+  /** @type {HTMLTextAreaElement} */
   const text = h("textarea", {
     name: "rules",
     rows: 16,
     spellcheck: "false",
     value: draft?.text ?? local,
     readonly: !may("operator"),
-    oninput: () => (draft = { base: context.set.local, ...draft, text: text.value }),
+    oninput: () => {
+      draft = { base: draft?.base ?? set.local, text: text.value };
+    },
     placeholder:
       'alert tcp any any -> $HOME_NET 80 (msg:"Mine"; content:"/secret"; sid:1000001; rev:1;)',
   });
@@ -89,6 +102,7 @@ function localTab() {
       field("Local rules", text, help),
       may("operator") && "Save and check",
       async ({ rules }) => {
+        /** @type {Api.RuleSet} */
         const now = await get(address);
         if (draft && now.local !== draft.base) {
           draft.base = now.local;
@@ -97,9 +111,10 @@ function localTab() {
             "Someone else has changed the local rules. Take what you need of theirs, and save again.",
           );
         }
+        /** @type {Api.RuleSetChange & Api.Rejections} */
         const result = await send("PUT", `${address}/local`, {
           rules,
-          based_on: draft ? now.version : context.set.version,
+          based_on: draft ? now.version : set.version,
         });
         draft = null;
         fill(results, rejections(result));
@@ -111,8 +126,10 @@ function localTab() {
   );
 }
 
+/** @param {number} version */
 async function rollBack(version) {
-  const found = await get(`${address}/difference`, { old: context.set.version, new: version });
+  /** @type {Api.RuleDifference} */
+  const found = await get(`${address}/difference`, { old: set.version, new: version });
   const result = await dialog(
     `Roll back to version ${version}`,
     ruleDifference(found),
@@ -124,9 +141,11 @@ async function rollBack(version) {
 }
 
 async function historyTab() {
+  /** @type {{versions: Api.RuleSetVersion[]}} */
   const { versions } = await get(`${address}/history`);
   if (!versions.length) return card("", empty("It is as it came", "Each change makes a version."));
   if (subject === "starter") versions.push({ version: 0, note: "as it came" });
+  /** @param {number} version */
   const show = async (version) =>
     dialog(
       `Version ${version}`,
@@ -141,7 +160,7 @@ async function historyTab() {
           (each) => [
             each.version,
             " ",
-            context.set.running.includes(each.version) && badge("runs", "good"),
+            set.running.includes(each.version) && badge("runs", "good"),
           ],
         ],
         ["Made", (each) => each.created && time(each.created), "optional"],
@@ -161,10 +180,8 @@ async function historyTab() {
 }
 
 async function check() {
-  const engine = field(
-    "Engine",
-    select(["suricata", "snort"], { name: "engine", value: context.set.engine }),
-  );
+  const engine = field("Engine", await engineSelect(set.engine));
+  /** @type {Api.RuleSetCheck | undefined} */
   const found = await dialog("Check with an engine", engine, "Check", (fields, wait) =>
     wait(post(`${address}/check`, fields)),
   );
@@ -188,7 +205,7 @@ async function remove() {
 async function build() {
   await context.refresh();
   const actions = may("operator") && [
-    context.set.version > 0 && !context.set.running.length && button("Delete", remove),
+    set.version > 0 && !set.running.length && button("Delete", remove),
     button("Check", check),
     button("Try on a capture", () => tryOnCapture(address)),
     button(

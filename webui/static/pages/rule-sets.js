@@ -6,16 +6,19 @@ import { badge, button, card, heading, input, page, table } from "../lib/widgets
 
 async function create() {
   const name = input("Name", "name", { required: true }, "Up to 32 letters, digits, - and _");
+  /** @type {Api.RuleSetChange | undefined} */
   const made = await dialog("New rule set", name, "Create", (fields) => post("/rule-sets", fields));
   if (made) location.assign(path`/rules/${made.name}#Sources`);
 }
 
+/** @param {Api.RuleSetSummary} set */
 function state({ running, version }) {
   if (!running.length) return h("span.muted", "not in use");
   return running.every((each) => each === version) ? badge("live", "good") : badge("unapplied");
 }
 
 async function build() {
+  /** @type {Api.RuleSetList} */
   const { sets } = await get("/rule-sets");
   return [
     heading("Rule sets", may("operator") && button("New rule set", create, "primary")),

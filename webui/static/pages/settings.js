@@ -1,6 +1,6 @@
 import { get, path, post, send } from "../lib/api.js";
 import { dialog, form } from "../lib/dialogs.js";
-import { h } from "../lib/dom.js";
+import { h, ROLES } from "../lib/dom.js";
 import { count, time } from "../lib/format.js";
 import {
   button,
@@ -17,8 +17,6 @@ import {
   toast,
 } from "../lib/widgets.js";
 
-const ROLES = ["viewer", "operator", "admin"];
-
 const password = () =>
   input(
     "Password",
@@ -26,9 +24,13 @@ const password = () =>
     { type: "password", required: true, minlength: 12, autocomplete: "new-password" },
     "At least 12 characters.",
   );
+
+/** @param {() => Promise<unknown>} ask */
 const then = (ask) => async () => (await ask()) && page(build);
 
+/** @param {Api.User[]} users */
 function usersCard(users) {
+  /** @type {(name: string) => (event: {target: HTMLSelectElement}) => unknown} */
   const setRole = (name) =>
     guarded(({ target }) =>
       send("PATCH", path`/users/${name}`, { role: target.value }).finally(() => page(build)),
@@ -94,7 +96,10 @@ function usersCard(users) {
   );
 }
 
+/** @param {Api.AlertSettings} alerts */
 function alertsCard({ settings, bytes, totals, forwarders, file }) {
+  const { stored = 0, expired = 0, bytes_lost: lost = 0 } = totals;
+  /** @param {"keep_days" | "keep_mb" | "syslog_port"} name */
   const number = (name) => ({ type: "number", step: "any", required: true, value: settings[name] });
   return card(
     "Alerts",
@@ -102,11 +107,11 @@ function alertsCard({ settings, bytes, totals, forwarders, file }) {
       [
         h(
           "p.muted",
-          `${count((totals.stored ?? 0) - (totals.expired ?? 0))} are stored, in ${count(Math.ceil(bytes / 2 ** 20))} MB.`,
+          `${count(stored - expired)} are stored, in ${count(Math.ceil(bytes / 2 ** 20))} MB.`,
         ),
-        totals.bytes_lost > 0 &&
+        lost > 0 &&
           notice(
-            `${count(totals.bytes_lost)} bytes of the engines' logs were given up before they were stored.`,
+            `${count(lost)} bytes of the engines' logs were given up before they were stored.`,
             "bad",
           ),
         h(
@@ -146,6 +151,7 @@ function alertsCard({ settings, bytes, totals, forwarders, file }) {
 }
 
 async function build() {
+  /** @type {[{users: Api.User[]}, Api.AlertSettings]} */
   const [{ users }, alerts] = await Promise.all([get("/users"), get("/settings/alerts")]);
   return [heading("Settings"), usersCard(users), alertsCard(alerts)];
 }

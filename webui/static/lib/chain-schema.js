@@ -1,0 +1,41 @@
+// What the chain file's JSON Schema says.
+
+import { get } from "./api.js";
+import { select } from "./widgets.js";
+
+/**
+ * Follows references, and takes an optional value's own schema.
+ * @param {Api.Schema} root
+ * @param {Api.Schema} schema
+ * @returns {Api.Schema}
+ */
+export function resolve(root, schema = {}) {
+  const { $ref, anyOf, ...rest } = schema;
+  if ($ref) return resolve(root, { ...root.$defs?.[$ref.replace("#/$defs/", "")], ...rest });
+  if (anyOf) return resolve(root, { ...anyOf.find((each) => each.type !== "null"), ...rest });
+  return schema;
+}
+
+/**
+ * The schema of each kind of step's settings.
+ * @param {Api.Schema} root
+ */
+export function stepSchemas(root) {
+  const { properties = {} } = resolve(root, root.properties?.steps.items);
+  return Object.fromEntries(
+    Object.entries(properties).map(([kind, schema]) => [kind, resolve(root, schema)]),
+  );
+}
+
+/**
+ * A form's choice among the engines that a step can run.
+ * @param {string | null} value
+ */
+export async function engineSelect(value) {
+  /** @type {Api.Composer} */
+  const { schema } = await get("/composer");
+  const engines = Object.values(stepSchemas(schema)).flatMap(
+    (step) => resolve(schema, step.properties?.engine).enum ?? [],
+  );
+  return select(engines, { name: "engine", value });
+}

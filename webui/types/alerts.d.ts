@@ -1,0 +1,81 @@
+// The API's data about alerts, as far as the pages use it.
+
+declare namespace Api {
+  type End = "src" | "dest";
+  type Endpoints = Partial<Record<`${End}_ip`, string> & Record<`${End}_port`, number>>;
+
+  /** An EVE record. */
+  interface Alert extends Endpoints {
+    id: number;
+    acknowledged: boolean;
+    timestamp: string;
+    chain: string;
+    proto?: string;
+    app_proto?: string;
+    alert: {
+      action: "allowed" | "blocked" | "unconfirmed";
+      signature_id: number;
+      signature: string;
+      category: string;
+      severity: number;
+    };
+  }
+
+  interface AlertRule extends Rule {
+    /** null if it is from a file. */
+    set: string | null;
+  }
+
+  interface AlertDetail extends Alert {
+    rule: AlertRule | null;
+    comments: { time: number; author: string; text: string }[];
+    /** The packet and its payload are in hex. */
+    decoded: {
+      packet: string;
+      payload: string;
+      layers: { layer: string; fields: [name: string, value: string | number][] }[];
+    };
+  }
+
+  interface AlertPage {
+    alerts: Alert[];
+    /** The cursor of the older ones. */
+    next: string | null;
+  }
+
+  interface AlertGroups {
+    groups: {
+      gid: number;
+      sid: number;
+      signature: string;
+      severity: number;
+      count: number;
+      blocked: number;
+      last: number;
+    }[];
+    signatures: number;
+  }
+
+  interface Histogram {
+    /** A bar's width. */
+    seconds: number;
+    bars: [start: number, alerts: number][];
+    total: number;
+    partial: boolean;
+  }
+
+  interface AlertSettings {
+    settings: {
+      keep_days: number;
+      keep_mb: number;
+      syslog_host: string;
+      syslog_port: number;
+      syslog_protocol: "udp" | "tcp";
+      file: boolean;
+    };
+    bytes: number;
+    totals: { stored?: number; expired?: number; bytes_lost?: number };
+    forwarders: Record<string, { behind: number; error: string | null }>;
+    file: string;
+  }
+}

@@ -1,0 +1,206 @@
+// The API's data about chains, as far as the pages use it.
+
+declare namespace Api {
+  type Json = string | number | boolean | null | Json[] | JsonObject;
+  type JsonObject = { [key: string]: Json | undefined };
+
+  /** The keys and indexes that lead to a value in a document. */
+  type Location = (string | number)[];
+
+  type Job<Result> = { id: string; stage: string; done: number; total: number | null } & (
+    | { state: "running" }
+    | { state: "done"; result: Result }
+    | { state: "failed"; error: string }
+  );
+
+  /** What any change may have to say once it is made. */
+  interface Outcome {
+    warnings?: string[];
+    notes?: string[];
+  }
+
+  /** The part of JSON Schema that describes a chain file. */
+  interface Schema {
+    $defs?: Record<string, Schema>;
+    $ref?: string;
+    anyOf?: Schema[];
+    type?: "array" | "boolean" | "integer" | "null" | "number" | "object" | "string";
+    description?: string;
+    default?: Json;
+    examples?: (string | string[])[];
+    enum?: string[];
+    items?: Schema;
+    properties?: Record<string, Schema>;
+  }
+
+  type Ports = { inside?: string; outside?: string; span?: string };
+
+  /** Its one key is the step's kind. */
+  type Step = Record<string, JsonObject>;
+
+  /** A chain file as JSON. */
+  type ChainDocument = JsonObject & { name: string; ports?: Ports; steps: Step[] };
+
+  type Template = { title: string; about: string; steps: Step[] };
+
+  interface Composer {
+    schema: Schema;
+    templates: Template[];
+    interfaces: string[];
+    rule_sets: string[];
+  }
+
+  interface Problem {
+    location: Location;
+    message: string;
+  }
+
+  interface Validation {
+    yaml: string;
+    /** null unless the text fits the schema. */
+    document: ChainDocument | null;
+    problems: Problem[];
+  }
+
+  interface ChainSummary {
+    name: string;
+    /** The newest that is saved, or 0. */
+    version: number;
+    applied: number | null;
+    live: boolean;
+    /** The operator's own file, if it runs from one. */
+    file: string | null;
+    unapplied: string[];
+  }
+
+  interface ChainList {
+    chains: ChainSummary[];
+  }
+
+  interface Chain extends ChainSummary {
+    yaml: string;
+  }
+
+  interface ChainVersion {
+    version: number;
+    created: number;
+    author: string;
+    note: string;
+    yaml: string;
+    /** When. */
+    applied: number | null;
+  }
+
+  interface ChainDifference {
+    version: number;
+    /** A unified diff, from what runs. */
+    lines: string[];
+    effect: "start" | "live" | "restart";
+    /** Why it needs a restart. */
+    reasons?: string[];
+    warnings?: string[];
+  }
+
+  interface BeforeAndAfter {
+    before: number;
+    after: number;
+  }
+
+  interface TrialAlerts {
+    sid: number;
+    message: string;
+    action: string;
+    alerts: number;
+  }
+
+  /** What a change does to a capture. */
+  interface Trial {
+    packets: number;
+    alerts: BeforeAndAfter;
+    appear: TrialAlerts[];
+    vanish: TrialAlerts[];
+    dropped: Record<string, BeforeAndAfter>;
+    warnings: string[];
+  }
+
+  interface MemoryPool {
+    used: number;
+    limit: number;
+  }
+
+  interface Worker {
+    name: string;
+    up: boolean;
+    problems?: string[];
+    /** The version of each rule set that it runs. */
+    rules?: { sets: Record<string, number> } | null;
+    engine?: { memory?: Record<string, MemoryPool>; skipped?: Record<string, number> } | null;
+  }
+
+  /** Each kind adds counters of its own. */
+  interface StepStatus {
+    kind: string;
+    workers?: Worker[];
+    backends?: { up: boolean }[];
+    rule_hits?: number[];
+    default_hits?: number;
+    inspected?: number;
+    bypassed?: number;
+  }
+
+  interface EngineStepStatus extends StepStatus {
+    engine: string;
+    mode: string;
+    workers: Worker[];
+    rules: { loaded: number };
+    inspected: number;
+    bypassed: number;
+    uninspected: number;
+    flows_reset: number;
+  }
+
+  /** Each count is per second, except `flows`. */
+  interface Rates {
+    time: number;
+    flows: number;
+    packets_in: number;
+    bytes_in: number;
+    inspected: number;
+    bypassed: number;
+    dropped: number;
+  }
+
+  interface Counters {
+    steps: StepStatus[];
+    flows: { active: number };
+    dropped: Record<string, number>;
+    rates?: Rates;
+  }
+
+  /** It has no counters while its front end does not answer. */
+  type ChainStatus = {
+    name: string;
+    state: "up" | "starting" | "degraded";
+    problems: string[];
+    runtime: "process" | "vm";
+    accelerator: string | null;
+    ports: Ports;
+    processes: { restarts: number }[];
+  } & (Counters | { [Key in keyof Counters]?: undefined });
+
+  interface Status {
+    chains: ChainStatus[];
+  }
+
+  interface Flow extends Endpoints {
+    proto: number;
+    state: string;
+    verdict?: string;
+    packets: number;
+  }
+
+  interface Block {
+    address: string;
+    seconds: number;
+  }
+}

@@ -1,0 +1,117 @@
+// The API's data about rule sets, as far as the pages use it.
+
+declare namespace Api {
+  interface Rule {
+    gid: number;
+    sid: number;
+    state: string;
+    reason: string;
+    message: string;
+    category: string;
+    classtype: string | null;
+    severity: number;
+    references: { text: string; url: string | null }[];
+    file: string;
+    line: number;
+    text: string;
+  }
+
+  interface FoundRule extends Rule {
+    /** How many of its alerts are stored. */
+    hits: number;
+  }
+
+  interface ChangedRule extends Rule {
+    was?: Rule;
+  }
+
+  interface RuleCounts {
+    enabled: number;
+    drop: number;
+    disabled: number;
+    silent: number;
+  }
+
+  interface Rejections {
+    /** Only the first of them, if there are many. */
+    rejected: { file: string; line: number; reason: string }[];
+    rejected_count: number;
+  }
+
+  interface RuleSetSummary {
+    name: string;
+    version: number;
+    /** The versions that live chains have. */
+    running: number[];
+    created: number | null;
+    counts: RuleCounts;
+  }
+
+  interface RuleSetList {
+    sets: RuleSetSummary[];
+  }
+
+  interface RuleSource {
+    name: string;
+    location: string;
+    rules: number;
+    feed: {
+      every_hours: number | null;
+      applies: number | boolean;
+      checked: number;
+      error: string | null;
+    } | null;
+  }
+
+  interface RuleSet extends RuleCounts, Rejections {
+    name: string;
+    version: number;
+    running: number[];
+    engine: string | null;
+    notes: string[];
+    sources: RuleSource[];
+    categories: { category: string; rules: number }[];
+    policy: { action: string; selects: string; origin: string }[];
+    edits: { selects: string; find: string; replace: string }[];
+    filters: { lines: string[] }[];
+    /** An action for each GID:SID. */
+    overrides: Record<string, string>;
+    /** A reason for each GID:SID. */
+    silent_rules: Record<string, string>;
+    local: string;
+  }
+
+  interface RuleSetVersion {
+    version: number;
+    note: string;
+    created?: number;
+    author?: string;
+  }
+
+  interface RuleSetChange extends Outcome {
+    name: string;
+    version: number;
+    /** One for each live chain that has been given it. */
+    applied?: Outcome[];
+  }
+
+  interface RuleSetCheck extends Rejections {
+    enabled: number;
+    warnings: string[];
+  }
+
+  interface RuleDifference {
+    name: string;
+    from: number;
+    to: number;
+    added: Rule[];
+    added_count: number;
+    removed: Rule[];
+    removed_count: number;
+    changed: ChangedRule[];
+    changed_count: number;
+    filters_added: string[];
+    filters_removed: string[];
+    notes: string[];
+  }
+}
