@@ -12,6 +12,7 @@ MESON_SETUP = meson setup --libexecdir libexec -Dsuricata_source="$(SURICATA_HEA
 # budget of the analyzer's shallow mode, more than halve the time. Click's headers need them all.
 TIDY := clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics -D__SCE__ \
 	-Xclang -analyzer-config -Xclang max-nodes=75000)
+JS_TOOLS := $(BUILD)/js/node_modules/.bin
 PYTEST_ALONE := $(VENV)/bin/pytest -m alone
 PYTEST_OTHERS := $(VENV)/bin/pytest -m 'not alone' --numprocesses 3 --dist loadfile
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
@@ -24,7 +25,7 @@ export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
 	test-c test-python deb test-installs images demo-stop appliance box test-appliance \
-	test-programs fuzzers fuzz soak sanitized
+	test-programs fuzzers fuzz soak sanitized lint-js
 .NOTPARALLEL:
 
 # Python compiles its modules at every start where it may not write beside them.
@@ -108,11 +109,20 @@ $(VENV)/.test: requirements/test.txt $(VENV)/.run
 	$(VENV)/bin/$(PIP) -r requirements/test.txt
 	touch $@
 
+$(BUILD)/js/.installed: package.json package-lock.json | test-packages
+	install -D -m 644 -t $(@D) $^
+	cd $(@D) && npm ci --include=dev --ignore-scripts --no-audit --no-fund --no-update-notifier
+	touch $@
+
 sanitized: test-packages
 	test -f $(BUILD)/sanitized/build.ninja || $(MESON_SETUP) -Dtests=true -Doptimization=1 \
 		-Db_sanitize=address,undefined -Db_lundef=false -Db_lto=false $(BUILD)/sanitized dataplane
 
-lint: test-packages $(VENV)/.test sanitized
+lint-js: $(BUILD)/js/.installed
+	$(JS_TOOLS)/biome ci --error-on-warnings --colors=off
+	$(JS_TOOLS)/tsc
+
+lint: test-packages $(VENV)/.test sanitized lint-js
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/lint-imports --no-cache --no-logo
@@ -130,10 +140,11 @@ else
 	@echo "clang-tidy skips the Click elements: TANDEM_FASTCLICK is not set"
 endif
 
-format: test-packages $(VENV)/.test
+format: test-packages $(VENV)/.test $(BUILD)/js/.installed
 	$(VENV)/bin/ruff check --fix-only
 	$(VENV)/bin/ruff format
 	clang-format -i $(C_FILES)
+	$(JS_TOOLS)/biome check --write
 
 test-c: sanitized
 	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
