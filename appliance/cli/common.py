@@ -1,6 +1,5 @@
 """The group of commands, and the options that they share."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from rich import progress as bars
 from appliance.chain import chainfile
 from appliance.chain.fields import NAME
 from appliance.cli import render
+from appliance.core.models import to_json
 from appliance.service import replay
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -36,7 +36,7 @@ name_argument = click.argument("name", required=False, callback=chain_name)
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    click.echo(to_json(value, indent=2))
 
 
 @contextmanager

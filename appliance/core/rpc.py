@@ -3,10 +3,11 @@
 import json
 import os
 import socket
-from typing import IO, Any
+from typing import IO, Any, Generic, Literal, TypeVar
 
 from appliance.core import errors
 from appliance.core.errors import TandemError
+from appliance.core.models import Model, Omitted, to_json
 
 VARIABLE = "TANDEM_CONTROL"
 """Names the controller's abstract socket."""
@@ -14,6 +15,23 @@ VARIABLE = "TANDEM_CONTROL"
 ANSWER_SECONDS = 120
 
 Message = dict[str, Any]
+"""Its values may be models. They arrive as plain JSON values."""
+
+_Result = TypeVar("_Result")
+
+
+class Job(Model, Generic[_Result]):
+    """A slow operation. Ask /jobs/{id} until it is no longer running."""
+
+    id: str
+    operation: str
+    started: float
+    state: Literal["running", "done", "failed"] = "running"
+    stage: str = "Starting"
+    done: int = 0
+    total: int | None = None
+    result: Omitted[_Result] = None
+    error: Omitted[str] = None
 
 
 class UnreachableError(TandemError):
@@ -21,8 +39,9 @@ class UnreachableError(TandemError):
 
 
 def send(connection: socket.socket, message: Message, files: list[int]) -> None:
+    data = to_json(message).encode()
     socket.send_fds(connection, [b" "], files)
-    connection.sendall(json.dumps(message).encode())
+    connection.sendall(data)
     connection.shutdown(socket.SHUT_WR)
 
 

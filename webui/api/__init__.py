@@ -1,21 +1,26 @@
 """The REST API, under /api/v1."""
 
+from functools import cache
 from typing import Any
 
 from flask import Flask
 
-from webui.api import alerts, chains, metrics, rules, users
-from webui.api.routing import PREFIX, blueprint, route, spec
+from webui.api import alerts, chains, description, metrics, rules, users
+from webui.api.routing import PREFIX, blueprint, replies, route, spec
 from webui.security import needs
 
 __all__ = ["alerts", "chains", "register", "rules", "users"]
 
 
+@cache
+def _description() -> dict[str, Any]:
+    return description.with_responses(spec.spec, replies)
+
+
 @route("GET", "/openapi.json", "anyone")
 def describe() -> dict[str, Any]:
     """This description."""
-    found: dict[str, Any] = spec.spec
-    return found
+    return _description()
 
 
 def register(app: Flask) -> None:

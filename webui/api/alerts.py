@@ -19,6 +19,7 @@ from webui.api.routing import Body, Number, ask, bounded, route
 EXPORT_MAX = 1_000_000
 ACKNOWLEDGED_MAX = 100_000
 
+_CSV, _EVE, _PCAP = "text/csv", "application/x-ndjson", "application/vnd.tcpdump.pcap"
 _BULK = ("payload", "packet", "payload_printable")
 
 
@@ -87,7 +88,7 @@ def histogram(query: Filter) -> Any:
         return Query(db, query).histogram()
 
 
-@route("GET", "/alerts/export", "viewer", streams=True)
+@route("GET", "/alerts/export", "viewer", streams=(_EVE, _CSV))
 def export(query: Export) -> Response:
     """As CSV or as lines of EVE, newest first."""
 
@@ -102,8 +103,8 @@ def export(query: Export) -> Response:
                     yield "".join(dumps(each) + "\n" for each in records)
 
     if query.format == "csv":
-        return _download(lines(), "text/csv", "alerts.csv")
-    return _download(lines(), "application/x-ndjson", "alerts.jsonl")
+        return _download(lines(), _CSV, "alerts.csv")
+    return _download(lines(), _EVE, "alerts.jsonl")
 
 
 @route("POST", "/alerts/acknowledge", "operator")
@@ -130,12 +131,12 @@ def get_alert(number: int) -> Any:
     return alert | {"rule": rule, "decoded": exports.decoded(alert)}
 
 
-@route("GET", "/alerts/<int:number>/pcap", "viewer", streams=True)
+@route("GET", "/alerts/<int:number>/pcap", "viewer", streams=(_PCAP,))
 def get_pcap(number: int) -> Any:
     """An alert's packet."""
     with store.connect() as db:
         capture = exports.pcap(queries.one(db, bounded(number)))
-    return _download(capture, "application/vnd.tcpdump.pcap", f"alert-{number}.pcap")
+    return _download(capture, _PCAP, f"alert-{number}.pcap")
 
 
 @route("POST", "/alerts/<int:number>/comments", "operator")

@@ -104,7 +104,7 @@ class _Collector(Collector):
         yield _family("alerts_unforwarded", "Alerts that wait", ["forwarder"], behind)
 
 
-@route("GET", "/metrics", "viewer", streams=True)
+@route("GET", "/metrics", "viewer", streams=("text/plain",))
 def exposition() -> Response:
     """Prometheus metrics. Also at /metrics."""
     return Response(generate_latest(_Collector()), content_type=CONTENT_TYPE_LATEST)

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import IO, Annotated, Any, Literal, TypeVar
+from typing import IO, Annotated, Any, TypeVar, get_type_hints
 
-from flask import Blueprint, abort, g, request
+from flask import Blueprint, Response, abort, g, request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from spectree import Response, SpecTree
+from spectree import SpecTree
 from spectree.model_adapter.pydantic_adapter import BaseFile
 
 from appliance.core import release
 from appliance.core.errors import BadInputError
+from appliance.core.models import Model, to_json
 from appliance.core.rpc import Client
 from webui import security
+from webui.api.description import Reply
 from webui.security import Access
 
 PREFIX = "/api/v1"
@@ -29,20 +31,8 @@ class Upload(BaseModel):
     file: BaseFile
 
 
-class Failure(BaseModel):
-    error: str
-
-
-class Job(BaseModel):
-    """A slow operation. Ask /jobs/{id} until it is no longer running."""
-
-    id: str
-    state: Literal["running", "done", "failed"]
-    stage: str
-    done: int
-    total: int | None
-    result: Any = None
-    error: str | None = None
+class Empty(Model):
+    """It is done, and there is nothing to tell."""
 
 
 def _refuse(_request: Any, _response: Any, error: Exception | None, *_rest: Any) -> None:
@@ -55,10 +45,11 @@ def _refuse(_request: Any, _response: Any, error: Exception | None, *_rest: Any)
 
 
 blueprint = Blueprint("api", __name__)
+replies: dict[str, Reply] = {}
+"""By operation ID."""
 spec = SpecTree(
     "flask",
     before=_refuse,
-    validation_error_model=Failure,
     naming_strategy=lambda model: model.__name__,
     nested_naming_strategy=lambda _parent, child: child,
     title="Tandem",
@@ -76,26 +67,30 @@ def route(
     *,
     job: bool = False,
     audited: bool = True,
-    streams: bool = False,
+    streams: tuple[str, ...] = (),
 ) -> Callable[[_View], _View]:
-    """The view's `query`, `json` and `form` arguments are checked against their annotations."""
+    """The view's `query`, `json` and `form` arguments are checked against their annotations.
+
+    Its return annotation describes its response. That of a `job` is `Job[its result]`. A view that
+    `streams` one of these content types returns a Response.
+    """
 
     def add(view: _View) -> _View:
         wanted = {"json": "application/json", "form": "multipart/form-data"}
         kind = next((wanted[each] for each in view.__annotations__ if each in wanted), None)
         if access != "anyone":
             view.__doc__ = f"{view.__doc__}\n\nNeeds the role {access}."
-        failures: dict[str, Any] = {f"HTTP_{n}": Failure for n in (400, 401, 403, 404, 409, 415)}
+        reply = Reply(202 if job else 200, get_type_hints(view)["return"], streams)
+        replies[view.__name__] = reply
 
         @wraps(view)
         def described(**given: Any) -> Any:
             result = view(**given)
             if streams:
-                g.stream, result = result, {}  # or it would be read into memory, and called JSON
-            return (result, 202) if job else result
+                g.stream, result = result, {}  # or spectree would read it into memory
+            return Response(to_json(result), reply.status, mimetype="application/json")
 
         validated = spec.validate(
-            resp=Response(**({"HTTP_202": Job} if job else {"HTTP_200": None}), **failures),
             tags=[view.__module__.rpartition(".")[2]],
             security={} if access == "anyone" else {"token": []},
             operation_id=view.__name__,

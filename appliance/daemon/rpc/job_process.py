@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from appliance.core.errors import TandemError
+from appliance.core.models import to_json
 from appliance.daemon.rpc import operations, registry
 from appliance.rules import sets
 from tandem_ovs.switch import SwitchError
@@ -18,7 +19,7 @@ __all__ = ["operations"]
 
 def _say(**facts: object) -> None:
     with suppress(OSError):  # a change is finished even if the controller has gone
-        print(json.dumps(facts), flush=True)
+        print(to_json(facts), flush=True)
 
 
 def main() -> None:
