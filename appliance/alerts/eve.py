@@ -43,7 +43,7 @@ def parse(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
                 continue
             if isinstance(record, dict) and record.get("event_type") == "alert":
                 if log.name.endswith(".ids.jsonl"):
-                    record["alert"]["action"] = "allowed"  # Suricata calls any reject "blocked"
+                    record["alert"]["action"] = "allowed"  # even if the rule says reject
                 yield record
             break
 

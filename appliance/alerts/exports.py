@@ -47,7 +47,7 @@ def _bytes(alert: Alert, field: str) -> bytes:
 
 
 def _link_type(alert: Alert) -> int:
-    """Suricata gives a packet from inside a tunnel, or a reassembled one, without Ethernet."""
+    """A packet from inside a tunnel, or a reassembled one, may come without Ethernet."""
     facts = alert.get("packet_info")
     return 1 if not isinstance(facts, dict) or facts.get("linktype", 1) == 1 else 101
 

@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
 
+from appliance import supported
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name, Settings
 from appliance.chain.matching import Network, parse_network
 from appliance.chain.ports import Ports
@@ -75,8 +76,8 @@ class Chain(Model):
         max_length=128,
         description="The networks that you protect.",
     )
-    front: Annotated[Literal["builtin", "fastclick"], ANY_CASE] = Field(
-        default="builtin", description="The front end. FastClick is the operator's own."
+    front: Annotated[supported.FrontName, ANY_CASE] = Field(
+        default=supported.DEFAULT_FRONT, description=f"The front end. {supported.FRONT_NOTE}"
     )
     front_cores: int = Field(
         default=1,

@@ -13,8 +13,9 @@ from appliance.cli.common import PATH, json_option, print_json, progress, tandem
 from appliance.core.errors import BadInputError, TandemError
 from appliance.rules import browsing, feeds, importing, lists, recipe, sets, store
 from appliance.rules.filters import Suppression, Threshold
-from appliance.rules.recipe import Choice, EngineName
+from appliance.rules.recipe import Choice
 from appliance.service import rollout, rule_sets
+from appliance.supported import DEFAULT_ENGINE, EngineName
 
 ENGINE = click.Choice(get_args(EngineName))
 VERSION = click.IntRange(0, 1 << 31)
@@ -67,7 +68,7 @@ def rules() -> None:
 
 @rules.command()
 @click.argument("path")
-@click.option("--engine", type=ENGINE, default="suricata", show_default=True)
+@click.option("--engine", type=ENGINE, default=DEFAULT_ENGINE, show_default=True)
 @json_option
 def check(path: str, engine: EngineName, as_json: bool) -> None:
     """Have an engine load a file, folder, archive or stored set. Changes nothing."""

@@ -15,11 +15,6 @@ def images_dir() -> Path:
     return Path(os.environ.get("TANDEM_IMAGES", "/var/lib/tandem-images")).absolute()
 
 
-def suricata_dir() -> Path:
-    """Holds the builds that `tandem suricata update` has made."""
-    return Path(os.environ.get("TANDEM_SURICATA_DIR", "/var/lib/tandem-suricata")).absolute()
-
-
 def run_dir() -> Path:
     """Holds a folder for each chain that is running."""
     text = os.environ.get("TANDEM_RUN_DIR", "/run/tandem")

@@ -10,8 +10,8 @@ import yaml
 
 from appliance.core import text
 from appliance.core.errors import BadInputError
+from appliance.supported import SUPPLIED
 
-ENGINES = ("fastclick", "snort")
 UNSAFE_RULES, UNSAFE_CHAINS = _SWITCHES = ("allow_unsafe_rules", "allow_unsafe_chains")
 SIZE_MAX = 1 << 16
 
@@ -33,10 +33,10 @@ def _read() -> dict[str, str]:
     if not isinstance(found, dict) or not all(
         value in ("true", "false")
         if key in _SWITCHES
-        else key in ENGINES and isinstance(value, str)
+        else key in SUPPLIED and isinstance(value, str)
         for key, value in found.items()
     ):
-        lines = " or ".join(f"`{engine}: FOLDER`" for engine in ENGINES)
+        lines = " or ".join(f"`{name}: FOLDER`" for name in SUPPLIED)
         raise BadInputError(
             f"{path()}: write each line as {lines}, or set {' or '.join(_SWITCHES)} to true"
         )
@@ -47,18 +47,18 @@ def allows(switch: str) -> bool:
     return _read().get(switch) == "true"
 
 
-def install_prefix(engine: str) -> Path | None:
-    """What the operator has named: in the environment, or else in the settings file."""
-    if engine in (deployed := _deployed.get() or {}):
-        return deployed[engine]
-    if named := os.environ.get(f"TANDEM_{engine.upper()}"):
+def install_prefix(name: str) -> Path | None:
+    """Of a supplied program, as the environment names it, or else the settings file."""
+    if name in (deployed := _deployed.get() or {}):
+        return deployed[name]
+    if named := os.environ.get(f"TANDEM_{name.upper()}"):
         return Path(named).absolute()
-    named = _read().get(engine)
+    named = _read().get(name)
     return path().absolute().parent / named if named else None
 
 
 def install_prefixes() -> dict[str, Path]:
-    return {name: prefix for name in ENGINES if (prefix := install_prefix(name))}
+    return {name: prefix for name in SUPPLIED if (prefix := install_prefix(name))}
 
 
 @contextmanager

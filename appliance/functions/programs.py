@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from appliance import supported
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.model import Chain
 from appliance.core import settings
@@ -16,7 +17,9 @@ __all__ = ["ENGINES", "FRONTS", "Program", "engine", "front", "present", "typica
 Program = Front | Engine
 
 
-def typical(front: str = "builtin", engine: str = "suricata") -> ChainFile:
+def typical(
+    front: str = supported.DEFAULT_FRONT, engine: str = supported.DEFAULT_ENGINE
+) -> ChainFile:
     step = {"inspect": {"engine": engine, "rules": str(BUILT_IN["starter"])}}
     chain = Chain.model_validate({"name": "typical", "front": front, "steps": [step]})
     return ChainFile(Path("a typical chain"), chain, {(): 1})
@@ -39,5 +42,5 @@ def present(make: Callable[[str], Program], names: Iterable[str]) -> dict[str, P
     return {
         name: make(name)
         for name in names
-        if name not in settings.ENGINES or settings.install_prefix(name)
+        if name not in supported.SUPPLIED or settings.install_prefix(name)
     }

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
+from appliance import supported
 from appliance.core.errors import BadInputError, TandemError
 from appliance.rules import sources
 
@@ -21,13 +22,11 @@ TOTAL_SECONDS = 600
 REDIRECTS_MAX = 5
 CHECKSUM = re.compile(r"auto|required|none|[0-9a-f]{32}|[0-9a-f]{64}")
 
-_ET = "https://rules.emergingthreats.net/open/{}/emerging.rules.tar.gz"
-_COMMUNITY = "https://www.snort.org/downloads/community/community-rules.tar.gz"
 PRESETS = {
-    "et-open": {"suricata": _ET.format("suricata-7.0.3"), "snort": _ET.format("snort-2.9.0")},
-    # Suricata reads nearly all of those for Snort 2.9, and none of those for Snort 3.
-    "snort-community": {"suricata": _COMMUNITY, "snort": _COMMUNITY},
+    preset: {name: engine.feeds[preset] for name, engine in supported.ENGINES.items()}
+    for preset in supported.ENGINES[supported.DEFAULT_ENGINE].feeds
 }
+"""The addresses of each well-known feed, by engine."""
 
 _CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
 

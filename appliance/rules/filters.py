@@ -63,7 +63,7 @@ class Threshold(_Filter):
     seconds: Count
 
     def lines(self) -> list[str]:
-        if self.count == -1:  # Suricata has no word for it
+        if self.count == -1:  # not every engine has a word for it
             return [
                 f"event_filter {self._subject}, type threshold, track by_src, count 1, seconds 1"
             ]

@@ -11,9 +11,10 @@ from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, NotFoundError, TandemError
 from appliance.rules import feeds, sets, store, syntax
 from appliance.rules.feeds import Feed, FeedError
-from appliance.rules.recipe import EngineName, Recipe, Source
+from appliance.rules.recipe import Recipe, Source
 from appliance.rules.sets import Summary
 from appliance.rules.sources import BUILT_IN, RuleSet
+from appliance.supported import DEFAULT_ENGINE, EngineName
 
 RETRY_SECONDS = 900
 HOURS_MIN, HOURS_MAX = 0.25, 24 * 365
@@ -110,7 +111,7 @@ def _engine_of(name: str, asked: EngineName | None) -> EngineName:
     known = store.version(name).recipe.engine if name in store.latest() else None
     if asked and known and asked != known:
         raise BadInputError(f"{name} is for {known}. Use another set for {asked}")
-    return asked or known or "suricata"
+    return asked or known or DEFAULT_ENGINE
 
 
 def _stored_feed(db: Connection, name: str, label: str) -> Feed | None:

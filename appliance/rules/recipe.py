@@ -7,12 +7,12 @@ import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from appliance.rules.filters import Filter
+from appliance.supported import EngineName
 
 LOCAL_MAX = 4 << 20
 ENTRIES_MAX = 20_000
 PATTERN_MAX = 1000
 
-EngineName = Literal["suricata", "snort"]
 Action = Literal["alert", "drop", "off", "on"]
 
 

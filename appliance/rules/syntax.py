@@ -153,7 +153,7 @@ def _spell(text: str, legacy: bool) -> str:
         return " ".join([first, *text.partition("#")[0].split()[1:]])
     if _FIREWALL_ACTION.match(first):
         raise ValueError(
-            "it is for Suricata's firewall mode, which Tandem does not use. Use a `firewall` step"
+            "it is for an engine's firewall mode, which Tandem does not use. Use a `firewall` step"
         )
     if first not in ACTIONS:
         raise ValueError(

@@ -2,7 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
+from appliance import supported
+from appliance.host import native
 from appliance.rules.sources import TABLES
 from appliance.rules.syntax import Rule
 
@@ -32,19 +35,22 @@ class Tables:
         return "".join(f"config reference: {n} {url}\n" for n, url in self.references.items())
 
 
-def _matches(name: str, line: re.Pattern[str], own: dict[str, list[bytes]]) -> list[re.Match[str]]:
-    from appliance.functions.engines.suricata import install  # the engines import this module
-
-    stock = install.find().root / "etc/suricata" / name  # they suit either engine
-    text = b"\n".join([stock.read_bytes(), *own[name]])
+def _matches(
+    stock: Path, line: re.Pattern[str], own: dict[str, list[bytes]]
+) -> list[re.Match[str]]:
+    text = b"\n".join([stock.read_bytes(), *own[stock.name]])
     return list(filter(None, map(line.fullmatch, text.decode(errors="replace").split("\n"))))
 
 
-def merged(own: dict[str, list[bytes]]) -> Tables:
-    """The stock tables, and whatever the rules' own add to them."""
+def merged(own: dict[str, list[bytes]], stock: Path | None = None) -> Tables:
+    """The stock tables, and whatever the rules' own add to them.
+
+    An engine that has stock tables of its own gives their folder.
+    """
+    stock = stock or native.path(supported.STOCK_TABLES)
     found = Tables({}, {})
-    for match in _matches(TABLES[0], _CLASS, own):
+    for match in _matches(stock / TABLES[0], _CLASS, own):
         found.classes.setdefault(match[1].lower(), (match[2].strip(), int(match[3])))
-    for match in _matches(TABLES[1], _REFERENCE, own):
+    for match in _matches(stock / TABLES[1], _REFERENCE, own):
         found.references.setdefault(match[1].lower(), match[2])
     return found

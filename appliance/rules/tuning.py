@@ -145,7 +145,7 @@ def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
         tuned.filters += (Rule("filters", number, line) for line in each.lines())
         if isinstance(each, Threshold) and (rule := tuned.rules.get(each.identity)):
             others = [option for option in rule.options if option[0] != "threshold"]
-            tuned.rules[each.identity] = rule.with_options(others)  # Snort allows only one
+            tuned.rules[each.identity] = rule.with_options(others)  # an engine may allow only one
     hidden = {each.identity for each in recipe.filters if isinstance(each, Suppression)}
     tuned.note(
         "these are suppressed but still drop, with no alert. Set them to alert or off",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from appliance.functions.engines import ENGINES
 from appliance.runtime.instance import Instance
 
 RECENT_SECONDS = 60
@@ -19,8 +20,6 @@ _HARMFUL = {
     "alerts_lost": "lost alerts, because too many rules matched one packet",
 }
 """The other counts, `depth` and `parser_errors`, rise with ordinary traffic on a sound chain."""
-
-_ALERT_QUEUES = {"suricata": "packet-alert-max", "snort": "max_queue and log in config.event_queue"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class _Cures:
         if cause == "flows_evicted":
             return f"Raise the chain's max_flows or {more_memory}"
         if cause == "alerts_lost":
-            return f"Raise {_ALERT_QUEUES[self.settings['engine']]} in its step's options"
+            return f"Raise {ENGINES[self.settings['engine']].ALERT_QUEUE} in its step's options"
         if self.instance.is_replay:
             return "Unless memory ran out, the capture lacks them or an earlier step dropped them"
         return (

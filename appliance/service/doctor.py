@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from appliance import supported
 from appliance.chain import chainfile, plan
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.model import Chain
@@ -171,7 +172,7 @@ def _programs(chain: Chain) -> Iterator[Finding]:
             try:
                 yield Finding(check, "ok", make(name).describe())
             except TandemError as error:
-                if name not in settings.ENGINES:
+                if name not in supported.SUPPLIED:
                     yield Finding(check, "failed", str(error), INSTALL)
                     continue
                 detail, _, cure = str(error).partition(". ")

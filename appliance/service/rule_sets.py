@@ -11,11 +11,12 @@ from appliance.functions import inspection, programs
 from appliance.functions.engines import ENGINES
 from appliance.functions.engines.report import RefusalError
 from appliance.rules import browsing, flowbits, screening, store, syntax, tables, tuning
-from appliance.rules.recipe import EngineName, Recipe
+from appliance.rules.recipe import Recipe
 from appliance.rules.sources import RuleFile, RuleSet
 from appliance.runtime import loaded_rules
 from appliance.runtime.instance import Instance
 from appliance.service import usage
+from appliance.supported import DEFAULT_ENGINE, EngineName
 
 
 def _judge(rules: RuleSet, engine: EngineName) -> dict[str, Any]:
@@ -83,7 +84,9 @@ def running_rule(instance: Instance, identity: str) -> dict[str, Any] | None:
 
 def check_local(name: str) -> dict[str, Any]:
     recipe = store.version(name).recipe
-    return _judge(RuleSet([RuleFile("local", recipe.local.encode())]), recipe.engine or "suricata")
+    return _judge(
+        RuleSet([RuleFile("local", recipe.local.encode())]), recipe.engine or DEFAULT_ENGINE
+    )
 
 
 def difference(name: str, old: int | None = None, new: int | None = None) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 from appliance.alerts import queries, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.lists import Kind
-from appliance.rules.recipe import Action, Choice, EngineName
+from appliance.rules.recipe import Action, Choice
+from appliance.supported import DEFAULT_ENGINE, EngineName
 from webui.api.chains import Trial, WhichVersion
 from webui.api.routing import Body, Number, Upload, ask, file_name, hand_over, route
 
@@ -62,7 +63,7 @@ class Updating(Body):
 
 
 class Checking(Body):
-    engine: EngineName = "suricata"
+    engine: EngineName = DEFAULT_ENGINE
 
 
 class Versions(BaseModel):

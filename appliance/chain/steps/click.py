@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from appliance.chain.fields import FieldError, Settings
+from appliance.supported import CLICK_FRONT
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
@@ -26,9 +27,10 @@ class Click(Settings):
         return self
 
     def check(self, chain: "Chain") -> None:
-        if chain.front != "fastclick":
+        if chain.front != CLICK_FRONT:
             raise FieldError(
-                (), f"the {chain.front} front end runs no Click elements. Set `front: fastclick`"
+                (),
+                f"the {chain.front} front end runs no Click elements. Set `front: {CLICK_FRONT}`",
             )
 
     def identity(self) -> object:

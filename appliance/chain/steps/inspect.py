@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from appliance import supported
 from appliance.chain.fields import (
     ANY_CASE,
     AS_TEXT,
@@ -55,8 +56,8 @@ class Reaction(Model):
 class Inspect(Selective):
     """Shows the traffic to an intrusion detection engine."""
 
-    engine: Annotated[Literal["suricata", "snort"], ANY_CASE] = Field(
-        default="suricata", description="Snort is the operator's own."
+    engine: Annotated[supported.EngineName, ANY_CASE] = Field(
+        default=supported.DEFAULT_ENGINE, description=supported.ENGINE_NOTE
     )
     mode: Annotated[Literal["ips", "ids"], ANY_CASE] = Field(
         default="ips", description="ips holds each packet for its verdict. ids inspects a copy."
@@ -166,7 +167,8 @@ class Inspect(Selective):
                 "options",
             }
         )
-        return fixed | {"tells_matches": self.engine == "suricata" or bool(self.on_match)}
+        always = supported.ENGINES[self.engine].always_tells_matches
+        return fixed | {"tells_matches": always or bool(self.on_match)}
 
     def files_named(self) -> list[Path]:
         """In its options."""

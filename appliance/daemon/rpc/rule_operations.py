@@ -9,12 +9,13 @@ from appliance.daemon.rpc.chain_operations import Name
 from appliance.daemon.rpc.registry import job, progress, quick, stage, uploaded
 from appliance.rules import browsing, feeds, importing, lists, sets, store
 from appliance.rules.filters import Filter
-from appliance.rules.recipe import Action, Choice, EngineName, Identity
+from appliance.rules.recipe import Action, Choice, Identity
 from appliance.rules.sets import Summary
 from appliance.rules.sources import BUILT_IN
 from appliance.runtime import loaded_rules
 from appliance.service import applied, rollout, saved_chains
 from appliance.service import rule_sets as service_sets
+from appliance.supported import EngineName
 
 LISTED_MAX = 500
 """Of the rules in a difference, and of those rejected."""

@@ -6,8 +6,9 @@ from appliance.chain.model import Chain
 
 ANY_PORT = 0
 PORTS_MAX = 16
-"""For each protocol. Suricata takes four."""
+"""For each protocol. No engine takes more."""
 
+# Every engine's name for such an option ends in this way.
 _OPTION = re.compile(r"(?:.*\.)?(vxlan|geneve|teredo|gtp)[._]ports", re.IGNORECASE)
 _PORT = re.compile(r"(?<![!\w])[0-9]{1,5}\b")
 

@@ -13,6 +13,7 @@ from appliance.chain.model import DEFAULT_MAX_FLOWS
 from appliance.chain.steps.inspect import Inspect
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
+from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.report import RefusalError, RuleReport, in_order
 from appliance.functions.engines.snort import (
     config,
@@ -34,6 +35,7 @@ _LOADED = re.compile(r"^ *(\d{1,9}) Snort rules read", re.M)
 class Snort:
     RELOADED: ClassVar[str] = "Reload Complete"
     RULES: ClassVar[str] = config.RULES
+    ALERT_QUEUE: ClassVar[str] = "max_queue and log in config.event_queue"
     SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(r"(vars|stream|detection)\..*")
 
     def __init__(
@@ -220,3 +222,6 @@ class Snort:
         if "preprocessor.stream5_global" not in self._step.options:
             notes += sizing.warnings(self._capacity)
         return RuleReport(count, in_order(self._rejected), errors, notes)
+
+
+ADAPTER: type[Engine] = Snort

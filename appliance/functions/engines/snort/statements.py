@@ -6,7 +6,9 @@ Snort reads a rule file as it does its configuration: a line in one could load a
 import re
 from collections.abc import Collection, Iterable
 
-from appliance.rules import dialects, flowbits, screening, tables
+from appliance.functions.engines import dialects
+from appliance.functions.engines.snort import dialect
+from appliance.rules import flowbits, screening, tables
 from appliance.rules.sources import RuleSet
 from appliance.rules.syntax import LENGTH_MAX, Rejection, Rule
 
@@ -17,8 +19,8 @@ def _objection(rule: Rule, in_path: bool) -> str | None:
         return f"it is over {LENGTH_MAX:,} bytes long"
     if rule.is_filter:
         return None
-    if (dialect := dialects.of(rule)) not in (None, dialects.SNORT):
-        return f"it is written for {dialect}"
+    if other := dialects.foreign(rule, dialect.OWN):
+        return f"it is written for {other}"
     if rule.action == "log" or (rule.action == "sdrop" and not in_path):
         return f"a {rule.action} rule would do nothing here. Make it an alert rule"
     if "engine shared" in rule.metadata:

@@ -16,6 +16,7 @@ from appliance.chain.steps.inspect import Inspect
 from appliance.core import settings
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
+from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.report import RefusalError, RuleReport, in_order
 from appliance.functions.engines.suricata import catalogue, inline, install, messages, options
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
@@ -68,6 +69,7 @@ def _objection(rule: Rule) -> str | None:
 class Suricata:
     RELOADED: ClassVar[str] = "rule reload complete"
     RULES: ClassVar[str] = RULES
+    ALERT_QUEUE: ClassVar[str] = "packet-alert-max"
     SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(
         r"(?!.*(file$|filename|dir|path$|cache|profiling))(vars|stream|flow|flow-timeouts|defrag|host"
         r"|pcre|app-layer|decoder|detect|exception-policy|vlan|packet-alert-max)(\..*)?"
@@ -127,7 +129,7 @@ class Suricata:
         for key, path in self._options.files.items():
             shutil.copyfile(path, folder / key)
         classes, references = (folder / name for name in TABLES)
-        known = tables.merged(self._rule_set.tables)
+        known = tables.merged(self._rule_set.tables, self._install.root / "etc/suricata")
         classes.write_text(known.classification_text())
         references.write_text(known.reference_text())
         rules = "".join(f"{rule.text}\n" for rule in self._rules)
@@ -232,3 +234,6 @@ class Suricata:
         report.notes += [why[:200] for why in said.values() if why not in report.errors]
         report.notes += inline.warnings(self._capacity, len(self._rules))
         return report
+
+
+ADAPTER: type[Engine] = Suricata

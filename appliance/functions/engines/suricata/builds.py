@@ -14,7 +14,6 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from appliance.core import paths
 from appliance.core.errors import TandemError
 from appliance.functions.engines.suricata import debian_root
 from appliance.host import native
@@ -34,7 +33,8 @@ class Choice(BaseModel):
 def store() -> Path:
     """Each Tandem on this host has its own."""
     prefix = os.fsencode(Path(sys.prefix).resolve())
-    return paths.suricata_dir() / hashlib.sha256(prefix).hexdigest()[:8]
+    stores = Path(os.environ.get("TANDEM_SURICATA_DIR", "/var/lib/tandem-suricata")).absolute()
+    return stores / hashlib.sha256(prefix).hexdigest()[:8]
 
 
 def folder(name: str) -> Path:

@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from appliance.functions.engines import dialects
 from appliance.functions.engines.report import RuleReport
-from appliance.rules import dialects
+from appliance.functions.engines.suricata import dialect
 from appliance.rules.syntax import Rejection, Rule
 
 _PLACE = re.compile(r"from file .*/all\.rules at line (\d{1,9})$")
@@ -37,7 +38,8 @@ def _unreported(rules: list[Rule], reasons: dict[int, str]) -> dict[int, str]:
 
 
 def _rejection(rule: Rule, reason: str) -> Rejection:
-    return rule.rejection(dialects.explained(rule, reason[:200], dialects.SURICATA))
+    other = dialects.foreign(rule, dialect.OWN)
+    return rule.rejection((f"it is written for {other}: " if other else "") + reason[:200])
 
 
 def about_rules(log: str, rules: list[Rule]) -> RuleReport:
