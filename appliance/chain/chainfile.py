@@ -172,12 +172,7 @@ def _explain(error: ErrorDetails) -> tuple[Location, str]:
 
 def read(path: Path, data: bytes | None = None) -> str:
     try:
-        if data is None:
-            with path.open("rb") as file:
-                data = file.read(SIZE_MAX + 1)
-        if len(data) > SIZE_MAX:
-            raise ValueError("a chain file may hold at most 1 MiB")
-        return text.decode(data)
+        return text.read(path if data is None else data, SIZE_MAX)
     except OSError as error:
         raise TextError(path, None, f"{error.strerror}. Give the path of a chain file") from None
     except ValueError as error:

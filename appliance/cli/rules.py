@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from appliance.cli import render, render_rules
 from appliance.cli.common import PATH, json_option, print_json, progress, tandem, timeout_option
+from appliance.core import text
 from appliance.core.errors import BadInputError, TandemError
 from appliance.rules import browsing, feeds, importing, lists, recipe, sets, store
 from appliance.rules.filters import Suppression, Threshold
@@ -18,6 +19,7 @@ from appliance.service import rollout, rule_sets
 from appliance.supported import DEFAULT_ENGINE, EngineName
 
 ENGINE = click.Choice(get_args(EngineName))
+TOKEN_MAX = 8192
 VERSION = click.IntRange(0, 1 << 31)
 
 set_argument = click.argument("name", metavar="SET")
@@ -59,6 +61,13 @@ def _read(path: Path, most: int) -> bytes:
             return file.read(most + 1)
     except OSError as error:
         raise BadInputError(f"{path}: {error.strerror}") from None
+
+
+def _token(path: Path) -> str:
+    try:
+        return text.read(_read(path, TOKEN_MAX), TOKEN_MAX).strip()
+    except ValueError as error:
+        raise BadInputError(f"{path}: {error}") from None
 
 
 @tandem.group()
@@ -124,7 +133,7 @@ def import_source(
     if applies and every is None:
         raise BadInputError("--apply goes with --every. For once, run `tandem rules apply`")
     if feeds.is_url(source) or source in feeds.PRESETS:
-        token = _read(token_file, 8192).decode("utf-8-sig", "replace").strip() if token_file else ""
+        token = _token(token_file) if token_file else ""
         feed = feeds.Feed(source.strip(), token, checksum.lower())
         result = importing.add_feed(name, feed, importing.Schedule(every, applies), engine, label)
     elif every is not None or token_file or checksum != "auto":

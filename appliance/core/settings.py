@@ -13,7 +13,7 @@ from appliance.core.errors import BadInputError
 from appliance.supported import SUPPLIED
 
 UNSAFE_RULES, UNSAFE_CHAINS = _SWITCHES = ("allow_unsafe_rules", "allow_unsafe_chains")
-SIZE_MAX = 1 << 16
+SIZE_MAX = 1 << 20
 
 _deployed: ContextVar[Mapping[str, Path] | None] = ContextVar("deployed", default=None)
 
@@ -24,8 +24,7 @@ def path() -> Path:
 
 def _read() -> dict[str, str]:
     try:
-        with path().open("rb") as file:
-            found = yaml.load(text.normalise(file.read(SIZE_MAX)), yaml.BaseLoader) or {}
+        found = yaml.load(text.read(path(), SIZE_MAX), yaml.BaseLoader) or {}
     except FileNotFoundError:
         return {}
     except (ValueError, RecursionError, yaml.YAMLError):

@@ -1,44 +1,48 @@
 """Text as editors save it, and as a terminal may show it."""
 
-import codecs
+import json
+from pathlib import Path
+from typing import IO
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_NOT_TEXT = "it is not text. Save it as UTF-8"
+_MARK = "\N{BYTE ORDER MARK}"
+
+# A byte that is not UTF-8 is from Windows. Copying from a web page indents with no-break spaces.
+_PLAIN = str.maketrans(
+    bytes(range(128, 256)).decode("ascii", "surrogateescape") + "\N{NO-BREAK SPACE}",
+    bytes(range(128, 256)).replace(b"\xa0", b" ").decode("cp1252", "replace") + " ",
+)
+
+
+def _lines(data: bytes) -> str:
+    """With no byte-order marks, and line feeds. Bytes that are not UTF-8 come out escaped."""
+    encoding = json.detect_encoding(data)  # which of UTF-8, 16 and 32. It serves for any text
+    try:
+        found = data.decode(encoding, "surrogateescape" if "utf-8" in encoding else "strict")
+    except UnicodeError:
+        raise ValueError(_NOT_TEXT) from None
+    if "\0" in found:
+        raise ValueError(_NOT_TEXT)
+    found = found.rstrip("\x1a")  # the end-of-file mark of DOS
+    found = found.replace("\r\n", "\n").replace("\r", "\n")
+    return found.replace(f"\n{_MARK}", "\n")  # which joining files leaves
+
+
+def read(source: Path | IO[bytes] | bytes, most: int) -> str:
+    """A user's text, of up to `most` bytes. For anything else, a ValueError says why."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            return read(file, most)
+    data = source if isinstance(source, bytes) else source.read(most + 1)
+    if len(data) > most:
+        size = f"{most >> 20} MiB" if most % (1 << 20) == 0 else f"{most:,} bytes"
+        raise ValueError(f"it may hold at most {size}")
+    return _lines(data).translate(_PLAIN)
 
 
 def normalise(data: bytes) -> bytes:
-    """Turn wide encodings into UTF-8, drop byte-order marks, and end lines with a line feed.
-
-    Other bytes stay as they are, since a rule may match on them. Raises ValueError for what is
-    not text.
-    """
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        data = data.decode(encoding).encode() if encoding else data
-    except UnicodeError:
-        raise ValueError("it is not text. Save it as UTF-8") from None
-    data = data.rstrip(b"\x1a")  # the end-of-file mark of DOS
-    if b"\0" in data:
-        raise ValueError("it is not text. Save it as UTF-8")
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    # Joining files leaves a mark at the start of a line.
-    return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-
-
-def decode(data: bytes) -> str:
-    """For a file of settings, where no byte matters for its own sake."""
-    data = normalise(data)
-    try:
-        decoded = data.decode()
-    except UnicodeDecodeError:
-        decoded = data.decode("cp1252", errors="replace")
-    return decoded.replace("\N{NO-BREAK SPACE}", " ")  # what copying from a web page indents with
+    """For rules, which may match on any byte: as UTF-8, with every other byte left as it is."""
+    return _lines(data).encode(errors="surrogateescape")
 
 
 def printable(text: object) -> str:

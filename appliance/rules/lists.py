@@ -49,7 +49,7 @@ def kind_of(name: str) -> Kind:
 
 def _lines(data: bytes) -> Iterator[tuple[int, str]]:
     pending, first = "", 0
-    for number, line in enumerate([*text.decode(data).split("\n"), ""], 1):
+    for number, line in enumerate([*text.read(data, SIZE_MAX).split("\n"), ""], 1):
         line, first = line.strip(), first if pending else number
         if line.startswith("#"):
             continue
@@ -121,8 +121,6 @@ def _filters(line: str, matches: Matches) -> list[Filter]:
 
 def _each_line(name: str, data: bytes, read: Callable[[str], list[Any]]) -> list[Any]:
     """Raises BadInputError unless every line is good."""
-    if len(data) > SIZE_MAX:
-        raise BadInputError(f"{name}: a list may hold at most {SIZE_MAX >> 20} MiB")
     found, errors = [], []
     try:
         lines = list(_lines(data))

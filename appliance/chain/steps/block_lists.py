@@ -38,7 +38,7 @@ def _record(word: str) -> bytes:
 
 def _records(path: Path, readable: Path) -> Iterator[bytes]:
     try:
-        lines = _COMMENT.sub("", text.decode(readable.read_bytes())).split("\n")
+        lines = _COMMENT.sub("", text.read(readable, SIZE_MAX)).split("\n")
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     for number, line in enumerate(lines, 1):

@@ -67,11 +67,7 @@ def read(file: ChainFile, index: int, step: Click) -> UserText:
     try:
         if path.exists() and not path.is_file():
             raise ValueError("it is not a regular file")
-        with path.open("rb") as source:
-            data = source.read(TEXT_MAX + 1)
-        if len(data) > TEXT_MAX:
-            raise ValueError("it may hold at most 1 MiB")
-        return UserText(file, index, step, text.normalise(data).decode(errors="replace"))
+        return UserText(file, index, step, text.read(path, TEXT_MAX))
     except OSError as error:
         problem = f"{error.strerror}. Give a path relative to the chain file"
     except ValueError as error:
