@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from appliance.cli import render, render_rules
 from appliance.cli.common import PATH, json_option, print_json, progress, tandem, timeout_option
-from appliance.core import text
 from appliance.core.errors import BadInputError, TandemError
+from appliance.core.text import read as read_text
 from appliance.rules import browsing, feeds, importing, lists, recipe, sets, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice
@@ -65,7 +65,7 @@ def _read(path: Path, most: int) -> bytes:
 
 def _token(path: Path) -> str:
     try:
-        return text.read(_read(path, TOKEN_MAX), TOKEN_MAX).strip()
+        return read_text(_read(path, TOKEN_MAX), TOKEN_MAX).strip()
     except ValueError as error:
         raise BadInputError(f"{path}: {error}") from None
 

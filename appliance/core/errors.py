@@ -1,10 +1,27 @@
 """Errors that are shown to the user as they are. Each names its cause and its cure."""
 
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong, and what to do about it. Neither ends with a full stop."""
+
+    cause: str
+    cure: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.cure}" if self.cure else self.cause
+
 
 class TandemError(Exception):
     """Something went wrong that is not the input's fault."""
 
     exit_status = 1
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        self.problem = Problem(cause, cure)
+        super().__init__(str(self.problem))
 
 
 class BadInputError(TandemError):

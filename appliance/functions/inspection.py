@@ -124,12 +124,11 @@ def refusals(file: ChainFile, index: int) -> Iterator[None]:
     try:
         yield
     except RefusalError as error:
-        raise refusal(file, index, error.reasons) from None
+        raise refusal(file, index, error) from None
 
 
-def refusal(file: ChainFile, index: int, reasons: list[str]) -> TandemError:
-    if reasons and reasons[0].startswith("Tandem"):  # our adapter's words: not the user's fault
-        return TandemError(reasons[0])
-    return file.error(
-        ("steps", index, "inspect"), "the engine refuses this step: " + "; ".join(reasons[:3])
-    )
+def refusal(file: ChainFile, index: int, error: RefusalError) -> TandemError:
+    if isinstance(error, PluginError):
+        return TandemError(error.reasons[0])
+    reasons = "; ".join(error.reasons[:3])
+    return file.error(("steps", index, "inspect"), f"the engine refuses this step: {reasons}")

@@ -131,10 +131,10 @@ def _installed(folder: str, name: str) -> Path:
         return found
     if name.startswith("daq/") and found.parents[1].exists():
         raise TandemError(
-            "Tandem was built without its DAQ module, which needs libdaq 2. Debian 13 does not "
-            "package that, so use the default engine, or Debian 12"
+            "Tandem was built without its DAQ module, which needs libdaq 2",
+            "Debian 13 does not package that, so use the default engine, or Debian 12",
         )
-    raise TandemError(f"{found} is missing. Install Tandem again, as docs/install.md describes")
+    raise TandemError(f"{found} is missing", "Install Tandem again, as docs/install.md describes")
 
 
 def path(name: str) -> Path:

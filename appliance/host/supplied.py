@@ -28,8 +28,8 @@ def cache(name: str) -> Path:
             each.mkdir(mode=0o755, exist_ok=True)
     except OSError as error:
         raise TandemError(
-            f"{error.filename}: {error.strerror}. Tandem keeps programs in {folder}, so make that "
-            "writable"
+            f"{error.filename}: {error.strerror}",
+            f"Tandem keeps programs in {folder}, so make that writable",
         ) from None
     folder = folder.resolve()
     for each in (folder, *folder.parents):
@@ -38,8 +38,8 @@ def cache(name: str) -> Path:
         writers = stat.S_IWOTH | (stat.S_IWGRP if os.geteuid() == 0 else 0)
         if found.st_uid not in (0, os.geteuid()) or (found.st_mode & writers and not guarded):
             raise TandemError(
-                f"another user can change {each}, so Tandem will not run programs from {folder}. "
-                "Correct that folder's owner and mode"
+                f"another user can change {each}, so Tandem will not run programs from {folder}",
+                "Correct that folder's owner and mode",
             )
     return folder
 
@@ -56,7 +56,7 @@ def _use_own_libraries(program: Path, root: Path, final: Path) -> None:
     if not folders or program.read_bytes()[:4] != b"\x7fELF":
         return
     if not shutil.which("patchelf"):
-        raise TandemError("these packages bring libraries. Run `apt-get install patchelf`")
+        raise TandemError("these packages bring libraries", "Run `apt-get install patchelf`")
     search = ":".join(str(final / each) for each in folders)
     commands.run("patchelf", "--force-rpath", "--set-rpath", search, str(program))
 
@@ -66,7 +66,7 @@ def _unpack(packages: list[Path], parts: list[str], draft: Path, final: Path) ->
     for package in packages:
         result = subprocess.run(["dpkg-deb", "-x", package, root], capture_output=True, text=True)
         if result.returncode != 0:
-            raise TandemError(f"{package} cannot be unpacked. Give a whole .deb file")
+            raise TandemError(f"{package} cannot be unpacked", "Give a whole .deb file")
     commands.run("chmod", "-R", "go-w,a-s", str(root))
     for part in map(Path, parts):
         is_program = part.parts[0] == "bin"
@@ -84,13 +84,13 @@ def _unpack(packages: list[Path], parts: list[str], draft: Path, final: Path) ->
                 _use_own_libraries(path, root, final / "root")
 
 
-def prefix(engine: str, parts: list[str]) -> Path | None:
+def prefix(name: str, parts: list[str]) -> Path | None:
     """The one that the operator named, or one with these parts of their packages."""
-    named = settings.install_prefix(engine)
+    named = settings.install_prefix(name)
     if named is None or not (packages := _packages(named)):
         return named
     marks = [(str(each), each.stat().st_size, each.stat().st_mtime_ns) for each in packages]
-    final = cache("packages") / f"{engine}-{hashlib.sha256(repr(marks).encode()).hexdigest()[:16]}"
+    final = cache("packages") / f"{name}-{hashlib.sha256(repr(marks).encode()).hexdigest()[:16]}"
     if not final.exists():
         with tempfile.TemporaryDirectory(dir=final.parent) as scratch:
             draft = Path(scratch) / "prefix"

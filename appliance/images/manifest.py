@@ -22,7 +22,7 @@ class File(BaseModel):
     def verified(self, folder: Path) -> Path:
         path = folder / self.name
         if not path.is_file() or cache.sha256(path) != self.sha256:
-            raise TandemError(f"{path} is missing, or does not match its checksum. {BUILD}")
+            raise TandemError(f"{path} is missing, or does not match its checksum", BUILD)
         return path
 
 
@@ -57,6 +57,6 @@ def load(folder: Path) -> Manifest:
     try:
         return Manifest.model_validate_json((folder / NAME).read_bytes())
     except FileNotFoundError:
-        raise TandemError(f"{folder} holds no guest images. {BUILD}") from None
+        raise TandemError(f"{folder} holds no guest images", BUILD) from None
     except ValidationError:
-        raise TandemError(f"{folder / NAME} is damaged, or from another release. {BUILD}") from None
+        raise TandemError(f"{folder / NAME} is damaged, or from another release", BUILD) from None

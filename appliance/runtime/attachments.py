@@ -37,7 +37,7 @@ def usable_edges(file: ChainFile) -> Ports:
     interfaces = facts.interfaces()
     for side, port in ports.by_side().items():
         if problem := port_checks.problem(port, interfaces):
-            raise file.error(("ports", side), problem)
+            raise file.error(("ports", side), str(problem))
     return ports
 
 
@@ -64,7 +64,7 @@ def claim_taps(file: ChainFile) -> None:
         where = ("steps", index, step.kind, "interface" if step.mirror else "to")
         to_be_made = step.mirror and is_interface(port) and port not in interfaces
         if not to_be_made and (problem := port_checks.problem(port, interfaces)):
-            raise file.error(where, problem)
+            raise file.error(where, str(problem))
         if not is_interface(port) and [e.settings.tap() for e in file.chain.steps].count(port) > 1:
             raise file.error(where, "another step uses this socket. Give each its own")
         for other in _users(file.chain.name, port):
@@ -121,4 +121,4 @@ def attach_all(instance: Instance, ports: Ports, chosen: plan.Plan) -> list[str]
     interfaces = facts.interfaces()
     both = [interfaces[port] for port in ports.by_side().values() if is_interface(port)]
     mismatch = port_checks.mtu_mismatch(*both) if len(both) == 2 else None
-    return [mismatch] if mismatch else []
+    return [str(mismatch)] if mismatch else []

@@ -12,7 +12,7 @@ from appliance.chain.plan import FRONT, Function, device
 from appliance.chain.steps import block_lists
 from appliance.chain.steps.inspect import Inspect
 from appliance.core import files, paths, release
-from appliance.core.errors import TandemError
+from appliance.core.errors import Problem, TandemError
 from appliance.functions import fronts
 from appliance.functions.engines import Engine
 from appliance.functions.invocation import GuestFiles, Invocation, PathMap
@@ -69,7 +69,7 @@ class InGuests:
         self._accelerator: spec.Accelerator = "kvm" if facts.has_kvm() else "tcg"
         self.accelerator: Literal["none", "kvm", "tcg"] = self._accelerator
         self.images: list[Path] = []
-        self.warnings: list[str] = []
+        self.warnings: list[Problem] = []
         self._file_sets: dict[tuple[Role, str], GuestFiles] = {
             ("front", file.chain.front): fronts.prepare(file).guest_files()
         }
@@ -80,19 +80,19 @@ class InGuests:
     def choose_images(self) -> None:
         """Before any guest is started. Raises TandemError unless the host's can run the chain."""
         if not qemu.PROGRAM.exists():
-            raise TandemError(f"guests need QEMU. Install qemu-system-x86, {_OR_PROCESSES}")
+            raise TandemError("guests need QEMU", f"Install qemu-system-x86, {_OR_PROCESSES}")
         self._manifest = found = manifest.load(folder := paths.images_dir())
         these = f"the images in {folder}"
         if found.tandem != release.version():
-            raise TandemError(f"{these} are from Tandem {found.tandem}. {BUILD}")
+            raise TandemError(f"{these} are from Tandem {found.tandem}", BUILD)
         if found.source != payload.source_digest():
-            self.warnings.append(f"{these} are from another build of Tandem. {BUILD}")
+            self.warnings.append(Problem(f"{these} are from another build of Tandem", BUILD))
         for (role, name), guest_files in self._file_sets.items():
             program = found.images[role].programs.get(name) if role in found.images else None
             if program is None:
-                raise TandemError(f"{these} hold no {name}. {BUILD}, {_OR_PROCESSES}")
+                raise TandemError(f"{these} hold no {name}", f"{BUILD}, {_OR_PROCESSES}")
             if guest_files.supplied and cache.sha256(guest_files.supplied) != program.sha256:
-                raise TandemError(f"{these} hold another build of {guest_files.supplied}. {BUILD}")
+                raise TandemError(f"{these} hold another build of {guest_files.supplied}", BUILD)
         self._kernel, self._initrd = found.kernel.verified(folder), found.initrd.verified(folder)
         self._disks = {role: image.disk.verified(folder) for role, image in found.images.items()}
         self.images = [self._kernel, self._initrd, *self._disks.values()]

@@ -131,7 +131,7 @@ class Launcher:
         self._working = True
         warnings = self._review_rules(list(self._engines))
         self.instance.record.rules = self.reports
-        return self._runtime.warnings + warnings
+        return [*map(str, self._runtime.warnings), *warnings]
 
     def add(self, functions: list[Function], engines: list[int], alerts_folder: Path) -> list[str]:
         """Start more functions beside a live chain, and the steps with these indexes afresh."""
@@ -244,15 +244,15 @@ class Launcher:
         if name == FRONT and (refusal := self._front.refusal(log)):
             return refusal
         step = next((each.step for each in self._plan.workers if each.name == name), None)
-        reasons = [] if step is None else self._engines[step].read_log(log).errors
+        report = RuleReport() if step is None else self._engines[step].read_log(log)
         # Until it opens its port, a worker has done nothing but read the user's settings.
         in_guest = self._runtime.name == "vm"
         opened = self._working if in_guest else self.instance.port_socket(name).exists()
-        if step is not None and reasons and 0 < status < 128 and not opened:
-            return inspection.refusal(self._file, step, reasons)
+        if step is not None and report.errors and 0 < status < 128 and not opened:
+            return inspection.refusal(self._file, step, report.refusal())
         status = 128 - status if in_guest and status > 128 else status
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        said = reasons or log.splitlines()[-5:]
+        said = report.errors or log.splitlines()[-5:]
         if (console := self.instance.console(name)).exists():
             cause = console.read_text(errors="replace").partition("Kernel panic")[0]
             said += cause.splitlines()[-5:]
@@ -414,7 +414,7 @@ class Launcher:
             self.instance.ask(first, "status")  # a relay has caught up with the log when it answers
             report = engine.read_log(self.instance.log(first).read_text(errors="replace"))
             if report.failed:
-                raise inspection.refusal(self._file, index, report.errors)
+                raise inspection.refusal(self._file, index, report.refusal())
             self.reports[index] = report
             warnings += inspection.review(self._file, index, report)
         return warnings

@@ -13,7 +13,7 @@ from appliance.chain.chainfile import ChainFile
 from appliance.chain.model import Chain
 from appliance.chain.ports import is_pci_address
 from appliance.core import paths, settings
-from appliance.core.errors import TandemError
+from appliance.core.errors import Problem, TandemError
 from appliance.functions import inspection, programs
 from appliance.host import commands, facts, native, system_packages
 from appliance.images import manifest
@@ -23,14 +23,22 @@ from tandem_ovs import switch
 from tandem_ovs.ports import FRAME_MAX
 
 INSTALL = "Install Tandem again, as docs/install.md describes"
+CORRECT = "Correct that first"
+
+Status = Literal["ok", "note", "warning", "failed"]
 
 
 @dataclass(frozen=True)
 class Finding:
     check: str
-    status: Literal["ok", "note", "warning", "failed"]
+    status: Status
     detail: str
     cure: str = ""
+
+    @classmethod
+    def of(cls, check: str, status: Status, problem: Problem, cure: str = "") -> "Finding":
+        """`cure` is for a problem that brings none of its own."""
+        return cls(check, status, problem.cause, problem.cure or cure)
 
 
 def _cpu_flags() -> set[str]:
@@ -115,8 +123,7 @@ def offloads(interface: str, features: set[str]) -> Finding:
 
 def _mtu(pair: list[facts.Interface]) -> Finding:
     if len(pair) == 2 and (mismatch := port_checks.mtu_mismatch(*pair)):
-        detail, _, cure = mismatch.rpartition(". ")
-        return Finding("mtu", "warning", detail, cure)
+        return Finding.of("mtu", "warning", mismatch)
     largest = max(pair, key=lambda interface: interface.mtu)
     if largest.mtu > (limit := FRAME_MAX - 18):
         detail = f"{largest.name} has MTU {largest.mtu}; frames over {FRAME_MAX} bytes are dropped"
@@ -128,8 +135,7 @@ def _ports(names: list[str]) -> Iterator[Finding]:
     interfaces = facts.interfaces()
     for name in names:
         if problem := port_checks.problem(name, interfaces):
-            detail, _, cure = problem.rpartition(". ")
-            yield Finding("ports", "failed", detail, cure)
+            yield Finding.of("ports", "failed", problem)
     present = [interfaces[name] for name in names if name in interfaces]
     if present:
         yield _mtu(present)
@@ -175,11 +181,9 @@ def _programs(chain: Chain) -> Iterator[Finding]:
                 if name not in supported.SUPPLIED:
                     yield Finding(check, "failed", str(error), INSTALL)
                     continue
-                detail, _, cure = str(error).partition(". ")
-                spare: Literal["warning", "note"] = (
-                    "warning" if settings.install_prefix(name) else "note"
-                )
-                yield Finding(check, "failed" if name in needed else spare, detail, cure)
+                spare: Status = "warning" if settings.install_prefix(name) else "note"
+                status: Status = "failed" if name in needed else spare
+                yield Finding.of(check, status, error.problem, CORRECT)
 
 
 def _runtime(file: ChainFile) -> Finding:
@@ -193,11 +197,9 @@ def _runtime(file: ChainFile) -> Finding:
     try:
         chosen = choice.runtime(file, inspection.prepare(file), None)
     except TandemError as error:
-        detail, _, cure = str(error).partition(". ")
-        return Finding("runtime", "failed", detail, cure)
+        return Finding.of("runtime", "failed", error.problem, CORRECT)
     for warning in chosen.warnings:
-        detail, _, cure = warning.partition(". ")
-        return Finding("runtime", "warning", detail, cure)
+        return Finding.of("runtime", "warning", warning)
     if chosen.accelerator == "tcg":
         return Finding("runtime", "warning", "vm, emulated and so very slow", "Use a host with KVM")
     return Finding("runtime", "ok", "vm, on KVM")

@@ -34,9 +34,10 @@ _UNWANTED = ("CLICK_PACKET_USE_DPDK", "CLICK_PACKET_INSIDE_DPDK", "HAVE_DPDK_PAC
 
 def unusable(problem: str) -> TandemError:
     return TandemError(
-        f"`front: fastclick` needs FastClick, but {problem}. Install it by its makers' "
-        "instructions, with DPDK, batching and dynamic linking, and name its prefix or .deb in "
-        f"TANDEM_FASTCLICK or as `fastclick: FOLDER` in {settings.path()}. See docs/fastclick.md"
+        f"`front: fastclick` needs FastClick, but {problem}",
+        "Install it by its makers' instructions, with DPDK, batching and dynamic linking, and name "
+        "its prefix or .deb in TANDEM_FASTCLICK or as `fastclick: FOLDER` in "
+        f"{settings.path()}. See docs/fastclick.md",
     )
 
 
@@ -105,8 +106,8 @@ def include_flags(install: Install) -> list[str]:
 def _compile(install: Install, sources: Path, target: Path) -> None:
     if missing := [tool for tool in ("g++", "pkg-config", "readelf") if not shutil.which(tool)]:
         raise TandemError(
-            f"compiling Tandem's Click elements needs {' and '.join(missing)}. "
-            "Run `sudo make install` in Tandem's source folder"
+            f"compiling Tandem's Click elements needs {' and '.join(missing)}",
+            "Run `sudo make install` in Tandem's source folder",
         )
     ours = _dpdk_of(sources / _BRIDGE)
     if _dpdk_of(install.program) != ours:

@@ -171,7 +171,7 @@ class Snort:
         method = self._settings[config.METHOD]
         if method == "hyperscan" and not path_map.is_guest:  # once, for every worker
             if complaint := self._trial(folder, self._rules, method):
-                raise RefusalError([complaint.reason])
+                raise complaint.refusal()
             hyperscan.tidy(CACHE)
         (folder / "snort.conf").write_text(config.render(self._settings))
         provenance.write(folder, self._rule_set, (folder / config.RULES).read_text())
@@ -214,14 +214,16 @@ class Snort:
 
     def read_log(self, log: str) -> RuleReport:
         loaded = _LOADED.findall(log)
-        errors = [complaint.reason for complaint in validation.complaints(log)]
+        complaints = validation.complaints(log)
+        errors = [complaint.reason for complaint in complaints]
         count = int(loaded[-1]) if loaded else 0
         notes = self._rule_set.notes + [
             f"Snort ignores one of the options: {remark}" for remark in ignored.remarks(log)
         ]
         if "preprocessor.stream5_global" not in self._step.options:
             notes += sizing.warnings(self._capacity)
-        return RuleReport(count, in_order(self._rejected), errors, notes)
+        ours = bool(complaints) and complaints[0].from_plugin
+        return RuleReport(count, in_order(self._rejected), errors, notes, plugin_failed=ours)
 
 
 ADAPTER: type[Engine] = Snort

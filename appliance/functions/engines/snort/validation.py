@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from appliance.functions.engines.report import RefusalError
+from appliance.functions.engines.report import PluginError, RefusalError
 from appliance.functions.engines.snort.config import RULES
 from appliance.rules.syntax import Rejection, Rule
 
@@ -13,6 +13,9 @@ REJECTED_MAX = 1000
 """Each costs a start of Snort."""
 
 _PLACE = re.compile(r"\S*?([^/\s]+?) ?\((\d{1,9})\)[\s:=>]*")
+_DAQ_FAILED = re.compile(r"Can't start DAQ \(-?\d+\) - ")
+_HOOKS_TAG = "Tandem"
+"""dataplane/snort/glue puts it before whatever it logs."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,10 @@ class Complaint:
     reason: str
     rule: int | None
     """An index, if Snort names a line of the rules."""
+    from_plugin: bool = False
+
+    def refusal(self) -> RefusalError:
+        return (PluginError if self.from_plugin else RefusalError)([self.reason])
 
 
 Trial = Callable[[list[Rule]], Complaint | None]
@@ -33,10 +40,11 @@ def without_place(text: str) -> str:
 def complaints(log: str) -> list[Complaint]:
     found = []
     for text in re.findall(r"^ERROR: *(.*)", log, re.M):
-        text = re.sub(r"Can't start DAQ \(-?\d+\) - ", "Tandem's DAQ module: ", text)
+        from_plugin = bool(_DAQ_FAILED.match(text)) or text.startswith(_HOOKS_TAG)
+        text = _DAQ_FAILED.sub("Tandem's DAQ module: ", text)
         place = _PLACE.search(text)
         rule = int(place[2]) - 1 if place and place[1] == RULES else None
-        found.append(Complaint(without_place(text) or "Snort cannot read it", rule))
+        found.append(Complaint(without_place(text) or "Snort cannot read it", rule, from_plugin))
     return found
 
 
@@ -44,7 +52,7 @@ def _culprit(rules: list[Rule], complaint: Complaint, trial: Trial) -> int:
     if complaint.rule is not None and 0 <= complaint.rule < len(rules):
         return complaint.rule
     if without := trial([]):
-        raise RefusalError([without.reason])
+        raise without.refusal()
     return bisect_left(range(len(rules) - 1), True, key=lambda last: bool(trial(rules[: last + 1])))
 
 

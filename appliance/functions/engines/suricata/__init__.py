@@ -199,10 +199,10 @@ class Suricata:
     def try_out(self, folder: Path) -> RuleReport:
         result = self._test(folder)
         report = self.read_log(result.stdout)
-        if result.returncode != 0 and not messages.has_bad_rule(
-            result.stdout
-        ):  # one fails the test
-            raise RefusalError(report.errors or result.stdout.splitlines()[-3:])
+        # A bad rule fails the test too.
+        if result.returncode != 0 and not messages.has_bad_rule(result.stdout):
+            last_words = RefusalError(result.stdout.splitlines()[-3:])
+            raise report.refusal() if report.errors else last_words
         return report
 
     def worker(

@@ -11,6 +11,8 @@ from appliance.rules.syntax import Rejection, Rule
 
 _PLACE = re.compile(r"from file .*/all\.rules at line (\d{1,9})$")
 _LOADED = re.compile(r"(\d{1,9}) rules successfully loaded")
+_PLUGIN_TAG = "Tandem"
+"""dataplane/suricata puts it before whatever it logs."""
 _UNMET = "Suricata did not meet the rule requirements: "
 _SWITCHED_OFF = re.compile(r"(ja3|ja4|hassh)\S* support is not enabled", re.I)
 
@@ -62,6 +64,7 @@ def about_rules(log: str, rules: list[Rule]) -> RuleReport:
             report.failed = True
         elif level in ("Error", "Early"):
             report.errors.append(message)
+    report.plugin_failed = bool(report.errors) and report.errors[0].startswith(_PLUGIN_TAG)
     reasons = _unreported(rules, reasons) | reasons
     report.rejected = [
         _rejection(rules[n], why) for n, why in reasons.items() if 0 <= n < len(rules)
