@@ -4,13 +4,13 @@ import os
 import signal
 import sys
 
-from appliance.cli import backups, chains, hosts, render, rules, steps, suricata, web
+from appliance.cli import backups, chains, engines, hosts, render, rules, steps, web
 from appliance.cli.common import tandem
 from appliance.core.errors import TandemError
 from appliance.host.processes import INTERRUPTS
 from tandem_ovs.switch import SwitchError
 
-__all__ = ["backups", "chains", "hosts", "main", "rules", "steps", "suricata", "web"]
+__all__ = ["backups", "chains", "engines", "hosts", "main", "rules", "steps", "web"]
 
 
 def main() -> None:

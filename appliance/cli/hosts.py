@@ -12,10 +12,11 @@ from appliance.cli.common import PATH, json_option, print_json, progress, tandem
 from appliance.core import paths
 from appliance.core.errors import BadInputError, TandemError
 from appliance.daemon import controller
-from appliance.functions.engines.snort import hooks
 from appliance.host import native, system_packages
 from appliance.images import guests, manifest
+from appliance.runtime import instance as instances
 from appliance.service import doctor
+from appliance.supported import CLICK_FRONT
 
 
 @tandem.command("doctor")
@@ -33,7 +34,7 @@ def examine(chain: Path | None, as_json: bool) -> None:
 
 
 @tandem.command("install-packages")
-@click.argument("extras", type=click.Choice(["build", "fastclick", "guests", "images"]), nargs=-1)
+@click.argument("extras", type=click.Choice(["build", CLICK_FRONT, "guests", "images"]), nargs=-1)
 def install_packages(extras: tuple[str, ...]) -> None:
     """Install the Debian packages that Tandem lacks, and those for these extras."""
     system_packages.install(*native.package_groups(), *extras)
@@ -94,6 +95,11 @@ def _show_images(folder: Path, found: manifest.Manifest, as_json: bool) -> None:
     print_json(found.model_dump()) if as_json else render.images(folder, found)
 
 
+def _images_in_use() -> list[Path]:
+    records = (instances.Instance.open(folder).record for folder in instances.folders())
+    return [image for record in records for image in record.images]
+
+
 @images.command("build")
 @click.option("--out", type=PATH, help="By default TANDEM_IMAGES, or /var/lib/tandem-images.")
 @json_option
@@ -101,7 +107,7 @@ def build_images(out: Path | None, as_json: bool) -> None:
     """Build the function guests, with every front end and engine that this host has."""
     folder = out.absolute() if out else paths.images_dir()
     with progress() as show:
-        found = guests.build(folder, show)
+        found = guests.build(folder, show, _images_in_use)
     _show_images(folder, found, as_json)
 
 
@@ -113,16 +119,3 @@ def show_images(as_json: bool) -> None:
     for file in found.files():
         file.verified(folder)
     _show_images(folder, found, as_json)
-
-
-@tandem.command("snort-hooks")
-@click.argument("action", type=click.Choice(["add", "remove"]))
-@click.argument("tree", type=PATH)
-@json_option
-def snort_hooks(action: str, tree: Path, as_json: bool) -> None:
-    """Add Tandem's hooks to a Snort source tree, or take them out."""
-    changed = (hooks.add if action == "add" else hooks.remove)(tree)
-    if as_json:
-        return print_json({"changed": list(map(str, changed))})
-    done = f"{len(changed)} files changed. Now build and install Snort again."
-    render.out.print(done if changed else "Nothing needed changing.")

@@ -15,6 +15,13 @@ def images_dir() -> Path:
     return Path(os.environ.get("TANDEM_IMAGES", "/var/lib/tandem-images")).absolute()
 
 
+def cache_dir() -> Path:
+    """Holds what can be made or fetched again. It is root's, and is made if need be."""
+    path = Path(os.environ.get("TANDEM_CACHE_DIR", "/var/cache/tandem")).absolute()
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
 def run_dir() -> Path:
     """Holds a folder for each chain that is running."""
     text = os.environ.get("TANDEM_RUN_DIR", "/run/tandem")

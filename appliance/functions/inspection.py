@@ -11,7 +11,7 @@ from appliance.chain.steps.inspect import Inspect
 from appliance.core import settings
 from appliance.core.errors import TandemError
 from appliance.functions.engines import ENGINES, Engine, LenientEngine
-from appliance.functions.engines.report import RefusalError, RuleReport
+from appliance.functions.engines.report import PluginError, RefusalError, RuleReport
 from appliance.rules import store
 from appliance.rules.sources import RuleSet
 

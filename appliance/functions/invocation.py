@@ -46,6 +46,9 @@ class GuestFiles:
     """Programs, libraries and folders of libraries on this host, and their places in the guest."""
     supplied: Path | None = None
     """The operator's own program, if it is one of those."""
+    roots: dict[Path, dict[str, str]] = field(default_factory=dict)
+    """Those of the folders that hold a program with all of its own libraries, and are copied
+    whole. For each, the versions of the packages in it."""
     packages: list[str] = field(default_factory=list)
     """Debian's, for apt."""
     check: list[str] = field(default_factory=list)

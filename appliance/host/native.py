@@ -19,6 +19,7 @@ from pathlib import Path
 from appliance.core.errors import TandemError
 from appliance.host import system_packages
 from appliance.host.system_packages import BUNDLED
+from appliance.supported import BUNDLED_ENGINES
 
 _PREFIX = Path(sys.prefix)
 _INSTALLED = ("libexec/tandem", "share/tandem")
@@ -63,27 +64,30 @@ def _meson(*arguments: str | Path) -> None:
 
 
 def _clear() -> None:
-    """Live chains still need Suricata's root, or the plug-in for the host's Suricata 7."""
+    """Live chains still need an engine's root, or an earlier release's plug-in for the host's."""
+    kept = [name for engine in BUNDLED_ENGINES for name in (engine, f"tandem-{engine}.so")]
     for path in (each for folder in _INSTALLED for each in (_PREFIX / folder).glob("*")):
-        if path.name not in ("suricata", "tandem-suricata.so"):
+        if path.name not in kept:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _compile(work: Path) -> None:
     system_packages.run_script("fetch-headers", str(work / "headers"))
-    system_packages.run_script("fetch-suricata", str(work / "suricata"))
+    for engine in BUNDLED_ENGINES:
+        system_packages.run_script(f"fetch-{engine}", str(work / engine))
     _LOG.write_text("")
     _meson(
         *("setup", "--prefix", "/", "--libexecdir", "libexec", "-Ddebug=false"),
-        *(f"-Dsuricata_source={work}/suricata/headers", f"-Ddpdk_source={work}/headers/dpdk"),
-        *(work / "build", BUNDLED / "dataplane"),
+        *(f"-D{engine}_source={work}/{engine}/headers" for engine in BUNDLED_ENGINES),
+        *(f"-Ddpdk_source={work}/headers/dpdk", work / "build", BUNDLED / "dataplane"),
     )
     _meson("compile", "-C", work / "build")
     _STAMP.write_text("unfinished")
     _clear()
     _meson("install", "-C", work / "build", "--no-rebuild", "--destdir", _PREFIX)
-    root = _PREFIX / "libexec/tandem/suricata/root"
-    system_packages.run_script("copy-root", str(work / "suricata/root"), str(root))
+    for engine in BUNDLED_ENGINES:
+        root = _PREFIX / "libexec/tandem" / engine / "root"
+        system_packages.run_script("copy-root", str(work / engine / "root"), str(root))
     _STAMP.write_text(_wanted())
     _LOG.unlink()
 

@@ -6,14 +6,14 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance.functions.engines.suricata import debian_root
+from appliance.functions.engines import UPDATERS
 from appliance.host import commands, native
 from appliance.images import cache, debian, packer
 from appliance.images.guests import Progress
 
 IMAGE = "tandem-appliance.qcow2"
 GUEST_IMAGES = "var/lib/tandem-images"
-SURICATA_ROOT = "usr/lib/tandem/libexec/tandem/suricata/root"
+DATA_PLANE = "usr/lib/tandem/libexec/tandem"
 DISK_MB = 6144
 PARTITION_START_MB = 1
 
@@ -75,14 +75,16 @@ def _make_disk(tree: Path, disk: Path) -> None:
 
 
 def _contents(deb: Path) -> tuple[str, dict[str, str]]:
-    """A digest, and the packages that it carries for Suricata.
+    """A digest, and the packages that it carries for its engines.
 
     Two builds of one source differ in their times, and in nothing that the digest sees.
     """
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
         commands.run("dpkg-deb", "--raw-extract", str(deb), f"{scratch}/deb")
-        carried = debian_root.packages(Path(scratch, "deb", SURICATA_ROOT))
-        return cache.digest(Path(scratch)), debian_root.labelled(carried)
+        carried: dict[str, str] = {}
+        for updater in UPDATERS.values():
+            carried |= updater.image_packages(Path(scratch, "deb", DATA_PLANE))
+        return cache.digest(Path(scratch)), carried
 
 
 def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:

@@ -8,14 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from appliance.core import paths
+
 KEPT = 3
 """Of each kind."""
-
-
-def folder() -> Path:
-    path = Path(os.environ.get("TANDEM_CACHE_DIR", "/var/cache/tandem")).absolute()
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return path
 
 
 def sha256(path: Path) -> str:
@@ -41,14 +37,14 @@ def digest(*inputs: object) -> str:
 
 @contextmanager
 def locked(name: str) -> Iterator[None]:
-    with (folder() / f"{name}.lock").open("w") as lock:
+    with (paths.cache_dir() / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 def made(kind: str, key: str, make: Callable[[Path], None]) -> Path:
     """The folder that `make` fills, unless an earlier build has."""
-    target, draft = folder() / kind / key, folder() / kind / "draft"
+    target, draft = paths.cache_dir() / kind / key, paths.cache_dir() / kind / "draft"
     with locked(kind):
         if not target.exists():
             shutil.rmtree(draft, ignore_errors=True)

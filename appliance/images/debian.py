@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from appliance.core import paths
 from appliance.core.errors import TandemError
 from appliance.host import commands
 from appliance.images import cache
@@ -52,7 +53,7 @@ class Archive:
     """An apt of our own, with nothing installed. It changes nothing in the host's."""
 
     def __init__(self) -> None:
-        self._folder = cache.folder() / "apt"
+        self._folder = paths.cache_dir() / "apt"
         for name in ("lists/partial", "archives/partial", "none"):
             (self._folder / name).mkdir(parents=True, exist_ok=True)
         self._sources = self._folder / "sources.list"

@@ -3,20 +3,19 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import yaml
 
-from appliance.core import release
+from appliance.core import files, release
 from appliance.functions import programs
 from appliance.host import commands, native, privileges
 from appliance.images import cache, kernel, manifest, packer, payload
 from appliance.images.debian import Archive, Root
 from appliance.images.kernel import Kernel
 from appliance.images.manifest import File, Image, Manifest, Role
-from appliance.runtime import instance as instances
 
 TEMPLATE = "guest.pkr.hcl"
 
@@ -57,17 +56,14 @@ def _publish(source: Path, name: str, out: Path) -> File:
     stem, dot, suffix = name.partition(".")
     target = out / f"{stem}-{checksum[:12]}{dot}{suffix}"
     if not target.exists() or cache.sha256(target) != checksum:
-        draft = target.with_name(f".{target.name}")
-        shutil.copyfile(source, draft)
-        draft.chmod(0o644)
-        draft.replace(target)
+        with files.replacing(target) as draft:
+            shutil.copyfile(source, draft)
+            draft.chmod(0o644)
     return File(name=target.name, bytes=target.stat().st_size, sha256=checksum)
 
 
-def _prune(out: Path, result: Manifest) -> None:
-    used = {out / file.name for file in result.files()}
-    for folder in instances.folders():
-        used.update(instances.Instance.open(folder).record.images)
+def _prune(out: Path, result: Manifest, in_use: Iterable[Path]) -> None:
+    used = {out / file.name for file in result.files()} | set(in_use)
     ours = "-" + "[0-9a-f]" * 12
     for pattern in (
         f"vmlinuz{ours}",
@@ -79,8 +75,11 @@ def _prune(out: Path, result: Manifest) -> None:
             path.unlink()
 
 
-def build(out: Path, progress: Progress) -> Manifest:
-    """With every front end and engine that this host has. The manifest is replaced last."""
+def build(out: Path, progress: Progress, in_use: Callable[[], Iterable[Path]]) -> Manifest:
+    """With every front end and engine that this host has. The manifest is replaced last.
+
+    Older images are then removed, except those that `in_use` gives.
+    """
     privileges.require_root("Building images")
     packer.require_tools()
     os.umask(0o022)
@@ -128,8 +127,6 @@ def build(out: Path, progress: Progress) -> Manifest:
         initrd=_publish(boot.initrd, "initrd.img", out),
         images=images,
     )
-    draft = out / f".{manifest.NAME}"
-    draft.write_text(result.model_dump_json(indent=2) + "\n")
-    draft.replace(out / manifest.NAME)
-    _prune(out, result)
+    files.write(out / manifest.NAME, result.model_dump_json(indent=2) + "\n")
+    _prune(out, result, in_use())
     return result

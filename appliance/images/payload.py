@@ -10,7 +10,6 @@ from pathlib import Path
 from appliance.alerts import spool, unified2
 from appliance.core import files as atomic_files
 from appliance.core.errors import TandemError
-from appliance.functions.engines.suricata import debian_root
 from appliance.functions.invocation import GUEST_LIBRARIES, GuestFiles
 from appliance.host import commands, native
 from appliance.images import cache
@@ -20,26 +19,15 @@ _GUEST_MODULES = (atomic_files, spool, unified2)
 """With which a guest turns unified2 into EVE."""
 
 
-def _roots(guest_files: GuestFiles) -> dict[Path, Path]:
-    """Folders in which a program has all of its own libraries. They are copied whole."""
-    return {
-        source: target
-        for source, target in guest_files.files.items()
-        if debian_root.is_root(source)
-    }
-
-
 def packages_in_roots(file_sets: Iterable[GuestFiles]) -> dict[str, str]:
     """Their versions, by name."""
-    lists = (
-        debian_root.packages(root) for guest_files in file_sets for root in _roots(guest_files)
-    )
-    return debian_root.labelled(dict(item for each in lists for item in each.items()))
+    lists = (versions for each in file_sets for versions in each.roots.values())
+    return dict(item for versions in lists for item in versions.items())
 
 
 def _binaries(guest_files: GuestFiles) -> Iterator[tuple[Path, Path]]:
     for source, target in guest_files.files.items():
-        if source in _roots(guest_files):
+        if source in guest_files.roots:
             continue
         if source.is_dir():
             yield from ((each, target / each.name) for each in sorted(source.glob("*.so")))
@@ -95,10 +83,9 @@ def gather(archive: Archive, file_sets: list[GuestFiles], recipe: Path, folder: 
         copy = _copy(source, target, files)
         if shutil.which("strip"):
             commands.run("strip", "--strip-debug", str(copy))
-    for source, target in (
-        pair for guest_files in file_sets for pair in _roots(guest_files).items()
-    ):
-        shutil.copytree(source, files / target.relative_to("/"), symlinks=True)
+    for each in file_sets:
+        for root in each.roots:
+            shutil.copytree(root, files / each.files[root].relative_to("/"), symlinks=True)
     home = Path("/usr/lib/tandem")
     for source in (recipe / "init", *sorted(recipe.glob("agent/*.py"))):
         _copy(source, home / source.relative_to(recipe), files)
@@ -111,9 +98,7 @@ def gather(archive: Archive, file_sets: list[GuestFiles], recipe: Path, folder: 
     ]
     checks += [shlex.join(guest_files.check) for guest_files in file_sets if guest_files.check]
     (folder / "check").write_text("\n".join([*checks, ""]))
-    return sorted(offered) + [
-        package for guest_files in file_sets for package in guest_files.packages
-    ]
+    return sorted(offered) + [package for each in file_sets for package in each.packages]
 
 
 def source_digest() -> str:

@@ -15,10 +15,11 @@ from appliance.chain.ports import is_pci_address
 from appliance.core import paths, settings
 from appliance.core.errors import Problem, TandemError
 from appliance.functions import inspection, programs
+from appliance.functions.engines import UPDATERS
 from appliance.host import commands, facts, native, system_packages
 from appliance.images import manifest
 from appliance.runtime import choice, dpdk, in_guests, port_checks
-from appliance.service import suricata_updates
+from appliance.service import engine_updates
 from tandem_ovs import switch
 from tandem_ovs.ports import FRAME_MAX
 
@@ -205,29 +206,30 @@ def _runtime(file: ChainFile) -> Finding:
     return Finding("runtime", "ok", "vm, on KVM")
 
 
-def updates() -> Finding:
-    """Whether Debian has fixes that Suricata or its libraries lack here."""
+def updates(engine: supported.EngineName) -> Finding:
+    """Whether Debian has fixes that an engine or its libraries lack here."""
+    updater, title = UPDATERS[engine], supported.ENGINES[engine].title
     unknown = None
     try:
-        lost = suricata_updates.lost()
+        lost = updater.lost()
         try:
-            changes = suricata_updates.due() or lost
+            changes = updater.due() or lost
         except TandemError as error:
             changes, unknown = lost, str(error).splitlines()[-1]
-        lagging = suricata_updates.guests_lag()
-    except TandemError:
+        lagging = engine_updates.guests_lag(engine)
+    except TandemError:  # the engine's own finding has it
         return Finding("updates", "note", "not examined", "Mend the engine first")
     if changes:
         more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
-        detail = f"an update of Suricata is due: {', '.join(map(str, changes[:3]))}{more}"
-        return Finding("updates", "warning", detail, suricata_updates.UPDATE)
+        detail = f"an update of {title} is due: {', '.join(map(str, changes[:3]))}{more}"
+        return Finding("updates", "warning", detail, updater.UPDATE)
     if lagging:
-        detail = "the guests' images hold another build of Suricata than this host"
+        detail = f"the guests' images hold another build of {title} than this host"
         return Finding("updates", "warning", detail, manifest.BUILD)
     if unknown:
-        detail = f"cannot tell whether Debian has a newer Suricata: {unknown}"
+        detail = f"cannot tell whether Debian has a newer {title}: {unknown}"
         return Finding("updates", "note", detail, "Ask again when the mirror can be reached")
-    return Finding("updates", "ok", "Debian has no newer build of Suricata or of its libraries")
+    return Finding("updates", "ok", f"Debian has no newer build of {title} or of its libraries")
 
 
 def examine(chain_path: Path | None) -> list[Finding]:
@@ -253,5 +255,5 @@ def examine(chain_path: Path | None) -> list[Finding]:
         *_programs(chain),
         *_ports(ports),
         _runtime(file),
-        updates(),
+        *map(updates, supported.BUNDLED_ENGINES),
     ]

@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 from appliance.chain.matching import Network
 from appliance.chain.steps.inspect import Inspect
 from appliance.functions.engines.report import RuleReport
+from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
 from appliance.rules.sources import RuleSet
 
@@ -29,6 +30,9 @@ class Engine(Protocol):
 
     ALERT_QUEUE: ClassVar[str]
     """The options that limit how many alerts one packet can raise."""
+
+    UPDATER: ClassVar[Updater | None]
+    """None for one that the operator supplies."""
 
     def __init__(
         self,

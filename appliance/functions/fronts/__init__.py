@@ -1,37 +1,17 @@
-"""The front ends. Only a front end's own module knows how it is started."""
+"""The front ends. Only its adapter, the module of its name here, knows how one is started."""
 
-from pathlib import Path
-from typing import Protocol
+from importlib import import_module
 
+from appliance import supported
 from appliance.chain.chainfile import ChainFile
 from appliance.core import settings
-from appliance.functions.fronts.builtin import Builtin
-from appliance.functions.fronts.fastclick import FastClick
-from appliance.functions.invocation import GuestFiles, PathMap
+from appliance.functions.fronts.interface import Front
 
+__all__ = ["FRONTS", "Front", "prepare"]
 
-class Front(Protocol):
-    """A chain's front end. Creating it raises TandemError if its program is absent."""
-
-    def __init__(self, file: ChainFile) -> None: ...
-
-    def describe(self) -> str:
-        """The program and its version. Raises TandemError if it is unfit."""
-
-    def check(self) -> None:
-        """Raise TandemError for whatever in the chain it would refuse."""
-
-    def guest_files(self) -> GuestFiles:
-        """What a guest needs to run it."""
-
-    def command(self, config: Path, path_map: PathMap) -> list[str]:
-        """A front end for the JSON in `config`. Any files that it needs are written beside that."""
-
-    def refusal(self, log: str) -> Exception | None:
-        """The error for a front end that has died, if its log lays that on the chain file."""
-
-
-FRONTS: dict[str, type[Front]] = {"builtin": Builtin, "fastclick": FastClick}
+FRONTS: dict[str, type[Front]] = {
+    name: import_module(f"{__name__}.{name}").ADAPTER for name in supported.FRONTS
+}
 
 
 def prepare(file: ChainFile) -> Front:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.steps import block_lists, monitors
+from appliance.functions.fronts.interface import Front
 from appliance.functions.invocation import GUEST_PROGRAMS, GuestFiles, PathMap
 from appliance.host import native
 
@@ -28,3 +29,6 @@ class Builtin:
 
     def refusal(self, log: str) -> Exception | None:
         return None
+
+
+ADAPTER: type[Front] = Builtin

@@ -15,6 +15,7 @@ from appliance.chain.steps.firewall import Firewall
 from appliance.core import settings
 from appliance.core.errors import BadInputError
 from appliance.functions.fronts import click_config, click_package
+from appliance.functions.fronts.interface import Front
 from appliance.functions.invocation import (
     GUEST_LIBRARIES,
     GUEST_PROGRAMS,
@@ -116,3 +117,6 @@ class FastClick:
                 return None  # our own part failed, and the rest may follow from that
             errors.append(str(error))
         return BadInputError("\n".join([*dict.fromkeys(errors)][:ERRORS_SHOWN])) if errors else None
+
+
+ADAPTER: type[Front] = FastClick

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from appliance.core.errors import TandemError
-from appliance.functions.engines.suricata import builds, install
-from appliance.service import doctor, suricata_trial
+from appliance.functions.engines.suricata import builds, install, updates
+from appliance.service import doctor, engine_trial
 from harness import tandem
 
 
@@ -28,7 +28,7 @@ def update(tmp_path, monkeypatch):
 
 def test_rollback_leaves_a_damaged_build_and_does_not_return_to_it(update):
     assert install.find() == update
-    assert doctor.updates().detail.startswith("cannot tell whether")
+    assert doctor.updates("suricata").detail.startswith("cannot tell whether")
     update.plugin.unlink()
     with pytest.raises(TandemError, match="tandem suricata rollback"):
         install.find()
@@ -41,12 +41,13 @@ def test_an_update_for_another_tandem_is_set_aside_and_due_again(update):
     path = builds.store() / "choice.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"tandem": "another"}))
     assert install.find().folder == builds.folder(builds.BUNDLED)
-    assert doctor.updates().status == "warning"
-    assert "+later" in doctor.updates().detail
+    assert doctor.updates("suricata").status == "warning"
+    assert "+later" in doctor.updates("suricata").detail
     assert "no earlier Suricata" in tandem("suricata", "rollback", status=1).stderr
 
 
 def test_the_trial_fails_an_engine_that_alerts_and_does_not_block(monkeypatch):
-    monkeypatch.setattr(suricata_trial, "_RULES", suricata_trial._RULES.replace("drop", "alert"))
+    harmless = updates.SuricataUpdater.TRIAL_RULES.replace("drop", "alert")
+    monkeypatch.setattr(updates.SuricataUpdater, "TRIAL_RULES", harmless)
     with pytest.raises(TandemError, match="had 30 marked requests that passed"):
-        suricata_trial.run(install.find())
+        engine_trial.run("suricata")

@@ -24,6 +24,7 @@ from appliance.functions.engines.snort import (
     validation,
 )
 from appliance.functions.engines.snort.config import MATCHES
+from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import GUEST_PROGRAMS, HOST, GuestFiles, Invocation, PathMap
 from appliance.rules import provenance, syntax
 from appliance.rules.sources import RuleSet
@@ -36,6 +37,7 @@ class Snort:
     RELOADED: ClassVar[str] = "Reload Complete"
     RULES: ClassVar[str] = config.RULES
     ALERT_QUEUE: ClassVar[str] = "max_queue and log in config.event_queue"
+    UPDATER: ClassVar[Updater | None] = None
     SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(r"(vars|stream|detection)\..*")
 
     def __init__(

@@ -18,7 +18,15 @@ from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.report import RefusalError, RuleReport, in_order
-from appliance.functions.engines.suricata import catalogue, inline, install, messages, options
+from appliance.functions.engines.suricata import (
+    catalogue,
+    inline,
+    install,
+    messages,
+    options,
+    updates,
+)
+from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
 from appliance.rules import filters, provenance, screening, tables
 from appliance.rules.sources import TABLES, RuleSet
@@ -70,6 +78,7 @@ class Suricata:
     RELOADED: ClassVar[str] = "rule reload complete"
     RULES: ClassVar[str] = RULES
     ALERT_QUEUE: ClassVar[str] = "packet-alert-max"
+    UPDATER: ClassVar[Updater | None] = updates.SuricataUpdater()
     SAFE_OPTIONS: ClassVar[re.Pattern[str]] = re.compile(
         r"(?!.*(file$|filename|dir|path$|cache|profiling))(vars|stream|flow|flow-timeouts|defrag|host"
         r"|pcre|app-layer|decoder|detect|exception-policy|vlan|packet-alert-max)(\..*)?"

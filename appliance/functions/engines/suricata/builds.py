@@ -14,6 +14,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
+from appliance.core import files
 from appliance.core.errors import TandemError
 from appliance.functions.engines.suricata import debian_root
 from appliance.host import native
@@ -76,11 +77,10 @@ def set_aside() -> Path | None:
 def choose(name: str) -> None:
     """In one step, and so that a power cut leaves either choice whole."""
     chosen = Choice(tandem=_this_tandem(), current=name, previous=choice().current)
-    draft = store() / "choice.new"
-    draft.write_text(chosen.model_dump_json())
-    draft.chmod(0o644)
-    os.sync()
-    draft.replace(store() / "choice.json")
+    os.sync()  # the build itself
+    with files.replacing(store() / "choice.json") as draft:
+        draft.write_text(chosen.model_dump_json())
+        draft.chmod(0o644)
 
 
 @contextmanager

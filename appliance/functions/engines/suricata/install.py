@@ -34,7 +34,7 @@ class Install:
         return debian_root.packages(self.root)
 
     def command(self, path_map: PathMap | None = None) -> list[str]:
-        """Stock Suricata. Given the site of a worker, it also loads the plug-in.
+        """Stock Suricata. Given a worker's path map, it also loads the plug-in.
 
         A worker keeps its command for life, while a reload writes its configuration anew. So the
         files that must fit this Suricata are named here.
@@ -63,7 +63,8 @@ class Install:
     def guest_files(self) -> GuestFiles:
         there = GUEST_PROGRAMS / "suricata"
         files = {self.root: there / "root", self.plugin: there / PLUGIN}
-        return GuestFiles(files, check=[*self.command(PathMap(files)), "-V"])
+        roots = {self.root: debian_root.labelled(self.packages())}
+        return GuestFiles(files, roots=roots, check=[*self.command(PathMap(files)), "-V"])
 
 
 _candidate: ContextVar[Install | None] = ContextVar("candidate", default=None)

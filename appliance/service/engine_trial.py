@@ -1,4 +1,4 @@
-"""Tries a build of Suricata on made-up traffic, through a real chain."""
+"""Tries an engine's build on made-up traffic, through a real chain."""
 
 import json
 import tempfile
@@ -11,24 +11,20 @@ import dpkt
 from appliance.chain import chainfile
 from appliance.core.errors import TandemError
 from appliance.functions import programs
-from appliance.functions.engines.suricata import install
+from appliance.functions.engines import UPDATERS
 from appliance.service import replay, synthetic
 
-_RULES = """
-alert dns any any -> any any (msg:"query"; dns.query; content:"example.com"; sid:1;)
-drop http any any -> any any (msg:"marked"; http.uri; content:"/wanted"; sid:2;)
-"""
-_CHAIN = {"version": 1, "name": "trial", "steps": [{"inspect": {"rules": ["trial.rules"]}}]}
 _REQUEST, _MARKED = b"GET /", b"GET /wanted "
 
 
-def _replay(folder: Path) -> None:
+def _replay(folder: Path, engine: str) -> None:
     frames = list(synthetic.mix(Random(0)))
     with (folder / "trial.pcap").open("wb") as file:
         writer = dpkt.pcap.Writer(file, snaplen=65535)
         writer.writepkts((1e9 + number / 1000, frame) for number, frame in enumerate(frames))
-    (folder / "trial.rules").write_text(_RULES)
-    (folder / "trial.yaml").write_text(json.dumps(_CHAIN))
+    (folder / "trial.rules").write_text(UPDATERS[engine].TRIAL_RULES)
+    step = {"inspect": {"engine": engine, "rules": ["trial.rules"]}}
+    (folder / "trial.yaml").write_text(json.dumps({"version": 1, "name": "trial", "steps": [step]}))
     out = folder / "out"
     chain = chainfile.load(folder / "trial.yaml")
     replay.run(chain, folder / "trial.pcap", out, False, lambda *_: None, "process")
@@ -47,8 +43,8 @@ def _replay(folder: Path) -> None:
             raise TandemError(f"a replay had {found} {what}, and should have had {expected}")
 
 
-def run(candidate: install.Install) -> None:
+def run(engine: str) -> None:
     """Raises TandemError unless it loads the starter rules, alerts, blocks and lets the rest by."""
-    with install.trying(candidate), tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-        programs.engine("suricata")
-        _replay(Path(scratch))
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        programs.engine(engine)
+        _replay(Path(scratch), engine)
