@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Problem:
+class Diagnosis:
     """What is wrong, and what to do about it. Neither ends with a full stop."""
 
     cause: str
@@ -20,8 +20,8 @@ class TandemError(Exception):
     exit_status = 1
 
     def __init__(self, cause: str, cure: str = "") -> None:
-        self.problem = Problem(cause, cure)
-        super().__init__(str(self.problem))
+        self.diagnosis = Diagnosis(cause, cure)
+        super().__init__(str(self.diagnosis))
 
 
 class BadInputError(TandemError):

@@ -12,7 +12,7 @@ from appliance.chain.plan import FRONT, Function, device
 from appliance.chain.steps import block_lists
 from appliance.chain.steps.inspect import Inspect
 from appliance.core import files, paths, release
-from appliance.core.errors import Problem, TandemError
+from appliance.core.errors import Diagnosis, TandemError
 from appliance.functions import fronts
 from appliance.functions.engines import Engine
 from appliance.functions.invocation import GuestFiles, Invocation, PathMap
@@ -69,7 +69,7 @@ class InGuests:
         self._accelerator: spec.Accelerator = "kvm" if facts.has_kvm() else "tcg"
         self.accelerator: Literal["none", "kvm", "tcg"] = self._accelerator
         self.images: list[Path] = []
-        self.warnings: list[Problem] = []
+        self.warnings: list[Diagnosis] = []
         self._file_sets: dict[tuple[Role, str], GuestFiles] = {
             ("front", file.chain.front): fronts.prepare(file).guest_files()
         }
@@ -86,7 +86,7 @@ class InGuests:
         if found.tandem != release.version():
             raise TandemError(f"{these} are from Tandem {found.tandem}", BUILD)
         if found.source != payload.source_digest():
-            self.warnings.append(Problem(f"{these} are from another build of Tandem", BUILD))
+            self.warnings.append(Diagnosis(f"{these} are from another build of Tandem", BUILD))
         for (role, name), guest_files in self._file_sets.items():
             program = found.images[role].programs.get(name) if role in found.images else None
             if program is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from appliance.chain.plan import Function
-from appliance.core.errors import Problem
+from appliance.core.errors import Diagnosis
 from appliance.functions.invocation import Invocation, PathMap
 from appliance.host.processes import Program
 from appliance.runtime.dpdk import Memory
@@ -31,7 +31,7 @@ class Runtime(Protocol):
     name: Literal["process", "vm"]
     accelerator: Literal["none", "kvm", "tcg"]
     images: list[Path]
-    warnings: list[Problem]
+    warnings: list[Diagnosis]
 
     def memory_mb(self, function: Function) -> int:
         """What it takes of the host's hugepages."""

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from appliance.alerts import spool
 from appliance.chain.plan import FRONT, Function
 from appliance.core import files
-from appliance.core.errors import Problem
+from appliance.core.errors import Diagnosis
 from appliance.functions.invocation import HOST, Invocation, PathMap
 from appliance.host.processes import Program
 from appliance.runtime import dpdk, jail, saved_flows
@@ -23,7 +23,7 @@ class OnHost:
 
     def __init__(self) -> None:
         self.images: list[Path] = []
-        self.warnings: list[Problem] = []
+        self.warnings: list[Diagnosis] = []
 
     def memory_mb(self, function: Function) -> int:
         return function.memory_mb

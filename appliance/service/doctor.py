@@ -13,7 +13,7 @@ from appliance.chain.chainfile import ChainFile
 from appliance.chain.model import Chain
 from appliance.chain.ports import is_pci_address
 from appliance.core import paths, settings
-from appliance.core.errors import Problem, TandemError
+from appliance.core.errors import Diagnosis, TandemError
 from appliance.functions import inspection, programs
 from appliance.functions.engines import UPDATERS
 from appliance.host import commands, facts, native, system_packages
@@ -37,9 +37,9 @@ class Finding:
     cure: str = ""
 
     @classmethod
-    def of(cls, check: str, status: Status, problem: Problem, cure: str = "") -> "Finding":
-        """`cure` is for a problem that brings none of its own."""
-        return cls(check, status, problem.cause, problem.cure or cure)
+    def of(cls, check: str, status: Status, found: Diagnosis, cure: str = "") -> "Finding":
+        """`cure` is for one that brings none of its own."""
+        return cls(check, status, found.cause, found.cure or cure)
 
 
 def _cpu_flags() -> set[str]:
@@ -184,7 +184,7 @@ def _programs(chain: Chain) -> Iterator[Finding]:
                     continue
                 spare: Status = "warning" if settings.install_prefix(name) else "note"
                 status: Status = "failed" if name in needed else spare
-                yield Finding.of(check, status, error.problem, CORRECT)
+                yield Finding.of(check, status, error.diagnosis, CORRECT)
 
 
 def _runtime(file: ChainFile) -> Finding:
@@ -198,7 +198,7 @@ def _runtime(file: ChainFile) -> Finding:
     try:
         chosen = choice.runtime(file, inspection.prepare(file), None)
     except TandemError as error:
-        return Finding.of("runtime", "failed", error.problem, CORRECT)
+        return Finding.of("runtime", "failed", error.diagnosis, CORRECT)
     for warning in chosen.warnings:
         return Finding.of("runtime", "warning", warning)
     if chosen.accelerator == "tcg":
