@@ -1,14 +1,14 @@
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from harness import TANDEM, read_alerts, require, tandem, write_chain
+import forks
+from harness import read_alerts, require, tandem, write_chain
 from packets import read_pcap, write_pcap
 
 
@@ -23,7 +23,7 @@ def private_folders():
         patch.setenv("TANDEM_IMAGES", str(folder / "images"))
         patch.setenv("TANDEM_DEBUG", "1")
         yield folder
-        subprocess.run([*TANDEM, "down"], capture_output=True)
+        forks.run(["down"])
     shutil.rmtree(folder)
 
 

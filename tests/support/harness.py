@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import forks
 from appliance.functions.engines.snort import install
 from appliance.host import facts
 
@@ -21,8 +22,13 @@ CHAIN_DEFAULTS, INSPECT_DEFAULTS = {}, {}
 """What write_chain() fills in. The conformance tests set them."""
 
 
-def tandem(*arguments, status=0, prefix=TANDEM):
-    result = subprocess.run([*prefix, *map(str, arguments)], capture_output=True, text=True)
+def tandem(*arguments, status=0, network=None, prefix=None):
+    """Runs a command, in a lab's `network` if one is given. A `prefix` is the program to start."""
+    words = list(map(str, arguments))
+    if prefix:
+        result = subprocess.run([*prefix, *words], capture_output=True, text=True)
+    else:
+        result = forks.run(words, network)
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == status, result.stderr
     return result

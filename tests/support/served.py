@@ -105,4 +105,4 @@ def served(state, *flags, log=None, **where):
             try:
                 made.stop()
             finally:
-                tandem("down", prefix=network.tandem())
+                tandem("down", network=network)

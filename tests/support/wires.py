@@ -9,19 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from forks import CLONE_NEWNET
 from harness import tandem
 
-CLONE_NEWNET = 0x40000000
 SOL_PACKET, PACKET_AUXDATA, PACKET_IGNORE_OUTGOING, SO_RCVBUFFORCE = 263, 8, 23, 33
 PORTS = {"inside": "inside", "outside": "outside"}
 
 
 def until(condition, seconds=60):
     """Wait for a true value, and return it."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, "it never happened"
+        time.sleep(min(0.05 + waited / 10, 1))  # asking costs the other tests CPU time
     return result
 
 
@@ -79,7 +80,7 @@ class Live:
         self.name = name
 
     def run(self, *arguments, status=0):
-        return tandem(*arguments, status=status, prefix=self.network.tandem())
+        return tandem(*arguments, status=status, network=self.network)
 
     def json(self, command, *arguments):
         return json.loads(self.run(command, self.name, "--json", *arguments).stdout)

@@ -26,15 +26,12 @@ def test_a_chains_ports_are_examined(tmp_path):
         commands.run("ip", "-n", network.middle, "link", "set", "inside", "mtu", "9000")
         commands.run(*network.within(network.middle, "ethtool", "-K", "outside", "gro", "on"))
         path = write_chain(tmp_path, {"firewall": {}}, ports=PORTS)
-        found = tandem("doctor", path, "--json", prefix=network.tandem()).stdout
+        found = tandem("doctor", path, "--json", network=network).stdout
         cures = [each["cure"] for each in json.loads(found)["checks"]]
         assert "Run `ip link set outside mtu 9000`" in cures
         assert "Run `ethtool -K outside gro off`" in cures
         commands.run("ip", "-n", network.middle, "link", "delete", "inside")
-        assert (
-            "no interface inside"
-            in tandem("doctor", path, status=1, prefix=network.tandem()).stdout
-        )
+        assert "no interface inside" in tandem("doctor", path, status=1, network=network).stdout
 
 
 @pytest.mark.parametrize(

@@ -238,7 +238,7 @@ def test_check_starts_no_element_and_up_reports_one_that_does_not_start(tmp_path
     tandem("check", path)
     assert not dump.exists()
     with lab.network(addressed=False) as network:
-        error = tandem("up", path, status=2, prefix=network.tandem()).stderr
+        error = tandem("up", path, status=2, network=network).stderr
     assert "steps[0].click.file: own.click:2: while initializing" in error
 
 

@@ -122,7 +122,7 @@ def test_the_front_end_cannot_be_made_to_reach_the_host(site, tmp_path):
     options = {"record": str(chains.running()[0].folder / "record.json")}
     step = f"- monitor: {{module: {module}, options: {options}}}\n"
     site.chain.write_text(site.chain.read_text() + step)
-    tandem("reload", site.chain, prefix=site.network.tandem())
+    tandem("reload", site.chain, network=site.network)
     counters = watching.status(None)[0]["steps"][2]["counters"]
     assert [name for name, could in counters.items() if could] == ["read_library"]
     assert len(counters) == 5

@@ -116,7 +116,7 @@ class PathMap:
             chain = json.loads(self.path.read_text())
             limit = [{"limit": {"rate": "1gbit"}}] if len(chain["steps"]) == 2 else []
             self.path.write_text(json.dumps(chain | {"steps": chain["steps"][:2] + limit}))
-        tandem("reload", self.path, prefix=self.server.network.tandem())
+        tandem("reload", self.path, network=self.server.network)
 
     def inject(self, how, name):
         if how == "reload":

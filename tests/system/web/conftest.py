@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from forks import CLONE_NEWNET
 from served import served
-from wires import CLONE_NEWNET
 
 
 @pytest.fixture(scope="module")

@@ -61,7 +61,7 @@ def test_an_engine_short_of_memory_degrades_its_chain(server, page, mode):
     worker = now["steps"][0]["workers"][0]["name"]
     [problem] = [each for each in now["problems"] if f"{worker} ran out of memory" in each]
     assert "stream.reassembly.memcap" in problem
-    printed = tandem("status", prefix=server.network.tandem()).stdout
+    printed = tandem("status", network=server.network).stdout
     assert f"skipped   {worker}: " in printed
     assert "% of 1,024 kB" in printed
 
