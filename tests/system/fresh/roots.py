@@ -59,6 +59,11 @@ class Root:
     def path(self, inside):
         return self.folder / inside.lstrip("/")
 
+    def save(self, archive):
+        """Its mounts are in another namespace, so they are left out."""
+        subprocess.run(["tar", "-cf", f"{archive}.draft", "-C", self.folder, "."], check=True)
+        Path(f"{archive}.draft").replace(archive)
+
     def run(self, script, status=0, user="root"):
         """Returns all that it printed."""
         namespaces = Path(f"/proc/{self.holder}/ns")
@@ -88,10 +93,11 @@ class Root:
 
 
 @contextmanager
-def fresh(release):
+def fresh(release, saved=None):
+    """`saved` is the archive of a root to begin with."""
     downloads = CACHE / f"debs-{release}"
     downloads.mkdir(parents=True, exist_ok=True)
-    base = _base(release)
+    base = saved or _base(release)
     with tempfile.TemporaryDirectory(prefix="root-", dir=CACHE) as name:
         folder = Path(name)
         subprocess.run(["tar", "-xf", base, "-C", folder], check=True)
