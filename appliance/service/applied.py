@@ -47,6 +47,10 @@ def of(name: str) -> Applied | None:
         return None
 
 
+def deployment_of(name: str) -> Deployment | None:
+    return last.deployment() if (last := of(name)) else None
+
+
 def every() -> dict[str, Applied]:
     """By name, the latest first."""
     latest_first = sorted(_path("").parent.glob("*.json"), key=lambda each: -each.stat().st_mtime)

@@ -10,11 +10,11 @@ from appliance.core.errors import ConflictError, NotFoundError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.host import privileges
 from appliance.runtime import instance as instances
-from appliance.runtime import saved_blocks, saved_flows
+from appliance.runtime import saved_flows
 from appliance.runtime.instance import Record
 from appliance.runtime.instance import running as running
 from appliance.service import applied, chain_store, deployments
-from appliance.service.change import target
+from appliance.service.change import lifecycle, target
 from appliance.service.change.apply import Options, apply
 from appliance.service.change.diff import Change, Effect
 from appliance.service.results import (
@@ -115,10 +115,9 @@ def finish_interrupted(name: str) -> ChainChange:
 
 def _stop(name: str, for_good: bool) -> list[str]:
     with target.locked(name) as chain:
-        last = applied.of(name)
-        deployment = chain.running or (last and last.deployment())
-        chain.stop()
-        if deployment and for_good:
+        deployment = chain.running
+        chain.warnings += lifecycle.stop(chain.instance)
+        if for_good and (deployment := deployment or applied.deployment_of(name)):
             chain.remember(deployment, stopped=True)
     return chain.warnings
 
@@ -146,6 +145,6 @@ def forget(name: str) -> None:
             raise ConflictError(f"{name} is up. Stop it first")
         if not chain_store.history(name) and not applied.of(name):
             raise NotFoundError(f"there is no chain {name}")
-        for forget_part in (applied.forget, saved_flows.forget, saved_blocks.forget):
-            forget_part(name)
+        applied.forget(name)
+        saved_flows.forget(name)
         chain_store.delete(name)

@@ -1,22 +1,32 @@
 """Starts a chain, and stops it in good order."""
 
+import time
+
 from appliance.alerts import eve, spool
 from appliance.chain.ports import is_pci_address
 from appliance.core import paths
 from appliance.host import facts, processes
-from appliance.runtime import attachments, fail_open, saved_blocks, saved_flows, supervisor
+from appliance.runtime import attachments, blocking, fail_open, saved_flows, supervisor
 from appliance.runtime.instance import Instance
 from appliance.service.change.checks import Checked
 
 STOP_SECONDS = 30
 """For workers to inspect what they still hold, and to log it."""
 
+Blocks = dict[str, float]
+"""When the timed block of each address ends, by time.monotonic()."""
+
+
+def blocks_of(instance: Instance) -> Blocks:
+    now = time.monotonic()
+    return {each["address"]: now + each["seconds"] for each in blocking.blocks_of(instance)}
+
 
 def stop_seconds(instance: Instance) -> int:
     return STOP_SECONDS * (10 if instance.record.accelerator == "tcg" else 1)
 
 
-def _start(instance: Instance, checked: Checked) -> list[str]:
+def _start(instance: Instance, checked: Checked, blocks: Blocks) -> list[str]:
     record, ports = instance.record, checked.file.chain.ports
     assert ports
     record.deployment = checked.wanted
@@ -29,20 +39,21 @@ def _start(instance: Instance, checked: Checked) -> list[str]:
     spool.finish_all(alerts_folder)
     pci_devices = list(filter(is_pci_address, record.ports.values()))
     warnings = checked.launcher(instance).start(alerts_folder, pci_devices)
-    saved_blocks.bring_back(instance)
+    for address, end in blocks.items():
+        if (seconds := round(end - time.monotonic())) > 0:
+            blocking.set_on(instance, address, seconds)
     supervisor.start(instance)
     warnings += attachments.attach_all(instance, ports, checked.plan)
     saved_flows.forget(record.name)
-    saved_blocks.forget(record.name)
     record.ready = True
     instance.save()
     return warnings
 
 
-def start(instance: Instance, checked: Checked) -> list[str]:
+def start(instance: Instance, checked: Checked, blocks: Blocks) -> list[str]:
     """Its ports are attached last, so no packet meets a chain that is half up. Returns warnings."""
     try:
-        return _start(instance, checked)
+        return _start(instance, checked, blocks)
     except BaseException:
         instance.clear(patience_seconds=0)
         eve.remove_if_empty(paths.alerts_dir() / instance.record.name)
@@ -54,10 +65,9 @@ def _stop_in_order(instance: Instance) -> list[str]:
     if not record.network and record.namespace == facts.network_namespace():
         record.network = saved_flows.network()  # release 0.1.0 noted none
     fail_open.keep(instance)
-    warnings = saved_blocks.keep(instance)
     with processes.uninterrupted():
         complete = instance.stop_functions(stop_seconds(instance))
-        warnings += saved_flows.keep(instance.folder, record.network, record.max_flows)
+        warnings = saved_flows.keep(instance.folder, record.network, record.max_flows)
         instance.clear(patience_seconds=0)
     if not complete:
         warnings.append(
@@ -68,7 +78,7 @@ def _stop_in_order(instance: Instance) -> list[str]:
 
 
 def stop(instance: Instance) -> list[str]:
-    """Its open connections and its blocks are kept for its next start. Returns warnings."""
+    """Its open connections are kept for its next start. Returns warnings."""
     warnings = []
     if instance.record.ready:
         warnings = _stop_in_order(instance)

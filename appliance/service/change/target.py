@@ -23,6 +23,7 @@ class HostChain:
     note: str = ""
     """With one, the history gets a new version even if the chain already runs its text."""
     warnings: list[str] = field(default_factory=list)
+    _blocks: lifecycle.Blocks = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         record = self.instance.record
@@ -49,9 +50,14 @@ class HostChain:
 
     def start(self, checked: Checked | Deployment) -> None:
         assert isinstance(checked, Checked)
-        self.warnings += lifecycle.start(self.instance, checked)
+        self.warnings += lifecycle.start(self.instance, checked, self._blocks)
 
     def stop(self) -> None:
+        """For a restart, which keeps the timed blocks."""
+        try:
+            self._blocks = lifecycle.blocks_of(self.instance)
+        except TandemError as error:
+            self.warnings.append(f"any timed blocks are lifted, since {error}")
         self.warnings += lifecycle.stop(self.instance)
 
     def update(self, checked: Checked | Deployment) -> None:
