@@ -25,12 +25,12 @@ _CASES: dict[str, tuple[str, dict[str, object], signal.Signals]] = {
 def _outage_ms(chain: Contender, fault: signal.Signals) -> float:
     """The longest silence at the far port, in one steady flow."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while watching.status(chain.name)[0]["state"] != "up":
+    while watching.status(chain.name)[0].state != "up":
         if time.monotonic() > deadline:
             raise TandemError("the worker did not come back")
         time.sleep(0.1)
     chain.measure(100, 1, traffic.WARM_UP_TRIES)
-    name = worker_name(0, next(watching.flows(chain.name))["worker"] - 1)
+    name = worker_name(0, next(watching.flows(chain.name)).worker - 1)
     [worker] = chains.running(chain.name)[0].processes(name)
     threading.Timer(FAULT_SECONDS, worker.send, [fault]).start()
     answer = chain.wires.order(RATE * SECONDS, 1, RATE)

@@ -1,20 +1,15 @@
-"""What the steps' classes share."""
+"""The types and checks from which a chain's settings are made."""
 
 import re
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from appliance.chain import matching
-
-if TYPE_CHECKING:
-    from appliance.chain.model import Chain
-
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
-MATCH_ENTRIES_MAX = 2_000
+BLOCK_SECONDS_MAX = 30 * 86400
 PROTOCOLS = {"tcp": 6, "udp": 17}
 
 Location = tuple[str | int, ...]
@@ -79,11 +74,6 @@ def flatten(value: object, prefix: str = "") -> object:
     return flat
 
 
-def _pattern(text: str) -> str:
-    matching.parse_pattern(text)
-    return text
-
-
 ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 AS_TEXT = BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)
@@ -113,81 +103,3 @@ def check_entries(entries: Iterator[dict[str, Any]], rules: int, most: int, fiel
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
-
-
-class Settings(Model):
-    """The base of every kind of step."""
-
-    def front_config(self, chain: "Chain") -> dict[str, Any]:
-        """For its step_NAME.c."""
-        return {}
-
-    def check(self, chain: "Chain") -> None:
-        """Raise FieldError for what is wrong only in this chain."""
-
-    def identity(self) -> object:
-        """A live step keeps its state through any edit that leaves this the same."""
-        return None
-
-    def inputs(self) -> list[str]:
-        """The files that it reads, by the names in its settings. A change to one replaces it."""
-        return []
-
-    def translates(self) -> bool:
-        """Whether it changes the addresses of flows."""
-        return False
-
-    def shares_memory(self) -> bool:
-        """Whether its workers are inside the front end's memory."""
-        return False
-
-    def fixes_graph(self) -> bool:
-        """Whether a live chain that has it must keep its list of steps."""
-        return False
-
-    def is_passive(self) -> bool:
-        """Whether it never delays, changes or drops a packet."""
-        return False
-
-    def marks_set(self) -> set[str]:
-        return set()
-
-    def worker_count(self) -> int:
-        """How many programs the front end talks to for it."""
-        return 0
-
-    def tap(self) -> str | None:
-        """The port to which it sends packets, besides the chain's own."""
-        return None
-
-
-class Selective(Settings):
-    """A step that can be limited to some of the traffic."""
-
-    match: Annotated[list[Annotated[str, AfterValidator(_pattern)]], ONE_OR_MANY] = Field(
-        default=[],
-        max_length=256,
-        description="It sees only flows that fit one of these, such as `tcp to any port 80`.",
-    )
-    mark: Name | None = Field(default=None, description="It sees only flows with this mark.")
-
-    def _match_entries(self, chain: "Chain") -> Iterator[dict[str, Any]]:
-        return matching.entries(list(map(matching.parse_pattern, self.match)), chain.home_net)
-
-    def front_config(self, chain: "Chain") -> dict[str, Any]:
-        config: dict[str, Any] = {"marks": [self.mark]} if self.mark else {}
-        return config | ({"match": list(self._match_entries(chain))} if self.match else {})
-
-    def check(self, chain: "Chain") -> None:
-        check_entries(self._match_entries(chain), len(self.match), MATCH_ENTRIES_MAX, "match")
-        for number, text in enumerate(self.match):
-            if chain.is_one_armed and matching.parse_pattern(text).sides != matching.BOTH_SIDES:
-                raise FieldError(
-                    ("match", number), "a span port has no sides. Use `from home` or `to home`"
-                )
-        if self.mark and self.mark not in chain.marks():
-            raise FieldError(
-                ("mark",),
-                f"nothing sets the mark {self.mark}. Set it in an inspect step's `on_match`, or "
-                "with a `mark` step",
-            )

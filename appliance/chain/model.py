@@ -1,26 +1,22 @@
 from ipaddress import ip_network
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
 
 from appliance import supported
-from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name, Settings
+from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name
 from appliance.chain.matching import Network, parse_network
 from appliance.chain.ports import Ports
-from appliance.chain.steps.balance import Balance
-from appliance.chain.steps.blocklist import Blocklist
-from appliance.chain.steps.click import Click
-from appliance.chain.steps.copies import Mirror, Record
-from appliance.chain.steps.firewall import Firewall
+from appliance.chain.steps import Step as Step
+from appliance.chain.steps.base import Settings
 from appliance.chain.steps.inspect import Inspect
-from appliance.chain.steps.marks import Divert, Limit, Mark
-from appliance.chain.steps.monitor import Monitor
-from appliance.chain.steps.nat import Nat
 
 DEFAULT_MAX_FLOWS = 1_000_000
 STEPS_MAX = 8
 MARKS_MAX = 16
 PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
+
+_Kind = TypeVar("_Kind", bound=Settings)
 
 
 def _home_network(value: object) -> Network:
@@ -28,40 +24,6 @@ def _home_network(value: object) -> Network:
     if network.prefixlen == 0:
         raise ValueError(f"{network} leaves nothing outside. List your own networks only")
     return network
-
-
-class Step(Model):
-    """Exactly one of its fields is set."""
-
-    firewall: Firewall | None = None
-    blocklist: Blocklist | None = None
-    inspect: Inspect | None = None
-    nat: Nat | None = None
-    balance: Balance | None = None
-    mark: Mark | None = None
-    limit: Limit | None = None
-    divert: Divert | None = None
-    mirror: Mirror | None = None
-    record: Record | None = None
-    monitor: Monitor | None = None
-    click: Click | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _one_kind(cls, value: object) -> object:
-        if not isinstance(value, dict) or len(value) != 1:
-            kinds = " or ".join(f"`{kind}:`" for kind in cls.model_fields)
-            raise ValueError(f"a step is one {kinds}, with its settings indented below it")
-        return {kind: {} if settings is None else settings for kind, settings in value.items()}
-
-    @property
-    def kind(self) -> str:
-        return next(iter(self.model_fields_set))
-
-    @property
-    def settings(self) -> Settings:
-        settings: Settings = getattr(self, self.kind)
-        return settings
 
 
 class Chain(Model):
@@ -104,19 +66,26 @@ class Chain(Model):
     def is_one_armed(self) -> bool:
         return self.ports is not None and self.ports.span is not None
 
-    def inspect_steps(self) -> list[tuple[int, Inspect]]:
-        return [(index, step.inspect) for index, step in enumerate(self.steps) if step.inspect]
+    def steps_of(self, kind: type[_Kind]) -> list[tuple[int, _Kind]]:
+        """The index and the settings of each."""
+        every = enumerate(step.settings for step in self.steps)
+        return [(index, settings) for index, settings in every if isinstance(settings, kind)]
 
-    def click_steps(self) -> list[tuple[int, Click]]:
-        return [(index, step.click) for index, step in enumerate(self.steps) if step.click]
+    def inspect_steps(self) -> list[tuple[int, Inspect]]:
+        """For the code that starts engines."""
+        return self.steps_of(Inspect)
+
+    def waits_for_verdicts(self) -> bool:
+        """Whether a step holds packets until an engine has seen them."""
+        every = (step.settings for step in self.steps)
+        return any(each.engine_count() and not each.is_passive() for each in every)
 
     def marks(self) -> set[str]:
         return {name for step in self.steps for name in step.settings.marks_set()}
 
     def own_addresses(self) -> set[str]:
         """Those to which its steps translate."""
-        outside = {step.nat.to for step in self.steps if step.nat}
-        return outside | {step.balance.address for step in self.steps if step.balance}
+        return {address for step in self.steps for address in step.settings.own_addresses()}
 
     def channel_config(self) -> dict[str, Any]:
         """Every worker's answers come back through one ring of 1,024."""
@@ -126,7 +95,7 @@ class Chain(Model):
     def _check_step(self, step: Step) -> None:
         step.settings.check(self)
         if self.is_one_armed and not step.settings.is_passive():
-            cure = "Set `mode: ids`" if step.inspect else "Remove this step"
+            cure = step.settings.SPAN_CURE
             raise FieldError((), f"a chain on a span port only listens. {cure}")
         if self.ports and (tap := step.settings.tap()) in self.ports.by_side().values():
             raise FieldError((), f"{tap} is one of the chain's own ports. Use another")
@@ -146,7 +115,7 @@ class Chain(Model):
     def _a_core_for_each(self) -> Self:
         if self.is_one_armed and self.front_cores > 2:
             raise FieldError(("front_cores",), "one port has work for 2 at most. Use that")
-        pollers = 1 + self.front_cores + sum(step.workers for _, step in self.inspect_steps())
+        pollers = 1 + self.front_cores + sum(step.settings.engine_count() for step in self.steps)
         if self.cpus and len(self.cpus) != pollers:
             raise FieldError(
                 ("cpus",), f"list {pollers} cores: the switch's, the front end's, and each worker's"

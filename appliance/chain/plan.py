@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from appliance.chain.model import Chain
-from appliance.chain.steps.copies import Files
 from tandem_ovs.steering import Link, ServicePath, Tap, Wire
 
 FRONT = "front"
@@ -15,7 +14,6 @@ SPARE_MBUFS, SPARE_MB = 4096, 24
 
 _MBUF_KB = 10
 _FLOW_BYTES = 256
-_QUEUE, _WAITING = 2048, 256
 
 
 @dataclass(frozen=True)
@@ -84,44 +82,28 @@ def _memory_mb(mbufs: int, flows: int = 0) -> int:
     return 40 + mbufs * _MBUF_KB // 1024 + (flows * _FLOW_BYTES >> 20)
 
 
-def _mbufs(step: dict[str, Any]) -> int:
-    """What its tdm_step_kind asks for."""
-    if step["kind"] == "inspect":
-        each = _QUEUE + (1536 if step["link"] == "ring" else 0)
-        return int(step["workers"]) * each + _QUEUE + _WAITING
-    if step["kind"] == "click":
-        return 9216 + _WAITING  # with 30 MB for the packets that Click makes
-    return _WAITING if step["kind"] in ("firewall", "nat", "balance", "mark") else _QUEUE
-
-
-def _tables_mb(step: dict[str, Any]) -> int:
-    match = len(step.get("match", []))
-    tries = (40 if step.get("entries") else 0) + (40 if match > 100 else 4 if match else 0)
-    return tries + (16 if step["kind"] == "nat" else 0)
-
-
 def _front(chain: Chain, roles: list[str], layout: list[Placement]) -> Function:
     ports = {role: f"{FRONT}-{role}" for role in roles}
-    steps: list[dict[str, Any]] = [
-        {"kind": step.kind, "slot": place.slot, "serial": place.serial}
-        | step.settings.front_config(chain)
-        for step, place in zip(chain.steps, layout, strict=True)
-    ]
+    steps = [step.settings for step in chain.steps]
     live = "replay" not in roles
     config = {
         "ports": {role: device(port) for role, port in ports.items()},
         "max_flows": chain.max_flows,
         "spare_mbufs": SPARE_MBUFS if live else 0,
-        "steps": steps,
+        "steps": [
+            {"kind": step.front_kind(), "slot": place.slot, "serial": place.serial}
+            | step.front_config(chain)
+            for step, place in zip(steps, layout, strict=True)
+        ],
     }
-    mbufs = 10240 + sum(map(_mbufs, steps)) + (SPARE_MBUFS if live else 0)
-    memory_mb = _memory_mb(mbufs, chain.max_flows) + sum(map(_tables_mb, steps))
+    mbufs = 10240 + sum(step.mbufs() for step in steps) + (SPARE_MBUFS if live else 0)
+    memory_mb = _memory_mb(mbufs, chain.max_flows) + sum(step.tables_mb(chain) for step in steps)
     return Function(
         FRONT,
         list(ports.values()),
         memory_mb + (SPARE_MB if live else 0),
         config,
-        role="primary" if any(step.get("link") == "ring" for step in steps) else "alone",
+        role="primary" if any(step.shares_memory() for step in steps) else "alone",
         threads=tuple(f"{FRONT}-edge{n}" for n in range(1, chain.front_cores if live else 1)),
     )
 
@@ -138,18 +120,18 @@ def _around_front(chain: Chain, edge_roles: list[str], layout: list[Placement] |
         plan.links.append(ServicePath(path, f"{FRONT}-workers", name))
 
     for index, (step, place) in enumerate(zip(chain.steps, layout, strict=True)):
-        for worker in range(step.inspect.workers if step.inspect else 0):
+        for worker in range(step.settings.engine_count()):
             name, path = worker_name(place.slot, worker), _path(place.slot, worker)
-            if step.inspect and step.inspect.link == "ring":
+            if step.settings.shares_memory():
                 plan.functions.append(Function(name, [], 0, {"path": path}, index, "secondary"))
             else:
                 add(name, path, index, {})
-        if isinstance(files := step.settings, Files) and files.worker_count():
+        if recorder := step.settings.recorder():
             config = {
                 "prefix": f"{chain.name}-step{place.slot + 1}",
-                "suffix": files.suffix(),
-                "file_bytes": files.file_mb << 20,
-                "files": files.files,
+                "suffix": recorder.suffix,
+                "file_bytes": recorder.file_bytes,
+                "files": recorder.files,
             }
             add(recorder_name(place.slot), _path(place.slot), index, config)
     return plan
@@ -172,11 +154,10 @@ def live(chain: Chain, layout: list[Placement] | None = None) -> Plan:
 def replay(chain: Chain, job: dict[str, Any]) -> Plan:
     """The same chain with a feeder in place of its edges, and no taps. `job` names the files."""
     plan = _around_front(chain, ["replay"], None)
-    inspecting = chain.inspect_steps()
     # enum tdm_wait. Only an ips step delays a packet. A firewall beside one needs to see a flow's
     # opening first, and a second engine, a monitor or a recorder needs every packet in order.
     wait = 0
-    if len(chain.steps) > 1 and any(step.mode == "ips" for _, step in inspecting):
+    if len(chain.steps) > 1 and chain.waits_for_verdicts():
         wait = 2 if sum(step.settings.worker_count() > 0 for step in chain.steps) > 1 else 1
     own = sorted(f"{address}/32" for address in chain.own_addresses())
     config = job | {
@@ -184,7 +165,7 @@ def replay(chain: Chain, job: dict[str, Any]) -> Plan:
         "home_net": [*map(str, chain.home_net), *own],
         "max_flows": chain.max_flows,
         "wait": wait,
-        "translated": bool(chain.click_steps() or own),
+        "translated": any(step.settings.may_rewrite() for step in chain.steps),
     }
     plan.functions.append(Function(FEEDER, [FEEDER], _memory_mb(4096, chain.max_flows), config))
     plan.links.append(Wire(FEEDER, f"{FRONT}-replay"))

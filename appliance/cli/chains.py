@@ -52,7 +52,8 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
         result = chains.up(chain, runtime)
     render.warnings(result.warnings)
     [now] = watching.status(result.name)
-    print_json(now | {"warnings": result.warnings}) if as_json else render.status(now)
+    now.warnings = result.warnings
+    print_json(now) if as_json else render.status(now)
 
 
 @tandem.command()
@@ -168,10 +169,10 @@ def send_capture(
     """Send a pcap or pcapng file through a private copy of a chain."""
     with progress() as show:
         summary = replay.run(chainfile.load(chain), capture, out, fix_checksums, show, runtime)
-    render.warnings(summary["warnings"])
+    render.warnings(summary.warnings)
     if as_json:
         return print_json(summary)
-    render.out.print(f"{summary['chain']} raised {summary['alerts']:,} alerts")
+    render.out.print(f"{summary.chain} raised {summary.alerts:,} alerts")
     render.account(summary)
     render.out.print(printable(f"Results are in {out}: {', '.join(replay.OUTPUTS)}"))
 

@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from appliance.cli.render_steps import counts, describe, engine_lines
+from appliance.chain.replies import Account
+from appliance.chain.steps.status import Worker, counts
 from appliance.core.text import printable
 from appliance.images.manifest import Manifest
+from appliance.runtime.status import ChainStatus, Flow
 from appliance.service.doctor import Finding
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -32,61 +34,61 @@ def warnings(messages: Iterable[str]) -> None:
         complain("warning", message)
 
 
-def account(counters: dict[str, Any]) -> None:
+def account(counters: Account) -> None:
     out.print(
-        f"  packets   {counters['packets_in']:,} in, {counters['packets_made']:,} made, "
-        f"{counters['packets_out']:,} out"
+        f"  packets   {counters.packets_in:,} in, {counters.packets_made:,} made, "
+        f"{counters.packets_out:,} out"
     )
-    out.print(f"  dropped   {counts(counters['dropped'])}")
-    flows = counters["flows"]
-    pressure = {name: flows[name] for name in ("evicted", "refused")}
+    out.print(f"  dropped   {counts(counters.dropped)}")
+    table = counters.flows
+    pressure = {"evicted": table.evicted, "refused": table.refused}
     out.print(
-        f"  flows     {flows['active']:,} active of {flows['max']:,}, {flows['created']:,} in all"
+        f"  flows     {table.active:,} active of {table.max:,}, {table.created:,} in all"
         + (f"; {counts(pressure)}" if any(pressure.values()) else "")
     )
-    if blocked := counters.get("addresses_blocked"):
+    if blocked := counters.addresses_blocked:
         out.print(f"  blocked   {blocked:,} addresses; `tandem blocks` lists them")
-    for number, step in enumerate(counters["steps"], 1):
-        out.print(printable(f"  step {number}    {describe(step)}"))
-        for label, text in engine_lines(step):
+    for number, step in enumerate(counters.steps, 1):
+        line = step.line().replace("\n", f"\n{'':14}")
+        out.print(printable(f"  step {number}    {line}"))
+        for label, text in step.details():
             out.print(printable(f"  {label:<10}{text}"))
 
 
-def _editions(steps: list[dict[str, Any]]) -> None:
-    for worker in (each for step in steps for each in step.get("workers", [])):
-        if rules := worker.get("rules"):
-            sets = "".join(f", {name} version {number}" for name, number in rules["sets"].items())
-            state = "; reloading" if rules["reloading"] else ""
-            out.print(f"  rules     {worker['name']} runs {rules['digest']}{sets}{state}")
+def _loaded_rules(workers: list[Worker]) -> None:
+    for worker in workers:
+        if rules := worker.rules:
+            sets = "".join(f", {name} version {number}" for name, number in rules.sets.items())
+            state = "; reloading" if rules.reloading else ""
+            out.print(f"  rules     {worker.name} runs {rules.digest}{sets}{state}")
 
 
-def status(chain: dict[str, Any]) -> None:
-    ports = " and ".join(f"{port} ({side})" for side, port in chain["ports"].items())
-    runtime = f"{chain['runtime']} runtime, {_ACCELERATORS[chain['accelerator']]}"
-    where = "on" if "span" in chain["ports"] else "between"
-    pages = "with" if chain["hugepages"] else "without"
+def status(chain: ChainStatus) -> None:
+    ports = " and ".join(f"{port} ({side})" for side, port in chain.ports.items())
+    runtime = f"{chain.runtime} runtime, {_ACCELERATORS[chain.accelerator]}"
+    where = "on" if "span" in chain.ports else "between"
+    pages = "with" if chain.hugepages else "without"
     out.print(
         Text.assemble(
-            (chain["name"], "bold"),
+            (chain.name, "bold"),
             " is ",
-            (chain["state"], _STYLES.get(chain["state"], "")),
+            (chain.state, _STYLES.get(chain.state, "")),
             printable(f" {where} {ports}; {runtime}, {pages} hugepages"),
         )
     )
-    for problem in chain["problems"]:
+    for problem in chain.problems:
         out.print(f"  problem   {printable(problem)}", style="red")
-    if restarts := {
-        each["name"]: each["restarts"] for each in chain["processes"] if each["restarts"]
-    }:
+    if restarts := {each.name: each.restarts for each in chain.processes if each.restarts}:
         out.print(f"  restarts  {counts(restarts)}")
-    for change in chain["unapplied"]:
+    for change in chain.unapplied:
         out.print(f"  unapplied {printable(change)}", style="yellow")
-    if "packets_in" in chain:
+    if chain.has_counters:
         account(chain)
-        _editions(chain["steps"])
+        _loaded_rules(chain.workers())
 
 
 def _endpoint(record: dict[str, Any], end: str) -> str:
+    """Of an alert or a flow, by EVE's keys."""
     address, port = record.get(f"{end}_ip", "?"), record.get(f"{end}_port")
     if port is None:
         return str(address)
@@ -107,14 +109,15 @@ def alert(record: dict[str, Any]) -> None:
     )
 
 
-def _notes(flow: dict[str, Any]) -> str:
-    notes = [f"marked {name}" for name in flow.get("marks", [])]
-    if other := flow.get("translated"):
-        notes.append(f"as {_endpoint(other, 'src')} > {_endpoint(other, 'dest')}")
+def _notes(flow: Flow) -> str:
+    notes = [f"marked {name}" for name in flow.marks]
+    if flow.translated:
+        ends = flow.translated.given()
+        notes.append(f"as {_endpoint(ends, 'src')} > {_endpoint(ends, 'dest')}")
     return ", ".join(notes) or "-"
 
 
-def flows(found: list[dict[str, Any]]) -> None:
+def flows(found: list[Flow]) -> None:
     rows = [
         (
             "CHAIN",
@@ -132,16 +135,16 @@ def flows(found: list[dict[str, Any]]) -> None:
     ]
     rows += [
         (
-            flow["chain"],
-            _PROTOCOLS.get(flow["proto"], str(flow["proto"])),
-            _endpoint(flow, "src"),
-            _endpoint(flow, "dest"),
-            ".".join(map(str, flow["vlan"])) or "-",
-            flow["state"],
-            flow.get("verdict", "-"),
-            f"{flow['packets']:,}",
-            f"{flow['bytes']:,}",
-            f"{flow['idle']} s",
+            flow.chain,
+            _PROTOCOLS.get(flow.proto, str(flow.proto)),
+            _endpoint(flow.given(), "src"),
+            _endpoint(flow.given(), "dest"),
+            ".".join(map(str, flow.vlan)) or "-",
+            flow.state,
+            flow.verdict or "-",
+            f"{flow.packets:,}",
+            f"{flow.bytes:,}",
+            f"{flow.idle} s",
             _notes(flow),
         )
         for flow in found

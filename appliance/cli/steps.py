@@ -18,8 +18,8 @@ def block(address: str, name: str | None, seconds: int, as_json: bool) -> None:
     result = blocking.block(name, address, seconds)
     if as_json:
         return print_json(result)
-    chains = ", ".join(result["chains"])
-    render.out.print(f"{result['address']} is blocked for {seconds:,} s on {chains}")
+    chains = ", ".join(result.chains)
+    render.out.print(f"{result.address} is blocked for {seconds:,} s on {chains}")
 
 
 @tandem.command()
@@ -31,7 +31,7 @@ def unblock(address: str, name: str | None, as_json: bool) -> None:
     result = blocking.unblock(name, address)
     if as_json:
         return print_json(result)
-    render.out.print(f"{result['address']} is not blocked on {', '.join(result['chains'])}")
+    render.out.print(f"{result.address} is not blocked on {', '.join(result.chains)}")
 
 
 @tandem.command()
@@ -42,7 +42,7 @@ def blocks(name: str | None, as_json: bool) -> None:
     found = list(blocking.blocks(name))
     if as_json:
         return print_json(found)
-    lines = (f"{each['chain']}  {each['address']}  {each['seconds']:,} s left" for each in found)
+    lines = (f"{each.chain}  {each.address}  {each.seconds:,} s left" for each in found)
     render.out.print("\n".join(lines) or "No address is blocked.")
 
 

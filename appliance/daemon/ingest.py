@@ -33,14 +33,14 @@ def _tail(file: int, offset: int) -> str:
     return os.pread(file, min(offset, _TAIL), max(0, offset - _TAIL)).hex()
 
 
-def confirmed(alert: Alert, doubts: list[list[float]]) -> Alert:
+def confirmed(alert: Alert, failed_open: list[list[float]]) -> Alert:
     """`blocked` stays only on an alert whose packet was dropped."""
     rule = alert["alert"]
     if rule.get("action") == "blocked":
-        moment = datetime.fromisoformat(alert["timestamp"]).timestamp() if doubts else 0
+        moment = datetime.fromisoformat(alert["timestamp"]).timestamp() if failed_open else 0
         if "flow timeout" in str(alert.get("pkt_src")):  # the data had long passed
             rule["action"] = "allowed"
-        elif any(start <= moment <= end for start, end in doubts):
+        elif any(start <= moment <= end for start, end in failed_open):
             rule["action"] = "unconfirmed"
     return alert
 
@@ -68,11 +68,13 @@ class Ingest:
         return max(offset, first)
 
     def _alerts(self, name: str, data: bytes) -> Iterator[Alert]:
-        doubts = self._controller.call("doubts", log=name) if b'"blocked"' in data else []
+        failed_open = (
+            self._controller.call("fail_open_periods", log=name) if b'"blocked"' in data else []
+        )
         chain = name.partition("/")[0]
         for alert in eve.parse(Path(name), data.split(b"\n")[:-1]):
             alert["chain"] = chain
-            yield confirmed(alert, doubts)
+            yield confirmed(alert, failed_open)
 
     def _read(self, name: str, places: dict[str, Any]) -> bool:
         file = self._controller.open("open_log", name=name)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from appliance.chain.chainfile import ERRORS_SHOWN, ChainError, ChainFile
 from appliance.chain.fields import FieldError, Location
+from appliance.chain.model import Chain
 from appliance.chain.steps.inspect import Inspect
 from appliance.core import settings
 from appliance.core.errors import TandemError
@@ -83,6 +84,14 @@ def check_options(file: ChainFile, ask_engines: bool = True) -> None:
         problems += [((*where, name), faults[name]) for name in step.options if name in faults]
     if problems:
         raise ChainError(file.path, _with_dotted_options(file), problems[:ERRORS_SHOWN])
+
+
+def unsafe_options(chain: Chain) -> Iterator[Location]:
+    """Those that may name a file or a program."""
+    for index, step in chain.inspect_steps():
+        for key in step.options:
+            if not ENGINES[step.engine].SAFE_OPTIONS.fullmatch(key):
+                yield "steps", index, "inspect", "options", key
 
 
 def _with_dotted_options(file: ChainFile) -> dict[Location, int]:

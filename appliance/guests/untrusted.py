@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from appliance.chain.replies import BlockPage, FlowPage, FrontStatus
+from appliance.chain.steps.status import Address, Count, MemoryPool, PortNumber
 from appliance.guests import wire
 
 DEPTH_MAX = 24
@@ -15,10 +17,6 @@ POOLS_MAX = 6
 
 _WORD = re.compile(r"[\w .:-]{0,64}", re.ASCII)
 _CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
-
-Count = Annotated[int, Field(ge=0, lt=1 << 64)]
-Port = Annotated[int, Field(ge=0, le=65535)]
-Address = Annotated[str, Field(pattern=r"^[0-9A-Fa-f:.]{0,45}$")]
 
 
 class _Shape(BaseModel):
@@ -49,181 +47,15 @@ class Asked(_Shape):
     reply: str | None
 
 
-class _Pool(_Shape):
-    used: Count
-    limit: Count
-
-
 _Skip = Literal["memory", "flows_evicted", "gaps", "alerts_lost", "depth", "parser_errors"]
 
 
 class _WorkerStatus(_Shape):
-    memory: Annotated[dict[str, _Pool], Field(max_length=POOLS_MAX)] = {}
+    """An EngineReport whose keys are bounded, since each becomes a metric."""
+
+    memory: Annotated[dict[str, MemoryPool], Field(max_length=POOLS_MAX)] = {}
     skipped: dict[_Skip, Count] = {}
     skipped_seconds_ago: dict[_Skip, Count] = {}
-
-
-class _Worker(_Shape):
-    up: bool
-
-
-class _Step(_Shape):
-    workers: list[_Worker] = []
-    uninspected: Count = 0
-
-
-class _Firewall(_Step):
-    kind: Literal["firewall"]
-    rule_hits: list[Count]
-    default_hits: Count
-
-
-class _Inspect(_Step):
-    kind: Literal["inspect"]
-    inspected: Count
-    bypassed: Count
-    replaced: Count
-    flows_marked: Count = 0
-    flows_inherited: Count = 0
-    flows_moved: Count = 0
-    flows_reset: Count = 0
-    flows_given_up: Count = 0
-    given_up: Count = 0
-    given_up_bytes: Count = 0
-    blocks: Count = 0
-    blocks_refused: Count = 0
-
-
-class _Click(_Step):
-    kind: Literal["click"]
-    entered: Count
-    passed: Count
-    dropped: Count
-    made: Count
-    held: Count
-
-
-class _Nat(_Step):
-    kind: Literal["nat"]
-    outbound: Count
-    inbound: Count
-    hairpinned: Count
-    bindings: Count
-    ports_exhausted: Count
-
-
-class _Backend(_Shape):
-    address: Address
-    port: Port
-    weight: Count
-    up: bool
-    draining: bool
-    active: Count
-    connections: Count
-
-
-class _Balance(_Step):
-    kind: Literal["balance"]
-    backends: list[_Backend]
-
-
-class _Mark(_Step):
-    kind: Literal["mark"]
-    flows_marked: Count
-
-
-class _Blocklist(_Step):
-    kind: Literal["blocklist"]
-    networks: Count
-    dropped: Count
-
-
-class _Limit(_Step):
-    kind: Literal["limit"]
-    passed: Count
-    delayed: Count
-    dropped: Count
-
-
-class _Copies(_Step):
-    kind: Literal["mirror", "divert", "record"]
-    sent: Count
-    missed: Count
-
-
-class _Monitor(_Step):
-    kind: Literal["monitor"]
-    flows: Count
-    flows_refused: Count
-    bytes_missing: Count
-    lines: Count
-    lines_lost: Count
-    counters: dict[str, Count]
-
-
-class _Table(_Shape):
-    active: Count
-    max: Count
-    created: Count
-    evicted: Count
-    refused: Count
-
-
-class _FrontStatus(_Shape):
-    packets_in: Count
-    packets_made: Count
-    packets_out: Count
-    in_flight: int
-    dropped: dict[str, Count]
-    flows: _Table
-    addresses_blocked: Count = 0
-    steps_leaving: Count = 0
-    steps: list[
-        _Firewall
-        | _Blocklist
-        | _Inspect
-        | _Click
-        | _Nat
-        | _Balance
-        | _Mark
-        | _Limit
-        | _Copies
-        | _Monitor
-    ]
-
-
-class _Ends(_Shape):
-    src_ip: Address
-    dest_ip: Address
-    src_port: Port = 0
-    dest_port: Port = 0
-
-
-class _Flow(_Ends):
-    proto: Count
-    vlan: list[Count]
-    state: str
-    verdict: str = ""
-    marks: list[str] = []
-    translated: _Ends | None = None
-    packets: Count
-    bytes: Count
-    idle: Count
-
-
-class _Flows(_Shape):
-    flows: list[_Flow]
-    next: Count | None
-
-
-class _Block(_Shape):
-    address: Address
-    seconds: Count
-
-
-class _Blocks(_Shape):
-    blocks: list[_Block]
-    next: Count | None
 
 
 class _Outcome(_Shape):
@@ -232,9 +64,9 @@ class _Outcome(_Shape):
     refused: Annotated[str, Field(pattern=r"^[ -~]{1,256}$")] | None
 
 
-_FRONT_REPLIES: dict[str, type[_Shape]] = {
-    "flows": _Flows,
-    "blocks": _Blocks,
+_FRONT_REPLIES: dict[str, type[BaseModel]] = {
+    "flows": FlowPage,
+    "blocks": BlockPage,
     "block": _Outcome,
     "edit": _Outcome,
 }
@@ -259,12 +91,12 @@ class _Alert(_Shape):
     alert: _Rule
     src_ip: Address = ""
     dest_ip: Address = ""
-    src_port: Port = 0
-    dest_port: Port = 0
+    src_port: PortNumber = 0
+    dest_port: PortNumber = 0
     proto: str = ""
 
 
-def _fits(shape: type[_Shape], value: object) -> bool:
+def _fits(shape: type[BaseModel], value: object) -> bool:
     try:
         shape.model_validate(value)
     except ValidationError:
@@ -286,7 +118,7 @@ def _is_tame(value: object, any_text: bool, depth: int = 0) -> bool:
 def reply(text: str, command: str, is_front: bool) -> dict[str, Any] | None:
     """A function's answer on its control socket, if it is well formed."""
     found = wire.parse(text)
-    shape = _FRONT_REPLIES.get(command, _FrontStatus) if is_front else _WorkerStatus
+    shape = _FRONT_REPLIES.get(command, FrontStatus) if is_front else _WorkerStatus
     return found if _is_tame(found, any_text=shape is _Outcome) and _fits(shape, found) else None
 
 

@@ -61,8 +61,8 @@ def claim_taps(file: ChainFile) -> None:
     for index, step in enumerate(file.chain.steps):
         if (port := step.settings.tap()) is None:
             continue
-        where = ("steps", index, step.kind, "interface" if step.mirror else "to")
-        to_be_made = step.mirror and is_interface(port) and port not in interfaces
+        where = ("steps", index, step.kind, step.settings.TAP_SETTING)
+        to_be_made = step.settings.CREATES_TAP and is_interface(port) and port not in interfaces
         if not to_be_made and (problem := port_checks.problem(port, interfaces)):
             raise file.error(where, str(problem))
         if not is_interface(port) and [e.settings.tap() for e in file.chain.steps].count(port) > 1:

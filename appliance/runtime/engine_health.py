@@ -5,8 +5,10 @@ dataplane/lib/tandem/engine_stats.h defines the statistics. A worker need not re
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
+from appliance.chain.replies import Account
+from appliance.chain.steps.inspect import Inspect
+from appliance.chain.steps.status import EngineReport, Worker
 from appliance.functions.engines import ENGINES
 from appliance.runtime.instance import Instance
 
@@ -26,12 +28,12 @@ _HARMFUL = {
 class _Cures:
     """For the workers of one inspect step."""
 
-    settings: dict[str, Any]
+    settings: Inspect
     instance: Instance
 
     def _own_limits(self) -> str:
         """An option that sets a limit takes the place of the one that follows from memory_mb."""
-        options = self.settings.get("options", {}).items()
+        options = self.settings.options.items()
         keys = [key for key, value in options if "memcap" in f"{key} {value}"]
         return f". A limit in its options must be raised there: {', '.join(keys)}" if keys else ""
 
@@ -44,7 +46,7 @@ class _Cures:
         if cause == "flows_evicted":
             return f"Raise the chain's max_flows or {more_memory}"
         if cause == "alerts_lost":
-            return f"Raise {ENGINES[self.settings['engine']].ALERT_QUEUE} in its step's options"
+            return f"Raise {ENGINES[self.settings.engine].ALERT_QUEUE} in its step's options"
         if self.instance.is_replay:
             return "Unless memory ran out, the capture lacks them or an earlier step dropped them"
         return (
@@ -53,47 +55,41 @@ class _Cures:
         )
 
 
-def _workers(
-    instance: Instance, steps: list[dict[str, Any]]
-) -> Iterator[tuple[dict[str, Any], _Cures]]:
-    for step, fixed in zip(steps, instance.record.chain.steps, strict=True):
-        if step["kind"] == "inspect":
-            yield from (
-                (worker, _Cures(fixed.settings.model_dump(), instance))
-                for worker in step["workers"]
-            )
+def _workers(instance: Instance, account: Account) -> Iterator[tuple[Worker, _Cures]]:
+    for index, step in instance.record.chain.inspect_steps():
+        yield from ((worker, _Cures(step, instance)) for worker in account.steps[index].workers)
 
 
 def _times(count: int) -> str:
     return "once" if count == 1 else f"{count:,} times"
 
 
-def _problems(name: str, report: dict[str, Any], cures: _Cures) -> Iterator[str]:
-    skipped, ages = report.get("skipped", {}), report.get("skipped_seconds_ago", {})
+def _problems(name: str, report: EngineReport, cures: _Cures) -> Iterator[str]:
+    skipped, ages = report.skipped, report.skipped_seconds_ago
     for cause, harm in _HARMFUL.items():
         if skipped.get(cause) and ages.get(cause, RECENT_SECONDS) < RECENT_SECONDS:
             when = f"{_times(skipped[cause])}, last {ages[cause]} s ago"
             yield f"{name} {harm} ({when}). {cures.of(cause)}"
-    for pool, size in report.get("memory", {}).items():
-        if size["limit"] and size["used"] > NEARLY_FULL * size["limit"]:
-            share = size["used"] / size["limit"]
+    for pool, size in report.memory.items():
+        if size.limit and size.used > NEARLY_FULL * size.limit:
+            share = size.used / size.limit
             yield f"{name} has used {share:.0%} of its memory for {pool}. {cures.of('memory')}"
 
 
-def add_problems(instance: Instance, steps: list[dict[str, Any]]) -> list[str]:
+def add_problems(instance: Instance, account: Account) -> list[str]:
     """Gives each inspecting worker of a live chain its `problems`, and returns them all."""
     found = []
-    for worker, cures in _workers(instance, steps):
-        worker["problems"] = list(_problems(worker["name"], worker["engine"] or {}, cures))
-        found += worker["problems"]
+    for worker, cures in _workers(instance, account):
+        worker.problems = list(_problems(worker.name, worker.engine or EngineReport(), cures))
+        found += worker.problems
     return found
 
 
-def warnings(instance: Instance, steps: list[dict[str, Any]]) -> list[str]:
+def warnings(instance: Instance, account: Account) -> list[str]:
     """For a replay, where it does not matter how long ago an engine skipped something."""
     return [
-        f"{worker['name']} {harm} ({_times(count)}). {cures.of(cause)}"
-        for worker, cures in _workers(instance, steps)
+        f"{worker.name} {harm} ({_times(count)}). {cures.of(cause)}"
+        for worker, cures in _workers(instance, account)
         for cause, harm in _HARMFUL.items()
-        if (count := (worker["engine"] or {}).get("skipped", {}).get(cause))
+        if worker.engine and (count := worker.engine.skipped.get(cause))
     ]

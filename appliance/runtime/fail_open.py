@@ -1,51 +1,59 @@
-"""When a worker's word that it dropped a packet may be wrong, because its step failed open."""
+"""Tells when a drop is unconfirmed: a worker said to drop a packet, but its step may have failed
+open and passed the packet before that verdict came."""
 
 import json
+import logging
 import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from appliance.core import paths
+from appliance.chain.replies import Account
+from appliance.core import files, paths
 from appliance.runtime import counters
 from appliance.runtime.instance import Instance
 
-
-def _is_open(step: dict[str, Any]) -> bool:
-    """A packet that passes for overload never reaches the worker, so it raises no doubt."""
-    return step.get("on_failure") == "open"
+_log = logging.getLogger(__name__)
 
 
-def fails_open(instance: Instance) -> bool:
-    return any(map(_is_open, instance.record.steps))
+def is_possible(instance: Instance) -> bool:
+    record = instance.record
+    return bool(record.steps) and any(step.settings.fails_open() for step in record.chain.steps)
 
 
-def unjudged(account: dict[str, Any]) -> dict[str, int]:
-    """For each worker of a step that fails open, the packets that the step has let pass so."""
+def passed(account: Account) -> dict[str, int]:
+    """For each worker whose step has failed open, the packets that the step has passed so."""
     return {
-        worker["name"]: step["uninspected"]
-        for step in account["steps"]
-        if _is_open(step)
-        for worker in step["workers"]
+        worker.name: count
+        for step in account.steps
+        if (count := step.passed_open())
+        for worker in step.workers
     }
 
 
-def _file(chain: str) -> Path:
+def _path(chain: str) -> Path:
     return paths.state_dir() / "doubts" / f"{chain}.json"
 
 
-def kept(chain: str) -> dict[str, float]:
-    """For each worker, the time up to which alerts that are not yet stored are in doubt."""
-    with suppress(FileNotFoundError, ValueError):
-        return dict(json.loads(_file(chain).read_text()))
-    return {}
+def unconfirmed_until(chain: str) -> dict[str, float]:
+    """For each worker of the chain's earlier runs, the time up to which its drops are so."""
+    try:
+        return dict(json.loads(_path(chain).read_text()))
+    except FileNotFoundError:  # it has never failed open
+        return {}
+    except ValueError as error:
+        _log.warning("%s is damaged, and is ignored: %s", _path(chain), error)
+        return {}
 
 
 def keep(instance: Instance) -> None:
-    """Before a chain stops, and its counters with it."""
-    if not fails_open(instance) or not (account := counters.front(instance)):
+    """Before a chain stops, and its counters with it. Its last alerts may not be stored yet."""
+    if not is_possible(instance) or not (account := counters.front(instance)):
         return
-    if found := {name: time.time() for name, count in unjudged(account).items() if count}:
-        with suppress(OSError):  # a full disk must not keep a chain from stopping
-            (path := _file(instance.record.name)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(kept(instance.record.name) | found))
+    name = instance.record.name
+    if ends := dict.fromkeys(passed(account), time.time()):
+        try:
+            _path(name).parent.mkdir(parents=True, exist_ok=True)
+            files.write(_path(name), json.dumps(unconfirmed_until(name) | ends))
+        except OSError as error:  # a full disk must not keep a chain from stopping
+            _log.warning(
+                "the last alerts of %s may show unconfirmed drops as sure: %s", name, error
+            )

@@ -9,8 +9,6 @@ from typing import Any, Literal
 
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FRONT, Function, device
-from appliance.chain.steps import block_lists
-from appliance.chain.steps.inspect import Inspect
 from appliance.core import files, paths, release
 from appliance.core.errors import Diagnosis, TandemError
 from appliance.functions import fronts
@@ -29,8 +27,6 @@ from appliance.runtime.interface import Place
 SYSTEM_MB = 256
 """For a guest's kernel and agent, and what a front end needs beside DPDK's memory."""
 
-NAT_MB = 12
-
 EMULATED_TIMEOUT_MS = 20_000
 """For a worker's answer. An emulator stalls while it translates code that is new to it."""
 
@@ -42,23 +38,14 @@ def dpdk_mb(function: Function) -> int:
     return math.ceil(function.memory_mb / 2) * 2 + 16
 
 
-def _worker_mb(step: Inspect) -> int:
-    if step.memory_mb and step.memory_mb > step.guest_memory_mb:
-        return step.memory_mb + SYSTEM_MB
-    return step.guest_memory_mb
-
-
 def guest_mb(file: ChainFile, function: Function) -> int:
-    steps = dict(file.chain.inspect_steps())
+    steps = [step.settings for step in file.chain.steps]
     if function.on_host:
         return function.memory_mb
     if function.step is not None:
-        return _worker_mb(steps[function.step]) + dpdk_mb(function)
-    heaps = sum(step.monitor.memory_mb for step in file.chain.steps if step.monitor)
-    tables = sum(NAT_MB for step in file.chain.steps if step.nat)
-    tables += sum(block_lists.MEMORY_MB for step in file.chain.steps if step.blocklist)
+        return steps[function.step].engine_guest_mb(SYSTEM_MB) + dpdk_mb(function)
     saved = saved_flows.most_bytes(file.chain.max_flows) >> 20
-    return SYSTEM_MB + heaps + tables + saved + dpdk_mb(function)
+    return SYSTEM_MB + sum(step.heap_mb() for step in steps) + saved + dpdk_mb(function)
 
 
 class InGuests:

@@ -1,6 +1,5 @@
 """Brings up a plan's switch and functions, in either runtime."""
 
-import hashlib
 import json
 import os
 import subprocess
@@ -16,8 +15,6 @@ from appliance.alerts import eve
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FEEDER, FRONT, Function, Plan
 from appliance.chain.ports import is_pci_address
-from appliance.chain.steps import block_lists, monitors
-from appliance.chain.steps.copies import Files
 from appliance.core import files, paths, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
@@ -26,7 +23,7 @@ from appliance.functions.engines.report import RuleReport
 from appliance.functions.invocation import Invocation
 from appliance.host import commands, facts, native, processes
 from appliance.host.processes import Program
-from appliance.runtime import choice, dpdk
+from appliance.runtime import choice, counters, dpdk, front_files
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from appliance.runtime.interface import Place, Runtime
 from appliance.runtime.on_host import OnHost
@@ -50,11 +47,6 @@ _ALLOCATOR = {
             *(f"top_pad={16 << 20}", f"trim_threshold={64 << 20}", f"mmap_threshold={32 << 20}"),
         )
     )
-}
-
-_SHOWN = {
-    *("engine", "mode", "on_failure", "on_overload", "link", "hash"),
-    *("to", "address", "port", "protocol", "name", "rate", "interface", "module"),
 }
 
 
@@ -174,14 +166,12 @@ class Launcher:
         }
         record = self.instance.record
         record.programs = [programs.get(each.name, each) for each in record.programs]
-        for copy in (*config.parent.glob("monitor-*.so"), *config.parent.glob("blocklist-*.bin")):
-            if copy.name not in config.read_text():
-                copy.unlink()
+        front_files.remove_unused(config)
 
     def _front_invocation(self, config: Path) -> Invocation:
-        """The user's own Click elements may need anything."""
         command = self._front.command(config, self._runtime.path_map(self.instance, FRONT))
-        return Invocation(command, reads=None if self._file.chain.click_steps() else [])
+        needs_root = any(step.settings.NEEDS_ROOT for step in self._file.chain.steps)
+        return Invocation(command, reads=None if needs_root else [])
 
     def _live_front(self) -> Place:
         memory = dpdk.Memory(self.instance.record.page_mb)
@@ -205,8 +195,7 @@ class Launcher:
         record, chain = self.instance.record, self._file.chain
         record.functions = [function.name for function in self._plan.functions]
         record.steps = [
-            earlier.get(index, {}) | {"kind": step.kind} | step.settings.model_dump(include=_SHOWN)
-            for index, step in enumerate(chain.steps)
+            earlier.get(index, {}) | step.settings.shown() for index, step in enumerate(chain.steps)
         ]
         for function in self._plan.functions:
             if function.records and function.step is not None:
@@ -272,11 +261,11 @@ class Launcher:
         )
 
     def _records_of(self, index: int) -> Path:
-        step = self._file.chain.steps[index].settings
-        assert isinstance(step, Files)
-        if step.folder is None or self.instance.is_replay:
+        recorder = self._file.chain.steps[index].settings.recorder()
+        assert recorder
+        if recorder.folder is None or self.instance.is_replay:
             return self.records
-        return (self._file.folder / step.folder).absolute()
+        return (self._file.folder / recorder.folder).absolute()
 
     def _make_records_folder(self, index: int) -> Path:
         folder = self._records_of(index)
@@ -294,23 +283,12 @@ class Launcher:
         return replace(recorder, config=recorder.config | {"folder": str(link)})
 
     def _with_files(self, front: Function) -> Function:
-        """The front end has its own copy of each, which stays the same across its restarts."""
-        steps = [dict(step) for step in front.config["steps"]]
         folder = self._runtime.folder(self.instance, FRONT)
         folder.mkdir(exist_ok=True)
-        for index, step in enumerate(steps):
-            if step["kind"] == "monitor":
-                content = monitors.read(self._file, index)
-                path = folder / f"monitor-{hashlib.sha256(content).hexdigest()[:16]}.so"
-                path.write_bytes(content)
-                step["module"] = self._runtime.path_map(self.instance, FRONT)(path)
-            elif step["kind"] == "blocklist":
-                content = block_lists.read(self._file, index)
-                path = folder / f"blocklist-{hashlib.sha256(content).hexdigest()[:16]}.bin"
-                if not path.exists():  # or a front end that is restarting could read half of it
-                    path.with_suffix(".new").write_bytes(content)
-                    path.with_suffix(".new").replace(path)
-                step["table"] = self._runtime.path_map(self.instance, FRONT)(path)
+        path_map, steps = self._runtime.path_map(self.instance, FRONT), []
+        for index, step in enumerate(front.config["steps"]):
+            copies = front_files.write(self._file, index, folder)
+            steps.append(step | {key: path_map(path) for key, path in copies.items()})
         return replace(front, config=front.config | {"steps": steps})
 
     def _place(self, function: Function, log: Path | None) -> Place:
@@ -331,7 +309,8 @@ class Launcher:
 
     def _start_function(self, function: Function, alerts_folder: Path) -> None:
         instance, name, runtime = self.instance, function.name, self._runtime_of(function)
-        step = None if function.step is None else self._file.chain.steps[function.step].inspect
+        inspecting = dict(self._file.chain.inspect_steps())
+        step = None if function.step is None else inspecting.get(function.step)
         log = eve.log_path(alerts_folder, name, step.mode) if step else None
         place = self._place(function, log)
         config = self._write_config(place, name)
@@ -402,10 +381,8 @@ class Launcher:
         self.wait("the functions' ports", connect_those_listening)
 
     def _workers_answer(self) -> bool:
-        status = self.instance.ask(FRONT, "status")
-        return status is not None and all(
-            worker["up"] for step in status["steps"] for worker in step.get("workers", [])
-        )
+        status = counters.front_status(self.instance)
+        return status is not None and all(worker.up for worker in status.workers())
 
     def _review_rules(self, indexes: list[int]) -> list[str]:
         warnings = []

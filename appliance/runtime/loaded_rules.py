@@ -10,10 +10,10 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from appliance.chain.steps.status import RulesInUse
 from appliance.core import files
 from appliance.core.errors import TandemError
 from appliance.rules.provenance import FILE, Provenance
@@ -146,12 +146,13 @@ def behind(instance: Instance) -> list[str]:
     ]
 
 
-def report(instance: Instance) -> tuple[dict[str, Any], list[str]]:
+def report(instance: Instance) -> tuple[dict[str, RulesInUse], list[str]]:
     """What each worker runs, and problems."""
     running, problems = {}, []
     for _, name, state in _all(instance):
-        running[name] = state.loaded.model_dump(include={"digest", "sets"})
-        running[name]["reloading"] = state.coming is not None
+        running[name] = RulesInUse(
+            digest=state.loaded.digest, sets=state.loaded.sets, reloading=state.coming is not None
+        )
         if state.coming and time.time() > state.deadline:
             problems.append(f"the reload of {name} hangs. It has the rules that it had before")
     return running, problems

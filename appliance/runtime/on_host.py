@@ -12,7 +12,7 @@ from appliance.core import files
 from appliance.core.errors import Diagnosis
 from appliance.functions.invocation import HOST, Invocation, PathMap
 from appliance.host.processes import Program
-from appliance.runtime import dpdk, jail, saved_flows
+from appliance.runtime import dpdk, front_files, jail, saved_flows
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
 
@@ -100,8 +100,8 @@ class OnHost:
         return found
 
     def deliver(self, instance: Instance, function: str) -> None:
-        patterns = (f"{function}.next.json", "monitor-*.so", "blocklist-*.bin")
-        jail.let_read(path for each in patterns for path in instance.folder.glob(each))
+        config = instance.folder.glob(f"{function}.next.json")
+        jail.let_read([*config, *front_files.found_in(instance.folder)])
 
     def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
         folder = instance.engine_folder(step)

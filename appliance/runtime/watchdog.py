@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from appliance.chain.plan import FRONT
+from appliance.chain.steps.status import Worker
 from appliance.core.errors import TandemError
 from appliance.host.processes import Process
 from appliance.runtime import blocking, counters
@@ -54,16 +54,16 @@ class Watchdog:
                 process.send(signal.SIGKILL)
                 self._connected.clear()
 
-    def _check_workers(self, instance: Instance, workers: list[dict[str, Any]]) -> None:
+    def _check_workers(self, instance: Instance, workers: list[Worker]) -> None:
         cut_off = []
         for worker in workers:
-            name, up = worker["name"], worker["up"]
+            name, up = worker.name, worker.up
             answers = up or instance.ask(name, "status") is not None
             if self._overdue(instance, self._well, name, answers):
                 self._kill(instance, name, "hangs")
             elif self._overdue(instance, self._connected, name, up) and answers:
                 cut_off.append(name)
-        for name in cut_off if any(each["up"] for each in workers) else cut_off and [SWITCH]:
+        for name in cut_off if any(each.up for each in workers) else cut_off and [SWITCH]:
             self._kill(instance, name, "lets no heartbeat through")
 
     def _keep_blocks(self, instance: Instance, count: int) -> None:
@@ -75,7 +75,7 @@ class Watchdog:
             for address, end in ends.items():
                 if (seconds := round(end - time.time())) > 0:
                     blocking.set_on(instance, address, seconds)
-        ends = {e["address"]: time.time() + e["seconds"] for e in blocking.blocks_of(instance)}
+        ends = {e.address: time.time() + e.seconds for e in blocking.blocks_of(instance)}
         if (now := _process(instance, FRONT)) and now.pid == front.pid:
             path.with_suffix(".new").write_text(json.dumps([front.pid, ends]))
             path.with_suffix(".new").replace(path)
@@ -86,14 +86,15 @@ class Watchdog:
         instance.spare_shared_core()  # a new switch makes its poller when it sees fit
         if self._overdue(instance, self._well, SWITCH, switching):
             self._kill(instance, SWITCH, "hangs")
-        status = instance.ask(FRONT, "status")
+        status = counters.front_status(instance)
         if self._overdue(instance, self._well, FRONT, status is not None):
             self._kill(instance, FRONT, "hangs")
         if not status or not switching:  # then silence says nothing about a worker's link
             self._connected.clear()
-        if status and (workers := counters.name_workers(instance, status)) is not None:
-            self._check_workers(instance, workers)
-            self._keep_blocks(instance, status.get("addresses_blocked", 0))
+        if status and counters.has_planned_steps(instance, status):
+            counters.name_workers(instance, status)
+            self._check_workers(instance, status.workers())
+            self._keep_blocks(instance, status.addresses_blocked)
 
     def run(self) -> None:
         period = PERIOD_SECONDS[Instance.open(self._folder).record.accelerator]

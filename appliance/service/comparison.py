@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from appliance.chain.chainfile import ChainFile
+from appliance.runtime.status import ReplaySummary
 from appliance.service import replay
 
 _PLACE = ("timestamp", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
@@ -15,7 +16,7 @@ _PLACE = ("timestamp", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
 
 @dataclass(frozen=True)
 class Outcome:
-    summary: dict[str, Any]
+    summary: ReplaySummary
     alerts: Counter[tuple[Any, ...]]
     """By GID, SID, action and place."""
     messages: dict[tuple[int, int], str]
@@ -54,16 +55,17 @@ def _by_rule(alerts: Counter[tuple[Any, ...]], source: Outcome) -> list[dict[str
 
 def compare(before: Outcome | None, after: Outcome) -> dict[str, Any]:
     """Without `before`, all that happens is new."""
-    before = before or Outcome({"dropped": {}, "alerts": 0}, Counter(), {})
-    drops = before.summary["dropped"], after.summary["dropped"]
+    nothing = after.summary.model_copy(update={"dropped": {}, "alerts": 0})
+    before = before or Outcome(nothing, Counter(), {})
+    drops = before.summary.dropped, after.summary.dropped
     return {
-        "packets": after.summary["packets_in"],
-        "alerts": {"before": before.summary["alerts"], "after": after.summary["alerts"]},
+        "packets": after.summary.packets_in,
+        "alerts": {"before": before.summary.alerts, "after": after.summary.alerts},
         "appear": _by_rule(after.alerts - before.alerts, after),
         "vanish": _by_rule(before.alerts - after.alerts, before),
         "dropped": {
             reason: {"before": drops[0].get(reason, 0), "after": drops[1].get(reason, 0)}
             for reason in sorted({*drops[0], *drops[1]})
         },
-        "warnings": after.summary["warnings"],
+        "warnings": after.summary.warnings,
     }

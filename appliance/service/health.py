@@ -1,67 +1,71 @@
 """What `status` says of a live chain."""
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from appliance.chain.ports import is_interface
+from appliance.chain.replies import Account
 from appliance.core import paths
 from appliance.guests.sinks import Position
 from appliance.host import facts
 from appliance.runtime import counters, engine_health, loaded_rules
 from appliance.runtime.instance import Instance
+from appliance.runtime.status import ChainHealth, ChainStatus, GuestStatus, ProcessStatus
 from appliance.service import unapplied
 from tandem_ovs.switch import SwitchError
 
 LOW_MB = 16
 
+_log = logging.getLogger(__name__)
+
 
 def alerts_refused(instance: Instance, function: str) -> int:
     """How many that its guest sent were not well formed."""
-    with suppress(OSError, ValueError):
-        text = (instance.folder / f"{function}.position").read_bytes()
-        return Position.model_validate_json(text).refused
-    return 0
+    path = instance.folder / f"{function}.position"
+    try:
+        return Position.model_validate_json(path.read_bytes()).refused
+    except FileNotFoundError:  # it has no guest, or that has not booted yet
+        return 0
+    except (OSError, ValueError) as error:
+        _log.warning("%s cannot be read: %s", path, error)
+        return 0
 
 
-def _guests(instance: Instance) -> Iterator[dict[str, Any]]:
+def _guests(instance: Instance) -> Iterator[GuestStatus]:
     names = [program.name for program in instance.record.programs if program.role == "guest"]
     for process in instance.processes(*names) if names else []:
         name = process.name.removesuffix("-guest")
-        yield (instance.ask(name, "guest") or {}) | {
+        known = {
             "name": name,
             "pid": process.pid,
             "console": str(instance.console(name)),
             "alerts_refused": alerts_refused(instance, name),
         }
+        yield GuestStatus.model_validate((instance.ask(name, "guest") or {}) | known)
 
 
-def _guest_problems(guest: dict[str, Any]) -> Iterator[str]:
-    name = guest["name"]
-    if "uptime" not in guest:
-        yield f"the guest of {name} does not answer. See {guest['console']}"
+def _guest_problems(guest: GuestStatus) -> Iterator[str]:
+    name = guest.name
+    if guest.uptime is None:
+        yield f"the guest of {name} does not answer. See {guest.console}"
         return
-    if guest["alerts_refused"]:
-        yield f"{guest['alerts_refused']:,} alerts from {name} were not well formed, and are lost"
-    if guest["spool_free_mb"] < LOW_MB:
+    if guest.alerts_refused:
+        yield f"{guest.alerts_refused:,} alerts from {name} were not well formed, and are lost"
+    if guest.spool_free_mb < LOW_MB:
         yield f"the guest of {name} has no room left for alerts, so some may be lost"
-    if guest["memory_free_mb"] < LOW_MB:
+    if guest.memory_free_mb < LOW_MB:
         yield f"the guest of {name} is short of memory. Raise its step's guest_memory_mb"
 
 
-def _account(instance: Instance, problems: list[str]) -> dict[str, Any]:
+def _account(instance: Instance, problems: list[str]) -> Account:
     account = counters.front(instance)
     if account is None:
         problems.append("the front end does not answer")
-        return {}
-    problems += [
-        f"{worker['name']} does not answer"
-        for step in account["steps"]
-        for worker in step.get("workers", [])
-        if not worker["up"]
-    ]
-    problems += engine_health.add_problems(instance, account["steps"])
+        return Account()
+    problems += [f"{worker.name} does not answer" for worker in account.workers() if not worker.up]
+    problems += engine_health.add_problems(instance, account)
     try:
         counters.add_edges(instance, account)
     except (SwitchError, KeyError):  # one that is starting again may not have its ports yet
@@ -81,24 +85,24 @@ def _link_problems(instance: Instance) -> list[str]:
 
 
 def _disk_problems() -> list[str]:
-    with suppress(OSError):
+    with suppress(FileNotFoundError):  # no alert has been kept yet
         if shutil.disk_usage(paths.alerts_dir()).free < LOW_MB << 20:
             return [f"the disk of {paths.alerts_dir()} is full, so alerts may be lost"]
     return []
 
 
-def of(instance: Instance) -> dict[str, Any]:
+def of(instance: Instance) -> ChainStatus:
     record = instance.record
     processes = [
-        {"name": each.name, "pid": each.pid, "alive": each.alive(), "restarts": each.restarts}
+        ProcessStatus(name=each.name, pid=each.pid, alive=each.alive(), restarts=each.restarts)
         for each in instance.processes()
     ]
     problems = [
-        f"{each['name']} has died. See {instance.log(str(each['name']))}"
+        f"{each.name} has died. See {instance.log(each.name)}"
         for each in processes
-        if not each["alive"]
+        if not each.alive
     ]
-    account, guests = {}, []
+    account, guests = Account(), []
     pending: list[str] = []
     if record.ready:
         account, guests = _account(instance, problems), list(_guests(instance))
@@ -107,20 +111,19 @@ def of(instance: Instance) -> dict[str, Any]:
         pending = unapplied.of(instance).lines()
         problems += unapplied.problems(instance)
         problems += _link_problems(instance) + _disk_problems() + stuck
-        for step in account.get("steps", []):
-            for worker in step.get("workers", []):
-                worker["rules"] = rules.get(worker["name"])
-    facts = {
-        "name": record.name,
-        "state": "degraded" if problems else "up" if record.ready else "starting",
-        "problems": problems,
-        "unapplied": pending,
-        "runtime": record.runtime,
-        "accelerator": record.accelerator,
-        "hugepages": record.hugepages,
-        "cpus": record.cpus,
-        "ports": record.ports,
-        "processes": processes,
-        "guests": guests,
-    }
-    return facts | account | facts  # they come first, and no front end can overwrite them
+        for worker in account.workers():
+            worker.rules = rules.get(worker.name)
+    known = ChainHealth(
+        name=record.name,
+        state="degraded" if problems else "up" if record.ready else "starting",
+        problems=problems,
+        unapplied=pending,
+        runtime=record.runtime,
+        accelerator=record.accelerator,
+        hugepages=record.hugepages,
+        cpus=record.cpus,
+        ports=record.ports,
+        processes=processes,
+        guests=guests,
+    )
+    return ChainStatus.around(account, known.given())

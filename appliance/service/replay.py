@@ -9,13 +9,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from appliance.alerts import eve
 from appliance.chain import plan
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
 from appliance.chain.model import Chain
+from appliance.chain.replies import Account
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import tunnel_ports
@@ -23,6 +23,7 @@ from appliance.host import native, privileges
 from appliance.runtime import choice, counters, engine_health
 from appliance.runtime import instance as instances
 from appliance.runtime.launch import Launcher
+from appliance.runtime.status import CaptureScan, ReplaySummary
 from appliance.service import health
 from tandem_ovs.ports import FRAME_MAX
 
@@ -37,7 +38,7 @@ NESTING_MAX = 16
 """As in dataplane/replay/tunnel.h."""
 
 
-def _scan(capture: Path, ports: dict[str, list[int]]) -> dict[str, Any]:
+def _scan(capture: Path, ports: dict[str, list[int]]) -> CaptureScan:
     """Read the capture through before anything starts, so that a bad one is refused at once."""
     if capture.exists() and not capture.is_file():
         raise BadInputError(f"{capture}: not a regular file. Save the capture to one first")
@@ -49,52 +50,51 @@ def _scan(capture: Path, ports: dict[str, list[int]]) -> dict[str, Any]:
     if result.returncode != 0:
         kind = BadInputError if result.returncode == 2 else TandemError
         raise kind(f"{capture}: {result.stderr.strip().removeprefix('error: ')}")
-    found: dict[str, Any] = json.loads(result.stdout)
-    return found
+    return CaptureScan.model_validate_json(result.stdout)
 
 
-def _capture_warnings(found: dict[str, Any], chain: Chain, fix_checksums: bool) -> Iterator[str]:
-    total = found["packets"]
+def _capture_warnings(found: CaptureScan, chain: Chain, fix_checksums: bool) -> Iterator[str]:
+    total = found.packets
     if total == 0:
         yield "the capture holds no packets"
-    if found["ends_early"]:
+    if found.ends_early:
         yield f"the capture is truncated: it ends inside packet {total + 1:,}, which is left out"
-    if found["cut_short"]:
+    if found.cut_short:
         yield (
-            f"{found['cut_short']:,} of {total:,} frames were cut short by the snap length, so "
+            f"{found.cut_short:,} of {total:,} frames were cut short by the snap length, so "
             "their content cannot be inspected. Capture with `-s 0`"
         )
-    if found["segmented"]:
+    if found.segmented:
         yield (
-            f"{found['segmented']:,} offloaded TCP frames of over {FRAME_MAX:,} bytes were cut "
-            f"into {found['segments']:,} segments"
+            f"{found.segmented:,} offloaded TCP frames of over {FRAME_MAX:,} bytes were cut "
+            f"into {found.segments:,} segments"
         )
-    if found["too_long"]:
-        yield f"{found['too_long']:,} other frames of over {FRAME_MAX:,} bytes were dropped"
+    if found.too_long:
+        yield f"{found.too_long:,} other frames of over {FRAME_MAX:,} bytes were dropped"
     yield from _checksum_warnings(found, chain, fix_checksums)
 
 
-def _checksum_warnings(found: dict[str, Any], chain: Chain, fix_checksums: bool) -> Iterator[str]:
-    total = found["packets"]
+def _checksum_warnings(found: CaptureScan, chain: Chain, fix_checksums: bool) -> Iterator[str]:
+    total = found.packets
     if fix_checksums:
-        if found["uncheckable"]:
+        if found.uncheckable:
             yield (
-                f"the checksums of {found['uncheckable']:,} of {total:,} packets could not all be "
+                f"the checksums of {found.uncheckable:,} of {total:,} packets could not all be "
                 "checked or repaired: they are fragments, cut short, source-routed or over "
                 f"{NESTING_MAX} IP headers deep. If those checksums are bad, alerts may be missing"
             )
         return
-    in_path = any(step.mode == "ips" for _, step in chain.inspect_steps())
-    if found["bad_checksums"] > MANY_BAD_CHECKSUMS * total:
+    in_path = chain.waits_for_verdicts()
+    if found.bad_checksums > MANY_BAD_CHECKSUMS * total:
         yield (
-            f"{found['bad_checksums']:,} of {total:,} packets have a bad checksum, as when the "
+            f"{found.bad_checksums:,} of {total:,} packets have a bad checksum, as when the "
             "capturing host leaves checksums to its NIC. "
             + ("An ips step drops them" if in_path else "Engines do not reassemble them")
             + ". Use --fix-checksums"
         )
-    if found["bad_checksums_in_tunnels"] > MANY_BAD_CHECKSUMS * found["tunnelled"]:
+    if found.bad_checksums_in_tunnels > MANY_BAD_CHECKSUMS * found.tunnelled:
         yield (
-            f"{found['bad_checksums_in_tunnels']:,} of {found['tunnelled']:,} packets inside "
+            f"{found.bad_checksums_in_tunnels:,} of {found.tunnelled:,} packets inside "
             "tunnels have a bad checksum. Engines do not reassemble them, so alerts may be "
             "missing. Use --fix-checksums"
         )
@@ -142,25 +142,19 @@ def _feed(launcher: Launcher, frames: int, progress: Progress) -> tuple[int, flo
     return last["written"], time.monotonic() - started
 
 
-def _ran_out_of_memory(step: dict[str, Any]) -> bool:
-    """Its engine then leaves packets uninspected, which gets a warning and is no fault."""
-    reports = (worker["engine"] or {} for worker in step.get("workers", []))
-    return any(report.get("skipped", {}).get("memory") for report in reports)
-
-
-def _account(launcher: Launcher, found: dict[str, Any], written: int) -> dict[str, Any]:
+def _account(launcher: Launcher, found: CaptureScan, written: int) -> Account:
     account = counters.front(launcher.instance)
     if account is None:
         raise TandemError("the front end stopped answering at the end of the replay")
-    missed = account["dropped"]["ids_lost"] + sum(
-        step.get("uninspected", 0) for step in account["steps"] if not _ran_out_of_memory(step)
-    )
-    if account.pop("in_flight") or missed or account["packets_out"] != written:
+    missed = account.dropped["ids_lost"] + sum(step.unaccounted() for step in account.steps)
+    if account.in_flight or missed or account.packets_out != written:
         raise TandemError("packets were lost inside the chain, which is a fault in Tandem")
-    for reason in ("too_short", "too_long"):  # no port can carry these
-        account["dropped"][reason] += found[reason]
-        account["packets_in"] += found[reason]
-    account["dropped"] = {reason: count for reason, count in account["dropped"].items() if count}
+    account.model_fields_set.remove("in_flight")  # a summary has no such key
+    unsendable = {"too_short": found.too_short, "too_long": found.too_long}  # by any port
+    for reason, count in unsendable.items():
+        account.dropped[reason] += count
+        account.packets_in += count
+    account.dropped = {reason: count for reason, count in account.dropped.items() if count}
     return account
 
 
@@ -191,7 +185,7 @@ def run(
     fix_checksums: bool,
     progress: Progress,
     runtime_name: str | None = None,
-) -> dict[str, Any]:
+) -> ReplaySummary:
     """Write the results into `out`, and return the summary. A failed run replaces no result."""
     fronts.prepare(file).check()
     engines = inspection.prepare(file)
@@ -212,7 +206,7 @@ def run(
             job = {
                 "capture": str(instance.folder / "capture"),
                 "output": str(instance.folder / "draft" / "forwarded.pcap"),
-                "nanoseconds": found["nanoseconds"],
+                "nanoseconds": found.nanoseconds,
                 "fix_checksums": fix_checksums,
                 "tunnel_ports": ports,
             }
@@ -220,19 +214,21 @@ def run(
             launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)
             launcher.records = draft / RECORDS
             warnings = launcher.start(logs, [])
-            written, seconds = _feed(launcher, found["frames"], progress)
+            written, seconds = _feed(launcher, found.frames, progress)
             account = _account(launcher, found, written)
-            warnings = [*warnings, *engine_health.warnings(instance, account["steps"])]
+            warnings = [*warnings, *engine_health.warnings(instance, account)]
             progress("Inspecting unfinished streams", 0, None)
             instance.stop_functions(FINISH_SECONDS)
-            for name in (
-                worker["name"] for s in account["steps"] for worker in s.get("workers", [])
-            ):
+            for name in (worker.name for worker in account.workers()):
                 refused = health.alerts_refused(instance, name)
                 if launcher.children[name].wait() != 0 or refused:
                     raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
 
-        summary = account | {
+        for index, step in enumerate(file.chain.steps):
+            if step.settings.recorder():
+                moved = {"folder": str(out / RECORDS)}
+                account.steps[index] = account.steps[index].model_copy(update=moved)
+        known = {
             "chain": file.chain.name,
             "runtime": runtime.name,
             "accelerator": runtime.accelerator,
@@ -241,10 +237,8 @@ def run(
             "capture": found,
             "warnings": [*_capture_warnings(found, file.chain, fix_checksums), *warnings],
         }
-        for step in account["steps"]:
-            if "folder" in step:
-                step["folder"] = str(out / RECORDS)
-        (draft / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+        summary = ReplaySummary.around(account, known)
+        (draft / "summary.json").write_text(json.dumps(summary.model_dump(), indent=2) + "\n")
         for name in OUTPUTS:
             (draft / name).replace(out / name)
         _keep_records(draft / RECORDS, out / RECORDS, file.chain.name)

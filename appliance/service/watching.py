@@ -4,35 +4,33 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from appliance.alerts import eve
-from appliance.chain import plan
+from appliance.chain.replies import FlowPage
 from appliance.core import paths
-from appliance.core.errors import BadInputError, TandemError
+from appliance.core.errors import BadInputError
 from appliance.host import privileges
+from appliance.runtime import counters
 from appliance.runtime.instance import running
+from appliance.runtime.status import ChainStatus, Flow
 from appliance.service import health
 
 
-def status(name: str | None) -> list[dict[str, Any]]:
+def status(name: str | None) -> list[ChainStatus]:
     return [health.of(instance) for instance in running(name)]
 
 
-def flows(name: str | None) -> Iterator[dict[str, Any]]:
+def flows(name: str | None) -> Iterator[Flow]:
     """Reads a page at a time, so a flow that starts or ends meanwhile may be missed."""
     for instance in running(name):
         cursor = 0 if instance.record.ready else None
         most = instance.record.max_flows
         while cursor is not None:
-            page = instance.ask(plan.FRONT, "flows", cursor=cursor)
-            if page is None:
-                raise TandemError(
-                    f"the front end of {instance.record.name} does not answer. See `tandem status`"
-                )
-            yield from (flow | {"chain": instance.record.name} for flow in page["flows"])
-            following = page["next"]  # a guest is not trusted to come to an end
-            cursor = following if cursor < (following or 0) <= most else None
+            page = counters.ask_front(instance, FlowPage, "flows", cursor=cursor)
+            for each in page.flows:
+                yield Flow.model_validate(each.given() | {"chain": instance.record.name})
+            # A guest is not trusted to come to an end.
+            cursor = page.next if cursor < (page.next or 0) <= most else None
 
 
 def alert_reader(name: str | None) -> eve.Reader:

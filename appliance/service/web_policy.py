@@ -3,28 +3,22 @@
 from collections.abc import Iterator
 
 from appliance.chain.chainfile import ChainFile
-from appliance.chain.fields import NAME, Location
+from appliance.chain.fields import Location
 from appliance.chain.model import Chain
 from appliance.chain.ports import vhost_socket
-from appliance.chain.steps.copies import Files
+from appliance.chain.steps.base import Settings
 from appliance.core import settings
-from appliance.functions.engines import ENGINES
+from appliance.functions import inspection
 from appliance.rules import store
 from appliance.rules.sources import BUILT_IN
 
-SAFE_STEPS = {
-    "firewall",
-    "inspect",
-    "nat",
-    "balance",
-    "mark",
-    "limit",
-    "divert",
-    "mirror",
-    "record",
-    "monitor",
-}
-"""With the exceptions below. A new kind is refused until it is listed."""
+
+def _unsafe_in(step: Settings) -> Iterator[tuple[Location, str]]:
+    if not step.WEB_UI_MAY_USE:
+        yield (), f"a {step.kind()} step, which can use files"
+    if vhost_socket(step.tap() or ""):
+        yield (), "a socket's path"
+    yield from step.host_paths()
 
 
 def _unsafe(chain: Chain) -> Iterator[tuple[Location, str]]:
@@ -32,28 +26,20 @@ def _unsafe(chain: Chain) -> Iterator[tuple[Location, str]]:
         if vhost_socket(port):
             yield ("ports", side), "a socket's path"
     for index, step in enumerate(chain.steps):
-        if step.kind not in SAFE_STEPS:
-            yield ("steps", index, step.kind), f"a {step.kind} step, which can use files"
-        if vhost_socket(step.settings.tap() or ""):
-            yield ("steps", index, step.kind), "a socket's path"
-        if isinstance(step.settings, Files) and step.settings.folder:
-            yield ("steps", index, step.kind, "folder"), "a folder"
-        if step.monitor and not NAME.fullmatch(step.monitor.module):
-            yield ("steps", index, "monitor", "module"), "a module's path"
-    for index, inspect in chain.inspect_steps():
-        for key in inspect.options:
-            if not ENGINES[inspect.engine].SAFE_OPTIONS.fullmatch(key):
-                yield ("steps", index, "inspect", "options", key), "an option that can use files"
+        for where, what in _unsafe_in(step.settings):
+            yield ("steps", index, step.kind, *where), what
+    for where in inspection.unsafe_options(chain):
+        yield where, "an option that can use files"
 
 
 def check(file: ChainFile) -> None:
     known = {*store.latest(), *BUILT_IN}
     allowed = settings.allows(settings.UNSAFE_CHAINS)
-    for index, step in file.chain.inspect_steps():
-        for position, source in enumerate(step.rules):
+    for index, step in enumerate(file.chain.steps):
+        for position, source in enumerate(step.settings.rule_sources()):
             if source not in known and not allowed:
                 raise file.error(
-                    ("steps", index, "inspect", "rules", position),
+                    ("steps", index, step.kind, "rules", position),
                     f"there is no rule set {source[:60]!r}. Import it under Rules",
                 )
     for where, what in () if allowed else _unsafe(file.chain):

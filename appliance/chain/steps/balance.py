@@ -10,9 +10,10 @@ from appliance.chain.fields import (
     FieldError,
     Host,
     Model,
-    Settings,
     endpoint,
 )
+from appliance.chain.steps.base import WAITING_MBUFS, Settings
+from appliance.chain.steps.status import Address, Count, PortNumber, Report, Shown, StepStatus
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
@@ -48,8 +49,41 @@ class Health(Model):
     vlan: int = Field(default=0, ge=0, le=4094, description="The back ends', or 0 for untagged.")
 
 
+class BackendStatus(Report):
+    address: Address
+    port: PortNumber
+    weight: Count
+    up: bool
+    draining: bool
+    active: Count
+    connections: Count
+    failures: Count = 0
+
+    def line(self) -> str:
+        state = "down" if not self.up else "draining" if self.draining else "up"
+        return (
+            f"{self.address}:{self.port} is {state}; weight {self.weight}; "
+            f"connections: {self.active:,} active, {self.connections:,} in all"
+        )
+
+
+class BalanceStatus(StepStatus):
+    kind: Literal["balance"]
+    backends: list[BackendStatus]
+    address: Shown[str] = ""
+    port: Shown[int] = 0
+    protocol: Shown[str] = ""
+
+    def line(self) -> str:
+        service = f"balance {self.protocol} {self.address}:{self.port}"
+        return "\n".join([service, *(each.line() for each in self.backends)])
+
+
 class Balance(Settings):
     """Spreads the connections to a virtual IPv4 address and port over several servers."""
+
+    STATUS = BalanceStatus
+    WEB_UI_MAY_USE = True
 
     address: Host = Field(description="The virtual address. The step answers ARP for it.")
     port: int = Field(ge=1, le=65535, description="The port that clients use.")
@@ -76,13 +110,12 @@ class Balance(Settings):
         return self
 
     def check(self, chain: "Chain") -> None:
-        others = [step.balance.identity() for step in chain.steps if step.balance]
+        others = [step.identity() for _, step in chain.steps_of(Balance)]
         if others.count(self.identity()) > 1:
             raise FieldError(("port",), "another step balances this address and port. Keep one")
-        if any(
-            step.nat and self.address in (step.nat.to, step.nat.gateway) for step in chain.steps
-        ):
-            raise FieldError(("address",), "a nat step has this address. Use another")
+        for step in chain.steps:
+            if self.address in step.settings.exclusive_addresses():
+                raise FieldError(("address",), f"a {step.kind} step has this address. Use another")
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         usual = "tcp" if self.protocol == "tcp" else "ping"
@@ -101,8 +134,11 @@ class Balance(Settings):
             ],
         }
 
+    def mbufs(self) -> int:
+        return WAITING_MBUFS
+
+    def own_addresses(self) -> set[str]:
+        return {self.address}
+
     def identity(self) -> object:
         return [self.address, self.port, self.protocol]
-
-    def translates(self) -> bool:
-        return True

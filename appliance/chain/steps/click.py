@@ -1,16 +1,38 @@
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from appliance.chain.fields import FieldError, Settings
+from appliance.chain.fields import FieldError
+from appliance.chain.steps.base import WAITING_MBUFS, Settings
+from appliance.chain.steps.status import Count, StepStatus
+from appliance.core import text
 from appliance.supported import CLICK_FRONT
 
 if TYPE_CHECKING:
+    from appliance.chain.chainfile import ChainFile
     from appliance.chain.model import Chain
+
+TEXT_MAX = 1 << 20
+
+
+class ClickStatus(StepStatus):
+    kind: Literal["click"]
+    entered: Count
+    passed: Count
+    dropped: Count
+    made: Count
+    held: Count
+    retracked: Count = 0
+
+    def line(self) -> str:
+        return f"click; packets: {self.listed('entered', 'passed', 'dropped', 'made', 'held')}"
 
 
 class Click(Settings):
     """Sends the traffic through your own Click elements. It needs `front: fastclick`."""
+
+    STATUS = ClickStatus
+    NEEDS_ROOT = True  # the user's own elements may need anything
 
     elements: Annotated[str, StringConstraints(strip_whitespace=False)] | None = Field(
         default=None,
@@ -33,11 +55,35 @@ class Click(Settings):
                 f"the {chain.front} front end runs no Click elements. Set `front: {CLICK_FRONT}`",
             )
 
-    def identity(self) -> object:
-        return self.elements
+    def outline(self) -> list[str]:
+        return ["your own elements"]
 
     def inputs(self) -> list[str]:
         return [self.file] if self.file else []
+
+    def read(self, file: "ChainFile") -> str:
+        """The text of its elements."""
+        if self.file is None:
+            return self.elements or ""
+        path = file.readable(self.file)
+        try:
+            if path.exists() and not path.is_file():
+                raise ValueError("it is not a regular file")
+            return text.read(path, TEXT_MAX)
+        except OSError as error:
+            problem = f"{error.strerror}. Give a path relative to the chain file"
+        except ValueError as error:
+            problem = str(error)
+        raise FieldError(("file",), f"{file.locate(self.file)}: {problem}")
+
+    def mbufs(self) -> int:
+        return 9216 + WAITING_MBUFS  # with 30 MB for the packets that Click makes
+
+    def may_rewrite(self) -> bool:
+        return True
+
+    def identity(self) -> object:
+        return self.elements
 
     def fixes_graph(self) -> bool:
         return True

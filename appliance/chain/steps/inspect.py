@@ -7,20 +7,23 @@ from appliance import supported
 from appliance.chain.fields import (
     ANY_CASE,
     AS_TEXT,
+    BLOCK_SECONDS_MAX,
     ONE_OR_MANY,
     FieldError,
     Model,
     Name,
     Options,
-    Selective,
     number_range,
 )
+from appliance.chain.steps.base import QUEUE_MBUFS, WAITING_MBUFS, Selective
+from appliance.chain.steps.inspect_status import InspectStatus
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
 
 WORKERS_MAX = 8
-BLOCK_SECONDS_MAX = 30 * 86400
+RING_MBUFS = 1536
+"""For the rings of a worker that shares the front end's memory."""
 
 
 def _sid_range(text: str) -> tuple[int, int]:
@@ -55,6 +58,10 @@ class Reaction(Model):
 
 class Inspect(Selective):
     """Shows the traffic to an intrusion detection engine."""
+
+    STATUS = InspectStatus
+    WEB_UI_MAY_USE = True
+    SPAN_CURE = "Set `mode: ids`"
 
     engine: Annotated[supported.EngineName, ANY_CASE] = Field(
         default=supported.DEFAULT_ENGINE, description=supported.ENGINE_NOTE
@@ -181,8 +188,8 @@ class Inspect(Selective):
     def marks_set(self) -> set[str]:
         return {each.mark for each in self.on_match if each.mark}
 
-    def worker_count(self) -> int:
-        return self.workers
+    def outline(self) -> list[str]:
+        return [f"{self.engine} in {self.mode} mode; workers: {self.workers}"]
 
     def inputs(self) -> list[str]:
         return self.rules + list(self.option_files().values())
@@ -191,5 +198,23 @@ class Inspect(Selective):
         """The files that its engine reads along with the rules, by option."""
         return {key: value for key, value in self.options.items() if key.endswith("-file")}
 
+    def rule_sources(self) -> list[str]:
+        return self.rules
+
+    def mbufs(self) -> int:
+        each = QUEUE_MBUFS + (RING_MBUFS if self.shares_memory() else 0)
+        return self.workers * each + QUEUE_MBUFS + WAITING_MBUFS
+
+    def engine_count(self) -> int:
+        return self.workers
+
+    def engine_guest_mb(self, system_mb: int) -> int:
+        if self.memory_mb and self.memory_mb > self.guest_memory_mb:
+            return self.memory_mb + system_mb
+        return self.guest_memory_mb
+
     def shares_memory(self) -> bool:
         return self.link == "ring"
+
+    def fails_open(self) -> bool:
+        return self.on_failure == "open"

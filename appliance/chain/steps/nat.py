@@ -12,10 +12,11 @@ from appliance.chain.fields import (
     FieldError,
     Host,
     Model,
-    Settings,
     endpoint,
     number_range,
 )
+from appliance.chain.steps.base import WAITING_MBUFS, Settings
+from appliance.chain.steps.status import Count, Shown, StepStatus
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
@@ -51,8 +52,29 @@ class Forward(Model):
         }
 
 
+class NatStatus(StepStatus):
+    kind: Literal["nat"]
+    outbound: Count
+    inbound: Count
+    hairpinned: Count
+    bindings: Count
+    bindings_made: Count = 0
+    ports_exhausted: Count
+    to: Shown[str] = ""
+
+    def line(self) -> str:
+        return (
+            f"nat to {self.to}; {self.bindings:,} bindings; "
+            f"packets: {self.listed('outbound', 'inbound', 'hairpinned')}"
+            + self.listed_if_any("ports_exhausted")
+        )
+
+
 class Nat(Settings):
     """Hides inside IPv4 addresses behind one, and forwards ports of that. IPv6 passes through."""
+
+    STATUS = NatStatus
+    WEB_UI_MAY_USE = True
 
     to: Host = Field(description="The outside address. The step answers ARP for it.")
     forwards: list[Forward] = Field(
@@ -99,7 +121,7 @@ class Nat(Settings):
         return self
 
     def check(self, chain: "Chain") -> None:
-        if sum(step.nat is not None and step.nat.to == self.to for step in chain.steps) > 1:
+        if sum(step.to == self.to for _, step in chain.steps_of(Nat)) > 1:
             raise FieldError(("to",), "another nat step has this address. Use one step for it")
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
@@ -110,8 +132,20 @@ class Nat(Settings):
             "forwards": [each.front_config() for each in self.forwards],
         }
 
+    def mbufs(self) -> int:
+        return WAITING_MBUFS
+
+    def tables_mb(self, chain: "Chain") -> int:
+        return 16
+
+    def heap_mb(self) -> int:
+        return 12
+
+    def own_addresses(self) -> set[str]:
+        return {self.to}
+
+    def exclusive_addresses(self) -> set[str]:
+        return {self.to, self.gateway} if self.gateway else {self.to}
+
     def identity(self) -> object:
         return self.to
-
-    def translates(self) -> bool:
-        return True

@@ -8,6 +8,7 @@ from pydantic import Field
 from appliance.chain.fields import NAME
 from appliance.daemon.rpc.registry import job, progress, quick, stage, uploaded
 from appliance.runtime import blocking
+from appliance.runtime.status import Block, BlockChange, Flow
 from appliance.service import chains as live_chains
 from appliance.service import comparison, composing, saved_chains, watching
 from appliance.service.results import (
@@ -71,22 +72,22 @@ def delete_chain(name: Name) -> None:
 
 
 @quick
-def flows(name: Name, limit: Annotated[int, Field(ge=1, le=1000)]) -> list[Result]:
+def flows(name: Name, limit: Annotated[int, Field(ge=1, le=1000)]) -> list[Flow]:
     return list(islice(watching.flows(name), limit))
 
 
 @quick
-def blocks(name: Name) -> list[Result]:
+def blocks(name: Name) -> list[Block]:
     return list(islice(blocking.blocks(name), 1000))
 
 
 @quick
-def block(name: Name, address: str, seconds: int) -> Result:
+def block(name: Name, address: str, seconds: int) -> BlockChange:
     return blocking.block(name, address, seconds)
 
 
 @quick
-def unblock(name: Name, address: str) -> Result:
+def unblock(name: Name, address: str) -> BlockChange:
     return blocking.unblock(name, address)
 
 

@@ -8,18 +8,19 @@ from appliance.daemon import sampler
 from appliance.daemon.rpc import chain_operations, jobs, rule_operations
 from appliance.daemon.rpc.registry import Descriptor, quick
 from appliance.host import facts
+from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import chains
 
 __all__ = ["chain_operations", "rule_operations"]
 
 
 @quick
-def status() -> list[dict[str, Any]]:
+def status() -> list[ChainStatus]:
     return sampler.statuses()
 
 
 @quick
-def series(chain: str, seconds: int) -> list[dict[str, Any]]:
+def series(chain: str, seconds: int) -> list[Rates]:
     return sampler.series(chain, seconds)
 
 
@@ -52,6 +53,6 @@ def trim_logs(stored: dict[str, int], keep_bytes: int, keep_seconds: float) -> N
 
 
 @quick
-def doubts(log: str) -> list[tuple[float, float]]:
+def fail_open_periods(log: str) -> list[sampler.Period]:
     found = re.match(r"([\w-]+)/([\w-]+)", log)
-    return sampler.doubtful_times(found[1], found[2]) if found else []
+    return sampler.fail_open_periods(found[1], found[2]) if found else []

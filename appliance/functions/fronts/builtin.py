@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from appliance.chain import step_files
 from appliance.chain.chainfile import ChainFile
-from appliance.chain.steps import block_lists, monitors
 from appliance.functions.fronts.interface import Front
 from appliance.functions.invocation import GUEST_PROGRAMS, GuestFiles, PathMap
 from appliance.host import native
@@ -18,8 +18,7 @@ class Builtin:
         return "the built-in front end"
 
     def check(self) -> None:
-        monitors.check(self._file)
-        block_lists.check(self._file)
+        step_files.check(self._file)
 
     def guest_files(self) -> GuestFiles:
         return GuestFiles({self._program: GUEST_PROGRAMS / self._program.name})

@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 
+from appliance.chain import step_files
 from appliance.chain.chainfile import BLOCK, ChainFile
 from appliance.chain.model import Step
 from appliance.chain.steps.click import Click
-from appliance.core import text
 from appliance.core.errors import BadInputError
 
-TEXT_MAX = 1 << 20
 NESTING_MAX = 32
 PORTS_HINT = "Connect input[0] to [0]output for outbound packets, and input[1] to [1]output"
 
@@ -60,19 +59,9 @@ class UserText:
         return self.error(self.body.count("\n", 0, offset) + 1, message)
 
 
-def read(file: ChainFile, index: int, step: Click) -> UserText:
-    if step.file is None:
-        return UserText(file, index, step, step.elements or "")
-    path = file.readable(step.file)
-    try:
-        if path.exists() and not path.is_file():
-            raise ValueError("it is not a regular file")
-        return UserText(file, index, step, text.read(path, TEXT_MAX))
-    except OSError as error:
-        problem = f"{error.strerror}. Give a path relative to the chain file"
-    except ValueError as error:
-        problem = str(error)
-    raise file.error(("steps", index, "click", "file"), f"{file.locate(step.file)}: {problem}")
+def _read(file: ChainFile, index: int, step: Click) -> UserText:
+    with step_files.reading(file, index):
+        return UserText(file, index, step, step.read(file))
 
 
 def _objection(token: re.Match[str], opened: list[re.Match[str]]) -> str | None:
@@ -148,17 +137,9 @@ class Config:
         return None
 
 
-def _summary(step: Step) -> str:
-    if step.firewall:
-        return f"firewall, default {step.firewall.default}"
-    if step.inspect:
-        return f"{step.inspect.engine} in {step.inspect.mode} mode; workers: {step.inspect.workers}"
-    return "your own elements" if step.click else step.kind
-
-
 def _element(step: Step) -> str:
-    kind = "record" if step.mirror and step.mirror.folder else step.kind
-    return "TandemNAT" if step.nat else f"Tandem{kind.capitalize()}"
+    kind = step.settings.front_kind()
+    return "TandemNAT" if kind == "nat" else f"Tandem{kind.capitalize()}"
 
 
 def _path(port: int, names: list[str]) -> list[str]:
@@ -184,14 +165,12 @@ def compile_chain(file: ChainFile, slots: list[int] | None = None) -> Config:
     for index, step in enumerate(file.chain.steps):
         name = f"step{index + 1}"
         names.append(name)
-        lines += ["", f"// Step {index + 1}: {_summary(step)}"]
-        if step.firewall:
-            rules = (" ".join(rule.split()) for rule in step.firewall.rules)
-            lines += [f"//   {number}. {rule}" for number, rule in enumerate(rules, 1)]
+        title, *details = step.settings.outline()
+        lines += ["", f"// Step {index + 1}: {title}", *(f"//   {each}" for each in details)]
         start = len(lines) + 1
         lines.append(f"{name} :: {_element(step)}(STEP {(slots[index] if slots else index) + 1});")
-        if step.click:
-            user = read(file, index, step.click)
+        if isinstance(step.settings, Click):
+            user = _read(file, index, step.settings)
             _confine(user)
             lines.append(f"{name}_elements :: {{")
             # Indented, so that Click takes no line for a directive.

@@ -8,10 +8,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from appliance.chain import step_files
 from appliance.chain.chainfile import ERRORS_SHOWN, ChainFile
-from appliance.chain.model import Step
-from appliance.chain.steps import block_lists, monitors
-from appliance.chain.steps.firewall import Firewall
 from appliance.core import settings
 from appliance.core.errors import BadInputError
 from appliance.functions.fronts import click_config, click_package
@@ -45,8 +43,7 @@ class FastClick:
 
     def check(self) -> None:
         """Have FastClick configure every element. None is started."""
-        monitors.check(self._file)
-        block_lists.check(self._file)
+        step_files.check(self._file)
         core = ["--lcores", f"0@{min(os.sched_getaffinity(0))}"]
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
             command = self._command(Path(scratch) / "front.click", core + _CHECK_DPDK, HOST)
@@ -75,7 +72,7 @@ class FastClick:
         if not self._config.spans:
             return click_package.unusable(f"{self._install.program} {what}")
         user = self._config.spans[0].user
-        plain = user.file.chain.model_copy(update={"steps": [Step(firewall=Firewall())]})
+        plain = user.file.chain.model_copy(update={"steps": []})
         with settings.with_prefixes(user.file.prefixes):
             FastClick(replace(user.file, chain=plain)).check()
         return user.error(None, f"with this chain's click steps, FastClick {what}")

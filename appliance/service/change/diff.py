@@ -65,12 +65,12 @@ def _traits(deployment: Deployment) -> Iterator[_Traits]:
     for step in deployment.chain.steps:
         own = step.settings
         inputs = [(deployment.sets.get(name), deployment.files.get(name)) for name in own.inputs()]
-        if step.inspect:
+        if own.engine_count():
             # An engine cannot follow flows whose addresses change under it.
             yield _Traits(
                 (step.kind, own.identity(), tuple(translators)),
                 own.model_dump(exclude={"rules"}),
-                (step.inspect.rules, inputs),
+                (own.rule_sources(), inputs),
             )
         else:
             yield _Traits((step.kind, own.identity(), inputs), own.model_dump(), None)

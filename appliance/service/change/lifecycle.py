@@ -19,7 +19,7 @@ Blocks = dict[str, float]
 
 def blocks_of(instance: Instance) -> Blocks:
     now = time.monotonic()
-    return {each["address"]: now + each["seconds"] for each in blocking.blocks_of(instance)}
+    return {each.address: now + each.seconds for each in blocking.blocks_of(instance)}
 
 
 def stop_seconds(instance: Instance) -> int:

@@ -32,7 +32,8 @@ class Reloader:
 
     def _tell(self, index: int, name: str, seconds: float) -> WorkerRules:
         instance, runtime = self._instance, self._checked.runtime
-        engine, step = self._checked.engines[index], self._checked.file.chain.steps[index].inspect
+        engine = self._checked.engines[index]
+        step = dict(self._checked.file.chain.inspect_steps())[index]
         assert step
         log = eve.log_path(paths.alerts_dir() / instance.record.name, name, step.mode)
         number = engine.prepare_reload(runtime.alerts(instance, name, log))

@@ -70,7 +70,8 @@ def through_chain(request, tmp_path, monkeypatch):
         )
         capture = write_pcap(tmp_path / "in.pcap", packets)
         summary = replay.run(chainfile.load(chain), capture, tmp_path, False, lambda *_: None)
-        return summary, [record.data for record in read_pcap(tmp_path / "forwarded.pcap")]
+        forwarded = read_pcap(tmp_path / "forwarded.pcap")
+        return summary.model_dump(), [record.data for record in forwarded]
 
     monkeypatch.setitem(engines.ENGINES, "suricata", DaqHost)
     with harness.hugepages(request.param == "ring"):

@@ -6,8 +6,7 @@ import pytest
 from scapy.layers.inet import ICMP, IP, fragment
 
 from appliance.bench import lab
-from appliance.chain import chainfile
-from appliance.chain.steps import block_lists
+from appliance.chain import chainfile, step_files
 from appliance.core.errors import BadInputError
 from appliance.service import web_policy
 from harness import tandem, write_chain
@@ -65,7 +64,7 @@ def test_a_bad_line_is_named(tmp_path, line):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, end, encoding):
     (tmp_path / "bad.txt").write_bytes(f"# café{end}192.0.2.0/24{end}".encode(encoding))
-    table = block_lists.read(chainfile.load(write_chain(tmp_path, STEP)), 0)
+    table = step_files.for_front(chainfile.load(write_chain(tmp_path, STEP)), 0)["table"].content
     assert table == bytes(10) + bytes([255, 255, 192, 0, 2, 0, 96 + 24])
 
 

@@ -70,7 +70,7 @@ def fires(chain, number):
 
 def running():
     [status] = watching.status("test")
-    return status["steps"][0]["workers"][0]["rules"]["sets"]["mine"], status["unapplied"]
+    return status.steps[0].workers[0].rules.sets["mine"], status.unapplied
 
 
 def test_twenty_reloads_break_no_connection_and_each_takes_effect(chain):

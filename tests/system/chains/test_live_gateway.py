@@ -160,7 +160,7 @@ def chain(tmp_path_factory, front):
 
         running = stack.enter_context(live(network, write(*steps)))
         running.far, running.folder, running.steps, running.write = far, folder, steps, write
-        running.status = lambda: watching.status(running.name)[0]  # quicker than the CLI
+        running.status = lambda: watching.status(running.name)[0].model_dump()  # beats the CLI
         yield running
         running.run("down", running.name)
         left = json.loads(commands.run("ip", "-n", network.middle, "-json", "link"))
@@ -245,8 +245,8 @@ def test_a_marked_download_slows_to_its_limit_and_is_recorded(chain):
     assert rate < 4_000_000 and step(chain, "limit")["delayed"] > 0
     [alert] = until(lambda: chain.json("alerts")[earlier:])
     assert (alert["alert"]["signature_id"], alert["src_ip"]) == (1, "10.0.0.2")
-    [flow] = [each for each in watching.flows(chain.name) if each.get("marks") == ["bulk"]]
-    assert (flow["src_ip"], flow["translated"]["src_ip"]) == ("10.0.0.2", PUBLIC)
+    [flow] = [each for each in watching.flows(chain.name) if each.marks == ["bulk"]]
+    assert (flow.src_ip, flow.translated.src_ip) == ("10.0.0.2", PUBLIC)
 
     files = sorted((chain.folder / "captures").iterdir())
     assert [path.name for path in files] == [f"gateway-step4-0000000{n}.pcapng" for n in (2, 3)]
@@ -297,8 +297,8 @@ def test_edits_keep_connections_bindings_and_workers(chain):
 
     def workers():
         ports = {each.getsockname()[1] for each in connections}
-        found = (each for each in watching.flows(chain.name) if each.get("src_port") in ports)
-        return {each["src_port"]: each["worker"] for each in found if each["proto"] == 6}
+        found = (each for each in watching.flows(chain.name) if each.src_port in ports)
+        return {each.src_port: each.worker for each in found if each.proto == 6}
 
     inspect, *others = chain.steps
     nat, firewall = others[-2], {"firewall": {"default": "deny", "rules": "allow outbound ip"}}

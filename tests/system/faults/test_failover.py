@@ -30,7 +30,7 @@ def chain(tmp_path_factory, pairing):
 
 
 def status(chain):
-    return watching.status(chain.name)[0]
+    return watching.status(chain.name)[0].model_dump()
 
 
 def pid(chain, name):
@@ -57,7 +57,7 @@ def clients(chain):
             client = stack.enter_context(Client(chain.network))
             client.download()
             flows = watching.flows(chain.name)
-            by_worker[next(e["worker"] for e in flows if e.get("src_port") == client.port)] = client
+            by_worker[next(e.worker for e in flows if e.src_port == client.port)] = client
         yield [by_worker[1], by_worker[2]]
 
 

@@ -48,7 +48,7 @@ def site(tmp_path_factory):
                 ) as server,
                 web_server(server.network) as server.seen,
             ):
-                until(lambda: [each["state"] for each in watching.status(None)] == ["up"])
+                until(lambda: [each.state for each in watching.status(None)] == ["up"])
                 with Client(server.network) as server.client:
                     server.chain = path
                     yield server
@@ -123,7 +123,7 @@ def test_the_front_end_cannot_be_made_to_reach_the_host(site, tmp_path):
     step = f"- monitor: {{module: {module}, options: {options}}}\n"
     site.chain.write_text(site.chain.read_text() + step)
     tandem("reload", site.chain, network=site.network)
-    counters = watching.status(None)[0]["steps"][2]["counters"]
+    counters = watching.status(None)[0].steps[2].counters
     assert [name for name, could in counters.items() if could] == ["read_library"]
     assert len(counters) == 5
 
@@ -170,8 +170,8 @@ def test_a_table_full_of_connections_refuses_only_new_ones(site, endures):
     flows = (Flow(client_port=10_000 + n) for n in range(2 * FLOWS))
 
     def settled():
-        before = watching.status(None)[0]["packets_in"]
-        return before == watching.status(None)[0]["packets_in"]
+        before = watching.status(None)[0].packets_in
+        return before == watching.status(None)[0].packets_in
 
     for count in [330] * 3 + [1] * 40:  # the last few would push each other out
         some = list(islice(flows, count))

@@ -99,7 +99,7 @@ class PathMap:
         self.server, self.path, self.dice = server, path, dice
 
     def status(self):
-        return next(iter(watching.status(None)), {"state": "down"})
+        return next((each.model_dump() for each in watching.status(None)), {"state": "down"})
 
     def pid(self, name):
         controller = self.server.process.pid

@@ -184,7 +184,7 @@ def test_a_log_that_nobody_stores_is_bounded_and_the_loss_is_counted(db, log, mo
 
 
 def test_blocked_is_said_only_of_a_packet_that_was(db, log, monkeypatch):
-    monkeypatch.setattr(sampler, "doubtful_times", lambda *_: [(NOW - 60, NOW - 30)])
+    monkeypatch.setattr(sampler, "fail_open_periods", lambda *_: [(NOW - 60, NOW - 30)])
     write(log, alert(1, 0, "blocked"), alert(2, 40, "blocked"))
     write(log, alert(3, 0, "blocked", pkt_src="stream (flow timeout)"))
     write(log.with_name("step2-worker1.ids.jsonl"), alert(4, 0, "blocked"))

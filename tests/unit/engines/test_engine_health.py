@@ -5,16 +5,17 @@ from types import SimpleNamespace
 import pytest
 
 from appliance.chain.model import Chain
-from appliance.cli import render_steps
+from appliance.chain.replies import Account
 from appliance.runtime import engine_health
 
 
 def running(report, runtime="process", is_replay=False, **settings):
-    """A chain's instance and its steps' counters, as far as they are read here."""
+    """A chain's instance and its account, as far as they are read here."""
     chain = Chain.model_validate({"name": "test", "steps": [{"inspect": {"rules": []} | settings}]})
     record = SimpleNamespace(chain=chain, runtime=runtime)
-    steps = [{"kind": "inspect", "workers": [{"name": "step1-worker1", "engine": report}]}]
-    return SimpleNamespace(record=record, is_replay=is_replay), steps
+    worker = {"name": "step1-worker1", "up": True, "engine": report}
+    step = {"kind": "inspect", "inspected": 0, "bypassed": 0, "replaced": 0, "workers": [worker]}
+    return SimpleNamespace(record=record, is_replay=is_replay), Account(steps=[step])
 
 
 def skipped(cause, seconds_ago):
@@ -65,8 +66,8 @@ def test_a_replay_warns_of_a_skip_however_old():
 
 
 def test_status_shows_memory_and_every_skip():
-    _, [step] = running(filled(64 << 20, 256 << 20) | skipped("depth", 600))
-    assert list(render_steps.engine_lines(step)) == [
+    _, account = running(filled(64 << 20, 256 << 20) | skipped("depth", 600))
+    assert list(account.steps[0].details()) == [
         ("memory", "step1-worker1: reassembly 25% of 256 MB"),
         ("skipped", "step1-worker1: 1,200 depth"),
     ]

@@ -3,6 +3,7 @@
 import pytest
 
 from appliance.chain import chainfile
+from appliance.chain.steps.click import TEXT_MAX
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions.fronts import click_config, click_package
 from harness import REPOSITORY, tandem, write_chain
@@ -104,7 +105,7 @@ def test_text_cannot_leave_its_compound_element(tmp_path, line, message):
     ],
 )
 def test_a_faulty_step_is_named(tmp_path, step, message):
-    (tmp_path / "long.click").write_text(" " * (click_config.TEXT_MAX + 1))
+    (tmp_path / "long.click").write_text(" " * (TEXT_MAX + 1))
     (tmp_path / "bad.click").write_bytes(f"{WIRE}\r\n}}".encode("utf-16"))
     with pytest.raises(BadInputError) as caught:
         render(tmp_path, f"  - click: {step}\n")

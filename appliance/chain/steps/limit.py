@@ -1,12 +1,11 @@
-"""The step that marks flows, and two that mostly act on marks."""
-
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from appliance.chain.fields import ANY_CASE, AS_TEXT, FieldError, Name, Selective
-from appliance.chain.ports import TapPort
+from appliance.chain.fields import ANY_CASE, AS_TEXT
+from appliance.chain.steps.base import Selective
+from appliance.chain.steps.status import Count, Shown, StepStatus
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
@@ -29,23 +28,23 @@ def _rate(text: str) -> str:
     return text
 
 
-class Mark(Selective):
-    """Marks flows by their addresses and ports, for other steps to act on."""
+class LimitStatus(StepStatus):
+    kind: Literal["limit"]
+    passed: Count
+    delayed: Count
+    dropped: Count
+    queued: Count = 0
+    rate: Shown[str] = ""
 
-    name: Name = Field(description="The mark to give.")
-
-    def front_config(self, chain: "Chain") -> dict[str, Any]:
-        return super().front_config(chain) | {"name": self.name}
-
-    def is_passive(self) -> bool:
-        return True
-
-    def marks_set(self) -> set[str]:
-        return {self.name}
+    def line(self) -> str:
+        return f"limit to {self.rate}; packets: {self.listed('passed', 'delayed', 'dropped')}"
 
 
 class Limit(Selective):
     """Holds traffic to a rate, in each direction."""
+
+    STATUS = LimitStatus
+    WEB_UI_MAY_USE = True
 
     rate: Annotated[str, AS_TEXT, AfterValidator(_rate)] = Field(
         description="Of whole frames, such as 500kbit or 20mbit."
@@ -67,20 +66,3 @@ class Limit(Selective):
             "burst_ms": self.burst_ms,
             "queue_ms": self.queue_ms,
         }
-
-
-class Divert(Selective):
-    """Sends traffic out of another port, instead of on through the chain."""
-
-    to: TapPort = Field(description="A kernel interface, or vhost-user:SOCKET.")
-
-    def check(self, chain: "Chain") -> None:
-        super().check(chain)
-        if not self.mark and not self.match:
-            raise FieldError((), "it would take all traffic. Give it a `mark` or a `match`")
-
-    def identity(self) -> object:
-        return self.to
-
-    def tap(self) -> str | None:
-        return self.to

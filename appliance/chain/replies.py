@@ -1,0 +1,111 @@
+"""What a front end answers on its control socket. docs/counters.md says what each count means."""
+
+from typing import Any, Self
+
+from pydantic import Field
+
+from appliance.chain.steps import AnyStepStatus
+from appliance.chain.steps.status import Address, Count, PortNumber, Report, Worker
+
+
+class FlowTable(Report):
+    active: Count
+    translated: Count = 0
+    max: Count
+    created: Count
+    expired: Count = 0
+    evicted: Count
+    refused: Count
+
+
+class Account(Report):
+    """A chain's counters: packets_in + packets_made = packets_out + all dropped + in_flight."""
+
+    packets_in: Count = 0
+    packets_from_inside: Count = 0
+    packets_from_outside: Count = 0
+    bytes_in: Count = 0
+    packets_made: Count = 0
+    packets_out: int = 0
+    """Less what the edge ports refused, which a front end that has restarted never sent."""
+    in_flight: int = 0
+    bad_checksums: Count = 0
+    bad_messages: Count = 0
+    addresses_blocked: Count = 0
+    steps_leaving: Count = 0
+    dropped: dict[str, Count] = Field(default={})
+    flows: FlowTable = FlowTable(active=0, max=0, created=0, evicted=0, refused=0)
+    steps: list[AnyStepStatus] = Field(default=[])
+
+    @classmethod
+    def around(cls, account: "Account", known: dict[str, Any]) -> Self:
+        """An account with what the host knows, for which a front end can put in no value."""
+        own = cls.model_fields.keys() - Account.model_fields.keys()
+        counts = {name: value for name, value in account.given().items() if name not in own}
+        return cls.model_validate(counts | known)
+
+    def workers(self) -> list[Worker]:
+        """And recorders."""
+        return [worker for step in self.steps for worker in step.workers]
+
+
+class FrontStatus(Account):
+    """The answer to `status`. Every release gives these keys."""
+
+    packets_in: Count
+    packets_made: Count
+    packets_out: Count
+    in_flight: int
+    dropped: dict[str, Count]
+    flows: FlowTable
+    steps: list[AnyStepStatus]
+
+
+class FlowEnds(Report):
+    """Only TCP and UDP have ports."""
+
+    src_ip: Address
+    src_port: PortNumber = 0
+    dest_ip: Address
+    dest_port: PortNumber = 0
+
+
+class FlowEntry(FlowEnds):
+    id: str = ""
+    proto: Count
+    vlan: list[Count]
+    state: str
+    from_side: str = Field(default="", alias="from")
+    packets: Count
+    bytes: Count
+    age: Count = 0
+    idle: Count
+    translated: FlowEnds | None = None
+    marks: list[str] = Field(default=[])
+    worker: Count = 0
+    verdict: str = ""
+
+
+class FlowPage(Report):
+    """The answer to `flows`."""
+
+    flows: list[FlowEntry]
+    next: Count | None
+
+
+class BlockEntry(Report):
+    address: Address
+    seconds: Count
+
+
+class BlockPage(Report):
+    """The answer to `blocks`."""
+
+    blocks: list[BlockEntry]
+    next: Count | None
+
+
+class Outcome(Report):
+    """The answer to `block` and to `edit`."""
+
+    refused: str | None

@@ -1,0 +1,231 @@
+"""What the settings of every kind of step share. docs/adding-a-step.md has an example."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, Field
+
+from appliance.chain import matching
+from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name, check_entries
+from appliance.chain.steps.status import StepStatus
+
+if TYPE_CHECKING:
+    from appliance.chain.chainfile import ChainFile
+    from appliance.chain.model import Chain
+
+MATCH_ENTRIES_MAX = 2_000
+
+QUEUE_MBUFS = 2048
+"""For a full queue of packets."""
+WAITING_MBUFS = 256
+"""For the packets that wait for a first fragment, or for an answer to ARP."""
+LARGE_ACL_MB, SMALL_ACL_MB = 40, 4
+"""For rte_acl to compile many entries, or up to a hundred."""
+
+
+@dataclass(frozen=True)
+class FrontFile:
+    """A file that a step gives the front end, which gets a copy of its own."""
+
+    suffix: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """A program on the host that writes what a step sends it to rotating files."""
+
+    suffix: str
+    file_bytes: int
+    files: int
+    folder: str | None
+    """The step's setting of this name."""
+
+
+class Settings(Model):
+    """The base of every kind of step.
+
+    A method that finds a fault raises FieldError, with a location inside the step.
+    """
+
+    STATUS: ClassVar[type[StepStatus]]
+    """The model of its counters."""
+
+    WEB_UI_MAY_USE: ClassVar[bool] = False
+    """Apart from its host_paths(). The web UI must not have root use a file or run a program."""
+
+    NEEDS_ROOT: ClassVar[bool] = False
+    """Whether the front end must keep its privileges and all of the host's files for it."""
+
+    SPAN_CURE: ClassVar[str] = "Remove this step"
+    """What to do if it is not passive, in a chain on a span port."""
+
+    TAP_SETTING: ClassVar[str] = ""
+    """The one that names its tap()."""
+
+    CREATES_TAP: ClassVar[bool] = False
+    """Whether an interface is made for its tap(), if there is none of that name."""
+
+    @classmethod
+    def kind(cls) -> str:
+        """Its key in a chain file, which is the name of its module."""
+        return cls.__module__.rpartition(".")[2]
+
+    def check(self, chain: "Chain") -> None:
+        """Raise FieldError for what is wrong only in this chain."""
+
+    def host_paths(self) -> Iterator[tuple[Location, str]]:
+        """Each setting that names a path of the host's, and what that is, such as `a folder`."""
+        return iter(())
+
+    def shown(self) -> dict[str, Any]:
+        """Its kind, and the settings that its status shows."""
+        return {"kind": self.kind()} | self.model_dump(include=self.STATUS.shown_settings())
+
+    def outline(self) -> list[str]:
+        """Lines for people, which head the step in a generated configuration."""
+        return [self.kind()]
+
+    # What the front end is given.
+
+    def front_kind(self) -> str:
+        """The name of the tdm_step_kind that runs it."""
+        return self.kind()
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        """The JSON for that kind's `init`."""
+        return {}
+
+    def inputs(self) -> list[str]:
+        """The files that it reads, by the names in its settings. A change to one replaces it."""
+        return []
+
+    def front_files(self, file: "ChainFile") -> dict[str, FrontFile]:
+        """Each key is added to its front_config(), with the path of the front end's copy."""
+        return {}
+
+    def check_files(self, file: "ChainFile") -> None:
+        """Raise FieldError if the front end would refuse them."""
+        self.front_files(file)
+
+    # What it needs.
+
+    def mbufs(self) -> int:
+        """The most packets that it keeps. No fewer than its tdm_step_kind asks for."""
+        return QUEUE_MBUFS
+
+    def tables_mb(self, chain: "Chain") -> int:
+        """What it takes of DPDK's memory, besides those."""
+        return 0
+
+    def heap_mb(self) -> int:
+        """What it takes outside DPDK's memory, for which a front end's guest must have room."""
+        return 0
+
+    def engine_count(self) -> int:
+        """How many workers it has that run an engine."""
+        return 0
+
+    def rule_sources(self) -> list[str]:
+        """Its setting `rules`, if it has engines. Those take other rules without being replaced."""
+        return []
+
+    def engine_guest_mb(self, system_mb: int) -> int:
+        """What the guest of each needs outside DPDK's memory, of which its system takes so much."""
+        return system_mb
+
+    def recorder(self) -> Recorder | None:
+        return None
+
+    def worker_count(self) -> int:
+        """How many programs the front end talks to for it."""
+        return self.engine_count() + (self.recorder() is not None)
+
+    def shares_memory(self) -> bool:
+        """Whether its workers live in the front end's memory, and have no port on the switch."""
+        return False
+
+    def tap(self) -> str | None:
+        """The port to which it sends packets, besides the chain's own."""
+        return None
+
+    # What it does to packets.
+
+    def is_passive(self) -> bool:
+        """Whether it never delays, changes or drops a packet."""
+        return False
+
+    def fails_open(self) -> bool:
+        """Whether packets pass while none of its workers is up."""
+        return False
+
+    def marks_set(self) -> set[str]:
+        return set()
+
+    def own_addresses(self) -> set[str]:
+        """Those to which it translates."""
+        return set()
+
+    def exclusive_addresses(self) -> set[str]:
+        """Those that no other kind of step may answer for."""
+        return set()
+
+    def translates(self) -> bool:
+        """Whether it changes the addresses of flows."""
+        return bool(self.own_addresses())
+
+    def may_rewrite(self) -> bool:
+        """Whether a packet may leave it with other addresses or ports."""
+        return self.translates()
+
+    # How it goes through an edit of a live chain.
+
+    def identity(self) -> object:
+        """A live step keeps its state through any edit that leaves this the same."""
+        return None
+
+    def fixes_graph(self) -> bool:
+        """Whether a live chain that has it must keep its list of steps."""
+        return False
+
+
+def _pattern(text: str) -> str:
+    matching.parse_pattern(text)
+    return text
+
+
+class Selective(Settings):
+    """A step that can be limited to some of the traffic."""
+
+    match: Annotated[list[Annotated[str, AfterValidator(_pattern)]], ONE_OR_MANY] = Field(
+        default=[],
+        max_length=256,
+        description="It sees only flows that fit one of these, such as `tcp to any port 80`.",
+    )
+    mark: Name | None = Field(default=None, description="It sees only flows with this mark.")
+
+    def _match_entries(self, chain: "Chain") -> Iterator[dict[str, Any]]:
+        return matching.entries(list(map(matching.parse_pattern, self.match)), chain.home_net)
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        config: dict[str, Any] = {"marks": [self.mark]} if self.mark else {}
+        return config | ({"match": list(self._match_entries(chain))} if self.match else {})
+
+    def tables_mb(self, chain: "Chain") -> int:
+        entries = sum(1 for _ in self._match_entries(chain))
+        return LARGE_ACL_MB if entries > 100 else SMALL_ACL_MB if entries else 0
+
+    def check(self, chain: "Chain") -> None:
+        check_entries(self._match_entries(chain), len(self.match), MATCH_ENTRIES_MAX, "match")
+        for number, text in enumerate(self.match):
+            if chain.is_one_armed and matching.parse_pattern(text).sides != matching.BOTH_SIDES:
+                raise FieldError(
+                    ("match", number), "a span port has no sides. Use `from home` or `to home`"
+                )
+        if self.mark and self.mark not in chain.marks():
+            raise FieldError(
+                ("mark",),
+                f"nothing sets the mark {self.mark}. Set it in an inspect step's `on_match`, or "
+                "with a `mark` step",
+            )

@@ -1,0 +1,165 @@
+"""What the status of every kind of step shares. docs/counters.md says what each count means."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
+from pydantic.json_schema import JsonSchemaValue
+
+Count = Annotated[int, Field(ge=0, lt=1 << 64)]
+PortNumber = Annotated[int, Field(ge=0, le=65535)]
+Address = Annotated[str, Field(pattern=r"^[0-9A-Fa-f:.]{0,45}$")]
+
+_Value = TypeVar("_Value")
+_SHOWN = object()
+
+Shown = Annotated[_Value, _SHOWN]
+"""For a field of a step's status that shows the setting of the same name. Give it a default."""
+
+
+class Report(BaseModel):
+    """What a running program says, which may be of an earlier or a later release.
+
+    A key with a default may be missing, and a key that is not known here is kept. Its JSON has
+    just the keys that it was given.
+    """
+
+    model_config = ConfigDict(strict=True, extra="allow", serialize_by_alias=True, defer_build=True)
+
+    def given(self) -> dict[str, Any]:
+        """The values that are not defaults, from which to make a larger report."""
+        fields = type(self).model_fields
+        given = (name for name in fields if name in self.model_fields_set)
+        values = {fields[name].alias or name: getattr(self, name) for name in given}
+        return values | (self.model_extra or {})
+
+    @model_serializer(mode="wrap")
+    def _without_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        values: dict[str, Any] = serialize(self)
+        for name, field in type(self).model_fields.items():
+            if name not in self.model_fields_set:
+                values.pop(field.alias or name, None)
+        return values
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: Any, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        """The fields describe the JSON, which the serializer above would hide."""
+        return handler({key: value for key, value in schema.items() if key != "serialization"})
+
+
+class MemoryPool(Report):
+    """In bytes. A limit of 0 is none."""
+
+    used: Count
+    limit: Count
+
+
+class EngineReport(Report):
+    """What a worker or a recorder says of itself."""
+
+    memory: dict[str, MemoryPool] = {}
+    skipped: dict[str, Count] = {}
+    skipped_seconds_ago: dict[str, Count] = {}
+
+
+class RulesInUse(Report):
+    """The rules that a worker runs."""
+
+    digest: str
+    sets: dict[str, int]
+    reloading: bool
+
+
+class Worker(Report):
+    """A worker or a recorder. The front end gives the counts, and the controller the rest."""
+
+    up: bool
+    packets: Count = 0
+    flows: Count = 0
+    queued: Count = 0
+    failures: Count = 0
+    flow_ends_sent: Count = 0
+    flow_ends_lost: Count = 0
+    name: str = ""
+    engine: EngineReport | None = None
+    problems: list[str] = []
+    rules: RulesInUse | None = None
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A Prometheus metric. It is a counter if its name ends in `_total`, and else a gauge."""
+
+    name: str
+    """Without the prefix `tandem_`."""
+    description: str
+    labels: tuple[str, ...] = ()
+    """Those that follow `chain` and `step`."""
+
+
+Sample = tuple[Metric, tuple[str, ...], int]
+"""A metric, the values of its labels, and its own."""
+
+
+def counts(found: Mapping[str, int]) -> str:
+    """Such as `1,200 passed, 3 dropped`, without those that are 0."""
+    return ", ".join(f"{count:,} {name}" for name, count in found.items() if count) or "none"
+
+
+class StepStatus(Report):
+    """A step's counters, as its C file reports them, and the settings that `status` shows.
+
+    A front end in a guest is not trusted. The host takes its reply only if each step fits the
+    model of its kind.
+    """
+
+    METRICS: ClassVar[tuple[Metric, ...]] = ()
+    """Those for which samples() has values."""
+
+    kind: str
+    workers: list[Worker] = []
+
+    @classmethod
+    def shown_settings(cls) -> set[str]:
+        return {name for name, field in cls.model_fields.items() if _SHOWN in field.metadata}
+
+    def line(self) -> str:
+        """What `tandem status` and `tandem replay` say of it. Further lines are indented."""
+        raise NotImplementedError
+
+    def details(self) -> Iterator[tuple[str, str]]:
+        """A label and a text for each line to show after that."""
+        return iter(())
+
+    def samples(self) -> Iterator[Sample]:
+        return iter(())
+
+    def charted(self) -> dict[str, int]:
+        """Its share of the counts that the chain's rates have, besides the chain's own."""
+        return {}
+
+    def passed_open(self) -> int:
+        """The packets that it has passed with no verdict, if it fails open."""
+        return 0
+
+    def unaccounted(self) -> int:
+        """The packets that it should have seen and did not. A sound replay has none."""
+        return 0
+
+    def listed(self, *names: str) -> str:
+        """These counters, for line()."""
+        return counts({name.replace("_", " "): getattr(self, name) for name in names})
+
+    def listed_if_any(self, *names: str) -> str:
+        """The same as a clause of its own, or nothing while they are all 0."""
+        return f"; {self.listed(*names)}" if any(getattr(self, name) for name in names) else ""
