@@ -70,7 +70,10 @@ declare namespace Api {
     live: boolean;
     /** The operator's own file, if it runs from one. */
     file: string | null;
+    /** The changes that wait, for people. */
     unapplied: string[];
+    /** The rule sets that have a newer version. */
+    unapplied_sets: string[];
   }
 
   interface ChainList {

@@ -89,6 +89,17 @@ def compose(page):
     expect(page.get_by_label("The chain as YAML")).to_have_value(re.compile("- mine"))
 
 
+def review_a_restart(server, page):
+    chain = server.api("GET", "/chains/edge")
+    larger = {"yaml": chain["yaml"] + "max_flows: 5000\n", "based_on": chain["version"]}
+    server.api("PUT", "/chains/edge", larger)
+    press(page, "Review changes")
+    review = page.get_by_role("dialog")
+    expect(review.get_by_role("listitem")).to_contain_text("max_flows")
+    expect(review).to_contain_text("mine, from version 4 to 5")
+    press(page, "Cancel")
+
+
 def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     log_in(server, page)
     make_rule_set(page)
@@ -124,6 +135,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     page.get_by_role("tab", name="Rules").click()
     page.get_by_label("Action of 7").select_option("off")
     expect(page.locator("#unapplied")).to_contain_text("edge does not yet run version 5 of mine")
+    review_a_restart(server, page)
     page.set_viewport_size({"width": 380, "height": 700})
     for path in ("/", "/chains", "/chains/edge", "/rules/mine", "/alerts", "/alerts/1", "/audit"):
         page.goto(path)

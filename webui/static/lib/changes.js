@@ -3,7 +3,7 @@
 import { get, path, post } from "./api.js";
 import { dialog, report } from "./dialogs.js";
 import { h } from "./dom.js";
-import { count, plural, sentence } from "./format.js";
+import { count, plural } from "./format.js";
 import { badge, checkbox, input, notice, table } from "./widgets.js";
 
 const EFFECTS = {
@@ -155,29 +155,11 @@ export function cautions({ reasons = [], warnings = [] }) {
       h("h3", "Why it must restart"),
       h(
         "ul",
-        reasons.map((reason) => h("li", sentence(reason))),
+        reasons.map((reason) => h("li", reason)),
       ),
     ],
     warnings.map((warning) => notice(warning)),
   ];
-}
-
-/**
- * The rule sets of which a chain runs a version that is not the newest.
- * @param {Api.ChainSummary} chain
- */
-async function outdatedSets(chain) {
-  if (!chain.unapplied.length) return [];
-  /** @type {[Api.RuleSetList, Api.Status]} */
-  const [{ sets }, { chains }] = await Promise.all([get("/rule-sets"), get("/status")]);
-  const outdated = sets.filter((set) => set.running.some((version) => version !== set.version));
-  const steps = chains.find((each) => each.name === chain.name)?.steps;
-  // While its front end does not answer, any of them may be this chain's.
-  if (!steps) return outdated;
-  const workers = steps.flatMap((step) => step.workers ?? []);
-  return outdated.filter(({ name, version }) =>
-    workers.some((worker) => (worker.rules?.sets[name] ?? version) !== version),
-  );
 }
 
 /** @param {string} name */
@@ -189,10 +171,9 @@ export async function applyChain(name) {
   const saved = chain.version
     ? await get(`${address}/difference`)
     : { version: 0, lines: [], effect: "live" };
-  const outdated = await outdatedSets(chain);
   /** @type {Api.RuleDifference[]} */
   const rules = await Promise.all(
-    outdated.map((set) => get(path`/rule-sets/${set.name}/difference`)),
+    chain.unapplied_sets.map((set) => get(path`/rule-sets/${set}/difference`)),
   );
   const result = await dialog(
     `Apply ${name}`,
