@@ -73,6 +73,7 @@ class ChainSummary(BaseModel):
     applied: int | None = Field(description="The version that runs, or that the controller starts.")
     live: bool
     file: str | None = Field(description="The chain file from which it runs.")
+    administered: bool = Field(description="Only a change to that file can change the chain.")
     unapplied: list[str] = Field(description="The changes that wait, for people.")
     unapplied_sets: list[str] = Field(description="The rule sets that have a newer version.")
 
@@ -89,6 +90,7 @@ class ChainDifference(BaseModel):
     lines: list[str] = Field(description="A unified diff.")
     effect: Literal["live", "restart", "start"]
     reasons: list[str] = Field(description="Why it needs a restart.")
+    warnings: list[str] = Field(description="About files that have changed.")
 
 
 class Problem(BaseModel):

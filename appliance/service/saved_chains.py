@@ -1,6 +1,7 @@
 """Chains as the web UI knows them: by their versions, of which one may run."""
 
 import difflib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,12 +41,19 @@ def history(name: str) -> list[ChainVersion]:
     return versions
 
 
+def _is_administered(deployment: Deployment) -> bool:
+    """Its file would take the chain back at the controller's next look."""
+    source, folder = deployment.source, paths.administered_dir()
+    return bool(source and (source.is_relative_to("/etc") or source.parent == folder))
+
+
 def summary(name: str) -> ChainSummary:
     versions, instance, last = history(name), live(name), applied.of(name)
     newest, in_force = versions[0], chain_store.last_applied(versions)
-    waiting = unapplied.of(instance) if instance and instance.record.ready else None
+    deployment = running(name)
+    waiting = unapplied.of(instance) if instance and deployment else None
     lines = waiting.lines() if waiting else []
-    if waiting and instance and newest.yaml != deployments.of(instance).text:
+    if deployment and newest.yaml != deployment.text:
         lines.insert(0, f"version {newest.version} of the chain")
     return ChainSummary(
         name=name,
@@ -53,6 +61,7 @@ def summary(name: str) -> ChainSummary:
         applied=in_force.version if in_force and (instance or (last and last.resumes())) else None,
         live=instance is not None,
         file=in_force.file if in_force and instance else None,
+        administered=bool(deployment and _is_administered(deployment)),
         unapplied=lines,
         unapplied_sets=list(waiting.sets) if waiting else [],
     )
@@ -94,25 +103,31 @@ def wanted(name: str, version: ChainVersion, before: Deployment | None) -> Deplo
     return deployments.resolve(_load(name, version.yaml), before, applied.of(name))
 
 
+def _file_warnings(before: Deployment, after: Deployment) -> Iterator[str]:
+    for name, digest in after.files.items():
+        if before.files.get(name, digest) != digest:
+            yield f"{after.file.locate(name)} has changed, and that is applied too."
+    if before.source == after.source and unapplied.source_differs(before):
+        yield f"The change to {before.source} is not applied. For that, run `tandem reload`."
+
+
 def difference(name: str, number: int | None) -> ChainDifference:
     history(name)
     version, before = chain_store.version(name, number), running(name)
-    change = diff(before, wanted(name, version, before))
+    change = diff(before, after := wanted(name, version, before))
     old, new = map(composing.in_one_layout, (before.text if before else "", version.yaml))
     return ChainDifference(
         version=version.version,
         lines=list(difflib.unified_diff(old, new, n=6))[2:],
         effect="live" if change.effect in (Effect.NONE, Effect.LIVE) else change.effect.value,
         reasons=[f"{each.where[0]}: {each.reason}" for each in change.obstacles],
+        warnings=list(_file_warnings(before, after)) if before else [],
     )
 
 
-def _refuse_if_administered(deployment: Deployment | None) -> None:
-    """Its file would take the chain back at the controller's next look."""
-    if deployment is None or (source := deployment.source) is None:
-        return
-    if source.is_relative_to("/etc") or source.parent == paths.administered_dir():
-        raise ConflictError(f"{deployment.name} runs from {source}. Change or remove that file")
+def _refuse_if_administered(live: Deployment | None) -> None:
+    if live and _is_administered(live):
+        raise ConflictError(f"{live.name} runs from {live.source}. Change or remove that file")
 
 
 def _deploy(name: str, version: ChainVersion, note: str = "") -> ChainChange:

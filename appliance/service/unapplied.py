@@ -28,7 +28,9 @@ class Unapplied:
         ]
 
 
-def _source_differs(running: Deployment, source: Path) -> bool:
+def source_differs(running: Deployment) -> bool:
+    if (source := running.source) is None:
+        return False
     try:
         text = chainfile.read(source)
         if text == running.text:
@@ -44,7 +46,7 @@ def of(instance: Instance) -> Unapplied:
     inputs = ((file.locate(name), digest) for name, digest in running.files.items())
     return Unapplied(
         [
-            *([source] if source and _source_differs(running, source) else []),
+            *([source] if source and source_differs(running) else []),
             *(path for path, digest in inputs if not digest or file_copies.digest(path) != digest),
         ],
         {name: newest[name] for name, n in running.sets.items() if newest.get(name, n) != n},

@@ -70,6 +70,8 @@ declare namespace Api {
     live: boolean;
     /** The operator's own file, if it runs from one. */
     file: string | null;
+    /** Only a change to that file can change the chain. */
+    administered: boolean;
     /** The changes that wait, for people. */
     unapplied: string[];
     /** The rule sets that have a newer version. */

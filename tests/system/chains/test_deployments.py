@@ -102,6 +102,11 @@ def test_the_difference_and_the_trial_start_from_what_runs(site, tmp_path):
     site.up({"blocklist": {"files": "list"}})
     site.write({"mark": {"name": "never-applied"}})
     (tmp_path / "list").write_text("192.0.2.1\n")
+    assert site.api("GET", "/difference")["lines"] == []
+    assert [line.split()[-1] for line in site.api("GET", "/difference")["warnings"]] == [
+        "too.",
+        "reload`.",
+    ]
     site.save(ALLOW)
     removed = [line for line in site.api("GET", "/difference")["lines"] if line[0] == "-"]
     assert removed[0] == "-- blocklist:"

@@ -100,6 +100,12 @@ def review_a_restart(server, page):
     press(page, "Cancel")
 
 
+def discard_what_waits(server, page):
+    page.goto("/chains/edge#History")
+    confirm(page, "Discard later versions", "Roll back")
+    assert server.api("GET", "/chains/edge")["unapplied"] == []
+
+
 def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     log_in(server, page)
     make_rule_set(page)
@@ -141,3 +147,4 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
         page.goto(path)
         expect(page.get_by_role("heading", level=1)).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 380, path
+    discard_what_waits(server, page)

@@ -168,9 +168,7 @@ export async function applyChain(name) {
   /** @type {Api.Chain} */
   const chain = await get(address);
   /** @type {Api.ChainDifference} */
-  const saved = chain.version
-    ? await get(`${address}/difference`)
-    : { version: 0, lines: [], effect: "live" };
+  const saved = await get(`${address}/difference`);
   /** @type {Api.RuleDifference[]} */
   const rules = await Promise.all(
     chain.unapplied_sets.map((set) => get(path`/rule-sets/${set}/difference`)),
@@ -186,12 +184,7 @@ export async function applyChain(name) {
       rules.map(ruleDifference),
     ],
     "Apply",
-    (_, wait) =>
-      wait(
-        chain.version
-          ? post(`${address}/apply`, { version: saved.version })
-          : post(`${address}/reload`),
-      ),
+    (_, wait) => wait(post(`${address}/apply`, { version: saved.version })),
   );
   if (result) await report(`${name} is applied`, result);
   return result;

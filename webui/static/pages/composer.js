@@ -279,8 +279,12 @@ async function historyTab() {
                   "quiet",
                 ),
                 may("operator") &&
-                  each.version !== saved.applied &&
-                  button("Roll back", () => rollBack(each), "quiet"),
+                  (each.version !== saved.applied || each !== versions[0]) &&
+                  button(
+                    each.version === saved.applied ? "Discard later versions" : "Roll back",
+                    () => rollBack(each),
+                    "quiet",
+                  ),
               ],
             ],
           ],
@@ -330,7 +334,7 @@ function layout() {
     heading([name || "New chain", " ", state], actions),
     saved.file &&
       notice(
-        `It runs from ${saved.file}. ${saved.file.startsWith("/etc/") ? "Change or remove that file to apply one from here." : "Once you apply it here, that file is no longer used."}`,
+        `It runs from ${saved.file}. ${saved.administered ? "Change or remove that file to apply one from here." : "Once you apply it here, that file is no longer used."}`,
       ),
     card("", picture),
     unplaced,
