@@ -115,7 +115,7 @@ def web_ui(network: lab.Lab) -> Iterator[str]:
     """Yields a one-time link. It listens on the host's loopback, and sees only the demo's ports."""
     try:
         listener = socket.create_server(("127.0.0.1", 8080))
-    except OSError:
+    except OSError:  # that port is taken
         listener = socket.create_server(("127.0.0.1", 0))
     command = network.tandem("serve", "--listen", f"fd:{listener.fileno()}")
     with (

@@ -5,10 +5,11 @@ script that has been released is never changed.
 """
 
 import fcntl
+import logging
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from appliance.core.errors import TandemError
@@ -20,6 +21,7 @@ RESERVE_BYTES = 6 << 20
 Connection = sqlite3.Connection
 Error = sqlite3.OperationalError
 
+_logger = logging.getLogger(__name__)
 _kept: dict[Path, object] = {}
 
 
@@ -74,15 +76,20 @@ def keep_open(path: Path, kind: str, reserve: bool = False) -> None:
     on a full disk could not even read. With `reserve`, small changes find room too."""
     if path in _kept:
         return
-    with suppress(TandemError):
+    try:
         _kept[path] = (opened := connect(path, kind), db := opened.__enter__())
-        if reserve:  # more than the journal holds between two checkpoints
-            with suppress(Error):
-                db.executescript(
-                    f"BEGIN IMMEDIATE; CREATE TABLE reserve AS SELECT zeroblob({RESERVE_BYTES}); "
-                    "DROP TABLE reserve; COMMIT; PRAGMA wal_checkpoint(RESTART)"
-                )
-            db.rollback()
+    except TandemError as error:
+        _logger.warning("%s", error)
+        return
+    if reserve:  # more than the journal holds between two checkpoints
+        try:
+            db.executescript(
+                f"BEGIN IMMEDIATE; CREATE TABLE reserve AS SELECT zeroblob({RESERVE_BYTES}); "
+                "DROP TABLE reserve; COMMIT; PRAGMA wal_checkpoint(RESTART)"
+            )
+        except Error as error:
+            _logger.warning("%s has no reserve for a full disk: %s", path, error)
+        db.rollback()
 
 
 @contextmanager

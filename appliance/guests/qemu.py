@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from appliance.core import files
 from appliance.guests.spec import Guest, nic_address
 from appliance.host import facts, privileges
 
@@ -85,12 +86,10 @@ def _inheritable(descriptor: int) -> int:
 
 def _listen(path: Path) -> int:
     """The socket gets its name once it listens, so whoever sees it can connect."""
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
     server = socket.socket(socket.AF_UNIX)
-    server.bind(str(draft))
-    server.listen()
-    draft.replace(path)
+    with files.replacing(path, durable=False) as draft:
+        server.bind(str(draft))
+        server.listen()
     return _inheritable(server.detach())
 
 

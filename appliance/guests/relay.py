@@ -6,6 +6,7 @@ through it, and a new relay takes up a running guest where the last one stopped.
 """
 
 import json
+import logging
 import os
 import select
 import signal
@@ -16,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from appliance.core import log
 from appliance.guests import untrusted, wire
 from appliance.guests.agent import Agent
 from appliance.guests.qmp import Monitor
@@ -29,6 +31,12 @@ PATIENCE_SECONDS = {"kvm": 60, "tcg": 600}
 
 REQUEST_MAX = 1024
 REPLY_MAX = 1 << 20
+
+_GIVEN_UP = (ConnectionError, TimeoutError)
+"""A client need not wait for its answer."""
+
+_logger = logging.getLogger(__name__)
+"""Its lines go among the function's own, and the last few are shown if that fails to start."""
 
 
 def _connect(path: Path) -> socket.socket:
@@ -48,6 +56,7 @@ class Relay:
         self._agent = agent
         self._streams = streams
         self._control = control
+        self._serving = log.Recurring(_logger, "The relay could not answer a request")
         self.facts: dict[str, Any] = {}
         """The answer to the command `guest`."""
 
@@ -71,25 +80,31 @@ class Relay:
             if signals in ready:
                 self._agent.signal(signals.recv(1)[0])
             if self._control in ready:
-                with self._control.accept()[0] as client, suppress(OSError):
-                    self._serve(client)
+                self._accept()
         if flows and status == 0:
             self._take_flows_out(flows)
         return status
+
+    def _accept(self) -> None:
+        try:
+            with self._control.accept()[0] as client, suppress(*_GIVEN_UP):
+                self._serve(client)
+        except OSError as error:
+            self._serving.failed(error)
 
     def _hand_flows_in(self, flows: BinaryIO) -> None:
         """Only once: they would be out of date for the guest's next boot."""
         try:
             self._agent.put_flows(flows)
         except PeerError as error:
-            print(f"The guest starts without the saved flows, because {error}", flush=True)
+            _logger.warning("The guest starts without the saved flows, because %s", error)
         flows.truncate(0)
 
     def _take_flows_out(self, flows: BinaryIO) -> None:
         try:
             self._agent.get_flows(flows, self._guest.flows_bytes)
         except PeerError as error:
-            print(f"The guest's flows are not saved, because {error}", flush=True)
+            _logger.warning("The guest's flows are not saved, because %s", error)
             flows.truncate(0)
 
     def _poll(self, urgent: list[socket.socket]) -> int | None:
@@ -105,9 +120,9 @@ class Relay:
 
         watched |= dict.fromkeys(urgent, hurry)
         position = self._streams.position
-        reply, log, alerts = self._agent.poll(position.log, position.alerts)
+        reply, output, alerts = self._agent.poll(position.log, position.alerts)
         forget()
-        self._streams.store(log, alerts)
+        self._streams.store(output, alerts)
         self.facts |= reply.health.model_dump() | {"alerts_refused": position.refused}
         return reply.status
 
@@ -132,11 +147,11 @@ class Relay:
             client.send(json.dumps(reply).encode())
 
 
-def _copy_console(console: socket.socket, log: Log, link: Wire) -> None:
+def _copy_console(console: socket.socket, copy: Log, link: Wire) -> None:
     data = b""
-    with suppress(OSError):
+    with suppress(BlockingIOError, ConnectionError):  # the guest has ended
         data = console.recv(1 << 16, socket.MSG_DONTWAIT)
-    log.write(data)
+    copy.write(data)
     if not data:
         link.meanwhile.pop(console, None)
 
@@ -171,9 +186,9 @@ def main(spec: Path) -> int:
         status = relay.run(bundle, flows)
     except EOFError:
         _copy_console(console, console_log, link)
-        print(f"The guest has ended. Its console is in {guest.file('console.log')}", flush=True)
+        _logger.error("The guest has ended. Its console is in %s", guest.file("console.log"))
     except PeerError as error:
-        print(f"The guest is shut down, because {error}", flush=True)
+        _logger.error("The guest is shut down, because %s", error)
     # Any other failure is this relay's own, and leaves the guest to go on carrying traffic.
     if monitor:
         monitor.quit()
@@ -181,4 +196,5 @@ def main(spec: Path) -> int:
 
 
 if __name__ == "__main__":
+    log.start()
     sys.exit(main(Path(sys.argv[1])))

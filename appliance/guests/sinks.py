@@ -53,7 +53,7 @@ class Streams:
         self._file = os.open(position, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             self.position = Position.model_validate_json(os.read(self._file, _POSITION_BYTES))
-        except ValidationError:
+        except ValidationError:  # it is empty at first
             self.position = Position()
 
     def _save(self) -> None:

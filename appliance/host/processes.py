@@ -85,11 +85,15 @@ class Process(BaseModel):
 
     def handle(self) -> int | None:
         """A new descriptor for it, unless it has died."""
-        with suppress(OSError):
+        try:
             handle = os.pidfd_open(self.pid)
-            if self.alive():
-                return handle
-            os.close(handle)
+        except OSError:
+            if self.alive():  # so the fault is this process's, such as having no descriptor left
+                raise
+            return None
+        if self.alive():
+            return handle
+        os.close(handle)
         return None
 
     def send(self, number: int) -> None:

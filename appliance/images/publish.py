@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from appliance.core import files
 from appliance.core.errors import TandemError
 from appliance.host import privileges
 from appliance.images import appliance, box, cache, packer
@@ -18,14 +19,14 @@ _EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 def publish(built: Path, out: Path, description: dict[str, object]) -> dict[str, object]:
     """Copy it, since whoever boots it changes it. Returns its name, size and checksum."""
-    target, draft = out / built.name, out / f"{built.name}.part"
+    target = out / built.name
     out.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(built, draft)
-    draft.replace(target)
+    with files.replacing(target) as draft:
+        shutil.copyfile(built, draft)
     size = target.stat().st_size
     file: dict[str, object] = {"file": target.name, "bytes": size, "sha256": cache.sha256(target)}
     manifest = out / f"{built.name}.json"
-    manifest.write_text(json.dumps(file | description, indent=2) + "\n")
+    files.write(manifest, json.dumps(file | description, indent=2) + "\n")
     print(f"{target}: {size / 1e6:,.0f} MB, described in {manifest.name}")
     return file
 

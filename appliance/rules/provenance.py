@@ -22,5 +22,5 @@ class Provenance(BaseModel):
 
 def write(folder: Path, rules: RuleSet, given: str) -> None:
     digest = hashlib.sha256(given.encode()).hexdigest()[:12]
-    edition = Provenance(digest=digest, sets=rules.versions)
-    (folder / FILE).write_text(edition.model_dump_json())
+    provenance = Provenance(digest=digest, sets=rules.versions)
+    (folder / FILE).write_text(provenance.model_dump_json())

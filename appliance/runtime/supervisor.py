@@ -4,6 +4,7 @@ No packet depends on it. It stays in the network namespace of the chain's ports,
 new switch finds them.
 """
 
+import logging
 import os
 import select
 import signal
@@ -14,11 +15,10 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from appliance.alerts import log_files
-from appliance.core import paths
+from appliance.core import files, log, paths
 from appliance.host import processes
 from appliance.host.processes import Program
 from appliance.runtime import counters
@@ -34,6 +34,8 @@ STEADY_SECONDS = 10
 
 LOOK_AGAIN = signal.SIGURG
 """Harmless to a supervisor that has no handler yet."""
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -64,21 +66,13 @@ def start(instance: Instance) -> None:
                 isolated=False,
             )
         )
-        draft = instance.namespace.with_suffix(".new")
-        draft.unlink(missing_ok=True)
-        draft.symlink_to(f"/proc/{child.pid}/ns/net")
-        draft.replace(instance.namespace)
+        files.link(instance.namespace, f"/proc/{child.pid}/ns/net")
 
 
 def notify(instance: Instance) -> None:
     """After an edit has changed the record's programs."""
     for process in instance.processes(SUPERVISOR):
         process.send(LOOK_AGAIN)
-
-
-def _say(text: str) -> None:
-    with suppress(OSError):
-        print(f"{datetime.now().astimezone():%Y-%m-%dT%H:%M:%S%z} {text}", flush=True)
 
 
 class Supervisor:
@@ -91,6 +85,8 @@ class Supervisor:
         self._steered = False
         self._steering: Future[None] | None = None
         self._aside = ThreadPoolExecutor(1)
+        self._steering_log = log.Recurring(_logger, "giving the switch its rules")
+        self._bounding_log = log.Recurring(_logger, "trimming the alert logs")
 
     def _restart(self, program: Program) -> None:
         inner = [each.name for each in self._programs if each.within == program.name]
@@ -102,7 +98,7 @@ class Supervisor:
         try:
             self._children[program.name] = self._instance.start(program)
         except OSError as error:
-            _say(f"{program.name} could not be started: {error}")
+            _logger.error("%s could not be started: %s", program.name, error)
 
     def _tend(self, program: Program) -> int | None:
         """Returns a descriptor that is readable when the program dies, if it is running."""
@@ -117,7 +113,7 @@ class Supervisor:
                 self._steered, self._steering = False, None
                 counters.note_switch_gone(self._instance)
             backoff.died(time.monotonic())
-            _say(f"{program.name} has died. It starts again in {backoff.delay:g} s")
+            _logger.warning("%s has died. It starts again in %g s", program.name, backoff.delay)
         elif backoff.due <= time.monotonic():
             self._restart(program)
         return None
@@ -131,9 +127,11 @@ class Supervisor:
             self._steering.result(FIRST_DELAY_SECONDS)
         except TimeoutError:
             return
-        except (SwitchError, OSError):
+        except (SwitchError, OSError) as error:
+            self._steering_log.failed(error)
             self._steering = None
         else:
+            self._steering_log.succeeded()
             self._steered = True
             counters.note_switch_back(self._instance)
 
@@ -154,6 +152,14 @@ class Supervisor:
             if name not in self._backoffs and child.poll() is not None:
                 del self._children[name]
 
+    def _bound_logs(self) -> None:
+        try:
+            log_files.bound()
+        except OSError as error:
+            self._bounding_log.failed(error)
+        else:
+            self._bounding_log.succeeded()
+
     def run(self) -> None:
         signals, raised = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(raised)
@@ -165,8 +171,7 @@ class Supervisor:
             handles = [each for each in map(self._tend, self._programs) if each is not None]
             self._steer()
             settled = self._steered and len(handles) == len(self._programs)
-            with suppress(OSError):
-                log_files.bound()
+            self._bound_logs()
             pause = LOGS_SECONDS if settled else FIRST_DELAY_SECONDS / 2
             select.select([*handles, signals], [], [], pause)
             for handle in handles:
@@ -174,5 +179,6 @@ class Supervisor:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=Watchdog(Path(sys.argv[1]), _say).run, daemon=True).start()
+    log.start()
+    threading.Thread(target=Watchdog(Path(sys.argv[1])).run, daemon=True).start()
     Supervisor(Instance.open(Path(sys.argv[1]))).run()

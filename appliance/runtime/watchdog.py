@@ -4,15 +4,15 @@ It also keeps a copy of the addresses that the front end blocks, and gives those
 """
 
 import json
+import logging
 import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from appliance.chain.plan import FRONT
 from appliance.chain.steps.status import Worker
-from appliance.core.errors import TandemError
+from appliance.core import files, log
 from appliance.host.processes import Process
 from appliance.runtime import blocking, counters
 from appliance.runtime import instance as instances
@@ -21,15 +21,16 @@ from appliance.runtime.instance import SWITCH, Instance
 PERIOD_SECONDS = {"none": 1, "kvm": 1, "tcg": 10}
 HUNG_SECONDS = {"none": 20, "kvm": 20, "tcg": 300}
 
+_logger = logging.getLogger(__name__)
+
 
 def _process(instance: Instance, name: str) -> Process | None:
     return next(iter(instance.processes(f"{name}-guest") or instance.processes(name)), None)
 
 
 class Watchdog:
-    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._say = say
         self._well: dict[str, tuple[int, float]] = {}
         """When each last answered, and as which process. One that is starting has no entry."""
         self._connected: dict[str, tuple[int, float]] = {}
@@ -50,7 +51,7 @@ class Watchdog:
         """Not during a change, which may rightly keep a program busy and has its own limits."""
         with suppress(instances.BusyError), instances.locked(self._folder):
             if process := _process(instance, name):
-                self._say(f"{name} {why}, and is killed")
+                _logger.warning("%s %s, and is killed", name, why)
                 process.send(signal.SIGKILL)
                 self._connected.clear()
 
@@ -77,8 +78,7 @@ class Watchdog:
                     blocking.set_on(instance, address, seconds)
         ends = {e.address: time.time() + e.seconds for e in blocking.blocks_of(instance)}
         if (now := _process(instance, FRONT)) and now.pid == front.pid:
-            path.with_suffix(".new").write_text(json.dumps([front.pid, ends]))
-            path.with_suffix(".new").replace(path)
+            files.write(path, json.dumps([front.pid, ends]), durable=False)
 
     def turn(self) -> None:
         instance = Instance.open(self._folder)
@@ -98,7 +98,12 @@ class Watchdog:
 
     def run(self) -> None:
         period = PERIOD_SECONDS[Instance.open(self._folder).record.accelerator]
+        watching = log.Recurring(_logger, "watching for programs that hang")
         while True:
-            with suppress(TandemError, OSError):
+            try:
                 self.turn()
+            except Exception as error:  # nothing would start this thread again
+                watching.failed(error)
+            else:
+                watching.succeeded()
             time.sleep(period)

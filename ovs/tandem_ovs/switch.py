@@ -61,7 +61,7 @@ def sleep_in_earnest(pid: int) -> None:
     """For a switch that shares its core. Between bursts its poller naps for a microsecond or two
     at a time, and going to sleep and waking cost more than that."""
     for thread in Path(f"/proc/{pid}/task").glob("*"):
-        with suppress(OSError):
+        with suppress(OSError):  # a thread may end, and a container may forbid this
             if (thread / "comm").read_text().startswith("pmd-"):
                 Path(f"/proc/{thread.name}/timerslack_ns").write_text(str(SHARED_CORE_SLACK_NS))
 

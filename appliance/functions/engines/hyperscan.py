@@ -1,5 +1,6 @@
 """Folders of compiled Hyperscan databases. Only root may write them: Hyperscan trusts them."""
 
+import logging
 import os
 import shutil
 import time
@@ -12,6 +13,8 @@ SIZE_MAX = 512 << 20
 UNUSED_SECONDS = 30 * 86400
 FREE_MIN = 256 << 20
 """With less room than this, the disk is left to the alerts."""
+
+_logger = logging.getLogger(__name__)
 
 
 def place(name: str) -> Path:
@@ -29,7 +32,10 @@ def folder(name: str) -> Path | None:
         path.parent.chmod(0o700)
         path.chmod(0o755)
         return path if shutil.disk_usage(path).free >= FREE_MIN else None
-    except OSError:
+    except PermissionError:  # only root has one
+        return None
+    except OSError as error:
+        _logger.warning("Hyperscan's databases cannot be kept, so engines start slowly: %s", error)
         return None
 
 
@@ -37,13 +43,17 @@ def tidy(name: str) -> None:
     """Keep those that were used last, and let jailed workers read them whatever the umask was."""
     files = []
     for path in place(name).glob("*"):
-        with suppress(OSError):
+        with suppress(FileNotFoundError, PermissionError):  # another command's to tidy
             files.append((path.stat(), path))
     size = 0
     for found, path in sorted(files, key=lambda each: -each[0].st_mtime):
         size += found.st_size
-        with suppress(OSError):
+        try:
             if size > SIZE_MAX or found.st_mtime < time.time() - UNUSED_SECONDS:
                 path.unlink()
             else:
                 path.chmod(0o644)
+        except (FileNotFoundError, PermissionError):
+            continue
+        except OSError as error:
+            _logger.warning("a Hyperscan database cannot be tidied: %s", error)

@@ -6,11 +6,10 @@ import re
 import shlex
 import shutil
 import subprocess
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance.core import settings
+from appliance.core import files, settings
 from appliance.core.errors import TandemError
 from appliance.host import commands, native, supplied
 
@@ -129,9 +128,7 @@ def build(install: Install) -> Path:
     cache = supplied.cache("fastclick")
     package = cache / f"{_fingerprint(install, sources)}.uo"
     if not package.exists():
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            draft = Path(scratch) / PACKAGE
+        with files.replacing(package) as draft:
             _compile(install, sources, draft)
             draft.chmod(0o644)
-            draft.replace(package)
     return package

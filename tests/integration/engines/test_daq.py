@@ -46,10 +46,10 @@ class DaqHost:
     def features(self):
         return []
 
-    def write_config(self, folder, site):
+    def write_config(self, folder, path_map):
         folder.mkdir()
 
-    def worker(self, folder, config, alerts, replay, site):
+    def worker(self, folder, config, alerts, replay, path_map):
         return Invocation(host_command(self.mode, f"worker={config}", "hold=60", "replay"))
 
     def read_log(self, log):

@@ -120,15 +120,14 @@ def test_a_new_front_end_blocks_the_same_addresses(chain):
 
 
 @pytest.mark.parametrize("name", [WORKERS[1], "front", "switch"])
-def test_whatever_hangs_is_killed_and_nothing_else(chain, monkeypatch, name):
+def test_whatever_hangs_is_killed_and_nothing_else(chain, monkeypatch, caplog, name):
     until(lambda: status(chain)["state"] == "up")
-    said = []
     monkeypatch.setitem(watchdog.HUNG_SECONDS, "none", 1)
-    dog = watchdog.Watchdog(chains.running(chain.name)[0].folder, said.append)
+    dog = watchdog.Watchdog(chains.running(chain.name)[0].folder)
     dog.turn()
     os.kill(before := pid(chain, name), signal.SIGSTOP)
-    until(lambda: dog.turn() or said)
-    assert said == [f"{name} hangs, and is killed"]
+    until(lambda: dog.turn() or caplog.messages)
+    assert caplog.messages == [f"{name} hangs, and is killed"]
     until(lambda: pid(chain, name) != before and status(chain)["state"] == "up")
 
 

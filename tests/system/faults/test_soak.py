@@ -94,7 +94,7 @@ class Traffic:
                         self.counts[name] += 1
 
 
-class PathMap:
+class Site:
     def __init__(self, server, path, dice):
         self.server, self.path, self.dice = server, path, dice
 
@@ -194,7 +194,7 @@ def test_soak(tmp_path, own_state):
             commands.run(
                 *server.network.within(end, "ethtool", "-K", "wire", "tx", "off", "gso", "off")
             )
-        site, traffic = PathMap(server, path, dice), Traffic(server.network)
+        site, traffic = Site(server, path, dice), Traffic(server.network)
         until(lambda: site.status()["state"] == "up")
         account = site.unaccounted()
         work = [

@@ -1,4 +1,4 @@
-"""Unpacks what the host sends: a function's job, configuration and rules."""
+"""Unpacks what the host sends: a function's invocation, configuration and rules."""
 
 import shutil
 import tarfile

@@ -17,23 +17,23 @@ SPOOL = [sys.executable, "-S", "-m", "appliance.alerts.spool"]
 
 class Function:
     def __init__(self, folder: Path) -> None:
-        job = json.loads((folder / "job.json").read_text())
-        self._control = job["control"]
-        self._spool = Path(job["spool"]) if job["spool"] else None
-        self.log, self.alerts = Stream(folder / "log"), Stream(Path(job["alerts"]))
+        invocation = json.loads((folder / "job.json").read_text())
+        self._control = invocation["control"]
+        self._spool = Path(invocation["spool"]) if invocation["spool"] else None
+        self.log, self.alerts = Stream(folder / "log"), Stream(Path(invocation["alerts"]))
         with (folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                job["command"],
-                env=job["environment"],
+                invocation["command"],
+                env=invocation["environment"],
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
         self._converter = self._spool and subprocess.Popen(
-            [*SPOOL, self._spool], env=job["environment"]
+            [*SPOOL, self._spool], env=invocation["environment"]
         )
-        os.environ["TZ"] = job["environment"]["TZ"]
+        os.environ["TZ"] = invocation["environment"]["TZ"]
 
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
@@ -54,7 +54,7 @@ class Function:
 
     def tidy(self) -> None:
         """Give back the memory of what has been converted."""
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError):  # nothing is converted yet, or its file has gone
             if self._spool:
                 name, offset = json.loads((self._spool / "position.json").read_text())
                 release(self._spool / name, offset)

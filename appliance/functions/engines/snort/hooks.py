@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from appliance.core import files
 from appliance.core.errors import BadInputError
 from appliance.host import native
 
@@ -274,11 +275,10 @@ def _write(tree: Path, contents: dict[Path, bytes]) -> list[Path]:
         path for path, new in contents.items() if not path.exists() or path.read_bytes() != new
     ]
     for path in changed:
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_bytes(contents[path])
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+        with files.replacing(path) as draft:
+            draft.write_bytes(contents[path])
+            if path.exists():
+                shutil.copymode(path, draft)
     # Snort's make does not follow headers.
     for path in (tree / "src" / name for name in (*HOOKS, *_HEADER_USERS)):
         if changed and path.exists():
