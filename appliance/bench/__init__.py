@@ -4,7 +4,6 @@ import os
 import platform
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from appliance.bench import (
     alert_store,
@@ -18,6 +17,7 @@ from appliance.bench import (
     workloads,
 )
 from appliance.bench.measure import Options, Report, UnavailableError
+from appliance.bench.results import Benchmark, Machine
 from appliance.core.errors import TandemError
 from appliance.host import facts, privileges
 
@@ -42,7 +42,7 @@ ON_REQUEST = {"alert_store"}
 """It takes minutes, and gigabytes of disk."""
 
 
-def run(only: Sequence[str], options: Options) -> dict[str, Any]:
+def run(only: Sequence[str], options: Options) -> Benchmark:
     privileges.require_root("The benchmark")
     report, failed = Report(), {}
     for name in dict.fromkeys(only or (each for each in SUITES if each not in ON_REQUEST)):
@@ -52,20 +52,16 @@ def run(only: Sequence[str], options: Options) -> dict[str, Any]:
             report.skipped[name] = str(error)
         except TandemError as error:  # the other suites' results still stand
             failed[name] = str(error)
-    return {
-        "ratios": {
-            name: each["ratio"]["median"]
-            for name, each in report.results.items()
-            if "ratio" in each
-        },
-        "rounds": options.rounds,
-        "traffic": "corpus" if workloads.corpus() else "generated",
-        "results": report.results,
-        "skipped": report.skipped,
-        "failed": failed,
-        "machine": {
-            "cores": len(os.sched_getaffinity(0)),
-            "kernel": platform.release(),
-            "hugepages_mb": sum(size * n for size, n in facts.free_hugepages().items()),
-        },
-    }
+    return Benchmark(
+        ratios={name: each.ratio.median for name, each in report.results.items() if each.ratio},
+        rounds=options.rounds,
+        traffic="corpus" if workloads.corpus() else "generated",
+        results=report.results,
+        skipped=report.skipped,
+        failed=failed,
+        machine=Machine(
+            cores=len(os.sched_getaffinity(0)),
+            kernel=platform.release(),
+            hugepages_mb=sum(size * n for size, n in facts.free_hugepages().items()),
+        ),
+    )

@@ -19,7 +19,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from appliance.bench import traffic
-from appliance.bench.measure import Options, Report, Run, interleave, ratio, spread
+from appliance.bench.measure import Options, Report, Run, interleave, ratio
 from appliance.bench.traffic import Contender
 from appliance.core.errors import TandemError
 from appliance.host import commands
@@ -160,20 +160,16 @@ def _during_storm(server: _Server, chain: Contender, packets: int) -> Run:
 
 def run(options: Options, report: Report) -> None:
     with _serving() as server:
-        report.results["alerts_ingest"] = {
-            "description": f"alerts stored each second, up to {options.alerts:,}",
-            "value": spread(_fill(server, options)),
-        }
+        about = f"alerts stored each second, up to {options.alerts:,}"
+        report.add("alerts_ingest", about, _fill(server, options))
         asks = {
             f"{view}_{name}": partial(server.seconds, f"{path}?{query}")
             for view, path in VIEWS.items()
             for name, query in FILTERS.items()
         }
         for name, seconds in interleave("queries", options, asks).items():
-            report.results[f"alerts_{name}"] = {
-                "description": f"milliseconds for the {name.replace('_', ', ', 1)}",
-                "value": spread(1000 * each for each in seconds),
-            }
+            about = f"milliseconds for the {name.replace('_', ', ', 1)}"
+            report.add(f"alerts_{name}", about, (1000 * each for each in seconds))
         with traffic.udp(on_dpdk=True) as wires, traffic.chain(wires, {}) as chain:
             chain.measure(50_000, 1000, traffic.WARM_UP_TRIES)
             contenders = {
@@ -182,8 +178,5 @@ def run(options: Options, report: Report) -> None:
             }
             runs = interleave("packets beside ingest", options, contenders)
     calm, storm = ([each.per_second for each in runs[name]] for name in contenders)
-    report.results["packets_beside_ingest"] = {
-        "description": f"packets a second while {STORM_RATE:,} alerts a second come, beside none",
-        "value": spread(storm),
-        "ratio": ratio(storm, calm),
-    }
+    about = f"packets a second while {STORM_RATE:,} alerts a second come, beside none"
+    report.add("packets_beside_ingest", about, storm, ratio(storm, calm))

@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 from appliance.bench import traffic
-from appliance.bench.measure import Options, Report, interleave, spread
+from appliance.bench.measure import Options, Report, interleave
 from appliance.bench.traffic import Contender
 from appliance.chain.plan import worker_name
 from appliance.core.errors import TandemError
@@ -35,7 +35,7 @@ def _outage_ms(chain: Contender, fault: signal.Signals) -> float:
     threading.Timer(FAULT_SECONDS, worker.send, [fault]).start()
     answer = chain.wires.order(RATE * SECONDS, 1, RATE)
     worker.send(signal.SIGCONT)
-    return float(answer["silence_ns"]) / 1e6
+    return answer.silence_ns / 1e6
 
 
 def run(options: Options, report: Report) -> None:
@@ -45,7 +45,4 @@ def run(options: Options, report: Report) -> None:
             traffic.chain(wires, step | {"rules": ["starter"]}) as chain,
         ):
             found = interleave(about, options, {name: partial(_outage_ms, chain, fault)})
-        report.results[name] = {
-            "description": f"milliseconds without traffic when {about}",
-            "value": spread(found[name]),
-        }
+        report.add(name, f"milliseconds without traffic when {about}", found[name])

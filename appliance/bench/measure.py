@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from appliance.bench.results import Measurement, Spread
 from appliance.core.errors import TandemError
 from appliance.service.replay import Progress
 
@@ -41,28 +42,52 @@ class Run:
         return self.delivered / max(sum(self.cpu_seconds.values()), 0.01)
 
 
+@dataclass(frozen=True)
+class Costs:
+    memory_mb: int
+    start_seconds: float
+
+
 @dataclass
 class Report:
-    results: dict[str, dict[str, Any]] = field(default_factory=dict)
+    results: dict[str, Measurement] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each could not run."""
 
-    def add_rate(self, name: str, about: str, runs: list[Run], peer: list[Run] | None) -> None:
+    def add(
+        self, name: str, description: str, values: Iterable[float], ratio: Spread | None = None
+    ) -> None:
+        self.results[name] = Measurement(description=description, value=spread(values), ratio=ratio)
+
+    def add_rate(
+        self,
+        name: str,
+        about: str,
+        runs: list[Run],
+        peer: list[Run] | None,
+        costs: Costs | None = None,
+        *,
+        idle_share: float | None = None,
+        alerts: int | None = None,
+        sent_each_round: int | None = None,
+    ) -> None:
+        def microseconds(process: str) -> float:
+            return spread(1e6 * run.cpu_seconds[process] / run.delivered for run in runs).median
+
         rates = [run.per_cpu_second for run in runs]
-        self.results[name] = {
-            "description": f"packets for each CPU-second, {about}",
-            "value": spread(rates),
-            "packets_per_second": spread(run.per_second for run in runs),
-            "packets_delivered": [run.delivered for run in runs],
-            "cpu_microseconds_per_packet": {
-                process: spread(1e6 * run.cpu_seconds[process] / run.delivered for run in runs)[
-                    "median"
-                ]
-                for process in runs[0].cpu_seconds
-            },
-        }
-        if peer:
-            self.results[name]["ratio"] = ratio(rates, (run.per_cpu_second for run in peer))
+        self.results[name] = Measurement(
+            description=f"packets for each CPU-second, {about}",
+            value=spread(rates),
+            packets_per_second=spread(run.per_second for run in runs),
+            packets_delivered=[run.delivered for run in runs],
+            cpu_microseconds_per_packet={each: microseconds(each) for each in runs[0].cpu_seconds},
+            ratio=ratio(rates, (run.per_cpu_second for run in peer)) if peer else None,
+            memory_mb=costs.memory_mb if costs else None,
+            start_seconds=costs.start_seconds if costs else None,
+            idle_share_of_a_core=idle_share,
+            alerts=alerts,
+            packets_sent_each_round=sent_each_round,
+        )
 
 
 def require_programs(*names: str) -> None:
@@ -91,12 +116,12 @@ def interleave(
     return runs
 
 
-def spread(values: Iterable[float]) -> dict[str, float]:
+def spread(values: Iterable[float]) -> Spread:
     ordered = sorted(values)
-    figures = {"median": statistics.median(ordered), "min": ordered[0], "max": ordered[-1]}
-    return {name: round(value, 3) for name, value in figures.items()}
+    median, low, high = statistics.median(ordered), ordered[0], ordered[-1]
+    return Spread(median=round(median, 3), min=round(low, 3), max=round(high, 3))
 
 
-def ratio(ours: Iterable[float], theirs: Iterable[float]) -> dict[str, float]:
+def ratio(ours: Iterable[float], theirs: Iterable[float]) -> Spread:
     """Round by round."""
     return spread(a / b for a, b in zip(ours, theirs, strict=True))

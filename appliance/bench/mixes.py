@@ -86,11 +86,15 @@ def _compare(
         require_same(alerts[name], alerts[row])
     for row in contenders:
         beside = runs[f"{name}_peer"] if row == name else None
-        report.add_rate(row, f"{about}: {rows[row][0]}", runs[row], beside)
-        report.results[row] |= costs[row] | {
-            "alerts": alerts[row].total(),
-            "packets_sent_each_round": copies * workload.frames,
-        }
+        report.add_rate(
+            row,
+            f"{about}: {rows[row][0]}",
+            runs[row],
+            beside,
+            costs[row],
+            alerts=alerts[row].total(),
+            sent_each_round=copies * workload.frames,
+        )
 
 
 def snort_mix(options: Options, report: Report) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-from appliance.bench.measure import Options, Report, interleave, ratio, spread
+from appliance.bench.measure import Options, Report, interleave, ratio
 from appliance.bench.small_packets import FLOWS, start_pair
 from appliance.bench.traffic import Contender
 
@@ -27,7 +27,7 @@ def _zero_loss(contender: Contender, seconds: float, packets: int) -> int:
     def passes(rate: int) -> bool:
         count = max(1, int(rate * seconds))
         answer = contender.wires.order(count, FLOWS, rate)
-        return bool(answer["delivered"] == count and answer["seconds"] <= seconds * LATE_AT_MOST)
+        return answer.delivered == count and answer.seconds <= seconds * LATE_AT_MOST
 
     return highest_passing(passes, 1.5 * contender.measure(packets // 4, FLOWS).per_second)
 
@@ -46,14 +46,12 @@ def run(options: Options, report: Report) -> None:
         }
         rates = interleave("the zero-loss rate", options, searches)
     for key, label in zip(both, ("Tandem", "stock Suricata on AF_PACKET"), strict=True):
-        report.results[f"zero_loss{key}"] = {
-            "description": f"packets a second without loss for {seconds:g} s: {label}",
-            "value": spread(rates[key]),
-        }
-        for rank in ("p50", "p99"):
-            report.results[f"latency_{rank}{key}"] = {
-                "description": f"microseconds at {rank}, {LATENCY_RATE:,} packets/s: {label}",
-                "value": spread(answer[f"{rank}_ns"] / 1000 for answer in delays[key]),
-            }
-    if all(rates["_peer"]):
-        report.results["zero_loss"]["ratio"] = ratio(rates[""], rates["_peer"])
+        beside = ratio(rates[key], rates["_peer"]) if not key and all(rates["_peer"]) else None
+        about = f"packets a second without loss for {seconds:g} s: {label}"
+        report.add(f"zero_loss{key}", about, rates[key], beside)
+        for rank, delays_ns in (
+            ("p50", [answer.p50_ns for answer in delays[key]]),
+            ("p99", [answer.p99_ns for answer in delays[key]]),
+        ):
+            about = f"microseconds at {rank}, {LATENCY_RATE:,} packets/s: {label}"
+            report.add(f"latency_{rank}{key}", about, (each / 1000 for each in delays_ns))

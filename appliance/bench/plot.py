@@ -1,8 +1,9 @@
 """Draws the benchmark's headline ratios as bars, in SVG."""
 
 import math
-from typing import Any
 from xml.sax.saxutils import escape
+
+from appliance.bench.results import Benchmark
 
 HEADLINES = {
     "snort_mix": "Snort, mixed traffic",
@@ -18,11 +19,11 @@ HEADLINES = {
 _LEFT, _TOP, _WIDTH, _ROW = 200, 50, 440, 28
 
 
-def svg(result: dict[str, Any]) -> str:
+def svg(result: Benchmark) -> str:
     """On a logarithmic axis, with a whisker from the lowest round to the highest."""
-    found = result["results"]
-    rows = {text: found[name]["ratio"] for name, text in HEADLINES.items() if name in found}
-    values = [1, *(max(value, 0.001) for each in rows.values() for value in each.values())]
+    ratios = {name: each.ratio for name, each in result.results.items() if each.ratio}
+    rows = {text: ratios[name] for name, text in HEADLINES.items() if name in ratios}
+    values = [1, *(max(value, 0.001) for each in rows.values() for value in (each.min, each.max))]
     low, high = math.floor(math.log2(min(values))), math.floor(math.log2(max(values))) + 1
     bottom = _TOP + _ROW * len(rows)
 
@@ -32,7 +33,7 @@ def svg(result: dict[str, Any]) -> str:
     def text(left: int, top: int, words: str, anchor: str = "start") -> str:
         return f'<text x="{left}" y="{top}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    note = " (generated traffic)" * (result["traffic"] == "generated")
+    note = " (generated traffic)" * (result.traffic == "generated")
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{bottom + 30}" '
         'font-family="sans-serif" font-size="14" fill="#222">',
@@ -45,11 +46,11 @@ def svg(result: dict[str, Any]) -> str:
         parts.append(text(x(tick), bottom + 18, f"{tick:g}", "middle"))
     for number, (label, each) in enumerate(rows.items()):
         y = _TOP + _ROW * number + 10
-        colour = "#3b7dd8" if each["median"] >= 1 else "#d9822b"
+        colour = "#3b7dd8" if each.median >= 1 else "#d9822b"
         parts += [
             text(_LEFT - 10, y + 5, label, "end"),
-            f'<path d="M{x(1)} {y}H{x(each["median"])}" stroke="{colour}" stroke-width="18"/>',
-            f'<path d="M{x(each["min"])} {y}H{x(each["max"])}" stroke="#222" stroke-width="2"/>',
-            text(x(max(each["max"], 1)) + 8, y + 5, f"{each['median']:.3g}"),
+            f'<path d="M{x(1)} {y}H{x(each.median)}" stroke="{colour}" stroke-width="18"/>',
+            f'<path d="M{x(each.min)} {y}H{x(each.max)}" stroke="#222" stroke-width="2"/>',
+            text(x(max(each.max, 1)) + 8, y + 5, f"{each.median:.3g}"),
         ]
     return "\n".join([*parts, "</svg>\n"])

@@ -61,10 +61,9 @@ def run(options: Options, report: Report) -> None:
         runs = interleave("small packets", options, sends)
         for name, each in contenders.items():
             ours = not name.endswith("_peer")
-            report.add_rate(name, _DESCRIPTIONS[name], runs[name], runs[PEER] if ours else None)
-            report.results[name] |= each.costs()
-            if ours:
-                report.results[name]["idle_share_of_a_core"] = round(_idle_share(each), 3)
+            beside, costs = runs[PEER] if ours else None, each.costs()
+            idle = round(_idle_share(each), 3) if ours else None
+            report.add_rate(name, _DESCRIPTIONS[name], runs[name], beside, costs, idle_share=idle)
 
 
 def flow_growth(options: Options, report: Report) -> None:
@@ -87,5 +86,5 @@ def flow_growth(options: Options, report: Report) -> None:
             runs = interleave(f"{flows:,} flows", options, sends)
             for row, label in zip(rows, ("Tandem", "stock Suricata on AF_PACKET"), strict=True):
                 beside = runs[f"{name}_peer"] if row == name else None
-                report.add_rate(row, f"{flows:,} UDP flows: {label}", runs[row], beside)
-                report.results[row] |= rows[row].costs()
+                about = f"{flows:,} UDP flows: {label}"
+                report.add_rate(row, about, runs[row], beside, rows[row].costs())

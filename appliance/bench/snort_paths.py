@@ -20,6 +20,7 @@ from appliance.bench.measure import (
     require_programs,
     spread,
 )
+from appliance.bench.results import Measurement
 from appliance.bench.traffic import SIDES, Contender, Wires
 from appliance.chain import plan
 from appliance.chain.model import Chain
@@ -170,14 +171,13 @@ def _measure(protocol: str, options: Options, report: Report) -> None:
             speeds = {row: [run.per_second for run in each] for row, each in runs.items()}
             costs = {row: [run.per_cpu_second for run in each] for row, each in runs.items()}
             for row in rows:
-                result = {"value": spread(speed * megabits for speed in speeds[row])}
-                if row != PEER:
-                    result["ratio"] = ratio(speeds[row], speeds[PEER])
-                    result["ratio_for_each_cpu_second"] = ratio(costs[row], costs[PEER])
-                description = f"Mbit/s, {workload}: Snort {_ROWS[row][0]}"
-                report.results[f"snort_{protocol}_{label}_{row}"] = {
-                    "description": description
-                } | result
+                ours = row != PEER
+                report.results[f"snort_{protocol}_{label}_{row}"] = Measurement(
+                    description=f"Mbit/s, {workload}: Snort {_ROWS[row][0]}",
+                    value=spread(speed * megabits for speed in speeds[row]),
+                    ratio=ratio(speeds[row], speeds[PEER]) if ours else None,
+                    ratio_for_each_cpu_second=ratio(costs[row], costs[PEER]) if ours else None,
+                )
 
 
 def run(options: Options, report: Report) -> None:

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from appliance.bench import snort_setup, workloads
-from appliance.bench.measure import Options, Report, interleave, ratio, require_programs, spread
+from appliance.bench.measure import Options, Report, interleave, ratio, require_programs
 from appliance.core import settings
 from appliance.core.errors import TandemError
 from appliance.host.processes import Process
@@ -84,12 +84,10 @@ def metadata(options: Options, report: Report) -> None:
             for number in range(COUNTED_PACKETS):
                 file.write(struct.pack("<IIII", 1_700_000_000, number, 60, 60) + _FRAME)
         counts = {on: _instructions(folder, on == "on") for on in ("off", "on")}
-    for name, on in (("metadata_peer", "off"), ("metadata", "on")):
-        report.results[name] = {
-            "description": f"Snort's instructions a packet, one UDP flow: metadata {on}",
-            "value": spread([counts[on]]),
-        }
-    report.results["metadata"]["ratio"] = ratio([counts["off"]], [counts["on"]])
+    about = "Snort's instructions a packet, one UDP flow: metadata"
+    off, on = [counts["off"]], [counts["on"]]
+    report.add("metadata_peer", f"{about} off", off)
+    report.add("metadata", f"{about} on", on, ratio(off, on))
 
 
 def _read_file(command: list[str]) -> tuple[float, list[str]]:
@@ -134,8 +132,8 @@ def _beside_stock(name: str, about: str, rules: RuleSet, options: Options, repor
     seconds = {each: [run[0] for run in found] for each, found in runs.items()}
     for each, label in zip(seconds, ("stock, ac-split", "Hyperscan"), strict=True):
         description = f"Snort's CPU-seconds on the mix, {about}: {label}"
-        report.results[each] = {"description": description, "value": spread(seconds[each])}
-    report.results[name]["ratio"] = ratio(*seconds.values())
+        beside = ratio(*seconds.values()) if each == name else None
+        report.add(each, description, seconds[each], beside)
 
 
 def hyperscan(options: Options, report: Report) -> None:

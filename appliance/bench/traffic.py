@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from appliance.alerts import eve
 from appliance.bench import lab
-from appliance.bench.measure import Run, UnavailableError, require_programs
+from appliance.bench.measure import Costs, Run, UnavailableError, require_programs
 from appliance.chain import plan
 from appliance.core.errors import TandemError
 from appliance.host import commands, facts, native
@@ -32,7 +34,18 @@ SIDES = ("inside", "outside")
 _TIED = ("setpriv", "--pdeathsig", "KILL")
 
 
-def _no_generator(*_: int) -> dict[str, Any]:
+class Outcome(BaseModel):
+    """What came of one order to tandem-blast. See dataplane/bench/wire.h."""
+
+    delivered: int
+    seconds: float
+    stalled: bool
+    p50_ns: int
+    p99_ns: int
+    silence_ns: int
+
+
+def _no_generator(*_: int) -> Outcome:
     raise TypeError("these wires have no packet generator")
 
 
@@ -44,7 +57,7 @@ class Wires:
     """The two vhost-user ports. Without them, the lab's inside and outside are the ports."""
     send: Callable[[int, int], tuple[int, float] | None]
     """Takes an amount and a number of flows. Returns what arrived and in how many seconds."""
-    order: Callable[..., dict[str, Any]] = _no_generator
+    order: Callable[..., Outcome] = _no_generator
     """Gives tandem-blast a line of numbers, and returns its answer."""
 
     def dpdk_devices(self) -> dict[str, str]:
@@ -71,15 +84,12 @@ class Contender:
     name: str = ""
     """Of its chain."""
 
-    def costs(self) -> dict[str, float]:
+    def costs(self) -> Costs:
         """Memory that processes share is split between them."""
         maps = (Path(f"/proc/{p.pid}/smaps_rollup") for p in self.processes if p.alive())
         text = "".join(each.read_text() for each in maps)
         sizes_kb = re.findall(r"^(?:Pss|Private_Hugetlb): +(\d+)", text, re.M)
-        return {
-            "memory_mb": sum(map(int, sizes_kb)) >> 10,
-            "start_seconds": round(self.start_seconds, 1),
-        }
+        return Costs(sum(map(int, sizes_kb)) >> 10, round(self.start_seconds, 1))
 
     def measure(self, amount: int, flows: int, tries: int = 1) -> Run:
         """More tries are for warming up, while a port may still be connecting."""
@@ -191,17 +201,17 @@ def _generator(on_dpdk: bool, config: dict[str, Any]) -> Iterator[Wires]:
             stderr=subprocess.DEVNULL,
         ) as generator:
 
-            def order(*numbers: int) -> dict[str, Any]:
+            def order(*numbers: int) -> Outcome:
                 assert generator.stdin and generator.stdout
-                with suppress(BrokenPipeError):
+                with suppress(BrokenPipeError):  # then no answer comes
                     os.write(generator.stdin.fileno(), f"{' '.join(map(str, numbers))}\n".encode())
                 if not (line := generator.stdout.readline()):
                     raise TandemError("the packet generator has died. `tandem doctor` may show why")
-                return dict(json.loads(line))
+                return Outcome.model_validate_json(line)
 
             def send(amount: int, flows: int) -> tuple[int, float] | None:
                 answer = order(amount, flows)
-                return None if answer["stalled"] else (answer["delivered"], answer["seconds"])
+                return None if answer.stalled else (answer.delivered, answer.seconds)
 
             yield Wires(folder, network, sockets, send, order)
 

@@ -21,8 +21,8 @@ def save(file: Path, with_alerts: bool, as_json: bool) -> None:
     result = backup.save(file, with_alerts)
     if as_json:
         return print_json(result)
-    render.warnings(result["warnings"])
-    render.out.print(f"Saved {len(result['files'])} files.")
+    render.warnings(result.warnings)
+    render.out.print(f"Saved {len(result.files)} files.")
 
 
 @tandem.command()
@@ -37,6 +37,6 @@ def restore(file: Path, replace: bool, as_json: bool) -> None:
     result = backup.restore(file, replace)
     if as_json:
         return print_json(result)
-    render.out.print(f"Restored {len(result['files'])} files. `tandem serve` starts the chains.")
-    if result["set_aside"]:
-        render.out.print(f"What was here before is in {result['set_aside']}")
+    render.out.print(f"Restored {len(result.files)} files. `tandem serve` starts the chains.")
+    if result.set_aside:
+        render.out.print(f"What was here before is in {result.set_aside}")

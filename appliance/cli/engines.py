@@ -21,7 +21,7 @@ def _say(line: str) -> None:
 
 def _show(state: engine_updates.Builds, as_json: bool) -> None:
     if as_json:
-        return print_json(state.model_dump())
+        return print_json(state)
     for label, build in (("Current", state.current), ("Previous", state.previous)):
         if build:
             origin = "as it came with Tandem" if build.bundled else f"in {build.folder}"

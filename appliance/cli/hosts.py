@@ -1,7 +1,6 @@
 """The commands that prepare, measure and serve a host."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
 
@@ -26,7 +25,7 @@ def examine(chain: Path | None, as_json: bool) -> None:
     """Examine this host, and the ports of a chain file. Exits with 1 if it cannot run."""
     found = doctor.examine(chain)
     if as_json:
-        print_json({"checks": [asdict(finding) for finding in found]})
+        print_json({"checks": found})
     else:
         render.findings(found)
     if any(finding.status == "failed" for finding in found):
@@ -75,8 +74,8 @@ def benchmark(
     (print_json if as_json else render.benchmark)(result)
     if plot:
         plot.write(drawing.svg(result))
-    if result["failed"]:
-        raise TandemError("\n".join(map(": ".join, result["failed"].items())))
+    if result.failed:
+        raise TandemError("\n".join(map(": ".join, result.failed.items())))
 
 
 @tandem.command("controller")

@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -15,6 +15,9 @@ from appliance.core.text import printable
 from appliance.images.manifest import Manifest
 from appliance.runtime.status import ChainStatus, Flow
 from appliance.service.doctor import Finding
+
+if TYPE_CHECKING:  # other commands start sooner without it
+    from appliance.bench.results import Benchmark
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -175,18 +178,16 @@ def images(folder: Path, found: Manifest) -> None:
         out.print(printable(f"  {role:<6}{image.disk.bytes / 1e6:4.0f} MB  {programs}"))
 
 
-def benchmark(result: dict[str, Any]) -> None:
-    out.print(
-        f"Medians of {result['rounds']} rounds, and the ratio to the peer (lowest to highest):"
-    )
-    for name, each in result["results"].items():
+def benchmark(result: "Benchmark") -> None:
+    out.print(f"Medians of {result.rounds} rounds, and the ratio to the peer (lowest to highest):")
+    for name, each in result.results.items():
         alone = "peer" if name.endswith(("_peer", "_af_packet")) else ""
-        value, ratio = each["value"]["median"], each.get("ratio")
-        beside = "{median:.2f} ({min:.2f} to {max:.2f})".format(**ratio) if ratio else alone
-        out.print(f"{value:>12,.{0 if value >= 10 else 2}f}  {beside:<22}  {each['description']}")
-        if "memory_mb" in each:
-            out.print(f"{'':38}{each['memory_mb']:,} MB; started in {each['start_seconds']} s")
-    if result["traffic"] == "generated":
+        value, ratio = each.value.median, each.ratio
+        beside = f"{ratio.median:.2f} ({ratio.min:.2f} to {ratio.max:.2f})" if ratio else alone
+        out.print(f"{value:>12,.{0 if value >= 10 else 2}f}  {beside:<22}  {each.description}")
+        if each.memory_mb is not None:
+            out.print(f"{'':38}{each.memory_mb:,} MB; started in {each.start_seconds} s")
+    if result.traffic == "generated":
         out.print("TANDEM_CORPUS is not set, so any mixed traffic and its rules were made up.")
-    for name, reason in result["skipped"].items():
+    for name, reason in result.skipped.items():
         out.print(printable(f"Skipped {name}: {reason}"))

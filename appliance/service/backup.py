@@ -17,13 +17,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from appliance.alerts import eve, store
-from appliance.core import database, paths, release, settings
+from appliance.core import database, files, paths, release, settings
 from appliance.core.errors import BadInputError, TandemError
+from appliance.core.models import Model
 from appliance.host import privileges, web_user
 from appliance.runtime import instance as instances
 from appliance.service import chains, deployments
@@ -59,6 +59,17 @@ class Manifest(BaseModel):
     created: float = 0
     with_alerts: bool = False
     files: dict[str, Entry] = {}
+
+
+class Saved(Model):
+    files: list[str]
+    warnings: list[str]
+
+
+class Restored(Model):
+    files: list[str]
+    set_aside: Path | None
+    """The folder with what this host had stored."""
 
 
 def _place(name: str) -> Path:
@@ -121,7 +132,7 @@ def _left_out() -> Iterator[str]:
             yield f"{live.name} runs from {live.source}, which a backup does not hold"
 
 
-def save(out: Path, with_alerts: bool) -> dict[str, Any]:
+def save(out: Path, with_alerts: bool) -> Saved:
     """Chains may run meanwhile. A backup that fails leaves an earlier `out` as it was."""
     privileges.require_root("A backup")
     if out.is_dir() or not out.absolute().parent.is_dir():
@@ -135,16 +146,16 @@ def save(out: Path, with_alerts: bool) -> dict[str, Any]:
             size = draft.stat().st_size
             manifest.files[name] = Entry(size=size, sha256=_sha256(draft), offset=offset)
         (Path(scratch) / MANIFEST).write_text(manifest.model_dump_json())
-        with (Path(scratch) / "backup").open("wb") as file:
-            os.fchmod(file.fileno(), 0o600)
-            with tarfile.open(MANIFEST, "w:gz", file, compresslevel=3) as archive:
+        with files.replacing(out) as packed:
+            packed.touch(0o600)
+            with (
+                packed.open("wb") as file,
+                tarfile.open(MANIFEST, "w:gz", file, compresslevel=3) as archive,
+            ):
                 for name, draft, _ in [(MANIFEST, Path(scratch) / MANIFEST, 0), *drafts]:
                     draft.chmod(0o600)
                     archive.add(draft, name)
-            file.flush()
-            os.fsync(file.fileno())
-        (Path(scratch) / "backup").replace(out)
-    return {"files": list(manifest.files), "warnings": list(_left_out())}
+    return Saved(files=list(manifest.files), warnings=list(_left_out()))
 
 
 def _is_known(name: str) -> bool:
@@ -231,7 +242,7 @@ def _put_in_place(stage: Path, name: str) -> None:
             os.chown(path, web_user.user(), web_user.user(), follow_symlinks=False)
 
 
-def restore(source: Path, replace: bool) -> dict[str, Any]:
+def restore(source: Path, replace: bool) -> Restored:
     """Nothing changes until all of it has been checked. What it replaces is set aside."""
     privileges.require_root("A restore")
     (lock := paths.state_dir() / "serving").mkdir(parents=True, exist_ok=True)
@@ -260,4 +271,4 @@ def restore(source: Path, replace: bool) -> dict[str, Any]:
                 shutil.move(_place(name), aside / name)
         for name in manifest.files:
             _put_in_place(stage, name)
-    return {"files": list(manifest.files), "set_aside": aside and str(aside)}
+    return Restored(files=list(manifest.files), set_aside=aside)

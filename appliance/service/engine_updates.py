@@ -2,17 +2,16 @@
 
 import os
 
-from pydantic import BaseModel
-
 from appliance.core import paths
 from appliance.core.errors import TandemError
+from appliance.core.models import Model
 from appliance.functions.engines import UPDATERS
 from appliance.functions.engines.updating import Build, Change, Command, Progress
 from appliance.images import manifest
 from appliance.runtime import instance as instances
 
 
-class Builds(BaseModel, frozen=True):
+class Builds(Model):
     current: Build
     previous: Build | None
     set_aside: bool
@@ -21,7 +20,7 @@ class Builds(BaseModel, frozen=True):
     images_to_build: bool
 
 
-class Update(Builds, frozen=True):
+class Update(Builds):
     changes: list[Change]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
 
-from pydantic import BaseModel
+from appliance.core.models import Model
 
 Progress = Callable[[str, int, int | None], None]
 Command = list[str]
@@ -14,7 +14,7 @@ Versions = dict[str, str]
 """Of Debian's packages, by name."""
 
 
-class Build(BaseModel, frozen=True):
+class Build(Model):
     version: str | None
     """None if its files are missing."""
     bundled: bool
