@@ -13,8 +13,13 @@ MESON_SETUP = meson setup --libexecdir libexec -Dsuricata_source="$(SURICATA_HEA
 TIDY := clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics -D__SCE__ \
 	-Xclang -analyzer-config -Xclang max-nodes=75000)
 JS_TOOLS := $(BUILD)/js/node_modules/.bin
-PYTEST_ALONE := $(VENV)/bin/pytest -m alone
-PYTEST_OTHERS := $(VENV)/bin/pytest -m 'not alone' --numprocesses 3 --dist loadfile
+# `tandem down` waits until its processes are collected, and some hosts' init takes seconds.
+RUN_TESTS := tini -s -- $(VENV)/bin/pytest
+CHAIN_TESTS := tests/system tests/integration --ignore tests/integration/fuzz
+AGAIN := --no-print-directory -o packages -o test-packages
+# Line numbers are all that a sanitizer's report needs, and they are quicker to make.
+SANITIZED := -Doptimization=1 -Ddebug=false -Db_sanitize=address,undefined -Db_lundef=false \
+	-Db_lto=false
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 	$(wildcard scripts/* packaging/p*) \
@@ -22,10 +27,12 @@ SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 
 # Debian's Python and tools, whatever else is on the PATH.
 export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
+# Or each of the tests' processes would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
 	test-c test-python deb test-installs images demo-stop appliance box test-appliance \
-	test-programs fuzzers fuzz soak sanitized lint-js
+	test-unit test-chains test-fuzz test-programs fuzzers fuzz soak sanitized lint-js
 .NOTPARALLEL:
 
 # Python compiles its modules at every start where it may not write beside them.
@@ -40,12 +47,23 @@ demo: build
 demo-stop:
 	$(VENV)/bin/python examples/demo.py --stop
 
-# The tests that must run alone mostly wait, so the linters and compilers work meanwhile.
-test: test-programs sanitized
-	$(MAKE) -o test-packages lint test-c fuzzers >$(BUILD)/checks.log 2>&1 & \
-		$(PYTEST_ALONE); alone=$$?; wait $$!; checks=$$?; \
-		cat $(BUILD)/checks.log; test $$alone = 0 && test $$checks = 0
-	$(PYTEST_OTHERS)
+# Tests of chains often wait. The checks that start no chain take the CPU time that they leave.
+test: test-packages
+	$(MAKE) $(AGAIN) $(VENV)/.test & $(MAKE) $(AGAIN) native; status=$$?; wait $$! && exit $$status
+	$(MAKE) $(AGAIN) test-programs
+	nice -n 19 $(MAKE) $(AGAIN) -o build -k test-unit lint test-c test-fuzz >$(BUILD)/checks.log 2>&1 & \
+		$(MAKE) $(AGAIN) -o test-programs test-chains; chains=$$?; wait $$!; checks=$$?; \
+		cat $(BUILD)/checks.log; test $$chains = 0 && test $$checks = 0
+
+test-unit: $(VENV)/.test
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 tests/unit $(PYTEST)
+
+test-chains: test-programs
+	$(RUN_TESTS) -m alone $(CHAIN_TESTS)
+	$(RUN_TESTS) -m 'not alone' --numprocesses 4 --dist loadfile --no-loadscope-reorder $(CHAIN_TESTS)
+
+test-fuzz: build fuzzers $(VENV)/.test
+	$(VENV)/bin/pytest tests/integration/fuzz
 
 # A virtual environment of its own, so that Tandem and the host's Python leave each other alone.
 install: native
@@ -106,7 +124,7 @@ $(VENV)/.run: requirements/run.txt pyproject.toml
 	touch $@
 
 $(VENV)/.test: requirements/test.txt $(VENV)/.run
-	$(VENV)/bin/$(PIP) -r requirements/test.txt
+	$(VENV)/bin/$(PIP) --no-compile -r requirements/test.txt
 	touch $@
 
 $(BUILD)/js/.installed: package.json package-lock.json | test-packages
@@ -115,8 +133,8 @@ $(BUILD)/js/.installed: package.json package-lock.json | test-packages
 	touch $@
 
 sanitized: test-packages
-	test -f $(BUILD)/sanitized/build.ninja || $(MESON_SETUP) -Dtests=true -Doptimization=1 \
-		-Db_sanitize=address,undefined -Db_lundef=false -Db_lto=false $(BUILD)/sanitized dataplane
+	test -f $(BUILD)/sanitized/build.ninja || $(MESON_SETUP) $(SANITIZED) -Dtests=true \
+		-Dc_args=-g1 $(BUILD)/sanitized dataplane
 
 lint-js: $(BUILD)/js/.installed
 	$(JS_TOOLS)/biome ci --error-on-warnings --colors=off
@@ -150,27 +168,24 @@ test-c: sanitized
 	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
 
 fuzzers: test-packages
-	test -f $(BUILD)/fuzz/build.ninja || CC=clang $(MESON_SETUP) -Dfuzzers=true -Doptimization=1 \
-		-Db_sanitize=address,undefined -Db_lundef=false -Db_lto=false \
-		-Dc_args=-fsanitize=fuzzer-no-link $(BUILD)/fuzz dataplane
+	test -f $(BUILD)/fuzz/build.ninja || CC=clang $(MESON_SETUP) $(SANITIZED) -Dfuzzers=true \
+		-Dc_args='-g1 -fsanitize=fuzzer-no-link' $(BUILD)/fuzz dataplane
 	ninja -C $(BUILD)/fuzz fuzzers
 
 fuzz: build fuzzers $(VENV)/.test
-	TANDEM_FUZZ_SECONDS=600 $(VENV)/bin/pytest -rP --numprocesses auto \
-		tests/integration/fuzz/test_fuzzers.py tests/integration/fuzz/test_tunnel_fuzzer.py
+	TANDEM_FUZZ_SECONDS=600 $(VENV)/bin/pytest -rP --numprocesses auto tests/integration/fuzz
 
 soak: test-packages build $(VENV)/.test
-	TANDEM_SOAK_MINUTES=20 $(VENV)/bin/pytest -s tests/system/faults/test_soak.py
+	TANDEM_SOAK_MINUTES=20 $(RUN_TESTS) -s tests/system/faults/test_soak.py
 
 test-programs: test-packages build $(VENV)/.test
 	ninja -C $(BUILD)/native test-programs
 
 test-python: test-programs fuzzers
 ifdef PYTEST
-	$(VENV)/bin/pytest $(PYTEST)
+	$(RUN_TESTS) $(PYTEST)
 else
-	$(PYTEST_ALONE)
-	$(PYTEST_OTHERS)
+	$(MAKE) $(AGAIN) test-unit test-fuzz test-chains
 endif
 
 # Installs the last commit by pip and as a .deb, in fresh roots of Debian 12 and 13, and
