@@ -6,6 +6,7 @@ BUILD := build
 VENV := $(BUILD)/venv
 PIP := pip install --quiet --disable-pip-version-check
 SURICATA_HEADERS := $(CURDIR)/$(BUILD)/suricata/headers
+LINK_SURICATA := ln -sfn "$(CURDIR)/$(BUILD)/suricata/root" $(VENV)/libexec/tandem/suricata/root
 MESON_SETUP = meson setup --libexecdir libexec -Dsuricata_source="$(SURICATA_HEADERS)" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
 # Clang's intrinsics headers leave out what the target lacks when __SCE__ is defined. That, and the
@@ -39,7 +40,7 @@ unexport PYTHONDONTWRITEBYTECODE
 build: native $(VENV)/.run
 	$(VENV)/bin/python -m compileall -q appliance ovs webui
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(CURDIR)/$(VENV)"
-	ln -sfn "$(CURDIR)/$(BUILD)/suricata/root" $(VENV)/libexec/tandem/suricata/root
+	$(LINK_SURICATA)
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
@@ -55,7 +56,11 @@ test: test-packages
 		$(MAKE) $(AGAIN) -o test-programs test-chains; chains=$$?; wait $$!; checks=$$?; \
 		cat $(BUILD)/checks.log; test $$chains = 0 && test $$checks = 0
 
+# It needs no root. Suricata is only unpacked, for the tables that classify rules.
 test-unit: $(VENV)/.test
+	scripts/fetch-suricata $(BUILD)/suricata
+	mkdir -p $(VENV)/libexec/tandem/suricata
+	test -e $(VENV)/libexec/tandem/suricata/root || $(LINK_SURICATA)
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 tests/unit $(PYTEST)
 
 test-chains: test-programs

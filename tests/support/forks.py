@@ -8,6 +8,7 @@ import ctypes
 import gc
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -34,7 +35,7 @@ def _enter(namespace):
     assert libc.mount(b"sysfs", b"/sys", b"sysfs", 0, None) == 0
 
 
-def _command(arguments, namespace, environment, outputs):
+def _command(arguments, namespace, environment, limits, outputs):
     gc.freeze()  # or a collection would copy every page of the parent's
     for number, path in enumerate(outputs, 1):
         with path.open("w") as file:
@@ -43,18 +44,20 @@ def _command(arguments, namespace, environment, outputs):
     os.environ.update(environment)
     if not namespace.samefile("/proc/self/ns/net"):
         _enter(namespace)
+    for kind, most in limits.items():
+        resource.setrlimit(kind, (most, most))
     sys.argv = ["tandem", *arguments]
     cli.main()
 
 
-def run(arguments, network=None):
+def run(arguments, network=None, limits=None):
     """In the middle of a lab, or where this thread is. Returns what subprocess.run() would."""
     here = Path(f"/proc/{threading.get_native_id()}/ns/net")
     namespace = Path("/run/netns", network.middle) if network else here
     with tempfile.TemporaryDirectory(prefix="tandem-said-") as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
         child = _server.Process(
-            target=_command, args=(arguments, namespace, dict(os.environ), outputs)
+            target=_command, args=(arguments, namespace, dict(os.environ), limits or {}, outputs)
         )
         child.start()
         try:

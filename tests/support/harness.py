@@ -22,13 +22,16 @@ CHAIN_DEFAULTS, INSPECT_DEFAULTS = {}, {}
 """What write_chain() fills in. The conformance tests set them."""
 
 
-def tandem(*arguments, status=0, network=None, prefix=None):
-    """Runs a command, in a lab's `network` if one is given. A `prefix` is the program to start."""
+def tandem(*arguments, status=0, network=None, limits=None, prefix=None):
+    """Runs a command, perhaps in a lab's `network` or under resource `limits`.
+
+    With a `prefix`, it starts that program in place of a fork.
+    """
     words = list(map(str, arguments))
     if prefix:
         result = subprocess.run([*prefix, *words], capture_output=True, text=True)
     else:
-        result = forks.run(words, network)
+        result = forks.run(words, network, limits)
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == status, result.stderr
     return result

@@ -2,13 +2,15 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
 from appliance.core.errors import TandemError
+from appliance.functions.engines import suricata
 from appliance.functions.engines.suricata import builds, install, updates
 from appliance.service import doctor, engine_trial
-from harness import tandem
+from harness import REPOSITORY, tandem
 
 
 @pytest.fixture
@@ -51,3 +53,17 @@ def test_the_trial_fails_an_engine_that_alerts_and_does_not_block(monkeypatch):
     monkeypatch.setattr(updates.SuricataUpdater, "TRIAL_RULES", harmless)
     with pytest.raises(TandemError, match="had 30 marked requests that passed"):
         engine_trial.run("suricata")
+
+
+@pytest.mark.parametrize(
+    ("misfit", "message"),
+    [("version", "built for 8.0.0."), ("packet", "its Packet has 460 bytes")],
+)
+def test_the_plug_in_refuses_a_suricata_with_another_layout(tmp_path, misfit, message):
+    plugin = REPOSITORY / f"build/native/suricata/misfit-{misfit}.so"
+    suricata.write_yaml(tmp_path / "s.yaml", {"plugins": [str(plugin)]})
+    command = [*suricata.install.find().command(), "-c", tmp_path / "s.yaml", "-l", tmp_path, "-T"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "does not fit this Suricata" in result.stderr
+    assert message in result.stderr

@@ -12,8 +12,6 @@ from scapy.layers.inet import IP, TCP, fragment
 from scapy.layers.l2 import CookedLinux, Ether
 
 import tunnels
-from appliance.chain.model import Chain
-from appliance.functions.engines import tunnel_ports
 from harness import TANDEM, inspect_step, tandem, write_chain
 from packets import CLIENT, SERVER, Flow, Record, frames, read_pcap, timed, write_pcap
 from wires import leftovers, until
@@ -147,20 +145,6 @@ def test_alerts_inside_tunnels_need_their_checksums_repaired(replay, tmp_path):
     assert alerting == set(tunnels.WRAPPERS)
     [warning] = result.summary["warnings"]
     assert f"3 of {len(bad) + 3} packets could not all be checked or repaired" in warning
-
-
-@pytest.mark.parametrize(
-    ("options", "ports"),
-    [
-        ({"stream.memcap": "100"}, {}),
-        ({"decoder.geneve.ports": "[6082, 7000, !9, 99999]"}, {"geneve": [6082, 7000]}),
-        ({"decoder.teredo.ports": "any"}, {"teredo": [0]}),
-        ({"vars.GTP_PORTS": "[2153]"}, {"gtp": [2153]}),
-    ],
-)
-def test_tunnels_are_sought_on_the_ports_that_options_name(options, ports):
-    chain = {"name": "test", "steps": [{"inspect": {"rules": [], "options": options}}]}
-    assert tunnel_ports.of(Chain.model_validate(chain)) == ports
 
 
 def test_frames_cut_short_and_a_truncated_file_are_named(replay, tmp_path):

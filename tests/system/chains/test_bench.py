@@ -1,14 +1,11 @@
 """The benchmarks run, add up and clean up. No test asks how fast anything is."""
 
 import json
-from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
 import harness
-from appliance.bench import mixes, offered_load
-from appliance.core.errors import TandemError
 from wires import leftovers
 
 
@@ -54,28 +51,10 @@ def test_made_up_traffic_is_delivered_whole_with_the_peers_alerts(
     assert f"{ratio:.3g}" in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
 
 
-def test_the_suites_are_named():
-    names = harness.tandem("bench", "--only", "list").stdout.split()
-    assert "failover" in names
-    assert ", ".join(names) in harness.tandem("bench", "--only", "fast", status=2).stderr
-
-
 def test_each_failover_is_an_outage(private_folders):
     _, values = bench(private_folders, "failover")
     assert list(values) == ["failover_killed", "failover_hung", "failover_open"]
     assert values["failover_hung"] > 0
-
-
-def test_a_run_with_other_alerts_than_the_peers_is_void():
-    mixes.require_same(Counter({1: 2}), Counter({1: 2}))
-    for theirs in ({1: 1}, {1: 2, 7: 1}, {}):
-        with pytest.raises(TandemError, match="void"):
-            mixes.require_same(Counter({1: 2}), Counter(theirs))
-
-
-def test_the_search_for_the_zero_loss_rate_never_overstates_it():
-    assert offered_load.highest_passing(lambda rate: rate <= 4321, 6400) == 4300
-    assert offered_load.highest_passing(lambda rate: False, 6400) == 0
 
 
 def test_offered_load_gives_latencies(private_folders):

@@ -6,7 +6,6 @@ import signal
 import subprocess
 
 from appliance.bench import lab
-from appliance.runtime.supervisor import Backoff
 from appliance.service import chains
 from harness import frozen, inspect_step, write_chain
 from tandem_ovs.switch import COMMAND_SECONDS
@@ -69,13 +68,3 @@ def test_a_switch_that_does_not_answer_holds_up_no_restart(tmp_path):
                 finally:
                     controller.terminate()
         until(lambda: chain.status()["state"] == "up")
-
-
-def test_restarts_back_off_until_a_program_runs_steadily():
-    backoff, now, delays = Backoff(), 0.0, []
-    for lifetime in [*[0] * 11, 60]:
-        now += lifetime
-        backoff.died(now)
-        delays.append(backoff.delay)
-        backoff.start(now := backoff.due)
-    assert delays == [0.1 * 2**n for n in range(9)] + [30, 30, 0.1]

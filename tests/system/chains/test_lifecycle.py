@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,6 @@ import requests
 
 from appliance.bench import lab
 from appliance.core import paths
-from appliance.functions.engines import suricata
 from appliance.host import commands, facts, native
 from harness import REPOSITORY, inspect_step, tandem, write_chain
 from packets import CLIENT, Flow
@@ -137,17 +135,6 @@ def test_unfit_ports_are_refused(network, private_folders, tmp_path, prepare, po
     assert leftovers(private_folders) == []
 
 
-def test_a_switch_is_not_ready_before_its_sockets_listen(private_folders):
-    early = switch.Switch(private_folders)
-    waits = {early.database_socket: early.database_is_ready, early.bridge_socket: early.is_ready}
-    for path, is_ready in waits.items():
-        with socket.socket(socket.AF_UNIX) as server:
-            server.bind(str(path))
-            assert not is_ready()
-            server.listen()
-            assert is_ready()
-
-
 def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_folders):
     """The other one has the same bridge name, and its tap devices are where our ports are."""
     other = switch.Switch(private_folders / "other")
@@ -176,20 +163,6 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
         for child in children:
             child.kill()
             child.wait()
-
-
-@pytest.mark.parametrize(
-    ("misfit", "message"),
-    [("version", "built for 8.0.0."), ("packet", "its Packet has 460 bytes")],
-)
-def test_the_plug_in_refuses_a_suricata_with_another_layout(tmp_path, misfit, message):
-    plugin = REPOSITORY / f"build/native/suricata/misfit-{misfit}.so"
-    suricata.write_yaml(tmp_path / "s.yaml", {"plugins": [str(plugin)]})
-    command = [*suricata.install.find().command(), "-c", tmp_path / "s.yaml", "-l", tmp_path, "-T"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 1
-    assert "does not fit this Suricata" in result.stderr
-    assert message in result.stderr
 
 
 @pytest.mark.alone

@@ -1,36 +1,15 @@
 """unified2 becomes EVE once, whole and in order, wherever the reader meets the writer."""
 
 import random
-import struct
 from base64 import b64decode
-from contextlib import suppress
 from datetime import datetime
-from ipaddress import ip_address
 
 import pytest
 
-import harness
 from appliance.alerts import spool
-from appliance.bench import lab
-from appliance.core import paths
-from appliance.host import commands
-from harness import inspect_step, read_alerts, write_chain
-from packets import CLIENT, HOSTS, START, Flow
-from wires import PORTS, Wire, live, until
-
-
-def record(kind, body):
-    return struct.pack("!II", kind, len(body)) + body
-
-
-def event(number, *packets, version=4, gid=1, proto=6, blocked=0):
-    body = struct.pack("!9I", 0, number, START, 42, number, gid, 3, 0, 2)
-    body += b"".join(ip_address(each).packed for each in HOSTS[version])
-    body += struct.pack("!HHBBBBIHH", 8, 80, proto, 0, 0, blocked, 0, 7, 0)
-    heads = (struct.pack("!7I", 0, number, START, START, 0, 1, len(each)) for each in packets)
-    return record(104 if version == 4 else 105, body) + b"".join(
-        record(2, head + bytes(each)) for head, each in zip(heads, packets, strict=True)
-    )
+from harness import read_alerts
+from packets import CLIENT, START, Flow
+from unified2_logs import event, record
 
 
 @pytest.fixture
@@ -97,40 +76,3 @@ def test_reading_while_it_is_written_and_rotated(log):
     alerts = read_alerts(log)
     assert [each["alert"]["signature_id"] for each in alerts] == list(range(4500))
     assert all(b64decode(each["packet"]) == packet for each in alerts)
-
-
-def test_up_converts_what_a_crash_has_left(tmp_path):
-    log = paths.alerts_dir() / "crashed/step3-worker2.ids.jsonl"
-    log.parent.mkdir(parents=True)
-    (spool.prepare(log, {}) / "alerts.u2.1").write_bytes(event(5))
-    path = write_chain(tmp_path, {"firewall": {}}, name="crashed", ports=PORTS)
-    with lab.network(addressed=False) as network, live(network, path) as chain:
-        assert [each["alert"]["signature_id"] for each in chain.json("alerts")] == [5]
-
-
-@pytest.fixture
-def small_disk(tmp_path, monkeypatch):
-    (disk := tmp_path / "disk").mkdir()
-    commands.run("mount", "-t", "tmpfs", "-o", "size=64m,mode=0755", "disk", str(disk))
-    monkeypatch.setenv("TANDEM_STATE_DIR", str(disk / "state"))
-    yield disk
-    commands.run("umount", "--lazy", str(disk))
-
-
-def test_snort_outlasts_a_full_disk_and_its_alerts_wait(tmp_path, small_disk):
-    harness.require("snort")
-    rule = 'alert udp any any -> any any (msg:"m"; content:"x"; sid:1;)'
-    path = write_chain(tmp_path, inspect_step(tmp_path, rule, engine="snort"), ports=PORTS)
-    with lab.network(addressed=False) as network, live(network, path) as chain:
-        files = until(lambda: list(paths.alerts_dir().glob("*/*.spool/*.u2.*")))
-        until(lambda: files[0].stat().st_blocks * 512 >= spool.RESERVE_BYTES)
-        with (small_disk / "filler").open("wb", buffering=0) as filler, suppress(OSError):
-            while True:
-                filler.write(bytes(1 << 16))
-        far = Wire(network.server)
-        Wire(network.client).send([Flow().udp(CLIENT, b"x" * 1000)] * 200)
-        assert len(far.receive(200)) == 200
-        assert chain.json("alerts") == []
-        (small_disk / "filler").unlink()
-        until(lambda: len(chain.json("alerts", "-n", 0)) == 200)
-        assert {each["restarts"] for each in chain.status()["processes"]} == {0}

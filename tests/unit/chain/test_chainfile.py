@@ -1,39 +1,17 @@
 import codecs
-import json
 
 import pytest
 
 from appliance.chain import chainfile
 from appliance.core.errors import BadInputError
-from appliance.functions import inspection
-from harness import REPOSITORY, tandem
-
-CLEAN = """\
-name: edge  # café
-home_net: [10.0.0.0/8, "2001:db8:1::/48"]
-front: builtin
-ports: {inside: eth1, outside: "0000:3b:00.1"}
-steps:
-  - firewall:
-      default: allow
-      rules: ["deny tcp from any to any port 23"]
-  - inspect:
-      engine: suricata
-      mode: ips
-      rules: [starter]
-      workers: 1
-      on_failure: closed
-      metadata: true
-      options: {stream.midstream: true}
-"""
+from harness import tandem
+from sample_chain import CLEAN
 
 
 def load(tmp_path, content):
     path = tmp_path / "chain.yaml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    file = chainfile.load(path)
-    inspection.prepare(file)
-    return file.chain
+    return chainfile.load(path).chain
 
 
 def test_defaults(tmp_path):
@@ -112,12 +90,8 @@ def test_a_file_as_people_save_it_means_the_same(tmp_path, content):
         ("port 23", "port 70000", ":8: steps[0].firewall.rules[0]: '70000' is not a port"),
         ("any to any", "::1 to 10.0.0.1", ":8: steps[0].firewall.rules[0]: it mixes IPv4 and IPv6"),
         ("mode: ips", "mode: nips", ":11: steps[1].inspect.mode: it should be 'ips' or 'ids'"),
-        ("[starter]", "[starter, x.rules]", ":12: steps[1].inspect.rules[1]: "),
         ("workers: 1", "workers: 0", ":13: steps[1].inspect.workers: it should be greater"),
         ("workers: 1", "worker: 1", ":13: steps[1].inspect.worker: unknown key. Did you mean"),
-        ("stream.midstream", "plugins.0", ":16: steps[1].inspect.options.plugins.0: Tandem sets"),
-        ("true}", '"a\\nb"}', ":16: steps[1].inspect.options.stream.midstream: use a dotted name"),
-        ("stream.midstream: true", "threshold-file: x", "x is not a file"),
         ("builtin", "!!python/object:os.system x", ":3: could not determine a constructor"),
     ],
 )
@@ -154,12 +128,6 @@ MANY_PORTS = ",".join(map(str, range(1, 200)))
 def test_limits(tmp_path, content, message):
     with pytest.raises(BadInputError, match=message):
         load(tmp_path, content)
-
-
-@pytest.mark.parametrize("name", ["demo", "edge"])
-def test_the_examples_are_valid(name):
-    example = REPOSITORY / f"examples/{name}.yaml"
-    assert json.loads(tandem("check", example, "--json").stdout)["warnings"] == []
 
 
 def test_bad_input_exits_with_2(tmp_path):

@@ -1,13 +1,10 @@
-"""Snort's configuration and rules. Only the last few tests need Snort itself."""
+"""Snort's configuration and rules. None of these tests needs Snort itself."""
 
-import json
 from ipaddress import ip_network
 from pathlib import Path
 
 import pytest
 
-import harness
-from appliance.bench import lab
 from appliance.chain.fields import FieldError
 from appliance.chain.steps.inspect import Inspect
 from appliance.core import settings
@@ -18,42 +15,6 @@ from appliance.functions.engines.snort import config, sizing, statements, valida
 from appliance.functions.engines.snort.install import Install
 from appliance.rules.sources import RuleFile, RuleSet
 from appliance.rules.syntax import Rule
-from harness import inspect_step, tandem, write_chain
-from packets import Flow
-from wires import PORTS, live
-
-GOOD = 'alert udp any any -> any any (msg:"good"; content:"x"; sid:%d;)'
-
-
-def program(folder, script):
-    (folder / "bin").mkdir()
-    (folder / "bin/snort").write_text(script)
-    (folder / "bin/snort").chmod(0o755)
-
-
-@pytest.mark.parametrize(
-    ("script", "problem"),
-    [
-        (None, "none is named"),
-        ("", "has no program bin/snort"),
-        ("\0", "does not run"),
-        ("#!/bin/sh\necho Version 3.1.0", "is version 3.1.0"),
-        ("#!/bin/sh\necho Version 2.9.20", "does not load Tandem's DAQ module"),
-        ("#!/bin/sh\necho Version 2.9.20; echo 'tandem(v1)'", "holds no preprocessors"),
-    ],
-)
-def test_an_absent_or_unfit_snort_gets_one_message(tmp_path, monkeypatch, script, problem):
-    monkeypatch.setenv("TANDEM_SNORT", "" if script is None else str(tmp_path))
-    if script:
-        program(tmp_path, script)
-    chain = write_chain(tmp_path, inspect_step(tmp_path, engine="snort"))
-    for command in (["check", chain], ["up", chain], ["replay", chain, "x", "--out", tmp_path]):
-        [line] = [
-            each for each in tandem(*command, status=1).stderr.splitlines() if "error" in each
-        ]
-        assert problem in line
-        assert "name its prefix or .deb in TANDEM_SNORT" in line
-    assert problem in tandem("doctor", chain, "--json", status=1).stdout
 
 
 def test_the_settings_file_names_a_prefix_unless_the_environment_does(tmp_path, monkeypatch):
@@ -235,74 +196,3 @@ def test_sifting_gives_up_on_another_dialect_and_on_bad_settings():
         validation.sift(as_rules(["bad"] * 10_000), scripted)
     with pytest.raises(RefusalError, match="settings"):
         validation.sift(as_rules(["ok"]), lambda _: validation.Complaint("settings", None))
-
-
-def test_snort_itself_judges_the_rules(tmp_path):
-    harness.require("snort")
-    bad = {
-        2: ('alert udp any any -> any any (msg:"b"; colour:red; sid:10;)', "Unknown rule option"),
-        3: ('alert udp $NOWHERE any -> any any (msg:"b"; sid:11;)', "NOWHERE"),
-        5: ('alert http any any -> any any (msg:"b"; sid:12;)', "written for Suricata"),
-        6: ('alert udp any any -> any any (msg:"b"; pcre:"/(/"; sid:13;)', "pcre compile"),
-        7: ("output alert_fast: /tmp/x", "it is no rule"),
-    }
-    text = "\n".join(bad[line][0] if line in bad else GOOD % line for line in range(1, 9))
-    chain = write_chain(tmp_path, inspect_step(tmp_path, text, engine="snort"))
-    report = json.loads(tandem("check", chain, "--json").stdout)["steps"][0]["rules"]
-    assert report["loaded"] == 3
-    assert sorted(each["line"] for each in report["rejected"]) == list(bad)
-    assert all(bad[each["line"]][1] in each["reason"] for each in report["rejected"])
-
-
-def test_snort_itself_judges_the_options(tmp_path):
-    harness.require("snort")
-    step = inspect_step(tmp_path, GOOD % 1, engine="snort", options={"config.colour": "red"})
-    error = tandem("check", write_chain(tmp_path, step), status=2).stderr
-    assert (
-        "steps[0].inspect: the engine refuses this step: Unknown config directive: colour" in error
-    )
-
-
-def test_options_that_snort_ignores_are_not_called_valid(tmp_path):
-    harness.require("snort")
-    ignored = {
-        "config.flexresp2_rows": "5",
-        "config.nosuch": False,
-        "preprocessor.normalize_ip4": True,
-        "preprocessor.ftp_telnet_protocol.sever": False,
-    }
-    obeyed = {"vars.UNUSED": "10.0.0.1", "preprocessor.bo": False, "preprocessor.sip": False}
-    step = inspect_step(tmp_path, GOOD % 1, engine="snort", mode="ids", options=ignored | obeyed)
-    error = tandem("check", write_chain(tmp_path, step), status=2).stderr
-    assert {name for name in ignored | obeyed if name in error} == set(ignored)
-
-
-def test_the_defaults_see_through_http(replay, tmp_path):
-    harness.require("snort")
-    rules = """
-    alert tcp any any -> any $HTTP_PORTS (content:"/admin/evil"; http_uri; sid:1;)
-    alert tcp any any -> any $HTTP_PORTS (content:"secret"; http_client_body; sid:1000;)
-    """
-    uris = [rb"/admin\evil", b"/admin/%2565vil", b"/admin//./x/../evil", b"/admin%u2215%u0113vil"]
-    requests = [b"GET %s HTTP/1.1\r\nHost: a\r\n\r\n" % uri for uri in uris]
-    requests += [
-        each + b" /admin/evil HTTP/1.1\r\n\r\n" for each in (b"PUT", b"PATCH", b"PROPFIND")
-    ]
-    requests.append(b"POST / HTTP/1.1\r\nContent-Length: 6\r\n\r\nsecret")
-    packets = [p for n, text in enumerate(requests) for p in Flow(7001, 40000 + n).whole(text)]
-    result = replay(packets, inspect_step(tmp_path, rules, engine="snort"))
-    assert {each["src_port"] - 40000 for each in result.alerts} == set(range(8))
-
-
-def test_a_reload_that_would_overflow_the_flowbits_is_refused(tmp_path):
-    harness.require("snort")
-
-    def rules(prefix):
-        line = "alert udp any any -> any any (flowbits:set,%s%d; sid:%d;)\n"
-        return "".join(line % (prefix, n, n) for n in range(1, 1101))
-
-    path = write_chain(tmp_path, inspect_step(tmp_path, rules("a"), engine="snort"), ports=PORTS)
-    with lab.network(addressed=False) as network, live(network, path) as chain:
-        (tmp_path / "0.rules").write_text(rules("b"))
-        assert "2,200 flowbits between them" in chain.run("reload", path, status=2).stderr
-        assert chain.status()["state"] == "up"

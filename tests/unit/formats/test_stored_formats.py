@@ -7,52 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from appliance import accounts
-from appliance.alerts import store as alert_store
 from appliance.chain import chainfile
 from appliance.core import database
-from appliance.rules import store as rule_store
-from appliance.service import applied, backup, chain_store
-from harness import tandem
+from appliance.service import applied, backup
 from packets import chain_header
-
-FIXTURES = Path(__file__).with_name("fixtures")
-PLACES = {
-    "accounts": accounts.path,
-    "alerts": alert_store.path,
-    "chains": chain_store.path,
-    "rules": rule_store.path,
-}
-
-
-def versions(kind):
-    return sorted((FIXTURES / kind).iterdir())
-
-
-def check_accounts():
-    assert accounts.verify("admin1", "correct horse battery")
-    assert {each["name"]: each["role"] for each in accounts.users()}["admin1"] == "admin"
-    assert any("/chains/edge" in each["action"] for each in accounts.audit(None, 100))
-
-
-def check_alerts():
-    with alert_store.connect() as db:
-        assert alert_store.settings(db).keep_days == 3650
-        [(eve,)] = db.execute("SELECT eve FROM records")
-    assert alert_store.unpacked(eve)["alert"]["signature"] == "mine"
-
-
-def check_chains():
-    chain = chainfile.load(Path("edge"), chain_store.version("edge").yaml.encode()).chain
-    assert chain.steps[0].inspect.rules == ["starter", "mine"]
-
-
-def check_rules():
-    [rule] = rule_store.tuned(rule_store.version("mine")).rules.values()
-    assert (rule.action, rule.identity, rule.message) == ("drop", "1:7", "mine")
-
-
-CHECKS = {kind: globals()[f"check_{kind}"] for kind in PLACES}
+from stored import CHECKS, FIXTURES, PLACES, versions
 
 
 def test_the_newest_version_of_each_has_a_fixture():
@@ -86,15 +45,6 @@ def test_a_database_from_a_later_release_is_left_alone(own_state, kind):
     ):
         pass
     assert (own_state / "later.db").read_bytes() == before
-
-
-@pytest.mark.parametrize("path", versions("backup"))
-def test_a_backup(own_state, monkeypatch, path):
-    monkeypatch.setenv("TANDEM_SETTINGS", str(own_state.parent / "etc/settings.yaml"))
-    tandem("restore", path)
-    for check in CHECKS.values():
-        check()
-    assert len(json.loads(tandem("alerts", "--json").stdout)) == 1
 
 
 @pytest.mark.parametrize("path", versions("applied"))

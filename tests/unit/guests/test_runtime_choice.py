@@ -4,7 +4,6 @@ from appliance.chain.model import Chain
 from appliance.core import paths
 from appliance.host import facts
 from appliance.runtime import choice
-from harness import inspect_step, tandem, write_chain
 
 
 @pytest.mark.parametrize(
@@ -34,9 +33,3 @@ def test_pollers_get_cores_only_where_each_can_have_its_own():
     names = ["switch", "front"]
     assert choice.spare_cores(names, {0, 1, 2, 3}, {3}) == {"switch": 2, "front": 1}
     assert choice.spare_cores(names, {0, 1, 2, 3}, {2, 3}) == {}
-
-
-def test_guests_without_images_name_the_cure(tmp_path):
-    chain = write_chain(tmp_path, inspect_step(tmp_path), runtime="vm")
-    assert "tandem images build" in tandem("up", chain, status=1).stderr
-    assert "tandem images build" in tandem("doctor", chain, "--json", status=1).stdout

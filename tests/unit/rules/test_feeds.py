@@ -121,7 +121,7 @@ def test_a_preset_has_its_engines_dialect(server, monkeypatch):
     assert "suricata-7" in feeds.PRESETS["et-open"]["suricata"]
     monkeypatch.setitem(feeds.PRESETS, "et-open", {"snort": server.url})
     importing.add_feed("a", Feed("et-open"), Schedule(), "snort")
-    assert "fetched for snort" in rule_sets.check("a", "suricata")["warnings"][0]
+    assert "fetched for snort" in rule_sets.check("a", "suricata")["warnings"][-1]
 
 
 def test_a_schedule(server, monkeypatch):

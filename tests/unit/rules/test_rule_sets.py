@@ -1,44 +1,21 @@
 """Stored sets: importing, tuning, searching and comparing."""
 
-import json
 import sqlite3
-import subprocess
-import sys
 
 import pytest
 
-import harness
 from appliance.core.errors import BadInputError, ConflictError, TandemError
 from appliance.rules import browsing, importing, selection, sets, store
-from appliance.rules.filters import Suppression, Threshold
+from appliance.rules.filters import Suppression
 from appliance.rules.recipe import Choice
-from harness import TANDEM, tandem
-from packets import CLIENT, Flow, write_pcap
+from sample_rules import UDP, import_feed
 
-UDP = "alert udp any any -> any any "
-FEED = {
-    "emerging-web.rules": [
-        UDP + '(msg:"Shell one"; content:"ONE|3a|x"; classtype:trojan-activity; '
-        "reference:cve,2021-44228; metadata:deployment Perimeter, tag a; sid:1;)",
-        UDP + '(msg:"two MS09-008"; content:"TWO"; flowbits:isset,a; priority:2; sid:2;)',
-        "# " + UDP + '(msg:"three"; content:"THREE"; classtype:trojan-activity; sid:3;)',
-    ],
-    "bits.rules": [
-        'drop udp any any -> any any (content:"SET"; flowbits:isset,b; flowbits:set,a; sid:4;)',
-        UDP + '(content:"FIRST"; flowbits:set,b; flowbits:noalert; sid:5;)',
-        UDP + '(content:"SIX"; threshold: type limit, track by_src, count 9, seconds 60; sid:6;)',
-    ],
-}
 SHIPPED = {1: "alert", 2: "alert", 3: "off", 4: "drop", 5: "alert", 6: "alert"}
 
 
 @pytest.fixture
 def feed(tmp_path):
-    (folder := tmp_path / "feed").mkdir()
-    for name, lines in FEED.items():
-        (folder / name).write_text("\n".join(lines))
-    importing.add_file("set", folder)
-    return folder
+    return import_feed(tmp_path)
 
 
 def changes():
@@ -159,78 +136,13 @@ def test_search(feed, query, sids):
     assert [each["sid"] for each in browsing.search("set", query)["rules"]] == sids
 
 
-@pytest.mark.parametrize("engine", ["suricata", "snort"])
-def test_the_engines_obey_filters_and_keep_needed_rules_silent(feed, replay, engine):
-    harness.require(engine)
-    told = sets.override("set", ["4"], "off")
-    assert "run silently because other rules need their flowbits: 1:4" in told["notes"][0]
-    sets.import_lists("set", {"threshold.conf": b"suppress gen_id 1, sig_id 1, ip [10.0.0.7]"})
-    sets.add_filter("set", Threshold(sid=6, count=2, seconds=60))
-    packets = [Flow().udp(CLIENT, each) for each in (b"FIRST", b"SET", b"TWO", *[b"SIX"] * 5)]
-    for host in ("10.0.0.7", "10.0.0.8"):
-        packets.append(Flow(hosts=(host, "203.0.113.1")).udp(CLIENT, b"ONE:x"))
-    found = replay(packets, {"inspect": {"engine": engine, "rules": ["set"]}})
-    assert (found.sids, found.summary["dropped"]) == ([2, 6, 6, 1], {})
-    assert "run silently" in found.stderr
-
-
-def test_the_commands_show_a_change_and_its_effect_on_a_capture(feed, tmp_path):
-    capture = write_pcap(tmp_path / "a.pcap", [Flow(n).udp(CLIENT, b"THREE SIX") for n in (1, 2)])
-    tandem("rules", "set", "set", "drop", "--sid", "3")
-    tandem("rules", "set", "set", "off", "--pattern", "six")
-    shown = tandem("rules", "diff", "set", "--from", 1, "--capture", capture).stdout
-    for line in (
-        *("1 added, 1 removed, 0 changed", "ids_rule: 0 before, 2 after"),
-        *("appear:\n       2 blocked  1:3  three", "vanish:\n       2 allowed  1:6"),
-    ):
-        assert line in shown
-    (tmp_path / "mine").write_text(UDP + "(colour:red; sid:30;)")
-    assert "local:1: unknown rule" in tandem("rules", "local", "set", tmp_path / "mine").stdout
-    assert "1. off: pattern six" in tandem("rules", "show", "set").stdout
-    assert "no rule 1:99" in tandem("rules", "set", "set", "off", "--sid", 99, status=2).stderr
-
-
-@pytest.mark.parametrize("place", ["keep_file", "save", "prune"])
-def test_a_kill_in_mid_import_loses_nothing(feed, place):
-    (feed / "bits.rules").write_text(UDP + "(sid:20;)")
-    script = (
-        "import os; from appliance.rules import importing, store;"
-        f"real = store.{place}; store.{place} = lambda *a: (real(*a), os.kill(os.getpid(), 9));"
-        "importing.update('set')"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
-    assert json.loads(tandem("rules", "check", "set", "--json").stdout)["enabled"] == 5
-    assert importing.update("set")["version"] == 2
-
-
 def test_a_store_from_a_later_release_is_left_alone(feed):
     sqlite3.connect(store.path()).execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(TandemError, match="a later release"):
         sets.listing()
 
 
-@pytest.mark.parametrize(
-    ("archive", "enabled"),
-    [("et-snort-2020-03", 19_475), ("et-suricata-2024-04", 24_827), ("snort-community", 561)],
-)
-def test_the_public_sets_import_whole(corpus, archive, enabled):
-    capped = ["prlimit", f"--as={500 << 20}", *TANDEM]
-    path = corpus / f"rules/{archive}.tar.gz"
-    found = json.loads(tandem("rules", "import", "a", path, "--json", prefix=capped).stdout)
-    assert (found["enabled"], found["rejected"]) == (enabled, [])
-    assert archive != "snort-community" or found["disabled"] == 3452
-
-
 @pytest.mark.parametrize("rest", ["track by_src", "ip 10.0.0.1, ip 10.0.0.2"])
 def test_a_suppression_that_would_mean_something_else_is_refused(feed, rest):
     with pytest.raises(BadInputError, match=r"conf:1: "):
         sets.import_lists("set", {"threshold.conf": f"suppress sig_id 1, {rest}".encode()})
-
-
-def test_a_set_serves_the_flowbits_of_a_file_beside_it(feed, replay, tmp_path):
-    sets.choose("set", Choice(action="off"))
-    (tmp_path / "own.rules").write_text(UDP + '(content:"NEXT"; flowbits:isset,b; sid:50;)')
-    packets = [Flow().udp(CLIENT, each) for each in (b"NEXT", b"FIRST", b"NEXT")]
-    found = replay(packets, {"inspect": {"rules": ["set", "own.rules"]}})
-    assert found.sids == [50]
-    assert "for the flowbits of another source: 1:5" in found.stderr

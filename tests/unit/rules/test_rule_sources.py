@@ -1,15 +1,15 @@
 import codecs
 import gzip
 import io
-import json
 import tarfile
 import zipfile
+from resource import RLIMIT_AS, RLIMIT_CPU
 
 import pytest
 
 from appliance.rules import sources
 from appliance.rules.sources import RuleSet
-from harness import TANDEM, inspect_step, tandem, write_chain
+from harness import tandem
 
 RULE = b'alert tcp any any -> any any (content:"a"; sid:1;)'
 FILES = {
@@ -112,8 +112,8 @@ def test_links_are_refused(tmp_path):
 
 def test_a_bomb_is_refused_in_little_memory(tmp_path):
     (tmp_path / "bomb.tar.gz").write_bytes(gzip.compress(bytes(64 << 20)) * 160)  # 10 GiB
-    capped = ["prlimit", f"--as={500 << 20}", "--cpu=20", *TANDEM]
-    error = tandem("rules", "import", "bomb", tmp_path / "bomb.tar.gz", status=2, prefix=capped)
+    capped = {RLIMIT_AS: 500 << 20, RLIMIT_CPU: 20}
+    error = tandem("rules", "import", "bomb", tmp_path / "bomb.tar.gz", status=2, limits=capped)
     assert "256 MiB" in error.stderr
 
 
@@ -129,15 +129,3 @@ def test_unusable_sources(tmp_path):
     ):
         with pytest.raises(ValueError, match=message):
             collect(tmp_path, name)
-
-
-def test_a_bad_rule_costs_only_itself_and_is_named(tmp_path, replay):
-    text = f"{RULE.decode()}\n\nalert tcp any any -> any any (nonsense; sid:2;)\n"
-    step = inspect_step(tmp_path, text + "alert tcp $NOWHERE any -> any any (sid:3;)")
-    checked = tandem("check", write_chain(tmp_path, step), "--json")
-    rules = json.loads(checked.stdout)["steps"][0]["rules"]
-    assert rules["loaded"] == 1
-    assert [each["line"] for each in rules["rejected"]] == [3, 4]
-    assert "0.rules:3: rule left out: unknown rule keyword 'nonsense'" in checked.stderr
-    assert "NOWHERE" in rules["rejected"][1]["reason"]
-    assert replay([], step).summary["steps"][0]["rules"] == rules

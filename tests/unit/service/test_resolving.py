@@ -1,13 +1,11 @@
 """A deployment stays what it was, whatever becomes of the files that it came from."""
 
 import os
-import shutil
 
 import pytest
 
 from appliance.chain import chainfile
 from appliance.core import paths
-from appliance.functions import inspection
 from appliance.service import applied, chain_store, deployments, file_copies
 from harness import write_chain
 
@@ -29,17 +27,6 @@ def resolve(path, **more):
     return deployments.resolve(chainfile.load(path), **more)
 
 
-def test_engines_are_given_the_copies(path, tmp_path):
-    deployment = resolve(path)
-    assert (deployment.sets, list(deployment.files)) == ({"starter": 0}, ["rules", "limits"])
-    assert deployments.copy_files(deployment) == []
-    shutil.rmtree(path.parent)
-    engine = inspection.prepare(deployment.file)[0]
-    engine.write_config(tmp_path / "engine")
-    assert RULE % 1 in (tmp_path / "engine" / engine.RULES).read_text()
-    assert "sig_id 77" in (tmp_path / "engine/threshold-file").read_text()
-
-
 def test_a_digest_follows_only_what_a_step_reads(path):
     folder, first = path.parent / "rules/deeper", resolve(path)
     (folder / "notes.txt").write_text("other notes")
@@ -47,15 +34,6 @@ def test_a_digest_follows_only_what_a_step_reads(path):
     assert resolve(path) == first
     (folder / "a.rules").rename(folder / "b.rules")
     assert resolve(path) != first
-
-
-def test_what_cannot_be_read_has_no_digest_and_is_refused_by_its_own_name(path):
-    shutil.rmtree(path.parent / "rules")
-    os.mkfifo(path.parent / "rules")
-    deployment = resolve(path)
-    assert (deployment.files["rules"], deployments.copy_files(deployment)) == ("", [])
-    with pytest.raises(chainfile.ChainError, match="mine/rules is not a regular file"):
-        inspection.prepare(deployment.file)
 
 
 def test_a_file_that_has_changed_meanwhile_is_not_kept_under_the_old_digest(path):

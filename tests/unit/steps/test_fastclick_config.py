@@ -1,15 +1,14 @@
-"""The .click file, the click step's errors and the search for FastClick. None needs FastClick."""
+"""The .click file, and the click step's errors."""
 
 import pytest
 
 from appliance.chain import chainfile
 from appliance.chain.steps.click import TEXT_MAX
-from appliance.core.errors import BadInputError, TandemError
-from appliance.functions.fronts import click_config, click_package
-from harness import REPOSITORY, tandem, write_chain
+from appliance.core.errors import BadInputError
+from appliance.functions.fronts import click_config
+from harness import REPOSITORY
 
 WIRE = "input[0] -> [0]output; input[1] -> [1]output;"
-FIT = {"HAVE_DPDK": 1, "HAVE_BATCH": 1, "HAVE_DYNAMIC_LINKING": 1}
 
 
 def render(tmp_path, steps, front="fastclick"):
@@ -120,50 +119,3 @@ def test_the_builtin_front_end_refuses_a_click_step(tmp_path):
 def test_the_example_compiles():
     text = click_config.render(chainfile.load(REPOSITORY / "examples/click.yaml"))
     assert all(name in text for name in ("CheckIPHeader(", "IPFilter(", "IPRewriter("))
-
-
-def mock_install(prefix, defines):
-    (prefix / "bin").mkdir(parents=True)
-    (prefix / "bin/click").touch(mode=0o755)
-    if defines is not None:
-        (prefix / "include/click").mkdir(parents=True)
-        (prefix / "include/click/config.h").touch()
-        lines = (f"#define {name} {value}\n" for name, value in defines.items())
-        (prefix / "include/click/config-userlevel.h").write_text("".join(lines))
-
-
-@pytest.mark.parametrize(
-    ("install", "problem"),
-    [
-        ("unnamed", "none is named"),
-        ("absent", "has no program bin/click"),
-        (None, "has no header include/click/config.h"),
-        (FIT | {"HAVE_DPDK": 0}, "configured without DPDK."),
-        ({"HAVE_DPDK": 1}, "configured without batching and dynamic linking."),
-        (FIT | {"CLICK_PACKET_USE_DPDK": 1}, "keeps its packets in DPDK's buffers"),
-        (FIT, "does not load this host's shared DPDK"),
-    ],
-)
-def test_an_absent_or_unfit_fastclick_gives_one_message(tmp_path, monkeypatch, install, problem):
-    monkeypatch.setenv("TANDEM_SETTINGS", str(tmp_path / "settings.yaml"))
-    monkeypatch.delenv("TANDEM_FASTCLICK", raising=False)
-    if install != "unnamed":
-        (tmp_path / "settings.yaml").write_text("fastclick: opt")
-    if not isinstance(install, str):
-        mock_install(tmp_path / "opt", install)
-    chain = write_chain(tmp_path, {"firewall": {}}, front="fastclick")
-    for command in (["check"], ["up"], ["replay", chain, "--out", tmp_path / "out"]):
-        said = tandem(command[0], chain, *command[1:], status=1).stderr
-        [message] = said[said.index("error: ") :].splitlines()
-        assert problem in message
-        assert "TANDEM_FASTCLICK" in message
-        assert str(tmp_path / "settings.yaml") in message
-
-
-def test_no_package_is_kept_where_another_user_could_replace_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("TANDEM_STATE_DIR", str(tmp_path / "shared/state"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "shared/cache"))
-    (tmp_path / "shared").mkdir()
-    (tmp_path / "shared").chmod(0o777)
-    with pytest.raises(TandemError, match=r"another user can change .*/shared,"):
-        click_package.build(click_package.Install(tmp_path, {}))

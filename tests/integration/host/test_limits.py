@@ -6,12 +6,13 @@ import json
 import struct
 import subprocess
 import tarfile
+from resource import RLIMIT_CPU, RLIMIT_DATA
 
 import pytest
 
-from harness import TANDEM, tandem
+from harness import tandem
 
-CAPPED = ["prlimit", f"--data={600 << 20}", "--cpu=30", *TANDEM]
+CAPPED = {RLIMIT_DATA: 600 << 20, RLIMIT_CPU: 30}
 MANY = ",".join(f"10.0.{n}.1" for n in range(150))
 
 
@@ -64,7 +65,7 @@ CHAINS = {
 
 
 def refusal(*arguments):
-    said = tandem(*arguments, status=2, prefix=CAPPED).stderr
+    said = tandem(*arguments, status=2, limits=CAPPED).stderr
     assert len(said) < 2000
     return said
 
