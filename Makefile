@@ -105,7 +105,8 @@ clean:
 	rm -rf $(BUILD) tandem.egg-info
 
 # Suricata comes while the packages install. If that fails, perhaps for want of one of them, the
-# second try says why. A build folder that was set up for other headers is made anew.
+# second try says why. A build folder that was set up for other headers is made anew. One
+# that is older than the list of files in steps/ has meson look at that again.
 packages:
 	scripts/fetch-suricata $(BUILD)/suricata 2>/dev/null & \
 		scripts/install-packages && scripts/fetch-headers $(BUILD)/headers; \
@@ -113,6 +114,8 @@ packages:
 	scripts/fetch-suricata $(BUILD)/suricata
 	@for folder in $(addprefix $(BUILD)/,native sanitized fuzz); do \
 		grep -qsF "$(SURICATA_HEADERS)" $$folder/meson-private/cmd_line.txt || rm -rf $$folder; \
+		test ! -f $$folder/build.ninja || find dataplane/lib/steps -type d \
+			-newer $$folder/build.ninja -exec touch -c $$folder/meson-private/coredata.dat ';'; \
 	done
 
 test-packages: packages

@@ -14,30 +14,42 @@ headers = include_directories('lib', 'monitors')
 destination = get_option('libexecdir') / 'tandem'
 
 subdir('lib')
-library = static_library(
-  'tandem',
-  library_sources,
-  include_directories: headers, pic: true, gnu_symbol_visibility: 'hidden',
-  dependencies: [dpdk.partial_dependency(compile_args: true, includes: true), others])
+library_needs = [dpdk.partial_dependency(compile_args: true, includes: true), others]
+library = static_library('tandem', common_sources, include_directories: headers, pic: true,
+                         gnu_symbol_visibility: 'hidden', dependencies: library_needs)
 tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
 
-capture_sources = files('replay/capture.c', 'replay/link.c', 'replay/repair.c', 'replay/shim.c',
-                        'replay/source.c', 'replay/tunnel.c')
-zlib = dependency('zlib')
+# For the programs that run a chain. Nothing refers to a step, which registers itself, so the whole
+# archive is linked.
+chain_library = static_library('tandem-chain', chain_sources, step_sources,
+                               include_directories: headers, pic: true,
+                               gnu_symbol_visibility: 'hidden', dependencies: library_needs)
+tandem_chain = declare_dependency(link_whole: chain_library, dependencies: tandem)
 
-front_sources = files('front/edges_live.c', 'front/edges_replay.c', 'front/edges_threaded.c',
-                      'front/front.c')
-executable('tandem-front', 'front/main.c', front_sources,
-           dependencies: tandem, install: true, install_dir: destination)
+zlib = dependency('zlib')
+capture_library = static_library(
+  'capture', 'replay/capture.c', 'replay/link.c', 'replay/repair.c', 'replay/shim.c',
+  'replay/source.c', 'replay/tunnel.c',
+  include_directories: headers, dependencies: [library_needs, zlib])
+capture = declare_dependency(link_with: capture_library, dependencies: [tandem, zlib])
+
+front_library = static_library(
+  'front', 'front/edges_live.c', 'front/edges_replay.c', 'front/edges_threaded.c', 'front/front.c',
+  include_directories: headers, pic: true, gnu_symbol_visibility: 'hidden',
+  dependencies: library_needs)
+front = declare_dependency(link_with: front_library, dependencies: tandem_chain)
+
+executable('tandem-front', 'front/main.c',
+           dependencies: front, install: true, install_dir: destination)
 executable('tandem-record', 'recorder/main.c', 'recorder/rotation.c',
            dependencies: tandem, install: true, install_dir: destination)
-executable('tandem-try-monitor', 'front/try_monitor.c',
+executable('tandem-try-monitor', 'front/try_monitor.c', link_with: chain_library,
            dependencies: tandem, install: true, install_dir: destination)
-executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c', capture_sources,
-           dependencies: [tandem, zlib], install: true, install_dir: destination)
+executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c',
+           dependencies: capture, install: true, install_dir: destination)
 executable('tandem-blast', 'bench/blast.c', 'bench/main.c', 'bench/marker.c', 'bench/play.c',
-           'bench/score.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c', capture_sources,
-           dependencies: [tandem, zlib], install: true, install_dir: destination)
+           'bench/score.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c',
+           dependencies: capture, install: true, install_dir: destination)
 
 driver_headers = []
 foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']

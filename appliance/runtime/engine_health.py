@@ -1,6 +1,6 @@
 """What an engine's own statistics mean for the operator: what it skipped, why, and the cure.
 
-dataplane/lib/tandem/engine_stats.h defines the statistics. A worker need not report them.
+dataplane/lib/link/engine_stats.h defines the statistics. A worker need not report them.
 """
 
 from collections.abc import Iterator

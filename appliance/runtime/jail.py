@@ -1,4 +1,4 @@
-"""What a process of a chain may still see, once dataplane/lib/jail.c has shut it in."""
+"""What a process of a chain may still see, once dataplane/lib/base/jail.c has shut it in."""
 
 import os
 import zlib

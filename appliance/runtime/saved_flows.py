@@ -1,4 +1,4 @@
-"""Keeps a chain's flows from `down` to `up`. Only dataplane/lib/saved_flows.c reads them.
+"""Keeps a chain's flows from `down` to `up`. Only dataplane/lib/chain/saved_flows.c reads them.
 
 A front end, or its relay, empties its file in the run folder when it starts, and fills it when it
 stops in good order. Between two runs that file waits in the state folder.

@@ -1,10 +1,10 @@
 #include "blast.h"
 
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "link/port.h"
 #include "marker.h"
-#include "tandem/bytes.h"
-#include "tandem/checksum.h"
-#include "tandem/clock.h"
-#include "tandem/port.h"
+#include "packet/checksum.h"
 
 enum { WINDOW = TDM_RING_SIZE };
 

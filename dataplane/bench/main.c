@@ -5,11 +5,11 @@
  * With "capture", it is `COPIES`: see play.h. */
 #include <sys/prctl.h>
 
+#include "base/clock.h"
 #include "blast.h"
+#include "link/port.h"
 #include "marker.h"
 #include "play.h"
-#include "tandem/clock.h"
-#include "tandem/port.h"
 
 static void answer(struct tdm_outcome outcome)
 {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "tandem/bytes.h"
-#include "tandem/clock.h"
+#include "base/bytes.h"
+#include "base/clock.h"
 
 struct body {
     uint64_t side, number, sent_ns;

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/bytes.h"
+#include "base/clock.h"
 #include "marker.h"
-#include "tandem/bytes.h"
-#include "tandem/clock.h"
 
 enum { WINDOW = 768, MARK_EVERY = 128 };
 

@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "../replay/source.h"
-#include "tandem/prefix.h"
+#include "match/prefix.h"
 
 enum { HOME_MAX = 16 };
 

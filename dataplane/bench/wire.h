@@ -5,8 +5,8 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
-#include "tandem/error.h"
-#include "tandem/packet.h"
+#include "base/error.h"
+#include "packet/packet.h"
 
 /* 64 bytes on the wire, of which the last four are the frame check sequence. */
 enum { TDM_BLAST_LEN = 60, TDM_BLAST_BATCH = 32 };

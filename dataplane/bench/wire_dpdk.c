@@ -3,8 +3,8 @@
 
 #include <rte_ethdev.h>
 
+#include "link/port.h"
 #include "marker.h"
-#include "tandem/port.h"
 
 static struct rte_mempool *pool;
 static uint16_t ports[2];

@@ -14,8 +14,8 @@
 
 #include <rte_hash_crc.h>
 
-#include "tandem/bytes.h"
-#include "tandem/checksum.h"
+#include "base/bytes.h"
+#include "packet/checksum.h"
 
 /* A frame too long for a slot is queued on the socket as well, and its slot keeps its turn. */
 enum { SLOT_SIZE = 2048, SLOTS = 4096, BLOCK_SIZE = 1 << 16, RING_BYTES = SLOT_SIZE * SLOTS };

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <sys/uio.h>
 
-#include "tandem/segment.h"
+#include "packet/segment.h"
 
 enum { TDM_INTERFACE_OFFLOAD_MAX = 1 << 19, TDM_INTERFACE_SEND_MAX = 32 };
 

@@ -1,9 +1,9 @@
 #include "bridge.h"
 
+#include "base/clock.h"
 #include "front.h"
-#include "tandem/clock.h"
-#include "tandem/loan.h"
-#include "tandem/port.h"
+#include "link/port.h"
+#include "steps/click/click.h"
 
 _Static_assert((int)TDM_BRIDGE_BURST == TDM_BURST && (int)TDM_BRIDGE_STEPS == TDM_STEPS_MAX &&
                    (int)TDM_BRIDGE_NO_STEP == TDM_ARRIVED,
@@ -12,9 +12,9 @@ _Static_assert((int)TDM_BRIDGE_BURST == TDM_BURST && (int)TDM_BRIDGE_STEPS == TD
 static struct tdm_front front;
 static tdm_bridge_route_fn *route_to_elements;
 
-static void route_with_side(void *context, int after, struct tdm_job **jobs, unsigned count)
+static void route_with_side(void *context, int after, struct tdm_buffer **buffers, unsigned count)
 {
-    route_to_elements(context, after, jobs[0]->side, jobs, count);
+    route_to_elements(context, after, buffers[0]->side, buffers, count);
 }
 
 const char *tdm_bridge_start(const char *config_path, tdm_bridge_route_fn *route, void *context)
@@ -50,48 +50,55 @@ const char *tdm_bridge_kind(int step)
     return front.chain->slots[step] ? front.chain->slots[step]->kind->name : NULL;
 }
 
-unsigned tdm_bridge_admit(struct tdm_job **jobs, unsigned count)
+unsigned tdm_bridge_admit(struct tdm_buffer **buffers, unsigned count)
 {
-    return tdm_chain_admit(front.chain, jobs, count);
+    return tdm_chain_admit(front.chain, buffers, count);
 }
 
-unsigned tdm_bridge_cross(int step, struct tdm_job **jobs, unsigned count)
+unsigned tdm_bridge_cross(int step, struct tdm_buffer **buffers, unsigned count)
 {
-    return tdm_chain_cross(front.chain, (unsigned)step, jobs, count);
+    return tdm_chain_cross(front.chain, (unsigned)step, buffers, count);
 }
 
-void tdm_bridge_leave(struct tdm_job **jobs, unsigned count)
+void tdm_bridge_leave(struct tdm_buffer **buffers, unsigned count)
 {
-    tdm_chain_leave(front.chain, jobs, count);
+    tdm_chain_leave(front.chain, buffers, count);
 }
 
-struct tdm_bridge_frame tdm_bridge_frame_of(struct tdm_job *job)
+struct tdm_bridge_frame tdm_bridge_frame_of(struct tdm_buffer *buffer)
 {
-    const struct rte_mbuf *mbuf = tdm_job_mbuf(job);
+    const struct rte_mbuf *mbuf = tdm_buffer_mbuf(buffer);
     return (struct tdm_bridge_frame){.data = rte_pktmbuf_mtod(mbuf, uint8_t *),
                                      .len = mbuf->data_len,
                                      .headroom = rte_pktmbuf_headroom(mbuf),
                                      .tailroom = rte_pktmbuf_tailroom(mbuf),
-                                     .time_ns = job->time_ns};
+                                     .time_ns = buffer->time_ns};
 }
 
-struct tdm_loan *tdm_bridge_loan(int step, const struct tdm_job *job, uint64_t *ticket)
+struct tdm_click_handle *tdm_bridge_handle(int step, const struct tdm_buffer *buffer,
+                                           uint64_t *cookie)
 {
-    struct tdm_loan *loan = tdm_loan_of(front.chain->slots[step], job);
-    *ticket = tdm_loan_ticket(loan);
-    return loan;
+    struct tdm_click_handle *handle = tdm_click_handle_of(front.chain->slots[step], buffer);
+    *cookie = tdm_click_cookie(handle);
+    return handle;
 }
 
-void tdm_bridge_release(struct tdm_loan *loan)
+void tdm_bridge_release(struct tdm_click_handle *handle)
 {
-    tdm_loan_release(loan);
+    tdm_click_release(handle);
 }
 
-bool tdm_bridge_hand_back(int step, int side, const uint8_t *frame, uint32_t len, uint64_t ticket,
-                          struct tdm_loan *buffer)
+bool tdm_bridge_reinject(int step, int side, const uint8_t *frame, uint32_t len, uint64_t cookie,
+                         struct tdm_click_handle *holder)
 {
-    return tdm_loan_hand_back(front.chain->slots[step], side, frame, len, ticket, buffer);
+    return tdm_click_reinject(front.chain->slots[step], side, frame, len, cookie, holder);
 }
+
+/* The names under which packages of earlier releases call these two. */
+__attribute__((visibility("default"),
+               alias("tdm_bridge_handle"))) __typeof__(tdm_bridge_handle) tdm_bridge_loan;
+__attribute__((visibility("default"),
+               alias("tdm_bridge_reinject"))) __typeof__(tdm_bridge_reinject) tdm_bridge_hand_back;
 
 char *tdm_bridge_read(int step, const char *field)
 {

@@ -16,7 +16,7 @@ namespace
 {
 
 constexpr int SIDES = 2;
-constexpr int TICKET_ANNO = 40;
+constexpr int COOKIE_ANNO = 40;
 constexpr uint64_t SECOND_NS = 1000000000;
 
 /* To write to a shared packet, Click copies its whole buffer. Up to this size the copy comes from
@@ -61,9 +61,9 @@ Packet *view(const tdm_bridge_frame &frame, Packet::buffer_destructor_type destr
     return packet;
 }
 
-void release_loan(unsigned char *, size_t, void *loan)
+void release_handle(unsigned char *, size_t, void *handle)
 {
-    tdm_bridge_release(static_cast<tdm_loan *>(loan));
+    tdm_bridge_release(static_cast<tdm_click_handle *>(handle));
 }
 
 template <typename T> Element *create(uintptr_t)
@@ -105,11 +105,11 @@ int TandemElement::initialize(ErrorHandler *errh)
     return 0;
 }
 
-void TandemElement::emit(int side, tdm_job **jobs, unsigned count)
+void TandemElement::emit(int side, tdm_buffer **buffers, unsigned count)
 {
     Batch batch;
     for (unsigned i = 0; i < count; i++)
-        batch.add(view(tdm_bridge_frame_of(jobs[i]), Packet::empty_destructor, jobs[i]));
+        batch.add(view(tdm_bridge_frame_of(buffers[i]), Packet::empty_destructor, buffers[i]));
     batch.send(this, side);
 }
 
@@ -122,18 +122,18 @@ void TandemElement::push_batch(int port, PacketBatch *batch)
 {
     /* Batches begin in emit(), and only shrink. */
     Packet *packets[TDM_BRIDGE_BURST];
-    tdm_job *jobs[TDM_BRIDGE_BURST];
+    tdm_buffer *buffers[TDM_BRIDGE_BURST];
     unsigned count = 0;
     for (Packet *packet = batch->first(); packet; packet = packet->next()) {
         assert(count < TDM_BRIDGE_BURST && packet->buffer_destructor() == Packet::empty_destructor);
         packets[count] = packet;
-        jobs[count++] = static_cast<tdm_job *>(packet->destructor_argument());
+        buffers[count++] = static_cast<tdm_buffer *>(packet->destructor_argument());
     }
-    unsigned going = process(port, jobs, count);
+    unsigned going = process(port, buffers, count);
 
     Batch onward;
     for (unsigned i = 0, next = 0; i < count; i++) {
-        if (next < going && packets[i]->destructor_argument() == jobs[next]) {
+        if (next < going && packets[i]->destructor_argument() == buffers[next]) {
             onward.add(packets[i]);
             next++;
         } else {
@@ -143,7 +143,7 @@ void TandemElement::push_batch(int port, PacketBatch *batch)
     onward.send(this, port);
 }
 
-unsigned TandemElement::process(int, tdm_job **, unsigned count)
+unsigned TandemElement::process(int, tdm_buffer **, unsigned count)
 {
     return count;
 }
@@ -174,9 +174,9 @@ int TandemStep::configure(Vector<String> &conf, ErrorHandler *errh)
     return 0;
 }
 
-unsigned TandemStep::process(int, tdm_job **jobs, unsigned count)
+unsigned TandemStep::process(int, tdm_buffer **buffers, unsigned count)
 {
-    return tdm_bridge_cross(_step, jobs, count);
+    return tdm_bridge_cross(_step, buffers, count);
 }
 
 void TandemIdle::turn(bool worked)
@@ -241,10 +241,11 @@ int TandemFront::initialize(ErrorHandler *errh)
     return find_elements(errh);
 }
 
-void TandemFront::route(void *context, int after, int side, tdm_job **jobs, unsigned count)
+void TandemFront::route(void *context, int after, int side, tdm_buffer **buffers, unsigned count)
 {
     auto *front = static_cast<TandemFront *>(context);
-    (after == TDM_BRIDGE_NO_STEP ? front->_source : front->_steps[after])->emit(side, jobs, count);
+    (after == TDM_BRIDGE_NO_STEP ? front->_source : front->_steps[after])
+        ->emit(side, buffers, count);
 }
 
 bool TandemFront::run_task(Task *)
@@ -270,9 +271,9 @@ void TandemFromEdges::add_handlers()
     add_fields({"packets_from_inside", "packets_from_outside", "bytes_in"});
 }
 
-unsigned TandemFlowID::process(int, tdm_job **jobs, unsigned count)
+unsigned TandemFlowID::process(int, tdm_buffer **buffers, unsigned count)
 {
-    return tdm_bridge_admit(jobs, count);
+    return tdm_bridge_admit(buffers, count);
 }
 
 void TandemFlowID::add_handlers()
@@ -296,22 +297,22 @@ void TandemPlainStep::add_handlers()
     add_read_handler("report", read_field);
 }
 
-unsigned TandemClick::process(int side, tdm_job **jobs, unsigned count)
+unsigned TandemClick::process(int side, tdm_buffer **buffers, unsigned count)
 {
-    Batch lent;
-    count = TandemStep::process(side, jobs, count);
+    Batch held;
+    count = TandemStep::process(side, buffers, count);
     for (unsigned i = 0; i < count; i++) {
-        uint64_t ticket;
-        tdm_bridge_frame frame = tdm_bridge_frame_of(jobs[i]);
-        Packet *packet = view(frame, release_loan, tdm_bridge_loan(_step, jobs[i], &ticket));
-        packet->set_anno_u64(TICKET_ANNO, ticket);
+        uint64_t cookie;
+        tdm_bridge_frame frame = tdm_bridge_frame_of(buffers[i]);
+        Packet *packet = view(frame, release_handle, tdm_bridge_handle(_step, buffers[i], &cookie));
+        packet->set_anno_u64(COOKIE_ANNO, cookie);
         packet->set_mac_header(packet->data());
         packet->set_timestamp_anno(
             Timestamp::make_nsec(static_cast<Timestamp::seconds_type>(frame.time_ns / SECOND_NS),
                                  frame.time_ns % SECOND_NS));
-        lent.add(packet);
+        held.add(packet);
     }
-    lent.send(this, SIDES + side);
+    held.send(this, SIDES + side);
     return 0;
 }
 
@@ -323,10 +324,11 @@ void TandemClick::push_batch(int port, PacketBatch *batch)
     }
     for (Packet *packet = batch->first(), *next; packet; packet = next) {
         next = packet->next();
-        bool sole = packet->buffer_destructor() == release_loan && !packet->shared();
-        auto *buffer = static_cast<tdm_loan *>(sole ? packet->destructor_argument() : nullptr);
-        if (tdm_bridge_hand_back(_step, port - SIDES, packet->data(), packet->length(),
-                                 packet->anno_u64(TICKET_ANNO), buffer))
+        bool sole = packet->buffer_destructor() == release_handle && !packet->shared();
+        auto *holder =
+            static_cast<tdm_click_handle *>(sole ? packet->destructor_argument() : nullptr);
+        if (tdm_bridge_reinject(_step, port - SIDES, packet->data(), packet->length(),
+                                packet->anno_u64(COOKIE_ANNO), holder))
             packet->set_buffer_destructor(Packet::empty_destructor);
         packet->kill();
     }
@@ -337,9 +339,9 @@ void TandemClick::add_handlers()
     add_fields({"entered", "passed", "dropped", "made", "held", "retracked"});
 }
 
-unsigned TandemToEdges::process(int, tdm_job **jobs, unsigned count)
+unsigned TandemToEdges::process(int, tdm_buffer **buffers, unsigned count)
 {
-    tdm_bridge_leave(jobs, count);
+    tdm_bridge_leave(buffers, count);
     return 0;
 }
 

@@ -18,7 +18,7 @@
 
 CLICK_DECLS
 
-/* What the elements share. A packet between two of them is a view of a job's mbuf, which the
+/* What the elements share. A packet between two of them is a view of a packet's mbuf, which the
  * library owns, so only they may be joined to their ports 0 and 1. */
 class TandemElement : public BatchElement
 {
@@ -37,12 +37,12 @@ class TandemElement : public BatchElement
     void push(int port, Packet *packet) override;
     void push_batch(int port, PacketBatch *batch) override;
 
-    /* Sends jobs that are in no packet yet. */
-    void emit(int side, tdm_job **jobs, unsigned count);
+    /* Sends packets that are in no packet yet. */
+    void emit(int side, tdm_buffer **buffers, unsigned count);
 
   protected:
-    /* Leaves the jobs that go on at the front, in order, and returns their number. */
-    virtual unsigned process(int side, tdm_job **jobs, unsigned count);
+    /* Leaves the packets that go on at the front, in order, and returns their number. */
+    virtual unsigned process(int side, tdm_buffer **buffers, unsigned count);
     void add_fields(std::initializer_list<const char *> names);
 
     static String read_field(Element *element, void *name);
@@ -61,7 +61,7 @@ class TandemStep : public TandemElement
     }
 
   protected:
-    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+    unsigned process(int side, tdm_buffer **buffers, unsigned count) override;
 };
 
 /*
@@ -158,7 +158,7 @@ class TandemFront : public TandemElement
 
   private:
     int find_elements(ErrorHandler *errh);
-    static void route(void *context, int after, int side, tdm_job **jobs, unsigned count);
+    static void route(void *context, int after, int side, tdm_buffer **buffers, unsigned count);
 
     Task _task;
     String _config;
@@ -237,7 +237,7 @@ class TandemFlowID : public TandemElement
     void add_handlers() override;
 
   protected:
-    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+    unsigned process(int side, tdm_buffer **buffers, unsigned count) override;
 };
 
 /*
@@ -424,7 +424,7 @@ class TandemClick : public TandemStep
     void push_batch(int port, PacketBatch *batch) override;
 
   protected:
-    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+    unsigned process(int side, tdm_buffer **buffers, unsigned count) override;
 };
 
 /*
@@ -459,7 +459,7 @@ class TandemToEdges : public TandemElement
     void add_handlers() override;
 
   protected:
-    unsigned process(int side, tdm_job **jobs, unsigned count) override;
+    unsigned process(int side, tdm_buffer **buffers, unsigned count) override;
 };
 
 CLICK_ENDDECLS

@@ -1,5 +1,5 @@
 # The elements are compiled on first use, against the operator's FastClick.
-shared_library('tandem-bridge', 'bridge.c', front_sources, include_directories: '../front',
-               dependencies: tandem, gnu_symbol_visibility: 'hidden', install: true,
+shared_library('tandem-bridge', 'bridge.c', include_directories: '../front',
+               dependencies: front, gnu_symbol_visibility: 'hidden', install: true,
                install_dir: destination / 'fastclick')
 install_data('bridge.h', 'elements.cc', 'elements.hh', install_dir: destination / 'fastclick')

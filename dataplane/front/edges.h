@@ -1,7 +1,7 @@
 /* Where a front end's packets come from and go to: live ports, or a replay. */
 #pragma once
 
-#include "tandem/chain.h"
+#include "chain/chain.h"
 
 struct tdm_edges {
     /* Starts the devices that the "ports" of `config` names, and fills in the host's callbacks. */

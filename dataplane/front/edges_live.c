@@ -4,15 +4,15 @@
 
 #include <rte_ethdev.h>
 
-#include "tandem/clock.h"
-#include "tandem/port.h"
+#include "base/clock.h"
+#include "link/port.h"
 
 static struct tdm_outbox sides[2];
 static unsigned side_count;
 
-static bool forward(__rte_unused void *context, struct tdm_job *job)
+static bool forward(__rte_unused void *context, struct tdm_buffer *buffer)
 {
-    return tdm_outbox_push(&sides[!job->side], tdm_job_mbuf(job));
+    return tdm_outbox_push(&sides[!buffer->side], tdm_buffer_mbuf(buffer));
 }
 
 unsigned tdm_edges_open(const json_t *config, struct tdm_chain_host *host, uint16_t ports[2],
@@ -47,15 +47,15 @@ static bool receive(struct tdm_chain *chain, uint64_t now_ns)
     bool received = false;
     for (unsigned side = TDM_INSIDE; side < side_count; side++) {
         struct rte_mbuf *mbufs[TDM_BURST];
-        struct tdm_job *jobs[TDM_BURST];
+        struct tdm_buffer *buffers[TDM_BURST];
         uint16_t count = rte_eth_rx_burst(sides[side].port, 0, mbufs, TDM_BURST);
         for (unsigned i = 0; i < count; i++) {
             rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
-            tdm_job_prefetch(mbufs[i]);
+            tdm_buffer_prefetch(mbufs[i]);
         }
         for (unsigned i = 0; i < count; i++)
-            jobs[i] = tdm_job_start(mbufs[i], side, time_ns, 0);
-        tdm_chain_input(chain, jobs, count);
+            buffers[i] = tdm_buffer_start(mbufs[i], side, time_ns, 0);
+        tdm_chain_input(chain, buffers, count);
         received |= count > 0;
     }
     return received;

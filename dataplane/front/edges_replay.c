@@ -4,8 +4,8 @@
 
 #include <rte_ethdev.h>
 
-#include "tandem/clock.h"
-#include "tandem/port.h"
+#include "base/clock.h"
+#include "link/port.h"
 
 /* A click step may send any number of frames for one, so the feeder's window does not bound what
  * is on its way back. The feeder echoes a heartbeat once it has read all that came before. */
@@ -18,7 +18,7 @@ enum { CROWDED = TDM_OUTBOX_SIZE / 8, FRAMES_MAX = TDM_OUTBOX_SIZE - TDM_RING_SI
 enum { BACKLOG_MAX = TDM_RING_SIZE / 2 };
 
 static struct {
-    struct tdm_job *jobs[BACKLOG_MAX];
+    struct tdm_buffer *buffers[BACKLOG_MAX];
     uint32_t head, tail;
     uint8_t last_side;
 } backlog;
@@ -54,14 +54,14 @@ static bool crowded(__rte_unused void *context)
     return tdm_outbox_count(&outbox) > CROWDED;
 }
 
-static bool forward(__rte_unused void *context, struct tdm_job *job)
+static bool forward(__rte_unused void *context, struct tdm_buffer *buffer)
 {
     if (tdm_outbox_count(&outbox) >= FRAMES_MAX)
         return false;
-    bool in_turn = !(job->flags & (TDM_J_MADE | TDM_J_LATE));
-    struct tdm_header header = answer(in_turn ? TDM_KIND_FRAME : TDM_KIND_EXTRA, job->tag);
-    header.time_ns = job->time_ns;
-    struct rte_mbuf *mbuf = tdm_job_mbuf(job);
+    bool in_turn = !(buffer->flags & (TDM_B_MADE | TDM_B_LATE));
+    struct tdm_header header = answer(in_turn ? TDM_KIND_FRAME : TDM_KIND_EXTRA, buffer->tag);
+    header.time_ns = buffer->time_ns;
+    struct rte_mbuf *mbuf = tdm_buffer_mbuf(buffer);
     tdm_header_write((uint8_t *)rte_pktmbuf_prepend(mbuf, TDM_HEADER_LEN), &header);
     return post(mbuf);
 }
@@ -104,8 +104,8 @@ static bool read_port(void)
         bool valid = tdm_message_read(mbufs[i], &header);
         if (valid && header.kind == TDM_KIND_FRAME) {
             rte_pktmbuf_adj(mbufs[i], TDM_HEADER_LEN);
-            backlog.jobs[backlog.tail++ % BACKLOG_MAX] =
-                tdm_job_start(mbufs[i], tdm_header_side(&header), header.time_ns, header.seq);
+            backlog.buffers[backlog.tail++ % BACKLOG_MAX] =
+                tdm_buffer_start(mbufs[i], tdm_header_side(&header), header.time_ns, header.seq);
             continue;
         }
         ending |= valid && header.kind == TDM_KIND_END;
@@ -122,22 +122,22 @@ static unsigned input_run(struct tdm_chain *chain, unsigned limit)
 {
     if (backlog.head == backlog.tail)
         return 0;
-    const struct tdm_job *first = backlog.jobs[backlog.head % BACKLOG_MAX];
+    const struct tdm_buffer *first = backlog.buffers[backlog.head % BACKLOG_MAX];
     if (first->side != backlog.last_side && tdm_chain_lagging(chain))
         return 0;
     backlog.last_side = first->side;
     uint64_t second = first->time_ns / TDM_SECOND;
     tdm_chain_advance(chain, (uint32_t)second, first->time_ns);
 
-    struct tdm_job *jobs[TDM_BURST];
+    struct tdm_buffer *buffers[TDM_BURST];
     unsigned count = 0;
     for (; count < limit && backlog.head != backlog.tail; backlog.head++) {
-        struct tdm_job *job = backlog.jobs[backlog.head % BACKLOG_MAX];
-        if (job->side != first->side || job->time_ns / TDM_SECOND != second)
+        struct tdm_buffer *buffer = backlog.buffers[backlog.head % BACKLOG_MAX];
+        if (buffer->side != first->side || buffer->time_ns / TDM_SECOND != second)
             break;
-        jobs[count++] = job;
+        buffers[count++] = buffer;
     }
-    tdm_chain_input(chain, jobs, count);
+    tdm_chain_input(chain, buffers, count);
     return count;
 }
 

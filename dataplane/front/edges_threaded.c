@@ -9,11 +9,11 @@
 #include <rte_ethdev.h>
 #include <rte_ring.h>
 
-#include "tandem/checksum.h"
-#include "tandem/clock.h"
-#include "tandem/port.h"
+#include "base/clock.h"
+#include "link/port.h"
+#include "packet/checksum.h"
 
-/* A thread's half of an edge. The rings hold mbufs one way, and jobs the other. */
+/* A thread's half of an edge. The rings hold mbufs one way, and packets the other. */
 static struct edge {
     uint16_t port;
     struct rte_ring *arrived, *leaving;
@@ -35,19 +35,19 @@ static struct helper {
 static bool serve_edge(struct edge *edge)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
-    struct tdm_job *jobs[TDM_BURST];
+    struct tdm_buffer *buffers[TDM_BURST];
     bool room = rte_ring_free_count(edge->arrived) >= TDM_BURST;
     uint16_t count = room ? rte_eth_rx_burst(edge->port, 0, mbufs, TDM_BURST) : 0;
     uint64_t time_ns = count ? tdm_clock_ns(CLOCK_REALTIME) : 0;
     for (unsigned i = 0; i < count; i++) {
         rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
-        tdm_job_prefetch(mbufs[i]);
+        tdm_buffer_prefetch(mbufs[i]);
     }
     for (unsigned i = 0; i < count; i++) {
-        jobs[i] = tdm_job_start(mbufs[i], (enum tdm_side)(edge - edges), time_ns, 0);
-        tdm_checksum_verify(&jobs[i]->packet);
+        buffers[i] = tdm_buffer_start(mbufs[i], (enum tdm_side)(edge - edges), time_ns, 0);
+        tdm_checksum_verify(&buffers[i]->packet);
     }
-    rte_ring_enqueue_burst(edge->arrived, (void **)jobs, count, NULL);
+    rte_ring_enqueue_burst(edge->arrived, (void **)buffers, count, NULL);
 
     unsigned taken = tdm_outbox_count(&edge->unsent)
                          ? 0
@@ -102,14 +102,14 @@ static void hand_over(unsigned side)
     batches[side].count = 0;
 }
 
-static bool forward(__rte_unused void *context, struct tdm_job *job)
+static bool forward(__rte_unused void *context, struct tdm_buffer *buffer)
 {
-    unsigned side = !job->side;
+    unsigned side = !buffer->side;
     if (batches[side].count == TDM_BURST)
         hand_over(side);
     if (!batches[side].count && rte_ring_free_count(edges[side].leaving) < TDM_BURST)
         return false;
-    batches[side].mbufs[batches[side].count++] = tdm_job_mbuf(job);
+    batches[side].mbufs[batches[side].count++] = tdm_buffer_mbuf(buffer);
     batches[side].total++;
     return true;
 }
@@ -152,14 +152,14 @@ static bool receive(struct tdm_chain *chain, uint64_t now_ns)
     tdm_chain_advance(chain, (uint32_t)(now_ns / TDM_SECOND), tdm_clock_ns(CLOCK_REALTIME));
     bool received = false;
     for (unsigned side = 0; side < edge_count; side++) {
-        struct tdm_job *jobs[TDM_BURST];
+        struct tdm_buffer *buffers[TDM_BURST];
         unsigned count =
-            rte_ring_dequeue_burst(edges[side].arrived, (void **)jobs, TDM_BURST, NULL);
+            rte_ring_dequeue_burst(edges[side].arrived, (void **)buffers, TDM_BURST, NULL);
         for (unsigned i = 0; i < count; i++)
-            tdm_job_prefetch(tdm_job_mbuf(jobs[i]));
+            tdm_buffer_prefetch(tdm_buffer_mbuf(buffers[i]));
         for (unsigned i = 0; i < count; i++)
-            rte_prefetch0(jobs[i]->packet.data);
-        tdm_chain_input(chain, jobs, count);
+            rte_prefetch0(buffers[i]->packet.data);
+        tdm_chain_input(chain, buffers, count);
         received |= count > 0;
     }
     return received;

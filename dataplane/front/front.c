@@ -5,10 +5,10 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "tandem/clock.h"
-#include "tandem/jail.h"
-#include "tandem/port.h"
-#include "tandem/saved_flows.h"
+#include "base/clock.h"
+#include "base/jail.h"
+#include "chain/saved_flows.h"
+#include "link/port.h"
 
 /* Three ports' rings, and two outboxes. */
 enum { PORT_MBUFS = 6 * TDM_RING_SIZE + 2 * TDM_OUTBOX_SIZE };
@@ -119,8 +119,8 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     const json_t *ports = json_object_get(config, "ports");
     *front = (struct tdm_front){.edges = edges_for(config)};
     struct tdm_chain_host host = {
-        .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config), sizeof(struct tdm_job),
-                                error),
+        .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config),
+                                sizeof(struct tdm_buffer), error),
         .route = route,
         .route_context = route_context,
     };

@@ -3,8 +3,8 @@
  * A process has one, which one thread uses and which lasts until the process ends. */
 #pragma once
 
+#include "base/control.h"
 #include "edges.h"
-#include "tandem/control.h"
 
 struct tdm_front {
     const struct tdm_edges *edges;

@@ -1,7 +1,7 @@
 /* tandem-front CONFIG: the built-in front end. */
+#include "base/clock.h"
 #include "front.h"
-#include "tandem/clock.h"
-#include "tandem/port.h"
+#include "link/port.h"
 
 int main(int argc, char **argv)
 {

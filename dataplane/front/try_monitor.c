@@ -1,6 +1,6 @@
 /* tandem-try-monitor MODULE OPTIONS: loads and starts a monitor, to see whether a front end could.
  * OPTIONS is a JSON object. */
-#include "tandem/module.h"
+#include "steps/monitor/module.h"
 
 static void discard(void *context, const char *text, size_t len)
 {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tandem/header.h"
+#include "link/header.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

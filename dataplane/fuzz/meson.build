@@ -2,8 +2,9 @@
 fuzzers = []
 foreach name : ['capture', 'header', 'packets']
   fuzzers += executable(
-    'fuzz-' + name, name + '.c', name == 'capture' ? capture_sources : 'chain.c',
-    dependencies: [tandem, zlib, meson.get_compiler('c').find_library('rte_net_ring')],
+    'fuzz-' + name, name + '.c', name == 'capture' ? [] : 'chain.c',
+    dependencies: [name == 'capture' ? capture : tandem_chain,
+                   meson.get_compiler('c').find_library('rte_net_ring')],
     link_args: '-fsanitize=fuzzer')
 endforeach
 alias_target('fuzzers', fuzzers)

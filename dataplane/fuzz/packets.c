@@ -1,9 +1,9 @@
 /* An input is a series of frames, each behind two bytes of length and one of choices. */
+#include "base/bytes.h"
 #include "fuzz.h"
-#include "tandem/bytes.h"
-#include "tandem/checksum.h"
-#include "tandem/reject.h"
-#include "tandem/segment.h"
+#include "packet/checksum.h"
+#include "packet/reject.h"
+#include "packet/segment.h"
 
 enum { FROM_OUTSIDE = 1, MEND_CHECKSUMS = 2, PAUSE_SHIFT = 4, SEGMENT_BYTES = 100 };
 

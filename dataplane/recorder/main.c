@@ -2,11 +2,11 @@
  * runs on the host in either runtime. */
 #include <signal.h>
 
+#include "base/clock.h"
+#include "base/control.h"
+#include "link/port.h"
+#include "link/worker.h"
 #include "rotation.h"
-#include "tandem/clock.h"
-#include "tandem/control.h"
-#include "tandem/port.h"
-#include "tandem/worker.h"
 
 /* pcapng is written in the host's byte order, which its first block shows. */
 // clang-format off

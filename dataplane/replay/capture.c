@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <zlib.h>
 
+#include "base/bytes.h"
+#include "base/clock.h"
 #include "link.h"
-#include "tandem/bytes.h"
-#include "tandem/clock.h"
 
 #define PCAP_MICROSECONDS 0xa1b2c3d4u
 #define PCAP_NANOSECONDS 0xa1b23c4du

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#include "tandem/error.h"
+#include "base/error.h"
 
 enum { TDM_RECORD_MAX = 1 << 20, TDM_INTERFACES_MAX = 1024 };
 

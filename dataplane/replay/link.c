@@ -1,7 +1,7 @@
 #include "link.h"
 
-#include "tandem/bytes.h"
-#include "tandem/packet.h"
+#include "base/bytes.h"
+#include "packet/packet.h"
 
 enum {
     LINK_NULL = 0,

@@ -6,9 +6,9 @@
  * means that the capture is at fault. */
 #include <rte_ethdev.h>
 
+#include "base/clock.h"
 #include "planner.h"
 #include "source.h"
-#include "tandem/clock.h"
 #include "window.h"
 
 enum { MBUFS = 3 * TDM_RING_SIZE + TDM_WINDOW_SIZE * TDM_SLOT_FRAMES };

@@ -1,6 +1,6 @@
 #include "planner.h"
 
-#include "tandem/clock.h"
+#include "base/clock.h"
 
 /* For each side, the newest frame of the flow that the other side has to wait for. */
 struct awaited {

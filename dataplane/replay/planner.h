@@ -7,9 +7,9 @@
 
 #include <jansson.h>
 
-#include "tandem/error.h"
-#include "tandem/prefix.h"
-#include "tandem/tracker.h"
+#include "base/error.h"
+#include "flow/tracker.h"
+#include "match/prefix.h"
 
 /* Which packets an answer waits for. */
 enum tdm_wait { TDM_WAIT_NEVER, TDM_WAIT_FOR_OPENERS, TDM_WAIT_ALWAYS };

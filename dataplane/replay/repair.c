@@ -1,7 +1,7 @@
 #include "repair.h"
 
-#include "tandem/bytes.h"
-#include "tandem/checksum.h"
+#include "base/bytes.h"
+#include "packet/checksum.h"
 
 enum { GRE_CHECKSUM_AT = 4 };
 

@@ -2,8 +2,8 @@
 
 #include <stddef.h>
 
-#include "tandem/bytes.h"
-#include "tandem/packet.h"
+#include "base/bytes.h"
+#include "packet/packet.h"
 
 enum {
     TYPE_NONE = 0xffff,

@@ -1,7 +1,7 @@
 #include "source.h"
 
+#include "base/control.h"
 #include "repair.h"
-#include "tandem/control.h"
 
 enum { SEGMENT_MTU = 1500 };
 

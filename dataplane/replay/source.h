@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "capture.h"
-#include "tandem/segment.h"
+#include "packet/segment.h"
 #include "tunnel.h"
 
 struct tdm_source {

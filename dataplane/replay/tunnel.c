@@ -1,8 +1,8 @@
 #include "tunnel.h"
 
+#include "base/bytes.h"
+#include "packet/checksum.h"
 #include "shim.h"
-#include "tandem/bytes.h"
-#include "tandem/checksum.h"
 
 static const struct {
     const char *name;

@@ -7,8 +7,8 @@
 
 #include <jansson.h>
 
-#include "tandem/error.h"
-#include "tandem/packet.h"
+#include "base/error.h"
+#include "packet/packet.h"
 
 enum { TDM_NESTING_MAX = 16, TDM_TUNNEL_PORTS_MAX = 64 };
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "tandem/clock.h"
+#include "base/clock.h"
 
 /* Shorter than any timeout, so that no flow ends while one of its packets is still inside. */
 #define SPAN_NS (10 * TDM_SECOND)

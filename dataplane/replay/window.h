@@ -2,7 +2,7 @@
  * which it went in. */
 #pragma once
 
-#include "tandem/port.h"
+#include "link/port.h"
 
 /* A frame may come back with two resets, and a firewall may let as many waiting fragments go. All
  * of that must fit one ring. */

@@ -6,7 +6,7 @@
  * not touched until it is used. */
 #pragma once
 
-#include "tandem/flow_key.h"
+#include "flow/flow_key.h"
 
 enum { TDM_CONNECTION_TIMEOUT = 7500 };
 

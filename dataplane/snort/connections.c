@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
+#include "base/clock.h"
 #include "datagrams.h"
-#include "tandem/bytes.h"
-#include "tandem/checksum.h"
-#include "tandem/clock.h"
+#include "packet/checksum.h"
 
 enum { SYNS = 1 << 12, SYN_MAX = 184 };
 

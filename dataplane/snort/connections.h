@@ -8,7 +8,7 @@
 
 #include "connection_table.h"
 #include "glue/tandem_hooks.h"
-#include "tandem/header.h"
+#include "link/header.h"
 
 enum { TDM_CONNECTIONS_MAX = 1 << 24 };
 

@@ -8,12 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "connections.h"
+#include "link/pair.h"
 #include "matches.h"
 #include "metadata.h"
 #include "prefilter.h"
-#include "tandem/clock.h"
-#include "tandem/pair.h"
 
 #define UNUSED __attribute__((unused))
 

@@ -7,7 +7,7 @@
 #include <hs/hs.h>
 #include <stdint.h>
 
-#include "tandem/error.h"
+#include "base/error.h"
 
 /* A pattern's ID is its index. */
 struct tdm_patterns {

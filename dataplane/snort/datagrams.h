@@ -5,7 +5,7 @@
  * The others follow it, or else go to space 0. All zeros is empty. */
 #pragma once
 
-#include "tandem/packet.h"
+#include "packet/packet.h"
 
 enum { TDM_DATAGRAMS = 1 << 14 };
 

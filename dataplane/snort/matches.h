@@ -6,7 +6,7 @@
  * and the module empties that after each frame. It needs none of the hooks. */
 #pragma once
 
-#include "tandem/worker.h"
+#include "link/worker.h"
 
 /* A descriptor, or -1. */
 int tdm_matches_open(const char *path);

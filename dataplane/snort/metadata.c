@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "metadata.h"
 
+#include "base/clock.h"
+#include "base/control.h"
+#include "match/prefix_index.h"
 #include "pattern_search.h"
 #include "prefilter.h"
 #include "sessions.h"
-#include "tandem/clock.h"
-#include "tandem/control.h"
-#include "tandem/prefix_index.h"
 
 static struct tdm_sessions sessions;
 static uint64_t flow_id; /* of the frame being inspected */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "glue/tandem_hooks.h"
-#include "tandem/worker.h"
+#include "link/worker.h"
 
 extern __attribute__((visibility("default"))) struct tdm_snort_hooks tdm_snort_hooks_1;
 

@@ -12,7 +12,7 @@
 #include "stream-tcp.h"
 // clang-format on
 
-#include "tandem/worker.h"
+#include "link/worker.h"
 
 /* False, with the difference, unless this binary is the one whose headers we were built with. */
 bool tdm_suricata_layout_matches(struct tdm_error *error);

@@ -9,7 +9,7 @@
 #include "flow-timeout.h"
 #include "stream-tcp-reassemble.h"
 
-#include "tandem/clock.h"
+#include "base/clock.h"
 
 enum {
     LINGERING_MAX = 1 << 14,

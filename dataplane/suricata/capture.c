@@ -11,7 +11,7 @@
 #include "tmqh-packetpool.h"
 #include "util-time.h"
 
-#include "tandem/clock.h"
+#include "base/clock.h"
 
 /* While packets keep coming, Suricata's housekeeping runs once in this many bursts. */
 enum { HOUSEKEEPING_BURSTS = 64 };

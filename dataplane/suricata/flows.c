@@ -10,7 +10,7 @@
 #include "flow-hash.h"
 #include "flow-private.h"
 
-#include "tandem/clock.h"
+#include "base/clock.h"
 
 enum { HINTS = 1 << 16, STOCK_TIMEOUT = 600 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Suricata's own counters and memory, as tandem/engine_stats.h has them. */
+/* Suricata's own counters and memory, as link/engine_stats.h has them. */
 #include "adapter.h"
 
 #include <fnmatch.h>

@@ -30,12 +30,13 @@ unit_tests = [
   'workers',
 ]
 
-test_dependencies = [tandem, zlib, dependency('cmocka'),
+cmocka = dependency('cmocka')
+test_dependencies = [capture, tandem_chain, cmocka,
                      meson.get_compiler('c').find_library('rte_net_ring')]
 support = static_library(
   'support', files('support/eal.c', 'support/engine.c', 'support/frames.c',
                    'support/hosts.c', 'support/rig.c'),
-  capture_sources, dependencies: test_dependencies)
+  include_directories: headers, dependencies: [library_needs, cmocka])
 fatal_findings = {'ASAN_OPTIONS': 'halt_on_error=1:detect_leaks=1',
                   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'}
 
@@ -54,6 +55,9 @@ pcre = dependency('libpcre', required: false)
 foreach name : ['pattern_search', 'sessions'] + (pcre.found() ? ['prefilter'] : [])
   program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../snort',
                        link_with: snort_logic,
-                       dependencies: [snort_dependencies, dependency('cmocka'), pcre])
+                       dependencies: [snort_dependencies, cmocka, pcre])
   test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
 endforeach
+
+test('layers', find_program('../../scripts/check-layers'), args: meson.project_source_root() / 'lib',
+     suite: 'unit')

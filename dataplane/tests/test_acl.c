@@ -1,8 +1,8 @@
 /* The ACL, against a walk through its entries that compares addresses a bit at a time. */
+#include "match/acl.h"
 #include "support/eal.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/acl.h"
 
 enum { ENTRIES_MAX = 40 };
 

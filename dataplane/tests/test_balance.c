@@ -1,6 +1,6 @@
 /* The balance step: who gets a connection, health checks and draining. */
+#include "steps/balance/backends.h"
 #include "support/hosts.h"
-#include "tandem/backends.h"
 
 #define VIRTUAL "203.0.113.80"
 #define BACKEND(n, more) "{'address': '10.0.0." #n "', 'port': 8000" more "}"

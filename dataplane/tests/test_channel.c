@@ -1,9 +1,9 @@
 /* The line between an inspect step and its workers: loss, silence, overload and flow ends. */
 #include <limits.h>
 
+#include "base/clock.h"
+#include "chain/channel.h"
 #include "support/rig.h"
-#include "tandem/channel.h"
-#include "tandem/clock.h"
 
 #define SAY(port, words) UDP(CLIENT, SERVER, port, 53, .text = (words))
 

@@ -1,7 +1,7 @@
 /* Checksums, against the byte-at-a-time sum with which the test frames are built. */
+#include "packet/checksum.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/checksum.h"
 
 enum { SUMS = TDM_P_L3_SUM_OK | TDM_P_L4_SUM_OK | TDM_P_BAD_SUM };
 

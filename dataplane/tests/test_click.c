@@ -1,60 +1,61 @@
 /* The click step, under a host that routes and stands in for the user's elements. */
+#include "chain/step.h"
+#include "steps/click/click.h"
 #include "support/rig.h"
-#include "tandem/loan.h"
-#include "tandem/step.h"
 
 #define CLICK json_pack("{ss}", "kind", "click")
 #define PUBLIC "192.0.2.1"
 
 /* What the click step, which is the first, has lent. */
-static struct lent {
-    struct tdm_loan *loan;
-    uint64_t ticket;
+static struct held {
+    struct tdm_click_handle *handle;
+    uint64_t cookie;
     uint8_t *data;
     uint32_t len;
-} lent[8];
-static unsigned lent_count;
+} held[8];
+static unsigned held_count;
 
-static void route(__rte_unused void *context, int after, struct tdm_job **jobs, unsigned count)
+static void route(__rte_unused void *context, int after, struct tdm_buffer **buffers,
+                  unsigned count)
 {
     int steps = (int)rig.chain->step_count;
-    int stride = jobs[0]->side == TDM_INSIDE ? 1 : -1;
+    int stride = buffers[0]->side == TDM_INSIDE ? 1 : -1;
     if (after == TDM_ARRIVED) {
-        count = tdm_chain_admit(rig.chain, jobs, count);
+        count = tdm_chain_admit(rig.chain, buffers, count);
         after = stride == 1 ? -1 : steps;
     }
     for (int step = after + stride; step >= 0 && step < steps && count; step += stride) {
-        count = tdm_chain_cross(rig.chain, (unsigned)step, jobs, count);
+        count = tdm_chain_cross(rig.chain, (unsigned)step, buffers, count);
         if (step > 0)
             continue;
         for (unsigned i = 0; i < count; i++) {
-            struct tdm_loan *loan = tdm_loan_of(rig.chain->steps[0], jobs[i]);
-            assert_true(lent_count < COUNT(lent));
-            lent[lent_count++] = (struct lent){loan, tdm_loan_ticket(loan), jobs[i]->packet.data,
-                                               jobs[i]->packet.len};
+            struct tdm_click_handle *handle = tdm_click_handle_of(rig.chain->steps[0], buffers[i]);
+            assert_true(held_count < COUNT(held));
+            held[held_count++] = (struct held){handle, tdm_click_cookie(handle),
+                                               buffers[i]->packet.data, buffers[i]->packet.len};
         }
         return;
     }
-    tdm_chain_leave(rig.chain, jobs, count);
+    tdm_chain_leave(rig.chain, buffers, count);
 }
 
 static void start(json_t *second_step)
 {
-    lent_count = 0;
+    held_count = 0;
     rig.route = route;
     rig_start(CLICK, second_step);
 }
 
 static void hand_back(unsigned index, enum tdm_side side)
 {
-    const struct lent *one = &lent[index];
-    assert_true(tdm_loan_hand_back(rig.chain->steps[0], side, one->data, one->len, 0, one->loan));
+    const struct held *one = &held[index];
+    assert_true(tdm_click_reinject(rig.chain->steps[0], side, one->data, one->len, 0, one->handle));
 }
 
-static void hand_back_copy(struct frame frame, uint64_t ticket)
+static void hand_back_copy(struct frame frame, uint64_t cookie)
 {
     assert_false(
-        tdm_loan_hand_back(rig.chain->steps[0], TDM_INSIDE, frame.data, frame.len, ticket, NULL));
+        tdm_click_reinject(rig.chain->steps[0], TDM_INSIDE, frame.data, frame.len, cookie, NULL));
 }
 
 TEST(an_unchanged_packet_is_tracked_once)
@@ -78,7 +79,7 @@ TEST(a_worker_is_told_of_a_rewritten_packet_as_it_now_is)
                                 frame_damage(original)};
     for (unsigned i = 0; i < COUNT(rewritten); i++) {
         rig_input(TDM_INSIDE, original);
-        memcpy(lent[i].data, rewritten[i].data, original.len);
+        memcpy(held[i].data, rewritten[i].data, original.len);
         hand_back(i, TDM_INSIDE);
     }
     rig_settle();
@@ -95,20 +96,20 @@ TEST(the_first_copy_stands_for_the_packet_and_others_are_made)
     start(NULL);
     struct frame frame = UDP(CLIENT, SERVER, 9, 53);
     rig_input(TDM_INSIDE, frame);
-    tdm_loan_release(lent[0].loan);
-    hand_back_copy(frame, lent[0].ticket);
-    hand_back_copy(frame, lent[0].ticket);
+    tdm_click_release(held[0].handle);
+    hand_back_copy(frame, held[0].cookie);
+    hand_back_copy(frame, held[0].cookie);
     rig_settle();
     expect_count("steps.0.passed", 1);
     expect_count("packets_made", 1);
 
-    /* The next packet has the same loan, and no other ticket stands for it. */
+    /* The next packet has the same handle, and no other cookie stands for it. */
     rig_input(TDM_INSIDE, frame);
-    assert_ptr_equal(lent[1].loan, lent[0].loan);
-    const uint64_t tickets[] = {lent[0].ticket, 0, 1, UINT64_MAX};
+    assert_ptr_equal(held[1].handle, held[0].handle);
+    const uint64_t tickets[] = {held[0].cookie, 0, 1, UINT64_MAX};
     for (size_t i = 0; i < COUNT(tickets); i++)
         hand_back_copy(frame, tickets[i]);
-    tdm_loan_release(lent[1].loan);
+    tdm_click_release(held[1].handle);
     rig_settle();
     expect_count("packets_made", 5);
     expect_count("packets_out", 6);
@@ -135,7 +136,7 @@ TEST(what_is_kept_to_the_end_is_written_off_once)
     rig_wait_ms(600);
     tdm_chain_finish(rig.chain);
     assert_false(tdm_chain_busy(rig.chain));
-    tdm_loan_release(lent[0].loan);
+    tdm_click_release(held[0].handle);
     rig_settle();
     expect_count("dropped.click_ended", 1);
     expect_count("dropped.click", 0);

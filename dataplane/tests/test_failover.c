@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "chain/channel.h"
 #include "support/rig.h"
-#include "tandem/channel.h"
 
 enum { FAILOVER_MS = 300 };
 
@@ -201,7 +201,7 @@ TEST(a_new_front_end_knows_each_connections_worker_client_and_block)
 {
     char path[] = P_tmpdir "/tandem-ledger-XXXXXX";
     close(mkstemp(path));
-    rig.ledger = path;
+    rig.checkpoint = path;
     rig_start(SEVERAL(.workers = 2));
     unsigned home = connect_from(1);
     rig.hung = 1u << home;
@@ -211,7 +211,7 @@ TEST(a_new_front_end_knows_each_connections_worker_client_and_block)
     expect_fate(TDM_INSIDE, ASK(2, "block"), "ids_rule");
     rig_stop(NULL);
 
-    rig.ledger = path;
+    rig.checkpoint = path;
     rig_start(SEVERAL(.workers = 2));
     unlink(path);
     expect_fate(TDM_OUTSIDE, REPLY(2, 501, "a"), "flow_blocked");

@@ -2,10 +2,10 @@
 #include <rte_malloc.h>
 #include <unistd.h>
 
+#include "flow/tracker.h"
 #include "support/eal.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/tracker.h"
 
 enum { FLOWS = 1000000, BYTES_MAX = 256000000 };
 

@@ -1,7 +1,7 @@
 /* The flow table, against a plain array and at the edges of its timeouts and its capacity. */
+#include "flow/flow_table.h"
 #include "support/eal.h"
 #include "support/test.h"
-#include "tandem/flow_table.h"
 
 enum { KEYS = 200, FIRST_ID = 1000 };
 

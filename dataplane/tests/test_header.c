@@ -1,7 +1,7 @@
 /* The chain header and its bodies. Other programs read these bytes, so they are spelled out. */
+#include "link/header.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/header.h"
 
 static const struct tdm_header sample = {
     .path = 0x000203,

@@ -1,6 +1,6 @@
 /* The inspect step with workers that answer: verdicts, metadata and the verdict cache. */
+#include "base/clock.h"
 #include "support/rig.h"
-#include "tandem/clock.h"
 
 /* The two directions of one connection. */
 #define ASK(words) TCP(CLIENT, SERVER, 40000, 80, .flags = ACK, .text = (words))

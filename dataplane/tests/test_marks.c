@@ -1,6 +1,6 @@
 /* Marks, the steps that act on them, and timed blocks. */
+#include "match/blocklist.h"
 #include "support/rig.h"
-#include "tandem/blocklist.h"
 
 #define ASK(port, words) UDP(CLIENT, SERVER, port, 53, .text = (words))
 #define MARKING rig_with(INSPECT(), "'on_match': [{'sids': [3, 4], 'mark': 'bulk'}]")

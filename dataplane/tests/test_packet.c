@@ -1,9 +1,9 @@
 /* The parser: what it finds in sound frames, and that no frame makes it or its users overrun. */
+#include "flow/flow_key.h"
+#include "packet/checksum.h"
+#include "packet/reject.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/checksum.h"
-#include "tandem/flow_key.h"
-#include "tandem/reject.h"
 
 enum { SOUND = TDM_P_IP | TDM_P_TRANSPORT, PLAIN = SOUND | TDM_P_PLAIN };
 

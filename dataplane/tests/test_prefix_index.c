@@ -1,6 +1,6 @@
 /* The index of prefixes, against a plain array. */
+#include "match/prefix_index.h"
 #include "support/test.h"
-#include "tandem/prefix_index.h"
 
 enum { PREFIXES = 600 };
 

@@ -1,7 +1,7 @@
 /* Resets and ICMP errors for refused packets. */
+#include "packet/reject.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/reject.h"
 
 static struct frame reject(struct frame refused, enum tdm_reject_target target)
 {

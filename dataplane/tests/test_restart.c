@@ -5,8 +5,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "chain/saved_flows.h"
 #include "support/hosts.h"
-#include "tandem/saved_flows.h"
 
 #define PUBLIC "203.0.113.9"
 #define VIRTUAL "203.0.113.80"

@@ -1,7 +1,7 @@
 /* The segmenter: each segment equals the frame that a sender without offload would have built. */
+#include "packet/segment.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/segment.h"
 
 enum { CWR = 0x80, LAST_ONLY = TDM_TCP_FIN | TDM_TCP_PSH };
 

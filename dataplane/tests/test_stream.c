@@ -1,8 +1,8 @@
 /* Reassembly against a model: an array in which the first copy of each byte stays. */
 #include <stdbool.h>
 
+#include "steps/monitor/stream.h"
 #include "support/test.h"
-#include "tandem/stream.h"
 
 enum { SIZE = 6000, SEGMENT_MAX = 300, UNSEEN = -1 };
 

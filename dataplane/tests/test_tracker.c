@@ -1,8 +1,8 @@
 /* The tracker: which flow each packet gets, and the state that it leaves the flow in. */
+#include "flow/tracker.h"
 #include "support/eal.h"
 #include "support/frames.h"
 #include "support/test.h"
-#include "tandem/tracker.h"
 
 static struct tdm_tracker tracker;
 

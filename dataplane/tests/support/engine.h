@@ -1,7 +1,7 @@
 /* The scripted engine that rig.h describes. */
 #pragma once
 
-#include "tandem/worker.h"
+#include "link/worker.h"
 
 /* `*worker` is set before the engine is first called. */
 struct tdm_engine scripted_engine(struct tdm_worker **worker);

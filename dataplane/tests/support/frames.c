@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 
-#include "tandem/checksum.h"
+#include "packet/checksum.h"
 #include "test.h"
 
 static struct block {

@@ -4,8 +4,8 @@
  * lasts until the program exits. */
 #pragma once
 
-#include "tandem/bytes.h"
-#include "tandem/packet.h"
+#include "base/bytes.h"
+#include "packet/packet.h"
 
 #define CLIENT "10.0.0.1"
 #define SERVER "198.51.100.7"

@@ -3,10 +3,10 @@
 #include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 
+#include "base/clock.h"
 #include "eal.h"
 #include "engine.h"
-#include "tandem/clock.h"
-#include "tandem/port.h"
+#include "link/port.h"
 
 enum { WORKERS_MAX = 4, MBUFS = 8191 };
 
@@ -48,7 +48,7 @@ int rig_setup(void **unused_state)
     struct tdm_error error;
     if (eal_start(unused_state) != 0)
         return -1;
-    pool = tdm_pool_create(MBUFS, sizeof(struct tdm_job), &error);
+    pool = tdm_pool_create(MBUFS, sizeof(struct tdm_buffer), &error);
     assert_non_null(pool);
     for (unsigned i = 0; i < COUNT(links); i++) {
         struct link *link = &links[i];
@@ -72,18 +72,18 @@ json_t *rig_inspect_step(struct rig_inspect options)
                      options.window ? options.window : 256, "timeout_ms", RIG_TIMEOUT_MS);
 }
 
-static bool forward(__rte_unused void *context, struct tdm_job *job)
+static bool forward(__rte_unused void *context, struct tdm_buffer *buffer)
 {
     if (rig.output_full)
         return false;
-    struct rte_mbuf *mbuf = tdm_job_mbuf(job);
+    struct rte_mbuf *mbuf = tdm_buffer_mbuf(buffer);
     struct frame frame = {.data = rte_pktmbuf_mtod(mbuf, uint8_t *), .len = mbuf->pkt_len};
     assert_true(rig.output_count < RIG_LOG_MAX);
     rig.outputs[rig.output_count++] = (struct rig_output){.frame = frame_resize(frame, frame.len),
-                                                          .from = job->side,
-                                                          .tag = job->tag,
-                                                          .made = job->flags & TDM_J_MADE};
-    mentions[job->tag] += !(job->flags & (TDM_J_MADE | TDM_J_LATE));
+                                                          .from = buffer->side,
+                                                          .tag = buffer->tag,
+                                                          .made = buffer->flags & TDM_B_MADE};
+    mentions[buffer->tag] += !(buffer->flags & (TDM_B_MADE | TDM_B_LATE));
     rte_pktmbuf_free(mbuf);
     return true;
 }
@@ -151,8 +151,8 @@ static json_t *config_of(json_t *const *steps)
 void rig_start_steps(json_t *const *steps)
 {
     json_t *config = config_of(steps);
-    if (rig.ledger)
-        json_object_set_new(config, "ledger", json_string(rig.ledger));
+    if (rig.checkpoint)
+        json_object_set_new(config, "ledger", json_string(rig.checkpoint));
     struct tdm_chain_host host = {.pool = pool,
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
@@ -202,7 +202,7 @@ struct frame rig_pass(enum tdm_side side, struct frame frame)
 
 void rig_input_burst(enum tdm_side side, const struct frame *frames, unsigned count)
 {
-    struct tdm_job *jobs[TDM_BURST];
+    struct tdm_buffer *buffers[TDM_BURST];
     assert_true(count <= TDM_BURST && rig.input_count + count <= RIG_LOG_MAX);
     for (unsigned i = 0; i < count; i++) {
         struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
@@ -210,9 +210,9 @@ void rig_input_burst(enum tdm_side side, const struct frame *frames, unsigned co
         char *data = rte_pktmbuf_append(mbuf, (uint16_t)frames[i].len);
         assert_non_null(data);
         memcpy(data, frames[i].data, frames[i].len);
-        jobs[i] = tdm_job_start(mbuf, side, seconds * TDM_SECOND, rig.input_count++);
+        buffers[i] = tdm_buffer_start(mbuf, side, seconds * TDM_SECOND, rig.input_count++);
     }
-    tdm_chain_input(rig.chain, jobs, count);
+    tdm_chain_input(rig.chain, buffers, count);
 }
 
 void rig_input(enum tdm_side side, struct frame frame)
@@ -314,11 +314,11 @@ uint64_t rig_count(const char *path)
 }
 
 /* Returns their sum. */
-static uint64_t read_drops(uint64_t drops[TDM_DROPS])
+static uint64_t read_drops(uint64_t drops[TDM_DROPS_MAX])
 {
     json_t *report = tdm_chain_report(rig.chain), *dropped = json_object_get(report, "dropped");
     uint64_t sum = 0;
-    for (unsigned i = 0; i < TDM_DROPS; i++) {
+    for (unsigned i = 0; i < tdm_drop_count(); i++) {
         drops[i] = (uint64_t)json_integer_value(json_object_get(dropped, tdm_drop_name(i)));
         sum += drops[i];
     }
@@ -328,7 +328,7 @@ static uint64_t read_drops(uint64_t drops[TDM_DROPS])
 
 const char *rig_send(enum tdm_side side, struct frame frame)
 {
-    uint64_t before[TDM_DROPS], after[TDM_DROPS];
+    uint64_t before[TDM_DROPS_MAX], after[TDM_DROPS_MAX];
     uint64_t earlier_drops = read_drops(before);
     unsigned earlier_outputs = rig.output_count;
     rig_input(side, frame);
@@ -337,7 +337,7 @@ const char *rig_send(enum tdm_side side, struct frame frame)
     uint64_t events = dropped + rig.output_count - earlier_outputs;
     if (events != 1)
         return events ? "other" : "kept";
-    for (unsigned i = 0; i < TDM_DROPS; i++) {
+    for (unsigned i = 0; i < tdm_drop_count(); i++) {
         if (after[i] != before[i])
             return tdm_drop_name(i);
     }
@@ -363,7 +363,7 @@ int rig_stop(__rte_unused void **unused_state)
         rig_settle();
     }
 
-    uint64_t drops[TDM_DROPS];
+    uint64_t drops[TDM_DROPS_MAX];
     uint64_t came = rig.input_count + rig_count("packets_made");
     uint64_t went = rig.output_count + read_drops(drops);
     bool counters_agree = rig_count("packets_in") == rig.input_count &&

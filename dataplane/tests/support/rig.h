@@ -14,9 +14,9 @@
  *   inject                sends rig.injection ahead of the frame, and passes */
 #pragma once
 
+#include "chain/chain.h"
 #include "frames.h"
-#include "tandem/chain.h"
-#include "tandem/worker.h"
+#include "link/worker.h"
 #include "test.h"
 
 enum { RIG_HOLD = 20, RIG_TIMEOUT_MS = 500, RIG_LOG_MAX = 1 << 15 };
@@ -40,7 +40,7 @@ extern struct rig {
     /* For a test to set. */
     bool lossless;                        /* before rig_start() */
     bool one_armed;                       /* likewise */
-    const char *ledger;                   /* likewise */
+    const char *checkpoint;               /* likewise */
     tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
     unsigned hung;                        /* a bit for each one that alone does so */

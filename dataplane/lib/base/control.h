@@ -1,0 +1,32 @@
+/* A function's control socket: one JSON request in, one JSON reply out, on a Unix SEQPACKET socket.
+ *
+ * It is served from the packet loop and never blocks, so handlers need no locks. Clients are served
+ * one at a time, and a silent one is dropped after a second. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Returns a new reference, or NULL for a request that it does not know. */
+typedef json_t *tdm_control_fn(void *context, const char *command, const json_t *request);
+
+struct tdm_control {
+    int listener, client;
+    uint64_t next_poll_ns, client_deadline_ns;
+    tdm_control_fn *handler;
+    void *context;
+};
+
+bool tdm_control_open(struct tdm_control *control, const char *path, tdm_control_fn *handler,
+                      void *context, struct tdm_error *error);
+void tdm_control_close(struct tdm_control *control);
+
+/* Cheap enough for every turn of the loop. `now_ns` is monotonic. */
+void tdm_control_poll(struct tdm_control *control, uint64_t now_ns);
+
+static inline void tdm_json_set_count(json_t *object, const char *name, uint64_t count)
+{
+    json_object_set_new(object, name, json_integer((json_int_t)count));
+}

@@ -1,0 +1,32 @@
+#include "base/hash.h"
+
+#include <stdio.h>
+
+#include <rte_random.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+uint64_t tdm_hash_bytes(const void *bytes, size_t len, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(bytes, len, seed);
+}
+
+static uint32_t hash_key(const void *key, uint32_t len, uint32_t seed)
+{
+    return (uint32_t)tdm_hash_bytes(key, len, seed);
+}
+
+struct rte_hash *tdm_hash_create(const void *owner, uint32_t entries, uint32_t key_len)
+{
+    char name[RTE_HASH_NAMESIZE];
+    snprintf(name, sizeof name, "h%p", owner);
+    return rte_hash_create(&(struct rte_hash_parameters){
+        .name = name,
+        .entries = entries,
+        .key_len = key_len,
+        .hash_func = hash_key,
+        .hash_func_init_val = (uint32_t)rte_rand(),
+        .socket_id = SOCKET_ID_ANY,
+        .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE,
+    });
+}

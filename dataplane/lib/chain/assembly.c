@@ -1,0 +1,356 @@
+/* Makes a chain's steps from their configuration, at the start and at each edit. */
+#include "base/clock.h"
+#include "chain/neighbours.h"
+#include "chain/step.h"
+#include "flow/checkpoint.h"
+#include "match/acl.h"
+#include "match/blocklist.h"
+
+/* Edits may add steps until each has only this fraction of the mbufs that it asks for. */
+enum { SQUEEZE_MAX = 4 };
+
+static struct tdm_step_registration *registrations;
+
+/* The steps that a chain is to have. Those that an edit leaves as they are, are the chain's own. */
+struct draft {
+    struct tdm_step *steps[TDM_STEPS_MAX], *slots[TDM_STEPS_MAX];
+    unsigned count;
+};
+
+static const struct tdm_step_kind *kind_named(const char *name)
+{
+    for (const struct tdm_step_registration *each = registrations; each; each = each->next) {
+        if (strcmp(each->kind->name, name) == 0)
+            return each->kind;
+    }
+    return NULL;
+}
+
+void tdm_step_register(struct tdm_step_registration *registration)
+{
+    if (kind_named(registration->kind->name)) {
+        fprintf(stderr, "error: two kinds of step are named %s\n", registration->kind->name);
+        abort();
+    }
+    registration->next = registrations;
+    registrations = registration;
+}
+
+static const struct tdm_step_kind *kind_of(const json_t *config)
+{
+    const char *name = json_string_value(json_object_get(config, "kind"));
+    return name ? kind_named(name) : NULL;
+}
+
+static unsigned mbufs_for_steps(const json_t *config)
+{
+    const json_t *steps = json_object_get(config, "steps");
+    unsigned count = 0;
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const struct tdm_step_kind *kind = kind_of(json_array_get(steps, i));
+        if (kind)
+            count +=
+                kind->mbufs_needed ? kind->mbufs_needed(json_array_get(steps, i)) : kind->mbufs;
+    }
+    return count;
+}
+
+unsigned tdm_chain_mbufs_needed(const json_t *config)
+{
+    return mbufs_for_steps(config) +
+           (unsigned)json_integer_value(json_object_get(config, "spare_mbufs"));
+}
+
+uint16_t tdm_chain_mark(struct tdm_chain *chain, const char *name, struct tdm_error *error)
+{
+    if (!name || !*name || strlen(name) > TDM_MARK_NAME_MAX)
+        return tdm_fail(error, "a mark's name is not valid");
+    for (unsigned i = 0; i < TDM_MARKS_MAX; i++) {
+        if (!chain->mark_names[i][0])
+            memcpy(chain->mark_names[i], name, strlen(name) + 1);
+        if (strcmp(chain->mark_names[i], name) == 0)
+            return (uint16_t)(1u << i);
+    }
+    return tdm_fail(error, "more than %d marks have been named since the start", TDM_MARKS_MAX);
+}
+
+static json_int_t serial(const json_t *config)
+{
+    return json_integer_value(json_object_get(config, "serial"));
+}
+
+static bool init_step(struct tdm_step *step, struct tdm_error *error)
+{
+    const json_t *match = json_object_get(step->config, "match");
+    const json_t *marks = json_object_get(step->config, "marks");
+    if (match && !(step->match = tdm_acl_load(match, UINT32_MAX, error)))
+        return false;
+    for (size_t i = 0; i < json_array_size(marks); i++) {
+        uint16_t bit =
+            tdm_chain_mark(step->chain, json_string_value(json_array_get(marks, i)), error);
+        if (!bit)
+            return false;
+        step->marks |= bit;
+    }
+    step->choosy = step->match || step->marks;
+    return step->kind->init(step, step->config, error);
+}
+
+static void destroy_step(struct tdm_step *step)
+{
+    if (step->kind->cleanup)
+        step->kind->cleanup(step);
+    tdm_acl_destroy(step->match);
+    json_decref(step->config);
+    free(step);
+}
+
+static void destroy_leaving(struct tdm_chain *chain, unsigned slot)
+{
+    if (!chain->leaving[slot])
+        return;
+    destroy_step(chain->leaving[slot]);
+    chain->leaving[slot] = NULL;
+    chain->leaving_count--;
+}
+
+static void dismiss(struct tdm_chain *chain, struct tdm_step *step)
+{
+    if (!step->kind->lingers) {
+        destroy_step(step);
+        return;
+    }
+    destroy_leaving(chain, step->slot);
+    chain->leaving[step->slot] = step;
+    chain->leaving_count++;
+}
+
+void tdm_chain_see_off(struct tdm_chain *chain, uint64_t now_ns)
+{
+    for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++) {
+        struct tdm_step *step = chain->leaving[slot];
+        if (step && step->kind->load(step) == TDM_STEP_EMPTY)
+            destroy_leaving(chain, slot);
+        else if (step)
+            step->kind->poll(step, now_ns);
+    }
+}
+
+static bool draft_step(struct tdm_chain *chain, struct draft *draft, json_t *config,
+                       struct tdm_error *error)
+{
+    const struct tdm_step_kind *kind = kind_of(config);
+    if (!kind)
+        return tdm_fail(error, "step %u is of an unknown kind", draft->count + 1);
+    if (draft->count == TDM_STEPS_MAX)
+        return tdm_fail(error, "more than %d steps", TDM_STEPS_MAX);
+    const json_t *given = json_object_get(config, "slot");
+    unsigned slot = given ? (unsigned)json_integer_value(given) : draft->count;
+    if (slot >= TDM_STEPS_MAX || draft->slots[slot])
+        return tdm_fail(error, "step %u has no slot of its own", draft->count + 1);
+
+    struct tdm_step *old = chain->slots[slot];
+    if (old && json_equal(old->config, config)) {
+        draft->slots[slot] = draft->steps[draft->count++] = old;
+        return true;
+    }
+    struct tdm_step *step = calloc(1, kind->size);
+    if (!step)
+        return tdm_fail(error, "out of memory");
+    bool follows = old && old->kind == kind && kind->adopt && serial(old->config) == serial(config);
+    *step = (struct tdm_step){.kind = kind,
+                              .chain = chain,
+                              .index = draft->count,
+                              .slot = slot,
+                              .config = json_incref(config),
+                              .previous = follows ? old : NULL};
+    draft->slots[slot] = draft->steps[draft->count++] = step;
+    return init_step(step, error);
+}
+
+/* Whether a host that routes can go on doing so. */
+static bool same_outline(const struct tdm_chain *chain, const struct draft *draft)
+{
+    bool same = draft->count == chain->step_count;
+    for (unsigned i = 0; same && i < draft->count; i++)
+        same = draft->steps[i]->slot == chain->steps[i]->slot &&
+               draft->steps[i]->kind == chain->steps[i]->kind;
+    return same;
+}
+
+static bool draft_steps(struct tdm_chain *chain, struct draft *draft, const json_t *config,
+                        struct tdm_error *error)
+{
+    const json_t *steps = json_object_get(config, "steps");
+    if (mbufs_for_steps(config) > SQUEEZE_MAX * chain->mbufs)
+        return tdm_fail(error, "the front end has too few packet buffers for these steps");
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        if (!draft_step(chain, draft, json_array_get(steps, i), error))
+            return false;
+    }
+    for (unsigned i = 0; chain->running && i < chain->step_count; i++) {
+        struct tdm_step *step = chain->steps[i];
+        if (step->kind->needs_routing &&
+            (draft->slots[step->slot] != step || !same_outline(chain, draft)))
+            return tdm_fail(error, "a chain with a %s step must keep its list of steps",
+                            step->kind->name);
+    }
+    return true;
+}
+
+/* Takes out of every flow what the steps that are going have left in it. */
+static void forget_in_flows(struct tdm_chain *chain, struct tdm_step *const *going, unsigned count,
+                            uint8_t changed_slots)
+{
+    struct tdm_flow_table *table = chain->tracker.flows;
+    for (uint32_t at = 0; changed_slots && at < tdm_flow_table_stats(table)->reach; at++) {
+        struct tdm_flow *flow = tdm_flow_table_at(table, at);
+        if (!flow)
+            continue;
+        flow->decided &= (uint8_t)~changed_slots;
+        for (unsigned i = 0; i < count && flow->id; i++) {
+            uint64_t state;
+            memcpy(&state, tdm_step_state(going[i], flow), sizeof state);
+            if (state && going[i]->kind->translates)
+                tdm_flow_table_remove(table, flow);
+            else if (state && going[i]->kind->flow_ended)
+                going[i]->kind->flow_ended(going[i], flow, tdm_flow_table_key(table, flow));
+            memset(tdm_step_state(going[i], flow), 0, sizeof state);
+        }
+    }
+}
+
+/* Puts each changed step in its forerunner's place. Returns a bit for each one's slot. */
+static uint8_t hand_over(struct tdm_chain *chain, const struct draft *draft)
+{
+    uint8_t slots = 0;
+    for (unsigned i = 0; i < draft->count; i++) {
+        struct tdm_step *step = draft->steps[i], *old = step->previous;
+        if (!old)
+            continue;
+        step->index = old->index;
+        chain->steps[old->index] = chain->slots[old->slot] = step;
+        step->kind->adopt(step);
+        tdm_chain_run_kept(chain);
+        step->previous = NULL;
+        destroy_step(old);
+        slots |= (uint8_t)(1u << step->slot);
+    }
+    return slots;
+}
+
+static void commit(struct tdm_chain *chain, const struct draft *draft)
+{
+    bool rewired = chain->running && !same_outline(chain, draft);
+    uint8_t changed_slots = hand_over(chain, draft);
+    struct tdm_step *going[TDM_STEPS_MAX];
+    unsigned count = 0;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (draft->slots[chain->steps[i]->slot] != chain->steps[i]) {
+            going[count++] = chain->steps[i];
+            changed_slots |= (uint8_t)(1u << chain->steps[i]->slot);
+        }
+    }
+    /* What one step lets go of, the next may keep. */
+    for (unsigned round = 0; round <= count; round++) {
+        for (unsigned i = 0; i < count; i++) {
+            if (going[i]->kind->release)
+                going[i]->kind->release(going[i]);
+            tdm_chain_run_kept(chain);
+        }
+    }
+    forget_in_flows(chain, going, count, changed_slots);
+    while (count)
+        dismiss(chain, going[--count]);
+
+    memcpy(chain->steps, draft->steps, sizeof chain->steps);
+    memcpy(chain->slots, draft->slots, sizeof chain->slots);
+    chain->step_count = draft->count;
+    chain->screens = chain->blocklist != NULL;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        chain->steps[i]->index = i;
+        chain->screens |= chain->steps[i]->kind->claim != NULL;
+        if (chain->steps[i]->kind->receive) /* answers on its paths are now its own */
+            destroy_leaving(chain, chain->steps[i]->slot);
+    }
+    if (rewired)
+        chain->host.route = NULL;
+}
+
+bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
+{
+    struct draft draft = {0};
+    if (!draft_steps(chain, &draft, config, error)) {
+        for (unsigned i = 0; i < draft.count; i++) {
+            if (draft.steps[i] != chain->slots[draft.steps[i]->slot])
+                destroy_step(draft.steps[i]);
+        }
+        return false;
+    }
+    commit(chain, &draft);
+    unsigned wanted = RTE_MAX(mbufs_for_steps(config), 1u);
+    chain->queue_limit =
+        wanted > chain->mbufs ? TDM_QUEUE_MAX * chain->mbufs / wanted : TDM_QUEUE_MAX;
+    return true;
+}
+
+static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_flow_key *key)
+{
+    struct tdm_chain *chain = context;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        struct tdm_step *step = chain->steps[i];
+        if (step->kind->flow_ended)
+            step->kind->flow_ended(step, flow, key);
+    }
+}
+
+static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
+{
+    /* Fewer than one flow starts each nanosecond, so no earlier run has reached this ID. */
+    struct tdm_flow_table_config flows = {
+        .capacity = (uint32_t)json_integer_value(json_object_get(config, "max_flows")),
+        .first_id = tdm_clock_ns(CLOCK_REALTIME),
+        .ended = flow_ended,
+        .context = chain,
+    };
+    if (!tdm_tracker_init(&chain->tracker, &flows))
+        return tdm_fail(error, "cannot make a table of %u flows", flows.capacity);
+    chain->checkpoint =
+        tdm_checkpoint_open(json_string_value(json_object_get(config, "ledger")), flows.capacity);
+    chain->mbufs = tdm_chain_mbufs_needed(config);
+    chain->running = tdm_chain_edit(chain, config, error);
+    return chain->running;
+}
+
+struct tdm_chain *tdm_chain_create(const json_t *config, const struct tdm_chain_host *host,
+                                   struct tdm_error *error)
+{
+    struct tdm_chain *chain = calloc(1, sizeof *chain);
+    if (!chain) {
+        tdm_fail(error, "out of memory");
+        return NULL;
+    }
+    chain->host = *host;
+    if (!init(chain, config, error)) {
+        tdm_chain_destroy(chain);
+        return NULL;
+    }
+    return chain;
+}
+
+void tdm_chain_destroy(struct tdm_chain *chain)
+{
+    for (unsigned i = 0; i < chain->step_count; i++)
+        destroy_step(chain->steps[i]);
+    for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++)
+        destroy_leaving(chain, slot);
+    for (struct tdm_buffer *buffer = chain->turned, *next; buffer; buffer = next) {
+        next = buffer->next_follower;
+        rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
+    }
+    tdm_blocklist_destroy(chain->blocklist);
+    tdm_neighbours_destroy(chain->neighbours);
+    tdm_checkpoint_close(chain->checkpoint);
+    tdm_tracker_cleanup(&chain->tracker);
+    free(chain);
+}

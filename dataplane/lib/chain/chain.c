@@ -1,0 +1,416 @@
+#include "chain/step.h"
+
+#include <rte_ethdev.h>
+
+#include "link/port.h"
+#include "match/acl.h"
+#include "match/blocklist.h"
+#include "packet/checksum.h"
+
+/* Ending flows shares the loop with packets, so each call does a bounded amount. */
+enum { EXPIRY_BATCH = 256 };
+
+void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    if (chain->host.settled && !(buffer->flags & (TDM_B_MADE | TDM_B_LATE)))
+        chain->host.settled(chain->host.context, buffer->tag);
+    buffer->flags |= TDM_B_LATE;
+}
+
+void tdm_chain_write_off(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
+{
+    chain->dropped[reason]++;
+    tdm_chain_defer(chain, buffer);
+}
+
+void tdm_chain_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
+{
+    tdm_chain_write_off(chain, buffer, reason);
+    rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
+}
+
+void tdm_chain_refuse(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
+{
+    struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    if (flow && (buffer->track.flags & TDM_T_NEW))
+        tdm_flow_table_remove(chain->tracker.flows, flow);
+    tdm_chain_drop(chain, buffer, reason);
+}
+
+/* How many of the first packets come from the same side and stand at the same step. */
+static unsigned leading_run(struct tdm_buffer *const *buffers, unsigned count)
+{
+    unsigned run = 1;
+    while (run < count && buffers[run]->side == buffers[0]->side &&
+           buffers[run]->slot == buffers[0]->slot)
+        run++;
+    return run;
+}
+
+/* A flow is chosen as its first packet would be. Where a connection's opening was missed, either
+ * end may have opened it. */
+static bool fits(const struct tdm_step *step, const struct tdm_buffer *buffer,
+                 struct tdm_flow *flow)
+{
+    const struct tdm_packet *packet = &buffer->packet;
+    bool answer = flow && buffer->track.sender != flow->initiator;
+    bool unsure = tdm_packet_is_tcp(packet) && !(tdm_packet_tcp_flags(packet) & TDM_TCP_SYN);
+    uint32_t rule = 0;
+    if (!answer || unsure)
+        tdm_acl_match(step->match, &packet, 1, buffer->side, &rule);
+    return rule ||
+           ((answer || unsure) && tdm_acl_match_reversed(step->match, packet, buffer->side));
+}
+
+static bool sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
+{
+    struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    if (step->marks && !(flow && (flow->marks & step->marks)))
+        return false;
+    uint8_t bit = (uint8_t)(1u << step->slot);
+    if (!step->match || (flow && (flow->decided & bit)))
+        return !step->match || (flow->chosen & bit) ||
+               ((buffer->track.flags & TDM_T_STRAY) && step->kind->guards);
+    if (buffer->packet.flags & (TDM_P_TAIL | TDM_P_MALFORMED))
+        return step->kind->guards;
+    if (!(buffer->packet.flags & TDM_P_IP))
+        return false;
+    if (buffer->track.flags & (TDM_T_RELATED | TDM_T_STRAY))
+        return fits(step, buffer, NULL) || (flow && step->kind->guards);
+    bool chosen = fits(step, buffer, flow);
+    if (flow) {
+        flow->decided |= bit;
+        flow->chosen = chosen ? flow->chosen | bit : flow->chosen & (uint8_t)~bit;
+    }
+    return chosen;
+}
+
+bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_buffer *buffer)
+{
+    const struct tdm_chain *chain = step->chain;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        struct tdm_step *other = chain->steps[i];
+        bool beyond = buffer->side == TDM_INSIDE ? i > step->index : i < step->index;
+        if (beyond && other->kind->denies && sees(other, buffer) &&
+            other->kind->denies(other, buffer))
+            return true;
+    }
+    return false;
+}
+
+/* Shows the step the packets that it chooses, and keeps the order of all that go on. */
+static unsigned process_chosen(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
+{
+    struct tdm_buffer *shown[TDM_BURST];
+    bool seen[TDM_BURST];
+    unsigned shown_count = 0, passed = 0;
+    for (unsigned i = 0; i < count; i++) {
+        seen[i] = sees(step, buffers[i]);
+        if (seen[i])
+            shown[shown_count++] = buffers[i];
+    }
+    unsigned going = shown_count ? step->kind->process(step, shown, shown_count) : 0;
+    for (unsigned i = 0, next = 0; i < count; i++) {
+        bool goes = !seen[i] || (next < going && shown[next] == buffers[i]);
+        next += seen[i] && goes;
+        if (goes)
+            buffers[passed++] = buffers[i];
+    }
+    return passed;
+}
+
+static unsigned cross(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
+{
+    uint8_t slot = (uint8_t)step->slot;
+    for (unsigned i = 0; i < count; i++)
+        buffers[i]->slot = slot;
+    return step->choosy ? process_chosen(step, buffers, count)
+                        : step->kind->process(step, buffers, count);
+}
+
+unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned slot, struct tdm_buffer **buffers,
+                         unsigned count)
+{
+    return cross(chain->slots[slot], buffers, count);
+}
+
+void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
+{
+    if (chain->host.one_armed) {
+        for (unsigned i = 0; i < count; i++)
+            tdm_chain_drop(chain, buffers[i], TDM_DROP_CONSUMED);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        if (chain->host.forward(chain->host.context, buffers[i]))
+            chain->packets_out++;
+        else
+            tdm_chain_drop(chain, buffers[i], TDM_DROP_OUTPUT_FULL);
+    }
+}
+
+/* From the step that has `done` others before it, on these packets' way. */
+static void run_steps(struct tdm_chain *chain, unsigned done, struct tdm_buffer **buffers,
+                      unsigned count)
+{
+    bool outbound = buffers[0]->side == TDM_INSIDE;
+    for (; done < chain->step_count && count; done++)
+        count = cross(chain->steps[outbound ? done : chain->step_count - 1 - done], buffers, count);
+    tdm_chain_leave(chain, buffers, count);
+}
+
+/* Why a packet that has just arrived goes no further, or TDM_DROP_NONE. */
+static enum tdm_drop screen(struct tdm_chain *chain, const struct tdm_buffer *buffer)
+{
+    if (chain->blocklist &&
+        tdm_blocklist_stops(chain->blocklist, &buffer->packet, chain->tracker.now))
+        return TDM_DROP_ADDRESS_BLOCKED;
+    chain->arp_heard += buffer->packet.ether_type == TDM_ETHER_ARP;
+    bool claimed = false;
+    for (unsigned i = 0; i < chain->step_count && !claimed; i++) {
+        struct tdm_step *step = chain->steps[i];
+        claimed = step->kind->claim && step->kind->claim(step, buffer);
+    }
+    return claimed ? TDM_DROP_CONSUMED : TDM_DROP_NONE;
+}
+
+static enum tdm_side side_for_tracking(const struct tdm_chain *chain,
+                                       const struct tdm_buffer *buffer)
+{
+    return chain->host.one_armed ? TDM_SIDE_UNKNOWN : buffer->side;
+}
+
+void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    tdm_tracker_track_one(&chain->tracker, &buffer->packet, &buffer->track,
+                          side_for_tracking(chain, buffer));
+}
+
+unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
+{
+    const struct tdm_packet *packets[TDM_BURST];
+    struct tdm_track *tracks[TDM_BURST];
+    bool verified = chain->host.verifies, screens = chain->screens;
+    unsigned kept = 0;
+    chain->packets_in[buffers[0]->side] += count;
+    for (unsigned i = 0; i < count; i++) {
+        struct tdm_buffer *buffer = buffers[i];
+        uint32_t len = tdm_buffer_mbuf(buffer)->pkt_len;
+        chain->bytes_in += len;
+        if (len < TDM_FRAME_MIN || len > TDM_FRAME_MAX) {
+            tdm_chain_drop(chain, buffer,
+                           len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
+            continue;
+        }
+        if (!verified)
+            tdm_checksum_verify(&buffer->packet);
+        chain->bad_checksums += !!(buffer->packet.flags & TDM_P_BAD_SUM);
+        enum tdm_drop reason = screens ? screen(chain, buffer) : TDM_DROP_NONE;
+        if (reason != TDM_DROP_NONE) {
+            tdm_chain_drop(chain, buffer, reason);
+            continue;
+        }
+        packets[kept] = &buffer->packet;
+        tracks[kept] = &buffer->track;
+        buffers[kept++] = buffer;
+    }
+    if (kept)
+        tdm_tracker_track(&chain->tracker, packets, tracks, kept,
+                          side_for_tracking(chain, *buffers));
+    return kept;
+}
+
+void tdm_chain_input(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
+{
+    for (unsigned at = 0, run; at < count; at += run) {
+        run = leading_run(buffers + at, count - at);
+        if (chain->host.route) {
+            chain->host.route(chain->host.route_context, TDM_ARRIVED, buffers + at, run);
+            continue;
+        }
+        unsigned admitted = tdm_chain_admit(chain, buffers + at, run);
+        if (admitted)
+            run_steps(chain, 0, buffers + at, admitted);
+    }
+}
+
+static void run_resumed(struct tdm_chain *chain)
+{
+    unsigned count = chain->resumed_count;
+    for (unsigned at = 0, run; at < count; at += run) {
+        struct tdm_buffer **buffers = chain->resumed + at;
+        run = leading_run(buffers, count - at);
+        unsigned index = chain->slots[buffers[0]->slot]->index;
+        if (chain->host.route)
+            chain->host.route(chain->host.route_context, buffers[0]->slot, buffers, run);
+        else
+            run_steps(chain, buffers[0]->side == TDM_INSIDE ? index + 1 : chain->step_count - index,
+                      buffers, run);
+    }
+    chain->resumed_count = 0;
+}
+
+void tdm_chain_resume(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    chain->resumed[chain->resumed_count++] = buffer;
+    if (chain->resumed_count == TDM_BURST)
+        run_resumed(chain);
+}
+
+static struct tdm_buffer *make_buffer(struct tdm_step *step, struct rte_mbuf *frame,
+                                      enum tdm_side side, const struct tdm_buffer *cause)
+{
+    struct tdm_buffer *buffer = tdm_buffer_start(frame, side, cause->time_ns, cause->tag);
+    buffer->slot = (uint8_t)step->slot;
+    buffer->track.flow = cause->track.flow;
+    buffer->track.sender = cause->track.sender ^ (side != cause->side);
+    buffer->track.flags = tdm_packet_is_icmp_error(&buffer->packet) ? TDM_T_RELATED : 0;
+    step->chain->packets_made++;
+    return buffer;
+}
+
+void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_side side,
+                      const struct tdm_buffer *cause)
+{
+    struct tdm_buffer *buffer = make_buffer(step, frame, side, cause);
+    buffer->flags = TDM_B_MADE;
+    tdm_chain_resume(step->chain, buffer);
+}
+
+void tdm_chain_substitute(struct tdm_step *step, struct rte_mbuf *frame,
+                          const struct tdm_buffer *cause)
+{
+    struct tdm_buffer *buffer = make_buffer(step, frame, cause->side, cause);
+    buffer->flags = TDM_B_LATE;
+    tdm_checksum_verify(&buffer->packet);
+    tdm_chain_resume(step->chain, buffer);
+}
+
+void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len, enum tdm_side to,
+                    const struct tdm_buffer *cause)
+{
+    chain->packets_made++;
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(chain->host.pool);
+    if (!mbuf) {
+        chain->dropped[TDM_DROP_OUTPUT_FULL]++;
+        return;
+    }
+    memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);
+    struct tdm_buffer *buffer = tdm_buffer_start(mbuf, !to, cause ? cause->time_ns : chain->time_ns,
+                                                 cause ? cause->tag : 0);
+    buffer->flags = TDM_B_MADE;
+    tdm_chain_leave(chain, &buffer, 1);
+}
+
+void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    buffer->side = !buffer->side;
+    if (!(buffer->flags & TDM_B_MADE))
+        tdm_chain_retrack(chain, buffer);
+    *(chain->turned ? &chain->last_turned->next_follower : &chain->turned) = buffer;
+    chain->last_turned = buffer;
+}
+
+bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, uint32_t seconds,
+                     bool at_least)
+{
+    if (!chain->blocklist && !(chain->blocklist = tdm_blocklist_create()))
+        return false;
+    chain->screens = true;
+    return tdm_blocklist_set(chain->blocklist, address, chain->tracker.now, seconds, at_least);
+}
+
+void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_ns)
+{
+    chain->time_ns = time_ns;
+    if (seconds > chain->tracker.now)
+        chain->tracker.now = seconds;
+    tdm_flow_table_expire(chain->tracker.flows, chain->tracker.now, EXPIRY_BATCH);
+    if (chain->blocklist)
+        tdm_blocklist_sweep(chain->blocklist, chain->tracker.now);
+}
+
+static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf)
+{
+    struct tdm_header header;
+    if (!tdm_message_read(mbuf, &header) || header.index != TDM_INDEX_ANSWER)
+        return false;
+    uint32_t slot = (header.path >> 8) - 1;
+    if (slot >= TDM_STEPS_MAX)
+        return false;
+    struct tdm_step *step = chain->leaving[slot] ? chain->leaving[slot] : chain->slots[slot];
+    return step && step->kind->receive && step->kind->receive(step, &header, mbuf);
+}
+
+void tdm_chain_run_kept(struct tdm_chain *chain)
+{
+    while (chain->turned) {
+        struct tdm_buffer *buffer = chain->turned;
+        chain->turned = buffer->next_follower;
+        buffer->next_follower = NULL;
+        tdm_chain_resume(chain, buffer);
+    }
+    run_resumed(chain);
+}
+
+bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
+{
+    struct rte_mbuf *mbufs[TDM_BURST];
+    uint16_t count = rte_eth_rx_burst(chain->host.worker_port, 0, mbufs, TDM_BURST);
+    for (unsigned i = 0; i < count; i++) {
+        if (!deliver(chain, mbufs[i])) {
+            chain->bad_messages++;
+            rte_pktmbuf_free(mbufs[i]);
+        }
+        run_resumed(chain); /* or one step's packet could overtake those of the next */
+    }
+    bool answered = count > 0;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (chain->steps[i]->kind->poll)
+            answered |= chain->steps[i]->kind->poll(chain->steps[i], now_ns);
+        run_resumed(chain);
+    }
+    if (chain->turned)
+        tdm_chain_run_kept(chain);
+    if (chain->leaving_count)
+        tdm_chain_see_off(chain, now_ns);
+    return answered;
+}
+
+void tdm_chain_finish(struct tdm_chain *chain)
+{
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (chain->steps[i]->kind->finish)
+            chain->steps[i]->kind->finish(chain->steps[i]);
+    }
+    run_resumed(chain);
+}
+
+static enum tdm_step_load heaviest_load(const struct tdm_chain *chain)
+{
+    enum tdm_step_load heaviest = chain->turned ? TDM_STEP_BUSY : TDM_STEP_EMPTY;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (chain->steps[i]->kind->load)
+            heaviest = RTE_MAX(heaviest, chain->steps[i]->kind->load(chain->steps[i]));
+    }
+    return heaviest;
+}
+
+bool tdm_chain_congested(const struct tdm_chain *chain)
+{
+    return heaviest_load(chain) == TDM_STEP_CONGESTED;
+}
+
+bool tdm_chain_busy(const struct tdm_chain *chain)
+{
+    return heaviest_load(chain) != TDM_STEP_EMPTY;
+}
+
+bool tdm_chain_lagging(const struct tdm_chain *chain)
+{
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (chain->steps[i]->kind->lagging && chain->steps[i]->kind->lagging(chain->steps[i]))
+            return true;
+    }
+    return chain->turned != NULL;
+}

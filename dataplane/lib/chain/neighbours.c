@@ -1,0 +1,200 @@
+#include "chain/neighbours.h"
+
+#include <rte_random.h>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+#include "packet/checksum.h"
+
+enum { SETS = 1024, WAYS = 4, FRESH_SECONDS = 30, ASKS_MAX = 3 };
+enum { ARP_LEN = 28, ARP_REQUEST = 1, ARP_REPLY = 2, ETHERNET_MIN = 60, IP_LEN = 20 };
+
+static const uint8_t arp_for_ipv4[] = {0, 1, 8, 0, TDM_MAC_LEN, 4};
+
+struct key {
+    uint32_t address;
+    uint16_t vlan[TDM_VLANS_MAX];
+    uint16_t side;
+};
+
+struct entry {
+    struct key key;
+    uint32_t used_at, fresh_until, next_ask;
+    uint8_t mac[TDM_MAC_LEN];
+    bool known;
+    uint8_t asks; /* that have had no answer */
+};
+
+struct tdm_neighbours {
+    uint64_t seed;
+    struct entry sets[SETS][WAYS];
+};
+
+bool tdm_neighbours_init(struct tdm_chain *chain, struct tdm_error *error)
+{
+    if (chain->neighbours)
+        return true;
+    chain->neighbours = calloc(1, sizeof *chain->neighbours);
+    if (!chain->neighbours)
+        return tdm_fail(error, "out of memory");
+    chain->neighbours->seed = rte_rand();
+    return true;
+}
+
+void tdm_neighbours_destroy(struct tdm_neighbours *neighbours)
+{
+    free(neighbours);
+}
+
+bool tdm_address_parse(uint32_t *address, const char *text)
+{
+    uint8_t bytes[4];
+    if (!text || inet_pton(AF_INET, text, bytes) != 1)
+        return false;
+    *address = tdm_get32(bytes);
+    return true;
+}
+
+void tdm_neighbours_mac(uint32_t address, uint8_t mac[TDM_MAC_LEN])
+{
+    tdm_put16(mac, 0x0254);
+    tdm_put32(mac + 2, address);
+}
+
+/* With `add`, an entry takes the place of one that never answered, or else of the least used. */
+static struct entry *locate(struct tdm_chain *chain, const struct tdm_station *station,
+                            uint32_t address, bool add)
+{
+    struct key key = {.address = address, .side = (uint16_t)station->side};
+    memcpy(key.vlan, station->like->vlan, sizeof key.vlan);
+    struct entry *set =
+        chain->neighbours->sets[tdm_hash_bytes(&key, sizeof key, chain->neighbours->seed) % SETS];
+    struct entry *least = set;
+    for (struct entry *entry = set; entry < set + WAYS; entry++) {
+        if (memcmp(&entry->key, &key, sizeof key) == 0)
+            return entry;
+        if (entry->known != least->known ? least->known : entry->used_at < least->used_at)
+            least = entry;
+    }
+    if (add)
+        *least = (struct entry){.key = key};
+    return add ? least : NULL;
+}
+
+uint32_t tdm_station_link(const struct tdm_station *station, const uint8_t to[TDM_MAC_LEN],
+                          uint16_t ether_type, uint8_t *frame)
+{
+    uint32_t len = station->like->l3;
+    memcpy(frame, station->like->data, len);
+    memcpy(frame, to, TDM_MAC_LEN);
+    memcpy(frame + TDM_MAC_LEN, station->mac, TDM_MAC_LEN);
+    tdm_put16(frame + len - 2, ether_type);
+    return len;
+}
+
+/* A request has no `mac`. */
+static void send_arp(struct tdm_chain *chain, const struct tdm_station *station, const uint8_t *mac,
+                     uint32_t address, const struct tdm_buffer *cause)
+{
+    static const uint8_t everyone[TDM_MAC_LEN] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+    uint8_t frame[ETHERNET_MIN] = {0};
+    uint8_t *arp = frame + tdm_station_link(station, mac ? mac : everyone, TDM_ETHER_ARP, frame);
+    memcpy(arp, arp_for_ipv4, sizeof arp_for_ipv4);
+    tdm_put16(arp + 6, mac ? ARP_REPLY : ARP_REQUEST);
+    memcpy(arp + 8, station->mac, TDM_MAC_LEN);
+    tdm_put32(arp + 14, station->address);
+    if (mac)
+        memcpy(arp + 18, mac, TDM_MAC_LEN);
+    tdm_put32(arp + 24, address);
+    tdm_chain_emit(chain, frame, sizeof frame, station->side, cause);
+}
+
+bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffer, uint32_t address,
+                         const uint8_t mac[TDM_MAC_LEN])
+{
+    const struct tdm_packet *packet = &buffer->packet;
+    const uint8_t *arp = packet->data + packet->l3;
+    if (packet->ether_type != TDM_ETHER_ARP || packet->len < packet->l3 + (uint32_t)ARP_LEN ||
+        memcmp(arp, arp_for_ipv4, sizeof arp_for_ipv4) != 0 || (arp[8] & 1))
+        return false;
+    struct tdm_station station = {.address = address, .side = buffer->side, .like = packet};
+    memcpy(station.mac, mac, TDM_MAC_LEN);
+    uint32_t sender = tdm_get32(arp + 14);
+    /* Only those who have been asked for are learnt, so a flood of ARP pushes nobody out. */
+    struct entry *entry = sender ? locate(chain, &station, sender, false) : NULL;
+    if (entry) {
+        memcpy(entry->mac, arp + 8, TDM_MAC_LEN);
+        entry->known = true;
+        entry->asks = 0;
+        entry->fresh_until = chain->tracker.now + FRESH_SECONDS;
+    }
+    if (tdm_get32(arp + 24) != address)
+        return false;
+    if (tdm_get16(arp + 6) == ARP_REQUEST)
+        send_arp(chain, &station, arp + 8, sender, buffer);
+    return true;
+}
+
+const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_station *station,
+                                   uint32_t address)
+{
+    uint32_t now = chain->tracker.now;
+    struct entry *entry = locate(chain, station, address, true);
+    entry->used_at = now;
+    if (now >= entry->fresh_until && now >= entry->next_ask && !chain->host.lossless) {
+        entry->known &= entry->asks < ASKS_MAX;
+        entry->asks += entry->asks < ASKS_MAX;
+        entry->next_ask = now + 1;
+        send_arp(chain, station, NULL, address, NULL);
+    }
+    return entry->known ? entry->mac : NULL;
+}
+
+void tdm_neighbours_doubt(struct tdm_chain *chain, const struct tdm_station *station,
+                          uint32_t address)
+{
+    struct entry *entry = locate(chain, station, address, false);
+    if (entry)
+        entry->fresh_until = 0;
+}
+
+void tdm_station_send(struct tdm_chain *chain, const struct tdm_station *station,
+                      const uint8_t mac[TDM_MAC_LEN], uint32_t to, uint8_t proto,
+                      const uint8_t *body, uint32_t len, const struct tdm_buffer *cause)
+{
+    uint8_t frame[TDM_FRAME_MAX];
+    uint32_t l3 = tdm_station_link(station, mac, TDM_ETHER_IPV4, frame);
+    uint8_t *ip = frame + l3;
+    memset(ip, 0, IP_LEN);
+    ip[0] = 0x45;
+    tdm_put16(ip + 2, (uint16_t)(IP_LEN + len));
+    ip[6] = 0x40; /* don't fragment, so it needs no ID */
+    ip[8] = 64;
+    ip[9] = proto;
+    tdm_put32(ip + 12, station->address);
+    tdm_put32(ip + 16, to);
+    memcpy(ip + IP_LEN, body, len);
+    struct tdm_packet packet;
+    tdm_packet_parse(&packet, frame, l3 + IP_LEN + len);
+    tdm_checksum_fix(&packet);
+    tdm_chain_emit(chain, frame, packet.len, station->side, cause);
+}
+
+bool tdm_station_answer_ping(struct tdm_chain *chain, const struct tdm_buffer *buffer,
+                             const uint8_t mac[TDM_MAC_LEN])
+{
+    const struct tdm_packet *packet = &buffer->packet;
+    if (!tdm_packet_is_icmp(packet) || !tdm_flow_is_opener(packet) ||
+        (packet->flags & (TDM_P_L4_SUM_OK | TDM_P_BAD_SUM)) != TDM_P_L4_SUM_OK ||
+        (packet->data[TDM_MAC_LEN] & 1))
+        return false;
+    struct tdm_station station = {
+        .address = tdm_get32(tdm_packet_dst(packet)), .side = buffer->side, .like = packet};
+    memcpy(station.mac, mac, TDM_MAC_LEN);
+    uint8_t reply[TDM_FRAME_MAX];
+    memcpy(reply, packet->data + packet->l4, packet->end - packet->l4);
+    reply[0] = 0;
+    tdm_station_send(chain, &station, packet->data + TDM_MAC_LEN, tdm_get32(tdm_packet_src(packet)),
+                     IPPROTO_ICMP, reply, packet->end - packet->l4, buffer);
+    return true;
+}

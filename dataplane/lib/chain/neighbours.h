@@ -1,0 +1,51 @@
+/* ARP, for steps that have IPv4 addresses of their own. Addresses are in host order. */
+#pragma once
+
+#include "chain/step.h"
+
+enum { TDM_MAC_LEN = 6, TDM_LINK_MAX = TDM_FRAME_MIN + 4 * TDM_VLANS_MAX };
+
+/* A step, as the hosts on one side and one VLAN see it. */
+struct tdm_station {
+    uint32_t address;
+    uint8_t mac[TDM_MAC_LEN];
+    enum tdm_side side;
+    const struct tdm_packet *like; /* a frame with the VLAN's tags */
+};
+
+/* Readies a chain for the rest of these functions. */
+bool tdm_neighbours_init(struct tdm_chain *chain, struct tdm_error *error);
+void tdm_neighbours_destroy(struct tdm_neighbours *neighbours);
+
+/* Reads an IPv4 address. Takes NULL. */
+bool tdm_address_parse(uint32_t *address, const char *text);
+
+/* The MAC address of the step that has this address: 02:54 and then its four bytes. */
+void tdm_neighbours_mac(uint32_t address, uint8_t mac[TDM_MAC_LEN]);
+
+/* Learns from an ARP packet, and answers it if it asks for `address`. True if it was a request
+ * for that address or a reply to it. Takes any packet. */
+bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffer, uint32_t address,
+                         const uint8_t mac[TDM_MAC_LEN]);
+
+/* A neighbour's MAC address, or NULL. While that is unknown or old, the station asks for it, once
+ * a second at most. A replay has nobody to ask. */
+const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_station *station,
+                                   uint32_t address);
+
+/* Has the next tdm_neighbours_find() ask again. */
+void tdm_neighbours_doubt(struct tdm_chain *chain, const struct tdm_station *station,
+                          uint32_t address);
+
+/* Writes an Ethernet header with the station's tags, and returns its length. */
+uint32_t tdm_station_link(const struct tdm_station *station, const uint8_t to[TDM_MAC_LEN],
+                          uint16_t ether_type, uint8_t *frame);
+
+/* Sends an IPv4 packet from the station. `body` is TCP or ICMP, and its checksum is filled in. */
+void tdm_station_send(struct tdm_chain *chain, const struct tdm_station *station,
+                      const uint8_t mac[TDM_MAC_LEN], uint32_t to, uint8_t proto,
+                      const uint8_t *body, uint32_t len, const struct tdm_buffer *cause);
+
+/* Answers a whole, sound ping. False for any other packet. */
+bool tdm_station_answer_ping(struct tdm_chain *chain, const struct tdm_buffer *buffer,
+                             const uint8_t mac[TDM_MAC_LEN]);

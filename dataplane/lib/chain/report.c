@@ -1,0 +1,149 @@
+/* A chain's counters and flows as JSON. */
+#include <arpa/inet.h>
+
+#include "base/control.h"
+#include "chain/step.h"
+#include "match/blocklist.h"
+
+/* A page is built between two bursts, so both its size and its search are bounded. */
+enum { PAGE_FLOWS = 128, PAGE_ENTRIES = 32768, PAGE_BLOCKS = 512 };
+
+static json_t *report_table(const struct tdm_flow_table_stats *stats)
+{
+    json_t *out = json_object();
+    tdm_json_set_count(out, "active", stats->active);
+    tdm_json_set_count(out, "translated", stats->aliases);
+    tdm_json_set_count(out, "max", stats->capacity);
+    tdm_json_set_count(out, "created", stats->created);
+    tdm_json_set_count(out, "expired", stats->expired);
+    tdm_json_set_count(out, "evicted", stats->evicted);
+    tdm_json_set_count(out, "refused", stats->refused);
+    return out;
+}
+
+json_t *tdm_chain_report(const struct tdm_chain *chain)
+{
+    json_t *dropped = json_object();
+    uint64_t gone = chain->packets_out;
+    for (unsigned reason = 0; reason < tdm_drop_count(); reason++) {
+        tdm_json_set_count(dropped, tdm_drop_name(reason), chain->dropped[reason]);
+        gone += chain->dropped[reason];
+    }
+    json_t *steps = json_array();
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        const struct tdm_step *step = chain->steps[i];
+        json_t *entry = json_pack("{ss}", "kind", step->kind->name);
+        step->kind->report(step, entry);
+        json_array_append_new(steps, entry);
+    }
+
+    uint64_t in = chain->packets_in[TDM_INSIDE] + chain->packets_in[TDM_OUTSIDE];
+    json_t *out = json_object();
+    tdm_json_set_count(out, "packets_in", in);
+    tdm_json_set_count(out, "packets_from_inside", chain->packets_in[TDM_INSIDE]);
+    tdm_json_set_count(out, "packets_from_outside", chain->packets_in[TDM_OUTSIDE]);
+    tdm_json_set_count(out, "bytes_in", chain->bytes_in);
+    tdm_json_set_count(out, "packets_made", chain->packets_made);
+    tdm_json_set_count(out, "packets_out", chain->packets_out);
+    tdm_json_set_count(out, "in_flight", in + chain->packets_made - gone);
+    tdm_json_set_count(out, "bad_checksums", chain->bad_checksums);
+    tdm_json_set_count(out, "bad_messages", chain->bad_messages);
+    tdm_json_set_count(out, "addresses_blocked",
+                       chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);
+    tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
+    json_object_set_new(out, "dropped", dropped);
+    json_object_set_new(out, "flows", report_table(tdm_flow_table_stats(chain->tracker.flows)));
+    json_object_set_new(out, "steps", steps);
+    return out;
+}
+
+static void report_end(json_t *out, const struct tdm_flow_key *key, unsigned end,
+                       const char *address_name, const char *port_name)
+{
+    char text[INET6_ADDRSTRLEN];
+    inet_ntop(key->flags & TDM_KEY_IPV6 ? AF_INET6 : AF_INET, key->address[end], text, sizeof text);
+    json_object_set_new(out, address_name, json_string(text));
+    if (key->proto == IPPROTO_TCP || key->proto == IPPROTO_UDP)
+        tdm_json_set_count(out, port_name, key->port[end]);
+}
+
+static json_t *report_alias(const struct tdm_chain *chain, const struct tdm_flow *flow)
+{
+    bool swapped;
+    const struct tdm_flow_key *key = tdm_flow_table_alias_key(chain->tracker.flows, flow, &swapped);
+    json_t *out = json_object();
+    report_end(out, key, flow->initiator ^ swapped, "src_ip", "src_port");
+    report_end(out, key, !flow->initiator ^ swapped, "dest_ip", "dest_port");
+    return out;
+}
+
+static json_t *report_marks(const struct tdm_chain *chain, const struct tdm_flow *flow)
+{
+    json_t *names = json_array();
+    for (unsigned i = 0; i < TDM_MARKS_MAX; i++) {
+        if (flow->marks >> i & 1)
+            json_array_append_new(names, json_string(chain->mark_names[i]));
+    }
+    return names;
+}
+
+static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
+{
+    const struct tdm_flow_key *key = tdm_flow_table_key(chain->tracker.flows, flow);
+    json_t *vlans = json_array();
+    for (unsigned i = 0; i < TDM_VLANS_MAX; i++) {
+        if (key->vlan[i])
+            json_array_append_new(vlans, json_integer(key->vlan[i]));
+    }
+    /* The ID is text, because many JSON readers round integers above 2^53. */
+    json_t *out =
+        json_pack("{so si so ss ss}", "id", json_sprintf("%016" PRIx64, flow->id), "proto",
+                  key->proto, "vlan", vlans, "state", tdm_flow_state_name(flow->state), "from",
+                  flow->initiator_side == TDM_INSIDE ? "inside" : "outside");
+    report_end(out, key, flow->initiator, "src_ip", "src_port");
+    report_end(out, key, !flow->initiator, "dest_ip", "dest_port");
+    tdm_json_set_count(out, "packets", flow->packets);
+    tdm_json_set_count(out, "bytes", flow->bytes);
+    tdm_json_set_count(out, "age", chain->tracker.now - flow->first_seen);
+    tdm_json_set_count(out, "idle", chain->tracker.now - flow->last_seen);
+    if (flow->twin)
+        json_object_set_new(out, "translated", report_alias(chain, flow));
+    if (flow->marks)
+        json_object_set_new(out, "marks", report_marks(chain, flow));
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        if (chain->steps[i]->kind->report_flow)
+            chain->steps[i]->kind->report_flow(chain->steps[i], flow, out);
+    }
+    return out;
+}
+
+json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor)
+{
+    const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(chain->tracker.flows);
+    uint32_t end = stats->reach;
+    json_t *flows = json_array();
+    for (unsigned searched = 0;
+         cursor < end && searched < PAGE_ENTRIES && json_array_size(flows) < PAGE_FLOWS;
+         searched++, cursor++) {
+        struct tdm_flow *flow = tdm_flow_table_at(chain->tracker.flows, cursor);
+        if (flow)
+            json_array_append_new(flows, report_flow(chain, flow));
+    }
+    return json_pack("{so so}", "flows", flows, "next",
+                     cursor < end ? json_integer(cursor) : json_null());
+}
+
+json_t *tdm_chain_report_blocks(const struct tdm_chain *chain, uint32_t cursor)
+{
+    json_t *blocks = json_array();
+    struct tdm_prefix address;
+    uint32_t left = 0;
+    while (chain->blocklist && json_array_size(blocks) < PAGE_BLOCKS &&
+           (left = tdm_blocklist_next(chain->blocklist, &cursor, chain->tracker.now, &address))) {
+        char text[INET6_ADDRSTRLEN];
+        inet_ntop(address.family == 6 ? AF_INET6 : AF_INET, address.address, text, sizeof text);
+        json_array_append_new(blocks, json_pack("{ss si}", "address", text, "seconds", (int)left));
+    }
+    return json_pack("{so so}", "blocks", blocks, "next",
+                     left ? json_integer(cursor) : json_null());
+}

@@ -1,0 +1,49 @@
+/* The flows that a front end writes down when it stops in good order, for the next one to go on
+ * with. That one may have other steps. It trusts nothing that it reads. */
+#pragma once
+
+#include "chain/neighbours.h"
+#include "chain/rewrite.h"
+
+/* What a nat or balance step has made of a flow. */
+struct tdm_translation {
+    uint32_t own_address, host_address; /* the step's, and that of the host for which it stands */
+    uint16_t own_port, host_port;
+    uint8_t mac[TDM_MAC_LEN]; /* the host's, with TDM_SAVED_MAC */
+    uint8_t kind, flags;
+};
+
+enum { TDM_SAVED_NAT = 1, TDM_SAVED_BALANCE };
+enum { TDM_SAVED_MAC = 1, TDM_SAVED_FORWARDED = 2, TDM_SAVED_CLIENT_OUTSIDE = 4 };
+
+/* What the ips steps have made of a flow. The highest of them counts. */
+enum tdm_saved_verdict {
+    TDM_SAVED_UNSEEN,
+    TDM_SAVED_ACCEPTED,
+    TDM_SAVED_UNACCEPTED, /* an engine was asked and has let nothing through, or it was cut */
+    TDM_SAVED_BLOCKED,
+};
+
+/* The steps' part of a saved flow. */
+struct tdm_saved_flow {
+    enum tdm_saved_verdict verdict;
+    unsigned translation_count;
+    struct tdm_translation translations[TDM_STEPS_MAX];
+};
+
+/* How a kind of step takes part. Each member is optional. */
+struct tdm_saving {
+    void (*save)(const struct tdm_step *step, struct tdm_flow *flow, struct tdm_saved_flow *saved);
+    /* True if the translation is this step's, and it goes on with it. */
+    bool (*translate)(struct tdm_step *step, struct tdm_flow *flow,
+                      const struct tdm_translation *translation);
+    /* For a flow that has all of its translations back. */
+    void (*restore)(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict);
+};
+
+/* Writes to an empty file. False, with errno set, if that fails. */
+bool tdm_flows_save(struct tdm_chain *chain, int file);
+
+/* Into a chain that has seen no packet, but has been told the time. Leaves out the flows that have
+ * timed out meanwhile. False if the file is damaged or of another version. */
+bool tdm_flows_restore(struct tdm_chain *chain, int file);

@@ -1,0 +1,179 @@
+/* What a kind of step implements, and what it may ask of its chain.
+ *
+ * To add one, write a file in steps/ that ends with TDM_REGISTER_STEP(). The build finds it. */
+#pragma once
+
+#include "chain/chain.h"
+#include "link/header.h"
+
+enum {
+    TDM_MARKS_MAX = 16,
+    TDM_MARK_NAME_MAX = 32,
+    /* The length of any one queue of packets in a step. */
+    TDM_QUEUE_MAX = 2048,
+};
+
+/* The first member of each kind's own structure. */
+struct tdm_step {
+    const struct tdm_step_kind *kind;
+    struct tdm_chain *chain;
+    unsigned index; /* from the inside */
+    /* Selects its bytes of each flow, and its paths. It stays when an edit moves the step. */
+    unsigned slot;
+    /* It sees only flows that fit `match` and have one of `marks`, where those are set. */
+    struct tdm_acl *match;
+    uint16_t marks;
+    bool choosy;
+    json_t *config;
+    /* Until an edit is complete: the step of the same kind that this one takes over from. */
+    struct tdm_step *previous;
+};
+
+enum tdm_step_load { TDM_STEP_EMPTY, TDM_STEP_BUSY, TDM_STEP_CONGESTED };
+
+struct tdm_step_kind {
+    const char *name;
+    size_t size;     /* of its structure, which the chain allocates zeroed */
+    unsigned mbufs;  /* the most that it keeps, unless `mbufs_needed` tells */
+    bool guards;     /* it sees a packet of which it cannot be told whether `match` fits */
+    bool translates; /* a flow for which it has state cannot outlive it */
+    bool lingers;    /* once an edit has removed it, it is polled until its load is empty */
+    /* It works only while the host routes, so no edit may change it or the list of steps. */
+    bool needs_routing;
+    bool (*init)(struct tdm_step *step, const json_t *config, struct tdm_error *error);
+
+    /* Takes up to TDM_BURST packets from one side. Leaves those that go on at the front of
+     * `buffers`, in order, and returns their number. It drops the others, or keeps them to resume
+     * later. */
+    unsigned (*process)(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count);
+    void (*report)(const struct tdm_step *step, json_t *out);
+
+    /* Optional. */
+    unsigned (*mbufs_needed)(const json_t *config);
+    void (*cleanup)(struct tdm_step *step); /* also after a failed init */
+    /* True if it took in answers that did not come through `receive`. */
+    bool (*poll)(struct tdm_step *step, uint64_t now_ns);
+    enum tdm_step_load (*load)(const struct tdm_step *step);
+    void (*finish)(struct tdm_step *step);
+    bool (*lagging)(const struct tdm_step *step);
+    void (*flow_ended)(struct tdm_step *step, struct tdm_flow *flow,
+                       const struct tdm_flow_key *key);
+    void (*report_flow)(const struct tdm_step *step, struct tdm_flow *flow, json_t *out);
+    /* Takes a message on one of this step's paths. False, leaving `mbuf`, if it makes no sense. */
+    bool (*receive)(struct tdm_step *step, const struct tdm_header *header, struct rte_mbuf *mbuf);
+    /* Sees each packet as it arrives, before it has a flow. True if it was for the step
+     * itself, and then no other sees it. */
+    bool (*claim)(struct tdm_step *step, const struct tdm_buffer *buffer);
+    /* Whether it would drop this packet in silence, were it to get that far. */
+    bool (*denies)(struct tdm_step *step, const struct tdm_buffer *buffer);
+    /* Takes what it needs from step->previous, whose state in each flow then stays valid. */
+    void (*adopt)(struct tdm_step *step);
+    /* An edit is removing it: it resumes or drops every packet that it keeps. */
+    void (*release)(struct tdm_step *step);
+    /* How its part of a flow outlasts an orderly restart: see chain/saved_flows.h. */
+    const struct tdm_saving *saving;
+};
+
+struct tdm_step_registration {
+    const struct tdm_step_kind *kind;
+    struct tdm_step_registration *next;
+};
+
+/* Only before main(). Aborts if another kind has the same name. */
+void tdm_step_register(struct tdm_step_registration *registration);
+
+/* At file scope, after the struct tdm_step_kind that `variable` names: chains may use that kind. */
+#define TDM_REGISTER_STEP(variable)                                                                \
+    RTE_INIT(register_##variable)                                                                  \
+    {                                                                                              \
+        static struct tdm_step_registration registration = {.kind = &(variable)};                  \
+        tdm_step_register(&registration);                                                          \
+    }
+
+struct tdm_chain {
+    struct tdm_chain_host host;
+    struct tdm_tracker tracker;
+    struct tdm_checkpoint *checkpoint; /* NULL unless the configuration names its file */
+    uint64_t time_ns;
+    struct tdm_step *steps[TDM_STEPS_MAX], *slots[TDM_STEPS_MAX];
+    unsigned step_count;
+    struct tdm_step *leaving[TDM_STEPS_MAX]; /* by slot: removed, and lingering */
+    unsigned leaving_count;
+    bool screens; /* a step claims packets, or an address has been blocked */
+    bool running; /* so a step that is made now comes from an edit */
+    /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
+    unsigned queue_limit, mbufs;
+
+    struct tdm_buffer *resumed[TDM_BURST];
+    unsigned resumed_count;
+    struct tdm_buffer *turned, *last_turned;
+
+    struct tdm_blocklist *blocklist;   /* NULL until it is needed */
+    struct tdm_neighbours *neighbours; /* likewise */
+    uint32_t arp_heard;                /* changes whenever it may have learnt something */
+    char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
+
+    uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_checksums, bad_messages;
+    uint64_t dropped[TDM_DROPS_MAX];
+};
+
+static inline void *tdm_step_state(const struct tdm_step *step, struct tdm_flow *flow)
+{
+    return flow->step_state[step->slot];
+}
+
+/* Always false. */
+static inline bool tdm_step_invalid(const struct tdm_step *step, struct tdm_error *error)
+{
+    return tdm_fail(error, "step %u (%s) is not valid", step->index + 1, step->kind->name);
+}
+
+/* The bit of a mark in a flow's `marks`, or 0 if there are too many names. Takes NULL. */
+uint16_t tdm_chain_mark(struct tdm_chain *chain, const char *name, struct tdm_error *error);
+
+/* Polls the steps that linger, and destroys those that are done. */
+void tdm_chain_see_off(struct tdm_chain *chain, uint64_t now_ns);
+
+/* The only way in which a packet is dropped. */
+void tdm_chain_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
+
+/* Counts a packet as dropped, and leaves its mbuf to the caller. */
+void tdm_chain_write_off(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
+
+/* Drops a packet, and the flow that it has just started: refused packets must not fill the table.
+ */
+void tdm_chain_refuse(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
+
+/* Sends a kept packet on to its next step. Not from within `process`. */
+void tdm_chain_resume(struct tdm_chain *chain, struct tdm_buffer *buffer);
+
+/* Moves the packets that have been resumed or turned round. Not from within `process`. */
+void tdm_chain_run_kept(struct tdm_chain *chain);
+
+/* Says that a kept packet may wait for packets that arrive after it. */
+void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer);
+
+/* Finds a packet's flow afresh. */
+void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_buffer *buffer);
+
+/* Sends a packet back the way that it came, as a packet from the other side with a flow of its own.
+ */
+void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer);
+
+/* Whether a step that lies beyond `step` on the packet's way denies it, as it is addressed now. */
+bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_buffer *buffer);
+
+/* Counts a frame that `step` made because of `cause`, and sends it on as if it had come from
+ * `side` and crossed that step. Not from within `process`. */
+void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_side side,
+                      const struct tdm_buffer *cause);
+
+/* Likewise, for a frame that goes on in the place of `cause`, which is dropped. The later steps
+ * judge it, as they would have that. */
+void tdm_chain_substitute(struct tdm_step *step, struct rte_mbuf *frame,
+                          const struct tdm_buffer *cause);
+
+/* Counts a frame that a step made, and sends it straight out of the port on the side `to`. `cause`
+ * has not been dropped yet. It may be NULL, except in a replay. */
+void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len, enum tdm_side to,
+                    const struct tdm_buffer *cause);

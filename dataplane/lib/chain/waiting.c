@@ -1,0 +1,72 @@
+#include "chain/waiting.h"
+
+/* True if the packet goes on. */
+static bool conclude(struct tdm_chain *chain, struct tdm_buffer *buffer, unsigned outcome)
+{
+    if (outcome < TDM_DROP_NONE)
+        tdm_chain_drop(chain, buffer, outcome);
+    return outcome == TDM_GO;
+}
+
+bool tdm_waiting_settle(struct tdm_waiting *waiting, struct tdm_step *step, tdm_judge_fn *judge,
+                        struct tdm_buffer *buffer, unsigned outcome)
+{
+    if (outcome != TDM_KEEP)
+        return conclude(step->chain, buffer, outcome);
+    if (waiting->count == TDM_WAITING_MAX)
+        return conclude(step->chain, buffer, judge(step, buffer, true));
+    buffer->kept_since = step->chain->tracker.now;
+    waiting->buffers[waiting->count++] = buffer;
+    tdm_chain_defer(step->chain, buffer);
+    return false;
+}
+
+unsigned tdm_waiting_process(struct tdm_waiting *waiting, struct tdm_step *step,
+                             tdm_judge_fn *judge, struct tdm_buffer **buffers, unsigned count)
+{
+    unsigned passed = 0;
+    for (unsigned i = 0; i < count; i++) {
+        struct tdm_buffer *buffer = buffers[i];
+        waiting->stirred |= !!(buffer->packet.flags & TDM_P_HEAD);
+        unsigned outcome = judge(step, buffer, false);
+        if (outcome == TDM_GO || tdm_waiting_settle(waiting, step, judge, buffer, outcome))
+            buffers[passed++] = buffer;
+    }
+    return passed;
+}
+
+void tdm_waiting_retry(struct tdm_waiting *waiting, struct tdm_step *step, tdm_judge_fn *judge,
+                       bool last_chance)
+{
+    uint32_t now = step->chain->tracker.now;
+    if (!waiting->count || !(last_chance || waiting->stirred || waiting->tried_at != now ||
+                             waiting->arp_heard != step->chain->arp_heard))
+        return;
+    waiting->arp_heard = step->chain->arp_heard;
+    waiting->stirred = false;
+    waiting->tried_at = now;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < waiting->count; i++) {
+        struct tdm_buffer *buffer = waiting->buffers[i];
+        unsigned outcome =
+            judge(step, buffer, last_chance || now - buffer->kept_since > TDM_WAITING_SECONDS);
+        if (outcome == TDM_KEEP)
+            waiting->buffers[kept++] = buffer;
+        else if (conclude(step->chain, buffer, outcome))
+            tdm_chain_resume(step->chain, buffer);
+    }
+    waiting->count = kept;
+}
+
+void tdm_waiting_cleanup(struct tdm_waiting *waiting)
+{
+    while (waiting->count)
+        rte_pktmbuf_free(tdm_buffer_mbuf(waiting->buffers[--waiting->count]));
+}
+
+bool tdm_waiting_is_orphan(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    if (buffer->track.flags & TDM_T_ORPHAN)
+        tdm_chain_retrack(chain, buffer);
+    return buffer->track.flags & TDM_T_ORPHAN;
+}

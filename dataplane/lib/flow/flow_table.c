@@ -1,0 +1,307 @@
+#include "flow/flow_table.h"
+
+#include <stdio.h>
+
+#include <rte_hash.h>
+#include <rte_malloc.h>
+#include <rte_prefetch.h>
+#include <rte_random.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define NONE UINT32_MAX
+
+/* The engines are given the same timeouts, in appliance/engines. */
+static const struct {
+    const char *name;
+    uint32_t timeout;
+    uint32_t evictable_after; /* idle seconds */
+} states[TDM_FLOW_STATES] = {
+    [TDM_FLOW_CLOSED] = {"closed", 60, 0},
+    [TDM_FLOW_UNANSWERED] = {"unanswered", 30, 0},
+    [TDM_FLOW_OPENING] = {"opening", 60, 0},
+    [TDM_FLOW_ANSWERED] = {"answered", 300, 30},
+    [TDM_FLOW_ESTABLISHED] = {"established", 7440 /* RFC 5382 */, NONE},
+};
+
+/* Each state has one timeout, so a list in order of last use is also in order of expiry. */
+struct age_list {
+    uint32_t oldest, newest;
+};
+
+struct tdm_flow_table {
+    struct rte_hash *hash; /* a key's position is its flow's index */
+    struct tdm_flow *flows;
+    struct age_list lists[TDM_FLOW_STATES];
+    uint64_t next_id;
+    struct tdm_flow_table_config config;
+    struct tdm_flow_table_stats stats;
+};
+
+/* Not the CRC that rte_hash defaults to: keys that collide under a CRC do so for every seed. */
+static uint32_t hash_key(const void *key, __rte_unused uint32_t len, uint32_t seed)
+{
+    return (uint32_t)XXH3_64bits_withSeed(key, sizeof(struct tdm_flow_key), seed);
+}
+
+static int compare_keys(const void *a, const void *b, __rte_unused size_t len)
+{
+    return memcmp(a, b, sizeof(struct tdm_flow_key)) != 0;
+}
+
+struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config *config)
+{
+    struct tdm_flow_table *table = rte_zmalloc(NULL, sizeof *table, 0);
+    if (!table)
+        return NULL;
+    table->config = *config;
+    table->next_id = config->first_id;
+    table->stats.capacity = config->capacity;
+    for (unsigned state = 0; state < TDM_FLOW_STATES; state++)
+        table->lists[state] = (struct age_list){NONE, NONE};
+
+    char name[RTE_HASH_NAMESIZE];
+    snprintf(name, sizeof name, "f%p", (void *)table);
+    table->hash = rte_hash_create(&(struct rte_hash_parameters){
+        .name = name,
+        .entries = config->capacity,
+        .key_len = sizeof(struct tdm_flow_key),
+        .hash_func = hash_key,
+        .hash_func_init_val = (uint32_t)rte_rand(),
+        .socket_id = SOCKET_ID_ANY,
+        .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE, /* every entry is usable */
+    });
+    table->flows = rte_calloc(NULL, config->capacity, sizeof *table->flows, 0);
+    if (!table->hash || !table->flows) {
+        tdm_flow_table_destroy(table);
+        return NULL;
+    }
+    rte_hash_set_cmp_func(table->hash, compare_keys);
+    return table;
+}
+
+void tdm_flow_table_destroy(struct tdm_flow_table *table)
+{
+    if (!table)
+        return;
+    rte_hash_free(table->hash);
+    rte_free(table->flows);
+    rte_free(table);
+}
+
+static void unlink_flow(struct tdm_flow_table *table, const struct tdm_flow *flow)
+{
+    struct age_list *list = &table->lists[flow->state];
+    *(flow->older == NONE ? &list->oldest : &table->flows[flow->older].newer) = flow->newer;
+    *(flow->newer == NONE ? &list->newest : &table->flows[flow->newer].older) = flow->older;
+}
+
+static void link_flow(struct tdm_flow_table *table, struct tdm_flow *flow,
+                      enum tdm_flow_state state, uint32_t now)
+{
+    struct age_list *list = &table->lists[state];
+    uint32_t index = (uint32_t)(flow - table->flows);
+    flow->state = (uint8_t)state;
+    flow->last_seen = now;
+    flow->older = list->newest;
+    flow->newer = NONE;
+    *(list->newest == NONE ? &list->oldest : &table->flows[list->newest].newer) = index;
+    list->newest = index;
+}
+
+static struct tdm_flow *oldest(struct tdm_flow_table *table, unsigned state)
+{
+    uint32_t index = table->lists[state].oldest;
+    return index == NONE ? NULL : &table->flows[index];
+}
+
+/* An alias is an entry without an ID. It and its flow have each other's index, plus one. */
+static struct tdm_flow *flow_at(struct tdm_flow_table *table, int32_t position)
+{
+    if (position < 0)
+        return NULL;
+    struct tdm_flow *entry = &table->flows[position];
+    return entry->id ? entry : &table->flows[entry->twin - 1];
+}
+
+void tdm_flow_table_find_burst(struct tdm_flow_table *table, const struct tdm_flow_key *keys,
+                               unsigned count, struct tdm_flow_ref *found)
+{
+    const void *pointers[TDM_BURST];
+    int32_t positions[TDM_BURST];
+    for (unsigned i = 0; i < count; i++)
+        pointers[i] = &keys[i];
+    rte_hash_lookup_bulk(table->hash, pointers, count, positions);
+    for (unsigned i = 0; i < count; i++) {
+        if (positions[i] >= 0) {
+            rte_prefetch0(&table->flows[positions[i]]);
+            rte_prefetch0(table->flows[positions[i]].step_state[TDM_STEPS_MAX - 1]);
+        }
+    }
+    for (unsigned i = 0; i < count; i++) {
+        struct tdm_flow *flow = flow_at(table, positions[i]);
+        found[i] = (struct tdm_flow_ref){flow, flow ? flow->id : 0};
+    }
+}
+
+struct tdm_flow *tdm_flow_table_find(struct tdm_flow_table *table, const struct tdm_flow_key *key)
+{
+    return flow_at(table, rte_hash_lookup(table->hash, key));
+}
+
+struct tdm_flow *tdm_flow_table_check(struct tdm_flow_table *table, struct tdm_flow *flow,
+                                      uint32_t now)
+{
+    if (!flow || now - flow->last_seen <= states[flow->state].timeout)
+        return flow;
+    table->stats.expired++;
+    tdm_flow_table_remove(table, flow);
+    return NULL;
+}
+
+static bool evict(struct tdm_flow_table *table, uint32_t now)
+{
+    for (unsigned state = 0; state < TDM_FLOW_STATES; state++) {
+        struct tdm_flow *flow = oldest(table, state);
+        if (flow && now - flow->last_seen >= states[state].evictable_after) {
+            table->stats.evicted++;
+            tdm_flow_table_remove(table, flow);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct tdm_flow *new_entry(struct tdm_flow_table *table, const struct tdm_flow_key *key,
+                                  uint32_t now)
+{
+    bool room = table->stats.active + table->stats.aliases < table->stats.capacity ||
+                tdm_flow_table_expire(table, now, 1) || evict(table, now);
+    int32_t position = room ? rte_hash_add_key(table->hash, key) : -1;
+    if (position < 0) {
+        table->stats.refused++;
+        return NULL;
+    }
+    table->stats.reach = RTE_MAX(table->stats.reach, (uint32_t)position + 1);
+    return &table->flows[position];
+}
+
+static void remove_alias(struct tdm_flow_table *table, struct tdm_flow *flow)
+{
+    struct tdm_flow_key key = *tdm_flow_table_key(table, &table->flows[flow->twin - 1]);
+    rte_hash_del_key(table->hash, &key);
+    table->stats.aliases--;
+    flow->twin = 0;
+}
+
+bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
+                          const struct tdm_flow_key *key, bool swapped, uint32_t now)
+{
+    struct tdm_flow *other = tdm_flow_table_find(table, key);
+    if (other == flow)
+        return true;
+    if (other && other->state == TDM_FLOW_ESTABLISHED)
+        return false;
+    if (other)
+        tdm_flow_table_remove(table, other);
+    if (flow->twin)
+        remove_alias(table, flow);
+    struct tdm_flow *alias = new_entry(table, key, now);
+    if (alias && !flow->id) { /* the flow itself has given way */
+        rte_hash_del_key(table->hash, key);
+        alias = NULL;
+    }
+    if (!alias)
+        return false;
+    *alias = (struct tdm_flow){.twin = (uint32_t)(flow - table->flows) + 1, .initiator = swapped};
+    flow->twin = (uint32_t)(alias - table->flows) + 1;
+    table->stats.aliases++;
+    return true;
+}
+
+const struct tdm_flow_key *tdm_flow_table_alias_key(const struct tdm_flow_table *table,
+                                                    const struct tdm_flow *flow, bool *swapped)
+{
+    const struct tdm_flow *alias = &table->flows[flow->twin - 1];
+    *swapped = alias->initiator;
+    return tdm_flow_table_key(table, alias);
+}
+
+struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct tdm_flow_key *key,
+                                    enum tdm_flow_state state, uint32_t now)
+{
+    struct tdm_flow *flow = new_entry(table, key, now);
+    if (!flow)
+        return NULL;
+    *flow = (struct tdm_flow){.id = table->next_id++, .first_seen = now};
+    link_flow(table, flow, state, now);
+    table->stats.active++;
+    table->stats.created++;
+    return flow;
+}
+
+void tdm_flow_table_touch(struct tdm_flow_table *table, struct tdm_flow *flow,
+                          enum tdm_flow_state state, uint32_t now)
+{
+    if (flow->last_seen == now && flow->state == state)
+        return;
+    unlink_flow(table, flow);
+    link_flow(table, flow, state, now);
+}
+
+void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
+{
+    struct tdm_flow_key key = *tdm_flow_table_key(table, flow);
+    if (table->config.ended)
+        table->config.ended(table->config.context, flow, &key);
+    rte_hash_del_key(table->hash, &key);
+    if (flow->twin)
+        remove_alias(table, flow);
+    unlink_flow(table, flow);
+    flow->id = 0;
+    table->stats.active--;
+}
+
+unsigned tdm_flow_table_expire(struct tdm_flow_table *table, uint32_t now, unsigned limit)
+{
+    unsigned ended = 0;
+    for (unsigned state = 0; state < TDM_FLOW_STATES; state++) {
+        while (ended < limit && oldest(table, state) &&
+               !tdm_flow_table_check(table, oldest(table, state), now))
+            ended++;
+    }
+    return ended;
+}
+
+struct tdm_flow *tdm_flow_table_at(struct tdm_flow_table *table, uint32_t index)
+{
+    return table->flows[index].id ? &table->flows[index] : NULL;
+}
+
+const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table,
+                                              const struct tdm_flow *flow)
+{
+    void *key = NULL;
+    rte_hash_get_key_with_position(table->hash, (int32_t)(flow - table->flows), &key);
+    return key;
+}
+
+uint64_t tdm_flow_table_next_id(const struct tdm_flow_table *table)
+{
+    return table->next_id;
+}
+
+const struct tdm_flow_table_stats *tdm_flow_table_stats(const struct tdm_flow_table *table)
+{
+    return &table->stats;
+}
+
+const char *tdm_flow_state_name(enum tdm_flow_state state)
+{
+    return states[state].name;
+}
+
+uint32_t tdm_flow_state_timeout(enum tdm_flow_state state)
+{
+    return states[state].timeout;
+}

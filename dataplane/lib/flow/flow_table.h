@@ -1,0 +1,136 @@
+/* The flow table: lookup by key, timeouts, and what gives way when it is full.
+ *
+ * All memory is taken at creation. One thread uses a table. Times are whole seconds on a clock of
+ * the caller's that never goes back. An entry stays at its address but is reused once its flow
+ * ends: keep a tdm_flow_ref, never a bare pointer. */
+#pragma once
+
+#include <stddef.h>
+
+#include "flow/flow_key.h"
+
+enum { TDM_STEPS_MAX = 8 };
+
+/* In the order in which a full table gives flows up. */
+enum tdm_flow_state {
+    TDM_FLOW_CLOSED,      /* TCP, after a reset or both FINs */
+    TDM_FLOW_UNANSWERED,  /* not TCP, one direction seen */
+    TDM_FLOW_OPENING,     /* TCP, handshake unfinished */
+    TDM_FLOW_ANSWERED,    /* not TCP, both directions seen */
+    TDM_FLOW_ESTABLISHED, /* TCP */
+    TDM_FLOW_STATES,
+};
+
+enum tdm_handshake {
+    TDM_HANDSHAKE_UNSEEN,
+    TDM_HANDSHAKE_ASKED,
+    TDM_HANDSHAKE_ANSWERED,
+    TDM_HANDSHAKE_DONE,
+};
+
+struct tdm_flow_tcp {
+    uint32_t next_seq[2];     /* for each end that has been heard */
+    uint32_t acknowledged[2]; /* how far each end's bytes have been, by its peer */
+    uint32_t syn_seq;         /* of the latest SYN */
+    uint8_t fin, reset;       /* a bit for each end that sent one */
+    uint8_t handshake : 2;    /* enum tdm_handshake: how far that SYN has come */
+    uint8_t opener : 1;       /* the end that sent it */
+    /* A bit for each step's slot that has blocked the connection. No reset or FIN then closes it,
+     * and no SYN replaces it: they could be forged to make the step forget. */
+    uint8_t blocked;
+};
+
+struct tdm_flow {
+    uint64_t id; /* never 0 while the flow lives */
+    uint64_t packets, bytes;
+    uint32_t first_seen, last_seen;
+    uint32_t older, newer; /* the table's own */
+    struct tdm_flow_tcp tcp;
+    uint8_t state;
+    uint8_t heard;          /* a bit for each end */
+    uint8_t initiator;      /* end 0 or 1 */
+    uint8_t initiator_side; /* enum tdm_side */
+    uint16_t marks;
+    uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
+    uint32_t twin;           /* the table's own; not 0 if the flow has an alias */
+    /* Eight bytes for each step of the chain, zero in a new flow. */
+    _Alignas(8) uint8_t step_state[TDM_STEPS_MAX][8];
+};
+
+struct tdm_flow_ref {
+    struct tdm_flow *flow;
+    uint64_t id;
+};
+
+/* NULL if there was no flow, or it has ended. */
+static inline struct tdm_flow *tdm_flow_deref(struct tdm_flow_ref ref)
+{
+    return ref.flow && ref.flow->id == ref.id ? ref.flow : NULL;
+}
+
+typedef void tdm_flow_ended_fn(void *context, struct tdm_flow *flow,
+                               const struct tdm_flow_key *key);
+
+struct tdm_flow_table_config {
+    uint32_t capacity;        /* at least 16 */
+    uint64_t first_id;        /* IDs count up from here; above 0 */
+    tdm_flow_ended_fn *ended; /* optional; must not change the table */
+    void *context;
+};
+
+struct tdm_flow_table_stats {
+    uint32_t capacity, active, aliases;
+    uint32_t reach; /* no entry at this index or above has been used */
+    uint64_t created, expired, evicted, refused;
+};
+
+struct tdm_flow_table;
+
+/* NULL if DPDK's heap is too small. */
+struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config *config);
+void tdm_flow_table_destroy(struct tdm_flow_table *table);
+
+/* Looks up 1 to TDM_BURST keys. A flow past its timeout may still be returned: see
+ * tdm_flow_table_check(). */
+void tdm_flow_table_find_burst(struct tdm_flow_table *table, const struct tdm_flow_key *keys,
+                               unsigned count, struct tdm_flow_ref *found);
+struct tdm_flow *tdm_flow_table_find(struct tdm_flow_table *table, const struct tdm_flow_key *key);
+
+/* Returns `flow`, or ends it and returns NULL if it is past its timeout. Takes NULL. */
+struct tdm_flow *tdm_flow_table_check(struct tdm_flow_table *table, struct tdm_flow *flow,
+                                      uint32_t now);
+
+/* `key` is not in the table. A full table evicts a flow first, or returns NULL if none may go. */
+struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct tdm_flow_key *key,
+                                    enum tdm_flow_state state, uint32_t now);
+
+/* Restarts the flow's timeout, in the given state. */
+void tdm_flow_table_touch(struct tdm_flow_table *table, struct tdm_flow *flow,
+                          enum tdm_flow_state state, uint32_t now);
+
+/* Gives a flow a second key, for its packets once they are translated, in place of any earlier
+ * one. That takes an entry. `swapped` says that the key's end 0 is the flow's end 1. Another flow
+ * with this key is ended, unless it is established. False if it is, or if there is no room. */
+bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
+                          const struct tdm_flow_key *key, bool swapped, uint32_t now);
+
+/* The second key of a flow that has one. */
+const struct tdm_flow_key *tdm_flow_table_alias_key(const struct tdm_flow_table *table,
+                                                    const struct tdm_flow *flow, bool *swapped);
+
+void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow);
+
+/* Ends up to `limit` flows that are past their timeout, and returns how many. */
+unsigned tdm_flow_table_expire(struct tdm_flow_table *table, uint32_t now, unsigned limit);
+
+/* For walks: the flow at `index`, below the capacity, or NULL if that entry is free. */
+struct tdm_flow *tdm_flow_table_at(struct tdm_flow_table *table, uint32_t index);
+const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table,
+                                              const struct tdm_flow *flow);
+
+/* Every flow that starts from now on has this ID or a higher one. */
+uint64_t tdm_flow_table_next_id(const struct tdm_flow_table *table);
+
+const struct tdm_flow_table_stats *tdm_flow_table_stats(const struct tdm_flow_table *table);
+const char *tdm_flow_state_name(enum tdm_flow_state state);
+uint32_t tdm_flow_state_timeout(enum tdm_flow_state state);

@@ -1,0 +1,62 @@
+/* An IDS worker's end of the chain: all that an engine's adapter needs besides its engine.
+ *
+ * One thread uses a worker. Every request is answered, in order, before tdm_worker_poll()
+ * returns. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "link/engine_stats.h"
+#include "link/header.h"
+#include "packet/reject.h"
+
+struct rte_mempool;
+
+struct tdm_engine {
+    void *context;
+    /* Optional. This request is a few places away: the moment to prefetch its flow. */
+    void (*expect)(void *context, const struct tdm_header *header);
+    /* Judges a frame. For TDM_REPLACE it changes the frame in place. */
+    struct tdm_verdict (*inspect)(void *context, const struct tdm_header *header, uint8_t *frame,
+                                  uint32_t len);
+    /* True if the engine released something. */
+    bool (*flow_ended)(void *context, const struct tdm_flow_end *end, uint64_t time_ns);
+    /* Optional. Takes the lines that a monitor has logged. */
+    void (*text)(void *context, const struct tdm_header *header, const uint8_t *lines,
+                 uint32_t len);
+    /* Optional. Adds the engine's own counters. */
+    void (*report)(void *context, json_t *out);
+    /* Optional. Fills in zeroed statistics, once a second and for each report. */
+    void (*stats)(void *context, struct tdm_engine_stats *stats);
+};
+
+struct tdm_worker;
+
+/* Starts DPDK, the port or rings, and the control socket that the JSON file at `path` describes. */
+struct tdm_worker *tdm_worker_start(const char *path, struct tdm_engine engine,
+                                    struct tdm_error *error);
+
+/* Uses a port that is already started. */
+struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
+                                     struct tdm_engine engine);
+/* Uses the rings that a front end has made for this path. */
+struct tdm_worker *tdm_worker_attach(uint32_t path, struct tdm_engine engine,
+                                     struct tdm_error *error);
+void tdm_worker_destroy(struct tdm_worker *worker);
+
+/* Serves one burst. False if it held no traffic. */
+bool tdm_worker_poll(struct tdm_worker *worker);
+
+/* From within `inspect`: sends a frame of the engine's own, the way that the inspected frame was
+ * going or back to where it came from. */
+void tdm_worker_inject(struct tdm_worker *worker, const uint8_t *frame, uint32_t len, bool back);
+
+/* From within `inspect`: tells one end that the inspected frame was refused. */
+void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target);
+
+/* From within `inspect`: the frame has matched the rule with this ID. Only the first 64 count, and
+ * only in a request with TDM_H_WANT_MATCHES. */
+void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule);
+
+json_t *tdm_worker_report(struct tdm_worker *worker);

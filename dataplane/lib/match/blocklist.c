@@ -1,0 +1,122 @@
+#include "match/blocklist.h"
+
+#include "base/hash.h"
+
+enum { SWEEP_BATCH = 256 };
+
+struct key {
+    uint8_t address[16];
+    uint32_t family;
+};
+
+struct tdm_blocklist {
+    struct rte_hash *hash;
+    uint32_t count, reach;
+    uint32_t swept_at, cursor;
+    uint32_t until[TDM_BLOCKS_MAX]; /* by the key's position: its last second, or 0 if unused */
+};
+
+struct tdm_blocklist *tdm_blocklist_create(void)
+{
+    struct tdm_blocklist *list = calloc(1, sizeof *list);
+    if (list && !(list->hash = tdm_hash_create(list, TDM_BLOCKS_MAX, sizeof(struct key)))) {
+        free(list);
+        return NULL;
+    }
+    return list;
+}
+
+void tdm_blocklist_destroy(struct tdm_blocklist *list)
+{
+    if (list)
+        rte_hash_free(list->hash);
+    free(list);
+}
+
+static struct key key_of(uint8_t family, const uint8_t *address)
+{
+    struct key key = {.family = family};
+    memcpy(key.address, address, family == 4 ? 4 : 16);
+    return key;
+}
+
+static struct key key_at(const struct tdm_blocklist *list, uint32_t position)
+{
+    void *key = NULL;
+    rte_hash_get_key_with_position(list->hash, (int32_t)position, &key);
+    return *(struct key *)key;
+}
+
+static void lift(struct tdm_blocklist *list, struct key key)
+{
+    int32_t position = rte_hash_del_key(list->hash, &key);
+    if (position >= 0) {
+        list->until[position] = 0;
+        list->count--;
+    }
+}
+
+bool tdm_blocklist_set(struct tdm_blocklist *list, const struct tdm_prefix *address, uint32_t now,
+                       uint32_t seconds, bool at_least)
+{
+    struct key key = key_of(address->family, address->address);
+    if (seconds == 0) {
+        lift(list, key);
+        return true;
+    }
+    int32_t position = rte_hash_add_key(list->hash, &key);
+    if (position < 0)
+        return false;
+    list->count += !list->until[position];
+    uint32_t until = now + RTE_MIN(seconds, UINT32_MAX - now);
+    if (!at_least || until > list->until[position])
+        list->until[position] = until;
+    list->reach = RTE_MAX(list->reach, (uint32_t)position + 1);
+    return true;
+}
+
+static bool holds(const struct tdm_blocklist *list, struct key key, uint32_t now)
+{
+    int32_t position = rte_hash_lookup(list->hash, &key);
+    return position >= 0 && now <= list->until[position];
+}
+
+bool tdm_blocklist_stops(const struct tdm_blocklist *list, const struct tdm_packet *packet,
+                         uint32_t now)
+{
+    return list->count && (packet->flags & TDM_P_IP) &&
+           (holds(list, key_of(packet->family, tdm_packet_src(packet)), now) ||
+            holds(list, key_of(packet->family, tdm_packet_dst(packet)), now));
+}
+
+void tdm_blocklist_sweep(struct tdm_blocklist *list, uint32_t now)
+{
+    if (list->cursor == list->reach && list->swept_at != now) {
+        list->swept_at = now;
+        list->cursor = 0;
+    }
+    for (unsigned i = 0; i < SWEEP_BATCH && list->cursor < list->reach; i++, list->cursor++) {
+        if (list->until[list->cursor] && list->until[list->cursor] < now)
+            lift(list, key_at(list, list->cursor));
+    }
+}
+
+uint32_t tdm_blocklist_count(const struct tdm_blocklist *list)
+{
+    return list->count;
+}
+
+uint32_t tdm_blocklist_next(const struct tdm_blocklist *list, uint32_t *cursor, uint32_t now,
+                            struct tdm_prefix *address)
+{
+    while (*cursor < list->reach) {
+        uint32_t position = (*cursor)++;
+        if (list->until[position] && list->until[position] >= now) {
+            struct key key = key_at(list, position);
+            *address = (struct tdm_prefix){.family = (uint8_t)key.family};
+            memcpy(address->address, key.address, sizeof key.address);
+            return RTE_MAX(list->until[position] - now, 1u);
+        }
+    }
+    return 0;
+}

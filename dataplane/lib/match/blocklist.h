@@ -1,0 +1,32 @@
+/* Addresses that are blocked for a time. One thread uses a list. Times are as in the flow table. */
+#pragma once
+
+#include "match/prefix.h"
+#include "packet/packet.h"
+
+enum { TDM_BLOCKS_MAX = 65536 };
+
+struct tdm_blocklist;
+
+/* NULL if DPDK's heap is too small. */
+struct tdm_blocklist *tdm_blocklist_create(void);
+void tdm_blocklist_destroy(struct tdm_blocklist *list);
+
+/* For at least so many seconds from now, and less than one more; 0 lifts the block. With
+ * `at_least`, a longer block stays. The prefix's length is ignored. False if the list is full. */
+bool tdm_blocklist_set(struct tdm_blocklist *list, const struct tdm_prefix *address, uint32_t now,
+                       uint32_t seconds, bool at_least);
+
+/* Whether the packet is from or to a blocked address. */
+bool tdm_blocklist_stops(const struct tdm_blocklist *list, const struct tdm_packet *packet,
+                         uint32_t now);
+
+/* Frees the places of some blocks that have ended. Cheap enough for every turn of the loop. */
+void tdm_blocklist_sweep(struct tdm_blocklist *list, uint32_t now);
+
+/* Includes those that have ended since the last second began. */
+uint32_t tdm_blocklist_count(const struct tdm_blocklist *list);
+
+/* For walks, from a cursor of 0: the seconds left of the next block, or 0 at the end. */
+uint32_t tdm_blocklist_next(const struct tdm_blocklist *list, uint32_t *cursor, uint32_t now,
+                            struct tdm_prefix *address);

@@ -1,0 +1,17 @@
+/* Internet checksums (RFC 1071) of parsed packets. */
+#pragma once
+
+#include "packet/packet.h"
+
+/* Sets TDM_P_L3_SUM_OK, TDM_P_L4_SUM_OK and TDM_P_BAD_SUM. */
+void tdm_checksum_verify(struct tdm_packet *packet);
+
+/* Rewrites every checksum that tdm_checksum_verify() would look at. */
+void tdm_checksum_fix(struct tdm_packet *packet);
+
+/* For bytes that hold their own checksum and have no pseudo-header. */
+bool tdm_checksum_is_right(const uint8_t *start, uint32_t len);
+
+/* Sums `len` bytes and stores the result `field` bytes into them, as a NIC does for a sender that
+ * has left the pseudo-header's sum there. */
+void tdm_checksum_finish(uint8_t *start, uint32_t len, uint32_t field);

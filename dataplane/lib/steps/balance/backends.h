@@ -1,0 +1,59 @@
+/* The back ends of a virtual address: which one a connection gets, and whether each is healthy. */
+#pragma once
+
+#include "chain/neighbours.h"
+#include "chain/rewrite.h"
+
+enum { TDM_BACKENDS_MAX = 64 };
+
+struct tdm_backend {
+    struct tdm_endpoint at;
+    unsigned weight;
+    bool draining, up;
+    uint8_t side; /* where it has answered a check, or TDM_SIDE_UNKNOWN */
+    /* Checks in a row whose result was not `up`, and the one that is unanswered. */
+    unsigned streak;
+    bool awaited, unsent;
+    uint16_t probe_port;
+    uint32_t probe_seq;
+    uint64_t active, connections, failures;
+};
+
+enum tdm_check { TDM_CHECK_NONE, TDM_CHECK_TCP, TDM_CHECK_PING };
+
+struct tdm_backends {
+    struct tdm_chain *chain;
+    struct tdm_endpoint virtual;
+    uint8_t mac[TDM_MAC_LEN];
+    struct tdm_backend each[TDM_BACKENDS_MAX];
+    unsigned count;
+
+    enum tdm_check check;
+    uint16_t check_port; /* 0 for each one's own */
+    unsigned fall, rise;
+    uint64_t interval_ns, next_check_ns;
+    uint32_t arp_heard;
+    uint8_t link[TDM_LINK_MAX];
+    struct tdm_packet like; /* the VLAN on which checks are sent */
+};
+
+/* Every back end starts healthy. False if `config` is not valid. */
+bool tdm_backends_init(struct tdm_backends *backends, struct tdm_chain *chain,
+                       const json_t *config);
+
+/* Takes over the health and counts of those that both have. */
+void tdm_backends_adopt(struct tdm_backends *backends, struct tdm_backends *old);
+
+struct tdm_backend *tdm_backends_find(struct tdm_backends *backends, struct tdm_endpoint at);
+
+/* By weighted rendezvous hashing: a client keeps its back end whatever happens to the others. NULL
+ * if none takes new connections. */
+struct tdm_backend *tdm_backends_pick(struct tdm_backends *backends, struct tdm_endpoint client);
+
+/* Sends the checks that are due. A replay has none. */
+void tdm_backends_poll(struct tdm_backends *backends, uint64_t now_ns);
+
+/* True if the packet is ARP for the virtual address, or answers a check. */
+bool tdm_backends_hear(struct tdm_backends *backends, const struct tdm_buffer *buffer);
+
+json_t *tdm_backends_report(const struct tdm_backends *backends);

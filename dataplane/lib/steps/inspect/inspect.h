@@ -1,0 +1,162 @@
+/* What the files of the inspect step share. */
+#pragma once
+
+#include "chain/channel.h"
+#include "chain/waiting.h"
+#include "steps/inspect/bypass.h"
+#include "steps/inspect/reactions.h"
+
+enum { WORKERS_MAX = 8 };
+
+/* Beside the engines' actions: bypassed by the operator's policy, for as long as the flow lives. */
+enum { GIVEN_UP = TDM_ACTIONS };
+
+struct counters {
+    uint64_t inspected, bypassed, uninspected, replaced;
+    uint64_t flows_bypassed, flows_blocked, flows_inherited, flows_moved, flows_reset;
+    uint64_t flows_given_up, given_up, given_up_bytes;
+};
+
+struct inspect {
+    struct tdm_step step;
+    bool in_path, fail_open, overload_open, resumes, metadata, by_flow;
+    struct tdm_channel *channels[WORKERS_MAX];
+    unsigned worker_count, window;
+    unsigned fit; /* a bit for each worker that has just answered, and so can take flows over */
+    /* The second is in place of the first where there is something better to do than wait. */
+    uint64_t timeout_ns, failover_ns;
+    unsigned followers;  /* bypassed packets waiting behind one of their flow's that is inspected */
+    uint64_t first_flow; /* flows with a lower ID were open before an edit showed them to it */
+    uint64_t salt;       /* tells its entries in the checkpoint from other steps' */
+    struct tdm_bypass policy;
+    struct counters counted;
+    struct tdm_reactions reactions;
+    struct tdm_waiting waiting; /* fragments, until their head shows which worker is theirs */
+};
+
+struct flow_state {
+    uint16_t last_seq; /* of its newest request */
+    union {
+        uint16_t greetings; /* while the action is pass */
+        uint16_t hold;
+    };
+    uint8_t generation : 4; /* a verdict on an earlier generation's packet is not kept */
+    uint8_t cause : 4;      /* for which it was blocked or reset */
+    uint8_t action : 3;     /* pass, bypass, block or given up */
+    bool pending : 1;       /* last_seq is unanswered */
+    bool announced : 1;     /* the worker has been sent a packet of it */
+    uint8_t worker : 3;
+    uint8_t epoch;      /* its channel's, for as long as the engine has seen all of it */
+    bool accepted : 1;  /* the step has let a packet of it through */
+    bool barred : 1;    /* an engine has blocked it, so none may pick it up */
+    bool resumed : 1;   /* its engine may pick it up */
+    bool reopening : 1; /* it is barred, and a SYN has asked for a new connection on its ports */
+    bool noted : 1;     /* the chain's checkpoint has it as it is */
+    bool recalled : 1;  /* from the checkpoint, and its engine has not yet shown that it knows it */
+    bool reversed : 1;  /* so the checkpoint says that its initiator is the server */
+};
+_Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
+
+static inline struct flow_state *state_of(const struct inspect *inspect,
+                                          const struct tdm_buffer *buffer)
+{
+    struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    return flow ? tdm_step_state(&inspect->step, flow) : NULL;
+}
+
+/* Whether every engine would put this packet in the same flow as we do, and in no other. */
+static inline bool speaks_for_flow(const struct tdm_buffer *buffer)
+{
+    return (buffer->packet.flags & (TDM_P_PLAIN | TDM_P_BAD_SUM)) == TDM_P_PLAIN &&
+           !(buffer->track.flags & TDM_T_STRAY);
+}
+
+static inline bool has_payload(const struct tdm_packet *packet)
+{
+    return packet->end > packet->payload;
+}
+
+/* path.c */
+
+/* Queues a packet for its worker. False if there is no room. */
+bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
+                        struct tdm_buffer *buffer, struct flow_state *state);
+
+/* For a packet that goes on without a verdict. `state` may be NULL. */
+void tdm_inspect_overlook(struct inspect *inspect, struct flow_state *state);
+
+unsigned tdm_inspect_process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count);
+bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
+                         struct rte_mbuf *mbuf);
+bool tdm_inspect_poll(struct tdm_step *step, uint64_t now_ns);
+void tdm_inspect_finish(struct tdm_step *step);
+void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
+                            const struct tdm_flow_key *key);
+
+/* verdicts.c */
+struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);
+
+/* blocks.c */
+
+/* Takes in an ips step's verdict that blocks the packet's flow. */
+void tdm_inspect_bar(struct inspect *inspect, const struct tdm_buffer *buffer,
+                     struct flow_state *state, enum tdm_cause cause);
+
+/* Whether the packet's flow is a TCP connection that the step has blocked. */
+static inline bool is_blocked_connection(const struct inspect *inspect,
+                                         const struct tdm_buffer *buffer)
+{
+    const struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    return flow && (flow->tcp.blocked >> inspect->step.slot & 1);
+}
+
+/* Takes in a packet that starts a handshake or answers one, or whose flow is barred. */
+void tdm_inspect_follow_ports(struct inspect *inspect, const struct tdm_buffer *buffer,
+                              struct flow_state *state);
+
+/* For a packet of a blocked connection: whether it is a new handshake's SYN, or one of the empty
+ * segments by which two hosts clear the old connection out of that handshake's way. */
+bool tdm_inspect_reopens(const struct tdm_buffer *buffer, const struct flow_state *state);
+
+/* Whether a drop for this cause cuts a connection that no rule has blocked. */
+bool tdm_inspect_cuts(enum tdm_cause cause);
+
+/* Resets the connection of a packet that is about to be dropped. Not from within `process`. */
+void tdm_inspect_reset(struct inspect *inspect, const struct tdm_buffer *buffer,
+                       struct flow_state *state, enum tdm_cause cause);
+
+/* saving.c */
+
+/* Writes a TCP connection into the chain's checkpoint, or with `ended` takes it out. */
+void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
+                      struct flow_state *state, bool ended);
+
+/* For a connection that an earlier front end had. True if it is back with its worker. */
+bool tdm_inspect_recall(const struct inspect *inspect, const struct tdm_buffer *buffer,
+                        struct flow_state *state);
+
+extern const struct tdm_saving tdm_inspect_saving;
+
+/* failover.c */
+
+/* A worker for a flow that has none, or whose own is down. `state` may be NULL. */
+unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_buffer *buffer,
+                            struct flow_state *state);
+
+/* Notes which workers are fit, and how long each may be silent. */
+void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns);
+
+/* For a packet whose flow is not of its channel's epoch, when that has room for two requests. Has
+ * the engine pick up a connection that it has missed a part of. Returns flags for the packet's
+ * header. */
+uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channel,
+                             const struct tdm_buffer *buffer, struct flow_state *state);
+
+/* For a packet whose engine did not know its connection. True if the engine is to pick that up,
+ * with the next segment that it is shown. */
+bool tdm_inspect_lost_track(const struct inspect *inspect, const struct tdm_buffer *buffer,
+                            struct flow_state *state);
+
+/* Whether a segment that the engine found invalid passes all the same, since the engine may only
+ * have missed a part of its connection. */
+bool tdm_inspect_excuse(const struct tdm_buffer *buffer, struct flow_state *state);

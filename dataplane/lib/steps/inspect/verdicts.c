@@ -1,0 +1,212 @@
+/* Carries out the verdicts of an inspect step's workers, and remembers what they say of flows. */
+#include "steps/inspect/inspect.h"
+
+static const enum tdm_drop drop_for[TDM_CAUSES] = {
+    [TDM_CAUSE_OTHER] = TDM_DROP_IDS_OTHER,
+    [TDM_CAUSE_RULE] = TDM_DROP_IDS_RULE,
+    [TDM_CAUSE_RATE_FILTER] = TDM_DROP_IDS_RATE_FILTER,
+    [TDM_CAUSE_FLOW_BLOCKED] = TDM_DROP_FLOW_BLOCKED,
+    [TDM_CAUSE_DECODE_ERROR] = TDM_DROP_IDS_DECODE_ERROR,
+    [TDM_CAUSE_STREAM_ERROR] = TDM_DROP_IDS_STREAM_ERROR,
+    [TDM_CAUSE_MIDSTREAM] = TDM_DROP_IDS_MIDSTREAM,
+    [TDM_CAUSE_PROTOCOL_ERROR] = TDM_DROP_IDS_PROTOCOL_ERROR,
+    [TDM_CAUSE_MEMORY] = TDM_DROP_IDS_MEMORY,
+    [TDM_CAUSE_INNER_PACKET] = TDM_DROP_IDS_INNER_PACKET,
+    [TDM_CAUSE_RESET] = TDM_DROP_IDS_STREAM_ERROR,
+};
+
+/* Whether an earlier packet's verdict has blocked this packet too. `state` may be NULL. */
+static bool is_blocked(const struct inspect *inspect, const struct tdm_buffer *buffer,
+                       const struct flow_state *state)
+{
+    if (!state)
+        return false;
+    if (state->barred && is_blocked_connection(inspect, buffer))
+        return !tdm_inspect_reopens(buffer, state);
+    return state->action == TDM_BLOCK && state->generation == buffer->generation;
+}
+
+/* Ends the stay of a packet that nothing else has dropped. */
+static void let_through(struct inspect *inspect, struct tdm_buffer *buffer,
+                        const struct flow_state *state)
+{
+    struct tdm_chain *chain = inspect->step.chain;
+    if (buffer->packet.flags & TDM_P_BAD_SUM)
+        tdm_chain_drop(chain, buffer, TDM_DROP_BAD_CHECKSUM);
+    else if (is_blocked(inspect, buffer, state))
+        tdm_chain_drop(chain, buffer, TDM_DROP_FLOW_BLOCKED);
+    else
+        tdm_chain_resume(chain, buffer);
+}
+
+/* Ends a packet's stay. `reason` is TDM_DROP_NONE if it is not to be dropped. */
+static void conclude(struct inspect *inspect, struct tdm_buffer *buffer, uint32_t seq,
+                     enum tdm_drop reason)
+{
+    struct flow_state *state = state_of(inspect, buffer);
+    if (state && state->last_seq == (uint16_t)seq)
+        state->pending = false;
+    struct tdm_buffer *follower = buffer->next_follower;
+    buffer->next_follower = buffer->last_follower = NULL;
+    buffer->replaced = false;
+    buffer->flags &= (uint8_t)~TDM_B_RETRIED;
+
+    if (buffer->flags & TDM_B_COPY)
+        rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
+    else if (reason != TDM_DROP_NONE)
+        tdm_chain_drop(inspect->step.chain, buffer, reason);
+    else
+        let_through(inspect, buffer, state);
+
+    while (follower) {
+        struct tdm_buffer *next = follower->next_follower;
+        follower->next_follower = NULL;
+        inspect->followers--;
+        let_through(inspect, follower, state);
+        follower = next;
+    }
+}
+
+static void failed(void *context, struct tdm_buffer *buffer, uint32_t seq, enum tdm_drop reason)
+{
+    struct inspect *inspect = context;
+    bool passes = inspect->fail_open || !inspect->in_path;
+    if (passes)
+        tdm_inspect_overlook(inspect,
+                             buffer->flags & TDM_B_COPY ? NULL : state_of(inspect, buffer));
+    conclude(inspect, buffer, seq, passes ? TDM_DROP_NONE : reason);
+}
+
+static bool drops(struct tdm_verdict verdict)
+{
+    return verdict.action == TDM_DROP || verdict.action == TDM_BLOCK;
+}
+
+/* Whether the verdict only shows that the engine is out of step with the front end: it has lost a
+ * connection that we let through, or takes a new one for an old one that it blocked. If so, the
+ * flow's next request puts that right. */
+static bool is_out_of_step(struct inspect *inspect, const struct tdm_buffer *buffer,
+                           struct flow_state *state, struct tdm_verdict verdict)
+{
+    if (verdict.cause == TDM_CAUSE_MIDSTREAM)
+        return tdm_inspect_lost_track(inspect, buffer, state);
+    if (!inspect->in_path || !(buffer->track.flags & TDM_T_NEW_SYN) || state->reopening ||
+        (buffer->flags & TDM_B_RETRIED))
+        return false;
+    bool held_against_it =
+        verdict.action == TDM_BLOCK &&
+        (verdict.cause == TDM_CAUSE_FLOW_BLOCKED || tdm_inspect_cuts(verdict.cause));
+    if (!state->barred && !held_against_it)
+        return false;
+    tdm_inspect_bar(inspect, buffer, state, verdict.cause);
+    tdm_inspect_follow_ports(inspect, buffer, state);
+    return true;
+}
+
+/* Shows the engine a packet once more. False if that has been tried, or there is no room. */
+static bool retry(struct inspect *inspect, struct tdm_buffer *buffer, struct flow_state *state)
+{
+    if ((buffer->flags & TDM_B_RETRIED) || state->worker >= inspect->worker_count)
+        return false;
+    buffer->flags |= TDM_B_RETRIED;
+    if (!tdm_inspect_submit(inspect, inspect->channels[state->worker], buffer, state))
+        return false;
+    tdm_chain_defer(inspect->step.chain, buffer);
+    return true;
+}
+
+/* For a verdict that passes a packet of this flow. */
+static void take_pass(struct inspect *inspect, const struct tdm_buffer *buffer,
+                      struct flow_state *state, enum tdm_cause cause)
+{
+    struct tdm_flow *flow = buffer->track.flow.flow;
+    if (state->barred || !speaks_for_flow(buffer))
+        return;
+    if (cause == TDM_CAUSE_RESET) { /* to pick it up later would let a forged reset hide a match */
+        if (state->noted)
+            tdm_inspect_note(inspect, flow, state, true);
+        state->accepted = state->resumed = state->recalled = state->noted = false;
+    } else if (cause != TDM_CAUSE_MIDSTREAM && cause != TDM_CAUSE_STREAM_ERROR &&
+               cause != TDM_CAUSE_MEMORY) {
+        state->accepted = true;
+        /* It may have been, under the earlier front end. */
+        state->resumed |= state->recalled && inspect->resumes;
+        state->recalled = false;
+        if (!state->noted && flow->state == TDM_FLOW_ESTABLISHED)
+            tdm_inspect_note(inspect, flow, state, false);
+    }
+}
+
+static void remember(struct inspect *inspect, const struct tdm_buffer *buffer,
+                     struct flow_state *state, struct tdm_verdict verdict)
+{
+    if (!speaks_for_flow(buffer) || state->generation != buffer->generation ||
+        !(state->action == TDM_PASS || (state->action == GIVEN_UP && verdict.action == TDM_BLOCK)))
+        return;
+    state->action = verdict.action & 7;
+    state->hold = verdict.hold;
+    inspect->counted.flows_bypassed += verdict.action == TDM_BYPASS;
+    inspect->counted.flows_blocked += verdict.action == TDM_BLOCK;
+}
+
+/* Takes in what a verdict says of the packet's flow. Returns why the packet is dropped, or
+ * TDM_DROP_NONE. */
+static enum tdm_drop judge(struct inspect *inspect, const struct tdm_buffer *buffer,
+                           struct flow_state *state, struct tdm_verdict verdict)
+{
+    if (is_blocked(inspect, buffer, state)) {
+        /* Not every engine can tell a flow's later packets from the one that a rule blocked. */
+        if (!tdm_inspect_cuts(state->cause))
+            return TDM_DROP_FLOW_BLOCKED;
+        tdm_inspect_reset(inspect, buffer, state, state->cause);
+        return drop_for[state->cause];
+    }
+    if (verdict.cause == TDM_CAUSE_STREAM_ERROR && tdm_inspect_excuse(buffer, state))
+        return TDM_DROP_NONE;
+    if (!drops(verdict)) {
+        take_pass(inspect, buffer, state, verdict.cause);
+        if (verdict.action == TDM_BYPASS)
+            remember(inspect, buffer, state, verdict);
+        return TDM_DROP_NONE;
+    }
+    if (!inspect->in_path)
+        return TDM_DROP_NONE;
+    bool cut = verdict.cause == TDM_CAUSE_MIDSTREAM ||
+               (verdict.action == TDM_BLOCK && tdm_inspect_cuts(verdict.cause));
+    if (cut)
+        tdm_inspect_reset(inspect, buffer, state, verdict.cause);
+    if (verdict.action == TDM_BLOCK) {
+        tdm_inspect_bar(inspect, buffer, state, verdict.cause);
+        if (!cut) /* a flow's later packets then count under the engine's own cause */
+            remember(inspect, buffer, state, verdict);
+    }
+    return drop_for[verdict.cause];
+}
+
+static void answered(void *context, struct tdm_buffer *buffer, uint32_t seq,
+                     struct tdm_verdict verdict)
+{
+    struct inspect *inspect = context;
+    if (verdict.action == TDM_REPLACE && inspect->in_path && !buffer->replaced) {
+        failed(context, buffer, seq, TDM_DROP_IDS_LOST);
+        return;
+    }
+    struct flow_state *state = state_of(inspect, buffer);
+    bool out_of_step = state && is_out_of_step(inspect, buffer, state, verdict);
+    if (out_of_step && (drops(verdict) || has_payload(&buffer->packet) || state->reopening) &&
+        retry(inspect, buffer, state))
+        return;
+    bool unseen = !drops(verdict) && verdict.cause == TDM_CAUSE_MEMORY;
+    inspect->counted.uninspected += unseen;
+    inspect->counted.inspected += !unseen;
+    inspect->counted.replaced += buffer->replaced;
+    enum tdm_drop reason = drops(verdict) ? drop_for[verdict.cause] : TDM_DROP_NONE;
+    if (state && !out_of_step) /* else its sender will try again */
+        reason = judge(inspect, buffer, state, verdict);
+    conclude(inspect, buffer, seq, reason);
+}
+
+struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect)
+{
+    return (struct tdm_channel_owner){inspect, answered, failed};
+}

@@ -1,0 +1,55 @@
+/* A NAT's bindings between the ports of one outside address and endpoints inside. Each endpoint
+ * keeps its port whoever it talks to, and no port is shared (RFC 4787). One thread uses a table. */
+#pragma once
+
+#include "chain/neighbours.h"
+#include "chain/rewrite.h"
+
+/* In place of a VLAN ID, for a forwarded port. */
+enum { TDM_ANY_VLAN = 0xffff };
+
+struct tdm_binding {
+    struct tdm_endpoint inside;
+    uint32_t flows;   /* that use it; its step counts them */
+    uint32_t expires; /* it ends after this second, once it has no flow */
+    uint16_t port, vlan;
+    uint16_t generation; /* changes when it ends */
+    uint8_t mac[TDM_MAC_LEN];
+    uint8_t proto; /* 0 if it is unused */
+    bool forwarded, has_mac;
+};
+
+struct tdm_bindings;
+
+/* NULL if memory is short. */
+struct tdm_bindings *tdm_bindings_create(void);
+void tdm_bindings_destroy(struct tdm_bindings *table);
+
+/* `proto` is TCP, UDP or ICMP. Each returns NULL if there is no such binding. */
+struct tdm_binding *tdm_bindings_by_port(struct tdm_bindings *table, uint8_t proto, uint16_t port,
+                                         uint32_t now);
+struct tdm_binding *tdm_bindings_by_inside(struct tdm_bindings *table, uint8_t proto,
+                                           struct tdm_endpoint inside, uint16_t vlan, uint32_t now);
+
+/* Gives an endpoint that has no binding its own port if that is free, else one of the same parity,
+ * else any. With a `range` from 1, a port below 1024 gets one below 1024 if it can, and no other
+ * does. NULL if none is free. */
+struct tdm_binding *tdm_bindings_add(struct tdm_bindings *table, uint8_t proto,
+                                     struct tdm_endpoint inside, uint16_t vlan,
+                                     const uint16_t range[2], uint32_t now);
+
+/* Makes a binding that does not expire. Another one of this port ends. */
+void tdm_bindings_forward(struct tdm_bindings *table, uint8_t proto, uint16_t port,
+                          struct tdm_endpoint inside);
+void tdm_bindings_remove(struct tdm_bindings *table, struct tdm_binding *binding);
+
+/* Which outside addresses a binding has sent to. That is a cache, so under a flood some are
+ * forgotten early. */
+void tdm_bindings_note_peer(struct tdm_bindings *table, const struct tdm_binding *binding,
+                            uint32_t peer, uint32_t expires);
+bool tdm_bindings_knows_peer(struct tdm_bindings *table, const struct tdm_binding *binding,
+                             uint32_t peer, uint32_t now);
+
+/* Ends some that have expired. Cheap enough for every turn of the loop. */
+void tdm_bindings_sweep(struct tdm_bindings *table, uint32_t now);
+uint32_t tdm_bindings_count(const struct tdm_bindings *table);

@@ -1,0 +1,153 @@
+/* The nat step: IPv4 source NAT and port forwarding, after RFC 4787, 5382 and 5508. This file has
+ * its life: settings, timers, edits and reports. */
+#include "steps/nat/nat.h"
+#include "base/control.h"
+
+static bool claim(struct tdm_step *step, const struct tdm_buffer *buffer)
+{
+    struct nat *nat = (struct nat *)step;
+    return tdm_neighbours_hear(step->chain, buffer, nat->address, nat->mac) ||
+           (nat->gateway && buffer->side == TDM_INSIDE &&
+            tdm_neighbours_hear(step->chain, buffer, nat->gateway, nat->mac));
+}
+
+static void flow_ended(struct tdm_step *step, struct tdm_flow *flow, const struct tdm_flow_key *key)
+{
+    uint32_t now = step->chain->tracker.now;
+    struct tdm_binding *binding =
+        binding_of_flow((struct nat *)step, tdm_step_state(step, flow), key->proto, now);
+    if (binding && --binding->flows == 0 && flow->state == TDM_FLOW_CLOSED)
+        binding->expires = now;
+}
+
+static bool poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
+{
+    struct nat *nat = (struct nat *)step;
+    tdm_nat_retry(nat, false);
+    tdm_bindings_sweep(nat->bindings, step->chain->tracker.now);
+    return false;
+}
+
+static void finish(struct tdm_step *step)
+{
+    tdm_nat_retry((struct nat *)step, true);
+}
+
+static enum tdm_step_load load(const struct tdm_step *step)
+{
+    return ((const struct nat *)step)->waiting.count ? TDM_STEP_BUSY : TDM_STEP_EMPTY;
+}
+
+static void report(const struct tdm_step *step, json_t *out)
+{
+    const struct nat *nat = (const struct nat *)step;
+    tdm_json_set_count(out, "outbound", nat->counted.outbound);
+    tdm_json_set_count(out, "inbound", nat->counted.inbound);
+    tdm_json_set_count(out, "hairpinned", nat->counted.hairpinned);
+    tdm_json_set_count(out, "bindings", tdm_bindings_count(nat->bindings) - nat->forward_count);
+    tdm_json_set_count(out, "bindings_made", nat->counted.bound);
+    tdm_json_set_count(out, "ports_exhausted", nat->counted.exhausted);
+}
+
+static bool read_lists(struct nat *nat, json_t *sources, json_t *exempt, json_t *forwards)
+{
+    nat->source_count = json_array_size(sources);
+    nat->exempt_count = json_array_size(exempt);
+    nat->forward_count = json_array_size(forwards);
+    bool valid = nat->source_count <= SOURCES_MAX && nat->exempt_count <= RTE_DIM(nat->exempt) &&
+                 nat->forward_count <= FORWARDS_MAX;
+    for (size_t i = 0; valid && i < nat->source_count; i++)
+        valid = tdm_prefix_parse(&nat->sources[i], json_string_value(json_array_get(sources, i)));
+    for (size_t i = 0; valid && i < nat->exempt_count; i++)
+        valid = tdm_address_parse(&nat->exempt[i], json_string_value(json_array_get(exempt, i)));
+    for (size_t i = 0; valid && i < nat->forward_count; i++) {
+        int proto = 0, port = 0, to_port = 0;
+        const char *to = NULL;
+        json_unpack(json_array_get(forwards, i), "{si si ss si}", "proto", &proto, "port", &port,
+                    "address", &to, "to_port", &to_port);
+        nat->forwards[i] = (struct forward){(uint8_t)proto, (uint16_t)port, {0, (uint16_t)to_port}};
+        valid = tdm_address_parse(&nat->forwards[i].to.address, to) && nat->forwards[i].port &&
+                (proto == IPPROTO_TCP || proto == IPPROTO_UDP);
+    }
+    return valid;
+}
+
+static void open_forwards(struct nat *nat)
+{
+    for (const struct forward *each = nat->forwards; each < nat->forwards + nat->forward_count;
+         each++)
+        tdm_bindings_forward(nat->bindings, each->proto, each->port, each->to);
+}
+
+static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
+{
+    struct nat *nat = (struct nat *)step;
+    const char *to, *gateway = NULL, *via = NULL;
+    json_t *sources, *exempt = NULL, *forwards = NULL;
+    int first, last, open = false;
+    if (json_unpack((json_t *)config, "{ss s?s s?s s[ii] s?b so s?o s?o}", "to", &to, "gateway",
+                    &gateway, "via", &via, "ports", &first, &last, "open", &open, "sources",
+                    &sources, "exempt", &exempt, "forwards", &forwards) != 0 ||
+        !tdm_address_parse(&nat->address, to) ||
+        (gateway && !tdm_address_parse(&nat->gateway, gateway)) ||
+        (via && !tdm_address_parse(&nat->via, via)) || first < 1 || first > last ||
+        last > UINT16_MAX || !read_lists(nat, sources, exempt, forwards))
+        return tdm_step_invalid(step, error);
+    nat->range[0] = (uint16_t)first;
+    nat->range[1] = (uint16_t)last;
+    nat->open = open;
+    tdm_neighbours_mac(nat->address, nat->mac);
+    if (step->previous)
+        return true;
+    nat->bindings = tdm_bindings_create();
+    if (!nat->bindings)
+        return tdm_fail(error, "no memory for the bindings of step %u", step->index + 1);
+    open_forwards(nat);
+    return tdm_neighbours_init(step->chain, error);
+}
+
+static void adopt(struct tdm_step *step)
+{
+    struct nat *nat = (struct nat *)step, *old = (struct nat *)step->previous;
+    nat->bindings = old->bindings;
+    nat->waiting = old->waiting;
+    nat->counted = old->counted;
+    old->bindings = NULL;
+    old->waiting.count = 0;
+    for (const struct forward *was = old->forwards; was < old->forwards + old->forward_count;
+         was++) {
+        bool stays = false;
+        for (size_t i = 0; i < nat->forward_count; i++)
+            stays |= nat->forwards[i].proto == was->proto && nat->forwards[i].port == was->port;
+        if (!stays)
+            tdm_bindings_remove(nat->bindings,
+                                tdm_bindings_by_port(nat->bindings, was->proto, was->port, 0));
+    }
+    open_forwards(nat);
+}
+
+static void cleanup(struct tdm_step *step)
+{
+    tdm_waiting_cleanup(&((struct nat *)step)->waiting);
+    tdm_bindings_destroy(((struct nat *)step)->bindings);
+}
+
+static const struct tdm_step_kind nat_kind = {
+    .name = "nat",
+    .size = sizeof(struct nat),
+    .translates = true,
+    .mbufs = TDM_WAITING_MAX,
+    .init = init,
+    .adopt = adopt,
+    .cleanup = cleanup,
+    .claim = claim,
+    .process = tdm_nat_process,
+    .poll = poll_waiting,
+    .load = load,
+    .report = report,
+    .finish = finish,
+    .release = finish,
+    .flow_ended = flow_ended,
+    .saving = &tdm_nat_saving,
+};
+TDM_REGISTER_STEP(nat_kind)
