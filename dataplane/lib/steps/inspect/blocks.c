@@ -14,27 +14,29 @@ void tdm_inspect_bar(struct inspect *inspect, const struct tdm_buffer *buffer,
                      struct flow_state *state, enum tdm_cause cause)
 {
     struct tdm_flow *flow = buffer->track.flow.flow;
-    bool first = !state->barred;
-    state->barred = true;
+    bool first = !has_block(state);
+    set_block(state);
     state->resumed = false;
     if (!tdm_packet_is_tcp(&buffer->packet))
         return;
     flow->tcp.blocked |= bit_of(inspect);
-    if (state->reopening && tdm_flow_is_opener(&buffer->packet))
-        state->reopening = buffer->generation != state->generation; /* the new one is blocked too */
+    if (tdm_flow_is_opener(&buffer->packet) && buffer->generation == state->generation)
+        state->block = BLOCK_ACTIVE; /* the new one is blocked too */
     if (!first)
         return;
     inspect->counted.flows_blocked++;
     state->action = TDM_BLOCK;
     state->cause = cause & 15;
-    state->reopening = false;
-    if (state->accepted) /* or a flood could push others out */
+    state->block = BLOCK_ACTIVE;
+    if (is_accepted(state)) /* or a flood could push others out */
         tdm_inspect_note(inspect, flow, state, false);
 }
 
 static void start_afresh(struct inspect *inspect, struct tdm_flow *flow, struct flow_state *state)
 {
-    state->barred = state->accepted = state->resumed = state->recalled = false;
+    state->block = is_reopening(state) ? BLOCK_LIFTED : BLOCK_NONE;
+    state->acceptance = ACCEPTANCE_NONE;
+    state->resumed = false;
     if (state->noted)
         tdm_inspect_note(inspect, flow, state, true);
     state->noted = false;
@@ -50,22 +52,21 @@ void tdm_inspect_follow_ports(struct inspect *inspect, const struct tdm_buffer *
                               struct flow_state *state)
 {
     struct tdm_flow *flow = buffer->track.flow.flow;
-    if (state->barred &&
-        tdm_packet_is_tcp(&buffer->packet)) /* also one that the checkpoint recalls */
+    if (has_block(state) && tdm_packet_is_tcp(&buffer->packet)) /* also a recovered one */
         flow->tcp.blocked |= bit_of(inspect);
-    if (state->barred && (buffer->track.flags & TDM_T_NEW_SYN)) {
-        state->reopening = true;
+    if (has_block(state) && (buffer->track.flags & TDM_T_NEW_SYN)) {
+        state->block = BLOCK_REOPENING;
         state->generation++;
     }
-    if (state->barred ? state->reopening && (buffer->track.flags & TDM_T_OPENS)
-                      : buffer->track.flags & TDM_T_REOPENS)
+    if (has_block(state) ? is_reopening(state) && (buffer->track.flags & TDM_T_OPENS)
+                         : buffer->track.flags & TDM_T_REOPENS)
         start_afresh(inspect, flow, state);
 }
 
 bool tdm_inspect_reopens(const struct tdm_buffer *buffer, const struct flow_state *state)
 {
     const struct tdm_packet *packet = &buffer->packet;
-    if (!state->reopening || !tdm_packet_is_tcp(packet) || (buffer->track.flags & TDM_T_STRAY))
+    if (!is_reopening(state) || !tdm_packet_is_tcp(packet) || (buffer->track.flags & TDM_T_STRAY))
         return false;
     bool from_opener = buffer->track.sender == buffer->track.flow.flow->tcp.opener;
     if (tdm_flow_is_opener(packet))
@@ -92,7 +93,7 @@ void tdm_inspect_reset(struct inspect *inspect, const struct tdm_buffer *buffer,
     if (flags != TDM_TCP_ACK || !speaks_for_flow(buffer))
         return;
     /* Or a scan with stray segments would get answers from behind a firewall. */
-    if (!state->accepted && tdm_chain_denies_beyond(&inspect->step, buffer))
+    if (!is_accepted(state) && tdm_chain_denies_beyond(&inspect->step, buffer))
         return;
     struct rte_mbuf *mbuf = tdm_reset_create(inspect->step.chain, buffer, TDM_REJECT_SENDER);
     if (mbuf)

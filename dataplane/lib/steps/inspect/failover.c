@@ -27,7 +27,7 @@ unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_buffer *bu
                             struct flow_state *state)
 {
     struct tdm_flow_table *table = inspect->step.chain->tracker.flows;
-    if (state && !state->announced && !state->accepted && !state->barred &&
+    if (state && !is_announced(state) && !is_accepted(state) && !has_block(state) &&
         tdm_inspect_recall(inspect, buffer, state))
         return state->worker;
     unsigned worker = 0;
@@ -40,9 +40,10 @@ unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_buffer *bu
             worker = spread_over(hash, inspect->fit);
     }
     if (state) {
-        inspect->counted.flows_moved += state->announced;
+        inspect->counted.flows_moved += is_announced(state);
         state->worker = worker & (WORKERS_MAX - 1);
-        state->announced = state->pending = state->noted = false;
+        state->request = REQUEST_NONE;
+        state->noted = false;
         state->epoch = 0;
     }
     return worker;
@@ -67,8 +68,8 @@ void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns)
 static bool may_resume(const struct inspect *inspect, const struct tdm_flow *flow,
                        const struct flow_state *state)
 {
-    return inspect->resumes && !state->barred &&
-           (state->accepted || (flow->id < inspect->first_flow && flow->heard == 3));
+    return inspect->resumes && !has_block(state) &&
+           (is_accepted(state) || (flow->id < inspect->first_flow && flow->heard == 3));
 }
 
 static bool only_closes(const struct tdm_packet *packet)
@@ -134,7 +135,8 @@ uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channe
         return 0;
     state->generation++;
     state->resumed = true;
-    state->recalled = false;
+    if (state->acceptance == ACCEPTANCE_RECOVERED)
+        state->acceptance = ACCEPTANCE_CONFIRMED;
     if (only_closes(&buffer->packet) && buffer->track.flow.flow->heard != 3) {
         state->epoch = 0; /* its answer will show how far the sender's bytes have arrived */
         return TDM_H_AFRESH;
@@ -158,7 +160,7 @@ bool tdm_inspect_lost_track(const struct inspect *inspect, const struct tdm_buff
 
 bool tdm_inspect_excuse(const struct tdm_buffer *buffer, struct flow_state *state)
 {
-    if (state->recalled) /* what the engine knows of it is out of date */
+    if (state->acceptance == ACCEPTANCE_RECOVERED) /* what the engine knows is out of date */
         state->epoch = 0;
     return state->resumed && only_closes(&buffer->packet); /* none is picked up at its end */
 }

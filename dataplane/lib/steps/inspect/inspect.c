@@ -40,7 +40,7 @@ static void report(const struct tdm_step *step, json_t *out)
 static void report_flow(const struct tdm_step *step, struct tdm_flow *flow, json_t *out)
 {
     const struct flow_state *state = tdm_step_state(step, flow);
-    if (state->announced && !json_object_get(out, "worker"))
+    if (is_announced(state) && !json_object_get(out, "worker"))
         tdm_json_set_count(out, "worker", state->worker + 1u);
     if (state->action == TDM_BLOCK || (state->action && !json_object_get(out, "verdict")))
         json_object_set_new(out, "verdict",

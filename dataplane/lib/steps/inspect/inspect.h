@@ -34,6 +34,29 @@ struct inspect {
     struct tdm_waiting waiting; /* fragments, until their head shows which worker is theirs */
 };
 
+/* What the flow's worker has been asked about it. A move to another worker starts again. */
+enum request_state {
+    REQUEST_NONE,     /* the worker has been sent no packet of it */
+    REQUEST_PENDING,  /* `last_seq` is unanswered */
+    REQUEST_ANSWERED, /* the worker knows it, and owes no verdict */
+};
+
+/* An engine's block on the flow. blocks.c moves a TCP connection through these in turn. */
+enum block_state {
+    BLOCK_NONE,
+    BLOCK_ACTIVE,    /* no engine may pick the flow up */
+    BLOCK_REOPENING, /* the same, but a SYN has asked for a new connection on its ports */
+    BLOCK_LIFTED,    /* that SYN has been answered, which the next request tells the engine */
+};
+
+/* Whether the step has let the flow through, so that an engine may pick it up in midstream. */
+enum acceptance {
+    ACCEPTANCE_NONE,
+    ACCEPTANCE_RECOVERED, /* the checkpoint says so, but its engine has not shown that it knows it
+                           */
+    ACCEPTANCE_CONFIRMED, /* a packet of it has passed */
+};
+
 struct flow_state {
     uint16_t last_seq; /* of its newest request */
     union {
@@ -43,17 +66,16 @@ struct flow_state {
     uint8_t generation : 4; /* a verdict on an earlier generation's packet is not kept */
     uint8_t cause : 4;      /* for which it was blocked or reset */
     uint8_t action : 3;     /* pass, bypass, block or given up */
-    bool pending : 1;       /* last_seq is unanswered */
-    bool announced : 1;     /* the worker has been sent a packet of it */
+    enum request_state request : 2;
     uint8_t worker : 3;
-    uint8_t epoch;      /* its channel's, for as long as the engine has seen all of it */
-    bool accepted : 1;  /* the step has let a packet of it through */
-    bool barred : 1;    /* an engine has blocked it, so none may pick it up */
-    bool resumed : 1;   /* its engine may pick it up */
-    bool reopening : 1; /* it is barred, and a SYN has asked for a new connection on its ports */
-    bool noted : 1;     /* the chain's checkpoint has it as it is */
-    bool recalled : 1;  /* from the checkpoint, and its engine has not yet shown that it knows it */
-    bool reversed : 1;  /* so the checkpoint says that its initiator is the server */
+    uint8_t epoch; /* its channel's, for as long as the engine has seen all of it */
+    enum block_state block : 2;
+    enum acceptance acceptance : 2;
+
+    /* These hold or not in any of the states above. */
+    bool resumed : 1;  /* its engine may pick it up */
+    bool noted : 1;    /* the chain's checkpoint has it as it is */
+    bool reversed : 1; /* its initiator is the connection's server */
 };
 _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
 
@@ -62,6 +84,38 @@ static inline struct flow_state *state_of(const struct inspect *inspect,
 {
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
     return flow ? tdm_step_state(&inspect->step, flow) : NULL;
+}
+
+static inline bool is_announced(const struct flow_state *state)
+{
+    return state->request != REQUEST_NONE;
+}
+
+static inline bool has_block(const struct flow_state *state)
+{
+    return state->block == BLOCK_ACTIVE || state->block == BLOCK_REOPENING;
+}
+
+static inline bool is_reopening(const struct flow_state *state)
+{
+    return state->block == BLOCK_REOPENING || state->block == BLOCK_LIFTED;
+}
+
+static inline void set_block(struct flow_state *state)
+{
+    state->block = is_reopening(state) ? BLOCK_REOPENING : BLOCK_ACTIVE;
+}
+
+static inline bool is_accepted(const struct flow_state *state)
+{
+    return state->acceptance != ACCEPTANCE_NONE;
+}
+
+/* For a packet that passes with no verdict, which says nothing of what its engine knows. */
+static inline void accept_unjudged(struct flow_state *state)
+{
+    if (state->acceptance == ACCEPTANCE_NONE)
+        state->acceptance = ACCEPTANCE_CONFIRMED;
 }
 
 /* Whether every engine would put this packet in the same flow as we do, and in no other. */
@@ -110,7 +164,7 @@ static inline bool is_blocked_connection(const struct inspect *inspect,
     return flow && (flow->tcp.blocked >> inspect->step.slot & 1);
 }
 
-/* Takes in a packet that starts a handshake or answers one, or whose flow is barred. */
+/* Takes in a packet that starts a handshake or answers one, or whose flow has a block. */
 void tdm_inspect_follow_ports(struct inspect *inspect, const struct tdm_buffer *buffer,
                               struct flow_state *state);
 

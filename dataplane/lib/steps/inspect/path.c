@@ -9,7 +9,7 @@
 static struct tdm_channel *channel_for(struct inspect *inspect, const struct tdm_buffer *buffer,
                                        struct flow_state *state)
 {
-    bool placed = state && state->announced && state->worker < inspect->worker_count &&
+    bool placed = state && is_announced(state) && state->worker < inspect->worker_count &&
                   (inspect->channels[state->worker]->up || !inspect->fit);
     return inspect->channels[placed ? state->worker : tdm_inspect_choose(inspect, buffer, state)];
 }
@@ -18,7 +18,7 @@ void tdm_inspect_overlook(struct inspect *inspect, struct flow_state *state)
 {
     inspect->counted.uninspected++;
     if (state) {
-        state->accepted = true;
+        accept_unjudged(state);
         state->epoch = 0;
     }
 }
@@ -29,9 +29,9 @@ static uint16_t describe_connection(const struct tdm_buffer *buffer, const struc
     if (buffer->track.flags & TDM_T_OPENS)
         flags |= TDM_H_OPENS;
     if ((buffer->track.flags & TDM_T_REOPENS) &&
-        !state->reopening) /* or its SYN has seen to that */
+        !is_reopening(state)) /* or its SYN has seen to that */
         flags |= TDM_H_AFRESH | TDM_H_RESUMED;
-    if (state->reopening && tdm_flow_is_opener(&buffer->packet))
+    if (is_reopening(state) && tdm_flow_is_opener(&buffer->packet))
         flags |= TDM_H_AFRESH;
     return flags;
 }
@@ -51,7 +51,7 @@ static struct tdm_header describe(const struct inspect *inspect, const struct td
     if (state) {
         header.flow_id = buffer->track.flow.id;
         header.mark = buffer->track.flow.flow->marks;
-        header.flags |= state->announced ? 0 : TDM_H_FIRST;
+        header.flags |= is_announced(state) ? 0 : TDM_H_FIRST;
     }
     if (packet->flags & TDM_P_TRANSPORT) {
         header.l3 = packet->l3;
@@ -82,15 +82,16 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
         return false;
     if (last) {
         state->action = GIVEN_UP;
-        state->accepted = true;
+        accept_unjudged(state);
         inspect->counted.flows_given_up++;
     }
     if (state) {
         buffer->generation = state->generation;
         state->last_seq = (uint16_t)header.seq;
-        state->reopening &= state->barred;
-        channel->flows += !state->announced;
-        state->pending = state->announced = true;
+        if (state->block == BLOCK_LIFTED)
+            state->block = BLOCK_NONE;
+        channel->flows += !is_announced(state);
+        state->request = REQUEST_PENDING;
     }
     return true;
 }
@@ -157,9 +158,9 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     struct tdm_chain *chain = inspect->step.chain;
     struct flow_state *state = state_of(inspect, buffer);
     struct tdm_channel *channel = channel_for(inspect, buffer, state);
-    if (state && (state->barred || (buffer->track.flags & (TDM_T_NEW_SYN | TDM_T_OPENS))))
+    if (state && (has_block(state) || (buffer->track.flags & (TDM_T_NEW_SYN | TDM_T_OPENS))))
         tdm_inspect_follow_ports(inspect, buffer, state);
-    bool blocked = state && state->barred && is_blocked_connection(inspect, buffer);
+    bool blocked = state && has_block(state) && is_blocked_connection(inspect, buffer);
     bool reopens = blocked && tdm_inspect_reopens(buffer, state);
     if (reopens && !tdm_flow_is_opener(&buffer->packet)) {
         inspect->counted.bypassed++;
@@ -174,8 +175,9 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     if (cached == TDM_BYPASS || cached == GIVEN_UP) {
         buffer->generation = state->generation;
         uint32_t seq = channel->head + (uint16_t)(state->last_seq - channel->head);
-        struct tdm_buffer *leader =
-            inspect->in_path && state->pending ? tdm_channel_buffer(channel, seq) : NULL;
+        struct tdm_buffer *leader = inspect->in_path && state->request == REQUEST_PENDING
+                                        ? tdm_channel_buffer(channel, seq)
+                                        : NULL;
         if (leader)
             follow(inspect, leader, buffer);
         else
@@ -192,7 +194,7 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
 
     enum tdm_drop reason = channel->up ? TDM_DROP_IDS_OVERLOAD : TDM_DROP_IDS_DOWN;
     bool open = channel->up ? inspect->overload_open : inspect->fail_open;
-    if (cached == TDM_BLOCK || (open && state && state->barred && !reopens)) {
+    if (cached == TDM_BLOCK || (open && state && has_block(state) && !reopens)) {
         reason = TDM_DROP_FLOW_BLOCKED;
     } else if (open && (buffer->packet.flags & TDM_P_BAD_SUM)) {
         reason = TDM_DROP_BAD_CHECKSUM;
@@ -304,7 +306,7 @@ void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
     struct flow_state *state = tdm_step_state(step, flow);
     if (state->noted)
         tdm_inspect_note(inspect, flow, state, true);
-    if (inspect->metadata && state->announced && state->worker < inspect->worker_count)
+    if (inspect->metadata && is_announced(state) && state->worker < inspect->worker_count)
         tdm_channel_end_flow(inspect->channels[state->worker],
                              &(struct tdm_flow_end){flow->id, *key});
 }

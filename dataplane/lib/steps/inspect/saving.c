@@ -17,30 +17,30 @@ static uint64_t checkpoint_hash(const struct inspect *inspect, const struct tdm_
 void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
                       struct flow_state *state, bool ended)
 {
-    unsigned note = NOTED | state->worker | (state->barred ? BARRED : 0) |
+    unsigned note = NOTED | state->worker | (has_block(state) ? BARRED : 0) |
                     (flow->initiator ^ state->reversed ? CLIENT_IS_END_1 : 0);
     state->noted = true;
-    if (!ended || !state->barred) /* a blocked connection may well try again much later */
+    if (!ended || !has_block(state)) /* a blocked connection may well try again much later */
         tdm_checkpoint_write(inspect->step.chain->checkpoint, checkpoint_hash(inspect, flow),
                              ended ? 0 : (uint8_t)note);
 }
 
-/* True if the connection is back with its worker. */
+/* For a flow with no block and no request yet. True if it is back with its worker. */
 static bool heed(const struct inspect *inspect, const struct tdm_flow *flow,
                  struct flow_state *state, uint8_t note)
 {
     state->noted = true;
     state->reversed = flow->initiator != !!(note & CLIENT_IS_END_1);
-    state->barred = note & BARRED;
-    state->accepted = state->recalled = !state->barred;
-    if (state->barred) {
+    state->acceptance = note & BARRED ? ACCEPTANCE_NONE : ACCEPTANCE_RECOVERED;
+    if (note & BARRED) {
+        set_block(state);
         state->action = TDM_BLOCK;
         state->hold = BARRED_HOLD;
     }
     state->worker = note & (WORKERS_MAX - 1);
     if (state->worker >= inspect->worker_count)
         return false;
-    state->announced = true;
+    state->request = REQUEST_ANSWERED;
     state->epoch = inspect->channels[state->worker]->epoch;
     return true;
 }
@@ -66,10 +66,10 @@ static void save(const struct tdm_step *step, struct tdm_flow *flow, struct tdm_
     if (!((const struct inspect *)step)->in_path || !tcp)
         return;
     enum tdm_saved_verdict verdict = TDM_SAVED_UNSEEN;
-    if (state->barred)
+    if (has_block(state))
         verdict = tdm_inspect_cuts(state->cause) ? TDM_SAVED_UNACCEPTED : TDM_SAVED_BLOCKED;
-    else if (state->accepted || state->announced)
-        verdict = state->accepted ? TDM_SAVED_ACCEPTED : TDM_SAVED_UNACCEPTED;
+    else if (is_accepted(state) || is_announced(state))
+        verdict = is_accepted(state) ? TDM_SAVED_ACCEPTED : TDM_SAVED_UNACCEPTED;
     saved->verdict = RTE_MAX(saved->verdict, verdict);
 }
 
@@ -81,7 +81,7 @@ static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved
         return;
     if (verdict == TDM_SAVED_BLOCKED && inspect->in_path) {
         flow->tcp.blocked |= (uint8_t)(1u << step->slot);
-        state->barred = true;
+        set_block(state);
         state->action = TDM_BLOCK;
         tdm_inspect_note(inspect, flow, state, false);
         return;
@@ -92,9 +92,9 @@ static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved
         heed(inspect, flow, state, note);
         return;
     }
-    state->accepted =
-        verdict == TDM_SAVED_ACCEPTED || (verdict == TDM_SAVED_UNSEEN && flow->heard == 3);
-    if (state->accepted && flow->state == TDM_FLOW_ESTABLISHED)
+    if (verdict == TDM_SAVED_ACCEPTED || (verdict == TDM_SAVED_UNSEEN && flow->heard == 3))
+        state->acceptance = ACCEPTANCE_CONFIRMED;
+    if (is_accepted(state) && flow->state == TDM_FLOW_ESTABLISHED)
         tdm_inspect_note(inspect, flow, state, false);
 }
 

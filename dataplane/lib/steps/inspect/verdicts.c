@@ -21,7 +21,7 @@ static bool is_blocked(const struct inspect *inspect, const struct tdm_buffer *b
 {
     if (!state)
         return false;
-    if (state->barred && is_blocked_connection(inspect, buffer))
+    if (has_block(state) && is_blocked_connection(inspect, buffer))
         return !tdm_inspect_reopens(buffer, state);
     return state->action == TDM_BLOCK && state->generation == buffer->generation;
 }
@@ -44,8 +44,8 @@ static void conclude(struct inspect *inspect, struct tdm_buffer *buffer, uint32_
                      enum tdm_drop reason)
 {
     struct flow_state *state = state_of(inspect, buffer);
-    if (state && state->last_seq == (uint16_t)seq)
-        state->pending = false;
+    if (state && state->request == REQUEST_PENDING && state->last_seq == (uint16_t)seq)
+        state->request = REQUEST_ANSWERED;
     struct tdm_buffer *follower = buffer->next_follower;
     buffer->next_follower = buffer->last_follower = NULL;
     buffer->replaced = false;
@@ -90,13 +90,13 @@ static bool is_out_of_step(struct inspect *inspect, const struct tdm_buffer *buf
 {
     if (verdict.cause == TDM_CAUSE_MIDSTREAM)
         return tdm_inspect_lost_track(inspect, buffer, state);
-    if (!inspect->in_path || !(buffer->track.flags & TDM_T_NEW_SYN) || state->reopening ||
+    if (!inspect->in_path || !(buffer->track.flags & TDM_T_NEW_SYN) || is_reopening(state) ||
         (buffer->flags & TDM_B_RETRIED))
         return false;
     bool held_against_it =
         verdict.action == TDM_BLOCK &&
         (verdict.cause == TDM_CAUSE_FLOW_BLOCKED || tdm_inspect_cuts(verdict.cause));
-    if (!state->barred && !held_against_it)
+    if (!has_block(state) && !held_against_it)
         return false;
     tdm_inspect_bar(inspect, buffer, state, verdict.cause);
     tdm_inspect_follow_ports(inspect, buffer, state);
@@ -120,18 +120,18 @@ static void take_pass(struct inspect *inspect, const struct tdm_buffer *buffer,
                       struct flow_state *state, enum tdm_cause cause)
 {
     struct tdm_flow *flow = buffer->track.flow.flow;
-    if (state->barred || !speaks_for_flow(buffer))
+    if (has_block(state) || !speaks_for_flow(buffer))
         return;
     if (cause == TDM_CAUSE_RESET) { /* to pick it up later would let a forged reset hide a match */
         if (state->noted)
             tdm_inspect_note(inspect, flow, state, true);
-        state->accepted = state->resumed = state->recalled = state->noted = false;
+        state->acceptance = ACCEPTANCE_NONE;
+        state->resumed = state->noted = false;
     } else if (cause != TDM_CAUSE_MIDSTREAM && cause != TDM_CAUSE_STREAM_ERROR &&
                cause != TDM_CAUSE_MEMORY) {
-        state->accepted = true;
         /* It may have been, under the earlier front end. */
-        state->resumed |= state->recalled && inspect->resumes;
-        state->recalled = false;
+        state->resumed |= state->acceptance == ACCEPTANCE_RECOVERED && inspect->resumes;
+        state->acceptance = ACCEPTANCE_CONFIRMED;
         if (!state->noted && flow->state == TDM_FLOW_ESTABLISHED)
             tdm_inspect_note(inspect, flow, state, false);
     }
@@ -193,7 +193,7 @@ static void answered(void *context, struct tdm_buffer *buffer, uint32_t seq,
     }
     struct flow_state *state = state_of(inspect, buffer);
     bool out_of_step = state && is_out_of_step(inspect, buffer, state, verdict);
-    if (out_of_step && (drops(verdict) || has_payload(&buffer->packet) || state->reopening) &&
+    if (out_of_step && (drops(verdict) || has_payload(&buffer->packet) || is_reopening(state)) &&
         retry(inspect, buffer, state))
         return;
     bool unseen = !drops(verdict) && verdict.cause == TDM_CAUSE_MEMORY;
