@@ -48,7 +48,7 @@ executable('tandem-try-monitor', 'front/try_monitor.c', link_with: chain_library
 executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c',
            dependencies: capture, install: true, install_dir: destination)
 executable('tandem-blast', 'bench/blast.c', 'bench/main.c', 'bench/marker.c', 'bench/play.c',
-           'bench/score.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c',
+           'bench/schedule.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c',
            dependencies: capture, install: true, install_dir: destination)
 
 driver_headers = []

@@ -25,14 +25,14 @@ static void answer(struct tdm_outcome outcome)
 
 int main(int argc, char **argv)
 {
-    static struct tdm_score score;
+    static struct tdm_schedule schedule;
     struct tdm_error error = {"usage: tandem-blast CONFIG, with a capture or 1 to 1048576 flows"};
     json_t *config = argc == 2 ? tdm_config_load(argv[1], &error) : NULL;
     const struct tdm_wire *wire =
         json_object_get(config, "dpdk") ? &tdm_wire_dpdk : &tdm_wire_kernel;
     uint64_t most = (uint64_t)json_integer_value(json_object_get(config, "flows"));
     bool plays = json_object_get(config, "capture");
-    if (!(plays ? tdm_score_load(&score, config, &error)
+    if (!(plays ? tdm_schedule_load(&schedule, config, &error)
                 : most >= 1 && most <= TDM_BLAST_FLOWS_MAX) ||
         !wire->open(config, &error)) {
         fprintf(stderr, "error: %s\n", error.text);
@@ -45,7 +45,7 @@ int main(int argc, char **argv)
         uint64_t rate = strtoull(rest, NULL, 10);
         uint32_t flows = (uint32_t)(asked >= 1 && asked < most ? asked : most);
         prctl(PR_SET_TIMERSLACK, rate ? 1 : 0); /* a late wake-up would count as latency */
-        answer(plays  ? tdm_play(wire, &score, (uint32_t)count)
+        answer(plays  ? tdm_play(wire, &schedule, (uint32_t)count)
                : rate ? tdm_blast_paced(wire, count, flows, rate)
                       : tdm_blast(wire, count, flows));
     }

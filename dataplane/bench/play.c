@@ -29,7 +29,7 @@ struct newest {
 };
 
 /* One turn of a wait that began at `since_ns`. False if that has been too long. */
-static bool be_patient(struct player *player, struct tdm_idle *idle, uint64_t since_ns)
+static bool wait_once(struct player *player, struct tdm_idle *idle, uint64_t since_ns)
 {
     tdm_idle_turn(idle, false);
     player->wire->arrived();
@@ -44,7 +44,7 @@ static void flush(struct player *player, enum tdm_side side)
     uint64_t since_ns = tdm_clock_ns(CLOCK_MONOTONIC);
     for (unsigned sent = 0; sent < own->held;) {
         sent += player->wire->send(side, own->batch + sent, own->held - sent);
-        if (sent < own->held && !be_patient(player, &idle, since_ns))
+        if (sent < own->held && !wait_once(player, &idle, since_ns))
             break;
     }
     own->held = 0;
@@ -82,7 +82,7 @@ static void await(struct player *player, enum tdm_side side, uint64_t number)
     }
     struct tdm_idle idle = {0};
     uint64_t since_ns = tdm_clock_ns(CLOCK_MONOTONIC);
-    while (tdm_markers.passed[side] < number && be_patient(player, &idle, since_ns))
+    while (tdm_markers.passed[side] < number && wait_once(player, &idle, since_ns))
         continue;
 }
 
@@ -102,41 +102,41 @@ static void shift(uint8_t *word, uint32_t by)
     tdm_put16(word, (uint16_t)((tdm_get16(word) + by) % 0xffff));
 }
 
-static void play_note(struct player *player, const struct tdm_note *note, struct newest *newest,
-                      uint32_t copy)
+static void play_entry(struct player *player, const struct tdm_scheduled *entry,
+                       struct newest *newest, uint32_t copy)
 {
-    struct side *own = &sides[note->side];
-    if (newest->side != note->side)
+    struct side *own = &sides[entry->side];
+    if (newest->side != entry->side)
         await(player, newest->side, newest->number);
     if (own->queued > WINDOW)
-        await(player, note->side, own->queued - WINDOW);
-    uint8_t *frame = memcpy(enqueue(player, note->side, note->len), note->frame, note->len);
+        await(player, entry->side, own->queued - WINDOW);
+    uint8_t *frame = memcpy(enqueue(player, entry->side, entry->len), entry->frame, entry->len);
     uint32_t by = (uint32_t)(copy * UINT64_C(40501) % 0xffff);
-    if (by && note->tails[0]) {
-        shift(frame + note->tails[TDM_INSIDE], by);
-        shift(frame + note->tails[TDM_OUTSIDE], 0xffff - by);
+    if (by && entry->tails[0]) {
+        shift(frame + entry->tails[TDM_INSIDE], by);
+        shift(frame + entry->tails[TDM_OUTSIDE], 0xffff - by);
     }
-    *newest = (struct newest){own->queued, note->side};
+    *newest = (struct newest){own->queued, entry->side};
     player->outcome.sent++;
     if (own->queued - own->marked >= MARK_EVERY)
-        mark(player, note->side);
+        mark(player, entry->side);
 }
 
-struct tdm_outcome tdm_play(const struct tdm_wire *wire, const struct tdm_score *score,
+struct tdm_outcome tdm_play(const struct tdm_wire *wire, const struct tdm_schedule *schedule,
                             uint32_t copies)
 {
     static uint32_t played;
-    struct newest *newest = calloc((size_t)copies * score->flows + 1, sizeof *newest);
+    struct newest *newest = calloc((size_t)copies * schedule->flows + 1, sizeof *newest);
     struct player player = {wire, {.stalled = !newest}};
     uint64_t base = wire->arrived();
     uint64_t start_ns = tdm_clock_ns(CLOCK_MONOTONIC);
-    const struct tdm_note *end = score->notes + score->count;
-    for (const struct tdm_note *bar = score->notes, *note = end;
-         newest && copies && bar < end && !player.outcome.stalled; bar = note) {
+    const struct tdm_scheduled *end = schedule->entries + schedule->count;
+    for (const struct tdm_scheduled *round = schedule->entries, *entry = end;
+         newest && copies && round < end && !player.outcome.stalled; round = entry) {
         for (uint32_t copy = 0; copy < copies; copy++) {
-            for (note = bar; note < end && note->bar == bar->bar; note++)
-                play_note(&player, note, &newest[(size_t)note->flow * copies + copy],
-                          played + copy);
+            for (entry = round; entry < end && entry->round == round->round; entry++)
+                play_entry(&player, entry, &newest[(size_t)entry->flow * copies + copy],
+                           played + copy);
         }
     }
     settle(&player);

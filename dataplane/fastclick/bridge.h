@@ -26,8 +26,7 @@ struct tdm_bridge_frame {
     uint64_t time_ns;
 };
 
-/* Takes packets from `side` that have crossed the step `after`, or with TDM_BRIDGE_NO_STEP are new.
- */
+/* Takes packets from `side` that have crossed the step `after`, or new ones: TDM_BRIDGE_NO_STEP. */
 typedef void tdm_bridge_route_fn(void *context, int after, int side, struct tdm_buffer **buffers,
                                  unsigned count);
 

@@ -18,7 +18,7 @@
 
 CLICK_DECLS
 
-/* What the elements share. A packet between two of them is a view of a packet's mbuf, which the
+/* What the elements share. A packet between two of them is a view of a buffer, which the
  * library owns, so only they may be joined to their ports 0 and 1. */
 class TandemElement : public BatchElement
 {
@@ -37,11 +37,11 @@ class TandemElement : public BatchElement
     void push(int port, Packet *packet) override;
     void push_batch(int port, PacketBatch *batch) override;
 
-    /* Sends packets that are in no packet yet. */
+    /* Sends buffers that are in no Click packet yet. */
     void emit(int side, tdm_buffer **buffers, unsigned count);
 
   protected:
-    /* Leaves the packets that go on at the front, in order, and returns their number. */
+    /* Leaves the buffers that go on at the front, in order, and returns their number. */
     virtual unsigned process(int side, tdm_buffer **buffers, unsigned count);
     void add_fields(std::initializer_list<const char *> names);
 
@@ -378,7 +378,7 @@ TandemClick(STEP)
 
 =s tandem
 
-a click step: lends packets to any other elements
+a click step: passes packets to any other elements
 
 =d
 

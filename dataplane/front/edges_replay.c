@@ -49,7 +49,7 @@ static bool post(struct rte_mbuf *mbuf)
     return true;
 }
 
-static bool crowded(__rte_unused void *context)
+static bool backpressure(__rte_unused void *context)
 {
     return tdm_outbox_count(&outbox) > CROWDED;
 }
@@ -88,7 +88,7 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
     host->lossless = true;
     host->forward = forward;
     host->settled = settled;
-    host->crowded = crowded;
+    host->backpressure = backpressure;
     return tdm_port_start(json_string_value(json_object_get(ports, "replay")), pool, &outbox.port,
                           error);
 }

@@ -27,7 +27,7 @@ bool tdm_planner_init(struct tdm_planner *planner, const json_t *config, struct 
     return true;
 }
 
-static bool at_home(const struct tdm_planner *planner, uint8_t family, const uint8_t *address)
+static bool is_home(const struct tdm_planner *planner, uint8_t family, const uint8_t *address)
 {
     for (size_t i = 0; i < planner->home_count; i++) {
         if (tdm_prefix_holds(&planner->home[i], family, address))
@@ -41,8 +41,8 @@ static enum tdm_side side_of(const struct tdm_planner *planner, const struct tdm
 {
     if (!(packet->flags & TDM_P_IP))
         return TDM_INSIDE;
-    bool from_home = at_home(planner, packet->family, tdm_packet_src(packet));
-    if (from_home != at_home(planner, packet->family, tdm_packet_dst(packet)))
+    bool from_home = is_home(planner, packet->family, tdm_packet_src(packet));
+    if (from_home != is_home(planner, packet->family, tdm_packet_dst(packet)))
         return from_home ? TDM_INSIDE : TDM_OUTSIDE;
     const struct tdm_flow *flow = track->flow.flow;
     return !flow || track->sender == flow->initiator ? TDM_INSIDE : TDM_OUTSIDE;

@@ -159,7 +159,7 @@ static bool flow_ended(void *context, const struct tdm_flow_end *end, uint64_t t
 static void shut_down(void *handle)
 {
     struct attachment *self = handle;
-    tdm_prefilter_settle();
+    tdm_prefilter_wait();
     tdm_worker_destroy(self->worker);
     tdm_pair_destroy(self->pair);
     tdm_connections_destroy(self->connections);

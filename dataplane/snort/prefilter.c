@@ -65,7 +65,7 @@ static void *compile(void *argument)
     return NULL;
 }
 
-void tdm_prefilter_settle(void)
+void tdm_prefilter_wait(void)
 {
     if (compiler_started)
         pthread_join(compiler, NULL);
@@ -74,7 +74,7 @@ void tdm_prefilter_settle(void)
 
 static void start_compiling(struct tdm_prefilter *prefilter)
 {
-    tdm_prefilter_settle();
+    tdm_prefilter_wait();
     prefilter->state = WITHOUT; /* and so it stays, if Hyperscan refuses the expression */
     compiling = true;
     sigset_t all, before;

@@ -23,7 +23,7 @@ struct tdm_prefilter *tdm_prefilter_for(const char *expression, const char *flag
 int tdm_prefilter_excludes(struct tdm_prefilter *prefilter, const char *data, int len);
 
 /* Waits for the compilation in progress, if any. */
-void tdm_prefilter_settle(void);
+void tdm_prefilter_wait(void);
 
 /* How often one has excluded a buffer. */
 extern uint64_t tdm_prefilter_exclusions;

@@ -52,7 +52,7 @@ bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *en
                                uint64_t time_ns);
 
 /* For a SYN-ACK that opens a connection: ends the flow of an older one on its ports. */
-void tdm_suricata_flow_make_way(ThreadVars *thread, const Packet *answer);
+void tdm_suricata_flow_end_previous(ThreadVars *thread, const Packet *answer);
 
 /* For a locked flow: if it has just been picked up, allows each end the largest window. */
 void tdm_suricata_flow_open_windows(Flow *flow);
@@ -67,14 +67,14 @@ void tdm_suricata_buffers_watch(const Flow *flow);
 void tdm_suricata_buffers_settle(ThreadVars *thread);
 
 /* Makes some room, if memory is short. Between frames. */
-void tdm_suricata_buffers_relieve(ThreadVars *thread, uint64_t time_ns, bool may_evict);
+void tdm_suricata_buffers_reclaim(ThreadVars *thread, uint64_t time_ns, bool may_evict);
 
 /* irregular.c: for a packet whose flow is locked, once the rules have run. */
 
 extern uint64_t tdm_suricata_parser_errors;
 
 /* Lets a segment pass that Suricata has dropped as invalid, if it is harmless. True if it did. */
-bool tdm_suricata_excuse_segment(Packet *packet);
+bool tdm_suricata_tolerate_segment(Packet *packet);
 
 /* Counts a parser's failure on this packet. With `guard`, drops it if a rule needs that parser. */
 void tdm_suricata_note_parser_error(Packet *packet, bool guard);

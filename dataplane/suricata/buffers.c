@@ -150,7 +150,7 @@ static void evict_idle(ThreadVars *thread, uint64_t now)
         patience = MAX(longest * 3 / 4, 1);
 }
 
-void tdm_suricata_buffers_relieve(ThreadVars *thread, uint64_t time_ns, bool may_evict)
+void tdm_suricata_buffers_reclaim(ThreadVars *thread, uint64_t time_ns, bool may_evict)
 {
     uint64_t fullest =
         MAX(percent(StreamTcpReassembleMemuseGlobalCounter(), StreamTcpReassembleGetMemcap()),

@@ -22,14 +22,14 @@ static struct {
     ThreadVars *thread;
     TmSlot *pipeline;
     bool failed;
-    bool excuses_segments, guards_parsers, evicts;
+    bool tolerates_segments, guards_parsers, evicts;
     unsigned frames;
 
     /* The frame being inspected. */
     const struct tdm_header *header;
     const Packet *packet; /* NULL between frames */
     bool bypass_asked;
-    enum tdm_cause remark; /* should it pass */
+    enum tdm_cause pass_cause; /* should it pass */
     struct tdm_verdict verdict;
 } capture;
 
@@ -98,14 +98,14 @@ static struct tdm_verdict judge(const Packet *packet)
     if (!dropped)
         return verdict.action == TDM_BYPASS
                    ? verdict
-                   : (struct tdm_verdict){.action = TDM_PASS, .cause = (uint8_t)capture.remark};
+                   : (struct tdm_verdict){.action = TDM_PASS, .cause = (uint8_t)capture.pass_cause};
 
     if (verdict.action != TDM_BLOCK)
         verdict.action = TDM_DROP;
     if (packet->drop_reason != PKT_DROP_REASON_EP_FLOW_DROP || verdict.action != TDM_BLOCK)
         verdict.cause = (uint8_t)cause_of(packet);
     if (packet->alerts.drop.action && verdict.cause == TDM_CAUSE_STREAM_ERROR)
-        verdict.cause = TDM_CAUSE_RULE; /* so that nothing excuses it */
+        verdict.cause = TDM_CAUSE_RULE; /* so that nothing tolerates it */
     if (PacketCheckAction(packet, ACTION_REJECT_ANY))
         reject(packet);
     return verdict;
@@ -144,7 +144,7 @@ static struct tdm_verdict run_pipeline(const struct tdm_header *header, uint8_t 
 
     capture.header = header;
     capture.packet = packet;
-    capture.remark = TDM_CAUSE_OTHER;
+    capture.pass_cause = TDM_CAUSE_OTHER;
     capture.bypass_asked = false;
     capture.verdict = (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_OTHER};
     if (TmThreadsSlotProcessPkt(capture.thread, capture.pipeline, packet) != TM_ECODE_OK) {
@@ -184,19 +184,19 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     g_applayerparser_error_policy = on_error;
     tdm_suricata_buffers_settle(capture.thread);
     if (++capture.frames % RELIEF_FRAMES == 0)
-        tdm_suricata_buffers_relieve(capture.thread, header->time_ns, capture.evicts);
+        tdm_suricata_buffers_reclaim(capture.thread, header->time_ns, capture.evicts);
     return verdict;
 }
 
 /* What the front end should know of a segment that passes. See docs/header.md. */
-static enum tdm_cause remark_on(const Packet *segment, bool excused)
+static enum tdm_cause pass_cause_of(const Packet *segment, bool tolerated)
 {
     const TcpSession *session = segment->flow ? segment->flow->protoctx : NULL;
     if (!session || session->state == TCP_NONE)
         return TDM_CAUSE_MIDSTREAM;
     if (session->state == TCP_CLOSED && (session->flags & STREAMTCP_FLAG_CLOSED_BY_RST))
         return TDM_CAUSE_RESET;
-    return excused ? TDM_CAUSE_STREAM_ERROR : TDM_CAUSE_OTHER;
+    return tolerated ? TDM_CAUSE_STREAM_ERROR : TDM_CAUSE_OTHER;
 }
 
 /* A logger's condition, as that is where Suricata shows a plug-in each packet with its flow locked
@@ -207,7 +207,7 @@ static bool review(ThreadVars *thread, void *data, const Packet *shown)
     Packet *packet = (Packet *)shown;
     if (PKT_IS_PSEUDOPKT(packet))
         return false;
-    bool excused = capture.excuses_segments && tdm_suricata_excuse_segment(packet);
+    bool tolerated = capture.tolerates_segments && tdm_suricata_tolerate_segment(packet);
     if (packet->flow) {
         tdm_suricata_note_parser_error(packet,
                                        capture.guards_parsers && !joined_late(capture.header));
@@ -216,7 +216,7 @@ static bool review(ThreadVars *thread, void *data, const Packet *shown)
             tdm_suricata_flow_open_windows(packet->flow);
     }
     if (packet == capture.packet && PacketIsTCP(packet))
-        capture.remark = remark_on(packet, excused);
+        capture.pass_cause = pass_cause_of(packet, tolerated);
     return false;
 }
 
@@ -274,7 +274,7 @@ static TmEcode receive_init(ThreadVars *thread, const void *config_path, void **
 {
     struct tdm_error error;
     capture.thread = thread;
-    capture.excuses_segments = tdm_suricata_is_set("tandem.excuse-segments");
+    capture.tolerates_segments = tdm_suricata_is_set("tandem.excuse-segments");
     capture.guards_parsers = tdm_suricata_is_set("tandem.guard-parsers");
     capture.evicts = tdm_suricata_is_set("tandem.evict");
     capture.worker = tdm_worker_start(config_path,
@@ -337,7 +337,7 @@ static void choose_midstream_policy(const Packet *packet)
     if (stream_config.midstream_policy == EXCEPTION_POLICY_DROP_FLOW) {
         bool empty = PacketIsTCP(packet) && !packet->payload_len &&
                      !(PacketGetTCP(packet)->th_flags & TH_SYN);
-        stream_config.midstream_policy = empty && capture.excuses_segments
+        stream_config.midstream_policy = empty && capture.tolerates_segments
                                              ? EXCEPTION_POLICY_NOT_SET
                                              : EXCEPTION_POLICY_DROP_PACKET;
     }
@@ -347,7 +347,7 @@ static TmEcode decode(ThreadVars *thread, Packet *packet, void *counters)
 {
     tdm_suricata_decode(thread, counters, packet, capture.header);
     if (PacketIsTCP(packet) && (capture.header->flags & TDM_H_OPENS))
-        tdm_suricata_flow_make_way(thread, packet);
+        tdm_suricata_flow_end_previous(thread, packet);
     choose_midstream_policy(packet);
     return TM_ECODE_OK;
 }

@@ -143,7 +143,7 @@ static bool is_of_another_handshake(const TcpSession *session, const TCPHdr *ans
                                           : !has_isn(session, TCP_GET_RAW_SEQ(answer));
 }
 
-void tdm_suricata_flow_make_way(ThreadVars *thread, const Packet *answer)
+void tdm_suricata_flow_end_previous(ThreadVars *thread, const Packet *answer)
 {
     FlowKey key = key_of(answer);
     FlowBucket *bucket;

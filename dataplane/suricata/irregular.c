@@ -39,7 +39,7 @@ static void undo_drop(Packet *packet)
     packet->drop_reason = PKT_DROP_REASON_NOT_SET;
 }
 
-bool tdm_suricata_excuse_segment(Packet *packet)
+bool tdm_suricata_tolerate_segment(Packet *packet)
 {
     bool by_rule =
         packet->alerts.drop.action || (packet->flow && packet->flow->flags & FLOW_ACTION_DROP);

@@ -6,7 +6,7 @@
 #define CLICK json_pack("{ss}", "kind", "click")
 #define PUBLIC "192.0.2.1"
 
-/* What the click step, which is the first, has lent. */
+/* What the click step, which is the first, has passed to its host. */
 static struct held {
     struct tdm_click_handle *handle;
     uint64_t cookie;

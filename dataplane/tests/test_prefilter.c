@@ -11,7 +11,7 @@ static struct tdm_prefilter *earned(const char *expression, const char *flags)
     static const char filler[TDM_PREFILTER_EARNED];
     struct tdm_prefilter *prefilter = tdm_prefilter_for(expression, flags);
     tdm_prefilter_excludes(prefilter, filler, sizeof filler);
-    tdm_prefilter_settle();
+    tdm_prefilter_wait();
     return prefilter;
 }
 

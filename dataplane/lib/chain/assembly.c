@@ -92,7 +92,7 @@ static bool init_step(struct tdm_step *step, struct tdm_error *error)
             return false;
         step->marks |= bit;
     }
-    step->choosy = step->match || step->marks;
+    step->selective = step->match || step->marks;
     return step->kind->init(step, step->config, error);
 }
 
@@ -114,7 +114,7 @@ static void destroy_leaving(struct tdm_chain *chain, unsigned slot)
     chain->leaving_count--;
 }
 
-static void dismiss(struct tdm_chain *chain, struct tdm_step *step)
+static void retire_step(struct tdm_chain *chain, struct tdm_step *step)
 {
     if (!step->kind->lingers) {
         destroy_step(step);
@@ -125,7 +125,7 @@ static void dismiss(struct tdm_chain *chain, struct tdm_step *step)
     chain->leaving_count++;
 }
 
-void tdm_chain_see_off(struct tdm_chain *chain, uint64_t now_ns)
+void tdm_chain_poll_leaving(struct tdm_chain *chain, uint64_t now_ns)
 {
     for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++) {
         struct tdm_step *step = chain->leaving[slot];
@@ -220,7 +220,7 @@ static void forget_in_flows(struct tdm_chain *chain, struct tdm_step *const *goi
     }
 }
 
-/* Puts each changed step in its forerunner's place. Returns a bit for each one's slot. */
+/* Puts each changed step in its predecessor's place. Returns a bit for each one's slot. */
 static uint8_t hand_over(struct tdm_chain *chain, const struct draft *draft)
 {
     uint8_t slots = 0;
@@ -261,7 +261,7 @@ static void commit(struct tdm_chain *chain, const struct draft *draft)
     }
     forget_in_flows(chain, going, count, changed_slots);
     while (count)
-        dismiss(chain, going[--count]);
+        retire_step(chain, going[--count]);
 
     memcpy(chain->steps, draft->steps, sizeof chain->steps);
     memcpy(chain->slots, draft->slots, sizeof chain->slots);
@@ -315,6 +315,7 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     };
     if (!tdm_tracker_init(&chain->tracker, &flows))
         return tdm_fail(error, "cannot make a table of %u flows", flows.capacity);
+    /* The key is as it was released. */
     chain->checkpoint =
         tdm_checkpoint_open(json_string_value(json_object_get(config, "ledger")), flows.capacity);
     chain->mbufs = tdm_chain_mbufs_needed(config);

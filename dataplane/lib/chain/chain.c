@@ -17,7 +17,7 @@ void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer)
     buffer->flags |= TDM_B_LATE;
 }
 
-void tdm_chain_write_off(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
+void tdm_chain_count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
     chain->dropped[reason]++;
     tdm_chain_defer(chain, buffer);
@@ -25,7 +25,7 @@ void tdm_chain_write_off(struct tdm_chain *chain, struct tdm_buffer *buffer, enu
 
 void tdm_chain_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
-    tdm_chain_write_off(chain, buffer, reason);
+    tdm_chain_count_drop(chain, buffer, reason);
     rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
 }
 
@@ -124,8 +124,8 @@ static unsigned cross(struct tdm_step *step, struct tdm_buffer **buffers, unsign
     uint8_t slot = (uint8_t)step->slot;
     for (unsigned i = 0; i < count; i++)
         buffers[i]->slot = slot;
-    return step->choosy ? process_chosen(step, buffers, count)
-                        : step->kind->process(step, buffers, count);
+    return step->selective ? process_chosen(step, buffers, count)
+                           : step->kind->process(step, buffers, count);
 }
 
 unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned slot, struct tdm_buffer **buffers,
@@ -373,7 +373,7 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
     if (chain->turned)
         tdm_chain_run_kept(chain);
     if (chain->leaving_count)
-        tdm_chain_see_off(chain, now_ns);
+        tdm_chain_poll_leaving(chain, now_ns);
     return answered;
 }
 

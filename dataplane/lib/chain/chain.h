@@ -15,8 +15,7 @@
 /* In place of a step's slot: the packets have just arrived. */
 enum { TDM_ARRIVED = -1 };
 
-/* Takes 1 to TDM_BURST packets from one side, which have just arrived or crossed the step `after`.
- */
+/* Takes 1 to TDM_BURST packets of one side, that have just arrived or crossed the step `after`. */
 typedef void tdm_route_fn(void *context, int after, struct tdm_buffer **buffers, unsigned count);
 
 struct tdm_chain_host {
@@ -32,7 +31,7 @@ struct tdm_chain_host {
     /* Optional. The packet with this tag was dropped, or will leave late. */
     void (*settled)(void *context, uint32_t tag);
     /* Optional. True while a step that can hold its packets back should do so. */
-    bool (*crowded)(void *context);
+    bool (*backpressure)(void *context);
     /* Optional. With it, the host moves packets from step to step itself, until an edit changes the
      * list of steps. It knows each step by its "slot", which is its index unless one is given. */
     tdm_route_fn *route;

@@ -150,8 +150,8 @@ const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_sta
     return entry->known ? entry->mac : NULL;
 }
 
-void tdm_neighbours_doubt(struct tdm_chain *chain, const struct tdm_station *station,
-                          uint32_t address)
+void tdm_neighbours_mark_stale(struct tdm_chain *chain, const struct tdm_station *station,
+                               uint32_t address)
 {
     struct entry *entry = locate(chain, station, address, false);
     if (entry)

@@ -34,8 +34,8 @@ const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_sta
                                    uint32_t address);
 
 /* Has the next tdm_neighbours_find() ask again. */
-void tdm_neighbours_doubt(struct tdm_chain *chain, const struct tdm_station *station,
-                          uint32_t address);
+void tdm_neighbours_mark_stale(struct tdm_chain *chain, const struct tdm_station *station,
+                               uint32_t address);
 
 /* Writes an Ethernet header with the station's tags, and returns its length. */
 uint32_t tdm_station_link(const struct tdm_station *station, const uint8_t to[TDM_MAC_LEN],

@@ -47,7 +47,7 @@ void tdm_recording_destroy(struct tdm_recording *recording)
     free(recording);
 }
 
-void tdm_recording_retune(struct tdm_recording *recording, const struct tdm_step *step)
+void tdm_recording_reconfigure(struct tdm_recording *recording, const struct tdm_step *step)
 {
     recording->channel.window = RTE_MAX(setting(step, "window"), 1u);
 }

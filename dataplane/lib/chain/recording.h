@@ -15,7 +15,7 @@ struct tdm_recording *tdm_recording_create(struct tdm_step *step, struct tdm_err
 void tdm_recording_destroy(struct tdm_recording *recording);
 
 /* Takes the "window" of a step that has adopted it. */
-void tdm_recording_retune(struct tdm_recording *recording, const struct tdm_step *step);
+void tdm_recording_reconfigure(struct tdm_recording *recording, const struct tdm_step *step);
 
 void tdm_recording_add(struct tdm_recording *recording, struct tdm_buffer *buffer);
 

@@ -106,7 +106,7 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
     tdm_json_set_count(out, "bytes", flow->bytes);
     tdm_json_set_count(out, "age", chain->tracker.now - flow->first_seen);
     tdm_json_set_count(out, "idle", chain->tracker.now - flow->last_seen);
-    if (flow->twin)
+    if (flow->alias_link)
         json_object_set_new(out, "translated", report_alias(chain, flow));
     if (flow->marks)
         json_object_set_new(out, "marks", report_marks(chain, flow));

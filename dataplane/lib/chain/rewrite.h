@@ -32,6 +32,6 @@ void tdm_rewrite_end(struct tdm_buffer *buffer, enum tdm_end end, struct tdm_end
 void tdm_rewrite_id(struct tdm_packet *packet, uint16_t id);
 void tdm_rewrite_hop(struct tdm_packet *packet); /* takes one from the TTL */
 
-/* Has the packet's flow known by the addresses and ports that its packet has now, so that answers
+/* Has the packet's flow known by the addresses and ports that it has now, so that answers
  * find it. Returns TDM_DROP_NONE, or why that cannot be. */
 enum tdm_drop tdm_rewrite_register(struct tdm_chain *chain, struct tdm_buffer *buffer);

@@ -88,7 +88,7 @@ static void put_flow(struct writer *writer, struct tdm_chain *chain, struct tdm_
     bool swapped = false;
     const struct tdm_flow_key *key = tdm_flow_table_key(table, flow);
     const struct tdm_flow_key *alias =
-        flow->twin ? tdm_flow_table_alias_key(table, flow, &swapped) : NULL;
+        flow->alias_link ? tdm_flow_table_alias_key(table, flow, &swapped) : NULL;
     /* A block on an address ends with the chain, and must not set its connections free by that. */
     if (has_blocked_address(chain, key) || (alias && has_blocked_address(chain, alias)))
         return;

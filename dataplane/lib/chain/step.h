@@ -23,7 +23,7 @@ struct tdm_step {
     /* It sees only flows that fit `match` and have one of `marks`, where those are set. */
     struct tdm_acl *match;
     uint16_t marks;
-    bool choosy;
+    bool selective;
     json_t *config;
     /* Until an edit is complete: the step of the same kind that this one takes over from. */
     struct tdm_step *previous;
@@ -132,16 +132,15 @@ static inline bool tdm_step_invalid(const struct tdm_step *step, struct tdm_erro
 uint16_t tdm_chain_mark(struct tdm_chain *chain, const char *name, struct tdm_error *error);
 
 /* Polls the steps that linger, and destroys those that are done. */
-void tdm_chain_see_off(struct tdm_chain *chain, uint64_t now_ns);
+void tdm_chain_poll_leaving(struct tdm_chain *chain, uint64_t now_ns);
 
 /* The only way in which a packet is dropped. */
 void tdm_chain_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
 
 /* Counts a packet as dropped, and leaves its mbuf to the caller. */
-void tdm_chain_write_off(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
+void tdm_chain_count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
 
-/* Drops a packet, and the flow that it has just started: refused packets must not fill the table.
- */
+/* Drops a packet, and the flow that it has just started: refused ones must not fill the table. */
 void tdm_chain_refuse(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
 
 /* Sends a kept packet on to its next step. Not from within `process`. */
@@ -150,14 +149,13 @@ void tdm_chain_resume(struct tdm_chain *chain, struct tdm_buffer *buffer);
 /* Moves the packets that have been resumed or turned round. Not from within `process`. */
 void tdm_chain_run_kept(struct tdm_chain *chain);
 
-/* Says that a kept packet may wait for packets that arrive after it. */
+/* Says that a kept packet may wait for others that arrive after it. */
 void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer);
 
 /* Finds a packet's flow afresh. */
 void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_buffer *buffer);
 
-/* Sends a packet back the way that it came, as a packet from the other side with a flow of its own.
- */
+/* Sends a packet back the way that it came, as one from the other side with a flow of its own. */
 void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer);
 
 /* Whether a step that lies beyond `step` on the packet's way denies it, as it is addressed now. */

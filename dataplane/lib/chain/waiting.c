@@ -27,7 +27,7 @@ unsigned tdm_waiting_process(struct tdm_waiting *waiting, struct tdm_step *step,
     unsigned passed = 0;
     for (unsigned i = 0; i < count; i++) {
         struct tdm_buffer *buffer = buffers[i];
-        waiting->stirred |= !!(buffer->packet.flags & TDM_P_HEAD);
+        waiting->retry_due |= !!(buffer->packet.flags & TDM_P_HEAD);
         unsigned outcome = judge(step, buffer, false);
         if (outcome == TDM_GO || tdm_waiting_settle(waiting, step, judge, buffer, outcome))
             buffers[passed++] = buffer;
@@ -39,11 +39,11 @@ void tdm_waiting_retry(struct tdm_waiting *waiting, struct tdm_step *step, tdm_j
                        bool last_chance)
 {
     uint32_t now = step->chain->tracker.now;
-    if (!waiting->count || !(last_chance || waiting->stirred || waiting->tried_at != now ||
+    if (!waiting->count || !(last_chance || waiting->retry_due || waiting->tried_at != now ||
                              waiting->arp_heard != step->chain->arp_heard))
         return;
     waiting->arp_heard = step->chain->arp_heard;
-    waiting->stirred = false;
+    waiting->retry_due = false;
     waiting->tried_at = now;
     unsigned kept = 0;
     for (unsigned i = 0; i < waiting->count; i++) {

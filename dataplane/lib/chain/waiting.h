@@ -17,10 +17,10 @@ struct tdm_waiting {
     struct tdm_buffer *buffers[TDM_WAITING_MAX];
     unsigned count;
     uint32_t tried_at, arp_heard;
-    bool stirred; /* its step sets this when a packet may have become ready */
+    bool retry_due; /* its step sets this when a packet may have become ready */
 };
 
-/* Carries out what `judge` has just said of a packet. True if the packet goes on at once. */
+/* Carries out what `judge` has just said of a packet. True if it goes on at once. */
 bool tdm_waiting_settle(struct tdm_waiting *waiting, struct tdm_step *step, tdm_judge_fn *judge,
                         struct tdm_buffer *buffer, unsigned outcome);
 

@@ -7,7 +7,7 @@
 
 enum { ENTRIES_A_FLOW = 4, ENTRIES_MAX = 1 << 22 };
 
-/* An entry is the top 24 bits of a hash, and then its note. */
+/* An entry is the top 24 bits of a hash, and then its value. */
 struct tdm_checkpoint {
     uint32_t *entries;
     uint32_t count;
@@ -49,8 +49,8 @@ uint8_t tdm_checkpoint_read(const struct tdm_checkpoint *checkpoint, uint64_t ha
     return entry >> 8 == tag(hash) ? (uint8_t)entry : 0;
 }
 
-void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint8_t note)
+void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint8_t value)
 {
-    if (checkpoint && (note || tdm_checkpoint_read(checkpoint, hash)))
-        checkpoint->entries[(uint32_t)hash % checkpoint->count] = tag(hash) << 8 | note;
+    if (checkpoint && (value || tdm_checkpoint_read(checkpoint, hash)))
+        checkpoint->entries[(uint32_t)hash % checkpoint->count] = tag(hash) << 8 | value;
 }

@@ -11,6 +11,6 @@ struct tdm_checkpoint;
 struct tdm_checkpoint *tdm_checkpoint_open(const char *path, uint32_t flows);
 void tdm_checkpoint_close(struct tdm_checkpoint *checkpoint);
 
-/* A note of 0 removes the entry, and is what is read where there is none. */
-void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint8_t note);
+/* A value of 0 removes the entry, and is what is read where there is none. */
+void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint8_t value);
 uint8_t tdm_checkpoint_read(const struct tdm_checkpoint *checkpoint, uint64_t hash);

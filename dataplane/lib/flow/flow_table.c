@@ -121,7 +121,7 @@ static struct tdm_flow *flow_at(struct tdm_flow_table *table, int32_t position)
     if (position < 0)
         return NULL;
     struct tdm_flow *entry = &table->flows[position];
-    return entry->id ? entry : &table->flows[entry->twin - 1];
+    return entry->id ? entry : &table->flows[entry->alias_link - 1];
 }
 
 void tdm_flow_table_find_burst(struct tdm_flow_table *table, const struct tdm_flow_key *keys,
@@ -188,10 +188,10 @@ static struct tdm_flow *new_entry(struct tdm_flow_table *table, const struct tdm
 
 static void remove_alias(struct tdm_flow_table *table, struct tdm_flow *flow)
 {
-    struct tdm_flow_key key = *tdm_flow_table_key(table, &table->flows[flow->twin - 1]);
+    struct tdm_flow_key key = *tdm_flow_table_key(table, &table->flows[flow->alias_link - 1]);
     rte_hash_del_key(table->hash, &key);
     table->stats.aliases--;
-    flow->twin = 0;
+    flow->alias_link = 0;
 }
 
 bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
@@ -204,7 +204,7 @@ bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
         return false;
     if (other)
         tdm_flow_table_remove(table, other);
-    if (flow->twin)
+    if (flow->alias_link)
         remove_alias(table, flow);
     struct tdm_flow *alias = new_entry(table, key, now);
     if (alias && !flow->id) { /* the flow itself has given way */
@@ -213,8 +213,9 @@ bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
     }
     if (!alias)
         return false;
-    *alias = (struct tdm_flow){.twin = (uint32_t)(flow - table->flows) + 1, .initiator = swapped};
-    flow->twin = (uint32_t)(alias - table->flows) + 1;
+    *alias =
+        (struct tdm_flow){.alias_link = (uint32_t)(flow - table->flows) + 1, .initiator = swapped};
+    flow->alias_link = (uint32_t)(alias - table->flows) + 1;
     table->stats.aliases++;
     return true;
 }
@@ -222,7 +223,7 @@ bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
 const struct tdm_flow_key *tdm_flow_table_alias_key(const struct tdm_flow_table *table,
                                                     const struct tdm_flow *flow, bool *swapped)
 {
-    const struct tdm_flow *alias = &table->flows[flow->twin - 1];
+    const struct tdm_flow *alias = &table->flows[flow->alias_link - 1];
     *swapped = alias->initiator;
     return tdm_flow_table_key(table, alias);
 }
@@ -255,7 +256,7 @@ void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
     if (table->config.ended)
         table->config.ended(table->config.context, flow, &key);
     rte_hash_del_key(table->hash, &key);
-    if (flow->twin)
+    if (flow->alias_link)
         remove_alias(table, flow);
     unlink_flow(table, flow);
     flow->id = 0;

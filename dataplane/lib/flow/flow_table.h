@@ -52,7 +52,7 @@ struct tdm_flow {
     uint8_t initiator_side; /* enum tdm_side */
     uint16_t marks;
     uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
-    uint32_t twin;           /* the table's own; not 0 if the flow has an alias */
+    uint32_t alias_link;     /* the table's own; not 0 if the flow has an alias */
     /* Eight bytes for each step of the chain, zero in a new flow. */
     _Alignas(8) uint8_t step_state[TDM_STEPS_MAX][8];
 };

@@ -91,7 +91,7 @@ static void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
 static bool by_swapped_alias(const struct tdm_tracker *tracker, const struct tdm_flow *flow,
                              const struct tdm_flow_key *key)
 {
-    if (!flow || !flow->twin)
+    if (!flow || !flow->alias_link)
         return false;
     bool swapped;
     const struct tdm_flow_key *alias = tdm_flow_table_alias_key(tracker->flows, flow, &swapped);

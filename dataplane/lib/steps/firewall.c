@@ -185,7 +185,7 @@ static unsigned judge(struct firewall *firewall, struct tdm_buffer *buffer, uint
     const struct tdm_packet *packet = &buffer->packet;
     if (buffer->flags & TDM_B_MADE)
         return TDM_GO;
-    firewall->waiting.stirred |= !!(packet->flags & TDM_P_HEAD);
+    firewall->waiting.retry_due |= !!(packet->flags & TDM_P_HEAD);
     if (packet->flags & TDM_P_MALFORMED)
         return drop_firewall_malformed;
     if (!(packet->flags & TDM_P_IP)) {

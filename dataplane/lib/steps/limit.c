@@ -30,7 +30,7 @@ struct schedule {
 struct limit {
     struct tdm_step step;
     double ticks_per_byte;
-    uint32_t burst, patience, horizon; /* ticks */
+    uint32_t burst, max_wait, horizon; /* ticks */
     bool shared;
     struct schedule all; /* also for packets without a flow */
     uint64_t now, last_used;
@@ -92,7 +92,7 @@ static bool handle(struct limit *limit, struct tdm_buffer *buffer)
     int64_t wait = (int32_t)(*next - (uint32_t)now);
     if (!*next || wait < -(int64_t)limit->burst || wait > limit->horizon)
         wait = -(int64_t)limit->burst;
-    if (wait > limit->patience || (wait > 0 && limit->queue.count >= chain->queue_limit)) {
+    if (wait > limit->max_wait || (wait > 0 && limit->queue.count >= chain->queue_limit)) {
         limit->dropped++;
         tdm_chain_drop(chain, buffer, drop_rate_limit);
         return false;
@@ -164,8 +164,8 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
         return tdm_step_invalid(step, error);
     limit->ticks_per_byte = 8e9 / (1 << TICK_SHIFT) / (double)rate;
     limit->burst = (uint32_t)((uint64_t)burst_ms * TDM_MILLISECOND >> TICK_SHIFT);
-    limit->patience = (uint32_t)((uint64_t)queue_ms * TDM_MILLISECOND >> TICK_SHIFT);
-    limit->horizon = limit->patience + (uint32_t)(TDM_FRAME_MAX * limit->ticks_per_byte) + 2;
+    limit->max_wait = (uint32_t)((uint64_t)queue_ms * TDM_MILLISECOND >> TICK_SHIFT);
+    limit->horizon = limit->max_wait + (uint32_t)(TDM_FRAME_MAX * limit->ticks_per_byte) + 2;
     limit->shared = shared;
     limit->now = tdm_clock_ns(CLOCK_MONOTONIC) >> TICK_SHIFT;
     return true;

@@ -23,7 +23,7 @@ static void adopt(struct tdm_step *step)
 {
     ((struct record *)step)->recording = recording_of(step->previous);
     ((struct record *)step->previous)->recording = NULL;
-    tdm_recording_retune(recording_of(step), step);
+    tdm_recording_reconfigure(recording_of(step), step);
 }
 
 static void cleanup(struct tdm_step *step)

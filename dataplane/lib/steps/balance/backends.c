@@ -162,7 +162,7 @@ static void start_check(struct tdm_backends *backends, struct tdm_backend *backe
         record(backends, backend, false);
         for (unsigned side = TDM_INSIDE; side <= TDM_OUTSIDE; side++) {
             struct tdm_station from = station(backends, side);
-            tdm_neighbours_doubt(backends->chain, &from, backend->at.address);
+            tdm_neighbours_mark_stale(backends->chain, &from, backend->at.address);
         }
         backend->side = TDM_SIDE_UNKNOWN;
     }

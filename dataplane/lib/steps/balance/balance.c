@@ -48,8 +48,8 @@ static void uncount(struct balance *balance, struct flow_state *state)
 }
 
 /* Drops the packet and its flow, and tells the client at once. */
-static unsigned turn_away(struct balance *balance, struct tdm_buffer *buffer, enum tdm_drop reason,
-                          bool tell)
+static unsigned reject_client(struct balance *balance, struct tdm_buffer *buffer,
+                              enum tdm_drop reason, bool tell)
 {
     struct tdm_chain *chain = balance->step.chain;
     uint8_t frame[TDM_REJECT_MAX];
@@ -78,7 +78,7 @@ static bool assign(struct balance *balance, const struct tdm_buffer *buffer,
 }
 
 static unsigned to_backend(struct balance *balance, struct tdm_buffer *buffer,
-                           struct flow_state *state, bool leads, bool last_chance)
+                           struct flow_state *state, bool may_assign, bool last_chance)
 {
     struct tdm_chain *chain = balance->step.chain;
     struct tdm_packet *packet = &buffer->packet;
@@ -87,9 +87,9 @@ static unsigned to_backend(struct balance *balance, struct tdm_buffer *buffer,
     /* A server that has stopped listening may still finish the connections that it has. Any other
      * flow starts afresh with its next packet. */
     bool sticks = tcp && !tdm_flow_is_opener(packet);
-    if (!backend || (!backend->up && !sticks && leads))
-        return leads ? turn_away(balance, buffer, drop_balance_backend_gone, sticks)
-                     : drop_balance_backend_gone;
+    if (!backend || (!backend->up && !sticks && may_assign))
+        return may_assign ? reject_client(balance, buffer, drop_balance_backend_gone, sticks)
+                          : drop_balance_backend_gone;
 
     struct tdm_station asker = {balance->backends.virtual.address, {0}, !buffer->side, packet};
     memcpy(asker.mac, balance->backends.mac, TDM_MAC_LEN);
@@ -99,10 +99,10 @@ static unsigned to_backend(struct balance *balance, struct tdm_buffer *buffer,
         return last_chance ? TDM_DROP_NO_NEIGHBOUR : TDM_KEEP;
     memmove(packet->data, mac, TDM_MAC_LEN);
     tdm_rewrite_end(buffer, TDM_DESTINATION, backend->at);
-    if (leads && !state->registered) {
+    if (may_assign && !state->registered) {
         enum tdm_drop reason = tdm_rewrite_register(chain, buffer);
         if (reason != TDM_DROP_NONE)
-            return turn_away(balance, buffer, reason, false);
+            return reject_client(balance, buffer, reason, false);
         state->registered = true;
     }
     return TDM_GO;
@@ -122,8 +122,9 @@ static unsigned judge_new(struct balance *balance, struct tdm_buffer *buffer, bo
     if (packet->proto != balance->proto)
         return TDM_GO;
     if (packet->flags & TDM_P_TAIL) /* its head may be on its way, or for another step */
-        return last_chance || (tdm_buffer_flow(buffer) && tdm_buffer_flow(buffer)->twin) ? TDM_GO
-                                                                                         : TDM_KEEP;
+        return last_chance || (tdm_buffer_flow(buffer) && tdm_buffer_flow(buffer)->alias_link)
+                   ? TDM_GO
+                   : TDM_KEEP;
     struct tdm_tuple tuple;
     if (!tdm_tuple_read(&tuple, packet) || packet->dport != virtual.port)
         return TDM_GO;
@@ -135,7 +136,7 @@ static unsigned judge_new(struct balance *balance, struct tdm_buffer *buffer, bo
     struct flow_state *state = tdm_step_state(&balance->step, flow);
     if (state->address || assign(balance, buffer, state, tuple.ends[TDM_SOURCE]))
         return TDM_TAKEN;
-    return turn_away(balance, buffer, drop_balance_no_backend, true);
+    return reject_client(balance, buffer, drop_balance_no_backend, true);
 }
 
 /* NULL unless the packet's flow has a back end. */
@@ -274,7 +275,7 @@ static bool translate(struct tdm_step *step, struct tdm_flow *flow,
         return false;
     *state = (struct flow_state){.address = was->host_address,
                                  .port = was->host_port,
-                                 .registered = flow->twin != 0,
+                                 .registered = flow->alias_link != 0,
                                  .client_side = was->flags & TDM_SAVED_CLIENT_OUTSIDE ? 1 : 0};
     struct tdm_backend *backend = backend_of(balance, state);
     if (backend && flow->state != TDM_FLOW_CLOSED) {

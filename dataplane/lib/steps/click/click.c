@@ -1,4 +1,4 @@
-/* The click step: lends packets to the user's own elements, and accounts for what comes back. */
+/* The click step: passes packets to the user's own elements, and accounts for what comes back. */
 #include "steps/click/click.h"
 #include "base/clock.h"
 #include "base/control.h"
@@ -22,12 +22,12 @@ enum { MADE_FOR_EACH = 256, CREDIT_MAX = 256 * MADE_FOR_EACH };
 
 struct tdm_click_handle {
     struct click *click;
-    struct tdm_buffer *buffer;     /* whose buffer is lent; NULL if the handle is free */
+    struct tdm_buffer *buffer;     /* which the elements hold; NULL if the handle is free */
     struct tdm_click_handle *next; /* among the free, or the released */
     uint64_t cookie;               /* its index, plus HANDLES_MAX for each use */
     bool deferred;
     bool outstanding; /* the packet has neither come back nor been dropped */
-    /* For packets that are made from the packet, so these outlast it. */
+    /* For packets that are made from this one, so these outlast it. */
     uint32_t tag;
     uint64_t time_ns;
 };
@@ -42,13 +42,12 @@ struct click {
      * would otherwise enter the step that is still sending it. */
     struct tdm_buffer *returned[RETURNED_MAX];
     uint32_t head, tail;
-    uint32_t due; /* how many of them reach to the last that was lent, and not made */
+    uint32_t due; /* how many of them reach to the last that had entered, and was not made */
 
     unsigned fresh;       /* outstanding, and not deferred */
-    unsigned quiet_polls; /* since one of those was last lent or accounted for */
+    unsigned quiet_polls; /* since one of those last entered or was accounted for */
     uint64_t now_ns;
-    uint64_t
-        progress_ns; /* when a deferred packet was last accounted for, or few were outstanding */
+    uint64_t progress_ns; /* when a deferred packet was last accounted for, or few were out */
     unsigned credit;
     bool closed; /* before a replay's first packet, or after the last: nothing can leave */
 
@@ -321,8 +320,8 @@ static void defer_kept(struct click *click)
 
 static bool must_hold_back(const struct tdm_chain *chain)
 {
-    return chain->host.crowded &&
-           (chain->host.crowded(chain->host.context) || tdm_chain_congested(chain));
+    return chain->host.backpressure &&
+           (chain->host.backpressure(chain->host.context) || tdm_chain_congested(chain));
 }
 
 static bool poll_returned(struct tdm_step *step, uint64_t now_ns)

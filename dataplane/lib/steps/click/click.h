@@ -1,25 +1,22 @@
-/* The click step lends its packets to code of the host's, which may change, copy, keep or free
- * them, and make packets of its own. The step keeps the account, and trusts nothing that comes
- * back.
+/* The click step passes its packets to the host's own code, which may change, copy, keep or free
+ * them, and make packets of its own. The step keeps the account, and trusts nothing that returns.
  *
- * The packets that tdm_chain_cross() returns for this step are on handle, and do not go to the next
- * step. What is handed back goes on from tdm_chain_poll(), through the host's `route`. */
+ * The packets that tdm_chain_cross() returns for this step do not go to the next step: the host
+ * holds each by a handle. What it reinjects goes on from tdm_chain_poll(), through its `route`. */
 #pragma once
 
 #include "chain/step.h"
 
 struct tdm_click_handle;
 
-/* The handle of a packet that has just been lent. */
+/* The handle of a packet that tdm_chain_cross() has just returned. */
 struct tdm_click_handle *tdm_click_handle_of(struct tdm_step *step,
                                              const struct tdm_buffer *buffer);
 
 /* For the host to keep with the packet and its copies. Never 0. */
 uint64_t tdm_click_cookie(const struct tdm_click_handle *handle);
 
-/* The host has done with the packet's buffer. Unless a copy is back by the next poll, that is a
- * drop.
- */
+/* The host has done with the buffer. Unless a copy is back by the next poll, that is a drop. */
 void tdm_click_release(struct tdm_click_handle *handle);
 
 /* Takes a frame that is to go on as if it had come from `side`. The first with a packet's cookie is

@@ -10,8 +10,8 @@ static uint8_t bit_of(const struct inspect *inspect)
     return (uint8_t)(1u << inspect->step.slot);
 }
 
-void tdm_inspect_bar(struct inspect *inspect, const struct tdm_buffer *buffer,
-                     struct flow_state *state, enum tdm_cause cause)
+void tdm_inspect_block(struct inspect *inspect, const struct tdm_buffer *buffer,
+                       struct flow_state *state, enum tdm_cause cause)
 {
     struct tdm_flow *flow = buffer->track.flow.flow;
     bool first = !has_block(state);
@@ -29,7 +29,7 @@ void tdm_inspect_bar(struct inspect *inspect, const struct tdm_buffer *buffer,
     state->cause = cause & 15;
     state->block = BLOCK_ACTIVE;
     if (is_accepted(state)) /* or a flood could push others out */
-        tdm_inspect_note(inspect, flow, state, false);
+        tdm_inspect_checkpoint(inspect, flow, state, false);
 }
 
 static void start_afresh(struct inspect *inspect, struct tdm_flow *flow, struct flow_state *state)
@@ -37,13 +37,13 @@ static void start_afresh(struct inspect *inspect, struct tdm_flow *flow, struct 
     state->block = is_reopening(state) ? BLOCK_LIFTED : BLOCK_NONE;
     state->acceptance = ACCEPTANCE_NONE;
     state->resumed = false;
-    if (state->noted)
-        tdm_inspect_note(inspect, flow, state, true);
-    state->noted = false;
+    if (state->checkpointed)
+        tdm_inspect_checkpoint(inspect, flow, state, true);
+    state->checkpointed = false;
     state->reversed = flow->tcp.opener != flow->initiator;
     state->action = TDM_PASS;
     state->cause = TDM_CAUSE_OTHER;
-    state->greetings = 0;
+    state->hellos = 0;
     state->generation++;
     flow->tcp.blocked &= (uint8_t)~bit_of(inspect);
 }
@@ -74,11 +74,11 @@ bool tdm_inspect_reopens(const struct tdm_buffer *buffer, const struct flow_stat
     /* RFC 5961: a host that still has the old connection answers the SYN with an ACK. The opener
      * resets that, and its next SYN succeeds. */
     uint8_t flags = tdm_packet_tcp_flags(packet);
-    return speaks_for_flow(buffer) && !has_payload(packet) &&
+    return is_flow_cacheable(buffer) && !has_payload(packet) &&
            ((flags & TDM_TCP_RST) || (!from_opener && flags == TDM_TCP_ACK));
 }
 
-bool tdm_inspect_cuts(enum tdm_cause cause)
+bool tdm_inspect_cause_resets(enum tdm_cause cause)
 {
     return cause != TDM_CAUSE_OTHER && cause != TDM_CAUSE_RULE && cause != TDM_CAUSE_RATE_FILTER &&
            cause != TDM_CAUSE_FLOW_BLOCKED;
@@ -90,7 +90,7 @@ void tdm_inspect_reset(struct inspect *inspect, const struct tdm_buffer *buffer,
     /* A handshake is sent again by itself, and may well succeed then. */
     uint8_t flags =
         tdm_packet_tcp_flags(&buffer->packet) & (TDM_TCP_SYN | TDM_TCP_ACK | TDM_TCP_RST);
-    if (flags != TDM_TCP_ACK || !speaks_for_flow(buffer))
+    if (flags != TDM_TCP_ACK || !is_flow_cacheable(buffer))
         return;
     /* Or a scan with stray segments would get answers from behind a firewall. */
     if (!is_accepted(state) && tdm_chain_denies_beyond(&inspect->step, buffer))
@@ -98,7 +98,7 @@ void tdm_inspect_reset(struct inspect *inspect, const struct tdm_buffer *buffer,
     struct rte_mbuf *mbuf = tdm_reset_create(inspect->step.chain, buffer, TDM_REJECT_SENDER);
     if (mbuf)
         tdm_chain_inject(&inspect->step, mbuf, !buffer->side, buffer);
-    if (tdm_inspect_cuts(state->cause))
+    if (tdm_inspect_cause_resets(state->cause))
         return;
     /* The receiver may only be waiting, and would never draw a reset of its own. */
     state->cause = cause & 15;

@@ -7,7 +7,7 @@ enum { SPOKE = 1, GREETED = 4, BOTH_GREETED = GREETED | GREETED << 1 };
 
 enum { GREETING_MIN = 6, TLS_HANDSHAKE = 22, QUIC_LONG_HEADER = 0x80, QUIC_2 = 0x6b3343cf };
 
-static bool is_greeting(const struct tdm_packet *packet, bool from_client)
+static bool is_hello(const struct tdm_packet *packet, bool from_client)
 {
     const uint8_t *data = packet->data + packet->payload;
     if (packet->end - packet->payload < GREETING_MIN)
@@ -20,18 +20,18 @@ static bool is_greeting(const struct tdm_packet *packet, bool from_client)
 }
 
 bool tdm_bypass_is_due(const struct tdm_bypass *policy, const struct tdm_buffer *buffer,
-                       uint16_t *greetings)
+                       uint16_t *hellos)
 {
     const struct tdm_flow *flow = buffer->track.flow.flow;
     unsigned sender = buffer->track.sender;
-    if (buffer->packet.end > buffer->packet.payload && !(*greetings & SPOKE << sender)) {
-        bool greets = is_greeting(&buffer->packet, sender == flow->initiator);
-        *greetings |= (uint16_t)((SPOKE | (greets ? GREETED : 0)) << sender);
+    if (buffer->packet.end > buffer->packet.payload && !(*hellos & SPOKE << sender)) {
+        bool greets = is_hello(&buffer->packet, sender == flow->initiator);
+        *hellos |= (uint16_t)((SPOKE | (greets ? GREETED : 0)) << sender);
     }
     /* One end alone must not be able to buy its way past the engine. */
     if (flow->heard != 3)
         return false;
-    bool encrypted = (*greetings & BOTH_GREETED) == BOTH_GREETED;
+    bool encrypted = (*hellos & BOTH_GREETED) == BOTH_GREETED;
     return (policy->any_kb && buffer->track.kb >= policy->any_kb) ||
            (policy->encrypted_kb && encrypted && buffer->track.kb >= policy->encrypted_kb);
 }

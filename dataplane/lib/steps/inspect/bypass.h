@@ -18,7 +18,7 @@ static inline struct tdm_bypass tdm_bypass_read(const json_t *config)
 }
 
 /* Whether this is the last packet to inspect. Give it each plain packet of a flow, in order, with
- * the flow's `greetings`, which start as 0. A flow counts as encrypted if the first data of each
- * end is a greeting of TLS, QUIC or SSH. */
+ * the flow's `hellos`, which start as 0. A flow counts as encrypted if the first data of each
+ * end is a hello of TLS, QUIC or SSH. */
 bool tdm_bypass_is_due(const struct tdm_bypass *policy, const struct tdm_buffer *buffer,
-                       uint16_t *greetings);
+                       uint16_t *hellos);

@@ -28,7 +28,7 @@ unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_buffer *bu
 {
     struct tdm_flow_table *table = inspect->step.chain->tracker.flows;
     if (state && !is_announced(state) && !is_accepted(state) && !has_block(state) &&
-        tdm_inspect_recall(inspect, buffer, state))
+        tdm_inspect_recover(inspect, buffer, state))
         return state->worker;
     unsigned worker = 0;
     if (inspect->worker_count > 1) {
@@ -36,30 +36,30 @@ unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_buffer *bu
                             ? tdm_flow_key_hash(tdm_flow_table_key(table, buffer->track.flow.flow))
                             : tdm_tracker_pair_hash(&buffer->packet);
         worker = spread(hash, inspect->worker_count);
-        if (!inspect->channels[worker]->up && inspect->fit)
-            worker = spread_over(hash, inspect->fit);
+        if (!inspect->channels[worker]->up && inspect->healthy)
+            worker = spread_over(hash, inspect->healthy);
     }
     if (state) {
         inspect->counted.flows_moved += is_announced(state);
         state->worker = worker & (WORKERS_MAX - 1);
         state->request = REQUEST_NONE;
-        state->noted = false;
+        state->checkpointed = false;
         state->epoch = 0;
     }
     return worker;
 }
 
-void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns)
+void tdm_inspect_check_health(struct inspect *inspect, uint64_t now_ns)
 {
-    /* When the switch stalls, all fall silent at once, and none is fit to take over. */
-    inspect->fit = 0;
+    /* When the switch stalls, all fall silent at once, and none is healthy to take over. */
+    inspect->healthy = 0;
     for (unsigned i = 0; i < inspect->worker_count; i++) {
         const struct tdm_channel *channel = inspect->channels[i];
         if (channel->up && now_ns - channel->heard_ns < inspect->failover_ns / 2)
-            inspect->fit |= 1u << i;
+            inspect->healthy |= 1u << i;
     }
     for (unsigned i = 0; i < inspect->worker_count && !inspect->step.chain->host.lossless; i++) {
-        bool hurry = (inspect->fit & ~(1u << i)) || (inspect->in_path && inspect->fail_open);
+        bool hurry = (inspect->healthy & ~(1u << i)) || (inspect->in_path && inspect->fail_open);
         inspect->channels[i]->timeout_ns =
             hurry ? inspect->failover_ns : RTE_MAX(inspect->timeout_ns, inspect->failover_ns);
     }
@@ -114,8 +114,8 @@ static bool prime(const struct inspect *inspect, struct tdm_channel *channel,
     return tdm_channel_submit(channel, primer, &header);
 }
 
-uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channel,
-                             const struct tdm_buffer *buffer, struct flow_state *state)
+uint16_t tdm_inspect_resync(struct inspect *inspect, struct tdm_channel *channel,
+                            const struct tdm_buffer *buffer, struct flow_state *state)
 {
     if (!tdm_packet_is_tcp(&buffer->packet) || (buffer->track.flags & TDM_T_STRAY)) {
         /* A connection waits for one of its own segments, and not for an error or a tail. */
@@ -158,7 +158,7 @@ bool tdm_inspect_lost_track(const struct inspect *inspect, const struct tdm_buff
     return true;
 }
 
-bool tdm_inspect_excuse(const struct tdm_buffer *buffer, struct flow_state *state)
+bool tdm_inspect_tolerates_invalid(const struct tdm_buffer *buffer, struct flow_state *state)
 {
     if (state->acceptance == ACCEPTANCE_RECOVERED) /* what the engine knows is out of date */
         state->epoch = 0;

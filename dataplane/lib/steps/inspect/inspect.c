@@ -135,9 +135,9 @@ static void adopt(struct tdm_step *step)
         inspect->channels[i]->window = inspect->window;
         old->channels[i] = NULL;
     }
-    if (!old->step.choosy)
+    if (!old->step.selective)
         inspect->first_flow = old->first_flow;
-    inspect->fit = old->fit & ((1u << inspect->worker_count) - 1);
+    inspect->healthy = old->healthy & ((1u << inspect->worker_count) - 1);
     inspect->followers = old->followers;
     inspect->counted = old->counted;
     inspect->reactions.flows_marked = old->reactions.flows_marked;

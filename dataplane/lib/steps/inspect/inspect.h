@@ -22,7 +22,7 @@ struct inspect {
     bool in_path, fail_open, overload_open, resumes, metadata, by_flow;
     struct tdm_channel *channels[WORKERS_MAX];
     unsigned worker_count, window;
-    unsigned fit; /* a bit for each worker that has just answered, and so can take flows over */
+    unsigned healthy; /* a bit for each worker that has just answered, and so can take flows over */
     /* The second is in place of the first where there is something better to do than wait. */
     uint64_t timeout_ns, failover_ns;
     unsigned followers;  /* bypassed packets waiting behind one of their flow's that is inspected */
@@ -60,7 +60,7 @@ enum acceptance {
 struct flow_state {
     uint16_t last_seq; /* of its newest request */
     union {
-        uint16_t greetings; /* while the action is pass */
+        uint16_t hellos; /* while the action is pass */
         uint16_t hold;
     };
     uint8_t generation : 4; /* a verdict on an earlier generation's packet is not kept */
@@ -73,9 +73,9 @@ struct flow_state {
     enum acceptance acceptance : 2;
 
     /* These hold or not in any of the states above. */
-    bool resumed : 1;  /* its engine may pick it up */
-    bool noted : 1;    /* the chain's checkpoint has it as it is */
-    bool reversed : 1; /* its initiator is the connection's server */
+    bool resumed : 1;      /* its engine may pick it up */
+    bool checkpointed : 1; /* the chain's checkpoint has it as it is */
+    bool reversed : 1;     /* its initiator is the connection's server */
 };
 _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
 
@@ -119,7 +119,7 @@ static inline void accept_unjudged(struct flow_state *state)
 }
 
 /* Whether every engine would put this packet in the same flow as we do, and in no other. */
-static inline bool speaks_for_flow(const struct tdm_buffer *buffer)
+static inline bool is_flow_cacheable(const struct tdm_buffer *buffer)
 {
     return (buffer->packet.flags & (TDM_P_PLAIN | TDM_P_BAD_SUM)) == TDM_P_PLAIN &&
            !(buffer->track.flags & TDM_T_STRAY);
@@ -137,7 +137,7 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
                         struct tdm_buffer *buffer, struct flow_state *state);
 
 /* For a packet that goes on without a verdict. `state` may be NULL. */
-void tdm_inspect_overlook(struct inspect *inspect, struct flow_state *state);
+void tdm_inspect_pass_uninspected(struct inspect *inspect, struct flow_state *state);
 
 unsigned tdm_inspect_process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count);
 bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
@@ -153,8 +153,8 @@ struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);
 /* blocks.c */
 
 /* Takes in an ips step's verdict that blocks the packet's flow. */
-void tdm_inspect_bar(struct inspect *inspect, const struct tdm_buffer *buffer,
-                     struct flow_state *state, enum tdm_cause cause);
+void tdm_inspect_block(struct inspect *inspect, const struct tdm_buffer *buffer,
+                       struct flow_state *state, enum tdm_cause cause);
 
 /* Whether the packet's flow is a TCP connection that the step has blocked. */
 static inline bool is_blocked_connection(const struct inspect *inspect,
@@ -173,7 +173,7 @@ void tdm_inspect_follow_ports(struct inspect *inspect, const struct tdm_buffer *
 bool tdm_inspect_reopens(const struct tdm_buffer *buffer, const struct flow_state *state);
 
 /* Whether a drop for this cause cuts a connection that no rule has blocked. */
-bool tdm_inspect_cuts(enum tdm_cause cause);
+bool tdm_inspect_cause_resets(enum tdm_cause cause);
 
 /* Resets the connection of a packet that is about to be dropped. Not from within `process`. */
 void tdm_inspect_reset(struct inspect *inspect, const struct tdm_buffer *buffer,
@@ -182,12 +182,12 @@ void tdm_inspect_reset(struct inspect *inspect, const struct tdm_buffer *buffer,
 /* saving.c */
 
 /* Writes a TCP connection into the chain's checkpoint, or with `ended` takes it out. */
-void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
-                      struct flow_state *state, bool ended);
+void tdm_inspect_checkpoint(const struct inspect *inspect, const struct tdm_flow *flow,
+                            struct flow_state *state, bool ended);
 
 /* For a connection that an earlier front end had. True if it is back with its worker. */
-bool tdm_inspect_recall(const struct inspect *inspect, const struct tdm_buffer *buffer,
-                        struct flow_state *state);
+bool tdm_inspect_recover(const struct inspect *inspect, const struct tdm_buffer *buffer,
+                         struct flow_state *state);
 
 extern const struct tdm_saving tdm_inspect_saving;
 
@@ -197,14 +197,14 @@ extern const struct tdm_saving tdm_inspect_saving;
 unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_buffer *buffer,
                             struct flow_state *state);
 
-/* Notes which workers are fit, and how long each may be silent. */
-void tdm_inspect_weigh(struct inspect *inspect, uint64_t now_ns);
+/* Notes which workers are healthy, and how long each may be silent. */
+void tdm_inspect_check_health(struct inspect *inspect, uint64_t now_ns);
 
 /* For a packet whose flow is not of its channel's epoch, when that has room for two requests. Has
  * the engine pick up a connection that it has missed a part of. Returns flags for the packet's
  * header. */
-uint16_t tdm_inspect_take_up(struct inspect *inspect, struct tdm_channel *channel,
-                             const struct tdm_buffer *buffer, struct flow_state *state);
+uint16_t tdm_inspect_resync(struct inspect *inspect, struct tdm_channel *channel,
+                            const struct tdm_buffer *buffer, struct flow_state *state);
 
 /* For a packet whose engine did not know its connection. True if the engine is to pick that up,
  * with the next segment that it is shown. */
@@ -213,4 +213,4 @@ bool tdm_inspect_lost_track(const struct inspect *inspect, const struct tdm_buff
 
 /* Whether a segment that the engine found invalid passes all the same, since the engine may only
  * have missed a part of its connection. */
-bool tdm_inspect_excuse(const struct tdm_buffer *buffer, struct flow_state *state);
+bool tdm_inspect_tolerates_invalid(const struct tdm_buffer *buffer, struct flow_state *state);

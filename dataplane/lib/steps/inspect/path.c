@@ -5,16 +5,16 @@
 #include "steps/inspect/inspect.h"
 
 /* A flow stays with the worker that it has been announced to, until that is gone, or is down while
- * another is fit. */
+ * another is healthy. */
 static struct tdm_channel *channel_for(struct inspect *inspect, const struct tdm_buffer *buffer,
                                        struct flow_state *state)
 {
     bool placed = state && is_announced(state) && state->worker < inspect->worker_count &&
-                  (inspect->channels[state->worker]->up || !inspect->fit);
+                  (inspect->channels[state->worker]->up || !inspect->healthy);
     return inspect->channels[placed ? state->worker : tdm_inspect_choose(inspect, buffer, state)];
 }
 
-void tdm_inspect_overlook(struct inspect *inspect, struct flow_state *state)
+void tdm_inspect_pass_uninspected(struct inspect *inspect, struct flow_state *state)
 {
     inspect->counted.uninspected++;
     if (state) {
@@ -71,12 +71,12 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
     if (state && state->epoch != channel->epoch) {
         if (tdm_channel_count(channel) + 3 > channel->chain->queue_limit) /* with flow ends */
             return false;
-        header.flags |= tdm_inspect_take_up(inspect, channel, buffer, state);
+        header.flags |= tdm_inspect_resync(inspect, channel, buffer, state);
     }
     header.flags |= state && state->resumed ? TDM_H_RESUMED : 0;
     bool last = (inspect->policy.encrypted_kb | inspect->policy.any_kb) && state &&
-                state->action == TDM_PASS && speaks_for_flow(buffer) &&
-                tdm_bypass_is_due(&inspect->policy, buffer, &state->greetings);
+                state->action == TDM_PASS && is_flow_cacheable(buffer) &&
+                tdm_bypass_is_due(&inspect->policy, buffer, &state->hellos);
     header.flags |= last ? TDM_H_LAST : 0;
     if (!tdm_channel_submit(channel, buffer, &header))
         return false;
@@ -110,7 +110,7 @@ static void submit_copy(struct inspect *inspect, struct tdm_buffer *copy)
 }
 
 /* What the cache says to do with this packet. TDM_PASS means: ask the worker. */
-static unsigned recall(const struct tdm_buffer *buffer, struct flow_state *state)
+static unsigned cached_action(const struct tdm_buffer *buffer, struct flow_state *state)
 {
     if (!state)
         return TDM_PASS;
@@ -119,21 +119,21 @@ static unsigned recall(const struct tdm_buffer *buffer, struct flow_state *state
     if (state->action == GIVEN_UP) {
         if (buffer->packet.flags & TDM_P_HEAD)
             state->epoch = 0; /* the engine has forgotten the flow, and must pick it up */
-        return speaks_for_flow(buffer) && !syn ? GIVEN_UP : TDM_PASS;
+        return is_flow_cacheable(buffer) && !syn ? GIVEN_UP : TDM_PASS;
     }
     if (syn || (state->action != TDM_PASS && buffer->track.idle > state->hold)) {
         state->action = TDM_PASS;
-        state->greetings = 0;
+        state->hellos = 0;
         state->generation++;
     }
-    return speaks_for_flow(buffer) ? state->action : TDM_PASS;
+    return is_flow_cacheable(buffer) ? state->action : TDM_PASS;
 }
 
 /* The same for a blocked connection. One that was cut gets its resets as the verdicts come. */
-static unsigned recall_blocked(const struct tdm_buffer *buffer, const struct flow_state *state,
-                               bool reopens)
+static unsigned cached_action_if_blocked(const struct tdm_buffer *buffer,
+                                         const struct flow_state *state, bool reopens)
 {
-    bool asks = reopens || !speaks_for_flow(buffer) || tdm_inspect_cuts(state->cause);
+    bool asks = reopens || !is_flow_cacheable(buffer) || tdm_inspect_cause_resets(state->cause);
     return asks ? TDM_PASS : TDM_BLOCK;
 }
 
@@ -166,7 +166,8 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
         inspect->counted.bypassed++;
         return true;
     }
-    unsigned cached = blocked ? recall_blocked(buffer, state, reopens) : recall(buffer, state);
+    unsigned cached =
+        blocked ? cached_action_if_blocked(buffer, state, reopens) : cached_action(buffer, state);
 
     if (cached == GIVEN_UP) {
         inspect->counted.given_up++;
@@ -199,7 +200,7 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     } else if (open && (buffer->packet.flags & TDM_P_BAD_SUM)) {
         reason = TDM_DROP_BAD_CHECKSUM;
     } else if (open) {
-        tdm_inspect_overlook(inspect, state);
+        tdm_inspect_pass_uninspected(inspect, state);
         return true;
     }
     tdm_chain_drop(chain, buffer, reason);
@@ -222,7 +223,7 @@ static unsigned judge_orphan(struct tdm_step *step, struct tdm_buffer *buffer, b
 static bool handle_fragment(struct inspect *inspect, struct tdm_buffer *buffer)
 {
     struct tdm_step *step = &inspect->step;
-    inspect->waiting.stirred |= !!(buffer->packet.flags & TDM_P_HEAD);
+    inspect->waiting.retry_due |= !!(buffer->packet.flags & TDM_P_HEAD);
     if (!tdm_waiting_is_orphan(step->chain, buffer))
         return handle(inspect, buffer);
     if (inspect->in_path)
@@ -304,8 +305,8 @@ void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
 {
     struct inspect *inspect = (struct inspect *)step;
     struct flow_state *state = tdm_step_state(step, flow);
-    if (state->noted)
-        tdm_inspect_note(inspect, flow, state, true);
+    if (state->checkpointed)
+        tdm_inspect_checkpoint(inspect, flow, state, true);
     if (inspect->metadata && is_announced(state) && state->worker < inspect->worker_count)
         tdm_channel_end_flow(inspect->channels[state->worker],
                              &(struct tdm_flow_end){flow->id, *key});
@@ -336,7 +337,7 @@ bool tdm_inspect_poll(struct tdm_step *step, uint64_t now_ns)
             answered |= poll_rings(inspect, inspect->channels[i]);
         tdm_channel_poll(inspect->channels[i], now_ns);
     }
-    tdm_inspect_weigh(inspect, now_ns);
+    tdm_inspect_check_health(inspect, now_ns);
     return answered;
 }
 

@@ -4,9 +4,9 @@
 #include "flow/checkpoint.h"
 #include "steps/inspect/inspect.h"
 
-/* A note in the checkpoint, above the worker's number. */
-enum { NOTED = WORKERS_MAX, BARRED = NOTED << 1, CLIENT_IS_END_1 = NOTED << 2 };
-enum { BARRED_HOLD = 600 };
+/* An entry of the checkpoint, above the worker's number. */
+enum { PRESENT = WORKERS_MAX, BLOCKED = PRESENT << 1, CLIENT_IS_END_1 = PRESENT << 2 };
+enum { BLOCKED_HOLD = 600 };
 
 static uint64_t checkpoint_hash(const struct inspect *inspect, const struct tdm_flow *flow)
 {
@@ -14,30 +14,30 @@ static uint64_t checkpoint_hash(const struct inspect *inspect, const struct tdm_
            inspect->salt;
 }
 
-void tdm_inspect_note(const struct inspect *inspect, const struct tdm_flow *flow,
-                      struct flow_state *state, bool ended)
+void tdm_inspect_checkpoint(const struct inspect *inspect, const struct tdm_flow *flow,
+                            struct flow_state *state, bool ended)
 {
-    unsigned note = NOTED | state->worker | (has_block(state) ? BARRED : 0) |
-                    (flow->initiator ^ state->reversed ? CLIENT_IS_END_1 : 0);
-    state->noted = true;
+    unsigned entry = PRESENT | state->worker | (has_block(state) ? BLOCKED : 0) |
+                     (flow->initiator ^ state->reversed ? CLIENT_IS_END_1 : 0);
+    state->checkpointed = true;
     if (!ended || !has_block(state)) /* a blocked connection may well try again much later */
         tdm_checkpoint_write(inspect->step.chain->checkpoint, checkpoint_hash(inspect, flow),
-                             ended ? 0 : (uint8_t)note);
+                             ended ? 0 : (uint8_t)entry);
 }
 
 /* For a flow with no block and no request yet. True if it is back with its worker. */
-static bool heed(const struct inspect *inspect, const struct tdm_flow *flow,
-                 struct flow_state *state, uint8_t note)
+static bool apply_entry(const struct inspect *inspect, const struct tdm_flow *flow,
+                        struct flow_state *state, uint8_t entry)
 {
-    state->noted = true;
-    state->reversed = flow->initiator != !!(note & CLIENT_IS_END_1);
-    state->acceptance = note & BARRED ? ACCEPTANCE_NONE : ACCEPTANCE_RECOVERED;
-    if (note & BARRED) {
+    state->checkpointed = true;
+    state->reversed = flow->initiator != !!(entry & CLIENT_IS_END_1);
+    state->acceptance = entry & BLOCKED ? ACCEPTANCE_NONE : ACCEPTANCE_RECOVERED;
+    if (entry & BLOCKED) {
         set_block(state);
         state->action = TDM_BLOCK;
-        state->hold = BARRED_HOLD;
+        state->hold = BLOCKED_HOLD;
     }
-    state->worker = note & (WORKERS_MAX - 1);
+    state->worker = entry & (WORKERS_MAX - 1);
     if (state->worker >= inspect->worker_count)
         return false;
     state->request = REQUEST_ANSWERED;
@@ -45,17 +45,17 @@ static bool heed(const struct inspect *inspect, const struct tdm_flow *flow,
     return true;
 }
 
-bool tdm_inspect_recall(const struct inspect *inspect, const struct tdm_buffer *buffer,
-                        struct flow_state *state)
+bool tdm_inspect_recover(const struct inspect *inspect, const struct tdm_buffer *buffer,
+                         struct flow_state *state)
 {
     const struct tdm_flow *flow = buffer->track.flow.flow;
     if (!tdm_packet_is_tcp(&buffer->packet))
         return false;
-    uint8_t note =
+    uint8_t entry =
         tdm_checkpoint_read(inspect->step.chain->checkpoint, checkpoint_hash(inspect, flow));
-    if (!note || (tdm_flow_is_opener(&buffer->packet) && !(note & BARRED)))
+    if (!entry || (tdm_flow_is_opener(&buffer->packet) && !(entry & BLOCKED)))
         return false;
-    return heed(inspect, flow, state, note);
+    return apply_entry(inspect, flow, state, entry);
 }
 
 static void save(const struct tdm_step *step, struct tdm_flow *flow, struct tdm_saved_flow *saved)
@@ -67,7 +67,7 @@ static void save(const struct tdm_step *step, struct tdm_flow *flow, struct tdm_
         return;
     enum tdm_saved_verdict verdict = TDM_SAVED_UNSEEN;
     if (has_block(state))
-        verdict = tdm_inspect_cuts(state->cause) ? TDM_SAVED_UNACCEPTED : TDM_SAVED_BLOCKED;
+        verdict = tdm_inspect_cause_resets(state->cause) ? TDM_SAVED_UNACCEPTED : TDM_SAVED_BLOCKED;
     else if (is_accepted(state) || is_announced(state))
         verdict = is_accepted(state) ? TDM_SAVED_ACCEPTED : TDM_SAVED_UNACCEPTED;
     saved->verdict = RTE_MAX(saved->verdict, verdict);
@@ -83,19 +83,19 @@ static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved
         flow->tcp.blocked |= (uint8_t)(1u << step->slot);
         set_block(state);
         state->action = TDM_BLOCK;
-        tdm_inspect_note(inspect, flow, state, false);
+        tdm_inspect_checkpoint(inspect, flow, state, false);
         return;
     }
     /* If only the front end has been restarted, a worker still has the connection. */
-    uint8_t note = tdm_checkpoint_read(step->chain->checkpoint, checkpoint_hash(inspect, flow));
-    if (note && !(note & BARRED)) {
-        heed(inspect, flow, state, note);
+    uint8_t entry = tdm_checkpoint_read(step->chain->checkpoint, checkpoint_hash(inspect, flow));
+    if (entry && !(entry & BLOCKED)) {
+        apply_entry(inspect, flow, state, entry);
         return;
     }
     if (verdict == TDM_SAVED_ACCEPTED || (verdict == TDM_SAVED_UNSEEN && flow->heard == 3))
         state->acceptance = ACCEPTANCE_CONFIRMED;
     if (is_accepted(state) && flow->state == TDM_FLOW_ESTABLISHED)
-        tdm_inspect_note(inspect, flow, state, false);
+        tdm_inspect_checkpoint(inspect, flow, state, false);
 }
 
 const struct tdm_saving tdm_inspect_saving = {.save = save, .restore = restore};

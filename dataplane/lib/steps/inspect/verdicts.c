@@ -72,8 +72,8 @@ static void failed(void *context, struct tdm_buffer *buffer, uint32_t seq, enum 
     struct inspect *inspect = context;
     bool passes = inspect->fail_open || !inspect->in_path;
     if (passes)
-        tdm_inspect_overlook(inspect,
-                             buffer->flags & TDM_B_COPY ? NULL : state_of(inspect, buffer));
+        tdm_inspect_pass_uninspected(inspect,
+                                     buffer->flags & TDM_B_COPY ? NULL : state_of(inspect, buffer));
     conclude(inspect, buffer, seq, passes ? TDM_DROP_NONE : reason);
 }
 
@@ -93,12 +93,11 @@ static bool is_out_of_step(struct inspect *inspect, const struct tdm_buffer *buf
     if (!inspect->in_path || !(buffer->track.flags & TDM_T_NEW_SYN) || is_reopening(state) ||
         (buffer->flags & TDM_B_RETRIED))
         return false;
-    bool held_against_it =
-        verdict.action == TDM_BLOCK &&
-        (verdict.cause == TDM_CAUSE_FLOW_BLOCKED || tdm_inspect_cuts(verdict.cause));
-    if (!has_block(state) && !held_against_it)
+    bool blocked_as_old = verdict.action == TDM_BLOCK && (verdict.cause == TDM_CAUSE_FLOW_BLOCKED ||
+                                                          tdm_inspect_cause_resets(verdict.cause));
+    if (!has_block(state) && !blocked_as_old)
         return false;
-    tdm_inspect_bar(inspect, buffer, state, verdict.cause);
+    tdm_inspect_block(inspect, buffer, state, verdict.cause);
     tdm_inspect_follow_ports(inspect, buffer, state);
     return true;
 }
@@ -120,27 +119,27 @@ static void take_pass(struct inspect *inspect, const struct tdm_buffer *buffer,
                       struct flow_state *state, enum tdm_cause cause)
 {
     struct tdm_flow *flow = buffer->track.flow.flow;
-    if (has_block(state) || !speaks_for_flow(buffer))
+    if (has_block(state) || !is_flow_cacheable(buffer))
         return;
     if (cause == TDM_CAUSE_RESET) { /* to pick it up later would let a forged reset hide a match */
-        if (state->noted)
-            tdm_inspect_note(inspect, flow, state, true);
+        if (state->checkpointed)
+            tdm_inspect_checkpoint(inspect, flow, state, true);
         state->acceptance = ACCEPTANCE_NONE;
-        state->resumed = state->noted = false;
+        state->resumed = state->checkpointed = false;
     } else if (cause != TDM_CAUSE_MIDSTREAM && cause != TDM_CAUSE_STREAM_ERROR &&
                cause != TDM_CAUSE_MEMORY) {
         /* It may have been, under the earlier front end. */
         state->resumed |= state->acceptance == ACCEPTANCE_RECOVERED && inspect->resumes;
         state->acceptance = ACCEPTANCE_CONFIRMED;
-        if (!state->noted && flow->state == TDM_FLOW_ESTABLISHED)
-            tdm_inspect_note(inspect, flow, state, false);
+        if (!state->checkpointed && flow->state == TDM_FLOW_ESTABLISHED)
+            tdm_inspect_checkpoint(inspect, flow, state, false);
     }
 }
 
 static void remember(struct inspect *inspect, const struct tdm_buffer *buffer,
                      struct flow_state *state, struct tdm_verdict verdict)
 {
-    if (!speaks_for_flow(buffer) || state->generation != buffer->generation ||
+    if (!is_flow_cacheable(buffer) || state->generation != buffer->generation ||
         !(state->action == TDM_PASS || (state->action == GIVEN_UP && verdict.action == TDM_BLOCK)))
         return;
     state->action = verdict.action & 7;
@@ -149,19 +148,18 @@ static void remember(struct inspect *inspect, const struct tdm_buffer *buffer,
     inspect->counted.flows_blocked += verdict.action == TDM_BLOCK;
 }
 
-/* Takes in what a verdict says of the packet's flow. Returns why the packet is dropped, or
- * TDM_DROP_NONE. */
+/* Takes in what a verdict says of the packet's flow. Returns a reason, or TDM_DROP_NONE. */
 static enum tdm_drop judge(struct inspect *inspect, const struct tdm_buffer *buffer,
                            struct flow_state *state, struct tdm_verdict verdict)
 {
     if (is_blocked(inspect, buffer, state)) {
         /* Not every engine can tell a flow's later packets from the one that a rule blocked. */
-        if (!tdm_inspect_cuts(state->cause))
+        if (!tdm_inspect_cause_resets(state->cause))
             return TDM_DROP_FLOW_BLOCKED;
         tdm_inspect_reset(inspect, buffer, state, state->cause);
         return drop_for[state->cause];
     }
-    if (verdict.cause == TDM_CAUSE_STREAM_ERROR && tdm_inspect_excuse(buffer, state))
+    if (verdict.cause == TDM_CAUSE_STREAM_ERROR && tdm_inspect_tolerates_invalid(buffer, state))
         return TDM_DROP_NONE;
     if (!drops(verdict)) {
         take_pass(inspect, buffer, state, verdict.cause);
@@ -172,11 +170,11 @@ static enum tdm_drop judge(struct inspect *inspect, const struct tdm_buffer *buf
     if (!inspect->in_path)
         return TDM_DROP_NONE;
     bool cut = verdict.cause == TDM_CAUSE_MIDSTREAM ||
-               (verdict.action == TDM_BLOCK && tdm_inspect_cuts(verdict.cause));
+               (verdict.action == TDM_BLOCK && tdm_inspect_cause_resets(verdict.cause));
     if (cut)
         tdm_inspect_reset(inspect, buffer, state, verdict.cause);
     if (verdict.action == TDM_BLOCK) {
-        tdm_inspect_bar(inspect, buffer, state, verdict.cause);
+        tdm_inspect_block(inspect, buffer, state, verdict.cause);
         if (!cut) /* a flow's later packets then count under the engine's own cause */
             remember(inspect, buffer, state, verdict);
     }

@@ -211,7 +211,7 @@ static void adopt(struct tdm_step *step)
 {
     ((struct monitor *)step)->running = running_of(step->previous);
     ((struct monitor *)step->previous)->running = NULL;
-    tdm_recording_retune(running_of(step)->recording, step);
+    tdm_recording_reconfigure(running_of(step)->recording, step);
 }
 
 static void cleanup(struct tdm_step *step)

@@ -17,8 +17,7 @@ struct tdm_watch;
 /* Its module has been started. */
 void tdm_watches_init(struct tdm_watches *all, size_t stream_max, size_t total_max);
 
-/* For the flow of this packet, which is no ICMP error or later fragment. NULL if there is no room.
- */
+/* For the flow of this packet, which is no ICMP error or later fragment. NULL if out of room. */
 struct tdm_watch *tdm_watch_start(struct tdm_watches *all, const struct tdm_buffer *buffer);
 
 /* False once the connection has closed in good order. */

@@ -73,7 +73,7 @@ static bool translate(struct tdm_step *step, struct tdm_flow *flow,
     *state = (struct flow_state){.port = binding->port,
                                  .generation = binding->generation,
                                  .refreshed = (uint8_t)(tracker->now - 1),
-                                 .registered = flow->twin != 0};
+                                 .registered = flow->alias_link != 0};
     uint32_t idle = tracker->now - flow->last_seen;
     if (idle < lifetime(key->proto)) {
         unsigned peer = flow->initiator ^ (flow->initiator_side == TDM_INSIDE);

@@ -8,14 +8,14 @@ TDM_REGISTER_DROP(drop_nat_untranslatable, "nat_untranslatable")
 
 enum { QUOTE_MAX = 548 };
 
-/* One packet's way through. */
-struct crossing {
+/* What is known of one packet while it is translated. */
+struct context {
     struct nat *nat;
     struct tdm_buffer *buffer;
     struct tdm_flow *flow;
     struct flow_state *state; /* NULL without a flow */
     struct tdm_tuple tuple;   /* of a later fragment, only the addresses and the protocol */
-    bool leads; /* it may make and refresh a binding: no error, tail or reset of ours */
+    bool may_bind; /* it may make and refresh a binding: no error, tail or reset of ours */
     bool last_chance;
     uint32_t now;
 };
@@ -34,13 +34,13 @@ static struct tdm_station station(const struct nat *nat, enum tdm_side side,
     return result;
 }
 
-static unsigned refuse(const struct crossing *at, enum tdm_drop reason)
+static unsigned refuse(const struct context *at, enum tdm_drop reason)
 {
     tdm_chain_refuse(at->nat->step.chain, at->buffer, reason);
     return TDM_TAKEN;
 }
 
-static void attach(const struct crossing *at, struct tdm_binding *binding)
+static void attach(const struct context *at, struct tdm_binding *binding)
 {
     binding->flows++;
     *at->state = (struct flow_state){.port = binding->port,
@@ -48,7 +48,7 @@ static void attach(const struct crossing *at, struct tdm_binding *binding)
                                      .refreshed = (uint8_t)(at->now - 1)};
 }
 
-static void refresh(const struct crossing *at, struct tdm_binding *binding)
+static void refresh(const struct context *at, struct tdm_binding *binding)
 {
     if (at->state->refreshed == (uint8_t)at->now && !at->buffer->track.idle)
         return;
@@ -63,10 +63,10 @@ static void refresh(const struct crossing *at, struct tdm_binding *binding)
 }
 
 /* Tells the sender, unless RFC 1812 forbids that. */
-static unsigned expire(const struct crossing *at)
+static unsigned expire(const struct context *at)
 {
     const struct tdm_packet *packet = &at->buffer->packet;
-    if (at->leads && !is_group(at->tuple.ends[TDM_SOURCE].address)) {
+    if (at->may_bind && !is_group(at->tuple.ends[TDM_SOURCE].address)) {
         uint8_t error[8 + QUOTE_MAX] = {11};
         uint32_t quoted = RTE_MIN(packet->end - packet->l3, (uint32_t)QUOTE_MAX);
         memcpy(error + 8, packet->data + packet->l3, quoted);
@@ -79,7 +79,7 @@ static unsigned expire(const struct crossing *at)
 }
 
 /* A neighbour's MAC address. In a replay, whatever the frame has will do. */
-static const uint8_t *neighbour(const struct crossing *at, enum tdm_side side, uint32_t address)
+static const uint8_t *neighbour(const struct context *at, enum tdm_side side, uint32_t address)
 {
     struct tdm_chain *chain = at->nat->step.chain;
     struct tdm_station asker = station(at->nat, side, &at->buffer->packet);
@@ -87,17 +87,17 @@ static const uint8_t *neighbour(const struct crossing *at, enum tdm_side side, u
                                 : tdm_neighbours_find(chain, &asker, address);
 }
 
-static const uint8_t *inside_mac(const struct crossing *at, const struct tdm_binding *binding)
+static const uint8_t *inside_mac(const struct context *at, const struct tdm_binding *binding)
 {
     return binding->has_mac ? binding->mac : neighbour(at, TDM_INSIDE, binding->inside.address);
 }
 
-static unsigned await(const struct crossing *at, enum tdm_drop reason)
+static unsigned await(const struct context *at, enum tdm_drop reason)
 {
     return at->last_chance ? reason : TDM_KEEP;
 }
 
-static void address_frame(const struct crossing *at, const uint8_t *to, bool from_us, bool routed)
+static void address_frame(const struct context *at, const uint8_t *to, bool from_us, bool routed)
 {
     struct tdm_packet *packet = &at->buffer->packet;
     memmove(packet->data, to, TDM_MAC_LEN);
@@ -108,9 +108,9 @@ static void address_frame(const struct crossing *at, const uint8_t *to, bool fro
 }
 
 /* Has answers find the flow, once for each flow. */
-static unsigned conclude(const struct crossing *at, uint64_t *counter)
+static unsigned conclude(const struct context *at, uint64_t *counter)
 {
-    if (at->leads && !at->state->registered) {
+    if (at->may_bind && !at->state->registered) {
         enum tdm_drop reason = tdm_rewrite_register(at->nat->step.chain, at->buffer);
         if (reason != TDM_DROP_NONE)
             return refuse(at, reason);
@@ -120,7 +120,7 @@ static unsigned conclude(const struct crossing *at, uint64_t *counter)
     return TDM_GO;
 }
 
-static void translate_source(const struct crossing *at, const struct tdm_binding *binding)
+static void translate_source(const struct context *at, const struct tdm_binding *binding)
 {
     struct tdm_packet *packet = &at->buffer->packet;
     /* Hosts that number their datagrams alike must not have their fragments mixed. */
@@ -131,7 +131,7 @@ static void translate_source(const struct crossing *at, const struct tdm_binding
     tdm_rewrite_end(at->buffer, TDM_SOURCE, (struct tdm_endpoint){at->nat->address, binding->port});
 }
 
-static struct tdm_binding *hairpin_target(const struct crossing *at)
+static struct tdm_binding *hairpin_target(const struct context *at)
 {
     const struct tdm_packet *packet = &at->buffer->packet;
     uint16_t port = at->tuple.ends[TDM_DESTINATION].port;
@@ -143,10 +143,10 @@ static struct tdm_binding *hairpin_target(const struct crossing *at)
     return near && at->tuple.proto != IPPROTO_ICMP ? target : NULL;
 }
 
-static unsigned hairpin(const struct crossing *at, const struct tdm_binding *binding,
+static unsigned hairpin(const struct context *at, const struct tdm_binding *binding,
                         const struct tdm_binding *target, bool routed)
 {
-    if (at->leads && at->state)
+    if (at->may_bind && at->state)
         at->state->hairpin_port = target->port;
     const uint8_t *mac = inside_mac(at, target);
     if (!mac)
@@ -162,12 +162,12 @@ static unsigned hairpin(const struct crossing *at, const struct tdm_binding *bin
 /* Whether the packet is from the middle of a connection that its receiver knows by another address
  * or port than it would get now. That is sure if the connection has had answers without a binding.
  * Of one that is new to us, the best guess is that it had its own port. */
-static bool is_severed(const struct crossing *at)
+static bool has_lost_binding(const struct context *at)
 {
     const struct nat *nat = at->nat;
     const struct tdm_packet *packet = &at->buffer->packet;
     struct tdm_endpoint source = at->tuple.ends[TDM_SOURCE];
-    if (!at->leads || !tdm_packet_is_tcp(packet) || tdm_flow_is_opener(packet) ||
+    if (!at->may_bind || !tdm_packet_is_tcp(packet) || tdm_flow_is_opener(packet) ||
         nat->step.chain->host.lossless || binding_of_flow(nat, at->state, IPPROTO_TCP, at->now))
         return false;
     if (at->flow->heard == 3 && at->tuple.ends[TDM_DESTINATION].address != nat->address)
@@ -177,7 +177,7 @@ static bool is_severed(const struct crossing *at)
             tdm_bindings_by_port(nat->bindings, IPPROTO_TCP, source.port, at->now));
 }
 
-static unsigned sever(const struct crossing *at)
+static unsigned reset_connection(const struct context *at)
 {
     tdm_step_reset_sender(&at->nat->step, at->buffer);
     at->flow->tcp.reset |= (uint8_t)(1u << !at->buffer->track.sender);
@@ -186,7 +186,7 @@ static unsigned sever(const struct crossing *at)
 }
 
 /* Finds or makes the sender's binding, or else says why there is none. */
-static struct tdm_binding *bind_sender(const struct crossing *at, enum tdm_drop *reason)
+static struct tdm_binding *bind_sender(const struct context *at, enum tdm_drop *reason)
 {
     struct nat *nat = at->nat;
     const struct tdm_tuple *tuple = &at->tuple;
@@ -199,18 +199,18 @@ static struct tdm_binding *bind_sender(const struct crossing *at, enum tdm_drop 
         return NULL;
     binding =
         tdm_bindings_by_inside(nat->bindings, tuple->proto, tuple->ends[TDM_SOURCE], vlan, at->now);
-    if (!binding && at->leads) {
+    if (!binding && at->may_bind) {
         binding = tdm_bindings_add(nat->bindings, tuple->proto, tuple->ends[TDM_SOURCE], vlan,
                                    nat->range, at->now);
         *reason = drop_nat_ports_exhausted;
         ++*(binding ? &nat->counted.bound : &nat->counted.exhausted);
     }
-    if (binding && at->leads)
+    if (binding && at->may_bind)
         attach(at, binding);
     return binding;
 }
 
-static unsigned outbound(const struct crossing *at)
+static unsigned outbound(const struct context *at)
 {
     struct nat *nat = at->nat;
     const struct tdm_packet *packet = &at->buffer->packet;
@@ -224,14 +224,14 @@ static unsigned outbound(const struct crossing *at)
         return refuse(at, drop_nat_no_binding);
     if (routed && packet->data[packet->l3 + 8] <= 1)
         return expire(at);
-    if (is_severed(at))
-        return sever(at);
+    if (has_lost_binding(at))
+        return reset_connection(at);
 
     enum tdm_drop reason;
     struct tdm_binding *binding = bind_sender(at, &reason);
     if (!binding)
         return refuse(at, reason);
-    if (at->leads)
+    if (at->may_bind)
         refresh(at, binding);
     if (target)
         return hairpin(at, binding, target, routed);
@@ -245,7 +245,7 @@ static unsigned outbound(const struct crossing *at)
 }
 
 /* The binding through which a packet may start a flow from outside, or NULL. */
-static struct tdm_binding *admitting_binding(const struct crossing *at)
+static struct tdm_binding *admitting_binding(const struct context *at)
 {
     struct nat *nat = at->nat;
     const struct tdm_tuple *tuple = &at->tuple;
@@ -258,7 +258,7 @@ static struct tdm_binding *admitting_binding(const struct crossing *at)
     return known && binding->vlan == at->buffer->packet.vlan[0] ? binding : NULL;
 }
 
-static unsigned inbound(const struct crossing *at)
+static unsigned inbound(const struct context *at)
 {
     struct nat *nat = at->nat;
     const struct tdm_packet *packet = &at->buffer->packet;
@@ -266,7 +266,7 @@ static unsigned inbound(const struct crossing *at)
     if (at->tuple.proto == IPPROTO_ICMP && !tail && at->tuple.ping_type != 0)
         return refuse(at, drop_nat_no_binding);
     struct tdm_binding *binding = binding_of_flow(nat, at->state, at->tuple.proto, at->now);
-    if (!binding && !tail && (binding = admitting_binding(at)) && at->leads)
+    if (!binding && !tail && (binding = admitting_binding(at)) && at->may_bind)
         attach(at, binding);
     if (!binding)
         return refuse(at, drop_nat_no_binding);
@@ -281,14 +281,14 @@ static unsigned inbound(const struct crossing *at)
 }
 
 /* A packet that keeps its addresses needs a next hop only if it was sent to us as a router. */
-static unsigned pass(struct crossing *at)
+static unsigned pass(struct context *at)
 {
     const struct nat *nat = at->nat;
     const struct tdm_packet *packet = &at->buffer->packet;
     if (packet->family != 4 || memcmp(packet->data, nat->mac, TDM_MAC_LEN) != 0)
         return TDM_GO;
     if (packet->data[packet->l3 + 8] <= 1) {
-        at->leads = tdm_tuple_read(&at->tuple, packet) && !at->tuple.is_error;
+        at->may_bind = tdm_tuple_read(&at->tuple, packet) && !at->tuple.is_error;
         return expire(at);
     }
     bool outward = at->buffer->side == TDM_INSIDE;
@@ -302,7 +302,7 @@ static unsigned pass(struct crossing *at)
 }
 
 /* What becomes of a packet that is not to be translated, or TDM_KEEP if it is to be. */
-static unsigned triage(struct nat *nat, const struct tdm_buffer *buffer)
+static unsigned classify(struct nat *nat, const struct tdm_buffer *buffer)
 {
     const struct tdm_packet *packet = &buffer->packet;
     if (packet->ether_type != TDM_ETHER_IPV4)
@@ -328,12 +328,12 @@ static unsigned triage(struct nat *nat, const struct tdm_buffer *buffer)
 
 static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool last_chance)
 {
-    struct crossing at = {.nat = (struct nat *)step,
-                          .buffer = buffer,
-                          .last_chance = last_chance,
-                          .now = step->chain->tracker.now};
+    struct context at = {.nat = (struct nat *)step,
+                         .buffer = buffer,
+                         .last_chance = last_chance,
+                         .now = step->chain->tracker.now};
     const struct tdm_packet *packet = &buffer->packet;
-    unsigned outcome = triage(at.nat, buffer);
+    unsigned outcome = classify(at.nat, buffer);
     if (outcome != TDM_KEEP)
         return outcome == TDM_GO ? pass(&at) : refuse(&at, outcome);
 
@@ -345,12 +345,12 @@ static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool las
     at.tuple.proto = packet->proto;
     if ((!tail && !tdm_tuple_read(&at.tuple, packet)) || (buffer->track.flags & TDM_T_STRAY))
         return refuse(&at, drop_nat_untranslatable);
-    at.leads = !tail && !at.tuple.is_error && !(buffer->flags & TDM_B_MADE);
-    if (at.leads && !tdm_buffer_flow(buffer) && buffer->track.flow.flow)
+    at.may_bind = !tail && !at.tuple.is_error && !(buffer->flags & TDM_B_MADE);
+    if (at.may_bind && !tdm_buffer_flow(buffer) && buffer->track.flow.flow)
         tdm_chain_retrack(step->chain, buffer); /* its flow ended while it was on its way here */
     at.flow = tdm_buffer_flow(buffer);
     at.state = at.flow ? tdm_step_state(step, at.flow) : NULL;
-    if (!at.state && (tail || at.leads))
+    if (!at.state && (tail || at.may_bind))
         return tail ? drop_nat_no_binding : TDM_DROP_FLOW_TABLE_FULL;
     if (tail && !at.state->port)
         return await(&at, TDM_DROP_FRAGMENT_ORPHAN); /* its head is at another step */
