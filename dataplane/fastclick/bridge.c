@@ -100,15 +100,32 @@ __attribute__((visibility("default"),
 __attribute__((visibility("default"),
                alias("tdm_bridge_reinject"))) __typeof__(tdm_bridge_reinject) tdm_bridge_hand_back;
 
-char *tdm_bridge_read(int step, const char *field)
+/* A new reference, or NULL. */
+static json_t *report_of(int step)
 {
     json_t *report = front.chain ? tdm_chain_report(front.chain) : NULL;
-    const json_t *part = report;
-    if (report && step != TDM_BRIDGE_NO_STEP) {
-        const struct tdm_step *found = front.chain->slots[step];
-        part = found ? json_array_get(json_object_get(report, "steps"), found->index) : NULL;
-    }
-    char *text = json_dumps(field ? json_object_get(part, field) : part, JSON_ENCODE_ANY);
+    if (!report || step == TDM_BRIDGE_NO_STEP)
+        return report;
+    const struct tdm_step *found = front.chain->slots[step];
+    json_t *part =
+        found ? json_incref(json_array_get(json_object_get(report, "steps"), found->index)) : NULL;
+    json_decref(report);
+    return part;
+}
+
+char *tdm_bridge_read(int step, const char *field)
+{
+    json_t *report = report_of(step);
+    char *text = json_dumps(field ? json_object_get(report, field) : report, JSON_ENCODE_ANY);
     json_decref(report);
     return text;
+}
+
+void tdm_bridge_list_fields(int step, void (*found)(void *context, const char *field),
+                            void *context)
+{
+    json_t *report = report_of(step);
+    for (void *each = json_object_iter(report); each; each = json_object_iter_next(report, each))
+        found(context, json_object_iter_key(each));
+    json_decref(report);
 }

@@ -59,6 +59,10 @@ bool tdm_bridge_reinject(int step, int side, const uint8_t *frame, uint32_t len,
  * free. NULL if there is no such field. Without a `field`, all of it. */
 char *tdm_bridge_read(int step, const char *field);
 
+/* Gives `found` the name of each field that tdm_bridge_read() knows. */
+void tdm_bridge_list_fields(int step, void (*found)(void *context, const char *field),
+                            void *context);
+
 #ifdef __cplusplus
 }
 #endif

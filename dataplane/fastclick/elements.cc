@@ -76,17 +76,19 @@ template <typename T> void provide()
     click_add_element_type(T().class_name(), create<T>, 0);
 }
 
-const TandemPlainStep::Names PLAIN_STEPS[] = {
-    {"TandemBalance", "balance"}, {"TandemBlocklist", "blocklist"},
-    {"TandemDivert", "divert"},   {"TandemLimit", "limit"},
-    {"TandemMark", "mark"},       {"TandemMirror", "mirror"},
-    {"TandemMonitor", "monitor"}, {"TandemNAT", "nat"},
-    {"TandemRecord", "record"},
+const TandemStep::Names CLICK_STEP = {"TandemClick", "click"};
+
+/* The names that were released before TandemStep. A new kind of step needs none. */
+const TandemStep::Names STEP_ALIASES[] = {
+    {"TandemBalance", "balance"},   {"TandemBlocklist", "blocklist"}, {"TandemDivert", "divert"},
+    {"TandemFirewall", "firewall"}, {"TandemInspect", "inspect"},     {"TandemLimit", "limit"},
+    {"TandemMark", "mark"},         {"TandemMirror", "mirror"},       {"TandemMonitor", "monitor"},
+    {"TandemNAT", "nat"},           {"TandemRecord", "record"},
 };
 
-Element *create_plain(uintptr_t index)
+Element *create_alias(uintptr_t index)
 {
-    return new TandemPlainStep(PLAIN_STEPS[index]);
+    return new TandemStep(STEP_ALIASES[index]);
 }
 
 } // namespace
@@ -148,19 +150,27 @@ unsigned TandemElement::process(int, tdm_buffer **, unsigned count)
     return count;
 }
 
-String TandemElement::read_field(Element *element, void *name)
+String TandemElement::read_field(const char *name) const
 {
-    char *json = tdm_bridge_read(static_cast<TandemElement *>(element)->_step,
-                                 static_cast<const char *>(name));
+    char *json = tdm_bridge_read(_step, name);
     String text(json ? json : "");
     free(json);
     return text;
 }
 
+void TandemElement::add_field(const char *name)
+{
+    auto read = [](int, String &text, Element *element, const Handler *handler, ErrorHandler *) {
+        text = static_cast<TandemElement *>(element)->read_field(handler->name().c_str());
+        return 0;
+    };
+    set_handler(name, Handler::f_read, read);
+}
+
 void TandemElement::add_fields(std::initializer_list<const char *> names)
 {
     for (const char *name : names)
-        add_read_handler(name, read_field, name);
+        add_field(name);
 }
 
 int TandemStep::configure(Vector<String> &conf, ErrorHandler *errh)
@@ -172,6 +182,28 @@ int TandemStep::configure(Vector<String> &conf, ErrorHandler *errh)
         return errh->error("STEP must be from 1 to %d", TDM_BRIDGE_STEPS);
     _step = number - 1;
     return 0;
+}
+
+bool TandemStep::can_run(const char *kind) const
+{
+    return _names.kind ? strcmp(kind, _names.kind) == 0 : strcmp(kind, CLICK_STEP.kind) != 0;
+}
+
+void TandemStep::add_handlers()
+{
+    add_read_handler("report", [](Element *element, void *) {
+        return static_cast<TandemStep *>(element)->read_field(nullptr);
+    });
+}
+
+void TandemStep::add_counter_handlers()
+{
+    auto add = [](void *context, const char *name) {
+        auto *step = static_cast<TandemStep *>(context);
+        if (!Router::handler(step, name)) /* Click's own, such as `name`, stay */
+            step->add_field(name);
+    };
+    tdm_bridge_list_fields(_step, add, this);
 }
 
 unsigned TandemStep::process(int, tdm_buffer **buffers, unsigned count)
@@ -216,10 +248,11 @@ int TandemFront::find_elements(ErrorHandler *errh)
             _source = source;
         if (auto *step = dynamic_cast<TandemStep *>(element)) {
             const char *kind = tdm_bridge_kind(step->step());
-            if (!kind || strcmp(kind, step->kind()) != 0 || _steps[step->step()])
+            if (!kind || !step->can_run(kind) || _steps[step->step()])
                 return errh->error("%s is not the chain's step %d", step->name().c_str(),
                                    step->step() + 1);
             _steps[step->step()] = step;
+            step->add_counter_handlers();
         }
     }
     for (int i = 0; i < TDM_BRIDGE_STEPS; i++) {
@@ -281,20 +314,8 @@ void TandemFlowID::add_handlers()
     add_fields({"flows", "bad_checksums"});
 }
 
-void TandemFirewall::add_handlers()
+TandemClick::TandemClick() : TandemStep(CLICK_STEP)
 {
-    add_fields({"rule_hits", "default_hits", "fragments_waiting"});
-}
-
-void TandemInspect::add_handlers()
-{
-    add_fields({"inspected", "bypassed", "uninspected", "replaced", "flows_bypassed",
-                "flows_blocked", "workers"});
-}
-
-void TandemPlainStep::add_handlers()
-{
-    add_read_handler("report", read_field);
 }
 
 unsigned TandemClick::process(int side, tdm_buffer **buffers, unsigned count)
@@ -334,11 +355,6 @@ void TandemClick::push_batch(int port, PacketBatch *batch)
     }
 }
 
-void TandemClick::add_handlers()
-{
-    add_fields({"entered", "passed", "dropped", "made", "held", "retracked"});
-}
-
 unsigned TandemToEdges::process(int, tdm_buffer **buffers, unsigned count)
 {
     tdm_bridge_leave(buffers, count);
@@ -357,16 +373,15 @@ extern "C" int init_module()
 {
     CLICK_USING_DECLS
     provide<TandemClick>();
-    provide<TandemFirewall>();
     provide<TandemFlowID>();
     provide<TandemFromEdges>();
     provide<TandemFront>();
     provide<TandemIdle>();
-    provide<TandemInspect>();
+    provide<TandemStep>();
     provide<TandemToEdges>();
     uintptr_t index = 0;
-    for (const auto &names : PLAIN_STEPS)
-        click_add_element_type(names.element, create_plain, index++);
+    for (const auto &names : STEP_ALIASES)
+        click_add_element_type(names.element, create_alias, index++);
     click_provide("tandem");
     return 0;
 }

@@ -43,25 +43,13 @@ class TandemElement : public BatchElement
   protected:
     /* Leaves the buffers that go on at the front, in order, and returns their number. */
     virtual unsigned process(int side, tdm_buffer **buffers, unsigned count);
-    void add_fields(std::initializer_list<const char *> names);
 
-    static String read_field(Element *element, void *name);
+    /* Read handlers for members of the report, of the element's step or else of the chain. */
+    void add_field(const char *name);
+    void add_fields(std::initializer_list<const char *> names);
+    String read_field(const char *name) const;
 
     int _step = TDM_BRIDGE_NO_STEP;
-};
-
-class TandemStep : public TandemElement
-{
-  public:
-    int configure(Vector<String> &conf, ErrorHandler *errh) override;
-    virtual const char *kind() const = 0;
-    int step() const
-    {
-        return _step;
-    }
-
-  protected:
-    unsigned process(int side, tdm_buffer **buffers, unsigned count) override;
 };
 
 /*
@@ -225,7 +213,7 @@ A JSON object with the flow table's counters.
 
 =h bad_checksums read-only
 
-=a TandemFirewall, TandemInspect
+=a TandemStep
 */
 class TandemFlowID : public TandemElement
 {
@@ -243,132 +231,59 @@ class TandemFlowID : public TandemElement
 /*
 =c
 
-TandemFirewall(STEP)
+TandemStep(STEP)
 
 =s tandem
 
-a firewall step
+runs one step of the chain, of any kind but click
 
 =d
 
-Applies the rules of the chain's step number STEP, counted from 1, to packets that open a flow. The
-flow's other packets follow that decision. A fragment that comes before its head waits for it.
+Gives each batch to the chain's step number STEP, counted from 1, and emits the packets that go on.
+Those that the step keeps for a while, or makes, leave here too.
 
-=h rule_hits read-only
-
-A JSON array with the decisions of each rule.
-
-=h default_hits read-only
-
-=h fragments_waiting read-only
-
-=a TandemFlowID
-*/
-class TandemFirewall : public TandemStep
-{
-  public:
-    const char *class_name() const override
-    {
-        return "TandemFirewall";
-    }
-    const char *kind() const override
-    {
-        return "firewall";
-    }
-    void add_handlers() override;
-};
-
-/*
-=c
-
-TandemBalance(STEP), TandemBlocklist(STEP), TandemDivert(STEP), TandemLimit(STEP),
-TandemMark(STEP), TandemMirror(STEP), TandemMonitor(STEP), TandemNAT(STEP), TandemRecord(STEP)
-
-=s tandem
-
-the step of the same name
-
-=d
-
-Runs the chain's step number STEP, which must be of that kind.
+TandemBalance, TandemBlocklist, TandemDivert, TandemFirewall, TandemInspect, TandemLimit,
+TandemMark, TandemMirror, TandemMonitor, TandemNAT and TandemRecord are other names for this
+element, which insist on a step of that kind.
 
 =h report read-only
 
-A JSON object with the step's counters.
+A JSON object with the step's counters. Each member is also a read handler of its own, such as
+C<rule_hits> for a firewall step, and C<inspected> for an inspect step.
 
-=a TandemFlowID
+=a TandemFlowID, TandemClick
 */
-class TandemPlainStep : public TandemStep
+class TandemStep : public TandemElement
 {
   public:
     struct Names {
-        const char *element, *kind;
+        const char *element;
+        const char *kind; /* NULL for any */
     };
-    explicit TandemPlainStep(const Names &names) : _names(names)
+    explicit TandemStep(Names names = {"TandemStep", nullptr}) : _names(names)
     {
     }
     const char *class_name() const override
     {
         return _names.element;
     }
-    const char *kind() const override
-    {
-        return _names.kind;
-    }
+    int configure(Vector<String> &conf, ErrorHandler *errh) override;
     void add_handlers() override;
+
+    int step() const
+    {
+        return _step;
+    }
+    bool can_run(const char *kind) const;
+
+    /* Once the chain has started, since only its step knows their names. */
+    void add_counter_handlers();
+
+  protected:
+    unsigned process(int side, tdm_buffer **buffers, unsigned count) override;
 
   private:
-    const Names &_names;
-};
-
-/*
-=c
-
-TandemInspect(STEP)
-
-=s tandem
-
-an inspect step: verdict cache, header out and header in
-
-=d
-
-Passes or drops the packets of flows that a worker has bypassed or blocked. Puts the chain header
-on any other, sends it to its flow's worker, and emits it without the header when the verdict
-allows. Resets that an engine makes leave here too.
-
-These are one element because a bypassed packet must wait behind any earlier one of its flow that
-is still with the worker.
-
-=h inspected read-only
-
-=h bypassed read-only
-
-=h uninspected read-only
-
-=h replaced read-only
-
-=h flows_bypassed read-only
-
-=h flows_blocked read-only
-
-=h workers read-only
-
-A JSON array with each worker's state and counters.
-
-=a TandemFlowID
-*/
-class TandemInspect : public TandemStep
-{
-  public:
-    const char *class_name() const override
-    {
-        return "TandemInspect";
-    }
-    const char *kind() const override
-    {
-        return "inspect";
-    }
-    void add_handlers() override;
+    Names _names;
 };
 
 /*
@@ -408,19 +323,12 @@ Packets that came back as part of another flow.
 class TandemClick : public TandemStep
 {
   public:
-    const char *class_name() const override
-    {
-        return "TandemClick";
-    }
-    const char *kind() const override
-    {
-        return "click";
-    }
+    TandemClick();
+
     const char *port_count() const override
     {
         return "4/4";
     }
-    void add_handlers() override;
     void push_batch(int port, PacketBatch *batch) override;
 
   protected:
