@@ -25,6 +25,7 @@
     X(IDS_DOWN, "ids_down")                                                                        \
     X(IDS_LOST, "ids_lost")                                                                        \
     X(ADDRESS_BLOCKED, "address_blocked")                                                          \
+    X(NAT_UNTRANSLATABLE, "nat_untranslatable")                                                    \
     X(TTL_EXPIRED, "ttl_expired")                                                                  \
     X(NO_NEIGHBOUR, "no_neighbour")                                                                \
     X(ADDRESS_CLASH, "address_clash")                                                              \

@@ -4,7 +4,6 @@
 
 TDM_REGISTER_DROP(drop_nat_no_binding, "nat_no_binding")
 TDM_REGISTER_DROP(drop_nat_ports_exhausted, "nat_ports_exhausted")
-TDM_REGISTER_DROP(drop_nat_untranslatable, "nat_untranslatable")
 
 enum { QUOTE_MAX = 548 };
 
@@ -308,12 +307,12 @@ static unsigned classify(struct nat *nat, const struct tdm_buffer *buffer)
     if (packet->ether_type != TDM_ETHER_IPV4)
         return TDM_GO;
     if (packet->flags & TDM_P_MALFORMED)
-        return drop_nat_untranslatable;
+        return TDM_DROP_NAT_UNTRANSLATABLE;
     uint32_t destination = tdm_get32(tdm_packet_dst(packet));
     bool ours = destination == nat->address;
     /* Without a gateway address the two sides are one link, whose broadcasts both need. */
     if (!ours && (is_group(destination) || (packet->data[0] & 1)))
-        return nat->gateway ? drop_nat_untranslatable : TDM_GO;
+        return nat->gateway ? TDM_DROP_NAT_UNTRANSLATABLE : TDM_GO;
     if (buffer->side == TDM_OUTSIDE && !ours)
         return is_inside(nat, tdm_packet_dst(packet)) ? drop_nat_no_binding : TDM_GO;
     if (buffer->side == TDM_INSIDE && (ours || destination == nat->gateway) &&
@@ -344,7 +343,7 @@ static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool las
         return TDM_DROP_FRAGMENT_OVERLAP;
     at.tuple.proto = packet->proto;
     if ((!tail && !tdm_tuple_read(&at.tuple, packet)) || (buffer->track.flags & TDM_T_STRAY))
-        return refuse(&at, drop_nat_untranslatable);
+        return refuse(&at, TDM_DROP_NAT_UNTRANSLATABLE);
     at.may_bind = !tail && !at.tuple.is_error && !(buffer->flags & TDM_B_MADE);
     if (at.may_bind && !tdm_buffer_flow(buffer) && buffer->track.flow.flow)
         tdm_chain_retrack(step->chain, buffer); /* its flow ended while it was on its way here */
