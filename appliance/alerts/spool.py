@@ -9,13 +9,14 @@ killed in mid-batch neither loses nor repeats an alert.
     --reserve FOLDER  the same, and keeps room for the worker on the disk
     --finish FOLDER   converts the rest
 
-Guests have a copy of this file and of unified2.py, so both use only the standard library.
+Guests have a copy of this file, unified2.py and core/files.py, and only the standard library.
 """
 
 import ctypes
 import errno
 import fcntl
 import json
+import logging
 import os
 import shutil
 import signal
@@ -26,6 +27,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from appliance.alerts import unified2
+from appliance.core import files
 
 PAUSE_SECONDS = 0.05
 BATCH = 1000
@@ -33,16 +35,21 @@ RESERVE_BYTES = 16 << 20
 
 _KEEP_SIZE = 1
 
+_log = logging.getLogger(__name__)
 
-def _replace(path: Path, content: object) -> None:
-    draft = path.with_suffix(".new")
-    draft.write_text(json.dumps(content))
-    draft.replace(path)
+
+def _note(path: Path, content: object) -> None:
+    """A power cut may undo it. Some alerts are then repeated, and none is lost."""
+    files.write(path, json.dumps(content), durable=False)
 
 
 @lru_cache(maxsize=1)
 def _read_signatures(path: Path, _version: tuple[int, int]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = json.loads(path.read_text())
+    try:
+        found: dict[str, list[str]] = json.loads(path.read_text())
+    except (OSError, ValueError) as error:
+        _log.warning("%s cannot be read, so alerts lack their messages: %s", path, error)
+        return {}
     return found
 
 
@@ -50,7 +57,7 @@ def _signatures(folder: Path) -> dict[str, list[str]]:
     path = folder / "signatures.json"
     try:
         return _read_signatures(path, (path.stat().st_ino, path.stat().st_mtime_ns))
-    except (OSError, ValueError):
+    except FileNotFoundError:
         return {}
 
 
@@ -58,14 +65,17 @@ def prepare(alerts: Path, signatures: dict[str, list[str]]) -> Path:
     """The spool for an EVE log. It keeps the signatures that it knew, for events not yet read."""
     folder = alerts.with_suffix(".spool")
     folder.mkdir(mode=0o700, exist_ok=True)
-    _replace(folder / "signatures.json", _signatures(folder) | signatures)
+    files.write(folder / "signatures.json", json.dumps(_signatures(folder) | signatures))
     return folder
 
 
 def _position(folder: Path, file: Path) -> int:
     try:
         name, offset = json.loads((folder / "position.json").read_text())
-    except (OSError, ValueError):
+    except FileNotFoundError:
+        return 0
+    except (OSError, ValueError) as error:
+        _log.warning("%s has lost its position, so alerts may be repeated: %s", folder, error)
         return 0
     return int(offset) if name == file.name and offset <= file.stat().st_size else 0
 
@@ -74,9 +84,12 @@ def _commit(folder: Path, lines: list[str], file: Path, offset: int) -> None:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     try:
         with folder.with_suffix(".jsonl").open("a") as log:
-            _replace(folder / "undo.json", [log.tell(), file.name, _position(folder, file)])
-            log.writelines(lines)
-        _replace(folder / "position.json", [file.name, offset])
+            _note(folder / "undo.json", [log.tell(), file.name, _position(folder, file)])
+            if lines:
+                log.writelines(lines)
+                log.flush()
+                os.fdatasync(log)  # or the position could reach the disk without them
+        _note(folder / "position.json", [file.name, offset])
         (folder / "undo.json").unlink()
         lines.clear()
     finally:
@@ -85,11 +98,15 @@ def _commit(folder: Path, lines: list[str], file: Path, offset: int) -> None:
 
 def _undo(folder: Path) -> None:
     """Take back a batch that was written, or partly so, and not noted as read."""
-    with suppress(FileNotFoundError, ValueError):
-        size, name, offset = json.loads((folder / "undo.json").read_text())
-        log = folder.with_suffix(".jsonl")
-        if _position(folder, folder / name) == offset and log.stat().st_size > size:
-            os.truncate(log, size)
+    with suppress(FileNotFoundError):
+        try:
+            size, name, offset = json.loads((folder / "undo.json").read_text())
+        except ValueError as error:
+            _log.warning("%s cannot undo a batch, so alerts may be repeated: %s", folder, error)
+        else:
+            log = folder.with_suffix(".jsonl")
+            if _position(folder, folder / name) == offset and log.stat().st_size > size:
+                os.truncate(log, size)
         (folder / "undo.json").unlink()
 
 
@@ -122,13 +139,13 @@ def drain(folder: Path, settled_size: int | None) -> int:
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _undo(folder)
-        files = sorted(folder.glob("*.u2.*"))  # each name ends in the time when it was opened
-        for file in files[:-1]:
+        spooled = sorted(folder.glob("*.u2.*"))  # each name ends in the time when it was opened
+        for file in spooled[:-1]:
             _convert(folder, file, None)
             file.unlink()
-        size = files[-1].stat().st_size if files else 0
-        if files:
-            _convert(folder, files[-1], settled_size)
+        size = spooled[-1].stat().st_size if spooled else 0
+        if spooled:
+            _convert(folder, spooled[-1], settled_size)
         return size
 
 
@@ -161,19 +178,24 @@ def _reserve(folder: Path, done: tuple[int, int] | None) -> tuple[int, int] | No
 
 
 def _follow(folder: Path, reserves: bool) -> None:
-    size, reserved = 0, None
+    size, reserved, is_full = 0, None, False
     while True:
         try:
             reserved = _reserve(folder, reserved) if reserves else None
-            size = drain(folder, size)
+            size, is_full = drain(folder, size), False
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            time.sleep(20 * PAUSE_SECONDS)  # the alerts wait in the spool
+            if not is_full:
+                _log.error("the disk is full, so alerts wait in %s", folder)
+            is_full = True
+            time.sleep(20 * PAUSE_SECONDS)
         time.sleep(PAUSE_SECONDS)
 
 
 def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.raiseExceptions = False  # its own log may be on the full disk
     if sys.argv[1] == "--finish":
         finish(Path(sys.argv[-1]))
     else:

@@ -1,5 +1,6 @@
 """unified2 becomes EVE once, whole and in order, wherever the reader meets the writer."""
 
+import os
 import random
 from base64 import b64decode
 from datetime import datetime
@@ -76,3 +77,17 @@ def test_reading_while_it_is_written_and_rotated(log):
     alerts = read_alerts(log)
     assert [each["alert"]["signature_id"] for each in alerts] == list(range(4500))
     assert all(b64decode(each["packet"]) == packet for each in alerts)
+
+
+def test_a_batch_is_on_the_disk_before_the_position_passes_it(tmp_path, monkeypatch):
+    log = tmp_path / "step1-worker1.ips.jsonl"
+    folder, synced = spool.prepare(log, {}), []
+    (folder / "alerts.u2.1").write_bytes(event(5))
+
+    def sync(file):
+        synced.append((len(log.read_text().splitlines()), (folder / "position.json").exists()))
+
+    monkeypatch.setattr(os, "fdatasync", sync)
+    spool.drain(folder, None)
+    assert synced == [(1, False)]
+    assert (folder / "position.json").exists()
