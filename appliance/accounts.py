@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from threading import BoundedSemaphore
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import argon2
 
@@ -44,6 +44,36 @@ class Identity:
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
+@dataclass(frozen=True)
+class User:
+    name: str
+    role: Role
+    created: float
+    has_password: Literal[0, 1]
+
+
+@dataclass(frozen=True)
+class Token:
+    """An API token, without its secret. With no role of its own, it has its user's."""
+
+    id: int
+    label: str
+    role: Role | None
+    created: float
+    expires: float | None
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    id: int
+    time: float
+    user: str
+    address: str
+    action: str
+    status: int
+    detail: str
+
+
 def path() -> Path:
     return web_user.folder() / "accounts.db"
 
@@ -63,10 +93,10 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def users() -> list[dict[str, Any]]:
+def users() -> list[User]:
     with _connect() as db:
         query = "SELECT name, role, created, password NOT NULL AS has_password FROM users"
-        return list(map(dict, db.execute(f"{query} ORDER BY name")))
+        return [User(**row) for row in db.execute(f"{query} ORDER BY name")]
 
 
 def add(name: str, role: Role, password: str | None = None) -> None:
@@ -162,10 +192,10 @@ def revoke(secret: str) -> bool:
         return db.execute("DELETE FROM secrets WHERE digest = ?", (_digest(secret),)).rowcount > 0
 
 
-def tokens(name: str) -> list[dict[str, Any]]:
+def tokens(name: str) -> list[Token]:
     with _connect() as db:
         query = "SELECT id, label, role, created, expires FROM secrets WHERE kind = 'token'"
-        return list(map(dict, db.execute(f"{query} AND user = ?", (name,))))
+        return [Token(**row) for row in db.execute(f"{query} AND user = ?", (name,))]
 
 
 def revoke_token(name: str, number: int) -> None:
@@ -182,7 +212,7 @@ def record(user: str, address: str, action: str, status: int, detail: str = "") 
         db.execute("DELETE FROM audit WHERE id <= ?", (last - AUDIT_MAX,))
 
 
-def audit(before: int | None, limit: int) -> list[dict[str, Any]]:
+def audit(before: int | None, limit: int) -> list[AuditEntry]:
     with _connect() as db:
         query = "SELECT * FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?"
-        return list(map(dict, db.execute(query, (before or 1 << 62, limit))))
+        return [AuditEntry(**row) for row in db.execute(query, (before or 1 << 62, limit))]

@@ -1,6 +1,7 @@
 """python -m webui SETTINGS: serves on a socket that `tandem serve` has opened."""
 
 import json
+import logging
 import os
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from gunicorn.app.base import BaseApplication
 
 from appliance import accounts
 from appliance.alerts import store
-from appliance.core import database
+from appliance.core import database, log
 from appliance.host import web_user
 from webui.app import create_app
 
@@ -37,8 +38,8 @@ def _announce(url: str) -> None:
         accounts.add("admin", "admin")
     users = accounts.users()
     print(f"The web UI is at {url}", flush=True)
-    if not any(each["has_password"] for each in users):
-        name = next((each for each in users if each["role"] == "admin"), users[0])["name"]
+    if not any(each.has_password for each in users):
+        name = next((each for each in users if each.role == "admin"), users[0]).name
         link = accounts.issue("link", name, accounts.LINK_SECONDS)
         print(f"Log in once, within an hour, at {url}/login#{link}", flush=True)
 
@@ -49,6 +50,9 @@ def _prepare_for_a_full_disk(_worker: object) -> None:
 
 
 def main(settings: dict[str, Any]) -> None:
+    log.start()
+    # At INFO the rate limiter logs the name that was tried, which may be a misplaced password.
+    logging.getLogger().setLevel(logging.WARNING)
     pem = settings["pem"]
     web_user.enter(Path(__file__).parent, *([Path(pem).parent] if pem else []))
     app = create_app(secure=bool(pem))

@@ -1,12 +1,12 @@
 """The application factory."""
 
-import os
 import secrets
 
 from flask import Flask, Response, jsonify, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
+from appliance.core import files
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError, TandemError
 from appliance.core.rpc import UnreachableError
 from appliance.host import web_user
@@ -24,10 +24,7 @@ _STATUSES = {
 def _secret_key() -> str:
     path = web_user.folder() / "secret-key"
     if not path.exists():
-        draft = path.with_suffix(".new")
-        draft.write_text(secrets.token_hex(32))
-        os.chmod(draft, 0o600)  # noqa: PTH101
-        draft.replace(path)
+        files.write(path, secrets.token_hex(32), 0o600)
     return path.read_text()
 
 

@@ -1,7 +1,9 @@
 """Reads the EVE logs that workers write, one for each worker."""
 
+import errno
 import heapq
 import json
+import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -12,8 +14,11 @@ from pathlib import Path
 from typing import Any
 
 Alert = dict[str, Any]
+"""An EVE record, with whatever keys its engine gave it."""
 
 _BLOCK = 1 << 16
+
+_log = logging.getLogger(__name__)
 
 
 def log_path(folder: Path, worker: str, mode: str) -> Path:
@@ -28,7 +33,9 @@ def first_data(file: int) -> int:
     """Where a log begins, once its old part has been given up."""
     try:
         return os.lseek(file, 0, os.SEEK_DATA)
-    except OSError:
+    except OSError as error:
+        if error.errno != errno.ENXIO:  # it holds no data
+            raise
         return 0
 
 
@@ -118,5 +125,8 @@ def remove_if_empty(folder: Path) -> None:
     for log in logs(folder):
         if log.stat().st_size == 0:
             log.unlink()
-    with suppress(OSError):
+    try:
         folder.rmdir()
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+            _log.warning("%s cannot be removed: %s", folder, error.strerror)

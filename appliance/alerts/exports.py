@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from ipaddress import ip_address
-from typing import Any
 
 import dpkt
 
 from appliance.alerts.eve import Alert
+from appliance.alerts.results import DecodedPacket, Layer
 from appliance.core.errors import NotFoundError
 
 _OWN = ("id", "timestamp", "chain", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
@@ -69,9 +69,9 @@ def _shown(layer: str, name: str, value: object) -> str:
     return f"{value:#06x}" if name == "sum" or (layer, name) == ("Ethernet", "type") else str(value)
 
 
-def decoded(alert: Alert) -> dict[str, Any]:
+def decoded(alert: Alert) -> DecodedPacket:
     packet = _bytes(alert, "packet")
-    layers: list[dict[str, Any]] = []
+    layers: list[Layer] = []
     raw = dpkt.ip6.IP6 if packet[:1] >= b"\x60" else dpkt.ip.IP
     with suppress(Exception):  # it raises all kinds, for packets that are cut or made to mislead
         layer = (dpkt.ethernet.Ethernet if _link_type(alert) == 1 else raw)(packet)
@@ -80,6 +80,6 @@ def decoded(alert: Alert) -> dict[str, Any]:
             names = [n for n in layer.__hdr_fields__ if n not in _HIDDEN and n[0] != "_"]
             names += _DERIVED.get(kind, ())
             fields = {name: _shown(kind, name, getattr(layer, name)) for name in names}
-            layers.append({"layer": kind, "fields": [list(each) for each in fields.items()]})
+            layers.append(Layer(layer=kind, fields=list(map(list, fields.items()))))
             layer = layer.data
-    return {"layers": layers, "packet": packet.hex(), "payload": _bytes(alert, "payload").hex()}
+    return DecodedPacket(layers=layers, packet=packet.hex(), payload=_bytes(alert, "payload").hex())

@@ -1,6 +1,7 @@
 """Sends stored alerts on, to syslog and to a file. One that fails catches up later."""
 
 import json
+import logging
 import socket
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from appliance.alerts import store
 from appliance.alerts.eve import Alert
+from appliance.alerts.results import ForwarderState
 from appliance.alerts.store import Settings
 from appliance.core.database import Connection
 from appliance.host import web_user
@@ -21,6 +23,8 @@ TIMEOUT_SECONDS, RETRY_SECONDS = 2, 10
 
 _LOCAL4, _SEVERITIES = 20, {1: 2, 2: 4}
 _BULK = ("payload", "packet")
+
+_log = logging.getLogger(__name__)
 
 
 def file_path() -> Path:
@@ -95,8 +99,12 @@ class Forwarders:
             return False
         try:
             send([store.unpacked(eve) | {"id": number} for number, eve in rows], store.settings(db))
+            if place["error"]:
+                _log.info("forwarding to %s works again", name)
             place = {"id": rows[-1][0], "error": ""}
         except (OSError, UnicodeError) as error:
+            if str(error) != place["error"]:
+                _log.error("forwarding to %s: %s", name, error)
             place["error"] = str(error)
             self._retry[name] = time.monotonic() + RETRY_SECONDS
         store.update_fact(db, key, place)
@@ -117,10 +125,10 @@ def configure(db: Connection, settings: Settings) -> None:
             store.set_fact(db, key, {"id": store.last_id(db), "error": ""})
 
 
-def state(db: Connection) -> dict[str, dict[str, object]]:
+def state(db: Connection) -> dict[str, ForwarderState]:
     places = {name: store.fact(db, f"forwarded to {name}", None) for name in ("syslog", "file")}
     return {
-        name: {"behind": store.last_id(db) - place["id"], "error": place["error"]}
+        name: ForwarderState(behind=store.last_id(db) - place["id"], error=place["error"])
         for name, place in places.items()
         if place
     }

@@ -5,6 +5,7 @@ neither its writer nor a reader can lose or repeat a line.
 """
 
 import ctypes
+import logging
 import os
 import re
 import time
@@ -15,6 +16,7 @@ from pathlib import Path
 from appliance.alerts import eve
 from appliance.core import paths
 from appliance.core.errors import NotFoundError
+from appliance.core.log import Recurring
 
 BLOCK = 1 << 16
 UNREAD_MAX = 1 << 30
@@ -22,6 +24,8 @@ UNREAD_MAX = 1 << 30
 
 _KEEP_SIZE_AND_PUNCH = 3
 _TIME = re.compile(rb'\n\{"timestamp": ?"([^"]{20,40})"')
+
+_punching = Recurring(logging.getLogger(__name__), "freeing the old part of an alert log")
 
 
 def _every() -> dict[str, Path]:
@@ -44,7 +48,11 @@ def open_log(name: str) -> int:
 
 def _punch(file: int, end: int) -> None:
     if end := end - end % BLOCK:
-        ctypes.CDLL(None).fallocate(file, _KEEP_SIZE_AND_PUNCH, *map(ctypes.c_int64, (0, end)))
+        span = map(ctypes.c_int64, (0, end))
+        if ctypes.CDLL(None, use_errno=True).fallocate(file, _KEEP_SIZE_AND_PUNCH, *span):
+            _punching.failed(OSError(number := ctypes.get_errno(), os.strerror(number)))
+        else:
+            _punching.succeeded()
 
 
 def _first_since(file: int, end: int, oldest: float) -> int:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from ipaddress import ip_network
@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from appliance.alerts import store
 from appliance.alerts.eve import Alert
+from appliance.alerts.results import AlertComment, Group, Groups, Histogram
 from appliance.alerts.store import SECOND, SPANS
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
@@ -169,26 +170,28 @@ class Query:
         query = "SELECT max(time) FROM alerts WHERE kind = ? AND time < ?"
         return int(self._db.execute(query, (kind, self.until)).fetchone()[0] or 0)
 
-    def groups(self, limit: int) -> dict[str, Any]:
-        found: dict[tuple[int, int], dict[str, Any]] = {}
+    def groups(self, limit: int) -> Groups:
+        signatures: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
         for number, count in self.by_kind().most_common():
             if kind := self.kinds.get(number):
-                group = found.setdefault(
-                    (kind["gid"], kind["sid"]),
-                    {name: kind[name] for name in ("gid", "sid", "signature", "severity")}
-                    | {"count": 0, "blocked": 0, "kinds": []},
-                )
-                group["count"] += count
-                group["blocked"] += count * (kind["action"] == "blocked")
-                group["kinds"].append(number)
-        top = sorted(found.values(), key=lambda group: -group["count"])[:limit]
+                signatures[kind["gid"], kind["sid"]][number] = count
         seen = {kind: moment for moment, _, kind in reversed(self._sample or [])}
-        for group in top:
-            times = (seen.get(each) or self.last_time(each) for each in group.pop("kinds"))
-            group["last"] = max(times) / SECOND
-        return {"groups": top, "signatures": len(found), "partial": self.partial}
 
-    def histogram(self) -> dict[str, Any]:
+        def group(counts: Counter[int]) -> Group:
+            commonest = self.kinds[next(iter(counts))]
+            return Group(
+                **{name: commonest[name] for name in ("gid", "sid", "signature", "severity")},
+                count=counts.total(),
+                blocked=sum(n for k, n in counts.items() if self.kinds[k]["action"] == "blocked"),
+                last=max(seen.get(each) or self.last_time(each) for each in counts) / SECOND,
+            )
+
+        top = sorted(signatures.values(), key=lambda counts: -counts.total())[:limit]
+        return Groups(
+            groups=list(map(group, top)), signatures=len(signatures), partial=self.partial
+        )
+
+    def histogram(self) -> Histogram:
         now = int(time.time() * SECOND)
         oldest = self._db.execute("SELECT min(time) FROM alerts").fetchone()[0]
         newest = self._db.execute("SELECT max(time) FROM alerts").fetchone()[0]
@@ -205,7 +208,7 @@ class Query:
         else:
             sums = self._sums(f"time / {width}", tuple(s for s in SPANS if seconds % s == 0))
         bars = [[n * seconds, sums[n]] for n in range(start // width, (end - 1) // width + 1)]
-        return {"seconds": seconds, "bars": bars, "total": sums.total(), "partial": self.partial}
+        return Histogram(seconds=seconds, bars=bars, total=sums.total(), partial=self.partial)
 
     def records(self, rows: list[Any]) -> list[Alert]:
         query = "SELECT id, eve FROM records WHERE id IN (SELECT value FROM json_each(?))"
@@ -232,13 +235,12 @@ def one(db: Connection, number: int) -> Alert:
     ).fetchone()
     if row is None:
         raise NotFoundError(f"there is no alert {number}. It may have expired")
+    return store.unpacked(row[0]) | {"id": number, "acknowledged": bool(row[1])}
+
+
+def comments(db: Connection, number: int) -> list[AlertComment]:
     query = "SELECT time, author, text FROM comments WHERE alert = ? ORDER BY rowid"
-    comments = list(map(dict, db.execute(query, (number,))))
-    return store.unpacked(row[0]) | {
-        "id": number,
-        "acknowledged": bool(row[1]),
-        "comments": comments,
-    }
+    return [AlertComment(**row) for row in db.execute(query, (number,))]
 
 
 def hits(db: Connection) -> dict[str, int]:

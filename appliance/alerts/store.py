@@ -14,6 +14,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from appliance.alerts.eve import Alert
+from appliance.alerts.results import Totals
 from appliance.core import database
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
@@ -64,8 +65,12 @@ def update_fact(db: Connection, name: str, value: object) -> None:
 
 def add_to_total(db: Connection, name: str, count: int) -> None:
     if count:
-        totals = fact(db, "totals", {})
-        set_fact(db, "totals", totals | {name: totals.get(name, 0) + count})
+        before = fact(db, "totals", {})
+        set_fact(db, "totals", before | {name: before.get(name, 0) + count})
+
+
+def totals(db: Connection) -> Totals:
+    return Totals.model_validate(fact(db, "totals", {}))
 
 
 def settings(db: Connection) -> Settings:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import click
 from pydantic import ValidationError
@@ -12,24 +12,29 @@ from appliance.cli import render, render_rules
 from appliance.cli.common import PATH, json_option, print_json, progress, tandem, timeout_option
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.text import read as read_text
-from appliance.rules import browsing, feeds, importing, lists, recipe, sets, store
+from appliance.rules import browsing, feeds, lists, recipe, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice
+from appliance.rules.results import SetChange, SetUpdate
+from appliance.rules.sources import BUILT_IN
 from appliance.service import rollout, rule_sets
+from appliance.service.results import FeedUpdate, TriedDifference
 from appliance.supported import DEFAULT_ENGINE, EngineName
 
 ENGINE = click.Choice(get_args(EngineName))
 TOKEN_MAX = 8192
 VERSION = click.IntRange(0, 1 << 31)
 
+_Result = TypeVar("_Result")
+
 set_argument = click.argument("name", metavar="SET")
 
 
-def _show(result: Any, as_json: bool, show: Callable[[Any], None]) -> None:
-    (print_json if as_json else show)(result)
+def _show(result: _Result, as_json: bool, show: Callable[[_Result], None]) -> None:
+    print_json(result) if as_json else show(result)
 
 
-def _changed(result: dict[str, Any], as_json: bool) -> None:
+def _changed(result: SetChange, as_json: bool) -> None:
     _show(result, as_json, render_rules.changed)
 
 
@@ -82,7 +87,7 @@ def rules() -> None:
 def check(path: str, engine: EngineName, as_json: bool) -> None:
     """Have an engine load a file, folder, archive or stored set. Changes nothing."""
     result = rule_sets.check(path, engine)
-    render.warnings(result["warnings"])
+    render.warnings(result.warnings)
     _show(result, as_json, render_rules.checked)
 
 
@@ -90,7 +95,7 @@ def check(path: str, engine: EngineName, as_json: bool) -> None:
 @json_option
 def list_sets(as_json: bool) -> None:
     """List the stored sets."""
-    _show(sets.listing(), as_json, render_rules.listing)
+    _show(rule_sets.listing(), as_json, render_rules.listing)
 
 
 @rules.command()
@@ -99,7 +104,7 @@ def list_sets(as_json: bool) -> None:
 @json_option
 def show(name: str, version: int | None, as_json: bool) -> None:
     """Show a set's sources, policy, overrides, filters and silent rules."""
-    _show(sets.show(name, version), as_json, render_rules.shown)
+    _show(rule_sets.show(name, version), as_json, render_rules.shown)
 
 
 @rules.command("import")
@@ -135,11 +140,13 @@ def import_source(
     if feeds.is_url(source) or source in feeds.PRESETS:
         token = _token(token_file) if token_file else ""
         feed = feeds.Feed(source.strip(), token, checksum.lower())
-        result = importing.add_feed(name, feed, importing.Schedule(every, applies), engine, label)
+        result = rule_sets.add_feed(name, feed, feeds.Schedule(every, applies), engine, label)
     elif every is not None or token_file or checksum != "auto":
         raise BadInputError("--every, --checksum and --token-file are for feeds")
+    elif source in BUILT_IN:
+        result = rule_sets.add_built_in(name, source)
     else:
-        result = importing.add(name, source, label)
+        result = rule_sets.add_file(name, Path(source), label)
     _changed(result, as_json)
 
 
@@ -153,12 +160,14 @@ def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
     if due and (name or force):
         raise BadInputError("--due takes neither a set nor --force")
     names = [name] if name else sorted(store.latest())
-    results = list(rollout.update_due() if due else (importing.update(n, force) for n in names))
+    results: list[SetUpdate] = list(
+        rollout.update_due() if due else (rule_sets.update(n, force) for n in names)
+    )
     _show(results, as_json, render_rules.updated)
     for result in results:
-        skipped = result.get("skipped", {}).items()
+        skipped = result.skipped.items() if isinstance(result, FeedUpdate) else ()
         render.warnings(f"{chain} does not get this update: {why}" for chain, why in skipped)
-    _fail_if({f"{r['name']}: {each}": why for r in results for each, why in r["failed"].items()})
+    _fail_if({f"{r.name}: {each}": why for r in results for each, why in r.failed.items()})
 
 
 @rules.command("set")
@@ -180,8 +189,8 @@ def choose(name: str, action: Any, everything: bool, as_json: bool, **selector: 
         raise BadInputError("say which rules: by --sid, --category and the like, or else --all")
     selector["sid"] = tuple(each for text in selector["sid"] for each in text.split(","))
     if given == {"sid"} and "-" not in "".join(selector["sid"]):
-        return _changed(sets.override(name, list(selector["sid"]), action), as_json)
-    _changed(sets.choose(name, _made(Choice, action=action, **selector)), as_json)
+        return _changed(rule_sets.override(name, list(selector["sid"]), action), as_json)
+    _changed(rule_sets.choose(name, _made(Choice, action=action, **selector)), as_json)
 
 
 @rules.command()
@@ -192,7 +201,7 @@ def choose(name: str, action: Any, everything: bool, as_json: bool, **selector: 
 @json_option
 def suppress(name: str, sid: str, as_json: bool, **fields: Any) -> None:
     """Hide a rule's alerts."""
-    _changed(sets.add_filter(name, _made(Suppression, **_subject(sid), **fields)), as_json)
+    _changed(rule_sets.add_filter(name, _made(Suppression, **_subject(sid), **fields)), as_json)
 
 
 @rules.command()
@@ -205,7 +214,7 @@ def suppress(name: str, sid: str, as_json: bool, **fields: Any) -> None:
 @json_option
 def threshold(name: str, sid: str, as_json: bool, **fields: Any) -> None:
     """Limit how often a rule alerts."""
-    _changed(sets.add_filter(name, _made(Threshold, **_subject(sid), **fields)), as_json)
+    _changed(rule_sets.add_filter(name, _made(Threshold, **_subject(sid), **fields)), as_json)
 
 
 @rules.command()
@@ -216,13 +225,13 @@ def threshold(name: str, sid: str, as_json: bool, **fields: Any) -> None:
 def remove(name: str, part: str, which: str, as_json: bool) -> None:
     """Take something out of a set, by its name, SID or number in `show`."""
     if part == "source":
-        return _changed(importing.remove(name, which), as_json)
+        return _changed(rule_sets.remove_source(name, which), as_json)
     if part == "override":
-        return _changed(sets.override(name, [which], None), as_json)
+        return _changed(rule_sets.override(name, [which], None), as_json)
     if not which.isdecimal():
         raise BadInputError(f"give the number that `tandem rules show {name}` has for it")
     number = int(which)
-    _changed(sets.forget(name, part if part == "policy" else f"{part}s", number), as_json)
+    _changed(rule_sets.forget(name, part if part == "policy" else f"{part}s", number), as_json)
 
 
 @rules.command("import-lists")
@@ -235,7 +244,7 @@ def import_lists(name: str, files: list[Path], kind: lists.Kind | None, as_json:
     contents = {each.name: _read(each, lists.SIZE_MAX) for each in files}
     if len(contents) < len(files):
         raise BadInputError("two of these files have one name. Join them")
-    _changed(sets.import_lists(name, contents, kind), as_json)
+    _changed(rule_sets.import_lists(name, contents, kind), as_json)
 
 
 @rules.command()
@@ -246,20 +255,21 @@ def import_lists(name: str, files: list[Path], kind: lists.Kind | None, as_json:
 def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
     """Print a set's local rules, edit them, or replace them with a file's."""
     if file:
-        result = sets.write_local(name, _read(file, recipe.LOCAL_MAX))
+        result = rule_sets.write_local(name, _read(file, recipe.LOCAL_MAX))
     elif edit:
         found = store.version(name) if name in store.latest() else store.first(name)
         text = click.edit(found.recipe.local, extension=".rules", require_save=False) or ""
         try:
-            result = sets.write_local(name, text.encode(), based_on=found.number)
+            result = rule_sets.write_local(name, text.encode(), based_on=found.number)
         except TandemError:
             click.echo(text)  # so that the work is not lost
             raise
     else:
         text = store.version(name).recipe.local
         return print_json({"local": text}) if as_json else click.echo(text, nl=False)
-    others = [each for each in result["rejected"] if each["file"] != "local"]
-    _changed(result | {"rejected": others + rule_sets.check_local(name)["rejected"]}, as_json)
+    others = [each for each in result.rejected if each.file != "local"]
+    rejected = others + rule_sets.check_local(name).rejected
+    _changed(result.model_copy(update={"rejected": rejected}), as_json)
 
 
 @rules.command()
@@ -279,7 +289,7 @@ def search(name: str, words: list[str], state: str | None, limit: int, as_json: 
 @json_option
 def history(name: str, as_json: bool) -> None:
     """List a set's versions."""
-    _show(sets.history(name), as_json, render_rules.history)
+    _show(rule_sets.history(name), as_json, render_rules.history)
 
 
 @rules.command()
@@ -307,16 +317,17 @@ def diff(
     result = rule_sets.difference(name, old, new)
     if capture:
         with progress() as stage:
-            result["effect"] = rollout.effect(result, capture, chain, fix_checksums, stage)
+            effect = rollout.effect(result, capture, chain, fix_checksums, stage)
+        result = TriedDifference(**dict(result), effect=effect)
     _show(result, as_json, render_rules.difference)
 
 
 def _apply(name: str, timeout: float | None, as_json: bool) -> None:
     with progress() as stage:
         stage("Checking and compiling the rules", 0, None)
-        result = rollout.apply(name, timeout).model_dump()
+        result = rollout.apply(name, timeout)
     _show(result, as_json, render_rules.applied)
-    _fail_if(result["failed"])
+    _fail_if(result.failed)
 
 
 @rules.command()
@@ -338,7 +349,7 @@ def rollback(
     name: str, version: int | None, no_apply: bool, timeout: float | None, as_json: bool
 ) -> None:
     """Go back to a version, by default the one before, and apply it."""
-    result = sets.roll_back(name, version)
+    result = rule_sets.roll_back(name, version)
     _changed(result, as_json) if no_apply else _apply(name, timeout, as_json)
 
 
@@ -347,5 +358,5 @@ def rollback(
 @click.confirmation_option(prompt="Delete this set, with all of its versions?")
 def delete(name: str) -> None:
     """Delete a set that no live chain uses."""
-    sets.delete(name)
+    rule_sets.delete(name)
     render.out.print(f"{name} is deleted")

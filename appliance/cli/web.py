@@ -4,11 +4,11 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
 from appliance import accounts
+from appliance.accounts import Role
 from appliance.cli import render
 from appliance.cli.common import PATH, json_option, print_json, tandem
 from appliance.core import paths
@@ -73,14 +73,14 @@ def list_users(as_json: bool) -> None:
     found = accounts.users()
     if as_json:
         return print_json(found)
-    render.out.print("\n".join(f"{each['role']:<9}{each['name']}" for each in found) or "No users.")
+    render.out.print("\n".join(f"{each.role:<9}{each.name}" for each in found) or "No users.")
 
 
 @users.command()
 @click.argument("name")
 @click.option("--role", type=ROLE, default="viewer", show_default=True)
 @state_option
-def add(name: str, role: Any) -> None:
+def add(name: str, role: Role) -> None:
     """Add one. The password is asked for, or read from standard input."""
     password = _new_password()
     _begin(f"add {name} --role {role}")
@@ -112,7 +112,7 @@ def remove(name: str) -> None:
 def link(name: str) -> None:
     """Print an address that logs a user in, once, within an hour."""
     url = ""
-    with suppress(OSError):
+    with suppress(FileNotFoundError):  # it has never been served
         url = (paths.state_dir() / "address").read_text()
     _begin(f"link {name}")
     if not accounts.users():
@@ -125,7 +125,7 @@ def link(name: str) -> None:
 @click.option("--role", type=ROLE, help="A lower one than the user's.")
 @click.option("--label", default="from the console")
 @state_option
-def token(name: str, role: Any, label: str) -> None:
+def token(name: str, role: Role | None, label: str) -> None:
     """Print a new API token for a user."""
     _begin(f"token {name}")
     click.echo(accounts.issue("token", name, None, role, label))

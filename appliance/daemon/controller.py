@@ -19,11 +19,10 @@ from appliance.chain.deployment import Deployment
 from appliance.core import log, paths
 from appliance.core.errors import BadInputError, TandemError
 from appliance.host import facts, privileges
-from appliance.rules import importing
 from appliance.runtime import attachments, supervisor
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import SUPERVISOR, BusyError, Instance
-from appliance.service import applied, chains, deployments
+from appliance.service import applied, chains, deployments, rule_sets
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.results import ChainChange
 
@@ -172,7 +171,7 @@ class Controller:
         if time.monotonic() < self._feeds_due or (self._updater and self._updater.poll() is None):
             return
         self._feeds_due = time.monotonic() + FEEDS_SECONDS
-        if importing.due():
+        if rule_sets.due_feeds():
             command = [sys.executable, "-P", "-m", "appliance", "rules", "update", "--due"]
             self._updater = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 

@@ -3,19 +3,19 @@
 A log's offset is written in the same transaction as its alerts, so each is stored once.
 """
 
+import logging
 import os
 import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from appliance.alerts import eve, forwarding, store
 from appliance.alerts.eve import Alert
-from appliance.cli import render
-from appliance.core import database
+from appliance.core import database, log
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError, TandemError
 from appliance.core.rpc import Client
@@ -27,6 +27,18 @@ SHRUNK_SECONDS = 10
 """A relay that was killed in mid-write cuts its log, and soon writes the same again."""
 
 _TAIL = 128
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Position:
+    """How far a log has been stored."""
+
+    inode: int
+    offset: int
+    tail: str
+    """The bytes before the offset, in hex. They show if the log has been written anew."""
 
 
 def _tail(file: int, offset: int) -> str:
@@ -53,17 +65,21 @@ class Ingest:
         db.execute("PRAGMA cache_size = -131072")
         db.execute("PRAGMA synchronous = NORMAL")  # what a power cut undoes is read again
 
-    def _start(self, name: str, file: int, place: dict[str, Any]) -> int | None:
+    def _positions(self) -> dict[str, _Position]:
+        return {name: _Position(**each) for name, each in store.fact(self._db, "logs", {}).items()}
+
+    def _start(self, name: str, file: int, position: _Position | None) -> int | None:
         """Where to read on from. None to wait."""
         facts, first = os.fstat(file), eve.first_data(file)
-        offset = place["offset"] if place.get("inode") == facts.st_ino else 0
+        offset = position.offset if position and position.inode == facts.st_ino else 0
         if offset > facts.st_size:
             since = self._shrunk.setdefault(name, time.monotonic())
             return None if time.monotonic() - since < SHRUNK_SECONDS else first
         self._shrunk.pop(name, None)
         if 0 < offset < first:
+            _log.warning("%s lost %d bytes before they were stored", name, first - offset)
             store.add_to_total(self._db, "bytes_lost", first - offset)
-        elif offset - _TAIL >= first and _tail(file, offset) != place["tail"]:
+        elif position and offset - _TAIL >= first and _tail(file, offset) != position.tail:
             return first
         return max(offset, first)
 
@@ -76,34 +92,35 @@ class Ingest:
             alert["chain"] = chain
             yield confirmed(alert, failed_open)
 
-    def _read(self, name: str, places: dict[str, Any]) -> bool:
+    def _read(self, name: str, positions: dict[str, _Position]) -> bool:
         file = self._controller.open("open_log", name=name)
         try:
-            if (start := self._start(name, file, places.get(name, {}))) is None:
+            if (start := self._start(name, file, positions.get(name))) is None:
                 return False
             data = os.pread(file, BATCH_BYTES, start)
             end = start + (data.rfind(b"\n") + 1 or (len(data) == BATCH_BYTES) * BATCH_BYTES)
-            place = {"inode": os.fstat(file).st_ino, "offset": end, "tail": _tail(file, end)}
+            position = _Position(os.fstat(file).st_ino, end, _tail(file, end))
         finally:
             os.close(file)
-        if place == places.get(name):
+        if position == positions.get(name):
             return False
         found = list(self._alerts(name, data))
         with database.transaction(self._db):
             store.add(self._db, found)
-            store.set_fact(self._db, "logs", places | {name: place})
-        places[name] = place
+            after = positions | {name: position}
+            store.set_fact(self._db, "logs", {n: asdict(each) for n, each in after.items()})
+        positions[name] = position
         return len(data) == BATCH_BYTES
 
     def turn(self) -> bool:
         """True if there is more to read."""
         sizes = self._controller.call("log_sizes")
-        places = {n: each for n, each in store.fact(self._db, "logs", {}).items() if n in sizes}
+        positions = {name: each for name, each in self._positions().items() if name in sizes}
         more = False
         for name, size in sizes.items():
-            if size != places.get(name, {}).get("offset"):
-                with suppress(NotFoundError):
-                    more |= self._read(name, places)
+            if name not in positions or size != positions[name].offset:
+                with suppress(NotFoundError):  # its chain has just gone down
+                    more |= self._read(name, positions)
         return more
 
     def tidy(self) -> None:
@@ -111,26 +128,26 @@ class Ingest:
         limits = store.settings(self._db)
         self._controller.call(
             "trim_logs",
-            stored={
-                name: each["offset"] for name, each in store.fact(self._db, "logs", {}).items()
-            },
+            stored={name: each.offset for name, each in self._positions().items()},
             keep_bytes=(limits.keep_mb << 20) // store.LOGS_SHARE,
             keep_seconds=limits.keep_days * 86400,
         )
 
 
 def _run(db: Connection) -> None:
-    ingest, forwarders, tidied, said = Ingest(db, Client()), forwarding.Forwarders(db), 0.0, ""
+    ingest, forwarders, tidied = Ingest(db, Client()), forwarding.Forwarders(db), 0.0
+    storing = log.Recurring(_log, "the alert store")
     while True:
         more = False
         try:
-            if time.monotonic() - tidied > TIDY_SECONDS:
+            if is_tidying := time.monotonic() - tidied > TIDY_SECONDS:
                 tidied = time.monotonic()
                 ingest.tidy()
             more = ingest.turn() | forwarders.turn()
+            if is_tidying:  # only such a turn tries everything
+                storing.succeeded()
         except (TandemError, OSError, database.Error) as error:
-            if str(error) != said:
-                render.complain("error", f"the alert store: {(said := str(error))}")
+            storing.failed(error)
         if not more:
             time.sleep(PAUSE_SECONDS)
 
@@ -140,11 +157,15 @@ def _yield_to_packets() -> None:
     os.nice(19)
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     if os.getsid(0) == os.getpid():
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text("19")
+        try:
+            with suppress(FileNotFoundError):  # this kernel does not share it out so
+                Path("/proc/self/autogroup").write_text("19")
+        except OSError as error:
+            _log.warning("the alert store may take CPU time from packets: %s", error)
 
 
 if __name__ == "__main__":
+    log.start()
     _yield_to_packets()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     web_user.enter()

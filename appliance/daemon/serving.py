@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import logging
 import os
 import shutil
 import socket
@@ -12,8 +13,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from appliance.cli import render
-from appliance.core import database, paths
+from appliance.core import database, files, log, paths
 from appliance.core.errors import BadInputError, TandemError
 from appliance.daemon import controller, sampler
 from appliance.daemon.rpc import server
@@ -24,6 +24,8 @@ from appliance.runtime.supervisor import Backoff
 from appliance.service import chain_store
 
 STOP_SECONDS = 10
+
+_log = logging.getLogger(__name__)
 
 
 def _listen(text: str) -> socket.socket:
@@ -44,16 +46,27 @@ def _listen(text: str) -> socket.socket:
         raise TandemError(f"--listen {text}: {os.strerror(error.errno or 0)}") from None
 
 
+def _publish(path: Path, content: bytes) -> None:
+    """One that is already right is left alone, so that a restart needs no room on the disk."""
+    if not path.exists() or path.read_bytes() != content:
+        with files.replacing(path) as draft:
+            draft.write_bytes(content)
+            draft.chmod(0o644)
+
+
 def _self_signed(folder: Path) -> tuple[Path, Path]:
     certificate, key = folder / "own.crt", folder / "own.key"
     if not certificate.exists():
         name = socket.gethostname()
-        commands.run(
-            *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
-            *("-nodes", "-days", "3650", "-subj", "/CN=Tandem", "-keyout", str(key)),
-            *("-addext", f"subjectAltName=DNS:{name},DNS:localhost,IP:127.0.0.1"),
-            *("-out", str(certificate)),
-        )
+        # The certificate takes its place last, so it is never there without its key.
+        with files.replacing(certificate) as new_certificate, files.replacing(key) as new_key:
+            commands.run(
+                *("openssl", "req", "-x509", "-newkey", "ec"),
+                *("-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "3650"),
+                *("-subj", "/CN=Tandem"),
+                *("-addext", f"subjectAltName=DNS:{name},DNS:localhost,IP:127.0.0.1"),
+                *("-keyout", str(new_key), "-out", str(new_certificate)),
+            )
     return certificate, key
 
 
@@ -69,16 +82,15 @@ def _tls(given: tuple[Path, Path] | None) -> Path:
         raise BadInputError(
             f"{pair[0]} and {pair[1]} are not a certificate and its unencrypted key, in PEM"
         ) from None
-    (both := folder / "served.pem").write_bytes(b"\n".join(each.read_bytes() for each in pair))
-    both.chmod(0o644)
+    _publish(both := folder / "served.pem", b"\n".join(each.read_bytes() for each in pair))
     said = commands.run("openssl", "x509", "-noout", "-sha256", "-fingerprint", "-in", str(pair[0]))
-    render.out.print(f"The certificate's SHA-256 is {said.partition('=')[2].strip()}")
+    print(f"The certificate's SHA-256 is {said.partition('=')[2].strip()}", flush=True)
     return both
 
 
 class _Child:
-    def __init__(self, module: str, *arguments: str, files: tuple[int, ...] = ()) -> None:
-        self._name, self._files, self._backoff = module, files, Backoff()
+    def __init__(self, module: str, *arguments: str, inherits: tuple[int, ...] = ()) -> None:
+        self._name, self._files, self._backoff = module, inherits, Backoff()
         tie = ["setpriv", "--pdeathsig", "TERM"]
         self._command = [*tie, sys.executable, "-P", "-m", module, *arguments]
         self._start()
@@ -94,15 +106,17 @@ class _Child:
             return
         if self._backoff.due is None:
             self._backoff.died(time.monotonic())
-            render.complain("error", f"{self._name} has died, and is started again")
+            _log.error("%s has died, and is started again", self._name)
         elif self._backoff.due <= time.monotonic():
             self._start()
 
     def stop(self) -> None:
         self._process.terminate()
-        with suppress(subprocess.TimeoutExpired):
+        try:
             self._process.wait(STOP_SECONDS)
-        self._process.kill()
+        except subprocess.TimeoutExpired:
+            _log.warning("%s has not stopped in %d s, and is killed", self._name, STOP_SECONDS)
+            self._process.kill()
 
 
 def _own_address() -> str:
@@ -116,6 +130,7 @@ def address_file() -> Path:
 
 def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | None) -> None:
     privileges.require_root("The controller")
+    log.start()
     if not paths.state_dir().exists():
         paths.state_dir().mkdir(parents=True)
         paths.state_dir().chmod(0o755)
@@ -131,12 +146,12 @@ def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | Non
         pem = _tls(certificate) if certificate or not address.is_loopback else None
         shown = _own_address() if address.is_unspecified else name
         url = f"http{'s' if pem else ''}://{f'[{shown}]' if ':' in shown else shown}:{port}"
-        address_file().write_text(url)
+        _publish(address_file(), url.encode())
         server.start()
         sampler.start()
         settings = json.dumps({"socket": listener.fileno(), "pem": pem and str(pem), "url": url})
         children = [
-            _Child("webui", settings, files=(listener.fileno(),)),
+            _Child("webui", settings, inherits=(listener.fileno(),)),
             _Child("appliance.daemon.ingest"),
         ]
 

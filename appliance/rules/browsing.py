@@ -1,55 +1,52 @@
 """Searches a stored set, and compares its versions."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any
 
-from appliance.core.errors import NotFoundError
 from appliance.rules import store
+from appliance.rules.results import (
+    Category,
+    ChangedRule,
+    FoundRules,
+    Reference,
+    RuleDetails,
+    SetDifference,
+)
 from appliance.rules.syntax import Rule
 from appliance.rules.tuning import Tuned
-
-Found = dict[str, Any]
 
 _HEX = re.compile(r"\|([0-9A-Fa-f ]+)\|")
 
 
-def _references(rule: Rule, tuned: Tuned) -> list[Found]:
+def _references(rule: Rule, tuned: Tuned) -> list[Reference]:
     found = []
     for each in rule.values("reference"):
         scheme, _, value = (part.strip() for part in each.partition(","))
         start = "" if "://" in value else tuned.tables.references.get(scheme.lower())
         url = f"{start}{value}"
-        found.append({"text": each, "url": url if re.match("https?://", url) else None})
+        found.append(Reference(text=each, url=url if re.match("https?://", url) else None))
     return found
 
 
-def described(tuned: Tuned, identity: str) -> Found:
+def described(tuned: Tuned, identity: str) -> RuleDetails:
     rule = tuned.rules[identity]
     gid, sid = map(int, identity.split(":"))
-    return {
-        "gid": gid,
-        "sid": sid,
-        "rev": rule.number("rev", 0),
-        "state": tuned.state(identity),
-        "reason": tuned.reasons.get(identity, ""),
-        "message": rule.message,
-        "category": rule.category,
-        "classtype": rule.option("classtype"),
-        "severity": tuned.tables.severity(rule),
-        "references": _references(rule, tuned),
-        "file": rule.file,
-        "line": rule.line,
-        "text": rule.text,
-    }
-
-
-def rule(name: str, identity: str) -> Found:
-    tuned = store.tuned(store.version(name))
-    if identity not in tuned.rules:
-        raise NotFoundError(f"{name} has no rule {identity}")
-    return described(tuned, identity)
+    return RuleDetails(
+        gid=gid,
+        sid=sid,
+        rev=rule.number("rev", 0),
+        state=tuned.state(identity),
+        reason=tuned.reasons.get(identity, ""),
+        message=rule.message,
+        category=rule.category,
+        classtype=rule.option("classtype"),
+        severity=tuned.tables.severity(rule),
+        references=_references(rule, tuned),
+        file=rule.file,
+        line=rule.line,
+        text=rule.text,
+    )
 
 
 def _contents(rule: Rule) -> str:
@@ -87,7 +84,7 @@ def _test(term: str) -> Callable[[str, Rule], bool]:
 
 def search(
     name: str, query: str, state: str = "", category: str = "", offset: int = 0, limit: int = 50
-) -> Found:
+) -> FoundRules:
     """A rule must fit every word. Quotes keep words together."""
     tuned = store.tuned(store.version(name))
     found = list(tuned.rules)
@@ -99,37 +96,37 @@ def search(
     if category:
         found = [each for each in found if tuned.rules[each].category == category]
     page = found[offset : offset + limit if limit else None]
-    return {"total": len(found), "rules": [described(tuned, each) for each in page]}
+    return FoundRules(total=len(found), rules=[described(tuned, each) for each in page])
 
 
-def categories(name: str) -> list[Found]:
+def categories(name: str) -> list[Category]:
     tuned = store.tuned(store.version(name))
-    states = Counter((rule.category, tuned.state(each)) for each, rule in tuned.rules.items())
-    found: dict[str, Found] = {}
-    for (category, state), count in sorted(states.items()):
-        entry = found.setdefault(category, {"category": category, "rules": 0, "states": {}})
-        entry["rules"] += count
-        entry["states"][state] = count
-    return list(found.values())
+    counts = Counter((rule.category, tuned.state(each)) for each, rule in tuned.rules.items())
+    found: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for (category, state), count in sorted(counts.items()):
+        found[category][state] = count
+    return [
+        Category(category=category, rules=sum(states.values()), states=states)
+        for category, states in found.items()
+    ]
 
 
-def difference(name: str, old: int, new: int) -> Found:
-    """Of what an engine would be given."""
+def difference(name: str, old: int, new: int) -> SetDifference:
     before, after = (store.tuned(store.version(name, each)) for each in (old, new))
     was, now = ({i: r.text for i, r in each.rules.items() if r.enabled} for each in (before, after))
     filters = [{each.text for each in tuned.filters} for tuned in (before, after)]
-    return {
-        "name": name,
-        "from": old,
-        "to": new,
-        "added": [described(after, each) for each in now if each not in was],
-        "removed": [described(before, each) for each in was if each not in now],
-        "changed": [
-            described(after, each) | {"was": described(before, each)}
+    return SetDifference(
+        name=name,
+        old=old,
+        new=new,
+        added=[described(after, each) for each in now if each not in was],
+        removed=[described(before, each) for each in was if each not in now],
+        changed=[
+            ChangedRule(**dict(described(after, each)), was=described(before, each))
             for each in now
             if was.get(each, now[each]) != now[each]
         ],
-        "filters_added": sorted(filters[1] - filters[0]),
-        "filters_removed": sorted(filters[0] - filters[1]),
-        "notes": after.notes,
-    }
+        filters_added=sorted(filters[1] - filters[0]),
+        filters_removed=sorted(filters[0] - filters[1]),
+        notes=after.notes,
+    )

@@ -1,6 +1,7 @@
 """Downloads a feed. Its address may hold a credential anywhere, so no message quotes it."""
 
 import hashlib
+import logging
 import re
 import time
 from collections.abc import Iterator
@@ -41,6 +42,13 @@ class Feed:
     modified: str = ""
 
 
+@dataclass(frozen=True)
+class Schedule:
+    every_hours: float | None = None
+    applies: bool = False
+    """To live chains, unless they lack an earlier change."""
+
+
 class FeedError(TandemError):
     pass
 
@@ -71,6 +79,7 @@ def _explained() -> Iterator[None]:
     import requests
     import urllib3
 
+    logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # its warnings quote the address
     try:
         yield
     except requests.exceptions.SSLError:

@@ -3,30 +3,23 @@
 import json
 import tempfile
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Literal
 
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, NotFoundError, TandemError
 from appliance.rules import feeds, sets, store, syntax
-from appliance.rules.feeds import Feed, FeedError
+from appliance.rules.feeds import Feed, FeedError, Schedule
 from appliance.rules.recipe import Recipe, Source
-from appliance.rules.sets import Summary
-from appliance.rules.sources import BUILT_IN, RuleSet
+from appliance.rules.results import SetChange
+from appliance.rules.sources import RuleSet
 from appliance.supported import DEFAULT_ENGINE, EngineName
 
 RETRY_SECONDS = 900
 HOURS_MIN, HOURS_MAX = 0.25, 24 * 365
 SHRINKS_FROM = 20
 """A source with this many rules may not lose half of them unasked."""
-
-
-@dataclass(frozen=True)
-class Schedule:
-    every_hours: float | None = None
-    applies: bool = False
-    """To live chains, unless they lack an earlier change."""
 
 
 def _read(path: Path, label: str) -> RuleSet:
@@ -87,7 +80,7 @@ def _add(db: Connection, recipe: Recipe, source: Source, rules: RuleSet, named: 
     return _with_source(recipe, _filled(db, source, rules, True))
 
 
-def add_file(name: str, path: Path, label: str | None = None, uploaded: bool = False) -> Summary:
+def add_file(name: str, path: Path, label: str | None = None, uploaded: bool = False) -> SetChange:
     """An upload is not looked for again."""
     where = "uploaded" if uploaded else str(path.absolute())
     source = _source(name, label or path.resolve().name, "upload" if uploaded else "path", where)
@@ -100,7 +93,7 @@ def add_file(name: str, path: Path, label: str | None = None, uploaded: bool = F
     )
 
 
-def add_built_in(name: str, which: str) -> Summary:
+def add_built_in(name: str, which: str) -> SetChange:
     source = Source(name=which, kind="built-in", location=which)
     return sets.change(
         name, f"imported {which}", lambda _, recipe: _with_source(recipe, source), creates=True
@@ -123,7 +116,7 @@ def _stored_feed(db: Connection, name: str, label: str) -> Feed | None:
 
 def add_feed(
     name: str, feed: Feed, schedule: Schedule, engine: EngineName | None, label: str | None = None
-) -> Summary:
+) -> SetChange:
     """Its address may be a preset's name."""
     if not feeds.CHECKSUM.fullmatch(feed.checksum):
         raise BadInputError("a checksum is auto, required, none, or an MD5 or SHA-256 in hex")
@@ -155,11 +148,7 @@ def add_feed(
     return sets.change(name, f"imported {source.name}", make, creates=True)
 
 
-def add(name: str, text: str, label: str | None) -> Summary:
-    return add_built_in(name, text) if text in BUILT_IN else add_file(name, Path(text), label)
-
-
-def remove(name: str, label: str) -> Summary:
+def remove(name: str, label: str) -> SetChange:
     """A feed's address is kept, for a rollback, until the set is deleted."""
 
     def make(_: Connection, recipe: Recipe) -> Recipe:
@@ -194,7 +183,7 @@ def _update_one(name: str, source: Source, force: bool) -> bool:
             if feed
             else (None, _read(Path(source.location), source.name))
         )
-        return bool(sets.change(name, f"updated {source.name}", make)["changed"])
+        return sets.change(name, f"updated {source.name}", make).changed
     except TandemError as error:
         if feed:
             with store.connect() as db:
@@ -202,8 +191,8 @@ def _update_one(name: str, source: Source, force: bool) -> bool:
         raise
 
 
-def update(name: str, force: bool = False, only: str | None = None) -> Summary:
-    """A source that fails keeps the rules that it had, and is listed under `failed`."""
+def update(name: str, force: bool, only: str | None) -> tuple[bool, dict[str, str]]:
+    """Whether the set changed, and why each source failed that did. Those keep their rules."""
     changed, failed = False, {}
     for source in store.version(name).recipe.sources:
         if source.kind in ("path", "feed") and only in (None, source.name):
@@ -211,7 +200,7 @@ def update(name: str, force: bool = False, only: str | None = None) -> Summary:
                 changed |= _update_one(name, source, force)
             except TandemError as error:
                 failed[source.name] = str(error)
-    return sets.show(name) | {"changed": changed, "failed": failed}
+    return changed, failed
 
 
 def due() -> list[tuple[str, str, bool]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from appliance.core import files
 from appliance.rules.sources import RuleSet
 
 FILE = "edition.json"
@@ -23,4 +24,4 @@ class Provenance(BaseModel):
 def write(folder: Path, rules: RuleSet, given: str) -> None:
     digest = hashlib.sha256(given.encode()).hexdigest()[:12]
     provenance = Provenance(digest=digest, sets=rules.versions)
-    (folder / FILE).write_text(provenance.model_dump_json())
+    files.write(folder / FILE, provenance.model_dump_json(), durable=False)

@@ -14,6 +14,7 @@ ENTRIES_MAX = 20_000
 PATTERN_MAX = 1000
 
 Action = Literal["alert", "drop", "off", "on"]
+SourceKind = Literal["built-in", "path", "upload", "feed"]
 
 
 def identity(text: str) -> str:
@@ -99,7 +100,7 @@ class Edit(Selector):
 
 class Source(_Part):
     name: str
-    kind: Literal["built-in", "path", "upload", "feed"]
+    kind: SourceKind
     location: str
     """A feed's has its credentials left out."""
     files: list[tuple[str, str]] = []

@@ -1,49 +1,46 @@
-"""Changes to stored rule sets. Each makes a new version, and touches no live chain."""
+"""Changes to stored rule sets. Each makes a new version, and touches no live chain.
+
+Nothing here knows what chains use. Callers go through service/rule_sets.py, which does.
+"""
 
 import json
-import os
-import pwd
-from collections.abc import Callable
-from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Collection
 
 from pydantic import ValidationError
 
 from appliance.chain.fields import NAME
-from appliance.core import database, text
+from appliance.core import authors, database, text
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
 from appliance.rules import lists, store, syntax, tuning
 from appliance.rules.filters import Filter
 from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Recipe, Selector, identity
+from appliance.rules.results import (
+    EditLine,
+    FeedState,
+    ListedSet,
+    PolicyLine,
+    SetChange,
+    SetDetails,
+    SetSummary,
+    SetVersion,
+    SourceState,
+)
 from appliance.rules.selection import Selection
 from appliance.rules.sources import BUILT_IN
 from appliance.rules.store import Version
-from appliance.runtime import loaded_rules
 
-Summary = dict[str, Any]
 Change = Callable[[Connection, Recipe], Recipe]
 
-author: ContextVar[str] = ContextVar("author", default="")
-"""Who is making changes, if not this process's user."""
 
-
-def current_author() -> str:
-    with suppress(KeyError):
-        return author.get() or os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
-    return str(os.getuid())
-
-
-def _summary(found: Version, result: tuning.Tuned) -> Summary:
-    return {
-        "name": found.name,
-        "version": found.number,
-        **result.counts(),
-        "rejected": list(map(asdict, result.rejected)),
-        "notes": result.notes,
-    }
+def _summary(found: Version, result: tuning.Tuned) -> SetSummary:
+    return SetSummary(
+        name=found.name,
+        version=found.number,
+        **result.counts().model_dump(),
+        rejected=result.rejected,
+        notes=result.notes,
+    )
 
 
 def check_name(name: str) -> None:
@@ -53,7 +50,7 @@ def check_name(name: str) -> None:
 
 def change(
     name: str, note: str, make: Change, *, creates: bool = False, based_on: int | None = None
-) -> Summary:
+) -> SetChange:
     """No version is made if nothing changes."""
     check_name(name)
     with store.connect() as db, database.transaction(db):
@@ -71,26 +68,25 @@ def change(
             raise BadInputError(f"{name}: {first['loc'][0]}: {first['msg']}") from None
         result = store.tune(db, after.recipe)
         if after.recipe == before.recipe and not is_new:
-            return _summary(before, result) | {"changed": False}
-        store.save(db, after, result, current_author(), note)
-        store.prune(db, after, loaded_rules.versions_in_use(name))
-    return _summary(after, result) | {"changed": True}
+            return SetChange(**dict(_summary(before, result)), changed=False)
+        store.save(db, after, result, authors.current(), note)
+    return SetChange(**dict(_summary(after, result)), changed=True)
 
 
-def create(name: str) -> Summary:
+def create(name: str) -> SetChange:
     if name in store.latest():
         raise ConflictError(f"there is already a rule set {name}")
     return change(name, "created", lambda _, recipe: recipe, creates=True)
 
 
-def choose(name: str, choice: Choice) -> Summary:
+def choose(name: str, choice: Choice) -> SetChange:
     def make(_: Connection, recipe: Recipe) -> Recipe:
         return recipe.but(policy=[*(each for each in recipe.policy if each != choice), choice])
 
     return change(name, f"{choice.action}: {choice.describe()}", make)
 
 
-def override(name: str, sids: list[str], action: Action | None) -> Summary:
+def override(name: str, sids: list[str], action: Action | None) -> SetChange:
     """None gives the rules back to the policy."""
     try:
         named = list(map(identity, sids))
@@ -107,13 +103,13 @@ def override(name: str, sids: list[str], action: Action | None) -> Summary:
     return change(name, f"{action or 'no override'}: {', '.join(named[:8])}", make)
 
 
-def add_filter(name: str, added: Filter) -> Summary:
+def add_filter(name: str, added: Filter) -> SetChange:
     return change(
         name, "; ".join(added.lines()), lambda _, recipe: lists.with_filters(recipe, [added])
     )
 
 
-def forget(name: str, part: str, number: int, based_on: int | None = None) -> Summary:
+def forget(name: str, part: str, number: int, based_on: int | None = None) -> SetChange:
     """Remove a line of `policy`, `edits` or `filters`, counted from 1."""
 
     def make(_: Connection, recipe: Recipe) -> Recipe:
@@ -126,7 +122,7 @@ def forget(name: str, part: str, number: int, based_on: int | None = None) -> Su
     return change(name, f"removed line {number} of {part}", make, based_on=based_on)
 
 
-def write_local(name: str, data: bytes, based_on: int | None = None) -> Summary:
+def write_local(name: str, data: bytes, based_on: int | None = None) -> SetChange:
     if len(data) > LOCAL_MAX:
         raise BadInputError(f"local rules may hold {LOCAL_MAX >> 20} MiB. Import these instead")
     try:
@@ -143,7 +139,7 @@ def write_local(name: str, data: bytes, based_on: int | None = None) -> Summary:
     )
 
 
-def import_lists(name: str, files: dict[str, bytes], kind: lists.Kind | None = None) -> Summary:
+def import_lists(name: str, files: dict[str, bytes], kind: lists.Kind | None = None) -> SetChange:
     """All of them, or none."""
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
@@ -158,7 +154,7 @@ def import_lists(name: str, files: dict[str, bytes], kind: lists.Kind | None = N
     return change(name, f"imported {', '.join(files)}", make)
 
 
-def roll_back(name: str, number: int | None) -> Summary:
+def roll_back(name: str, number: int | None) -> SetChange:
     """A new version that is the same as an earlier one: by default, the one before."""
     number = max(store.version(name).number - 1, 0) if number is None else number
     if number == 0 and name not in BUILT_IN:
@@ -167,19 +163,20 @@ def roll_back(name: str, number: int | None) -> Summary:
     return change(name, f"rolled back to version {number}", lambda *_: earlier)
 
 
+def prune(name: str, needed: Collection[int]) -> None:
+    """Remove its old versions, other than those that are needed."""
+    with store.connect() as db, database.transaction(db):
+        store.prune(db, store.version(name), needed)
+
+
 def delete(name: str) -> None:
-    store.version(name)
-    if loaded_rules.versions_in_use(name) - {0}:
-        other = f", or undo its tuning with `tandem rules rollback {name} 0`"
-        cure = f"Take it out of that chain first{other if name in BUILT_IN else ''}"
-        raise ConflictError(f"a live chain uses {name}. {cure}")
     with store.connect() as db, database.transaction(db):
         for table in ("versions", "feeds"):
             db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))
         store.drop_unused_files(db)
 
 
-def history(name: str) -> list[dict[str, Any]]:
+def history(name: str) -> list[SetVersion]:
     """Newest first."""
     if store.version(name).number == 0:
         return []
@@ -189,43 +186,42 @@ def history(name: str) -> list[dict[str, Any]]:
             "WHERE name = ? ORDER BY number DESC",
             (name,),
         )
-        return [dict(row) | {"counts": json.loads(row["counts"])} for row in rows]
+        return [SetVersion(**dict(row) | {"counts": json.loads(row["counts"])}) for row in rows]
 
 
-def listing() -> list[dict[str, Any]]:
-    found = []
-    for name in sorted({*store.latest(), *BUILT_IN}):
-        newest = next(iter(history(name)), None) or {
-            "version": 0,
-            "created": None,
-            "counts": store.tuned(store.first(name)).counts(),
-        }
-        running = sorted(loaded_rules.versions_in_use(name))
-        found.append({"name": name, "running": running} | newest)
-    return found
+def names() -> list[str]:
+    return sorted({*store.latest(), *BUILT_IN})
 
 
-def _feeds(name: str) -> dict[str, dict[str, Any]]:
+def listed(name: str, running: Collection[int]) -> ListedSet:
+    if versions := history(name):
+        return ListedSet(name=name, running=sorted(running), **dict(versions[0]))
+    counts = store.tuned(store.first(name)).counts()
+    return ListedSet(name=name, running=sorted(running), version=0, counts=counts)
+
+
+def _feeds(name: str) -> dict[str, FeedState]:
     with store.connect() as db:
         query = "SELECT source, every_hours, applies, checked, error FROM feeds WHERE name = ?"
-        return {row["source"]: dict(row) for row in db.execute(query, (name,))}
+        return {row["source"]: FeedState(**row) for row in db.execute(query, (name,))}
 
 
-def show(name: str, number: int | None = None) -> Summary:
+def show(name: str, number: int | None, running: Collection[int]) -> SetDetails:
     found = store.version(name, number)
     recipe, result = found.recipe, store.tuned(found)
     feeds = _feeds(name) if found.number else {}
-    return _summary(found, result) | {
-        "running": sorted(loaded_rules.versions_in_use(name)),
-        "engine": recipe.engine,
-        "sources": [
-            each.model_dump(exclude={"files"}) | {"feed": feeds.get(each.name)}
+    return SetDetails(
+        **dict(_summary(found, result)),
+        running=sorted(running),
+        engine=recipe.engine,
+        sources=[
+            SourceState(**each.model_dump(exclude={"files"}), feed=feeds.get(each.name))
             for each in recipe.sources
         ],
-        "policy": [each.model_dump() | {"selects": each.describe()} for each in recipe.policy],
-        "edits": [each.model_dump() | {"selects": each.describe()} for each in recipe.edits],
-        "overrides": recipe.overrides,
-        "filters": [each.model_dump() | {"lines": each.lines()} for each in recipe.filters],
-        "local": recipe.local,
-        "silent_rules": {each: result.reasons[each] for each in sorted(result.silent)},
-    }
+        policy=[PolicyLine(**dict(each), selects=each.describe()) for each in recipe.policy],
+        edits=[EditLine(**dict(each), selects=each.describe()) for each in recipe.edits],
+        overrides=recipe.overrides,
+        filters=[dict(each, lines=each.lines()) for each in recipe.filters],
+        local=recipe.local,
+        silent_rules={each: result.reasons[each] for each in sorted(result.silent)},
+    )

@@ -1,7 +1,6 @@
 """The versions of stored rule sets. A version never changes, and is written whole or not at all."""
 
 import hashlib
-import json
 import os
 import time
 import zlib
@@ -132,17 +131,17 @@ def tuned(found: Version) -> Tuned:
 
 
 def save(db: Connection, after: Version, result: Tuned, author: str, note: str) -> None:
-    counts = result.counts() | {"rejected": len(result.rejected)}
-    row = (after.name, after.number, time.time(), author, note, json.dumps(counts))
+    counts = result.counts().model_copy(update={"rejected": len(result.rejected)})
+    row = (after.name, after.number, time.time(), author, note, counts.model_dump_json())
     recipe = after.recipe.model_dump_json()
     db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, recipe))
 
 
-def prune(db: Connection, newest: Version, in_use: Collection[int]) -> None:
+def prune(db: Connection, newest: Version, needed: Collection[int]) -> None:
     gone = db.execute(
         "DELETE FROM versions WHERE name = ? AND number <= ? AND created < ? "
         "AND number NOT IN (SELECT value FROM json_each(?))",
-        (newest.name, newest.number - KEPT_VERSIONS, time.time() - KEPT_SECONDS, str(list(in_use))),
+        (newest.name, newest.number - KEPT_VERSIONS, time.time() - KEPT_SECONDS, str(list(needed))),
     )
     if gone.rowcount:
         drop_unused_files(db)

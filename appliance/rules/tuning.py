@@ -10,6 +10,7 @@ from appliance.core.errors import BadInputError
 from appliance.rules import flowbits, screening, syntax
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice, Edit, Recipe
+from appliance.rules.results import RuleCounts
 from appliance.rules.selection import Selection, too_slow
 from appliance.rules.syntax import Rejection, Rule
 from appliance.rules.tables import Tables
@@ -36,14 +37,14 @@ class Tuned:
         rule = self.rules[identity]
         return "silent" if identity in self.silent else rule.action if rule.enabled else "off"
 
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> RuleCounts:
         states = Counter(map(self.state, self.rules))
-        return {
-            "enabled": len(self.rules) - states["off"] - states["silent"],
-            "disabled": states["off"] + states["silent"],
-            "drop": sum(n for state, n in states.items() if _drops(state)),
-            "silent": states["silent"],
-        }
+        return RuleCounts(
+            enabled=len(self.rules) - states["off"] - states["silent"],
+            disabled=states["off"] + states["silent"],
+            drop=sum(n for state, n in states.items() if _drops(state)),
+            silent=states["silent"],
+        )
 
     def note(self, text: str, subjects: Iterable[str]) -> None:
         self.notes += noted(text, subjects)

@@ -5,10 +5,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from appliance.chain.deployment import Deployment
-from appliance.core import database, paths
+from appliance.core import authors, database, paths
 from appliance.core.database import Connection
 from appliance.core.errors import ConflictError, NotFoundError
-from appliance.rules import sets
 from appliance.service.results import ChainVersion
 
 KEPT = 200
@@ -62,7 +61,7 @@ def require_newest(name: str, based_on: int) -> None:
 
 def _add(db: Connection, name: str, versions: list[ChainVersion], yaml: str, note: str) -> int:
     number, applied = versions[0].version + 1 if versions else 1, last_applied(versions)
-    row = (name, number, time.time(), sets.current_author(), note, yaml)
+    row = (name, number, time.time(), authors.current(), note, yaml)
     db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)", row)
     db.execute(
         "DELETE FROM versions WHERE name = ? AND number <= ? AND number != ?",

@@ -3,23 +3,34 @@
 import json
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from appliance.chain.chainfile import ChainFile
-from appliance.runtime.status import ReplaySummary
 from appliance.service import replay
+from appliance.service.results import BeforeAndAfter, Comparison, RuleAlerts
 
 _PLACE = ("timestamp", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
 
 
+class _Alert(NamedTuple):
+    gid: int
+    sid: int
+    action: str
+    place: tuple[object, ...]
+
+
 @dataclass(frozen=True)
 class Outcome:
-    summary: ReplaySummary
-    alerts: Counter[tuple[Any, ...]]
-    """By GID, SID, action and place."""
-    messages: dict[tuple[int, int], str]
+    """Of one replay."""
+
+    packets: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    alerts: Counter[_Alert] = field(default_factory=Counter)
+    messages: dict[tuple[int, int], str] = field(default_factory=dict)
+    """By GID and SID."""
 
 
 def outcome(
@@ -27,45 +38,40 @@ def outcome(
 ) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
         summary = replay.run(chain, capture, Path(scratch), fix_checksums, progress)
-        found = Outcome(summary, Counter(), {})
+        found = Outcome(summary.packets_in, summary.dropped, summary.warnings)
         with Path(scratch, "alerts.jsonl").open() as lines:
             for alert in map(json.loads, lines):
                 rule = alert["alert"]
                 identity = rule.get("gid", 1), rule["signature_id"]
                 found.messages[identity] = rule["signature"]
-                found.alerts[*identity, rule["action"], *map(alert.get, _PLACE)] += 1
+                place = tuple(map(alert.get, _PLACE))
+                found.alerts[_Alert(*identity, rule["action"], place)] += 1
     return found
 
 
-def _by_rule(alerts: Counter[tuple[Any, ...]], source: Outcome) -> list[dict[str, Any]]:
+def _by_rule(alerts: Counter[_Alert], source: Outcome) -> list[RuleAlerts]:
     counts: Counter[tuple[int, int, str]] = Counter()
-    for (gid, sid, action, *_), count in alerts.items():
-        counts[gid, sid, action] += count
+    for alert, count in alerts.items():
+        counts[alert.gid, alert.sid, alert.action] += count
     return [
-        {
-            "gid": gid,
-            "sid": sid,
-            "action": action,
-            "alerts": n,
-            "message": source.messages[gid, sid],
-        }
+        RuleAlerts(gid=gid, sid=sid, action=action, alerts=n, message=source.messages[gid, sid])
         for (gid, sid, action), n in counts.most_common()
     ]
 
 
-def compare(before: Outcome | None, after: Outcome) -> dict[str, Any]:
+def compare(before: Outcome | None, after: Outcome) -> Comparison:
     """Without `before`, all that happens is new."""
-    nothing = after.summary.model_copy(update={"dropped": {}, "alerts": 0})
-    before = before or Outcome(nothing, Counter(), {})
-    drops = before.summary.dropped, after.summary.dropped
-    return {
-        "packets": after.summary.packets_in,
-        "alerts": {"before": before.summary.alerts, "after": after.summary.alerts},
-        "appear": _by_rule(after.alerts - before.alerts, after),
-        "vanish": _by_rule(before.alerts - after.alerts, before),
-        "dropped": {
-            reason: {"before": drops[0].get(reason, 0), "after": drops[1].get(reason, 0)}
-            for reason in sorted({*drops[0], *drops[1]})
+    before = before or Outcome()
+    return Comparison(
+        packets=after.packets,
+        alerts=BeforeAndAfter(before=before.alerts.total(), after=after.alerts.total()),
+        appear=_by_rule(after.alerts - before.alerts, after),
+        vanish=_by_rule(before.alerts - after.alerts, before),
+        dropped={
+            reason: BeforeAndAfter(
+                before=before.dropped.get(reason, 0), after=after.dropped.get(reason, 0)
+            )
+            for reason in sorted({*before.dropped, *after.dropped})
         },
-        "warnings": after.summary.warnings,
-    }
+        warnings=after.warnings,
+    )

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from appliance.core.models import Model
+from appliance.rules.results import SetDifference, SetUpdate
 from appliance.rules.syntax import Rejection
 
 
@@ -55,6 +57,43 @@ class SetRollout(BaseModel):
     applied: list[ChainChange]
     failed: dict[str, str] = Field(description="Why each of these chains keeps its rules.")
     warnings: list[str]
+
+
+class FeedUpdate(SetUpdate):
+    """A set after a scheduled update. `failed` has chains as well as sources."""
+
+    applied: list[ChainChange]
+    skipped: dict[str, str] = Field(description="Why each of these chains does not get it.")
+
+
+class BeforeAndAfter(Model):
+    before: int
+    after: int
+
+
+class RuleAlerts(Model):
+    gid: int
+    sid: int
+    action: str
+    alerts: int
+    message: str
+
+
+class Comparison(Model):
+    """Of two replays of one capture."""
+
+    packets: int
+    alerts: BeforeAndAfter
+    appear: list[RuleAlerts]
+    vanish: list[RuleAlerts]
+    dropped: dict[str, BeforeAndAfter] = Field(description="Packets, by reason.")
+    warnings: list[str]
+
+
+class TriedDifference(SetDifference):
+    """With what it does to a capture."""
+
+    effect: Comparison
 
 
 class ChainVersion(BaseModel):

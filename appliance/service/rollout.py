@@ -3,16 +3,16 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from appliance.chain import chainfile
 from appliance.chain.deployment import Deployment
 from appliance.core.errors import BadInputError, ConflictError
-from appliance.rules import importing, store
-from appliance.service import chains, comparison, deployments
+from appliance.rules import store
+from appliance.rules.results import SetDifference
+from appliance.service import chains, comparison, deployments, rule_sets
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.replay import Progress
-from appliance.service.results import ChainChange, SetRollout
+from appliance.service.results import ChainChange, Comparison, FeedUpdate, SetRollout
 
 
 def _users(name: str) -> list[Deployment]:
@@ -63,15 +63,15 @@ def _trial_chain(name: str, path: Path | None) -> Deployment:
 
 
 def effect(
-    change: dict[str, Any], capture: Path, chain: Path | None, fix_sums: bool, progress: Progress
-) -> dict[str, Any]:
+    change: SetDifference, capture: Path, chain: Path | None, fix_sums: bool, progress: Progress
+) -> Comparison:
     """Replays a capture with each of the two versions of a difference()."""
-    name = change["name"]
+    name = change.name
     if name not in (trial := _trial_chain(name, chain)).sets:
         raise BadInputError(f"{chain} does not use {name}. Add that to its rules")
     before, after = (
         comparison.outcome(trial.with_set(name, number).file, capture, fix_sums, progress)
-        for number in (change["from"], change["to"])
+        for number in (change.old, change.new)
     )
     return comparison.compare(before, after)
 
@@ -89,12 +89,13 @@ def after_update(name: str, number: int) -> tuple[SetRollout, dict[str, str]]:
     return _roll_out(name, number, [e for e in versions if e not in skipped], None), skipped
 
 
-def update_due() -> Iterator[dict[str, Any]]:
-    for name, source, applies in importing.due():
-        result = importing.update(name, only=source)
-        result |= {"applied": [], "skipped": {}}
-        if applies and result["changed"]:
-            done, result["skipped"] = after_update(name, result["version"])
-            result["applied"] = [each.model_dump() for each in done.applied]
-            result["failed"] |= done.failed
+def update_due() -> Iterator[FeedUpdate]:
+    for name, source, applies in rule_sets.due_feeds():
+        result = FeedUpdate(**dict(rule_sets.update(name, only=source)), applied=[], skipped={})
+        if applies and result.changed:
+            done, skipped = after_update(name, result.version)
+            failed = result.failed | done.failed
+            result = result.model_copy(
+                update={"applied": done.applied, "skipped": skipped, "failed": failed}
+            )
         yield result

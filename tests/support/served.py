@@ -7,8 +7,10 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager
+from functools import cached_property
 
 from appliance.bench import lab
+from described import Description
 from harness import tandem
 from wires import until, within
 
@@ -61,14 +63,19 @@ class Served:
         connection.close()
         return response
 
+    @cached_property
+    def description(self):
+        return Description(json.loads(self.request("GET", "/api/v1/openapi.json", role=None).data))
+
     def api(self, method, path, body=None, status=200, **rest):
-        """Waits for a job, and then returns that."""
+        """Waits for a job, and then returns that. What it returns fits the API's description."""
         response = self.request(method, f"/api/v1{path}", body, **rest)
         found = json.loads(response.data)
         assert response.status == status or (response.status, status) == (202, 200), found
         while found.get("state") == "running":
             time.sleep(0.1)
             found = self.api("GET", f"/jobs/{found['id']}")
+        self.description.check(method, f"/api/v1{path}", response.status, found)
         return found
 
     def upload(self, path, name, content):

@@ -23,8 +23,8 @@ def versions(kind):
 
 def check_accounts():
     assert accounts.verify("admin1", "correct horse battery")
-    assert {each["name"]: each["role"] for each in accounts.users()}["admin1"] == "admin"
-    assert any("/chains/edge" in each["action"] for each in accounts.audit(None, 100))
+    assert {each.name: each.role for each in accounts.users()}["admin1"] == "admin"
+    assert any("/chains/edge" in each.action for each in accounts.audit(None, 100))
 
 
 def check_alerts():

@@ -1,26 +1,40 @@
 """Stored alerts."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from json import dumps
-from typing import Any, Literal
+from typing import Literal, cast
 
 from flask import Response
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
+from typing_extensions import TypedDict
 
 from appliance.alerts import exports, forwarding, queries, store
+from appliance.alerts.eve import Alert
 from appliance.alerts.queries import Filter, Query
+from appliance.alerts.results import (
+    AlertComment,
+    DecodedPacket,
+    ForwarderState,
+    Groups,
+    Histogram,
+    Totals,
+)
 from appliance.alerts.store import Settings
 from appliance.core import database
 from appliance.core.errors import TandemError
+from appliance.core.models import Model
+from appliance.rules.results import ChainRule
 from webui import security
-from webui.api.routing import Body, Number, ask, bounded, route
+from webui.api.routing import Body, Empty, Number, ask, bounded, route
 
 EXPORT_MAX = 1_000_000
 ACKNOWLEDGED_MAX = 100_000
 
 _CSV, _EVE, _PCAP = "text/csv", "application/x-ndjson", "application/vnd.tcpdump.pcap"
 _BULK = ("payload", "packet", "payload_printable")
+
+_log = logging.getLogger(__name__)
 
 
 class Page(Filter):
@@ -51,38 +65,86 @@ class Comment(Body):
     text: str = Field(min_length=1, max_length=4000)
 
 
+# An EVE record goes out as it was stored, whatever it holds. So these three are plain dicts.
+@with_config(ConfigDict(extra="allow"))
+class StoredAlert(TypedDict):
+    """An EVE record, with these keys beside its own."""
+
+    id: int
+    chain: str
+    acknowledged: bool
+
+
+@with_config(ConfigDict(extra="allow"))
+class AlertDetails(StoredAlert):
+    """An EVE record, with these keys beside its own."""
+
+    comments: list[AlertComment]
+    rule: ChainRule | None
+    decoded: DecodedPacket
+
+
+class AlertPage(TypedDict):
+    alerts: list[StoredAlert]
+    next: str | None
+
+
+class Acknowledged(Model):
+    changed: int
+    more: bool = Field(description="Whether the filter may fit more than were changed.")
+
+
+class StoreState(Model):
+    settings: Settings
+    bytes: int
+    totals: Totals
+    forwarders: dict[str, ForwarderState] = Field(description="Those that are on.")
+    file: str = Field(description="Where the file forwarder writes.")
+
+
+def _rule_of(alert: Alert) -> ChainRule | None:
+    identity = f"{alert['alert'].get('gid', 1)}:{alert['alert']['signature_id']}"
+    try:
+        found = ask("find_rule", chain=alert["chain"], identity=identity)
+    except TandemError as error:
+        _log.warning("alert %d is shown without its rule: %s", alert["id"], error)
+        return None
+    return ChainRule.model_validate(found) if found else None
+
+
 def _query(db: database.Connection, wanted: Filter) -> Query:
     return Query(db, Filter.model_construct(**wanted.model_dump(include=set(Filter.model_fields))))
 
 
-def _download(body: Any, kind: str, name: str) -> Response:
+def _download(body: bytes | Iterator[str], kind: str, name: str) -> Response:
     headers = {"Content-Disposition": f"attachment; filename={name}"}
     return Response(body, mimetype=kind, headers=headers)
 
 
 @route("GET", "/alerts", "viewer")
-def list_alerts(query: Page) -> Any:
+def list_alerts(query: Page) -> AlertPage:
     """A page of EVE records without their packets, newest first."""
     moment, _, number = (query.before or "").partition("-")
     with store.connect() as db:
         found = _query(db, query)
         rows = found.latest(query.limit + 1, (int(moment), int(number)) if number else None)
         records = found.records(rows[: query.limit])
-    return {
-        "alerts": [{k: v for k, v in each.items() if k not in _BULK} for each in records],
-        "next": "{}-{}".format(*rows[-2]) if len(rows) > query.limit else None,
-    }
+    brief = [{k: v for k, v in each.items() if k not in _BULK} for each in records]
+    return AlertPage(
+        alerts=cast(list[StoredAlert], brief),
+        next="{}-{}".format(*rows[-2]) if len(rows) > query.limit else None,
+    )
 
 
 @route("GET", "/alerts/groups", "viewer")
-def groups(query: Grouping) -> Any:
+def groups(query: Grouping) -> Groups:
     """Counts by signature, highest first. `partial` if only the latest 50,000 were counted."""
     with store.connect() as db:
         return _query(db, query).groups(query.limit)
 
 
 @route("GET", "/alerts/histogram", "viewer")
-def histogram(query: Filter) -> Any:
+def histogram(query: Filter) -> Histogram:
     """Counts over time."""
     with store.connect() as db:
         return Query(db, query).histogram()
@@ -108,7 +170,7 @@ def export(query: Export) -> Response:
 
 
 @route("POST", "/alerts/acknowledge", "operator")
-def acknowledge(json: Acknowledging) -> Any:
+def acknowledge(json: Acknowledging) -> Acknowledged:
     """Acknowledge alerts, or take that back."""
     with store.connect() as db:
         changed = store.acknowledge(db, json.ids, json.acknowledged)
@@ -116,23 +178,21 @@ def acknowledge(json: Acknowledging) -> Any:
             others = json.filter.model_copy(update={"acknowledged": not json.acknowledged})
             for rows in Query(db, others).pages(ACKNOWLEDGED_MAX, store.BATCH):
                 changed += store.acknowledge(db, [row[1] for row in rows], json.acknowledged)
-    return {"changed": changed, "more": changed >= ACKNOWLEDGED_MAX}
+    return Acknowledged(changed=changed, more=changed >= ACKNOWLEDGED_MAX)
 
 
 @route("GET", "/alerts/<int:number>", "viewer")
-def get_alert(number: int) -> Any:
+def get_alert(number: int) -> AlertDetails:
     """An EVE record, with its comments, its rule and its decoded packet."""
     with store.connect() as db:
         alert = queries.one(db, bounded(number))
-    rule = None
-    with suppress(TandemError):
-        identity = f"{alert['alert'].get('gid', 1)}:{alert['alert']['signature_id']}"
-        rule = ask("find_rule", chain=alert["chain"], identity=identity)
-    return alert | {"rule": rule, "decoded": exports.decoded(alert)}
+        comments = queries.comments(db, number)
+    added = {"comments": comments, "rule": _rule_of(alert), "decoded": exports.decoded(alert)}
+    return cast(AlertDetails, alert | added)
 
 
 @route("GET", "/alerts/<int:number>/pcap", "viewer", streams=(_PCAP,))
-def get_pcap(number: int) -> Any:
+def get_pcap(number: int) -> Response:
     """An alert's packet."""
     with store.connect() as db:
         capture = exports.pcap(queries.one(db, bounded(number)))
@@ -140,28 +200,28 @@ def get_pcap(number: int) -> Any:
 
 
 @route("POST", "/alerts/<int:number>/comments", "operator")
-def comment(number: int, json: Comment) -> Any:
+def comment(number: int, json: Comment) -> Empty:
     """Comment on an alert."""
     with store.connect() as db:
         store.comment(db, bounded(number), security.user().name, json.text)
-    return {}
+    return Empty()
 
 
 @route("GET", "/settings/alerts", "admin")
-def get_settings() -> Any:
+def get_settings() -> StoreState:
     """Retention and forwarding, and how both are doing."""
     with store.connect() as db:
-        return {
-            "settings": store.settings(db).model_dump(),
-            "bytes": store.size_bytes(db),
-            "totals": store.fact(db, "totals", {}),
-            "forwarders": forwarding.state(db),
-            "file": str(forwarding.file_path()),
-        }
+        return StoreState(
+            settings=store.settings(db),
+            bytes=store.size_bytes(db),
+            totals=store.totals(db),
+            forwarders=forwarding.state(db),
+            file=str(forwarding.file_path()),
+        )
 
 
 @route("PUT", "/settings/alerts", "admin")
-def set_settings(json: Settings) -> Any:
+def set_settings(json: Settings) -> StoreState:
     """Change retention and forwarding."""
     with store.connect() as db, database.transaction(db):
         forwarding.configure(db, json)

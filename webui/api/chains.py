@@ -7,9 +7,27 @@ import yaml
 from pydantic import BaseModel, Field, model_validator
 
 from appliance.chain.model import Chain
-from webui.api.routing import Body, Number, Upload, ask, hand_over, route
+from appliance.core.models import Model, Omitted
+from appliance.core.rpc import Job
+from appliance.rules.results import SetChange, SetCheck, SetUpdate
+from appliance.runtime.status import Block as BlockedAddress
+from appliance.runtime.status import BlockChange, ChainStatus, Flow, Rates
+from appliance.service.results import (
+    ChainChange,
+    ChainDetail,
+    ChainDifference,
+    ChainSummary,
+    ChainVersion,
+    Comparison,
+    SetRollout,
+    Stopped,
+    Validation,
+)
+from webui.api.routing import Body, Empty, Number, Upload, ask, hand_over, route, start_job
 
 TEMPLATES = Path(__file__).parents[1] / "chain-templates.yaml"
+
+JobResult = ChainChange | Stopped | Comparison | SetChange | SetUpdate | SetCheck | SetRollout
 
 
 class Draft(Body):
@@ -63,132 +81,171 @@ class Trial(Upload):
     fix_checksums: bool = False
 
 
+class Statuses(Model):
+    chains: list[ChainStatus]
+
+
+class Series(Model):
+    points: list[Rates]
+
+
+class Flows(Model):
+    flows: list[Flow]
+
+
+class Blocks(Model):
+    blocks: list[BlockedAddress]
+
+
+class Template(Model):
+    title: str
+    about: str
+    front: Omitted[str] = None
+    steps: list[dict[str, Any]]
+
+
+class Composer(Model):
+    chain_schema: dict[str, Any] = Field(alias="schema")
+    templates: list[Template]
+    interfaces: list[str]
+    rule_sets: list[str]
+
+
+class Chains(Model):
+    chains: list[ChainSummary]
+
+
+class ChainHistory(Model):
+    versions: list[ChainVersion]
+
+
 @route("GET", "/status", "viewer")
-def status() -> Any:
+def status() -> Statuses:
     """Each live chain's health, counters and rates."""
-    return {"chains": ask("status")}
+    return Statuses(chains=ask("status"))
 
 
 @route("GET", "/jobs/<name>", "viewer")
-def job(name: str) -> Any:
+def job(name: str) -> Job[JobResult]:
     """A slow operation's progress, and then its result or error."""
-    return ask("find_job", name=name)
+    return Job.model_validate(ask("find_job", name=name))
 
 
 @route("GET", "/composer", "viewer")
-def composer() -> Any:
+def composer() -> Composer:
     """The chain file's JSON Schema, templates, and the interfaces and rule sets to choose from."""
-    return {
-        "schema": Chain.model_json_schema(),
-        "templates": yaml.safe_load(TEMPLATES.read_text()),
-        "interfaces": ask("interfaces"),
-        "rule_sets": [each["name"] for each in ask("rule_sets")],
-    }
+    return Composer(
+        chain_schema=Chain.model_json_schema(),
+        templates=yaml.safe_load(TEMPLATES.read_text()),
+        interfaces=ask("interfaces"),
+        rule_sets=[each["name"] for each in ask("rule_sets")],
+    )
 
 
 @route("POST", "/composer/validate", "viewer", audited=False)
-def validate(json: Draft) -> Any:
+def validate(json: Draft) -> Validation:
     """A draft in both forms, and each fault with its place. Changes nothing."""
-    return ask("validate_chain", **json.model_dump())
+    return Validation.model_validate(ask("validate_chain", **json.model_dump()))
 
 
 @route("POST", "/composer/generated", "viewer", audited=False)
-def generated(json: Draft) -> Any:
+def generated(json: Draft) -> dict[str, str]:
     """The switch, front end, Click and engine configurations of a draft."""
-    return ask("generated", **json.model_dump())
+    return dict(ask("generated", **json.model_dump()))
 
 
 @route("GET", "/chains", "viewer")
-def list_chains() -> Any:
+def list_chains() -> Chains:
     """Saved and live chains, with their unapplied changes."""
-    return {"chains": ask("chains")}
+    return Chains(chains=ask("chains"))
 
 
 @route("GET", "/chains/<name>", "viewer")
-def get_chain(name: str) -> Any:
+def get_chain(name: str) -> ChainDetail:
     """A chain's newest version."""
-    return ask("chain", name=name)
+    return ChainDetail.model_validate(ask("chain", name=name))
 
 
 @route("PUT", "/chains/<name>", "operator")
-def save_chain(name: str, json: Saving) -> Any:
+def save_chain(name: str, json: Saving) -> ChainDetail:
     """Save a version. 409 if someone else has saved one since `based_on`."""
-    return ask("save_chain", name=name, **json.model_dump())
+    return ChainDetail.model_validate(ask("save_chain", name=name, **json.model_dump()))
 
 
 @route("DELETE", "/chains/<name>", "operator")
-def delete_chain(name: str) -> Any:
+def delete_chain(name: str) -> Empty:
     """Delete a chain that is not up, with its history."""
-    return ask("delete_chain", name=name) or {}
+    ask("delete_chain", name=name)
+    return Empty()
 
 
 @route("GET", "/chains/<name>/history", "viewer")
-def chain_history(name: str) -> Any:
+def chain_history(name: str) -> ChainHistory:
     """Its versions, newest first."""
-    return {"versions": ask("chain_history", name=name)}
+    return ChainHistory(versions=ask("chain_history", name=name))
 
 
 @route("GET", "/chains/<name>/difference", "viewer")
-def chain_difference(name: str, query: WhichVersion) -> Any:
+def chain_difference(name: str, query: WhichVersion) -> ChainDifference:
     """From what runs to a version, and whether that would start or restart the chain."""
-    return ask("chain_difference", name=name, version=query.version)
+    return ChainDifference.model_validate(ask("chain_difference", name=name, version=query.version))
 
 
 @route("GET", "/chains/<name>/series", "viewer")
-def series(name: str, query: Span) -> Any:
+def series(name: str, query: Span) -> Series:
     """Its rates over time."""
-    return {"points": ask("series", chain=name, seconds=query.seconds)}
+    return Series(points=ask("series", chain=name, seconds=query.seconds))
 
 
 @route("GET", "/chains/<name>/flows", "viewer")
-def flows(name: str, query: FlowLimit) -> Any:
+def flows(name: str, query: FlowLimit) -> Flows:
     """Some of its flows."""
-    return {"flows": ask("flows", name=name, limit=query.limit)}
+    return Flows(flows=ask("flows", name=name, limit=query.limit))
 
 
 @route("GET", "/chains/<name>/blocks", "viewer")
-def blocks(name: str) -> Any:
+def blocks(name: str) -> Blocks:
     """Up to 1,000 of the addresses that it blocks."""
-    return {"blocks": ask("blocks", name=name)}
+    return Blocks(blocks=ask("blocks", name=name))
 
 
 @route("POST", "/chains/<name>/blocks", "operator")
-def block(name: str, json: Block) -> Any:
+def block(name: str, json: Block) -> BlockChange:
     """Drop everything from and to an address, for a time."""
-    return ask("block", name=name, **json.model_dump())
+    return BlockChange.model_validate(ask("block", name=name, **json.model_dump()))
 
 
 @route("DELETE", "/chains/<name>/blocks", "operator")
-def unblock(name: str, query: WhichAddress) -> Any:
+def unblock(name: str, query: WhichAddress) -> BlockChange:
     """End an address's block."""
-    return ask("unblock", name=name, address=query.address)
+    return BlockChange.model_validate(ask("unblock", name=name, address=query.address))
 
 
 @route("POST", "/chains/<name>/try", "operator", job=True)
-def try_chain(name: str, form: Trial) -> Any:
+def try_chain(name: str, form: Trial) -> Job[Comparison]:
     """Replay a capture through the newest version, beside the one that runs."""
     return hand_over("try_chain", name=name, fix_checksums=form.fix_checksums)
 
 
 @route("POST", "/chains/<name>/apply", "operator", job=True)
-def apply_chain(name: str, json: Applying) -> Any:
+def apply_chain(name: str, json: Applying) -> Job[ChainChange]:
     """Run the newest version. If that fails, the chain runs as it did."""
-    return ask("apply_chain", name=name, version=json.version)
+    return start_job("apply_chain", name=name, version=json.version)
 
 
 @route("POST", "/chains/<name>/rollback", "operator", job=True)
-def roll_back_chain(name: str, json: ChainRollback) -> Any:
+def roll_back_chain(name: str, json: ChainRollback) -> Job[ChainChange]:
     """Save an earlier version as the newest, and apply it."""
-    return ask("roll_back_chain", name=name, **json.model_dump())
+    return start_job("roll_back_chain", name=name, **json.model_dump())
 
 
 @route("POST", "/chains/<name>/reload", "operator", job=True)
-def reload_chain(name: str) -> Any:
+def reload_chain(name: str) -> Job[ChainChange]:
     """Give a live chain the newest rules of its sets."""
-    return ask("reload_chain", name=name)
+    return start_job("reload_chain", name=name)
 
 
 @route("POST", "/chains/<name>/stop", "operator", job=True)
-def stop_chain(name: str) -> Any:
+def stop_chain(name: str) -> Job[Stopped]:
     """Take a chain down. No traffic passes between its ports."""
-    return ask("stop_chain", name=name)
+    return start_job("stop_chain", name=name)

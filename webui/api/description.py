@@ -16,6 +16,8 @@ from pydantic_core import core_schema
 from appliance.core.models import Model
 
 FAILURES = (400, 401, 403, 404, 409, 413, 415, 422, 429, 503)
+TOO_LONG = (414, 431)
+"""For an address or headers. The HTTP server refuses those itself, with a page."""
 
 _JSON = "application/json"
 
@@ -71,6 +73,8 @@ def with_responses(description: dict[str, Any], replies: Mapping[str, Reply]) ->
     schemas, named = _schemas([Failure, *models], components)
     components |= named
     failures = {str(status): _response(status, {_JSON: schemas[Failure]}) for status in FAILURES}
+    page = {"text/html": {"type": "string"}}
+    failures |= {str(status): _response(status, page) for status in TOO_LONG}
     for operations in description["paths"].values():
         for operation in operations.values():
             reply = replies[operation["operationId"]]

@@ -1,7 +1,6 @@
 """Prometheus metrics."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from flask import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -64,12 +63,12 @@ class _Collector(Collector):
         yield from _of_chains(chains)
         yield from _of_steps(chains)
         with store.connect() as db:
-            totals, size = store.fact(db, "totals", {}), store.size_bytes(db)
-            forwarders: dict[str, Any] = forwarding.state(db)
-        for key in ("stored", "expired", "unreadable", "bytes_lost"):
-            yield _family(f"alerts_{key}_total", f"Alerts: {key}", [], [([], totals.get(key, 0))])
+            totals, size = store.totals(db), store.size_bytes(db)
+            forwarders = forwarding.state(db)
+        for key, count in totals:
+            yield _family(f"alerts_{key}_total", f"Alerts: {key}", [], [([], count)])
         yield _family("alert_store_bytes", "The store's size", [], [([], size)])
-        behind = [([name], each["behind"]) for name, each in forwarders.items()]
+        behind: Samples = [([name], each.behind) for name, each in forwarders.items()]
         yield _family("alerts_unforwarded", "Alerts that wait", ["forwarder"], behind)
 
 

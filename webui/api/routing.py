@@ -12,7 +12,7 @@ from spectree.model_adapter.pydantic_adapter import BaseFile
 from appliance.core import release
 from appliance.core.errors import BadInputError
 from appliance.core.models import Model, to_json
-from appliance.core.rpc import Client
+from appliance.core.rpc import Client, Job
 from webui import security
 from webui.api.description import Reply
 from webui.security import Access
@@ -125,14 +125,18 @@ def ask(operation: str, /, **arguments: Any) -> Any:
     return controller().call(operation, **arguments)
 
 
-def hand_over(operation: str, /, **arguments: Any) -> Any:
-    """With the request's file."""
+def start_job(operation: str, /, **arguments: Any) -> Job[Any]:
+    return Job.model_validate(ask(operation, **arguments))
+
+
+def hand_over(operation: str, /, **arguments: Any) -> Job[Any]:
+    """Starts a job on the request's file."""
     if "file" not in request.files:
         raise BadInputError("file: it is required")
     stream: IO[bytes] = request.files["file"].stream
     stream.fileno()  # a small one is in memory until now
     stream.flush()
-    return controller().upload(operation, stream, **arguments)
+    return Job.model_validate(controller().upload(operation, stream, **arguments))
 
 
 def file_name() -> str:

@@ -1,16 +1,40 @@
 """Rule sets."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from appliance.alerts import queries, store
+from appliance.core.models import Model
+from appliance.core.rpc import Job
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.lists import Kind
 from appliance.rules.recipe import Action, Choice
+from appliance.rules.results import (
+    FoundRules,
+    ListedSet,
+    RuleDetails,
+    SetChange,
+    SetCheck,
+    SetDifference,
+    SetOverview,
+    SetUpdate,
+    SetVersion,
+)
+from appliance.service.results import Comparison, SetRollout
 from appliance.supported import DEFAULT_ENGINE, EngineName
 from webui.api.chains import Trial, WhichVersion
-from webui.api.routing import Body, Number, Upload, ask, file_name, hand_over, route
+from webui.api.routing import (
+    Body,
+    Empty,
+    Number,
+    Upload,
+    ask,
+    file_name,
+    hand_over,
+    route,
+    start_job,
+)
 
 
 class NewSet(Body):
@@ -75,138 +99,160 @@ class SetRollback(Body):
     version: Number
 
 
+class Sets(Model):
+    sets: list[ListedSet]
+
+
+class SetHistory(Model):
+    versions: list[SetVersion]
+
+
+class RuleWithHits(RuleDetails):
+    hits: int = Field(description="How many of its alerts are stored.")
+
+
+class RulePage(Model):
+    total: int
+    rules: list[RuleWithHits]
+
+
 @route("GET", "/rule-sets", "viewer")
-def list_sets() -> Any:
+def list_sets() -> Sets:
     """Each set's newest version, and those that run."""
-    return {"sets": ask("rule_sets")}
+    return Sets(sets=ask("rule_sets"))
 
 
 @route("POST", "/rule-sets", "operator")
-def create_set(json: NewSet) -> Any:
+def create_set(json: NewSet) -> SetChange:
     """Make an empty set."""
-    return ask("create_set", name=json.name)
+    return SetChange.model_validate(ask("create_set", name=json.name))
 
 
 @route("GET", "/rule-sets/<name>", "viewer")
-def get_set(name: str) -> Any:
+def get_set(name: str) -> SetOverview:
     """Its sources, tuning, categories and notes."""
-    return ask("rule_set", name=name)
+    return SetOverview.model_validate(ask("rule_set", name=name))
 
 
 @route("DELETE", "/rule-sets/<name>", "operator")
-def delete_set(name: str) -> Any:
+def delete_set(name: str) -> Empty:
     """Delete a set that no live chain uses."""
-    return ask("delete_set", name=name) or {}
+    ask("delete_set", name=name)
+    return Empty()
 
 
 @route("GET", "/rule-sets/<name>/rules", "viewer")
-def search(name: str, query: Search) -> Any:
+def search(name: str, query: Search) -> RulePage:
     """A page of rules, each with the number of its stored alerts."""
-    found = ask("search", name=name, query=query.q, **query.model_dump(exclude={"q"}))
+    asked = query.model_dump(exclude={"q"})
+    found = FoundRules.model_validate(ask("search", name=name, query=query.q, **asked))
     with store.connect() as db:
         hits = queries.hits(db)
-    for rule in found["rules"]:
-        rule["hits"] = hits.get(f"{rule['gid']}:{rule['sid']}", 0)
-    return found
+    rules = [RuleWithHits(**dict(r), hits=hits.get(f"{r.gid}:{r.sid}", 0)) for r in found.rules]
+    return RulePage(total=found.total, rules=rules)
 
 
 @route("PUT", "/rule-sets/<name>/rules/<sid>", "operator")
-def override(name: str, sid: str, json: Override) -> Any:
+def override(name: str, sid: str, json: Override) -> SetChange:
     """Set one rule, by SID or GID:SID, to alert, drop or off."""
-    return ask("override", name=name, sid=sid, action=json.action)
+    return SetChange.model_validate(ask("override", name=name, sid=sid, action=json.action))
 
 
 @route("POST", "/rule-sets/<name>/policy", "operator")
-def choose(name: str, json: Choice) -> Any:
+def choose(name: str, json: Choice) -> SetChange:
     """Add a line to the policy."""
-    return ask("choose", name=name, choice=json.model_dump(exclude={"origin"}))
+    return SetChange.model_validate(
+        ask("choose", name=name, choice=json.model_dump(exclude={"origin"}))
+    )
 
 
 @route("POST", "/rule-sets/<name>/suppressions", "operator")
-def suppress(name: str, json: Suppression) -> Any:
+def suppress(name: str, json: Suppression) -> SetChange:
     """Hide a rule's alerts."""
-    return ask("add_filter", name=name, added=json.model_dump())
+    return SetChange.model_validate(ask("add_filter", name=name, added=json.model_dump()))
 
 
 @route("POST", "/rule-sets/<name>/thresholds", "operator")
-def threshold(name: str, json: Threshold) -> Any:
+def threshold(name: str, json: Threshold) -> SetChange:
     """Limit how often a rule alerts."""
-    return ask("add_filter", name=name, added=json.model_dump())
+    return SetChange.model_validate(ask("add_filter", name=name, added=json.model_dump()))
 
 
 @route("DELETE", "/rule-sets/<name>/tuning", "operator")
-def forget(name: str, query: Removal) -> Any:
+def forget(name: str, query: Removal) -> SetChange:
     """Remove a line of the policy, an edit or a filter."""
-    return ask("forget", name=name, **query.model_dump())
+    return SetChange.model_validate(ask("forget", name=name, **query.model_dump()))
 
 
 @route("PUT", "/rule-sets/<name>/local", "operator")
-def write_local(name: str, json: LocalRules) -> Any:
+def write_local(name: str, json: LocalRules) -> SetChange:
     """Replace the local rules, and have the engine check them."""
-    return ask("write_local", name=name, text=json.rules, based_on=json.based_on)
+    return SetChange.model_validate(
+        ask("write_local", name=name, text=json.rules, based_on=json.based_on)
+    )
 
 
 @route("POST", "/rule-sets/<name>/uploads", "operator", job=True)
-def upload_rules(name: str, form: Upload) -> Any:
+def upload_rules(name: str, form: Upload) -> Job[SetChange]:
     """Add a file or an archive as a source. It replaces any of the same name."""
     return hand_over("import_upload", name=name, label=file_name())
 
 
 @route("POST", "/rule-sets/<name>/lists", "operator", job=True)
-def upload_list(name: str, form: ListUpload) -> Any:
+def upload_list(name: str, form: ListUpload) -> Job[SetChange]:
     """Import a list of PulledPork or suricata-update, or threshold.conf."""
     return hand_over("import_list", name=name, label=file_name(), kind=form.kind)
 
 
 @route("POST", "/rule-sets/<name>/feeds", "admin", job=True)
-def add_feed(name: str, json: NewFeed) -> Any:
+def add_feed(name: str, json: NewFeed) -> Job[SetChange]:
     """Add a feed, which the controller downloads."""
-    return ask("import_feed", name=name, **json.model_dump())
+    return start_job("import_feed", name=name, **json.model_dump())
 
 
 @route("DELETE", "/rule-sets/<name>/sources", "operator")
-def remove_source(name: str, query: WhichSource) -> Any:
+def remove_source(name: str, query: WhichSource) -> SetChange:
     """Remove a source."""
-    return ask("remove_source", name=name, label=query.source)
+    return SetChange.model_validate(ask("remove_source", name=name, label=query.source))
 
 
 @route("POST", "/rule-sets/<name>/update", "operator", job=True)
-def update_set(name: str, json: Updating) -> Any:
+def update_set(name: str, json: Updating) -> Job[SetUpdate]:
     """Read the sources again."""
-    return ask("update_set", name=name, force=json.force)
+    return start_job("update_set", name=name, force=json.force)
 
 
 @route("POST", "/rule-sets/<name>/check", "operator", job=True)
-def check_set(name: str, json: Checking) -> Any:
+def check_set(name: str, json: Checking) -> Job[SetCheck]:
     """Have an engine load the set."""
-    return ask("check_set", name=name, engine=json.engine)
+    return start_job("check_set", name=name, engine=json.engine)
 
 
 @route("GET", "/rule-sets/<name>/history", "viewer")
-def set_history(name: str) -> Any:
+def set_history(name: str) -> SetHistory:
     """Its versions, newest first."""
-    return {"versions": ask("set_history", name=name)}
+    return SetHistory(versions=ask("set_history", name=name))
 
 
 @route("GET", "/rule-sets/<name>/difference", "viewer")
-def set_difference(name: str, query: Versions) -> Any:
+def set_difference(name: str, query: Versions) -> SetDifference:
     """The rules added, removed and changed: by default, since the version that runs."""
-    return ask("set_difference", name=name, **query.model_dump())
+    return SetDifference.model_validate(ask("set_difference", name=name, **query.model_dump()))
 
 
 @route("POST", "/rule-sets/<name>/try", "operator", job=True)
-def try_set(name: str, form: Trial) -> Any:
+def try_set(name: str, form: Trial) -> Job[Comparison]:
     """The alerts and drops of a capture that would appear or vanish."""
     return hand_over("try_set", name=name, fix_checksums=form.fix_checksums)
 
 
 @route("POST", "/rule-sets/<name>/apply", "operator", job=True)
-def apply_set(name: str, query: WhichVersion) -> Any:
+def apply_set(name: str, query: WhichVersion) -> Job[SetRollout]:
     """Give the newest version to the live chains that use the set. Fails unless it is `version`."""
-    return ask("apply_set", name=name, version=query.version)
+    return start_job("apply_set", name=name, version=query.version)
 
 
 @route("POST", "/rule-sets/<name>/rollback", "operator", job=True)
-def roll_back_set(name: str, json: SetRollback) -> Any:
+def roll_back_set(name: str, json: SetRollback) -> Job[SetRollout]:
     """Make an earlier version the newest, and apply it."""
-    return ask("roll_back_set", name=name, version=json.version)
+    return start_job("roll_back_set", name=name, version=json.version)

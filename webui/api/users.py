@@ -1,6 +1,5 @@
 """Sessions, users, tokens and the audit log."""
 
-from dataclasses import asdict
 from typing import Any
 
 from flask import Response, abort, g, request
@@ -9,9 +8,10 @@ from flask_wtf.csrf import generate_csrf
 from pydantic import BaseModel, Field
 
 from appliance import accounts
-from appliance.accounts import Role
+from appliance.accounts import AuditEntry, Identity, Role, Token, User
+from appliance.core.models import Model
 from webui import security
-from webui.api.routing import Body, Number, bounded, route
+from webui.api.routing import Body, Empty, Number, bounded, route
 from webui.security import limiter
 
 
@@ -50,6 +50,27 @@ class AuditPage(BaseModel):
     limit: int = Field(default=100, ge=1, le=1000)
 
 
+class Session(Model):
+    user: Identity | None
+    csrf: str
+
+
+class Tokens(Model):
+    tokens: list[Token]
+
+
+class IssuedToken(Model):
+    token: str
+
+
+class Users(Model):
+    users: list[User]
+
+
+class AuditEntries(Model):
+    entries: list[AuditEntry]
+
+
 def _failed(response: Response) -> bool:
     return bool(g.get("wrong_password"))
 
@@ -82,38 +103,37 @@ def _not_by_token() -> None:
 
 
 @route("GET", "/session", "anyone")
-def session() -> Any:
+def session() -> Session:
     """Who you are, and the X-CSRFToken header that a browser must send with each change."""
-    who = security.identity()
-    return {"user": who and asdict(who), "csrf": generate_csrf()}
+    return Session(user=security.identity(), csrf=generate_csrf())
 
 
 @route("POST", "/session", "anyone")
 @_limited
-def log_in(json: Credentials) -> Any:
+def log_in(json: Credentials) -> Identity:
     """Log a browser in. Programs send a token instead."""
     linked = accounts.identify("link", json.link) if json.link else None
     name = linked.name if linked else json.name
     # A name that is no user's may be a password, typed in the wrong field.
     g.audit_detail = {}
-    g.audited_as = name if any(each["name"] == name for each in accounts.users()) else "(unknown)"
+    g.audited_as = name if any(each.name == name for each in accounts.users()) else "(unknown)"
     if not (accounts.revoke(json.link) if linked else accounts.verify(name, json.password)):
         g.wrong_password = True
         abort(401, "this link is used or expired" if json.link else "wrong name or password")
-    return asdict(security.begin_session(name))
+    return security.begin_session(name)
 
 
 @route("DELETE", "/session", "viewer")
-def log_out() -> Any:
+def log_out() -> Empty:
     """Log out."""
     g.audited_as = security.user().name
     security.end_session()
-    return {}
+    return Empty()
 
 
 @route("PUT", "/account/password", "viewer")
 @_limited
-def change_password(json: NewPassword) -> Any:
+def change_password(json: NewPassword) -> Identity:
     """Change your password, and end your other sessions."""
     _not_by_token()
     who = security.user()
@@ -121,63 +141,63 @@ def change_password(json: NewPassword) -> Any:
         g.wrong_password = True
         abort(403, "your present password is wrong")
     accounts.set_password(who.name, json.password)
-    return asdict(security.begin_session(who.name))
+    return security.begin_session(who.name)
 
 
 @route("GET", "/account/tokens", "viewer")
-def list_tokens() -> Any:
+def list_tokens() -> Tokens:
     """Your API tokens."""
-    return {"tokens": accounts.tokens(security.user().name)}
+    return Tokens(tokens=accounts.tokens(security.user().name))
 
 
 @route("POST", "/account/tokens", "viewer")
-def add_token(json: NewToken) -> Any:
+def add_token(json: NewToken) -> IssuedToken:
     """Make a token. It is shown only this once."""
     _not_by_token()
     who, seconds = security.user(), json.days and json.days * 86400
     if not who.may(json.role):
         abort(403, f"your own role is only {who.role}")
-    return {"token": accounts.issue("token", who.name, seconds, json.role, json.label)}
+    return IssuedToken(token=accounts.issue("token", who.name, seconds, json.role, json.label))
 
 
 @route("DELETE", "/account/tokens/<int:number>", "viewer")
-def revoke_token(number: int) -> Any:
+def revoke_token(number: int) -> Empty:
     """Revoke one of your tokens."""
     accounts.revoke_token(security.user().name, bounded(number))
-    return {}
+    return Empty()
 
 
 @route("GET", "/users", "admin")
-def list_users() -> Any:
+def list_users() -> Users:
     """All users."""
-    return {"users": accounts.users()}
+    return Users(users=accounts.users())
 
 
 @route("POST", "/users", "admin")
-def add_user(json: NewUser) -> Any:
+def add_user(json: NewUser) -> Empty:
     """Add a user."""
     accounts.add(json.name, json.role, json.password)
-    return {}
+    return Empty()
 
 
 @route("PATCH", "/users/<name>", "admin")
-def change_user(name: str, json: UserChange) -> Any:
+def change_user(name: str, json: UserChange) -> Empty:
     """Change a user's role or password."""
     if json.password is not None:
         accounts.set_password(name, json.password)
     if json.role:
         accounts.set_role(name, json.role)
-    return {}
+    return Empty()
 
 
 @route("DELETE", "/users/<name>", "admin")
-def remove_user(name: str) -> Any:
+def remove_user(name: str) -> Empty:
     """Remove a user, with their sessions and tokens."""
     accounts.remove(name)
-    return {}
+    return Empty()
 
 
 @route("GET", "/audit", "admin")
-def audit(query: AuditPage) -> Any:
+def audit(query: AuditPage) -> AuditEntries:
     """Every change and log-in, done or refused, newest first."""
-    return {"entries": accounts.audit(query.before, query.limit)}
+    return AuditEntries(entries=accounts.audit(query.before, query.limit))

@@ -17,6 +17,7 @@ from appliance.service.results import (
     ChainDifference,
     ChainSummary,
     ChainVersion,
+    Comparison,
     Stopped,
     Validation,
 )
@@ -116,7 +117,7 @@ def stop_chain(name: Name) -> Stopped:
 
 
 @job
-def try_chain(name: Name, fix_checksums: bool) -> dict[str, Any]:
+def try_chain(name: Name, fix_checksums: bool) -> Comparison:
     """The newest version, beside the one that runs."""
     running = saved_chains.running(name)
     wanted = saved_chains.wanted(name, saved_chains.history(name)[0], running)

@@ -1,9 +1,9 @@
 """All that the web UI can have the controller do. None takes a path of the host's."""
 
 import re
-from typing import Any
 
 from appliance.alerts import log_files
+from appliance.core.rpc import Job
 from appliance.daemon import sampler
 from appliance.daemon.rpc import chain_operations, jobs, rule_operations
 from appliance.daemon.rpc.registry import Descriptor, quick
@@ -32,7 +32,7 @@ def interfaces() -> list[str]:
 
 
 @quick
-def find_job(name: str) -> dict[str, Any]:
+def find_job(name: str) -> Job[object]:
     return jobs.find(name)
 
 

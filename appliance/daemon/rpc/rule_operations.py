@@ -7,57 +7,66 @@ from pydantic import Field
 from appliance.core.errors import TandemError
 from appliance.daemon.rpc.chain_operations import Name
 from appliance.daemon.rpc.registry import job, progress, quick, stage, uploaded
-from appliance.rules import browsing, feeds, importing, lists, sets, store
+from appliance.rules import browsing, feeds, lists, store
 from appliance.rules.filters import Filter
 from appliance.rules.recipe import Action, Choice, Identity
-from appliance.rules.sets import Summary
+from appliance.rules.results import (
+    ChainRule,
+    FoundRules,
+    ListedSet,
+    SetChange,
+    SetCheck,
+    SetDifference,
+    SetOverview,
+    SetUpdate,
+    SetVersion,
+)
 from appliance.rules.sources import BUILT_IN
 from appliance.runtime import loaded_rules
 from appliance.service import applied, rollout, saved_chains
 from appliance.service import rule_sets as service_sets
+from appliance.service.results import Comparison, SetRollout
 from appliance.supported import EngineName
 
 LISTED_MAX = 500
 """Of the rules in a difference, and of those rejected."""
 
 
-def _shortened(found: Summary, *fields: str) -> Summary:
-    counts = {f"{each}_count": len(found[each]) for each in fields}
-    return found | counts | {each: found[each][:LISTED_MAX] for each in fields}
+@quick
+def rule_sets() -> list[ListedSet]:
+    return service_sets.listing()
 
 
 @quick
-def rule_sets() -> list[Summary]:
-    return sets.listing()
+def rule_set(name: Name) -> SetOverview:
+    details = service_sets.show(name).shortened(LISTED_MAX)
+    return SetOverview(**dict(details), categories=browsing.categories(name))
 
 
 @quick
-def rule_set(name: Name) -> Summary:
-    return _shortened(sets.show(name), "rejected") | {"categories": browsing.categories(name)}
-
-
-@quick
-def create_set(name: Name) -> Summary:
-    return sets.create(name)
+def create_set(name: Name) -> SetChange:
+    return service_sets.create(name)
 
 
 @quick
 def delete_set(name: Name) -> None:
-    sets.delete(name)
+    service_sets.delete(name)
 
 
 @quick
-def set_history(name: Name) -> list[Summary]:
-    return sets.history(name)
+def set_history(name: Name) -> list[SetVersion]:
+    return service_sets.history(name)
 
 
 @quick
-def search(name: Name, query: str, state: str, category: str, offset: int, limit: int) -> Summary:
+def search(
+    name: Name, query: str, state: str, category: str, offset: int, limit: int
+) -> FoundRules:
     return browsing.search(name, query, state, category, offset, limit)
 
 
 @quick
-def find_rule(chain: Name, identity: Identity) -> Summary | None:
+def find_rule(chain: Name, identity: Identity) -> ChainRule | None:
     """As the chain runs it, or last ran it."""
     instance = saved_chains.live(chain)
     last = applied.of(chain)
@@ -65,63 +74,64 @@ def find_rule(chain: Name, identity: Identity) -> Summary | None:
         loaded_rules.sets_of(instance) if instance else last.deployment().sets if last else {}
     )
     found = [
-        browsing.described(tuned, identity) | {"set": name}
+        ChainRule(**dict(browsing.described(tuned, identity)), set=name)
         for name, number in versions.items()
         if identity in (tuned := store.tuned(store.version(name, number))).rules
     ]
-    firing = [each for each in found if each["state"] not in ("off", "silent")]
+    firing = [each for each in found if each.state not in ("off", "silent")]
     from_file = None if firing or not instance else service_sets.running_rule(instance, identity)
-    return max(firing, key=lambda each: each["rev"], default=from_file or next(iter(found), None))
+    return max(firing, key=lambda each: each.rev, default=from_file or next(iter(found), None))
 
 
 @quick
-def choose(name: Name, choice: Choice) -> Summary:
-    return sets.choose(name, choice)
+def choose(name: Name, choice: Choice) -> SetChange:
+    return service_sets.choose(name, choice)
 
 
 @quick
-def override(name: Name, sid: Identity, action: Action | None) -> Summary:
-    return sets.override(name, [sid], action)
+def override(name: Name, sid: Identity, action: Action | None) -> SetChange:
+    return service_sets.override(name, [sid], action)
 
 
 @quick
-def add_filter(name: Name, added: Annotated[Filter, Field(discriminator="kind")]) -> Summary:
-    return sets.add_filter(name, added)
+def add_filter(name: Name, added: Annotated[Filter, Field(discriminator="kind")]) -> SetChange:
+    return service_sets.add_filter(name, added)
 
 
 @quick
 def forget(
     name: Name, part: Literal["policy", "edits", "filters"], number: int, based_on: int
-) -> Summary:
-    return sets.forget(name, part, number, based_on)
+) -> SetChange:
+    return service_sets.forget(name, part, number, based_on)
 
 
 @quick
-def write_local(name: Name, text: str, based_on: int) -> Summary:
-    result = sets.write_local(name, text.encode(errors="replace"), based_on)
-    return _shortened(result | {"rejected": service_sets.check_local(name)["rejected"]}, "rejected")
+def write_local(name: Name, text: str, based_on: int) -> SetChange:
+    result = service_sets.write_local(name, text.encode(errors="replace"), based_on)
+    rejected = service_sets.check_local(name).rejected
+    return result.model_copy(update={"rejected": rejected}).shortened(LISTED_MAX)
 
 
 @quick
-def remove_source(name: Name, label: str) -> Summary:
-    return importing.remove(name, label)
+def remove_source(name: Name, label: str) -> SetChange:
+    return service_sets.remove_source(name, label)
 
 
 @quick
-def set_difference(name: Name, old: int | None, new: int | None) -> Summary:
-    return _shortened(service_sets.difference(name, old, new), "added", "removed", "changed")
+def set_difference(name: Name, old: int | None, new: int | None) -> SetDifference:
+    return service_sets.difference(name, old, new).shortened(LISTED_MAX)
 
 
 @job
-def import_upload(name: Name, label: str) -> Summary:
+def import_upload(name: Name, label: str) -> SetChange:
     stage("Reading the rules")
-    return _shortened(importing.add_file(name, uploaded(), label, uploaded=True), "rejected")
+    return service_sets.add_file(name, uploaded(), label, uploaded=True).shortened(LISTED_MAX)
 
 
 @job
-def import_list(name: Name, label: str, kind: lists.Kind | None) -> Summary:
+def import_list(name: Name, label: str, kind: lists.Kind | None) -> SetChange:
     with uploaded().open("rb") as file:
-        return sets.import_lists(name, {label: file.read(lists.SIZE_MAX + 1)}, kind)
+        return service_sets.import_lists(name, {label: file.read(lists.SIZE_MAX + 1)}, kind)
 
 
 @job
@@ -134,45 +144,48 @@ def import_feed(
     applies: bool,
     engine: EngineName | None,
     label: str | None,
-) -> Summary:
+) -> SetChange:
     if url in BUILT_IN:
-        return importing.add_built_in(name, url)
+        return service_sets.add_built_in(name, url)
     stage("Downloading the feed")
-    feed, schedule = feeds.Feed(url, token, checksum), importing.Schedule(every_hours, applies)
-    return _shortened(importing.add_feed(name, feed, schedule, engine, label), "rejected")
+    feed, schedule = feeds.Feed(url, token, checksum), feeds.Schedule(every_hours, applies)
+    return service_sets.add_feed(name, feed, schedule, engine, label).shortened(LISTED_MAX)
 
 
-def _unless_failed(result: Summary) -> Summary:
-    if result["failed"]:
-        raise TandemError("\n".join(map(": ".join, result["failed"].items())))
-    return result
+def _fail_if(failed: dict[str, str]) -> None:
+    if failed:
+        raise TandemError("\n".join(map(": ".join, failed.items())))
 
 
 @job
-def update_set(name: Name, force: bool) -> Summary:
+def update_set(name: Name, force: bool) -> SetUpdate:
     stage("Reading the sources")
-    return _shortened(_unless_failed(importing.update(name, force)), "rejected")
+    result = service_sets.update(name, force)
+    _fail_if(result.failed)
+    return result.shortened(LISTED_MAX)
 
 
 @job
-def check_set(name: Name, engine: EngineName) -> Summary:
+def check_set(name: Name, engine: EngineName) -> SetCheck:
     stage(f"Loading the rules into {engine}")
-    return _shortened(service_sets.check_set(name, engine), "rejected")
+    return service_sets.check_set(name, engine).shortened(LISTED_MAX)
 
 
 @job
-def try_set(name: Name, fix_checksums: bool) -> Summary:
+def try_set(name: Name, fix_checksums: bool) -> Comparison:
     return rollout.effect(
         service_sets.difference(name), uploaded(), None, fix_checksums, progress.get()
     )
 
 
 @job
-def apply_set(name: Name, version: int | None) -> Summary:
+def apply_set(name: Name, version: int | None) -> SetRollout:
     stage("Checking and compiling the rules")
-    return _unless_failed(rollout.apply(name, reviewed=version).model_dump())
+    result = rollout.apply(name, reviewed=version)
+    _fail_if(result.failed)
+    return result
 
 
 @job
-def roll_back_set(name: Name, version: int) -> Summary:
-    return apply_set(name, sets.roll_back(name, version)["version"])
+def roll_back_set(name: Name, version: int) -> SetRollout:
+    return apply_set(name, service_sets.roll_back(name, version).version)

@@ -1,27 +1,27 @@
 """Answers the web UI's user, and nobody else."""
 
 import json
+import logging
 import os
 import socket
 import socketserver
 import struct
 import threading
-import traceback
-from contextlib import suppress
 
 from pydantic import ValidationError
 
-from appliance.core import errors, rpc
+from appliance.core import authors, errors, rpc
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.rpc import Message
 from appliance.daemon.rpc import jobs, operations
 from appliance.daemon.rpc.registry import JOBS, QUICK, Descriptor
 from appliance.host import web_user
-from appliance.rules import sets
 
 REQUEST_MAX = 32 << 20
 
 __all__ = ["operations", "start"]
+
+_log = logging.getLogger(__name__)
 
 
 def _receive(connection: socket.socket) -> tuple[Message, list[int]]:
@@ -33,10 +33,10 @@ def _receive(connection: socket.socket) -> tuple[Message, list[int]]:
 
 def _answer(request: Message, files: list[int]) -> object:
     name = request["operation"]
-    sets.author.set(str(request["author"])[:64])
+    authors.acting_for.set(author := str(request["author"])[:64])
     try:
         if name in JOBS:
-            return jobs.start(request, files[0] if files else None)
+            return jobs.start(name, request["arguments"], author, files[0] if files else None)
         return QUICK[name](**request["arguments"])
     except ValidationError as error:
         first = error.errors()[0]
@@ -48,7 +48,8 @@ class _Handler(socketserver.BaseRequestHandler):
     def handle(self) -> None:
         connection: socket.socket = self.request
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        if struct.unpack("iII", credentials)[1] not in (os.geteuid(), web_user.user()):
+        if (user := struct.unpack("iII", credentials)[1]) not in (os.geteuid(), web_user.user()):
+            _log.warning("user %d may not use the controller's socket", user)
             return
         connection.settimeout(rpc.ANSWER_SECONDS)
         files: list[int] = []
@@ -62,17 +63,23 @@ class _Handler(socketserver.BaseRequestHandler):
             kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
             reply = {"error": str(error), "kind": kind.__name__}
         except Exception as error:
-            traceback.print_exc()
+            _log.exception("a request has met a fault in Tandem")
             reply = {"error": f"a fault in Tandem: {type(error).__name__}", "kind": ""}
-        with suppress(OSError):
+        try:
             rpc.send(connection, reply, given)
-        for each in files + given:
-            os.close(each)
+        except OSError as error:
+            _log.warning("a reply did not reach the web UI or the alert store: %s", error)
+        finally:
+            for each in files + given:
+                os.close(each)
 
 
 class _Server(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 64
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        _log.exception("a reply has met a fault in Tandem")
 
 
 def start() -> None:

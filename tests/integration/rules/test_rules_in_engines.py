@@ -8,7 +8,7 @@ from resource import RLIMIT_AS
 import pytest
 
 import harness
-from appliance.rules import importing, sets
+from appliance.rules import sets
 from appliance.rules.filters import Threshold
 from appliance.rules.recipe import Choice
 from appliance.service import rule_sets
@@ -29,7 +29,7 @@ def feed(tmp_path):
 def test_the_engines_obey_filters_and_keep_needed_rules_silent(feed, replay, engine):
     harness.require(engine)
     told = sets.override("set", ["4"], "off")
-    assert "run silently because other rules need their flowbits: 1:4" in told["notes"][0]
+    assert "run silently because other rules need their flowbits: 1:4" in told.notes[0]
     sets.import_lists("set", {"threshold.conf": b"suppress gen_id 1, sig_id 1, ip [10.0.0.7]"})
     sets.add_filter("set", Threshold(sid=6, count=2, seconds=60))
     packets = [Flow().udp(CLIENT, each) for each in (b"FIRST", b"SET", b"TWO", *[b"SIX"] * 5)]
@@ -56,17 +56,18 @@ def test_the_commands_show_a_change_and_its_effect_on_a_capture(feed, tmp_path):
     assert "no rule 1:99" in tandem("rules", "set", "set", "off", "--sid", 99, status=2).stderr
 
 
-@pytest.mark.parametrize("place", ["keep_file", "save", "prune"])
-def test_a_kill_in_mid_import_loses_nothing(feed, place):
+@pytest.mark.parametrize(("place", "enabled"), [("keep_file", 5), ("save", 5), ("prune", 3)])
+def test_a_kill_in_mid_import_loses_nothing(feed, place, enabled):
+    """The set has all of its old rules, or all of its new ones."""
     (feed / "bits.rules").write_text(UDP + "(sid:20;)")
     script = (
-        "import os; from appliance.rules import importing, store;"
+        "import os; from appliance.rules import store; from appliance.service import rule_sets;"
         f"real = store.{place}; store.{place} = lambda *a: (real(*a), os.kill(os.getpid(), 9));"
-        "importing.update('set')"
+        "rule_sets.update('set')"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
-    assert json.loads(tandem("rules", "check", "set", "--json").stdout)["enabled"] == 5
-    assert importing.update("set")["version"] == 2
+    assert json.loads(tandem("rules", "check", "set", "--json").stdout)["enabled"] == enabled
+    assert rule_sets.update("set").version == 2
 
 
 @pytest.mark.parametrize(
@@ -135,9 +136,9 @@ def test_an_administrator_can_allow_scripts(tmp_path, monkeypatch):
     (tmp_path / "a.lua").write_text(script)
     (tmp_path / "a.rules").write_text(f"alert ip any any -> any any (lua:{tmp_path}/a.lua; sid:1;)")
     monkeypatch.setenv("TANDEM_SETTINGS", str(tmp_path / "settings.yaml"))
-    assert rule_sets.check(str(tmp_path / "a.rules"), "suricata")["enabled"] == 0
+    assert rule_sets.check(str(tmp_path / "a.rules"), "suricata").enabled == 0
     (tmp_path / "settings.yaml").write_text("allow_unsafe_rules: true")
-    assert rule_sets.check(str(tmp_path / "a.rules"), "suricata")["enabled"] == 1
+    assert rule_sets.check(str(tmp_path / "a.rules"), "suricata").enabled == 1
 
 
 def test_a_bad_rule_costs_only_itself_and_is_named(tmp_path, replay):

@@ -178,12 +178,16 @@ def test_an_applied_chain_comes_back_after_a_reboot(edge):
     assert not (edge.state / "chains/edge.yaml").exists()
 
 
-def test_schemathesis_finds_no_server_error(server, in_lab, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_response_that_is_not_described(
+    server, in_lab, tmp_path
+):
     """In a namespace with no way out, so that no address that it makes up leads anywhere."""
     (tmp_path / "schemathesis.toml").write_text(
         '[parameters]\n"path.name" = "edge"\n"path.number" = 1\n'
         '[[operations]]\ninclude-tag = "rules"\nparameters = { "path.name" = "starter" }\n'
     )
+    checks = ["not_a_server_error", "status_code_conformance", "content_type_conformance"]
+    checks += ["response_schema_conformance"]
     examples = os.environ.get("TANDEM_FUZZ_EXAMPLES", "8")
     result = subprocess.run(
         [
@@ -192,7 +196,7 @@ def test_schemathesis_finds_no_server_error(server, in_lab, tmp_path):
                 "run",
                 f"{server.url}/api/v1/openapi.json",
             ),
-            *("--checks", "not_a_server_error", "--phases", "fuzzing", "--seed", "1"),
+            *("--checks", ",".join(checks), "--phases", "fuzzing", "--seed", "1"),
             *("--max-examples", examples, "--suppress-health-check", "all"),
             *("--header", f"Authorization: Bearer {server.token('admin')}"),
         ],
@@ -201,7 +205,7 @@ def test_schemathesis_finds_no_server_error(server, in_lab, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert result.returncode == 0, result.stdout[-6000:]
+    assert result.returncode == 0, "\n".join(line[:300] for line in result.stdout.splitlines())
     assert "Traceback" not in server.log.read_text()
 
 

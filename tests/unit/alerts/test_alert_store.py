@@ -122,9 +122,9 @@ def test_queries_agree_with_a_plain_list(db, monkeypatch):
         query = Query(db, Filter(**given))
         listed = [row[1] for page in query.pages(10**6, 301) for row in page]
         assert listed == [number for _, number, _ in sorted(fits, reverse=True)], given
-        groups = {each["sid"]: each["count"] for each in query.groups(100)["groups"]}
+        groups = {each.sid: each.count for each in query.groups(100).groups}
         assert groups == Counter(sid for *_, sid in fits), given
-        assert sum(count for _, count in query.histogram()["bars"]) == len(fits), given
+        assert sum(count for _, count in query.histogram().bars) == len(fits), given
 
 
 def test_each_alert_is_stored_once_whatever_becomes_of_its_log(db, log, monkeypatch):
@@ -133,7 +133,7 @@ def test_each_alert_is_stored_once_whatever_becomes_of_its_log(db, log, monkeypa
     assert stored(db) == [1, 1]
     write(log)
     assert stored(db) == stored(db) == [1, 1, 2]
-    assert store.fact(db, "totals", {})["unreadable"] == 1
+    assert store.totals(db).unreadable == 1
 
     whole = log.read_bytes()
     os.truncate(log, 10)  # as a relay does before it writes the same again
@@ -163,7 +163,7 @@ def test_retention_covers_the_store_and_the_log(db, log):
     assert log.stat().st_blocks * 512 + store.path().stat().st_size < 16 << 20
     kept = stored(db)
     assert kept == list(range(kept[0], 20_000))
-    assert 1000 < len(kept) == Query(db, Filter()).histogram()["total"]
+    assert 1000 < len(kept) == Query(db, Filter()).histogram().total
     assert 1000 < len(eve.Reader([log.parent]).latest(None)) < 2000
 
     configure(db, keep_days=0.01)
@@ -180,7 +180,7 @@ def test_a_log_that_nobody_stores_is_bounded_and_the_loss_is_counted(db, log, mo
     log_files.bound()
     assert log.stat().st_blocks * 512 < 200_000
     assert stored(db)[-1] == 4999
-    assert store.fact(db, "totals", {})["bytes_lost"] > 500_000
+    assert store.totals(db).bytes_lost > 500_000
 
 
 def test_blocked_is_said_only_of_a_packet_that_was(db, log, monkeypatch):
@@ -205,7 +205,7 @@ def test_forwarders_catch_up_and_keep_each_alert_on_one_line(db, log, monkeypatc
         write(log, alert(3, note="a\n<1>forged"))
         stored(db)
         forwarders.turn()
-        assert "refused" in forwarding.state(db)["syslog"]["error"]
+        assert "refused" in forwarding.state(db)["syslog"].error
         tcp.listen()
         forwarders.turn()
         with tcp.accept()[0] as connection:
@@ -231,13 +231,13 @@ def test_a_formula_stays_text_in_csv(text):
 def test_a_packet_is_decoded_and_saved(tmp_path):
     frame = bytes(Flow(version=6).tcp(CLIENT, "PA", b"hello"))
     record = alert(packet=b64encode(frame).decode())
-    layers = {each["layer"]: dict(each["fields"]) for each in exports.decoded(record)["layers"]}
+    layers = {each.layer: dict(each.fields) for each in exports.decoded(record).layers}
     assert list(layers) == ["Ethernet", "IP6", "TCP"]
     assert (layers["TCP"]["dport"], layers["TCP"]["flags"]) == ("80", "PUSH,ACK")
     (tmp_path / "a.pcap").write_bytes(exports.pcap(record))
     assert [each.data for each in read_pcap(tmp_path / "a.pcap")] == [frame]
     for length in range(len(frame)):
         assert (
-            exports.decoded(alert(packet=b64encode(frame[:length]).decode()))["packet"]
+            exports.decoded(alert(packet=b64encode(frame[:length]).decode())).packet
             == frame[:length].hex()
         )

@@ -12,8 +12,7 @@ import pytest
 
 from appliance.core.errors import TandemError
 from appliance.rules import feeds, importing, sets, store
-from appliance.rules.feeds import Feed
-from appliance.rules.importing import Schedule
+from appliance.rules.feeds import Feed, Schedule
 from appliance.service import rollout, rule_sets
 from harness import tandem
 
@@ -63,14 +62,14 @@ def test_updates_are_conditional_and_checked(server):
     login = b64encode(f"me:{SECRET}".encode()).decode()
     assert server.requests[0][1]["Authorization"] == f"Basic {login}"
     server.requests.clear()
-    assert not importing.update("a")["changed"]
+    assert not rule_sets.update("a").changed
     assert [headers["If-None-Match"] for _, headers in server.requests] == ['"1"']
     server.replies[PATH] = (200, {"ETag": '"2"'}, rules(31))
     server.replies[PATH + ".md5"] = (200, {}, b"0" * 32)
-    assert "does not match its checksum" in importing.update("a")["failed"]["a.rules.gz"]
+    assert "does not match its checksum" in rule_sets.update("a").failed["a.rules.gz"]
     server.replies[PATH + ".md5"] = (200, {}, hashlib.md5(rules(31)).hexdigest().encode() + b"  a")
-    found = importing.update("a")
-    assert (found["enabled"], found["sources"][0]["feed"]["error"]) == (31, "")
+    found = rule_sets.update("a")
+    assert (found.enabled, found.sources[0].feed.error) == (31, "")
 
 
 @pytest.mark.parametrize(
@@ -95,17 +94,23 @@ def test_a_failed_update_keeps_the_rules_and_the_secret(server, monkeypatch, rep
     importing.add_feed("a", Feed(server.url), Schedule(), None)
     monkeypatch.setattr(feeds, "SILENCE_SECONDS", 30 if reply[0] else 0.1)
     server.replies[PATH] = reply
-    found = importing.update("a")
-    assert message in found["failed"]["a.rules.gz"]
-    assert (found["version"], found["enabled"]) == (1, 30)
+    found = rule_sets.update("a")
+    assert message in found.failed["a.rules.gz"]
+    assert (found.version, found.enabled) == (1, 30)
     assert SECRET not in repr([found, sets.history("a"), store.version("a")])
+
+
+def test_a_malformed_reply_puts_no_credential_in_the_log(server, caplog):
+    server.replies[PATH] = (200, {"Not a name": "x"}, rules(30))
+    assert importing.add_feed("a", Feed(server.url), Schedule(), None).enabled == 30
+    assert SECRET not in caplog.text
 
 
 def test_a_token_follows_no_redirect_to_another_host(server):
     server.replies["/old"] = (301, {"Location": "/new"}, b"")
     server.replies["/new"] = (302, {"Location": f"http://localhost:{server.port}{PATH}"}, b"")
     feed = Feed(f"http://127.0.0.1:{server.port}/old", "Bearer x", "none")
-    assert importing.add_feed("a", feed, Schedule(), None)["enabled"] == 30
+    assert importing.add_feed("a", feed, Schedule(), None).enabled == 30
     assert [each["Authorization"] for _, each in server.requests] == ["Bearer x", "Bearer x", None]
 
 
@@ -121,7 +126,7 @@ def test_a_preset_has_its_engines_dialect(server, monkeypatch):
     assert "suricata-7" in feeds.PRESETS["et-open"]["suricata"]
     monkeypatch.setitem(feeds.PRESETS, "et-open", {"snort": server.url})
     importing.add_feed("a", Feed("et-open"), Schedule(), "snort")
-    assert "fetched for snort" in rule_sets.check("a", "suricata")["warnings"][-1]
+    assert "fetched for snort" in rule_sets.check("a", "suricata").warnings[-1]
 
 
 def test_a_schedule(server, monkeypatch):
@@ -130,7 +135,7 @@ def test_a_schedule(server, monkeypatch):
     assert list(rollout.update_due()) == []
     later = time.time() + 6 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
-    assert [each["enabled"] for each in rollout.update_due()] == [32]
+    assert [each.enabled for each in rollout.update_due()] == [32]
     assert importing.due() == []
 
 

@@ -4,10 +4,13 @@ import sqlite3
 
 import pytest
 
+from appliance.cli.rules import rules
 from appliance.core.errors import BadInputError, ConflictError, TandemError
-from appliance.rules import browsing, importing, selection, sets, store
+from appliance.daemon.rpc import rule_operations
+from appliance.rules import browsing, selection, sets, store
 from appliance.rules.filters import Suppression
 from appliance.rules.recipe import Choice
+from appliance.service import rule_sets, usage
 from sample_rules import UDP, import_feed
 
 SHIPPED = {1: "alert", 2: "alert", 3: "off", 4: "drop", 5: "alert", 6: "alert"}
@@ -19,7 +22,7 @@ def feed(tmp_path):
 
 
 def changes():
-    found = {each["sid"]: each["state"] for each in browsing.search("set", "")["rules"]}
+    found = {each.sid: each.state for each in browsing.search("set", "").rules}
     return {sid: state for sid, state in found.items() if SHIPPED.get(sid) != state}
 
 
@@ -75,7 +78,7 @@ def test_other_tools_lists(feed, files, expected):
     contents = {name: text.encode("utf-16") for name, text in files.items()}
     sets.import_lists("set", contents)
     assert changes() == expected
-    assert not sets.import_lists("set", contents)["changed"]
+    assert not sets.import_lists("set", contents).changed
 
 
 def test_a_bad_list_changes_nothing_and_names_its_lines(feed):
@@ -99,18 +102,18 @@ def test_tuning_survives_an_update_and_can_be_rolled_back(feed):
     web = feed / "emerging-web.rules"
     web.write_text(web.read_text().replace("ONE", "UNO") + f"\n{UDP}(sid:9;)")
     (feed / "new.rules").write_text(UDP + "(sid:10;)")
-    result = importing.update("set")
+    result = rule_sets.update("set")
     assert changes() == {1: "drop", 2: "off", 3: "drop", 9: "off", 10: "alert"}
-    assert "suppressed but still drop" in result["notes"][0]
-    assert result["rejected"][0]["reason"] == "local:1 has the same SID"
+    assert "suppressed but still drop" in result.notes[0]
+    assert result.rejected[0].reason == "local:1 has the same SID"
     found = browsing.difference("set", 5, 6)
-    assert [[each["sid"] for each in found[way]] for way in ("added", "removed", "changed")] == [
+    assert [[each.sid for each in way] for way in (found.added, found.removed, found.changed)] == [
         *([10], [], [1])
     ]
-    assert not importing.update("set")["changed"]
+    assert not rule_sets.update("set").changed
     with pytest.raises(ConflictError):
         sets.write_local("set", b"", based_on=5)
-    assert sets.roll_back("set", 1)["version"] == 7
+    assert sets.roll_back("set", 1).version == 7
     assert changes() == {}
 
 
@@ -119,10 +122,28 @@ def test_old_versions_go_with_their_files(feed, monkeypatch):
     monkeypatch.setattr(store, "KEPT_SECONDS", 0)
     for sid in (20, 21, 22):
         (feed / "bits.rules").write_text(f"{UDP}(sid:{sid};)")
-        importing.update("set")
-    assert [each["version"] for each in sets.history("set")] == [4, 3]
+        rule_sets.update("set")
+    assert [each.version for each in sets.history("set")] == [4, 3]
     with store.connect() as db:
         assert db.execute("SELECT count(*) FROM files").fetchone()[0] == 3
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda sid: rule_sets.override("set", [sid], "off"),
+        lambda sid: rule_operations.override("set", sid, "off"),
+        lambda sid: rules.main(["set", "set", "off", "--sid", sid], standalone_mode=False),
+    ],
+    ids=["service", "API", "command"],
+)
+def test_a_version_that_a_chain_needs_outlasts_the_others(feed, monkeypatch, change):
+    monkeypatch.setattr(store, "KEPT_VERSIONS", 1)
+    monkeypatch.setattr(store, "KEPT_SECONDS", 0)
+    monkeypatch.setattr(usage, "needed", lambda name: {2})
+    for sid in "126":
+        change(sid)
+    assert [each.version for each in sets.history("set")] == [4, 2]
 
 
 @pytest.mark.parametrize(
@@ -133,13 +154,13 @@ def test_old_versions_go_with_their_files(feed, monkeypatch):
     ],
 )
 def test_search(feed, query, sids):
-    assert [each["sid"] for each in browsing.search("set", query)["rules"]] == sids
+    assert [each.sid for each in browsing.search("set", query).rules] == sids
 
 
 def test_a_store_from_a_later_release_is_left_alone(feed):
     sqlite3.connect(store.path()).execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(TandemError, match="a later release"):
-        sets.listing()
+        rule_sets.listing()
 
 
 @pytest.mark.parametrize("rest", ["track by_src", "ip 10.0.0.1, ip 10.0.0.2"])

@@ -53,4 +53,4 @@ def test_reading_any_text_twice_changes_nothing():
 def test_without_snort_a_check_says_how_little_it_did(monkeypatch):
     monkeypatch.setenv("TANDEM_SNORT", "")
     found = rule_sets.check("starter", "snort")
-    assert (found["enabled"], found["engine_checked"]) == (45, False)
+    assert (found.enabled, found.engine_checked) == (45, False)

@@ -113,7 +113,7 @@ def test_wrong_passwords_are_limited_and_audited_and_none_is_stored(app, own_sta
     found = [browser(app, PASSWORD, password="no").reply.status_code for _ in range(10)]
     assert found == [*[401] * 9, 429]
     assert browser(app, "viewer", password=PASSWORD).reply.status_code == 429
-    entries = [(each["user"], each["status"]) for each in reversed(accounts.audit(None, 100))]
+    entries = [(each.user, each.status) for each in reversed(accounts.audit(None, 100))]
     assert entries[:3] == [("admin", 401), ("viewer", 200), ("(unknown)", 401)]
     files = [each for each in own_state.rglob("*") if each.is_file()]
     assert not any(PASSWORD.encode() in each.read_bytes() for each in files)

@@ -1,0 +1,205 @@
+"""What is told of rule sets and their rules, in the API and by `tandem rules --json`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from appliance.core.models import Model, Omitted
+from appliance.rules.filters import RateFilter, Suppression, Threshold
+from appliance.rules.recipe import Action, Choice, Edit, SourceKind
+from appliance.rules.syntax import Rejection
+
+
+class _Counts(Model):
+    enabled: int
+    disabled: int = Field(description="With those that are silent.")
+    drop: int = Field(description="Of those that are enabled.")
+    silent: int = Field(description="Rules that are off, and run only for their flowbits.")
+
+
+class RuleCounts(_Counts):
+    rejected: Omitted[int] = None
+
+
+class _WithRejections(Model):
+    rejected: list[Rejection]
+    rejected_count: Omitted[int] = Field(default=None, description="If `rejected` may be cut.")
+
+    def shortened(self, most: int) -> Self:
+        cut = {"rejected": self.rejected[:most], "rejected_count": len(self.rejected)}
+        return self.model_copy(update=cut)
+
+
+class _SetName(Model):
+    name: str
+    version: int = Field(description="0 for a built-in set that nobody has changed.")
+
+
+class SetSummary(_WithRejections, _Counts, _SetName):
+    notes: list[str]
+
+
+class SetChange(SetSummary):
+    """A set after a change."""
+
+    changed: bool = Field(description="False if it was already so, and no version was made.")
+
+
+class SetVersion(Model):
+    version: int
+    created: float
+    author: str
+    note: str
+    counts: RuleCounts
+
+
+class ListedSet(_SetName):
+    """A set's newest version."""
+
+    running: list[int] = Field(description="The versions that live chains run.")
+    created: float | None = None
+    author: Omitted[str] = None
+    note: Omitted[str] = None
+    counts: RuleCounts
+
+
+class FeedState(Model):
+    source: str
+    every_hours: float | None
+    applies: Literal[0, 1] = Field(description="1 if its updates go to live chains.")
+    checked: float
+    error: str = Field(description="Of the last check, or empty.")
+
+
+class SourceState(Model):
+    name: str
+    kind: SourceKind
+    location: str
+    rules: int
+    feed: FeedState | None
+
+
+class PolicyLine(Choice, Model):
+    selects: str
+
+
+class EditLine(Edit, Model):
+    selects: str
+
+
+class _Written(Model):
+    statements: list[str] = Field(alias="lines", description="As threshold.conf would have it.")
+
+
+class SuppressionLine(_Written, Suppression):
+    pass
+
+
+class ThresholdLine(_Written, Threshold):
+    pass
+
+
+class RateFilterLine(_Written, RateFilter):
+    pass
+
+
+FilterLine = Annotated[
+    SuppressionLine | ThresholdLine | RateFilterLine, Field(discriminator="kind")
+]
+
+
+class SetDetails(SetSummary):
+    running: list[int] = Field(description="The versions that live chains run.")
+    engine: str | None = Field(description="The one that its feeds were fetched for.")
+    sources: list[SourceState]
+    policy: list[PolicyLine]
+    edits: list[EditLine]
+    overrides: dict[str, Action] = Field(description="By GID:SID.")
+    filters: list[FilterLine]
+    local: str
+    silent_rules: dict[str, str] = Field(description="Why each runs, by GID:SID.")
+
+
+class Category(Model):
+    category: str
+    rules: int
+    states: dict[str, int]
+
+
+class SetOverview(SetDetails):
+    categories: list[Category]
+
+
+class SetUpdate(SetDetails):
+    """A set after its sources were read again."""
+
+    changed: bool
+    failed: dict[str, str] = Field(description="Why, for each that keeps the rules that it had.")
+
+
+class SetCheck(_WithRejections):
+    """What an engine made of some rules."""
+
+    enabled: int
+    disabled: int
+    engine_checked: bool = Field(description="False if only their form could be checked.")
+    warnings: list[str]
+
+
+class Reference(Model):
+    text: str
+    url: str | None
+
+
+class RuleDetails(Model):
+    gid: int
+    sid: int
+    rev: int
+    state: str = Field(description="`off`, `silent` or its action.")
+    reason: str = Field(description="Why it is not as it came, or empty.")
+    message: str
+    category: str
+    classtype: str | None
+    severity: int
+    references: list[Reference]
+    file: str
+    line: int
+    text: str
+
+
+class ChangedRule(RuleDetails):
+    was: RuleDetails
+
+
+class ChainRule(RuleDetails):
+    """A rule as a chain has it."""
+
+    set: str | None = Field(description="null for a rule from a file.")
+
+
+class FoundRules(Model):
+    total: int
+    rules: list[RuleDetails]
+
+
+class SetDifference(Model):
+    """Between what two versions would give an engine."""
+
+    name: str
+    old: int = Field(alias="from")
+    new: int = Field(alias="to")
+    added: list[RuleDetails]
+    removed: list[RuleDetails]
+    changed: list[ChangedRule]
+    filters_added: list[str]
+    filters_removed: list[str]
+    notes: list[str]
+    added_count: Omitted[int] = Field(default=None, description="If `added` may be cut.")
+    removed_count: Omitted[int] = None
+    changed_count: Omitted[int] = None
+
+    def shortened(self, most: int) -> Self:
+        lists = {name: getattr(self, name) for name in ("added", "removed", "changed")}
+        counts = {f"{name}_count": len(rules) for name, rules in lists.items()}
+        cut = {name: rules[:most] for name, rules in lists.items()}
+        return self.model_copy(update=counts | cut)
