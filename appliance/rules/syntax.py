@@ -170,7 +170,9 @@ def _spell(text: str, legacy: bool) -> str:
         )
     if text.isascii() and not _UNTIDY.search(f"; {body}") and body.endswith(";)"):
         return f"{_header(header)} ({body}"
-    parts = (each for each in _SEPARATOR.split(body[:-1]) if each and not each.isspace())
+    parts = [each for each in _SEPARATOR.split(body[:-1]) if each and not each.isspace()]
+    if any(each.rstrip().endswith("\\") for each in parts):  # it would escape the `;` that we add
+        raise ValueError("an option ends in a backslash. Remove that, or put the value in quotes")
     return _join(_header(header), [_option(each, legacy) for each in parts])
 
 

@@ -36,18 +36,27 @@ def test_comments():
 
 
 def test_a_wrapped_rule_names_the_cure():
-    assert all("backslash" in each.problem for each in read(b"alert ip (msg:a;\nsid:1;)"))
+    found = read(b"alert ip (msg:a;\nsid:1;)")
+    assert ["backslash" in each.problem for each in found] == [True, True]
+
+
+@pytest.mark.parametrize("options", [b"sid:1; msg:a\\", b"msg:a\\ ; sid:1;"])
+def test_a_stray_backslash_does_not_join_two_options(options):
+    [rule] = read(b"alert ip any any -> any any (%b)" % options)
+    assert "ends in a backslash" in rule.problem
 
 
 def test_reading_any_text_twice_changes_nothing():
     pieces = [*'();:"\\# \n\t[],\xa0\xe9', "alert ", "sid:1", "Msg", "suppress ", "; "]
-    chance = random.Random(1)
+    chance, compared = random.Random(1), 0
     for _ in range(5000):
         noise = "".join(chance.choices(pieces, k=chance.randrange(12)))
         for rule in read(f"alert ip any ({noise})".encode(chance.choice(["utf-8", "cp1252"]))):
             assert "\n" not in rule.text
             if not rule.problem and not rule.is_filter and "\\" not in noise and "#" not in noise:
                 assert syntax.parse(rule.text, "f", 1).text == rule.text
+                compared += 1
+    assert compared > 1000
 
 
 def test_without_snort_a_check_says_how_little_it_did(monkeypatch):
