@@ -11,6 +11,15 @@ import forks
 from harness import read_alerts, require, tandem, write_chain
 from packets import read_pcap, write_pcap
 
+LONGEST_FIRST = ("system/guests", "integration/engines/test_fidelity.py", "system", "")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Workers take the files in this order, so that none is left with a long one at the end."""
+    places = [Path(__file__).parent / each for each in LONGEST_FIRST]
+    items.sort(key=lambda item: [item.path.is_relative_to(each) for each in places].index(True))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders():

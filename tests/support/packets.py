@@ -29,7 +29,8 @@ def timed(packets):
             now += packet * SECOND
         else:
             now += SECOND // 1000
-            records.append(Record(now, bytes(packet), len(bytes(packet))))
+            data = bytes(packet)
+            records.append(Record(now, data, len(data)))
     return records
 
 

@@ -52,13 +52,21 @@ def essence(alerts):
     )
 
 
+@pytest.fixture(scope="module")
+def stock_cache(tmp_path_factory):
+    """Stock Suricata's own, so that it compiles the rules only for the first mode."""
+    return tmp_path_factory.mktemp("compiled")
+
+
 @pytest.fixture(scope="module", params=["ids", "ips"])
-def stock_on_mix(request, corpus, tmp_path_factory):
+def stock_on_mix(request, corpus, tmp_path_factory, stock_cache):
     folder = tmp_path_factory.mktemp("et")
     with tarfile.open(corpus / "rules/et-suricata-2024-04.tar.gz") as archive:
         files = [archive.extractfile(each) for each in archive if each.name.endswith(".rules")]
         (folder / "all.rules").write_bytes(b"\n".join(file.read() for file in files))
     arguments = ["--simulate-ips"] if request.param == "ips" else []
+    for setting in ("caching=yes", f"caching-path={stock_cache}"):
+        arguments += ["--set", f"detect.sgh-mpm-{setting}"]
     return request.param, *stock(folder, corpus / "mix.pcap", folder / "all.rules", *arguments)
 
 

@@ -219,13 +219,18 @@ def test_results_never_replace_the_capture(tmp_path):
     assert len(read_pcap(capture)) == 10
 
 
+@pytest.fixture(scope="module")
+def long_capture(tmp_path_factory):
+    path = tmp_path_factory.mktemp("long") / "long.pcap"
+    return write_pcap(path, [bytes(Flow().udp(CLIENT, b"x"))] * 1_000_000)
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_replay_leaves_nothing(tmp_path, private_folders, how):
-    capture = write_pcap(tmp_path / "long.pcap", [bytes(Flow().udp(CLIENT, b"x"))] * 1_000_000)
+def test_an_interrupted_replay_leaves_nothing(tmp_path, private_folders, long_capture, how):
     out = tmp_path / "out"
     out.mkdir()
     (out / "summary.json").write_text("from an earlier run")
-    command = [*TANDEM, "replay", write_chain(tmp_path, IPS), capture, "--out", out]
+    command = [*TANDEM, "replay", write_chain(tmp_path, IPS), long_capture, "--out", out]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
         assert "Replaying\n" in child.stderr
         child.send_signal(how)
