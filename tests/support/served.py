@@ -83,18 +83,22 @@ class Served:
         headers = {"Content-Type": "multipart/form-data; boundary=edge"}
         return self.api("POST", path, head.encode() + content + b"\r\n--edge--", headers=headers)
 
-    def reaches_server(self, text):
-        """Whether a request through the chain does."""
+    def delivers(self, text):
+        """For a request that should reach the server, which a busy host may be slow to carry."""
+        return self.reaches_server(text, 60)
+
+    def reaches_server(self, text, seconds=3):
+        """Whether a request through the chain does, within so many seconds."""
         listener = within(self.network.server, lambda: socket.create_server((lab.SERVER[4], 0)))
-        address = listener.getsockname()
+        arguments = listener.getsockname(), seconds
         try:
             with (
                 listener,
-                within(self.network.client, lambda: socket.create_connection(address, 3)) as near,
+                within(self.network.client, lambda: socket.create_connection(*arguments)) as near,
             ):
                 near.sendall(text)
                 with listener.accept()[0] as far:
-                    far.settimeout(3)
+                    far.settimeout(seconds)
                     return far.recv(4096) == text
         except TimeoutError:
             return False

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import socket
 import struct
 import time
@@ -24,6 +25,34 @@ def until(condition, seconds=60):
         assert waited < seconds, "it never happened"
         time.sleep(min(0.05 + waited / 10, 1))  # asking costs the other tests CPU time
     return result
+
+
+def _threads(pids):
+    """The CPU seconds of each thread, and how often it has gone to sleep."""
+    found = {}
+    for thread in (each for pid in pids for each in Path(f"/proc/{pid}/task").iterdir()):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has ended
+            sleeps = re.search(r"^voluntary\S+\s+(\d+)", (thread / "status").read_text(), re.M)
+            found[thread] = int((thread / "schedstat").read_text().split()[0]) / 1e9, int(sleeps[1])
+    return found
+
+
+def spinning(pids):
+    """Threads of these idle processes that poll without sleeping.
+
+    A share of a core would not tell, since on a busy host even those get little.
+    """
+    before = _threads(pids)
+    time.sleep(1)
+    after = _threads(pids)
+    found = []
+    for thread in before.keys() & after.keys():
+        seconds, sleeps = (
+            now - then for now, then in zip(after[thread], before[thread], strict=True)
+        )
+        if seconds > 0.05 + 0.005 * sleeps:
+            found.append((thread / "comm").read_text().strip())
+    return found
 
 
 def leftovers(private_folders):

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import struct
 import subprocess
 import tarfile
@@ -40,27 +41,27 @@ CHAINS = {
     "home_net": (chain(home_net=MANY.split(",")), "at most 128"),
     "max_flows": (chain(max_flows=16_000_001), "16000000"),
     "workers": (chain(inspect(workers=9)), "equal to 8"),
-    "firewall rules": (chain({"firewall": {"rules": ["deny ip"] * 5001}}), "5000"),
+    "firewall rules": (chain({"firewall": {"rules": ["deny ip"] * 5001}}), "at most 5000 items"),
     "combinations": (chain({"firewall": {"rules": [f"deny ip from {MANY} to {MANY}"]}}), "20,000"),
-    "patterns": (chain(inspect(match=["tcp"] * 257)), "256"),
+    "patterns": (chain(inspect(match=["tcp"] * 257)), "at most 256 items"),
     "match": (chain(inspect(match=f"ip from {MANY} to {MANY}")), "2,000"),
     "forwards": (
         chain({"nat": {"to": "1.2.3.4", "forwards": [{"port": 1, "to": "10.0.0.1"}] * 257}}),
-        "256",
+        "at most 256 items",
     ),
     "back ends": (
         chain({"balance": {"address": "1.2.3.4", "port": 1, "backends": MANY.split(",")[:65]}}),
-        "64",
+        "at most 64 items",
     ),
     "block time": (
         chain(inspect(on_match=[{"sids": 1, "block": "client", "seconds": 2_592_001}])),
         "2592000",
     ),
-    "list files": (chain({"blocklist": {"files": ["a"] * 65}}), "64"),
+    "list files": (chain({"blocklist": {"files": ["a"] * 65}}), "at most 64 items"),
     "list size": (chain({"blocklist": {"files": ["huge"]}}), "256 MiB"),
     "rules size": (chain(inspect(rules=["huge"])), "256 MiB"),
     "monitor size": (chain({"monitor": {"module": "./huge"}}), "64 MiB"),
-    "click nesting": (click("input -> A" + "(" * 33 + ")" * 33 + " -> output"), "32"),
+    "click nesting": (click("input -> A" + "(" * 33 + ")" * 33 + " -> output"), "over 32 deep"),
 }
 
 
@@ -108,7 +109,7 @@ def test_a_record_of_a_capture(tmp_path):
     head = struct.pack("<IHHIIIIIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1, 0, 0, 1 << 31, 1 << 31)
     (tmp_path / "in.pcap.gz").write_bytes(gzip.compress(head + bytes(1000)))
     arguments = (tmp_path / "chain.yaml", tmp_path / "in.pcap.gz", "--out", tmp_path)
-    assert "in.pcap.gz: " in refusal("replay", *arguments)
+    assert re.search(r"in\.pcap\.gz: .*longer than 1 MiB", refusal("replay", *arguments))
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,9 @@ def test_a_forged_syn_unblocks_nothing(replay, step):
     flow = Flow(1000)
     packets = [*flow.open(), flow.tcp(CLIENT, "PA", b"block-me")]
     packets += [again(Flow(1000)).tcp(CLIENT, "S"), 100, flow.tcp(CLIENT, "PA", b"the rest")]
-    assert not [frame for frame in replay(packets, step()).frames if b"the rest" in frame]
+    passed = replay(packets, step()).frames
+    assert passed[:3] == frames(packets[:3])
+    assert not [frame for frame in passed if b"the rest" in frame]
 
 
 @pytest.mark.parametrize("mode", ["ips", "ids"])

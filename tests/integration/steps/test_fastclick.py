@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import socket
-import time
 
 import pytest
 import yaml
@@ -19,7 +18,7 @@ from appliance.functions.fronts import click_package
 from appliance.host.processes import Process
 from harness import REPOSITORY, inspect_step, tandem, write_chain
 from packets import CLIENT, HOSTS, MACS, SERVER, Flow, frames
-from wires import PORTS, Wire, live, until
+from wires import PORTS, Wire, live, spinning, until
 
 pytestmark = pytest.mark.skipif(
     settings.install_prefix("fastclick") is None,
@@ -284,8 +283,8 @@ def test_a_live_chain_reports_idles_and_drains(tmp_path):
 
         front = Process.of("front", chain.pid("front"))
         before = front.cpu_seconds()
-        time.sleep(2)
-        assert front.cpu_seconds() - before < 0.3
+        assert spinning([front.pid]) == []
+        assert front.cpu_seconds() - before < 0.15
 
         inside.send(packets)
         until(lambda: read_handler(handlers, "step2.entered") == 20)

@@ -29,7 +29,7 @@ def test_small_packets_and_what_is_skipped_without_snort(private_folders, monkey
     assert result["ratios"] == pytest.approx(expected, abs=0.001)
     counted = result["results"]["small_packets"]["cpu_microseconds_per_packet"]
     assert {"switch", "front", "step1-worker1"} <= set(counted)
-    assert list(result["skipped"]) == supplied
+    assert list(result["skipped"]) == supplied, result["skipped"]
     assert values["small_packets_dpdk_peer"] > 0
 
 

@@ -209,7 +209,7 @@ def test_steps_and_rules_change_together_or_not_at_all(site, tmp_path):
     assert "has not finished its reload" in error
     until(site.is_up)
     assert (site.kinds(), site.rules()) == (["inspect"], [1])
-    assert site.server.reaches_server(b"still allowed")
+    assert site.server.delivers(b"still allowed")
 
     site.run("reload", site.path)
     assert (site.kinds(), site.rules(), site.status()["unapplied"]) == (
@@ -303,7 +303,7 @@ def test_a_reload_that_is_killed_is_shown_and_cleared_up(site, tmp_path):
         assert "interrupted, and has left step2-worker1" in str(site.status()["problems"])
     until(site.is_up)
     assert (site.kinds(), Path(f"/proc/{worker}/exe").exists()) == (["firewall"], False)
-    assert site.server.reaches_server(b"allowed again")
+    assert site.server.delivers(b"allowed again")
 
 
 def test_sighup_leaves_an_unchanged_chain_alone(site, tmp_path):

@@ -14,7 +14,7 @@ from appliance.runtime import watchdog
 from appliance.service import chains, watching
 from harness import frozen, write_chain
 from transfers import MARKED, Client, web_server
-from wires import PORTS, live, until
+from wires import PORTS, live, spinning, until
 
 WORKERS = ("step1-worker1", "step1-worker2")
 
@@ -138,7 +138,7 @@ def test_a_lost_link_is_shown_and_pins_no_core(chain):
     commands.run("ip", "-n", chain.network.server, "link", "set", "wire", "down")
     until(lambda: chain.status()["problems"] == ["outside has no link"])
     before, began = cpu_seconds(), time.monotonic()
-    time.sleep(1)
+    assert spinning([each.pid for each in chains.running(chain.name)[0].processes()]) == []
     used = [now - then for now, then in zip(cpu_seconds(), before, strict=True)]
     assert max(used) < 0.5 * (time.monotonic() - began)
     commands.run("ip", "-n", chain.network.server, "link", "set", "wire", "up")

@@ -73,7 +73,8 @@ def test_no_innocent_one_fails_and_no_blocked_one_arrives(tmp_path, engine, tran
 @pytest.mark.timeout(2400)
 @pytest.mark.parametrize("engine", ["suricata", "snort"])
 def test_ordinary_connections_do_not_degrade_an_ids(tmp_path, engine):
-    _, delivered, _, status = load(tmp_path, engine, mode="ids")
+    results, delivered, _, status = load(tmp_path, engine, mode="ids")
+    assert results["whole"] == CONNECTIONS - CONNECTIONS // 100
     problems = status["problems"]
     if status["steps"][0]["uninspected"]:  # on a busy host it sheds copies, and the gaps are real
         problems = [each for each in problems if "skipped parts of TCP streams" not in each]

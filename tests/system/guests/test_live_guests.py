@@ -55,7 +55,7 @@ def connection(chain):
         yield client, server
 
 
-def crosses(chain, text):
+def crosses(chain, text, seconds=2):
     """Whether one datagram does."""
     near, far = (
         within(end, lambda: socket.socket(type=socket.SOCK_DGRAM))
@@ -63,7 +63,7 @@ def crosses(chain, text):
     )
     with near, far, suppress(TimeoutError):
         far.bind((lab.SERVER[4], 0))
-        far.settimeout(2)
+        far.settimeout(seconds)
         near.sendto(text, far.getsockname())
         return far.recv(100) == text
     return False
@@ -77,7 +77,7 @@ def raised(chain, sid):
 def works(chain):
     until(lambda: chain.status()["state"] == "up" and crosses(chain, b"plain"), SLOW)
     before = len(raised(chain, 2))
-    assert crosses(chain, b"NOTED")
+    assert crosses(chain, b"NOTED", SLOW)
     until(lambda: len(raised(chain, 2)) == before + 1)
 
 
@@ -169,7 +169,7 @@ def test_rules_reload_in_the_guest(chain, connection):
     before = guests(chain)
     digest = chain.status()["steps"][1]["workers"][0]["rules"]["digest"]
     rule = 'drop udp any any -> any any (msg:"new"; content:"NEWLY"; sid:3;)\n'
-    assert crosses(chain, b"NEWLY")
+    assert crosses(chain, b"NEWLY", SLOW)
     chain.path.with_name("0.rules").write_text(RULES + rule)
     chain.run("reload", chain.path)
     assert not crosses(chain, b"NEWLY")
@@ -205,6 +205,14 @@ def test_a_killed_guest_is_restarted_and_traffic_resumes(chain, connection, name
     )
 
 
+def test_a_connection_outlasts_down_and_up(chain, connection):
+    exchange(connection)
+    chain.run("down", chain.name)
+    chain.run("up", chain.path)
+    exchange(connection[::-1])
+    check_it_is_inspected(chain, connection)
+
+
 def test_a_hung_guests_connection_goes_on_with_another(chain, connection):
     if chain.tuned:
         pytest.skip("it has cores and hugepages for one worker only")
@@ -218,11 +226,3 @@ def test_a_hung_guests_connection_goes_on_with_another(chain, connection):
         check_it_is_inspected(chain, connection)
         step = chain.status()["steps"][1]
         assert (step["flows_moved"] > 0, step["uninspected"]) == (True, 0)
-
-
-def test_a_connection_outlasts_down_and_up(chain, connection):
-    exchange(connection)
-    chain.run("down", chain.name)
-    chain.run("up", chain.path)
-    exchange(connection[::-1])
-    check_it_is_inspected(chain, connection)

@@ -124,7 +124,7 @@ def test_a_step_is_added_and_an_address_is_blocked_without_a_restart(edge):
     assert not edge.reaches_server(b"plain")
     assert edge.api("GET", "/chains/edge/blocks")["blocks"][0]["address"] == lab.CLIENT[4]
     edge.api("DELETE", f"/chains/edge/blocks?address={lab.CLIENT[4]}")
-    assert edge.reaches_server(b"plain")
+    assert edge.delivers(b"plain")
     assert pid(edge, "front") == front
 
 
@@ -157,7 +157,7 @@ def test_a_packet_that_passed_while_its_worker_hung_is_not_called_blocked(edge):
     )
     far.bind((lab.SERVER[4], 0))
     far.settimeout(60)
-    assert edge.reaches_server(b"warm")
+    assert edge.delivers(b"warm")
     with near, far, frozen(pid(edge, "step1-worker1")):
         near.sendto(b"LATE", far.getsockname())
         assert far.recv(10) == b"LATE"

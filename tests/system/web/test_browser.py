@@ -119,7 +119,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     confirm(page, "Review and apply", "Apply")
 
     page.goto("/alerts")
-    assert server.reaches_server(REQUEST)
+    assert server.delivers(REQUEST)
     page.get_by_role("link", name=MARKUP).first.click()
     expect(page.get_by_role("tabpanel")).to_contain_text("<script>alert(2)</script>")
     expect(page.get_by_text("This rule did not stop the packet")).to_be_visible()
@@ -136,7 +136,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
 
     page.goto("/rules/mine#History")
     confirm(page, "Roll back", "Roll back")
-    assert server.reaches_server(REQUEST)
+    assert server.delivers(REQUEST)
 
     page.get_by_role("tab", name="Rules").click()
     page.get_by_label("Action of 7").select_option("off")

@@ -150,7 +150,8 @@ def test_each_alert_is_stored_once_whatever_becomes_of_its_log(db, log, monkeypa
     assert stored(db) == [1, 1, 2, 3, *[4] * 9]
 
 
-def test_retention_covers_the_store_and_the_log(db, log):
+def test_retention_covers_the_store_and_the_log(db, log, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: NOW + 0.5)
     payload = b64encode(random.Random(1).randbytes(1000)).decode()
     write(log, *(alert(sid, age=20_000 - sid, payload=payload) for sid in range(20_000)))
     configure(db, keep_mb=16)
@@ -168,8 +169,8 @@ def test_retention_covers_the_store_and_the_log(db, log):
 
     configure(db, keep_days=0.01)
     ingest.Ingest(db, Controller()).tidy()
-    assert len(stored(db)) < 865
-    assert len(list(eve.every(log.parent))) < 1000
+    assert stored(db) == list(range(20_000 - 863, 20_000))  # those of the last 864 s
+    assert 863 <= len(list(eve.every(log.parent))) < 1000
 
 
 def test_a_log_that_nobody_stores_is_bounded_and_the_loss_is_counted(db, log, monkeypatch):

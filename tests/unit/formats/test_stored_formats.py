@@ -9,6 +9,7 @@ import pytest
 
 from appliance.chain import chainfile
 from appliance.core import database
+from appliance.core.errors import TandemError
 from appliance.service import applied, backup
 from packets import chain_header
 from stored import CHECKS, FIXTURES, PLACES, versions
@@ -40,7 +41,7 @@ def test_a_database_from_a_later_release_is_left_alone(own_state, kind):
         db.execute("PRAGMA user_version = 999")
     before = (own_state / "later.db").read_bytes()
     with (
-        pytest.raises(Exception, match="later release"),
+        pytest.raises(TandemError, match="later release"),
         database.connect(own_state / "later.db", kind),
     ):
         pass

@@ -31,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append((path, self.headers))
         status, headers, body = self.server.replies.get(path, (404, {}, b""))
         if status is None:
-            return time.sleep(0.5)
+            return self.rfile.read()  # silent until the client gives up
         if headers.get("ETag", "none") == self.headers["If-None-Match"]:
             status, body = 304, b""
         self.send_response(status)

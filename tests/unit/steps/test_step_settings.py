@@ -3,9 +3,11 @@
 import pytest
 
 from appliance.chain import chainfile, layout, plan
+from appliance.chain.deployment import Deployment
 from appliance.chain.model import Chain
 from appliance.core.errors import BadInputError
 from appliance.runtime import choice
+from appliance.service.change.diff import Effect, diff
 from harness import REPOSITORY, write_chain
 
 NAT = {"to": "192.0.2.1"}
@@ -73,12 +75,18 @@ def test_cpus_go_to_the_front_ends_threads_before_the_workers(tmp_path):
 
 
 def test_a_step_keeps_its_slot_while_its_identity_lasts(tmp_path):
+    def deployed(*steps):
+        return Deployment(text=write_chain(tmp_path, *steps).read_text())
+
     def slots(before, *steps):
-        found = layout.arrange(chainfile.load(write_chain(tmp_path, *steps)), before)
-        return found and [(each.slot, each.serial) for each in found]
+        change = diff(before, wanted := deployed(*steps))
+        if change.effect != Effect.LIVE:
+            return None
+        found = layout.arrange(wanted.chain, layout.arrange(before.chain), change.kept)
+        return [(each.slot, each.serial) for each in found]
 
     steps = [{"inspect": INSPECT}, {"nat": NAT}, {"firewall": {}}]
-    first = layout.first(chainfile.load(write_chain(tmp_path, *steps)))
+    first = deployed(*steps)
     strict, more = {"firewall": {"default": "deny"}}, {"inspect": INSPECT | {"workers": 3}}
     assert slots(first, strict, more, *steps[1:]) == [(3, 4), (0, 1), (1, 2), (2, 3)]
     assert slots(first, steps[1], steps[0]) == [(1, 2), (3, 4)]
