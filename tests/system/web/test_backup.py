@@ -24,7 +24,8 @@ def move_to(patch, folder):
 
 def replayed(state):
     capture = write_pcap(state.parent / "in.pcap", Flow().whole(b"a needle"))
-    tandem("replay", state / "chains/edge.yaml", capture, "--out", state.parent / "out")
+    (chain := state.parent / "edge.yaml").write_text(json.dumps(CHAIN))
+    tandem("replay", chain, capture, "--out", state.parent / "out")
     found = read_alerts(state.parent / "out/alerts.jsonl")
     return [(each["timestamp"], each["alert"]) for each in found]
 
@@ -73,12 +74,12 @@ def test_a_fresh_host_becomes_the_old_one(old, tmp_path, monkeypatch):
 def test_what_is_there_is_set_aside_only_when_asked_and_alerts_stay(old, tmp_path, monkeypatch):
     state = move_to(monkeypatch, tmp_path)
     tandem("restore", old.folder / "all.tar.gz")
-    (state / "chains/edge.yaml").write_text("mine")
+    (local := tmp_path / "etc/chains/local.rules").write_text("mine")
     assert "--replace" in tandem("restore", old.folder / "lean.tar.gz", status=2).stderr
-    assert (state / "chains/edge.yaml").read_text() == "mine"
+    assert local.read_text() == "mine"
     tandem("restore", old.folder / "lean.tar.gz", "--replace")
-    assert next(state.glob("before-restore-*/state/chains/edge.yaml")).read_text() == "mine"
-    assert "starter" in (state / "chains/edge.yaml").read_text()
+    assert next(state.glob("before-restore-*/settings/chains/local.rules")).read_text() == "mine"
+    assert local.read_bytes() == RULE
     assert len(json.loads(tandem("alerts", "--json").stdout)) == len(old.alerts)
 
 
