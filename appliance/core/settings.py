@@ -30,7 +30,7 @@ def _read() -> dict[str, str]:
     except (ValueError, RecursionError, yaml.YAMLError):
         found = None
     if not isinstance(found, dict) or not all(
-        value in ("true", "false")
+        str(value).lower() in ("true", "false")
         if key in _SWITCHES
         else key in SUPPLIED and isinstance(value, str)
         for key, value in found.items()
@@ -43,7 +43,7 @@ def _read() -> dict[str, str]:
 
 
 def allows(switch: str) -> bool:
-    return _read().get(switch) == "true"
+    return _read().get(switch, "").lower() == "true"
 
 
 def install_prefix(name: str) -> Path | None:

@@ -43,5 +43,5 @@ def test_no_more_is_read_than_it_takes_to_refuse():
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_the_settings_are_read_as_any_text_is(tmp_path, monkeypatch, encoding):
     monkeypatch.setenv("TANDEM_SETTINGS", str(tmp_path / "settings.yaml"))
-    settings.path().write_bytes("# café\r\nallow_unsafe_rules: true\r\n".encode(encoding))
+    settings.path().write_bytes("# café\r\nallow_unsafe_rules: True\r\n".encode(encoding))
     assert settings.allows(settings.UNSAFE_RULES)
