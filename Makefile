@@ -74,7 +74,6 @@ test-fuzz: build fuzzers $(VENV)/.test
 install: native
 	python3 -m venv "$(HOME_DIR)"
 	"$(HOME_DIR)"/bin/$(PIP) -r requirements/run.txt
-	rm -rf $(BUILD)/lib
 	"$(HOME_DIR)"/bin/$(PIP) --no-build-isolation --no-deps --force-reinstall .
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(HOME_DIR)"
 	scripts/copy-root $(BUILD)/suricata/root "$(HOME_DIR)/libexec/tandem/suricata/root"

@@ -14,11 +14,12 @@ FOLDERS = ("dataplane", "packer", "requirements", "scripts", "vm-images")
 
 class BuildWithSource(build_py):
     def run(self) -> None:
-        super().run()
         if self.editable_mode:
-            return
+            return super().run()
+        # pip builds in the checkout, and would pack whatever an earlier release has left here.
+        shutil.rmtree(self.build_lib, ignore_errors=True)
+        super().run()
         source = Path(self.build_lib) / "appliance" / "source"
-        shutil.rmtree(source, ignore_errors=True)
         for folder in FOLDERS:
             shutil.copytree(folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
 

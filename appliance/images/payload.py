@@ -15,6 +15,8 @@ from appliance.host import commands, native
 from appliance.images import cache
 from appliance.images.debian import Archive
 
+HOME = Path("/usr/lib/tandem")
+
 _GUEST_MODULES = (atomic_files, spool, unified2)
 """With which a guest turns unified2 into EVE."""
 
@@ -64,6 +66,14 @@ def _copy(source: Path, target: Path, files: Path) -> Path:
     return copy
 
 
+def add_agent(recipe: Path, files: Path) -> None:
+    """All of Tandem's Python that a guest runs."""
+    for source in (recipe / "init", *sorted(recipe.glob("agent/*.py"))):
+        _copy(source, HOME / source.relative_to(recipe), files)
+    for module in _GUEST_MODULES:
+        _copy(Path(str(module.__file__)), HOME / f"{module.__name__.replace('.', '/')}.py", files)
+
+
 def gather(archive: Archive, file_sets: list[GuestFiles], recipe: Path, folder: Path) -> list[str]:
     """Fill `folder` with files/, check and provision. Returns the packages to install.
 
@@ -86,11 +96,7 @@ def gather(archive: Archive, file_sets: list[GuestFiles], recipe: Path, folder: 
     for each in file_sets:
         for root in each.roots:
             shutil.copytree(root, files / each.files[root].relative_to("/"), symlinks=True)
-    home = Path("/usr/lib/tandem")
-    for source in (recipe / "init", *sorted(recipe.glob("agent/*.py"))):
-        _copy(source, home / source.relative_to(recipe), files)
-    for module in _GUEST_MODULES:
-        _copy(Path(str(module.__file__)), home / f"{module.__name__.replace('.', '/')}.py", files)
+    add_agent(recipe, files)
     _copy(recipe / "provision", Path("/provision"), folder)
 
     checks = [

@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -39,16 +41,22 @@ def test_the_deb_replays_outside_the_checkout(unpacked, tmp_path, monkeypatch):
     assert (alert["alert"]["signature_id"], alert["alert"]["action"]) == (9000001, "blocked")
 
 
-def test_the_wheel_has_every_file_of_the_python_packages(unpacked):
-    [modules] = (unpacked / HOME).glob("lib/python3*/site-packages")
-    files = [
-        path.relative_to(package.parent)
-        for package in (REPOSITORY / "appliance", REPOSITORY / "ovs/tandem_ovs")
+def test_the_wheel_has_the_python_packages_and_nothing_of_an_earlier_build(tmp_path):
+    for stale in ("ovs/switch.py", "appliance/host.py"):
+        (tmp_path / "lib" / stale).parent.mkdir(parents=True)
+        (tmp_path / "lib" / stale).touch()
+    config = tmp_path / "setup.cfg"
+    config.write_text(f"[build]\nbuild_base={tmp_path}\n[egg_info]\negg_base={tmp_path}\n")
+    pip = ("env", f"DIST_EXTRA_CONFIG={config}", sys.executable, "-m", "pip", "wheel")
+    commands.run(*pip, "--no-build-isolation", "--no-deps", "-w", str(tmp_path), str(REPOSITORY))
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        packed = {n for n in wheel.namelist() if not n.startswith(("appliance/source/", "tandem-"))}
+    assert packed == {
+        str(path.relative_to(package.parent))
+        for package in (REPOSITORY / name for name in ("appliance", "ovs/tandem_ovs", "webui"))
         for path in package.rglob("*")
-        if path.is_file() and path.parent.name != "__pycache__"
-    ]
-    absent = [str(path) for path in files if not (modules / path).exists()]
-    assert absent == []
+        if path.is_file() and not path.name.endswith((".pyc", ".d.ts"))
+    }
 
 
 def test_both_carry_whatever_meson_installs(unpacked):
