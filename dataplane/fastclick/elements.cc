@@ -164,7 +164,7 @@ void TandemElement::add_field(const char *name)
         text = static_cast<TandemElement *>(element)->read_field(handler->name().c_str());
         return 0;
     };
-    set_handler(name, Handler::f_read, read);
+    set_handler(String(name), Handler::f_read, read); /* Click copies only a String */
 }
 
 void TandemElement::add_fields(std::initializer_list<const char *> names)

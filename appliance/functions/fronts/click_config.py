@@ -12,6 +12,16 @@ from appliance.core.errors import BadInputError
 NESTING_MAX = 32
 PORTS_HINT = "Connect input[0] to [0]output for outbound packets, and input[1] to [1]output"
 
+_GENERIC = "TandemStep"
+_ALIASES = {
+    name.lower(): f"Tandem{name}"
+    for name in (
+        *("Balance", "Blocklist", "Divert", "Firewall", "Inspect", "Limit"),
+        *("Mark", "Mirror", "Monitor", "NAT", "Record"),
+    )
+}
+"""The elements that were released before the generic one. A new kind of step needs none."""
+
 # What Click's lexer skips, and what could end a compound element. A comment, string or hex block
 # that does not end properly is matched as `unclosed`, since it would swallow the text after it.
 _TOKEN = re.compile(
@@ -137,9 +147,10 @@ class Config:
         return None
 
 
-def _element(step: Step) -> str:
-    kind = step.settings.front_kind()
-    return "TandemNAT" if kind == "nat" else f"Tandem{kind.capitalize()}"
+def _element(step: Step, aliases: bool) -> str:
+    if isinstance(step.settings, Click):
+        return "TandemClick"
+    return _ALIASES.get(step.settings.front_kind(), _GENERIC) if aliases else _GENERIC
 
 
 def _path(port: int, names: list[str]) -> list[str]:
@@ -147,8 +158,11 @@ def _path(port: int, names: list[str]) -> list[str]:
     return [f"from_edges[{port}]", *hops, f"    -> [{port}]to_edges;"]
 
 
-def compile_chain(file: ChainFile, slots: list[int] | None = None) -> Config:
-    """A step's slot in the front end is its index, until the chain is edited."""
+def compile_chain(file: ChainFile, slots: list[int] | None = None, aliases: bool = False) -> Config:
+    """A step's slot in the front end is its index, until the chain is edited.
+
+    With `aliases`, a package that was built before there was a TandemStep can load it too.
+    """
     lines = [
         f"// The chain {file.chain.name}, as Tandem runs it. To change it, edit the chain file.",
         "",
@@ -168,7 +182,8 @@ def compile_chain(file: ChainFile, slots: list[int] | None = None) -> Config:
         title, *details = step.settings.outline()
         lines += ["", f"// Step {index + 1}: {title}", *(f"//   {each}" for each in details)]
         start = len(lines) + 1
-        lines.append(f"{name} :: {_element(step)}(STEP {(slots[index] if slots else index) + 1});")
+        slot = slots[index] if slots else index
+        lines.append(f"{name} :: {_element(step, aliases)}(STEP {slot + 1});")
         if isinstance(step.settings, Click):
             user = _read(file, index, step.settings)
             _confine(user)

@@ -89,11 +89,10 @@ class FastClick:
     def command(self, config: Path, path_map: PathMap) -> list[str]:
         given = json.loads(config.read_text())
         dpdk, slots = given["dpdk"], [step["slot"] for step in given["steps"]]
-        self._config = click_config.compile_chain(self._file, slots)
-        return [
-            *self._command(config.with_suffix(".click"), dpdk, path_map),
-            f"CONFIG={path_map(config)}",
-        ]
+        source = config.with_suffix(".click")
+        # After a live edit, a guest restarts with its own package, which may be an older release's.
+        self._config = click_config.compile_chain(self._file, slots, aliases=source.exists())
+        return [*self._command(source, dpdk, path_map), f"CONFIG={path_map(config)}"]
 
     def _command(self, source: Path, dpdk: list[str], path_map: PathMap) -> list[str]:
         source.write_text(self._config.text, encoding="utf-8")

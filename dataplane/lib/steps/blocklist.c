@@ -17,7 +17,7 @@ struct flow_state {
     bool clear; /* so that a flow costs one look, and not each packet */
 };
 
-/* The file is written by appliance/block_lists.py. */
+/* The file is written by appliance/chain/steps/blocklist_table.py. */
 struct record {
     uint8_t address[16], len;
 };

@@ -280,6 +280,7 @@ def test_a_live_chain_reports_idles_and_drains(tmp_path):
         }.items():
             assert read_handler(handlers, name) == value
         assert read_handler(handlers, "idle.sleeps") > 0
+        assert read_handler(handlers, "step1.report")["default_hits"] == 1
 
         front = Process.of("front", chain.pid("front"))
         before = front.cpu_seconds()
@@ -291,3 +292,23 @@ def test_a_live_chain_reports_idles_and_drains(tmp_path):
         os.kill(front.pid, signal.SIGTERM)
         assert outside.receive(10) == packets
         until(lambda: not front.alive())
+
+
+def test_an_edited_front_end_restarts_with_the_elements_that_every_release_has(tmp_path):
+    handlers, config = (paths.run_dir() / "test" / name for name in ("handlers", "front.click"))
+    own = click(more=f"ControlSocket(UNIX, {handlers});")
+    path = write_chain(tmp_path, {"firewall": {}}, own, front="fastclick", ports=PORTS)
+    with lab.network(addressed=False) as network, live(network, path) as chain:
+        assert "step1 :: TandemStep" in config.read_text()
+        firewall = {"firewall": {"rules": "allow udp"}}
+        chain.run("reload", write_chain(tmp_path, firewall, own, front="fastclick", ports=PORTS))
+        assert "step1 :: TandemFirewall" in config.read_text()
+
+        front = Process.of("front", chain.pid("front"))
+        handlers.unlink()  # or the next ControlSocket could not bind
+        os.kill(front.pid, signal.SIGKILL)
+        inside, outside = Wire(network.client), Wire(network.server)
+        until(lambda: not front.alive() and chain.status()["state"] == "up")
+        inside.send(datagrams(1))
+        assert outside.receive(1) == datagrams(1)
+        assert read_handler(handlers, "step1.rule_hits") == [1]

@@ -28,8 +28,8 @@ def test_each_step_is_an_element_and_inbound_packets_cross_them_in_reverse(tmp_p
     assert text[text.index("// Step 1") :].split("\n\n") == [
         "// Step 1: firewall, default allow\n"
         "//   1. deny tcp to any port 23\n"
-        "step1 :: TandemFirewall(STEP 1);",
-        "// Step 2: suricata in ips mode; workers: 1\nstep2 :: TandemInspect(STEP 2);",
+        "step1 :: TandemStep(STEP 1);",
+        "// Step 2: suricata in ips mode; workers: 1\nstep2 :: TandemStep(STEP 2);",
         "// Step 3: your own elements\n"
         "step3 :: TandemClick(STEP 3);\n"
         f"step3_elements :: {{\n    {WIRE}\n}};\n"
@@ -38,6 +38,18 @@ def test_each_step_is_an_element_and_inbound_packets_cross_them_in_reverse(tmp_p
         "    -> [0]step1[0]\n    -> [0]step2[0]\n    -> [0]step3[0]\n    -> [0]to_edges;",
         "// Inbound\nfrom_edges[1]\n    -> [1]flow_id[1]\n"
         "    -> [1]step3[1]\n    -> [1]step2[1]\n    -> [1]step1[1]\n    -> [1]to_edges;\n",
+    ]
+
+
+def test_a_package_from_before_the_generic_element_is_given_the_names_that_it_knows(tmp_path):
+    steps = "  - firewall: {}\n  - limit: {rate: 1mbit}\n  - nat: {to: 192.0.2.1}\n"
+    render(tmp_path, steps + block(WIRE))
+    text = click_config.compile_chain(chainfile.load(tmp_path / "chain.yaml"), aliases=True).text
+    assert [line for line in text.splitlines() if "(STEP" in line] == [
+        "step1 :: TandemFirewall(STEP 1);",
+        "step2 :: TandemLimit(STEP 2);",
+        "step3 :: TandemNAT(STEP 3);",
+        "step4 :: TandemClick(STEP 4);",
     ]
 
 
