@@ -7,14 +7,16 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmis
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 dpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
+seccomp = dependency('libseccomp', version: '>=2.5')
 others = [dependency('jansson'), dependency('libxxhash').partial_dependency(includes: true)]
 others += meson.get_compiler('c').find_library('m')
-base = [dpdk, others]
+base = [dpdk, seccomp, others]
 headers = include_directories('lib', 'monitors')
 destination = get_option('libexecdir') / 'tandem'
 
 subdir('lib')
-library_needs = [dpdk.partial_dependency(compile_args: true, includes: true), others]
+library_needs = [dpdk.partial_dependency(compile_args: true, includes: true),
+                 seccomp.partial_dependency(compile_args: true, includes: true), others]
 library = static_library('tandem', common_sources, include_directories: headers, pic: true,
                          gnu_symbol_visibility: 'hidden', dependencies: library_needs)
 tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)

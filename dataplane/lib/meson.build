@@ -3,6 +3,7 @@ common_sources = files(
   'base/control.c',
   'base/hash.c',
   'base/jail.c',
+  'base/syscall_filter.c',
   'packet/checksum.c',
   'packet/packet.c',
   'packet/reject.c',

@@ -20,10 +20,12 @@ endforeach
 # One argument, or meson would move the archives out from between the two flags.
 own_dpdk = ['-Wl,--whole-archive,@0@,--no-whole-archive'.format(','.join(archives)),
             '-Wl,--exclude-libs,ALL', '-Wl,--wrap=dlopen', '-lbsd', '-lfdt', '-lnuma']
+# The plug-in runs among Suricata's own libraries, and libseccomp is not one of them.
 plugin_needs = declare_dependency(
   link_with: library, link_args: own_dpdk, include_directories: headers,
   dependencies: [dpdk.partial_dependency(compile_args: true, includes: true),
-                 dependency('jansson'), compiler.find_library('m')])
+                 dependency('libseccomp', static: true), dependency('jansson'),
+                 compiler.find_library('m')])
 
 shared_module('tandem-suricata', plugin_sources, name_prefix: '',
               c_args: suricata_args + this_version, dependencies: plugin_needs,

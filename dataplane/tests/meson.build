@@ -25,6 +25,7 @@ unit_tests = [
   'restart',
   'segment',
   'stream',
+  'syscall_filter',
   'tracker',
   'tunnel',
   'workers',

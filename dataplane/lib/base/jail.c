@@ -4,45 +4,14 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sched.h>
 #include <signal.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-enum { X32_CALLS = 0x40000000 };
-
-#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define FAIL(error) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (error))
-#define REFUSE(call, error) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), FAIL(error)
-#define DENY(call) REFUSE(call, EPERM)
-
-/* Without links, special files or renaming, nothing that it leaves in a folder can mislead root.
- * glibc falls back from clone3, whose flags a filter cannot read, to clone. */
-// clang-format off
-static struct sock_filter filter[] = {
-    LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0), FAIL(ENOSYS),
-    LOAD(nr), BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, X32_CALLS, 0, 1), FAIL(ENOSYS),
-    DENY(execve), DENY(execveat), DENY(fork), DENY(vfork), REFUSE(clone3, ENOSYS),
-    DENY(socket), DENY(socketpair), DENY(connect),
-    DENY(ptrace), DENY(process_vm_readv), DENY(process_vm_writev), DENY(pidfd_getfd),
-    DENY(unshare), DENY(setns), DENY(mount), DENY(chroot),
-    DENY(link), DENY(linkat), DENY(symlink), DENY(symlinkat), DENY(mknod), DENY(mknodat),
-    DENY(mkdir), DENY(mkdirat), DENY(rename), DENY(renameat), DENY(renameat2),
-    DENY(bpf), DENY(perf_event_open), DENY(userfaultfd), DENY(io_uring_setup),
-    DENY(keyctl), DENY(add_key), DENY(request_key), DENY(shmget), DENY(msgget), DENY(semget),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
-    LOAD(args[0]), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0), FAIL(EPERM),
-    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-};
-// clang-format on
+#include "base/syscall_filter.h"
 
 /* Makes the folders that lead to `path`, and a folder or a file there. */
 static bool make_way(char *path, bool is_folder)
@@ -76,13 +45,9 @@ static bool show(const char *root, const json_t *paths, unsigned long flags,
 
 static bool become(uid_t user, gid_t group, bool tied)
 {
-    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
     return setgroups(0, NULL) == 0 && setresgid(group, group, group) == 0 &&
            setresuid(user, user, user) == 0 &&
-           (!tied || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0) && /* a change of user clears it */
-           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                   SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) == 0;
+           (!tied || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0); /* a change of user clears it */
 }
 
 bool tdm_jail_enter(const json_t *settings, struct tdm_error *error)
@@ -102,7 +67,9 @@ bool tdm_jail_enter(const json_t *settings, struct tdm_error *error)
     bool shown =
         show(root, readable, MS_RDONLY, error) && show(root, writable, MS_NODEV | MS_NOEXEC, error);
     umask(mask);
-    return shown &&
-           ((chroot(root) == 0 && chdir("/") == 0 && become((uid_t)user, (gid_t)group, tied)) ||
-            tdm_fail(error, "cannot give up root: %s", strerror(errno)));
+    if (!shown)
+        return false;
+    if (chroot(root) != 0 || chdir("/") != 0 || !become((uid_t)user, (gid_t)group, tied))
+        return tdm_fail(error, "cannot give up root: %s", strerror(errno));
+    return tdm_syscall_filter_load(error);
 }
