@@ -102,7 +102,11 @@ def review_a_restart(server, page):
 
 def discard_what_waits(server, page):
     page.goto("/chains/edge#History")
-    confirm(page, "Discard later versions", "Roll back")
+    press(page, "Discard later versions")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    press(page, "Roll back")
+    expect(page.get_by_role("dialog")).to_contain_text("Step 1 has no rules")  # its only one is off
+    press(page, "Close")
     assert server.api("GET", "/chains/edge")["unapplied"] == []
 
 
