@@ -25,7 +25,7 @@ Period = tuple[float, float]
 @dataclass(frozen=True)
 class _Sample:
     time: float
-    counts: dict[str, int]
+    counts: Counter[str]
     """By their names in Rates."""
     flows: int
     passed_open: dict[str, int]
@@ -71,7 +71,7 @@ def _rates(before: _Sample, after: _Sample) -> Rates:
 
 def _record(status: ChainStatus) -> None:
     history, sample = _histories.setdefault(status.name, _History()), _sample(status)
-    last = history.fine[-1] if history.fine else _Sample(0, {}, 0, {})
+    last = history.fine[-1] if history.fine else _Sample(0, Counter(), 0, {})
     for worker, count in sample.passed_open.items():
         if count != last.passed_open.get(worker):
             history.failed_open.append((worker, (last.time - WAIT_SECONDS_MAX, sample.time)))
