@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
@@ -25,6 +26,12 @@ Shown = Annotated[_Value, _SHOWN]
 """For a field of a step's status that shows the setting of the same name. Give it a default."""
 
 
+@cache
+def _keys(model: type[BaseModel]) -> dict[str, str]:
+    """Each field's key in JSON."""
+    return {name: field.alias or name for name, field in model.model_fields.items()}
+
+
 class Report(BaseModel):
     """What a running program says, which may be of an earlier or a later release.
 
@@ -36,17 +43,16 @@ class Report(BaseModel):
 
     def given(self) -> dict[str, Any]:
         """The values that are not defaults, from which to make a larger report."""
-        fields = type(self).model_fields
-        given = (name for name in fields if name in self.model_fields_set)
-        values = {fields[name].alias or name: getattr(self, name) for name in given}
+        keys, named = _keys(type(self)), self.model_fields_set
+        values = {keys[name]: value for name, value in vars(self).items() if name in named}
         return values | (self.model_extra or {})
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         values: dict[str, Any] = serialize(self)
-        for name, field in type(self).model_fields.items():
-            if name not in self.model_fields_set:
-                values.pop(field.alias or name, None)
+        keys = _keys(type(self))
+        for name in keys.keys() - self.model_fields_set:
+            values.pop(keys[name], None)
         return values
 
     @classmethod
