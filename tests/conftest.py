@@ -60,6 +60,7 @@ class Replayed:
     summary: dict
     alerts: list
     records: list
+    stdout: str
     stderr: str
 
     @property
@@ -87,6 +88,7 @@ def replay(tmp_path):
         assert summary["packets_in"] + summary["packets_made"] == len(records) + sum(
             summary["dropped"].values()
         )
-        return Replayed(summary, read_alerts(out / "alerts.jsonl"), records, result.stderr)
+        alerts = read_alerts(out / "alerts.jsonl")
+        return Replayed(summary, alerts, records, result.stdout, result.stderr)
 
     return run
