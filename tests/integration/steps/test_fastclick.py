@@ -241,6 +241,13 @@ def test_check_starts_no_element_and_up_reports_one_that_does_not_start(tmp_path
     assert "steps[0].click.file: own.click:2: while initializing" in error
 
 
+def test_a_failure_that_names_no_line_is_the_users_if_fastclick_loads_without_steps(tmp_path):
+    step = {"click": {"elements": "input[0] -> [0]output; input[1] -> [1]output;"}}
+    front = fronts.prepare(chainfile.load(write_chain(tmp_path, step, front="fastclick")))
+    error = str(front._failure("crashed"))
+    assert "steps[0].click.elements: with this chain's click steps, FastClick crashed" in error
+
+
 def test_the_package_is_compiled_once(tmp_path):
     file = chainfile.load(write_chain(tmp_path, {"firewall": {}}, front="fastclick"))
     assert fronts.prepare(file).describe().startswith("FastClick ")
