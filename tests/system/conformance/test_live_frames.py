@@ -40,7 +40,8 @@ def numbered(flow, count):
     """Without a UDP checksum, so that they are quick to make."""
     first = flow.udp(CLIENT, b"....")
     first[UDP].chksum = 0
-    return [bytes(first)[:-4] + struct.pack("!I", number) for number in range(count)]
+    head = bytes(first)[:-4]
+    return [head + struct.pack("!I", number) for number in range(count)]
 
 
 def test_a_forged_chain_header_gains_nothing(tmp_path, pairing):
