@@ -153,11 +153,11 @@ def test_qemu_and_the_relays_are_confined(chain):
     for guest in status["guests"]:
         for pid in (guest["pid"], chain.pid(guest["name"])):
             lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-            facts = {line.split(":")[0]: line.split()[1:] for line in lines}
-            users |= set(facts["Uid"])
-            assert (int(facts["CapEff"][0], 16), facts["NoNewPrivs"]) == (0, ["1"])
+            fields = {line.split(":")[0]: line.split()[1:] for line in lines}
+            users |= set(fields["Uid"])
+            assert (int(fields["CapEff"][0], 16), fields["NoNewPrivs"]) == (0, ["1"])
             assert Path(f"/proc/{pid}/ns/net").stat().st_ino != facts.network_namespace()
-            assert pid != guest["pid"] or facts["Seccomp"] == ["2"]
+            assert pid != guest["pid"] or fields["Seccomp"] == ["2"]
         threads = Path(f"/proc/{guest['pid']}/task").iterdir()
         pinned = [os.sched_getaffinity(int(each.name)) for each in threads]
         assert not chain.tuned or {status["cpus"][guest["name"]]} in pinned
