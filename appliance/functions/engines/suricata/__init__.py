@@ -48,7 +48,8 @@ class _PlainDumper(yaml.SafeDumper):
 
 
 def base_config(home_net: list[Network]) -> dict[str, Any]:
-    config: dict[str, Any] = yaml.safe_load(Path(__file__).with_name("defaults.yaml").read_text())
+    defaults = Path(__file__).with_name("defaults.yaml").read_text()
+    config: dict[str, Any] = yaml.load(defaults, yaml.CSafeLoader)
     home = "[" + ",".join(map(str, home_net)) + "]"
     groups = config["vars"]["address-groups"]
     config["vars"]["address-groups"] = {"HOME_NET": home} | groups

@@ -50,7 +50,8 @@ class Catalogue:
     """known_options.yaml, corrected by what the build's program and sample configuration hold."""
 
     def __init__(self, root: Path) -> None:
-        listed = yaml.safe_load(Path(__file__).with_name("known_options.yaml").read_text())
+        known = Path(__file__).with_name("known_options.yaml").read_text()
+        listed = yaml.load(known, yaml.CSafeLoader)
         self._root = root
         self._version = listed["version"]
         self._ignored = {name: why for why, names in listed["ignored"].items() for name in names}
