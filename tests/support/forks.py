@@ -5,7 +5,6 @@ its own process, environment, streams and exit status, and sees nothing that a t
 """
 
 import ctypes
-import gc
 import multiprocessing
 import os
 import resource
@@ -13,7 +12,10 @@ import subprocess
 import sys
 import tempfile
 import threading
+from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 from appliance import cli
 
@@ -21,7 +23,14 @@ CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 MS_REC, MS_SLAVE, MNT_DETACH = 0x4000, 0x80000, 2
 
 _server = multiprocessing.get_context("forkserver")
-_server.set_forkserver_preload(["appliance.cli", "ctypes", "pytest"])  # forks import its script
+_server.set_forkserver_preload(["fork_server"])
+
+
+@cache
+def _start_server():
+    """It takes no notice of this process's sys.path."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+        forkserver.ensure_running()
 
 
 def _enter(namespace):
@@ -36,7 +45,6 @@ def _enter(namespace):
 
 
 def _command(arguments, namespace, environment, limits, outputs):
-    gc.freeze()  # or a collection would copy every page of the parent's
     for number, path in enumerate(outputs, 1):
         with path.open("w") as file:
             os.dup2(file.fileno(), number)
@@ -52,6 +60,7 @@ def _command(arguments, namespace, environment, limits, outputs):
 
 def run(arguments, network=None, limits=None):
     """In the middle of a lab, or where this thread is. Returns what subprocess.run() would."""
+    _start_server()
     here = Path(f"/proc/{threading.get_native_id()}/ns/net")
     namespace = Path("/run/netns", network.middle) if network else here
     with tempfile.TemporaryDirectory(prefix="tandem-said-") as folder:
