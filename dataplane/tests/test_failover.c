@@ -199,7 +199,7 @@ TEST(an_engine_catches_up_with_what_passed_while_it_was_away)
 
 TEST(a_new_front_end_knows_each_connections_worker_client_and_block)
 {
-    char path[] = P_tmpdir "/tandem-ledger-XXXXXX";
+    char path[] = P_tmpdir "/tandem-checkpoint-XXXXXX";
     close(mkstemp(path));
     rig.checkpoint = path;
     rig_start(SEVERAL(.workers = 2));
