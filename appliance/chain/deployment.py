@@ -60,3 +60,8 @@ class Deployment(BaseModel):
 
     def with_set(self, name: str, version: int) -> Self:
         return self.model_copy(update={"sets": self.sets | {name: version}})
+
+    def keeping_sets_of(self, earlier: "Deployment") -> Self:
+        """Each set that both use stays at the earlier one's version."""
+        sets = {name: earlier.sets.get(name, version) for name, version in self.sets.items()}
+        return self.model_copy(update={"sets": sets})

@@ -123,9 +123,8 @@ class Controller:
                 chains.require_down(name, live)
             last = applied.of(name)
             wanted = deployments.resolve(file, live, last)
-            pinned = last.deployment().sets if last and self._resuming and not live else {}
-            sets = {each: pinned.get(each, newest) for each, newest in wanted.sets.items()}
-            return wanted.model_copy(update={"sets": sets})
+            resumes = self._resuming and not live
+            return wanted.keeping_sets_of(last.deployment()) if last and resumes else wanted
 
         _report(chains.deploy(name, want, Options(may_restart=True)))
 

@@ -130,14 +130,16 @@ def _refuse_if_administered(live: Deployment | None) -> None:
         raise ConflictError(f"{live.name} runs from {live.source}. Change or remove that file")
 
 
-def _deploy(name: str, version: ChainVersion, note: str = "") -> ChainChange:
+def _deploy(name: str, version: ChainVersion, rolls_back: bool = False) -> ChainChange:
     def want(before: Deployment | None) -> Deployment:
         if before and before.text != version.yaml:
             _refuse_if_administered(before)
-        return wanted(name, version, before)
+        after = wanted(name, version, before)
+        return after.keeping_sets_of(before) if before and rolls_back else after
 
     # Never a restart that the review did not announce.
     options = Options(may_restart=difference(name, version.version).effect == "restart")
+    note = f"rolled back to version {version.version}" if rolls_back else ""
     return chains.deploy(name, want, options, note=note)
 
 
@@ -149,11 +151,12 @@ def apply(name: str, number: int) -> ChainChange:
 
 
 def roll_back(name: str, number: int, based_on: int) -> ChainChange:
-    """An earlier version becomes the newest, but only once it runs."""
+    """An earlier version becomes the newest, but only once it runs. Its review shows no rules, so
+    a set that the chain runs stays at its version."""
     history(name)
     earlier = chain_store.version(name, number)
     chain_store.require_newest(name, based_on)
-    return _deploy(name, earlier, f"rolled back to version {number}")
+    return _deploy(name, earlier, rolls_back=True)
 
 
 def stop(name: str) -> Stopped:
