@@ -8,10 +8,12 @@ from resource import RLIMIT_AS
 import pytest
 
 import harness
-from appliance.rules import sets
+from appliance.rules import feeds, importing, sets
+from appliance.rules.feeds import Feed, Schedule
 from appliance.rules.filters import Threshold
 from appliance.rules.recipe import Choice
 from appliance.service import rule_sets
+from feed_server import serving_feeds
 from harness import inspect_step, tandem, write_chain
 from packets import CLIENT, Flow, write_pcap
 from sample_rules import TYPED, UDP, import_feed
@@ -151,3 +153,17 @@ def test_a_bad_rule_costs_only_itself_and_is_named(tmp_path, replay):
     assert "0.rules:3: rule left out: unknown rule keyword 'nonsense'" in checked.stderr
     assert "NOWHERE" in rules["rejected"][1]["reason"]
     assert replay([], step).summary["steps"][0]["rules"] == rules
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with serving_feeds(monkeypatch) as made:
+        yield made
+
+
+def test_a_preset_has_its_engines_dialect(server, monkeypatch):
+    assert "snort-2.9" in feeds.PRESETS["et-open"]["snort"]
+    assert "suricata-7" in feeds.PRESETS["et-open"]["suricata"]
+    monkeypatch.setitem(feeds.PRESETS, "et-open", {"snort": server.url})
+    importing.add_feed("a", Feed("et-open"), Schedule(), "snort")
+    assert "fetched for snort" in rule_sets.check("a", "suricata").warnings[0]

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from appliance.alerts import unified2
 from appliance.chain import chainfile
 from appliance.chain.model import Chain
+from appliance.core import text
 from appliance.core.errors import BadInputError
 from appliance.rules import syntax
 from harness import REPOSITORY
@@ -57,6 +58,10 @@ def outcomes(attempt, *strategies):
 
 def test_a_rule_is_one_line_and_reads_back_as_itself():
     def is_accepted(content):
+        try:
+            content = text.normalise(content)
+        except ValueError:
+            return False
         accepted = [rule for rule in syntax.read(content, "f") if not rule.problem]
         for rule in accepted:
             assert not {"\n", "\r"} & set(rule.text)

@@ -1,12 +1,8 @@
 """Feeds, from a server on loopback."""
 
-import gzip
 import hashlib
-import socketserver
-import threading
 import time
 from base64 import b64encode
-from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -14,47 +10,14 @@ from appliance.core.errors import TandemError
 from appliance.rules import feeds, importing, sets, store
 from appliance.rules.feeds import Feed, Schedule
 from appliance.service import rollout, rule_sets
+from feed_server import PATH, SECRET, rules, serving_feeds
 from harness import tandem
-
-SECRET = "s3cret"
-PATH = f"/{SECRET}/a.rules.gz"
-
-
-def rules(count):
-    lines = (f"alert ip any any -> any any (sid:{n + 1};)\n" for n in range(count))
-    return gzip.compress("".join(lines).encode(), mtime=0)
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path = self.path.partition("?")[0]
-        self.server.requests.append((path, self.headers))
-        status, headers, body = self.server.replies.get(path, (404, {}, b""))
-        if status is None:
-            return self.rfile.read()  # silent until the client gives up
-        if headers.get("ETag", "none") == self.headers["If-None-Match"]:
-            status, body = 304, b""
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            if value is not None:
-                self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as made:
-        made.replies, made.requests = {PATH: (200, {"ETag": '"1"'}, rules(30))}, []
-        made.port = made.server_address[1]
-        made.url = f"http://me:{SECRET}@127.0.0.1:{made.port}{PATH}?code={SECRET}"
-        threading.Thread(target=made.serve_forever, args=[0.01]).start()
+    with serving_feeds(monkeypatch) as made:
         yield made
-        made.shutdown()
 
 
 def test_updates_are_conditional_and_checked(server):
@@ -119,14 +82,6 @@ def test_a_checksum_can_be_demanded(server):
         with pytest.raises(TandemError, match=message):
             importing.add_feed("a", Feed(server.url, checksum=checksum), Schedule(), None)
     assert store.latest() == {}
-
-
-def test_a_preset_has_its_engines_dialect(server, monkeypatch):
-    assert "snort-2.9" in feeds.PRESETS["et-open"]["snort"]
-    assert "suricata-7" in feeds.PRESETS["et-open"]["suricata"]
-    monkeypatch.setitem(feeds.PRESETS, "et-open", {"snort": server.url})
-    importing.add_feed("a", Feed("et-open"), Schedule(), "snort")
-    assert "fetched for snort" in rule_sets.check("a", "suricata").warnings[-1]
 
 
 def test_a_schedule(server, monkeypatch):
