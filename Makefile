@@ -18,6 +18,7 @@ JS_TOOLS := $(BUILD)/js/node_modules/.bin
 RUN_TESTS := tini -s -- $(VENV)/bin/pytest
 CHAIN_TESTS := tests/system tests/integration --ignore tests/integration/fuzz
 AGAIN := --no-print-directory -o packages -o test-packages
+BESIDE = nice -n 10 $(MAKE) $(AGAIN) -o build --keep-going
 # Line numbers are all that a sanitizer's report needs, and they are quicker to make.
 SANITIZED := -Doptimization=1 -Ddebug=false -Db_sanitize=address,undefined -Db_lundef=false \
 	-Db_lto=false
@@ -52,9 +53,11 @@ demo-stop:
 test: test-packages
 	$(MAKE) $(AGAIN) $(VENV)/.test & $(MAKE) $(AGAIN) native; status=$$?; wait $$! && exit $$status
 	$(MAKE) $(AGAIN) test-programs
-	nice -n 19 $(MAKE) $(AGAIN) -o build -k test-unit lint test-c test-fuzz >$(BUILD)/checks.log 2>&1 & \
-		$(MAKE) $(AGAIN) -o test-programs test-chains; chains=$$?; wait $$!; checks=$$?; \
-		cat $(BUILD)/checks.log; test $$chains = 0 && test $$checks = 0
+	$(BESIDE) test-c lint >$(BUILD)/checks-1.log 2>&1 & first=$$!; \
+		$(BESIDE) test-unit test-fuzz >$(BUILD)/checks-2.log 2>&1 & second=$$!; \
+		$(MAKE) $(AGAIN) -o test-programs test-chains; status=$$?; \
+		wait $$first || status=1; wait $$second || status=1; \
+		cat $(BUILD)/checks-[12].log; exit $$status
 
 # It needs no root. Suricata is only unpacked, for the tables that classify rules.
 test-unit: $(VENV)/.test
