@@ -118,6 +118,8 @@ class ChainFile:
     chain: Chain
     lines: dict[Location, int]
     text: str = ""
+    base: Path | None = None
+    """Where its relative paths start, if not beside it."""
     copies: Mapping[str, Path] = field(default_factory=dict)
     """This and the next two are a deployment's. Without them, all is taken as it now is."""
     sets: Mapping[str, int] | None = None
@@ -126,7 +128,7 @@ class ChainFile:
     @property
     def folder(self) -> Path:
         """Where its relative paths start."""
-        return paths.web_chains_dir() if self.path == UNNAMED else self.path.parent
+        return self.base or (paths.web_chains_dir() if self.path == UNNAMED else self.path.parent)
 
     def locate(self, name: str) -> Path:
         """A file that the chain names, as the user knows it."""

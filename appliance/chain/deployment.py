@@ -27,6 +27,8 @@ class Deployment(BaseModel):
     """Of the chain file."""
     source: Path | None = None
     """Where that was read. None for a chain from the web UI."""
+    base: Path | None = None
+    """Where its relative paths start, if the web UI has taken it over from a file."""
     sets: dict[str, int] = {}
     """The version of each rule set."""
     files: dict[str, str] = {}
@@ -53,6 +55,7 @@ class Deployment(BaseModel):
         }
         return replace(
             _parsed(self.text, self.source),
+            base=self.base,
             copies={name: copy for name, copy in copies.items() if copy.exists()},
             sets=self.sets,
             prefixes=self.prefixes,

@@ -36,6 +36,10 @@ Origin = Path | str
 _log = logging.getLogger(__name__)
 
 
+class _LeftAloneError(Exception):
+    """The chain is not the controller's to start."""
+
+
 def _notify(state: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
@@ -76,7 +80,9 @@ def _down(name: str) -> None:
 def _start_as_before(before: Deployment) -> bool:
     def want(live: Deployment | None) -> Deployment:
         chains.require_down(before.name, live)
-        return before
+        if before.files:
+            return before
+        return deployments.resolve(before.file, last=before).keeping_sets_of(before)  # as in 0.1.0
 
     try:
         _report(chains.deploy(before.name, want, Options()))
@@ -115,18 +121,36 @@ class Controller:
         self._resuming = False
         self.scan()
 
-    def _deploy(self, file: ChainFile, origin: Origin) -> None:
-        name = file.chain.name
+    def _deploy(self, name: str, file: ChainFile | None) -> None:
+        """Without a file, it is one of the web UI's."""
 
         def want(live: Deployment | None) -> Deployment:
-            if live and _origin(live) != origin:
-                chains.require_down(name, live)
             last = applied.of(name)
-            wanted = deployments.resolve(file, live, last)
+            if file:
+                if live and live.source != file.path:
+                    chains.require_down(name, live)
+                wanted = deployments.resolve(file, live, last)
+            elif (own := live or last) and own.source is None:
+                wanted = deployments.resolve(own.file, live, last)
+            else:
+                raise _LeftAloneError(f"{name} is no longer the web UI's")
+            if last and not live and last.source == wanted.source and last.stays_down():
+                raise _LeftAloneError(f"{name} has been stopped, and stays down")
             resumes = self._resuming and not live
             return wanted.keeping_sets_of(last.deployment()) if last and resumes else wanted
 
-        _report(chains.deploy(name, want, Options(may_restart=True)))
+        try:
+            _report(chains.deploy(name, want, Options(may_restart=True)))
+        except _LeftAloneError as reason:
+            _log.info("%s", reason)
+
+    def _apply_file(self, path: Path, live: str | None) -> None:
+        file = chainfile.load(path)
+        if live and live != file.chain.name:
+            chains.check(file)
+            attachments.usable_edges(file)
+            _down(live)
+        self._deploy(file.chain.name, file)
 
     def _apply(self, origin: Origin, first_time: bool) -> None:
         instances.sweep()
@@ -134,19 +158,10 @@ class Controller:
         if live and first_time:  # a restart of the controller must leave traffic alone
             return
         last = applied.from_file(origin) if isinstance(origin, Path) else applied.of(origin)
-        if isinstance(origin, str) and (last is None or last.source):
-            return  # it has been deleted, or is now a file's
         try:
-            file = chainfile.load(origin) if isinstance(origin, Path) else last and last.file
-            assert file
-            if last and last.stopped and not live and file.text == last.text:
-                _log.info("%s has been stopped, and stays down", last.name)
-                return
-            if live and live != file.chain.name:
-                chains.check(file)
-                attachments.usable_edges(file)
-                _down(live)
-            self._deploy(file, origin)
+            self._apply_file(origin, live) if isinstance(origin, Path) else self._deploy(
+                origin, None
+            )
         except FAILURES as error:
             is_wanted = last and not last.stopped and _exists(origin) and origin not in _live()
             if last and is_wanted and _start_as_before(last.deployment()):

@@ -47,7 +47,7 @@ def _engine(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engin
         raise ChainError(file.path, _with_dotted_options(file), [(where, str(error))]) from None
 
 
-def prepare(file: ChainFile) -> dict[int, Engine]:
+def prepare(file: ChainFile, reads_rules: bool = True) -> dict[int, Engine]:
     """Read every rule file, and return the engine of each inspect step by the step's index."""
     engines: dict[int, Engine] = {}
     for index, step in file.chain.inspect_steps():
@@ -55,7 +55,7 @@ def prepare(file: ChainFile) -> dict[int, Engine]:
         if step.link == "ring" and not file.chain.hugepages:
             raise file.error((*where, "link"), "rings need hugepages. Remove `hugepages: false`")
         rules = RuleSet()
-        for position, source in enumerate(step.rules):
+        for position, source in enumerate(step.rules if reads_rules else []):
             try:
                 if file.sets is None:
                     add_source(rules, source, file.folder, step.engine)

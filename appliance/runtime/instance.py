@@ -5,6 +5,7 @@ The record is written as each thing is done, so any later command can undo all o
 
 import fcntl
 import json
+import logging
 import os
 import shutil
 import socket
@@ -36,6 +37,8 @@ REPLAY = "replay."
 ANSWER_SECONDS = {"none": 3, "kvm": 3, "tcg": 20}
 FLOWS_SAVED_A_SECOND = {"none": 200_000, "kvm": 50_000, "tcg": 5_000}
 REPLY_MAX = 1 << 20
+
+_log = logging.getLogger(__name__)
 
 
 class Unfinished(BaseModel):
@@ -240,11 +243,14 @@ class Instance:
             name for each in others if each.namespace == record.namespace for name in each.raised
         }
         for interface in set(record.raised + record.made) - needed - shared:
-            with suppress(TandemError):  # it may be gone
+            try:
                 if interface in record.made:
                     commands.run("ip", "link", "delete", "dev", interface)
                 else:
                     commands.run("ip", "link", "set", "dev", interface, "down")
+            except TandemError as error:
+                if interface in facts.interfaces():
+                    _log.warning("%s is not put back as it was: %s", interface, error)
         record.raised = [each for each in record.raised if each in needed]
         record.made = [each for each in record.made if each in needed]
 

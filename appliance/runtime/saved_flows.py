@@ -4,6 +4,7 @@ A front end, or its relay, empties its file in the run folder when it starts, an
 stops in good order. Between two runs that file waits in the state folder.
 """
 
+import logging
 import os
 import shutil
 import socket
@@ -25,6 +26,8 @@ LIFETIME_SECONDS = 7440
 _HEADER_BYTES, _FLOW_BYTES = 1024, 72
 _LEDGER_BYTES = 16 << 20
 _SO_NETNS_COOKIE = 71
+
+_log = logging.getLogger(__name__)
 
 
 def most_bytes(max_flows: int) -> int:
@@ -63,13 +66,13 @@ def _size(path: Path) -> int:
 
 def forget(chain: str) -> None:
     for path in _folder().glob(f"{chain}.*"):
-        with suppress(OSError):
+        with suppress(FileNotFoundError):
             path.unlink()
 
 
 def expire() -> None:
     for path in _folder().glob("*"):
-        with suppress(OSError):
+        with suppress(FileNotFoundError):
             if abs(time.time() - path.stat().st_mtime) > LIFETIME_SECONDS:
                 path.unlink()
 
@@ -98,5 +101,8 @@ def bring_back(run_folder: Path, namespace: int) -> None:
     """Before the front end starts. They stay until forget(), in case the chain does not come up."""
     expire()
     for name in (FLOWS, LEDGER):
-        with suppress(OSError):  # the front end ignores a part of a file
-            _copy(_kept(run_folder.name, namespace, name), run_folder / name)
+        if (kept := _kept(run_folder.name, namespace, name)).exists():
+            try:
+                _copy(kept, run_folder / name)
+            except OSError as error:  # the front end ignores a part of a file
+                _log.warning("the open connections of %s are lost: %s", run_folder.name, error)

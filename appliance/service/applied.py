@@ -7,8 +7,13 @@ from typing import Literal
 from appliance.chain.deployment import Deployment
 from appliance.core import files, paths
 from appliance.rules import store
+from appliance.service import file_copies
 
 _log = logging.getLogger(__name__)
+
+
+def _source_digest(deployment: Deployment) -> str:
+    return file_copies.digest(deployment.source) if deployment.source else ""
 
 
 class Applied(Deployment):
@@ -17,6 +22,8 @@ class Applied(Deployment):
     format: Literal[1] = 1
     stopped: bool = False
     """Someone has stopped the chain by name, so the controller leaves it down."""
+    source_when_stopped: str = ""
+    """The digest of its file. A change to that starts the chain again."""
 
     def deployment(self) -> Deployment:
         """Where the version of a set is gone, with its newest."""
@@ -25,7 +32,12 @@ class Applied(Deployment):
             name: number if store.has(name, number) else newest.get(name, 0)
             for name, number in self.sets.items()
         }
-        return Deployment(**self.model_dump(exclude={"format", "stopped", "sets"}), sets=sets)
+        return Deployment(
+            **self.model_dump(include={*Deployment.model_fields} - {"sets"}), sets=sets
+        )
+
+    def stays_down(self) -> bool:
+        return self.stopped and _source_digest(self) == self.source_when_stopped
 
     def resumes(self) -> bool:
         """Whether it is the web UI's, and should be up. Release 0.1.0 kept a file for that."""
@@ -62,7 +74,8 @@ def from_file(source: Path) -> Applied | None:
 
 
 def remember(deployment: Deployment, stopped: bool = False) -> None:
-    name, record = deployment.name, Applied(**deployment.model_dump(), stopped=stopped)
+    name, digest = deployment.name, _source_digest(deployment) if stopped else ""
+    record = Applied(**deployment.model_dump(), stopped=stopped, source_when_stopped=digest)
     if record != of(name):
         _path(name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         files.write(_path(name), record.model_dump_json())

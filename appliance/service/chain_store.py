@@ -1,5 +1,6 @@
 """The history of each chain: the versions that were saved in the web UI, or applied from a file."""
 
+import json
 import time
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -62,7 +63,7 @@ def require_newest(name: str, based_on: int) -> None:
 def _add(db: Connection, name: str, versions: list[ChainVersion], yaml: str, note: str) -> int:
     number, applied = versions[0].version + 1 if versions else 1, last_applied(versions)
     row = (name, number, time.time(), authors.current(), note, yaml)
-    db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)", row)
+    db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, NULL)", row)
     db.execute(
         "DELETE FROM versions WHERE name = ? AND number <= ? AND number != ?",
         (name, number - KEPT, applied.version if applied else 0),
@@ -90,12 +91,22 @@ def note_applied(deployment: Deployment, note: str = "") -> None:
         applied = last_applied(versions)
         recent = [each for each in versions if not applied or each.version >= applied.version]
         same = next((e for e in recent[: 1 if note else None] if e.yaml == deployment.text), None)
-        if same and same == applied and same.file == file:
-            return
         note = note or (f"from {file}" if file else "")
         number = same.version if same else _add(db, name, versions, deployment.text, note)
-        query = "UPDATE versions SET applied = ?, file = ? WHERE name = ? AND number = ?"
-        db.execute(query, (time.time(), file, name, number))
+        which = "WHERE name = ? AND number = ?"
+        if same is None or same != applied:
+            db.execute(f"UPDATE versions SET applied = ? {which}", (time.time(), name, number))
+        if file:
+            row = (file, json.dumps(deployment.files), name, number)
+            db.execute(f"UPDATE versions SET file = ?, digests = ? {which}", row)
+
+
+def from_file(name: str, text: str) -> tuple[Path, dict[str, str]] | None:
+    """If root has applied this text: from which file, and with which digests of other files."""
+    with _connect() as db:
+        query = "SELECT file, digests FROM versions WHERE name = ? AND yaml = ? AND file NOT NULL"
+        row = db.execute(f"{query} ORDER BY applied DESC", (name, text)).fetchone()
+    return (Path(row["file"]), json.loads(row["digests"])) if row else None
 
 
 def delete(name: str) -> None:

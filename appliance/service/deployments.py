@@ -27,7 +27,8 @@ def resolve(
     """With the newest version of each set, and each file as it now is.
 
     A chain that is `live` keeps its runtime and the operator's programs. One that starts uses the
-    programs that it `last` ran with, unless the operator now names others.
+    programs that it `last` ran with, unless the operator now names others. One that the web UI
+    has taken over from a file keeps the files that root gave it.
     """
     sets = inspection.newest_sets(file)
     prefixes = settings.install_prefixes() | (live.prefixes if live else {})
@@ -35,11 +36,15 @@ def resolve(
         runtime = live.runtime
     needed = {file.chain.front, *(step.engine for _, step in file.chain.inspect_steps())}
     known = (last.prefixes if last else {}) | prefixes
+    digests = {name: file_copies.digest(path) for name, path in _inputs(file, sets).items()}
+    if file.base and (earlier := live or last):
+        digests = {name: earlier.files.get(name, "") for name in digests}
     return Deployment(
         text=file.text,
         source=None if file.path == chainfile.UNNAMED else file.path.absolute(),
+        base=file.base,
         sets=sets,
-        files={name: file_copies.digest(path) for name, path in _inputs(file, sets).items()},
+        files=digests,
         prefixes={name: prefix for name, prefix in known.items() if name in needed},
         runtime=runtime,
     )
@@ -77,3 +82,13 @@ def copy_files(deployment: Deployment) -> list[str]:
             "change will read them again"
         ]
     return []
+
+
+def lost_files(deployment: Deployment) -> list[Path]:
+    """Those that are no longer what it names, and of which there is no copy."""
+    file = deployment.file
+    return [
+        file.locate(name)
+        for name, digest in deployment.files.items()
+        if name not in file.copies and file_copies.digest(file.locate(name)) != digest
+    ]

@@ -3,10 +3,9 @@
 import difflib
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 
 from appliance.chain import chainfile
-from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
 from appliance.core import paths
 from appliance.core.errors import ConflictError, NotFoundError
@@ -44,13 +43,15 @@ def history(name: str) -> list[ChainVersion]:
 def _is_administered(deployment: Deployment) -> bool:
     """Its file would take the chain back at the controller's next look."""
     source, folder = deployment.source, paths.administered_dir()
-    return bool(source and (source.is_relative_to("/etc") or source.parent == folder))
+    is_kept = source and (source.is_relative_to("/etc") or source.parent == folder)
+    return bool(is_kept and source and source.exists())
 
 
 def summary(name: str) -> ChainSummary:
     versions, instance, last = history(name), live(name), applied.of(name)
     newest, in_force = versions[0], chain_store.last_applied(versions)
     deployment = running(name)
+    source = deployment.source if deployment else None
     waiting = unapplied.of(instance) if instance and deployment else None
     lines = waiting.lines() if waiting else []
     if deployment and newest.yaml != deployment.text:
@@ -60,7 +61,7 @@ def summary(name: str) -> ChainSummary:
         version=newest.version,
         applied=in_force.version if in_force and (instance or (last and last.resumes())) else None,
         live=instance is not None,
-        file=in_force.file if in_force and instance else None,
+        file=str(source) if source and source.parent != paths.web_chains_dir() else None,
         administered=bool(deployment and _is_administered(deployment)),
         unapplied=lines,
         unapplied_sets=list(waiting.sets) if waiting else [],
@@ -81,16 +82,9 @@ def listing() -> list[ChainSummary]:
     return found
 
 
-def _load(name: str, text: str) -> ChainFile:
-    """The web UI's limits do not hold for a text that root has applied from a file."""
-    for each in chain_store.history(name):
-        if each.file and each.yaml == text:
-            return chainfile.parse(Path(each.file), text)
-    return composing.load(text, name)
-
-
 def save(name: str, text: str, based_on: int, note: str) -> ChainDetail:
-    _load(name, text)
+    if not chain_store.from_file(name, text):
+        composing.load(text, name)
     if instance := live(name):
         if not instance.record.ready and not chain_store.history(name):
             raise ConflictError(f"a chain named {name} is starting. Use another name")
@@ -100,7 +94,22 @@ def save(name: str, text: str, based_on: int, note: str) -> ChainDetail:
 
 
 def wanted(name: str, version: ChainVersion, before: Deployment | None) -> Deployment:
-    return deployments.resolve(_load(name, version.yaml), before, applied.of(name))
+    """The web UI's limits do not hold for what root has applied from a file. That is the text and
+    the files that it named then, so whoever can write those now gains nothing."""
+    last = applied.of(name)
+    if before and before.source and before.text == version.yaml:
+        return deployments.resolve(before.file, before, last)
+    if not (approved := chain_store.from_file(name, version.yaml)):
+        return deployments.resolve(composing.load(version.yaml, name), before, last)
+    source, digests = approved
+    file = replace(chainfile.parse(chainfile.UNNAMED, version.yaml), base=source.parent)
+    found = deployments.resolve(file, before, last)
+    found = found.model_copy(update={"files": {n: digests.get(n, "") for n in found.files}})
+    if lost := deployments.lost_files(found):
+        raise ConflictError(
+            f"{lost[0]} has changed since this version ran. Only root can apply that, from {source}"
+        )
+    return found
 
 
 def _file_warnings(before: Deployment, after: Deployment) -> Iterator[str]:
@@ -125,17 +134,19 @@ def difference(name: str, number: int | None) -> ChainDifference:
     )
 
 
-def _refuse_if_administered(live: Deployment | None) -> None:
-    if live and _is_administered(live):
-        raise ConflictError(f"{live.name} runs from {live.source}. Change or remove that file")
+def _refuse_if_administered(name: str, live: Deployment | None) -> None:
+    known = live or applied.of(name)
+    if known and _is_administered(known):
+        raise ConflictError(f"{name} runs from {known.source}. Change or remove that file")
 
 
 def _deploy(name: str, version: ChainVersion, rolls_back: bool = False) -> ChainChange:
     def want(before: Deployment | None) -> Deployment:
-        if before and before.text != version.yaml:
-            _refuse_if_administered(before)
+        if before is None or before.text != version.yaml:
+            _refuse_if_administered(name, before)
         after = wanted(name, version, before)
-        return after.keeping_sets_of(before) if before and rolls_back else after
+        last = before or applied.deployment_of(name)
+        return after.keeping_sets_of(last) if last and rolls_back else after
 
     # Never a restart that the review did not announce.
     options = Options(may_restart=difference(name, version.version).effect == "restart")
@@ -161,5 +172,10 @@ def roll_back(name: str, number: int, based_on: int) -> ChainChange:
 
 def stop(name: str) -> Stopped:
     history(name)
-    _refuse_if_administered(running(name))
+    _refuse_if_administered(name, running(name))
     return chains.down(name)
+
+
+def delete(name: str) -> None:
+    _refuse_if_administered(name, running(name))
+    chains.forget(name)

@@ -23,7 +23,6 @@ from appliance.service.results import (
 )
 
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
-Result = dict[str, Any]
 
 
 @quick
@@ -69,7 +68,7 @@ def chain_difference(name: Name, version: int | None) -> ChainDifference:
 
 @quick
 def delete_chain(name: Name) -> None:
-    live_chains.forget(name)
+    saved_chains.delete(name)
 
 
 @quick

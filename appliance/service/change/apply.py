@@ -18,6 +18,7 @@ class NeedsRestartError(ConflictError):
 
     def __init__(self, wanted: Deployment, obstacle: Obstacle) -> None:
         cure = f"Run `tandem down {wanted.name}` and `tandem up`"
+        cure = cure if wanted.source else "Stop the chain, and then apply this"
         super().__init__(str(wanted.file.error(obstacle.where, f"{obstacle.reason}. {cure}")))
 
 

@@ -16,7 +16,7 @@ from appliance.runtime import attachments, choice, loaded_rules
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Runtime
 from appliance.runtime.launch import Launcher
-from appliance.service.change.diff import Change, Effect
+from appliance.service.change.diff import Change, Effect, diff
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,12 @@ def for_start(instance: Instance, wanted: Deployment, change: Change) -> Checked
     return checked
 
 
-def prepare_live(instance: Instance, wanted: Deployment, change: Change, edits: bool) -> Checked:
+def _prepare_live(
+    instance: Instance, wanted: Deployment, change: Change, edits: bool, reads_rules: bool = True
+) -> Checked:
     """Only a chain whose steps are edited needs the host's images."""
     file = wanted.file
-    engines = inspection.prepare(file)
+    engines = inspection.prepare(file, reads_rules)
     runtime = (choice.for_edit if edits else choice.of_live)(instance, file, engines)
     planned = plan.live(file.chain, layout.arrange(file.chain, instance.record.layout, change.kept))
     return Checked(wanted, change, file, planned, engines, runtime)
@@ -80,7 +82,7 @@ def _check_new_taps(instance: Instance, checked: Checked) -> None:
 def for_update(instance: Instance, wanted: Deployment, change: Change) -> Checked:
     if change.edits_steps:
         fronts.prepare(wanted.file).check()
-    checked = prepare_live(instance, wanted, change, change.edits_steps)
+    checked = _prepare_live(instance, wanted, change, change.edits_steps)
     if change.edits_steps:
         _check_new_taps(instance, checked)
         checked.launcher(instance).check()
@@ -91,3 +93,9 @@ def for_update(instance: Instance, wanted: Deployment, change: Change) -> Checke
         with inspection.refusals(checked.file, index):
             checked.engines[index].check_reload(instance.engine_folder(change.kept[index]))
     return checked
+
+
+def for_settling(instance: Instance, running: Deployment, edits: bool) -> Checked:
+    """The workers go back to folders that they have had, so that works without its rule files."""
+    has_files = running.files.keys() == running.file.copies.keys()
+    return _prepare_live(instance, running, diff(running, running), edits, has_files)

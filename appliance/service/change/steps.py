@@ -70,8 +70,11 @@ def _stop_strays(instance: Instance) -> None:
         processes.reap(found)
     record.programs = [each for each in record.programs if each not in going]
     for folder in [e for e in record.spools if e.name.partition(".")[0] not in record.functions]:
-        spool.finish(folder)
-        record.spools.remove(folder)
+        try:
+            spool.finish(folder)
+            record.spools.remove(folder)
+        except OSError as error:
+            _log.warning("the last alerts in %s wait for the next change: %s", folder, error)
 
 
 def _remove_stray_ports(instance: Instance) -> None:

@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from appliance.chain.deployment import Deployment
-from appliance.core.errors import TandemError
+from appliance.core.errors import ConflictError, TandemError
 from appliance.host import processes
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
 from appliance.service import applied, chain_store, deployments, file_copies
 from appliance.service.change import checks, lifecycle, live
+from appliance.service.change.apply import FAILURES
 from appliance.service.change.checks import Checked
-from appliance.service.change.diff import Change, Effect, diff
+from appliance.service.change.diff import Change, Effect
 
 
 @dataclass
@@ -45,6 +46,11 @@ class HostChain:
         self.warnings += deployments.copy_files(wanted)
         if change.effect == Effect.NONE:
             return wanted
+        if self.running and (lost := deployments.lost_files(wanted)):
+            raise ConflictError(
+                f"{lost[0]} has changed, and Tandem has no copy of what it held. Reload the chain "
+                "to apply that too"
+            )
         check = checks.for_update if change.effect == Effect.LIVE else checks.for_start
         return check(self.instance, wanted, change)
 
@@ -67,14 +73,18 @@ class HostChain:
         self.warnings += checked.warnings + live.update(
             self.instance, checked, self.timeout_seconds
         )
-        with processes.uninterrupted():
-            self.warnings += live.settle(self.instance, checked, self.timeout_seconds)
+        try:
+            with processes.uninterrupted():
+                self.warnings += live.settle(self.instance, checked, self.timeout_seconds)
+        except FAILURES as error:
+            self.warnings.append(f"the change is made, but not all is cleared up: {error}")
 
     def settle(self) -> None:
         running, unfinished = self.running, self.instance.record.unfinished
         if running and unfinished:
-            same = diff(running, running)
-            checked = checks.prepare_live(self.instance, running, same, unfinished.edits_steps)
+            if self.instance.record.is_interrupted():  # the front end may have restarted since
+                unfinished.front_may_differ = unfinished.edits_steps
+            checked = checks.for_settling(self.instance, running, unfinished.edits_steps)
             self.warnings += live.settle(self.instance, checked, self.timeout_seconds)
 
     def remember(self, deployment: Deployment, stopped: bool = False) -> None:
@@ -82,7 +92,9 @@ class HostChain:
         try:
             applied.remember(deployment, stopped)
             chain_store.note_applied(deployment, self.note)
-            file_copies.prune({d for each in applied.every().values() for d in each.files.values()})
+            live_ones = (each.record.deployment for each in instances.running())
+            in_use = (each for each in (*live_ones, *applied.every().values()) if each)
+            file_copies.prune({digest for each in in_use for digest in each.files.values()})
         except (TandemError, OSError) as error:
             self.warnings.append(
                 f"this is not on record for {deployment.name}, so a reboot may undo it: {error}"

@@ -1,6 +1,7 @@
 """Whoever changes a chain, it runs what was asked for, or else what it ran before."""
 
 import json
+import shutil
 import signal
 import socketserver
 import sqlite3
@@ -136,6 +137,24 @@ def test_rules_apply_changes_its_set_and_nothing_else(site, tmp_path):
     ]
 
 
+def test_without_a_copy_a_changed_file_is_not_taken_along(site, tmp_path):
+    (tmp_path / "one.rules").write_text(rule(100))
+    sets.write_local(site.name, rule(1).encode())
+    site.up({"inspect": {"rules": [site.name, "one.rules"]}})
+    shutil.rmtree(paths.copies_dir())
+    (tmp_path / "one.rules").rename(tmp_path / "two.rules")
+    sets.write_local(site.name, rule(1, 2).encode())
+    assert "one.rules has changed" in site.run("rules", "apply", site.name, status=1).stderr
+
+    site.write({"inspect": {"rules": [site.name, "two.rules"]}})
+    with frozen(site.pid("step1-worker1")):
+        error = site.run("reload", site.path, "--timeout", 0.5, status=1).stderr
+    assert "failed too" not in error
+    until(site.is_up)
+    site.run("reload", site.path)
+    assert site.rules() == [3]
+
+
 class Feed(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200 if self.path.endswith(".rules") else 404)
@@ -188,9 +207,12 @@ def test_a_stopped_chain_of_the_folder_starts_when_its_file_changes(site):
     site.write(ALLOW, folder=site.server.folder)
     site.rescan()
     assert "Change or remove that file" in site.api("POST", "/stop")["error"]
+    site.write(ALLOW, ALLOW, folder=site.server.folder)
     site.run("down", site.name)
     site.rescan()
     assert not site.is_up()
+    assert "Change or remove that file" in site.api("POST", "/apply", {"version": 1})["error"]
+    assert "Change or remove that file" in site.api("DELETE", status=409)["error"]
     site.write(DENY, folder=site.server.folder)
     site.rescan()
     assert site.is_up()
@@ -223,9 +245,19 @@ def test_the_first_edit_of_a_chain_from_a_file_can_be_rolled_back(site, tmp_path
     (tmp_path / "list").write_text("192.0.2.1\n")
     site.up({"blocklist": {"files": "list"}})
     assert site.apply(DENY)["state"] == "done"
+    (tmp_path / "list").write_text("192.0.2.1\n192.0.2.2\n")
     undone = site.api("POST", "/rollback", {"version": 1, "based_on": site.api("GET")["version"]})
     assert (undone["state"], site.kinds()) == ("done", ["blocklist"])
-    assert site.api("GET")["file"] == str(site.path)
+    assert site.api("POST", "/reload")["state"] == "done"
+    assert site.status()["steps"][0]["networks"] == 1  # root never applied the second
+    site.run("down")
+    site.rescan()
+    assert (site.is_up(), site.api("GET")["file"]) == (True, None)
+
+    site.apply(DENY)
+    shutil.rmtree(paths.copies_dir())
+    again = site.api("POST", "/rollback", {"version": 1, "based_on": site.api("GET")["version"]})
+    assert "list has changed since this version ran" in again["error"]
 
 
 def test_a_chain_from_a_file_can_be_stopped_and_started_in_the_web_ui(site):
