@@ -1,4 +1,4 @@
-"""The name under which the records of chains from release 0.1.0 start a spool's follower."""
+"""The name under which the records of chains from the first release start a spool's follower."""
 
 from appliance.alerts.spool import main
 

@@ -53,7 +53,7 @@ def copies_dir() -> Path:
 
 
 def web_chains_dir() -> Path:
-    """Relative paths in the web UI's chains start here. Release 0.1.0 kept their files in it."""
+    """The web UI's chains' relative paths start here. The first release kept their files in it."""
     return state_dir() / "chains"
 
 

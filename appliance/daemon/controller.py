@@ -82,7 +82,7 @@ def _start_as_before(before: Deployment) -> bool:
         chains.require_down(before.name, live)
         if before.files:
             return before
-        return deployments.resolve(before.file, last=before).keeping_sets_of(before)  # as in 0.1.0
+        return deployments.resolve(before.file, last=before).keeping_sets_of(before)
 
     try:
         _report(chains.deploy(before.name, want, Options()))

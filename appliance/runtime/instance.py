@@ -58,7 +58,7 @@ class Record(BaseModel):
     """What it runs."""
     source: Path | None = Field(default=None, exclude_if=lambda value: not value)
     text: str = Field(default="", exclude_if=lambda value: not value)
-    """Release 0.1.0 wrote these two, and no deployment."""
+    """The first release wrote these two, and no deployment."""
     unfinished: Unfinished | None = None
     runtime: Literal["process", "vm"] = "process"
     accelerator: Literal["none", "kvm", "tcg"] = "none"
@@ -97,7 +97,7 @@ class Record(BaseModel):
 
     @computed_field
     def fixed(self) -> dict[str, object]:
-        """For the supervisor of a chain that release 0.1.0 started, which reads this record."""
+        """For the supervisor of a chain that the first release started, which reads this record."""
         steps = (step for step in self.chain.steps) if self.deployment or self.text else ()
         return {"steps": [{e.kind: {"workers": e.settings.worker_count()}} for e in steps]}
 

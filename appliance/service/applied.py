@@ -40,7 +40,7 @@ class Applied(Deployment):
         return self.stopped and _source_digest(self) == self.source_when_stopped
 
     def resumes(self) -> bool:
-        """Whether it is the web UI's, and should be up. Release 0.1.0 kept a file for that."""
+        """Whether it is the web UI's, and should be up. The first release kept a file for that."""
         in_file = self.source and self.source.parent == paths.web_chains_dir()
         return not self.stopped and (not self.source or bool(in_file and self.source.exists()))
 

@@ -51,8 +51,8 @@ def resolve(
 
 
 def _of_first_release(instance: Instance) -> Deployment:
-    """Release 0.1.0 noted no digests. A file that is older than the chain's last change is taken
-    to be the one that it runs."""
+    """The first release noted no digests. A file that is older than the chain's last change is
+    taken to be the one that it runs."""
     record = instance.record
     known = Deployment(text=record.text, source=record.source, sets=loaded_rules.sets_of(instance))
     rules = {name for _, step in known.chain.inspect_steps() for name in step.inputs()}

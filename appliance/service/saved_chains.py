@@ -32,7 +32,7 @@ def running(name: str) -> Deployment | None:
 
 
 def history(name: str) -> list[ChainVersion]:
-    """Newest first. Release 0.1.0 kept none of a chain that it started from a file."""
+    """Newest first. The first release kept none of a chain that it started from a file."""
     if (found := live(name)) and found.record.ready and found.record.deployment is None:
         chain_store.note_applied(deployments.of(found))
     if not (versions := chain_store.history(name)):

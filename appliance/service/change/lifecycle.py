@@ -63,7 +63,7 @@ def start(instance: Instance, checked: Checked, blocks: Blocks) -> list[str]:
 def _stop_in_order(instance: Instance) -> list[str]:
     record = instance.record
     if not record.network and record.namespace == facts.network_namespace():
-        record.network = saved_flows.network()  # release 0.1.0 noted none
+        record.network = saved_flows.network()  # the first release noted none
     fail_open.keep(instance)
     with processes.uninterrupted():
         complete = instance.stop_functions(stop_seconds(instance))

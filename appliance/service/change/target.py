@@ -28,7 +28,7 @@ class HostChain:
 
     def __post_init__(self) -> None:
         record = self.instance.record
-        if record.ready and record.deployment is None:  # release 0.1.0 started it
+        if record.ready and record.deployment is None:  # the first release started it
             record.deployment = deployments.of(self.instance)
             self.warnings += deployments.copy_files(record.deployment)
             self.remember(record.deployment)
