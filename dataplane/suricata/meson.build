@@ -31,10 +31,11 @@ shared_module('tandem-suricata', plugin_sources, name_prefix: '',
               c_args: suricata_args + this_version, dependencies: plugin_needs,
               gnu_symbol_visibility: 'hidden', install: true, install_dir: destination / 'suricata')
 
-# Plug-ins built for some other Suricata, to test that they refuse to load.
+# Plug-ins built for some other Suricata, to test that they refuse to load. The C tests' build has
+# none, or clang-tidy would go through each source three times.
 misfits = {'version': ['-DTDM_SURICATA_VERSION="8.0.0"'],
            'packet': [this_version, '-DPROFILING']}
-foreach name, args : misfits
+foreach name, args : get_option('tests') ? {} : misfits
   test_programs += shared_module('misfit-' + name, plugin_sources, name_prefix: '',
                                  c_args: suricata_args + args, dependencies: plugin_needs,
                                  build_by_default: false)
