@@ -29,6 +29,9 @@ SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 
 # Debian's Python and tools, whatever else is on the PATH.
 export PATH := /usr/sbin:/usr/bin:/sbin:/bin:$(PATH)
+# Meson uses ccache where it is installed. With these, all checkouts share what it has compiled.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := true
 # Or each of the tests' processes would compile its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -158,8 +161,7 @@ lint: test-packages $(VENV)/.test sanitized lint-js
 	shellcheck -x $(SCRIPTS)
 	clang-format --dry-run --Werror $(C_FILES)
 	ninja -C $(BUILD)/sanitized build.ninja
-	printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P "$$(nproc)" -n 1 $(TIDY) -p $(BUILD)/sanitized
+	printf '%s\n' $(filter %.c,$(C_FILES)) | scripts/tidy $(BUILD) $(TIDY)
 ifdef TANDEM_FASTCLICK
 	$(filter-out %__SCE__,$(TIDY)) $(filter %.cc,$(C_FILES)) -- \
 		-std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \
@@ -178,7 +180,7 @@ test-c: sanitized
 	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
 
 fuzzers: test-packages
-	test -f $(BUILD)/fuzz/build.ninja || CC=clang $(MESON_SETUP) $(SANITIZED) -Dfuzzers=true \
+	test -f $(BUILD)/fuzz/build.ninja || CC='ccache clang' $(MESON_SETUP) $(SANITIZED) -Dfuzzers=true \
 		-Dc_args='-g1 -fsanitize=fuzzer-no-link' $(BUILD)/fuzz dataplane
 	ninja -C $(BUILD)/fuzz fuzzers
 

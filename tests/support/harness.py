@@ -60,11 +60,16 @@ def read_alerts(path):
     return [record for record in records if record["event_type"] == "alert"]
 
 
+def absent(*names):
+    """The variable for the first of these that the operator has to supply, and has not."""
+    variables = (f"TANDEM_{name.upper()}" for name in names if name in ("snort", "fastclick"))
+    return next((each for each in variables if not os.environ.get(each)), None)
+
+
 def require(*names, hooks=False):
     """Skip unless each of these that the operator supplies is there."""
-    for variable in (f"TANDEM_{name.upper()}" for name in names if name in ("snort", "fastclick")):
-        if not os.environ.get(variable):
-            pytest.skip(f"{variable} is not set")
+    if variable := absent(*names):
+        pytest.skip(f"{variable} is not set")
     if hooks and not install.find().hooked:
         pytest.skip("the Snort in TANDEM_SNORT has no hooks")
 

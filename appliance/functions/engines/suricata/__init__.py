@@ -40,7 +40,7 @@ CACHE = "suricata"
 _CACHING = "detect.sgh-mpm-caching"
 
 
-class _PlainDumper(yaml.SafeDumper):
+class _PlainDumper(yaml.CSafeDumper):
     """Suricata reads no YAML aliases."""
 
     def ignore_aliases(self, data: Any) -> bool:
