@@ -6,6 +6,9 @@ from appliance.core.errors import TandemError
 from appliance.functions.fronts import click_package
 from harness import inspect_step, tandem, write_chain
 
+# A chain remembers the programs that it last ran with.
+pytestmark = pytest.mark.usefixtures("own_state")
+
 
 def program(folder, script):
     (folder / "bin").mkdir()
