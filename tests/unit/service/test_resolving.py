@@ -7,20 +7,15 @@ import pytest
 from appliance.chain import chainfile
 from appliance.core import paths
 from appliance.service import applied, chain_store, deployments, file_copies
+from chain_with_files import chain_with_files
 from harness import write_chain
 
 pytestmark = pytest.mark.usefixtures("own_state")
-RULE = "alert ip any any -> any any (sid:%d;)\n"
 
 
 @pytest.fixture
 def path(tmp_path):
-    (folder := tmp_path / "mine/rules/deeper").mkdir(parents=True)
-    (folder / "a.rules").write_text(RULE % 1)
-    (folder / "notes.txt").write_text("not for the engine")
-    (tmp_path / "mine/limits").write_text("suppress gen_id 1, sig_id 77\n")
-    step = {"rules": ["rules", "starter"], "options": {"threshold-file": "limits"}}
-    return write_chain(tmp_path / "mine", {"inspect": step})
+    return chain_with_files(tmp_path)
 
 
 def resolve(path, **more):
