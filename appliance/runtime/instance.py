@@ -118,7 +118,7 @@ class Instance:
         self.record = record
         self.layout = record.layout
         """The record's, except in an edit that is not yet complete."""
-        self.switch = Switch(folder / SWITCH)
+        self.switch = Switch(folder / SWITCH, files.write)
         self.hugetlbfs = folder / "hugepages"
         self.namespace = folder / "namespace"
         """A link to the network namespace of the chain's ports."""

@@ -8,6 +8,7 @@ import os
 import re
 import socket
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,8 +68,10 @@ def sleep_in_earnest(pid: int) -> None:
 
 
 class Switch:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, replace_file: Callable[[Path, str], None]) -> None:
+        """`replace_file` must be atomic: a switch that restarts reads its rules at any time."""
         self.folder = folder
+        self._replace_file = replace_file
         self.database_socket = folder / "db.sock"
         self.bridge_socket = folder / f"{BRIDGE}.mgmt"
         self.environment = {
@@ -161,7 +164,7 @@ class Switch:
             *steering.rules(links, numbers),
         ]
         by_match = {rule.partition(",actions=")[0]: rule for rule in rules}
-        path.write_text("\n".join(by_match.values()))
+        self._replace_file(path, "\n".join(by_match.values()))
         self.restore_rules()
         if keep_others:  # or for a moment, the datapath would go on dropping what it had cached
             control = str(self.folder / "switch.ctl")

@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from appliance.bench import lab
-from appliance.core import paths
+from appliance.core import files, paths
 from appliance.host import commands, facts, native
 from harness import REPOSITORY, inspect_step, tandem, write_chain
 from packets import CLIENT, Flow
@@ -37,8 +37,8 @@ def links(network):
 def untouched(network, private_folders):
     def snapshot():
         folders = ("/run/dpdk", "/run/openvswitch", "/dev/hugepages", paths.alerts_dir())
-        files = [path for folder in folders for path in Path(folder).rglob("*")]
-        return links(network), files, facts.free_hugepages(), sorted(facts.interfaces())
+        found = [path for folder in folders for path in Path(folder).rglob("*")]
+        return links(network), found, facts.free_hugepages(), sorted(facts.interfaces())
 
     before = snapshot()
     yield
@@ -137,7 +137,7 @@ def test_unfit_ports_are_refused(network, private_folders, tmp_path, prepare, po
 
 def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_folders):
     """The other one has the same bridge name, and its tap devices are where our ports are."""
-    other = switch.Switch(private_folders / "other")
+    other = switch.Switch(private_folders / "other", files.write)
     children = []
 
     def start(command):
