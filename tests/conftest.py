@@ -11,7 +11,7 @@ import forks
 from harness import read_alerts, require, tandem, write_chain
 from packets import read_pcap, write_pcap
 
-LONGEST_FIRST = ("system/guests", "integration/engines/test_fidelity.py", "system", "")
+LONGEST_FIRST = ("integration/engines/test_fidelity.py", "system", "")
 
 
 @pytest.hookimpl(trylast=True)
@@ -40,6 +40,12 @@ def private_folders():
 def own_state(tmp_path, monkeypatch):
     monkeypatch.setenv("TANDEM_STATE_DIR", str(tmp_path / "state"))
     return tmp_path / "state"
+
+
+@pytest.fixture
+def no_mirror(monkeypatch, tmp_path):
+    """Spares `doctor` the download of Debian's package lists, in which it looks for updates."""
+    monkeypatch.setenv("TANDEM_DEBIAN_MIRROR", (tmp_path / "no-mirror").as_uri())
 
 
 @pytest.fixture(scope="session")

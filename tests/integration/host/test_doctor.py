@@ -15,7 +15,7 @@ def test_this_host_can_run_a_chain_and_every_fault_has_a_cure():
     assert "with Hyperscan" in checks[5]["detail"]
 
 
-def test_a_chains_ports_are_examined(tmp_path):
+def test_a_chains_ports_are_examined(tmp_path, no_mirror):
     with lab.network(addressed=False) as network:
         commands.run("ip", "-n", network.middle, "link", "set", "inside", "mtu", "9000")
         commands.run(*network.within(network.middle, "ethtool", "-K", "outside", "gro", "on"))

@@ -7,7 +7,7 @@ from appliance.functions.fronts import click_package
 from harness import inspect_step, tandem, write_chain
 
 # A chain remembers the programs that it last ran with.
-pytestmark = pytest.mark.usefixtures("own_state")
+pytestmark = pytest.mark.usefixtures("own_state", "no_mirror")
 
 
 def program(folder, script):

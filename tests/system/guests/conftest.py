@@ -10,7 +10,11 @@ import pytest
 import harness
 from harness import REPOSITORY, tandem
 
-PAIRINGS = [("builtin", "suricata"), pytest.param(("fastclick", "snort"), marks=pytest.mark.alone)]
+# Emulated guests poll while they wait, so they cost far more CPU time beside other chains.
+PAIRINGS = [
+    pytest.param(pairing, marks=pytest.mark.alone)
+    for pairing in [("builtin", "suricata"), ("fastclick", "snort")]
+]
 
 
 def pytest_collection_modifyitems(items):
