@@ -44,7 +44,7 @@ def own_state(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_mirror(monkeypatch, tmp_path):
-    """Spares `doctor` the download of Debian's package lists, in which it looks for updates."""
+    """No Debian mirror answers, which spares `doctor` the download of its package lists."""
     monkeypatch.setenv("TANDEM_DEBIAN_MIRROR", (tmp_path / "no-mirror").as_uri())
 
 

@@ -14,11 +14,10 @@ from harness import REPOSITORY, tandem
 
 
 @pytest.fixture
-def update(tmp_path, monkeypatch):
+def update(tmp_path, monkeypatch, no_mirror):
     """The bundled build under a later version, chosen. No mirror answers."""
     monkeypatch.setenv("TANDEM_SURICATA_DIR", str(tmp_path))
     monkeypatch.setenv("TANDEM_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("TANDEM_DEBIAN_MIRROR", f"file:{tmp_path}/absent")
     bundled, made = install.find(), install.Install(builds.folder("later"))
     shutil.copytree(bundled.root, made.root, symlinks=True)
     shutil.copy(bundled.plugin, made.plugin)

@@ -1,7 +1,5 @@
 """The tests in this folder boot real guests, which Packer builds first."""
 
-import fcntl
-import os
 import shutil
 from pathlib import Path
 
@@ -10,16 +8,15 @@ import pytest
 import harness
 from harness import REPOSITORY, tandem
 
-# Emulated guests poll while they wait, so they cost far more CPU time beside other chains.
-PAIRINGS = [
-    pytest.param(pairing, marks=pytest.mark.alone)
-    for pairing in [("builtin", "suricata"), ("fastclick", "snort")]
-]
+PAIRINGS = [("builtin", "suricata"), ("fastclick", "snort")]
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
+    """Emulated guests poll while they wait, so they cost far more CPU time beside other chains."""
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.alone)
             item.add_marker(pytest.mark.timeout(1800))
             pairing = getattr(item, "callspec", None) and item.callspec.params.get("pairing")
             if absent := harness.absent(*pairing or ()):  # then no image is built for it
@@ -27,19 +24,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def built_images(tmp_path_factory):
-    """Built by the first of pytest's workers that needs them."""
+def built_images():
     if not shutil.which("packer"):
         pytest.skip("Packer is not installed")
     folder = REPOSITORY / "build/images"
-    own = tmp_path_factory.getbasetemp()
-    with ((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "images").open(
-        "a+"
-    ) as mark:
-        fcntl.flock(mark, fcntl.LOCK_EX)
-        if not mark.seek(0, os.SEEK_END):
-            tandem("images", "build", "--out", folder)
-            mark.write("built")
+    tandem("images", "build", "--out", folder)
     return folder
 
 
