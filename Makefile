@@ -111,7 +111,7 @@ clean:
 
 # Suricata comes while the packages install. If that fails, perhaps for want of one of them, the
 # second try says why. A build folder that was set up for other headers is made anew. One
-# that is older than the list of files in steps/ has meson look at that again.
+# that is older than the list of the library's files has meson look at that again.
 packages:
 	scripts/fetch-suricata $(BUILD)/suricata 2>/dev/null & \
 		scripts/install-packages && scripts/fetch-headers $(BUILD)/headers; \
@@ -119,7 +119,7 @@ packages:
 	scripts/fetch-suricata $(BUILD)/suricata
 	@for folder in $(addprefix $(BUILD)/,native sanitized fuzz); do \
 		grep -qsF "$(SURICATA_HEADERS)" $$folder/meson-private/cmd_line.txt || rm -rf $$folder; \
-		test ! -f $$folder/build.ninja || find dataplane/lib/steps -type d \
+		test ! -f $$folder/build.ninja || find dataplane/lib dataplane/tests -type d \
 			-newer $$folder/build.ninja -exec touch -c $$folder/meson-private/coredata.dat ';'; \
 	done
 

@@ -1,35 +1,11 @@
-# Each name is one program, test_NAME.c.
-unit_tests = [
-  'acl',
-  'balance',
-  'bypass',
-  'capture',
-  'channel',
-  'checksum',
-  'click',
-  'edit',
-  'failover',
-  'firewall',
-  'flow_memory',
-  'flow_table',
-  'header',
-  'inspect',
-  'link',
-  'marks',
-  'monitor',
-  'nat',
-  'packet',
-  'port_reuse',
-  'prefix_index',
-  'reject',
-  'restart',
-  'segment',
-  'stream',
-  'syscall_filter',
-  'tracker',
-  'tunnel',
-  'workers',
-]
+# Each test_NAME.c is one program. The Makefile has meson look again when one comes or goes.
+snort_tests = ['pattern_search', 'prefilter', 'sessions']
+unit_tests = []
+foreach file : run_command('sh', '-c', 'cd "$0" && LC_ALL=C ls test_*.c', meson.current_source_dir(),
+                           check: true).stdout().split()
+  name = file.substring(5, -2)
+  unit_tests += name in snort_tests ? [] : [name]
+endforeach
 
 cmocka = dependency('cmocka')
 test_dependencies = [capture, tandem_chain, cmocka,
@@ -53,7 +29,10 @@ endforeach
 
 # The prefilter is compared with the PCRE that Snort uses, which Debian 13 does not package.
 pcre = dependency('libpcre', required: false)
-foreach name : ['pattern_search', 'sessions'] + (pcre.found() ? ['prefilter'] : [])
+foreach name : snort_tests
+  if name == 'prefilter' and not pcre.found()
+    continue
+  endif
   program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../snort',
                        link_with: snort_logic,
                        dependencies: [snort_dependencies, cmocka, pcre])
