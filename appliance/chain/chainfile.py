@@ -141,6 +141,19 @@ class ChainFile:
     def error(self, location: Location, message: str) -> BadInputError:
         return ChainError(self.path, self.lines, [(location, message)])
 
+    def located_warnings(self) -> list[tuple[Location, str]]:
+        """Those of its steps' settings."""
+        return [
+            (("steps", index, step.kind, *location), message)
+            for index, step in enumerate(self.chain.steps)
+            for location, message in step.settings.warnings(self.chain)
+        ]
+
+    def warnings(self) -> list[str]:
+        """The same, each behind its file, line and key."""
+        found = self.located_warnings()
+        return [f"{_place(self.path, self.lines, where)}: {what}" for where, what in found]
+
 
 def _known_keys(location: Location) -> list[str]:
     """The keys that the model allows beside the one at `location`."""

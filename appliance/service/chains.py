@@ -32,7 +32,7 @@ Want = Callable[[Deployment | None], Deployment]
 
 def check(file: ChainFile) -> ChainCheck:
     """Have each engine load its rules. Ports need not exist here."""
-    steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], []
+    steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], file.warnings()
     fronts.prepare(file).check()
     for index, engine in inspection.prepare(file).items():
         report = inspection.try_out(file, index, engine)
@@ -66,8 +66,10 @@ def deploy(
     instances.sweep()
     with target.locked(name, timeout_seconds) as chain:
         chain.note = note
-        change = apply(chain, want(chain.running), options)
-        return _result(chain.instance.record, change, chain.warnings)
+        change = apply(chain, wanted := want(chain.running), options)
+        only_rules = change.effect == Effect.LIVE and not change.edits_steps
+        of_settings = [] if only_rules else wanted.file.warnings()
+        return _result(chain.instance.record, change, of_settings + chain.warnings)
 
 
 def require_live(name: str, live: Deployment | None) -> Deployment:

@@ -213,7 +213,7 @@ def run(
             progress("Starting the chain and compiling its rules", 0, None)
             launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)
             launcher.records = draft / RECORDS
-            warnings = launcher.start(logs, [])
+            warnings = file.warnings() + launcher.start(logs, [])
             written, seconds = _feed(launcher, found.frames, progress)
             account = _account(launcher, found, written)
             warnings = [*warnings, *engine_health.warnings(instance, account)]

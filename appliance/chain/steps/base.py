@@ -75,6 +75,10 @@ class Settings(Model):
     def check(self, chain: "Chain") -> None:
         """Raise FieldError for what is wrong only in this chain."""
 
+    def warnings(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
+        """What is valid but may not be meant: each place in the step, with the risk and a cure."""
+        return iter(())
+
     def host_paths(self) -> Iterator[tuple[Location, str]]:
         """Each setting that names a path of the host's, and what that is, such as `a folder`."""
         return iter(())
