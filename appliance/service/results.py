@@ -141,3 +141,4 @@ class Validation(BaseModel):
     yaml: str
     document: dict[str, Any] | None = Field(description="Unless the text does not fit the model.")
     problems: list[Problem]
+    warnings: list[Problem] = Field(default=[], description="Valid, but perhaps not meant.")

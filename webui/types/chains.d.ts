@@ -60,6 +60,7 @@ declare namespace Api {
     /** null unless the text fits the schema. */
     document: ChainDocument | null;
     problems: Problem[];
+    warnings?: Problem[];
   }
 
   interface ChainSummary {
