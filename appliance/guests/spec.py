@@ -10,6 +10,10 @@ Accelerator = Literal["kvm", "tcg"]
 FLOWS = Path("/run/flows")
 """Where a front end has its saved flows, in its guest."""
 
+JOURNAL_SLOT = "0f.0"
+JOURNAL = Path(f"/sys/bus/pci/devices/0000:00:{JOURNAL_SLOT}/resource2")
+"""Its journal there: the memory of an ivshmem device, which is a file of the host's."""
+
 
 class Guest(BaseModel):
     name: str
@@ -34,6 +38,8 @@ class Guest(BaseModel):
     """The host's log of them. A front end has none."""
     flows_bytes: int = 0
     """The most that the host takes of its saved flows. Only a live front end has any."""
+    journal_bytes: int = 0
+    """The size of its journal, which is a power of two. Only a live front end has one."""
 
     @property
     def cpus(self) -> list[int | None]:
