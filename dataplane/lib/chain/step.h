@@ -90,6 +90,15 @@ void tdm_step_register(struct tdm_step_registration *registration);
         tdm_step_register(&registration);                                                          \
     }
 
+/* See chain/sweep.h. */
+struct tdm_sweep {
+    bool running;
+    uint8_t edition;                      /* never 0; a flow that has been cleared has it too */
+    uint8_t changed_slots, emptied_slots; /* bits: `match` is asked again; the state is zeroed */
+    uint32_t next;                        /* index in the flow table */
+    uint64_t first_flow;                  /* those from this ID on began after the edit */
+};
+
 struct tdm_chain {
     struct tdm_chain_host host;
     struct tdm_tracker tracker;
@@ -103,6 +112,7 @@ struct tdm_chain {
     bool running; /* so a step that is made now comes from an edit */
     /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
     unsigned queue_limit, mbufs;
+    struct tdm_sweep sweep;
 
     struct tdm_buffer *resumed[TDM_BURST];
     unsigned resumed_count;

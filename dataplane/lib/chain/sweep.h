@@ -1,0 +1,9 @@
+/* After an edit, each flow must forget what the replaced steps knew of it. One walk through a large
+ * table would stop traffic, so the walk is spread over many turns of the loop, and a flow whose
+ * packet comes first is cleared then. */
+#pragma once
+
+#include "chain/step.h"
+
+/* While chain->sweep.running: clears these packets' flows, unless that has been done. */
+void tdm_sweep_packets(struct tdm_chain *chain, struct tdm_buffer *const *buffers, unsigned count);
