@@ -33,6 +33,12 @@ def run_dir() -> Path:
     return Path(text)
 
 
+def sockets_dir() -> Path:
+    """Holds the vhost-user sockets of protected VMs. It outlasts a reboot, since a VM may start
+    before any chain does."""
+    return Path(os.environ.get("TANDEM_SOCKETS_DIR", "/var/lib/tandem-sockets")).absolute()
+
+
 def state_dir() -> Path:
     return Path(os.environ.get("TANDEM_STATE_DIR", "/var/lib/tandem")).absolute()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.fields import Location
 from appliance.chain.model import Chain
-from appliance.chain.ports import vhost_socket
+from appliance.chain.ports import socket_name, vhost_socket
 from appliance.chain.steps.base import Settings
 from appliance.core import settings
 from appliance.functions import inspection
@@ -13,18 +13,23 @@ from appliance.rules import store
 from appliance.rules.sources import BUILT_IN
 
 
+def _has_path(port: str) -> bool:
+    return vhost_socket(port) is not None and socket_name(port) is None
+
+
 def _unsafe_in(step: Settings) -> Iterator[tuple[Location, str]]:
     if not step.WEB_UI_MAY_USE:
         yield (), f"a {step.kind()} step, which can use files"
-    if vhost_socket(step.tap() or ""):
+    if _has_path(step.tap() or ""):
         yield (), "a socket's path"
     yield from step.host_paths()
 
 
 def _unsafe(chain: Chain) -> Iterator[tuple[Location, str]]:
-    for side, port in chain.ports.by_side().items() if chain.ports else ():
-        if vhost_socket(port):
-            yield ("ports", side), "a socket's path"
+    if ports := chain.ports:
+        for name, port in ports.by_side().items():
+            if _has_path(port):
+                yield ports.location(name), "a socket's path (write vhost-user:NAME instead)"
     for index, step in enumerate(chain.steps):
         for where, what in _unsafe_in(step.settings):
             yield ("steps", index, step.kind, *where), what
