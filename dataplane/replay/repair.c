@@ -43,7 +43,7 @@ struct tdm_findings tdm_repair_frame(const struct tdm_packet *frame,
     struct tdm_findings found = {.uncheckable = nest.too_deep};
     for (unsigned i = 0; i < nest.count; i++) {
         const struct tdm_nested *datagram = &nest.datagrams[i];
-        bool inner = i > 0 || !(frame->flags & TDM_P_IP);
+        bool inner = i > 0 || !tdm_packet_is_bare_ip(frame);
         bool bad = has_bad_sum(datagram->packet);
         found.bad |= bad && !inner;
         found.tunnelled |= inner || datagram->summed_gre;

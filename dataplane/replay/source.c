@@ -22,6 +22,8 @@ static void take_record(struct tdm_source *source, struct tdm_packet *packet)
     else
         tdm_packet_parse(packet, record->data, record->len);
     struct tdm_findings found = tdm_repair_frame(packet, &source->ports, source->fix_checksums);
+    if (source->fix_checksums && found.bad_in_tunnel) /* under MPLS, it may only now pass for IP */
+        tdm_packet_parse(packet, record->data, record->len);
     source->bad_checksums += found.bad;
     source->tunnelled += found.tunnelled;
     source->bad_checksums_in_tunnels += found.bad_in_tunnel;

@@ -71,13 +71,10 @@ static bool is_believable(const struct tdm_packet *packet)
            (spare == 0 || spare == FRAME_CHECK || packet->len <= PADDED_FRAME);
 }
 
-/* Every link header has some length, so the loop ends. */
 static bool find_behind_links(struct tdm_packet *found, struct tdm_cursor cursor)
 {
-    while (cursor.type != TDM_ETHER_IPV4 && cursor.type != TDM_ETHER_IPV6) {
-        if (!tdm_shim_link(&cursor))
-            return false;
-    }
+    if (!tdm_wrapper_find_ip(&cursor))
+        return false;
     parse_datagram(found, &cursor);
     return (found->flags & TDM_P_IP) && (!cursor.guessed || is_believable(found));
 }

@@ -37,7 +37,12 @@ def _ip(frame, header=""):
 
 
 def _pppoe(frame):
-    return _ether(0x8864) / (struct.pack("!HHH", 0x1100, 1, len(frame) - 12) + _ip(frame, "0021"))
+    session = struct.pack("!HHH", 0x1100, 1, len(frame) - 12)
+    return _ether(0x8864) / (session + _ip(frame, "0021"))
+
+
+def _snap(frame):
+    return _ether(len(frame) - 6) / _ip(frame, "aaaa030000000800")
 
 
 WRAPPERS = {
@@ -66,6 +71,12 @@ WRAPPERS = {
     "nested": (6, lambda f: _udp(4789, _VXLAN + bytes(_gre(0x6558, f, chksum_present=1)))),
 }
 """For each, the IP version inside, and what puts a frame's bytes into it."""
+
+LINK_WRAPPERS = {
+    name: WRAPPERS[name][1]
+    for name in ("mpls", "pseudowire", "pppoe", "nsh", "vn-tag", "802.1ah", "fabricpath")
+} | {"snap": _snap}
+"""Those with no IP header of their own, each around IPv4."""
 
 
 def name_of(client_port):

@@ -3,6 +3,7 @@
 #include <netinet/ip.h>
 
 #include "base/bytes.h"
+#include "packet/wrapper.h"
 
 enum { IPV4_MORE_FRAGMENTS = 0x2000, IPV4_OFFSET = 0x1fff };
 
@@ -145,11 +146,10 @@ static bool parse_transport(struct tdm_packet *packet, bool quoted)
     return true;
 }
 
-static void parse_datagram(struct tdm_packet *packet, bool quoted)
+static void parse_datagram(struct tdm_packet *packet, bool v4, bool quoted)
 {
     uint32_t fragmentable = 0;
-    bool sound = packet->ether_type == TDM_ETHER_IPV4 ? parse_ipv4(packet, &fragmentable)
-                                                      : parse_ipv6(packet, &fragmentable);
+    bool sound = v4 ? parse_ipv4(packet, &fragmentable) : parse_ipv6(packet, &fragmentable);
     if (sound && !(packet->flags & TDM_P_TAIL))
         sound = parse_transport(packet, quoted);
     if (!sound)
@@ -162,6 +162,23 @@ static bool is_vlan(uint16_t ether_type)
 {
     return ether_type == TDM_ETHER_VLAN || ether_type == TDM_ETHER_QINQ ||
            ether_type == TDM_ETHER_QINQ_OLD;
+}
+
+/* Where the guess at what MPLS carries is wrong, nothing must be found malformed. */
+static __attribute__((noinline)) void parse_wrapped(struct tdm_packet *packet)
+{
+    enum { PPP_HEADER_MAX = 4 };
+    struct tdm_cursor cursor = {.at = packet->data + packet->l3,
+                                .end = packet->data + packet->len,
+                                .type = packet->ether_type};
+    if (!tdm_wrapper_find_ip(&cursor) || (cursor.guessed && !tdm_wrapper_is_credible(&cursor)))
+        return;
+    uint16_t l3 = (uint16_t)(cursor.at - packet->data);
+    if (packet->ether_type == TDM_ETHER_PPPOE && l3 - packet->l3 <= TDM_PPPOE_LEN + PPP_HEADER_MAX)
+        packet->pppoe = packet->l3;
+    packet->l3 = l3;
+    parse_datagram(packet, cursor.type == TDM_ETHER_IPV4, false);
+    packet->flags = (packet->flags & ~TDM_P_PLAIN) | TDM_P_WRAPPED;
 }
 
 void tdm_packet_parse(struct tdm_packet *packet, uint8_t *frame, uint32_t len)
@@ -182,7 +199,24 @@ void tdm_packet_parse(struct tdm_packet *packet, uint8_t *frame, uint32_t len)
         packet->l3 += 4;
     }
     if (packet->ether_type == TDM_ETHER_IPV4 || packet->ether_type == TDM_ETHER_IPV6)
-        parse_datagram(packet, false);
+        parse_datagram(packet, packet->ether_type == TDM_ETHER_IPV4, false);
+    else
+        parse_wrapped(packet);
+}
+
+bool tdm_packet_is_pppoe_control(const struct tdm_packet *packet)
+{
+    /* RFC 1661: control protocols have numbers from 0x8000, and every first byte is even. */
+    uint32_t protocol = packet->l3 + (uint32_t)TDM_PPPOE_LEN;
+    return packet->ether_type == TDM_ETHER_PPPOE_DISCOVERY ||
+           (packet->ether_type == TDM_ETHER_PPPOE && !(packet->flags & TDM_P_WRAPPED) &&
+            protocol + 2 <= packet->len && (packet->data[protocol] & 0x81) == 0x80);
+}
+
+void tdm_packet_set_wrapper_len(const struct tdm_packet *packet, uint8_t *frame, uint32_t frame_len)
+{
+    if (packet->pppoe)
+        tdm_put16(frame + packet->pppoe + 4, (uint16_t)(frame_len - packet->pppoe - TDM_PPPOE_LEN));
 }
 
 bool tdm_packet_is_icmp_error(const struct tdm_packet *packet)
@@ -202,7 +236,7 @@ bool tdm_packet_parse_quote(const struct tdm_packet *error, struct tdm_packet *q
         .ether_type = error->ether_type,
     };
     memcpy(quote->vlan, error->vlan, sizeof quote->vlan);
-    parse_datagram(quote, true);
+    parse_datagram(quote, error->family == 4, true);
     return !(quote->flags & (TDM_P_MALFORMED | TDM_P_TAIL)) &&
            memcmp(tdm_packet_src(quote), tdm_packet_dst(error), tdm_packet_address_len(error)) == 0;
 }

@@ -1,5 +1,6 @@
-/* The one parse of a frame: Ethernet, up to three VLAN tags, IPv4 or IPv6 with its extension
- * headers, then TCP, UDP or ICMP. Anything else is left alone, with no flag set for it.
+/* The one parse of a frame: Ethernet, up to three VLAN tags, any wrappers such as PPPoE and MPLS,
+ * IPv4 or IPv6 with its extension headers, then TCP, UDP or ICMP. Anything else is left alone, with
+ * no flag set for it.
  *
  * Nothing here allocates, keeps state or reads outside the frame. */
 #pragma once
@@ -21,6 +22,8 @@ enum {
     TDM_ETHER_ARP = 0x0806,
     TDM_ETHER_VLAN = 0x8100,
     TDM_ETHER_IPV6 = 0x86dd,
+    TDM_ETHER_PPPOE_DISCOVERY = 0x8863,
+    TDM_ETHER_PPPOE = 0x8864,
     TDM_ETHER_QINQ = 0x88a8,
     TDM_ETHER_NSH = 0x894f,
     TDM_ETHER_QINQ_OLD = 0x9100,
@@ -44,6 +47,9 @@ enum tdm_packet_flag {
     TDM_P_L3_SUM_OK = 1 << 8,
     TDM_P_L4_SUM_OK = 1 << 9,
     TDM_P_BAD_SUM = 1 << 10,
+    /* More than VLAN tags stands before l3: see packet/wrapper.h. Such a packet is never plain,
+     * since an engine may not know its wrapper. */
+    TDM_P_WRAPPED = 1 << 11,
 };
 
 struct tdm_packet {
@@ -53,9 +59,10 @@ struct tdm_packet {
     uint32_t fragment_id;     /* heads and tails */
     uint16_t fragment_offset; /* tails: where the data starts; heads: where the headers end */
     uint16_t flags;
-    uint16_t l3, l4, payload; /* offsets from data */
-    uint16_t ether_type;      /* behind the VLAN tags */
-    uint16_t vlan[TDM_VLANS_MAX];
+    uint16_t l3, l4, payload;     /* offsets from data */
+    uint16_t ether_type;          /* behind the VLAN tags: of a wrapped packet, its wrapper's */
+    uint16_t vlan[TDM_VLANS_MAX]; /* those outside any wrapper */
+    uint16_t pppoe;        /* the offset of a PPPoE header that holds the datagram itself, or 0 */
     uint16_t sport, dport; /* host order; for ICMP, the code and the type */
     uint8_t family;        /* 4 or 6 */
     uint8_t proto;
@@ -63,11 +70,24 @@ struct tdm_packet {
 
 void tdm_packet_parse(struct tdm_packet *packet, uint8_t *frame, uint32_t len);
 
+/* A frame that sets a PPPoE session up or keeps it alive, and carries no user's data. */
+bool tdm_packet_is_pppoe_control(const struct tdm_packet *packet);
+
+/* After the datagram has been given another length. `frame` starts with the packet's headers. */
+void tdm_packet_set_wrapper_len(const struct tdm_packet *packet, uint8_t *frame,
+                                uint32_t frame_len);
+
 bool tdm_packet_is_icmp_error(const struct tdm_packet *packet);
 
 /* Parses the datagram that an ICMP error quotes. False unless the quote reaches its ports and the
  * error is addressed to its sender. */
 bool tdm_packet_parse_quote(const struct tdm_packet *error, struct tdm_packet *quote);
+
+/* IP that the hosts of this link send and receive as such. */
+static inline bool tdm_packet_is_bare_ip(const struct tdm_packet *packet)
+{
+    return (packet->flags & (TDM_P_IP | TDM_P_WRAPPED)) == TDM_P_IP;
+}
 
 static inline unsigned tdm_packet_address_len(const struct tdm_packet *packet)
 {

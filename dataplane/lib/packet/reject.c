@@ -18,11 +18,13 @@ static uint8_t *start(const struct tdm_packet *refused, bool reply, uint8_t prot
         memcpy(frame, refused->data + 6, 6);
         memcpy(frame + 6, refused->data, 6);
     }
+    uint32_t ip_len = (refused->family == 4 ? 20 : 40) + transport_len;
+    tdm_packet_set_wrapper_len(refused, frame, refused->l3 + ip_len);
     uint8_t *ip = frame + refused->l3;
     uint8_t *addresses;
     if (refused->family == 4) {
         ip[0] = 0x45;
-        tdm_put16(ip + 2, (uint16_t)(20 + transport_len));
+        tdm_put16(ip + 2, (uint16_t)ip_len);
         ip[6] = 0x40; /* do not fragment */
         ip[8] = HOP_LIMIT;
         ip[9] = proto;
@@ -109,7 +111,9 @@ static bool is_error_or_redirect(const struct tdm_packet *packet)
 uint32_t tdm_reject_build(const struct tdm_packet *refused, enum tdm_reject_target target,
                           uint8_t frame[TDM_REJECT_MAX])
 {
-    if (!(refused->flags & TDM_P_IP) || (refused->flags & (TDM_P_TAIL | TDM_P_MALFORMED)) ||
+    /* Other wrappers differ by direction: the same MPLS label may lead back to someone else. */
+    bool answerable = tdm_packet_is_bare_ip(refused) || refused->pppoe;
+    if (!answerable || (refused->flags & (TDM_P_TAIL | TDM_P_MALFORMED)) ||
         !is_between_two_hosts(refused) || is_error_or_redirect(refused))
         return 0;
     if (tdm_packet_is_tcp(refused))

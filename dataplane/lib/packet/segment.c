@@ -7,7 +7,7 @@ enum { TCP_CWR = 0x80 };
 
 static void set_ip_length(const struct tdm_packet *packet, uint8_t *frame, uint32_t frame_len)
 {
-    bool v4 = packet->ether_type == TDM_ETHER_IPV4;
+    bool v4 = packet->family == 4 || packet->ether_type == TDM_ETHER_IPV4;
     uint32_t len = frame_len - packet->l3 - (v4 ? 0 : 40);
     tdm_put16(frame + packet->l3 + (v4 ? 2 : 4), len > UINT16_MAX ? UINT16_MAX : (uint16_t)len);
 }
@@ -49,6 +49,7 @@ uint32_t tdm_segment_next(struct tdm_segmenter *segmenter, uint8_t frame[TDM_FRA
     memcpy(frame + whole->payload, whole->data + segmenter->next, taken);
 
     set_ip_length(whole, frame, segment.len);
+    tdm_packet_set_wrapper_len(whole, frame, segment.len);
     if (whole->family == 4) {
         uint8_t *id = frame + whole->l3 + 4;
         tdm_put16(id, (uint16_t)(tdm_get16(id) + segmenter->count));
