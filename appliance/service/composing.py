@@ -56,6 +56,9 @@ def validate(text: str) -> Validation:
         found.document = file.chain.model_dump(mode="json", exclude_unset=True)
         web_policy.check(file)
         inspection.check_options(file, ask_engines=False)
+        found.warnings = [
+            Problem(location=[*at], message=what) for at, what in file.located_warnings()
+        ]
     except ChainError as error:
         found.problems = [Problem(location=[*at], message=what) for at, what in error.problems]
     except chainfile.TextError as error:

@@ -72,6 +72,10 @@ function paint() {
     rest.map(({ location, message }) =>
       notice([location.join("."), message].filter(Boolean).join(": "), "bad"),
     ),
+    (checked.warnings ?? []).map(({ location: [, index, kind, ...within], message }) => {
+      const parts = within.map((part) => (typeof part === "number" ? part + 1 : part));
+      return notice(`Step ${Number(index) + 1}, ${[kind, ...parts].join(" ")}: ${message}`);
+    }),
   );
   fill(
     state,
