@@ -66,6 +66,10 @@ struct tdm_step_kind {
     bool (*claim)(struct tdm_step *step, const struct tdm_buffer *buffer);
     /* Whether it would drop this packet in silence, were it to get that far. */
     bool (*denies)(struct tdm_step *step, const struct tdm_buffer *buffer);
+    /* Whether this IPv4 address is its own. If so, `host` gets the address of the host for which
+     * that port stands, or 0. Both are in host order. */
+    bool (*stands_for)(const struct tdm_step *step, uint8_t proto, uint32_t address, uint16_t port,
+                       uint32_t *host);
     /* Takes what it needs from step->previous, whose state in each flow then stays valid. */
     void (*adopt)(struct tdm_step *step);
     /* An edit is removing it: it resumes or drops every packet that it keeps. */
