@@ -288,6 +288,7 @@ bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_er
         return false;
     }
     commit(chain, &draft);
+    chain->shares_uplink = json_is_true(json_object_get(config, "shares_uplink"));
     unsigned wanted = RTE_MAX(mbufs_for_steps(config), 1u);
     chain->queue_limit =
         wanted > chain->mbufs ? TDM_QUEUE_MAX * chain->mbufs / wanted : TDM_QUEUE_MAX;

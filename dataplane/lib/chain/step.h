@@ -112,8 +112,9 @@ struct tdm_chain {
     unsigned step_count;
     struct tdm_step *leaving[TDM_STEPS_MAX]; /* by slot: removed, and lingering */
     unsigned leaving_count;
-    bool screens; /* a step claims packets, or an address has been blocked */
-    bool running; /* so a step that is made now comes from an edit */
+    bool screens;       /* a step claims packets, or an address has been blocked */
+    bool running;       /* so a step that is made now comes from an edit */
+    bool shares_uplink; /* among several inside ports: see chain/local.h */
     /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
     unsigned queue_limit, mbufs;
     struct tdm_sweep sweep;
