@@ -83,6 +83,10 @@ class Process(BaseModel):
         stat = _stat(self.pid)
         return bool(stat) and stat[0] not in "ZX" and _identity(stat) == self.started
 
+    def stopped(self) -> bool:
+        """By a signal such as SIGSTOP."""
+        return _stat(self.pid)[:1] == ["T"] and self.alive()
+
     def handle(self) -> int | None:
         """A new descriptor for it, unless it has died."""
         try:
