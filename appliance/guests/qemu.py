@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from appliance.core import files
-from appliance.guests.spec import Guest, nic_address
+from appliance.guests.spec import JOURNAL_SLOT, Guest, nic_address
 from appliance.host import facts, privileges
 
 PROGRAM = Path("/usr/bin/qemu-system-x86_64")
@@ -76,6 +76,10 @@ def command(guest: Guest, listen: Opener, read: Opener) -> list[str]:
         ]
         words += ["-netdev", f"vhost-user,id={name},chardev={name}"]
         words += ["-device", f"{_NIC},netdev={name},addr={slot}"]
+    if guest.journal_bytes:
+        journal = f"mem-path=/proc/self/fd/{read(guest.file('journal'))},size={guest.journal_bytes}"
+        words += ["-object", f"memory-backend-file,id=journal,{journal},share=on"]
+        words += ["-device", f"ivshmem-plain,memdev=journal,addr={JOURNAL_SLOT}"]
     return words
 
 
@@ -105,6 +109,14 @@ def _lend_folder(guest: Guest) -> None:
         link.symlink_to(folder / str(index))
 
 
+def _lend_journal(guest: Guest) -> None:
+    """It outlasts this guest, for the next one to read. QEMU opens it again, to write."""
+    file = os.open(guest.file("journal"), os.O_RDWR | os.O_CREAT, 0o600)
+    os.ftruncate(file, guest.journal_bytes)
+    os.fchown(file, privileges.own_user(), -1)
+    os.close(file)
+
+
 def _kvm_groups() -> list[int]:
     device = facts.KVM.stat()
     if device.st_mode & stat.S_IWOTH:
@@ -117,6 +129,8 @@ def _kvm_groups() -> list[int]:
 def main(spec: Path) -> None:
     guest = Guest.model_validate_json(spec.read_bytes())
     _lend_folder(guest)
+    if guest.journal_bytes:
+        _lend_journal(guest)
     words = command(guest, _listen, lambda path: _inheritable(os.open(path, os.O_RDONLY)))
     privileges.drop(_kvm_groups() if guest.accelerator == "kvm" else [])
     os.execv(words[0], words)
