@@ -115,6 +115,8 @@ class InGuests:
             return settings | {"port": nics[settings["port"]]}
         if not instance.is_replay:
             settings["flows"] = str(spec.FLOWS)
+            settings["journal"] = str(spec.JOURNAL)
+            settings["journal_bytes"] = saved_flows.journal_bytes(settings["max_flows"])
         first = 1 if place.cpu is None else 2
         settings["edge_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]
         if self.accelerator == "tcg":
@@ -158,6 +160,7 @@ class InGuests:
         self._write_invocation(instance, function.name, invocation)
         self._bundle(instance, function.name, function.step)
         saves_flows = function.name == FRONT and not instance.is_replay
+        max_flows = self._file.chain.max_flows
         guest = spec.Guest(
             name=function.name,
             chain=instance.record.name,
@@ -173,7 +176,8 @@ class InGuests:
             thread_cpus=list(place.thread_cpus),
             nics=[instance.port_socket(port) for port in function.ports],
             alerts=place.alerts,
-            flows_bytes=saved_flows.most_bytes(self._file.chain.max_flows) if saves_flows else 0,
+            flows_bytes=saved_flows.most_bytes(max_flows) if saves_flows else 0,
+            journal_bytes=saved_flows.journal_bytes(max_flows) if saves_flows else 0,
         )
         path = guest.file("guest.json")
         path.write_text(guest.model_dump_json())

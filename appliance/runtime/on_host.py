@@ -57,6 +57,8 @@ class OnHost:
         if function.name == FRONT and not instance.is_replay:
             settings["ledger"] = str(instance.folder / saved_flows.LEDGER)
             settings["flows"] = str(instance.folder / saved_flows.FLOWS)
+            settings["journal"] = str(instance.folder / saved_flows.JOURNAL)
+            settings["journal_bytes"] = saved_flows.journal_bytes(settings["max_flows"])
         if function.role == "secondary":
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings

@@ -1,4 +1,4 @@
-"""Keeps a chain's flows from `down` to `up`. Only dataplane/lib/chain/saved_flows.c reads them.
+"""Keeps a chain's flows from `down` to `up`. Only the front end reads them.
 
 A front end, or its relay, empties its file in the run folder when it starts, and fills it when it
 stops in good order. Between two runs that file waits in the state folder.
@@ -6,7 +6,6 @@ stops in good order. Between two runs that file waits in the state folder.
 
 import logging
 import os
-import shutil
 import socket
 import time
 from contextlib import suppress
@@ -18,12 +17,17 @@ from appliance.host import facts
 
 FLOWS = f"{FRONT}.flows"
 LEDGER = "ledger"
-"""All that is left by a front end that was killed, or is from a release that saved no flows."""
+"""What a front end's ips steps have let through or blocked, in case it is killed."""
+JOURNAL = f"{FRONT}.journal"
+"""Likewise its translated and marked flows. It is sparse, and filled from its start."""
 
 LIFETIME_SECONDS = 7440
 """The flow table's longest timeout."""
 
 _HEADER_BYTES, _FLOW_BYTES = 1024, 72
+_BINDINGS, _BINDING_BYTES = 3 << 16, 44
+"""Of one nat step."""
+_JOURNAL_HEADER_BYTES, _JOURNAL_ENTRY_BYTES, _JOURNAL_BYTES_MAX = 4096, 96, 256 << 20
 _LEDGER_BYTES = 16 << 20
 _SO_NETNS_COOKIE = 71
 
@@ -31,7 +35,13 @@ _log = logging.getLogger(__name__)
 
 
 def most_bytes(max_flows: int) -> int:
-    return _HEADER_BYTES + _FLOW_BYTES * max_flows
+    return _HEADER_BYTES + _FLOW_BYTES * max_flows + _BINDING_BYTES * _BINDINGS
+
+
+def journal_bytes(max_flows: int) -> int:
+    """A power of two, since a guest sees it as a device's memory."""
+    wanted = _JOURNAL_HEADER_BYTES + _JOURNAL_ENTRY_BYTES * (max_flows + _BINDINGS)
+    return min(1 << (wanted - 1).bit_length(), _JOURNAL_BYTES_MAX)
 
 
 def network() -> int:
@@ -52,8 +62,15 @@ def _kept(chain: str, namespace: int, name: str) -> Path:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with source.open("rb") as old, os.fdopen(_create(target), "wb") as new:
-        shutil.copyfileobj(old, new, 1 << 20)
+    """Holes at the end of a file are left out."""
+    with source.open("rb", buffering=0) as old, os.fdopen(_create(target), "wb") as new:
+        size, end = os.fstat(old.fileno()).st_size, 0
+        with suppress(OSError):  # there is no more data
+            while end < size:
+                end = old.seek(old.seek(end, os.SEEK_DATA), os.SEEK_HOLE)
+        old.seek(0)
+        while old.tell() < end and (data := old.read(min(1 << 20, end - old.tell()))):
+            new.write(data)
 
 
 def _create(path: Path) -> int:
@@ -82,25 +99,25 @@ def keep(run_folder: Path, namespace: int, max_flows: int) -> list[str]:
     chain = run_folder.name
     forget(chain)
     expire()
-    for name, most in ((FLOWS, most_bytes(max_flows)), (LEDGER, _LEDGER_BYTES)):
-        if 0 < _size(run_folder / name) <= most:
-            try:
-                _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-                _copy(run_folder / name, _kept(chain, namespace, name))
-            except OSError as error:
-                forget(chain)
-                return [
-                    f"the open connections of {chain} will not survive a restart, because they "
-                    f"cannot be saved in {_folder()}: {error.strerror}"
-                ]
-            break
+    limits = {FLOWS: most_bytes(max_flows), LEDGER: _LEDGER_BYTES, JOURNAL: _JOURNAL_BYTES_MAX}
+    found = [name for name, most in limits.items() if 0 < _size(run_folder / name) <= most]
+    try:
+        for name in [FLOWS] if FLOWS in found else found:
+            _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            _copy(run_folder / name, _kept(chain, namespace, name))
+    except OSError as error:
+        forget(chain)
+        return [
+            f"the open connections of {chain} will not survive a restart, because they "
+            f"cannot be saved in {_folder()}: {error.strerror}"
+        ]
     return []
 
 
 def bring_back(run_folder: Path, namespace: int) -> None:
     """Before the front end starts. They stay until forget(), in case the chain does not come up."""
     expire()
-    for name in (FLOWS, LEDGER):
+    for name in (FLOWS, LEDGER, JOURNAL):
         if (kept := _kept(run_folder.name, namespace, name)).exists():
             try:
                 _copy(kept, run_folder / name)

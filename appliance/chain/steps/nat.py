@@ -139,7 +139,7 @@ class Nat(Settings):
         return 16
 
     def heap_mb(self) -> int:
-        return 12
+        return 16
 
     def own_addresses(self) -> set[str]:
         return {self.to}

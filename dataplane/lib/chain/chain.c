@@ -2,6 +2,7 @@
 
 #include <rte_ethdev.h>
 
+#include "chain/recovery.h"
 #include "link/port.h"
 #include "match/acl.h"
 #include "match/blocklist.h"
@@ -323,8 +324,10 @@ bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, 
 void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_ns)
 {
     chain->time_ns = time_ns;
-    if (seconds > chain->tracker.now)
+    if (seconds > chain->tracker.now) {
         chain->tracker.now = seconds;
+        tdm_recovery_note_time(chain);
+    }
     tdm_flow_table_expire(chain->tracker.flows, chain->tracker.now, EXPIRY_BATCH);
     if (chain->blocklist)
         tdm_blocklist_sweep(chain->blocklist, chain->tracker.now);

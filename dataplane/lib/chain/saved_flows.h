@@ -1,5 +1,6 @@
 /* The flows that a front end writes down when it stops in good order, for the next one to go on
- * with. That one may have other steps. It trusts nothing that it reads. */
+ * with. That one may have other steps. It trusts nothing that it reads. For one that is killed,
+ * see chain/recovery.h. */
 #pragma once
 
 #include "chain/neighbours.h"
@@ -16,6 +17,16 @@ struct tdm_translation {
 enum { TDM_SAVED_NAT = 1, TDM_SAVED_BALANCE };
 enum { TDM_SAVED_MAC = 1, TDM_SAVED_FORWARDED = 2, TDM_SAVED_CLIENT_OUTSIDE = 4 };
 
+enum { TDM_SAVED_PEERS = 4 };
+
+/* A NAT's binding that is to outlast its flows. */
+struct tdm_saved_binding {
+    struct tdm_translation translation;
+    uint32_t until;                  /* seconds since 1970 */
+    uint32_t peers[TDM_SAVED_PEERS]; /* of the flows that have ended last, or 0 */
+    uint16_t vlan, proto;
+};
+
 /* What the ips steps have made of a flow. The highest of them counts. */
 enum tdm_saved_verdict {
     TDM_SAVED_UNSEEN,
@@ -28,7 +39,7 @@ enum tdm_saved_verdict {
 struct tdm_saved_flow {
     enum tdm_saved_verdict verdict;
     unsigned translation_count;
-    struct tdm_translation translations[TDM_STEPS_MAX];
+    struct tdm_translation *translations; /* with room for one from each step */
 };
 
 /* How a kind of step takes part. Each member is optional. */
@@ -39,6 +50,11 @@ struct tdm_saving {
                       const struct tdm_translation *translation);
     /* For a flow that has all of its translations back. */
     void (*restore)(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict);
+    /* For a walk from a cursor of 0. False at the end. */
+    bool (*next_binding)(const struct tdm_step *step, uint32_t *cursor,
+                         struct tdm_saved_binding *saved);
+    /* Is shown every one, and takes those that are its own. */
+    void (*restore_binding)(struct tdm_step *step, const struct tdm_saved_binding *saved);
 };
 
 /* Writes to an empty file. False, with errno set, if that fails. */

@@ -32,6 +32,7 @@ struct age_list {
 struct tdm_flow_table {
     struct rte_hash *hash; /* a key's position is its flow's index */
     struct tdm_flow *flows;
+    struct tdm_journal *journal;
     struct age_list lists[TDM_FLOW_STATES];
     uint64_t next_id;
     struct tdm_flow_table_config config;
@@ -72,7 +73,8 @@ struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config 
         .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE, /* every entry is usable */
     });
     table->flows = rte_calloc(NULL, config->capacity, sizeof *table->flows, 0);
-    if (!table->hash || !table->flows) {
+    table->journal = tdm_journal_create();
+    if (!table->hash || !table->flows || !table->journal) {
         tdm_flow_table_destroy(table);
         return NULL;
     }
@@ -86,6 +88,7 @@ void tdm_flow_table_destroy(struct tdm_flow_table *table)
         return;
     rte_hash_free(table->hash);
     rte_free(table->flows);
+    tdm_journal_destroy(table->journal);
     rte_free(table);
 }
 
@@ -246,6 +249,8 @@ void tdm_flow_table_touch(struct tdm_flow_table *table, struct tdm_flow *flow,
 {
     if (flow->last_seen == now && flow->state == state)
         return;
+    if (flow->state != state && flow->journal_place)
+        tdm_journal_set_state(table->journal, flow->journal_place, (uint8_t)state);
     unlink_flow(table, flow);
     link_flow(table, flow, state, now);
 }
@@ -258,6 +263,8 @@ void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
     rte_hash_del_key(table->hash, &key);
     if (flow->alias_link)
         remove_alias(table, flow);
+    if (flow->journal_place)
+        tdm_journal_erase(table->journal, flow->journal_place);
     unlink_flow(table, flow);
     flow->id = 0;
     table->stats.active--;
@@ -290,6 +297,11 @@ const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table
 uint64_t tdm_flow_table_next_id(const struct tdm_flow_table *table)
 {
     return table->next_id;
+}
+
+struct tdm_journal *tdm_flow_table_journal(const struct tdm_flow_table *table)
+{
+    return table->journal;
 }
 
 const struct tdm_flow_table_stats *tdm_flow_table_stats(const struct tdm_flow_table *table)

@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include "flow/flow_key.h"
+#include "flow/journal.h"
 
 enum { TDM_STEPS_MAX = 8 };
 
@@ -53,6 +54,7 @@ struct tdm_flow {
     uint16_t marks;
     uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
     uint32_t alias_link;     /* the table's own; not 0 if the flow has an alias */
+    uint32_t journal_place;  /* or 0. The table keeps that entry's state, and erases it */
     /* Eight bytes for each step of the chain, zero in a new flow. */
     _Alignas(8) uint8_t step_state[TDM_STEPS_MAX][8];
 };
@@ -130,6 +132,9 @@ const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table
 
 /* Every flow that starts from now on has this ID or a higher one. */
 uint64_t tdm_flow_table_next_id(const struct tdm_flow_table *table);
+
+/* The table's own, which lasts as long as it does. */
+struct tdm_journal *tdm_flow_table_journal(const struct tdm_flow_table *table);
 
 const struct tdm_flow_table_stats *tdm_flow_table_stats(const struct tdm_flow_table *table);
 const char *tdm_flow_state_name(enum tdm_flow_state state);

@@ -75,7 +75,7 @@ enum tdm_flow_state tdm_tcp_state_update(struct tdm_flow *flow, const struct tdm
         tcp->next_seq[sender] = next;
 
     if (flags & TDM_TCP_ACK) {
-        bool known = flow->state != TDM_FLOW_OPENING;
+        bool known = flow->state != TDM_FLOW_OPENING && !fresh;
         if (!known || ack - tcp->acknowledged[!sender] < JUMP_MAX)
             tcp->acknowledged[!sender] = ack;
     }

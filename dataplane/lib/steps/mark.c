@@ -1,6 +1,6 @@
 /* The mark step: marks the flows that it sees. */
 #include "base/control.h"
-#include "chain/step.h"
+#include "chain/recovery.h"
 
 struct mark {
     struct tdm_step step;
@@ -21,9 +21,10 @@ static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsi
     struct mark *mark = (struct mark *)step;
     for (unsigned i = 0; i < count; i++) {
         struct tdm_flow *flow = tdm_buffer_flow(buffers[i]);
-        if (flow) {
-            mark->flows += !(flow->marks & mark->bit);
+        if (flow && !(flow->marks & mark->bit)) {
+            mark->flows++;
             flow->marks |= mark->bit;
+            tdm_recovery_note_flow(step->chain, flow);
         }
     }
     return count;

@@ -1,7 +1,7 @@
 /* The balance step: spreads the flows to a virtual IPv4 address and port over back ends on the
  * chain's other side. They see each client's own address. */
 #include "base/bytes.h"
-#include "chain/saved_flows.h"
+#include "chain/recovery.h"
 #include "chain/waiting.h"
 #include "packet/reject.h"
 #include "steps/balance/backends.h"
@@ -104,6 +104,7 @@ static unsigned to_backend(struct balance *balance, struct tdm_buffer *buffer,
         if (reason != TDM_DROP_NONE)
             return reject_client(balance, buffer, reason, false);
         state->registered = true;
+        tdm_recovery_note_flow(chain, tdm_buffer_flow(buffer));
     }
     return TDM_GO;
 }

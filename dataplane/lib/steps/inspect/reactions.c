@@ -1,5 +1,7 @@
 #include "steps/inspect/reactions.h"
 
+#include "chain/recovery.h"
+
 struct tdm_reaction {
     uint32_t first, last; /* rule IDs */
     uint32_t seconds;     /* 0 if it blocks nobody */
@@ -58,6 +60,7 @@ void tdm_reactions_apply(struct tdm_reactions *reactions, struct tdm_chain *chai
         if (flow && (reaction->mark & ~flow->marks)) {
             flow->marks |= reaction->mark;
             reactions->flows_marked++;
+            tdm_recovery_note_flow(chain, flow);
         }
         if (reaction->seconds && (buffer->packet.flags & TDM_P_IP))
             ++*(block(chain, buffer, reaction) ? &reactions->blocks : &reactions->blocks_refused);

@@ -26,6 +26,7 @@ struct peer {
 
 struct tdm_bindings {
     struct rte_hash *by_inside;
+    struct tdm_journal *journal;
     uint64_t seed;
     uint32_t count, cursor, next_sweep;
     /* A search that has failed is not repeated within the second, for low ports or for high. */
@@ -34,13 +35,14 @@ struct tdm_bindings {
     struct peer peers[PEER_SETS][PEER_WAYS];
 };
 
-struct tdm_bindings *tdm_bindings_create(void)
+struct tdm_bindings *tdm_bindings_create(struct tdm_journal *journal)
 {
     struct tdm_bindings *table = calloc(1, sizeof *table);
     if (!table || !(table->by_inside = tdm_hash_create(table, BINDINGS, sizeof(struct key)))) {
         free(table);
         return NULL;
     }
+    table->journal = journal;
     table->seed = rte_rand();
     return table;
 }
@@ -79,6 +81,8 @@ void tdm_bindings_remove(struct tdm_bindings *table, struct tdm_binding *binding
     struct key key = key_of(binding);
     if (look_up(table, key) == binding) /* two ports may be forwarded to one endpoint */
         rte_hash_del_key(table->by_inside, &key);
+    if (binding->journal_place)
+        tdm_journal_erase(table->journal, binding->journal_place);
     memset(table->full_until[space(binding->proto)], 0, sizeof table->full_until[0]);
     *binding = (struct tdm_binding){.generation = (uint16_t)(binding->generation + 1)};
     table->count--;
@@ -207,6 +211,16 @@ bool tdm_bindings_knows_peer(struct tdm_bindings *table, const struct tdm_bindin
     struct peer_key key = {peer, binding->port, binding->generation, binding->proto};
     const struct peer *found = find_peer(table, &key);
     return memcmp(&found->key, &key, sizeof key) == 0 && now <= found->expires;
+}
+
+struct tdm_binding *tdm_bindings_next(struct tdm_bindings *table, uint32_t *cursor)
+{
+    while (table->count && *cursor < BINDINGS) {
+        struct tdm_binding *binding = &table->by_port[(*cursor)++];
+        if (binding->proto)
+            return binding;
+    }
+    return NULL;
 }
 
 void tdm_bindings_sweep(struct tdm_bindings *table, uint32_t now)

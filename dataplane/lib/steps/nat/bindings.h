@@ -2,16 +2,17 @@
  * keeps its port whoever it talks to, and no port is shared (RFC 4787). One thread uses a table. */
 #pragma once
 
-#include "chain/neighbours.h"
-#include "chain/rewrite.h"
+#include "chain/saved_flows.h"
 
 /* In place of a VLAN ID, for a forwarded port. */
 enum { TDM_ANY_VLAN = 0xffff };
 
 struct tdm_binding {
     struct tdm_endpoint inside;
-    uint32_t flows;   /* that use it; its step counts them */
-    uint32_t expires; /* it ends after this second, once it has no flow */
+    uint32_t flows;                  /* that use it; its step counts them */
+    uint32_t expires;                /* it ends after this second, once it has no flow */
+    uint32_t journal_place;          /* or 0. The table erases that entry */
+    uint32_t peers[TDM_SAVED_PEERS]; /* of flows that it has outlasted, the latest first */
     uint16_t port, vlan;
     uint16_t generation; /* changes when it ends */
     uint8_t mac[TDM_MAC_LEN];
@@ -22,7 +23,7 @@ struct tdm_binding {
 struct tdm_bindings;
 
 /* NULL if memory is short. */
-struct tdm_bindings *tdm_bindings_create(void);
+struct tdm_bindings *tdm_bindings_create(struct tdm_journal *journal);
 void tdm_bindings_destroy(struct tdm_bindings *table);
 
 /* `proto` is TCP, UDP or ICMP. Each returns NULL if there is no such binding. */
@@ -49,6 +50,9 @@ void tdm_bindings_note_peer(struct tdm_bindings *table, const struct tdm_binding
                             uint32_t peer, uint32_t expires);
 bool tdm_bindings_knows_peer(struct tdm_bindings *table, const struct tdm_binding *binding,
                              uint32_t peer, uint32_t now);
+
+/* For a walk from a cursor of 0: the next one, which may have expired, or NULL at the end. */
+struct tdm_binding *tdm_bindings_next(struct tdm_bindings *table, uint32_t *cursor);
 
 /* Ends some that have expired. Cheap enough for every turn of the loop. */
 void tdm_bindings_sweep(struct tdm_bindings *table, uint32_t now);

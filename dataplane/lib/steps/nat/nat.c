@@ -13,11 +13,14 @@ static bool claim(struct tdm_step *step, const struct tdm_buffer *buffer)
 
 static void flow_ended(struct tdm_step *step, struct tdm_flow *flow, const struct tdm_flow_key *key)
 {
+    struct nat *nat = (struct nat *)step;
     uint32_t now = step->chain->tracker.now;
-    struct tdm_binding *binding =
-        binding_of_flow((struct nat *)step, tdm_step_state(step, flow), key->proto, now);
-    if (binding && --binding->flows == 0 && flow->state == TDM_FLOW_CLOSED)
+    struct tdm_binding *binding = binding_of_flow(nat, tdm_step_state(step, flow), key->proto, now);
+    if (!binding)
+        return;
+    if (--binding->flows == 0 && flow->state == TDM_FLOW_CLOSED)
         binding->expires = now;
+    tdm_nat_note_outlasting(nat, binding, flow, key);
 }
 
 static bool poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
@@ -31,6 +34,12 @@ static bool poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
 static void finish(struct tdm_step *step)
 {
     tdm_nat_retry((struct nat *)step, true);
+}
+
+static void release(struct tdm_step *step)
+{
+    finish(step);
+    tdm_nat_leave_journal((struct nat *)step);
 }
 
 static enum tdm_step_load load(const struct tdm_step *step)
@@ -99,7 +108,7 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     tdm_neighbours_mac(nat->address, nat->mac);
     if (step->previous)
         return true;
-    nat->bindings = tdm_bindings_create();
+    nat->bindings = tdm_bindings_create(tdm_flow_table_journal(step->chain->tracker.flows));
     if (!nat->bindings)
         return tdm_fail(error, "no memory for the bindings of step %u", step->index + 1);
     open_forwards(nat);
@@ -146,7 +155,7 @@ static const struct tdm_step_kind nat_kind = {
     .load = load,
     .report = report,
     .finish = finish,
-    .release = finish,
+    .release = release,
     .flow_ended = flow_ended,
     .saving = &tdm_nat_saving,
 };

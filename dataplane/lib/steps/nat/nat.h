@@ -27,6 +27,7 @@ struct nat {
     uint32_t exempt[TDM_STEPS_MAX]; /* the addresses of other steps */
     struct forward forwards[FORWARDS_MAX];
     size_t source_count, exempt_count, forward_count;
+    bool removed; /* by an edit */
     struct tdm_bindings *bindings;
     struct tdm_waiting waiting;
     struct counters counted;
@@ -78,3 +79,11 @@ void tdm_nat_retry(struct nat *nat, bool last_chance);
 /* saving.c */
 
 extern const struct tdm_saving tdm_nat_saving;
+
+/* For a flow that is ending. If its binding is to last longer, that gets an entry of its own in the
+ * journal. */
+void tdm_nat_note_outlasting(struct nat *nat, struct tdm_binding *binding,
+                             const struct tdm_flow *flow, const struct tdm_flow_key *key);
+
+/* Erases those entries, for a step that is being removed. */
+void tdm_nat_leave_journal(struct nat *nat);

@@ -1,4 +1,5 @@
 /* The nat step's packet path: finds each packet's binding and next hop, and rewrites it. */
+#include "chain/recovery.h"
 #include "chain/reset.h"
 #include "steps/nat/nat.h"
 
@@ -114,6 +115,7 @@ static unsigned conclude(const struct context *at, uint64_t *counter)
         if (reason != TDM_DROP_NONE)
             return refuse(at, reason);
         at->state->registered = true;
+        tdm_recovery_note_flow(at->nat->step.chain, at->flow);
     }
     ++*counter;
     return TDM_GO;
@@ -145,8 +147,10 @@ static struct tdm_binding *hairpin_target(const struct context *at)
 static unsigned hairpin(const struct context *at, const struct tdm_binding *binding,
                         const struct tdm_binding *target, bool routed)
 {
-    if (at->may_bind && at->state)
+    if (at->may_bind && at->state->hairpin_port != target->port) {
         at->state->hairpin_port = target->port;
+        tdm_recovery_note_flow(at->nat->step.chain, at->flow);
+    }
     const uint8_t *mac = inside_mac(at, target);
     if (!mac)
         return await(at, TDM_DROP_NO_NEIGHBOUR);

@@ -1,0 +1,61 @@
+/* One flow as a front end writes it down for the next: in the saved flows, and in the journal. */
+#pragma once
+
+#include "chain/saved_flows.h"
+
+enum tdm_record_alias { TDM_NO_ALIAS, TDM_ALIAS, TDM_SWAPPED_ALIAS };
+
+/* appliance/runtime/saved_flows.py knows how large a flow can be. */
+struct tdm_record_head {
+    uint32_t next_seq[2], acknowledged[2], syn_seq;
+    uint16_t idle, marks;
+    uint8_t state : 3, verdict : 2, alias : 2, initiator : 1;
+    uint8_t heard : 2, fin : 2, reset : 2, initiator_side : 1;
+    uint8_t handshake : 2, opener : 1;
+    uint8_t translation_count;
+};
+
+struct tdm_flow_record {
+    struct tdm_record_head head;
+    struct tdm_flow_key key, alias;
+    struct tdm_translation translations[TDM_STEPS_MAX];
+};
+
+void tdm_record_describe(struct tdm_flow_record *record, struct tdm_chain *chain,
+                         struct tdm_flow *flow);
+
+/* Writes the head, the key, the second key if there is one, and the translations, in no more bytes
+ * than the structure has. Returns how many. */
+size_t tdm_record_encode(const struct tdm_flow_record *record, uint8_t *bytes);
+
+/* Returns how many bytes it has read, or 0 if they make no sense. */
+size_t tdm_record_decode(struct tdm_flow_record *record, const uint8_t *bytes, size_t len);
+
+/* What is known of the front end that wrote some records. */
+struct tdm_record_source {
+    struct tdm_chain *chain;       /* that reads them */
+    uint64_t downtime;             /* in seconds */
+    uint16_t marks[TDM_MARKS_MAX]; /* the bit that each has now, or 0 */
+};
+
+/* What both kinds of file say of it. */
+struct tdm_record_preface {
+    uint64_t alive_at; /* seconds since 1970 */
+    char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX];
+};
+
+struct tdm_record_source tdm_record_source(struct tdm_chain *chain,
+                                           const struct tdm_record_preface *preface);
+
+/* Makes the flow again, unless it has timed out. Records must come from the longest idle on. */
+void tdm_record_restore(const struct tdm_record_source *source,
+                        const struct tdm_flow_record *record);
+
+/* Offers a binding to each step. */
+void tdm_record_restore_binding(struct tdm_chain *chain, const struct tdm_saved_binding *binding);
+
+static inline const struct tdm_saving *tdm_saving_of(const struct tdm_step *step)
+{
+    static const struct tdm_saving none;
+    return step->kind->saving ? step->kind->saving : &none;
+}

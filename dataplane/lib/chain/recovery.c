@@ -1,0 +1,127 @@
+#include "chain/recovery.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "chain/flow_record.h"
+
+enum { FLOW = 1, BINDING };
+
+/* An entry leaves out the start of a record, which every packet would change. */
+enum { LEFT_OUT = offsetof(struct tdm_record_head, syn_seq) };
+
+_Static_assert(sizeof(struct tdm_record_preface) <= TDM_JOURNAL_PREFACE &&
+                   sizeof(struct tdm_saved_binding) <= TDM_JOURNAL_BODY,
+               "a journal has no room for these");
+
+static struct tdm_journal *journal_of(const struct tdm_chain *chain)
+{
+    return tdm_flow_table_journal(chain->tracker.flows);
+}
+
+void tdm_recovery_open(struct tdm_chain *chain, const json_t *config)
+{
+    const char *path = json_string_value(json_object_get(config, "journal"));
+    size_t bytes = (size_t)json_integer_value(json_object_get(config, "journal_bytes"));
+    if (path && !tdm_journal_open(journal_of(chain), path, bytes))
+        fprintf(stderr, "warning: no binding or mark will outlast a crash: %s: %s\n", path,
+                strerror(errno));
+}
+
+/* NULL until the earlier front end's has been read. */
+static struct tdm_record_preface *own_preface(const struct tdm_chain *chain)
+{
+    struct tdm_journal *journal = journal_of(chain);
+    return tdm_journal_is_writing(journal) ? tdm_journal_preface(journal) : NULL;
+}
+
+void tdm_recovery_note_time(struct tdm_chain *chain)
+{
+    struct tdm_record_preface *preface = own_preface(chain);
+    if (preface)
+        preface->alive_at = chain->time_ns / TDM_SECOND;
+}
+
+/* An edit may have named them since the start. */
+static void note_mark_names(const struct tdm_chain *chain, uint16_t marks)
+{
+    struct tdm_record_preface *preface = own_preface(chain);
+    for (unsigned i = 0; preface && marks >> i; i++) {
+        if (marks >> i & 1)
+            memcpy(preface->mark_names[i], chain->mark_names[i], TDM_MARK_NAME_MAX);
+    }
+}
+
+void tdm_recovery_note_flow(struct tdm_chain *chain, struct tdm_flow *flow)
+{
+    struct tdm_journal *journal = journal_of(chain);
+    if (!tdm_journal_is_wanted(journal))
+        return;
+    struct tdm_flow_record record;
+    tdm_record_describe(&record, chain, flow);
+    if (!flow->marks && !flow->alias_link && !record.head.translation_count)
+        return;
+    if (flow->marks)
+        note_mark_names(chain, flow->marks);
+    uint8_t bytes[sizeof record];
+    memset(bytes, 0, LEFT_OUT + TDM_JOURNAL_BODY);
+    bool fits = tdm_record_encode(&record, bytes) <= LEFT_OUT + TDM_JOURNAL_BODY;
+    struct tdm_journal_entry entry = {.kind = FLOW, .state = flow->state};
+    memcpy(entry.body, bytes + LEFT_OUT, sizeof entry.body);
+    tdm_journal_write(journal, &flow->journal_place, fits ? &entry : NULL);
+}
+
+void tdm_recovery_note_binding(struct tdm_chain *chain, uint32_t *place,
+                               const struct tdm_saved_binding *binding)
+{
+    struct tdm_journal_entry entry = {.kind = BINDING};
+    memcpy(entry.body, binding, sizeof *binding);
+    tdm_journal_write(journal_of(chain), place, &entry);
+}
+
+/* Puts right what may have changed since the record was written. */
+static void bring_up_to_date(struct tdm_flow_record *record, enum tdm_flow_state state)
+{
+    struct tdm_record_head *head = &record->head;
+    head->state = state & 7;
+    head->idle = 0;
+    head->verdict = TDM_SAVED_UNACCEPTED; /* the ips steps go by the checkpoint, as for any flow */
+    if (record->key.proto != IPPROTO_TCP) {
+        head->heard = state == TDM_FLOW_ANSWERED ? 3 : head->heard;
+        return;
+    }
+    head->heard = head->reset = 0; /* so each end's next segment gives its sequence numbers */
+    head->fin = state == TDM_FLOW_CLOSED ? 3 : 0;
+    if (state != TDM_FLOW_OPENING && head->handshake != TDM_HANDSHAKE_UNSEEN)
+        head->handshake = TDM_HANDSHAKE_DONE;
+}
+
+static void take_entry(void *context, const struct tdm_journal_entry *entry)
+{
+    const struct tdm_record_source *source = context;
+    if (entry->kind == BINDING) {
+        struct tdm_saved_binding binding;
+        memcpy(&binding, entry->body, sizeof binding);
+        tdm_record_restore_binding(source->chain, &binding);
+        return;
+    }
+    uint8_t bytes[LEFT_OUT + TDM_JOURNAL_BODY] = {0};
+    memcpy(bytes + LEFT_OUT, entry->body, sizeof entry->body);
+    struct tdm_flow_record record;
+    if (entry->kind != FLOW || entry->state >= TDM_FLOW_STATES ||
+        !tdm_record_decode(&record, bytes, sizeof bytes))
+        return;
+    bring_up_to_date(&record, entry->state);
+    tdm_record_restore(source, &record);
+}
+
+void tdm_recovery_start(struct tdm_chain *chain)
+{
+    const struct tdm_record_preface *written = tdm_journal_preface(journal_of(chain));
+    if (!written)
+        return;
+    struct tdm_record_preface preface = *written;
+    struct tdm_record_source source = tdm_record_source(chain, &preface);
+    tdm_journal_replay(journal_of(chain), take_entry, &source);
+    tdm_recovery_note_time(chain);
+}
