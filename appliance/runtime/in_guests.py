@@ -27,6 +27,9 @@ from appliance.runtime.interface import Place
 SYSTEM_MB = 256
 """For a guest's kernel and agent, and what a front end needs beside DPDK's memory."""
 
+EDITS_MB = 256
+"""For the largest firewalls or the longest list, which an edit builds beside those that run."""
+
 EMULATED_TIMEOUT_MS = 20_000
 """For a worker's answer. An emulator stalls while it translates code that is new to it."""
 
@@ -45,7 +48,8 @@ def guest_mb(file: ChainFile, function: Function) -> int:
     if function.step is not None:
         return steps[function.step].engine_guest_mb(SYSTEM_MB) + dpdk_mb(function)
     saved = saved_flows.most_bytes(file.chain.max_flows) >> 20
-    return SYSTEM_MB + sum(step.heap_mb() for step in steps) + saved + dpdk_mb(function)
+    heap = EDITS_MB + sum(step.heap_mb() for step in steps)
+    return SYSTEM_MB + heap + saved + dpdk_mb(function)
 
 
 class InGuests:
@@ -117,6 +121,7 @@ class InGuests:
             settings["flows"] = str(spec.FLOWS)
             settings["journal"] = str(spec.JOURNAL)
             settings["journal_bytes"] = saved_flows.journal_bytes(settings["max_flows"])
+            settings["spare_cpus"] = [0]
         first = 1 if place.cpu is None else 2
         settings["edge_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]
         if self.accelerator == "tcg":

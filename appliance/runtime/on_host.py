@@ -13,8 +13,15 @@ from appliance.core.errors import Diagnosis
 from appliance.functions.invocation import HOST, Invocation, PathMap
 from appliance.host.processes import Program
 from appliance.runtime import dpdk, front_files, jail, saved_flows
-from appliance.runtime.instance import Instance
+from appliance.runtime.instance import Instance, running
 from appliance.runtime.interface import Place
+
+
+def _spare_cpus(instance: Instance) -> list[int]:
+    """For the front end's work beside the traffic: those without a pinned poller, if any are."""
+    usable = os.sched_getaffinity(0)
+    records = [instance.record, *(each.record for each in running())]
+    return sorted(usable - {cpu for each in records for cpu in each.cpus.values()} or usable)
 
 
 class OnHost:
@@ -59,6 +66,7 @@ class OnHost:
             settings["flows"] = str(instance.folder / saved_flows.FLOWS)
             settings["journal"] = str(instance.folder / saved_flows.JOURNAL)
             settings["journal_bytes"] = saved_flows.journal_bytes(settings["max_flows"])
+            settings["spare_cpus"] = _spare_cpus(instance)
         if function.role == "secondary":
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings

@@ -3,6 +3,7 @@
 #include <rte_ethdev.h>
 
 #include "chain/recovery.h"
+#include "chain/sweep.h"
 #include "link/port.h"
 #include "match/acl.h"
 #include "match/blocklist.h"
@@ -123,6 +124,8 @@ static unsigned process_chosen(struct tdm_step *step, struct tdm_buffer **buffer
 static unsigned cross(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
 {
     uint8_t slot = (uint8_t)step->slot;
+    if (unlikely(step->chain->sweep.running))
+        tdm_sweep_packets(step->chain, buffers, count);
     for (unsigned i = 0; i < count; i++)
         buffers[i]->slot = slot;
     return step->selective ? process_chosen(step, buffers, count)

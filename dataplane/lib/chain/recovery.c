@@ -68,7 +68,9 @@ void tdm_recovery_note_flow(struct tdm_chain *chain, struct tdm_flow *flow)
     bool fits = tdm_record_encode(&record, bytes) <= LEFT_OUT + TDM_JOURNAL_BODY;
     struct tdm_journal_entry entry = {.kind = FLOW, .state = flow->state};
     memcpy(entry.body, bytes + LEFT_OUT, sizeof entry.body);
-    tdm_journal_write(journal, &flow->journal_place, fits ? &entry : NULL);
+    uint32_t place = flow->journal_place;
+    tdm_journal_write(journal, &place, fits ? &entry : NULL);
+    flow->journal_place = place & ((1u << TDM_JOURNAL_PLACE_BITS) - 1);
 }
 
 void tdm_recovery_note_binding(struct tdm_chain *chain, uint32_t *place,

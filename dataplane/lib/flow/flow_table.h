@@ -54,7 +54,9 @@ struct tdm_flow {
     uint16_t marks;
     uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
     uint32_t alias_link;     /* the table's own; not 0 if the flow has an alias */
-    uint32_t journal_place;  /* or 0. The table keeps that entry's state, and erases it */
+    uint32_t journal_place
+        : TDM_JOURNAL_PLACE_BITS; /* or 0. The table keeps that entry's state, and erases it */
+    uint8_t edition;              /* of the chain's steps: see chain/sweep.h */
     /* Eight bytes for each step of the chain, zero in a new flow. */
     _Alignas(8) uint8_t step_state[TDM_STEPS_MAX][8];
 };

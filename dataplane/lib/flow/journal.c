@@ -89,7 +89,8 @@ static bool map(struct tdm_journal *journal)
 bool tdm_journal_open(struct tdm_journal *journal, const char *path, size_t bytes)
 {
     journal->phase = FAILED;
-    if (bytes < HEADER_BYTES + sizeof(struct tdm_journal_entry) || bytes > UINT32_MAX) {
+    if (bytes < HEADER_BYTES + sizeof(struct tdm_journal_entry) ||
+        bytes >= sizeof(struct tdm_journal_entry) << TDM_JOURNAL_PLACE_BITS) {
         errno = EINVAL;
         return false;
     }

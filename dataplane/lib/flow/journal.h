@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TDM_JOURNAL_BODY = 94, TDM_JOURNAL_PREFACE = 1024 };
+enum { TDM_JOURNAL_BODY = 94, TDM_JOURNAL_PREFACE = 1024, TDM_JOURNAL_PLACE_BITS = 23 };
 
 struct tdm_journal_entry {
     uint8_t kind;  /* its writer's, and never 0 */
