@@ -1,9 +1,12 @@
 """Turns a chain into functions and switch links. Nothing here touches the host."""
 
 from dataclasses import dataclass, field
+from ipaddress import IPv4Address
 from typing import Any, Literal
 
 from appliance.chain.model import Chain
+from appliance.chain.ports import Ports, side_of
+from tandem_ovs.shared_uplink import SharedUplink
 from tandem_ovs.steering import Link, ServicePath, Tap, Wire
 
 FRONT = "front"
@@ -96,6 +99,8 @@ def _front(chain: Chain, roles: list[str], layout: list[Placement]) -> Function:
             for step, place in zip(steps, layout, strict=True)
         ],
     }
+    if live and chain.ports and chain.ports.shares_uplink:
+        config["shares_uplink"] = True
     mbufs = 10240 + sum(step.mbufs() for step in steps) + (SPARE_MBUFS if live else 0)
     memory_mb = _memory_mb(mbufs, chain.max_flows) + sum(step.tables_mb(chain) for step in steps)
     return Function(
@@ -137,12 +142,33 @@ def _around_front(chain: Chain, edge_roles: list[str], layout: list[Placement] |
     return plan
 
 
+def _step_mac(address: str) -> str:
+    """As tdm_neighbours_mac() makes it."""
+    return "02:54:" + IPv4Address(address).packed.hex(":")
+
+
+def _shared_uplink(chain: Chain, ports: Ports, vlans: tuple[int, ...]) -> SharedUplink:
+    names = {port: name for name, port in ports.by_side().items() if side_of(name) == "inside"}
+    return SharedUplink(
+        tuple(names.values()),
+        f"{FRONT}-inside",
+        "outside",
+        f"{FRONT}-outside",
+        vlans,
+        fixed_macs=tuple((each.mac, names[each.port]) for each in ports.macs),
+        step_macs=tuple(map(_step_mac, sorted(chain.own_addresses()))),
+    )
+
+
 def live(chain: Chain, layout: list[Placement] | None = None) -> Plan:
-    """A chain on the switch's edge ports, which are named inside and outside, or span."""
+    """A chain on the switch's edge ports, which have the names of Ports.by_side()."""
     sides = ["span"] if chain.is_one_armed else ["inside", "outside"]
     plan = _around_front(chain, sides, layout)
     vlans = tuple(sorted(set(chain.ports.vlans))) if chain.ports else ()
-    plan.links.extend(Wire(side, f"{FRONT}-{side}", vlans) for side in sides)
+    if chain.ports and chain.ports.shares_uplink:
+        plan.links.append(_shared_uplink(chain, chain.ports, vlans))
+    else:
+        plan.links.extend(Wire(side, f"{FRONT}-{side}", vlans) for side in sides)
     for step, place in zip(chain.steps, plan.layout, strict=True):
         if port := step.settings.tap():
             name = f"tap{place.slot + 1}"

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tandem_ovs.shared_uplink import SharedUplink, vlan_matches
+
 REQUEST, ANSWER = 255, 254
 """NSH service indexes: towards a worker, and back."""
 
@@ -21,8 +23,7 @@ class Wire:
 
     def rules(self, numbers: dict[str, int]) -> list[str]:
         a, b = numbers[self.a], numbers[self.b]
-        tags = [f",vlan_tci={vlan:#x}/0xfff" for vlan in self.vlans] or [""]
-        there = [f"in_port={a}{tag},actions=output:{b}" for tag in tags]
+        there = [f"in_port={a}{tag},actions=output:{b}" for tag in vlan_matches(self.vlans)]
         return [*there, f"in_port={b},actions=output:{a}"]
 
 
@@ -67,7 +68,7 @@ class Tap:
         return [f"{match},nsh_si={REQUEST},actions=decap(),decap(),output:{numbers[self.port]}"]
 
 
-Link = Wire | ServicePath | Tap
+Link = Wire | SharedUplink | ServicePath | Tap
 
 
 def port_numbers(links: list[Link], given: dict[str, int] | None = None) -> dict[str, int]:
