@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/jail.h"
-#include "chain/saved_flows.h"
+#include "chain/recovery.h"
 #include "link/port.h"
 
 /* Three ports' rings, and two outboxes. */
@@ -100,6 +100,7 @@ static bool restore_flows(struct tdm_front *front, struct tdm_error *error)
                       tdm_clock_ns(CLOCK_REALTIME));
     if (!tdm_flows_restore(front->chain, front->flows_file))
         fputs("warning: the saved flows are damaged or of another version\n", stderr);
+    tdm_recovery_start(front->chain);
     return ftruncate(front->flows_file, 0) == 0 ||
            tdm_fail(error, "cannot empty the file of saved flows: %s", strerror(errno));
 }
@@ -129,6 +130,8 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
                         &host.worker_port, error))
         return false;
     front->chain = tdm_chain_create(config, &host, error);
+    if (front->chain)
+        tdm_recovery_open(front->chain, config);
     /* A guest may have written the saved flows, so they are read in the jail. */
     if (!front->chain ||
         !open_flows_file(front, json_string_value(json_object_get(config, "flows")), error) ||

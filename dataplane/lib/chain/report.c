@@ -8,8 +8,10 @@
 /* A page is built between two bursts, so both its size and its search are bounded. */
 enum { PAGE_FLOWS = 128, PAGE_ENTRIES = 32768, PAGE_BLOCKS = 512 };
 
-static json_t *report_table(const struct tdm_flow_table_stats *stats)
+static json_t *report_table(const struct tdm_flow_table *table)
 {
+    const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(table);
+    const struct tdm_journal_stats *journal = tdm_journal_stats(tdm_flow_table_journal(table));
     json_t *out = json_object();
     tdm_json_set_count(out, "active", stats->active);
     tdm_json_set_count(out, "translated", stats->aliases);
@@ -18,6 +20,8 @@ static json_t *report_table(const struct tdm_flow_table_stats *stats)
     tdm_json_set_count(out, "expired", stats->expired);
     tdm_json_set_count(out, "evicted", stats->evicted);
     tdm_json_set_count(out, "refused", stats->refused);
+    tdm_json_set_count(out, "journal_entries", journal->entries);
+    tdm_json_set_count(out, "journal_refused", journal->refused);
     return out;
 }
 
@@ -52,7 +56,7 @@ json_t *tdm_chain_report(const struct tdm_chain *chain)
                        chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);
     tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
     json_object_set_new(out, "dropped", dropped);
-    json_object_set_new(out, "flows", report_table(tdm_flow_table_stats(chain->tracker.flows)));
+    json_object_set_new(out, "flows", report_table(chain->tracker.flows));
     json_object_set_new(out, "steps", steps);
     return out;
 }
