@@ -37,7 +37,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
 	test-c test-python deb test-installs images demo-stop appliance box test-appliance \
-	test-unit test-chains test-fuzz test-programs fuzzers fuzz soak sanitized lint-js
+	test-unit test-chains test-fuzz test-programs fuzzers fuzz soak sanitized lint-js test-libvirt
 .NOTPARALLEL:
 
 # Python compiles its modules at every start where it may not write beside them.
@@ -83,6 +83,7 @@ install: native
 	"$(HOME_DIR)"/bin/$(PIP) --no-build-isolation --no-deps --force-reinstall .
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(HOME_DIR)"
 	scripts/copy-root $(BUILD)/suricata/root "$(HOME_DIR)/libexec/tandem/suricata/root"
+	install -d -m 755 /var/lib/tandem-sockets
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(HOME_DIR)/bin/tandem" "$(PREFIX)/bin/tandem"
 
@@ -102,6 +103,11 @@ appliance box: build deb
 # Boots the image and the box, under a libvirt of its own.
 test-appliance: box $(VENV)/.test
 	$(VENV)/bin/pytest tests/system/boot $(PYTEST)
+
+# Puts a guest of libvirt's behind a chain, and restarts it.
+test-libvirt: test-packages build $(VENV)/.test
+	scripts/install-packages --images --vagrant
+	$(RUN_TESTS) tests/system/boot/test_protected_vm.py $(PYTEST)
 
 uninstall:
 	rm -rf "$(HOME_DIR)" "$(PREFIX)/bin/tandem"

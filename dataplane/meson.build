@@ -74,6 +74,7 @@ custom_target('source-digest', output: 'source.sha256', capture: true, build_alw
 
 test_programs = [] # for the Python tests
 subdir('fastclick')
+subdir('guard')
 subdir('monitors')
 subdir('snort')
 subdir('suricata')

@@ -1,17 +1,20 @@
 """Joins a live chain's switch to the host's ports: its edges, and those of its mirrors."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from appliance.chain import plan
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.fields import Location
+from appliance.chain.model import Chain
 from appliance.chain.ports import Ports, is_interface, is_pci_address, vhost_socket
 from appliance.core.errors import TandemError
-from appliance.host import commands, facts
+from appliance.host import commands, facts, native
 from appliance.runtime import instance as instances
-from appliance.runtime import port_checks
+from appliance.runtime import kernel_ports, port_checks, port_holds, port_states
 from appliance.runtime.instance import Instance, Record
+from appliance.runtime.port_holds import Hold
 from tandem_ovs.ports import FRAME_MAX, KernelPort, PciPort, Port, VhostPort
 
 
@@ -36,8 +39,8 @@ def usable_edges(file: ChainFile) -> Ports:
         raise file.error(("ports",), "`up` needs it. Add `ports: {inside: eth1, outside: eth2}`")
     interfaces = facts.interfaces()
     for side, port in ports.by_side().items():
-        if problem := port_checks.problem(port, interfaces):
-            raise file.error(("ports", side), str(problem))
+        if problem := port_checks.problem(port, interfaces, ports.vlans):
+            raise file.error(ports.location(side), str(problem))
     return ports
 
 
@@ -49,28 +52,63 @@ def claim_edges(file: ChainFile) -> None:
             if port not in other.ports.values() and side == "span" and is_interface(port):
                 continue  # it listens to the other's mirror
             if not is_interface(port) or port not in other.ports.values():
-                raise _taken(file, ("ports", side), other, port)
+                raise _taken(file, ports.location(side), other, port)
             if not (ports.vlans and other.vlans):
-                raise _taken(file, ("ports", side), other, port, ", or give each its own `vlans`")
+                raise _taken(
+                    file, ports.location(side), other, port, ", or give each its own `vlans`"
+                )
             if both := set(ports.vlans) & set(other.vlans):
                 raise _taken(file, ("ports", "vlans"), other, f"VLAN {min(both)} of {port}")
 
 
-def claim_taps(file: ChainFile) -> None:
+def claim_taps(file: ChainFile, added: Collection[str] = ()) -> None:
+    """Those that are `added` to a live chain must be there, since traffic goes to them at once."""
     interfaces = facts.interfaces()
     for index, step in enumerate(file.chain.steps):
         if (port := step.settings.tap()) is None:
             continue
         where = ("steps", index, step.kind, step.settings.TAP_SETTING)
-        to_be_made = step.settings.CREATES_TAP and is_interface(port) and port not in interfaces
-        if not to_be_made and (problem := port_checks.problem(port, interfaces)):
+        if problem := port_checks.problem(port, interfaces):
             raise file.error(where, str(problem))
+        must_exist = port in added and not step.settings.CREATES_TAP
+        if must_exist and (absence := port_checks.absence(port, interfaces)):
+            raise file.error(where, f"{absence.cause}. Create it first")
         if not is_interface(port) and [e.settings.tap() for e in file.chain.steps].count(port) > 1:
             raise file.error(where, "another step uses this socket. Give each its own")
         for other in _users(file.chain.name, port):
             edge = port in other.ports.values() and other.ports.get("span") != port
             if edge or not is_interface(port):
                 raise _taken(file, where, other, port)
+
+
+def refuse_slips(file: ChainFile, record: Record) -> None:
+    """A live chain does not give up a port that it has for one that is not there."""
+    edges, interfaces = usable_edges(file), facts.interfaces()
+    ports = edges.by_side()
+    given_up = [
+        port
+        for port in record.ports.values()
+        if port not in ports.values() and not port_checks.absence(port, interfaces)
+    ]
+    for side, port in ports.items() if given_up else ():
+        if port not in record.ports.values() and (absence := port_checks.absence(port, interfaces)):
+            cure = f"Correct the name, or stop the chain first if {port} is to come later"
+            raise file.error(
+                edges.location(side), f"{absence.cause} to replace {given_up[0]}. {cure}"
+            )
+
+
+def _awaited_taps(chain: Chain) -> list[str]:
+    """Tandem makes the others if they are not there."""
+    settings = (step.settings for step in chain.steps)
+    return [port for each in settings if (port := each.tap()) and not each.CREATES_TAP]
+
+
+def absences(chain: Chain) -> list[str]:
+    """A warning for each interface that the chain would have to wait for."""
+    ports = [*(chain.ports.by_side().values() if chain.ports else ()), *_awaited_taps(chain)]
+    interfaces = facts.interfaces() if ports else {}
+    return [str(found) for port in ports if (found := port_checks.absence(port, interfaces))]
 
 
 def _make_interface(instance: Instance, name: str) -> None:
@@ -86,39 +124,81 @@ def _make_interface(instance: Instance, name: str) -> None:
         commands.run("ip", "link", "set", "dev", name, "addrgenmode", "none")
 
 
-def _switch_port(instance: Instance, name: str, port: str, mtu: int) -> Port:
+def _make_taps(instance: Instance, ports: set[str]) -> None:
+    """Whichever of the chains that share one goes last deletes it."""
+    record = instance.record
+    for port in sorted(ports - {*record.ports.values(), *_awaited_taps(record.chain)}):
+        if port not in facts.interfaces():
+            _make_interface(instance, port)
+        elif port not in record.made and any(port in e.made for e in _users(record.name, port)):
+            record.made.append(port)
+
+
+def _new_hold(instance: Instance, name: str, port: str) -> Hold:
+    record = instance.record
+    # A guard would drop the frames of a switch of the first release, which does not mark them.
+    earlier = [each for each in _users(record.name, port) if each.ready and not each.follows_ports]
+    return Hold(
+        path=port_holds.folder_of(instance.folder) / f"{name}.json",
+        port=port,
+        network=record.network,
+        vlans=record.vlans if name in record.ports else [],
+        loader=None if earlier else native.path("tandem-guard"),
+        raised=any(port in each.raised for each in earlier),
+    )
+
+
+def _fixed_index(instance: Instance, port: str) -> int:
+    """For a switch of the first release."""
+    record, interface = instance.record, facts.interfaces().get(port)
+    if not interface:
+        raise TandemError(f"there is no interface {port}", "Create it, or restart the chain")
+    others = _users(record.name, port)
+    if port not in record.raised and (not interface.up or any(port in o.raised for o in others)):
+        record.raised.append(port)
+    instance.save()
+    commands.run("ip", "link", "set", "dev", port, "up")
+    return interface.index
+
+
+def _switch_port(instance: Instance, name: str, port: str, mtu: int, hold: Hold | None) -> Port:
     if is_pci_address(port):
         return PciPort(name, port, mtu)
     if socket := vhost_socket(port):
         return VhostPort(name, Path(socket))
+    interface = hold.assignment if hold else _fixed_index(instance, port)
+    return KernelPort(name, interface, instance.namespace)
+
+
+def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> list[str]:
+    """Takes each port by its name on the switch, from the namespace of the chain's ports. Returns
+    warnings."""
     record = instance.record
-    if port not in facts.interfaces():
-        _make_interface(instance, port)
-    interface = facts.interfaces()[port]
-    # Whichever of the chains that share it goes last puts it back as it was.
-    others = _users(record.name, port)
-    if port not in record.made and any(port in other.made for other in others):
-        record.made.append(port)
-    if port not in record.raised and (not interface.up or any(port in o.raised for o in others)):
-        record.raised.append(port)
-    instance.save()
-    if not interface.up:
-        commands.run("ip", "link", "set", "dev", port, "up")
-    return KernelPort(name, interface.index, instance.namespace)
-
-
-def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> None:
-    """Takes each port by its name on the switch. From the namespace of the chain's ports."""
+    interfaces = {name: port for name, port in ports.items() if is_interface(port)}
+    _make_taps(instance, set(interfaces.values()))
+    holds = {}
+    if interfaces and record.follows_ports:
+        instance.save()
+        new = [_new_hold(instance, name, port) for name, port in interfaces.items()]
+        holds = {e.name: e for e in kernel_ports.hold(instance.folder, new) if e.name in ports}
     for name, port in ports.items():
-        found = _switch_port(instance, name, port, mtu)
-        instance.switch.add_port(found, instance.record.port_numbers[name])
+        found = _switch_port(instance, name, port, mtu, holds.get(name))
+        instance.switch.add_port(found, record.port_numbers[name])
+    present = facts.interfaces() if holds else {}
+    warnings = (
+        port_states.unguarded(e.port, e) if e.index else port_checks.absence(e.port, present)
+        for e in holds.values()
+    )
+    return [str(each) for each in warnings if each]
 
 
 def attach_all(instance: Instance, ports: Ports, chosen: plan.Plan) -> list[str]:
     """Returns warnings."""
-    instance.record.taps = chosen.taps
-    attach(instance, chosen.taps | ports.by_side(), ports.mtu)
+    instance.record.taps, instance.record.follows_ports = chosen.taps, True
+    warnings = attach(instance, chosen.taps | ports.by_side(), ports.mtu)
     interfaces = facts.interfaces()
-    both = [interfaces[port] for port in ports.by_side().values() if is_interface(port)]
-    mismatch = port_checks.mtu_mismatch(*both) if len(both) == 2 else None
-    return [str(mismatch)] if mismatch else []
+    if outside := interfaces.get(ports.outside or ""):
+        inside = (interfaces[port] for port in ports.inside if port in interfaces)
+        mismatches = (port_checks.mtu_mismatch(each, outside) for each in inside)
+        warnings += [str(each) for each in mismatches if each]
+    return warnings

@@ -10,10 +10,10 @@ import os
 import shutil
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, computed_field
 
@@ -28,6 +28,7 @@ from appliance.core.errors import BadInputError, TandemError
 from appliance.functions.engines.report import RuleReport
 from appliance.host import commands, facts, privileges, processes
 from appliance.host.processes import Process, Program, Role
+from appliance.runtime import kernel_ports, port_holds, port_namespace
 from tandem_ovs.switch import Switch, sleep_in_earnest
 
 SWITCH = "switch"
@@ -39,6 +40,7 @@ FLOWS_SAVED_A_SECOND = {"none": 200_000, "kvm": 50_000, "tcg": 5_000}
 REPLY_MAX = 1 << 20
 
 _log = logging.getLogger(__name__)
+_Result = TypeVar("_Result")
 
 
 class Unfinished(BaseModel):
@@ -75,8 +77,10 @@ class Record(BaseModel):
     namespace: int = 0
     network: int = 0
     """The same namespace, as saved_flows.network() numbers it."""
+    follows_ports: bool = False
+    """Its interfaces are in port_holds. The first release's switch keeps to fixed ones."""
     raised: list[str] = []
-    """Interfaces that were down until the chain came up."""
+    """For such a switch, the interfaces that were down until the chain came up."""
     made: list[str] = []
     """Interfaces that were not there."""
     hugepages: bool = False
@@ -233,16 +237,23 @@ class Instance:
         self._stop("front", min(patience_seconds, ANSWER_SECONDS[accelerator] + saving))
         return self._stop("worker", patience_seconds)
 
-    def release_interfaces(self, needed: set[str]) -> None:
-        """Put the others back as they were, unless another chain has them too."""
+    def among_ports(self, work: Callable[[], _Result]) -> _Result | None:
+        """Do it in the network namespace of the chain's ports. None if that is gone."""
+        return port_namespace.call(self.namespace, self.record.namespace, self.record.network, work)
+
+    def _release_interfaces(self, needed: set[str]) -> None:
         record = self.record
-        if record.namespace != facts.network_namespace():
-            return
-        others = (Instance.open(folder).record for folder in folders() if folder != self.folder)
-        shared = {
-            name for each in others if each.namespace == record.namespace for name in each.raised
-        }
-        for interface in set(record.raised + record.made) - needed - shared:
+        others = [Instance.open(folder) for folder in folders() if folder != self.folder]
+        others = [each for each in others if each.record.namespace == record.namespace]
+        shared = {name for each in others for name in each.record.raised + each.record.made}
+        holds = port_holds.of(self.folder)
+        kept = [
+            each.name for each in holds if each.port in needed and each.name in record.port_numbers
+        ]
+        kernel_ports.release(self.folder, kept, left_up=shared)
+        shared |= {hold.port for each in others for hold in port_holds.of(each.folder)}
+        remade = {each.port for each in holds if each.appeared is not None}  # by someone else
+        for interface in set(record.raised + record.made) - needed - shared - remade:
             try:
                 if interface in record.made:
                     commands.run("ip", "link", "delete", "dev", interface)
@@ -251,6 +262,12 @@ class Instance:
             except TandemError as error:
                 if interface in facts.interfaces():
                     _log.warning("%s is not put back as it was: %s", interface, error)
+
+    def release_interfaces(self, needed: set[str]) -> None:
+        """Put the others back as they were, unless another chain has them too."""
+        record = self.record
+        if record.raised or record.made or port_holds.folder_of(self.folder).exists():
+            self.among_ports(lambda: self._release_interfaces(needed))
         record.raised = [each for each in record.raised if each in needed]
         record.made = [each for each in record.made if each in needed]
 

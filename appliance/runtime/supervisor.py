@@ -1,7 +1,7 @@
 """Starts again whatever dies in a live chain: python -m appliance.runtime.supervisor FOLDER
 
 No packet depends on it. It stays in the network namespace of the chain's ports, and that is how a
-new switch finds them.
+new switch finds them. One of its threads takes them again when they have gone and come back.
 """
 
 import logging
@@ -23,6 +23,7 @@ from appliance.host import processes
 from appliance.host.processes import Program
 from appliance.runtime import counters
 from appliance.runtime.instance import SUPERVISOR, SWITCH, Instance
+from appliance.runtime.port_watch import PortWatch
 from appliance.runtime.watchdog import Watchdog
 from tandem_ovs.switch import SwitchError
 
@@ -181,4 +182,5 @@ class Supervisor:
 if __name__ == "__main__":
     log.start()
     threading.Thread(target=Watchdog(Path(sys.argv[1])).run, daemon=True).start()
+    threading.Thread(target=PortWatch(Path(sys.argv[1])).run, daemon=True).start()
     Supervisor(Instance.open(Path(sys.argv[1]))).run()

@@ -1,25 +1,53 @@
 /* A DPDK driver that makes a kernel interface a port of the switch:
  *
- *     net_tandem_edge0,ifindex=3,netns=/proc/1/ns/net
+ *     net_tandem_edge0,assignment=/run/tandem/a/ports/inside.edge,netns=/proc/1/ns/net
+ *
+ * The port stays while interfaces come and go: assignment.h says how it learns which to use. A
+ * chain that the first release started has `ifindex=3` instead, and keeps to that one.
  *
  * docs/architecture.md says why neither Open vSwitch's system ports nor net_af_packet will do. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <bus_vdev_driver.h>
 #include <ethdev_driver.h>
 #include <ethdev_vdev.h>
+#include <rte_cycles.h>
 #include <rte_kvargs.h>
 
 #include "interface.h"
 
+enum { CHECKS_A_SECOND = 10 };
+
 struct edge {
     struct tdm_interface interface;
+    struct tdm_edge_assignment *assignment;
+    uint64_t followed;   /* the last that was wanted */
+    uint64_t next_check; /* in cycles */
     struct rte_mempool *pool;
     struct rte_eth_stats stats;
     uint16_t port;
 };
 
+static void follow_assignment(struct edge *edge)
+{
+    uint64_t wanted = edge->assignment->wanted;
+    uint64_t now = rte_get_tsc_cycles();
+    if (wanted != edge->followed)
+        tdm_interface_bind(&edge->interface, (int)(wanted & TDM_EDGE_INDEX_MASK));
+    else if (now < edge->next_check)
+        return;
+    edge->followed = wanted;
+    edge->next_check = now + rte_get_tsc_hz() / CHECKS_A_SECOND;
+    edge->assignment->bound =
+        tdm_interface_is_bound(&edge->interface) ? wanted : wanted & ~TDM_EDGE_INDEX_MASK;
+}
+
 static uint16_t receive(void *queue, struct rte_mbuf **mbufs, uint16_t wanted)
 {
     struct edge *edge = queue;
+    follow_assignment(edge);
     uint16_t count = 0;
     while (count < wanted && tdm_interface_has_frame(&edge->interface)) {
         struct rte_mbuf *mbuf = rte_pktmbuf_alloc(edge->pool);
@@ -48,9 +76,7 @@ static uint16_t transmit(void *queue, struct rte_mbuf **mbufs, uint16_t count)
         frames[i] = (struct iovec){rte_pktmbuf_mtod(mbufs[i], void *), mbufs[i]->data_len};
         edge->stats.obytes += mbufs[i]->data_len;
     }
-    unsigned sent = tdm_interface_send(&edge->interface, frames, count);
-    edge->stats.opackets += sent;
-    edge->stats.oerrors += count - sent;
+    edge->stats.opackets += tdm_interface_send(&edge->interface, frames, count);
     rte_pktmbuf_free_bulk(mbufs, count);
     return count;
 }
@@ -69,6 +95,9 @@ static int close_device(struct rte_eth_dev *device)
 {
     struct edge *edge = device->data->dev_private;
     tdm_interface_close(&edge->interface);
+    if (edge->assignment)
+        munmap(edge->assignment, sizeof *edge->assignment);
+    edge->assignment = NULL;
     return 0;
 }
 
@@ -116,8 +145,27 @@ static int get_stats(struct rte_eth_dev *device, struct rte_eth_stats *stats)
     struct edge *edge = device->data->dev_private;
     *stats = edge->stats;
     stats->imissed = tdm_interface_missed(&edge->interface);
-    stats->ierrors = edge->interface.unusable;
+    stats->ierrors = edge->assignment->losses.unusable;
+    stats->oerrors = edge->assignment->losses.unsent;
     return 0;
+}
+
+/* Open vSwitch shows those extended statistics whose names end in _errors. */
+static int name_extended_stats(__rte_unused struct rte_eth_dev *device,
+                               struct rte_eth_xstat_name *names, unsigned room)
+{
+    if (names && room >= 1)
+        names[0] = (struct rte_eth_xstat_name){"tx_oversize_errors"};
+    return 1;
+}
+
+static int get_extended_stats(struct rte_eth_dev *device, struct rte_eth_xstat *stats,
+                              unsigned room)
+{
+    const struct edge *edge = device->data->dev_private;
+    if (stats && room >= 1)
+        stats[0] = (struct rte_eth_xstat){.id = 0, .value = edge->assignment->losses.oversize};
+    return 1;
 }
 
 static const struct eth_dev_ops operations = {
@@ -131,17 +179,41 @@ static const struct eth_dev_ops operations = {
     .tx_queue_setup = set_up_sending,
     .link_update = update_link,
     .stats_get = get_stats,
+    .xstats_get = get_extended_stats,
+    .xstats_get_names = name_extended_stats,
 };
+
+/* Without a path, it is the port's own. Returns 0 or a negative errno. */
+static int map_assignment(struct edge *edge, const char *path)
+{
+    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    if (path && fd < 0)
+        return -errno;
+    void *mapped = mmap(NULL, sizeof *edge->assignment, PROT_READ | PROT_WRITE,
+                        path ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, fd, 0);
+    int status = mapped == MAP_FAILED ? -errno : 0;
+    if (path)
+        close(fd);
+    edge->assignment = mapped == MAP_FAILED ? NULL : mapped;
+    return status;
+}
 
 static int open_interface(struct edge *edge, const char *arguments)
 {
     struct rte_kvargs *list = rte_kvargs_parse(arguments, NULL);
+    const char *path = rte_kvargs_get(list, "assignment");
     const char *index = rte_kvargs_get(list, "ifindex");
     const char *namespace_path = rte_kvargs_get(list, "netns");
-    int status =
-        index && namespace_path
-            ? tdm_interface_open(&edge->interface, (int)strtol(index, NULL, 10), namespace_path)
-            : -EINVAL;
+    int status = (path || index) && namespace_path ? map_assignment(edge, path) : -EINVAL;
+    if (edge->assignment) {
+        if (index)
+            edge->assignment->wanted = strtoul(index, NULL, 10);
+        status = tdm_interface_open(&edge->interface, namespace_path, &edge->assignment->losses);
+        if (status == 0)
+            follow_assignment(edge);
+        else
+            munmap(edge->assignment, sizeof *edge->assignment);
+    }
     rte_kvargs_free(list);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/if_packet.h>
 #include <linux/virtio_net.h>
 #include <net/ethernet.h>
@@ -15,6 +16,7 @@
 #include <rte_hash_crc.h>
 
 #include "base/bytes.h"
+#include "mark.h"
 #include "packet/checksum.h"
 
 /* A frame too long for a slot is queued on the socket as well, and its slot keeps its turn. */
@@ -37,22 +39,20 @@ static bool set_up(struct tdm_interface *interface)
 {
     int fd = interface->receiver;
     struct tpacket_req ring = {BLOCK_SIZE, RING_BYTES / BLOCK_SIZE, SLOT_SIZE, SLOTS};
-    struct packet_mreq promiscuous = {.mr_ifindex = interface->index, .mr_type = PACKET_MR_PROMISC};
     if (!set_option(fd, SOL_PACKET, PACKET_VERSION, TPACKET_V2) ||
         !set_option(fd, SOL_PACKET, PACKET_VNET_HDR, 1) ||
         !set_option(fd, SOL_PACKET, PACKET_COPY_THRESH, 1) ||
         !set_option(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1) ||
         !set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, QUEUE_BYTES) ||
         !set_option(interface->sender, SOL_SOCKET, SO_SNDBUFFORCE, QUEUE_BYTES) ||
-        setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &ring, sizeof ring) != 0 ||
-        setsockopt(fd, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &promiscuous, sizeof promiscuous) != 0)
+        !set_option(interface->sender, SOL_SOCKET, SO_MARK, TDM_EDGE_MARK) ||
+        setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &ring, sizeof ring) != 0)
         return false;
     void *mapped = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED)
         return false;
     interface->ring = mapped;
-    return attach(fd, interface->index, ETH_P_ALL) &&
-           attach(interface->sender, interface->index, 0);
+    return true;
 }
 
 /* A socket belongs for life to the namespace in which it was made. */
@@ -76,10 +76,11 @@ static int make_sockets(struct tdm_interface *interface, const char *namespace_p
     return status;
 }
 
-int tdm_interface_open(struct tdm_interface *interface, int index, const char *namespace_path)
+int tdm_interface_open(struct tdm_interface *interface, const char *namespace_path,
+                       struct tdm_edge_losses *losses)
 {
     memset(interface, 0, sizeof *interface);
-    interface->index = index;
+    interface->losses = losses;
     interface->receiver = interface->sender = -1;
     int status = make_sockets(interface, namespace_path);
     if (status == 0 && !set_up(interface))
@@ -99,6 +100,43 @@ void tdm_interface_close(struct tdm_interface *interface)
         close(interface->sender);
     interface->ring = NULL;
     interface->receiver = interface->sender = -1;
+}
+
+static bool set_promiscuous(int fd, int index, bool on)
+{
+    struct packet_mreq request = {.mr_ifindex = index, .mr_type = PACKET_MR_PROMISC};
+    int option = on ? PACKET_ADD_MEMBERSHIP : PACKET_DROP_MEMBERSHIP;
+    return setsockopt(fd, SOL_PACKET, option, &request, sizeof request) == 0;
+}
+
+/* A packet socket cannot be unbound: to bind(), index 0 means every interface. */
+static bool set_deaf(int fd, bool on)
+{
+    struct sock_filter nothing = BPF_STMT(BPF_RET | BPF_K, 0);
+    struct sock_fprog filter = {.len = 1, .filter = &nothing};
+    int option = on ? SO_ATTACH_FILTER : SO_DETACH_FILTER;
+    return setsockopt(fd, SOL_SOCKET, option, &filter, sizeof filter) == 0;
+}
+
+void tdm_interface_bind(struct tdm_interface *interface, int index)
+{
+    int fd = interface->receiver;
+    int earlier = atomic_exchange(&interface->index, 0);
+    if (earlier)
+        set_promiscuous(fd, earlier, false);
+    if (set_deaf(fd, true) && index > 0 && attach(fd, index, ETH_P_ALL) &&
+        attach(interface->sender, index, 0) && set_promiscuous(fd, index, true) &&
+        set_deaf(fd, false))
+        interface->index = index;
+}
+
+bool tdm_interface_is_bound(const struct tdm_interface *interface)
+{
+    struct sockaddr_ll address = {0};
+    socklen_t len = sizeof address;
+    return interface->index &&
+           getsockname(interface->receiver, (struct sockaddr *)&address, &len) == 0 &&
+           address.sll_ifindex == interface->index;
 }
 
 static struct tpacket2_hdr *filled_slot(const struct tdm_interface *interface)
@@ -132,14 +170,14 @@ static uint32_t fetch(struct tdm_interface *interface, const struct tpacket2_hdr
     if (slot->tp_status & TP_STATUS_COPY) {
         whole = read_queued(interface, to + tag_len, room - tag_len);
     } else if (slot->tp_snaplen < slot->tp_len) {
-        interface->missed++; /* the socket's queue was full */
+        interface->losses->missed++; /* the socket's queue was full */
         return 0;
     } else {
         memcpy(to + tag_len, (const uint8_t *)slot + slot->tp_mac, slot->tp_len);
         whole = true;
     }
     if (!whole || slot->tp_len < TDM_FRAME_MIN) {
-        interface->unusable++;
+        interface->losses->unusable++;
         return 0;
     }
     if (tag_len) {
@@ -182,7 +220,7 @@ static uint32_t take(struct tdm_interface *interface, const struct tpacket2_hdr 
         tdm_segment_parse(&whole, interface->whole, len);
         bool in_tunnel = unfinished && offload.csum_start + tag_len != whole.l4;
         if (in_tunnel || !tdm_segment_start(&interface->segmenter, &whole, offload.gso_size))
-            interface->unusable++;
+            interface->losses->unusable++;
     }
     return 0;
 }
@@ -209,11 +247,17 @@ unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frame
     for (unsigned i = 0; i < count; i++)
         messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &frames[i], .msg_iovlen = 1}};
     unsigned sent = 0;
-    for (unsigned at = 0; at < count;) {
+    for (unsigned at = 0; at < count && interface->index;) {
         int run = sendmmsg(interface->sender, messages + at, count - at, 0);
+        if (run < 0 && errno == EMSGSIZE) {
+            interface->losses->last_oversize_bytes = frames[at].iov_len;
+            interface->losses->oversize++;
+        }
         sent += run > 0 ? (unsigned)run : 0;
         at += run > 0 ? (unsigned)run : 1;
     }
+    if (sent < count)
+        interface->losses->unsent += count - sent;
     return sent;
 }
 
@@ -222,14 +266,15 @@ uint64_t tdm_interface_missed(struct tdm_interface *interface)
     struct tpacket_stats stats; /* reading them clears them */
     socklen_t len = sizeof stats;
     if (getsockopt(interface->receiver, SOL_PACKET, PACKET_STATISTICS, &stats, &len) == 0)
-        interface->missed += stats.tp_drops;
-    return interface->missed;
+        interface->losses->missed += stats.tp_drops;
+    return interface->losses->missed;
 }
 
 bool tdm_interface_has_link(const struct tdm_interface *interface)
 {
     struct ifreq request = {.ifr_ifindex = interface->index};
-    return ioctl(interface->sender, SIOCGIFNAME, &request) == 0 &&
+    return tdm_interface_is_bound(interface) &&
+           ioctl(interface->sender, SIOCGIFNAME, &request) == 0 &&
            ioctl(interface->sender, SIOCGIFFLAGS, &request) == 0 &&
            (request.ifr_flags & IFF_RUNNING);
 }

@@ -8,26 +8,33 @@
 #include <stdatomic.h>
 #include <sys/uio.h>
 
+#include "assignment.h"
 #include "packet/segment.h"
 
 enum { TDM_INTERFACE_OFFLOAD_MAX = 1 << 19, TDM_INTERFACE_SEND_MAX = 32 };
 
 struct tdm_interface {
-    int index;
+    _Atomic int index; /* 0 while it has none */
     int receiver, sender;
     uint8_t *ring;
     unsigned next_slot;
     struct tdm_segmenter segmenter;
     uint8_t whole[TDM_INTERFACE_OFFLOAD_MAX]; /* a frame too long for the ring */
-
-    _Atomic uint64_t missed; /* the ring was full */
-    uint64_t unusable;       /* too long, or offloaded in a way that cannot be undone */
+    struct tdm_edge_losses *losses;
 };
 
-/* Opens the interface with this index in the network namespace at `namespace_path`, and makes it
- * promiscuous for as long as it stays open. Returns 0 or a negative errno. */
-int tdm_interface_open(struct tdm_interface *interface, int index, const char *namespace_path);
+/* Makes sockets in the network namespace at `namespace_path`, which are on no interface yet.
+ * Returns 0 or a negative errno. */
+int tdm_interface_open(struct tdm_interface *interface, const char *namespace_path,
+                       struct tdm_edge_losses *losses);
 void tdm_interface_close(struct tdm_interface *interface);
+
+/* Moves to the interface with this index, which is promiscuous meanwhile. With 0, or if there is no
+ * such interface, it is left on none. Frames that have arrived can still be received. */
+void tdm_interface_bind(struct tdm_interface *interface, int index);
+
+/* False once its interface has been deleted or has left the namespace, even if that is back. */
+bool tdm_interface_is_bound(const struct tdm_interface *interface);
 
 bool tdm_interface_has_frame(const struct tdm_interface *interface);
 

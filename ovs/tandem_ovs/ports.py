@@ -36,11 +36,13 @@ class KernelPort:
     """A kernel interface, which stays in its own network namespace."""
 
     name: str
-    index: int
+    interface: Path | int
+    """The file that assigns it one, or for a switch of the first release, the index of one."""
     namespace: Path
 
     def settings(self) -> list[str]:
-        device = f"net_tandem_edge_{self.name},ifindex={self.index},netns={self.namespace}"
+        key = "assignment" if isinstance(self.interface, Path) else "ifindex"
+        device = f"net_tandem_edge_{self.name},{key}={self.interface},netns={self.namespace}"
         return ["type=dpdk", f"options:dpdk-devargs={quote(device)}", f"mtu_request={FUNCTION_MTU}"]
 
 

@@ -50,6 +50,8 @@ def for_start(instance: Instance, wanted: Deployment, change: Change) -> Checked
     engines = inspection.prepare(file)
     runtime = choice.runtime(file, engines, wanted.runtime)
     attachments.claim_edges(file)
+    if change.effect == Effect.RESTART:
+        attachments.refuse_slips(file, instance.record)
     attachments.claim_taps(file)
     planned = plan.live(file.chain, layout.arrange(file.chain))
     checked = Checked(wanted, change, file, planned, engines, runtime)
@@ -76,7 +78,7 @@ def _check_new_taps(instance: Instance, checked: Checked) -> None:
     if any(map(is_interface, new)) and record.namespace != facts.network_namespace():
         raise TandemError("the chain's ports are in another network namespace. Run this there")
     if new:
-        attachments.claim_taps(checked.file)
+        attachments.claim_taps(checked.file, new)
 
 
 def for_update(instance: Instance, wanted: Deployment, change: Change) -> Checked:

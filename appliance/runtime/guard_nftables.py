@@ -1,0 +1,105 @@
+"""Keeps the host's stack off interfaces with nftables. Each chain has tables of its own.
+
+Rules by name drop IP and ARP. They hold from the instant at which an interface is made, before
+anything can be attached to it. Hooks on a device drop every frame, and stand in for guard_tc.
+"""
+
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from appliance.core import files
+
+NFT = "/usr/sbin/nft"
+EDGE_MARK = 0x74640000
+"""As in dataplane/edge/mark.h."""
+
+_PRIORITY = -500
+"""Before reassembly and connection tracking."""
+
+
+def table_name(chain: str) -> str:
+    return f"tandem-{chain}"
+
+
+def can_name(interface: str) -> bool:
+    """To nft, quotes, backslashes and stars are not text."""
+    return not re.search(r'["\\*]', interface)
+
+
+def _nft(script: str) -> str:
+    """Returns why it failed, or nothing. A script is one transaction."""
+    try:
+        result = subprocess.run([NFT, "-f", "-"], input=script, capture_output=True, text=True)
+    except OSError as error:
+        return f"{NFT}: {error.strerror}"
+    cause = result.stderr.partition("\n")[0].rpartition("Error: ")[2]
+    return "" if result.returncode == 0 else cause or "nft failed"
+
+
+def _chain(name: str, hook: str, *rules: str) -> str:
+    lines = [f"chain {name} {{", f"type filter hook {hook} priority {_PRIORITY};", *rules, "}"]
+    return "\n".join(lines)
+
+
+def by_name(interfaces: list[str]) -> dict[str, list[str]]:
+    """The chains of each family's table."""
+    names = ", ".join(f'"{each}"' for each in sorted(set(interfaces)))
+    hooks = {"inet": ("prerouting", "postrouting"), "arp": ("input", "output")}
+    return {
+        family: [
+            _chain("arriving", arriving, f"iifname {{ {names} }} drop"),
+            _chain("leaving", leaving, f"oifname {{ {names} }} drop"),
+        ]
+        for family, (arriving, leaving) in hooks.items()
+        if names
+    }
+
+
+def on_devices(host_vlans: dict[str, list[int]]) -> dict[str, list[str]]:
+    """The same for these interfaces, each with the VLANs that are left to the host."""
+    chains = []
+    for number, (interface, vlans) in enumerate(sorted(host_vlans.items())):
+        hosts = [f"ether type {{ 8021q, 8021ad }} @ll,116,12 {vlan} accept" for vlan in vlans]
+        switchs = f"meta mark {EDGE_MARK:#x} accept"
+        device = f'device "{interface}"'
+        chains.append(_chain(f"arriving{number}", f"ingress {device}", *hosts, "drop"))
+        chains.append(_chain(f"leaving{number}", f"egress {device}", switchs, *hosts, "drop"))
+    return {"netdev": chains} if chains else {}
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Some of a chain's tables, which are replaced together."""
+
+    chain: str
+    families: tuple[str, ...]
+    note: Path
+    """Holds what was last loaded, and is there for as long as anything may be."""
+
+    def _deletion(self) -> str:
+        """Deleting a table that is not there would be an error."""
+        tables = (f"table {family} {table_name(self.chain)}" for family in self.families)
+        return "".join(f"add {table}\ndelete {table}\n" for table in tables)
+
+    def _are_there(self) -> bool:
+        commands = ([NFT, "list", "table", each, table_name(self.chain)] for each in self.families)
+        return all(b"drop" in subprocess.run(each, capture_output=True).stdout for each in commands)
+
+    def load(self, chains: dict[str, list[str]], *, verify: bool, force: bool = False) -> str:
+        """Without chains, they are deleted. Returns why it failed, or nothing."""
+        if not chains and not self.note.exists():
+            return ""
+        script = self._deletion() + "".join(
+            "\n".join([f"table {family} {table_name(self.chain)} {{", *its_chains, "}\n"])
+            for family, its_chains in chains.items()
+        )
+        is_loaded = self.note.exists() and self.note.read_text() == script
+        if is_loaded and not force and (not verify or self._are_there()):
+            return ""
+        files.write(self.note, "", durable=False)
+        if failure := _nft(script):
+            return failure
+        files.write(self.note, script, durable=False) if chains else self.note.unlink()
+        return ""

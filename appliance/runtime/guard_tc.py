@@ -1,0 +1,52 @@
+"""Keeps the host's stack off an interface with the tc programs of dataplane/guard."""
+
+import subprocess
+from pathlib import Path
+
+from appliance.core.errors import TandemError
+from appliance.host import commands
+
+TC = "/usr/sbin/tc"
+HOOKS = ("ingress", "egress")
+_OURS = ("protocol", "all", "pref", "1", "handle", "0x7464", "bpf")
+
+
+def qdisc(interface: str) -> str | None:
+    """The kind of qdisc that has its ingress hook."""
+    words = commands.run(TC, "qdisc", "show", "dev", interface, "ingress").split()
+    return words[1] if words else None
+
+
+def _filters(interface: str, hook: str) -> str:
+    return commands.run(TC, "filter", "show", "dev", interface, hook)
+
+
+def _has_ours(interface: str, hook: str) -> bool:
+    return f" tandem_{hook}" in _filters(interface, hook)
+
+
+def is_attached(interface: str) -> bool:
+    return all(_has_ours(interface, hook) for hook in HOOKS)
+
+
+def attach(loader: Path, interface: str, index: int, host_vlans: list[int]) -> None:
+    """Raises TandemError, perhaps with half of it done."""
+    if (kind := qdisc(interface)) is None:
+        commands.run(TC, "qdisc", "add", "dev", interface, "clsact")
+    elif kind != "clsact":
+        raise TandemError(f"its {kind} qdisc has no egress hook")
+    command = [str(each) for each in (loader, loader.with_suffix(".o"), index, *host_vlans)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:  # libbpf's own lines come first
+        raise TandemError(result.stderr.strip().rpartition("\n")[2] or f"{loader.name} failed")
+
+
+def detach(interface: str, with_qdisc: bool) -> None:
+    """The qdisc stays all the same if someone has put other filters on it."""
+    if qdisc(interface) != "clsact":
+        return
+    for hook in HOOKS:
+        if _has_ours(interface, hook):
+            commands.run(TC, "filter", "delete", "dev", interface, hook, *_OURS)
+    if with_qdisc and not any(_filters(interface, hook) for hook in HOOKS):
+        commands.run(TC, "qdisc", "delete", "dev", interface, "clsact")
