@@ -40,6 +40,8 @@ class Change:
     removed: list[int] = field(default_factory=list)
     reloaded: list[int] = field(default_factory=list)
     """Those that are kept, and whose engines get other rules."""
+    edits_ports: bool = False
+    """Whether the inside ports that share an uplink change, or their fixed MAC addresses."""
 
     @property
     def keeps_outline(self) -> bool:
@@ -48,7 +50,8 @@ class Change:
 
     @property
     def edits_steps(self) -> bool:
-        return bool(self.changed) or not self.keeps_outline
+        """The front end is told with its steps whether the uplink is shared."""
+        return bool(self.changed) or self.edits_ports or not self.keeps_outline
 
 
 @dataclass(frozen=True)
