@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from appliance.chain import plan
@@ -9,13 +10,14 @@ from appliance.chain.chainfile import ChainFile
 from appliance.chain.fields import Location
 from appliance.chain.model import Chain
 from appliance.chain.ports import Ports, is_interface, is_pci_address, vhost_socket
-from appliance.core.errors import TandemError
-from appliance.host import commands, facts, native
+from appliance.core.errors import Diagnosis, TandemError
+from appliance.host import commands, facts, mellanox, native
 from appliance.runtime import instance as instances
 from appliance.runtime import kernel_ports, port_checks, port_holds, port_states
 from appliance.runtime.instance import Instance, Record
 from appliance.runtime.port_holds import Hold
 from tandem_ovs.ports import FRAME_MAX, KernelPort, PciPort, Port, VhostPort
+from tandem_ovs.switch import SwitchError
 
 
 def _users(name: str, port: str) -> list[Record]:
@@ -48,6 +50,9 @@ def claim_edges(file: ChainFile) -> None:
     """Chains may share a kernel interface if they take different VLANs of it."""
     ports = usable_edges(file)
     for side, port in ports.by_side().items():
+        for name in mellanox.interfaces(port) if is_pci_address(port) else ():
+            for other in _users(file.chain.name, name):
+                raise _taken(file, ports.location(side), other, name)
         for other in _users(file.chain.name, port):
             if port not in other.ports.values() and side == "span" and is_interface(port):
                 continue  # it listens to the other's mirror
@@ -170,6 +175,24 @@ def _switch_port(instance: Instance, name: str, port: str, mtu: int, hold: Hold 
     return KernelPort(name, interface, instance.namespace)
 
 
+def _add_port(instance: Instance, port: Port) -> Diagnosis | None:
+    """A NIC may refuse the larger MTU that leaves room for VLAN tags."""
+    number = instance.record.port_numbers[port.name]
+    try:
+        instance.switch.add_port(port, number)
+    except SwitchError:
+        if not isinstance(port, PciPort):
+            raise
+        instance.switch.remove_port(port.name)
+        instance.switch.add_port(replace(port, room_for_tags=False), number)
+        return Diagnosis(
+            f"{port.address} takes no MTU over {port.mtu}, so it drops full-size frames with two "
+            "VLAN tags",
+            "If it is a virtual function, raise the MTU of its physical function",
+        )
+    return None
+
+
 def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> list[str]:
     """Takes each port by its name on the switch, from the namespace of the chain's ports. Returns
     warnings."""
@@ -181,11 +204,12 @@ def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> list[s
         instance.save()
         new = [_new_hold(instance, name, port) for name, port in interfaces.items()]
         holds = {e.name: e for e in kernel_ports.hold(instance.folder, new) if e.name in ports}
-    for name, port in ports.items():
-        found = _switch_port(instance, name, port, mtu, holds.get(name))
-        instance.switch.add_port(found, record.port_numbers[name])
+    warnings = [
+        _add_port(instance, _switch_port(instance, name, port, mtu, holds.get(name)))
+        for name, port in ports.items()
+    ]
     present = facts.interfaces() if holds else {}
-    warnings = (
+    warnings += (
         port_states.unguarded(e.port, e) if e.index else port_checks.absence(e.port, present)
         for e in holds.values()
     )

@@ -28,7 +28,7 @@ from appliance.core.errors import BadInputError, TandemError
 from appliance.functions.engines.report import RuleReport
 from appliance.host import commands, facts, privileges, processes
 from appliance.host.processes import Process, Program, Role
-from appliance.runtime import kernel_ports, port_holds, port_namespace
+from appliance.runtime import kernel_ports, lent_interfaces, port_holds, port_namespace
 from tandem_ovs.switch import Switch, sleep_in_earnest
 
 SWITCH = "switch"
@@ -283,7 +283,8 @@ class Instance:
         with processes.uninterrupted():
             self.stop_functions(patience_seconds)
             self._stop("guest", 0)
-            self._stop("switch", 0)  # its namespace goes with it
+            with lent_interfaces.taken_back(self.folder, self.among_ports):
+                self._stop("switch", 0)  # its namespace goes with it
             processes.reap(self.processes())
             self.release_interfaces(set())
             if self.hugetlbfs.is_mount():

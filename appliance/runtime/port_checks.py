@@ -5,7 +5,7 @@ from pathlib import Path
 
 from appliance.chain.ports import is_interface, is_pci_address, socket_name, vhost_socket
 from appliance.core.errors import Diagnosis
-from appliance.host import facts, stacked, vm_sockets
+from appliance.host import facts, mellanox, stacked, vm_sockets
 
 DPDK_DRIVERS = ("vfio-pci", "uio_pci_generic", "igb_uio", "mlx4_core", "mlx5_core")
 
@@ -28,7 +28,9 @@ def problem(
             return Diagnosis(
                 f"DPDK does not own {port}", f"Run `dpdk-devbind.py --bind=vfio-pci {port}`"
             )
-        return None
+        lent = [interfaces[name] for name in mellanox.interfaces(port) if name in interfaces]
+        in_use = (unfit(each, stacked.devices(), ()) for each in lent)  # the switch takes all of it
+        return mellanox.problem(port) or next(filter(None, in_use), None)
     return unfit(interfaces[port], stacked.devices(), vlans) if port in interfaces else None
 
 

@@ -10,6 +10,9 @@ FRAME_MAX = 9216
 FUNCTION_MTU = FRAME_MAX + 62 - 14
 """Room for that frame behind a chain header."""
 
+TAGS_BYTES = 8
+"""Two VLAN tags. Open vSwitch allows for one beyond a port's MTU, and some NICs for none."""
+
 
 def quote(text: object) -> str:
     """Write a value so that ovs-vsctl reads it as one string."""
@@ -53,12 +56,14 @@ class PciPort:
     name: str
     address: str
     mtu: int
+    room_for_tags: bool = True
 
     def settings(self) -> list[str]:
+        mtu = min(self.mtu + TAGS_BYTES, FRAME_MAX - 14) if self.room_for_tags else self.mtu
         return [
             "type=dpdk",
             f"options:dpdk-devargs={quote(self.address)}",
-            f"mtu_request={self.mtu}",
+            f"mtu_request={mtu}",
         ]
 
 
