@@ -2,39 +2,24 @@
 
 import fcntl
 import select
-import signal
 import struct
-import sys
 from pathlib import Path
 
 import pytest
 
 from appliance.bench import lab
-from appliance.core import paths
 from appliance.host import commands
-from appliance.runtime import kernel_ports, port_states
-from appliance.runtime.instance import Instance
+from appliance.runtime import kernel_ports
 from harness import frozen, write_chain
 from packets import CLIENT, Flow
-from ports_lab import ip, link, plug
-from wires import PORTS, Live, Wire, live, until, within
+from ports_lab import Chain, ip, link, plug
+from wires import PORTS, Wire, live, until, within
 
 FRAME = bytes(Flow().udp(CLIENT, b"x" * 30))
 TUNSETIFF, TAP_WITHOUT_HEADER = 0x400454CA, 0x1002
 
 
-class Site(Live):
-    @property
-    def instance(self):
-        return Instance.open(paths.run_dir() / self.name)
-
-    def port(self, name="inside"):
-        """As this process sees it, from another namespace."""
-        return next(each for each in port_states.of(self.instance) if each.port == name)
-
-    def wait_for(self, name="inside"):
-        until(lambda: not self.port(name).problem)
-
+class Site(Chain):
     def carries(self):
         """One frame crosses each way, and is counted."""
         self.wait_for()
@@ -48,23 +33,6 @@ class Site(Live):
         assert after["packets_in"] == after["packets_out"] + sum(after["dropped"].values())
         assert link(self.network, "inside")["promiscuity"] == 1
         assert self.port().guard
-
-    def unplug(self):
-        ip(self.network, "link delete inside")
-        until(lambda: not self.port().present)
-
-    def start_supervisor(self):
-        """As the controller does."""
-        code = (
-            "from appliance.runtime import instance, supervisor\n"
-            f"supervisor.start(*instance.running({self.name!r}))"
-        )
-        commands.run(*self.network.within(self.network.middle, sys.executable, "-c", code))
-
-    def kill(self, name):
-        [process] = self.instance.processes(name)
-        process.send(signal.SIGKILL)
-        until(lambda: not process.alive())
 
 
 @pytest.fixture(scope="module")
@@ -240,7 +208,7 @@ def test_a_span_port_resumes(tmp_path):
         tmp_path, {"record": {"folder": "."}}, name="span", ports={"span": "inside"}, max_flows=1024
     )
     with lab.network(addressed=False) as network, live(network, path):
-        chain = Site(network, "span")
+        chain = Chain(network, "span")
         chain.unplug()
         plug(network)
         chain.wait_for()
