@@ -79,7 +79,3 @@ def has_kvm() -> bool:
     except OSError:
         return False
     return True
-
-
-def numa_nodes() -> int:
-    return max(1, len(list(Path("/sys/devices/system/node").glob("node[0-9]*"))))

@@ -1,17 +1,19 @@
-"""Picks a chain's runtime, and its cores."""
+"""Picks a chain's runtime, and says what the chain asks of the host."""
 
-import os
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import replace
 
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.model import Chain
 from appliance.chain.plan import Plan
+from appliance.chain.ports import is_interface, is_pci_address
 from appliance.core import paths
 from appliance.functions.engines import Engine
-from appliance.host import facts
+from appliance.host import facts, topology
+from appliance.host.topology import Topology
 from appliance.images import manifest
-from appliance.runtime import instance as instances
-from appliance.runtime.in_guests import InGuests
+from appliance.runtime.allocation import Request
+from appliance.runtime.in_guests import InGuests, guest_mb
 from appliance.runtime.instance import SWITCH, Instance, Record
 from appliance.runtime.interface import Runtime
 from appliance.runtime.on_host import OnHost
@@ -58,32 +60,49 @@ def pollers(plan: Plan) -> list[str]:
     return [SWITCH, *(name for each in pinned for name in (each.name, *each.threads))]
 
 
-def spare_cores(names: list[str], usable: set[int], taken: set[int]) -> dict[str, int]:
-    """A core for each, if that leaves the first for the host and no other chain has them."""
-    free = sorted(usable - taken - {min(usable)}, reverse=True)
-    return dict(zip(names, free, strict=False)) if len(free) >= len(names) else {}
+def _listed_cpus(file: ChainFile, plan: Plan, host: Topology) -> dict[str, int]:
+    for position, cpu in enumerate(file.chain.cpus):
+        if cpu not in host.node_of:
+            raise file.error(("cpus", position), f"this host has no core {cpu} online")
+        if cpu not in host.permitted:
+            raise file.error(
+                ("cpus", position), f"Tandem's cpuset does not have core {cpu}. Use one that it has"
+            )
+    return dict(zip(pollers(plan), file.chain.cpus, strict=False))
 
 
-def _taken() -> set[int]:
-    return {cpu for each in instances.folders() for cpu in Instance.open(each).record.cpus.values()}
+def _distinct(nodes: Iterable[int | None]) -> list[int]:
+    return list(dict.fromkeys(node for node in nodes if node is not None))
 
 
-def cores(file: ChainFile, plan: Plan, chosen: Runtime) -> dict[str, int]:
-    """For a live chain's pollers. Empty if they are not to be pinned."""
-    names = pollers(plan)
-    if file.chain.cpus:
-        for position, cpu in enumerate(file.chain.cpus):
-            if not Path(f"/sys/devices/system/cpu/cpu{cpu}/topology").exists():
-                raise file.error(("cpus", position), f"this host has no core {cpu} online")
-        return dict(zip(names, file.chain.cpus, strict=True))
-    if chosen.accelerator != "kvm":
-        return {}
-    return spare_cores(names, os.sched_getaffinity(0), _taken())
+def replay_request(file: ChainFile, plan: Plan, in_guests: bool) -> Request:
+    """A replay has no NICs, and is not pinned."""
+    primaries = [each.name for each in plan.functions if each.role == "primary"]
+    return Request(
+        {
+            each.name: guest_mb(file, each) if in_guests else each.memory_mb
+            for each in plan.functions
+        },
+        hugepages=file.chain.hugepages,
+        need_hugepages=frozenset(primaries),
+    )
+
+
+def request(file: ChainFile, plan: Plan, in_guests: bool, host: Topology) -> Request:
+    """Of a live chain. Guests under KVM are pinned unasked."""
+    ports = file.chain.ports.by_side().values() if file.chain.ports else []
+    pci_nodes = [topology.pci_node(port) for port in ports if is_pci_address(port)]
+    kernel_nodes = [topology.interface_node(port) for port in ports if is_interface(port)]
+    base = replay_request(file, plan, in_guests)
+    return replace(
+        base,
+        to_pin=pollers(plan) if in_guests and facts.has_kvm() else [],
+        cpus=_listed_cpus(file, plan, host),
+        nic_nodes=_distinct([*pci_nodes, *kernel_nodes]),
+        pci_nodes=_distinct(pci_nodes),
+        need_hugepages=base.need_hugepages | ({SWITCH} if pci_nodes else set()),
+    )
 
 
 def cores_after_edit(file: ChainFile, plan: Plan, record: Record) -> dict[str, int]:
-    """Those that the chain has, and one for each new poller."""
-    if file.chain.cpus:
-        return record.cpus | cores(file, plan, OnHost())
-    new = [name for name in pollers(plan) if record.cpus and name not in record.cpus]
-    return record.cpus | spare_cores(new, os.sched_getaffinity(0), _taken())
+    return record.cpus

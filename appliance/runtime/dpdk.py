@@ -2,14 +2,19 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from appliance.chain.plan import device
-from appliance.host import facts
+from appliance.host.topology import Topology
 from tandem_ovs.switch import POOL_MB
 
 SWITCH_MB = POOL_MB + 32
+"""On each NUMA node where it has a buffer pool."""
+
+LCORES = 128
+"""Open vSwitch does not start DPDK unless it may run on a CPU with a lower number than this."""
 
 # Packed rings touch the fewest cache lines, and our buffers hold any frame whole.
 _VIRTIO = "server=1,queue_size=1024,packed_vq=1,mrg_rxbuf=0"
@@ -25,34 +30,53 @@ class Memory:
     """0 without hugepages."""
     shared: Path | None = None
     """A hugetlbfs, for memory that a secondary process is to map."""
-
-    def _whole_pages(self, size_mb: int) -> int:
-        return math.ceil(size_mb / self.page_mb) * self.page_mb
+    node: int | None = None
+    """The NUMA node, if the host has several and the program keeps to one."""
 
     def for_function(self, size_mb: int) -> list[str]:
         """A size of 0 is for a secondary process."""
-        if not self.page_mb:
+        if not self.page_mb:  # each page will be on the node that first writes to it
             return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(size_mb)]
-        # vhost-user can share only eight regions of memory.
-        size = str(self._whole_pages(size_mb))
         place = ["--huge-dir", str(self.shared)] if self.shared else ["--in-memory"]
-        own = ["-m", size] if size_mb else ["--proc-type", "secondary"]
+        size = _whole_pages(size_mb, self.page_mb)
+        if not size:
+            own = ["--proc-type", "secondary"]
+        elif self.node is None:
+            own = ["-m", str(size)]
+        else:
+            own = ["--socket-mem", "0," * self.node + str(size)]
+        # vhost-user can share only eight regions of memory.
         return [*_PRIVATE, *place, "--single-file-segments", *own]
 
-    def for_switch(self) -> list[str]:
-        if not self.page_mb:
-            return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(SWITCH_MB)]
-        # Without a limit, Open vSwitch makes its pool as large as it can, up to 2.7 GB.
-        limit = ",".join([str(self._whole_pages(SWITCH_MB) + self.page_mb)] * facts.numa_nodes())
-        return [*_PRIVATE, "--in-memory", "--socket-limit", limit]
+
+def _whole_pages(size_mb: int, page_mb: int) -> int:
+    return math.ceil(size_mb / page_mb) * page_mb
+
+
+def switch_arguments(host: Topology, page_mb: int, nodes: list[int]) -> list[str]:
+    """Open vSwitch makes a buffer pool for each NUMA node that it has a port on, and drops a port
+    whose pool it cannot make. With hugepages, it is to have pools on these `nodes`."""
+    if not page_mb:
+        # DPDK then has one heap, whose pages may be anywhere, and a vhost-user port is on the node
+        # of the page that describes it. The room for a pool that is never made is never touched.
+        size = SWITCH_MB + POOL_MB * len(host.memory_nodes - {0})
+        return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(size)]
+    # A vhost-user port moves to its guest's node, unless DPDK may take no memory there. To DPDK,
+    # a limit of 0 is none.
+    size = _whole_pages(SWITCH_MB, page_mb)
+    sizes = [size if node in nodes else 0 for node in range(max(host.node_of.values()) + 1)]
+    return [
+        *(*_PRIVATE, "--in-memory", "--socket-mem", ",".join(map(str, sizes))),
+        *("--socket-limit", ",".join(str(each or 1) for each in sizes)),
+    ]
 
 
 def pages_needed(function_sizes_mb: list[int], page_mb: int) -> int:
-    return sum(math.ceil(size / page_mb) for size in [*function_sizes_mb, SWITCH_MB + page_mb])
+    return sum(math.ceil(size / page_mb) for size in [*function_sizes_mb, SWITCH_MB])
 
 
 def choose_memory(function_sizes_mb: list[int], free_pages: dict[int, int]) -> Memory:
-    """Hugepages, if there are enough for every process."""
+    """For programs that are not a chain's: hugepages of any node, if that leaves a switch some."""
     for page_mb, free in sorted(free_pages.items()):
         if page_mb and pages_needed(function_sizes_mb, page_mb) <= free:
             return Memory(page_mb)
@@ -60,11 +84,16 @@ def choose_memory(function_sizes_mb: list[int], free_pages: dict[int, int]) -> M
 
 
 def function_arguments(
-    memory: Memory, size_mb: int, sockets: dict[str, Path], cpu: int | None = None
+    memory: Memory,
+    size_mb: int,
+    sockets: dict[str, Path],
+    cpu: int | None = None,
+    anywhere: Sequence[int] = (),
 ) -> list[str]:
     """For a program with a virtio-user device on each of these switch ports."""
-    # Unless it is pinned, the kernel places it. It sleeps when idle.
-    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0)) if cpu is None else [cpu]))
+    # Unless it is pinned, the kernel places it on those CPUs. It sleeps when idle.
+    anywhere = anywhere or sorted(os.sched_getaffinity(0))
+    cpus = ",".join(map(str, anywhere if cpu is None else [cpu]))
     arguments = ["--lcores", f"0@({cpus})", "--no-pci", *memory.for_function(size_mb)]
     for port, socket in sockets.items():
         arguments += ["--vdev", f"{device(port)},path={socket},{_VIRTIO}"]

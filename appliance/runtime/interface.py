@@ -23,6 +23,8 @@ class Place:
     """The host's log of a worker's."""
     thread_cpus: tuple[int | None, ...] = ()
     """For each of the function's other threads."""
+    anywhere: tuple[int, ...] = ()
+    """The CPUs for those of its threads that are not pinned."""
 
 
 class Runtime(Protocol):

@@ -1,29 +1,37 @@
 """Brings up a plan's switch and functions, in either runtime."""
 
 import json
-import os
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from appliance.alerts import eve
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FEEDER, FRONT, Function, Plan
-from appliance.chain.ports import is_pci_address
 from appliance.core import files, paths, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine
 from appliance.functions.engines.report import RuleReport
 from appliance.functions.invocation import Invocation
-from appliance.host import commands, facts, native, processes
+from appliance.host import commands, mellanox, native, processes
 from appliance.host.processes import Program
-from appliance.runtime import choice, counters, dpdk, front_files
+from appliance.runtime import (
+    allocation,
+    choice,
+    counters,
+    dpdk,
+    front_files,
+    lent_interfaces,
+    reservations,
+)
+from appliance.runtime.allocation import Allocation, Request
+from appliance.runtime.cores import Cores
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from appliance.runtime.interface import Place, Runtime
 from appliance.runtime.on_host import OnHost
@@ -71,12 +79,27 @@ class Launcher:
         """Of the engines that it has started."""
         self.records = paths.records_dir() / file.chain.name
         """For the files of steps that name no folder, and of all steps in a replay."""
-        self.memory = self._choose_memory(plan.functions)
 
-    def _choose_memory(self, functions: list[Function]) -> dpdk.Memory:
-        sizes_mb = [self._runtime_of(each).memory_mb(each) for each in functions]
-        free_pages = facts.free_hugepages() if self._file.chain.hugepages else {}
-        return dpdk.choose_memory(sizes_mb, free_pages)
+    @cached_property
+    def _cores(self) -> Cores:
+        """The host's. Once this has started programs, as they were at that time."""
+        return reservations.cores_beside(self.instance.folder.name)
+
+    @cached_property
+    def _allocation(self) -> Allocation:
+        """Of the chain that is up, until this starts programs."""
+        found = reservations.of(self.instance, self._cores.host)
+        assert found
+        return found
+
+    def _request(self, cores: Cores) -> Request:
+        in_guests = self._runtime.name == "vm"
+        if self.instance.is_replay:
+            return choice.replay_request(self._file, self._plan, in_guests)
+        return choice.request(self._file, self._plan, in_guests, cores.host)
+
+    def _allocate(self, cores: Cores) -> Allocation:
+        return allocation.allocate(cores, self._request(cores))
 
     def _runtime_of(self, function: Function) -> Runtime:
         return OnHost() if function.on_host else self._runtime
@@ -88,56 +111,80 @@ class Launcher:
             raise TandemError(f"{VSWITCHD} is missing. Run `sudo make install` to install it")
         if not Path("/dev/net/tun").exists():  # the switch would start, and never make its bridge
             raise TandemError("/dev/net/tun is missing. Run `modprobe tun`")
-        chain = self._file.chain
-        has_pages = self.memory.page_mb or (chain.hugepages and self.instance.record.hugepages)
-        cure = f"`tandem doctor {self._file.path}` says how many to reserve"
-        if any(function.role == "primary" for function in self._plan.functions):
-            if not has_pages:
-                raise TandemError(f"`link: ring` needs hugepages. {cure}")
-            if len(str(self.instance.folder)) > SHARED_FOLDER_MAX:
-                raise BadInputError(
-                    f"with `link: ring`, {self.instance.folder} may have {SHARED_FOLDER_MAX} "
-                    "characters. Shorten the chain's name or TANDEM_RUN_DIR"
-                )
+        found = self._allocate(self._cores)
+        if not (self._file.chain.hugepages and self.instance.record.hugepages):
+            self._require_hugepages(found)
+        if self._has_rings() and len(str(self.instance.folder)) > SHARED_FOLDER_MAX:
+            raise BadInputError(
+                f"with `link: ring`, {self.instance.folder} may have {SHARED_FOLDER_MAX} "
+                "characters. Shorten the chain's name or TANDEM_RUN_DIR"
+            )
         for function in self._plan.functions:
             if function.records and function.step is not None:
                 self._make_records_folder(function.step)
-        if not self.instance.is_replay and chain.ports:
-            if any(map(is_pci_address, chain.ports.by_side().values())) and not has_pages:
-                raise TandemError(f"PCI ports need hugepages. {cure}")
-            choice.cores(self._file, self._plan, self._runtime)
+
+    def _has_rings(self) -> bool:
+        return any(function.role == "primary" for function in self._plan.functions)
+
+    def _more_hugepages(self) -> str:
+        return f"`tandem doctor {self._file.path}` says how many to reserve"
+
+    def _require_hugepages(self, found: Allocation) -> None:
+        if self._request(self._cores).need_hugepages and not found.page_mb:
+            what = "`link: ring` needs" if self._has_rings() else "PCI ports need"
+            raise TandemError(f"{what} hugepages. {self._more_hugepages()}")
+
+    def _placement_warnings(self) -> list[str]:
+        found, nic_nodes = self._allocation, self._request(self._cores).nic_nodes
+        warnings = list(map(str, self._cores.warnings(found.cpus, nic_nodes)))
+        if found.page_mb and (names := ", ".join(found.on_ordinary_pages())):
+            warnings.append(f"no hugepages are left for {names}. {self._more_hugepages()}")
+        return warnings
 
     def start(self, alerts_folder: Path, pci_devices: list[str]) -> list[str]:
         """Start everything but the edges, and wait until it works. Returns warnings."""
         self.check()
-        self._describe()
-        if any(function.role == "primary" for function in self._plan.functions):
-            self._mount_hugepages()
-        self._write_engines(list(self._engines))
-        for function in self._plan.functions:
-            self._start_function(function, alerts_folder)
-        self._start_switch(pci_devices)
-        self._connect(self._plan.functions)
-        self.wait("the workers", self._workers_answer)
+        with reservations.reserved(self.instance, self._allocate) as reserved:
+            self._cores, self._allocation = reserved
+            self._require_hugepages(self._allocation)
+            self._describe()
+            if self._has_rings():
+                self._mount_hugepages()
+            self._write_engines(list(self._engines))
+            for function in self._plan.functions:
+                self._start_function(function, alerts_folder)
+            self._start_switch(pci_devices)
+            self._connect(self._plan.functions)
+            self.wait("the workers", self._workers_answer)
         self.instance.spare_shared_core()
         self._working = True
         warnings = self._review_rules(list(self._engines))
         self.instance.record.rules = self.reports
-        return [*map(str, self._runtime.warnings), *warnings]
+        return [*map(str, self._runtime.warnings), *self._placement_warnings(), *warnings]
 
     def add(self, functions: list[Function], engines: list[int], alerts_folder: Path) -> list[str]:
         """Start more functions beside a live chain, and the steps with these indexes afresh."""
-        record = self.instance.record
-        self.memory = self._choose_memory(functions) if record.hugepages else dpdk.Memory(0)
-        self._write_engines(engines)
-        alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for function in functions:
-            self._start_function(function, alerts_folder)
-        self._connect(functions)
-        for function in functions:
-            self.wait(function.name, partial(self._answers, function))
+        running = self._allocation
+
+        def extend(cores: Cores) -> Allocation:
+            request = self._request(cores)
+            sizes_mb = {each.name: request.sizes_mb[each.name] for each in functions}
+            to_pin = choice.pollers(self._plan)
+            return allocation.extend(
+                cores, running, replace(request, sizes_mb=sizes_mb, to_pin=to_pin)
+            )
+
+        with reservations.reserved(self.instance, extend) as reserved:
+            self._cores, self._allocation = reserved
+            self._write_engines(engines)
+            alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for function in functions:
+                self._start_function(function, alerts_folder)
+            self._connect(functions)
+            for function in functions:
+                self.wait(function.name, partial(self._answers, function))
         self._working = True
-        return self._review_rules(engines)
+        return [*(self._placement_warnings() if functions else []), *self._review_rules(engines)]
 
     def _answers(self, function: Function) -> bool:
         return self.instance.ask(function.name, "status") is not None
@@ -174,17 +221,14 @@ class Launcher:
         return Invocation(command, reads=None if needs_root else [])
 
     def _live_front(self) -> Place:
-        memory = dpdk.Memory(self.instance.record.page_mb)
-        return replace(self._place(self._plan.functions[0], None), memory=memory)
+        return self._place(self._plan.functions[0], None)
 
     def _describe(self) -> None:
         record, runtime = self.instance.record, self._runtime
         record.runtime, record.accelerator = runtime.name, runtime.accelerator
         record.images = runtime.images
-        record.hugepages, record.page_mb = self.memory.page_mb > 0, self.memory.page_mb
+        record.hugepages, record.page_mb = self._allocation.page_mb > 0, self._allocation.page_mb
         record.layout = self.instance.layout = self._plan.layout
-        if not self.instance.is_replay:
-            record.cpus = choice.cores(self._file, self._plan, runtime)
         # A chain without workers still has the port, with no rule that leads to it.
         record.port_numbers = steering.port_numbers(self._plan.links, {f"{FRONT}-workers": 1})
         self.describe_steps({})
@@ -255,7 +299,7 @@ class Launcher:
 
     def _mount_hugepages(self) -> None:
         self.instance.hugetlbfs.mkdir()
-        options = f"pagesize={self.memory.page_mb}M,mode=0700"
+        options = f"pagesize={self._allocation.page_mb}M,mode=0700"
         commands.run(
             "mount", "-t", "hugetlbfs", "-o", options, "tandem", str(self.instance.hugetlbfs)
         )
@@ -298,7 +342,13 @@ class Launcher:
             function = self._with_folder(function, function.step)
         cpus = self.instance.record.cpus
         threads = tuple(map(cpus.get, function.threads))
-        return Place(function, self.memory, cpus.get(function.name), log, threads)
+        # The first release noted no function's own memory.
+        memory = self._allocation.memory.get(function.name, dpdk.Memory(self._allocation.page_mb))
+        anywhere = tuple(self._anywhere(memory.node))
+        return Place(function, memory, cpus.get(function.name), log, threads, anywhere)
+
+    def _anywhere(self, node: int | None) -> list[int]:
+        return allocation.with_own(self._cores, self.instance.record.cpus).anywhere(node)
 
     def _write_config(self, place: Place, stem: str) -> Path:
         runtime = self._runtime_of(place.function)
@@ -339,29 +389,39 @@ class Launcher:
             for program in runtime.programs(instance, place, invocation):
                 self._spawn(program)
 
-    def _start_switch(self, pci_devices: list[str]) -> None:
-        switch = self.instance.switch
+    def _beside_poller(self) -> list[str]:
+        """Keeps the switch's other threads, and so the ordinary pages that they fill, on the NUMA
+        node of its poller."""
+        cpus = self._anywhere(self._cores.host.node_of[self._allocation.switch_cpu])
+        if min(cpus) >= dpdk.LCORES:
+            cpus = [min(self._cores.host.shared), *cpus]
+        return ["taskset", "--cpu-list", ",".join(map(str, cpus))]
 
-        def spawn(name: str, command: list[str], socket: Path) -> None:
-            self._spawn(
-                Program(
-                    name=name,
-                    role="switch",
-                    command=command,
-                    environment=switch.environment,
-                    sockets=[socket],
-                )
+    def _start_switch(self, pci_devices: list[str]) -> None:
+        switch, folder, found = self.instance.switch, self.instance.folder, self._allocation
+
+        def program(name: str, command: list[str], socket: Path) -> Program:
+            return Program(
+                name=name,
+                role="switch",
+                command=command,
+                environment=switch.environment,
+                sockets=[socket],
             )
 
-        spawn(DATABASE, switch.prepare_database(), switch.database_socket)
+        database = program(DATABASE, switch.prepare_database(), switch.database_socket)
+        if lent := [name for address in pci_devices for name in mellanox.interfaces(address)]:
+            lent_interfaces.note(folder, lent)
+        self._spawn(lent_interfaces.holding(folder, database) if lent else database)
         self.wait(f"the {DATABASE}", switch.database_is_ready)
         devices = [word for address in pci_devices for word in ("-a", address)] or ["--no-pci"]
         command = switch.prepare_daemon(
-            self.memory.for_switch() + devices,
-            self.instance.record.cpus.get(SWITCH, max(os.sched_getaffinity(0))),
+            dpdk.switch_arguments(self._cores.host, found.page_mb, found.switch_nodes) + devices,
+            found.switch_cpu,
             native.path("tandem-edge.so"),
         )
-        spawn(SWITCH, command, switch.bridge_socket)
+        daemon = program(SWITCH, [*self._beside_poller(), *command], switch.bridge_socket)
+        self._spawn(lent_interfaces.joining(folder, daemon, DATABASE) if lent else daemon)
         self.wait(f"the {SWITCH}", switch.is_ready)
         switch.steer(self._plan.links, self.instance.record.port_numbers)
 

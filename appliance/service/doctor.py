@@ -1,6 +1,5 @@
 """Examines the host, and gives the cure for whatever would stop or slow a chain."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,13 +17,16 @@ from appliance.functions import inspection, programs
 from appliance.functions.engines import UPDATERS
 from appliance.host import commands, facts, native, system_packages
 from appliance.images import manifest
-from appliance.runtime import choice, dpdk, in_guests, port_checks
+from appliance.runtime import allocation, choice, port_checks, reservations
+from appliance.runtime.allocation import Allocation, Request, Shortage
+from appliance.runtime.cores import Cores
 from appliance.service import engine_updates
 from tandem_ovs import switch
 from tandem_ovs.ports import FRAME_MAX
 
 INSTALL = "Install Tandem again, as docs/install.md describes"
 CORRECT = "Correct that first"
+AT_BOOT = "/etc/tmpfiles.d/hugepages.conf"
 
 Status = Literal["ok", "note", "warning", "failed"]
 
@@ -61,19 +63,80 @@ def cpu(flags: set[str], cores: int, pollers: int) -> Finding:
     return Finding("cpu", "ok", f"{cores} cores, with SSE 4.2")
 
 
-def hugepages(free: dict[int, int], sizes_mb: list[int], required: bool) -> Finding:
-    if page_mb := dpdk.choose_memory(sizes_mb, free).page_mb:
-        return Finding("hugepages", "ok", f"{free[page_mb]} pages of {page_mb} MB are free")
-    pages = dpdk.pages_needed(sizes_mb, 2)
-    effect = (
-        "PCI ports and rings cannot work without" if required else "it will run on ordinary pages"
+def _reserve(shortages: list[Shortage]) -> str:
+    """By node and size, since vm.nr_hugepages is for the default size and for all nodes."""
+    totals = [(each.pool.setting, each.pool.total + each.missing) for each in shortages]
+    now = " and ".join(f"`echo {total} > {setting}`" for setting, total in totals)
+    lines = " and ".join(f"`w {setting} - - - - {total}`" for setting, total in totals)
+    return f"As root, run {now}. To repeat that at boot, put {lines} in {AT_BOOT}"
+
+
+def hugepages(cores: Cores, request: Request, running: Allocation | None = None) -> Finding:
+    """`running` is what the chain has, if it is up."""
+    if running and running.page_mb and not running.on_ordinary_pages():
+        return Finding("hugepages", "ok", f"the chain is up, on pages of {running.page_mb} MB")
+    found = allocation.allocate(cores, request)
+    if found.page_mb and not found.on_ordinary_pages():
+        pools = {node: cores.host.pools[node, found.page_mb] for node in sorted(found.pages)}
+        counts = (
+            f"{found.pages[node]} of {pool.free} free pages of {found.page_mb} MB on node {node}"
+            for node, pool in pools.items()
+        )
+        return Finding("hugepages", "ok", f"a chain takes {', and '.join(counts)}")
+    if not request.hugepages and not request.need_hugepages:
+        return Finding("hugepages", "ok", "not used, as the chain file says")
+    status: Status = "warning"
+    if found.page_mb:
+        effect = f"{', '.join(found.on_ordinary_pages())} will run on ordinary pages"
+    elif request.need_hugepages:
+        status, effect = "failed", "PCI ports and rings cannot work without"
+    else:
+        effect = "it will run on ordinary pages"
+    if not request.hugepages:
+        detail = f"the chain file turns them off; {effect}"
+        return Finding("hugepages", status, detail, "Remove `hugepages: false`")
+    if running and running.page_mb:  # what it holds would be counted as another program's
+        detail = f"{', '.join(running.on_ordinary_pages())} run on ordinary pages"
+        return Finding("hugepages", "warning", detail, "Ask again while the chain is down")
+    if not (shortages := allocation.shortages(cores, request)):
+        cure = "Use a kernel with CONFIG_HUGETLBFS"
+        return Finding("hugepages", status, f"this kernel has none; {effect}", cure)
+    counts = (
+        f"{each.needed} pages of {allocation.ADVISED_PAGE_MB} MB on node {each.node}, where "
+        f"{each.pool.free} are free"
+        for each in shortages
     )
-    return Finding(
-        "hugepages",
-        "failed" if required else "warning",
-        f"a chain needs {pages} pages of 2 MB and {free.get(2, 0)} are free; {effect}",
-        f"Raise vm.nr_hugepages by {pages - free.get(2, 0)} with sysctl, and in /etc/sysctl.d",
-    )
+    detail = f"a chain needs {', and '.join(counts)}; {effect}"
+    return Finding("hugepages", status, detail, _reserve(shortages))
+
+
+def pinning(cores: Cores, request: Request, running: Allocation | None = None) -> list[Finding]:
+    """None for a chain that is not meant to be pinned."""
+    cpus = request.cpus or (running or allocation.allocate(cores, request)).cpus
+    if warnings := list(cores.warnings(cpus, request.nic_nodes)):
+        return [Finding.of("pinning", "warning", each) for each in warnings]
+    if cpus:
+        listed = ", ".join(f"{name} on CPU {cpu}" for name, cpu in cpus.items())
+        return [Finding("pinning", "ok", listed)]
+    if request.to_pin:
+        detail = f"{len(request.to_pin)} physical cores are not free, so no poller is pinned"
+        return [Finding("pinning", "note", detail, "List cores in `cpus` to pin them all the same")]
+    return []
+
+
+def _placement(file: ChainFile) -> list[Finding]:
+    """Of the chain's programs on the host's CPUs and memory."""
+    chain, planned = file.chain, plan.live(file.chain)
+    cores = reservations.cores_beside(chain.name)
+    usable = len(cores.host.shared | cores.host.isolated)
+    processor = cpu(_cpu_flags(), usable, len(planned.functions) + 1)
+    try:
+        in_guests = choice.runtime_name(chain, None) == "vm"
+        request = choice.request(file, planned, in_guests, cores.host)
+    except TandemError as error:
+        return [processor, Finding.of("pinning", "failed", error.diagnosis, CORRECT)]
+    running = reservations.of_chain(chain.name, cores.host)
+    return [processor, hugepages(cores, request, running), *pinning(cores, request, running)]
 
 
 def kvm(flags: set[str], has_device: bool) -> Finding:
@@ -132,11 +195,13 @@ def _mtu(pair: list[facts.Interface]) -> Finding:
     return Finding("mtu", "ok", f"{largest.mtu} on {' and '.join(each.name for each in pair)}")
 
 
-def _ports(names: list[str]) -> Iterator[Finding]:
+def _ports(names: list[str], vlans: list[int]) -> Iterator[Finding]:
     interfaces = facts.interfaces()
     for name in names:
-        if problem := port_checks.problem(name, interfaces):
+        if problem := port_checks.problem(name, interfaces, vlans):
             yield Finding.of("ports", "failed", problem)
+        elif absence := port_checks.absence(name, interfaces):
+            yield Finding.of("ports", "warning", absence)
     present = [interfaces[name] for name in names if name in interfaces]
     if present:
         yield _mtu(present)
@@ -239,21 +304,14 @@ def examine(chain_path: Path | None) -> list[Finding]:
     chain = file.chain
     ports = list(chain.ports.by_side().values()) if chain.ports else []
     uses_pci = any(map(is_pci_address, ports))
-    uses_rings = any(step.link == "ring" for _, step in chain.inspect_steps())
-    guests = choice.runtime_name(chain, None) == "vm"
-    sizes_mb = [
-        in_guests.guest_mb(file, function) if guests else function.memory_mb
-        for function in plan.live(chain).functions
-    ]
     flags = _cpu_flags()
     return [
-        cpu(flags, len(os.sched_getaffinity(0)), len(sizes_mb) + 1),
-        hugepages(facts.free_hugepages(), sizes_mb, uses_pci or uses_rings),
+        *_placement(file),
         kvm(flags, Path("/dev/kvm").exists()),
         iommu(len(list(Path("/sys/kernel/iommu_groups").glob("*"))), uses_pci),
         *_switch(),
         *_programs(chain),
-        *_ports(ports),
+        *_ports(ports, chain.ports.vlans if chain.ports else []),
         _runtime(file),
         *map(updates, supported.BUNDLED_ENGINES),
     ]

@@ -25,4 +25,4 @@ def test_a_chains_ports_are_examined(tmp_path, no_mirror):
         assert "Run `ip link set outside mtu 9000`" in cures
         assert "Run `ethtool -K outside gro off`" in cures
         commands.run("ip", "-n", network.middle, "link", "delete", "inside")
-        assert "no interface inside" in tandem("doctor", path, status=1, network=network).stdout
+        assert "no interface inside" in tandem("doctor", path, network=network).stdout

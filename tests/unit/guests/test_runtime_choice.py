@@ -27,9 +27,3 @@ def test_guests_are_the_default_with_kvm_and_images(
     steps = [{"inspect": {"rules": "starter", "link": link}}]
     chain = Chain.model_validate({"name": "a", "runtime": written, "steps": steps})
     assert choice.runtime_name(chain, asked) == expected
-
-
-def test_pollers_get_cores_only_where_each_can_have_its_own():
-    names = ["switch", "front"]
-    assert choice.spare_cores(names, {0, 1, 2, 3}, {3}) == {"switch": 2, "front": 1}
-    assert choice.spare_cores(names, {0, 1, 2, 3}, {2, 3}) == {}

@@ -14,9 +14,6 @@ SSE = {"ssse3", "sse4_2"}
         (doctor.cpu({"sse2"}, 8, 3), "failed", "-cpu host"),
         (doctor.cpu(SSE, 2, 3), "warning", "3 cores"),
         (doctor.cpu(SSE, 3, 3), "ok", ""),
-        (doctor.hugepages({2: 79}, [100], False), "warning", "vm.nr_hugepages by 100"),
-        (doctor.hugepages({2: 0}, [100], True), "failed", "vm.nr_hugepages by 179"),
-        (doctor.hugepages({2: 179}, [100], True), "ok", ""),
         (doctor.kvm(SSE, True), "note", "VT-x"),
         (doctor.kvm({"svm"}, False), "note", "modprobe kvm_amd"),
         (doctor.kvm({"vmx"}, True), "ok", ""),
@@ -30,6 +27,6 @@ def test_findings(finding, status, cure):
 
 
 def test_hugepages_are_used_only_when_every_process_can_have_them():
-    assert dpdk.choose_memory([100, 50], {2: 203, 1024: 3}).page_mb == 0
-    assert dpdk.choose_memory([100, 50], {2: 204, 1024: 4}).page_mb == 2
-    assert dpdk.choose_memory([100, 50], {2: 0, 1024: 4}).page_mb == 1024
+    assert dpdk.choose_memory([100, 50], {2: 202, 1024: 2}).page_mb == 0
+    assert dpdk.choose_memory([100, 50], {2: 203, 1024: 3}).page_mb == 2
+    assert dpdk.choose_memory([100, 50], {2: 0, 1024: 3}).page_mb == 1024
