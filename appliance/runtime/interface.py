@@ -35,9 +35,6 @@ class Runtime(Protocol):
     images: list[Path]
     warnings: list[Diagnosis]
 
-    def memory_mb(self, function: Function) -> int:
-        """What it takes of the host's hugepages."""
-
     def describe(self, engine: str, on_host: str) -> str:
         """The build of an engine that will run."""
 
