@@ -1,6 +1,7 @@
 """The commands that run and inspect chains."""
 
 import json
+import sys
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -104,16 +105,20 @@ def forget(name: str) -> None:
 
 @tandem.command()
 @name_argument
+@click.option("--check", is_flag=True, help="Exit with 1 unless there is a chain, and each is up.")
 @json_option
-def status(name: str | None, as_json: bool) -> None:
+def status(name: str | None, check: bool, as_json: bool) -> None:
     """Show the health and counters of live chains."""
     found = watching.status(name)
     if as_json:
-        return print_json({"chains": found})
-    for chain in found:
-        render.status(chain)
-    if not found:
+        print_json({"chains": found})
+    elif found:
+        for chain in found:
+            render.status(chain)
+    else:
         render.out.print("No chain is up. Start one with `tandem up CHAIN`.")
+    if check and {chain.state for chain in found} != {"up"}:
+        sys.exit(1)
 
 
 @tandem.command()

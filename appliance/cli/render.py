@@ -24,6 +24,12 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 
 _STYLES = {"ok": "green", "up": "green", "warning": "yellow", "degraded": "red", "failed": "red"}
 _ACCELERATORS = {"none": "no accelerator needed", "kvm": "on KVM", "tcg": "emulated (TCG)"}
+_TRAFFIC = {
+    "passes": "still passes",
+    "partial": "passes only in part",
+    "unknown": "may not pass",
+    "stopped": "cannot pass",
+}
 _PROTOCOLS = {socket.IPPROTO_ICMP: "ICMP", 6: "TCP", 17: "UDP", socket.IPPROTO_ICMPV6: "ICMPv6"}
 
 
@@ -79,8 +85,15 @@ def status(chain: ChainStatus) -> None:
             printable(f" {where} {ports}; {runtime}, {pages} hugepages"),
         )
     )
-    for problem in chain.problems:
-        out.print(f"  problem   {printable(problem)}", style="red")
+    if chain.state == "degraded":
+        out.print(f"  traffic   {_TRAFFIC[chain.traffic]}")
+    for cause in chain.causes:
+        out.print(f"  problem   {printable(cause)}", style="red")
+    if chain.port_states:
+        states = (f"{each.port} {each.state.replace('_', ' ')}" for each in chain.port_states)
+        out.print(printable(f"  ports     {', '.join(states)}"))
+    for warning in (each for port in chain.port_states for each in port.warnings):
+        out.print(f"  warning   {printable(warning)}", style="yellow")
     if restarts := {each.name: each.restarts for each in chain.processes if each.restarts}:
         out.print(f"  restarts  {counts(restarts)}")
     for change in chain.unapplied:

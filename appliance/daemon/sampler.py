@@ -1,21 +1,25 @@
-"""Reads every live chain's counters now and then, for rates and charts."""
+"""Keeps the latest status of every live chain, and its counters for rates and charts."""
 
 import logging
 import threading
 import time
 from collections import Counter, deque
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from appliance.core import log
 from appliance.core.errors import TandemError
 from appliance.runtime import fail_open
-from appliance.runtime.instance import running
+from appliance.runtime.instance import Instance, running
 from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import health
 
-PERIOD_SECONDS, COARSE_SECONDS = 3, 60
+LOOK_SECONDS = 1
+"""Between the starts of two looks at a chain, whether or not the first has ended."""
+LOOKS_MAX = 4
+"""At one chain at once."""
+FINE_SECONDS, COARSE_SECONDS = 3, 60
+"""Between the points of the charts."""
 WAIT_SECONDS_MAX = 30
 """How long a packet may have waited for its verdict when its step fails open."""
 
@@ -34,16 +38,28 @@ class _Sample:
 
 @dataclass
 class _History:
-    fine: deque[_Sample] = field(default_factory=lambda: deque(maxlen=3600 // PERIOD_SECONDS))
+    fine: deque[_Sample] = field(default_factory=lambda: deque(maxlen=3600 // FINE_SECONDS))
     coarse: deque[_Sample] = field(default_factory=lambda: deque(maxlen=86400 // COARSE_SECONDS))
     failed_open: deque[tuple[str, Period]] = field(default_factory=lambda: deque(maxlen=10_000))
     """A worker, and when the packets came that its step may have passed with no verdict."""
 
 
+@dataclass
+class _Watch:
+    """The looks at one chain, which have threads of their own so that no other chain waits."""
+
+    log: log.Recurring
+    latest: ChainStatus | None = None
+    began: float = float("-inf")
+    """When the look began that gave `latest`, or found the chain gone."""
+    looks: int = 0
+    """Those that have not ended."""
+
+
 _histories: dict[str, _History] = {}
-_latest: list[ChainStatus] = []
-_taken = float("-inf")
-_lock = threading.Lock()
+_watches: dict[str, _Watch] = {}
+_lock = threading.Condition()
+_logger = logging.getLogger(__name__)
 
 
 def _sample(status: ChainStatus) -> _Sample:
@@ -75,26 +91,72 @@ def _record(status: ChainStatus) -> None:
     for worker, count in sample.passed_open.items():
         if count != last.passed_open.get(worker):
             history.failed_open.append((worker, (last.time - WAIT_SECONDS_MAX, sample.time)))
-    for samples, seconds in ((history.fine, PERIOD_SECONDS - 1), (history.coarse, COARSE_SECONDS)):
-        if not samples or sample.time - samples[-1].time >= seconds:
+    for samples, seconds in ((history.fine, FINE_SECONDS), (history.coarse, COARSE_SECONDS)):
+        if not samples or sample.time - samples[-1].time >= seconds - LOOK_SECONDS / 2:
             samples.append(sample)
     if len(history.fine) > 1:
         status.rates = _rates(history.fine[-2], history.fine[-1])
 
 
-def statuses(age_seconds: float = 1) -> list[ChainStatus]:
-    """As `tandem status` gives them, with `rates` for each second."""
-    global _latest, _taken
+def _watch(name: str) -> _Watch:
+    if name not in _watches:
+        _watches[name] = _Watch(log.Recurring(_logger, f"reading the status of {name}"))
+    return _watches[name]
+
+
+def _status(instance: Instance, watch: _Watch) -> ChainStatus | None:
+    try:
+        status = health.of(instance)
+    except Exception as error:
+        if not Instance.open(instance.folder).record.ready:  # it has just gone down
+            return None
+        watch.log.failed(error)
+        return health.unreadable(instance, error)
+    watch.log.succeeded()
+    return status
+
+
+def _look(instance: Instance, watch: _Watch) -> None:
+    began, status = time.monotonic(), None
+    try:
+        status = _status(instance, watch)
+    finally:
+        with _lock:
+            watch.looks -= 1
+            _lock.notify_all()
+            if began > watch.began:
+                watch.latest, watch.began = status, began
+                if status and status.has_counters:
+                    _record(status)
+
+
+def _begin_look(instance: Instance, watch: _Watch) -> None:
+    watch.looks += 1
+    threading.Thread(target=_look, args=(instance, watch), daemon=True).start()
+
+
+def look_at_all() -> None:
+    """Does not wait for what the looks find."""
+    live = {each.record.name: each for each in running()}
     with _lock:
-        if time.monotonic() - _taken > age_seconds:
-            found = []
-            for instance in running():
-                with suppress(FileNotFoundError):  # it has just gone down
-                    found.append(health.of(instance))
-            for status in (each for each in found if each.has_counters):
-                _record(status)
-            _latest, _taken = found, time.monotonic()
-        return _latest
+        for name in _watches.keys() - live.keys():
+            del _watches[name]
+        for name, instance in live.items():
+            if (watch := _watch(name)).looks < LOOKS_MAX:
+                _begin_look(instance, watch)
+
+
+def statuses() -> list[ChainStatus]:
+    """As `tandem status` gives them, with `rates` for each second. Only a chain that has never
+    been looked at is waited for."""
+    live = running()
+    with _lock:
+        watches = [_watch(each.record.name) for each in live]
+        for instance, watch in zip(live, watches, strict=True):
+            if watch.latest is None and not watch.looks:
+                _begin_look(instance, watch)
+        _lock.wait_for(lambda: all(each.latest or not each.looks for each in watches))
+        return [each.latest for each in watches if each.latest]
 
 
 def series(chain: str, seconds: int) -> list[Rates]:
@@ -107,8 +169,11 @@ def series(chain: str, seconds: int) -> list[Rates]:
 
 def fail_open_periods(chain: str, worker: str) -> list[Period]:
     """When a drop in this worker's alerts is unconfirmed."""
-    if any(each.record.name == chain and fail_open.is_possible(each) for each in running()):
-        statuses(0)
+    for instance in running():
+        if instance.record.name == chain and fail_open.is_possible(instance):
+            with _lock:
+                (watch := _watch(chain)).looks += 1
+            _look(instance, watch)
     with _lock:
         history = _histories.get(chain, _History())
         seen = [period for name, period in history.failed_open if name == worker]
@@ -117,13 +182,13 @@ def fail_open_periods(chain: str, worker: str) -> list[Period]:
 
 def start() -> None:
     def run() -> None:
-        reading = log.Recurring(logging.getLogger(__name__), "reading the chains' counters")
+        reading = log.Recurring(_logger, "listing the chains")
         while True:
             try:
-                statuses()
+                look_at_all()
                 reading.succeeded()
             except (TandemError, OSError) as error:
                 reading.failed(error)
-            time.sleep(PERIOD_SECONDS)
+            time.sleep(LOOK_SECONDS)
 
     threading.Thread(target=run, daemon=True).start()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
@@ -14,8 +15,16 @@ from appliance.chain.steps.status import EngineReport, Report
 from appliance.core import files
 from appliance.core.errors import TandemError
 from appliance.runtime.instance import Instance
+from appliance.runtime.survey import SwitchReport
+from tandem_ovs.shared_uplink import Counted
 
-SIDES = ("inside", "outside")
+FRONT_EDGES = tuple(f"{FRONT}-{side}" for side in ("inside", "outside", "span"))
+"""The front end's ports that face the edges, of which a chain has one or two."""
+UPLINK_DROPS = {
+    Counted.MAC_REFUSED: "edge_mac_refused",
+    Counted.MAC_LIMIT: "edge_mac_limit",
+    Counted.SAME_PORT: "edge_same_port",
+}
 
 _log = logging.getLogger(__name__)
 _Reply = TypeVar("_Reply", bound=Report)
@@ -69,7 +78,12 @@ def name_workers(instance: Instance, account: Account) -> None:
 
 def front(instance: Instance) -> Account | None:
     """The front end's counters, with each step's settings, rules and workers."""
-    status, record = front_status(instance), instance.record
+    return joined(instance, lambda function: instance.ask(function, "status"))
+
+
+def joined(instance: Instance, reply_of: Callable[[str], object]) -> Account | None:
+    """The same, from each function's reply to `status`, which is None if it gave none."""
+    status, record = _read(FrontStatus, FRONT, reply_of(FRONT)), instance.record
     if status is None or not has_planned_steps(instance, status):
         return None
     name_workers(instance, status)
@@ -79,7 +93,7 @@ def front(instance: Instance) -> Account | None:
             step["rules"] = {"loaded": report.loaded, "rejected": asdict(report)["rejected"]}
     account = _read(Account, FRONT, status.given() | {"steps": steps})
     for worker in account.workers() if account else []:
-        reply = instance.ask(worker.name, "status") if worker.up else None
+        reply = reply_of(worker.name) if worker.up else None
         worker.engine = _read(EngineReport, worker.name, reply)
     return account
 
@@ -122,18 +136,24 @@ def note_switch_back(instance: Instance) -> None:
         _note(instance, missed + max(0, _arrivals(instance) - since), None)
 
 
-def add_edges(instance: Instance, account: Account) -> None:
-    """Widen the front end's account to run from one edge port to the other."""
-    ports = instance.switch.counters(instance.record.port_numbers)
-    sides = ("span",) if "span" in ports else SIDES
-    edges = [ports[side] for side in sides]
+def add_edges(instance: Instance, account: Account, switch: SwitchReport) -> None:
+    """Widen the front end's account to run from one edge to the other."""
+    ports, counted = switch.ports, switch.counted
+    edges = [ports[name] for name in instance.record.ports if name in ports]
+    fronts = [ports[name] for name in FRONT_EDGES if name in ports]
     before = {
         "edge_overflow": sum(port.rx_dropped for port in edges),
         "edge_unusable": sum(port.rx_errors for port in edges),
-        "switch_overflow": sum(ports[f"{FRONT}-{side}"].tx_dropped for side in sides),
+        "switch_overflow": sum(port.tx_dropped for port in fronts),
         "switch_down": _outages(instance)[0],
     }
     after = {"edge_send_failed": sum(port.tx_dropped + port.tx_errors for port in edges)}
+    if counted:
+        before |= {reason: counted[rules] for rules, reason in UPLINK_DROPS.items()}
+        # A broadcast leaves by several ports. The rules' count may lag behind the ports'.
+        copies = max(counted[Counted.COPIES], sum(after.values()) - account.packets_out)
+        account.packets_made += copies
+        account.packets_out += copies
     account.dropped |= before | after
     account.packets_in += sum(before.values())
     account.packets_out -= sum(after.values())

@@ -1,11 +1,13 @@
-"""What Tandem says of live chains and of replays. Only models are here, so the web UI has them."""
+"""What Tandem says of live chains and of replays. It needs no root, so the web UI has it."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, get_args
 
 from pydantic import Field
 
 from appliance.chain.replies import Account, BlockEntry, FlowEntry
 from appliance.chain.steps.status import Count, Report
+from appliance.core.errors import Diagnosis
 
 
 class ProcessStatus(Report):
@@ -42,18 +44,101 @@ class Rates(Report):
     bypassed: float
 
 
+Traffic = Literal["passes", "partial", "unknown", "stopped"]
+"""From best to worst."""
+
+
+def worst(effects: Iterable[Traffic]) -> Traffic:
+    return max(effects, key=get_args(Traffic).index, default="passes")
+
+
+PortFault = Literal[
+    "missing",
+    "down",
+    "no_link",
+    "unfit",
+    "unattached",
+    "no_guest",
+    "no_driver",
+    "stalled",
+    "not_on_switch",
+    "mtu",
+]
+Reason = Literal[
+    PortFault,
+    "died",
+    "stopped",
+    "silent",
+    "link_cut",
+    "rules_lost",
+    "mac_refused",
+    "mac_limit",
+    "engine",
+    "guest",
+    "change",
+    "disk_full",
+    "unreadable",
+]
+
+
+class Cause(Report):
+    """One reason why a chain is degraded. docs/status.md lists them."""
+
+    reason: Reason
+    subject: str
+    """A port by its name on the switch, a program, or nothing for the whole chain."""
+    problem: str
+    """Its line in `problems`."""
+    cure: str
+    """Empty if the problem's own text has it."""
+    traffic: Traffic
+    """What this alone does to traffic."""
+
+    @classmethod
+    def of(cls, reason: Reason, subject: str, found: Diagnosis, traffic: Traffic) -> "Cause":
+        return cls(
+            reason=reason, subject=subject, problem=found.cause, cure=found.cure, traffic=traffic
+        )
+
+    def __str__(self) -> str:
+        return str(Diagnosis(self.problem, self.cure))
+
+
+class PortStatus(Report):
+    """One of a chain's edges, or the port of a mirror or a diversion."""
+
+    name: str
+    """On the switch."""
+    port: str
+    """As the chain file has it."""
+    kind: Literal["kernel", "vhost-user", "pci"]
+    role: Literal["inside", "outside", "span", "mirror", "divert"]
+    state: Literal["up", "unknown", PortFault]
+    """It is `unknown` while the switch does not answer, unless the kernel knows of a fault."""
+    mtu: int | None
+    """A guest does not tell its own."""
+    packets_in: Count | None
+    packets_out: Count | None
+    warnings: list[str]
+    """What is amiss, and does not keep traffic from passing or from being inspected."""
+
+
 class ChainHealth(Report):
     """What the host knows of a live chain without its front end."""
 
     name: str
     state: Literal["starting", "up", "degraded"]
+    traffic: Traffic = "unknown"
     problems: list[str]
+    causes: list[Cause] = Field(default=[])
+    """One for each of the problems."""
     unapplied: list[str]
     runtime: Literal["process", "vm"]
     accelerator: Literal["none", "kvm", "tcg"]
     hugepages: bool
     cpus: dict[str, int]
     ports: dict[str, str]
+    port_states: list[PortStatus] = Field(default=[])
     processes: list[ProcessStatus]
     guests: list[GuestStatus]
 

@@ -1,20 +1,36 @@
-"""What `status` says of a live chain."""
+"""What `status` says of a live chain. docs/status.md describes it."""
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 
-from appliance.chain.ports import is_interface
 from appliance.chain.replies import Account
 from appliance.core import paths
+from appliance.core.errors import Diagnosis
 from appliance.guests.sinks import Position
-from appliance.host import facts
-from appliance.runtime import counters, engine_health, loaded_rules
+from appliance.runtime import (
+    counters,
+    engine_health,
+    loaded_rules,
+    port_health,
+    program_health,
+    survey,
+)
 from appliance.runtime.instance import Instance
-from appliance.runtime.status import ChainHealth, ChainStatus, GuestStatus, ProcessStatus
+from appliance.runtime.status import (
+    Cause,
+    ChainHealth,
+    ChainStatus,
+    GuestStatus,
+    PortStatus,
+    ProcessStatus,
+    Reason,
+    worst,
+)
+from appliance.runtime.survey import Survey
 from appliance.service import unapplied
-from tandem_ovs.switch import SwitchError
 
 LOW_MB = 16
 
@@ -33,7 +49,7 @@ def alerts_refused(instance: Instance, function: str) -> int:
         return 0
 
 
-def _guests(instance: Instance) -> Iterator[GuestStatus]:
+def _guests(instance: Instance, found: Survey) -> Iterator[GuestStatus]:
     names = [program.name for program in instance.record.programs if program.role == "guest"]
     for process in instance.processes(*names) if names else []:
         name = process.name.removesuffix("-guest")
@@ -43,13 +59,14 @@ def _guests(instance: Instance) -> Iterator[GuestStatus]:
             "console": str(instance.console(name)),
             "alerts_refused": alerts_refused(instance, name),
         }
-        yield GuestStatus.model_validate((instance.ask(name, "guest") or {}) | known)
+        yield GuestStatus.model_validate((found.guests.get(name) or {}) | known)
 
 
-def _guest_problems(guest: GuestStatus) -> Iterator[str]:
+def _guest_problems(guest: GuestStatus, found: Survey) -> Iterator[str]:
     name = guest.name
     if guest.uptime is None:
-        yield f"the guest of {name} does not answer. See {guest.console}"
+        if not found.is_halted(name, f"{name}-guest"):
+            yield f"the guest of {name} does not answer. See {guest.console}"
         return
     if guest.alerts_refused:
         yield f"{guest.alerts_refused:,} alerts from {name} were not well formed, and are lost"
@@ -59,31 +76,6 @@ def _guest_problems(guest: GuestStatus) -> Iterator[str]:
         yield f"the guest of {name} is short of memory. Raise its step's guest_memory_mb"
 
 
-def _account(instance: Instance, problems: list[str]) -> Account:
-    account = counters.front(instance)
-    if account is None:
-        problems.append("the front end does not answer")
-        return Account()
-    problems += [f"{worker.name} does not answer" for worker in account.workers() if not worker.up]
-    problems += engine_health.add_problems(instance, account)
-    try:
-        counters.add_edges(instance, account)
-    except (SwitchError, KeyError):  # one that is starting again may not have its ports yet
-        problems.append("the switch does not answer, so its drops are not counted here")
-    return account
-
-
-def _link_problems(instance: Instance) -> list[str]:
-    if instance.record.namespace != facts.network_namespace():
-        return []
-    interfaces = facts.interfaces()
-    return [
-        f"{port} has no link"
-        for port in instance.record.ports.values()
-        if is_interface(port) and not (port in interfaces and interfaces[port].link)
-    ]
-
-
 def _disk_problems() -> list[str]:
     with suppress(FileNotFoundError):  # no alert has been kept yet
         if shutil.disk_usage(paths.alerts_dir()).free < LOW_MB << 20:
@@ -91,39 +83,76 @@ def _disk_problems() -> list[str]:
     return []
 
 
-def of(instance: Instance) -> ChainStatus:
-    record = instance.record
+@dataclass
+class _Findings:
+    account: Account = field(default_factory=Account)
+    causes: list[Cause] = field(default_factory=list)
+    ports: list[PortStatus] = field(default_factory=list)
+    guests: list[GuestStatus] = field(default_factory=list)
+    unapplied: list[str] = field(default_factory=list)
+
+    def note(self, reason: Reason, subject: str, problems: Iterable[str]) -> None:
+        """Problems that do not hold traffic up, and whose text has their cure."""
+        self.causes += [Cause.of(reason, subject, Diagnosis(each), "passes") for each in problems]
+
+
+def _examine(instance: Instance) -> _Findings:
+    found, result = survey.take(instance), _Findings()
+    account = counters.joined(instance, found.replies.get)
+    result.ports, of_ports = port_health.examine(instance, found)
+    result.causes = program_health.causes(instance, found, account) + of_ports
+    rules, stuck = loaded_rules.report(instance)
+    if account:
+        result.account = account
+        engine_health.add_problems(instance, account)
+        for worker in account.workers():
+            result.note("engine", worker.name, worker.problems)
+            worker.rules = rules.get(worker.name)
+        if found.switch:
+            counters.add_edges(instance, account, found.switch)
+    result.guests = list(_guests(instance, found))
+    for guest in result.guests:
+        result.note("guest", guest.name, _guest_problems(guest, found))
+    result.note("change", "", unapplied.problems(instance) + stuck)
+    result.note("disk_full", "", _disk_problems())
+    result.unapplied = unapplied.of(instance).lines()
+    return result
+
+
+def _status(instance: Instance, found: _Findings) -> ChainStatus:
+    record, causes = instance.record, found.causes
     processes = [
         ProcessStatus(name=each.name, pid=each.pid, alive=each.alive(), restarts=each.restarts)
         for each in instance.processes()
     ]
-    problems = [
-        f"{each.name} has died. See {instance.log(each.name)}"
-        for each in processes
-        if not each.alive
-    ]
-    account, guests = Account(), []
-    pending: list[str] = []
-    if record.ready:
-        account, guests = _account(instance, problems), list(_guests(instance))
-        problems += [problem for guest in guests for problem in _guest_problems(guest)]
-        rules, stuck = loaded_rules.report(instance)
-        pending = unapplied.of(instance).lines()
-        problems += unapplied.problems(instance)
-        problems += _link_problems(instance) + _disk_problems() + stuck
-        for worker in account.workers():
-            worker.rules = rules.get(worker.name)
     known = ChainHealth(
         name=record.name,
-        state="degraded" if problems else "up" if record.ready else "starting",
-        problems=problems,
-        unapplied=pending,
+        state="degraded" if causes else "up" if record.ready else "starting",
+        traffic=worst(each.traffic for each in causes) if record.ready else "stopped",
+        problems=[each.problem for each in causes],
+        causes=causes,
+        unapplied=found.unapplied,
         runtime=record.runtime,
         accelerator=record.accelerator,
         hugepages=record.hugepages,
         cpus=record.cpus,
         ports=record.ports,
+        port_states=found.ports,
         processes=processes,
-        guests=guests,
+        guests=found.guests,
     )
-    return ChainStatus.around(account, known.given())
+    return ChainStatus.around(found.account, known.given())
+
+
+def of(instance: Instance) -> ChainStatus:
+    if instance.record.ready:
+        return _status(instance, _examine(instance))
+    dead = (each.name for each in instance.processes() if not each.alive())
+    causes = [program_health.death(instance, name, "stopped") for name in dead]
+    return _status(instance, _Findings(causes=causes))
+
+
+def unreadable(instance: Instance, error: Exception) -> ChainStatus:
+    """For a chain that could not be examined, and so must not go on being shown as it last was."""
+    found = Diagnosis(f"its state cannot be read: {error}", "Run `sudo tandem status`")
+    return _status(instance, _Findings(causes=[Cause.of("unreadable", "", found, "unknown")]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from appliance.service import health
 
 
 def status(name: str | None) -> list[ChainStatus]:
-    return [health.of(instance) for instance in running(name)]
+    """All at once, so that chains that hang are not waited for one after another."""
+    instances = running(name)
+    with ThreadPoolExecutor(len(instances) or 1) as threads:
+        return list(threads.map(health.of, instances))
 
 
 def flows(name: str | None) -> Iterator[Flow]:

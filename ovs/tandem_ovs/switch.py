@@ -5,15 +5,14 @@ their own. It shares no socket, database, datapath or tap device with any other 
 """
 
 import os
-import re
 import socket
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from tandem_ovs import steering
+from tandem_ovs import port_reports, shared_uplink, steering
+from tandem_ovs.port_reports import PortReport
 from tandem_ovs.ports import FUNCTION_MTU, Port, quote
 
 VSWITCHD = Path("/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk")
@@ -34,22 +33,6 @@ SHARED_CORE_SLACK_NS = 50_000
 
 class SwitchError(Exception):
     """An Open vSwitch command failed."""
-
-
-@dataclass(frozen=True)
-class PortCounters:
-    rx_packets: int
-    rx_dropped: int
-    rx_errors: int
-    tx_packets: int
-    tx_dropped: int
-    tx_errors: int
-
-
-_PORT_COUNTERS = re.compile(
-    r"port\s+(\d+): rx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),.*\n"
-    r"\s+tx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),"
-)
 
 
 def _listens(path: Path) -> bool:
@@ -78,7 +61,10 @@ class Switch:
             f"OVS_{kind}DIR": str(folder) for kind in ("RUN", "LOG", "DB", "SYSCONF")
         }
 
-    def _run(self, *command: str, stdin: str = "") -> str:
+    def _run(
+        self, *command: str, stdin: str = "", seconds: float = COMMAND_SECONDS, also_good: int = 0
+    ) -> str:
+        """`also_good` is an exit status that is no failure."""
         try:
             result = subprocess.run(
                 command,
@@ -86,11 +72,11 @@ class Switch:
                 input=stdin,
                 capture_output=True,
                 text=True,
-                timeout=COMMAND_SECONDS,
+                timeout=seconds,
             )
         except subprocess.TimeoutExpired:
             raise SwitchError(f"{command[0]} got no answer from the switch") from None
-        if result.returncode != 0:
+        if result.returncode not in (0, also_good):
             raise SwitchError(result.stderr.strip())
         return result.stdout
 
@@ -171,8 +157,15 @@ class Switch:
             self._run("ovs-appctl", "-t", control, "revalidator/wait")
 
     def restore_rules(self) -> None:
-        """A switch that is started again finds its ports in the database, but not its rules."""
-        self._ofctl("replace-flows", "-", stdin=(self.folder / "rules").read_text())
+        """A switch that is started again finds its ports in the database, but not its rules. One
+        that has gone on running keeps the MAC addresses that it has learned."""
+        cookie = shared_uplink.LEARNED
+        learned = self._ofctl("dump-flows", f"cookie={cookie:#x}/{cookie:#x}", "--no-stats")
+        self._ofctl("replace-flows", "-", stdin=learned + (self.folder / "rules").read_text())
+
+    def forget_macs(self, number: int) -> None:
+        """Those that it has learned on the port with this number."""
+        self._ofctl("del-flows", f"cookie={shared_uplink.LEARNED | number:#x}/-1")
 
     def add_port(self, port: Port, number: int) -> None:
         self._vsctl(
@@ -180,17 +173,43 @@ class Switch:
             *(f"ofport_request={number}", *port.settings()),
         )
         # ovs-vsctl exits with 0 even when the port could not be set up.
-        problem = self._vsctl("get", "Interface", port.name, "error").strip()
-        if problem != "[]":
+        if problem := self.port_error(port.name):
             raise SwitchError(f"port {port.name}: {problem}")
 
     def remove_port(self, name: str) -> None:
         self._vsctl("--if-exists", "del-port", BRIDGE, name)
 
-    def counters(self, numbers: dict[str, int]) -> dict[str, PortCounters]:
-        """The present counters of those ports that the switch has."""
-        found = {
-            int(number): PortCounters(*(0 if value == "?" else int(value) for value in values))
-            for number, *values in _PORT_COUNTERS.findall(self._ofctl("dump-ports"))
-        }
+    def port_names(self) -> list[str]:
+        """Those in its database."""
+        return self._vsctl("list-ports", BRIDGE).split()
+
+    def port_error(self, name: str, seconds: float = COMMAND_SECONDS) -> str:
+        """Why the switch could not set up a port that is in its database, or nothing."""
+        database = f"--db=unix:{self.database_socket}"
+        question = ("--bare", "--columns=error", "find", "Interface", f"name={quote(name)}")
+        return self._run("ovs-vsctl", database, *question, seconds=seconds).strip()
+
+    def _question(self, seconds: float, command: str, *arguments: str, also_good: int = 0) -> str:
+        """OpenFlow 1.4 is the first version to carry a driver's own counters."""
+        words = ("-O", "OpenFlow14", "--no-names", command, f"unix:{self.bridge_socket}")
+        return self._run("ovs-ofctl", *words, *arguments, seconds=seconds, also_good=also_good)
+
+    def ports(self, numbers: dict[str, int], seconds: float) -> dict[str, PortReport]:
+        """Those of these ports that the switch has, as they are now.
+
+        Left alone, the switch reads a NIC's link every 5 s, and the database's columns lag behind
+        that. It also reads the link whenever it is asked for counters, so those come first.
+        """
+        counters = self._question(seconds, "dump-ports")
+        found = port_reports.parse(counters, self._question(seconds, "dump-ports-desc"))
         return {name: found[number] for name, number in numbers.items() if number in found}
+
+    def counted(self, seconds: float) -> dict[shared_uplink.Counted, int]:
+        """The packets of a shared uplink's rules, up to half a second late."""
+        rules = self._question(seconds, "dump-flows", f"cookie=0/{shared_uplink.LEARNED:#x}")
+        return shared_uplink.counted(rules)
+
+    def lost_rules(self, seconds: float) -> int:
+        """How many of its saved rules the switch lacks, or has with other actions."""
+        lines = self._question(seconds, "diff-flows", str(self.folder / "rules"), also_good=2)
+        return sum(line.startswith("+") for line in lines.splitlines())

@@ -1,5 +1,6 @@
 """Prometheus metrics."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from flask import Response
@@ -24,10 +25,32 @@ def _family(name: str, about: str, labels: list[str], samples: Samples) -> Metri
     return family
 
 
-def _of_chains(chains: list[ChainStatus]) -> Iterator[Metric]:
-    counted = [each for each in chains if each.has_counters]
+def _of_health(chains: list[ChainStatus]) -> Iterator[Metric]:
     up: Samples = [([each.name], each.state == "up") for each in chains]
     yield _family("chain_up", "1 if it has no problem", ["chain"], up)
+    passing: Samples = [([each.name], each.traffic == "passes") for each in chains]
+    yield _family("chain_passing", "1 if nothing holds up any of its traffic", ["chain"], passing)
+    causes = Counter((c.name, each.reason, each.subject) for c in chains for each in c.causes)
+    problems: Samples = [([*labels], count) for labels, count in causes.items()]
+    yield _family("chain_problems", "Why it is degraded", ["chain", "reason", "subject"], problems)
+
+
+def _of_ports(chains: list[ChainStatus]) -> Iterator[Metric]:
+    labels = ["chain", "name", "port"]
+    ports = [([c.name, each.name, each.port], each) for c in chains for each in c.port_states]
+    up: Samples = [(values, port.state == "up") for values, port in ports]
+    yield _family("port_up", "1 if the port has no problem", labels, up)
+    packets: Samples = [
+        ([*values, direction], count)
+        for values, port in ports
+        for direction, count in (("in", port.packets_in), ("out", port.packets_out))
+        if count is not None
+    ]
+    yield _family("port_packets_total", "Packets at a port", [*labels, "direction"], packets)
+
+
+def _of_chains(chains: list[ChainStatus]) -> Iterator[Metric]:
+    counted = [each for each in chains if each.has_counters]
     pending: Samples = [([each.name], len(each.unapplied)) for each in chains]
     yield _family("unapplied_changes", "Changes that it lacks", ["chain"], pending)
     for key in ("packets_in", "packets_made", "packets_out", "bytes_in"):
@@ -60,6 +83,8 @@ class _Collector(Collector):
         except UnreachableError:
             chains, answers = [], False
         yield _family("controller_up", "1 if it answers", [], [([], answers)])
+        yield from _of_health(chains)
+        yield from _of_ports(chains)
         yield from _of_chains(chains)
         yield from _of_steps(chains)
         with store.connect() as db:

@@ -33,7 +33,8 @@ declare namespace Api {
     properties?: Record<string, Schema>;
   }
 
-  type Ports = { inside?: string; outside?: string; span?: string };
+  /** A chain file may list several inside ports. A live chain has them as inside2 and so on. */
+  type Ports = { inside?: string | string[]; outside?: string; span?: string };
 
   /** Its one key is the step's kind. */
   type Step = Record<string, JsonObject>;
@@ -47,6 +48,7 @@ declare namespace Api {
     schema: Schema;
     templates: Template[];
     interfaces: string[];
+    vm_sockets: string[];
     rule_sets: string[];
   }
 
@@ -183,11 +185,29 @@ declare namespace Api {
     rates?: Rates;
   }
 
+  type Traffic = "passes" | "partial" | "unknown" | "stopped";
+
+  interface Cause {
+    reason: string;
+    subject: string;
+    problem: string;
+    cure: string;
+  }
+
+  interface PortStatus {
+    port: string;
+    role: "inside" | "outside" | "span" | "mirror" | "divert";
+    state: string;
+    warnings: string[];
+  }
+
   /** It has no counters while its front end does not answer. */
   type ChainStatus = {
     name: string;
     state: "up" | "starting" | "degraded";
-    problems: string[];
+    traffic: Traffic;
+    causes: Cause[];
+    port_states: PortStatus[];
     runtime: "process" | "vm";
     accelerator: string | null;
     ports: Ports;

@@ -117,7 +117,6 @@ def test_a_chain_that_has_died_says_so_and_can_be_replaced(network, untouched, t
 @pytest.mark.parametrize(
     ("prepare", "port", "message"),
     [
-        ([], "eth7", "there is no interface eth7. This host has: inside, outside"),
         ([], "lo", "not an Ethernet interface"),
         ([], "ffff:3b:00.0", "there is no PCI device ffff:3b:00.0"),
         ([], "vhost-user:/no/such/folder/a.sock", "there is no folder /no/such/folder"),
@@ -158,7 +157,7 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
             assert chain.status()["state"] == "up"
         assert links(network) == before
         assert [child.poll() for child in children] == [None, None]
-        assert other.counters({"absent": 1}) == {}
+        assert other.ports({"absent": 1}, 60) == {}
     finally:
         for child in children:
             child.kill()

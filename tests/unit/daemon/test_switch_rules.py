@@ -12,7 +12,7 @@ def test_a_change_that_cannot_be_written_leaves_the_old_rules_whole(tmp_path, mo
     switch = Instance(tmp_path, Record.model_construct(name="test", layout=[])).switch
     switch.folder.mkdir()
     sent = []
-    monkeypatch.setattr(switch, "_run", lambda *command, stdin: sent.append(stdin))
+    monkeypatch.setattr(switch, "_run", lambda *command, stdin: sent.append(stdin) or "")
     numbers = {"a": 1, "b": 2, "c": 3}
     switch.steer([Wire("a", "b")], numbers)
 
@@ -25,4 +25,6 @@ def test_a_change_that_cannot_be_written_leaves_the_old_rules_whole(tmp_path, mo
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     switch.restore_rules()
-    assert sent == ["in_port=1,actions=output:2\nin_port=2,actions=output:1"] * 2
+    assert (
+        list(filter(None, sent)) == ["in_port=1,actions=output:2\nin_port=2,actions=output:1"] * 2
+    )

@@ -1,15 +1,32 @@
 // A chain, from its inside port to its outside port.
 
 import { h } from "./dom.js";
+import { badge } from "./widgets.js";
+
+/** @param {Api.PortStatus} port */
+const portLine = ({ port, state }) =>
+  h(
+    "div",
+    h("span.mono", port),
+    state !== "up" && [
+      " ",
+      badge(state.replaceAll("_", " "), state === "unknown" ? "warn" : "bad"),
+    ],
+  );
 
 /**
  * @param {Api.Ports | undefined} ports
  * @param {Ui.StepBox[]} steps
+ * @param {Api.PortStatus[]} states Those of a live chain's ports.
  */
-export function diagram(ports, steps, busy = false) {
+export function diagram(ports, steps, busy = false, states = []) {
   /** @param {keyof Api.Ports} side */
-  const port = (side) =>
-    h("li.node.port", h("strong", side), h("span.mono", ports?.[side] ?? "not set"));
+  const port = (side) => {
+    const live = states.filter((each) => each.role === side);
+    const named = [ports?.[side] ?? []].flat();
+    const lines = (named.length ? named : ["not set"]).map((name) => h(".mono", name));
+    return h("li.node.port", h("strong", side), live.length ? live.map(portLine) : lines);
+  };
   const wire = () => h(`li.wire.${busy ? "busy" : ""}`, { "aria-hidden": "true" });
   /** @param {Ui.StepBox} step */
   const node = ({ title, lines, tone }) =>

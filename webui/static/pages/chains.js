@@ -1,8 +1,35 @@
 import { get, path } from "../lib/api.js";
-import { h, may } from "../lib/dom.js";
+import { fill, h, may } from "../lib/dom.js";
+import { stateOf, watchChains } from "../lib/health.js";
 import { badge, card, empty, heading, page, table } from "../lib/widgets.js";
 
 const compose = () => may("operator") && h("a.button.primary", { href: "/compose" }, "New chain");
+
+/** @type {Map<string, HTMLElement>} */
+const states = new Map();
+
+/**
+ * The place of a live chain's state, which outlasts the table around it.
+ * @param {string} name
+ */
+function stateCell(name) {
+  const cell = states.get(name) ?? h("span");
+  states.set(name, cell);
+  return cell;
+}
+
+/** @param {Api.ChainStatus[]} chains */
+function showStates(chains) {
+  for (const cell of states.values()) fill(cell, badge("stopped"));
+  for (const chain of chains) {
+    const problems = chain.causes.map((cause) => h(".muted", cause.problem));
+    fill(stateCell(chain.name), stateOf(chain), problems);
+  }
+}
+
+function loseStates() {
+  for (const cell of states.values()) fill(cell, badge("unknown", "warn"));
+}
 
 async function build() {
   /** @type {Api.ChainList} */
@@ -20,7 +47,7 @@ async function build() {
               [
                 "State",
                 (chain) => [
-                  badge(chain.live ? "live" : "stopped"),
+                  chain.live ? stateCell(chain.name) : badge("stopped"),
                   " ",
                   chain.unapplied.length > 0 && badge("unapplied"),
                 ],
@@ -42,3 +69,4 @@ async function build() {
 
 addEventListener("tandem-applied", () => page(build));
 page(build);
+watchChains(showStates, loseStates).catch(console.error);

@@ -4,6 +4,7 @@ import { diagram } from "../lib/diagram.js";
 import { dialog } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
 import { bits, bytes, compact, count, endpoint, plural, time } from "../lib/format.js";
+import { stateOf, watchChains, withCure } from "../lib/health.js";
 import { titled } from "../lib/schema-form.js";
 import {
   badge,
@@ -26,6 +27,7 @@ const SPANS = [
 ];
 /** @type {Record<number, string>} */
 const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" };
+const CHART_SECONDS = 3;
 const NEARLY_FULL = 0.9;
 /** @type {Record<string, string>} */
 const SKIPS = {
@@ -222,8 +224,9 @@ async function showBlocks(name) {
 
 /** @param {string} name */
 function chainCard(name) {
-  const [state, top, dropped, workers] = [
-    h("span.grow"),
+  const [state, problems, top, dropped, workers] = [
+    h("span.grow.state"),
+    h(".stack.problems", { role: "status" }),
     h(".stack"),
     h("div"),
     h(".stack.engines"),
@@ -245,6 +248,7 @@ function chainCard(name) {
       button("Blocks", () => showBlocks(name)),
       h("a.button", { href: path`/alerts?chain=${name}` }, "Alerts"),
     ),
+    problems,
     top,
     h(
       ".columns",
@@ -255,11 +259,31 @@ function chainCard(name) {
     workers,
   );
 
+  let said = "";
   /**
-   * @param {Api.ChainStatus} chain
-   * @param {string} seconds
+   * Only when they change, so that a cure can be selected and copied.
+   * @param {string[]} faults
+   * @param {string[]} warnings
    */
-  async function show(chain, seconds) {
+  function say(faults, warnings) {
+    const latest = JSON.stringify([faults, warnings]);
+    if (latest === said) return;
+    said = latest;
+    fill(
+      problems,
+      faults.map((each) => notice(each, "bad")),
+      warnings.map((each) => notice(each)),
+    );
+  }
+
+  /** @param {string} why */
+  function lose(why) {
+    fill(state, badge("unknown", "warn"));
+    say([], [`The chain's state is not known: ${why}`]);
+  }
+
+  /** @param {Api.ChainStatus} chain */
+  function show(chain) {
     const runtime =
       chain.runtime === "vm"
         ? `guests, ${chain.accelerator === "kvm" ? "on KVM" : "emulated"}`
@@ -267,19 +291,26 @@ function chainCard(name) {
     const restarts = total(chain.processes.map((each) => each.restarts));
     fill(
       state,
-      badge(chain.state),
+      stateOf(chain),
       h("span.muted", ` ${runtime}`, restarts > 0 && `, ${plural(restarts, "restart")}`),
     );
+    say(
+      chain.causes.map(withCure),
+      chain.port_states.flatMap((port) => port.warnings),
+    );
+    const steps = chain.steps?.map(stepNode) ?? [{ title: "No counters", lines: [], tone: "bad" }];
+    const busy = Boolean(chain.rates?.packets_in) && chain.traffic !== "stopped";
     fill(
       top,
-      chain.problems.map((problem) => notice(problem, "bad")),
-      chain.steps && [
-        diagram(chain.ports, chain.steps.map(stepNode), Boolean(chain.rates?.packets_in)),
-        figures(chain),
-      ],
+      chain.state !== "starting" && diagram(chain.ports, steps, busy, chain.port_states),
+      chain.steps && figures(chain),
     );
     fill(dropped, drops(chain.dropped ?? {}));
     fill(workers, engines(chain.steps ?? []));
+  }
+
+  /** @param {string} seconds */
+  async function plot(seconds) {
     /** @type {{points: Api.Rates[]}} */
     const { points } = await get(path`/chains/${name}/series`, { seconds });
     /** @param {keyof Api.Rates} key */
@@ -288,19 +319,19 @@ function chainCard(name) {
     packets.show(column("time"), column("inspected"), column("bypassed"), column("dropped"));
     flows.show(column("time"), column("flows"));
   }
-  return { node, show };
+  return { node, show, lose, plot };
 }
 
 page(async () => {
   const list = h(".stack");
   /** @type {Map<string, ReturnType<typeof chainCard>>} */
   const cards = new Map();
-  const span = select(SPANS, { "aria-label": "Span of the charts", onchange: refresh });
+  const span = select(SPANS, { "aria-label": "Span of the charts", onchange: plot });
   /** @type {string | undefined} */
   let shown;
-  async function refresh() {
-    /** @type {Api.Status} */
-    const { chains } = await get("/status");
+  /** @param {Api.ChainStatus[]} chains */
+  function show(chains) {
+    for (const name of cards.keys()) if (!chains.some((c) => c.name === name)) cards.delete(name);
     for (const { name } of chains) if (!cards.has(name)) cards.set(name, chainCard(name));
     const names = chains.map((chain) => chain.name).join();
     if (names !== shown) {
@@ -319,8 +350,14 @@ page(async () => {
             ),
       );
     }
-    await Promise.all(chains.map((chain) => cards.get(chain.name)?.show(chain, span.value)));
+    for (const chain of chains) cards.get(chain.name)?.show(chain);
   }
-  await repeat(2, refresh);
+  async function plot() {
+    await Promise.all([...cards.values()].map((each) => each.plot(span.value)));
+  }
+  await watchChains(show, (why) => {
+    for (const each of cards.values()) each.lose(why);
+  });
+  await repeat(CHART_SECONDS, plot);
   return [heading("Overview", span), list];
 });
