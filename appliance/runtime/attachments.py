@@ -1,7 +1,7 @@
 """Joins a live chain's switch to the host's ports: its edges, and those of its mirrors."""
 
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from appliance.chain.model import Chain
 from appliance.chain.ports import Ports, is_interface, is_pci_address, vhost_socket
 from appliance.core.errors import Diagnosis, TandemError
 from appliance.host import commands, facts, mellanox, native
+from appliance.runtime import guard_nftables, kernel_ports, port_checks, port_holds, port_states
 from appliance.runtime import instance as instances
-from appliance.runtime import kernel_ports, port_checks, port_holds, port_states
 from appliance.runtime.instance import Instance, Record
 from appliance.runtime.port_holds import Hold
 from tandem_ovs.ports import FRAME_MAX, KernelPort, PciPort, Port, VhostPort
@@ -193,33 +193,56 @@ def _add_port(instance: Instance, port: Port) -> Diagnosis | None:
     return None
 
 
-def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> list[str]:
-    """Takes each port by its name on the switch, from the namespace of the chain's ports. Returns
-    warnings."""
-    record = instance.record
+def _hold(instance: Instance, ports: dict[str, str]) -> None:
     interfaces = {name: port for name, port in ports.items() if is_interface(port)}
     _make_taps(instance, set(interfaces.values()))
-    holds = {}
-    if interfaces and record.follows_ports:
-        instance.save()
+    instance.save()
+    if interfaces and instance.record.follows_ports:
         new = [_new_hold(instance, name, port) for name, port in interfaces.items()]
-        holds = {e.name: e for e in kernel_ports.hold(instance.folder, new) if e.name in ports}
+        kernel_ports.hold(instance.folder, new)
+
+
+def _join(instance: Instance, ports: dict[str, str], mtu: int) -> list[str]:
+    holds = {each.name: each for each in port_holds.of(instance.folder) if each.name in ports}
     warnings = [
         _add_port(instance, _switch_port(instance, name, port, mtu, holds.get(name)))
         for name, port in ports.items()
     ]
-    present = facts.interfaces() if holds else {}
-    warnings += (
-        port_states.unguarded(e.port, e) if e.index else port_checks.absence(e.port, present)
-        for e in holds.values()
-    )
+    for hold in kernel_ports.tend(instance.folder, kernel_ports.News()) if holds else ():
+        if hold.name in holds and hold.index:
+            warnings.append(port_states.unguarded(hold.port, hold))
+        elif hold.name in holds:
+            present = facts.interfaces()
+            absence = port_checks.absence(hold.port, present)
+            warnings.append(absence or port_checks.problem(hold.port, present, hold.vlans))
     return [str(each) for each in warnings if each]
 
 
-def attach_all(instance: Instance, ports: Ports, chosen: plan.Plan) -> list[str]:
-    """Returns warnings."""
+def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> list[str]:
+    """Gives a live chain more ports, by their names on the switch. Returns warnings.
+
+    From the namespace of the chain's ports, as is all that follows.
+    """
+    _hold(instance, ports)
+    return _join(instance, ports, mtu)
+
+
+def guarded_meanwhile(instance: Instance) -> AbstractContextManager[None]:
+    """For a restart, in which the chain gives its ports back and takes them again."""
+    here = instance.record.namespace == facts.network_namespace()
+    ports = [each.port for each in port_holds.of(instance.folder) if here and each.index]
+    return guard_nftables.meanwhile(instance.record.name, ports)
+
+
+def hold_all(instance: Instance, ports: Ports, chosen: plan.Plan) -> None:
+    """Before the engines start. In those minutes a router could give the host an address."""
     instance.record.taps, instance.record.follows_ports = chosen.taps, True
-    warnings = attach(instance, chosen.taps | ports.by_side(), ports.mtu)
+    _hold(instance, chosen.taps | ports.by_side())
+
+
+def attach_all(instance: Instance, ports: Ports, chosen: plan.Plan) -> list[str]:
+    """After hold_all(). Returns warnings."""
+    warnings = _join(instance, chosen.taps | ports.by_side(), ports.mtu)
     interfaces = facts.interfaces()
     if outside := interfaces.get(ports.outside or ""):
         inside = (interfaces[port] for port in ports.inside if port in interfaces)

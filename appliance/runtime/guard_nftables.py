@@ -5,7 +5,10 @@ anything can be attached to it. Hooks on a device drop every frame, and stand in
 """
 
 import re
+import select
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +17,8 @@ from appliance.core import files
 NFT = "/usr/sbin/nft"
 EDGE_MARK = 0x74640000
 """As in dataplane/edge/mark.h."""
+
+ANSWER_SECONDS = 5
 
 _PRIORITY = -500
 """Before reassembly and connection tracking."""
@@ -24,8 +29,8 @@ def table_name(chain: str) -> str:
 
 
 def can_name(interface: str) -> bool:
-    """To nft, quotes, backslashes and stars are not text."""
-    return not re.search(r'["\\*]', interface)
+    """To nft, quotes, backslashes and stars are not plain text."""
+    return interface.isascii() and not re.search(r'["\\*]', interface)
 
 
 def _nft(script: str) -> str:
@@ -39,22 +44,59 @@ def _nft(script: str) -> str:
 
 
 def _chain(name: str, hook: str, *rules: str) -> str:
-    lines = [f"chain {name} {{", f"type filter hook {hook} priority {_PRIORITY};", *rules, "}"]
-    return "\n".join(lines)
+    statements = [f"type filter hook {hook} priority {_PRIORITY}", *rules]
+    return f"chain {name} {{ {'; '.join(statements)}; }}"
+
+
+def _table(family: str, name: str, parts: list[str]) -> str:
+    return f"table {family} {name} {{ {'; '.join(parts)}; }}\n"
 
 
 def by_name(interfaces: list[str]) -> dict[str, list[str]]:
-    """The chains of each family's table."""
+    """The chains of each family's table.
+
+    Bridges are left out. With br_netfilter, the frames that they forward pass these hooks too.
+    """
     names = ", ".join(f'"{each}"' for each in sorted(set(interfaces)))
     hooks = {"inet": ("prerouting", "postrouting"), "arp": ("input", "output")}
     return {
         family: [
-            _chain("arriving", arriving, f"iifname {{ {names} }} drop"),
-            _chain("leaving", leaving, f"oifname {{ {names} }} drop"),
+            _chain(
+                "arriving", arriving, 'meta iifkind "bridge" accept', f"iifname {{ {names} }} drop"
+            ),
+            _chain(
+                "leaving", leaving, 'meta oifkind "bridge" accept', f"oifname {{ {names} }} drop"
+            ),
         ]
         for family, (arriving, leaving) in hooks.items()
         if names
     }
+
+
+@contextmanager
+def meanwhile(chain: str, interfaces: list[str]) -> Iterator[None]:
+    """Rules by name for as long as the block lasts, if the host has nftables.
+
+    They need no record: the kernel deletes them when their `nft` ends, and that ends with us.
+    """
+    name = f"{table_name(chain)}.restarting"
+    tables = by_name(list(filter(can_name, interfaces)))
+    if not tables or not Path(NFT).exists():
+        yield
+        return
+    script = "".join(_table(family, name, ["flags owner", *e]) for family, e in tables.items())
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        [NFT, "--interactive"], bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe
+    ) as nft:
+        assert nft.stdin
+        with suppress(BrokenPipeError):
+            nft.stdin.write(f"{script}list tables\n".encode())
+        select.select([nft.stdout, nft.stderr], [], [], ANSWER_SECONDS)
+        try:
+            yield
+        finally:
+            nft.kill()
 
 
 def on_devices(host_vlans: dict[str, list[int]]) -> dict[str, list[str]]:
@@ -92,7 +134,7 @@ class Tables:
         if not chains and not self.note.exists():
             return ""
         script = self._deletion() + "".join(
-            "\n".join([f"table {family} {table_name(self.chain)} {{", *its_chains, "}\n"])
+            _table(family, table_name(self.chain), its_chains)
             for family, its_chains in chains.items()
         )
         is_loaded = self.note.exists() and self.note.read_text() == script

@@ -153,7 +153,7 @@ def _follow(
     return True
 
 
-def _tend(folder: Path, news: News, new: Collection[str]) -> list[Hold]:
+def _tend(folder: Path, news: News, new: Collection[str] = ()) -> list[Hold]:
     """An interface is guarded before the switch gets it, and before it is set up."""
     interfaces, devices = facts.interfaces(), stacked.devices()
     any_taken, failures = False, []
@@ -175,7 +175,7 @@ def _tend(folder: Path, news: News, new: Collection[str]) -> list[Hold]:
     for hold, before in zip(holds, unchanged, strict=True):
         edge_assignment.assign(hold.assignment, hold.serial, hold.index)
         try:
-            if hold.to_raise and hold.port in interfaces:
+            if hold.to_raise and hold.port in interfaces and not new:
                 _raise_if_due(hold, interfaces[hold.port].up)
         except TandemError as error:
             failures.append(error)
@@ -189,7 +189,7 @@ def _tend(folder: Path, news: News, new: Collection[str]) -> list[Hold]:
 def tend(folder: Path, news: News) -> list[Hold]:
     """Bring the chain's holds into line with the interfaces that there are now."""
     with port_holds.locked(folder):
-        return _tend(folder, news, ())
+        return _tend(folder, news)
 
 
 def _set_aside(folder: Path, name: str) -> None:
@@ -200,15 +200,15 @@ def _set_aside(folder: Path, name: str) -> None:
         earlier.path.rename(aside)
 
 
-def hold(folder: Path, new: list[Hold]) -> list[Hold]:
-    """Start to follow more interfaces. Returns all of the chain's holds."""
+def hold(folder: Path, new: list[Hold]) -> None:
+    """Start to follow more interfaces. They are guarded, and the next tend() sets them up."""
     port_holds.folder_of(folder).mkdir(exist_ok=True)
     with port_holds.locked(folder):
         for each in new:
             _set_aside(folder, each.name)
             edge_assignment.create(each.assignment)
             each.save()
-        return _tend(folder, News(), [each.name for each in new])
+        _tend(folder, News(), [each.name for each in new])
 
 
 def release(folder: Path, kept: Collection[str], left_up: Collection[str]) -> None:

@@ -3,10 +3,10 @@ executable('tandem-guard', 'main.c', dependencies: libbpf, install: true, instal
 
 # Debian keeps <asm/types.h> in a folder for each architecture, and BPF is none of those. libbpf
 # reads the maps' definitions from what -g adds.
-architecture = run_command(meson.get_compiler('c').cmd_array(), '-print-multiarch', check: true)
+asm_headers = '/usr/include/@0@-linux-gnu'.format(host_machine.cpu_family())
 custom_target('guard-programs', input: 'guard.bpf.c', output: 'tandem-guard.o',
               depfile: 'tandem-guard.d',
               command: [find_program('clang'), '-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra',
-                        '-Werror', '-idirafter', '/usr/include' / architecture.stdout().strip(),
+                        '-Werror', '-idirafter', asm_headers,
                         '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
               install: true, install_dir: destination)

@@ -32,7 +32,7 @@ def _start(instance: Instance, checked: Checked, blocks: Blocks) -> list[str]:
     record.deployment = checked.wanted
     record.ports, record.vlans = ports.by_side(), ports.vlans
     record.namespace, record.network = facts.network_namespace(), saved_flows.network()
-    instance.save()
+    attachments.hold_all(instance, ports, checked.plan)
     saved_flows.bring_back(instance.folder, record.network)
     alerts_folder = paths.alerts_dir() / record.name
     alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,12 +1,13 @@
 """A chain on this host, as apply() works on it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from appliance.chain.deployment import Deployment
 from appliance.core.errors import ConflictError, TandemError
 from appliance.host import processes
+from appliance.runtime import attachments
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance
 from appliance.service import applied, chain_store, deployments, file_copies
@@ -25,6 +26,7 @@ class HostChain:
     """With one, the history gets a new version even if the chain already runs its text."""
     warnings: list[str] = field(default_factory=list)
     _blocks: lifecycle.Blocks = field(default_factory=dict)
+    until_unlocked: ExitStack = field(default_factory=ExitStack)
 
     def __post_init__(self) -> None:
         record = self.instance.record
@@ -64,6 +66,7 @@ class HostChain:
             self._blocks = lifecycle.blocks_of(self.instance)
         except TandemError as error:
             self.warnings.append(f"any timed blocks are lifted, since {error}")
+        self.until_unlocked.enter_context(attachments.guarded_meanwhile(self.instance))
         self.warnings += lifecycle.stop(self.instance)
 
     def update(self, checked: Checked | Deployment) -> None:
@@ -103,9 +106,9 @@ class HostChain:
 
 @contextmanager
 def locked(name: str, timeout_seconds: float | None = None) -> Iterator[HostChain]:
-    with instances.held(name) as instance:
+    with instances.held(name) as instance, ExitStack() as stack:
         try:
-            yield HostChain(instance, timeout_seconds)
+            yield HostChain(instance, timeout_seconds, until_unlocked=stack)
         finally:
             if unfinished := instance.record.unfinished:  # this process may live on
                 unfinished.command = None

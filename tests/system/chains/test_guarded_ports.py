@@ -4,6 +4,7 @@ import json
 import select
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -25,6 +26,11 @@ from wires import PORTS, Wire, live, until, within
 FIREWALL = {"firewall": {"default": "deny", "rules": "allow udp to any port 80"}}
 FRAME = bytes(Flow().udp(CLIENT, b"x" * 30))
 NEIGHBOUR, EXPERIMENTAL = "02:00:00:00:00:99", 0x88B5
+ADVERTISEMENT = (
+    IPv6(src="fe80::99", dst="ff02::1", hlim=255)
+    / ICMPv6ND_RA()
+    / ICMPv6NDOptPrefixInfo(prefix="2001:db8::")
+)
 RAW = {"a raw socket hears", "a raw socket speaks"}
 ALL = RAW | {
     *("link-local service", "management service", "ARP", "router advertisement"),
@@ -95,13 +101,13 @@ def exposure(network, wire=None):
         for each in (service, raw, beyond):
             stack.enter_context(each)
         service.bind(("::", 9999))
-        udp, prefix = UDP(sport=9, dport=9999), ICMPv6NDOptPrefixInfo(prefix="2001:db8::")
+        udp = UDP(sport=9, dport=9999)
         frames = [
             IPv6(src="fe80::99", dst="fe80::1") / udp / b"link-local service",
             IP(src="198.51.100.9", dst="192.0.2.1") / udp / b"management service",
             IP(src="198.51.100.9", dst="192.0.2.2") / udp / b"forwarding",
             ARP(hwsrc=NEIGHBOUR, psrc="198.51.100.9", pdst="192.0.2.1"),
-            IPv6(src="fe80::99", dst="ff02::1", hlim=255) / ICMPv6ND_RA() / prefix,
+            ADVERTISEMENT,
         ]
         wire.send(to_host / each for each in frames)
         experiment = Ether(src=NEIGHBOUR, dst=port["address"], type=EXPERIMENTAL) / bytes(50)
@@ -205,6 +211,33 @@ def test_the_guard_is_mended_and_covers_a_new_port_before_anyone_has_seen_it(net
         ip(network, "link set inside up")
         until(lambda: link(network, "inside")["operstate"] == "UP")
         assert exposure(network, wire) == RAW
+
+
+def test_a_restart_leaves_no_moment_for_a_router_advertisement(network, tmp_path):
+    restart = (
+        "from pathlib import Path\n"
+        "from appliance.chain import chainfile\n"
+        "from appliance.service import chains, deployments\n"
+        "from appliance.service.change.apply import Options\n"
+        f"file = chainfile.load(Path({str(tmp_path / 'test.yaml')!r}))\n"
+        "chains.deploy('test', lambda live: deployments.resolve(file, live, None), Options(True))"
+    )
+    frame = bytes(Ether(src=NEIGHBOUR, dst="33:33:00:00:00:01") / ADVERTISEMENT)
+    with live(network, chain_file(tmp_path)):
+        chain, router = Chain(network, "test"), Wire(network.client)
+        front, tables = chain.pid("front"), on_host(network, "nft list tables")
+        chain_file(tmp_path, max_flows=2048)
+        with subprocess.Popen(
+            network.within(network.middle, sys.executable, "-c", restart)
+        ) as child:
+            for _ in range(20_000):
+                router.send([frame])
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0.005)
+                    break
+        assert (child.returncode, on_host(network, "nft list tables")) == (0, tables)
+        assert chain.pid("front") != front
+        assert exposure(network) == set()
 
 
 def test_the_operators_qdiscs_and_filters_stay_through_a_kill(network, tmp_path):
