@@ -9,5 +9,6 @@ steps:
       to: 203.0.113.9
       gateway: 10.0.0.1
       via: 203.0.113.1
+      bridge: none      # no IPv6 or other frame crosses unrouted
       forwards:
         - {port: 8443, to: "10.0.0.20:443"}

@@ -13,6 +13,7 @@ from appliance.chain.fields import (
     endpoint,
 )
 from appliance.chain.steps.base import WAITING_MBUFS, Settings
+from appliance.chain.steps.nat import Nat
 from appliance.chain.steps.status import Address, Count, PortNumber, Report, Shown, StepStatus
 
 if TYPE_CHECKING:
@@ -116,6 +117,24 @@ class Balance(Settings):
         for step in chain.steps:
             if self.address in step.settings.exclusive_addresses():
                 raise FieldError(("address",), f"a {step.kind} step has this address. Use another")
+        self._gateway(chain)
+
+    def _gateway(self, chain: "Chain") -> Nat | None:
+        """The nat step that parts the back ends' link from the clients'."""
+        gateways = [(index, step) for index, step in chain.steps_of(Nat) if step.gateways()]
+        if not gateways or not gateways[0][1].vlans:
+            return gateways[0][1] if gateways else None
+        if any(index > gateways[0][0] for index, step in chain.steps_of(Balance) if step is self):
+            raise FieldError((), "a nat step with `vlans` is listed before it. List this one first")
+        vlan = self.health.vlan
+        for _, step in gateways:
+            if any(each.id == vlan for each in step.vlans):
+                for number, (address, _) in enumerate(self._endpoints()):
+                    step.vlan_of(address, vlan, ("backends", number))
+                return step
+        raise FieldError(
+            ("health",), "name the back ends' VLAN as `vlan` here: one of the nat step's `vlans`"
+        )
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         usual = "tcp" if self.protocol == "tcp" else "ping"
@@ -123,7 +142,7 @@ class Balance(Settings):
             "kind": usual if self.health.check == "auto" else self.health.check,
             "port": self.health.port or 0,
         }
-        return {
+        config: dict[str, Any] = {
             "address": self.address,
             "port": self.port,
             "proto": PROTOCOLS[self.protocol],
@@ -133,6 +152,11 @@ class Balance(Settings):
                 for each, (address, port) in zip(self.backends, self._endpoints(), strict=True)
             ],
         }
+        if gateway := self._gateway(chain):
+            config["beside"] = {"to": gateway.to, "retags": bool(gateway.vlans)}
+            for each in config["backends"]:
+                each["side"] = "inside" if gateway.vlans else gateway.side_of(each["address"])
+        return config
 
     def mbufs(self) -> int:
         return WAITING_MBUFS

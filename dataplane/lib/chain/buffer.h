@@ -7,11 +7,12 @@
 #include "flow/tracker.h"
 
 enum tdm_buffer_flag {
-    TDM_B_MADE = 1 << 0,    /* an engine made it: no step judges it */
-    TDM_B_LATE = 1 << 1,    /* kept waiting, or made by a click step: it leaves out of turn */
-    TDM_B_COPY = 1 << 2,    /* an ids step's copy: freed when answered */
-    TDM_B_MESSAGE = 1 << 3, /* has no frame: freed when answered */
-    TDM_B_RETRIED = 1 << 4, /* the step that keeps it has shown it to an engine a second time */
+    TDM_B_MADE = 1 << 0,      /* an engine made it: no step judges it */
+    TDM_B_LATE = 1 << 1,      /* kept waiting, or made by a click step: it leaves out of turn */
+    TDM_B_COPY = 1 << 2,      /* an ids step's copy: freed when answered */
+    TDM_B_MESSAGE = 1 << 3,   /* has no frame: freed when answered */
+    TDM_B_RETRIED = 1 << 4,   /* the step that keeps it has shown it to an engine a second time */
+    TDM_B_ADDRESSED = 1 << 5, /* a step has received it, and has chosen its next receiver */
 };
 
 struct tdm_buffer {

@@ -266,6 +266,7 @@ static struct tdm_buffer *make_buffer(struct tdm_step *step, struct rte_mbuf *fr
 {
     struct tdm_buffer *buffer = tdm_buffer_start(frame, side, cause->time_ns, cause->tag);
     buffer->slot = (uint8_t)step->slot;
+    buffer->flags = side == cause->side ? cause->flags & TDM_B_ADDRESSED : 0;
     buffer->track.flow = cause->track.flow;
     buffer->track.sender = cause->track.sender ^ (side != cause->side);
     buffer->track.flags = tdm_packet_is_icmp_error(&buffer->packet) ? TDM_T_RELATED : 0;
@@ -277,7 +278,7 @@ void tdm_chain_inject(struct tdm_step *step, struct rte_mbuf *frame, enum tdm_si
                       const struct tdm_buffer *cause)
 {
     struct tdm_buffer *buffer = make_buffer(step, frame, side, cause);
-    buffer->flags = TDM_B_MADE;
+    buffer->flags |= TDM_B_MADE;
     tdm_chain_resume(step->chain, buffer);
 }
 
@@ -285,7 +286,7 @@ void tdm_chain_substitute(struct tdm_step *step, struct rte_mbuf *frame,
                           const struct tdm_buffer *cause)
 {
     struct tdm_buffer *buffer = make_buffer(step, frame, cause->side, cause);
-    buffer->flags = TDM_B_LATE;
+    buffer->flags |= TDM_B_LATE;
     tdm_checksum_verify(&buffer->packet);
     tdm_chain_resume(step->chain, buffer);
 }

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "packet/checksum.h"
 
-enum { SETS = 1024, WAYS = 4, FRESH_SECONDS = 30, ASKS_MAX = 3 };
+enum { SETS = 1024, WAYS = 4, FRESH_SECONDS = 30, ASKS_MAX = 3, MAC_PREFIX = 0x0254 };
 enum { ARP_LEN = 28, ARP_REQUEST = 1, ARP_REPLY = 2, ETHERNET_MIN = 60, IP_LEN = 20 };
 
 static const uint8_t arp_for_ipv4[] = {0, 1, 8, 0, TDM_MAC_LEN, 4};
@@ -57,8 +57,23 @@ bool tdm_address_parse(uint32_t *address, const char *text)
 
 void tdm_neighbours_mac(uint32_t address, uint8_t mac[TDM_MAC_LEN])
 {
-    tdm_put16(mac, 0x0254);
+    tdm_put16(mac, MAC_PREFIX);
     tdm_put32(mac + 2, address);
+}
+
+uint32_t tdm_neighbours_owner(const uint8_t mac[TDM_MAC_LEN])
+{
+    return tdm_get16(mac) == MAC_PREFIX ? tdm_get32(mac + 2) : 0;
+}
+
+const struct tdm_packet *tdm_tagging(struct tdm_tagging *tagging, uint16_t vlan)
+{
+    *tagging = (struct tdm_tagging){.like = {.data = tagging->frame,
+                                             .l3 = TDM_FRAME_MIN + (vlan ? TDM_TAG_LEN : 0),
+                                             .vlan = {vlan}}};
+    tdm_put16(tagging->frame + 12, TDM_ETHER_VLAN);
+    tdm_put16(tagging->frame + 14, vlan);
+    return &tagging->like;
 }
 
 /* With `add`, an entry takes the place of one that never answered, or else of the least used. */

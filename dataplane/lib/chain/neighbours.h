@@ -3,7 +3,7 @@
 
 #include "chain/step.h"
 
-enum { TDM_MAC_LEN = 6, TDM_LINK_MAX = TDM_FRAME_MIN + 4 * TDM_VLANS_MAX };
+enum { TDM_MAC_LEN = 6, TDM_TAG_LEN = 4 };
 
 /* A step, as the hosts on one side and one VLAN see it. */
 struct tdm_station {
@@ -12,6 +12,15 @@ struct tdm_station {
     enum tdm_side side;
     const struct tdm_packet *like; /* a frame with the VLAN's tags */
 };
+
+/* Room for a station's `like`, where no packet has the right tag. */
+struct tdm_tagging {
+    struct tdm_packet like;
+    uint8_t frame[TDM_FRAME_MIN + TDM_TAG_LEN];
+};
+
+/* Returns that `like`, for one VLAN or with 0 for none. */
+const struct tdm_packet *tdm_tagging(struct tdm_tagging *tagging, uint16_t vlan);
 
 /* Readies a chain for the rest of these functions. */
 bool tdm_neighbours_init(struct tdm_chain *chain, struct tdm_error *error);
@@ -22,6 +31,9 @@ bool tdm_address_parse(uint32_t *address, const char *text);
 
 /* The MAC address of the step that has this address: 02:54 and then its four bytes. */
 void tdm_neighbours_mac(uint32_t address, uint8_t mac[TDM_MAC_LEN]);
+
+/* The address of the step that would have this MAC address, or 0. */
+uint32_t tdm_neighbours_owner(const uint8_t mac[TDM_MAC_LEN]);
 
 /* Learns from an ARP packet, and answers it if it asks for `address`. True if it was a request
  * for that address or a reply to it. Takes any packet. */

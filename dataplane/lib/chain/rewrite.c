@@ -1,6 +1,8 @@
 #include "chain/rewrite.h"
 
 #include "base/bytes.h"
+#include "chain/neighbours.h"
+#include "match/blocklist.h"
 #include "packet/checksum.h"
 
 enum { PING_REPLY = 0, PING_REQUEST = 8, IP_SUM = 10 };
@@ -100,6 +102,81 @@ void tdm_rewrite_id(struct tdm_packet *packet, uint16_t id)
 void tdm_rewrite_hop(struct tdm_packet *packet)
 {
     rewrite_field(packet, 8, (uint16_t)(tdm_get16(packet->data + packet->l3 + 8) - 0x100));
+}
+
+/* Makes room for a tag behind the MAC addresses, or with a negative `growth` closes it. */
+static bool move_macs(struct tdm_buffer *buffer, int growth)
+{
+    struct tdm_packet *packet = &buffer->packet;
+    struct rte_mbuf *mbuf = tdm_buffer_mbuf(buffer);
+    if (growth < 0)
+        rte_pktmbuf_adj(mbuf, TDM_TAG_LEN);
+    else if (packet->len + TDM_TAG_LEN > TDM_FRAME_MAX || !rte_pktmbuf_prepend(mbuf, TDM_TAG_LEN))
+        return false;
+    memmove(packet->data - growth, packet->data, (size_t)2 * TDM_MAC_LEN);
+    packet->data -= growth;
+    packet->len += (uint32_t)growth;
+    packet->end += (uint32_t)growth;
+    packet->l3 = (uint16_t)(packet->l3 + growth);
+    packet->l4 = (uint16_t)(packet->l4 + growth);
+    if (packet->payload)
+        packet->payload = (uint16_t)(packet->payload + growth);
+    return true;
+}
+
+bool tdm_rewrite_vlan(struct tdm_buffer *buffer, uint16_t vlan)
+{
+    struct tdm_packet *packet = &buffer->packet;
+    bool tagged = packet->l3 > TDM_FRAME_MIN;
+    uint16_t priority = tagged ? tdm_get16(packet->data + 14) & 0xf000 : 0;
+    if (tagged != (vlan != 0) && !move_macs(buffer, tagged ? -TDM_TAG_LEN : TDM_TAG_LEN))
+        return false;
+    if (vlan) {
+        tdm_put16(packet->data + 12, TDM_ETHER_VLAN);
+        tdm_put16(packet->data + 14, priority | vlan);
+    }
+    packet->vlan[0] = vlan;
+    return true;
+}
+
+bool tdm_rewrite_is_blocked(const struct tdm_chain *chain, uint32_t address)
+{
+    if (!chain->blocklist)
+        return false;
+    uint8_t ip[20];
+    struct tdm_packet packet = {.data = ip, .flags = TDM_P_IP, .family = 4};
+    tdm_put32(tdm_packet_src(&packet), address);
+    tdm_put32(tdm_packet_dst(&packet), address);
+    return tdm_blocklist_stops(chain->blocklist, &packet, chain->tracker.now);
+}
+
+bool tdm_rewrite_resolve(const struct tdm_chain *chain, uint8_t proto, uint16_t port,
+                         struct tdm_prefix *host)
+{
+    for (unsigned i = 0; host->family == 4 && i < chain->step_count; i++) {
+        const struct tdm_step *step = chain->steps[i];
+        uint32_t behind;
+        if (step->kind->stands_for &&
+            step->kind->stands_for(step, proto, tdm_get32(host->address), port, &behind)) {
+            tdm_put32(host->address, behind);
+            return behind != 0;
+        }
+    }
+    return true;
+}
+
+bool tdm_rewrite_find_host(const struct tdm_chain *chain, const struct tdm_flow *flow, bool server,
+                           struct tdm_prefix *host)
+{
+    /* The first key has the client as it is, and the second the server. */
+    bool swapped = false;
+    const struct tdm_flow_key *key =
+        server && flow->alias_link ? tdm_flow_table_alias_key(chain->tracker.flows, flow, &swapped)
+                                   : tdm_flow_table_key(chain->tracker.flows, flow);
+    unsigned end = flow->initiator ^ server ^ swapped;
+    *host = (struct tdm_prefix){.family = key->flags & TDM_KEY_IPV6 ? 6 : 4};
+    memcpy(host->address, key->address[end], sizeof host->address);
+    return tdm_rewrite_resolve(chain, key->proto, key->port[end], host);
 }
 
 enum tdm_drop tdm_rewrite_register(struct tdm_chain *chain, struct tdm_buffer *buffer)

@@ -13,16 +13,32 @@ enum { TCP_LEN = 20, PING_LEN = 8, FIRST_PROBE_PORT = 32768 };
 
 static bool read_backend(struct tdm_backend *backend, json_t *config)
 {
-    const char *address = NULL;
+    const char *address = NULL, *side = NULL;
     int port = 0, weight = 1, draining = false;
-    json_unpack(config, "{ss si s?i s?b}", "address", &address, "port", &port, "weight", &weight,
-                "drain", &draining);
+    json_unpack(config, "{ss si s?i s?b s?s}", "address", &address, "port", &port, "weight",
+                &weight, "drain", &draining, "side", &side);
     *backend = (struct tdm_backend){.at.port = (uint16_t)port,
                                     .weight = (unsigned)weight,
                                     .draining = draining,
                                     .up = true,
+                                    .only_side = !side                         ? TDM_SIDE_UNKNOWN
+                                                 : strcmp(side, "inside") == 0 ? TDM_INSIDE
+                                                                               : TDM_OUTSIDE,
                                     .side = TDM_SIDE_UNKNOWN};
     return tdm_address_parse(&backend->at.address, address) && port > 0 && weight > 0;
+}
+
+static bool read_gateway(struct tdm_backends *backends, const json_t *config)
+{
+    uint32_t address;
+    if (!config)
+        return true;
+    if (!tdm_address_parse(&address, json_string_value(json_object_get(config, "to"))))
+        return false;
+    backends->parted = true;
+    backends->retags = json_is_true(json_object_get(config, "retags"));
+    tdm_neighbours_mac(address, backends->gateway_mac);
+    return true;
 }
 
 bool tdm_backends_init(struct tdm_backends *backends, struct tdm_chain *chain, const json_t *config)
@@ -46,12 +62,9 @@ bool tdm_backends_init(struct tdm_backends *backends, struct tdm_chain *chain, c
                                       .fall = (unsigned)fall,
                                       .rise = (unsigned)rise,
                                       .interval_ns = (uint64_t)interval_ms * TDM_MILLISECOND};
-    if (vlan) {
-        tdm_put16(backends->link + 12, TDM_ETHER_VLAN);
-        tdm_put16(backends->link + 14, (uint16_t)vlan);
-    }
-    tdm_packet_parse(&backends->like, backends->link, sizeof backends->link);
-    bool valid = tdm_address_parse(&backends->virtual.address, address);
+    tdm_tagging(&backends->tagging, (uint16_t)vlan);
+    bool valid = tdm_address_parse(&backends->virtual.address, address) &&
+                 read_gateway(backends, json_object_get(config, "beside"));
     tdm_neighbours_mac(backends->virtual.address, backends->mac);
     for (unsigned i = 0; valid && i < backends->count; i++)
         valid = read_backend(&backends->each[i], json_array_get(list, i));
@@ -75,6 +88,7 @@ void tdm_backends_adopt(struct tdm_backends *backends, struct tdm_backends *old)
             continue;
         was->weight = now->weight;
         was->draining = now->draining;
+        was->only_side = now->only_side;
         *now = *was;
         now->up |= backends->check == TDM_CHECK_NONE;
         now->awaited = now->unsent = false;
@@ -87,7 +101,7 @@ struct tdm_backend *tdm_backends_pick(struct tdm_backends *backends, struct tdm_
     double best_score = 0;
     for (struct tdm_backend *each = backends->each; each < backends->each + backends->count;
          each++) {
-        if (!each->up || each->draining)
+        if (!each->up || each->draining || each->blocked)
             continue;
         uint32_t key[] = {client.address, client.port, each->at.address, each->at.port};
         double uniform = ((double)(tdm_hash_bytes(key, sizeof key, 0) >> 12) + 0.5) * 0x1p-52;
@@ -113,7 +127,7 @@ static void record(const struct tdm_backends *backends, struct tdm_backend *back
 
 static struct tdm_station station(const struct tdm_backends *backends, enum tdm_side side)
 {
-    struct tdm_station result = {backends->virtual.address, {0}, side, &backends->like};
+    struct tdm_station result = {backends->virtual.address, {0}, side, &backends->tagging.like};
     memcpy(result.mac, backends->mac, TDM_MAC_LEN);
     return result;
 }
@@ -138,9 +152,11 @@ static void send_segment(const struct tdm_backends *backends, const struct tdm_b
 /* It stays unsent until ARP has shown where the back end is. */
 static void send_check(struct tdm_backends *backends, struct tdm_backend *backend)
 {
+    if (tdm_rewrite_is_blocked(backends->chain, backend->at.address))
+        return;
     for (unsigned side = TDM_INSIDE; side <= TDM_OUTSIDE && backend->unsent; side++) {
         struct tdm_station from = station(backends, side);
-        const uint8_t *mac = backend->side == (side ^ 1)
+        const uint8_t *mac = backend->side == (side ^ 1) || backend->only_side == (side ^ 1)
                                  ? NULL
                                  : tdm_neighbours_find(backends->chain, &from, backend->at.address);
         if (!mac)
@@ -207,7 +223,8 @@ bool tdm_backends_hear(struct tdm_backends *backends, const struct tdm_buffer *b
     if (packet->ether_type == TDM_ETHER_ARP)
         return tdm_neighbours_hear(backends->chain, buffer, backends->virtual.address,
                                    backends->mac);
-    if (packet->family != 4 || tdm_get32(tdm_packet_dst(packet)) != backends->virtual.address ||
+    if (!tdm_packet_is_bare_ip(packet) || packet->family != 4 ||
+        tdm_get32(tdm_packet_dst(packet)) != backends->virtual.address ||
         (packet->flags & TDM_P_BAD_SUM))
         return false;
     /* Clients' packets need no search: no check comes from a port below FIRST_PROBE_PORT. */
@@ -215,7 +232,7 @@ bool tdm_backends_hear(struct tdm_backends *backends, const struct tdm_buffer *b
         return false;
     for (struct tdm_backend *each = backends->each; each < backends->each + backends->count;
          each++) {
-        if (!answers(backends, each, packet))
+        if (each->only_side == (buffer->side ^ 1) || !answers(backends, each, packet))
             continue;
         uint8_t flags = tdm_packet_tcp_flags(packet);
         if (flags & TDM_TCP_SYN)

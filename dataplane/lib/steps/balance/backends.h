@@ -10,7 +10,9 @@ struct tdm_backend {
     struct tdm_endpoint at;
     unsigned weight;
     bool draining, up;
-    uint8_t side; /* where it has answered a check, or TDM_SIDE_UNKNOWN */
+    bool blocked;      /* its step sets this before a pick */
+    uint8_t only_side; /* beside a gateway, where it must be; or else TDM_SIDE_UNKNOWN */
+    uint8_t side;      /* where it has answered a check, or TDM_SIDE_UNKNOWN */
     /* Checks in a row whose result was not `up`, and the one that is unanswered. */
     unsigned streak;
     bool awaited, unsent;
@@ -33,8 +35,11 @@ struct tdm_backends {
     unsigned fall, rise;
     uint64_t interval_ns, next_check_ns;
     uint32_t arp_heard;
-    uint8_t link[TDM_LINK_MAX];
-    struct tdm_packet like; /* the VLAN on which checks are sent */
+    struct tdm_tagging tagging; /* the VLAN on which checks are sent */
+
+    /* Beside a gateway: */
+    bool parted, retags; /* the second if clients are on another VLAN than that */
+    uint8_t gateway_mac[TDM_MAC_LEN];
 };
 
 /* Every back end starts healthy. False if `config` is not valid. */
@@ -47,7 +52,7 @@ void tdm_backends_adopt(struct tdm_backends *backends, struct tdm_backends *old)
 struct tdm_backend *tdm_backends_find(struct tdm_backends *backends, struct tdm_endpoint at);
 
 /* By weighted rendezvous hashing: a client keeps its back end whatever happens to the others. NULL
- * if none takes new connections. */
+ * if none takes new connections. One that is blocked takes none. */
 struct tdm_backend *tdm_backends_pick(struct tdm_backends *backends, struct tdm_endpoint client);
 
 /* Sends the checks that are due. A replay has none. */

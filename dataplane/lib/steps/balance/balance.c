@@ -64,6 +64,10 @@ static unsigned reject_client(struct balance *balance, struct tdm_buffer *buffer
 static bool assign(struct balance *balance, const struct tdm_buffer *buffer,
                    struct flow_state *state, struct tdm_endpoint client)
 {
+    for (unsigned i = 0; i < balance->backends.count; i++) {
+        struct tdm_backend *each = &balance->backends.each[i];
+        each->blocked = tdm_rewrite_is_blocked(balance->step.chain, each->at.address);
+    }
     struct tdm_backend *backend = tdm_backends_pick(&balance->backends, client);
     if (!backend)
         return false;
@@ -90,14 +94,28 @@ static unsigned to_backend(struct balance *balance, struct tdm_buffer *buffer,
     if (!backend || (!backend->up && !sticks && may_assign))
         return may_assign ? reject_client(balance, buffer, drop_balance_backend_gone, sticks)
                           : drop_balance_backend_gone;
+    if (tdm_rewrite_is_blocked(chain, state->address))
+        return TDM_DROP_ADDRESS_BLOCKED;
 
-    struct tdm_station asker = {balance->backends.virtual.address, {0}, !buffer->side, packet};
-    memcpy(asker.mac, balance->backends.mac, TDM_MAC_LEN);
+    if (backend->only_side == buffer->side) /* whoever answered beyond would be an impostor */
+        return TDM_DROP_NO_NEIGHBOUR;
+    const struct tdm_backends *backends = &balance->backends;
+    struct tdm_station asker = {backends->virtual.address,
+                                {0},
+                                !buffer->side,
+                                backends->retags ? &backends->tagging.like : packet};
+    memcpy(asker.mac, backends->mac, TDM_MAC_LEN);
     const uint8_t *mac =
         chain->host.lossless ? packet->data : tdm_neighbours_find(chain, &asker, state->address);
     if (!mac)
         return last_chance ? TDM_DROP_NO_NEIGHBOUR : TDM_KEEP;
     memmove(packet->data, mac, TDM_MAC_LEN);
+    if (backends->parted && buffer->side == TDM_OUTSIDE) /* no outside MAC address gets inside */
+        memcpy(packet->data + TDM_MAC_LEN, backends->gateway_mac, TDM_MAC_LEN);
+    if (backends->retags && (packet->l3 > TDM_FRAME_MIN + TDM_TAG_LEN ||
+                             !tdm_rewrite_vlan(buffer, asker.like->vlan[0])))
+        return TDM_DROP_NAT_UNTRANSLATABLE;
+    buffer->flags |= TDM_B_ADDRESSED;
     tdm_rewrite_end(buffer, TDM_DESTINATION, backend->at);
     if (may_assign && !state->registered) {
         enum tdm_drop reason = tdm_rewrite_register(chain, buffer);
@@ -148,12 +166,10 @@ static struct flow_state *state_of(const struct tdm_step *step, const struct tdm
     return state && state->address ? state : NULL;
 }
 
-static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool last_chance)
+static unsigned judge_ipv4(struct tdm_step *step, struct tdm_buffer *buffer, bool last_chance)
 {
     struct balance *balance = (struct balance *)step;
     struct tdm_packet *packet = &buffer->packet;
-    if (packet->family != 4 || (packet->flags & TDM_P_MALFORMED))
-        return TDM_GO;
     struct tdm_endpoint virtual = balance->backends.virtual;
     if (tdm_waiting_is_orphan(step->chain, buffer)) {
         bool ours = tdm_get32(tdm_packet_dst(packet)) == virtual.address;
@@ -181,9 +197,41 @@ static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool las
     if (from_client)
         return to_backend(balance, buffer, state,
                           !tail && !tuple.is_error && !(buffer->flags & TDM_B_MADE), last_chance);
+    if (tdm_rewrite_is_blocked(step->chain, virtual.address))
+        return TDM_DROP_ADDRESS_BLOCKED;
     tdm_rewrite_end(buffer, TDM_SOURCE, virtual);
     memcpy(packet->data + TDM_MAC_LEN, balance->backends.mac, TDM_MAC_LEN);
     return TDM_GO;
+}
+
+/* Whether the packet is for the virtual address, and no step further on its way shares that. */
+static bool is_unserved(const struct tdm_step *step, const struct tdm_buffer *buffer)
+{
+    uint32_t address = ((const struct balance *)step)->backends.virtual.address;
+    if (tdm_get32(tdm_packet_dst(&buffer->packet)) != address)
+        return false;
+    for (unsigned i = 0; i < step->chain->step_count; i++) {
+        const struct tdm_step *other = step->chain->steps[i];
+        bool beyond = buffer->side == TDM_INSIDE ? i > step->index : i < step->index;
+        if (beyond && other->kind == step->kind &&
+            ((const struct balance *)other)->backends.virtual.address == address)
+            return false;
+    }
+    return true;
+}
+
+static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool last_chance)
+{
+    const struct tdm_packet *packet = &buffer->packet;
+    if (packet->ether_type != TDM_ETHER_IPV4 || (packet->flags & TDM_P_MALFORMED))
+        return TDM_GO;
+    unsigned outcome = judge_ipv4(step, buffer, last_chance);
+    if (outcome != TDM_GO || !((struct balance *)step)->backends.parted ||
+        !is_unserved(step, buffer))
+        return outcome;
+    /* A gateway lets it by only for this step's sake. */
+    tdm_chain_refuse(step->chain, buffer, drop_balance_no_backend);
+    return TDM_TAKEN;
 }
 
 static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
@@ -194,6 +242,13 @@ static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsi
 static bool claim(struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     return tdm_backends_hear(&((struct balance *)step)->backends, buffer);
+}
+
+static bool stands_for(const struct tdm_step *step, __rte_unused uint8_t proto, uint32_t address,
+                       __rte_unused uint16_t port, uint32_t *host)
+{
+    *host = 0;
+    return address == ((const struct balance *)step)->backends.virtual.address;
 }
 
 static void flow_ended(struct tdm_step *step, struct tdm_flow *flow,
@@ -297,6 +352,7 @@ static const struct tdm_step_kind balance_kind = {
     .adopt = adopt,
     .cleanup = cleanup,
     .claim = claim,
+    .stands_for = stands_for,
     .process = process,
     .poll = poll_backends,
     .load = load,

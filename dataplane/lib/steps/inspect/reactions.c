@@ -36,17 +36,27 @@ void tdm_reactions_cleanup(struct tdm_reactions *reactions)
     free(reactions->each);
 }
 
-static bool block(struct tdm_chain *chain, const struct tdm_buffer *buffer,
-                  const struct tdm_reaction *reaction)
+/* Never a NAT's or a balancer's own address, which would cut off everyone behind it. */
+static bool find_host(const struct tdm_chain *chain, const struct tdm_buffer *buffer, bool server,
+                      struct tdm_prefix *host)
 {
     const struct tdm_packet *packet = &buffer->packet;
     const struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    if (flow && !(buffer->track.flags & TDM_T_RELATED))
+        return tdm_rewrite_find_host(chain, flow, server, host);
     bool from_server = flow && buffer->track.sender != flow->initiator;
-    struct tdm_prefix host = {.family = packet->family};
-    memcpy(host.address,
-           from_server == reaction->server ? tdm_packet_src(packet) : tdm_packet_dst(packet),
+    *host = (struct tdm_prefix){.family = packet->family};
+    memcpy(host->address, from_server == server ? tdm_packet_src(packet) : tdm_packet_dst(packet),
            tdm_packet_address_len(packet));
-    return tdm_chain_block(chain, &host, reaction->seconds, true);
+    return tdm_rewrite_resolve(chain, 0, 0, host);
+}
+
+static bool block(struct tdm_chain *chain, const struct tdm_buffer *buffer,
+                  const struct tdm_reaction *reaction)
+{
+    struct tdm_prefix host;
+    return find_host(chain, buffer, reaction->server, &host) &&
+           tdm_chain_block(chain, &host, reaction->seconds, true);
 }
 
 void tdm_reactions_apply(struct tdm_reactions *reactions, struct tdm_chain *chain,

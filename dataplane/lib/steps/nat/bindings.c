@@ -170,18 +170,18 @@ struct tdm_binding *tdm_bindings_add(struct tdm_bindings *table, uint8_t proto,
 }
 
 void tdm_bindings_forward(struct tdm_bindings *table, uint8_t proto, uint16_t port,
-                          struct tdm_endpoint inside)
+                          struct tdm_endpoint inside, uint16_t vlan)
 {
     struct tdm_binding *binding = entry(table, proto, port);
     if (binding->forwarded && binding->inside.address == inside.address &&
-        binding->inside.port == inside.port) {
+        binding->inside.port == inside.port && binding->vlan == vlan) {
         struct key key = key_of(binding);
         rte_hash_add_key_data(table->by_inside, &key, binding);
         return;
     }
     if (binding->proto)
         tdm_bindings_remove(table, binding);
-    bind_port(table, proto, port, inside, TDM_ANY_VLAN)->forwarded = true;
+    bind_port(table, proto, port, inside, vlan)->forwarded = true;
 }
 
 /* Its entry, or else the one that would give way to it. */

@@ -4,7 +4,7 @@
 
 #include "chain/saved_flows.h"
 
-/* In place of a VLAN ID, for a forwarded port. */
+/* In place of a VLAN ID, for a port that is forwarded on every VLAN. */
 enum { TDM_ANY_VLAN = 0xffff };
 
 struct tdm_binding {
@@ -41,7 +41,7 @@ struct tdm_binding *tdm_bindings_add(struct tdm_bindings *table, uint8_t proto,
 
 /* Makes a binding that does not expire. Another one of this port ends. */
 void tdm_bindings_forward(struct tdm_bindings *table, uint8_t proto, uint16_t port,
-                          struct tdm_endpoint inside);
+                          struct tdm_endpoint inside, uint16_t vlan);
 void tdm_bindings_remove(struct tdm_bindings *table, struct tdm_binding *binding);
 
 /* Which outside addresses a binding has sent to. That is a cache, so under a flood some are

@@ -3,12 +3,21 @@
 #include "steps/nat/nat.h"
 #include "base/control.h"
 
-static bool claim(struct tdm_step *step, const struct tdm_buffer *buffer)
+static bool stands_for(const struct tdm_step *step, uint8_t proto, uint32_t address, uint16_t port,
+                       uint32_t *host)
 {
-    struct nat *nat = (struct nat *)step;
-    return tdm_neighbours_hear(step->chain, buffer, nat->address, nat->mac) ||
-           (nat->gateway && buffer->side == TDM_INSIDE &&
-            tdm_neighbours_hear(step->chain, buffer, nat->gateway, nat->mac));
+    const struct nat *nat = (const struct nat *)step;
+    if (address != nat->address) {
+        const struct tdm_inside_link *link = tdm_links_holding(&nat->links, address);
+        *host = 0;
+        return link && link->gateway == address;
+    }
+    const struct tdm_binding *binding =
+        proto == IPPROTO_TCP || proto == IPPROTO_UDP
+            ? tdm_bindings_by_port(nat->bindings, proto, port, step->chain->tracker.now)
+            : NULL;
+    *host = binding ? binding->inside.address : 0;
+    return true;
 }
 
 static void flow_ended(struct tdm_step *step, struct tdm_flow *flow, const struct tdm_flow_key *key)
@@ -58,23 +67,29 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_json_set_count(out, "ports_exhausted", nat->counted.exhausted);
 }
 
-static bool read_lists(struct nat *nat, json_t *sources, json_t *exempt, json_t *forwards)
+static bool read_addresses(uint32_t addresses[TDM_STEPS_MAX], size_t *count, const json_t *list)
+{
+    *count = json_array_size(list);
+    bool valid = *count <= TDM_STEPS_MAX;
+    for (size_t i = 0; valid && i < *count; i++)
+        valid = tdm_address_parse(&addresses[i], json_string_value(json_array_get(list, i)));
+    return valid;
+}
+
+static bool read_lists(struct nat *nat, json_t *sources, json_t *forwards)
 {
     nat->source_count = json_array_size(sources);
-    nat->exempt_count = json_array_size(exempt);
     nat->forward_count = json_array_size(forwards);
-    bool valid = nat->source_count <= SOURCES_MAX && nat->exempt_count <= RTE_DIM(nat->exempt) &&
-                 nat->forward_count <= FORWARDS_MAX;
+    bool valid = nat->source_count <= SOURCES_MAX && nat->forward_count <= FORWARDS_MAX;
     for (size_t i = 0; valid && i < nat->source_count; i++)
         valid = tdm_prefix_parse(&nat->sources[i], json_string_value(json_array_get(sources, i)));
-    for (size_t i = 0; valid && i < nat->exempt_count; i++)
-        valid = tdm_address_parse(&nat->exempt[i], json_string_value(json_array_get(exempt, i)));
     for (size_t i = 0; valid && i < nat->forward_count; i++) {
-        int proto = 0, port = 0, to_port = 0;
+        int proto = 0, port = 0, to_port = 0, vlan = TDM_ANY_VLAN;
         const char *to = NULL;
-        json_unpack(json_array_get(forwards, i), "{si si ss si}", "proto", &proto, "port", &port,
-                    "address", &to, "to_port", &to_port);
-        nat->forwards[i] = (struct forward){(uint8_t)proto, (uint16_t)port, {0, (uint16_t)to_port}};
+        json_unpack(json_array_get(forwards, i), "{si si ss si s?i}", "proto", &proto, "port",
+                    &port, "address", &to, "to_port", &to_port, "vlan", &vlan);
+        nat->forwards[i] = (struct forward){
+            (uint8_t)proto, (uint16_t)port, (uint16_t)vlan, {0, (uint16_t)to_port}};
         valid = tdm_address_parse(&nat->forwards[i].to.address, to) && nat->forwards[i].port &&
                 (proto == IPPROTO_TCP || proto == IPPROTO_UDP);
     }
@@ -85,22 +100,23 @@ static void open_forwards(struct nat *nat)
 {
     for (const struct forward *each = nat->forwards; each < nat->forwards + nat->forward_count;
          each++)
-        tdm_bindings_forward(nat->bindings, each->proto, each->port, each->to);
+        tdm_bindings_forward(nat->bindings, each->proto, each->port, each->to, each->vlan);
 }
 
 static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
 {
     struct nat *nat = (struct nat *)step;
-    const char *to, *gateway = NULL, *via = NULL;
-    json_t *sources, *exempt = NULL, *forwards = NULL;
+    const char *to, *via = NULL;
+    json_t *sources, *exempt = NULL, *routers = NULL, *forwards = NULL;
     int first, last, open = false;
-    if (json_unpack((json_t *)config, "{ss s?s s?s s[ii] s?b so s?o s?o}", "to", &to, "gateway",
-                    &gateway, "via", &via, "ports", &first, &last, "open", &open, "sources",
-                    &sources, "exempt", &exempt, "forwards", &forwards) != 0 ||
-        !tdm_address_parse(&nat->address, to) ||
-        (gateway && !tdm_address_parse(&nat->gateway, gateway)) ||
+    if (json_unpack((json_t *)config, "{ss s?s s[ii] s?b so s?o s?o s?o}", "to", &to, "via", &via,
+                    "ports", &first, &last, "open", &open, "sources", &sources, "exempt", &exempt,
+                    "routers", &routers, "forwards", &forwards) != 0 ||
+        !tdm_address_parse(&nat->address, to) || !tdm_links_init(&nat->links, config) ||
+        !read_addresses(nat->exempt, &nat->exempt_count, exempt) ||
+        !read_addresses(nat->routers, &nat->router_count, routers) ||
         (via && !tdm_address_parse(&nat->via, via)) || first < 1 || first > last ||
-        last > UINT16_MAX || !read_lists(nat, sources, exempt, forwards))
+        last > UINT16_MAX || !read_lists(nat, sources, forwards))
         return tdm_step_invalid(step, error);
     nat->range[0] = (uint16_t)first;
     nat->range[1] = (uint16_t)last;
@@ -149,7 +165,8 @@ static const struct tdm_step_kind nat_kind = {
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,
-    .claim = claim,
+    .claim = tdm_nat_claim,
+    .stands_for = stands_for,
     .process = tdm_nat_process,
     .poll = poll_waiting,
     .load = load,

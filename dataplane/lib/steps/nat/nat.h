@@ -4,12 +4,13 @@
 #include "base/bytes.h"
 #include "chain/waiting.h"
 #include "steps/nat/bindings.h"
+#include "steps/nat/links.h"
 
 enum { FORWARDS_MAX = 256, SOURCES_MAX = 128 };
 
 struct forward {
     uint8_t proto;
-    uint16_t port;
+    uint16_t port, vlan;
     struct tdm_endpoint to;
 };
 
@@ -19,14 +20,16 @@ struct counters {
 
 struct nat {
     struct tdm_step step;
-    uint32_t address, gateway, via; /* the last two may be 0 */
+    uint32_t address, via; /* the second may be 0 */
+    struct tdm_links links;
     uint8_t mac[TDM_MAC_LEN];
     uint16_t range[2];
     bool open; /* endpoint-independent filtering */
     struct tdm_prefix sources[SOURCES_MAX];
-    uint32_t exempt[TDM_STEPS_MAX]; /* the addresses of other steps */
+    uint32_t exempt[TDM_STEPS_MAX];  /* the addresses of other steps */
+    uint32_t routers[TDM_STEPS_MAX]; /* those of them that are nat steps */
     struct forward forwards[FORWARDS_MAX];
-    size_t source_count, exempt_count, forward_count;
+    size_t source_count, exempt_count, router_count, forward_count;
     bool removed; /* by an edit */
     struct tdm_bindings *bindings;
     struct tdm_waiting waiting;
@@ -48,12 +51,29 @@ static inline uint32_t lifetime(uint8_t proto)
     return proto == IPPROTO_UDP ? 300 : proto == IPPROTO_TCP ? 240 : 60;
 }
 
+static inline bool is_among(uint32_t address, const uint32_t *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (list[i] == address)
+            return true;
+    }
+    return false;
+}
+
+static inline bool is_exempt(const struct nat *nat, uint32_t address)
+{
+    return is_among(address, nat->exempt, nat->exempt_count);
+}
+
+static inline bool is_sent_to(const struct nat *nat, const struct tdm_packet *packet)
+{
+    return memcmp(packet->data, nat->mac, TDM_MAC_LEN) == 0;
+}
+
 static inline bool is_inside(const struct nat *nat, const uint8_t *address)
 {
-    for (size_t i = 0; i < nat->exempt_count; i++) {
-        if (nat->exempt[i] == tdm_get32(address))
-            return false;
-    }
+    if (is_exempt(nat, tdm_get32(address)))
+        return false;
     for (size_t i = 0; i < nat->source_count; i++) {
         if (tdm_prefix_holds(&nat->sources[i], 4, address))
             return true;
@@ -68,6 +88,65 @@ binding_of_flow(const struct nat *nat, const struct flow_state *state, uint8_t p
         state && state->port ? tdm_bindings_by_port(nat->bindings, proto, state->port, now) : NULL;
     return binding && binding->generation == state->generation ? binding : NULL;
 }
+
+/* What is known of one packet while it is translated. */
+struct context {
+    struct nat *nat;
+    struct tdm_buffer *buffer;
+    struct tdm_flow *flow;
+    struct flow_state *state; /* NULL without a flow */
+    struct tdm_tuple tuple;   /* of a later fragment, only the addresses and the protocol */
+    bool may_bind; /* it may make and refresh a binding: no error, tail or reset of ours */
+    bool last_chance;
+    uint32_t now;
+};
+
+static inline unsigned refuse(const struct context *at, enum tdm_drop reason)
+{
+    tdm_chain_refuse(at->nat->step.chain, at->buffer, reason);
+    return TDM_TAKEN;
+}
+
+static inline unsigned await(const struct context *at, enum tdm_drop reason)
+{
+    return at->last_chance ? reason : TDM_KEEP;
+}
+
+/* routing.c. What returns `unsigned` says what becomes of the packet: see chain/waiting.h. */
+
+bool tdm_nat_claim(struct tdm_step *step, const struct tdm_buffer *buffer);
+
+/* TDM_KEEP if the packet is to be translated, TDM_GO if it keeps its addresses, or why it is to be
+ * dropped. */
+unsigned tdm_nat_classify(struct nat *nat, const struct tdm_buffer *buffer);
+
+/* For a packet that keeps its addresses. It needs a next hop only if it was sent to the step. */
+unsigned tdm_nat_pass(struct context *at);
+
+/* For a packet from inside. */
+bool tdm_nat_is_between_vlans(const struct nat *nat, const struct tdm_packet *packet);
+
+/* Drops a packet whose TTL has run out, and tells the sender unless RFC 1812 forbids that. */
+unsigned tdm_nat_expire(const struct context *at);
+
+/* A neighbour's MAC address, and that of the next hop outside; NULL while it is being asked for. In
+ * a replay, whatever the frame has will do. `vlan` matters only where the step changes tags. */
+const uint8_t *tdm_nat_neighbour(const struct context *at, enum tdm_side side, uint16_t vlan,
+                                 uint32_t address);
+const uint8_t *tdm_nat_next_hop(const struct context *at);
+
+struct hop {
+    const uint8_t *mac;
+    uint16_t vlan;
+    bool from_us; /* the frame gets the step's MAC address as its source */
+    bool routed;  /* it costs one of the TTL */
+};
+
+/* False if a tag would make the frame too long. */
+bool tdm_nat_address_frame(const struct context *at, struct hop hop);
+
+/* Has answers find the packet's flow as it is addressed now. */
+unsigned tdm_nat_register(const struct context *at);
 
 /* translate.c */
 

@@ -42,7 +42,7 @@ static struct tdm_binding *bind_again(struct nat *nat, const struct tdm_translat
     tdm_put32(address, inside.address);
     bool translatable = proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_ICMP;
     if (was->kind != TDM_SAVED_NAT || was->own_address != nat->address || !translatable ||
-        !is_inside(nat, address))
+        !is_inside(nat, address) || (nat->links.retags && !tdm_links_inside(&nat->links, vlan)))
         return NULL;
     struct tdm_binding *binding =
         tdm_bindings_by_port(nat->bindings, (uint8_t)proto, was->own_port, now);

@@ -1,44 +1,11 @@
-/* The nat step's packet path: finds each packet's binding and next hop, and rewrites it. */
+/* The nat step's packet path: finds each packet's binding, and rewrites it. */
 #include "chain/recovery.h"
 #include "chain/reset.h"
 #include "steps/nat/nat.h"
 
 TDM_REGISTER_DROP(drop_nat_no_binding, "nat_no_binding")
 TDM_REGISTER_DROP(drop_nat_ports_exhausted, "nat_ports_exhausted")
-
-enum { QUOTE_MAX = 548 };
-
-/* What is known of one packet while it is translated. */
-struct context {
-    struct nat *nat;
-    struct tdm_buffer *buffer;
-    struct tdm_flow *flow;
-    struct flow_state *state; /* NULL without a flow */
-    struct tdm_tuple tuple;   /* of a later fragment, only the addresses and the protocol */
-    bool may_bind; /* it may make and refresh a binding: no error, tail or reset of ours */
-    bool last_chance;
-    uint32_t now;
-};
-
-static bool is_group(uint32_t address)
-{
-    return address >= 0xe0000000 || address == 0;
-}
-
-static struct tdm_station station(const struct nat *nat, enum tdm_side side,
-                                  const struct tdm_packet *like)
-{
-    bool gateway = side == TDM_INSIDE && nat->gateway;
-    struct tdm_station result = {gateway ? nat->gateway : nat->address, {0}, side, like};
-    memcpy(result.mac, nat->mac, TDM_MAC_LEN);
-    return result;
-}
-
-static unsigned refuse(const struct context *at, enum tdm_drop reason)
-{
-    tdm_chain_refuse(at->nat->step.chain, at->buffer, reason);
-    return TDM_TAKEN;
-}
+TDM_REGISTER_DROP(drop_gateway_between_vlans, "gateway_between_vlans")
 
 static void attach(const struct context *at, struct tdm_binding *binding)
 {
@@ -62,63 +29,36 @@ static void refresh(const struct context *at, struct tdm_binding *binding)
     }
 }
 
-/* Tells the sender, unless RFC 1812 forbids that. */
-static unsigned expire(const struct context *at)
-{
-    const struct tdm_packet *packet = &at->buffer->packet;
-    if (at->may_bind && !is_group(at->tuple.ends[TDM_SOURCE].address)) {
-        uint8_t error[8 + QUOTE_MAX] = {11};
-        uint32_t quoted = RTE_MIN(packet->end - packet->l3, (uint32_t)QUOTE_MAX);
-        memcpy(error + 8, packet->data + packet->l3, quoted);
-        struct tdm_station from = station(at->nat, at->buffer->side, packet);
-        tdm_station_send(at->nat->step.chain, &from, packet->data + TDM_MAC_LEN,
-                         at->tuple.ends[TDM_SOURCE].address, IPPROTO_ICMP, error, 8 + quoted,
-                         at->buffer);
-    }
-    return refuse(at, TDM_DROP_TTL_EXPIRED);
-}
-
-/* A neighbour's MAC address. In a replay, whatever the frame has will do. */
-static const uint8_t *neighbour(const struct context *at, enum tdm_side side, uint32_t address)
-{
-    struct tdm_chain *chain = at->nat->step.chain;
-    struct tdm_station asker = station(at->nat, side, &at->buffer->packet);
-    return chain->host.lossless ? at->buffer->packet.data
-                                : tdm_neighbours_find(chain, &asker, address);
-}
-
 static const uint8_t *inside_mac(const struct context *at, const struct tdm_binding *binding)
 {
-    return binding->has_mac ? binding->mac : neighbour(at, TDM_INSIDE, binding->inside.address);
+    return binding->has_mac
+               ? binding->mac
+               : tdm_nat_neighbour(at, TDM_INSIDE, binding->vlan, binding->inside.address);
 }
 
-static unsigned await(const struct context *at, enum tdm_drop reason)
+/* Why nothing may be sent to a binding's host, or TDM_DROP_NONE. */
+static enum tdm_drop barred(const struct nat *nat, const struct tdm_binding *binding)
 {
-    return at->last_chance ? reason : TDM_KEEP;
+    if (!binding || (nat->links.retags && !tdm_links_inside(&nat->links, binding->vlan)))
+        return drop_nat_no_binding;
+    return tdm_rewrite_is_blocked(nat->step.chain, binding->inside.address)
+               ? TDM_DROP_ADDRESS_BLOCKED
+               : TDM_DROP_NONE;
 }
 
-static void address_frame(const struct context *at, const uint8_t *to, bool from_us, bool routed)
+static unsigned conclude(const struct context *at, struct hop hop, uint64_t *counter)
 {
-    struct tdm_packet *packet = &at->buffer->packet;
-    memmove(packet->data, to, TDM_MAC_LEN);
-    if (from_us)
-        memcpy(packet->data + TDM_MAC_LEN, at->nat->mac, TDM_MAC_LEN);
-    if (routed)
-        tdm_rewrite_hop(packet);
+    if (!tdm_nat_address_frame(at, hop))
+        return refuse(at, TDM_DROP_TOO_LONG);
+    unsigned outcome = at->may_bind && !at->state->registered ? tdm_nat_register(at) : TDM_GO;
+    *counter += outcome == TDM_GO;
+    return outcome;
 }
 
-/* Has answers find the flow, once for each flow. */
-static unsigned conclude(const struct context *at, uint64_t *counter)
+/* Whether `filtering` lets this address send to a binding. */
+static bool admits(const struct context *at, const struct tdm_binding *binding, uint32_t sender)
 {
-    if (at->may_bind && !at->state->registered) {
-        enum tdm_drop reason = tdm_rewrite_register(at->nat->step.chain, at->buffer);
-        if (reason != TDM_DROP_NONE)
-            return refuse(at, reason);
-        at->state->registered = true;
-        tdm_recovery_note_flow(at->nat->step.chain, at->flow);
-    }
-    ++*counter;
-    return TDM_GO;
+    return at->nat->open || tdm_bindings_knows_peer(at->nat->bindings, binding, sender, at->now);
 }
 
 static void translate_source(const struct context *at, const struct tdm_binding *binding)
@@ -126,10 +66,17 @@ static void translate_source(const struct context *at, const struct tdm_binding 
     struct tdm_packet *packet = &at->buffer->packet;
     /* Hosts that number their datagrams alike must not have their fragments mixed. */
     if (packet->flags & (TDM_P_HEAD | TDM_P_TAIL)) {
-        uint32_t mixed = binding->inside.address * 0x9e3779b1;
+        uint32_t mixed = (binding->inside.address + ((uint32_t)packet->vlan[0] << 16)) * 0x9e3779b1;
         tdm_rewrite_id(packet, (uint16_t)(packet->fragment_id + (mixed >> 16)));
     }
     tdm_rewrite_end(at->buffer, TDM_SOURCE, (struct tdm_endpoint){at->nat->address, binding->port});
+}
+
+/* A connection may be idle for longer than a binding remembers its peers. */
+static bool has_turned_before(const struct context *at, const struct tdm_binding *target)
+{
+    return at->state && at->state->hairpin_port == target->port &&
+           at->flow->state == TDM_FLOW_ESTABLISHED;
 }
 
 static struct tdm_binding *hairpin_target(const struct context *at)
@@ -140,8 +87,13 @@ static struct tdm_binding *hairpin_target(const struct context *at)
         port = at->state->hairpin_port;
     struct tdm_binding *target =
         tdm_bindings_by_port(at->nat->bindings, at->tuple.proto, port, at->now);
-    bool near = target && (target->forwarded || target->vlan == packet->vlan[0]);
-    return near && at->tuple.proto != IPPROTO_ICMP ? target : NULL;
+    if (!target || at->tuple.proto == IPPROTO_ICMP)
+        return NULL;
+    /* A host on another VLAN has the rights of one outside, and keeps those that it has had. */
+    bool near = target->forwarded || target->vlan == packet->vlan[0] ||
+                (at->nat->links.retags &&
+                 (admits(at, target, at->nat->address) || has_turned_before(at, target)));
+    return near ? target : NULL;
 }
 
 static unsigned hairpin(const struct context *at, const struct tdm_binding *binding,
@@ -156,7 +108,9 @@ static unsigned hairpin(const struct context *at, const struct tdm_binding *bind
         return await(at, TDM_DROP_NO_NEIGHBOUR);
     translate_source(at, binding);
     tdm_rewrite_end(at->buffer, TDM_DESTINATION, target->inside);
-    address_frame(at, mac, true, routed);
+    if (!tdm_nat_address_frame(at, (struct hop){mac, target->vlan, true, routed}))
+        return refuse(at, TDM_DROP_TOO_LONG);
+    at->buffer->flags |= TDM_B_ADDRESSED;
     at->nat->counted.hairpinned++;
     tdm_chain_turn_round(at->nat->step.chain, at->buffer);
     return TDM_TAKEN;
@@ -219,18 +173,22 @@ static unsigned outbound(const struct context *at)
     const struct tdm_packet *packet = &at->buffer->packet;
     uint32_t destination = tdm_get32(tdm_packet_dst(packet));
     bool tail = packet->flags & TDM_P_TAIL;
-    bool routed = memcmp(packet->data, nat->mac, TDM_MAC_LEN) == 0;
+    bool routed = is_sent_to(nat, packet);
     if (at->tuple.proto == IPPROTO_ICMP && !tail && at->tuple.ping_type == 0)
         return refuse(at, drop_nat_no_binding);
     const struct tdm_binding *target = destination == nat->address ? hairpin_target(at) : NULL;
-    if (destination == nat->gateway || (destination == nat->address && !target))
-        return refuse(at, drop_nat_no_binding);
+    enum tdm_drop reason = destination == nat->address ? barred(nat, target) : TDM_DROP_NONE;
+    if (reason != TDM_DROP_NONE)
+        return refuse(at, reason);
+    if (tdm_rewrite_is_blocked(nat->step.chain, nat->address))
+        return refuse(at, TDM_DROP_ADDRESS_BLOCKED);
+    if (!(at->state && at->state->port) && tdm_nat_is_between_vlans(nat, packet))
+        return refuse(at, drop_gateway_between_vlans);
     if (routed && packet->data[packet->l3 + 8] <= 1)
-        return expire(at);
+        return tdm_nat_expire(at);
     if (has_lost_binding(at))
         return reset_connection(at);
 
-    enum tdm_drop reason;
     struct tdm_binding *binding = bind_sender(at, &reason);
     if (!binding)
         return refuse(at, reason);
@@ -238,13 +196,12 @@ static unsigned outbound(const struct context *at)
         refresh(at, binding);
     if (target)
         return hairpin(at, binding, target, routed);
-    const uint8_t *mac =
-        routed ? neighbour(at, TDM_OUTSIDE, nat->via ? nat->via : destination) : packet->data;
+    const uint8_t *mac = routed ? tdm_nat_next_hop(at) : packet->data;
     if (!mac)
         return await(at, TDM_DROP_NO_NEIGHBOUR);
     translate_source(at, binding);
-    address_frame(at, mac, true, routed);
-    return conclude(at, &nat->counted.outbound);
+    return conclude(at, (struct hop){mac, nat->links.outside_vlan, true, routed},
+                    &nat->counted.outbound);
 }
 
 /* The binding through which a packet may start a flow from outside, or NULL. */
@@ -256,9 +213,8 @@ static struct tdm_binding *admitting_binding(const struct context *at)
                                                        tuple->ends[TDM_DESTINATION].port, at->now);
     if (!binding || binding->forwarded)
         return binding;
-    bool known = nat->open || tdm_bindings_knows_peer(nat->bindings, binding,
-                                                      tuple->ends[TDM_SOURCE].address, at->now);
-    return known && binding->vlan == at->buffer->packet.vlan[0] ? binding : NULL;
+    bool near = nat->links.retags || binding->vlan == at->buffer->packet.vlan[0];
+    return near && admits(at, binding, tuple->ends[TDM_SOURCE].address) ? binding : NULL;
 }
 
 static unsigned inbound(const struct context *at)
@@ -269,64 +225,22 @@ static unsigned inbound(const struct context *at)
     if (at->tuple.proto == IPPROTO_ICMP && !tail && at->tuple.ping_type != 0)
         return refuse(at, drop_nat_no_binding);
     struct tdm_binding *binding = binding_of_flow(nat, at->state, at->tuple.proto, at->now);
-    if (!binding && !tail && (binding = admitting_binding(at)) && at->may_bind)
+    bool fresh = !binding && !tail;
+    if (fresh)
+        binding = admitting_binding(at);
+    enum tdm_drop reason = barred(nat, binding);
+    if (reason != TDM_DROP_NONE)
+        return refuse(at, reason);
+    if (fresh && at->may_bind)
         attach(at, binding);
-    if (!binding)
-        return refuse(at, drop_nat_no_binding);
-    if (nat->gateway && packet->data[packet->l3 + 8] <= 1)
-        return expire(at);
+    bool routed = nat->links.parted;
+    if (routed && packet->data[packet->l3 + 8] <= 1)
+        return tdm_nat_expire(at);
     const uint8_t *mac = inside_mac(at, binding);
     if (!mac)
         return await(at, TDM_DROP_NO_NEIGHBOUR);
     tdm_rewrite_end(at->buffer, TDM_DESTINATION, binding->inside);
-    address_frame(at, mac, nat->gateway, nat->gateway);
-    return conclude(at, &nat->counted.inbound);
-}
-
-/* A packet that keeps its addresses needs a next hop only if it was sent to us as a router. */
-static unsigned pass(struct context *at)
-{
-    const struct nat *nat = at->nat;
-    const struct tdm_packet *packet = &at->buffer->packet;
-    if (packet->family != 4 || memcmp(packet->data, nat->mac, TDM_MAC_LEN) != 0)
-        return TDM_GO;
-    if (packet->data[packet->l3 + 8] <= 1) {
-        at->may_bind = tdm_tuple_read(&at->tuple, packet) && !at->tuple.is_error;
-        return expire(at);
-    }
-    bool outward = at->buffer->side == TDM_INSIDE;
-    const uint8_t *mac =
-        neighbour(at, outward ? TDM_OUTSIDE : TDM_INSIDE,
-                  outward && nat->via ? nat->via : tdm_get32(tdm_packet_dst(packet)));
-    if (!mac)
-        return await(at, TDM_DROP_NO_NEIGHBOUR);
-    address_frame(at, mac, true, true);
-    return TDM_GO;
-}
-
-/* What becomes of a packet that is not to be translated, or TDM_KEEP if it is to be. */
-static unsigned classify(struct nat *nat, const struct tdm_buffer *buffer)
-{
-    const struct tdm_packet *packet = &buffer->packet;
-    if (packet->ether_type != TDM_ETHER_IPV4)
-        return TDM_GO;
-    if (packet->flags & TDM_P_MALFORMED)
-        return TDM_DROP_NAT_UNTRANSLATABLE;
-    uint32_t destination = tdm_get32(tdm_packet_dst(packet));
-    bool ours = destination == nat->address;
-    /* Without a gateway address the two sides are one link, whose broadcasts both need. */
-    if (!ours && (is_group(destination) || (packet->data[0] & 1)))
-        return nat->gateway ? TDM_DROP_NAT_UNTRANSLATABLE : TDM_GO;
-    if (buffer->side == TDM_OUTSIDE && !ours)
-        return is_inside(nat, tdm_packet_dst(packet)) ? drop_nat_no_binding : TDM_GO;
-    if (buffer->side == TDM_INSIDE && (ours || destination == nat->gateway) &&
-        tdm_station_answer_ping(nat->step.chain, buffer, nat->mac))
-        return TDM_DROP_CONSUMED;
-    if (buffer->side == TDM_INSIDE && !is_inside(nat, tdm_packet_src(packet)))
-        return TDM_GO;
-    if ((packet->flags & (TDM_P_BAD_SUM | TDM_P_L3_SUM_OK)) == TDM_P_BAD_SUM)
-        return TDM_DROP_BAD_CHECKSUM;
-    return TDM_KEEP;
+    return conclude(at, (struct hop){mac, binding->vlan, routed, routed}, &nat->counted.inbound);
 }
 
 static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool last_chance)
@@ -336,9 +250,9 @@ static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool las
                          .last_chance = last_chance,
                          .now = step->chain->tracker.now};
     const struct tdm_packet *packet = &buffer->packet;
-    unsigned outcome = classify(at.nat, buffer);
+    unsigned outcome = tdm_nat_classify(at.nat, buffer);
     if (outcome != TDM_KEEP)
-        return outcome == TDM_GO ? pass(&at) : refuse(&at, outcome);
+        return outcome == TDM_GO ? tdm_nat_pass(&at) : refuse(&at, outcome);
 
     bool tail = packet->flags & TDM_P_TAIL;
     if (tail && tdm_waiting_is_orphan(step->chain, buffer))
