@@ -23,6 +23,7 @@ struct tdm_buffer {
     uint8_t side;     /* where it came in; it leaves on the other */
     uint8_t flags;
     uint8_t slot; /* of the last step that it has reached */
+    bool local;   /* it goes from one inside port to another: see chain/local.h */
 
     /* For the step that is keeping the packet. */
     uint8_t generation;

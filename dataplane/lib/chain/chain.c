@@ -2,6 +2,7 @@
 
 #include <rte_ethdev.h>
 
+#include "chain/local.h"
 #include "chain/recovery.h"
 #include "chain/sweep.h"
 #include "link/port.h"
@@ -146,6 +147,8 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsig
         return;
     }
     for (unsigned i = 0; i < count; i++) {
+        if (buffers[i]->local) /* so that it leaves towards the inside */
+            buffers[i]->side = TDM_OUTSIDE;
         if (chain->host.forward(chain->host.context, buffers[i]))
             chain->packets_out++;
         else
@@ -181,6 +184,8 @@ static enum tdm_drop screen(struct tdm_chain *chain, const struct tdm_buffer *bu
 static enum tdm_side side_for_tracking(const struct tdm_chain *chain,
                                        const struct tdm_buffer *buffer)
 {
+    if (buffer->local && buffer->side == TDM_OUTSIDE)
+        return TDM_SIDE_LOCAL;
     return chain->host.one_armed ? TDM_SIDE_UNKNOWN : buffer->side;
 }
 
@@ -196,7 +201,7 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
     struct tdm_track *tracks[TDM_BURST];
     bool verified = chain->host.verifies, screens = chain->screens;
     unsigned kept = 0;
-    chain->packets_in[buffers[0]->side] += count;
+    chain->packets_in[buffers[0]->local ? TDM_INSIDE : buffers[0]->side] += count;
     for (unsigned i = 0; i < count; i++) {
         struct tdm_buffer *buffer = buffers[i];
         uint32_t len = tdm_buffer_mbuf(buffer)->pkt_len;
@@ -227,7 +232,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
 void tdm_chain_input(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
 {
     for (unsigned at = 0, run; at < count; at += run) {
-        run = leading_run(buffers + at, count - at);
+        run = chain->shares_uplink ? tdm_local_sort(chain, buffers + at, count - at)
+                                   : leading_run(buffers + at, count - at);
         if (chain->host.route) {
             chain->host.route(chain->host.route_context, TDM_ARRIVED, buffers + at, run);
             continue;
@@ -267,6 +273,7 @@ static struct tdm_buffer *make_buffer(struct tdm_step *step, struct rte_mbuf *fr
     struct tdm_buffer *buffer = tdm_buffer_start(frame, side, cause->time_ns, cause->tag);
     buffer->slot = (uint8_t)step->slot;
     buffer->flags = side == cause->side ? cause->flags & TDM_B_ADDRESSED : 0;
+    buffer->local = cause->local;
     buffer->track.flow = cause->track.flow;
     buffer->track.sender = cause->track.sender ^ (side != cause->side);
     buffer->track.flags = tdm_packet_is_icmp_error(&buffer->packet) ? TDM_T_RELATED : 0;

@@ -42,6 +42,7 @@ void tdm_record_describe(struct tdm_flow_record *record, struct tdm_chain *chain
     head->fin = flow->tcp.fin;
     head->reset = flow->tcp.reset;
     head->initiator_side = flow->initiator_side;
+    head->local = flow->local;
     head->translation_count = (uint8_t)saved.translation_count;
 }
 
@@ -148,6 +149,7 @@ static struct tdm_flow *add(const struct tdm_record_source *source,
     flow->heard = swap_ends(head->heard, swap);
     flow->initiator = head->initiator ^ swap;
     flow->initiator_side = head->initiator_side;
+    flow->local = head->local;
     for (unsigned i = 0; head->marks >> i; i++)
         flow->marks |= head->marks >> i & 1 ? source->marks[i] : 0;
     return flow;

@@ -10,7 +10,7 @@ struct tdm_record_head {
     uint32_t next_seq[2], acknowledged[2], syn_seq;
     uint16_t idle, marks;
     uint8_t state : 3, verdict : 2, alias : 2, initiator : 1;
-    uint8_t heard : 2, fin : 2, reset : 2, initiator_side : 1;
+    uint8_t heard : 2, fin : 2, reset : 2, initiator_side : 1, local : 1;
     uint8_t handshake : 2, opener : 1;
     uint8_t translation_count;
 };

@@ -48,9 +48,10 @@ struct tdm_flow {
     uint32_t older, newer; /* the table's own */
     struct tdm_flow_tcp tcp;
     uint8_t state;
-    uint8_t heard;          /* a bit for each end */
-    uint8_t initiator;      /* end 0 or 1 */
-    uint8_t initiator_side; /* enum tdm_side */
+    uint8_t heard;              /* a bit for each end */
+    uint8_t initiator;          /* end 0 or 1 */
+    uint8_t initiator_side : 1; /* enum tdm_side */
+    uint8_t local : 1;          /* the end that stands outside is a VM: see chain/local.h */
     uint16_t marks;
     uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
     uint32_t alias_link;     /* the table's own; not 0 if the flow has an alias */

@@ -54,16 +54,22 @@ static struct tdm_flow *start_flow(struct tdm_tracker *tracker, const struct tdm
     if (flow) {
         bool answer = (tdm_packet_tcp_flags(packet) & TDM_TCP_SYN) && !tdm_flow_is_opener(packet);
         flow->initiator = (uint8_t)(sender ^ answer);
-        flow->initiator_side = (uint8_t)(side == TDM_SIDE_UNKNOWN ? TDM_INSIDE : side ^ answer);
+        bool outside = side != TDM_INSIDE;
+        flow->initiator_side = side != TDM_SIDE_UNKNOWN && outside != answer;
     }
     return flow;
+}
+
+static bool stands_outside(const struct tdm_flow *flow, unsigned end)
+{
+    return flow->initiator_side ^ (end != flow->initiator);
 }
 
 /* Where both ends' packets come in on one side, one end can forge a whole handshake. */
 static bool could_be_forged(const struct tdm_flow *flow, const struct tdm_packet *packet,
                             const struct tdm_track *track, enum tdm_side side)
 {
-    return side == TDM_SIDE_UNKNOWN && flow->state == TDM_FLOW_ESTABLISHED &&
+    return (side == TDM_SIDE_UNKNOWN || flow->local) && flow->state == TDM_FLOW_ESTABLISHED &&
            track->idle < ABANDONED_SECONDS && tdm_flow_is_opener(packet);
 }
 
@@ -116,7 +122,11 @@ static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *pack
         track->flags |= TDM_T_NEW;
     }
     attach(track, flow, tracker->now);
-    unsigned expected_side = flow->initiator_side ^ (track->sender != flow->initiator);
+    /* The first packet of the end that stands outside shows where that end is. */
+    if (side == TDM_SIDE_LOCAL && !(flow->heard & (1u << track->sender)))
+        flow->local = true;
+    enum tdm_side far_side = flow->local ? TDM_SIDE_LOCAL : TDM_OUTSIDE;
+    enum tdm_side expected_side = stands_outside(flow, track->sender) ? far_side : TDM_INSIDE;
     if (side != TDM_SIDE_UNKNOWN && side != expected_side)
         track->flags |= TDM_T_STRAY;
     else
@@ -141,6 +151,21 @@ static __rte_always_inline bool prepare(const struct tdm_packet *packet, struct 
             track->sender = !tdm_flow_key_make(key, &quote);
     }
     return keyed;
+}
+
+bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_packet *packet)
+{
+    struct tdm_flow_key key;
+    struct tdm_track track;
+    if (prepare(packet, &key, &track) && !tdm_flow_is_opener(packet)) {
+        struct tdm_flow *found = tdm_flow_table_find(tracker->flows, &key);
+        attach(&track, tdm_flow_table_check(tracker->flows, found, tracker->now), tracker->now);
+    } else if (packet->flags & TDM_P_TAIL) {
+        track_tail(tracker, packet, &track);
+    }
+    const struct tdm_flow *flow = track.flow.flow;
+    return flow && !flow->alias_link && stands_outside(flow, track.sender) &&
+           (flow->local || !(flow->heard & (1u << track.sender)));
 }
 
 uint32_t tdm_tracker_pair_hash(const struct tdm_packet *packet)

@@ -5,6 +5,9 @@
 #include "flow/flow_table.h"
 #include "flow/fragments.h"
 
+/* As a side: outside, for a packet of which tdm_tracker_is_local_answer() is true. */
+#define TDM_SIDE_LOCAL ((enum tdm_side)(TDM_SIDE_UNKNOWN + 1))
+
 enum tdm_track_flag {
     TDM_T_NEW = 1 << 0,     /* this packet started the flow */
     TDM_T_RELATED = 1 << 1, /* an ICMP error, about the flow if there is one */
@@ -36,6 +39,10 @@ void tdm_tracker_cleanup(struct tdm_tracker *tracker);
 /* Tracks up to TDM_BURST parsed and verified packets from one side, in order. */
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
                        struct tdm_track *const *tracks, unsigned count, enum tdm_side side);
+
+/* For a packet from one inside port to another: whether its sender is the end of a flow that stands
+ * outside. An end that has been heard from the real outside is not. */
+bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_packet *packet);
 
 /* Of the two hosts: the same for a flow, its fragments and its errors. 0 if the packet is not IP.
  */

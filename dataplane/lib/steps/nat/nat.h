@@ -118,7 +118,7 @@ bool tdm_nat_claim(struct tdm_step *step, const struct tdm_buffer *buffer);
 
 /* TDM_KEEP if the packet is to be translated, TDM_GO if it keeps its addresses, or why it is to be
  * dropped. */
-unsigned tdm_nat_classify(struct nat *nat, const struct tdm_buffer *buffer);
+unsigned tdm_nat_classify(struct nat *nat, struct tdm_buffer *buffer);
 
 /* For a packet that keeps its addresses. It needs a next hop only if it was sent to the step. */
 unsigned tdm_nat_pass(struct context *at);

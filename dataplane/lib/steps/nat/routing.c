@@ -1,4 +1,5 @@
 /* The nat step as a router: which packets are its to handle, and their next hops. */
+#include "chain/local.h"
 #include "chain/recovery.h"
 #include "steps/nat/nat.h"
 
@@ -127,7 +128,7 @@ unsigned tdm_nat_pass(struct context *at)
 {
     const struct nat *nat = at->nat;
     const struct tdm_packet *packet = &at->buffer->packet;
-    if (packet->ether_type != TDM_ETHER_IPV4 || !is_sent_to(nat, packet))
+    if (packet->ether_type != TDM_ETHER_IPV4 || at->buffer->local || !is_sent_to(nat, packet))
         return TDM_GO;
     uint32_t destination = tdm_get32(tdm_packet_dst(packet));
     bool outward = at->buffer->side == TDM_INSIDE;
@@ -160,6 +161,14 @@ unsigned tdm_nat_pass(struct context *at)
     return nat->links.retags ? register_retagged(at) : TDM_GO;
 }
 
+/* For a frame that is dropped only because the links are parted. Other inside ports still get it.
+ */
+static unsigned keep_off(const struct nat *nat, struct tdm_buffer *buffer, enum tdm_drop reason)
+{
+    return reason == TDM_DROP_NONE || tdm_local_keep_inside(nat->step.chain, buffer) ? TDM_GO
+                                                                                     : reason;
+}
+
 /* Whether another step of the chain is the frame's receiver, or has chosen that. */
 static bool is_another_steps(const struct nat *nat, const struct tdm_buffer *buffer)
 {
@@ -175,12 +184,12 @@ static bool is_another_steps(const struct nat *nat, const struct tdm_buffer *buf
 }
 
 /* For a packet that a gateway has not been sent. TDM_KEEP if it is to be treated as any other. */
-static unsigned classify_foreign(const struct nat *nat, const struct tdm_buffer *buffer)
+static unsigned classify_foreign(const struct nat *nat, struct tdm_buffer *buffer)
 {
     const uint8_t *destination = tdm_packet_dst(&buffer->packet);
     bool hidden = buffer->side == TDM_OUTSIDE && is_inside(nat, destination);
     if (!is_another_steps(nat, buffer))
-        return hidden ? drop_nat_no_binding : drop_gateway_not_addressed;
+        return hidden ? drop_nat_no_binding : keep_off(nat, buffer, drop_gateway_not_addressed);
     if (!nat->links.retags)
         return TDM_KEEP;
     return hidden && tdm_links_holding(&nat->links, tdm_get32(destination)) ? drop_nat_no_binding
@@ -188,8 +197,7 @@ static unsigned classify_foreign(const struct nat *nat, const struct tdm_buffer 
 }
 
 /* TDM_KEEP unless being a gateway settles what becomes of this packet. */
-static unsigned classify_as_gateway(const struct nat *nat, const struct tdm_buffer *buffer,
-                                    bool for_step)
+static unsigned classify_as_gateway(const struct nat *nat, struct tdm_buffer *buffer, bool for_step)
 {
     const struct tdm_packet *packet = &buffer->packet;
     /* A capture's frames have the MAC addresses of another network. */
@@ -203,19 +211,20 @@ static unsigned classify_as_gateway(const struct nat *nat, const struct tdm_buff
     return forged ? drop_gateway_forged : TDM_KEEP;
 }
 
-unsigned tdm_nat_classify(struct nat *nat, const struct tdm_buffer *buffer)
+unsigned tdm_nat_classify(struct nat *nat, struct tdm_buffer *buffer)
 {
     const struct tdm_packet *packet = &buffer->packet;
     bool parted = nat->links.parted, inside = buffer->side == TDM_INSIDE;
     if (packet->ether_type != TDM_ETHER_IPV4)
-        return parted ? tdm_links_screen(&nat->links, packet, nat->mac) : TDM_GO;
+        return parted ? keep_off(nat, buffer, tdm_links_screen(&nat->links, packet, nat->mac))
+                      : TDM_GO;
     if (packet->flags & TDM_P_MALFORMED)
         return TDM_DROP_NAT_UNTRANSLATABLE;
     uint32_t destination = tdm_get32(tdm_packet_dst(packet));
     bool ours = destination == nat->address;
     /* Without a gateway address the two sides are one link, whose broadcasts both need. */
     if (!ours && (is_group(destination) || (packet->data[0] & 1)))
-        return parted ? TDM_DROP_NAT_UNTRANSLATABLE : TDM_GO;
+        return parted ? keep_off(nat, buffer, TDM_DROP_NAT_UNTRANSLATABLE) : TDM_GO;
     bool to_gateway = inside && destination == gateway_on(nat, packet->vlan[0]);
     unsigned outcome = parted ? classify_as_gateway(nat, buffer, ours || to_gateway) : TDM_KEEP;
     if (outcome != TDM_KEEP)

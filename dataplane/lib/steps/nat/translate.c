@@ -250,6 +250,8 @@ static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool las
                          .last_chance = last_chance,
                          .now = step->chain->tracker.now};
     const struct tdm_packet *packet = &buffer->packet;
+    if (buffer->local)
+        return TDM_GO;
     unsigned outcome = tdm_nat_classify(at.nat, buffer);
     if (outcome != TDM_KEEP)
         return outcome == TDM_GO ? tdm_nat_pass(&at) : refuse(&at, outcome);
