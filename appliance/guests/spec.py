@@ -33,6 +33,10 @@ class Guest(BaseModel):
     """The host's core for its poller."""
     thread_cpus: list[int | None] = []
     """Likewise for each further one."""
+    anywhere: list[int] = []
+    """The host's cores for QEMU's threads that are not pinned."""
+    node: int | None = None
+    """The host's NUMA node for its memory."""
     nics: list[Path]
     alerts: Path | None
     """The host's log of them. A front end has none."""

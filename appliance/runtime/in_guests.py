@@ -88,9 +88,6 @@ class InGuests:
         self._disks = {role: image.disk.verified(folder) for role, image in found.images.items()}
         self.images = [self._kernel, self._initrd, *self._disks.values()]
 
-    def memory_mb(self, function: Function) -> int:
-        return guest_mb(self._file, function)
-
     def describe(self, engine: str, on_host: str) -> str:
         return self._manifest.images["ids"].programs[engine].description
 
@@ -166,6 +163,7 @@ class InGuests:
         self._bundle(instance, function.name, function.step)
         saves_flows = function.name == FRONT and not instance.is_replay
         max_flows = self._file.chain.max_flows
+        memory_mb = guest_mb(self._file, function)
         guest = spec.Guest(
             name=function.name,
             chain=instance.record.name,
@@ -174,11 +172,13 @@ class InGuests:
             initrd=self._initrd,
             disk=self._disks["front" if function.step is None else "ids"],
             accelerator=self._accelerator,
-            memory_mb=math.ceil(self.memory_mb(function) / (page_mb or 2)) * (page_mb or 2),
+            memory_mb=math.ceil(memory_mb / (page_mb or 2)) * (page_mb or 2),
             dpdk_mb=dpdk_mb(function),
             page_mb=page_mb,
             cpu=place.cpu,
             thread_cpus=list(place.thread_cpus),
+            anywhere=list(place.anywhere),
+            node=place.memory.node,
             nics=[instance.port_socket(port) for port in function.ports],
             alerts=place.alerts,
             flows_bytes=saved_flows.most_bytes(max_flows) if saves_flows else 0,

@@ -1,7 +1,6 @@
 """The process runtime: a function is a process of this host, on DPDK's virtio-user device."""
 
 import json
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -13,15 +12,8 @@ from appliance.core.errors import Diagnosis
 from appliance.functions.invocation import HOST, Invocation, PathMap
 from appliance.host.processes import Program
 from appliance.runtime import dpdk, front_files, jail, saved_flows
-from appliance.runtime.instance import Instance, running
+from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
-
-
-def _spare_cpus(instance: Instance) -> list[int]:
-    """For the front end's work beside the traffic: those without a pinned poller, if any are."""
-    usable = os.sched_getaffinity(0)
-    records = [instance.record, *(each.record for each in running())]
-    return sorted(usable - {cpu for each in records for cpu in each.cpus.values()} or usable)
 
 
 class OnHost:
@@ -31,9 +23,6 @@ class OnHost:
     def __init__(self) -> None:
         self.images: list[Path] = []
         self.warnings: list[Diagnosis] = []
-
-    def memory_mb(self, function: Function) -> int:
-        return function.memory_mb
 
     def describe(self, engine: str, on_host: str) -> str:
         return on_host
@@ -53,20 +42,21 @@ class OnHost:
         shared = None if function.role == "alone" else instance.hugetlbfs
         memory = replace(place.memory, shared=shared)
         settings = function.config | {
-            "dpdk": dpdk.function_arguments(memory, function.memory_mb, sockets, place.cpu),
+            "dpdk": dpdk.function_arguments(
+                memory, function.memory_mb, sockets, place.cpu, place.anywhere
+            ),
             "control": str(instance.control_socket(function.name)),
         }
         if place.thread_cpus:
-            anywhere = sorted(os.sched_getaffinity(0))
             settings["edge_cpus"] = [
-                anywhere if cpu is None else [cpu] for cpu in place.thread_cpus
+                list(place.anywhere) if cpu is None else [cpu] for cpu in place.thread_cpus
             ]
         if function.name == FRONT and not instance.is_replay:
             settings["ledger"] = str(instance.folder / saved_flows.LEDGER)
             settings["flows"] = str(instance.folder / saved_flows.FLOWS)
             settings["journal"] = str(instance.folder / saved_flows.JOURNAL)
             settings["journal_bytes"] = saved_flows.journal_bytes(settings["max_flows"])
-            settings["spare_cpus"] = _spare_cpus(instance)
+            settings["spare_cpus"] = list(place.anywhere)
         if function.role == "secondary":
             settings["primary"] = str(instance.control_socket(FRONT))
         return settings
