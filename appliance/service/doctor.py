@@ -20,7 +20,7 @@ from appliance.images import manifest
 from appliance.runtime import allocation, choice, port_checks, reservations
 from appliance.runtime.allocation import Allocation, Request, Shortage
 from appliance.runtime.cores import Cores
-from appliance.service import engine_updates
+from appliance.service import engine_updates, watching
 from tandem_ovs import switch
 from tandem_ovs.ports import FRAME_MAX
 
@@ -297,6 +297,23 @@ def updates(engine: supported.EngineName) -> Finding:
     return Finding("updates", "ok", f"Debian has no newer build of {title} or of its libraries")
 
 
+def _live_chains(only: str | None) -> Iterator[Finding]:
+    try:
+        chains = [each for each in watching.status(None) if only in (None, each.name)]
+    except TandemError as error:  # it takes root
+        yield Finding.of("chain", "note", error.diagnosis, "Run `sudo tandem doctor`")
+        return
+    for chain in chains:
+        if chain.state == "up":
+            yield Finding("chain", "ok", f"{chain.name} is up")
+        for cause in chain.causes:
+            status: Status = "warning" if cause.traffic == "passes" else "failed"
+            cure = cause.cure or f"See `tandem status {chain.name}`"
+            yield Finding("chain", status, f"{chain.name}: {cause.problem}", cure)
+        for warning in (each for port in chain.port_states for each in port.warnings):
+            yield Finding("chain", "warning", f"{chain.name}: {warning}")
+
+
 def examine(chain_path: Path | None) -> list[Finding]:
     if lacking := _packages():  # the other checks run programs from them
         return [lacking]
@@ -314,4 +331,5 @@ def examine(chain_path: Path | None) -> list[Finding]:
         *_ports(ports, chain.ports.vlans if chain.ports else []),
         _runtime(file),
         *map(updates, supported.BUNDLED_ENGINES),
+        *_live_chains(chain.name if chain_path else None),
     ]
