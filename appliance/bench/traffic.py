@@ -31,6 +31,8 @@ START_SECONDS = 300
 WARM_UP_TRIES = 5
 SIDES = ("inside", "outside")
 
+Steps = list[dict[str, Any]]
+
 _TIED = ("setpriv", "--pdeathsig", "KILL")
 
 
@@ -47,6 +49,10 @@ class Outcome(BaseModel):
 
 def _no_generator(*_: int) -> Outcome:
     raise TypeError("these wires have no packet generator")
+
+
+def _no_chain(_: Steps) -> None:
+    raise TypeError("this contender is not a chain")
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,8 @@ class Contender:
     """Stops it, and counts its alerts by rule."""
     name: str = ""
     """Of its chain."""
+    reload: Callable[[Steps], None] = _no_chain
+    """Gives that other steps, as an operator would."""
 
     def costs(self) -> Costs:
         """Memory that processes share is split between them."""
@@ -162,8 +170,16 @@ def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Conte
     ports = {side: f"vhost-user:{wires.sockets[side]}" if wires.sockets else side for side in SIDES}
     steps = [{"inspect": {"mode": "ips", "rules": []} | step}]
     path = wires.folder / "chain.json"
-    path.write_text(json.dumps({"name": name, "ports": ports, "steps": steps} | settings))
+    document = {"name": name, "ports": ports, "steps": steps} | settings
+    path.write_text(json.dumps(document))
     with tempfile.TemporaryDirectory(prefix="tandem-") as state:
+
+        def command(*arguments: object) -> None:
+            commands.run("env", f"TANDEM_STATE_DIR={state}", *wires.network.tandem(*arguments))
+
+        def reload(steps: Steps) -> None:
+            path.write_text(json.dumps(document | {"steps": steps}))
+            command("reload", path)
 
         def finish() -> Counter[int]:
             chains.down(name)
@@ -171,10 +187,9 @@ def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Conte
 
         try:
             began = time.monotonic()
-            up = wires.network.tandem("up", path, "--runtime", "process")
-            commands.run("env", f"TANDEM_STATE_DIR={state}", *up)
+            command("up", path, "--runtime", "process")
             running = chains.running(name)[0].processes()
-            yield Contender(wires, running, None, time.monotonic() - began, finish, name)
+            yield Contender(wires, running, None, time.monotonic() - began, finish, name, reload)
         finally:
             chains.down(name)
 

@@ -1,10 +1,8 @@
 """The types and checks from which a chain's settings are made."""
 
 import re
-from collections.abc import Iterator
 from ipaddress import IPv4Address
-from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -83,22 +81,6 @@ Host = Annotated[str, AfterValidator(_host)]
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 Options = Annotated[dict[str, str], BeforeValidator(lambda value: flatten(value))]
 Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
-
-
-def check_entries(entries: Iterator[dict[str, Any]], rules: int, most: int, field: str) -> None:
-    """Raise FieldError unless each rule has some of the entries, and there are not too many."""
-    found = list(islice(entries, most + 1))
-    if len(found) > most:
-        raise FieldError(
-            (field, found[-1]["rule"] - 1),
-            f"by here the rules make over {most:,} combinations of "
-            "addresses and ports. Use shorter lists, or wider ranges",
-        )
-    if idle := set(range(rules)) - {entry["rule"] - 1 for entry in found}:
-        raise FieldError(
-            (field, min(idle)),
-            "it mixes IPv4 and IPv6, so it can match nothing. Use one version in a rule",
-        )
 
 
 class Model(BaseModel):

@@ -1,42 +1,88 @@
-"""The firewall's rule language, and its translation into the boxes that rte_acl matches."""
+"""Reads the language of firewall rules and `match` patterns. docs/firewall.md describes it."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network, ip_network, summarize_address_range
-from itertools import product
-from typing import Any
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Literal, TypeVar, cast
+
+from appliance.chain import ranges
+from appliance.chain.ranges import Range, Ranges
 
 Network = IPv4Network | IPv6Network
-PortRange = tuple[int, int]
+Action = Literal["allow", "deny", "reject"]
 
-FORM = "allow|deny [inbound|outbound] PROTOCOL [from ADDRESSES [port PORTS]] [to ...] [type N]"
-ALL_PORTS: PortRange = (0, 65535)
-EVERYWHERE: tuple[Network, ...] = (ip_network("0.0.0.0/0"), ip_network("::/0"))
-ANY_PROTOCOL = -1
+_ACTIONS = ("allow", "deny", "reject")
+FORM = (
+    "allow|deny|reject [inbound|outbound] [vlan VLANS] PROTOCOL [from ADDRESSES [port PORTS]] "
+    "[to ...] [type N] [comment TEXT]"
+)
+COMMENT_MAX = 200
 BOTH_SIDES = 3
 
-_ACTIONS = {"allow": True, "deny": False}
+# Both versions of IP share one line of numbers. Protocols are as in dataplane/lib/match/acl.h.
+ADDRESSES: dict[int, Range] = {4: (0, (1 << 32) - 1), 6: (1 << 128, (2 << 128) - 1)}
+PROTOCOLS: dict[int, Range] = {4: (0, 255), 6: (256, 511)}
+EVERYWHERE: Ranges = tuple(ADDRESSES.values())
+ALL_IP: Range = (0, 511)
+NOT_IP: Range = (512, 513)
+ALL_PORTS: Range = (0, 65535)
+ALL_VLANS: Range = (0, 4095)
+
 _SIDES = {"outbound": 1, "inbound": 2}
-_PROTOCOLS = {"tcp": 6, "udp": 17, "gre": 47, "esp": 50, "sctp": 132}
-_ICMP = {4: 1, 6: 58}
+_NUMBERS = {"tcp": 6, "udp": 17, "gre": 47, "esp": 50, "sctp": 132}
+_ICMP4, _ICMP6 = 1, 256 + 58
+_NAMED: dict[str, Ranges] = {
+    "ip": (ALL_IP,),
+    "any": (ALL_IP,),
+    "icmp": ((_ICMP4, _ICMP4), (_ICMP6, _ICMP6)),
+    "icmp6": ((_ICMP6, _ICMP6),),
+    "icmpv6": ((_ICMP6, _ICMP6),),
+    "pppoe": ((512, 512),),
+    "other": ((513, 513),),
+} | {name: ((n, n), (256 + n, 256 + n)) for name, n in _NUMBERS.items()}
+_WITH_PORTS = ranges.merged(_NAMED["tcp"] + _NAMED["udp"])
+
+_COMMENT = re.compile(r"(?:^| )(?:comment\b:?|#) ?(.*)", re.IGNORECASE)
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Numbers:
+    ranges: Ranges
+    items: int = 1
+    """What the list counts for in the limit on combinations."""
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """Each part has ranges, and the words home and external."""
+
+    listed: tuple[Range | str, ...] = EVERYWHERE
+    excepted: tuple[Range | str, ...] = ()
 
 
 @dataclass(frozen=True)
 class End:
-    addresses: tuple[Network | str, ...] = EVERYWHERE
-    """Networks, or the words home and external."""
-    ports: tuple[PortRange, ...] = (ALL_PORTS,)
+    addresses: Addresses = Addresses()
+    ports: Numbers = Numbers((ALL_PORTS,))
+    """ICMP has its type for the destination's."""
 
 
 @dataclass(frozen=True)
 class Rule:
-    allow: bool
+    action: Action
     sides: int
-    protocols: dict[int, int]
-    """The protocol's number for each IP version that the rule covers."""
+    vlans: Numbers
+    protocols: Numbers
     source: End
     destination: End
+    comment: str
+
+    @property
+    def is_for_ip(self) -> bool:
+        return not ranges.within(self.protocols.ranges, NOT_IP)
 
 
 def parse_network(text: str) -> Network:
@@ -50,52 +96,77 @@ def parse_network(text: str) -> Network:
         ) from None
 
 
+def _block(version: int, address: int, length: int) -> Range:
+    low, high = ADDRESSES[version]
+    hosts = (high - low) >> length
+    return low + (address & ~hosts), low + (address | hosts)
+
+
+def range_of(network: Network) -> Range:
+    return _block(network.version, int(network.network_address), network.prefixlen)
+
+
+def _network(text: str) -> Range:
+    """The usual forms are read without ipaddress, which would take seconds for a large firewall."""
+    address, slash, length = text.partition("/")
+    version, family, bits = (6, socket.AF_INET6, 128) if ":" in text else (4, socket.AF_INET, 32)
+    try:
+        if not slash or (length.isascii() and length.isdigit() and int(length) <= bits):
+            number = int.from_bytes(socket.inet_pton(family, address))
+            return _block(version, number, int(length or bits))
+    except (OSError, ValueError):
+        pass
+    return range_of(parse_network(text))
+
+
+def _address(text: str) -> tuple[Range | str, ...]:
+    if text == "any":
+        return EVERYWHERE
+    return (text if text in ("home", "external") else _network(text),)
+
+
 def _number(text: str, what: str, highest: int) -> int:
     if not re.fullmatch(r"[0-9]{1,5}", text) or int(text) > highest:
         raise ValueError(f"{text!r} is not {what}. Use a number from 0 to {highest}")
     return int(text)
 
 
-def _port_range(text: str) -> PortRange:
+def _range(text: str, article: str, noun: str, highest: int) -> Ranges:
     if text == "any":
-        return ALL_PORTS
-    ends = [_number(part, "a port", 65535) for part in re.split("[-:]", text, maxsplit=1)]
+        return ((0, highest),)
+    parts = re.split("[-:]", text, maxsplit=1)
+    ends = [_number(part, f"{article} {noun}", highest) for part in parts]
     if ends[0] > ends[-1]:
-        raise ValueError(f"the port range {text} is backwards. Put the lower port first")
-    return ends[0], ends[-1]
+        raise ValueError(f"the {noun} range {text} is backwards. Put the lower {noun} first")
+    return ((ends[0], ends[-1]),)
 
 
-def _addresses(text: str) -> tuple[Network | str, ...]:
-    found: list[Network | str] = []
-    for item in text.split(","):
-        if item == "any":
-            found += EVERYWHERE
-        else:
-            found.append(item if item in ("home", "external") else parse_network(item))
-    return tuple(found)
+def _port(text: str) -> Ranges:
+    return _range(text, "a", "port", ALL_PORTS[1])
 
 
-def _protocols(word: str) -> dict[int, int]:
-    if word == "icmp":
-        return dict(_ICMP)
-    if word in ("icmp6", "icmpv6"):
-        return {6: _ICMP[6]}
-    if word in ("ip", "any"):
-        number = ANY_PROTOCOL
-    elif word in _PROTOCOLS:
-        number = _PROTOCOLS[word]
-    elif word.isdigit():
-        number = _number(word, "a protocol", 255)
-    else:
-        raise ValueError(
-            f"{word!r} is not a protocol. Use ip, icmp, icmp6, {', '.join(_PROTOCOLS)} or a number"
-        )
-    return {4: number, 6: number}
+def _icmp_type(text: str) -> Ranges:
+    return _range(text, "an", "ICMP type", 255)
+
+
+def _vlan(text: str) -> Ranges:
+    return ((0, 0),) if text == "none" else _range(text, "a", "VLAN", ALL_VLANS[1])
+
+
+def _protocol(text: str) -> Ranges:
+    if text in _NAMED:
+        return _NAMED[text]
+    if not text.isdigit():
+        names = ", ".join(("ip", "icmp", "icmp6", *_NUMBERS, "pppoe", "other"))
+        raise ValueError(f"{text!r} is not a protocol. Use {names} or a number")
+    number = _number(text, "a protocol", 255)
+    return tuple((first + number, first + number) for first, _ in PROTOCOLS.values())
 
 
 class _Words:
     def __init__(self, text: str) -> None:
-        self._left = re.sub(r"\s*([,-])\s*", r"\1", text.lower()).split()[::-1]
+        spaced = " ".join(text.lower().replace("!", " not ").split())
+        self._left = re.sub(r" ?([,-]) ?", r"\1", spaced).split()[::-1]
 
     def take(self, what: str) -> str:
         if not self._left:
@@ -105,86 +176,109 @@ class _Words:
     def skip(self, *words: str) -> str | None:
         return self._left.pop() if self._left and self._left[-1] in words else None
 
+    def keyword(self, *words: str) -> bool:
+        """Skips one. `not port 80` is left as if it had been `port not 80`."""
+        if len(self._left) > 1 and self._left[-1] == "not" and self._left[-2] in words:
+            del self._left[-2]
+            return True
+        return self.skip(*words) is not None
+
+    def _items(self, what: str) -> list[str]:
+        items = self.take(what).split(",")
+        if "not" in items:
+            raise ValueError("`not` is for a whole list. To leave a part out, write `A except B`")
+        return items
+
+    def selection(self, what: str) -> tuple[list[str], list[str]]:
+        """The items of a list, and those that are taken out of it."""
+        if self.skip("not"):
+            return ["any"], self._items(what)
+        listed = self._items(what)
+        return listed, self._items("the list after 'except'") if self.skip("except") else []
+
     def finish(self) -> None:
         if self._left:
             raise ValueError(f"{self._left[-1]!r} is out of place. The form is: {FORM}")
 
 
-def _end(words: _Words, keyword: str, protocols: dict[int, int]) -> End:
-    if not words.skip(keyword):
+def _each(read: Callable[[str], tuple[_Item, ...]], items: list[str]) -> tuple[_Item, ...]:
+    return tuple(part for item in items for part in read(item))
+
+
+def _numbers(words: _Words, what: str, read: Callable[[str], Ranges]) -> Numbers:
+    listed, excepted = words.selection(what)
+    found = ranges.merged(_each(read, listed))
+    if not excepted:
+        return Numbers(found, len(listed))
+    found = ranges.without(found, ranges.merged(_each(read, excepted)))
+    if not found:
+        raise ValueError(f"nothing is left of {what}, so it can match nothing. Leave less out")
+    return Numbers(found, len(found))
+
+
+def _end(words: _Words, keyword: str, protocols: Numbers) -> End:
+    if not words.keyword(keyword):
         return End()
-    addresses = _addresses(words.take(f"the address after {keyword!r}"))
-    if not words.skip("port", "ports"):
+    if ranges.within(protocols.ranges, NOT_IP):
+        raise ValueError("pppoe and other are not IP, so they have no addresses")
+    listed, excepted = words.selection(f"the address after {keyword!r}")
+    addresses = Addresses(_each(_address, listed), _each(_address, excepted))
+    if not words.keyword("port", "ports"):
         return End(addresses)
-    if protocols[6] not in (_PROTOCOLS["tcp"], _PROTOCOLS["udp"]):
+    if not ranges.covers(_WITH_PORTS, protocols.ranges):
         raise ValueError("only tcp and udp rules have ports. Write a rule for each")
-    return End(addresses, tuple(map(_port_range, words.take("the port").split(","))))
+    return End(addresses, _numbers(words, "the port", _port))
+
+
+def _with_types(words: _Words, rule: Rule) -> Rule:
+    if rule.protocols.ranges not in (_NAMED["icmp"], _NAMED["icmp6"], _protocol("58")):
+        raise ValueError("only icmp and icmp6 rules have a type")
+    return replace(
+        rule,
+        protocols=Numbers(rule.protocols.ranges[:1]),  # the versions number their types differently
+        destination=End(rule.destination.addresses, _numbers(words, "the type", _icmp_type)),
+    )
+
+
+def split_comment(text: str) -> tuple[str, str]:
+    """A rule on one line without its comment, and the comment."""
+    line = " ".join(text.split())
+    if not (found := _COMMENT.search(line)):
+        return line, ""
+    comment = found[1]
+    quoted = len(comment) > 1 and comment[0] == comment[-1] and comment[0] in "'\""
+    return line[: found.start()], comment[1:-1] if quoted else comment
 
 
 def parse_rule(text: str) -> Rule:
     """Raises ValueError, with the cure, for a rule that is not valid."""
+    text, comment = split_comment(text)
+    if len(comment) > COMMENT_MAX or not comment.isprintable():
+        raise ValueError(f"a comment may have {COMMENT_MAX} characters, all of them printable")
     words = _Words(text)
     action = words.take("the action")
     if action not in _ACTIONS:
-        raise ValueError(f"{action!r} is not an action. Start the rule with allow or deny")
+        raise ValueError(f"{action!r} is not an action. Start the rule with allow, deny or reject")
     sides = _SIDES.get(words.skip(*_SIDES) or "", BOTH_SIDES)
-    protocols = _protocols(words.take("the protocol"))
-    source = _end(words, "from", protocols)
-    destination = _end(words, "to", protocols)
-    if words.skip("type"):
-        if protocols[6] != _ICMP[6]:
-            raise ValueError("only icmp and icmp6 rules have a type")
-        version = min(protocols)  # the two versions number their types differently
-        protocols = {version: protocols[version]}
-        kind = _number(words.take("the type"), "an ICMP type", 255)
-        destination = End(destination.addresses, ((kind, kind),))
+    has_vlans = words.keyword("vlan")
+    vlans = _numbers(words, "the VLAN", _vlan) if has_vlans else Numbers((ALL_VLANS,))
+    protocols = _numbers(words, "the protocol", _protocol)
+    source, destination = _end(words, "from", protocols), _end(words, "to", protocols)
+    rule = Rule(cast(Action, action), sides, vlans, protocols, source, destination, comment)
+    if words.keyword("type"):
+        rule = _with_types(words, rule)
+    if not has_vlans and words.keyword("vlan"):
+        rule = replace(rule, vlans=_numbers(words, "the VLAN", _vlan))
     words.finish()
-    return Rule(_ACTIONS[action], sides, protocols, source, destination)
+    return rule
 
 
 def parse_pattern(text: str) -> Rule:
     """A rule without its action, as in a step's `match`."""
     try:
-        return parse_rule(f"allow {text}")
+        rule = parse_rule(f"allow {text}")
     except ValueError as error:
-        raise ValueError(str(error).replace("allow|deny ", "")) from None
-
-
-def outside_of(home: Sequence[Network]) -> list[Network]:
-    """Every network that `home` leaves over."""
-    rest: list[Network] = []
-    for everything in EVERYWHERE:
-        inside = [(int(n[0]), int(n[-1])) for n in home if n.version == everything.version]
-        start, top = 0, everything.num_addresses
-        for first, last in [*sorted(inside), (top, top)]:
-            if start < first:
-                rest += summarize_address_range(everything[start], everything[first - 1])
-            start = max(start, last + 1)
-    return rest
-
-
-def entries(rules: Sequence[Rule], home: Sequence[Network]) -> Iterator[dict[str, Any]]:
-    """One entry for each combination of a rule's lists. Rules are numbered from 1."""
-    named = {"home": list(home), "external": outside_of(home)}
-
-    def networks(end: End, version: int) -> list[Network]:
-        lists = (named[item] if isinstance(item, str) else [item] for item in end.addresses)
-        return [network for each in lists for network in each if network.version == version]
-
-    for number, rule in enumerate(rules, 1):
-        for version, protocol in rule.protocols.items():
-            for source, destination, source_ports, destination_ports in product(
-                networks(rule.source, version),
-                networks(rule.destination, version),
-                rule.source.ports,
-                rule.destination.ports,
-            ):
-                yield {
-                    "rule": number,
-                    "sides": rule.sides,
-                    "proto": protocol,
-                    "src": str(source),
-                    "dst": str(destination),
-                    "sport": source_ports,
-                    "dport": destination_ports,
-                }
+        raise ValueError(str(error).replace(f"{'|'.join(_ACTIONS)} ", "")) from None
+    if not rule.is_for_ip:
+        raise ValueError("a pattern chooses flows, which only IP has. Use this in a firewall rule")
+    return rule

@@ -33,6 +33,8 @@ class Account(Report):
     bad_messages: Count = 0
     addresses_blocked: Count = 0
     steps_leaving: Count = 0
+    editing: bool = False
+    """Whether new steps are being built beside the traffic. The first release does not say."""
     dropped: dict[str, Count] = Field(default={})
     flows: FlowTable = FlowTable(active=0, max=0, created=0, evicted=0, refused=0)
     steps: list[AnyStepStatus] = Field(default=[])

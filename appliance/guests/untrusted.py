@@ -58,17 +58,25 @@ class _WorkerStatus(_Shape):
     skipped_seconds_ago: dict[_Skip, Count] = {}
 
 
+_Refusal = Annotated[str, Field(pattern=r"^[ -~]{1,256}$")]
+
+
 class _Outcome(_Shape):
     model_config = ConfigDict(extra="forbid")
 
-    refused: Annotated[str, Field(pattern=r"^[ -~]{1,256}$")] | None
+    refused: _Refusal | None
+
+
+class _EditOutcome(_Outcome):
+    refused: _Refusal | None = None
+    pending: bool = False
 
 
 _FRONT_REPLIES: dict[str, type[BaseModel]] = {
     "flows": FlowPage,
     "blocks": BlockPage,
     "block": _Outcome,
-    "edit": _Outcome,
+    "edit": _EditOutcome,
 }
 
 
@@ -119,7 +127,11 @@ def reply(text: str, command: str, is_front: bool) -> dict[str, Any] | None:
     """A function's answer on its control socket, if it is well formed."""
     found = wire.parse(text)
     shape = _FRONT_REPLIES.get(command, FrontStatus) if is_front else _WorkerStatus
-    return found if _is_tame(found, any_text=shape is _Outcome) and _fits(shape, found) else None
+    return (
+        found
+        if _is_tame(found, any_text=issubclass(shape, _Outcome)) and _fits(shape, found)
+        else None
+    )
 
 
 def alerts(data: bytes) -> tuple[bytes, int]:

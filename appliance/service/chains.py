@@ -9,8 +9,8 @@ from appliance.chain.deployment import Deployment
 from appliance.core.errors import ConflictError, NotFoundError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.host import privileges
+from appliance.runtime import attachments, saved_flows
 from appliance.runtime import instance as instances
-from appliance.runtime import saved_flows
 from appliance.runtime.instance import Record
 from appliance.runtime.instance import running as running
 from appliance.service import applied, chain_store, deployments
@@ -33,6 +33,7 @@ Want = Callable[[Deployment | None], Deployment]
 def check(file: ChainFile) -> ChainCheck:
     """Have each engine load its rules. Ports need not exist here."""
     steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], file.warnings()
+    warnings += attachments.absences(file.chain)
     fronts.prepare(file).check()
     for index, engine in inspection.prepare(file).items():
         report = inspection.try_out(file, index, engine)

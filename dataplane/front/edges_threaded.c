@@ -9,6 +9,7 @@
 #include <rte_ethdev.h>
 #include <rte_ring.h>
 
+#include "base/background.h"
 #include "base/clock.h"
 #include "link/port.h"
 #include "packet/checksum.h"
@@ -77,10 +78,7 @@ static void *help(void *argument)
 /* `cpus` is a JSON array of those that it may run on. */
 static bool start_helper(struct helper *helper, const json_t *cpus, struct tdm_error *error)
 {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    for (size_t i = 0; i < json_array_size(cpus); i++)
-        CPU_SET((size_t)json_integer_value(json_array_get(cpus, i)), &set);
+    cpu_set_t set = tdm_cpu_set_read(cpus);
     sigset_t all;
     sigfillset(&all);
     pthread_attr_t attributes;

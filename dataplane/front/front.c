@@ -13,6 +13,9 @@
 /* Three ports' rings, and two outboxes. */
 enum { PORT_MBUFS = 6 * TDM_RING_SIZE + 2 * TDM_OUTBOX_SIZE };
 
+/* A status with more counts than this in its lists is written beside the traffic. */
+enum { SHORT_STATUS_MAX = 256 };
+
 #define DRAIN_NS (500 * TDM_MILLISECOND)
 #define SETTLE_NS (200 * TDM_MILLISECOND)
 
@@ -40,15 +43,66 @@ static void let_settle(struct tdm_front *front)
     }
 }
 
+static json_t *edit_outcome(const struct tdm_editor *editor)
+{
+    return outcome(editor->failed ? editor->error.text : NULL);
+}
+
+/* A client repeats its request, with the same ticket, until the reply is no longer "pending". So no
+ * request keeps a guest's one line to the host busy. Without a ticket, the reply comes at the end.
+ */
 static json_t *edit(struct tdm_front *front, const json_t *request)
 {
-    struct tdm_error error;
-    json_t *config = tdm_config_load(json_string_value(json_object_get(request, "path")), &error);
-    if (config && json_is_true(json_object_get(request, "settle")))
-        let_settle(front);
-    bool done = config && tdm_chain_edit(front->chain, config, &error);
-    json_decref(config);
-    return outcome(done ? NULL : error.text);
+    struct tdm_editor *editor = &front->editor;
+    json_int_t ticket = json_integer_value(json_object_get(request, "ticket"));
+    if (ticket && ticket == front->edit.ticket) {
+        if (!tdm_editor_undecided(editor))
+            return edit_outcome(editor);
+    } else if (editor->state == TDM_EDITOR_IDLE) {
+        front->edit.ticket = ticket;
+        front->edit.settles = json_is_true(json_object_get(request, "settle"));
+        front->edit.client = ticket ? -1 : tdm_control_take_client(&front->control);
+        tdm_editor_begin(editor, json_string_value(json_object_get(request, "path")));
+    } else if (!ticket) {
+        return outcome("another edit is under way");
+    }
+    return json_pack("{sb}", "pending", true);
+}
+
+static void advance_edit(struct tdm_front *front)
+{
+    if (tdm_editor_poll(&front->editor) == TDM_EDITOR_READY) {
+        if (front->edit.settles)
+            let_settle(front);
+        tdm_editor_swap(&front->editor);
+    }
+    if (front->edit.client >= 0 && front->editor.state == TDM_EDITOR_IDLE) {
+        tdm_control_reply(front->edit.client, edit_outcome(&front->editor));
+        close(front->edit.client);
+        front->edit.client = -1;
+    }
+}
+
+static void send_long_status(void *argument)
+{
+    struct tdm_front *front = argument;
+    tdm_control_reply(front->long_status.client, tdm_snapshot_unpack(front->long_status.snapshot));
+    close(front->long_status.client);
+}
+
+static json_t *status(struct tdm_front *front)
+{
+    json_t *snapshot = tdm_chain_snapshot(front->chain);
+    json_object_set_new(snapshot, "editing", json_boolean(tdm_editor_undecided(&front->editor)));
+    if (tdm_snapshot_size(snapshot) <= SHORT_STATUS_MAX)
+        return tdm_snapshot_unpack(snapshot);
+    front->long_status.snapshot = snapshot;
+    front->long_status.client = tdm_control_take_client(&front->control);
+    struct tdm_error ignored;
+    if (!tdm_background_start(&front->long_status.background, &front->editor.cpus, send_long_status,
+                              front, &ignored))
+        send_long_status(front);
+    return NULL;
 }
 
 static json_t *block(struct tdm_chain *chain, const json_t *request)
@@ -66,7 +120,7 @@ static json_t *serve(void *context, const char *command, const json_t *request)
     struct tdm_front *front = context;
     uint32_t cursor = (uint32_t)json_integer_value(json_object_get(request, "cursor"));
     if (strcmp(command, "status") == 0)
-        return tdm_chain_report(front->chain);
+        return status(front);
     if (strcmp(command, "flows") == 0)
         return tdm_chain_report_flows(front->chain, cursor);
     if (strcmp(command, "blocks") == 0)
@@ -118,7 +172,7 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
                      void *route_context, struct tdm_error *error)
 {
     const json_t *ports = json_object_get(config, "ports");
-    *front = (struct tdm_front){.edges = edges_for(config)};
+    *front = (struct tdm_front){.edges = edges_for(config), .edit.client = -1};
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config),
                                 sizeof(struct tdm_buffer), error),
@@ -132,6 +186,8 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     front->chain = tdm_chain_create(config, &host, error);
     if (front->chain)
         tdm_recovery_open(front->chain, config);
+    front->editor.chain = front->chain;
+    front->editor.cpus = tdm_cpu_set_read(json_object_get(config, "spare_cpus"));
     /* A guest may have written the saved flows, so they are read in the jail. */
     if (!front->chain ||
         !open_flows_file(front, json_string_value(json_object_get(config, "flows")), error) ||
@@ -158,6 +214,8 @@ static bool drain(struct tdm_front *front, uint64_t now_ns)
     if (front->stopped) {
         tdm_control_close(&front->control);
         save_flows(front);
+        tdm_background_wait(&front->editor.background);
+        tdm_background_wait(&front->long_status.background);
     }
     return worked;
 }
@@ -170,6 +228,9 @@ bool tdm_front_turn(struct tdm_front *front)
     bool worked = front->edges->receive(front->chain, now_ns);
     worked |= tdm_chain_poll(front->chain, now_ns);
     front->edges->flush();
-    tdm_control_poll(&front->control, now_ns);
+    if (front->editor.state != TDM_EDITOR_IDLE)
+        advance_edit(front);
+    if (!tdm_background_busy(&front->long_status.background))
+        tdm_control_poll(&front->control, now_ns);
     return worked;
 }

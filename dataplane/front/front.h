@@ -4,12 +4,27 @@
 #pragma once
 
 #include "base/control.h"
+#include "chain/editor.h"
 #include "edges.h"
 
 struct tdm_front {
     const struct tdm_edges *edges;
     struct tdm_chain *chain;
     struct tdm_control control;
+
+    struct tdm_editor editor;
+    struct {
+        json_int_t ticket;
+        bool settles; /* workers are to go, and must first give their packets back */
+        int client;   /* one that waits for the outcome, or -1 */
+    } edit;           /* the latest */
+
+    struct {
+        struct tdm_background background;
+        json_t *snapshot;
+        int client;
+    } long_status;
+
     int flows_file;                          /* for the next front end, or -1 */
     uint64_t drain_until_ns, drain_limit_ns; /* 0 until SIGTERM */
     bool stopped;                            /* the drain is over: take no more turns */

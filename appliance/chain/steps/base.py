@@ -6,22 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
-from appliance.chain import matching
-from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name, check_entries
+from appliance.chain import entries, first_release, matching
+from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name
 from appliance.chain.steps.status import StepStatus
 
 if TYPE_CHECKING:
     from appliance.chain.chainfile import ChainFile
     from appliance.chain.model import Chain
 
-MATCH_ENTRIES_MAX = 2_000
-
 QUEUE_MBUFS = 2048
 """For a full queue of packets."""
 WAITING_MBUFS = 256
 """For the packets that wait for a first fragment, or for an answer to ARP."""
-LARGE_ACL_MB, SMALL_ACL_MB = 40, 4
-"""For rte_acl to compile many entries, or up to a hundred."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +96,10 @@ class Settings(Model):
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         """The JSON for that kind's `init`."""
         return {}
+
+    def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
+        """The same, for a front end of that release. Raises first_release.TooNewError."""
+        return config
 
     def inputs(self) -> list[str]:
         """The files that it reads, by the names in its settings. A change to one replaces it."""
@@ -209,21 +209,19 @@ class Selective(Settings):
     )
     mark: Name | None = Field(default=None, description="It sees only flows with this mark.")
 
-    def _match_entries(self, chain: "Chain") -> Iterator[dict[str, Any]]:
-        return matching.entries(list(map(matching.parse_pattern, self.match)), chain.home_net)
-
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         config: dict[str, Any] = {"marks": [self.mark]} if self.mark else {}
-        return config | ({"match": list(self._match_entries(chain))} if self.match else {})
+        if self.match:
+            config["match"] = entries.lines(entries.of_patterns(self.match, chain.home_net))
+        return config
 
-    def tables_mb(self, chain: "Chain") -> int:
-        entries = sum(1 for _ in self._match_entries(chain))
-        return LARGE_ACL_MB if entries > 100 else SMALL_ACL_MB if entries else 0
+    def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
+        found = entries.of_patterns(self.match, chain.home_net)
+        return config | ({"match": first_release.objects(found)} if found else {})
 
     def check(self, chain: "Chain") -> None:
-        check_entries(self._match_entries(chain), len(self.match), MATCH_ENTRIES_MAX, "match")
-        for number, text in enumerate(self.match):
-            if chain.is_one_armed and matching.parse_pattern(text).sides != matching.BOTH_SIDES:
+        for number, entry in enumerate(entries.of_patterns(self.match, chain.home_net)):
+            if chain.is_one_armed and entry.rule.sides != matching.BOTH_SIDES:
                 raise FieldError(
                     ("match", number), "a span port has no sides. Use `from home` or `to home`"
                 )

@@ -65,7 +65,7 @@ def _records(source: _Source) -> Iterator[bytes]:
 
 @lru_cache(maxsize=2)
 def _table(sources: tuple[_Source, ...]) -> bytes:
-    """Sorted, which spares the front end that while packets wait."""
+    """Sorted, which spares the front end that."""
     found: set[bytes] = set()
     for source in sources:
         for record in _records(source):

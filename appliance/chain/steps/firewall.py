@@ -1,18 +1,21 @@
+import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from appliance.chain import matching
-from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, check_entries
-from appliance.chain.steps.base import LARGE_ACL_MB, WAITING_MBUFS, Selective
+from appliance.chain import entries, first_release, hidden_rules, matching
+from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, Location
+from appliance.chain.steps.base import WAITING_MBUFS, Selective
 from appliance.chain.steps.status import Count, StepStatus, counts
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
 
 FIREWALL_RULES_MAX = 5_000
-FIREWALL_ENTRIES_MAX = 20_000
+RULES_SHOWN = 10
+"""In a status, and in the warnings about hidden rules."""
 
 
 def _rule(text: str) -> str:
@@ -20,52 +23,127 @@ def _rule(text: str) -> str:
     return text
 
 
+def _ids(meanings: list[str]) -> list[int]:
+    """A number for each, which stays the same wherever an edit moves it."""
+    seen: Counter[str] = Counter()
+    found = []
+    for meaning in meanings:
+        seen[meaning] += 1
+        digest = hashlib.sha256(f"{seen[meaning]} {meaning}".encode()).digest()
+        found.append(int.from_bytes(digest[:7]))
+    return found
+
+
 class FirewallStatus(StepStatus):
     kind: Literal["firewall"]
     rule_hits: list[Count]
     default_hits: Count
     fragments_waiting: Count = 0
+    rejects_sent: Count = 0
+    rejects_limited: Count = 0
+    rule_comments: dict[str, str] = Field(default={}, description="By the rule's number, from 1.")
+
+    def _busiest(self) -> dict[int, int]:
+        """The hits of the rules that have most, in the rules' order."""
+        hits = Counter({number: n for number, n in enumerate(self.rule_hits, 1) if n})
+        return dict(sorted(hits.most_common(RULES_SHOWN)))
 
     def line(self) -> str:
-        hits = {f"by rule {number}": count for number, count in enumerate(self.rule_hits, 1)}
-        return f"firewall; decisions: {counts(hits | {'by default': self.default_hits})}"
+        busiest = self._busiest()
+        hits = {f"by rule {number}": count for number, count in busiest.items()} | {
+            "by other rules": sum(self.rule_hits) - sum(busiest.values()),
+            "by default": self.default_hits,
+        }
+        rejects = self.listed_if_any("rejects_sent", "rejects_limited")
+        return f"firewall; decisions: {counts(hits)}{rejects}"
+
+    def details(self) -> Iterator[tuple[str, str]]:
+        for number, count in self._busiest().items():
+            if comment := self.rule_comments.get(str(number)):
+                yield f"rule {number}", f"{count:,} decided: {comment}"
 
 
 class Firewall(Selective):
-    """Allows or denies new flows. The first rule that matches decides."""
+    """Allows, denies or rejects new flows. The first rule that matches decides."""
 
     STATUS = FirewallStatus
     WEB_UI_MAY_USE = True
 
-    default: Annotated[Literal["allow", "deny"], ANY_CASE] = Field(
+    default: Annotated[matching.Action, ANY_CASE] = Field(
         default="allow", description="For flows that no rule matches."
     )
     rules: Annotated[list[Annotated[str, AfterValidator(_rule)]], ONE_OR_MANY] = Field(
         default=[],
         max_length=FIREWALL_RULES_MAX,
-        description="Such as `deny tcp from any to any port 23`.",
+        description="Such as `deny tcp from any to any port 23 comment no telnet`.",
     )
 
-    def entries(self, home_net: list[matching.Network]) -> Iterator[dict[str, Any]]:
-        return matching.entries([matching.parse_rule(text) for text in self.rules], home_net)
+    def _entries(self, chain: "Chain") -> tuple[entries.Entry, ...]:
+        return entries.of_rules(self.rules, chain.home_net)
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
-        allow = [matching.parse_rule(text).allow for text in self.rules]
+        """It has no comments, so a change to one leaves the front end's step as it is."""
+        found = self._entries(chain)
+        actions = [self.default, *(entry.rule.action for entry in found)]
+        meanings = [self.default, *(f"{entry.rule.action} {entry.words()}" for entry in found)]
         return super().front_config(chain) | {
-            "allow": [self.default == "allow", *allow],
-            "entries": list(self.entries(chain.home_net)),
+            "allow": [action == "allow" for action in actions],
+            "reject": [number for number, action in enumerate(actions) if action == "reject"],
+            "ids": _ids(meanings),
+            "entries": entries.lines(found),
         }
+
+    def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
+        if config["reject"]:
+            raise first_release.TooNewError("reject")
+        known = {key: value for key, value in config.items() if key not in ("reject", "ids")}
+        objects = first_release.objects(self._entries(chain))
+        return super().for_first_release(chain, known) | {"entries": objects}
 
     def check(self, chain: "Chain") -> None:
         super().check(chain)
-        check_entries(self.entries(chain.home_net), len(self.rules), FIREWALL_ENTRIES_MAX, "rules")
+        self._entries(chain)
+
+    def _hidden(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
+        found = self._entries(chain)
+        hidden = list(hidden_rules.find([entry.traffic for entry in found]))
+        for index, earlier in hidden[:RULES_SHOWN]:
+            same = found[index].rule.action == found[earlier].rule.action
+            cure = "Remove it" if same else f"Put it before rule {earlier + 1}, or remove it"
+            cause = f"rule {earlier + 1} comes first and matches all that it does"
+            yield ("rules", index), f"rule {index + 1} never decides, because {cause}. {cure}"
+        if len(hidden) > RULES_SHOWN:
+            yield ("rules",), f"earlier rules hide {len(hidden) - RULES_SHOWN:,} more"
+
+    def _ways_round(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
+        ends_closed = any(
+            entry.rule.action != "allow" and entry.traffic.covers(entries.ALL_IP)
+            for entry in self._entries(chain)[-1:]
+        )
+        if self.default == "allow" and not ends_closed:
+            return
+        closing = "its last rule" if self.default == "allow" else f"`default: {self.default}`"
+        risk = f"goes round this firewall, in spite of {closing}"
+        if self.match:
+            cure = "Remove `match`, and allow what should pass by a rule"
+            yield ("match",), f"all that does not fit `match` {risk}. {cure}"
+        if self.mark:
+            cure = "Add a firewall without `mark`, unless those are meant to pass"
+            yield ("mark",), f"every flow without the mark {self.mark} {risk}. {cure}"
+
+    def warnings(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
+        yield from super().warnings(chain)
+        yield from self._ways_round(chain)
+        yield from self._hidden(chain)
+
+    def shown(self) -> dict[str, Any]:
+        comments = enumerate((matching.split_comment(rule)[1] for rule in self.rules), 1)
+        return super().shown() | {"rule_comments": {str(n): text for n, text in comments if text}}
 
     def outline(self) -> list[str]:
-        rules = (f"{n}. {' '.join(rule.split())}" for n, rule in enumerate(self.rules, 1))
+        """Without the comments, which a configuration's own language might take for more."""
+        rules = (f"{n}. {matching.split_comment(rule)[0]}" for n, rule in enumerate(self.rules, 1))
         return [f"firewall, default {self.default}", *rules]
 
     def mbufs(self) -> int:
         return WAITING_MBUFS
-
-    def tables_mb(self, chain: "Chain") -> int:
-        return super().tables_mb(chain) + (LARGE_ACL_MB if self.rules else 0)

@@ -44,7 +44,10 @@ def _commit(instance: Instance, checked: Checked, launcher: Launcher) -> None:
 
 def update(instance: Instance, checked: Checked, timeout_seconds: float | None) -> list[str]:
     """Returns warnings. Whether it succeeds or not, settle() must follow."""
-    change, launcher = checked.change, checked.launcher(instance)
+    change = checked.change
+    launcher = (
+        steps.launcher_for(instance, checked) if change.edits_steps else checked.launcher(instance)
+    )
     unfinished = _note(instance, [change.kept[i] for i in change.reloaded], change.edits_steps)
     instance.save()
     instance.layout = checked.plan.layout
@@ -69,7 +72,7 @@ def settle(instance: Instance, checked: Checked, timeout_seconds: float | None) 
     assert unfinished
     instance.layout = record.layout
     if unfinished.edits_steps:
-        launcher = checked.launcher(instance)
+        launcher = steps.launcher_for(instance, checked)
         if unfinished.front_may_differ and (why := steps.change_over(instance, checked, launcher)):
             raise NeedsRestartError(checked.wanted, Obstacle(("steps",), why))
         launcher.keep_front_config()

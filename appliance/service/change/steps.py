@@ -1,10 +1,13 @@
 """Changes the steps of a live chain: its front end's, and the workers and ports that serve them."""
 
 import logging
+import secrets
 import shutil
 import time
+from dataclasses import replace
 
 from appliance.alerts import spool
+from appliance.chain import first_release
 from appliance.chain.plan import FRONT
 from appliance.core import paths
 from appliance.core.errors import TandemError
@@ -13,14 +16,32 @@ from appliance.runtime import attachments, choice, supervisor
 from appliance.runtime.instance import Instance
 from appliance.runtime.launch import Launcher
 from appliance.service.change import lifecycle
+from appliance.service.change.apply import NeedsRestartError
 from appliance.service.change.checks import Checked
+from appliance.service.change.diff import Obstacle
 from tandem_ovs import steering
 from tandem_ovs.switch import SwitchError
 
 EDIT_SECONDS = 120
-"""For the front end to compile a large firewall."""
+"""For the front end to build its new steps. One of the first release answers only after that."""
+POLL_SECONDS = 0.02
 
 _log = logging.getLogger(__name__)
+
+
+def launcher_for(instance: Instance, checked: Checked) -> Launcher:
+    """One that gives the front end its steps in a form that it reads, whatever its release."""
+    status = instance.ask(FRONT, "status")
+    if status and "editing" in status:
+        return checked.launcher(instance)
+    try:
+        planned = first_release.plan_for(checked.file.chain, checked.plan)
+    except first_release.TooNewError as error:
+        if status is None:  # should it be of that release after all, it refuses the edit
+            return checked.launcher(instance)
+        reason = f"the front end is of an earlier release, whose rules cannot have {error}"
+        raise NeedsRestartError(checked.wanted, Obstacle(("steps",), reason)) from None
+    return replace(checked, plan=planned).launcher(instance)
 
 
 def add(instance: Instance, checked: Checked, launcher: Launcher) -> list[str]:
@@ -30,19 +51,29 @@ def add(instance: Instance, checked: Checked, launcher: Launcher) -> list[str]:
     record.port_numbers = steering.port_numbers(planned.links, record.port_numbers)
     instance.save()
     instance.switch.steer(planned.links, record.port_numbers, keep_others=True)
-    attachments.attach(
+    warnings = attachments.attach(
         instance, {n: tap for n, tap in planned.taps.items() if n not in record.taps}
     )
     functions = [each for each in planned.functions if each.name not in record.functions]
     engines = [index for index in checked.engines if index in checked.change.added]
-    return launcher.add(functions, engines, paths.alerts_dir() / record.name)
+    return warnings + launcher.add(functions, engines, paths.alerts_dir() / record.name)
 
 
 def change_over(instance: Instance, checked: Checked, launcher: Launcher) -> str | None:
-    """The front end changes all its steps between two bursts, or returns why it changes none."""
+    """The front end builds its new steps beside the traffic, and then changes all of them between
+    two bursts. Or this returns why it changes none."""
     going = set(instance.record.functions) - {each.name for each in checked.plan.functions}
-    request = {"command": "edit", "path": launcher.offer_front_config(), "settle": bool(going)}
+    request = {
+        "command": "edit",
+        "path": launcher.offer_front_config(),
+        "settle": bool(going),
+        "ticket": 1 + secrets.randbits(48),
+    }
+    deadline = time.monotonic() + EDIT_SECONDS
     reply = instance.request(FRONT, request, EDIT_SECONDS, [])
+    while reply and reply.get("pending") and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+        reply = instance.request(FRONT, request, EDIT_SECONDS, [])
     if reply is None or "refused" not in reply:
         raise TandemError(
             f"the front end of {instance.record.name} does not answer. See `tandem status`"
@@ -56,7 +87,7 @@ def _let_recorders_finish(instance: Instance) -> None:
     while time.monotonic() < deadline:
         if not (instance.ask(FRONT, "status") or {}).get("steps_leaving"):
             return
-        time.sleep(0.02)
+        time.sleep(POLL_SECONDS)
 
 
 def _stop_strays(instance: Instance) -> None:

@@ -42,19 +42,34 @@ void tdm_control_close(struct tdm_control *control)
         close(control->listener);
 }
 
+int tdm_control_take_client(struct tdm_control *control)
+{
+    int client = control->client;
+    control->client = -1;
+    return client;
+}
+
+bool tdm_control_reply(int client, json_t *reply)
+{
+    char *out = json_dumps(reply, JSON_COMPACT);
+    bool sent = out && send(client, out, strlen(out), MSG_NOSIGNAL) > 0;
+    free(out);
+    json_decref(reply);
+    return sent;
+}
+
 static bool answer(struct tdm_control *control, const char *text, size_t len)
 {
     json_t *request = json_loadb(text, len, 0, NULL);
     const char *command = json_string_value(json_object_get(request, "command"));
     json_t *reply = command ? control->handler(control->context, command, request) : NULL;
-    if (!reply)
-        reply = json_pack("{ss}", "error", "unknown request");
-    char *out = json_dumps(reply, JSON_COMPACT);
-    bool sent = out && send(control->client, out, strlen(out), MSG_NOSIGNAL) > 0;
-    free(out);
-    json_decref(reply);
     json_decref(request);
-    return sent;
+    if (control->client < 0) {
+        json_decref(reply);
+        return false;
+    }
+    return tdm_control_reply(control->client,
+                             reply ? reply : json_pack("{ss}", "error", "unknown request"));
 }
 
 void tdm_control_poll(struct tdm_control *control, uint64_t now_ns)

@@ -26,6 +26,13 @@ void tdm_control_close(struct tdm_control *control);
 /* Cheap enough for every turn of the loop. `now_ns` is monotonic. */
 void tdm_control_poll(struct tdm_control *control, uint64_t now_ns);
 
+/* For a handler that answers later, or from another thread. It gets the client's socket, which it
+ * must close, and what it returns is ignored. */
+int tdm_control_take_client(struct tdm_control *control);
+
+/* Takes the reference to `reply`. */
+bool tdm_control_reply(int client, json_t *reply);
+
 static inline void tdm_json_set_count(json_t *object, const char *name, uint64_t count)
 {
     json_object_set_new(object, name, json_integer((json_int_t)count));

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "chain/neighbours.h"
 #include "chain/step.h"
+#include "chain/sweep.h"
 #include "flow/checkpoint.h"
 #include "match/acl.h"
 #include "match/blocklist.h"
@@ -11,10 +12,15 @@ enum { SQUEEZE_MAX = 4 };
 
 static struct tdm_step_registration *registrations;
 
-/* The steps that a chain is to have. Those that an edit leaves as they are, are the chain's own. */
-struct draft {
+struct tdm_edit {
+    struct tdm_chain *chain;
+    json_t *config;
+    /* The steps that the chain is to have. Those that stay as they are, are the chain's own. */
     struct tdm_step *steps[TDM_STEPS_MAX], *slots[TDM_STEPS_MAX];
     unsigned count;
+    /* Those that are freed with the edit: the new ones, and after its commit the old ones. */
+    struct tdm_step *unused[TDM_STEPS_MAX];
+    unsigned unused_count;
 };
 
 static const struct tdm_step_kind *kind_named(const char *name)
@@ -79,12 +85,17 @@ static json_int_t serial(const json_t *config)
     return json_integer_value(json_object_get(config, "serial"));
 }
 
-static bool init_step(struct tdm_step *step, struct tdm_error *error)
+static bool compile_step(struct tdm_step *step, struct tdm_error *error)
 {
     const json_t *match = json_object_get(step->config, "match");
-    const json_t *marks = json_object_get(step->config, "marks");
     if (match && !(step->match = tdm_acl_load(match, UINT32_MAX, error)))
         return false;
+    return !step->kind->compile || step->kind->compile(step, step->config, error);
+}
+
+static bool init_step(struct tdm_step *step, struct tdm_error *error)
+{
+    const json_t *marks = json_object_get(step->config, "marks");
     for (size_t i = 0; i < json_array_size(marks); i++) {
         uint16_t bit =
             tdm_chain_mark(step->chain, json_string_value(json_array_get(marks, i)), error);
@@ -93,16 +104,30 @@ static bool init_step(struct tdm_step *step, struct tdm_error *error)
         step->marks |= bit;
     }
     step->selective = step->match || step->marks;
-    return step->kind->init(step, step->config, error);
+    bool done = !step->kind->init || step->kind->init(step, step->config, error);
+    step->replaced = NULL;
+    return done;
+}
+
+static void clean_up_step(struct tdm_step *step)
+{
+    if (step->kind->cleanup)
+        step->kind->cleanup(step);
+}
+
+static void free_step(struct tdm_step *step)
+{
+    if (step->kind->discard)
+        step->kind->discard(step);
+    tdm_acl_destroy(step->match);
+    json_decref(step->config);
+    free(step);
 }
 
 static void destroy_step(struct tdm_step *step)
 {
-    if (step->kind->cleanup)
-        step->kind->cleanup(step);
-    tdm_acl_destroy(step->match);
-    json_decref(step->config);
-    free(step);
+    clean_up_step(step);
+    free_step(step);
 }
 
 static void destroy_leaving(struct tdm_chain *chain, unsigned slot)
@@ -114,10 +139,17 @@ static void destroy_leaving(struct tdm_chain *chain, unsigned slot)
     chain->leaving_count--;
 }
 
-static void retire_step(struct tdm_chain *chain, struct tdm_step *step)
+static void put_aside(struct tdm_edit *edit, struct tdm_step *step)
 {
+    clean_up_step(step);
+    edit->unused[edit->unused_count++] = step;
+}
+
+static void retire_step(struct tdm_edit *edit, struct tdm_step *step)
+{
+    struct tdm_chain *chain = edit->chain;
     if (!step->kind->lingers) {
-        destroy_step(step);
+        put_aside(edit, step);
         return;
     }
     destroy_leaving(chain, step->slot);
@@ -136,62 +168,64 @@ void tdm_chain_poll_leaving(struct tdm_chain *chain, uint64_t now_ns)
     }
 }
 
-static bool draft_step(struct tdm_chain *chain, struct draft *draft, json_t *config,
-                       struct tdm_error *error)
+static bool draft_step(struct tdm_edit *edit, json_t *config, struct tdm_error *error)
 {
+    struct tdm_chain *chain = edit->chain;
     const struct tdm_step_kind *kind = kind_of(config);
     if (!kind)
-        return tdm_fail(error, "step %u is of an unknown kind", draft->count + 1);
-    if (draft->count == TDM_STEPS_MAX)
+        return tdm_fail(error, "step %u is of an unknown kind", edit->count + 1);
+    if (edit->count == TDM_STEPS_MAX)
         return tdm_fail(error, "more than %d steps", TDM_STEPS_MAX);
     const json_t *given = json_object_get(config, "slot");
-    unsigned slot = given ? (unsigned)json_integer_value(given) : draft->count;
-    if (slot >= TDM_STEPS_MAX || draft->slots[slot])
-        return tdm_fail(error, "step %u has no slot of its own", draft->count + 1);
+    unsigned slot = given ? (unsigned)json_integer_value(given) : edit->count;
+    if (slot >= TDM_STEPS_MAX || edit->slots[slot])
+        return tdm_fail(error, "step %u has no slot of its own", edit->count + 1);
 
     struct tdm_step *old = chain->slots[slot];
     if (old && json_equal(old->config, config)) {
-        draft->slots[slot] = draft->steps[draft->count++] = old;
+        edit->slots[slot] = edit->steps[edit->count++] = old;
         return true;
     }
     struct tdm_step *step = calloc(1, kind->size);
     if (!step)
         return tdm_fail(error, "out of memory");
-    bool follows = old && old->kind == kind && kind->adopt && serial(old->config) == serial(config);
+    bool follows = old && old->kind == kind && serial(old->config) == serial(config);
     *step = (struct tdm_step){.kind = kind,
                               .chain = chain,
-                              .index = draft->count,
+                              .index = edit->count,
                               .slot = slot,
                               .config = json_incref(config),
-                              .previous = follows ? old : NULL};
-    draft->slots[slot] = draft->steps[draft->count++] = step;
-    return init_step(step, error);
+                              .previous = follows && kind->adopt ? old : NULL,
+                              .replaced = follows ? old : NULL};
+    edit->slots[slot] = edit->steps[edit->count++] = step;
+    edit->unused[edit->unused_count++] = step;
+    return compile_step(step, error);
 }
 
 /* Whether a host that routes can go on doing so. */
-static bool same_outline(const struct tdm_chain *chain, const struct draft *draft)
+static bool same_outline(const struct tdm_chain *chain, const struct tdm_edit *edit)
 {
-    bool same = draft->count == chain->step_count;
-    for (unsigned i = 0; same && i < draft->count; i++)
-        same = draft->steps[i]->slot == chain->steps[i]->slot &&
-               draft->steps[i]->kind == chain->steps[i]->kind;
+    bool same = edit->count == chain->step_count;
+    for (unsigned i = 0; same && i < edit->count; i++)
+        same = edit->steps[i]->slot == chain->steps[i]->slot &&
+               edit->steps[i]->kind == chain->steps[i]->kind;
     return same;
 }
 
-static bool draft_steps(struct tdm_chain *chain, struct draft *draft, const json_t *config,
-                        struct tdm_error *error)
+static bool draft_steps(struct tdm_edit *edit, const json_t *config, struct tdm_error *error)
 {
+    const struct tdm_chain *chain = edit->chain;
     const json_t *steps = json_object_get(config, "steps");
     if (mbufs_for_steps(config) > SQUEEZE_MAX * chain->mbufs)
         return tdm_fail(error, "the front end has too few packet buffers for these steps");
     for (size_t i = 0; i < json_array_size(steps); i++) {
-        if (!draft_step(chain, draft, json_array_get(steps, i), error))
+        if (!draft_step(edit, json_array_get(steps, i), error))
             return false;
     }
     for (unsigned i = 0; chain->running && i < chain->step_count; i++) {
         struct tdm_step *step = chain->steps[i];
         if (step->kind->needs_routing &&
-            (draft->slots[step->slot] != step || !same_outline(chain, draft)))
+            (edit->slots[step->slot] != step || !same_outline(chain, edit)))
             return tdm_fail(error, "a chain with a %s step must keep its list of steps",
                             step->kind->name);
     }
@@ -220,12 +254,27 @@ static void forget_in_flows(struct tdm_chain *chain, struct tdm_step *const *goi
     }
 }
 
-/* Puts each changed step in its predecessor's place. Returns a bit for each one's slot. */
-static uint8_t hand_over(struct tdm_chain *chain, const struct draft *draft)
+/* Whether the flows can be cleared by and by. The steps that go must need no word of them, and
+ * until then no step of another kind may find their state in its slot. */
+static bool can_sweep_later(const struct tdm_edit *edit, struct tdm_step *const *going,
+                            unsigned count)
 {
+    for (unsigned i = 0; i < count; i++) {
+        const struct tdm_step_kind *kind = going[i]->kind;
+        const struct tdm_step *next = edit->slots[going[i]->slot];
+        if (kind->translates || kind->flow_ended || (next && next->kind != kind))
+            return false;
+    }
+    return true;
+}
+
+/* Puts each changed step in its predecessor's place. Returns a bit for each one's slot. */
+static uint8_t hand_over(struct tdm_edit *edit)
+{
+    struct tdm_chain *chain = edit->chain;
     uint8_t slots = 0;
-    for (unsigned i = 0; i < draft->count; i++) {
-        struct tdm_step *step = draft->steps[i], *old = step->previous;
+    for (unsigned i = 0; i < edit->count; i++) {
+        struct tdm_step *step = edit->steps[i], *old = step->previous;
         if (!old)
             continue;
         step->index = old->index;
@@ -233,24 +282,26 @@ static uint8_t hand_over(struct tdm_chain *chain, const struct draft *draft)
         step->kind->adopt(step);
         tdm_chain_run_kept(chain);
         step->previous = NULL;
-        destroy_step(old);
+        put_aside(edit, old);
         slots |= (uint8_t)(1u << step->slot);
     }
     return slots;
 }
 
-static void commit(struct tdm_chain *chain, const struct draft *draft)
+static void swap_steps(struct tdm_edit *edit)
 {
-    bool rewired = chain->running && !same_outline(chain, draft);
-    uint8_t changed_slots = hand_over(chain, draft);
+    struct tdm_chain *chain = edit->chain;
+    bool rewired = chain->running && !same_outline(chain, edit);
+    uint8_t changed_slots = hand_over(edit), emptied_slots = 0;
     struct tdm_step *going[TDM_STEPS_MAX];
     unsigned count = 0;
     for (unsigned i = 0; i < chain->step_count; i++) {
-        if (draft->slots[chain->steps[i]->slot] != chain->steps[i]) {
+        if (edit->slots[chain->steps[i]->slot] != chain->steps[i]) {
             going[count++] = chain->steps[i];
-            changed_slots |= (uint8_t)(1u << chain->steps[i]->slot);
+            emptied_slots |= (uint8_t)(1u << chain->steps[i]->slot);
         }
     }
+    changed_slots |= emptied_slots;
     /* What one step lets go of, the next may keep. */
     for (unsigned round = 0; round <= count; round++) {
         for (unsigned i = 0; i < count; i++) {
@@ -259,13 +310,16 @@ static void commit(struct tdm_chain *chain, const struct draft *draft)
             tdm_chain_run_kept(chain);
         }
     }
-    forget_in_flows(chain, going, count, changed_slots);
+    if (changed_slots && can_sweep_later(edit, going, count))
+        tdm_sweep_start(chain, changed_slots, emptied_slots);
+    else
+        forget_in_flows(chain, going, count, changed_slots);
     while (count)
-        retire_step(chain, going[--count]);
+        retire_step(edit, going[--count]);
 
-    memcpy(chain->steps, draft->steps, sizeof chain->steps);
-    memcpy(chain->slots, draft->slots, sizeof chain->slots);
-    chain->step_count = draft->count;
+    memcpy(chain->steps, edit->steps, sizeof chain->steps);
+    memcpy(chain->slots, edit->slots, sizeof chain->slots);
+    chain->step_count = edit->count;
     chain->screens = chain->blocklist != NULL;
     for (unsigned i = 0; i < chain->step_count; i++) {
         chain->steps[i]->index = i;
@@ -277,22 +331,66 @@ static void commit(struct tdm_chain *chain, const struct draft *draft)
         chain->host.route = NULL;
 }
 
-bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
+struct tdm_edit *tdm_edit_prepare(struct tdm_chain *chain, const json_t *config,
+                                  struct tdm_error *error)
 {
-    struct draft draft = {0};
-    if (!draft_steps(chain, &draft, config, error)) {
-        for (unsigned i = 0; i < draft.count; i++) {
-            if (draft.steps[i] != chain->slots[draft.steps[i]->slot])
-                destroy_step(draft.steps[i]);
-        }
+    struct tdm_edit *edit = calloc(1, sizeof *edit);
+    if (!edit) {
+        tdm_fail(error, "out of memory");
+        return NULL;
+    }
+    edit->chain = chain;
+    edit->config = json_incref((json_t *)config);
+    if (draft_steps(edit, config, error))
+        return edit;
+    tdm_edit_destroy(edit);
+    return NULL;
+}
+
+static bool init_new_steps(struct tdm_edit *edit, struct tdm_error *error)
+{
+    for (unsigned i = 0; i < edit->unused_count; i++) {
+        if (init_step(edit->unused[i], error))
+            continue;
+        for (unsigned begun = 0; begun <= i; begun++)
+            clean_up_step(edit->unused[begun]);
         return false;
     }
-    commit(chain, &draft);
-    chain->shares_uplink = json_is_true(json_object_get(config, "shares_uplink"));
-    unsigned wanted = RTE_MAX(mbufs_for_steps(config), 1u);
+    return true;
+}
+
+bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
+{
+    struct tdm_chain *chain = edit->chain;
+    tdm_sweep_finish(chain);
+    if (!init_new_steps(edit, error))
+        return false;
+    edit->unused_count = 0;
+    swap_steps(edit);
+    chain->shares_uplink = json_is_true(json_object_get(edit->config, "shares_uplink"));
+    unsigned wanted = RTE_MAX(mbufs_for_steps(edit->config), 1u);
     chain->queue_limit =
         wanted > chain->mbufs ? TDM_QUEUE_MAX * chain->mbufs / wanted : TDM_QUEUE_MAX;
     return true;
+}
+
+void tdm_edit_destroy(struct tdm_edit *edit)
+{
+    for (unsigned i = 0; i < edit->unused_count; i++)
+        free_step(edit->unused[i]);
+    json_decref(edit->config);
+    free(edit);
+}
+
+bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
+{
+    struct tdm_edit *edit = tdm_edit_prepare(chain, config, error);
+    if (!edit)
+        return false;
+    bool done = tdm_edit_commit(edit, error);
+    tdm_edit_destroy(edit);
+    tdm_sweep_finish(chain);
+    return done;
 }
 
 static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_flow_key *key)

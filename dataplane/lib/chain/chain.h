@@ -51,6 +51,19 @@ void tdm_chain_destroy(struct tdm_chain *chain);
  * "slot", "serial" and kind as before takes over what that one knew. */
 bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_error *error);
 
+/* The same in three parts, of which only the second stops packets. Another thread may call the
+ * first and the last while the chain runs. A chain has one edit at a time, and that keeps a
+ * reference to `config`. tdm_edit_destroy() frees the steps that a commit has replaced, or else
+ * the new ones. */
+struct tdm_edit;
+struct tdm_edit *tdm_edit_prepare(struct tdm_chain *chain, const json_t *config,
+                                  struct tdm_error *error);
+bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error);
+void tdm_edit_destroy(struct tdm_edit *edit);
+
+/* After a commit, call this between bursts until it is false: see chain/sweep.h. */
+bool tdm_chain_sweep(struct tdm_chain *chain);
+
 /* Drops all packets from and to an address for so many seconds; 0 lifts that. With `at_least`, a
  * longer block stays. False if too many are blocked. */
 bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, uint32_t seconds,
@@ -90,3 +103,9 @@ bool tdm_chain_lagging(const struct tdm_chain *chain);
 json_t *tdm_chain_report(const struct tdm_chain *chain);
 json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor);
 json_t *tdm_chain_report_blocks(const struct tdm_chain *chain, uint32_t cursor);
+
+/* tdm_chain_report() in two parts. A snapshot is quick to make, since its lists of counts are still
+ * packed. Any thread can then make a report of it, in place, in a time that its size tells. */
+json_t *tdm_chain_snapshot(const struct tdm_chain *chain);
+size_t tdm_snapshot_size(const json_t *snapshot);
+json_t *tdm_snapshot_unpack(json_t *snapshot);

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 
 #include "base/control.h"
+#include "base/packed_counts.h"
 #include "chain/step.h"
 #include "match/blocklist.h"
 
@@ -25,7 +26,7 @@ static json_t *report_table(const struct tdm_flow_table *table)
     return out;
 }
 
-json_t *tdm_chain_report(const struct tdm_chain *chain)
+json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
 {
     json_t *dropped = json_object();
     uint64_t gone = chain->packets_out;
@@ -59,6 +60,37 @@ json_t *tdm_chain_report(const struct tdm_chain *chain)
     json_object_set_new(out, "flows", report_table(chain->tracker.flows));
     json_object_set_new(out, "steps", steps);
     return out;
+}
+
+size_t tdm_snapshot_size(const json_t *snapshot)
+{
+    const json_t *steps = json_object_get(snapshot, "steps");
+    size_t size = 0;
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        json_t *step = json_array_get(steps, i);
+        for (void *each = json_object_iter(step); each; each = json_object_iter_next(step, each))
+            size += tdm_counts_size(json_object_iter_value(each));
+    }
+    return size;
+}
+
+json_t *tdm_snapshot_unpack(json_t *snapshot)
+{
+    const json_t *steps = json_object_get(snapshot, "steps");
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        json_t *step = json_array_get(steps, i);
+        for (void *each = json_object_iter(step); each; each = json_object_iter_next(step, each)) {
+            const json_t *value = json_object_iter_value(each);
+            if (tdm_counts_bytes(value))
+                json_object_iter_set_new(step, each, tdm_counts_unpack(value));
+        }
+    }
+    return snapshot;
+}
+
+json_t *tdm_chain_report(const struct tdm_chain *chain)
+{
+    return tdm_snapshot_unpack(tdm_chain_snapshot(chain));
 }
 
 static void report_end(json_t *out, const struct tdm_flow_key *key, unsigned end,

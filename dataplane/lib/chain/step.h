@@ -27,6 +27,8 @@ struct tdm_step {
     json_t *config;
     /* Until an edit is complete: the step of the same kind that this one takes over from. */
     struct tdm_step *previous;
+    /* For `compile` and `init`: the step that this is a new version of, with or without `adopt`. */
+    const struct tdm_step *replaced;
 };
 
 enum tdm_step_load { TDM_STEP_EMPTY, TDM_STEP_BUSY, TDM_STEP_CONGESTED };
@@ -40,6 +42,10 @@ struct tdm_step_kind {
     bool lingers;    /* once an edit has removed it, it is polled until its load is empty */
     /* It works only while the host routes, so no edit may change it or the list of steps. */
     bool needs_routing;
+    /* A kind has either of these, or both. `compile` comes first, and does all that grows with the
+     * settings. It runs beside the traffic, so it must not touch the chain, DPDK's memory, or
+     * anything that packets change. While `init` runs, packets wait. */
+    bool (*compile)(struct tdm_step *step, const json_t *config, struct tdm_error *error);
     bool (*init)(struct tdm_step *step, const json_t *config, struct tdm_error *error);
 
     /* Takes up to TDM_BURST packets from one side. Leaves those that go on at the front of
@@ -51,6 +57,8 @@ struct tdm_step_kind {
     /* Optional. */
     unsigned (*mbufs_needed)(const json_t *config);
     void (*cleanup)(struct tdm_step *step); /* also after a failed init */
+    /* Frees what `compile` made, even if that failed. It comes last, and beside the traffic. */
+    void (*discard)(struct tdm_step *step);
     /* True if it took in answers that did not come through `receive`. */
     bool (*poll)(struct tdm_step *step, uint64_t now_ns);
     enum tdm_step_load (*load)(const struct tdm_step *step);

@@ -22,7 +22,7 @@ struct record {
     uint8_t address[16], len;
 };
 
-static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
+static bool compile(struct tdm_step *step, const json_t *config, struct tdm_error *error)
 {
     struct blocklist *list = (struct blocklist *)step;
     const char *path = json_string_value(json_object_get(config, "table"));
@@ -45,7 +45,7 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     return true;
 }
 
-static void cleanup(struct tdm_step *step)
+static void discard(struct tdm_step *step)
 {
     tdm_prefix_index_destroy(((struct blocklist *)step)->index);
 }
@@ -102,8 +102,8 @@ static const struct tdm_step_kind blocklist_kind = {
     .name = "blocklist",
     .size = sizeof(struct blocklist),
     .guards = true,
-    .init = init,
-    .cleanup = cleanup,
+    .compile = compile,
+    .discard = discard,
     .process = process,
     .report = report,
 };

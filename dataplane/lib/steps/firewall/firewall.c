@@ -1,26 +1,23 @@
 /* The stateful firewall. Rules judge the packet that opens a flow; the flow's other packets, its
  * fragments and its ICMP errors follow that decision. */
 #include "base/control.h"
+#include "base/packed_counts.h"
 #include "chain/reset.h"
 #include "chain/saved_flows.h"
 #include "chain/waiting.h"
-#include "match/acl.h"
+#include "steps/firewall/rejects.h"
+#include "steps/firewall/rules.h"
 
 TDM_REGISTER_DROP(drop_firewall, "firewall")
 TDM_REGISTER_DROP(drop_firewall_malformed, "firewall_malformed")
 
-#define UNMATCHED UINT32_MAX
-
-struct rule {
-    bool allow;
-    uint64_t hits;
-};
+/* In place of a rule's number. */
+#define NO_RULE UINT32_MAX
 
 struct firewall {
     struct tdm_step step;
-    struct tdm_acl *acl;
-    struct rule *rules;         /* by number; 0 is the default */
-    size_t rule_count;          /* with the default */
+    struct tdm_rules rules;
+    struct tdm_rejects rejects;
     uint64_t first_flow;        /* those with lower IDs are from before an edit or a restart */
     struct tdm_waiting waiting; /* fragments that have arrived before their head */
 };
@@ -31,29 +28,35 @@ struct flow_state {
     bool blocked;  /* by a rule before that, so its ends are told nothing */
 };
 
-static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
+static bool compile(struct tdm_step *step, const json_t *config, struct tdm_error *error)
+{
+    const struct firewall *replaced = (const struct firewall *)step->replaced;
+    return tdm_rules_compile(&((struct firewall *)step)->rules, config,
+                             replaced ? &replaced->rules : NULL, error);
+}
+
+static bool init(struct tdm_step *step, __rte_unused const json_t *config,
+                 __rte_unused struct tdm_error *error)
 {
     struct firewall *firewall = (struct firewall *)step;
-    const json_t *allow = json_object_get(config, "allow");
+    const struct firewall *replaced = (const struct firewall *)step->replaced;
     firewall->first_flow = tdm_flow_table_next_id(step->chain->tracker.flows);
-    firewall->rule_count = json_array_size(allow);
-    if (firewall->rule_count == 0)
-        return tdm_fail(error, "the firewall has no default");
-    firewall->rules = calloc(firewall->rule_count, sizeof *firewall->rules);
-    if (!firewall->rules)
-        return tdm_fail(error, "out of memory");
-    for (size_t i = 0; i < firewall->rule_count; i++)
-        firewall->rules[i].allow = json_is_true(json_array_get(allow, i));
-    firewall->acl = tdm_acl_load(json_object_get(config, "entries"), firewall->rule_count, error);
-    return firewall->acl != NULL;
+    if (replaced) {
+        tdm_rules_take_hits(&firewall->rules, &replaced->rules);
+        firewall->rejects.sent = replaced->rejects.sent;
+        firewall->rejects.limited = replaced->rejects.limited;
+    }
+    return true;
 }
 
 static void cleanup(struct tdm_step *step)
 {
-    struct firewall *firewall = (struct firewall *)step;
-    tdm_waiting_cleanup(&firewall->waiting);
-    tdm_acl_destroy(firewall->acl);
-    free(firewall->rules);
+    tdm_waiting_cleanup(&((struct firewall *)step)->waiting);
+}
+
+static void discard(struct tdm_step *step)
+{
+    tdm_rules_cleanup(&((struct firewall *)step)->rules);
 }
 
 static struct flow_state *state_of(const struct firewall *firewall, struct tdm_flow *flow)
@@ -86,7 +89,7 @@ static bool needs_rules(const struct firewall *firewall, const struct tdm_buffer
 /* IPv6's ARP. A hop limit of 255 shows that no router has passed it on. */
 static bool is_neighbour_discovery(const struct tdm_packet *packet)
 {
-    return tdm_packet_is_icmp(packet) && packet->family == 6 &&
+    return tdm_packet_is_bare_ip(packet) && tdm_packet_is_icmp(packet) && packet->family == 6 &&
            (packet->dport == 135 || packet->dport == 136) && packet->data[packet->l3 + 7] == 255;
 }
 
@@ -97,56 +100,70 @@ static bool looks_like_answer(const struct tdm_packet *packet)
            ((tdm_packet_tcp_flags(packet) & TDM_TCP_SYN) || packet->sport < packet->dport);
 }
 
-/* NULL for a packet that passes without one. */
-static struct rule *deciding_rule(const struct firewall *firewall, const struct tdm_buffer *buffer,
-                                  uint32_t rule)
+/* NO_RULE for a packet that passes without one. */
+static uint32_t deciding_rule(const struct firewall *firewall, const struct tdm_buffer *buffer)
 {
+    const struct tdm_rules *rules = &firewall->rules;
     const struct tdm_packet *packet = &buffer->packet;
     const struct tdm_flow *flow = tdm_buffer_flow(buffer);
     if (flow && flow->id < firewall->first_flow && buffer->track.sender != flow->initiator &&
         !(buffer->track.flags & (TDM_T_RELATED | TDM_T_STRAY)) && !tdm_flow_is_opener(packet))
-        return &firewall->rules[tdm_acl_match_reversed(firewall->acl, packet, buffer->side)];
-    if (rule == UNMATCHED)
-        tdm_acl_match(firewall->acl, &packet, 1, buffer->side, &rule);
+        return tdm_acl_match_reversed(rules->acl, packet, buffer->side);
+    uint32_t rule;
+    tdm_acl_match(rules->acl, &packet, 1, buffer->side, &rule);
     if (rule == 0 && is_neighbour_discovery(packet))
-        return NULL;
+        return NO_RULE;
     /* Otherwise a server could open, from its side, the very connection that a rule denies. */
     bool directed =
         flow && flow->tcp.handshake != TDM_HANDSHAKE_UNSEEN && was_open(firewall, buffer);
-    if (firewall->rules[rule].allow && looks_like_answer(packet) && !directed) {
-        uint32_t reversed = tdm_acl_match_reversed(firewall->acl, packet, buffer->side);
-        if (!firewall->rules[reversed].allow)
+    if (rules->actions[rule] == TDM_RULE_ALLOW && looks_like_answer(packet) && !directed) {
+        uint32_t reversed = tdm_acl_match_reversed(rules->acl, packet, buffer->side);
+        if (rules->actions[reversed] != TDM_RULE_ALLOW)
             rule = reversed;
     }
-    return &firewall->rules[rule];
+    return rule;
 }
 
-static bool rules_allow(struct firewall *firewall, const struct tdm_buffer *buffer,
-                        uint32_t matched)
+static enum tdm_rule_action decide(struct firewall *firewall, const struct tdm_buffer *buffer)
 {
-    struct rule *rule = deciding_rule(firewall, buffer, matched);
-    if (rule)
-        rule->hits++;
-    return !rule || rule->allow;
+    uint32_t rule = deciding_rule(firewall, buffer);
+    if (rule == NO_RULE)
+        return TDM_RULE_ALLOW;
+    firewall->rules.hits[rule]++;
+    return firewall->rules.actions[rule];
 }
 
 static bool denies(struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     const struct firewall *firewall = (const struct firewall *)step;
-    const struct rule *rule =
-        needs_rules(firewall, buffer) ? deciding_rule(firewall, buffer, UNMATCHED) : NULL;
-    return rule && !rule->allow;
+    uint32_t rule = needs_rules(firewall, buffer) ? deciding_rule(firewall, buffer) : NO_RULE;
+    return rule != NO_RULE && firewall->rules.actions[rule] != TDM_RULE_ALLOW;
 }
 
-static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buffer, uint32_t rule)
+/* All that goes with dropping a packet. Denied ones must not fill the flow table. */
+static void refuse(struct firewall *firewall, struct tdm_buffer *buffer,
+                   enum tdm_rule_action action)
+{
+    struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    bool started_flow = flow && (buffer->track.flags & TDM_T_NEW) && !admitted(firewall, flow);
+    if (flow && state_of(firewall, flow)->blocked)
+        return;
+    if (action == TDM_RULE_REJECT &&
+        tdm_rejects_answer(&firewall->rejects, &firewall->step, buffer, started_flow))
+        return;
+    if (started_flow)
+        tdm_flow_table_remove(firewall->step.chain->tracker.flows, flow);
+    else if (action == TDM_RULE_DENY && was_open(firewall, buffer))
+        tdm_step_reset_sender(&firewall->step, buffer);
+}
+
+static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buffer)
 {
     struct tdm_tracker *tracker = &firewall->step.chain->tracker;
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
-    if (!rules_allow(firewall, buffer, rule)) {
-        if (flow && (buffer->track.flags & TDM_T_NEW) && !admitted(firewall, flow))
-            tdm_flow_table_remove(tracker->flows, flow); /* denied packets must not fill it */
-        else if (was_open(firewall, buffer) && !state_of(firewall, flow)->blocked)
-            tdm_step_reset_sender(&firewall->step, buffer);
+    enum tdm_rule_action action = decide(firewall, buffer);
+    if (action != TDM_RULE_ALLOW) {
+        refuse(firewall, buffer, action);
         return drop_firewall;
     }
     if (!flow && buffer->track.flow.flow) { /* it ended while the packet was on its way here */
@@ -180,7 +197,16 @@ static unsigned judge_tail(struct tdm_step *step, struct tdm_buffer *buffer, boo
                                                 : wait; /* its head may be at another step */
 }
 
-static unsigned judge(struct firewall *firewall, struct tdm_buffer *buffer, uint32_t rule)
+static unsigned judge_frame(struct tdm_rules *rules, const struct tdm_buffer *buffer)
+{
+    if (buffer->packet.ether_type == TDM_ETHER_ARP)
+        return TDM_GO;
+    uint32_t rule = tdm_acl_match_frame(rules->acl, &buffer->packet, buffer->side);
+    rules->hits[rule] += rule != 0; /* the default counts only its decisions about IP */
+    return rules->actions[rule] == TDM_RULE_ALLOW ? TDM_GO : drop_firewall;
+}
+
+static unsigned judge(struct firewall *firewall, struct tdm_buffer *buffer)
 {
     const struct tdm_packet *packet = &buffer->packet;
     if (buffer->flags & TDM_B_MADE)
@@ -188,33 +214,20 @@ static unsigned judge(struct firewall *firewall, struct tdm_buffer *buffer, uint
     firewall->waiting.retry_due |= !!(packet->flags & TDM_P_HEAD);
     if (packet->flags & TDM_P_MALFORMED)
         return drop_firewall_malformed;
-    if (!(packet->flags & TDM_P_IP)) {
-        bool allowed = packet->ether_type == TDM_ETHER_ARP || firewall->rules[0].allow;
-        return allowed ? TDM_GO : drop_firewall;
-    }
+    if (!(packet->flags & TDM_P_IP))
+        return judge_frame(&firewall->rules, buffer);
     if (packet->flags & TDM_P_TAIL)
         return judge_tail(&firewall->step, buffer, false);
-    return needs_rules(firewall, buffer) ? judge_by_rules(firewall, buffer, rule) : TDM_GO;
+    return needs_rules(firewall, buffer) ? judge_by_rules(firewall, buffer) : TDM_GO;
 }
 
 static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
 {
     struct firewall *firewall = (struct firewall *)step;
-    const struct tdm_packet *asked[TDM_BURST];
-    uint32_t rules[TDM_BURST];
-    unsigned asked_count = 0;
-    for (unsigned i = 0; i < count; i++) {
-        if (needs_rules(firewall, buffers[i]))
-            asked[asked_count++] = &buffers[i]->packet;
-    }
-    if (asked_count)
-        tdm_acl_match(firewall->acl, asked, asked_count, buffers[0]->side, rules);
-
     unsigned passed = 0;
-    for (unsigned i = 0, next = 0; i < count; i++) {
+    for (unsigned i = 0; i < count; i++) {
         struct tdm_buffer *buffer = buffers[i];
-        bool matched = next < asked_count && asked[next] == &buffer->packet;
-        unsigned outcome = judge(firewall, buffer, matched ? rules[next++] : UNMATCHED);
+        unsigned outcome = judge(firewall, buffer);
         if (outcome == TDM_GO ||
             tdm_waiting_settle(&firewall->waiting, step, judge_tail, buffer, outcome))
             buffers[passed++] = buffer;
@@ -222,14 +235,28 @@ static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsi
     return passed;
 }
 
+/* Sends the answers of `reject` rules on their way, after which their flows can go. */
+static void end_rejected_flows(struct firewall *firewall)
+{
+    struct tdm_rejects *rejects = &firewall->rejects;
+    while (rejects->flow_count) {
+        tdm_chain_run_kept(firewall->step.chain);
+        struct tdm_flow *flow = tdm_flow_deref(rejects->flows[--rejects->flow_count]);
+        if (flow && !admitted(firewall, flow))
+            tdm_flow_table_remove(firewall->step.chain->tracker.flows, flow);
+    }
+}
+
 static bool poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
 {
+    end_rejected_flows((struct firewall *)step);
     tdm_waiting_retry(&((struct firewall *)step)->waiting, step, judge_tail, false);
     return false;
 }
 
 static void finish(struct tdm_step *step)
 {
+    end_rejected_flows((struct firewall *)step);
     tdm_waiting_retry(&((struct firewall *)step)->waiting, step, judge_tail, true);
 }
 
@@ -241,12 +268,12 @@ static enum tdm_step_load load(const struct tdm_step *step)
 static void report(const struct tdm_step *step, json_t *out)
 {
     const struct firewall *firewall = (const struct firewall *)step;
-    json_t *hits = json_array();
-    for (size_t i = 1; i < firewall->rule_count; i++)
-        json_array_append_new(hits, json_integer((json_int_t)firewall->rules[i].hits));
-    json_object_set_new(out, "rule_hits", hits);
-    tdm_json_set_count(out, "default_hits", firewall->rules[0].hits);
+    const struct tdm_rules *rules = &firewall->rules;
+    json_object_set_new(out, "rule_hits", tdm_counts_pack(rules->hits + 1, rules->count - 1));
+    tdm_json_set_count(out, "default_hits", rules->hits[0]);
     tdm_json_set_count(out, "fragments_waiting", firewall->waiting.count);
+    tdm_json_set_count(out, "rejects_sent", firewall->rejects.sent);
+    tdm_json_set_count(out, "rejects_limited", firewall->rejects.limited);
 }
 
 /* The rules judge it again, in the direction in which it was opened. */
@@ -265,8 +292,10 @@ static const struct tdm_step_kind firewall_kind = {
     .size = sizeof(struct firewall),
     .guards = true,
     .mbufs = TDM_WAITING_MAX,
+    .compile = compile,
     .init = init,
     .cleanup = cleanup,
+    .discard = discard,
     .process = process,
     .denies = denies,
     .poll = poll_waiting,

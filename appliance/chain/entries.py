@@ -1,0 +1,156 @@
+"""Rules and patterns with `home` filled in, as the front end's access lists take them.
+
+dataplane/lib/match/acl.h gives the format.
+"""
+
+import socket
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from appliance.chain import matching, ranges
+from appliance.chain.fields import FieldError
+from appliance.chain.matching import ADDRESSES, EVERYWHERE, PROTOCOLS, Addresses, Network, Rule
+from appliance.chain.ranges import Range, Ranges
+
+RULE_COMBINATIONS_MAX = 20_000
+PATTERN_COMBINATIONS_MAX = 2_000
+
+_LISTS_CACHED = 32
+"""The rules and the patterns of each step, before and after an edit."""
+
+
+class Traffic(NamedTuple):
+    """The packets that have one of these values in each field."""
+
+    sides: Ranges
+    protocols: Ranges
+    vlans: Ranges
+    sources: Ranges
+    source_ports: Ranges
+    destinations: Ranges
+    destination_ports: Ranges
+
+    def covers(self, other: "Traffic") -> bool:
+        return all(map(ranges.covers, self, other))
+
+
+_SIDES: dict[int, Ranges] = {1: ((0, 0),), 2: ((1, 1),), matching.BOTH_SIDES: ((0, 1),)}
+_PORTS = (matching.ALL_PORTS,)
+ALL_IP = Traffic(
+    ((0, 1),), (matching.ALL_IP,), (matching.ALL_VLANS,), EVERYWHERE, _PORTS, EVERYWHERE, _PORTS
+)
+
+
+def _address_text(number: int) -> str:
+    if number <= ADDRESSES[4][1]:
+        return socket.inet_ntop(socket.AF_INET, number.to_bytes(4))
+    return socket.inet_ntop(socket.AF_INET6, (number - ADDRESSES[6][0]).to_bytes(16))
+
+
+def _word(values: Ranges, everything: Ranges, text: Callable[[int], str] = str) -> str:
+    if values == everything:
+        return "*"
+    return ",".join(text(a) if a == b else f"{text(a)}-{text(b)}" for a, b in values)
+
+
+@dataclass(frozen=True)
+class Entry:
+    rule: Rule
+    traffic: Traffic
+
+    def words(self) -> str:
+        """Its line, without the number."""
+        traffic = self.traffic
+        return " ".join(
+            (
+                str(self.rule.sides),
+                _word(traffic.protocols, ()),  # `*` would take in frames that are not IP
+                _word(traffic.vlans, ALL_IP.vlans),
+                _word(traffic.sources, EVERYWHERE, _address_text),
+                _word(traffic.source_ports, _PORTS),
+                _word(traffic.destinations, EVERYWHERE, _address_text),
+                _word(traffic.destination_ports, _PORTS),
+            )
+        )
+
+
+def lines(entries: Sequence[Entry]) -> list[str]:
+    return [f"{number} {entry.words()}" for number, entry in enumerate(entries, 1)]
+
+
+def _items(addresses: Addresses, named: dict[str, Ranges]) -> dict[int, list[Range]]:
+    """By the version of IP."""
+
+    def filled_in(items: tuple[Range | str, ...]) -> Ranges:
+        words = {item for item in items if isinstance(item, str)}
+        own = (item for item in items if not isinstance(item, str))
+        return (*own, *(each for word in words for each in named[word]))
+
+    found = filled_in(addresses.listed)
+    if addresses.excepted:
+        found = ranges.without(ranges.merged(found), ranges.merged(filled_in(addresses.excepted)))
+    if not found:
+        raise ValueError("no address is left, so it can match nothing. Leave less out")
+    return {v: [each for each in found if a <= each[0] <= b] for v, (a, b) in ADDRESSES.items()}
+
+
+def _entry(rule: Rule, named: dict[str, Ranges]) -> tuple[Entry, int]:
+    """With its combinations. It has only the versions of IP that all of the rule's parts have."""
+    sources, destinations = (
+        _items(end.addresses, named) for end in (rule.source, rule.destination)
+    )
+    protocols = {v: ranges.within(rule.protocols.ranges, span) for v, span in PROTOCOLS.items()}
+    frames = ranges.within(rule.protocols.ranges, matching.NOT_IP)
+    versions = [v for v in PROTOCOLS if (protocols[v] or frames) and sources[v] and destinations[v]]
+    if not versions:
+        raise ValueError(
+            "it mixes IPv4 and IPv6, so it can match nothing. Use one version in a rule"
+        )
+    traffic = Traffic(
+        _SIDES[rule.sides],
+        ranges.merged([*frames, *(each for v in versions for each in protocols[v])]),
+        rule.vlans.ranges,
+        ranges.merged(each for v in versions for each in sources[v]),
+        rule.source.ports.ranges,
+        ranges.merged(each for v in versions for each in destinations[v]),
+        rule.destination.ports.ranges,
+    )
+    combinations = sum(len(sources[v]) * len(destinations[v]) for v in versions)
+    for numbers in (rule.protocols, rule.vlans, rule.source.ports, rule.destination.ports):
+        combinations *= numbers.items
+    return Entry(rule, traffic), combinations
+
+
+@lru_cache(maxsize=_LISTS_CACHED)
+def _resolve(
+    texts: tuple[str, ...], parse: Callable[[str], Rule], home: Ranges, most: int, field: str
+) -> tuple[Entry, ...]:
+    named = {"home": home, "external": ranges.without(EVERYWHERE, ranges.merged(home))}
+    entries, total = [], 0
+    for index, text in enumerate(texts):
+        try:
+            entry, combinations = _entry(parse(text), named)
+        except ValueError as error:
+            raise FieldError((field, index), str(error)) from None
+        if (total := total + combinations) > most:
+            raise FieldError(
+                (field, index),
+                f"by here the rules make over {most:,} combinations of "
+                "addresses and ports. Use shorter lists, or wider ranges",
+            )
+        entries.append(entry)
+    return tuple(entries)
+
+
+def of_rules(texts: Sequence[str], home_net: Sequence[Network]) -> tuple[Entry, ...]:
+    """Raises FieldError for a rule that can match nothing, or with which there are too many."""
+    home = tuple(map(matching.range_of, home_net))
+    return _resolve(tuple(texts), matching.parse_rule, home, RULE_COMBINATIONS_MAX, "rules")
+
+
+def of_patterns(texts: Sequence[str], home_net: Sequence[Network]) -> tuple[Entry, ...]:
+    """Likewise."""
+    home = tuple(map(matching.range_of, home_net))
+    return _resolve(tuple(texts), matching.parse_pattern, home, PATTERN_COMBINATIONS_MAX, "match")
