@@ -209,6 +209,9 @@ class Selective(Settings):
     )
     mark: Name | None = Field(default=None, description="It sees only flows with this mark.")
 
+    def sees_everything(self) -> bool:
+        return not self.match and not self.mark
+
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         config: dict[str, Any] = {"marks": [self.mark]} if self.mark else {}
         if self.match:

@@ -47,7 +47,6 @@ def launcher_for(instance: Instance, checked: Checked) -> Launcher:
 def add(instance: Instance, checked: Checked, launcher: Launcher) -> list[str]:
     """Start what the new steps need. No packet reaches it yet. Returns warnings."""
     record, planned = instance.record, checked.plan
-    record.cpus = choice.cores_after_edit(checked.file, planned, record)
     record.port_numbers = steering.port_numbers(planned.links, record.port_numbers)
     instance.save()
     instance.switch.steer(planned.links, record.port_numbers, keep_others=True)
