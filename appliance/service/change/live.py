@@ -15,7 +15,7 @@ from appliance.host import processes
 from appliance.host.processes import Process
 from appliance.runtime.instance import Instance, Unfinished
 from appliance.runtime.launch import Launcher
-from appliance.service.change import steps
+from appliance.service.change import inside_ports, steps
 from appliance.service.change.apply import NeedsRestartError
 from appliance.service.change.checks import Checked
 from appliance.service.change.diff import Obstacle
@@ -71,11 +71,13 @@ def settle(instance: Instance, checked: Checked, timeout_seconds: float | None) 
     record, unfinished = instance.record, instance.record.unfinished
     assert unfinished
     instance.layout = record.layout
+    warnings = []
     if unfinished.edits_steps:
         launcher = steps.launcher_for(instance, checked)
         if unfinished.front_may_differ and (why := steps.change_over(instance, checked, launcher)):
             raise NeedsRestartError(checked.wanted, Obstacle(("steps",), why))
         launcher.keep_front_config()
+        warnings += inside_ports.fit(instance)
         steps.remove_strays(instance, checked)
     folders: dict[int, Path] = {
         index: instance.folder / name for index, name in unfinished.engine_folders.items()
@@ -83,4 +85,5 @@ def settle(instance: Instance, checked: Checked, timeout_seconds: float | None) 
     unconfirmed = Reloader(instance, checked, timeout_seconds).settle(folders)
     record.unfinished = None
     instance.save()
-    return [f"`tandem status` shows when {name} has confirmed its rules" for name in unconfirmed]
+    shown = (f"`tandem status` shows when {name} has confirmed its rules" for name in unconfirmed)
+    return [*warnings, *shown]

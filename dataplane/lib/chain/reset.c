@@ -24,6 +24,7 @@ bool tdm_step_answer_sender(struct tdm_step *step, const struct tdm_buffer *buff
     struct tdm_buffer *answer = tdm_buffer_start(mbuf, buffer->side, buffer->time_ns, buffer->tag);
     answer->flags = TDM_B_MADE;
     answer->slot = (uint8_t)step->slot;
+    answer->local = buffer->local;
     answer->track.flow = buffer->track.flow;
     answer->track.sender = !buffer->track.sender;
     answer->track.flags = tdm_packet_is_icmp_error(&answer->packet) ? TDM_T_RELATED : 0;
