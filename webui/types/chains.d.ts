@@ -151,6 +151,8 @@ declare namespace Api {
     workers?: Worker[];
     backends?: { up: boolean }[];
     rule_hits?: number[];
+    /** By the rule's number, from 1. */
+    rule_comments?: Record<string, string>;
     default_hits?: number;
     inspected?: number;
     bypassed?: number;

@@ -5,6 +5,7 @@ import { dialog } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
 import { bits, bytes, compact, count, endpoint, plural, time } from "../lib/format.js";
 import { stateOf, watchChains, withCure } from "../lib/health.js";
+import { ruleHits } from "../lib/rule-hits.js";
 import { titled } from "../lib/schema-form.js";
 import {
   badge,
@@ -306,7 +307,7 @@ function chainCard(name) {
       chain.steps && figures(chain),
     );
     fill(dropped, drops(chain.dropped ?? {}));
-    fill(workers, engines(chain.steps ?? []));
+    fill(workers, engines(chain.steps ?? []), ruleHits(chain.steps ?? []));
   }
 
   /** @param {string} seconds */
