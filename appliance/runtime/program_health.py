@@ -65,7 +65,7 @@ class _Examination:
     def _without_step(step: Selective) -> Traffic:
         if step.is_passive() or step.fails_open():
             return "passes"
-        return "partial" if step.match else "stopped"
+        return "stopped" if step.sees_everything() else "partial"
 
     def _is_relay(self, name: str) -> bool:
         return f"{name}-guest" in self._programs
