@@ -30,6 +30,7 @@ def private_folders():
         patch.setenv("TANDEM_STATE_DIR", str(folder / "state"))
         patch.setenv("TANDEM_SETTINGS", str(folder / "settings.yaml"))
         patch.setenv("TANDEM_IMAGES", str(folder / "images"))
+        patch.setenv("TANDEM_SOCKETS_DIR", str(folder / "sockets"))
         patch.setenv("TANDEM_DEBUG", "1")
         yield folder
         forks.run(["down"])

@@ -7,6 +7,16 @@
   steps:
     - firewall: {default: deny, rules: [allow outbound ip]}
     - inspect: {rules: [starter]}
+- title: Protect VMs
+  about: The VMs on the inside ports may open connections, and be reached by SSH. All is inspected.
+  steps:
+    - firewall:
+        default: deny
+        rules:
+          - allow outbound ip
+          - allow inbound tcp to any port 22
+          - allow inbound udp from any port 67 to any port 68
+    - inspect: {rules: [starter]}
 - title: Detection only
   about: Inspects a copy. It never delays or drops a packet.
   steps:

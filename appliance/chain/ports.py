@@ -161,6 +161,10 @@ class Ports(Model):
     def shares_uplink(self) -> bool:
         return len(self.inside) > 1
 
+    @property
+    def has_named_socket(self) -> bool:
+        return any(map(socket_name, self.by_side().values()))
+
     def by_side(self) -> dict[str, str]:
         """Each port by its name on the switch: inside, inside2, inside3... and outside, or span."""
         inside = {f"inside{n if n > 1 else ''}": port for n, port in enumerate(self.inside, 1)}

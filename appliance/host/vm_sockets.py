@@ -1,34 +1,59 @@
 """The folder in which protected VMs have their vhost-user sockets.
 
-libvirtd makes each socket as root, and hands it to QEMU already open. So nobody else needs to
-write here, and nobody else may: the switch is root, and would follow a link to any other socket.
+QEMU makes each socket, so libvirt's user may write here. The switch connects as root, and must not
+be led to another socket by a link that a VM has left: in its view of the folder, none is followed.
 """
 
+import grp
+import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from appliance.core import paths
 from appliance.core.errors import Diagnosis
 
-_OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
+QEMU_GROUP = "libvirt-qemu"
+
+_ST_NOSYMFOLLOW = 0x2000
+_MOUNT = 'mkdir -p "$0" && mount --bind -o nosymfollow "$0" "$0" && exec "$@"'
+
+
+def _open_to_qemu(folder: Path) -> None:
+    """libvirt may be installed after Tandem. A group that the operator has chosen stays."""
+    folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+    if folder.stat().st_gid == 0:
+        with suppress(KeyError):
+            os.chown(folder, -1, grp.getgrnam(QEMU_GROUP).gr_gid)
+            folder.chmod(0o775)
 
 
 def prepare(socket: Path) -> Diagnosis | None:
-    """Make the folder if need be, and say why the switch may not connect to this socket in it."""
+    """Make the folder ready, as root. Says why the switch may not connect to this socket in it."""
     folder = socket.parent
-    try:
-        folder.mkdir(mode=0o755, parents=True, exist_ok=True)
-    except OSError as error:
-        return Diagnosis(f"{folder} cannot be made: {error.strerror}", "Create it as root")
-    found = folder.stat()
-    if found.st_uid != 0 or found.st_mode & _OTHERS_WRITE:
-        return Diagnosis(
-            f"others than root can write to {folder}",
-            f"Run `chown root {folder}` and `chmod 755 {folder}`",
-        )
+    if os.geteuid() == 0:
+        try:
+            _open_to_qemu(folder)
+        except OSError as error:
+            return Diagnosis(f"{folder} cannot be set up: {error.strerror}", "Make it a folder")
+    if folder.exists() and folder.stat().st_mode & stat.S_IWOTH:
+        return Diagnosis(f"anyone can pose as a VM in {folder}", f"Run `chmod o-w {folder}`")
     if socket.is_symlink() or (socket.exists() and not socket.is_socket()):
         return Diagnosis(f"{socket} is not a socket", "Remove it")
     return None
+
+
+def following_no_links(command: list[str]) -> list[str]:
+    """The command, in a mount namespace of its own."""
+    private = ["unshare", "--mount", "--propagation", "slave"]
+    return [*private, "sh", "-c", _MOUNT, str(paths.sockets_dir()), *command]
+
+
+def follows_no_links(pid: int) -> bool:
+    try:
+        return bool(os.statvfs(f"/proc/{pid}/root{paths.sockets_dir()}").f_flag & _ST_NOSYMFOLLOW)
+    except FileNotFoundError:
+        return False
 
 
 def names() -> list[str]:

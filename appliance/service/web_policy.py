@@ -13,14 +13,10 @@ from appliance.rules import store
 from appliance.rules.sources import BUILT_IN
 
 
-def _has_path(port: str) -> bool:
-    return vhost_socket(port) is not None and socket_name(port) is None
-
-
 def _unsafe_in(step: Settings) -> Iterator[tuple[Location, str]]:
     if not step.WEB_UI_MAY_USE:
         yield (), f"a {step.kind()} step, which can use files"
-    if _has_path(step.tap() or ""):
+    if vhost_socket(step.tap() or ""):
         yield (), "a socket's path"
     yield from step.host_paths()
 
@@ -28,7 +24,7 @@ def _unsafe_in(step: Settings) -> Iterator[tuple[Location, str]]:
 def _unsafe(chain: Chain) -> Iterator[tuple[Location, str]]:
     if ports := chain.ports:
         for name, port in ports.by_side().items():
-            if _has_path(port):
+            if vhost_socket(port) and not socket_name(port):
                 yield ports.location(name), "a socket's path (write vhost-user:NAME instead)"
     for index, step in enumerate(chain.steps):
         for where, what in _unsafe_in(step.settings):

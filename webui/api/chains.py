@@ -108,6 +108,7 @@ class Composer(Model):
     chain_schema: dict[str, Any] = Field(alias="schema")
     templates: list[Template]
     interfaces: list[str]
+    vm_sockets: list[str]
     rule_sets: list[str]
 
 
@@ -133,11 +134,12 @@ def job(name: str) -> Job[JobResult]:
 
 @route("GET", "/composer", "viewer")
 def composer() -> Composer:
-    """The chain file's JSON Schema, templates, and the interfaces and rule sets to choose from."""
+    """The chain file's JSON Schema, templates, and the ports and rule sets to choose from."""
     return Composer(
         chain_schema=Chain.model_json_schema(),
         templates=yaml.safe_load(TEMPLATES.read_text()),
         interfaces=ask("interfaces"),
+        vm_sockets=ask("vm_socket_ports"),
         rule_sets=[each["name"] for each in ask("rule_sets")],
     )
 

@@ -3,11 +3,12 @@
 import re
 
 from appliance.alerts import log_files
+from appliance.chain.ports import named_socket_port
 from appliance.core.rpc import Job
 from appliance.daemon import sampler
 from appliance.daemon.rpc import chain_operations, jobs, rule_operations
 from appliance.daemon.rpc.registry import Descriptor, quick
-from appliance.host import facts
+from appliance.host import facts, vm_sockets
 from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import chains
 
@@ -29,6 +30,12 @@ def interfaces() -> list[str]:
     """Those that a chain could use."""
     found = facts.interfaces().values()
     return [each.name for each in found if each.ethernet and not (each.addresses or each.master)]
+
+
+@quick
+def vm_socket_ports() -> list[str]:
+    """Those of the VMs that are running."""
+    return [named_socket_port(name) for name in vm_sockets.names()]
 
 
 @quick

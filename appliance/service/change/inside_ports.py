@@ -3,15 +3,20 @@
 from appliance.chain.deployment import Deployment
 from appliance.chain.ports import side_of
 from appliance.core.errors import TandemError
-from appliance.host import facts
+from appliance.host import facts, vm_sockets
 from appliance.runtime import attachments
-from appliance.runtime.instance import Instance
+from appliance.runtime.instance import SWITCH, Instance
 from appliance.service.change.apply import NeedsRestartError
 from appliance.service.change.diff import Obstacle
 
 
 def check(instance: Instance, wanted: Deployment) -> None:
-    record = instance.record
+    record, ports = instance.record, wanted.chain.ports
+    assert ports
+    switches = (each.pid for each in instance.processes(SWITCH))
+    if ports.has_named_socket and not all(map(vm_sockets.follows_no_links, switches)):
+        reason = "a chain that was started for one tap cannot take a socket"
+        raise NeedsRestartError(wanted, Obstacle(("ports", "inside"), reason))
     if not record.follows_ports:
         reason = "a chain that an earlier release started has one inside port"
         raise NeedsRestartError(wanted, Obstacle(("ports", "inside"), reason))
@@ -30,6 +35,8 @@ def fit(instance: Instance) -> list[str]:
     assert ports
     wanted = ports.by_side()
     names = [name for name in record.port_numbers if side_of(name) == "inside"]
+    if len(names) < 2:  # it has one, and no edit has begun to change that
+        return []
     for name in (each for each in names if record.ports.get(each) != wanted.get(each)):
         switch.remove_port(name)
         switch.forget_macs(record.port_numbers[name])

@@ -137,8 +137,11 @@ export class SchemaForm {
       });
       return field(title, menu, help);
     }
-    if (schema.type === "array" && choices)
-      return group(this.ticks(choices, asList(value).map(String), set));
+    if (schema.type === "array" && choices) {
+      const chosen = (typeof value === "string" ? [value] : asList(value)).map(String);
+      const isOpen = location[0] === "ports"; // a VM that is off has no port to offer
+      return group(this.ticks(choices, chosen, set, isOpen), isOpen && h("small", help));
+    }
     const itemSchema = resolve(this.root, schema.items);
     if (itemSchema.properties) {
       return group(this.objects(itemSchema, asList(value).map(asObject), set, location));
@@ -179,21 +182,38 @@ export class SchemaForm {
    * @param {string[]} choices
    * @param {string[]} chosen
    * @param {Setter} set
+   * @param {boolean} isOpen Whether a name can be added that is not among the choices.
    */
-  ticks(choices, chosen, set) {
+  ticks(choices, chosen, set, isOpen) {
+    let ticked = chosen; // a new one comes last, so the others keep their places
+    /**
+     * @param {string} name
+     * @param {boolean} on
+     */
+    const tick = (name, on) => {
+      ticked = [...ticked.filter((each) => each !== name), ...(on ? [name] : [])];
+      set(ticked);
+    };
     const boxes = [...new Set([...chosen, ...choices])].map((name) =>
       checkbox(name, "", {
         value: name,
         checked: chosen.includes(name),
-        onchange: () =>
-          set(
-            [...row.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value),
-          ),
+        onchange: ({ target }) => tick(name, target.checked),
       }),
     );
-    /** @type {HTMLElement} */
-    const row = h(".row", boxes);
-    return row;
+    const other = h("input", {
+      "aria-label": "Another port",
+      placeholder: "tap, or vhost-user:NAME",
+      spellcheck: "false",
+    });
+    const add = () => {
+      const name = other.value.trim();
+      if (!name || ticked.includes(name)) return;
+      tick(name, true);
+      this.onReshape();
+    };
+    other.onkeydown = ({ key }) => key !== "Enter" || add();
+    return h(".stack", h(".row", boxes), isOpen && h(".row", other, button("Add port", add)));
   }
 
   /**

@@ -14,13 +14,16 @@ const COMMON = ["name", "front", "ports", "home_net"];
  * @param {boolean} isNew
  * @param {() => void} onChange
  */
-export function stepEditor(chain, { schema, interfaces, rule_sets: sets }, isNew, onChange) {
+export function stepEditor(chain, composer, isNew, onChange) {
+  const { schema, interfaces, vm_sockets: sockets, rule_sets: sets } = composer;
   const root = h("fieldset.editor", { disabled: !may("operator") });
   /** @param {Api.Location} where */
   const suggest = (where) =>
     (where[0] === "ports" &&
-      ["inside", "outside", "span"].includes(String(where[1])) &&
-      interfaces) ||
+      ["inside", "outside", "span", "port"].includes(String(where.at(-1))) && [
+        ...interfaces,
+        ...sockets,
+      ]) ||
     (where[2] === "inspect" && where[3] === "rules" && sets) ||
     undefined;
   const form = new SchemaForm(schema, onChange, draw, suggest);
