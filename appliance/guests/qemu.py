@@ -48,6 +48,7 @@ def command(guest: Guest, listen: Opener, read: Opener) -> list[str]:
         return "-chardev", f"socket,id={name},fd={listen(path)},server=on,wait=off"
 
     pages = f",hugetlb=on,hugetlbsize={guest.page_mb}M,prealloc=on" if guest.page_mb else ""
+    pages += "" if guest.node is None else f",host-nodes={guest.node},policy=preferred"
     kvm = guest.accelerator == "kvm"
     words = [
         *(str(PROGRAM), "-name", f"{guest.chain}/{guest.name},debug-threads=on", "-S"),
@@ -132,6 +133,8 @@ def main(spec: Path) -> None:
     if guest.journal_bytes:
         _lend_journal(guest)
     words = command(guest, _listen, lambda path: _inheritable(os.open(path, os.O_RDONLY)))
+    if guest.anywhere:
+        os.sched_setaffinity(0, guest.anywhere)
     privileges.drop(_kvm_groups() if guest.accelerator == "kvm" else [])
     os.execv(words[0], words)
 
