@@ -19,7 +19,7 @@ from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine
 from appliance.functions.engines.report import RuleReport
 from appliance.functions.invocation import Invocation
-from appliance.host import commands, mellanox, native, processes
+from appliance.host import commands, mellanox, native, processes, vm_sockets
 from appliance.host.processes import Program
 from appliance.runtime import (
     allocation,
@@ -420,6 +420,9 @@ class Launcher:
             found.switch_cpu,
             native.path("tandem-edge.so"),
         )
+        ports = None if self.instance.is_replay else self._file.chain.ports
+        if ports and (ports.has_named_socket or ports.shares_uplink):  # an edit may add a socket
+            command = vm_sockets.following_no_links(command)
         daemon = program(SWITCH, [*self._beside_poller(), *command], switch.bridge_socket)
         self._spawn(lent_interfaces.joining(folder, daemon, DATABASE) if lent else daemon)
         self.wait(f"the {SWITCH}", switch.is_ready)
