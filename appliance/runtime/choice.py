@@ -14,7 +14,7 @@ from appliance.host.topology import Topology
 from appliance.images import manifest
 from appliance.runtime.allocation import Request
 from appliance.runtime.in_guests import InGuests, guest_mb
-from appliance.runtime.instance import SWITCH, Instance, Record
+from appliance.runtime.instance import SWITCH, Instance
 from appliance.runtime.interface import Runtime
 from appliance.runtime.on_host import OnHost
 
@@ -102,7 +102,3 @@ def request(file: ChainFile, plan: Plan, in_guests: bool, host: Topology) -> Req
         pci_nodes=_distinct(pci_nodes),
         need_hugepages=base.need_hugepages | ({SWITCH} if pci_nodes else set()),
     )
-
-
-def cores_after_edit(file: ChainFile, plan: Plan, record: Record) -> dict[str, int]:
-    return record.cpus
