@@ -52,7 +52,7 @@ def site(tmp_path_factory):
 
 
 def test_a_chain_starts_before_its_port_exists(site):
-    for warning in site.warnings[1:]:
+    for warning in site.warnings:
         assert "there is no interface inside. This host has: outside, " in " ".join(warning.split())
     site.carries()
 
