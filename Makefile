@@ -167,7 +167,8 @@ lint: test-packages $(VENV)/.test sanitized lint-js
 	shellcheck -x $(SCRIPTS)
 	clang-format --dry-run --Werror $(C_FILES)
 	ninja -C $(BUILD)/sanitized build.ninja
-	printf '%s\n' $(filter %.c,$(C_FILES)) | scripts/tidy $(BUILD) $(TIDY)
+	printf '%s\n' $(filter-out %.bpf.c,$(filter %.c,$(C_FILES))) | scripts/tidy $(BUILD) $(TIDY)
+	$(TIDY) $(filter %.bpf.c,$(C_FILES)) -- -target bpf -idirafter /usr/include/$$(gcc -print-multiarch)
 ifdef TANDEM_FASTCLICK
 	$(filter-out %__SCE__,$(TIDY)) $(filter %.cc,$(C_FILES)) -- \
 		-std=gnu++17 -DCLICK_USERLEVEL -DHAVE_CONFIG_H \

@@ -7,6 +7,6 @@ asm_headers = '/usr/include/@0@-linux-gnu'.format(host_machine.cpu_family())
 custom_target('guard-programs', input: 'guard.bpf.c', output: 'tandem-guard.o',
               depfile: 'tandem-guard.d',
               command: [find_program('clang'), '-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra',
-                        '-Werror', '-idirafter', asm_headers,
+                        '-Werror', '-fdebug-compilation-dir=.', '-idirafter', asm_headers,
                         '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
               install: true, install_dir: destination)
