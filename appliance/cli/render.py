@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from appliance.chain.replies import Account
@@ -172,16 +171,14 @@ def flows(found: list[Flow]) -> None:
 
 
 def findings(found: list[Finding]) -> None:
-    table = Table(box=None, show_header=False, pad_edge=False)
-    table.add_column(no_wrap=True)
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    for finding in found:
-        text = Text(printable(finding.detail))
-        if finding.cure:
-            text.append("\n" + printable(finding.cure), "bold")
-        table.add_row(Text(finding.status, _STYLES.get(finding.status, "")), finding.check, text)
-    out.print(table, soft_wrap=False)
+    """Only the terminal wraps a line, so that a command in a cure can be copied whole."""
+    for each in found:
+        status = (f"{each.status:<9}", _STYLES.get(each.status, ""))
+        out.print(
+            Text.assemble(status, f"{each.check:<11}", printable(each.detail)), soft_wrap=True
+        )
+        if each.cure:
+            out.print(Text(" " * 20 + printable(each.cure), "bold"), soft_wrap=True)
 
 
 def images(folder: Path, found: Manifest) -> None:
