@@ -54,6 +54,14 @@ def account(counters: Account) -> None:
         f"  flows     {table.active:,} active of {table.max:,}, {table.created:,} in all"
         + (f"; {counts(pressure)}" if any(pressure.values()) else "")
     )
+    if unsaved := table.given().get("journal_refused"):
+        out.print(
+            printable(
+                f"  warning   the crash journal had no room {unsaved} times, so some flows would "
+                "not outlast a crash of the front end. Free space in the run folder"
+            ),
+            style="yellow",
+        )
     if blocked := counters.addresses_blocked:
         out.print(f"  blocked   {blocked:,} addresses; `tandem blocks` lists them")
     for number, step in enumerate(counters.steps, 1):

@@ -262,7 +262,7 @@ def check_it_recovers(site, server, page):
     )
 
 
-def test_each_break_is_reported_in_time_and_so_is_its_end(server, page, tmp_path):
+def test_each_break_is_reported_in_time_and_so_is_its_end(server, page, tmp_path, no_mirror):
     network = server.network
     ends = [(network.middle, port) for port in PORTS]
     for namespace, interface in (*ends, (network.client, "wire"), (network.server, "wire")):
@@ -285,7 +285,11 @@ def test_each_break_is_reported_in_time_and_so_is_its_end(server, page, tmp_path
             page.goto("/chains")
             until(lambda: "front is stopped" in page.locator("table").inner_text())
             assert "traffic   cannot pass" in tandem("status").stdout
+            last = json.loads(tandem("doctor", "--json", status=1).stdout)["checks"][-1]
+            assert (last["status"], last["detail"]) == ("failed", "test: front is stopped")
         assert health(0, "--check")["causes"] == []
+        with frozen(server.process.pid):
+            until(lambda: "unknown" in page.locator("table").inner_text())
 
 
 def still_passes(fault):
