@@ -1,6 +1,5 @@
 """How long traffic pauses while a live chain takes a large firewall, or a long block list."""
 
-import math
 import random
 import socket
 import time
@@ -8,19 +7,20 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from ipaddress import ip_network
-from itertools import count
+from itertools import cycle
 from pathlib import Path
 
 from appliance.bench import traffic
 from appliance.bench.measure import Options, Report, interleave
 from appliance.bench.traffic import Contender, Outcome, Steps
-from appliance.core.errors import TandemError
 
 RULES, ADDRESSES = 5_000, 2_000_000
 FLOWS = 900_000
 """Nearly a full table, since each flow is judged again after a change."""
 RATE = 10_000
-LEAD_SECONDS = 0.3
+MARGIN_SECONDS = 0.5
+"""Of traffic before a change, and after it while the old steps are freed."""
+SECONDS_MAX = 3600
 
 
 def mixed_rules(amount: int, seed: int) -> list[str]:
@@ -59,49 +59,44 @@ _CASES: dict[str, tuple[str, Callable[[Path, int], Steps]]] = {
 }
 
 
-def _watch(chain: Contender, seconds: int, change: Callable[[], None] | None) -> Outcome:
-    """Steady traffic for so long, within which the whole change must fall."""
+def _watch(chain: Contender, meanwhile: Callable[[], None]) -> Outcome:
+    """Steady traffic through a full flow table, for as long as `meanwhile` takes."""
+    chain.measure(FLOWS, FLOWS, traffic.WARM_UP_TRIES)
     with ThreadPoolExecutor(1) as pool:
-        watching = pool.submit(chain.wires.order, RATE * seconds, FLOWS, RATE)
-        ends = time.monotonic() + seconds
-        if change:
-            time.sleep(LEAD_SECONDS)
-            change()
-            if time.monotonic() > ends - LEAD_SECONDS:
-                raise TandemError("a change outlasted its traffic. Try a quiet machine")
+        watching = pool.submit(chain.wires.order, RATE * SECONDS_MAX, FLOWS, RATE)
+        try:
+            time.sleep(MARGIN_SECONDS)
+            meanwhile()
+            time.sleep(MARGIN_SECONDS)
+        finally:
+            chain.wires.cut_short()
         return watching.result()
 
 
 def _measure(name: str, options: Options, report: Report) -> None:
     about, make = _CASES[name]
     options.progress(f"Making {about}", 0, None)
-    with (
-        traffic.udp(on_dpdk=True, flows=FLOWS) as wires,
-        traffic.chain(wires, {}, steps=[{"firewall": {}}]) as chain,
-    ):
-        versions, turns = [make(wires.folder, seed) for seed in (1, 2)], count()
+    with traffic.udp(on_dpdk=True, flows=FLOWS) as wires:
+        versions = cycle([make(wires.folder, seed) for seed in (1, 2)])
+        durations: list[float] = []
+        with traffic.chain(wires, {}, steps=next(versions)) as chain:
 
-        def change() -> None:
-            chain.reload(versions[next(turns) % 2])
+            def change() -> None:
+                began = time.monotonic()
+                chain.reload(next(versions))
+                durations.append(time.monotonic() - began)
 
-        chain.measure(FLOWS, FLOWS, traffic.WARM_UP_TRIES)
-        began = time.monotonic()
-        change()
-        seconds = math.ceil(2 * (time.monotonic() - began) + 1)
-        runs = {
-            name: partial(_watch, chain, seconds, change),
-            f"{name}_unchanged": partial(_watch, chain, seconds, None),
-        }
-        found = interleave(f"a change to {about}", options, runs)
+            runs = {
+                name: partial(_watch, chain, change),
+                f"{name}_unchanged": partial(_watch, chain, lambda: time.sleep(durations[-1])),
+            }
+            found = interleave(f"a change to {about}", options, runs)
     for row, when in zip(found, (f"a change to {about}", "as long without one"), strict=True):
         pauses = (each.silence_ns / 1e6 for each in found[row])
         report.add(row, f"milliseconds of the longest pause in {when}", pauses)
-        report.results[row] = report.results[row].model_copy(
-            update={
-                "packets_delivered": [each.delivered for each in found[row]],
-                "packets_sent_each_round": RATE * seconds,
-            }
-        )
+    lost = (each.sent - each.delivered for each in found[name])
+    report.add(f"{name}_lost", f"packets lost in a change to {about}", lost)
+    report.add(f"{name}_seconds", f"seconds that `tandem reload` takes for {about}", durations)
 
 
 def run(options: Options, report: Report) -> None:

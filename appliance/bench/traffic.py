@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ _TIED = ("setpriv", "--pdeathsig", "KILL")
 class Outcome(BaseModel):
     """What came of one order to tandem-blast. See dataplane/bench/wire.h."""
 
+    sent: int
     delivered: int
     seconds: float
     stalled: bool
@@ -65,6 +67,8 @@ class Wires:
     """Takes an amount and a number of flows. Returns what arrived and in how many seconds."""
     order: Callable[..., Outcome] = _no_generator
     """Gives tandem-blast a line of numbers, and returns its answer."""
+    cut_short: Callable[[], object] = _no_generator
+    """Ends an order that has a rate, from another thread."""
 
     def dpdk_devices(self) -> dict[str, str]:
         """The arguments of each port's DPDK device, by its name."""
@@ -228,7 +232,8 @@ def _generator(on_dpdk: bool, config: dict[str, Any]) -> Iterator[Wires]:
                 answer = order(amount, flows)
                 return None if answer.stalled else (answer.delivered, answer.seconds)
 
-            yield Wires(folder, network, sockets, send, order)
+            cut_short = partial(generator.send_signal, signal.SIGUSR1)
+            yield Wires(folder, network, sockets, send, order, cut_short)
 
 
 def udp(on_dpdk: bool, flows: int = FLOWS_MAX) -> AbstractContextManager[Wires]:

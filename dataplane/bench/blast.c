@@ -1,5 +1,7 @@
 #include "blast.h"
 
+#include <signal.h>
+
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "link/port.h"
@@ -32,8 +34,16 @@ static void build(uint8_t *frame, uint32_t flow)
     tdm_checksum_fix(&packet);
 }
 
+static volatile sig_atomic_t cut_short;
+
+static void on_signal(__rte_unused int number)
+{
+    cut_short = 1;
+}
+
 void tdm_blast_prepare(uint32_t flows)
 {
+    signal(SIGUSR1, on_signal);
     for (uint32_t flow = 0; flow < flows; flow++)
         build(frames[flow], flow);
 }
@@ -79,7 +89,10 @@ struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, 
     uint64_t base = wire->arrived();
     uint64_t start_ns = tdm_clock_ns(CLOCK_MONOTONIC);
     uint64_t marked_ns = 0, elapsed_ns = 0, heard_ns = 0;
+    cut_short = 0;
     while (elapsed_ns - outcome.duration_ns < LINGER_NS) {
+        if (cut_short)
+            count = outcome.sent;
         elapsed_ns = tdm_clock_ns(CLOCK_MONOTONIC) - start_ns;
         uint64_t due = RTE_MIN(count, elapsed_ns / 1000 * rate / 1000000);
         uint64_t before = outcome.sent;

@@ -11,6 +11,6 @@ void tdm_blast_prepare(uint32_t flows);
  * and loses nothing to overload. */
 struct tdm_outcome tdm_blast(const struct tdm_wire *wire, uint64_t count, uint32_t flows);
 
-/* At `rate` a second, whatever comes out, with a marker each millisecond. */
+/* At `rate` a second, whatever comes out, with a marker each millisecond. SIGUSR1 ends it early. */
 struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, uint32_t flows,
                                    uint64_t rate);

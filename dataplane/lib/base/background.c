@@ -23,7 +23,8 @@ static void *run(void *argument)
 {
     struct tdm_background *background = argument;
     pthread_setname_np(pthread_self(), "tandem-job");
-    setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
+    id_t self = (id_t)gettid();
+    setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + NICENESS);
     background->job(background->argument);
     background->finished = true;
     return NULL;
