@@ -261,6 +261,25 @@ static bool restores(const uint8_t *bytes, size_t len)
     return sound;
 }
 
+TEST(a_file_of_the_first_version_is_read)
+{
+    static const char hex[] = /* an entry, two keys and a translation */
+        "65000000f501000065000000f5010000640000000000000044030301"
+        "0100500000000000000006000a000001c6336407"
+        "500088130000000000000600c6336407cb007109"
+        "097100cb0100000a881301000200000000010101";
+    enum { FLOWS_AT = 536, FLOWS_LEN = sizeof hex / 2 };
+    uint8_t bytes[FLOWS_AT + FLOWS_LEN + sizeof(uint64_t)] = "TDMFLOWS\1";
+    for (size_t i = 0; i < FLOWS_LEN; i++)
+        bytes[FLOWS_AT + i] = (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], 0}, NULL, 16);
+    memcpy(bytes + FLOWS_AT + FLOWS_LEN, &(uint64_t){XXH3_64bits(bytes, FLOWS_AT + FLOWS_LEN)},
+           sizeof(uint64_t));
+    rig_start(nat(""));
+    assert_true(restores(bytes, sizeof bytes));
+    expect_packet(rig_pass(TDM_OUTSIDE, REPLY(SERVER, PUBLIC, 5000, .text = "a")),
+                  REPLY(SERVER, CLIENT, 1, .text = "a"));
+}
+
 TEST(a_damaged_file_is_ignored_and_a_forged_one_does_no_harm)
 {
     enum { VERSION_AT = 8, FLOWS_AT = 536 };
@@ -310,6 +329,7 @@ int main(void)
         RIG_TEST(a_connection_keeps_its_back_end_or_is_reset),
         RIG_TEST(marks_are_kept_by_name),
         RIG_TEST(a_full_table_comes_back_and_the_time_between_counts_as_idle),
+        RIG_TEST(a_file_of_the_first_version_is_read),
         RIG_TEST(a_damaged_file_is_ignored_and_a_forged_one_does_no_harm),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);

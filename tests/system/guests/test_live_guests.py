@@ -5,7 +5,7 @@ import random
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -13,7 +13,7 @@ import yaml
 
 import harness
 from appliance.bench import lab
-from appliance.host import facts
+from appliance.host import commands, facts
 from harness import frozen, inspect_step, write_chain
 from wires import PORTS, leftovers, live, until, within
 
@@ -190,13 +190,38 @@ def test_the_switch_or_a_relay_restarts_and_the_guests_do_not(chain, name):
     assert guests(chain) == before
 
 
+@contextmanager
+def translated_connection(chain):
+    """From another address of the client's, on another port, and marked."""
+    hidden, document = "10.99.0.3", yaml.safe_load(chain.path.read_text())
+    document["steps"] += [
+        {"mark": {"name": "opened", "match": f"tcp from {hidden}"}},
+        {"nat": {"to": "10.99.0.8", "sources": hidden, "ports": "2000-2999"}},
+    ]
+    chain.path.write_text(yaml.safe_dump(document))
+    chain.run("reload", chain.path)
+    commands.run("ip", "-n", chain.network.client, "address", "add", f"{hidden}/24", "dev", "wire")
+    listener = within(chain.network.server, lambda: socket.create_server((lab.SERVER[4], 0)))
+    arguments = listener.getsockname(), SLOW, (hidden, 0)
+    client = within(chain.network.client, lambda: socket.create_connection(*arguments))
+    with listener, client, listener.accept()[0] as server:
+        server.settimeout(SLOW)
+        yield client, server
+
+
 @pytest.mark.parametrize(("name", "other"), [(WORKER, "front"), ("front", WORKER)])
 def test_a_killed_guest_is_restarted_and_traffic_resumes(chain, connection, name, other):
     before = guests(chain)
     exchange(connection)
-    os.kill(before[name], signal.SIGKILL)
-    until(lambda: guests(chain)[name] != before[name])
-    works(chain)
+    with ExitStack() as stack:
+        translated = stack.enter_context(translated_connection(chain)) if name == "front" else None
+        os.kill(before[name], signal.SIGKILL)
+        until(lambda: guests(chain)[name] != before[name])
+        works(chain)
+        if translated:
+            [flow] = [each for each in chain.json("flows") if each.get("translated")]
+            assert (flow["marks"], flow["packets"]) == (["opened"], 0)
+            exchange(translated[::-1])
     assert guests(chain)[other] == before[other]
     exchange(connection)
     check_it_is_inspected(chain, connection)
