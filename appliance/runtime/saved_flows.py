@@ -81,6 +81,14 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
+def _has_entries(journal: Path) -> bool:
+    if not _JOURNAL_HEADER_BYTES < _size(journal) <= _JOURNAL_BYTES_MAX:
+        return False
+    with journal.open("rb") as file:
+        file.seek(_JOURNAL_HEADER_BYTES)
+        return any(file.read(_JOURNAL_ENTRY_BYTES))  # its first place has been used
+
+
 def forget(chain: str) -> None:
     for path in _folder().glob(f"{chain}.*"):
         with suppress(FileNotFoundError):
@@ -99,10 +107,12 @@ def keep(run_folder: Path, namespace: int, max_flows: int) -> list[str]:
     chain = run_folder.name
     forget(chain)
     expire()
-    limits = {FLOWS: most_bytes(max_flows), LEDGER: _LEDGER_BYTES, JOURNAL: _JOURNAL_BYTES_MAX}
-    found = [name for name, most in limits.items() if 0 < _size(run_folder / name) <= most]
+    limits = {FLOWS: most_bytes(max_flows), LEDGER: _LEDGER_BYTES}
+    names = [name for name, most in limits.items() if 0 < _size(run_folder / name) <= most][:1]
+    if _has_entries(run_folder / JOURNAL):  # the front end may have been killed as it saved
+        names.append(JOURNAL)
     try:
-        for name in [FLOWS] if FLOWS in found else found:
+        for name in names:
             _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
             _copy(run_folder / name, _kept(chain, namespace, name))
     except OSError as error:

@@ -228,6 +228,16 @@ TEST(a_binding_that_no_flow_uses_lasts_its_time_through_either_kind_of_stop)
     expect_count("flows.journal_entries", 0);
 }
 
+TEST(a_binding_outlasts_a_flow_that_timed_out_while_there_was_no_front_end)
+{
+    rig_start(nat(""));
+    new_journal(JOURNAL_BYTES);
+    rig_pass(TDM_INSIDE, UDP(CLIENT, SERVER, 9, 53));
+    CRASH(100, nat(""));
+    expect_packet(rig_pass(TDM_OUTSIDE, UDP(SERVER, PUBLIC, 53, 5000)), UDP(SERVER, CLIENT, 53, 9));
+    expect_count("flows.expired", 1);
+}
+
 TEST(the_file_grows_only_with_the_flows_that_are_open_at_once_and_a_full_one_says_so)
 {
     rig_start(nat("'ports': [1, 65535]"));
@@ -294,6 +304,7 @@ int main(void)
         RIG_TEST(marks_are_kept_by_name_from_the_packet_that_set_them),
         RIG_TEST(a_connection_keeps_a_back_end_that_it_would_not_get_now),
         RIG_TEST(a_binding_that_no_flow_uses_lasts_its_time_through_either_kind_of_stop),
+        RIG_TEST(a_binding_outlasts_a_flow_that_timed_out_while_there_was_no_front_end),
         RIG_TEST(the_file_grows_only_with_the_flows_that_are_open_at_once_and_a_full_one_says_so),
         RIG_TEST(a_forged_journal_does_no_harm),
     };

@@ -184,7 +184,9 @@ void tdm_record_restore(const struct tdm_record_source *source,
     struct tdm_chain *chain = source->chain;
     const struct tdm_record_head *head = &record->head;
     uint64_t idle = head->idle + source->downtime;
-    if (idle > tdm_flow_state_timeout(head->state))
+    /* One that has timed out may still leave a binding behind, as it ends. */
+    if (idle > tdm_flow_state_timeout(head->state) &&
+        (!head->translation_count || idle > TDM_BINDING_SECONDS_MAX))
         return;
     uint32_t last_seen = chain->tracker.now - (uint32_t)idle;
     struct tdm_flow *flow = add(source, head, &record->key, false, last_seen);

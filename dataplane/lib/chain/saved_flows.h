@@ -17,7 +17,7 @@ struct tdm_translation {
 enum { TDM_SAVED_NAT = 1, TDM_SAVED_BALANCE };
 enum { TDM_SAVED_MAC = 1, TDM_SAVED_FORWARDED = 2, TDM_SAVED_CLIENT_OUTSIDE = 4 };
 
-enum { TDM_SAVED_PEERS = 4 };
+enum { TDM_SAVED_PEERS = 4, TDM_BINDING_SECONDS_MAX = 300 };
 
 /* A NAT's binding that is to outlast its flows. */
 struct tdm_saved_binding {

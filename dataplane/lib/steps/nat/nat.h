@@ -48,7 +48,7 @@ _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each f
 /* How long a binding outlasts its last outbound packet. A flow that lives keeps it too. */
 static inline uint32_t lifetime(uint8_t proto)
 {
-    return proto == IPPROTO_UDP ? 300 : proto == IPPROTO_TCP ? 240 : 60;
+    return proto == IPPROTO_UDP ? TDM_BINDING_SECONDS_MAX : proto == IPPROTO_TCP ? 240 : 60;
 }
 
 static inline bool is_among(uint32_t address, const uint32_t *list, size_t count)

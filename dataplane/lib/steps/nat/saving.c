@@ -167,7 +167,8 @@ static bool next_binding(const struct tdm_step *step, uint32_t *cursor,
 {
     const struct nat *nat = (const struct nat *)step;
     for (const struct tdm_binding *binding; (binding = tdm_bindings_next(nat->bindings, cursor));) {
-        if (binding->peers[0] && binding->expires > step->chain->tracker.now) {
+        if ((binding->peers[0] || !binding->flows) && !binding->forwarded &&
+            binding->expires > step->chain->tracker.now) {
             *saved = describe(nat, binding);
             return true;
         }
