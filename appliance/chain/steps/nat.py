@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from appliance.chain import matching
+from appliance.chain import first_release, matching
 from appliance.chain.fields import (
     ANY_CASE,
     AS_TEXT,
@@ -270,6 +270,11 @@ class Nat(Settings):
             "routers": [step.to for step in self._others(chain)],
             "forwards": list(map(self._forward_config, range(len(self.forwards)))),
         }
+
+    def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
+        if self.vlans or self.bridge not in ("auto", "all"):
+            raise first_release.TooNewError("a nat step's `vlans` or `bridge`")
+        return config
 
     def mbufs(self) -> int:
         return WAITING_MBUFS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from appliance.chain import chainfile, plan
+from appliance.chain import chainfile, first_release, plan
 from appliance.core.errors import BadInputError
 from appliance.runtime import saved_flows
 from harness import write_chain
@@ -65,6 +65,17 @@ def test_what_is_bridged_unasked_draws_a_warning(tmp_path, settings, bridged, wa
 def test_bad_settings(tmp_path, settings, message):
     with pytest.raises(BadInputError, match=message):
         load(tmp_path, {"nat": settings})
+
+
+def test_the_first_release_is_not_given_what_it_would_ignore(tmp_path):
+    def planned(settings):
+        chain = load(tmp_path, {"nat": settings})
+        return first_release.plan_for(chain, plan.live(chain))
+
+    assert planned(PLAIN).functions[0].config["steps"][0]["gateway"] == PLAIN["gateway"]
+    for settings in (TAGGED, PLAIN | {"bridge": "none"}):
+        with pytest.raises(first_release.TooNewError):
+            planned(settings)
 
 
 def test_a_forward_finds_its_vlan(tmp_path):
