@@ -116,6 +116,20 @@ TEST(nat_leaves_them_alone_and_their_resets_too)
     expect_count("steps.0.outbound", 0);
 }
 
+TEST(a_connection_goes_on_when_the_switch_has_forgotten_its_ends)
+{
+    start_shared(firewall());
+    expect_delivered(OPEN(PEER));
+    expect_delivered(ACCEPT(PEER));
+    struct frame sent[] = {REPLY(PEER, .flags = ACK), ASK(PEER, .flags = ACK), OPEN(SERVER)};
+    for (size_t i = 0; i < COUNT(sent); i++) {
+        struct frame unknown = flagged(sent[i]);
+        unknown.data[0] |= 1;
+        assert_frame_equal(rig_pass(TDM_INSIDE, unknown), sent[i]);
+        assert_int_equal(rig_last().from, i < 2 ? TDM_OUTSIDE : TDM_INSIDE);
+    }
+}
+
 TEST(it_outlasts_a_restart)
 {
     start_shared(firewall());
@@ -146,6 +160,7 @@ int main(void)
         RIG_TEST(a_forged_local_flow_opens_no_way_out),
         RIG_TEST(a_forged_handshake_lifts_no_block),
         RIG_TEST(nat_leaves_them_alone_and_their_resets_too),
+        RIG_TEST(a_connection_goes_on_when_the_switch_has_forgotten_its_ends),
         RIG_TEST(it_outlasts_a_restart),
         RIG_TEST(a_chain_with_one_inside_port_knows_no_flag),
     };

@@ -1,6 +1,6 @@
 #include "chain/local.h"
 
-enum { SOURCE_MAC = 6, GROUP_BIT = 1 };
+enum { DESTINATION_MAC = 0, SOURCE_MAC = 6, GROUP_BIT = 1 };
 
 static bool is_flagged(const struct tdm_buffer *buffer)
 {
@@ -11,25 +11,26 @@ static bool is_flagged(const struct tdm_buffer *buffer)
 
 unsigned tdm_local_sort(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
 {
-    bool local = is_flagged(buffers[0]);
-    enum tdm_side side = buffers[0]->side;
-    unsigned run = 0;
-    for (; run < count && is_flagged(buffers[run]) == local; run++) {
+    for (unsigned run = 0; run < count; run++) {
         struct tdm_buffer *buffer = buffers[run];
-        bool answers = local && tdm_tracker_is_local_answer(&chain->tracker, &buffer->packet);
-        enum tdm_side own = answers ? TDM_OUTSIDE : buffer->side;
-        if (run && own != side)
-            break;
-        side = own;
-        if (!local)
+        struct tdm_packet *packet = &buffer->packet;
+        bool flagged = is_flagged(buffer);
+        bool local = flagged && (!(packet->data[DESTINATION_MAC] & GROUP_BIT) ||
+                                 tdm_tracker_has_local_flow(&chain->tracker, packet));
+        bool answers = local && tdm_tracker_is_local_answer(&chain->tracker, packet);
+        uint8_t side = answers ? TDM_OUTSIDE : buffer->side;
+        if (run && (local != buffers[0]->local || side != buffers[0]->side))
+            return run;
+        if (!flagged)
             continue;
-        buffer->packet.data[SOURCE_MAC] &= (uint8_t)~GROUP_BIT;
-        buffer->local = true;
-        buffer->side = (uint8_t)side;
-        if (buffer->packet.flags & TDM_P_HEAD) /* its tails are known only once it is tracked */
+        packet->data[DESTINATION_MAC] &= (uint8_t)~GROUP_BIT;
+        packet->data[SOURCE_MAC] &= (uint8_t)~GROUP_BIT;
+        buffer->local = local;
+        buffer->side = side;
+        if (packet->flags & TDM_P_HEAD) /* its tails are known only once it is tracked */
             return run + 1;
     }
-    return run;
+    return count;
 }
 
 bool tdm_local_keep_inside(const struct tdm_chain *chain, struct tdm_buffer *buffer)

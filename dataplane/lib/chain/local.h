@@ -2,7 +2,8 @@
  *
  * Both of its directions arrive from inside. The switch knows which port has which MAC address, and
  * flags a frame for another VM by setting the group bit of its source address, which no VM may do.
- * The chain clears that bit.
+ * If it does not know the destination, as after its own restart, it sets that address's group bit
+ * too, and the frame is local only if its flow is. The chain clears both bits.
  *
  * The VM that opens a connection is then inside, as ever, and the one that answers stands outside:
  * its packets cross the steps in reverse. So each packet crosses once, and steps see the two sides

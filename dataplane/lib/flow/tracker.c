@@ -153,7 +153,8 @@ static __rte_always_inline bool prepare(const struct tdm_packet *packet, struct 
     return keyed;
 }
 
-bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_packet *packet)
+/* The flow that a packet would go on with. It is not counted there. */
+static struct tdm_track peek(struct tdm_tracker *tracker, const struct tdm_packet *packet)
 {
     struct tdm_flow_key key;
     struct tdm_track track;
@@ -163,6 +164,18 @@ bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_p
     } else if (packet->flags & TDM_P_TAIL) {
         track_tail(tracker, packet, &track);
     }
+    return track;
+}
+
+bool tdm_tracker_has_local_flow(struct tdm_tracker *tracker, const struct tdm_packet *packet)
+{
+    const struct tdm_flow *flow = peek(tracker, packet).flow.flow;
+    return flow && flow->local;
+}
+
+bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_packet *packet)
+{
+    struct tdm_track track = peek(tracker, packet);
     const struct tdm_flow *flow = track.flow.flow;
     return flow && !flow->alias_link && stands_outside(flow, track.sender) &&
            (flow->local || !(flow->heard & (1u << track.sender)));

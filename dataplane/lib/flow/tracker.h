@@ -40,6 +40,9 @@ void tdm_tracker_cleanup(struct tdm_tracker *tracker);
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
                        struct tdm_track *const *tracks, unsigned count, enum tdm_side side);
 
+/* Whether a packet that is not yet tracked goes on with a flow between two inside ports. */
+bool tdm_tracker_has_local_flow(struct tdm_tracker *tracker, const struct tdm_packet *packet);
+
 /* For a packet from one inside port to another: whether its sender is the end of a flow that stands
  * outside. An end that has been heard from the real outside is not. */
 bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_packet *packet);
