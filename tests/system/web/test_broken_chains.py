@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from appliance.bench import lab
 from appliance.host import commands
 from appliance.runtime import instance as instances
+from appliance.service import watching
 from harness import frozen, inspect_step, tandem, write_chain
 from wires import PORTS, live, until, within
 
@@ -226,7 +227,7 @@ def in_time(since, **reports):
                 delays[name] = round(time.monotonic() - since, 1)
             else:
                 assert not is_late, f"{name} is wrong"
-        time.sleep(0.2)
+        time.sleep(0.25)
     return delays
 
 
@@ -242,7 +243,9 @@ def check_it_is_reported(site, server, page, fault, since):
         return all(each.lower() in said for each in words)
 
     delays = in_time(since, metrics=in_metrics, page=on_page)
+    asked = time.monotonic()
     status = health(1, "--check")
+    delays["status took"] = round(time.monotonic() - asked, 1)
     causes = {(each["reason"], each["subject"]): each for each in status["causes"]}
     assert fault.words in "{problem}. {cure}".format(**causes[fault.reason, fault.subject])
     assert (status["state"], status["traffic"]) == ("degraded", fault.traffic)
@@ -254,7 +257,7 @@ def check_it_is_reported(site, server, page, fault, since):
 
 
 def check_it_recovers(site, server, page):
-    until(lambda: site.crosses(LONG) and health()["state"] == "up")
+    until(lambda: site.crosses(LONG) and watching.status("test")[0].state == "up")
     return in_time(
         time.monotonic(),
         metrics=lambda: sample(metrics(server), "chain_up") == 1,
