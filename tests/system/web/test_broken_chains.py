@@ -274,6 +274,7 @@ def test_each_break_is_reported_in_time_and_so_is_its_end(server, page, tmp_path
     with live(network, write_chain(tmp_path, *steps, ports=PORTS, max_flows=1024)):
         site = Site(network)
         server.token("viewer")
+        page.emulate_media(reduced_motion="reduce")  # drawing without a GPU takes much CPU time
         page.goto(server.users("link").split()[-1])
         page.locator(".state").wait_for()
         check_it_recovers(site, server, page)
