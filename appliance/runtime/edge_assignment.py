@@ -35,7 +35,10 @@ def create(path: Path) -> None:
 
 
 def read(path: Path) -> Assignment:
-    return Assignment(*_LAYOUT.unpack(path.read_bytes()))
+    try:
+        return Assignment(*_LAYOUT.unpack(path.read_bytes()))
+    except FileNotFoundError:  # the port has just been given up
+        return Assignment(*_LAYOUT.unpack(bytes(_LAYOUT.size)))
 
 
 def assign(path: Path, serial: int, index: int) -> None:

@@ -4,6 +4,7 @@ Call all of this from their network namespace. Each thing is noted in a Hold bef
 """
 
 import logging
+import socket
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -131,6 +132,13 @@ def _raise_if_due(hold: Hold, is_up: bool) -> None:
     hold.to_raise = not is_up and not is_due
 
 
+def _exists(interface: str) -> bool:
+    try:
+        return bool(socket.if_nametoindex(interface))
+    except OSError:
+        return False
+
+
 def _follow(
     hold: Hold,
     interfaces: dict[str, facts.Interface],
@@ -140,6 +148,8 @@ def _follow(
 ) -> bool:
     """Have the hold on the interface that now has its name. True if that is newly taken."""
     interface = interfaces.get(hold.port)
+    if not interface and hold.index and _exists(hold.port):
+        return False  # a listing may miss one while others come and go, and those are news too
     unfit = interface and port_checks.unfit(interface, devices, hold.vlans)
     has_left = hold.index in news.gone or edge_assignment.read(hold.assignment).is_lost
     if hold.index and (not _may_keep(hold, interface, not unfit) or (has_left and unfit)):

@@ -64,8 +64,12 @@ def folder_of(chain_folder: Path) -> Path:
 
 
 def of(chain_folder: Path) -> list[Hold]:
+    try:
+        paths = sorted(folder_of(chain_folder).iterdir())
+    except (FileNotFoundError, NotADirectoryError):  # it has no kernel port, or has just stopped
+        return []
     found = []
-    for path in sorted(folder_of(chain_folder).glob("*.json")):
+    for path in (each for each in paths if each.suffix == ".json"):
         with suppress(FileNotFoundError):  # it has just been given up
             found.append(Hold.model_validate_json(path.read_bytes()))
             found[-1].path = path

@@ -91,7 +91,7 @@ class PortWatch:
                 news = News()
             except Exception as error:  # nothing would start this thread again
                 following.failed(error)
-                news, waiting = News(incomplete=True), False
+                news.incomplete, waiting = True, False
                 select.select([self._links], [], [], IDLE_SECONDS)
             else:
                 following.succeeded()

@@ -120,6 +120,12 @@ def test_a_port_that_leaves_the_namespace_and_returns_with_its_index(site, watch
     site.carries()
 
 
+def test_live_traffic_is_not_diverted_to_a_port_that_is_not_there(site, tmp_path):
+    steps = {"mirror": {"interface": "copies"}}, {"divert": {"to": "nowhere", "match": "udp"}}
+    path = write_chain(tmp_path, *steps, ports=PORTS, max_flows=1024)
+    assert "there is no interface nowhere. Create it" in site.run("reload", path, status=2).stderr
+
+
 def test_a_mirrors_port_resumes(site):
     ip(site.network, "link delete copies", "link add copies type veth peer name wire")
     ip(site.network, "link set wire up")
