@@ -16,6 +16,7 @@ from appliance.runtime import attachments, choice, loaded_rules
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Runtime
 from appliance.runtime.launch import Launcher
+from appliance.service.change import inside_ports
 from appliance.service.change.diff import Change, Effect, diff
 
 
@@ -82,6 +83,8 @@ def _check_new_taps(instance: Instance, checked: Checked) -> None:
 
 
 def for_update(instance: Instance, wanted: Deployment, change: Change) -> Checked:
+    if change.edits_ports:
+        inside_ports.check(instance, wanted)
     if change.edits_steps:
         fronts.prepare(wanted.file).check()
     checked = _prepare_live(instance, wanted, change, change.edits_steps)
