@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
 
+from appliance.core.errors import TandemError
 from appliance.host.topology import Pool
 from appliance.runtime.cores import Cores, Poller
-from appliance.runtime.dpdk import SWITCH_MB, Memory
+from appliance.runtime.dpdk import LCORES, SWITCH_MB, Memory
 from appliance.runtime.instance import SWITCH
 
 ADVISED_PAGE_MB = 2
@@ -39,6 +40,8 @@ class Allocation(BaseModel):
     cpus: dict[str, int] = {}
     """Of the pollers that are pinned."""
     switch_cpu: int
+    switch_threads_cpus: list[int] = []
+    """For its threads that do not poll."""
     switch_nodes: list[int] = []
     """With hugepages, where it has a buffer pool. Its ports can be on no other node."""
     page_mb: int = 0
@@ -90,7 +93,7 @@ def _nodes_for_unpinned(cores: Cores, found: Allocation) -> list[int]:
         cpus = len(cores.unpinned_on(node))
         return programs[node] // cpus if cpus else math.inf, host.distances[home][node]
 
-    return sorted(host.nodes, key=cost)
+    return sorted(filter(cores.on_node, host.nodes), key=cost)
 
 
 def _give_memory(cores: Cores, found: Allocation, sizes_mb: dict[str, int]) -> None:
@@ -98,10 +101,11 @@ def _give_memory(cores: Cores, found: Allocation, sizes_mb: dict[str, int]) -> N
     where its hugepages are, and without them wherever the kernel likes."""
     host, cores = cores.host, with_own(cores, found.cpus)
     for name, size_mb in sizes_mb.items():
-        own = host.nearest(host.node_of[found.cpus[name]]) if name in found.cpus else None
+        own = host.node_of[found.cpus[name]] if name in found.cpus else None
         nodes = _nodes_for_unpinned(cores, found) if own is None else [own]
         node = next((each for each in nodes if _take(cores, found, each, size_mb)), None)
-        memory = Memory(0, node=own) if node is None else Memory(found.page_mb, node=node)
+        nearest = None if own is None else host.nearest(own)
+        memory = Memory(0, node=nearest) if node is None else Memory(found.page_mb, node=node)
         found.memory[name] = memory if host.is_numa else replace(memory, node=None)
 
 
@@ -115,6 +119,17 @@ def _homes(cores: Cores, request: Request) -> list[int]:
     return request.nic_nodes or sorted(host.nodes, key=lambda node: (-free_cores(node), -node))
 
 
+def _switch_threads_cpus(cores: Cores, switch_cpu: int) -> list[int]:
+    """On its poller's node if they can be, since they fill its ordinary pages. Open vSwitch starts
+    DPDK on the lowest, which must be one of DPDK's LCORES, and on a node with memory."""
+    host = cores.host
+    home = host.nearest(host.node_of[switch_cpu])
+    by_node = (
+        cores.on_node(node) for node in sorted(host.nodes, key=host.distances[home].__getitem__)
+    )
+    return next((cpus for cpus in by_node if cpus and min(cpus) < LCORES), sorted(host.shared))
+
+
 def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Allocation]:
     """One for each home on which the switch can have such pages."""
     host = cores.host
@@ -122,8 +137,10 @@ def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Alloca
         cpus = request.cpus or cores.pin(request.to_pin, home)
         switch_cpu = cpus[SWITCH] if cpus else cores.for_unpinned_switch(home)
         found = Allocation(cpus=cpus, switch_cpu=switch_cpu, page_mb=page_mb)
+        found.switch_threads_cpus = _switch_threads_cpus(with_own(cores, cpus), switch_cpu)
         if page_mb:
-            nodes = (host.node_of[switch_cpu], *request.pci_nodes)
+            first = min(found.switch_threads_cpus)  # DPDK panics if it has no memory there
+            nodes = (host.node_of[switch_cpu], host.node_of[first], *request.pci_nodes)
             found.switch_nodes = sorted(set(map(host.nearest, nodes)))
         if all(_take(cores, found, node, SWITCH_MB) for node in found.switch_nodes):
             _give_memory(cores, found, request.sizes_mb)
@@ -148,6 +165,10 @@ def allocate(cores: Cores, request: Request) -> Allocation:
 def extend(cores: Cores, running: Allocation, request: Request) -> Allocation:
     """For the pollers and functions that an edit adds. They are pinned if the chain is."""
     found = running.model_copy(update={"pages": {}}, deep=True)
+    if not request.sizes_mb:
+        return found
+    if offline := cores.offline([running.switch_cpu, *running.cpus.values()]):
+        raise TandemError(offline.cause, offline.cure)
     new = [name for name in request.to_pin if running.cpus and name not in running.cpus]
     home = cores.host.node_of[running.switch_cpu]
     found.cpus |= request.cpus or with_own(cores, running.cpus).pin(new, home)

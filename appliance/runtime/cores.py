@@ -1,7 +1,7 @@
 """Picks the CPUs on which a chain polls. Nothing here touches the host."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -72,8 +72,20 @@ class Cores:
         return sorted(cpu for cpu in unpinned if node in (None, host.node_of[cpu]))
 
     def anywhere(self, node: int | None) -> list[int]:
-        """For a thread that is not pinned, and whose memory is on this node."""
+        """For the other threads of a pinned program, whose memory is on this node."""
         return self.unpinned_on(node) or self.unpinned_on(None) or sorted(self.host.shared)
+
+    def on_node(self, node: int | None) -> list[int]:
+        """For a DPDK program that is not pinned. It cannot start on a node where it has no
+        hugepages, so that comes before the pinned pollers' peace."""
+        shared = sorted(cpu for cpu in self.host.shared if node in (None, self.host.node_of[cpu]))
+        return self.unpinned_on(node) or shared
+
+    def offline(self, cpus: Iterable[int]) -> Diagnosis | None:
+        """For a chain that is up, whose CPUs were online when it started."""
+        for cpu in sorted(set(cpus) - self.host.node_of.keys()):
+            return Diagnosis(f"the chain's CPU {cpu} has gone offline", "Restart the chain")
+        return None
 
     def _sharing(self, first: int, second: int) -> str | None:
         if first == second:
@@ -84,6 +96,9 @@ class Cores:
 
     def warnings(self, cpus: dict[str, int], nic_nodes: list[int]) -> Iterator[Diagnosis]:
         """What will slow pollers that are pinned like this."""
+        if offline := self.offline(cpus.values()):
+            yield offline
+            return
         cure = "Give each a physical core of its own in `cpus`; `lscpu -e` lists them"
         for (first, one), (second, other) in combinations(cpus.items(), 2):
             if shared := self._sharing(one, other):

@@ -19,22 +19,15 @@ from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine
 from appliance.functions.engines.report import RuleReport
 from appliance.functions.invocation import Invocation
-from appliance.host import commands, mellanox, native, processes, vm_sockets
+from appliance.host import commands, native, processes
 from appliance.host.processes import Program
-from appliance.runtime import (
-    allocation,
-    choice,
-    counters,
-    dpdk,
-    front_files,
-    lent_interfaces,
-    reservations,
-)
+from appliance.runtime import allocation, choice, counters, dpdk, front_files, reservations
 from appliance.runtime.allocation import Allocation, Request
 from appliance.runtime.cores import Cores
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from appliance.runtime.interface import Place, Runtime
 from appliance.runtime.on_host import OnHost
+from appliance.runtime.switch_programs import SwitchPrograms
 from tandem_ovs import steering
 from tandem_ovs.ports import VhostPort
 from tandem_ovs.switch import VSWITCHD
@@ -344,11 +337,9 @@ class Launcher:
         threads = tuple(map(cpus.get, function.threads))
         # The first release noted no function's own memory.
         memory = self._allocation.memory.get(function.name, dpdk.Memory(self._allocation.page_mb))
-        anywhere = tuple(self._anywhere(memory.node))
-        return Place(function, memory, cpus.get(function.name), log, threads, anywhere)
-
-    def _anywhere(self, node: int | None) -> list[int]:
-        return allocation.with_own(self._cores, self.instance.record.cpus).anywhere(node)
+        cores = allocation.with_own(self._cores, cpus)
+        anywhere = (cores.anywhere if function.name in cpus else cores.on_node)(memory.node)
+        return Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
 
     def _write_config(self, place: Place, stem: str) -> Path:
         runtime = self._runtime_of(place.function)
@@ -389,42 +380,12 @@ class Launcher:
             for program in runtime.programs(instance, place, invocation):
                 self._spawn(program)
 
-    def _beside_poller(self) -> list[str]:
-        """Keeps the switch's other threads, and so the ordinary pages that they fill, on the NUMA
-        node of its poller."""
-        cpus = self._anywhere(self._cores.host.node_of[self._allocation.switch_cpu])
-        if min(cpus) >= dpdk.LCORES:
-            cpus = [min(self._cores.host.shared), *cpus]
-        return ["taskset", "--cpu-list", ",".join(map(str, cpus))]
-
     def _start_switch(self, pci_devices: list[str]) -> None:
-        switch, folder, found = self.instance.switch, self.instance.folder, self._allocation
-
-        def program(name: str, command: list[str], socket: Path) -> Program:
-            return Program(
-                name=name,
-                role="switch",
-                command=command,
-                environment=switch.environment,
-                sockets=[socket],
-            )
-
-        database = program(DATABASE, switch.prepare_database(), switch.database_socket)
-        if lent := [name for address in pci_devices for name in mellanox.interfaces(address)]:
-            lent_interfaces.note(folder, lent)
-        self._spawn(lent_interfaces.holding(folder, database) if lent else database)
+        switch, programs = self.instance.switch, SwitchPrograms(self.instance, pci_devices)
+        self._spawn(programs.database())
         self.wait(f"the {DATABASE}", switch.database_is_ready)
-        devices = [word for address in pci_devices for word in ("-a", address)] or ["--no-pci"]
-        command = switch.prepare_daemon(
-            dpdk.switch_arguments(self._cores.host, found.page_mb, found.switch_nodes) + devices,
-            found.switch_cpu,
-            native.path("tandem-edge.so"),
-        )
         ports = None if self.instance.is_replay else self._file.chain.ports
-        if ports and (ports.has_named_socket or ports.shares_uplink):  # an edit may add a socket
-            command = vm_sockets.following_no_links(command)
-        daemon = program(SWITCH, [*self._beside_poller(), *command], switch.bridge_socket)
-        self._spawn(lent_interfaces.joining(folder, daemon, DATABASE) if lent else daemon)
+        self._spawn(programs.daemon(self._cores.host, self._allocation, ports))
         self.wait(f"the {SWITCH}", switch.is_ready)
         switch.steer(self._plan.links, self.instance.record.port_numbers)
 

@@ -11,14 +11,14 @@ import pytest
 
 from appliance.chain import chainfile, plan
 from appliance.core import paths
-from appliance.core.errors import BadInputError
+from appliance.core.errors import BadInputError, TandemError
 from appliance.host import facts, topology
 from appliance.host.processes import Program
 from appliance.runtime import allocation, choice, dpdk, reservations
 from appliance.runtime.allocation import Request
 from appliance.runtime.cores import Cores, Poller
 from appliance.runtime.instance import Instance
-from appliance.service import doctor
+from appliance.service import placement_findings
 from harness import write_chain
 from servers import POOL, Server, alternating, far_siblings, near_siblings
 from tandem_ovs.switch import POOL_MB
@@ -135,10 +135,30 @@ def test_a_node_without_memory_is_served_by_the_nearest(server, asked):
     nodes = {node: [(cpu,) for cpu in range(4 * node, 4 * node + 4)] for node in (0, 1, 3)}
     nics = dict.fromkeys(NICS.values(), 0)
     cores = server(nodes, without_memory=(0,), pages={(1, 2): (4000, 4000)}, nics=nics)
-    for request in (asked(cores, ports=NICS), asked(cores, ports=NICS, cpus=[1, 2, 3])):
-        found = allocation.allocate(cores, request)
-        assert found.switch_nodes == list(found.pages) == [1]
-        assert found.on_ordinary_pages() == []
+    found = allocation.allocate(cores, asked(cores, ports=NICS))
+    assert found.switch_nodes == list(found.pages) == [1]
+    assert found.on_ordinary_pages() == []
+    there = asked(cores, ports=NICS, cpus=[1, 2, 3])
+    found = allocation.allocate(cores, there)
+    assert (found.switch_nodes, found.switch_threads_cpus) == ([1], [4, 5, 6, 7])
+    assert set(found.memory.values()) == {dpdk.Memory(0, node=1)}
+    assert "a node with memory" in placement_findings.hugepages(cores, there).cure
+
+
+@pytest.mark.parametrize(
+    ("nodes", "isolated", "pools"),
+    [
+        (far_siblings(), (), [1]),
+        (far_siblings(), (*range(8, 16), *range(24, 32)), [0, 1]),
+        (near_siblings(64), (), [0, 1]),
+    ],
+)
+def test_the_switch_starts_dpdk_on_a_low_cpu_that_has_its_memory(server, nodes, isolated, pools):
+    cores = server(nodes, pages=PLENTY, isolated=isolated)
+    found = allocation.allocate(cores, replace(PINNED, nic_nodes=[1]))
+    first = min(found.switch_threads_cpus)
+    assert first < dpdk.LCORES
+    assert cores.host.node_of[first] in found.switch_nodes == pools
 
 
 @pytest.mark.parametrize(
@@ -163,7 +183,7 @@ def test_unpinned_functions_run_where_their_hugepages_are(server):
     cores = server(far_siblings(), pages={(0, 2): (150, 150), (1, 2): (200, 200)})
     found = allocation.allocate(cores, UNPINNED)
     assert {name: each.node for name, each in found.memory.items()} == {"front": 0, "worker": 1}
-    assert cores.anywhere(0) == [*range(8), *range(16, 24)]
+    assert cores.on_node(0) == [*range(8), *range(16, 24)]
 
 
 def test_more_functions_than_a_node_has_cpus_are_spread(server):
@@ -178,7 +198,7 @@ def test_pci_ports_still_work_when_only_a_guest_does_not_fit_on_its_node(server,
     request = asked(cores, ports=NICS)
     found = allocation.allocate(cores, request)
     assert (found.page_mb, found.on_ordinary_pages()) == (2, ["step1-worker1"])
-    assert doctor.hugepages(cores, request).status == "warning"
+    assert placement_findings.hugepages(cores, request).status == "warning"
 
 
 @pytest.mark.parametrize("nodes", [(1, 1), (0, 1), (-1, -1)])
@@ -188,7 +208,7 @@ def test_the_advice_adds_just_enough_to_what_others_have(server, asked, tmp_path
     nics = dict(zip(NICS.values(), nodes, strict=True))
     cores = server(far_siblings(), pages=pages, nics=nics)
     request = asked(cores, ports=NICS)
-    finding = doctor.hugepages(cores, request)
+    finding = placement_findings.hugepages(cores, request)
     assert finding.status == "failed"
     assert "vm.nr_hugepages" not in finding.cure
     advice = re.findall(r"`echo (\d+) > (\S+)`", finding.cure)
@@ -200,7 +220,7 @@ def test_the_advice_adds_just_enough_to_what_others_have(server, asked, tmp_path
         assert f"`w {setting} - - - - {total}`" in finding.cure
         pages[node, 2] = int(total), int(total) - 480
     cores = server(far_siblings(), pages=pages, nics=nics)
-    assert doctor.hugepages(cores, request).status == "ok"
+    assert placement_findings.hugepages(cores, request).status == "ok"
     taken = allocation.allocate(cores, request).pages
     assert taken == {node: pages[node, 2][1] for node in taken}
 
@@ -209,8 +229,11 @@ def test_a_chain_that_is_up_is_not_told_to_reserve_its_pages_again(server):
     cores = server(far_siblings(), pages={(0, 2): (PAGES, PAGES)})
     start("a", UNPINNED)
     cores = server(far_siblings(), pages={(0, 2): (PAGES, 0)})
-    assert doctor.hugepages(cores, UNPINNED).status == "warning"
-    assert doctor.hugepages(cores, UNPINNED, reservations.of_chain("a", cores.host)).status == "ok"
+    assert placement_findings.hugepages(cores, UNPINNED).status == "warning"
+    assert (
+        placement_findings.hugepages(cores, UNPINNED, reservations.of_chain("a", cores.host)).status
+        == "ok"
+    )
 
 
 @pytest.mark.parametrize("layout", [far_siblings, near_siblings, alternating])
@@ -221,7 +244,7 @@ def test_switches_and_pinned_chains_keep_off_each_others_cores(server, layout):
     cpus = [cpu for each in started for cpu in each.cpus.values() or [each.switch_cpu]]
     assert len({host.core_of[cpu] for cpu in cpus}) == len(cpus) == 9
     pinned = {host.core_of[cpu] for each in started for cpu in each.cpus.values()}
-    anywhere = reservations.cores_beside("d").anywhere(None)
+    anywhere = reservations.cores_beside("d").on_node(None)
     assert {host.core_of[cpu] for cpu in anywhere} == set(host.core_of.values()) - pinned
 
 
@@ -294,6 +317,9 @@ def test_an_edit_pins_its_workers_beside_the_others(server):
     found = allocation.extend(cores, running, Request({"new": 100}, [*PINNED.to_pin, "new"]))
     assert found.cpus == running.cpus | {"new": 20}
     assert (found.memory["new"], found.pages) == (dpdk.Memory(2, node=0), {0: 50})
+    cores = server({node: [(cpu,) for cpu, _ in each] for node, each in far_siblings().items()})
+    with pytest.raises(TandemError, match="CPU 21 has gone offline"):
+        allocation.extend(cores, running, Request({"new": 100}))
 
 
 @pytest.mark.parametrize(
@@ -311,7 +337,9 @@ def test_an_edit_pins_its_workers_beside_the_others(server):
 def test_listed_cpus_that_will_be_slow_get_a_warning(server, asked, cpus, warning):
     cores = server(far_siblings(), nics=dict.fromkeys(NICS.values(), 0))
     others = [Poller("other", "front", 6), Poller("replay.9", "switch", 7, pinned=False)]
-    [finding] = doctor.pinning(replace(cores, others=others), asked(cores, ports=NICS, cpus=cpus))
+    [finding] = placement_findings.pinning(
+        replace(cores, others=others), asked(cores, ports=NICS, cpus=cpus)
+    )
     assert finding.status == ("warning" if warning else "ok")
     assert finding.detail.startswith(warning or "switch on CPU 1")
 
