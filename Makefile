@@ -83,7 +83,7 @@ install: native
 	"$(HOME_DIR)"/bin/$(PIP) --no-build-isolation --no-deps --force-reinstall .
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(HOME_DIR)"
 	scripts/copy-root $(BUILD)/suricata/root "$(HOME_DIR)/libexec/tandem/suricata/root"
-	install -d -m 755 /var/lib/tandem-sockets
+	test -d /var/lib/tandem-sockets || install -d -m 755 /var/lib/tandem-sockets
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(HOME_DIR)/bin/tandem" "$(PREFIX)/bin/tandem"
 

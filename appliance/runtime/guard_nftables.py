@@ -89,10 +89,10 @@ def meanwhile(chain: str, interfaces: list[str]) -> Iterator[None]:
     with subprocess.Popen(
         [NFT, "--interactive"], bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe
     ) as nft:
-        assert nft.stdin
+        requests, *answers = filter(None, (nft.stdin, nft.stdout, nft.stderr))
         with suppress(BrokenPipeError):
-            nft.stdin.write(f"{script}list tables\n".encode())
-        select.select([nft.stdout, nft.stderr], [], [], ANSWER_SECONDS)
+            requests.write(f"{script}list tables\n".encode())
+        select.select(answers, [], [], ANSWER_SECONDS)
         try:
             yield
         finally:
