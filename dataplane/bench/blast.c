@@ -89,7 +89,6 @@ struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, 
     uint64_t base = wire->arrived();
     uint64_t start_ns = tdm_clock_ns(CLOCK_MONOTONIC);
     uint64_t marked_ns = 0, elapsed_ns = 0, heard_ns = 0;
-    cut_short = 0;
     while (elapsed_ns - outcome.duration_ns < LINGER_NS) {
         if (cut_short)
             count = outcome.sent;
@@ -113,6 +112,7 @@ struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, 
         outcome.delivered = arrived;
         tdm_idle_turn(&(struct tdm_idle){0}, outcome.sent > before && outcome.sent < due);
     }
+    cut_short = 0;
     outcome.delivered = wire->arrived() - base;
     return outcome;
 }
