@@ -23,7 +23,9 @@ from tandem_ovs import steering
 from tandem_ovs.switch import SwitchError
 
 EDIT_SECONDS = 120
-"""For the front end to build its new steps. One of the first release answers only after that."""
+"""For an answer. A front end of the first release gives one only when it has compiled its rules."""
+BUILD_SECONDS = 600
+"""While the front end says that it is still building, which it does at a low priority."""
 POLL_SECONDS = 0.02
 
 _log = logging.getLogger(__name__)
@@ -68,11 +70,14 @@ def change_over(instance: Instance, checked: Checked, launcher: Launcher) -> str
         "settle": bool(going),
         "ticket": 1 + secrets.randbits(48),
     }
-    deadline = time.monotonic() + EDIT_SECONDS
+    deadline = time.monotonic() + BUILD_SECONDS
     reply = instance.request(FRONT, request, EDIT_SECONDS, [])
+    pause = POLL_SECONDS
     while reply and reply.get("pending") and time.monotonic() < deadline:
-        time.sleep(POLL_SECONDS)
+        time.sleep(pause)
+        asked = time.monotonic()
         reply = instance.request(FRONT, request, EDIT_SECONDS, [])
+        pause = min(3 * (time.monotonic() - asked), 1)  # a guest answers on the CPU that builds
     if reply is None or "refused" not in reply:
         raise TandemError(
             f"the front end of {instance.record.name} does not answer. See `tandem status`"

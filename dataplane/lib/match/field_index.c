@@ -50,14 +50,15 @@ static bool allocate(struct tdm_field_index *index, bool wide)
         index->starts = calloc(intervals, sizeof *index->starts);
     index->vectors = calloc(cells + 1, sizeof *index->vectors);
     index->blocks = aligned_alloc(_Alignof(struct tdm_block), blocks * sizeof *index->blocks);
-    return (index->starts || index->wide_starts) && index->vectors && index->blocks;
+    return (wide ? index->wide_starts != NULL : index->starts != NULL) && index->vectors &&
+           index->blocks;
 }
 
 /* Returns its vector, which is that of the last one so far. */
-static uint32_t *begin_interval(struct tdm_field_index *index, tdm_value start)
+static uint32_t *begin_interval(struct tdm_field_index *index, tdm_value start, bool wide)
 {
     size_t interval = index->interval_count++;
-    if (index->wide_starts)
+    if (wide)
         index->wide_starts[interval] = start;
     else
         index->starts[interval] = (uint32_t)start;
@@ -66,7 +67,7 @@ static uint32_t *begin_interval(struct tdm_field_index *index, tdm_value start)
 }
 
 /* `depths` is zeroed, and counts for each row its ranges that hold the value that is reached. */
-static void fill(struct tdm_field_index *index, int *depths)
+static void fill(struct tdm_field_index *index, int *depths, bool wide)
 {
     index->blocks[0] = (struct tdm_block){0};
     index->interval_count = 1;
@@ -75,11 +76,11 @@ static void fill(struct tdm_field_index *index, int *depths)
     tdm_value start = 0;
     for (size_t i = 0; i < index->end_count; i++) {
         const struct tdm_range_end *end = &index->ends[i];
-        if (index->starts && end->at > UINT32_MAX)
+        if (!wide && end->at > UINT32_MAX)
             return;
         if (end->at != start) {
             start = end->at;
-            vector = begin_interval(index, start);
+            vector = begin_interval(index, start, wide);
             first_unshared = used;
         }
         uint32_t *block = &vector[end->row / TDM_BLOCK_ROWS];
@@ -102,7 +103,7 @@ bool tdm_field_index_seal(struct tdm_field_index *index, uint32_t row_count, boo
     int *depths = calloc((size_t)row_count + 1, sizeof *depths);
     bool done = depths && allocate(index, wide);
     if (done)
-        fill(index, depths);
+        fill(index, depths, wide);
     free(depths);
     free(index->ends);
     index->ends = NULL;

@@ -131,6 +131,7 @@ def test_alerts_are_stored_once_when_a_relay_dies_in_mid_write(tmp_path, monkeyp
     ("command", "reply", "accepted"),
     [
         ("edit", {"refused": None}, True),
+        ("edit", {"pending": True}, True),
         ("edit", {"refused": "step 2 (limit) is not valid"}, True),
         ("edit", {"refused": "\x1b[2J"}, False),
         ("block", {"refused": None, "more": "\x1b[2J"}, False),
