@@ -209,6 +209,18 @@ def translated_connection(chain):
         yield client, server
 
 
+@pytest.mark.parametrize("name", ["front", WORKER])
+def test_a_stopped_relay_or_guest_is_named_with_what_it_does_to_traffic(chain, name):
+    for program, traffic in ((name, "passes"), (f"{name}-guest", "stopped")):
+        with frozen(chain.pid(program)):
+            status = until(lambda: (now := chain.status())["causes"] and now)
+            causes = [(each["reason"], each["subject"]) for each in status["causes"]]
+            assert (causes, status["traffic"]) == ([("stopped", program)], traffic)
+            passes = traffic == "passes"
+            assert crosses(chain, b"plain", SLOW if passes else 1) == passes
+    works(chain)
+
+
 @pytest.mark.parametrize(("name", "other"), [(WORKER, "front"), ("front", WORKER)])
 def test_a_killed_guest_is_restarted_and_traffic_resumes(chain, connection, name, other):
     before = guests(chain)
