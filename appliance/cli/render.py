@@ -80,7 +80,8 @@ def _loaded_rules(workers: list[Worker]) -> None:
 
 
 def status(chain: ChainStatus) -> None:
-    ports = " and ".join(f"{port} ({side})" for side, port in chain.ports.items())
+    named = [f"{port} ({side})" for side, port in chain.ports.items()]
+    ports = " and ".join(filter(None, (", ".join(named[:-1]), *named[-1:])))
     runtime = f"{chain.runtime} runtime, {_ACCELERATORS[chain.accelerator]}"
     where = "on" if "span" in chain.ports else "between"
     pages = "with" if chain.hugepages else "without"
