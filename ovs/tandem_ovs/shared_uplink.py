@@ -29,7 +29,7 @@ class Counted(IntEnum):
     COPIES = 4
 
 
-# The tables. A frame from inside crosses 0 to 3, and one from the front end 0, 4 and perhaps 5.
+# The tables after 0. The first three are for frames from inside, and the rest for the front end's.
 _ADMIT, _CHECK_LIMIT, _SORT, _DELIVER, _FLOOD, _COUNT_COPY = range(1, 7)
 # These two look up the address in `metadata`.
 _OWNERS, _ON_UPLINK = 10, 11
@@ -43,6 +43,10 @@ _LEARNT = "reg2[0]"
 _MAC_BITS = "metadata[0..47]"
 _GROUP = "01:00:00:00:00:00/01:00:00:00:00:00"
 _FIXED = "priority=65535"
+
+# For a frame to another VM, and one to an unknown address. See dataplane/lib/chain/local.h.
+_FLAG_AS_LOCAL = "load:1->eth_src[40]"
+_FLAG_AS_UNKNOWN = f"{_FLAG_AS_LOCAL},load:1->eth_dst[40]"
 
 
 def _look_up(field: str) -> str:
@@ -122,10 +126,10 @@ class SharedUplink:
         yield _dropped(Counted.MAC_REFUSED, f"table={_ADMIT},priority=0")
         yield f"table={_CHECK_LIMIT},priority=1,{_LEARNT}=1,actions={sort}"
         yield _dropped(Counted.MAC_LIMIT, f"table={_CHECK_LIMIT},priority=0")
+        yield f"table={_SORT},priority=4,eth_dst={_GROUP},actions=output:{front}"
         yield f"table={_SORT},priority=3,{_BEYOND}=1,actions=output:{front}"
-        yield f"table={_SORT},priority=2,{_OWNER}=0,actions=output:{front}"
-        # The rest is for another VM. dataplane/lib/chain/local.h reads and clears this flag.
-        yield f"table={_SORT},priority=0,actions=load:1->eth_src[40],output:{front}"
+        yield f"table={_SORT},priority=2,{_OWNER}=0,actions={_FLAG_AS_UNKNOWN},output:{front}"
+        yield f"table={_SORT},priority=0,actions={_FLAG_AS_LOCAL},output:{front}"
 
     def _from_outside(self, numbers: dict[str, int]) -> Iterator[str]:
         port, front = numbers[self.outside], numbers[self.front_outside]
