@@ -8,6 +8,7 @@ from appliance.chain import layout
 from appliance.chain.deployment import Deployment
 from appliance.chain.fields import Location
 from appliance.chain.model import STEPS_MAX, Chain
+from appliance.chain.ports import Ports, is_pci_address
 
 
 class Effect(StrEnum):
@@ -114,8 +115,17 @@ def _on_rings(chain: Chain) -> dict[int, int]:
     return {index: each.worker_count() for index, each in settings if each.shares_memory()}
 
 
+def _edits_ports(before: Ports | None, after: Ports | None) -> bool:
+    """Whether they differ only as a live chain's may. The switch opens PCI devices as it starts."""
+    if not (before and after and (before.shares_uplink or after.shares_uplink)) or before == after:
+        return False
+    old, new = (ports.model_dump(exclude={"inside", "macs"}) for ports in (before, after))
+    return old == new and not any(map(is_pci_address, before.inside + after.inside))
+
+
 def _obstacles(before: Chain, after: Chain, change: Change) -> Iterator[Obstacle]:
-    old, new = (chain.model_dump(exclude={"steps", "cpus"}) for chain in (before, after))
+    free = {"steps", "cpus", "ports"} if change.edits_ports else {"steps", "cpus"}
+    old, new = (chain.model_dump(exclude=free) for chain in (before, after))
     for key in (key for key in new if new[key] != old[key]):
         yield Obstacle((key,), "a live chain cannot change this")
     wired = [index for index in change.added if layout.is_wired(after.steps[index])]
@@ -145,6 +155,7 @@ def diff(running: Deployment | None, wanted: Deployment) -> Change:
         changed=[new for new, old in kept.items() if after[new].settings != before[old].settings],
         removed=[was for was in range(len(before)) if was not in kept.values()],
         reloaded=[new for new, old in kept.items() if after[new].rules != before[old].rules],
+        edits_ports=_edits_ports(running.chain.ports, wanted.chain.ports),
     )
     if obstacles := list(_obstacles(running.chain, wanted.chain, change)):
         return replace(change, effect=Effect.RESTART, obstacles=obstacles)

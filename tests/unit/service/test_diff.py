@@ -31,6 +31,29 @@ def numbers(change):
     return {name: found for name, found in parts.items() if found}
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "more", "effect"),
+    [
+        ("a", ["a"], {}, Effect.NONE),
+        ("a", ["a", "b"], {}, Effect.LIVE),
+        (["a", "b"], "b", {}, Effect.LIVE),
+        (
+            ["a", "b"],
+            ["a", "b"],
+            {"macs": [{"mac": "02:00:00:00:00:01", "port": "a"}]},
+            Effect.LIVE,
+        ),
+        ("a", "b", {}, Effect.RESTART),
+        (["a", "b"], "3b:00.0", {}, Effect.RESTART),
+        ("a", ["a", "b"], {"vlans": 5}, Effect.RESTART),
+    ],
+)
+def test_vms_come_and_go_without_a_restart(before, after, more, effect):
+    old = deployment(MARK, ports={"inside": before, "outside": "up"})
+    new = deployment(MARK, ports={"inside": after, "outside": "up"} | more)
+    assert diff(old, new).effect == effect
+
+
 def test_a_chain_that_is_not_up_starts():
     assert diff(None, deployment(FIREWALL, MARK)) == Change(Effect.START, added=[0, 1])
 
