@@ -17,12 +17,23 @@ _PRIVATE = ("/etc/libvirt", "/var/lib/libvirt", "/var/log/libvirt", "/var/cache/
 
 # Without systemd, libvirtd can use neither cgroups nor a security driver.
 _QEMU_SETTINGS = """
-user = "root"
-group = "root"
 security_driver = "none"
 cgroup_controllers = []
 namespaces = []
 remember_owner = 0
+"""
+_QEMU_AS_ROOT = """
+user = "root"
+group = "root"
+"""
+
+# What is written in these stays in the test's folder, and is there again at the next start.
+_OWN_DISK = """
+for folder in /etc /var/lib; do
+    mkdir -p "changes$folder" "work$folder"
+    layers="lowerdir=$folder,upperdir=$PWD/changes$folder,workdir=$PWD/work$folder"
+    mount -t overlay -o "$layers" overlay "$folder"
+done
 """
 
 # libvirtd tries any /dev/kvm that it finds, so it gets a /dev without one that is unusable.
@@ -30,7 +41,7 @@ _DEVICES = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "fd", "n
 _DEVICES += ["kvm"] if this_host.has_kvm() else []
 
 _START = f"""
-mkdir dev
+mkdir -p dev
 mount -t tmpfs -o mode=755 tmpfs dev
 for name in {" ".join(_DEVICES)}; do cp -a --parents "/dev/$name" .; done
 mkdir dev/pts dev/shm
@@ -84,18 +95,21 @@ class Hypervisor:
 
 
 @contextmanager
-def hypervisor(folder):
-    for name in _PRIVATE:
-        (folder / name[1:]).mkdir(parents=True)
-    (folder / "var/lib/libvirt/images").mkdir()
-    (folder / "var/log/libvirt/qemu").mkdir()
-    (folder / "etc/libvirt/qemu.conf").write_text(_QEMU_SETTINGS)
+def hypervisor(folder, stock=False):
+    """A `stock` one runs QEMU as libvirt's own user, may run Tandem in its usual folders, and can
+    be started again as after a power cut."""
+    for name in (*_PRIVATE, "/var/lib/libvirt/images", "/var/log/libvirt/qemu"):
+        (folder / name[1:]).mkdir(parents=True, exist_ok=True)
+    (folder / "etc/libvirt/qemu.conf").write_text(_QEMU_SETTINGS + ("" if stock else _QEMU_AS_ROOT))
+    is_reboot = (folder / "started").exists()
+    (folder / "started").unlink(missing_ok=True)
+    script = _OWN_DISK + _START if stock else _START
     # When unshare ends, so does every process in its namespace.
     private = ("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child")
     with (
         (folder / "libvirtd.log").open("w") as log,
         subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", *private, "sh", "-ec", _START],
+            ["setpriv", "--pdeathsig", "KILL", *private, "sh", "-ec", script],
             cwd=folder,
             env={"PATH": os.environ["PATH"]},
             stdin=subprocess.DEVNULL,
@@ -106,8 +120,10 @@ def hypervisor(folder):
         try:
             wait_for((folder / "started").exists, "the namespaces", 60)
             host = Hypervisor(folder, process.pid)
-            wait_for(lambda: host.attempt("virsh", "version").returncode == 0, "libvirtd", 120)
+            if not is_reboot:  # it answers only once it has started its VMs, which may wait
+                wait_for(lambda: host.attempt("virsh", "version").returncode == 0, "libvirtd", 120)
             yield host
         finally:
             process.kill()
-            shutil.rmtree(folder / "var/lib/libvirt/images")
+            if not stock:
+                shutil.rmtree(folder / "var/lib/libvirt/images")

@@ -1,10 +1,13 @@
 """Chromium, against a real chain."""
 
 import re
+import socket
 
 from playwright.sync_api import expect
 
 from appliance.chain.model import Step
+from appliance.core import paths
+from harness import tandem
 from packets import CLIENT, Flow, write_pcap
 from served import PASSWORD
 from wires import until
@@ -148,3 +151,35 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
         expect(page.get_by_role("heading", level=1)).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 380, path
     discard_what_waits(server, page)
+
+
+def test_an_operator_puts_vms_behind_a_chain(server, page):
+    """One VM is running, and one is off."""
+    paths.sockets_dir().mkdir(exist_ok=True)
+    with socket.socket(socket.AF_UNIX) as running:
+        running.bind(str(paths.sockets_dir() / "db.sock"))
+    tandem("down", network=server.network)
+    server.token("operator")
+    page.goto("/compose")
+    page.get_by_label("Name").fill("operator1")
+    page.get_by_label("Password").fill(PASSWORD)
+    press(page, "Log in")
+    page.get_by_role("button", name="Protect VMs").click()
+    inside = page.get_by_role("group", name="Inside")
+    expect(inside.get_by_label("inside")).to_be_checked()
+    inside.get_by_label("vhost-user:db").check()
+    for port in ("vhost-user:/run/other.sock", "web0"):
+        inside.get_by_label("Another port").fill(port)
+        press(page, "Add port")
+    expect(inside).to_contain_text("Item 3: the web UI may not set a socket's path")
+    inside.get_by_label("vhost-user:/run/other.sock").uncheck()
+    expect(inside).not_to_contain_text("may not")
+    page.get_by_label("Name", exact=True).fill("vms")
+    press(page, "Review and apply")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    press(page, "Apply")
+    expect(page.get_by_role("dialog")).to_contain_text("vms is applied")
+    expect(page.get_by_role("dialog")).to_contain_text("no interface web0")
+    [chain] = server.api("GET", "/status")["chains"]
+    assert list(chain["ports"].values()) == ["inside", "vhost-user:db", "web0", "outside"]
+    assert server.delivers(REQUEST)
