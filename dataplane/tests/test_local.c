@@ -102,6 +102,14 @@ TEST(a_forged_handshake_lifts_no_block)
     expect_fate(TDM_INSIDE, flagged(ASK(PEER, .flags = ACK, .text = "more")), "flow_blocked");
 }
 
+TEST(a_forged_answer_buys_no_way_past_the_engine)
+{
+    start_shared(rig_with(INSPECT(), "'bypass_any_kb': 1"));
+    expect_delivered(UDP(CLIENT, SERVER, 9, 80));
+    expect_delivered(UDP(SERVER, CLIENT, 80, 9, .len = 1400));
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 9, 80, .text = "drop"), "ids_rule");
+}
+
 TEST(nat_leaves_them_alone_and_their_resets_too)
 {
     start_shared(rig_step("{'kind': 'nat', 'to': '203.0.113.9', 'ports': [5000, 5000], "
@@ -159,6 +167,7 @@ int main(void)
         RIG_TEST(only_a_vm_answers_for_a_vm_and_only_the_outside_for_the_outside),
         RIG_TEST(a_forged_local_flow_opens_no_way_out),
         RIG_TEST(a_forged_handshake_lifts_no_block),
+        RIG_TEST(a_forged_answer_buys_no_way_past_the_engine),
         RIG_TEST(nat_leaves_them_alone_and_their_resets_too),
         RIG_TEST(a_connection_goes_on_when_the_switch_has_forgotten_its_ends),
         RIG_TEST(it_outlasts_a_restart),

@@ -28,8 +28,9 @@ bool tdm_bypass_is_due(const struct tdm_bypass *policy, const struct tdm_buffer 
         bool greets = is_hello(&buffer->packet, sender == flow->initiator);
         *hellos |= (uint16_t)((SPOKE | (greets ? GREETED : 0)) << sender);
     }
-    /* One end alone must not be able to buy its way past the engine. */
-    if (flow->heard != 3)
+    /* One end alone must not be able to buy its way past the engine. On a local flow, one VM can
+     * speak for both, and then go on by the uplink. */
+    if (flow->heard != 3 || flow->local)
         return false;
     bool encrypted = (*hellos & BOTH_GREETED) == BOTH_GREETED;
     return (policy->any_kb && buffer->track.kb >= policy->any_kb) ||
