@@ -168,6 +168,32 @@ TEST(marks_are_kept_by_name_from_the_packet_that_set_them)
     }
 }
 
+/* As the switch hands over a frame that is for another VM: see chain/local.h. */
+static void expect_local_delivery(struct frame frame)
+{
+    rig.chain->shares_uplink = true;
+    struct frame flagged = frame_resize(frame, frame.len);
+    flagged.data[6] |= 1;
+    assert_frame_equal(rig_pass(TDM_INSIDE, flagged), frame);
+}
+
+static json_t *outbound_dns_only(void)
+{
+    return rig_step("{'kind': 'firewall', 'allow': [false, true], "
+                    "'entries': ['1 1 17 * * * * 53']}");
+}
+
+TEST(a_vm_goes_on_answering_a_flow_that_was_marked_before_its_first_answer)
+{
+    rig_start(rig_step("{'kind': 'mark', 'name': 'all'}"), outbound_dns_only());
+    new_journal(JOURNAL_BYTES);
+    expect_local_delivery(UDP(CLIENT, OTHER, 9, 53));
+    expect_local_delivery(UDP(OTHER, CLIENT, 53, 9));
+    CRASH(2, rig_step("{'kind': 'mark', 'name': 'all'}"), outbound_dns_only());
+    expect_local_delivery(UDP(OTHER, CLIENT, 53, 9));
+    assert_int_equal(only_flow()->state, TDM_FLOW_ANSWERED);
+}
+
 static json_t *balance(const char *backends)
 {
     return rig_step("{'kind': 'balance', 'address': '" VIRTUAL "', 'port': 80, 'proto': 6, "
@@ -302,6 +328,7 @@ int main(void)
         RIG_TEST(a_connection_whose_syn_has_just_left_is_opened),
         RIG_TEST(a_blocked_connection_stays_blocked_and_none_is_vouched_for_without_a_checkpoint),
         RIG_TEST(marks_are_kept_by_name_from_the_packet_that_set_them),
+        RIG_TEST(a_vm_goes_on_answering_a_flow_that_was_marked_before_its_first_answer),
         RIG_TEST(a_connection_keeps_a_back_end_that_it_would_not_get_now),
         RIG_TEST(a_binding_that_no_flow_uses_lasts_its_time_through_either_kind_of_stop),
         RIG_TEST(a_binding_outlasts_a_flow_that_timed_out_while_there_was_no_front_end),

@@ -88,10 +88,9 @@ static void bring_up_to_date(struct tdm_flow_record *record, enum tdm_flow_state
     head->state = state & 7;
     head->idle = 0;
     head->verdict = TDM_SAVED_UNACCEPTED; /* the ips steps go by the checkpoint, as for any flow */
-    if (record->key.proto != IPPROTO_TCP) {
-        head->heard = state == TDM_FLOW_ANSWERED ? 3 : head->heard;
+    /* An end that the record has not heard stays so. Its next packet shows whether it is a VM. */
+    if (record->key.proto != IPPROTO_TCP)
         return;
-    }
     head->heard = head->reset = 0; /* so each end's next segment gives its sequence numbers */
     head->fin = state == TDM_FLOW_CLOSED ? 3 : 0;
     if (state != TDM_FLOW_OPENING && head->handshake != TDM_HANDSHAKE_UNSEEN)
