@@ -18,7 +18,9 @@ DISK_MB = 6144
 PARTITION_START_MB = 1
 
 _PACKAGES = [
-    *("linux-image-cloud-amd64", "grub-pc", "zstd", "e2fsprogs"),
+    # The cloud kernel lacks the drivers of Intel's NICs, and their E810 needs that firmware.
+    *("linux-image-amd64", "firmware-misc-nonfree", "grub-pc", "zstd", "e2fsprogs"),
+    *("librte-net-mlx4-23", "librte-net-mlx5-23"),  # the .deb brings DPDK's drivers for Intel's
     *("systemd-sysv", "systemd-resolved", "systemd-timesyncd", "udev", "dbus", "libpam-systemd"),
     *("cloud-init", "openssh-server", "sudo", "ca-certificates", "netbase"),
     *("curl", "iputils-ping", "less", "nano", "pciutils", "tcpdump"),
@@ -99,6 +101,7 @@ def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:
         downloaded = archive.download(extras, work / "debs")
         commands.run("cp", "-a", "--reflink=auto", str(system.tree), str(tree))
         _install(tree, [*downloaded, deb])
+        _run_in(tree, (source / "trim-kernel").read_text())
         commands.run("cp", "-r", f"{source}/files/.", str(tree))
         commands.run("cp", "-rL", f"{guest_images}/.", str(tree / GUEST_IMAGES))
         _run_in(tree, (source / "configure").read_text())
@@ -109,7 +112,7 @@ def build(deb: Path, guest_images: Path, progress: Progress) -> Appliance:
         shutil.rmtree(work)
 
     progress("Unpacking Debian for the appliance", 0, None)
-    archive = debian.Archive()
+    archive = debian.Archive("main non-free-firmware")
     system = archive.bootstrap("appliance-base", _PACKAGES, variant="apt")
     extras = archive.resolve([str(deb)], system)
     version = extras.pop("tandem")

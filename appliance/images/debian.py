@@ -52,7 +52,7 @@ def _mirrors() -> dict[str, str]:
 class Archive:
     """An apt of our own, with nothing installed. It changes nothing in the host's."""
 
-    def __init__(self) -> None:
+    def __init__(self, components: str = "main") -> None:
         self._folder = paths.cache_dir() / "apt"
         for name in ("lists/partial", "archives/partial", "none"):
             (self._folder / name).mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ class Archive:
         with cache.locked("apt"):
             self._sources.write_text(
                 "".join(
-                    f"deb [arch=amd64 signed-by={KEYRING}] {mirror} {suite} main\n"
+                    f"deb [arch=amd64 signed-by={KEYRING}] {mirror} {suite} {components}\n"
                     for suite, mirror in sorted(_mirrors().items())
                 )
             )

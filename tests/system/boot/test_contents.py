@@ -13,6 +13,7 @@ from appliance.images import appliance, box, cache
 from hypervisor import BUILT
 
 FOLDERS = ("etc", "home", "root", "tmp", "var/lib/cloud", "var/lib/dbus", "var/lib/apt", "var/log")
+FOLDERS += ("usr/lib/modules", "usr/lib/firmware/intel/ice")
 
 
 @pytest.fixture(scope="module", params=[appliance.IMAGE, box.BOX])
@@ -48,11 +49,24 @@ def test_the_manifest_describes_it(built):
     assert "packer" in manifest["tools"]
 
 
+def test_it_has_the_drivers_of_intels_and_mellanoxs_nics(built, files):
+    modules = {Path(name).stem for name in files if name.endswith(".ko")}
+    assert {"e1000e", "igb", "igc", "ixgbe", "i40e", "ice", "igbvf", "ixgbevf", "iavf"} <= modules
+    assert {"mlx4_en", "mlx4_ib", "mlx5_core", "mlx5_ib", "ib_uverbs"} <= modules
+    assert {"vfio-pci", "uio_pci_generic", "virtio_net", "kvm-intel", "kvm-amd"} <= modules
+    assert "snd" not in modules
+    assert any(name.startswith("usr/lib/firmware/intel/ice/ddp/ice") for name in files)
+    packages = json.loads(built.with_name(f"{built.name}.json").read_text())["packages"]
+    drivers = {re.sub(r"^librte-net-|-?23$", "", name) for name in packages}
+    assert {"e1000", "igc", "ixgbe", "i40e", "iavf", "ice", "mlx4", "mlx5"} <= drivers
+
+
 def test_it_has_no_password_private_key_or_machine_id(files):
     accounts = dict(line.split(":")[:2] for line in files["etc/shadow"].decode().splitlines())
     assert {"root", "admin"} <= accounts.keys()
     assert set(accounts.values()) <= {"*", "!", "!*"}
-    assert [name for name, content in files.items() if b"PRIVATE KEY-----" in content] == []
+    texts = {name: content for name, content in files.items() if not name.startswith("usr/")}
+    assert [name for name, content in texts.items() if b"PRIVATE KEY-----" in content] == []
     assert files["etc/machine-id"] == b""
     assert [name for name in files if name.startswith(("var/lib/dbus", "var/lib/cloud"))] == []
 
