@@ -91,6 +91,24 @@ TEST(a_worker_is_told_of_a_rewritten_packet_as_it_now_is)
     expect_count("dropped.bad_checksum", 1);
 }
 
+TEST(a_changed_answer_from_another_vm_stays_in_its_flow)
+{
+    start(NULL);
+    rig.chain->shares_uplink = true;
+    struct frame sent[] = {TCP(CLIENT, PUBLIC, 9, 80, .flags = SYN),
+                           TCP(PUBLIC, CLIENT, 80, 9, .flags = SYN | ACK, .ack = 1)};
+    for (unsigned i = 0; i < COUNT(sent); i++) {
+        sent[i].data[6] |= 1; /* as the switch flags a frame for another VM */
+        rig_input(TDM_INSIDE, sent[i]);
+    }
+    struct frame reset = TCP(PUBLIC, CLIENT, 80, 9, .flags = RST | ACK, .seq = 1, .ack = 1);
+    memcpy(held[1].data, reset.data, reset.len);
+    hand_back(0, TDM_INSIDE);
+    hand_back(1, TDM_OUTSIDE);
+    rig_settle();
+    assert_int_equal(tdm_flow_table_at(rig.chain->tracker.flows, 0)->state, TDM_FLOW_CLOSED);
+}
+
 TEST(the_first_copy_stands_for_the_packet_and_others_are_made)
 {
     start(NULL);
@@ -147,6 +165,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(an_unchanged_packet_is_tracked_once),
         RIG_TEST(a_worker_is_told_of_a_rewritten_packet_as_it_now_is),
+        RIG_TEST(a_changed_answer_from_another_vm_stays_in_its_flow),
         RIG_TEST(the_first_copy_stands_for_the_packet_and_others_are_made),
         RIG_TEST(a_made_packet_is_inspected),
         RIG_TEST(what_is_kept_to_the_end_is_written_off_once),

@@ -275,7 +275,7 @@ static void examine(struct click *click, struct tdm_buffer *buffer)
         return;
 
     struct tdm_track earlier = buffer->track;
-    tdm_tracker_track_one(tracker, &buffer->packet, &buffer->track, buffer->side);
+    tdm_chain_retrack(click->step.chain, buffer);
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
     if (flow && flow == tdm_flow_deref(earlier.flow)) {
         flow->packets--;
