@@ -45,7 +45,7 @@ static struct frame in_pppoe(struct frame inner)
 static void expect_found(struct frame wrapped, struct frame bare)
 {
     struct tdm_packet packet = frame_parse(wrapped), plain = frame_parse(bare);
-    assert_int_equal(packet.flags & ~TDM_P_L3_SUM_OK, WRAPPED);
+    assert_int_equal(packet.flags & ~(TDM_P_L3_SUM_OK | TDM_P_PLAIN), WRAPPED);
     assert_int_equal(packet.l3, wrapped.l3);
     struct tdm_flow_key key, expected;
     tdm_flow_key_make(&key, &packet);
@@ -80,6 +80,16 @@ TEST(a_wrapped_packet_has_the_flow_of_a_bare_one)
         expect_found(around_frame(v4, before_frame[i]), v4);
         expect_found(around_frame(v6, before_frame[i]), v6);
     }
+}
+
+TEST(only_ordinary_pppoe_is_plain)
+{
+    struct frame bare = TCP(CLIENT, SERVER, 40000, 80);
+    assert_true(frame_parse(in_pppoe(bare)).flags & TDM_P_PLAIN);
+    const char *odd[] = {"886421000007002a0021", "886411090007002a0021",     "88641100000700290021",
+                         "886411000007002921",   "886411000007002cff030021", TWO_LABELS};
+    for (size_t i = 0; i < COUNT(odd); i++)
+        assert_int_equal(frame_parse(around_ip(bare, odd[i])).flags, WRAPPED | TDM_P_L3_SUM_OK);
 }
 
 TEST(only_tags_outside_the_wrapper_name_the_vlan)
@@ -179,7 +189,7 @@ TEST(each_segment_has_its_own_pppoe_length)
         uint8_t data[TDM_FRAME_MAX];
         struct frame segment = {data, tdm_segment_next(&segmenter, data)};
         assert_int_equal(tdm_get16(data + 18), i < 2 ? 1042 : 542);
-        assert_int_equal(frame_parse(segment).flags, WRAPPED | TDM_P_L3_SUM_OK);
+        assert_int_equal(frame_parse(segment).flags, WRAPPED | TDM_P_L3_SUM_OK | TDM_P_PLAIN);
     }
 }
 
@@ -187,6 +197,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wrapped_packet_has_the_flow_of_a_bare_one),
+        cmocka_unit_test(only_ordinary_pppoe_is_plain),
         cmocka_unit_test(only_tags_outside_the_wrapper_name_the_vlan),
         cmocka_unit_test(bytes_behind_the_datagram_do_not_hide_it),
         cmocka_unit_test(a_pseudowires_mac_address_is_not_taken_for_ip),

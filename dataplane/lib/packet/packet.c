@@ -164,6 +164,15 @@ static bool is_vlan(uint16_t ether_type)
            ether_type == TDM_ETHER_QINQ_OLD;
 }
 
+/* Session data of version 1, with an uncompressed PPP header and the datagram's own length. */
+static bool is_ordinary_pppoe(const struct tdm_packet *packet)
+{
+    const uint8_t *header = packet->data + packet->pppoe;
+    uint32_t ppp = packet->pppoe + (uint32_t)TDM_PPPOE_LEN;
+    return packet->pppoe && tdm_get16(header) == 0x1100 && packet->l3 == ppp + 2 &&
+           tdm_get16(header + 4) == packet->end - ppp;
+}
+
 /* Where the guess at what MPLS carries is wrong, nothing must be found malformed. */
 static __attribute__((noinline)) void parse_wrapped(struct tdm_packet *packet)
 {
@@ -178,7 +187,9 @@ static __attribute__((noinline)) void parse_wrapped(struct tdm_packet *packet)
         packet->pppoe = packet->l3;
     packet->l3 = l3;
     parse_datagram(packet, cursor.type == TDM_ETHER_IPV4, false);
-    packet->flags = (packet->flags & ~TDM_P_PLAIN) | TDM_P_WRAPPED;
+    packet->flags |= TDM_P_WRAPPED;
+    if (!is_ordinary_pppoe(packet))
+        packet->flags &= ~TDM_P_PLAIN;
 }
 
 void tdm_packet_parse(struct tdm_packet *packet, uint8_t *frame, uint32_t len)

@@ -47,8 +47,8 @@ enum tdm_packet_flag {
     TDM_P_L3_SUM_OK = 1 << 8,
     TDM_P_L4_SUM_OK = 1 << 9,
     TDM_P_BAD_SUM = 1 << 10,
-    /* More than VLAN tags stands before l3: see packet/wrapper.h. Such a packet is never plain,
-     * since an engine may not know its wrapper. */
+    /* More than VLAN tags stands before l3: see packet/wrapper.h. Such a packet is plain only in
+     * ordinary PPPoE, since an engine may not decode any other wrapper. */
     TDM_P_WRAPPED = 1 << 11,
 };
 

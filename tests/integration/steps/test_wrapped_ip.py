@@ -47,3 +47,17 @@ def test_workers_share_wrapped_flows_and_drop_only_what_a_rule_matches(replay, t
     assert not any(b"attack" in frame for frame in result.frames)
     assert result.sids == [1, 1]
     assert all(worker["packets"] for worker in result.summary["steps"][0]["workers"])
+
+
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_a_connection_in_pppoe_outlasts_the_engines_memory_of_it(replay, tmp_path, engine):
+    require(engine)
+    rule = 'alert tcp any any -> any any (msg:"x"; flow:established; content:"late"; sid:1;)'
+    flow = Flow()
+    before, after = (
+        [bytes(LINK_WRAPPERS["pppoe"](bytes(packet))) for packet in packets]
+        for packets in (flow.open() + flow.say(CLIENT, b"early"), flow.say(CLIENT, b"late"))
+    )
+    step = inspect_step(tmp_path, rule, engine=engine, strictness="strict")
+    result = replay([*before, 7000, *after], step)
+    assert (result.frames, result.sids) == (before + after, [1])
