@@ -159,7 +159,6 @@ static void refuse(struct firewall *firewall, struct tdm_buffer *buffer,
 
 static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buffer)
 {
-    struct tdm_tracker *tracker = &firewall->step.chain->tracker;
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
     enum tdm_rule_action action = decide(firewall, buffer);
     if (action != TDM_RULE_ALLOW) {
@@ -167,7 +166,7 @@ static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buf
         return drop_firewall;
     }
     if (!flow && buffer->track.flow.flow) { /* it ended while the packet was on its way here */
-        tdm_tracker_track_one(tracker, &buffer->packet, &buffer->track, buffer->side);
+        tdm_chain_retrack(firewall->step.chain, buffer);
         flow = tdm_buffer_flow(buffer);
     }
     if (buffer->track.flags & (TDM_T_RELATED | TDM_T_STRAY))
