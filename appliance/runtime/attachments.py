@@ -11,7 +11,7 @@ from appliance.chain.fields import Location
 from appliance.chain.model import Chain
 from appliance.chain.ports import Ports, is_interface, is_pci_address, vhost_socket
 from appliance.core.errors import Diagnosis, TandemError
-from appliance.host import commands, facts, mellanox, native
+from appliance.host import commands, facts, mellanox, native, stacked
 from appliance.runtime import guard_nftables, kernel_ports, port_checks, port_holds, port_states
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance, Record
@@ -41,7 +41,7 @@ def usable_edges(file: ChainFile) -> Ports:
         raise file.error(("ports",), "`up` needs it. Add `ports: {inside: eth1, outside: eth2}`")
     interfaces = facts.interfaces()
     for side, port in ports.by_side().items():
-        if problem := port_checks.problem(port, interfaces, ports.vlans):
+        if problem := port_checks.problem(port, interfaces):
             raise file.error(ports.location(side), str(problem))
     return ports
 
@@ -109,11 +109,18 @@ def _awaited_taps(chain: Chain) -> list[str]:
     return [port for each in settings if (port := each.tap()) and not each.CREATES_TAP]
 
 
-def absences(chain: Chain) -> list[str]:
-    """A warning for each interface that the chain would have to wait for."""
-    ports = [*(chain.ports.by_side().values() if chain.ports else ()), *_awaited_taps(chain)]
-    interfaces = facts.interfaces() if ports else {}
-    return [str(found) for port in ports if (found := port_checks.absence(port, interfaces))]
+def port_warnings(chain: Chain) -> list[str]:
+    """Of each interface that the chain would have to wait for, or to share with the host."""
+    edges = list(chain.ports.by_side().values()) if chain.ports else []
+    taps = [port for step in chain.steps if (port := step.settings.tap())]
+    if not edges and not taps:
+        return []
+    interfaces, devices = facts.interfaces(), stacked.devices()
+    vlans = chain.ports.vlans if chain.ports else []
+    found = [port_checks.absence(port, interfaces) for port in (*edges, *_awaited_taps(chain))]
+    found += [port_checks.host_use(port, devices, vlans) for port in edges]
+    found += [port_checks.host_use(port, devices, ()) for port in taps]
+    return [str(each) for each in found if each]
 
 
 def _make_interface(instance: Instance, name: str) -> None:
@@ -214,7 +221,7 @@ def _join(instance: Instance, ports: dict[str, str], mtu: int) -> list[str]:
         elif hold.name in holds:
             present = facts.interfaces()
             absence = port_checks.absence(hold.port, present)
-            warnings.append(absence or port_checks.problem(hold.port, present, hold.vlans))
+            warnings.append(absence or port_checks.problem(hold.port, present))
     return [str(each) for each in warnings if each]
 
 
@@ -230,7 +237,8 @@ def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> list[s
 def guarded_meanwhile(instance: Instance) -> AbstractContextManager[None]:
     """For a restart, in which the chain gives its ports back and takes them again."""
     here = instance.record.namespace == facts.network_namespace()
-    ports = [each.port for each in port_holds.of(instance.folder) if here and each.index]
+    holds = port_holds.of(instance.folder) if here else []
+    ports = [each.port for each in holds if each.index and each.is_guarded_by_name]
     return guard_nftables.meanwhile(instance.record.name, ports)
 
 

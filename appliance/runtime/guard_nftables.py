@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from appliance.core import files
+from appliance.host import stacked
 
 NFT = "/usr/sbin/nft"
 EDGE_MARK = 0x74640000
@@ -99,15 +100,26 @@ def meanwhile(chain: str, interfaces: list[str]) -> Iterator[None]:
             nft.kill()
 
 
-def on_devices(host_vlans: dict[str, list[int]]) -> dict[str, list[str]]:
-    """The same for these interfaces, each with the VLANs that are left to the host."""
+def _left_to_host(devices: list[stacked.Device]) -> tuple[list[str], list[str]]:
+    """Rules for the frames that arrive for these devices, and for those that they send."""
+    vlans = [each.vlan for each in devices if each.vlan is not None]
+    tagged = [f"ether type {{ 8021q, 8021ad }} @ll,116,12 {vlan} accept" for vlan in vlans]
+    macs = ", ".join(f"0x{each.mac.replace(':', '')}" for each in devices if each.mac)
+    if not macs:
+        return tagged, tagged
+    to_macs, to_groups = f"@ll,0,48 {{ {macs} }} accept", "@ll,0,8 & 1 == 1 accept"
+    return [*tagged, to_macs, to_groups], [*tagged, f"@ll,48,48 {{ {macs} }} accept"]
+
+
+def on_devices(interfaces: dict[str, list[stacked.Device]]) -> dict[str, list[str]]:
+    """The same for these interfaces, each with the devices whose frames are left to the host."""
     chains = []
-    for number, (interface, vlans) in enumerate(sorted(host_vlans.items())):
-        hosts = [f"ether type {{ 8021q, 8021ad }} @ll,116,12 {vlan} accept" for vlan in vlans]
+    for number, (interface, devices) in enumerate(sorted(interfaces.items())):
+        arriving, leaving = _left_to_host(devices)
         switchs = f"meta mark {EDGE_MARK:#x} accept"
         device = f'device "{interface}"'
-        chains.append(_chain(f"arriving{number}", f"ingress {device}", *hosts, "drop"))
-        chains.append(_chain(f"leaving{number}", f"egress {device}", switchs, *hosts, "drop"))
+        chains.append(_chain(f"arriving{number}", f"ingress {device}", *arriving, "drop"))
+        chains.append(_chain(f"leaving{number}", f"egress {device}", switchs, *leaving, "drop"))
     return {"netdev": chains} if chains else {}
 
 

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from appliance.core.errors import TandemError
-from appliance.host import commands
+from appliance.host import commands, stacked
 
 TC = "/usr/sbin/tc"
 HOOKS = ("ingress", "egress")
@@ -29,13 +29,14 @@ def is_attached(interface: str) -> bool:
     return all(_has_ours(interface, hook) for hook in HOOKS)
 
 
-def attach(loader: Path, interface: str, index: int, host_vlans: list[int]) -> None:
-    """Raises TandemError, perhaps with half of it done."""
+def attach(loader: Path, interface: str, index: int, devices: list[stacked.Device]) -> None:
+    """The devices' frames are left to the host. Raises TandemError, perhaps with half done."""
     if (kind := qdisc(interface)) is None:
         commands.run(TC, "qdisc", "add", "dev", interface, "clsact")
     elif kind != "clsact":
         raise TandemError(f"its {kind} qdisc has no egress hook")
-    command = [str(each) for each in (loader, loader.with_suffix(".o"), index, *host_vlans)]
+    hosts = (each.mac or each.vlan for each in devices)
+    command = [str(each) for each in (loader, loader.with_suffix(".o"), index, *hosts)]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:  # libbpf's own lines come first
         raise TandemError(result.stderr.strip().rpartition("\n")[2] or f"{loader.name} failed")

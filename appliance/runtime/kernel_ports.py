@@ -3,6 +3,7 @@
 Call all of this from their network namespace. Each thing is noted in a Hold before it is done.
 """
 
+import json
 import logging
 import socket
 import time
@@ -46,7 +47,7 @@ def _attach_programs(hold: Hold, loader: Path) -> None:
     try:
         hold.made_qdisc |= guard_tc.qdisc(hold.port) is None
         hold.save()
-        guard_tc.attach(loader, hold.port, hold.index, hold.host_vlans)
+        guard_tc.attach(loader, hold.port, hold.index, hold.devices)
         hold.has_programs = True
     except (TandemError, OSError) as error:
         hold.has_programs, hold.bpf_failure = False, str(error)
@@ -57,14 +58,29 @@ def _attach_programs(hold: Hold, loader: Path) -> None:
 def _guard(hold: Hold, devices: list[stacked.Device], verify: bool) -> None:
     if not hold.loader:
         return
-    vlans = {each.vlan for each in devices if each.lower == hold.port and each.vlan}
-    for each in (hold, *port_holds.sharing(hold)) if vlans else ():
-        vlans -= set(each.vlans or vlans)
-    is_current = hold.has_programs and hold.host_vlans == sorted(vlans)
-    hold.host_vlans = sorted(vlans)
+    on_top = [each for each in devices if each.lower == hold.port]
+    is_current = hold.has_programs and hold.devices == on_top
+    hold.devices = on_top
+    if not hold.is_guarded_by_frame:
+        if hold.has_programs:
+            _detach_programs(hold, hold.port)
+        return
+    if hold.is_tap and not hold.has_programs:
+        return  # see _guard_taps_with_programs()
     if hold.bpf_failure or (is_current and (not verify or guard_tc.is_attached(hold.port))):
         return
     _attach_programs(hold, hold.loader)
+
+
+def _guard_taps_with_programs(holds: list[Hold]) -> None:
+    """Only if nftables has failed. For <bandwidth>, libvirt adds an ingress qdisc to a VM's tap,
+    and does not start the VM if the programs' qdisc is in the way."""
+    if not all(_exists(each.port) for each in holds if each.index):
+        return  # that is why it has failed, and the news is on its way
+    for hold in holds:
+        is_open = hold.nftables_failure and not hold.has_programs and not hold.bpf_failure
+        if hold.index and hold.is_tap and hold.loader and hold.is_guarded_by_frame and is_open:
+            _attach_programs(hold, hold.loader)
 
 
 def _tables(folder: Path) -> tuple[guard_nftables.Tables, guard_nftables.Tables]:
@@ -82,12 +98,13 @@ def _load_tables(
     """An interface that is present and not taken is the host's."""
     by_name, on_devices = _tables(folder)
     verify = news.tables_changed or news.incomplete
-    guarded = [each for each in holds if each.loader and (each.index or each.port not in present)]
+    ours = (each for each in holds if each.index or each.port not in present)
+    guarded = [each for each in ours if each.is_guarded_by_name]
     names = [each.port for each in guarded if guard_nftables.can_name(each.port)]
     if failure := by_name.load(guard_nftables.by_name(names), verify=verify):
         _log.debug("a new interface is open to the host until it is taken: %s", failure)
-    lacking = [each for each in guarded if each.index and not each.has_programs]
-    chains = guard_nftables.on_devices({e.port: e.host_vlans for e in lacking if e.port in names})
+    lacking = [e for e in guarded if e.index and e.is_guarded_by_frame and not e.has_programs]
+    chains = guard_nftables.on_devices({e.port: e.devices for e in lacking if e.port in names})
     failure = on_devices.load(chains, verify=verify, force=any_taken)
     for hold in lacking:
         hold.nftables_failure = failure if hold.port in names else "it cannot name this interface"
@@ -106,14 +123,20 @@ def _let_go(hold: Hold, interfaces: dict[str, facts.Interface], lower: bool) -> 
         if lower and hold.raised:  # first, so that the host has no moment in which to speak
             commands.run("ip", "link", "set", "dev", name, "down")
         guard_tc.detach(name, hold.made_qdisc)
-    hold.index = 0
+    hold.index, hold.devices = 0, []
     hold.to_raise = hold.raised = hold.made_qdisc = hold.has_programs = False
     hold.save()
+
+
+def _taps() -> list[str]:
+    listing = json.loads(commands.run("ip", "-json", "link", "show", "type", "tun"))
+    return [each["ifname"] for each in listing if each]
 
 
 def _take(hold: Hold, interface: facts.Interface, appeared: float | None) -> None:
     hold.index, hold.serial, hold.appeared = interface.index, hold.serial + 1, appeared
     hold.to_raise, hold.has_programs, hold.bpf_failure = not interface.up, False, ""
+    hold.is_tap = interface.name in _taps()
     hold.save()
 
 
@@ -139,18 +162,12 @@ def _exists(interface: str) -> bool:
         return False
 
 
-def _follow(
-    hold: Hold,
-    interfaces: dict[str, facts.Interface],
-    devices: list[stacked.Device],
-    news: News,
-    is_new: bool,
-) -> bool:
+def _follow(hold: Hold, interfaces: dict[str, facts.Interface], news: News, is_new: bool) -> bool:
     """Have the hold on the interface that now has its name. True if that is newly taken."""
     interface = interfaces.get(hold.port)
     if not interface and hold.index and _exists(hold.port):
         return False  # a listing may miss one while others come and go, and those are news too
-    unfit = interface and port_checks.unfit(interface, devices, hold.vlans)
+    unfit = interface and port_checks.unfit(interface)
     has_left = hold.index in news.gone or edge_assignment.read(hold.assignment).is_lost
     if hold.index and (not _may_keep(hold, interface, not unfit) or (has_left and unfit)):
         _log.warning("%s", f"{unfit.cause}, so it is let go" if unfit else f"{hold.port} has gone")
@@ -172,7 +189,7 @@ def _tend(folder: Path, news: News, new: Collection[str] = ()) -> list[Hold]:
         [hold] = [each for each in port_holds.of(folder) if each.name == name]
         before = hold.model_copy()
         try:
-            any_taken |= _follow(hold, interfaces, devices, news, name in new)
+            any_taken |= _follow(hold, interfaces, news, name in new)
             if hold.index:
                 _guard(hold, devices, news.incomplete or hold.index in news.filters_changed)
         except TandemError as error:  # it may have gone again, and the others must not wait
@@ -182,6 +199,10 @@ def _tend(folder: Path, news: News, new: Collection[str] = ()) -> list[Hold]:
     holds = port_holds.of(folder)
     unchanged = [each.model_copy() for each in holds]
     _load_tables(folder, holds, interfaces, news, any_taken)
+    try:
+        _guard_taps_with_programs(holds)
+    except TandemError as error:
+        failures.append(error)
     for hold, before in zip(holds, unchanged, strict=True):
         edge_assignment.assign(hold.assignment, hold.serial, hold.index)
         try:

@@ -10,10 +10,8 @@ from appliance.host import facts, mellanox, stacked, vm_sockets
 DPDK_DRIVERS = ("vfio-pci", "uio_pci_generic", "igb_uio", "mlx4_core", "mlx5_core")
 
 
-def problem(
-    port: str, interfaces: dict[str, facts.Interface], vlans: Sequence[int] = ()
-) -> Diagnosis | None:
-    """Why a chain that carries these VLANs, or all, cannot have it. See also absence()."""
+def problem(port: str, interfaces: dict[str, facts.Interface]) -> Diagnosis | None:
+    """Why a chain cannot have it. See also absence() and host_use()."""
     if socket := vhost_socket(port):  # the guest may start later
         if socket_name(port):
             return vm_sockets.prepare(Path(socket))
@@ -29,9 +27,18 @@ def problem(
                 f"DPDK does not own {port}", f"Run `dpdk-devbind.py --bind=vfio-pci {port}`"
             )
         lent = [interfaces[name] for name in mellanox.interfaces(port) if name in interfaces]
-        in_use = (unfit(each, stacked.devices(), ()) for each in lent)  # the switch takes all of it
-        return mellanox.problem(port) or next(filter(None, in_use), None)
-    return unfit(interfaces[port], stacked.devices(), vlans) if port in interfaces else None
+        return mellanox.problem(port) or next(filter(None, map(_unfit_to_lend, lent)), None)
+    return unfit(interfaces[port]) if port in interfaces else None
+
+
+def _unfit_to_lend(interface: facts.Interface) -> Diagnosis | None:
+    """The switch takes all of it, so nothing on top of it would work."""
+    for device in (each for each in stacked.devices() if each.lower == interface.name):
+        return Diagnosis(
+            f"the host uses {interface.name}, through {device.name}",
+            f"Use another port, or delete {device.name}",
+        )
+    return unfit(interface)
 
 
 def absence(port: str, interfaces: dict[str, facts.Interface]) -> Diagnosis | None:
@@ -45,9 +52,7 @@ def absence(port: str, interfaces: dict[str, facts.Interface]) -> Diagnosis | No
     )
 
 
-def unfit(
-    interface: facts.Interface, devices: list[stacked.Device], vlans: Sequence[int]
-) -> Diagnosis | None:
+def unfit(interface: facts.Interface) -> Diagnosis | None:
     port = interface.name
     if not interface.ethernet:
         return Diagnosis(f"{port} is not an Ethernet interface", "Use one that is")
@@ -60,16 +65,23 @@ def unfit(
             f"the host uses {port}, as {interface.addresses[0]}",
             f"Use another interface, or run `ip address flush dev {port}`",
         )
-    for device in (each for each in devices if each.lower == port and each.in_use):
-        if not device.vlan:
+    return None
+
+
+def host_use(port: str, devices: list[stacked.Device], vlans: Sequence[int]) -> Diagnosis | None:
+    """A way to the host that the guard leaves open, beside a chain with these VLANs, or all."""
+    for device in (each for each in devices if each.lower == port):
+        if device.vlan is None:
             return Diagnosis(
-                f"the host uses {port}, through {device.name}",
-                f"Use another interface, or delete {device.name}",
+                f"the host can be reached on {port} through {device.name}, whatever the steps say",
+                f"Move {device.name} to another interface, or delete it",
             )
         if not vlans or device.vlan in vlans:
             return Diagnosis(
-                f"the host uses VLAN {device.vlan} of {port}, through {device.name}",
-                f"List the chain's own VLANs in `ports.vlans`, without {device.vlan}",
+                f"the host can be reached on VLAN {device.vlan} of {port} through {device.name}, "
+                "whatever the steps say",
+                f"Delete {device.name}, or keep the chain off that VLAN: list the others in "
+                "`ports.vlans`",
             )
     return None
 

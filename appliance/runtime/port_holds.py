@@ -15,6 +15,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from appliance.core import files
+from appliance.host import stacked
 
 LOCK_SECONDS = 10
 
@@ -41,7 +42,9 @@ class Hold(BaseModel):
     """It has been down since it was taken, so nobody has set it down on purpose."""
     raised: bool = False
     made_qdisc: bool = False
-    host_vlans: list[int] = []
+    is_tap: bool = False
+    devices: list[stacked.Device] = []
+    """The host's, on top of it. The guard lets their frames through."""
     has_programs: bool = False
     bpf_failure: str = ""
     nftables_failure: str = ""
@@ -54,6 +57,14 @@ class Hold(BaseModel):
     @property
     def assignment(self) -> Path:
         return self.path.with_suffix(".edge")
+
+    @property
+    def is_guarded_by_name(self) -> bool:
+        return bool(self.loader) and not any(each.is_routed for each in self.devices)
+
+    @property
+    def is_guarded_by_frame(self) -> bool:
+        return bool(self.loader) and not any(each.needs_all_frames for each in self.devices)
 
     def save(self) -> None:
         files.write(self.path, self.model_dump_json(), durable=False)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from appliance.chain.ports import is_interface
 from appliance.core.errors import Diagnosis
-from appliance.host import commands, facts, stacked
+from appliance.host import commands, facts
 from appliance.runtime import edge_assignment, port_checks, port_holds
 from appliance.runtime.instance import Instance
 from appliance.runtime.port_holds import Hold
@@ -55,7 +55,8 @@ class PortState:
 def guard_of(hold: Hold) -> Literal["bpf", "nftables"] | None:
     if hold.has_programs:
         return "bpf"
-    return "nftables" if hold.index and hold.loader and not hold.nftables_failure else None
+    has_hooks = hold.index and hold.is_guarded_by_frame and not hold.nftables_failure
+    return "nftables" if has_hooks else None
 
 
 def unguarded(port: str, hold: Hold | None) -> Diagnosis | None:
@@ -66,8 +67,8 @@ def unguarded(port: str, hold: Hold | None) -> Diagnosis | None:
             f"{exposed}, since an earlier release started a chain on it",
             "Restart each chain on that port",
         )
-    if guard_of(hold):
-        return None
+    if guard_of(hold) or not hold.is_guarded_by_frame:
+        return port_checks.host_use(port, hold.devices, hold.vlans)
     return Diagnosis(
         f"{exposed}, since neither BPF ({hold.bpf_failure}) nor nftables "
         f"({hold.nftables_failure}) works",
@@ -78,7 +79,6 @@ def unguarded(port: str, hold: Hold | None) -> Diagnosis | None:
 @dataclass(frozen=True)
 class _Survey:
     interfaces: dict[str, facts.Interface]
-    devices: list[stacked.Device]
     refused: dict[str, int]
 
 
@@ -90,7 +90,7 @@ def _survey() -> _Survey:
         is_veth = entry.get("linkinfo", {}).get("info_kind") == "veth"
         keys = ["dropped"] if is_veth else ["length_errors", "over_errors"]
         refused[entry["ifname"]] = sum(counts.get(key, 0) for key in keys)
-    return _Survey(facts.interfaces(), stacked.parse(listing), refused)
+    return _Survey(facts.interfaces(), refused)
 
 
 def _state(name: str, port: str, hold: Hold | None, survey: _Survey) -> PortState:
@@ -108,9 +108,7 @@ def _state(name: str, port: str, hold: Hold | None, survey: _Survey) -> PortStat
         link=interface.link,
         mtu=interface.mtu,
         taken=taken,
-        unfit=port_checks.unfit(
-            interface, survey.devices if hold else [], hold.vlans if hold else []
-        ),
+        unfit=port_checks.unfit(interface),
         guard=guard_of(hold) if hold and taken else None,
         unguarded=unguarded(port, hold) if taken else None,
         too_long=too_long,
@@ -125,7 +123,7 @@ def of(instance: Instance) -> list[PortState]:
     ports = {name: e for name, e in (record.ports | record.taps).items() if is_interface(e)}
     if not ports:
         return []
-    survey = instance.among_ports(_survey) or _Survey({}, [], {})
+    survey = instance.among_ports(_survey) or _Survey({}, {})
     holds = {each.name: each for each in port_holds.of(instance.folder)}
     return [
         _state(name, port, holds.get(name), survey)

@@ -33,7 +33,7 @@ Want = Callable[[Deployment | None], Deployment]
 def check(file: ChainFile) -> ChainCheck:
     """Have each engine load its rules. Ports need not exist here."""
     steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], file.warnings()
-    warnings += attachments.absences(file.chain)
+    warnings += attachments.port_warnings(file.chain)
     fronts.prepare(file).check()
     for index, engine in inspection.prepare(file).items():
         report = inspection.try_out(file, index, engine)

@@ -13,7 +13,7 @@ from appliance.core import paths, settings
 from appliance.core.errors import TandemError
 from appliance.functions import inspection, programs
 from appliance.functions.engines import UPDATERS
-from appliance.host import commands, facts, native, system_packages
+from appliance.host import commands, facts, native, stacked, system_packages
 from appliance.images import manifest
 from appliance.runtime import choice, port_checks, reservations
 from appliance.service import engine_updates, watching
@@ -120,10 +120,12 @@ def _mtu(pair: list[facts.Interface]) -> Finding:
 def _ports(names: list[str], vlans: list[int]) -> Iterator[Finding]:
     interfaces = facts.interfaces()
     for name in names:
-        if problem := port_checks.problem(name, interfaces, vlans):
+        if problem := port_checks.problem(name, interfaces):
             yield Finding.of("ports", "failed", problem)
         elif absence := port_checks.absence(name, interfaces):
             yield Finding.of("ports", "warning", absence)
+        elif shared := port_checks.host_use(name, stacked.devices(), vlans):
+            yield Finding.of("ports", "warning", shared)
     present = [interfaces[name] for name in names if name in interfaces]
     if present:
         yield _mtu(present)

@@ -1,8 +1,9 @@
-/* tandem-guard OBJECT IFINDEX [VLAN...]
+/* tandem-guard OBJECT IFINDEX [VLAN|MAC...]
  *
  * Puts the programs of guard.bpf.c on an interface that has a clsact qdisc, or replaces them
- * without a gap. They stay when this exits. The VLANs are left to the host. */
+ * without a gap. They stay when this exits. The VLANs and MAC addresses are left to the host. */
 #include <errno.h>
+#include <netinet/ether.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,17 +21,29 @@ static bool succeeded(int status, const char *action)
     return status == 0;
 }
 
-static bool leave_to_host(const struct bpf_object *object, char **vlans)
+static bool list(const struct bpf_object *object, const char *map, const void *key, size_t size)
 {
-    const struct bpf_map *map = bpf_object__find_map_by_name(object, "host_vlans");
-    for (; *vlans; vlans++) {
-        uint32_t vlan = (uint32_t)strtoul(*vlans, NULL, 10);
-        uint8_t listed = 1;
-        int status = bpf_map__update_elem(map, &vlan, sizeof vlan, &listed, sizeof listed, BPF_ANY);
-        if (!succeeded(status, "cannot list a VLAN"))
-            return false;
+    uint8_t listed = 1;
+    return succeeded(bpf_map__update_elem(bpf_object__find_map_by_name(object, map), key, size,
+                                          &listed, sizeof listed, BPF_ANY),
+                     "cannot list a device of the host's");
+}
+
+static bool leave_to_host(const struct bpf_object *object, char **words)
+{
+    static const struct ether_addr groups = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+    bool done = true;
+    for (; done && *words; words++) {
+        struct ether_addr mac;
+        if (ether_aton_r(*words, &mac)) {
+            done = list(object, "host_macs", &mac, sizeof mac) &&
+                   list(object, "host_macs", &groups, sizeof groups);
+        } else {
+            uint32_t vlan = (uint32_t)strtoul(*words, NULL, 10);
+            done = list(object, "host_vlans", &vlan, sizeof vlan);
+        }
     }
-    return true;
+    return done;
 }
 
 static bool attach(const struct bpf_object *object, const char *name, int index,
@@ -46,7 +59,7 @@ static bool attach(const struct bpf_object *object, const char *name, int index,
 int main(int argc, char **argv)
 {
     if (argc < 3) {
-        fprintf(stderr, "usage: tandem-guard OBJECT IFINDEX [VLAN...]\n");
+        fprintf(stderr, "usage: tandem-guard OBJECT IFINDEX [VLAN|MAC...]\n");
         return 2;
     }
     int index = (int)strtol(argv[2], NULL, 10);

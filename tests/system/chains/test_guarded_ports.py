@@ -16,7 +16,7 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 from appliance.bench import lab
 from appliance.core.errors import TandemError
-from appliance.host import native
+from appliance.host import native, stacked
 from appliance.runtime import guard_nftables, guard_tc
 from harness import REPOSITORY, tandem, write_chain
 from packets import CLIENT, Flow
@@ -26,6 +26,7 @@ from wires import PORTS, Wire, live, until, within
 FIREWALL = {"firewall": {"default": "deny", "rules": "allow udp to any port 80"}}
 FRAME = bytes(Flow().udp(CLIENT, b"x" * 30))
 NEIGHBOUR, EXPERIMENTAL = "02:00:00:00:00:99", 0x88B5
+MACVLAN, BROADCAST = "02:00:00:00:00:55", "ff:ff:ff:ff:ff:ff"
 ADVERTISEMENT = (
     IPv6(src="fe80::99", dst="ff02::1", hlim=255)
     / ICMPv6ND_RA()
@@ -68,9 +69,9 @@ def both_guards():
             pytest.skip(f"this kernel lacks BPF or nftables: {error}")
 
 
-def attach_programs(network, vlans):
+def attach_programs(network, devices):
     index, loader = link(network, "inside")["ifindex"], native.path("tandem-guard")
-    within(network.middle, lambda: guard_tc.attach(loader, "inside", index, vlans))
+    within(network.middle, lambda: guard_tc.attach(loader, "inside", index, devices))
 
 
 def raw_socket(network, interface, protocol=EXPERIMENTAL):
@@ -282,23 +283,86 @@ def test_the_last_of_the_chains_that_share_a_port_puts_it_back(network, tmp_path
     assert settings(network) == before
 
 
-def test_a_port_that_the_host_uses_through_a_macvlan_is_refused(network, tmp_path):
+def add_macvlan(network, mode):
+    """It is up, and has no address yet, as while it waits for DHCP."""
     try:
-        ip(network, "link add host0 link inside type macvlan")
+        ip(network, f"link add host0 link inside address {MACVLAN} up type macvlan mode {mode}")
     except TandemError as error:
         pytest.skip(f"this kernel has no macvlan: {error}")
-    ip(network, "address add 198.51.100.1/24 dev host0")
-    refusal = Chain(network, "test").run("up", chain_file(tmp_path), status=2).stderr
-    assert "the host uses inside, through host0" in refusal
+
+
+def crosses_macvlan(network):
+    """The destinations that it hears frames for, and the sources that it can send from."""
+    wire, other = Wire(network.client), "02:00:00:00:00:77"
+
+    def frame(source, destination):
+        return bytes(Ether(src=source, dst=destination, type=EXPERIMENTAL) / bytes(50))
+
+    with raw_socket(network, "host0") as host:
+        wire.send(frame(NEIGHBOUR, each) for each in (MACVLAN, other, BROADCAST))
+        # The kernel hands a macvlan its broadcasts later.
+        heard = [host.recv(2048) for _ in range(2) if select.select([host], [], [], 5)[0]]
+        for source in (host.getsockname()[4].hex(":"), other):
+            with suppress(OSError):
+                host.send(frame(source, NEIGHBOUR))
+        heard += waiting(host)
+    sent = (Ether(each) for each in waiting(wire.socket))
+    return {Ether(e).dst for e in heard}, {e.src for e in sent if e.type == EXPERIMENTAL}
+
+
+@pytest.mark.parametrize("lacking", ["nftables", "bpf"])
+def test_the_host_keeps_a_macvlan_on_a_port_and_is_warned(network, tmp_path, lacking):
+    add_macvlan(network, "bridge")
+    chain, path = Chain(network, "test"), chain_file(tmp_path)
+    outputs = [chain.run("check", path), up_without(lacking, network, path)]
+    try:
+        for output in (*outputs, chain.run("status")):
+            said = " ".join((output.stdout + output.stderr).split())
+            assert "can be reached on inside through host0" in said
+            assert "Move host0 to another interface" in said
+        assert crosses_macvlan(network) == ({MACVLAN, BROADCAST}, {MACVLAN})
+        assert not exposure(network) & (RAW | {"management service", "forwarding", "ARP"})
+        carries(chain)
+
+        ip(network, "link delete host0")
+        until(lambda: not chain.port().unguarded)
+        add_macvlan(network, "passthru")  # no address tells its frames from others
+        until(lambda: not chain.port().guard)
+        assert "through host0" in chain.port().unguarded.cause
+        assert len(crosses_macvlan(network)[1]) == 2
+
+        ip(network, "link delete host0")
+        until(lambda: chain.port().guard)
+        ip(network, "-6 address flush dev inside", "-6 route flush dev inside")
+        assert exposure(network) == set()
+    finally:
+        chain.run("down", "test")
+
+
+@pytest.mark.parametrize("has_nftables", [True, False])
+def test_libvirt_can_limit_a_taps_bandwidth_if_the_host_has_nftables(
+    network, tmp_path, has_nftables
+):
+    ip(network, "tuntap add vm0 mode tap")
+    chain = Chain(network, "test")
+    path = chain_file(tmp_path, ports=PORTS | {"inside": "vm0"})
+    chain.run("up", path) if has_nftables else up_without("nftables", network, path)
+    try:
+        assert chain.port("vm0").guard == ("nftables" if has_nftables else "bpf")
+        if has_nftables:
+            on_host(network, "tc qdisc add dev vm0 ingress")  # or libvirt does not start the VM
+    finally:
+        chain.run("down", "test")
 
 
 @pytest.mark.parametrize("guard", ["bpf", "nftables"])
 def test_only_the_hosts_own_vlans_get_past_the_guard(network, tmp_path, guard):
+    devices = [stacked.Device("inside.100", "inside", vlan=100)]
     if guard == "bpf":
-        attach_programs(network, [100])
+        attach_programs(network, devices)
     else:
         tables = guard_nftables.Tables("test", ("netdev",), tmp_path / "note")
-        chains = guard_nftables.on_devices({"inside": [100]})
+        chains = guard_nftables.on_devices({"inside": devices})
         assert within(network.middle, lambda: tables.load(chains, verify=False)) == ""
     ethernet = Ether(src=NEIGHBOUR, dst="ff:ff:ff:ff:ff:ff")
     with raw_socket(network, "inside") as host:
