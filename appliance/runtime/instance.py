@@ -343,6 +343,8 @@ def locked(folder: Path) -> Iterator[None]:
 def held(name: str) -> Iterator[Instance]:
     """The chain of this name, up or not, and locked. If it ends up empty, its folder goes."""
     folder = paths.run_dir() / name
+    # Chains take turns by locking the folder that they are in, so no other user may open it.
+    folder.parent.mkdir(mode=0o711, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with locked(folder):
         if not _is_ours(folder) and any(not e.name.startswith(".") for e in folder.iterdir()):
