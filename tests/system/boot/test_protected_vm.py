@@ -203,7 +203,7 @@ def test_vms_stay_protected_through_their_restarts_the_chains_and_the_hosts(fold
         serve = (
             "serve --chains /etc/tandem/chains --listen 127.0.0.1:8080"  # as tandem.service does
         )
-        host.shell(f"tandem {serve} >/var/lib/serve.log 2>&1 &")
+        host.shell(f"exec >/var/lib/serve.log 2>&1; tandem {serve} &")
         for vm in VMS:
             host.boot_of(vm)
         for vm in VMS:
