@@ -6,7 +6,7 @@ from typing import Literal
 
 from appliance.chain.ports import is_interface
 from appliance.core.errors import Diagnosis
-from appliance.host import commands, facts
+from appliance.host import commands, facts, veth
 from appliance.runtime import edge_assignment, port_checks, port_holds
 from appliance.runtime.instance import Instance
 from appliance.runtime.port_holds import Hold
@@ -34,7 +34,9 @@ class PortState:
     too_long_bytes: int = 0
     """The length of the last of those, with its Ethernet header."""
     refused_long: int = 0
-    """Arriving frames that the kernel threw away, as it does with those over the MTU."""
+    """Frames that the kernel threw away, as it does with those over the receiver's MTU."""
+    far_mtu: int | None = None
+    """Of a veth's other end."""
 
     @property
     def problem(self) -> Diagnosis | None:
@@ -80,17 +82,25 @@ def unguarded(port: str, hold: Hold | None) -> Diagnosis | None:
 class _Survey:
     interfaces: dict[str, facts.Interface]
     refused: dict[str, int]
+    far_mtus: dict[str, int | None]
 
 
-def _survey() -> _Survey:
+def _survey(ports: set[str]) -> _Survey:
     listing = commands.run("ip", "-json", "-details", "-stats", "-stats", "address")
-    refused = {}
-    for entry in json.loads(listing):
-        counts = entry.get("stats64", {}).get("rx", {})
-        is_veth = entry.get("linkinfo", {}).get("info_kind") == "veth"
-        keys = ["dropped"] if is_veth else ["length_errors", "over_errors"]
-        refused[entry["ifname"]] = sum(counts.get(key, 0) for key in keys)
-    return _Survey(facts.interfaces(), refused)
+    survey = _Survey(facts.interfaces(), {}, {})
+    for entry in (each for each in json.loads(listing) if each["ifname"] in ports):
+        port, counts = entry["ifname"], entry.get("stats64", {})
+        arrived, sent = counts.get("rx", {}), counts.get("tx", {})
+        if entry.get("linkinfo", {}).get("info_kind") != "veth":
+            survey.refused[port] = arrived.get("length_errors", 0) + arrived.get("over_errors", 0)
+            continue
+        if "link_netnsid" in entry:
+            far_mtu = veth.far_mtu(entry["link_index"], entry["link_netnsid"])
+        else:
+            far_mtu = far.mtu if (far := survey.interfaces.get(entry.get("link"))) else None
+        survey.far_mtus[port] = far_mtu
+        survey.refused[port] = arrived.get("dropped", 0) + sent.get("dropped", 0)
+    return survey
 
 
 def _state(name: str, port: str, hold: Hold | None, survey: _Survey) -> PortState:
@@ -114,6 +124,7 @@ def _state(name: str, port: str, hold: Hold | None, survey: _Survey) -> PortStat
         too_long=too_long,
         too_long_bytes=last_bytes,
         refused_long=survey.refused.get(port, 0),
+        far_mtu=survey.far_mtus.get(port),
     )
 
 
@@ -123,7 +134,7 @@ def of(instance: Instance) -> list[PortState]:
     ports = {name: e for name, e in (record.ports | record.taps).items() if is_interface(e)}
     if not ports:
         return []
-    survey = instance.among_ports(_survey) or _Survey({}, {})
+    survey = instance.among_ports(lambda: _survey({*ports.values()})) or _Survey({}, {}, {})
     holds = {each.name: each for each in port_holds.of(instance.folder)}
     return [
         _state(name, port, holds.get(name), survey)
