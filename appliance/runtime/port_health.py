@@ -60,6 +60,10 @@ class _Port:
         return "vhost-user" if vhost_socket(self.port) else "kernel"
 
     @property
+    def far_mtu(self) -> int | None:
+        return self.kernel.far_mtu if self.kernel else None
+
+    @property
     def needed_mtu(self) -> int | None:
         """For the last frame that it did not send for its size, if that is known."""
         length = self.kernel.too_long_bytes if self.kernel else 0
@@ -146,10 +150,12 @@ def _facing(port: _Port, ports: list[_Port]) -> _Port | None:
 
 
 def _reading(port: _Port, report: PortReport, facing: _Port | None) -> Reading:
+    """A veth is as narrow as its narrower end, and its far end is one more sender."""
+    senders = (facing.mtu if facing else None, port.far_mtu)
     return Reading(
         time=time.monotonic(),
-        mtu=port.mtu,
-        facing_mtu=facing.mtu if facing else None,
+        mtu=min(filter(None, (port.mtu, port.far_mtu)), default=None),
+        facing_mtu=max(filter(None, senders), default=None),
         too_long=report.tx_too_long
         + report.rx_too_long
         + (port.kernel.too_long if port.kernel else 0),
@@ -176,6 +182,11 @@ def _mtu_fault(port: _Port, facing: _Port | None) -> Diagnosis:
     if facing and facing.mtu and facing.mtu > port.mtu:
         problem = f"{facing.port} has MTU {facing.mtu} and {port.port} only {port.mtu}, {effect}"
         return Diagnosis(problem, set_to(facing.mtu))
+    if port.far_mtu and port.far_mtu != port.mtu:
+        return Diagnosis(
+            f"{port.port} has MTU {port.mtu} and its far end {port.far_mtu}, {effect}",
+            "Give both ends of the veth the same MTU",
+        )
     needed = port.needed_mtu
     raise_it = (
         set_to(needed) if needed and needed > port.mtu else f"{set_to('N')}, with its MTU as N"

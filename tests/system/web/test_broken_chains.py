@@ -92,8 +92,8 @@ class Site:
         commands.run(*command, *mended.split())
 
     @contextmanager
-    def narrowed(self):
-        with self.link(self.network.middle, "outside", "mtu 1500", f"mtu {MTU}"):
+    def narrowed(self, namespace, interface):
+        with self.link(namespace, interface, "mtu 1500", f"mtu {MTU}"):
             assert self.crosses(seconds=60)
             assert health()["state"] == "up", "no frame has been dropped yet"
             self.crosses(LONG, 0.01)
@@ -166,7 +166,11 @@ def breaks(site):
         Break(lambda: site.link(server, "wire", "down", "up"), "no_link", "outside", "has no link"),
         Break(lambda: site.link(middle, "inside", "down", "up"), "down", "inside", "is set down"),
         Break(site.deleted, "missing", "outside", "no interface outside"),
-        Break(site.narrowed, "mtu", "outside", f"ip link set outside mtu {MTU}", "partial"),
+        Break(
+            lambda: site.narrowed(middle, "outside"),
+            *("mtu", "outside", f"ip link set outside mtu {MTU}", "partial"),
+        ),
+        Break(lambda: site.narrowed(server, "wire"), "mtu", "outside", "far end 1500", "partial"),
         Break(
             lambda: site.link(middle, "copy", "down", "up"), "down", "tap3", "set down", "passes"
         ),
