@@ -16,6 +16,7 @@
 #include <rte_cycles.h>
 #include <rte_kvargs.h>
 
+#include "base/time_slice.h"
 #include "interface.h"
 
 enum { CHECKS_A_SECOND = 10 };
@@ -250,6 +251,12 @@ static int remove_device(struct rte_vdev_device *vdev)
         return 0; /* closing it has released it */
     close_device(device);
     return rte_eth_dev_release_port(device);
+}
+
+/* The switch has no thread yet, so its poller will inherit this. */
+RTE_INIT(let_the_poller_wake_at_once)
+{
+    tdm_time_slice_shorten();
 }
 
 static struct rte_vdev_driver driver = {.probe = probe, .remove = remove_device};

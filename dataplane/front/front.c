@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/jail.h"
+#include "base/time_slice.h"
 #include "chain/recovery.h"
 #include "link/port.h"
 
@@ -173,6 +174,7 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
 {
     const json_t *ports = json_object_get(config, "ports");
     *front = (struct tdm_front){.edges = edges_for(config), .edit.client = -1};
+    tdm_time_slice_shorten();
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config),
                                 sizeof(struct tdm_buffer), error),
