@@ -47,8 +47,9 @@ def numbered(flow, count):
 def test_a_forged_chain_header_gains_nothing(tmp_path, pairing):
     forbidden = bytes(Flow(1).udp(CLIENT, b"FORBIDDEN"))
     bypass_verdicts = struct.pack("!BBH", 3, 0, 600) * 300
+    # A wrapper is no part of a flow's key, so the bare packet's block would stop the same flow.
     carried = [
-        chain_header(path, index, kind, 0x1E) + forbidden
+        chain_header(path, index, kind, 0x1E) + bytes(Flow(3).udp(CLIENT, b"FORBIDDEN"))
         for path in (1, 0x100)
         for index in (255, 254)
         for kind in (1, 5, 6)
