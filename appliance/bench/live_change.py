@@ -94,6 +94,8 @@ def _measure(name: str, options: Options, report: Report) -> None:
     for row, when in zip(found, (f"a change to {about}", "as long without one"), strict=True):
         pauses = (each.silence_ns / 1e6 for each in found[row])
         report.add(row, f"milliseconds of the longest pause in {when}", pauses)
+        pauses = (each.unanswered_ns / 1e6 for each in found[row])
+        report.add(f"{row}_while_sending", "the same, less the generator's own stalls", pauses)
     lost = (each.sent - each.delivered for each in found[name])
     report.add(f"{name}_lost", f"packets lost in a change to {about}", lost)
     report.add(f"{name}_seconds", f"seconds that `tandem reload` takes for {about}", durations)

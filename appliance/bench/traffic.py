@@ -47,6 +47,7 @@ class Outcome(BaseModel):
     p50_ns: int
     p99_ns: int
     silence_ns: int
+    unanswered_ns: int
 
 
 def _no_generator(*_: int) -> Outcome:

@@ -12,6 +12,7 @@ enum { WINDOW = TDM_RING_SIZE };
 
 #define GIVE_UP_NS (2 * TDM_SECOND)
 #define LINGER_NS (200 * TDM_MILLISECOND)
+#define TURN_NS_MAX TDM_MILLISECOND /* in a longer turn, the generator was kept from running */
 
 static uint8_t frames[TDM_BLAST_FLOWS_MAX][TDM_BLAST_LEN];
 
@@ -78,7 +79,10 @@ struct tdm_outcome tdm_blast(const struct tdm_wire *wire, uint64_t count, uint32
         delivered = arrived;
         tdm_idle_turn(&idle, sent + delivered > before);
     }
-    return (struct tdm_outcome){sent, delivered, arrival_ns - start_ns, delivered != count, 0};
+    return (struct tdm_outcome){.sent = sent,
+                                .delivered = delivered,
+                                .duration_ns = arrival_ns - start_ns,
+                                .stalled = delivered != count};
 }
 
 /* A port that is full, or a generator that was kept from running, shows as a longer duration. */
@@ -88,11 +92,13 @@ struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, 
     struct tdm_outcome outcome = {0};
     uint64_t base = wire->arrived();
     uint64_t start_ns = tdm_clock_ns(CLOCK_MONOTONIC);
-    uint64_t marked_ns = 0, elapsed_ns = 0, heard_ns = 0;
+    uint64_t marked_ns = 0, elapsed_ns = 0, heard_ns = 0, unanswered_ns = 0;
     while (elapsed_ns - outcome.duration_ns < LINGER_NS) {
         if (cut_short)
             count = outcome.sent;
-        elapsed_ns = tdm_clock_ns(CLOCK_MONOTONIC) - start_ns;
+        uint64_t turn_ns = tdm_clock_ns(CLOCK_MONOTONIC) - start_ns - elapsed_ns;
+        elapsed_ns += turn_ns;
+        unanswered_ns += RTE_MIN(turn_ns, TURN_NS_MAX);
         uint64_t due = RTE_MIN(count, elapsed_ns / 1000 * rate / 1000000);
         uint64_t before = outcome.sent;
         outcome.sent = send_until(wire, flows, before, RTE_MIN(due, before + WINDOW / 4));
@@ -105,10 +111,14 @@ struct tdm_outcome tdm_blast_paced(const struct tdm_wire *wire, uint64_t count, 
             marked_ns = elapsed_ns;
         }
         uint64_t arrived = wire->arrived() - base;
-        if (outcome.sent < count)
+        if (outcome.sent < count) {
             outcome.silence_ns = RTE_MAX(outcome.silence_ns, elapsed_ns - heard_ns);
-        if (arrived > outcome.delivered)
+            outcome.unanswered_ns = RTE_MAX(outcome.unanswered_ns, unanswered_ns);
+        }
+        if (arrived > outcome.delivered) {
             heard_ns = elapsed_ns;
+            unanswered_ns = 0;
+        }
         outcome.delivered = arrived;
         tdm_idle_turn(&(struct tdm_idle){0}, outcome.sent > before && outcome.sent < due);
     }

@@ -15,10 +15,10 @@ static void answer(struct tdm_outcome outcome)
 {
     printf("{\"sent\": %" PRIu64 ", \"delivered\": %" PRIu64 ", \"seconds\": %.6f, "
            "\"stalled\": %s, \"p50_ns\": %" PRIu64 ", \"p99_ns\": %" PRIu64
-           ", \"silence_ns\": %" PRIu64 "}\n",
+           ", \"silence_ns\": %" PRIu64 ", \"unanswered_ns\": %" PRIu64 "}\n",
            outcome.sent, outcome.delivered, (double)outcome.duration_ns / TDM_SECOND,
            outcome.stalled ? "true" : "false", tdm_marker_percentile_ns(50),
-           tdm_marker_percentile_ns(99), outcome.silence_ns);
+           tdm_marker_percentile_ns(99), outcome.silence_ns, outcome.unanswered_ns);
     fflush(stdout);
     tdm_markers.delay_count = 0;
 }

@@ -25,6 +25,7 @@ extern const struct tdm_wire tdm_wire_kernel, tdm_wire_dpdk;
 /* What came of one order to the generator. */
 struct tdm_outcome {
     uint64_t sent, delivered, duration_ns;
-    bool stalled;        /* the device stopped answering */
-    uint64_t silence_ns; /* at a fixed rate: the longest time in which nothing arrived */
+    bool stalled;           /* the device stopped answering */
+    uint64_t silence_ns;    /* at a fixed rate: the longest time in which nothing arrived */
+    uint64_t unanswered_ns; /* the same, less any time in which the generator was held up too */
 };

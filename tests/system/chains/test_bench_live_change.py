@@ -12,6 +12,7 @@ def test_each_change_is_reported_beside_a_run_without_one(private_folders, monke
     live_change.run(Options(rounds=1, packets=0, progress=lambda *_: None), report)
     assert leftovers(private_folders) == []
     for name in ("live_change_rules", "live_change_list"):
-        assert report.results[name].value.median > 0
+        pause = report.results[name].value.median
+        assert 0 < report.results[f"{name}_while_sending"].value.median <= pause
         assert report.results[f"{name}_unchanged"].value.median > 0
         assert report.results[f"{name}_lost"].value.median == 0

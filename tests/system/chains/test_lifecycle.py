@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -188,6 +189,22 @@ def test_the_demo():
     finally:
         commands.run(sys.executable, str(demo), "--stop")
     assert commands.run("ip", "netns") == namespaces
+
+
+def time_slice_ns(thread):
+    found = re.search(r"^se\.slice\s*:\s*(\d+)", (thread / "sched").read_text(), re.M)
+    return found and int(found[1])
+
+
+def test_the_pollers_ask_for_the_shortest_time_slice(network, tmp_path):
+    kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    if kernel < (6, 12) or not time_slice_ns(Path("/proc/self")):
+        pytest.skip("this kernel gives a thread no time slice of its own, or does not show it")
+    with live(network, write_chain(tmp_path, STARTER, ports=PORTS)) as chain:
+        threads = Path(f"/proc/{chain.pid('switch')}/task").iterdir()
+        [poller] = [each for each in threads if (each / "comm").read_text().startswith("pmd-")]
+        assert time_slice_ns(poller) == 100_000
+        assert time_slice_ns(Path(f"/proc/{chain.pid('front')}")) == 100_000
 
 
 @pytest.mark.parametrize("flows", [1024, 65_536, 262_144])
