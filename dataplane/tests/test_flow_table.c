@@ -229,6 +229,12 @@ TEST(a_reused_entry_has_a_new_id_and_no_old_state)
     assert_memory_equal(flow->step_state, (struct tdm_flow){0}.step_state, sizeof flow->step_state);
 }
 
+static int stop(__attribute__((unused)) void **state)
+{
+    tdm_flow_table_destroy(table);
+    return 0;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,5 +243,5 @@ int main(void)
         cmocka_unit_test(a_full_table_gives_up_its_least_valuable_flow),
         cmocka_unit_test(a_reused_entry_has_a_new_id_and_no_old_state),
     };
-    return cmocka_run_group_tests(tests, eal_start, NULL);
+    return cmocka_run_group_tests(tests, eal_start, stop);
 }
