@@ -1,6 +1,7 @@
 """One appliance's life: set up by the example's seed, rebooted, and upgraded."""
 
 import json
+import operator
 
 import pytest
 
@@ -69,11 +70,23 @@ def test_the_management_address_cannot_be_reached_from_outside(machine):
     mac = machine.ssh("cat /sys/class/net/outside/address")
     host.run(*outside, "ip", "route", "add", machine.address, "dev", "wire")
     host.run(*outside, "ip", "neighbour", "add", machine.address, "lladdr", mac, "dev", "wire")
-    # An answer would leave by the management NIC, so ask the appliance what it took in.
-    dropped = "nstat -asz IcmpInEchos TcpExtIPReversePathFilter | awk 'NR > 1 {print $2}'"
-    _, filtered = map(int, machine.ssh(dropped).split())
-    host.attempt(*outside, "ping", "-c3", "-W1", "-I", SERVER, machine.address)
-    assert list(map(int, machine.ssh(dropped).split())) == [0, filtered + 3]
+
+    def taken_in():
+        """An answer would leave by the management NIC, so ask the appliance's own stack."""
+        counters = "nstat -asz IcmpInEchos TcpExtIPReversePathFilter | awk 'NR > 1 {print $2}'"
+        before = map(int, machine.ssh(counters).split())
+        host.attempt(*outside, "ping", "-c3", "-W1", "-I", SERVER, machine.address)
+        after = map(int, machine.ssh(counters).split())
+        return dict(zip(("echoes", "filtered"), map(operator.sub, after, before), strict=True))
+
+    assert "bpf" in machine.ssh("sudo tc filter show dev outside ingress")
+    assert taken_in() == {"echoes": 0, "filtered": 0}
+    # With no chain there is no guard, and the reverse path filter stops them.
+    machine.ssh("sudo tandem down edge && sudo ip link set outside up")
+    try:
+        assert taken_in() == {"echoes": 0, "filtered": 3}
+    finally:
+        machine.ssh("sudo tandem up /etc/tandem/chains/edge.yaml")
 
 
 def test_a_reboot_brings_the_chain_back(machine, timed):
