@@ -1,5 +1,6 @@
 """Joins a live chain's switch to the host's ports: its edges, and those of its mirrors."""
 
+import os
 from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
@@ -178,8 +179,13 @@ def _switch_port(instance: Instance, name: str, port: str, mtu: int, hold: Hold 
         return PciPort(name, port, mtu)
     if socket := vhost_socket(port):
         return VhostPort(name, Path(socket))
-    interface = hold.assignment if hold else _fixed_index(instance, port)
-    return KernelPort(name, interface, instance.namespace)
+    if not hold:
+        return KernelPort(name, _fixed_index(instance, port), instance.namespace)
+    assignment, namespace = (
+        Path(os.path.relpath(path, instance.switch.folder))
+        for path in (hold.assignment, instance.namespace)
+    )
+    return KernelPort(name, assignment, namespace)
 
 
 def _add_port(instance: Instance, port: Port) -> Diagnosis | None:

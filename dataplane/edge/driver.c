@@ -1,12 +1,16 @@
 /* A DPDK driver that makes a kernel interface a port of the switch:
  *
- *     net_tandem_edge0,assignment=/run/tandem/a/ports/inside.edge,netns=/proc/1/ns/net
+ *     net_tandem_edge0,assignment=../ports/inside.edge,netns=/proc/1/ns/net
+ *
+ * A relative path starts at the switch's folder, which is OVS_RUNDIR.
  *
  * The port stays while interfaces come and go: assignment.h says how it learns which to use. A
  * chain that the first release started has `ifindex=3` instead, and keeps to that one.
  *
  * docs/architecture.md says why neither Open vSwitch's system ports nor net_af_packet will do. */
 #include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -199,12 +203,24 @@ static int map_assignment(struct edge *edge, const char *path)
     return status;
 }
 
+/* Returns NULL if that argument is missing, or the path too long. */
+static const char *path_argument(const struct rte_kvargs *list, const char *key,
+                                 char whole[PATH_MAX])
+{
+    const char *path = rte_kvargs_get(list, key);
+    const char *folder = getenv("OVS_RUNDIR");
+    if (!path || path[0] == '/' || !folder)
+        return path;
+    return snprintf(whole, PATH_MAX, "%s/%s", folder, path) < PATH_MAX ? whole : NULL;
+}
+
 static int open_interface(struct edge *edge, const char *arguments)
 {
     struct rte_kvargs *list = rte_kvargs_parse(arguments, NULL);
-    const char *path = rte_kvargs_get(list, "assignment");
+    char paths[2][PATH_MAX];
+    const char *path = path_argument(list, "assignment", paths[0]);
     const char *index = rte_kvargs_get(list, "ifindex");
-    const char *namespace_path = rte_kvargs_get(list, "netns");
+    const char *namespace_path = path_argument(list, "netns", paths[1]);
     int status = (path || index) && namespace_path ? map_assignment(edge, path) : -EINVAL;
     if (edge->assignment) {
         if (index)

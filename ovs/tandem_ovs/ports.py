@@ -36,7 +36,11 @@ class VhostPort:
 
 @dataclass(frozen=True)
 class KernelPort:
-    """A kernel interface, which stays in its own network namespace."""
+    """A kernel interface, which stays in its own network namespace.
+
+    Recent releases of DPDK refuse a device whose name and arguments take 128 bytes or more, so the
+    paths may be relative to the switch's folder. A switch of the first release needs whole ones.
+    """
 
     name: str
     interface: Path | int

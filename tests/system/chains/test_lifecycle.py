@@ -191,6 +191,16 @@ def test_the_demo():
     assert commands.run("ip", "netns") == namespaces
 
 
+def test_a_ports_arguments_fit_what_dpdk_takes(network, tmp_path, private_folders):
+    """Debian 13's DPDK refuses 128 bytes or more, which two whole paths soon come to."""
+    name = "a-chain-with-a-long-name"
+    with live(network, write_chain(tmp_path, STARTER, name=name, ports=PORTS)):
+        database = f"--db=unix:{private_folders}/run/{name}/switch/db.sock"
+        for port in PORTS:
+            option = ("Interface", port, "options:dpdk-devargs")
+            assert len(json.loads(commands.run("ovs-vsctl", database, "get", *option))) < 128
+
+
 def time_slice_ns(thread):
     found = re.search(r"^se\.slice\s*:\s*(\d+)", (thread / "sched").read_text(), re.M)
     return found and int(found[1])
