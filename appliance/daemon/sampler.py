@@ -10,7 +10,7 @@ from itertools import pairwise
 from appliance.core import log
 from appliance.core.errors import TandemError
 from appliance.runtime import fail_open
-from appliance.runtime.instance import Instance, running
+from appliance.runtime.instance import Instance, Record, running
 from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import health
 
@@ -51,7 +51,8 @@ class _Watch:
     log: log.Recurring
     latest: ChainStatus | None = None
     began: float = float("-inf")
-    """When the look began that gave `latest`, or found the chain gone."""
+    record: Record | None = None
+    """When the look began that gave `latest`, or found the chain gone, and what it went by."""
     looks: int = 0
     """Those that have not ended."""
 
@@ -116,8 +117,9 @@ def _status(instance: Instance, watch: _Watch) -> ChainStatus | None:
     return status
 
 
-def _look(instance: Instance, watch: _Watch) -> None:
-    began, status = time.monotonic(), None
+def _look(instance: Instance, watch: _Watch, began: float) -> None:
+    """`began` is from before the instance's record was read."""
+    status = None
     try:
         status = _status(instance, watch)
     finally:
@@ -125,37 +127,40 @@ def _look(instance: Instance, watch: _Watch) -> None:
             watch.looks -= 1
             _lock.notify_all()
             if began > watch.began:
-                watch.latest, watch.began = status, began
+                watch.latest, watch.began, watch.record = status, began, instance.record
                 if status and status.has_counters:
                     _record(status)
 
 
-def _begin_look(instance: Instance, watch: _Watch) -> None:
-    watch.looks += 1
-    threading.Thread(target=_look, args=(instance, watch), daemon=True).start()
+def _begin_look(instance: Instance, watch: _Watch, began: float) -> None:
+    if watch.looks < LOOKS_MAX:
+        watch.looks += 1
+        threading.Thread(target=_look, args=(instance, watch, began), daemon=True).start()
 
 
 def look_at_all() -> None:
     """Does not wait for what the looks find."""
+    began = time.monotonic()
     live = {each.record.name: each for each in running()}
     with _lock:
         for name in _watches.keys() - live.keys():
             del _watches[name]
         for name, instance in live.items():
-            if (watch := _watch(name)).looks < LOOKS_MAX:
-                _begin_look(instance, watch)
+            _begin_look(instance, _watch(name), began)
 
 
 def statuses() -> list[ChainStatus]:
-    """As `tandem status` gives them, with `rates` for each second. Only a chain that has never
-    been looked at is waited for."""
-    live = running()
+    """As `tandem status` gives them, with `rates` for each second. Only a chain that is new or has
+    been changed since the last look is waited for, so a change that has ended shows at once."""
+    began, live = time.monotonic(), running()
     with _lock:
         watches = [_watch(each.record.name) for each in live]
+        awaited = []
         for instance, watch in zip(live, watches, strict=True):
-            if watch.latest is None and not watch.looks:
-                _begin_look(instance, watch)
-        _lock.wait_for(lambda: all(each.latest or not each.looks for each in watches))
+            if watch.latest is None or watch.record != instance.record:
+                _begin_look(instance, watch, began)
+                awaited.append(watch)
+        _lock.wait_for(lambda: all(each.began >= began or not each.looks for each in awaited))
         return [each.latest for each in watches if each.latest]
 
 
@@ -169,11 +174,12 @@ def series(chain: str, seconds: int) -> list[Rates]:
 
 def fail_open_periods(chain: str, worker: str) -> list[Period]:
     """When a drop in this worker's alerts is unconfirmed."""
+    began = time.monotonic()
     for instance in running():
         if instance.record.name == chain and fail_open.is_possible(instance):
             with _lock:
                 (watch := _watch(chain)).looks += 1
-            _look(instance, watch)
+            _look(instance, watch, began)
     with _lock:
         history = _histories.get(chain, _History())
         seen = [period for name, period in history.failed_open if name == worker]

@@ -64,6 +64,13 @@ def test_a_chain_that_hangs_delays_no_report_of_another(chains, monkeypatch):
     until(lambda: len(looks) == sampler.LOOKS_MAX and states()["hung"] == "degraded")
 
 
+def test_a_change_that_has_ended_shows_at_once(chains):
+    states()
+    changed = Record(name="other", runtime="vm")
+    chains["other"] = Instance(chains["other"].folder, changed)
+    assert [each.runtime for each in sampler.statuses()] == ["process", "vm"]
+
+
 def test_a_chain_that_cannot_be_examined_is_not_shown_as_it_was(chains, monkeypatch):
     states()
     broken = chains["other"]
