@@ -57,8 +57,8 @@ def account(counters: Account) -> None:
     if unsaved := table.given().get("journal_refused"):
         out.print(
             printable(
-                f"  warning   the crash journal had no room {unsaved} times, so some flows would "
-                "not outlast a crash of the front end. Free space in the run folder"
+                f"  warning   the crash journal had no room {unsaved} times, so some flows or "
+                "blocks would not outlast a crash of the front end. Free space in the run folder"
             ),
             style="yellow",
         )

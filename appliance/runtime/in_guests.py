@@ -118,6 +118,7 @@ class InGuests:
             settings["flows"] = str(spec.FLOWS)
             settings["journal"] = str(spec.JOURNAL)
             settings["journal_bytes"] = saved_flows.journal_bytes(settings["max_flows"])
+            settings["run"] = instance.record.run
             settings["spare_cpus"] = [0]
         first = 1 if place.cpu is None else 2
         settings["edge_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]

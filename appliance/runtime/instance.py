@@ -89,6 +89,8 @@ class Record(BaseModel):
     rules: dict[int, RuleReport] = {}
     spools: list[Path] = []
     programs: list[Program] = []
+    run: int = 0
+    """Tells this start of the chain from any other. Its timed blocks end with it."""
     ready: bool = False
 
     @property

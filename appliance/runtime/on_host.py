@@ -56,6 +56,7 @@ class OnHost:
             settings["flows"] = str(instance.folder / saved_flows.FLOWS)
             settings["journal"] = str(instance.folder / saved_flows.JOURNAL)
             settings["journal_bytes"] = saved_flows.journal_bytes(function.config["max_flows"])
+            settings["run"] = instance.record.run
             settings["spare_cpus"] = list(place.anywhere)
         if function.role == "secondary":
             settings["primary"] = str(instance.control_socket(FRONT))

@@ -19,7 +19,8 @@ FLOWS = f"{FRONT}.flows"
 LEDGER = "ledger"
 """What a front end's ips steps have let through or blocked, in case it is killed."""
 JOURNAL = f"{FRONT}.journal"
-"""Likewise its translated and marked flows. It is sparse, and filled from its start."""
+"""Likewise its translated and marked flows, and its blocks. It is sparse, and filled from its
+start."""
 
 LIFETIME_SECONDS = 7440
 """The flow table's longest timeout."""
@@ -27,6 +28,7 @@ LIFETIME_SECONDS = 7440
 _HEADER_BYTES, _FLOW_BYTES = 1024, 72
 _BINDINGS, _BINDING_BYTES = 3 << 16, 44
 """Of one nat step."""
+_BLOCKS = 1 << 16
 _JOURNAL_HEADER_BYTES, _JOURNAL_ENTRY_BYTES, _JOURNAL_BYTES_MAX = 4096, 96, 256 << 20
 _LEDGER_BYTES = 16 << 20
 _SO_NETNS_COOKIE = 71
@@ -40,7 +42,7 @@ def most_bytes(max_flows: int) -> int:
 
 def journal_bytes(max_flows: int) -> int:
     """A power of two, since a guest sees it as a device's memory."""
-    wanted = _JOURNAL_HEADER_BYTES + _JOURNAL_ENTRY_BYTES * (max_flows + _BINDINGS)
+    wanted = _JOURNAL_HEADER_BYTES + _JOURNAL_ENTRY_BYTES * (max_flows + _BINDINGS + _BLOCKS)
     return min(1 << (wanted - 1).bit_length(), _JOURNAL_BYTES_MAX)
 
 

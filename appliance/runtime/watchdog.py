@@ -1,9 +1,5 @@
-"""Finds the programs of a live chain that hang, and kills them for the supervisor to start again.
+"""Finds the programs of a live chain that hang, and kills them for the supervisor to restart."""
 
-It also keeps a copy of the addresses that the front end blocks, and gives those to the next one.
-"""
-
-import json
 import logging
 import signal
 import time
@@ -12,9 +8,9 @@ from pathlib import Path
 
 from appliance.chain.plan import FRONT
 from appliance.chain.steps.status import Worker
-from appliance.core import files, log
+from appliance.core import log
 from appliance.host.processes import Process
-from appliance.runtime import blocking, counters
+from appliance.runtime import counters
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import SWITCH, Instance
 
@@ -67,19 +63,6 @@ class Watchdog:
         for name in cut_off if any(each.up for each in workers) else cut_off and [SWITCH]:
             self._kill(instance, name, "lets no heartbeat through")
 
-    def _keep_blocks(self, instance: Instance, count: int) -> None:
-        path, front = self._folder / "blocks.json", _process(instance, FRONT)
-        if not front or not (count or path.exists()):
-            return
-        owner, ends = json.loads(path.read_text()) if path.exists() else (front.pid, {})
-        if owner != front.pid:
-            for address, end in ends.items():
-                if (seconds := round(end - time.time())) > 0:
-                    blocking.set_on(instance, address, seconds)
-        ends = {e.address: time.time() + e.seconds for e in blocking.blocks_of(instance)}
-        if (now := _process(instance, FRONT)) and now.pid == front.pid:
-            files.write(path, json.dumps([front.pid, ends]), durable=False)
-
     def turn(self) -> None:
         instance = Instance.open(self._folder)
         switching = instance.switch.answers()
@@ -94,7 +77,6 @@ class Watchdog:
         if status and counters.has_planned_steps(instance, status):
             counters.name_workers(instance, status)
             self._check_workers(instance, status.workers())
-            self._keep_blocks(instance, status.addresses_blocked)
 
     def run(self) -> None:
         period = PERIOD_SECONDS[Instance.open(self._folder).record.accelerator]

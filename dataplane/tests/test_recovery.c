@@ -1,4 +1,4 @@
-/* What becomes of bindings, back ends and marks when a front end is killed. */
+/* What becomes of bindings, back ends, marks and blocks when a front end is killed. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -16,6 +16,7 @@ enum { HEADER_BYTES = 4096, ENTRY_BYTES = 96, JOURNAL_BYTES = 1 << 20 };
 
 static int journal = -1;
 static size_t journal_bytes;
+static int run = 1;
 
 static json_t *nat(const char *more)
 {
@@ -34,8 +35,8 @@ static json_t *outbound_only(void)
 /* As a front end does. It may have the saved flows of an orderly stop, or else -1. */
 static void open_journal(int saved_flows)
 {
-    json_t *config =
-        rig_step("{'journal': '/proc/self/fd/%d', 'journal_bytes': %zu}", journal, journal_bytes);
+    json_t *config = rig_step("{'journal': '/proc/self/fd/%d', 'journal_bytes': %zu, 'run': %d}",
+                              journal, journal_bytes, run);
     tdm_recovery_open(rig.chain, config);
     json_decref(config);
     if (saved_flows >= 0)
@@ -264,6 +265,60 @@ TEST(a_binding_outlasts_a_flow_that_timed_out_while_there_was_no_front_end)
     expect_count("flows.expired", 1);
 }
 
+static void block(const char *prefix, uint32_t seconds)
+{
+    struct tdm_prefix address;
+    assert_true(tdm_prefix_parse(&address, prefix));
+    assert_true(tdm_chain_block(rig.chain, &address, seconds, false));
+}
+
+static json_t *mark_all(void)
+{
+    return rig_step("{'kind': 'mark', 'name': 'all'}");
+}
+
+TEST(blocks_are_as_they_were_at_the_crash_and_keep_their_ends)
+{
+    rig_start(mark_all());
+    new_journal(JOURNAL_BYTES);
+    block(SERVER "/32", 5000);
+    block(SERVER "/32", 100);
+    block(SERVER6 "/128", 50);
+    block(STRANGER "/32", 5000);
+    block(STRANGER "/32", 0);
+    expect_count("flows.journal_entries", 2);
+    CRASH(40, mark_all());
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "address_blocked");
+    expect_fate(TDM_INSIDE, UDP(CLIENT6, SERVER6, 1, 2), "address_blocked");
+    expect_fate(TDM_INSIDE, UDP(CLIENT, STRANGER, 1, 2), "out");
+    CRASH(99, mark_all());
+    expect_count("addresses_blocked", 1);
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "address_blocked");
+    rig_age(3);
+    expect_count("addresses_blocked", 0);
+    expect_count("flows.journal_entries", 0);
+}
+
+TEST(a_block_outlasts_a_front_end_that_saves_its_flows_but_not_the_chains_run)
+{
+    rig_start(mark_all());
+    new_journal(JOURNAL_BYTES);
+    block(SERVER "/32", 5000);
+    rig_pass(TDM_INSIDE, UDP(CLIENT, STRANGER, 1, 2));
+    int saved_flows = memfd_create("flows", 0);
+    assert_true(tdm_flows_save(rig.chain, saved_flows));
+    kill_chain();
+    rig_start(mark_all());
+    open_journal(saved_flows);
+    close(saved_flows);
+    expect_count("flows.created", 1);
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "address_blocked");
+    run++;
+    CRASH(2, mark_all());
+    expect_count("flows.created", 1);
+    expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "out");
+}
+
 TEST(the_file_grows_only_with_the_flows_that_are_open_at_once_and_a_full_one_says_so)
 {
     rig_start(nat("'ports': [1, 65535]"));
@@ -278,7 +333,7 @@ TEST(the_file_grows_only_with_the_flows_that_are_open_at_once_and_a_full_one_say
     expect_count("flows.journal_refused", 0);
     rig_stop(NULL);
 
-    rig_start(rig_step("{'kind': 'mark', 'name': 'all'}"), nat("'ports': [1, 65535]"));
+    rig_start(mark_all(), nat("'ports': [1, 65535]"));
     new_journal(HEADER_BYTES + 2 * ENTRY_BYTES);
     for (uint16_t port = 1; port <= 3; port++)
         rig_pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53));
@@ -332,6 +387,8 @@ int main(void)
         RIG_TEST(a_connection_keeps_a_back_end_that_it_would_not_get_now),
         RIG_TEST(a_binding_that_no_flow_uses_lasts_its_time_through_either_kind_of_stop),
         RIG_TEST(a_binding_outlasts_a_flow_that_timed_out_while_there_was_no_front_end),
+        RIG_TEST(blocks_are_as_they_were_at_the_crash_and_keep_their_ends),
+        RIG_TEST(a_block_outlasts_a_front_end_that_saves_its_flows_but_not_the_chains_run),
         RIG_TEST(the_file_grows_only_with_the_flows_that_are_open_at_once_and_a_full_one_says_so),
         RIG_TEST(a_forged_journal_does_no_harm),
     };

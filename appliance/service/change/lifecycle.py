@@ -1,5 +1,6 @@
 """Starts a chain, and stops it in good order."""
 
+import secrets
 import time
 
 from appliance.alerts import eve, spool
@@ -29,7 +30,7 @@ def stop_seconds(instance: Instance) -> int:
 def _start(instance: Instance, checked: Checked, blocks: Blocks) -> list[str]:
     record, ports = instance.record, checked.file.chain.ports
     assert ports
-    record.deployment = checked.wanted
+    record.deployment, record.run = checked.wanted, secrets.randbits(48)
     record.ports, record.vlans = ports.by_side(), ports.vlans
     record.namespace, record.network = facts.network_namespace(), saved_flows.network()
     attachments.hold_all(instance, ports, checked.plan)

@@ -326,7 +326,8 @@ void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer)
 bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, uint32_t seconds,
                      bool at_least)
 {
-    if (!chain->blocklist && !(chain->blocklist = tdm_blocklist_create()))
+    if (!chain->blocklist &&
+        !(chain->blocklist = tdm_blocklist_create(tdm_recovery_note_block, chain)))
         return false;
     chain->screens = true;
     return tdm_blocklist_set(chain->blocklist, address, chain->tracker.now, seconds, at_least);

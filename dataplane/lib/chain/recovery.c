@@ -5,13 +5,21 @@
 #include "base/clock.h"
 #include "chain/flow_record.h"
 
-enum { FLOW = 1, BINDING };
+enum { FLOW = 1, BINDING, BLOCK };
+
+struct saved_block {
+    uint64_t run; /* `down` ends a block, even if it had to keep the journal */
+    uint64_t since;
+    uint32_t seconds;
+    struct tdm_prefix address;
+};
 
 /* An entry leaves out the start of a record, which every packet would change. */
 enum { LEFT_OUT = offsetof(struct tdm_record_head, syn_seq) };
 
 _Static_assert(sizeof(struct tdm_record_preface) <= TDM_JOURNAL_PREFACE &&
-                   sizeof(struct tdm_saved_binding) <= TDM_JOURNAL_BODY,
+                   sizeof(struct tdm_saved_binding) <= TDM_JOURNAL_BODY &&
+                   sizeof(struct saved_block) <= TDM_JOURNAL_BODY,
                "a journal has no room for these");
 
 static struct tdm_journal *journal_of(const struct tdm_chain *chain)
@@ -23,8 +31,9 @@ void tdm_recovery_open(struct tdm_chain *chain, const json_t *config)
 {
     const char *path = json_string_value(json_object_get(config, "journal"));
     size_t bytes = (size_t)json_integer_value(json_object_get(config, "journal_bytes"));
+    chain->run = (uint64_t)json_integer_value(json_object_get(config, "run"));
     if (path && !tdm_journal_open(journal_of(chain), path, bytes))
-        fprintf(stderr, "warning: no binding or mark will outlast a crash: %s: %s\n", path,
+        fprintf(stderr, "warning: no binding, mark or block will outlast a crash: %s: %s\n", path,
                 strerror(errno));
 }
 
@@ -81,6 +90,39 @@ void tdm_recovery_note_binding(struct tdm_chain *chain, uint32_t *place,
     tdm_journal_write(journal_of(chain), place, &entry);
 }
 
+void tdm_recovery_note_block(void *context, const struct tdm_prefix *address, uint32_t seconds,
+                             uint32_t *place)
+{
+    struct tdm_chain *chain = context;
+    if (seconds) {
+        struct saved_block block = {chain->run, chain->time_ns / TDM_SECOND, seconds, *address};
+        struct tdm_journal_entry entry = {.kind = BLOCK};
+        memcpy(entry.body, &block, sizeof block);
+        tdm_journal_write(journal_of(chain), place, &entry);
+    } else if (*place) {
+        tdm_journal_erase(journal_of(chain), *place);
+    }
+}
+
+static void take_block(void *context, const struct tdm_journal_entry *entry)
+{
+    struct tdm_chain *chain = context;
+    struct saved_block block;
+    memcpy(&block, entry->body, sizeof block);
+    if (entry->kind != BLOCK || block.run != chain->run ||
+        (block.address.family != 4 && block.address.family != 6))
+        return;
+    uint64_t now = chain->time_ns / TDM_SECOND;
+    uint64_t passed = now > block.since ? now - block.since : 0; /* the clock may have been set */
+    if (passed < block.seconds)
+        tdm_chain_block(chain, &block.address, (uint32_t)(block.seconds - passed), true);
+}
+
+void tdm_recovery_take_blocks(struct tdm_chain *chain)
+{
+    tdm_journal_replay(journal_of(chain), take_block, chain);
+}
+
 /* Puts right what may have changed since the record was written. */
 static void bring_up_to_date(struct tdm_flow_record *record, enum tdm_flow_state state)
 {
@@ -100,6 +142,10 @@ static void bring_up_to_date(struct tdm_flow_record *record, enum tdm_flow_state
 static void take_entry(void *context, const struct tdm_journal_entry *entry)
 {
     const struct tdm_record_source *source = context;
+    if (entry->kind == BLOCK) {
+        take_block(source->chain, entry);
+        return;
+    }
     if (entry->kind == BINDING) {
         struct tdm_saved_binding binding;
         memcpy(&binding, entry->body, sizeof binding);

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "chain/flow_record.h"
+#include "chain/recovery.h"
 #include "match/blocklist.h"
 
 enum { VERSION = 2 };
@@ -158,7 +159,7 @@ static bool restore_all(struct tdm_chain *chain, const uint8_t *bytes, size_t le
     if (len < sizeof header || bindings > (len - sizeof header) / sizeof binding)
         return false;
 
-    tdm_journal_clear(tdm_flow_table_journal(chain->tracker.flows)); /* it knows less */
+    tdm_recovery_take_blocks(chain);
     struct tdm_record_source source = tdm_record_source(chain, &header.preface);
     const uint8_t *flows_end = bytes + len - bindings * sizeof binding;
     if (!restore_flows(&source, bytes + sizeof header, flows_end))

@@ -132,6 +132,7 @@ struct tdm_chain {
     struct tdm_buffer *turned, *last_turned;
 
     struct tdm_blocklist *blocklist;   /* NULL until it is needed */
+    uint64_t run;                      /* the same for all front ends from one `up` to its `down` */
     struct tdm_neighbours *neighbours; /* likewise */
     uint32_t arp_heard;                /* changes whenever it may have learnt something */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];

@@ -132,10 +132,8 @@ static size_t bytes_up_to(uint32_t place)
     return HEADER_BYTES + place * sizeof(struct tdm_journal_entry);
 }
 
-void tdm_journal_clear(struct tdm_journal *journal)
+static void clear(struct tdm_journal *journal)
 {
-    if (journal->phase != UNREAD)
-        return;
     memset(journal->header, 0, sizeof *journal->header);
     rte_compiler_barrier();
     memcpy(journal->header->magic, magic, sizeof magic);
@@ -151,7 +149,7 @@ void tdm_journal_replay(struct tdm_journal *journal, tdm_journal_visit_fn *visit
     /* Whatever it holds must not end every front end that reads it. */
     if (memcmp(header->magic, magic, sizeof magic) != 0 || header->attempts >= ATTEMPTS_MAX ||
         !reserve(journal, bytes_up_to(reach))) {
-        tdm_journal_clear(journal);
+        clear(journal);
         return;
     }
     header->attempts++;
@@ -203,7 +201,9 @@ void tdm_journal_write(struct tdm_journal *journal, uint32_t *place,
     if (old)
         tdm_journal_erase(journal, old);
     if (!*place && journal->phase != UNWANTED && journal->stats.refused++ == 0)
-        fputs("warning: the journal has no room, so some flows will not outlast a crash\n", stderr);
+        fputs(
+            "warning: the journal has no room, so some flows or blocks will not outlast a crash\n",
+            stderr);
 }
 
 void tdm_journal_set_state(struct tdm_journal *journal, uint32_t place, uint8_t state)

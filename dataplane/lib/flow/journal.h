@@ -3,7 +3,7 @@
  * An entry is in the file when the call that writes it returns, and is never found half written.
  * The file may be sparse: places are used again, the last freed first, so it takes only as much
  * memory as the most entries that it has held at once. One thread uses a journal. Until it has been
- * opened, and then replayed or cleared, it takes no entry. */
+ * opened and replayed, it takes no entry. */
 #pragma once
 
 #include <stdbool.h>
@@ -36,17 +36,16 @@ bool tdm_journal_open(struct tdm_journal *journal, const char *path, size_t byte
 /* False if it was never to be opened, so that there is no need to make entries. */
 bool tdm_journal_is_wanted(const struct tdm_journal *journal);
 
-/* Whether it has been replayed or cleared. */
+/* Whether it has been replayed. */
 bool tdm_journal_is_writing(const struct tdm_journal *journal);
 
 /* TDM_JOURNAL_PREFACE bytes of the file, for what all entries share. NULL unless it is open. */
 void *tdm_journal_preface(struct tdm_journal *journal);
 
 /* Shows each entry of the earlier front end, and erases it. `visit` may write new ones, and must
- * trust nothing. After the first of these two calls, neither does anything. */
+ * trust nothing. A second call does nothing. */
 typedef void tdm_journal_visit_fn(void *context, const struct tdm_journal_entry *entry);
 void tdm_journal_replay(struct tdm_journal *journal, tdm_journal_visit_fn *visit, void *context);
-void tdm_journal_clear(struct tdm_journal *journal);
 
 /* `*place` is 0, or names an entry that this one replaces. It stays 0 if there is no room. A NULL
  * entry stands for one that is too large. */

@@ -11,18 +11,23 @@ struct key {
 
 struct tdm_blocklist {
     struct rte_hash *hash;
+    tdm_block_watcher_fn *watcher;
+    void *context;
     uint32_t count, reach;
     uint32_t swept_at, cursor;
     uint32_t until[TDM_BLOCKS_MAX]; /* by the key's position: its last second, or 0 if unused */
+    uint32_t notes[TDM_BLOCKS_MAX];
 };
 
-struct tdm_blocklist *tdm_blocklist_create(void)
+struct tdm_blocklist *tdm_blocklist_create(tdm_block_watcher_fn *watcher, void *context)
 {
     struct tdm_blocklist *list = calloc(1, sizeof *list);
-    if (list && !(list->hash = tdm_hash_create(list, TDM_BLOCKS_MAX, sizeof(struct key)))) {
+    if (!list || !(list->hash = tdm_hash_create(list, TDM_BLOCKS_MAX, sizeof(struct key)))) {
         free(list);
         return NULL;
     }
+    list->watcher = watcher;
+    list->context = context;
     return list;
 }
 
@@ -47,11 +52,20 @@ static struct key key_at(const struct tdm_blocklist *list, uint32_t position)
     return *(struct key *)key;
 }
 
+static struct tdm_prefix address_of(struct key key)
+{
+    struct tdm_prefix address = {.family = (uint8_t)key.family};
+    memcpy(address.address, key.address, sizeof key.address);
+    return address;
+}
+
 static void lift(struct tdm_blocklist *list, struct key key)
 {
     int32_t position = rte_hash_del_key(list->hash, &key);
     if (position >= 0) {
-        list->until[position] = 0;
+        struct tdm_prefix address = address_of(key);
+        list->watcher(list->context, &address, 0, &list->notes[position]);
+        list->until[position] = list->notes[position] = 0;
         list->count--;
     }
 }
@@ -69,8 +83,10 @@ bool tdm_blocklist_set(struct tdm_blocklist *list, const struct tdm_prefix *addr
         return false;
     list->count += !list->until[position];
     uint32_t until = now + RTE_MIN(seconds, UINT32_MAX - now);
-    if (!at_least || until > list->until[position])
+    if (!at_least || until > list->until[position]) {
         list->until[position] = until;
+        list->watcher(list->context, address, seconds, &list->notes[position]);
+    }
     list->reach = RTE_MAX(list->reach, (uint32_t)position + 1);
     return true;
 }
@@ -112,9 +128,7 @@ uint32_t tdm_blocklist_next(const struct tdm_blocklist *list, uint32_t *cursor, 
     while (*cursor < list->reach) {
         uint32_t position = (*cursor)++;
         if (list->until[position] && list->until[position] >= now) {
-            struct key key = key_at(list, position);
-            *address = (struct tdm_prefix){.family = (uint8_t)key.family};
-            memcpy(address->address, key.address, sizeof key.address);
+            *address = address_of(key_at(list, position));
             return RTE_MAX(list->until[position] - now, 1u);
         }
     }

@@ -8,8 +8,13 @@ enum { TDM_BLOCKS_MAX = 65536 };
 
 struct tdm_blocklist;
 
+/* Told of each block that begins or changes, and with 0 seconds of one that has ended. `*note` is
+ * the watcher's own, and starts as 0. */
+typedef void tdm_block_watcher_fn(void *context, const struct tdm_prefix *address, uint32_t seconds,
+                                  uint32_t *note);
+
 /* NULL if DPDK's heap is too small. */
-struct tdm_blocklist *tdm_blocklist_create(void);
+struct tdm_blocklist *tdm_blocklist_create(tdm_block_watcher_fn *watcher, void *context);
 void tdm_blocklist_destroy(struct tdm_blocklist *list);
 
 /* For at least so many seconds from now, and less than one more; 0 lifts the block. With

@@ -141,11 +141,13 @@ def kill_front(chain):
 
 
 def down_and_up_after_a_kill(chain):
-    """So that `down` finds no saved flows."""
+    """So that `down` finds no saved flows. It keeps the journal, and still ends the blocks."""
+    chain.run("block", "192.0.2.7")
     for pid in [chain.pid("supervisor"), chain.pid("front")]:
         os.kill(pid, signal.SIGKILL)
     chain.run("down", chain.name)
     chain.run("up", chain.path)
+    assert chain.json("blocks") == []
 
 
 @pytest.mark.parametrize("fault", [kill_front, down_and_up_after_a_kill])

@@ -10,7 +10,7 @@ import pytest
 
 from appliance.bench import lab
 from appliance.host import commands
-from appliance.runtime import watchdog
+from appliance.runtime import blocking, watchdog
 from appliance.service import chains, watching
 from harness import frozen, write_chain
 from transfers import MARKED, Client, web_server
@@ -37,8 +37,8 @@ def pid(chain, name):
     return chains.running(chain.name)[0].processes(name)[0].pid
 
 
-def restart(chain, name):
-    os.kill(before := pid(chain, name), signal.SIGKILL)
+def restart(chain, name, how=signal.SIGKILL):
+    os.kill(before := pid(chain, name), how)
     until(lambda: pid(chain, name) != before and status(chain)["state"] == "up")
 
 
@@ -110,11 +110,13 @@ def test_idle_connections_close_cleanly_after_a_restart(chain, names):
     until(lambda: not unfinished())
 
 
-def test_a_new_front_end_blocks_the_same_addresses(chain):
-    chain.run("block", "192.0.2.7", "--seconds", 500)
-    until((chains.running(chain.name)[0].folder / "blocks.json").exists)
-    restart(chain, "front")
-    [block] = until(lambda: chain.json("blocks"))
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda each: each.name)
+def test_a_new_front_end_blocks_the_same_addresses_however_late_they_changed(chain, how):
+    blocking.block(chain.name, "192.0.2.8", 500)
+    blocking.block(chain.name, "192.0.2.7", 500)
+    blocking.unblock(chain.name, "192.0.2.8")
+    restart(chain, "front", how)
+    [block] = chain.json("blocks")
     assert block["address"] == "192.0.2.7"
     assert 300 < block["seconds"] <= 501
 

@@ -227,9 +227,12 @@ def test_a_killed_guest_is_restarted_and_traffic_resumes(chain, connection, name
     exchange(connection)
     with ExitStack() as stack:
         translated = stack.enter_context(translated_connection(chain)) if name == "front" else None
+        chain.run("block", "192.0.2.9")
         os.kill(before[name], signal.SIGKILL)
         until(lambda: guests(chain)[name] != before[name])
         works(chain)
+        assert "192.0.2.9" in [each["address"] for each in chain.json("blocks")]
+        chain.run("unblock", "192.0.2.9")
         if translated:
             [flow] = [each for each in chain.json("flows") if each.get("translated")]
             assert (flow["marks"], flow["packets"]) == (["opened"], 0)
