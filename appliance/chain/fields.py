@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
 BLOCK_SECONDS_MAX = 30 * 86400
+BLOCKS_MAX = 65_536
 PROTOCOLS = {"tcp": 6, "udp": 17}
 
 Location = tuple[str | int, ...]

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from ipaddress import ip_address
 
-from appliance.chain.fields import BLOCK_SECONDS_MAX
+from appliance.chain.fields import BLOCK_SECONDS_MAX, BLOCKS_MAX
 from appliance.chain.replies import BlockPage, Outcome
 from appliance.core.errors import BadInputError, TandemError
 from appliance.runtime import counters
 from appliance.runtime.instance import Instance, running
 from appliance.runtime.status import Block, BlockChange
-
-BLOCKS_MAX = 65_536
 
 
 def set_on(instance: Instance, address: str, seconds: int) -> None:

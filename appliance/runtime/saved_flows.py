@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from appliance.chain.fields import BLOCKS_MAX
 from appliance.chain.plan import FRONT
 from appliance.core import paths
 from appliance.host import facts
@@ -28,7 +29,6 @@ LIFETIME_SECONDS = 7440
 _HEADER_BYTES, _FLOW_BYTES = 1024, 72
 _BINDINGS, _BINDING_BYTES = 3 << 16, 44
 """Of one nat step."""
-_BLOCKS = 1 << 16
 _JOURNAL_HEADER_BYTES, _JOURNAL_ENTRY_BYTES, _JOURNAL_BYTES_MAX = 4096, 96, 256 << 20
 _LEDGER_BYTES = 16 << 20
 _SO_NETNS_COOKIE = 71
@@ -42,7 +42,7 @@ def most_bytes(max_flows: int) -> int:
 
 def journal_bytes(max_flows: int) -> int:
     """A power of two, since a guest sees it as a device's memory."""
-    wanted = _JOURNAL_HEADER_BYTES + _JOURNAL_ENTRY_BYTES * (max_flows + _BINDINGS + _BLOCKS)
+    wanted = _JOURNAL_HEADER_BYTES + _JOURNAL_ENTRY_BYTES * (max_flows + _BINDINGS + BLOCKS_MAX)
     return min(1 << (wanted - 1).bit_length(), _JOURNAL_BYTES_MAX)
 
 
