@@ -1,12 +1,8 @@
-/* A nat step as a gateway: what crosses it, its VLANs, and blocks of the hosts behind it. */
-#include "support/hosts.h"
+/* A nat step as a gateway: what crosses it, and its VLANs. */
+#include "support/gateway.h"
 
-#define PUBLIC "203.0.113.9"
 #define SECOND "203.0.113.10"
-#define VIRTUAL "203.0.113.80"
-#define ROUTER "203.0.113.1"
 #define GATEWAY "10.0.0.254"
-#define OTHER "10.0.0.2"
 #define FAR_GATEWAY "10.0.30.254"
 #define FAR_HOST "10.0.30.3"
 
@@ -16,24 +12,6 @@
 #define VLANS                                                                                      \
     "'vlans': [{'id': 10, 'gateway': '" GATEWAY "/24'}, {'id': 20, 'gateway': '" GATEWAY "/24'}, " \
     "{'id': 0, 'gateway': '" FAR_GATEWAY "/24'}]"
-#define FORWARD(more)                                                                              \
-    ", 'forwards': [{'proto': 6, 'port': 8080, 'address': '" OTHER "', 'to_port': 80" more "}]"
-
-static json_t *nat(const char *more)
-{
-    return rig_with(rig_step("{'kind': 'nat', 'to': '" PUBLIC "', 'via': '" ROUTER "', "
-                             "'ports': [1, 65535], 'sources': ['0.0.0.0/0']}"),
-                    more);
-}
-
-static json_t *balance(const char *check, unsigned vlan)
-{
-    return rig_step("{'kind': 'balance', 'address': '" VIRTUAL "', 'port': 80, 'proto': 6, "
-                    "'backends': [{'address': '" OTHER "', 'port': 81, 'side': 'inside'}], "
-                    "'beside': {'to': '" PUBLIC "', 'retags': %s}, 'check': {'kind': '%s', "
-                    "'port': 0, 'interval_ms': 100, 'fall': 2, 'rise': 2, 'vlan': %u}}",
-                    vlan ? "true" : "false", check, vlan);
-}
 
 static struct frame routed(struct frame frame)
 {
@@ -97,13 +75,6 @@ static void find_router(uint16_t inside_vlan, uint16_t outside_vlan)
 {
     rig_send(TDM_INSIDE, routed(UDP(CLIENT, SERVER, 999, 53, .vlan = {inside_vlan})));
     answer_arp(TDM_OUTSIDE, outside_vlan, ROUTER, PUBLIC);
-}
-
-static void block(const char *address, uint32_t seconds)
-{
-    struct tdm_prefix prefix = {.family = 4};
-    assert_int_equal(inet_pton(AF_INET, address, prefix.address), 1);
-    assert_true(tdm_chain_block(rig.chain, &prefix, seconds, false));
 }
 
 TEST(arp_and_ipv4_for_others_never_cross)
@@ -380,95 +351,6 @@ TEST(two_gateways_leave_each_other_their_frames)
     rig_start(nat(PLAIN));
 }
 
-TEST(nothing_reaches_a_blocked_host_behind_a_nat)
-{
-    rig.lossless = true;
-    rig_start(nat("'open': true" FORWARD("")));
-    struct frame query = UDP(OTHER, SERVER, 5000, 53);
-    struct frame answer = UDP(SERVER, PUBLIC, 53, 5000, .len = 40);
-    const struct {
-        enum tdm_side side;
-        struct frame frame;
-    } ways[] = {{TDM_INSIDE, query},
-                {TDM_OUTSIDE, answer},
-                {TDM_OUTSIDE, frame_fragment(answer, 1, 0, 24)},
-                {TDM_OUTSIDE, frame_fragment(answer, 1, 24, 99)},
-                {TDM_OUTSIDE, UDP(ROUTER, PUBLIC, 9, 5000)},
-                {TDM_OUTSIDE, frame_error(ROUTER, PUBLIC, UDP(PUBLIC, SERVER, 5000, 53))},
-                {TDM_OUTSIDE, TCP(SERVER, PUBLIC, 5, 8080, .flags = SYN)},
-                {TDM_INSIDE, TCP(CLIENT, PUBLIC, 5, 8080, .flags = SYN)},
-                {TDM_INSIDE, UDP(CLIENT, PUBLIC, 5, 5000)}};
-    for (unsigned round = 0; round < 3; round++) {
-        block(OTHER, round == 1 ? 60 : 0);
-        for (size_t i = 0; i < COUNT(ways); i++) {
-            if (round == 1)
-                expect_fate(ways[i].side, ways[i].frame, "address_blocked");
-            else
-                rig_pass(ways[i].side, ways[i].frame);
-        }
-        rig_pass(TDM_INSIDE, UDP(CLIENT, SERVER, 6, 53));
-    }
-    block(PUBLIC, 60);
-    expect_fate(TDM_INSIDE, query, "address_blocked");
-}
-
-TEST(a_blocked_back_end_gets_no_packet_connection_or_check)
-{
-    json_t *step = balance("tcp", 0);
-    rig_start(step);
-    rig_send(TDM_INSIDE, frame_arp(ARP_REPLY, OTHER, VIRTUAL));
-    rig_pass(TDM_OUTSIDE, TCP(SERVER, VIRTUAL, 5, 80, .flags = SYN));
-    block(OTHER, 60);
-    unsigned before = rig.output_count;
-    expect_fate(TDM_OUTSIDE, TCP(SERVER, VIRTUAL, 5, 80, .flags = ACK), "address_blocked");
-    rig_send(TDM_OUTSIDE, TCP(SERVER, VIRTUAL, 6, 80, .flags = SYN));
-    expect_count("dropped.balance_no_backend", 1);
-    rig_wait_ms(400);
-    assert_int_equal(rig.output_count, before + 1);
-    assert_int_equal(rig_last().from, TDM_INSIDE);
-}
-
-static json_t *blocking(void)
-{
-    return rig_with(INSPECT(), "'on_match': [{'sids': [1, 1], 'block': 'client', 'seconds': 9}, "
-                               "{'sids': [2, 2], 'block': 'server', 'seconds': 9}]");
-}
-
-static void expect_only_block(const char *address)
-{
-    json_t *page = tdm_chain_report_blocks(rig.chain, 0), *blocks = json_object_get(page, "blocks");
-    assert_int_equal(json_array_size(blocks), 1);
-    assert_string_equal(json_string_value(json_object_get(json_array_get(blocks, 0), "address")),
-                        address);
-    json_decref(page);
-    block(address, 0);
-}
-
-TEST(a_match_blocks_the_host_and_never_the_address_that_it_shares)
-{
-    for (unsigned outer = 0; outer < 2; outer++) {
-        rig.lossless = true;
-        json_t *steps[] = {blocking(), nat("'open': false" FORWARD(""))};
-        rig_start(steps[outer], steps[!outer]);
-        rig_send(TDM_INSIDE, UDP(CLIENT, SERVER, 5, 53, .text = "match1"));
-        expect_only_block(CLIENT);
-        rig_send(TDM_OUTSIDE, UDP(SERVER, PUBLIC, 53, 5, .text = "match1"));
-        expect_only_block(CLIENT);
-        rig_send(TDM_OUTSIDE, TCP(SERVER, PUBLIC, 5, 8080, .flags = SYN, .text = "match2"));
-        expect_only_block(OTHER);
-        rig_send(TDM_OUTSIDE, TCP(SERVER, PUBLIC, 5, 9, .flags = SYN, .text = "match2"));
-        expect_count("addresses_blocked", 0);
-        if (!outer) {
-            rig_send(TDM_INSIDE, TCP(CLIENT, PUBLIC, 6, 8080, .flags = SYN, .text = "match1"));
-            expect_only_block(CLIENT);
-            rig_send(TDM_INSIDE, TCP(CLIENT, PUBLIC, 7, 8080, .flags = SYN, .text = "match2"));
-            expect_only_block(OTHER);
-        }
-        rig_stop(NULL);
-    }
-    rig_start(nat(""));
-}
-
 TEST(damaged_tagged_frames_are_all_accounted_for)
 {
     rig.lossless = true;
@@ -510,9 +392,6 @@ int main(void)
         RIG_TEST(what_is_not_translated_is_routed_between_the_tags),
         RIG_TEST(a_balancer_beside_a_gateway_looks_only_inside),
         RIG_TEST(two_gateways_leave_each_other_their_frames),
-        RIG_TEST(nothing_reaches_a_blocked_host_behind_a_nat),
-        RIG_TEST(a_blocked_back_end_gets_no_packet_connection_or_check),
-        RIG_TEST(a_match_blocks_the_host_and_never_the_address_that_it_shares),
         RIG_TEST(damaged_tagged_frames_are_all_accounted_for),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);

@@ -25,6 +25,11 @@ static json_t *nat(const char *more)
                     more);
 }
 
+static json_t *mark_all(void)
+{
+    return rig_step("{'kind': 'mark', 'name': 'all'}");
+}
+
 static json_t *outbound_only(void)
 {
     return rig_step("{'kind': 'firewall', 'allow': [false, true], 'entries': [{'rule': 1, "
@@ -154,8 +159,7 @@ TEST(a_blocked_connection_stays_blocked_and_none_is_vouched_for_without_a_checkp
 
 TEST(marks_are_kept_by_name_from_the_packet_that_set_them)
 {
-    rig_start(rig_step("{'kind': 'mark', 'name': 'all'}"),
-              rig_with(INSPECT(), "'on_match': [{'sids': [3, 3], 'mark': 'bulk'}]"));
+    rig_start(mark_all(), rig_with(INSPECT(), "'on_match': [{'sids': [3, 3], 'mark': 'bulk'}]"));
     new_journal(JOURNAL_BYTES);
     rig_pass(TDM_INSIDE, UDP(CLIENT6, SERVER6, 1, 53, .text = "match3"));
     rig_pass(TDM_INSIDE, UDP(CLIENT6, SERVER6, 2, 53));
@@ -186,11 +190,11 @@ static json_t *outbound_dns_only(void)
 
 TEST(a_vm_goes_on_answering_a_flow_that_was_marked_before_its_first_answer)
 {
-    rig_start(rig_step("{'kind': 'mark', 'name': 'all'}"), outbound_dns_only());
+    rig_start(mark_all(), outbound_dns_only());
     new_journal(JOURNAL_BYTES);
     expect_local_delivery(UDP(CLIENT, OTHER, 9, 53));
     expect_local_delivery(UDP(OTHER, CLIENT, 53, 9));
-    CRASH(2, rig_step("{'kind': 'mark', 'name': 'all'}"), outbound_dns_only());
+    CRASH(2, mark_all(), outbound_dns_only());
     expect_local_delivery(UDP(OTHER, CLIENT, 53, 9));
     assert_int_equal(only_flow()->state, TDM_FLOW_ANSWERED);
 }
@@ -265,27 +269,15 @@ TEST(a_binding_outlasts_a_flow_that_timed_out_while_there_was_no_front_end)
     expect_count("flows.expired", 1);
 }
 
-static void block(const char *prefix, uint32_t seconds)
-{
-    struct tdm_prefix address;
-    assert_true(tdm_prefix_parse(&address, prefix));
-    assert_true(tdm_chain_block(rig.chain, &address, seconds, false));
-}
-
-static json_t *mark_all(void)
-{
-    return rig_step("{'kind': 'mark', 'name': 'all'}");
-}
-
 TEST(blocks_are_as_they_were_at_the_crash_and_keep_their_ends)
 {
     rig_start(mark_all());
     new_journal(JOURNAL_BYTES);
-    block(SERVER "/32", 5000);
-    block(SERVER "/32", 100);
-    block(SERVER6 "/128", 50);
-    block(STRANGER "/32", 5000);
-    block(STRANGER "/32", 0);
+    rig_block(SERVER, 5000);
+    rig_block(SERVER, 100);
+    rig_block(SERVER6, 50);
+    rig_block(STRANGER, 5000);
+    rig_block(STRANGER, 0);
     expect_count("flows.journal_entries", 2);
     CRASH(40, mark_all());
     expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "address_blocked");
@@ -303,7 +295,7 @@ TEST(a_block_outlasts_a_front_end_that_saves_its_flows_but_not_the_chains_run)
 {
     rig_start(mark_all());
     new_journal(JOURNAL_BYTES);
-    block(SERVER "/32", 5000);
+    rig_block(SERVER, 5000);
     rig_pass(TDM_INSIDE, UDP(CLIENT, STRANGER, 1, 2));
     int saved_flows = memfd_create("flows", 0);
     assert_true(tdm_flows_save(rig.chain, saved_flows));

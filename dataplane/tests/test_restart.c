@@ -116,9 +116,7 @@ TEST(connections_are_picked_up_by_other_steps_unless_they_were_blocked)
     open_from(TDM_INSIDE, CLIENT, SERVER, 2, 0);
     expect_fate(TDM_INSIDE, ASK(CLIENT, SERVER, 2, .text = "block"), "ids_rule");
     open_from(TDM_INSIDE, OTHER, SERVER, 3000, 0);
-    struct tdm_prefix other;
-    assert_true(tdm_prefix_parse(&other, OTHER "/32"));
-    assert_true(tdm_chain_block(rig.chain, &other, 60, false));
+    rig_block(OTHER, 60);
     RESTART(INSPECT()); /* connections that stay idle outlast the next one too */
     RESTART(firewall(80), INSPECT(.workers = 2));
     expect_count("flows.active", 3);

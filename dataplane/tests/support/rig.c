@@ -390,3 +390,11 @@ int rig_stop(__rte_unused void **unused_state)
     assert_int_equal(rte_mempool_in_use_count(pool), 0);
     return 0;
 }
+
+void rig_block(const char *address, uint32_t for_seconds)
+{
+    struct tdm_prefix prefix = {.family = strchr(address, ':') ? 6 : 4};
+    assert_int_equal(inet_pton(prefix.family == 6 ? AF_INET6 : AF_INET, address, prefix.address),
+                     1);
+    assert_true(tdm_chain_block(rig.chain, &prefix, for_seconds, false));
+}

@@ -130,3 +130,6 @@ int rig_stop(void **unused_state);
 
 /* A cmocka group set-up, in place of eal_start(). */
 int rig_setup(void **unused_state);
+
+/* As `tandem block` does. 0 seconds lift the block. */
+void rig_block(const char *address, uint32_t for_seconds);
