@@ -58,6 +58,7 @@ foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']
   driver_headers += ['-idirafter', get_option('dpdk_source') / folder]
 endforeach
 shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', 'edge/pool.c', 'edge/queues.c',
+               'edge/registry.c',
                name_prefix: '',
                c_args: driver_headers + ['-DALLOW_INTERNAL_API'],
                dependencies: [tandem, meson.get_compiler('c').find_library('rte_bus_vdev')],

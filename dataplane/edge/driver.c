@@ -21,7 +21,7 @@
 #include <rte_kvargs.h>
 
 #include "base/time_slice.h"
-#include "interface.h"
+#include "registry.h"
 
 enum { CHECKS_A_SECOND = 10 };
 
@@ -40,7 +40,7 @@ static void follow_assignment(struct edge *edge)
     uint64_t wanted = edge->assignment->wanted;
     uint64_t now = rte_get_tsc_cycles();
     if (wanted != edge->followed)
-        tdm_interface_bind(&edge->interface, (int)(wanted & TDM_EDGE_INDEX_MASK));
+        tdm_edge_bind(&edge->interface, (int)(wanted & TDM_EDGE_INDEX_MASK));
     else if (now < edge->next_check)
         return;
     edge->followed = wanted;
@@ -99,6 +99,7 @@ static int accept_mtu(__rte_unused struct rte_eth_dev *device, __rte_unused uint
 static int close_device(struct rte_eth_dev *device)
 {
     struct edge *edge = device->data->dev_private;
+    tdm_edge_unregister(&edge->interface);
     tdm_interface_close(&edge->interface);
     if (edge->assignment)
         munmap(edge->assignment, sizeof *edge->assignment);
@@ -244,6 +245,10 @@ static int probe(struct rte_vdev_device *vdev)
     device->data->mac_addrs = rte_zmalloc(NULL, sizeof *device->data->mac_addrs, 0);
     int status =
         device->data->mac_addrs ? open_interface(edge, rte_vdev_device_args(vdev)) : -ENOMEM;
+    if (status == 0 && !tdm_edge_register(rte_vdev_device_name(vdev), &edge->interface)) {
+        close_device(device);
+        status = -ENOMEM;
+    }
     if (status != 0) {
         RTE_LOG(ERR, USER1, "%s: %s\n", rte_vdev_device_name(vdev), strerror(-status));
         rte_eth_dev_release_port(device);

@@ -293,7 +293,7 @@ void tdm_chain_substitute(struct tdm_step *step, struct rte_mbuf *frame,
                           const struct tdm_buffer *cause)
 {
     struct tdm_buffer *buffer = make_buffer(step, frame, cause->side, cause);
-    buffer->flags |= TDM_B_LATE;
+    buffer->flags |= TDM_B_LATE | TDM_B_SHOWN; /* `cause` is the one that came in */
     tdm_checksum_verify(&buffer->packet);
     tdm_chain_resume(step->chain, buffer);
 }

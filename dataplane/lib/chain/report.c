@@ -26,6 +26,26 @@ static json_t *report_table(const struct tdm_flow_table *table)
     return out;
 }
 
+static const char *const path_names[TDM_PATHS] = {"engine", "front", "switch", "kernel"};
+
+static json_t *report_paths(const struct tdm_chain *chain, uint64_t packets_in)
+{
+    struct tdm_traffic rest = {packets_in, chain->bytes_in};
+    for (unsigned path = 0; path < TDM_PATHS; path++) {
+        rest.packets -= RTE_MIN(rest.packets, chain->paths[path].packets);
+        rest.bytes -= RTE_MIN(rest.bytes, chain->paths[path].bytes);
+    }
+    json_t *out = json_object();
+    for (unsigned path = 0; path < TDM_PATHS; path++) {
+        struct tdm_traffic traffic = path == TDM_PATH_FRONT ? rest : chain->paths[path];
+        json_t *entry = json_object();
+        tdm_json_set_count(entry, "packets", traffic.packets);
+        tdm_json_set_count(entry, "bytes", traffic.bytes);
+        json_object_set_new(out, path_names[path], entry);
+    }
+    return out;
+}
+
 json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
 {
     json_t *dropped = json_object();
@@ -57,6 +77,7 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
                        chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);
     tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
     json_object_set_new(out, "dropped", dropped);
+    json_object_set_new(out, "paths", report_paths(chain, in));
     json_object_set_new(out, "flows", report_table(chain->tracker.flows));
     json_object_set_new(out, "steps", steps);
     return out;

@@ -33,6 +33,13 @@ struct tdm_step {
 
 enum tdm_step_load { TDM_STEP_EMPTY, TDM_STEP_BUSY, TDM_STEP_CONGESTED };
 
+struct tdm_traffic {
+    uint64_t packets, bytes;
+};
+
+/* How far into the chain a packet comes: see docs/offload.md. */
+enum tdm_path { TDM_PATH_ENGINE, TDM_PATH_FRONT, TDM_PATH_SWITCH, TDM_PATH_KERNEL, TDM_PATHS };
+
 struct tdm_step_kind {
     const char *name;
     size_t size;     /* of its structure, which the chain allocates zeroed */
@@ -78,6 +85,13 @@ struct tdm_step_kind {
      * that port stands, or 0. Both are in host order. */
     bool (*stands_for)(const struct tdm_step *step, uint8_t proto, uint32_t address, uint16_t port,
                        uint32_t *host);
+    /* Whether it would treat each further whole TCP or UDP packet of the flow as it did the last
+     * one from that side, and only count it. Without this, the flows that it sees stay on the front
+     * end. If the answer changes for a reason that no packet gives: tdm_chain_recall_flows(). */
+    bool (*done_with)(struct tdm_step *step, struct tdm_flow *flow);
+    /* Packets of such a flow, from one side, have gone by without the front end. */
+    void (*count_offloaded)(struct tdm_step *step, struct tdm_flow *flow, enum tdm_side side,
+                            struct tdm_traffic traffic);
     /* Takes what it needs from step->previous, whose state in each flow then stays valid. */
     void (*adopt)(struct tdm_step *step);
     /* An edit is removing it: it resumes or drops every packet that it keeps. */
@@ -139,7 +153,25 @@ struct tdm_chain {
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_checksums, bad_messages;
     uint64_t dropped[TDM_DROPS_MAX];
+    struct tdm_traffic paths[TDM_PATHS]; /* the front end's is left at 0: it is all the rest */
+    uint32_t recalls;                    /* see tdm_chain_recall_flows() */
 };
+
+/* Takes every offloaded flow back. Each may go again once all steps are done with it. */
+static inline void tdm_chain_recall_flows(struct tdm_chain *chain)
+{
+    chain->recalls++;
+}
+
+/* Counts a packet on the engine's path, once however many engines see it or a copy of it. */
+static inline void tdm_chain_count_shown(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    if (buffer->flags & TDM_B_SHOWN)
+        return;
+    buffer->flags |= TDM_B_SHOWN;
+    chain->paths[TDM_PATH_ENGINE].packets++;
+    chain->paths[TDM_PATH_ENGINE].bytes += buffer->packet.len;
+}
 
 static inline void *tdm_step_state(const struct tdm_step *step, struct tdm_flow *flow)
 {

@@ -92,6 +92,7 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     inspect->fail_open = fail_open;
     inspect->overload_open = overload_open;
     inspect->resumes = !json_is_false(json_object_get(config, "resume"));
+    inspect->offloads = !json_is_false(json_object_get(config, "offload"));
     inspect->timeout_ns = (uint64_t)timeout_ms * TDM_MILLISECOND;
     inspect->failover_ns = (uint64_t)(failover_ms > 0 ? failover_ms : timeout_ms) * TDM_MILLISECOND;
     inspect->metadata = metadata;
@@ -174,6 +175,8 @@ static const struct tdm_step_kind inspect_kind = {
     .flow_ended = tdm_inspect_flow_ended,
     .report_flow = report_flow,
     .receive = tdm_inspect_receive,
+    .done_with = tdm_inspect_done_with,
+    .count_offloaded = tdm_inspect_count_offloaded,
     .saving = &tdm_inspect_saving,
 };
 TDM_REGISTER_STEP(inspect_kind)

@@ -20,6 +20,7 @@ struct counters {
 struct inspect {
     struct tdm_step step;
     bool in_path, fail_open, overload_open, resumes, metadata, by_flow;
+    bool offloads; /* the flows that it is done with may leave the front end */
     struct tdm_channel *channels[WORKERS_MAX];
     unsigned worker_count, window;
     unsigned healthy; /* a bit for each worker that has just answered, and so can take flows over */
@@ -146,6 +147,11 @@ bool tdm_inspect_poll(struct tdm_step *step, uint64_t now_ns);
 void tdm_inspect_finish(struct tdm_step *step);
 void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
                             const struct tdm_flow_key *key);
+
+/* offloading.c */
+bool tdm_inspect_done_with(struct tdm_step *step, struct tdm_flow *flow);
+void tdm_inspect_count_offloaded(struct tdm_step *step, struct tdm_flow *flow, enum tdm_side side,
+                                 struct tdm_traffic traffic);
 
 /* verdicts.c */
 struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);

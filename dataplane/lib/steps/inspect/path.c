@@ -186,12 +186,16 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
         return !leader;
     }
     if (!inspect->in_path) {
+        if (channel->up)
+            tdm_chain_count_shown(chain, buffer);
         submit_copy(inspect, channel->up ? tdm_buffer_copy(buffer, chain->host.pool) : NULL);
         return true;
     }
 
-    if (cached != TDM_BLOCK && channel->up && tdm_inspect_submit(inspect, channel, buffer, state))
+    if (cached != TDM_BLOCK && channel->up && tdm_inspect_submit(inspect, channel, buffer, state)) {
+        tdm_chain_count_shown(chain, buffer);
         return false;
+    }
 
     enum tdm_drop reason = channel->up ? TDM_DROP_IDS_OVERLOAD : TDM_DROP_IDS_DOWN;
     bool open = channel->up ? inspect->overload_open : inspect->fail_open;
