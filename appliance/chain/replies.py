@@ -18,6 +18,37 @@ class FlowTable(Report):
     refused: Count
 
 
+class Carried(Report):
+    """What has taken one path."""
+
+    packets: Count
+    bytes: Count
+
+
+class Paths(Report):
+    """The traffic that came to the front end or was offloaded by it, by how far it went."""
+
+    engine: Carried
+    front: Carried
+    switch: Carried
+    kernel: Carried
+
+    def by_name(self) -> dict[str, Carried]:
+        return {name: getattr(self, name) for name in Paths.model_fields}
+
+
+class Offload(Report):
+    """The flows on the switch's or the kernel's path."""
+
+    flows: Count
+    max: Count
+    started: Count = 0
+    refused: Count = 0
+    taken_back: Count = 0
+    problem: str | None = None
+    """Why flows cannot take such a path. They pass all the same."""
+
+
 class Account(Report):
     """A chain's counters: packets_in + packets_made = packets_out + all dropped + in_flight."""
 
@@ -36,6 +67,10 @@ class Account(Report):
     editing: bool = False
     """Whether new steps are being built beside the traffic. The first release does not say."""
     dropped: dict[str, Count] = Field(default={})
+    paths: Paths | None = None
+    """The first release does not say."""
+    offload: Offload | None = None
+    """Only for a chain that has a switch or kernel path."""
     flows: FlowTable = FlowTable(active=0, max=0, created=0, evicted=0, refused=0)
     steps: list[AnyStepStatus] = Field(default=[])
 
@@ -49,6 +84,12 @@ class Account(Report):
     def workers(self) -> list[Worker]:
         """And recorders."""
         return [worker for step in self.steps for worker in step.workers]
+
+    def offload_warnings(self) -> list[str]:
+        if not self.offload or not self.offload.problem:
+            return []
+        problem = self.offload.problem.rstrip(".")
+        return [f"flows cannot be offloaded: {problem}. They still pass, through the front end"]
 
 
 class FrontStatus(Account):
@@ -86,6 +127,8 @@ class FlowEntry(FlowEnds):
     marks: list[str] = Field(default=[])
     worker: Count = 0
     verdict: str = ""
+    path: str = ""
+    """That of its next packet: engine, front, switch or kernel. The first release does not say."""
 
 
 class FlowPage(Report):

@@ -53,8 +53,10 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
         result = chains.up(chain, runtime)
     render.warnings(result.warnings)
     [now] = watching.status(result.name)
-    now.warnings = result.warnings
-    print_json(now) if as_json else render.status(now)
+    if as_json:
+        now.warnings = result.warnings + now.warnings
+        return print_json(now)
+    render.status(now)
 
 
 @tandem.command()

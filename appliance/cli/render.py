@@ -29,6 +29,7 @@ _TRAFFIC = {
     "unknown": "may not pass",
     "stopped": "cannot pass",
 }
+_PATHS = {"engine": "engine", "front": "front end", "switch": "switch", "kernel": "kernel"}
 _PROTOCOLS = {socket.IPPROTO_ICMP: "ICMP", 6: "TCP", 17: "UDP", socket.IPPROTO_ICMPV6: "ICMPv6"}
 
 
@@ -40,6 +41,31 @@ def complain(label: str, message: object) -> None:
 def warnings(messages: Iterable[str]) -> None:
     for message in messages:
         complain("warning", message)
+
+
+def _share(part: int, whole: int) -> str:
+    """Only none is 0%, and only all is 100%."""
+    percent = 100 * part / whole
+    if 0 < percent < 0.1:
+        return "under 0.1%"
+    return "over 99.9%" if 99.9 < percent < 100 else f"{round(percent, 1):g}%"
+
+
+def _paths(counters: Account) -> None:
+    by_name = counters.paths.by_name() if counters.paths else {}
+    if total := sum(each.bytes for each in by_name.values()):
+        shares = (
+            f"{_share(each.bytes, total)} {_PATHS[name]}"
+            for name, each in by_name.items()
+            if each.bytes
+        )
+        out.print(f"  paths     {', '.join(shares)}, of {total:,} bytes")
+    if (offload := counters.offload) and (offload.started or offload.refused):
+        others = {"taken back": offload.taken_back, "refused": offload.refused}
+        out.print(
+            f"  offloaded {offload.flows:,} flows of {offload.max:,}, {offload.started:,} in all"
+            + (f"; {counts(others)}" if any(others.values()) else "")
+        )
 
 
 def account(counters: Account) -> None:
@@ -54,6 +80,7 @@ def account(counters: Account) -> None:
         f"  flows     {table.active:,} active of {table.max:,}, {table.created:,} in all"
         + (f"; {counts(pressure)}" if any(pressure.values()) else "")
     )
+    _paths(counters)
     if unsaved := table.given().get("journal_refused"):
         out.print(
             printable(
@@ -100,7 +127,8 @@ def status(chain: ChainStatus) -> None:
     if chain.port_states:
         states = (f"{each.port} {each.state.replace('_', ' ')}" for each in chain.port_states)
         out.print(printable(f"  ports     {', '.join(states)}"))
-    for warning in (each for port in chain.port_states for each in port.warnings):
+    of_ports = [each for port in chain.port_states for each in port.warnings]
+    for warning in of_ports + chain.warnings:
         out.print(f"  warning   {printable(warning)}", style="yellow")
     if restarts := {each.name: each.restarts for each in chain.processes if each.restarts}:
         out.print(f"  restarts  {counts(restarts)}")
@@ -151,6 +179,7 @@ def flows(found: list[Flow]) -> None:
             "VLAN",
             "STATE",
             "VERDICT",
+            "PATH",
             "PACKETS",
             "BYTES",
             "IDLE",
@@ -166,6 +195,7 @@ def flows(found: list[Flow]) -> None:
             ".".join(map(str, flow.vlan)) or "-",
             flow.state,
             flow.verdict or "-",
+            flow.path or "-",
             f"{flow.packets:,}",
             f"{flow.bytes:,}",
             f"{flow.idle} s",
@@ -176,7 +206,7 @@ def flows(found: list[Flow]) -> None:
     # Padded by hand, since a table would cut addresses to fit the terminal.
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        out.print("  ".join(map(str.ljust, row, widths)).rstrip())
+        out.print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
 
 
 def findings(found: list[Finding]) -> None:

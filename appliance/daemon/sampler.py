@@ -7,6 +7,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from appliance.chain.replies import Paths
 from appliance.core import log
 from appliance.core.errors import TandemError
 from appliance.runtime import fail_open
@@ -22,6 +23,9 @@ FINE_SECONDS, COARSE_SECONDS = 3, 60
 """Between the points of the charts."""
 WAIT_SECONDS_MAX = 30
 """How long a packet may have waited for its verdict when its step fails open."""
+
+_PATH_BYTES = {path: f"{path}_bytes" for path in Paths.model_fields}
+"""Their names in Rates."""
 
 Period = tuple[float, float]
 
@@ -72,16 +76,22 @@ def _sample(status: ChainStatus) -> _Sample:
         inspected=0,
         bypassed=0,
     )
+    paths = status.paths.by_name() if status.paths else {}
+    counts.update({_PATH_BYTES[name]: each.bytes for name, each in paths.items()})
     for step in status.steps:
         counts.update(step.charted())
     return _Sample(time.time(), counts, status.flows.active, fail_open.passed(status))
 
 
 def _rates(before: _Sample, after: _Sample) -> Rates:
-    """A count that has fallen is a new front end's."""
+    """A count that has fallen is a new front end's. But a packet that waits in a step moves from
+    the front end's path to the engine's when it gets there, so the paths go by their sum."""
     seconds = max(after.time - before.time, 1e-3)
     old, new = before.counts, after.counts
     grown = {name: new[name] - (old[name] if new[name] >= old[name] else 0) for name in new}
+    is_same = new["bytes_in"] >= old["bytes_in"]
+    for name in new.keys() & _PATH_BYTES.values():
+        grown[name] = max(new[name] - old[name], 0) if is_same else new[name]
     each_second = {name: round(count / seconds, 2) for name, count in grown.items()}
     return Rates(time=after.time, flows=after.flows, **each_second)
 

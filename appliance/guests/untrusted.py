@@ -16,6 +16,7 @@ DEPTH_MAX = 24
 POOLS_MAX = 6
 
 _WORD = re.compile(r"[\w .:-]{0,64}", re.ASCII)
+_SENTENCE = re.compile(r"[ -~]{1,256}")
 _CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 
@@ -123,15 +124,21 @@ def _is_tame(value: object, any_text: bool, depth: int = 0) -> bool:
     return not isinstance(value, int | float) or (abs(value) < 1 << 64 and math.isfinite(value))
 
 
+def _without_sentence(status: Any) -> object:
+    """The one text in a status that is more than a word says why no flow is offloaded."""
+    offload = status.get("offload") if isinstance(status, dict) else None
+    problem = offload.get("problem") if isinstance(offload, dict) else None
+    if isinstance(problem, str) and _SENTENCE.fullmatch(problem):
+        return status | {"offload": status["offload"] | {"problem": None}}
+    return status
+
+
 def reply(text: str, command: str, is_front: bool) -> dict[str, Any] | None:
     """A function's answer on its control socket, if it is well formed."""
     found = wire.parse(text)
     shape = _FRONT_REPLIES.get(command, FrontStatus) if is_front else _WorkerStatus
-    return (
-        found
-        if _is_tame(found, any_text=issubclass(shape, _Outcome)) and _fits(shape, found)
-        else None
-    )
+    is_tame = _is_tame(_without_sentence(found), any_text=issubclass(shape, _Outcome))
+    return found if is_tame and _fits(shape, found) else None
 
 
 def alerts(data: bytes) -> tuple[bytes, int]:

@@ -42,6 +42,10 @@ class Rates(Report):
     dropped: float
     inspected: float
     bypassed: float
+    engine_bytes: float = 0
+    front_bytes: float = 0
+    switch_bytes: float = 0
+    kernel_bytes: float = 0
 
 
 Traffic = Literal["passes", "partial", "unknown", "stopped"]
@@ -149,7 +153,7 @@ class ChainStatus(Account, ChainHealth):
     rates: Rates | None = None
     """From the controller, once that has read the counters twice."""
     warnings: list[str] = Field(default=[])
-    """From the command that has just started it."""
+    """What is amiss, and does not keep traffic from passing or from being inspected."""
 
     @property
     def has_counters(self) -> bool:

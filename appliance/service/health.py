@@ -141,7 +141,8 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
         processes=processes,
         guests=found.guests,
     )
-    return ChainStatus.around(found.account, known.given())
+    warnings = {"warnings": found.account.offload_warnings()}
+    return ChainStatus.around(found.account, known.given() | warnings)
 
 
 def of(instance: Instance) -> ChainStatus:

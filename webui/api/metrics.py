@@ -64,6 +64,35 @@ def _of_chains(chains: list[ChainStatus]) -> Iterator[Metric]:
     yield _family("restarts_total", "Restarts", ["chain", "process"], restarts)
 
 
+def _of_paths(chains: list[ChainStatus]) -> Iterator[Metric]:
+    labels = ["chain", "path"]
+    paths = [
+        ([c.name, name], each)
+        for c in chains
+        if c.paths
+        for name, each in c.paths.by_name().items()
+    ]
+    packets: Samples = [(values, each.packets) for values, each in paths]
+    yield _family("path_packets_total", "Packets that took a path", labels, packets)
+    sizes: Samples = [(values, each.bytes) for values, each in paths]
+    yield _family("path_bytes_total", "Bytes that took a path", labels, sizes)
+
+
+def _of_offloads(chains: list[ChainStatus]) -> Iterator[Metric]:
+    offloads = [(each.name, each.offload) for each in chains if each.offload]
+    for name, key, about in (
+        ("offload_flows", "flows", "Flows on the switch's or the kernel's path"),
+        ("offload_flows_max", "max", "How many flows those paths have room for"),
+        ("offload_started_total", "started", "Times that a flow was offloaded"),
+        ("offload_refused_total", "refused", "Times that a flow could not be offloaded"),
+        ("offload_taken_back_total", "taken_back", "Times that a flow was taken back"),
+    ):
+        values: Samples = [([chain], getattr(each, key)) for chain, each in offloads]
+        yield _family(name, about, ["chain"], values)
+    works: Samples = [([chain], not each.problem) for chain, each in offloads]
+    yield _family("offload_up", "1 if flows can be offloaded", ["chain"], works)
+
+
 def _of_steps(chains: list[ChainStatus]) -> Iterator[Metric]:
     found: dict[status.Metric, Samples] = {
         metric: [] for kind in KINDS.values() for metric in kind.STATUS.METRICS
@@ -86,6 +115,8 @@ class _Collector(Collector):
         yield from _of_health(chains)
         yield from _of_ports(chains)
         yield from _of_chains(chains)
+        yield from _of_paths(chains)
+        yield from _of_offloads(chains)
         yield from _of_steps(chains)
         with store.connect() as db:
             totals, size = store.totals(db), store.size_bytes(db)

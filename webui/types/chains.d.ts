@@ -178,12 +178,21 @@ declare namespace Api {
     inspected: number;
     bypassed: number;
     dropped: number;
+    /** The bytes on each path, if the front end says. */
+    engine_bytes?: number;
+    front_bytes?: number;
+    switch_bytes?: number;
+    kernel_bytes?: number;
   }
+
+  type Path = "engine" | "front" | "switch" | "kernel";
 
   interface Counters {
     steps: StepStatus[];
     flows: { active: number };
     dropped: Record<string, number>;
+    paths?: Record<Path, { packets: number; bytes: number }>;
+    offload?: { flows: number; max: number; refused: number };
     rates?: Rates;
   }
 
@@ -209,6 +218,7 @@ declare namespace Api {
     state: "up" | "starting" | "degraded";
     traffic: Traffic;
     causes: Cause[];
+    warnings?: string[];
     port_states: PortStatus[];
     runtime: "process" | "vm";
     accelerator: string | null;
@@ -224,7 +234,9 @@ declare namespace Api {
     proto: number;
     state: string;
     verdict?: string;
+    path?: Path;
     packets: number;
+    bytes: number;
   }
 
   interface Block {

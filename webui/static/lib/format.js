@@ -33,6 +33,17 @@ export function bytes(size) {
 }
 
 /**
+ * Only none is 0%, and only all is 100%.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function share(part, whole) {
+  const percent = (100 * part) / (whole || 1);
+  if (percent > 0 && percent < 0.1) return "under 0.1%";
+  return percent > 99.9 && percent < 100 ? "over 99.9%" : `${Number(percent.toFixed(1))}%`;
+}
+
+/**
  * Takes seconds since 1970, or EVE's text.
  * @param {number | string} moment
  */

@@ -5,6 +5,7 @@ import { dialog } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
 import { bits, bytes, compact, count, endpoint, plural, time } from "../lib/format.js";
 import { stateOf, watchChains, withCure } from "../lib/health.js";
+import { pathName, pathShares } from "../lib/paths.js";
 import { ruleHits } from "../lib/rule-hits.js";
 import { titled } from "../lib/schema-form.js";
 import {
@@ -185,7 +186,9 @@ async function showFlows(name) {
             ["From", (flow) => endpoint(flow, "src"), "mono"],
             ["To", (flow) => endpoint(flow, "dest"), "mono"],
             ["State", (flow) => flow.verdict ?? flow.state],
+            ["Path", (flow) => pathName(flow.path)],
             ["Packets", (flow) => count(flow.packets), "number"],
+            ["Bytes", (flow) => count(flow.bytes), "number"],
           ],
           flows,
         )
@@ -297,14 +300,14 @@ function chainCard(name) {
     );
     say(
       chain.causes.map(withCure),
-      chain.port_states.flatMap((port) => port.warnings),
+      chain.port_states.flatMap((port) => port.warnings).concat(chain.warnings ?? []),
     );
     const steps = chain.steps?.map(stepNode) ?? [{ title: "No counters", lines: [], tone: "bad" }];
     const busy = Boolean(chain.rates?.packets_in) && chain.traffic !== "stopped";
     fill(
       top,
       chain.state !== "starting" && diagram(chain.ports, steps, busy, chain.port_states),
-      chain.steps && figures(chain),
+      chain.steps && [figures(chain), pathShares(chain)],
     );
     fill(dropped, drops(chain.dropped ?? {}));
     fill(workers, engines(chain.steps ?? []), ruleHits(chain.steps ?? []));
