@@ -41,7 +41,11 @@ function bar(label, amounts, sum) {
 function offloaded({ offload }) {
   if (!offload) return false;
   const refused = offload.refused ? ` ${plural(offload.refused, "request")} refused.` : "";
-  return h("p.muted", `Offloaded flows: ${count(offload.flows)} of ${count(offload.max)}.`, refused);
+  return h(
+    "p.muted",
+    `Offloaded flows: ${count(offload.flows)} of ${count(offload.max)}.`,
+    refused,
+  );
 }
 
 /**
