@@ -27,7 +27,7 @@ _OPTIONS = {
         "stream.reassembly.randomize-chunk-size": "false",
     },
 }
-_BYPASS = {"stream.bypass": "true", "app-layer.protocols.tls.encryption-handling": "bypass"}
+BYPASS = {"stream.bypass": "true", "app-layer.protocols.tls.encryption-handling": "bypass"}
 _PEERS = {"snort": peers.stock_snort, "suricata": peers.stock_suricata}
 _SHARE_OF_PACKETS = {"snort": 0.25, "suricata": 0.5}
 """Of --packets, since a packet costs many times more here than without rules."""
@@ -113,7 +113,7 @@ def suricata_mix(options: Options, report: Report) -> None:
 def encrypted_bulk(options: Options, report: Report) -> None:
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
         workload = workloads.encrypted_bulk(Path(scratch), "suricata")
-        _compare("encrypted_bulk", "long TLS flows", "suricata", workload, options, report, _BYPASS)
+        _compare("encrypted_bulk", "long TLS flows", "suricata", workload, options, report, BYPASS)
 
 
 def rule_growth(options: Options, report: Report) -> None:

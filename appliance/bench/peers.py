@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Any
 
@@ -88,11 +89,16 @@ def _dpdk(wires: Wires, root: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def stock_suricata(wires: Wires, rules: RuleSet, options: dict[str, str]) -> Iterator[Contender]:
+def stock_suricata(
+    wires: Wires,
+    rules: RuleSet,
+    options: dict[str, str],
+    home_net: list[IPv4Network | IPv6Network] = HOME_NET,
+) -> Iterator[Contender]:
     """On AF_PACKET, or in its own DPDK mode if the wires are DPDK's."""
     folder, install = wires.folder / "suricata", suricata.install.find()
     step = Inspect.model_validate({"rules": []})
-    suricata.Suricata(step, HOME_NET, rules, wires.folder).write_config(folder)
+    suricata.Suricata(step, home_net, rules, wires.folder).write_config(folder)
     config = yaml.safe_load((folder / "suricata.yaml").read_text())
     del config["plugins"], config["tandem"]
     config |= {"runmode": "workers", "livedev": {"use-for-tracking": False}}

@@ -10,6 +10,8 @@ HEADLINES = {
     "snort_hyperscan": "Snort's matcher alone",
     "suricata_mix": "Suricata, mixed traffic",
     "encrypted_bulk": "Suricata, long TLS flows",
+    "tls_download": "Kernel ports, TLS download",
+    "tcp_inspected": "Kernel ports, plain TCP",
     "small_packets": "Suricata, 64-byte packets",
     "small_packets_kernel": "the same, on kernel ports",
     "front_10_rules": "Front end, 10 rules",
@@ -38,7 +40,7 @@ def svg(result: Benchmark) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{bottom + 30}" '
         'font-family="sans-serif" font-size="14" fill="#222">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(360, 26, f"Packets for each CPU-second, as a multiple of the peer's{note}", "middle"),
+        text(360, 26, f"Traffic for each CPU-second, as a multiple of the peer's{note}", "middle"),
     ]
     for tick in (2.0**power for power in range(low, high + 1)):
         colour = "#222" if tick == 1 else "#ddd"

@@ -20,6 +20,9 @@ class Measurement(Model):
     packets_delivered: Omitted[list[int]] = None
     cpu_microseconds_per_packet: Omitted[dict[str, float]] = None
     """By process."""
+    gigabits_per_second: Omitted[Spread] = None
+    cpu_seconds_per_gigabyte: Omitted[dict[str, float]] = None
+    """By process. `ends` are the client and the server, and `rest` is all else on the host."""
     ratio: Omitted[Spread] = None
     """To its peer's."""
     ratio_for_each_cpu_second: Omitted[Spread] = None

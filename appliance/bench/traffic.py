@@ -123,7 +123,7 @@ class Contender:
 
 
 @contextmanager
-def _place(addressed: bool) -> Iterator[tuple[Path, lab.Lab]]:
+def place(addressed: bool) -> Iterator[tuple[Path, lab.Lab]]:
     with (
         tempfile.TemporaryDirectory(prefix="tandem-", dir="/run") as folder,
         lab.network(addressed) as network,
@@ -201,7 +201,7 @@ def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Conte
 
 @contextmanager
 def _generator(on_dpdk: bool, config: dict[str, Any]) -> Iterator[Wires]:
-    with _place(addressed=False) as (folder, network):
+    with place(addressed=False) as (folder, network):
         sockets = {side: folder / f"{side}.sock" for side in SIDES if on_dpdk}
         config = config | {"from": "wire", "to": "sink"}
         if on_dpdk:
@@ -251,7 +251,7 @@ def capture(on_dpdk: bool, path: Path, home_net: list[str]) -> AbstractContextMa
 def tcp() -> Iterator[Wires]:
     """The kernel's own TCP in full-size frames, sent for so many seconds and counted in bytes."""
     require_programs("iperf3")
-    with _place(addressed=True) as (folder, network):
+    with place(addressed=True) as (folder, network):
         for end in (network.client, network.server):  # or stock Snort would get frames of 64 KB
             commands.run(*network.within(end, "ethtool", "-K", "wire", "tx", "off", "gso", "off"))
 

@@ -28,12 +28,16 @@ class Workload:
     rules: Path
 
     def rule_set(self) -> RuleSet:
-        rules = RuleSet()
-        try:
-            rules.add(self.rules.name, self.rules.parent)
-        except ValueError as error:
-            raise UnavailableError(str(error)) from None
-        return rules
+        return rule_set(self.rules)
+
+
+def rule_set(path: Path) -> RuleSet:
+    found = RuleSet()
+    try:
+        found.add(path.name, path.parent)
+    except ValueError as error:
+        raise UnavailableError(str(error)) from None
+    return found
 
 
 def corpus() -> Path | None:
@@ -58,13 +62,22 @@ def _write(path: Path, frames: Iterator[bytes]) -> int:
     return count
 
 
+def rules(folder: Path, engine: str, more_made_up: str = "") -> Path:
+    """ET Open, if there is a corpus."""
+    if found := corpus():
+        return found / "rules" / _RULES[engine]
+    path = folder / "made-up.rules"
+    path.write_text("\n".join([*synthetic.rules(random.Random(1)), more_made_up]))
+    return path
+
+
 def mix(folder: Path, engine: str) -> Workload:
     if found := corpus():
         frames = sum(1 for _ in _read(found / "mix.pcap"))
-        return Workload(found / "mix.pcap", frames, found / "rules" / _RULES[engine])
-    capture, rules = folder / "mix.pcap", folder / "made-up.rules"
-    rules.write_text("".join(f"{rule}\n" for rule in synthetic.rules(random.Random(1))))
-    return Workload(capture, _write(capture, synthetic.mix(random.Random(2))), rules)
+        return Workload(found / "mix.pcap", frames, rules(folder, engine))
+    capture = folder / "mix.pcap"
+    frames = _write(capture, synthetic.mix(random.Random(2)))
+    return Workload(capture, frames, rules(folder, engine))
 
 
 def encrypted_bulk(folder: Path, engine: str) -> Workload:
@@ -79,9 +92,9 @@ def encrypted_bulk(folder: Path, engine: str) -> Workload:
 
 def with_fewer_rules(folder: Path, workload: Workload, count: int) -> Workload | None:
     """A fixed sample of its rules, or None if it has no more than that."""
-    rules = [each.text for each in workload.rule_set().statements() if each.enabled]
-    if len(rules) <= count:
+    enabled = [each.text for each in workload.rule_set().statements() if each.enabled]
+    if len(enabled) <= count:
         return None
     path = folder / f"{count}.rules"
-    path.write_text("".join(f"{rule}\n" for rule in random.Random(4).sample(rules, count)))
+    path.write_text("".join(f"{rule}\n" for rule in random.Random(4).sample(enabled, count)))
     return Workload(workload.capture, workload.frames, path)

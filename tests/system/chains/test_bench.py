@@ -51,6 +51,19 @@ def test_made_up_traffic_is_delivered_whole_with_the_peers_alerts(
     assert f"{ratio:.3g}" in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
 
 
+@pytest.mark.parametrize("name", ["tls_download", "tcp_inspected"])
+def test_downloads_arrive_and_each_raises_its_alert(private_folders, monkeypatch, name):
+    monkeypatch.setenv("TANDEM_CORPUS", "")
+    result, values = bench(private_folders, name, more=("--packets", 100_000))
+    peer = f"{name}_peer"
+    expected = {row: values[row] / values[peer] for row in (name, f"{name}_bridge")}
+    assert result["ratios"] == pytest.approx(expected, abs=0.001)
+    for row in (name, peer):  # four connections, in a warm-up and a round
+        assert result["results"][row]["alerts"] == 8
+    counted = result["results"][name]["cpu_seconds_per_gigabyte"]
+    assert {"switch", "front", "step1-worker1", "ends", "rest"} <= set(counted)
+
+
 def test_each_failover_is_an_outage(private_folders):
     _, values = bench(private_folders, "failover")
     assert list(values) == ["failover_killed", "failover_hung", "failover_open"]
