@@ -14,11 +14,17 @@ base = [dpdk, seccomp, others]
 headers = include_directories('lib', 'monitors')
 destination = get_option('libexecdir') / 'tandem'
 
+driver_headers = []
+foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']
+  driver_headers += ['-idirafter', get_option('dpdk_source') / folder]
+endforeach
+
 subdir('lib')
 library_needs = [dpdk.partial_dependency(compile_args: true, includes: true),
                  seccomp.partial_dependency(compile_args: true, includes: true), others]
 library = static_library('tandem', common_sources, include_directories: headers, pic: true,
-                         gnu_symbol_visibility: 'hidden', dependencies: library_needs)
+                         c_args: driver_headers, gnu_symbol_visibility: 'hidden',
+                         dependencies: library_needs)
 tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
 
 # For the programs that run a chain. Nothing refers to a step, which registers itself, so the whole
@@ -53,12 +59,8 @@ executable('tandem-blast', 'bench/blast.c', 'bench/main.c', 'bench/marker.c', 'b
            'bench/schedule.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c',
            dependencies: capture, install: true, install_dir: destination)
 
-driver_headers = []
-foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']
-  driver_headers += ['-idirafter', get_option('dpdk_source') / folder]
-endforeach
 shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', 'edge/pool.c', 'edge/queues.c',
-               'edge/registry.c',
+               'edge/registry.c', 'edge/sleep.c',
                name_prefix: '',
                c_args: driver_headers + ['-DALLOW_INTERNAL_API'],
                dependencies: [tandem, meson.get_compiler('c').find_library('rte_bus_vdev')],

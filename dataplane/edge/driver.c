@@ -22,6 +22,7 @@
 
 #include "base/time_slice.h"
 #include "registry.h"
+#include "sleep.h"
 
 enum { CHECKS_A_SECOND = 10 };
 
@@ -69,6 +70,7 @@ static uint16_t receive(void *queue, struct rte_mbuf **mbufs, uint16_t wanted)
         mbufs[count++] = mbuf;
     }
     edge->stats.ipackets += count;
+    tdm_sleep_watch(edge->interface.receiver, count > 0);
     return count;
 }
 

@@ -1,6 +1,5 @@
 #include "bridge.h"
 
-#include "base/clock.h"
 #include "front.h"
 #include "link/port.h"
 #include "steps/click/click.h"
@@ -39,10 +38,19 @@ bool tdm_bridge_stopped(void)
     return front.stopped;
 }
 
+/* The operator's elements may have timers and tasks, which run only between turns. */
+static bool has_click_step(void)
+{
+    for (unsigned i = 0; i < front.chain->step_count; i++) {
+        if (strcmp(front.chain->steps[i]->kind->name, "click") == 0)
+            return true;
+    }
+    return false;
+}
+
 void tdm_bridge_idle(bool worked)
 {
-    static struct tdm_idle idle;
-    tdm_idle_turn(&idle, worked);
+    tdm_front_rest(&front, worked, !worked && has_click_step() ? TDM_AWAITS_TIMER : 0);
 }
 
 const char *tdm_bridge_kind(int step)

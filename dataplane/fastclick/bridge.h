@@ -33,7 +33,7 @@ typedef void tdm_bridge_route_fn(void *context, int after, int side, struct tdm_
 /* DPDK has been started. Returns NULL, or what went wrong. */
 const char *tdm_bridge_start(const char *config_path, tdm_bridge_route_fn *route, void *context);
 
-/* As in front.h and base/clock.h. */
+/* As in front.h. */
 bool tdm_bridge_turn(void);
 bool tdm_bridge_stopped(void);
 void tdm_bridge_idle(bool worked);

@@ -217,7 +217,7 @@ void TandemIdle::turn(bool worked)
     if (worked)
         return;
     _sleeps++;
-    /* The driver looks at its timers once in thousands of turns, which now last a millisecond. */
+    /* The driver looks at its timers once in thousands of turns, which now last milliseconds. */
     home_thread()->timer_set().run_timers(home_thread(), master());
 }
 

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "chain/chain.h"
+#include "link/sleeper.h"
 
 struct tdm_edges {
-    /* Starts the devices that the "ports" of `config` names, and fills in the host's callbacks. */
-    bool (*start)(const json_t *config, struct tdm_chain_host *host, struct tdm_error *error);
+    /* Starts the devices that the "ports" of `config` names, fills in the host's callbacks, and
+     * sees that what arrives wakes the sleeper. */
+    bool (*start)(const json_t *config, struct tdm_chain_host *host, struct tdm_sleeper *sleeper,
+                  struct tdm_error *error);
     /* Moves the chain's clock and gives it what has arrived. True if anything had. */
     bool (*receive)(struct tdm_chain *chain, uint64_t now_ns);
     /* Sends what the chain has forwarded. True if nothing is left waiting. */

@@ -30,13 +30,16 @@ unsigned tdm_edges_open(const json_t *config, struct tdm_chain_host *host, uint1
     return count;
 }
 
-static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_error *error)
+static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_sleeper *sleeper,
+                  struct tdm_error *error)
 {
     uint16_t ports[2] = {0};
     host->forward = forward;
     side_count = tdm_edges_open(config, host, ports, error);
     sides[TDM_INSIDE].port = ports[TDM_INSIDE];
     sides[TDM_OUTSIDE].port = ports[TDM_OUTSIDE];
+    for (unsigned side = 0; side < side_count; side++)
+        tdm_sleeper_watch(sleeper, ports[side]);
     return side_count > 0;
 }
 

@@ -81,7 +81,8 @@ static void settled(__rte_unused void *context, uint32_t tag)
     tell(TDM_KIND_SETTLED, tag);
 }
 
-static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_error *error)
+static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_sleeper *sleeper,
+                  struct tdm_error *error)
 {
     const json_t *ports = json_object_get(config, "ports");
     pool = host->pool;
@@ -89,8 +90,11 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
     host->forward = forward;
     host->settled = settled;
     host->backpressure = backpressure;
-    return tdm_port_start(json_string_value(json_object_get(ports, "replay")), pool, &outbox.port,
-                          error);
+    if (!tdm_port_start(json_string_value(json_object_get(ports, "replay")), pool, &outbox.port,
+                        error))
+        return false;
+    tdm_sleeper_watch(sleeper, outbox.port);
+    return true;
 }
 
 /* Reads the port even while the chain takes nothing, or an echo could wait behind a frame. */

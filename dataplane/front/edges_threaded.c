@@ -20,6 +20,7 @@ static struct edge {
     struct rte_ring *arrived, *leaving;
     struct tdm_outbox unsent;
     atomic_uint_fast64_t sent;
+    struct tdm_sleeper *sleeper; /* its thread's */
 } edges[2];
 
 /* The first core's half. */
@@ -31,7 +32,10 @@ static struct {
 
 static struct helper {
     struct edge *first, *end;
-} helpers[2];
+    struct tdm_sleeper sleeper;
+} __rte_cache_aligned helpers[2];
+
+static struct tdm_sleeper *first_core;
 
 static bool serve_edge(struct edge *edge)
 {
@@ -49,6 +53,8 @@ static bool serve_edge(struct edge *edge)
         tdm_checksum_verify(&buffers[i]->packet);
     }
     rte_ring_enqueue_burst(edge->arrived, (void **)buffers, count, NULL);
+    if (count)
+        tdm_sleeper_wake(first_core);
 
     unsigned taken = tdm_outbox_count(&edge->unsent)
                          ? 0
@@ -62,15 +68,26 @@ static bool serve_edge(struct edge *edge)
     return count || taken;
 }
 
+/* Nothing tells it when a full ring has room again. */
+static bool is_held_up(const struct edge *edge)
+{
+    return tdm_outbox_count(&edge->unsent) || rte_ring_free_count(edge->arrived) < TDM_BURST;
+}
+
 static void *help(void *argument)
 {
-    const struct helper *helper = argument;
+    struct helper *helper = argument;
     rte_thread_register(); /* for a cache in the pool; it works without one */
-    for (struct tdm_idle idle = {0};;) {
-        bool worked = false;
-        for (struct edge *edge = helper->first; edge < helper->end; edge++)
+    for (;;) {
+        bool worked = false, held_up = false;
+        for (struct edge *edge = helper->first; edge < helper->end; edge++) {
+            held_up |= is_held_up(edge);
             worked |= serve_edge(edge);
-        tdm_idle_turn(&idle, worked);
+        }
+        if (worked)
+            tdm_sleeper_worked(&helper->sleeper);
+        else
+            tdm_sleeper_idle(&helper->sleeper, held_up ? TDM_AWAITS_SILENT : 0);
     }
     return NULL;
 }
@@ -78,6 +95,12 @@ static void *help(void *argument)
 /* `cpus` is a JSON array of those that it may run on. */
 static bool start_helper(struct helper *helper, const json_t *cpus, struct tdm_error *error)
 {
+    for (struct edge *edge = helper->first; edge < helper->end; edge++) {
+        edge->sleeper = &helper->sleeper;
+        tdm_sleeper_watch(&helper->sleeper, edge->port);
+    }
+    if (!tdm_sleeper_add_doorbell(&helper->sleeper, error))
+        return false;
     cpu_set_t set = tdm_cpu_set_read(cpus);
     sigset_t all;
     sigfillset(&all);
@@ -98,6 +121,7 @@ static void hand_over(unsigned side)
     rte_ring_enqueue_bulk(edges[side].leaving, (void **)batches[side].mbufs, batches[side].count,
                           NULL);
     batches[side].count = 0;
+    tdm_sleeper_wake(edges[side].sleeper);
 }
 
 static bool forward(__rte_unused void *context, struct tdm_buffer *buffer)
@@ -121,7 +145,8 @@ static struct rte_ring *make_ring(const char *way, unsigned side, unsigned size)
 
 static unsigned edge_count;
 
-static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_error *error)
+static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_sleeper *sleeper,
+                  struct tdm_error *error)
 {
     uint16_t ports[2];
     edge_count = tdm_edges_open(config, host, ports, error);
@@ -135,10 +160,16 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
         if (!edge->arrived || !edge->leaving)
             return tdm_fail(error, "no memory for the ports' rings");
     }
+    first_core = sleeper;
+    if (!tdm_sleeper_add_doorbell(sleeper, error))
+        return false;
     const json_t *cores = json_object_get(config, "edge_cpus");
     size_t count = RTE_MIN(json_array_size(cores), (size_t)edge_count);
     for (size_t i = 0; i < count; i++) {
-        helpers[i] = (struct helper){&edges[i], &edges[i + 1 == count ? edge_count : i + 1]};
+        helpers[i].first = &edges[i];
+        helpers[i].end = &edges[i + 1 == count ? edge_count : i + 1];
+        tdm_sleeper_init(&helpers[i].sleeper,
+                         json_is_true(json_array_get(json_object_get(config, "edge_spins"), i)));
         if (!start_helper(&helpers[i], json_array_get(cores, i), error))
             return false;
     }

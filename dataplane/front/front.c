@@ -37,9 +37,9 @@ static json_t *outcome(const char *problem)
 static void let_settle(struct tdm_front *front)
 {
     uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC), deadline_ns = now_ns + SETTLE_NS;
-    for (struct tdm_idle idle = {0}; tdm_chain_busy(front->chain) && now_ns < deadline_ns;
+    for (; tdm_chain_busy(front->chain) && now_ns < deadline_ns;
          now_ns = tdm_clock_ns(CLOCK_MONOTONIC)) {
-        tdm_idle_turn(&idle, tdm_chain_poll(front->chain, now_ns));
+        tdm_front_rest(front, tdm_chain_poll(front->chain, now_ns), TDM_AWAITS_SILENT);
         front->edges->flush();
     }
 }
@@ -95,6 +95,7 @@ static json_t *status(struct tdm_front *front)
 {
     json_t *snapshot = tdm_chain_snapshot(front->chain);
     json_object_set_new(snapshot, "editing", json_boolean(tdm_editor_undecided(&front->editor)));
+    json_object_set_new(snapshot, "sleep", tdm_sleeper_report(&front->sleeper));
     if (tdm_snapshot_size(snapshot) <= SHORT_STATUS_MAX)
         return tdm_snapshot_unpack(snapshot);
     front->long_status.snapshot = snapshot;
@@ -175,16 +176,19 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     const json_t *ports = json_object_get(config, "ports");
     *front = (struct tdm_front){.edges = edges_for(config), .edit.client = -1};
     tdm_time_slice_shorten();
+    tdm_sleeper_init(&front->sleeper, json_is_true(json_object_get(config, "spins")));
+    front->sleeper.control = &front->control;
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config),
                                 sizeof(struct tdm_buffer), error),
         .route = route,
         .route_context = route_context,
     };
-    if (!host.pool || !front->edges->start(config, &host, error) ||
+    if (!host.pool || !front->edges->start(config, &host, &front->sleeper, error) ||
         !tdm_port_start(json_string_value(json_object_get(ports, "workers")), host.pool,
                         &host.worker_port, error))
         return false;
+    tdm_sleeper_watch(&front->sleeper, host.worker_port);
     front->chain = tdm_chain_create(config, &host, error);
     if (front->chain)
         tdm_recovery_open(front->chain, config);
@@ -229,10 +233,22 @@ bool tdm_front_turn(struct tdm_front *front)
         return drain(front, now_ns);
     bool worked = front->edges->receive(front->chain, now_ns);
     worked |= tdm_chain_poll(front->chain, now_ns);
-    front->edges->flush();
+    front->has_unsent = !front->edges->flush();
     if (front->editor.state != TDM_EDITOR_IDLE)
         advance_edit(front);
     if (!tdm_background_busy(&front->long_status.background))
         tdm_control_poll(&front->control, now_ns);
     return worked;
+}
+
+void tdm_front_rest(struct tdm_front *front, bool worked, unsigned awaited)
+{
+    if (worked) {
+        tdm_sleeper_worked(&front->sleeper);
+        return;
+    }
+    if (stopping || front->has_unsent || front->editor.state != TDM_EDITOR_IDLE ||
+        tdm_background_busy(&front->long_status.background))
+        awaited |= TDM_AWAITS_SILENT;
+    tdm_sleeper_idle(&front->sleeper, awaited | tdm_chain_awaited(front->chain));
 }

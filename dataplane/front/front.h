@@ -11,6 +11,8 @@ struct tdm_front {
     const struct tdm_edges *edges;
     struct tdm_chain *chain;
     struct tdm_control control;
+    struct tdm_sleeper sleeper;
+    bool has_unsent; /* at the end of the last turn */
 
     struct tdm_editor editor;
     struct {
@@ -38,3 +40,7 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
  * work. After SIGTERM it takes nothing in, gives what is inside a moment to leave, and saves
  * the flows. */
 bool tdm_front_turn(struct tdm_front *front);
+
+/* Call after each turn, with its result. Without work, it may sleep for up to 10 ms. `awaited` is a
+ * set of enum tdm_awaited, for what else the caller's thread has to do. */
+void tdm_front_rest(struct tdm_front *front, bool worked, unsigned awaited);

@@ -1,5 +1,4 @@
 /* tandem-front CONFIG: the built-in front end. */
-#include "base/clock.h"
 #include "front.h"
 #include "link/port.h"
 
@@ -15,8 +14,7 @@ int main(int argc, char **argv)
     }
     json_decref(config);
 
-    struct tdm_idle idle = {0};
     while (!front.stopped)
-        tdm_idle_turn(&idle, tdm_front_turn(&front));
+        tdm_front_rest(&front, tdm_front_turn(&front), 0);
     return 0;
 }

@@ -2,7 +2,6 @@
  * runs on the host in either runtime. */
 #include <signal.h>
 
-#include "base/clock.h"
 #include "base/control.h"
 #include "link/port.h"
 #include "link/worker.h"
@@ -99,12 +98,11 @@ int main(int argc, char **argv)
         return 1;
     }
     signal(SIGTERM, stop);
-    struct tdm_idle idle = {0};
     while (!stopping) {
         bool worked = tdm_worker_poll(worker);
         if (!worked)
             tdm_rotation_flush(&files);
-        tdm_idle_turn(&idle, worked);
+        tdm_worker_rest(worker, worked);
     }
     for (unsigned bursts = 0; bursts < TDM_RING_SIZE && tdm_worker_poll(worker);)
         bursts++;

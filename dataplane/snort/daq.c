@@ -309,7 +309,10 @@ static int acquire(void *handle, int count, DAQ_Analysis_Func_t analyse,
             idle_since_ns = tdm_clock_ns(CLOCK_MONOTONIC);
         else if (tdm_clock_ns(CLOCK_MONOTONIC) - idle_since_ns >= self->timeout_ns)
             break;
-        tdm_idle_turn(&idle, worked);
+        if (self->worker)
+            tdm_worker_rest(self->worker, worked);
+        else
+            tdm_idle_turn(&idle, worked);
     }
     breaking = 0;
     return DAQ_SUCCESS;

@@ -311,14 +311,13 @@ static TmEcode receive_loop(ThreadVars *thread, void *data, void *slot)
     if (!TmThreadsWaitForUnpause(thread))
         return TM_ECODE_OK;
 
-    struct tdm_idle idle = {0};
     for (unsigned turn = 0; !suricata_ctl_flags && !capture.failed; turn++) {
         bool worked = tdm_worker_poll(capture.worker);
         if (!worked || turn % HOUSEKEEPING_BURSTS == 0) {
             TmThreadsCaptureHandleTimeout(thread, NULL); /* or reloads and timeouts would stall */
             StatsSyncCountersIfSignalled(thread);
         }
-        tdm_idle_turn(&idle, worked);
+        tdm_worker_rest(capture.worker, worked);
     }
     return capture.failed ? TM_ECODE_FAILED : TM_ECODE_OK;
 }

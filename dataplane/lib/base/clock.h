@@ -1,4 +1,4 @@
-/* Time, and how a poller gives its core away when there is nothing to do. */
+/* Time, and the naps of a poller that nothing can wake. */
 #pragma once
 
 #include <stdbool.h>

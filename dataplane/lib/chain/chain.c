@@ -6,6 +6,7 @@
 #include "chain/recovery.h"
 #include "chain/sweep.h"
 #include "link/port.h"
+#include "link/sleeper.h"
 #include "match/acl.h"
 #include "match/blocklist.h"
 #include "packet/checksum.h"
@@ -372,6 +373,7 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
     uint16_t count = rte_eth_rx_burst(chain->host.worker_port, 0, mbufs, TDM_BURST);
+    chain->awaited = 0;
     for (unsigned i = 0; i < count; i++) {
         if (!deliver(chain, mbufs[i])) {
             chain->bad_messages++;
@@ -419,6 +421,12 @@ bool tdm_chain_congested(const struct tdm_chain *chain)
 bool tdm_chain_busy(const struct tdm_chain *chain)
 {
     return heaviest_load(chain) != TDM_STEP_EMPTY;
+}
+
+unsigned tdm_chain_awaited(const struct tdm_chain *chain)
+{
+    return chain->awaited | (tdm_chain_busy(chain) ? TDM_AWAITS_TIMER : 0) |
+           (tdm_chain_lagging(chain) ? TDM_AWAITS_SILENT : 0);
 }
 
 bool tdm_chain_lagging(const struct tdm_chain *chain)

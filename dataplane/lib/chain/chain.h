@@ -99,6 +99,9 @@ bool tdm_chain_busy(const struct tdm_chain *chain);
 /* Whether a step is keeping packets that are expected to go on within a few polls. */
 bool tdm_chain_lagging(const struct tdm_chain *chain);
 
+/* After a poll: what it expects besides new packets, as a set of enum tdm_awaited. */
+unsigned tdm_chain_awaited(const struct tdm_chain *chain);
+
 /* New references: the counters, and one page of flows or blocks with the cursor of the next. */
 json_t *tdm_chain_report(const struct tdm_chain *chain);
 json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/control.h"
 #include "link/port.h"
+#include "link/sleeper.h"
 
 #define HEARTBEAT_NS (100 * TDM_MILLISECOND)
 #define ENDS_DELAY_NS (10 * TDM_MILLISECOND)
@@ -258,6 +259,8 @@ void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns)
     else if (channel->end_count && now_ns - channel->ends_since_ns >= ENDS_DELAY_NS)
         queue_ends(channel);
     transmit(channel, now_ns);
+    if (channel->up && tdm_channel_count(channel))
+        channel->chain->awaited |= TDM_AWAITS_VERDICT | (channel->rings ? TDM_AWAITS_SILENT : 0);
 }
 
 enum tdm_step_load tdm_channel_load(const struct tdm_channel *channel)

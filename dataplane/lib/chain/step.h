@@ -140,6 +140,7 @@ struct tdm_chain {
     /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
     unsigned queue_limit, mbufs;
     struct tdm_sweep sweep;
+    unsigned awaited; /* by its channels at the last poll: a set of enum tdm_awaited */
 
     struct tdm_buffer *resumed[TDM_BURST];
     unsigned resumed_count;

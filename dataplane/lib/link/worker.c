@@ -10,6 +10,7 @@
 #include "base/jail.h"
 #include "link/port.h"
 #include "link/ring_link.h"
+#include "link/sleeper.h"
 
 enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE, LOOKAHEAD = 3, MATCHES_MAX = 64 };
 enum { PRIMARY_PAUSE_US = 10000, PRIMARY_TRIES = 90000 };
@@ -21,6 +22,7 @@ struct tdm_worker {
     struct tdm_outbox outbox;
     struct tdm_control control;
     bool has_control;
+    struct tdm_sleeper sleeper;
     uint64_t incarnation;
 
     struct tdm_message requests[TDM_BURST];
@@ -48,6 +50,7 @@ struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
         worker->incarnation = rte_rand() | 1;
         worker->pool = pool;
         worker->outbox.port = port;
+        tdm_sleeper_init(&worker->sleeper, false);
     }
     return worker;
 }
@@ -90,6 +93,7 @@ json_t *tdm_worker_report(struct tdm_worker *worker)
     tdm_json_set_count(out, "flows_released", worker->flows_released);
     tdm_json_set_count(out, "bad_messages", worker->bad_messages);
     tdm_json_set_count(out, "answers_lost", worker->answers_lost);
+    json_object_set_new(out, "sleep", tdm_sleeper_report(&worker->sleeper));
     if (worker->engine.report)
         worker->engine.report(worker->engine.context, out);
     if (worker->engine.stats) {
@@ -133,6 +137,12 @@ static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
     if (!worker)
         return NULL;
     worker->has_control = true;
+    tdm_sleeper_init(&worker->sleeper, json_is_true(json_object_get(config, "spins")));
+    worker->sleeper.control = &worker->control;
+    if (worker->rings)
+        worker->sleeper.naps_only = true;
+    else
+        tdm_sleeper_watch(&worker->sleeper, worker->outbox.port);
     if (!tdm_control_open(&worker->control, json_string_value(json_object_get(config, "control")),
                           serve, worker, error) ||
         !tdm_jail_enter(json_object_get(config, "jail"), error)) {
@@ -355,4 +365,13 @@ bool tdm_worker_poll(struct tdm_worker *worker)
     if (worker->has_control)
         tdm_control_poll(&worker->control, now_ns);
     return traffic;
+}
+
+void tdm_worker_rest(struct tdm_worker *worker, bool worked)
+{
+    if (worked)
+        tdm_sleeper_worked(&worker->sleeper);
+    else
+        tdm_sleeper_idle(&worker->sleeper,
+                         tdm_outbox_count(&worker->outbox) ? TDM_AWAITS_SILENT : 0);
 }

@@ -48,6 +48,9 @@ void tdm_worker_destroy(struct tdm_worker *worker);
 /* Serves one burst. False if it held no traffic. */
 bool tdm_worker_poll(struct tdm_worker *worker);
 
+/* Call after each poll, with its result. Without traffic, it may sleep for up to 10 ms. */
+void tdm_worker_rest(struct tdm_worker *worker, bool worked);
+
 /* From within `inspect`: sends a frame of the engine's own, the way that the inspected frame was
  * going or back to where it came from. */
 void tdm_worker_inject(struct tdm_worker *worker, const uint8_t *frame, uint32_t len, bool back);

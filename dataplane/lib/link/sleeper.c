@@ -1,0 +1,131 @@
+#include "link/sleeper.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <rte_ethdev.h>
+#include <rte_pause.h>
+
+#include "link/interrupt.h"
+
+enum { LONG_WAIT_MS = 9, TIMER_WAIT_MS = 1 };
+
+void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins)
+{
+    *sleeper = (struct tdm_sleeper){.spins = spins, .doorbell = -1};
+}
+
+void tdm_sleeper_watch(struct tdm_sleeper *sleeper, uint16_t port)
+{
+    int interrupt = tdm_port_interrupt(port);
+    if (interrupt < 0 || sleeper->port_count == TDM_SLEEPER_PORTS) {
+        sleeper->naps_only = true;
+        return;
+    }
+    sleeper->ports[sleeper->port_count] = port;
+    sleeper->interrupts[sleeper->port_count++] = interrupt;
+}
+
+bool tdm_sleeper_add_doorbell(struct tdm_sleeper *sleeper, struct tdm_error *error)
+{
+    sleeper->doorbell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    return sleeper->doorbell >= 0 || tdm_fail(error, "cannot make an eventfd: %s", strerror(errno));
+}
+
+/* Either this sees that the sleeper is armed, or the sleeper's last turn sees the work. */
+void tdm_sleeper_wake(struct tdm_sleeper *sleeper)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&sleeper->armed, memory_order_relaxed))
+        eventfd_write(sleeper->doorbell, 1);
+}
+
+static void arm(struct tdm_sleeper *sleeper)
+{
+    for (unsigned i = 0; i < sleeper->port_count; i++)
+        rte_eth_dev_rx_intr_enable(sleeper->ports[i], 0);
+    sleeper->armed = true;
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+static void disarm(struct tdm_sleeper *sleeper)
+{
+    if (!sleeper->armed)
+        return;
+    for (unsigned i = 0; i < sleeper->port_count; i++)
+        rte_eth_dev_rx_intr_disable(sleeper->ports[i], 0);
+    sleeper->armed = false;
+}
+
+static void wait_for_interrupt(struct tdm_sleeper *sleeper, int timeout_ms)
+{
+    enum { CONTROL, DOORBELL, FIRST_PORT };
+    struct pollfd sources[FIRST_PORT + TDM_SLEEPER_PORTS] = {
+        [CONTROL] = {.fd = sleeper->control ? tdm_control_awaited(sleeper->control) : -1,
+                     .events = POLLIN},
+        [DOORBELL] = {.fd = sleeper->doorbell, .events = POLLIN},
+    };
+    unsigned count = FIRST_PORT;
+    for (unsigned i = 0; i < sleeper->port_count; i++)
+        sources[count++] = (struct pollfd){.fd = sleeper->interrupts[i], .events = POLLIN};
+    sleeper->waits++;
+    if (poll(sources, count, timeout_ms) <= 0)
+        return;
+    if (sleeper->control && sources[CONTROL].revents)
+        tdm_control_hasten(sleeper->control);
+    bool interrupted = false;
+    for (unsigned i = DOORBELL; i < count; i++) {
+        eventfd_t signals;
+        interrupted |= sources[i].revents && eventfd_read(sources[i].fd, &signals) == 0;
+    }
+    sleeper->interrupted += interrupted;
+}
+
+static void nap(struct tdm_sleeper *sleeper, unsigned awaited)
+{
+    disarm(sleeper);
+    if (awaited & TDM_AWAITS_VERDICT)
+        sleeper->idle = (struct tdm_idle){0};
+    sleeper->naps++;
+    tdm_idle_turn(&sleeper->idle, false);
+}
+
+void tdm_sleeper_worked(struct tdm_sleeper *sleeper)
+{
+    disarm(sleeper);
+    tdm_moderation_note_work(&sleeper->moderation);
+    tdm_idle_turn(&sleeper->idle, true);
+}
+
+void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
+{
+    if (sleeper->spins) {
+        rte_pause();
+        return;
+    }
+    tdm_moderation_note_idle(&sleeper->moderation, tdm_clock_ns(CLOCK_MONOTONIC));
+    if (sleeper->naps_only || (awaited & TDM_AWAITS_SILENT) ||
+        !tdm_moderation_allows_interrupts(&sleeper->moderation)) {
+        nap(sleeper, awaited);
+        return;
+    }
+    /* What came just before it was armed has sent no interrupt, so it takes one more turn first.
+     * It is armed again each time, since a port forgets that when a new switch connects. */
+    bool has_looked_again = sleeper->armed;
+    arm(sleeper);
+    if (has_looked_again) {
+        wait_for_interrupt(sleeper, awaited ? TIMER_WAIT_MS : LONG_WAIT_MS);
+        tdm_moderation_note_idle(&sleeper->moderation, tdm_clock_ns(CLOCK_MONOTONIC));
+    }
+}
+
+json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper)
+{
+    const char *mode = sleeper->naps_only ? "naps" : "interrupts";
+    json_t *out = json_pack("{ss}", "mode", sleeper->spins ? "spins" : mode);
+    tdm_json_set_count(out, "naps", sleeper->naps);
+    tdm_json_set_count(out, "waits", sleeper->waits);
+    tdm_json_set_count(out, "interrupts", sleeper->interrupted);
+    return out;
+}

@@ -1,0 +1,53 @@
+/* How a function's poller gives its core away: it sleeps until one of its ports interrupts it.
+ *
+ * It naps instead while traffic is dense (base/moderation.h), and if it has a source of work that
+ * cannot interrupt. Either way it gets a turn at least every 10 ms. One thread uses a sleeper, and
+ * others may only wake it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/control.h"
+#include "base/moderation.h"
+
+enum { TDM_SLEEPER_PORTS = 3 };
+
+/* What a poller expects, besides new input. */
+enum tdm_awaited {
+    TDM_AWAITS_TIMER = 1,   /* it should have a turn each millisecond */
+    TDM_AWAITS_VERDICT = 2, /* its naps must not grow */
+    TDM_AWAITS_SILENT = 4,  /* something that will not interrupt it, so it must nap */
+};
+
+struct tdm_sleeper {
+    bool spins;
+    bool naps_only;              /* its owner sets this if none of its work can interrupt it */
+    struct tdm_control *control; /* and this, for a request to wake it */
+
+    uint16_t ports[TDM_SLEEPER_PORTS];
+    int interrupts[TDM_SLEEPER_PORTS];
+    unsigned port_count;
+    int doorbell;      /* an eventfd for other threads, or -1 */
+    atomic_bool armed; /* it has asked for interrupts */
+
+    struct tdm_moderation moderation;
+    struct tdm_idle idle;
+    uint64_t naps, waits, interrupted;
+};
+
+/* One that `spins` never sleeps: for a poller with a core of its own. */
+void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins);
+
+/* For each started port from which the poller receives. */
+void tdm_sleeper_watch(struct tdm_sleeper *sleeper, uint16_t port);
+
+/* Lets other threads call tdm_sleeper_wake(), each time that they have handed it work. */
+bool tdm_sleeper_add_doorbell(struct tdm_sleeper *sleeper, struct tdm_error *error);
+void tdm_sleeper_wake(struct tdm_sleeper *sleeper);
+
+/* One of these follows each turn of the loop. `awaited` is a set of enum tdm_awaited. */
+void tdm_sleeper_worked(struct tdm_sleeper *sleeper);
+void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited);
+
+/* A new reference: how it waits, and how often it has. */
+json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper);
