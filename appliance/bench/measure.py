@@ -89,6 +89,13 @@ class Report:
             packets_sent_each_round=sent_each_round,
         )
 
+    def add_beside(self, name: str, of: str, runs: list[Run], peer: list[Run], label: str) -> None:
+        """The result `of`, which has these runs, with its ratio to another peer."""
+        result = self.results[of]
+        beside = ratio(*([run.per_cpu_second for run in each] for each in (runs, peer)))
+        changes = {"description": f"{result.description}; beside {label}", "ratio": beside}
+        self.results[name] = result.model_copy(update=changes)
+
 
 def require_programs(*names: str) -> None:
     if missing := [name for name in names if not shutil.which(name)]:

@@ -2,14 +2,18 @@
 
 import tempfile
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from appliance.bench import peers, snort_setup, traffic, workloads
-from appliance.bench.measure import Options, Report, UnavailableError, interleave
+from appliance.bench.measure import Options, Report, Run, UnavailableError, interleave, spread
+from appliance.bench.traffic import Contender
 from appliance.bench.workloads import Workload
 from appliance.core.errors import TandemError
+from appliance.service import watching
 
 RULE_COUNTS = (1000, 5000, 25_000)
 
@@ -28,6 +32,7 @@ _OPTIONS = {
     },
 }
 BYPASS = {"stream.bypass": "true", "app-layer.protocols.tls.encryption-handling": "bypass"}
+_HOME_NET = list(map(str, workloads.HOME_NET))
 _PEERS = {"snort": peers.stock_snort, "suricata": peers.stock_suricata}
 _SHARE_OF_PACKETS = {"snort": 0.25, "suricata": 0.5}
 """Of --packets, since a packet costs many times more here than without rules."""
@@ -39,81 +44,144 @@ def require_same(ours: Counter[int], theirs: Counter[int]) -> None:
         raise TandemError(f"Tandem's alerts and its peer's differ ({some}), so the run is void")
 
 
+@dataclass(frozen=True)
+class _Row:
+    label: str
+    start: Callable[..., AbstractContextManager[Contender]]
+    """Takes the wires."""
+    on_dpdk: bool
+
+
+def _rows(engine: str, workload: Workload) -> dict[str, _Row]:
+    """All that can be measured, by the ending of its name. Tandem has its default settings."""
+    settings = _OPTIONS[engine]
+    step = {"engine": engine, "rules": [str(workload.rules)], "options": settings}
+    chain = partial(traffic.chain, step=step, home_net=_HOME_NET)
+    peer = partial(_PEERS[engine], rules=workload.rule_set(), options=settings)
+    ours, stock = f"Tandem with {engine.title()}", f"stock {engine.title()}"
+    return {
+        "": _Row(f"{ours}, between vhost-user ports", chain, True),
+        "_kernel": _Row(f"{ours}, between veth ports", chain, False),
+        "_peer": _Row(f"{stock} inline on AF_PACKET", peer, False),
+        "_dpdk_peer": _Row(f"{stock} in its DPDK mode", peer, True),
+    }
+
+
+def _with_kernel_path(chain: Contender, runs: list[Run]) -> list[Run]:
+    """The kernel forwards a frame in the time of the program that sent it, which is not counted.
+    So each such frame is charged what the others cost the switch, which does more for them."""
+    [status] = watching.status(chain.name)
+    offloaded = status.paths.kernel.packets if status.paths else 0
+    factor = offloaded / (status.packets_in - offloaded)
+    return [
+        replace(run, cpu_seconds=run.cpu_seconds | {"kernel": factor * run.cpu_seconds["switch"]})
+        for run in runs
+    ]
+
+
 def _compare(
+    name: str,
+    about: str,
+    rows: dict[str, _Row],
+    workload: Workload,
+    share: float,
+    options: Options,
+    report: Report,
+) -> dict[str, list[Run]]:
+    """Reports each row, with Tandem's beside the peer on AF_PACKET. Returns their runs."""
+    copies = max(1, round(options.packets * share / workload.frames))
+    with ExitStack() as stack:
+        contenders = {}
+        for key, row in rows.items():
+            options.progress(f"Starting {row.label}", 0, None)
+            try:
+                wires = stack.enter_context(
+                    traffic.capture(row.on_dpdk, workload.capture, _HOME_NET)
+                )
+                contender = stack.enter_context(row.start(wires))
+            except UnavailableError as error:
+                if not key.endswith("_dpdk_peer"):
+                    raise
+                report.skipped[name + key] = str(error)
+                continue
+            contender.measure(0, 0, traffic.WARM_UP_TRIES)
+            contender.measure(1, 0)
+            contenders[key] = contender
+        plays = {key: partial(each.measure, copies, 0) for key, each in contenders.items()}
+        runs = interleave(about, options, plays)
+        costs = {key: each.costs() for key, each in contenders.items()}
+        if "_kernel" in runs:
+            runs["_kernel"] = _with_kernel_path(contenders["_kernel"], runs["_kernel"])
+        alerts = {key: each.finish() for key, each in contenders.items()}
+    for key in contenders:
+        require_same(alerts[""], alerts[key])
+    for key in contenders:
+        report.add_rate(
+            name + key,
+            f"{about}: {rows[key].label}",
+            runs[key],
+            None if key.endswith("_peer") else runs["_peer"],
+            costs[key],
+            alerts=alerts[key].total(),
+            sent_each_round=copies * workload.frames,
+        )
+    return runs
+
+
+def _best(runs: dict[str, list[Run]], keys: Iterable[str]) -> str:
+    return max(keys, key=lambda key: spread(run.per_cpu_second for run in runs[key]).median)
+
+
+def _mix(
     name: str,
     about: str,
     engine: str,
     workload: Workload,
     options: Options,
     report: Report,
-    more: dict[str, str] | None = None,
     with_dpdk: bool = False,
 ) -> None:
-    settings = _OPTIONS[engine] | (more or {})
-    step = {"engine": engine, "rules": [str(workload.rules)], "options": settings}
-    home_net = list(map(str, workloads.HOME_NET))
-    peer = partial(_PEERS[engine], rules=workload.rule_set(), options=settings)
-    stock = f"stock {engine.title()}"
-    rows = {
-        name: (
-            f"Tandem with {engine.title()}",
-            partial(traffic.chain, step=step, home_net=home_net),
-        ),
-        f"{name}_peer": (f"{stock} inline on AF_PACKET", peer),
-    } | ({f"{name}_dpdk_peer": (f"{stock} in its DPDK mode", peer)} if with_dpdk else {})
-    copies = max(1, round(options.packets * _SHARE_OF_PACKETS[engine] / workload.frames))
-    with ExitStack() as stack:
-        contenders = {}
-        for row, (label, start) in rows.items():
-            options.progress(f"Starting {label}", 0, None)
-            on_dpdk = row != f"{name}_peer"
-            try:
-                wires = stack.enter_context(traffic.capture(on_dpdk, workload.capture, home_net))
-                contender = stack.enter_context(start(wires))
-            except UnavailableError as error:
-                if not row.endswith("_dpdk_peer"):
-                    raise
-                report.skipped[row] = str(error)
-                continue
-            contender.measure(0, 0, traffic.WARM_UP_TRIES)
-            contender.measure(1, 0)
-            contenders[row] = contender
-        plays = {row: partial(each.measure, copies, 0) for row, each in contenders.items()}
-        runs = interleave(about, options, plays)
-        costs = {row: each.costs() for row, each in contenders.items()}
-        alerts = {row: each.finish() for row, each in contenders.items()}
-    for row in contenders:
-        require_same(alerts[name], alerts[row])
-    for row in contenders:
-        beside = runs[f"{name}_peer"] if row == name else None
-        report.add_rate(
-            row,
-            f"{about}: {rows[row][0]}",
-            runs[row],
-            beside,
-            costs[row],
-            alerts=alerts[row].total(),
-            sent_each_round=copies * workload.frames,
-        )
+    rows = _rows(engine, workload)
+    if not with_dpdk:
+        del rows["_dpdk_peer"]
+    runs = _compare(name, about, rows, workload, _SHARE_OF_PACKETS[engine], options, report)
+    if peer := runs.get("_dpdk_peer"):
+        report.add_beside(f"{name}_dpdk", name, runs[""], peer, rows["_dpdk_peer"].label)
 
 
 def snort_mix(options: Options, report: Report) -> None:
     snort_setup.find(hooked=False)
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
         workload = workloads.mix(Path(scratch), "snort")
-        _compare("snort_mix", "the mix", "snort", workload, options, report)
+        _mix("snort_mix", "the mix", "snort", workload, options, report)
 
 
 def suricata_mix(options: Options, report: Report) -> None:
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
         workload = workloads.mix(Path(scratch), "suricata")
-        _compare("suricata_mix", "the mix", "suricata", workload, options, report, with_dpdk=True)
+        _mix("suricata_mix", "the mix", "suricata", workload, options, report, with_dpdk=True)
 
 
 def encrypted_bulk(options: Options, report: Report) -> None:
+    """Beside the peer at its best: on AF_PACKET or in its DPDK mode, with its bypass or without."""
+    name = "encrypted_bulk"
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
         workload = workloads.encrypted_bulk(Path(scratch), "suricata")
-        _compare("encrypted_bulk", "long TLS flows", "suricata", workload, options, report, BYPASS)
+        plain = _rows("suricata", workload)
+        rows = {"": plain[""]}
+        for key in ("_peer", "_dpdk_peer"):
+            row = plain[key]
+            start = partial(row.start, options=_OPTIONS["suricata"] | BYPASS)
+            rows[key] = _Row(f"{row.label}, with its bypass", start, row.on_dpdk)
+            rows[f"_no_bypass{key}"] = row
+        share = _SHARE_OF_PACKETS["suricata"]
+        runs = _compare(name, "long TLS flows", rows, workload, share, options, report)
+    modes = [key for key in runs if key]
+    if like := [key for key in modes if rows[key].on_dpdk]:
+        best = _best(runs, like)
+        report.add_beside(f"{name}_dpdk", name, runs[""], runs[best], rows[best].label)
+    best = _best(runs, modes)
+    report.add_beside(name, name, runs[""], runs[best], rows[best].label)
 
 
 def rule_growth(options: Options, report: Report) -> None:
@@ -123,6 +191,6 @@ def rule_growth(options: Options, report: Report) -> None:
         for count in RULE_COUNTS:
             name, about = f"rules_{count}", f"the mix, {count:,} rules"
             if workload := workloads.with_fewer_rules(Path(scratch), whole, count):
-                _compare(name, about, "suricata", workload, options, report)
+                _mix(name, about, "suricata", workload, options, report)
             else:
                 report.skipped[name] = "there are fewer rules; suricata_mix has them all"

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from appliance.bench.measure import Options, Report, interleave, ratio
-from appliance.bench.small_packets import FLOWS, start_pair
+from appliance.bench.small_packets import FLOWS, LABELS, start_all
 from appliance.bench.traffic import Contender
 
 HALVINGS = 6
@@ -37,16 +37,18 @@ def run(options: Options, report: Report) -> None:
     options.progress("Starting Tandem and stock Suricata", 0, None)
     seconds = options.packets / 1e6
     with ExitStack() as stack:
-        both = dict(zip(("", "_peer"), start_pair(stack), strict=True))
+        contenders = start_all(stack)
         order = (int(LATENCY_RATE * seconds), FLOWS, LATENCY_RATE)
-        probes = {key: partial(each.wires.order, *order) for key, each in both.items()}
+        probes = {key: partial(each.wires.order, *order) for key, each in contenders.items()}
         delays = interleave("latency", options, probes)
         searches = {
-            key: partial(_zero_loss, each, seconds, options.packets) for key, each in both.items()
+            key: partial(_zero_loss, each, seconds, options.packets)
+            for key, each in contenders.items()
         }
         rates = interleave("the zero-loss rate", options, searches)
-    for key, label in zip(both, ("Tandem", "stock Suricata on AF_PACKET"), strict=True):
-        beside = ratio(rates[key], rates["_peer"]) if not key and all(rates["_peer"]) else None
+    for key, label in LABELS.items():
+        has_peer = key != "_peer" and all(rates["_peer"])
+        beside = ratio(rates[key], rates["_peer"]) if has_peer else None
         about = f"packets a second without loss for {seconds:g} s: {label}"
         report.add(f"zero_loss{key}", about, rates[key], beside)
         for rank, delays_ns in (

@@ -5,15 +5,17 @@ from xml.sax.saxutils import escape
 
 from appliance.bench.results import Benchmark
 
+# Each has Tandem and its peer on the same kind of port.
 HEADLINES = {
-    "snort_mix": "Snort, mixed traffic",
+    "tls_download": "veth: TLS download",
+    "tcp_inspected": "veth: plain TCP",
+    "snort_mix_kernel": "veth: the mix, Snort",
+    "suricata_mix_kernel": "veth: the mix",
+    "small_packets_kernel": "veth: 64-byte packets",
+    "encrypted_bulk_dpdk": "vhost-user: long TLS flows",
+    "suricata_mix_dpdk": "vhost-user: the mix",
+    "small_packets_dpdk": "vhost-user: 64-byte packets",
     "snort_hyperscan": "Snort's matcher alone",
-    "suricata_mix": "Suricata, mixed traffic",
-    "encrypted_bulk": "Suricata, long TLS flows",
-    "tls_download": "Kernel ports, TLS download",
-    "tcp_inspected": "Kernel ports, plain TCP",
-    "small_packets": "Suricata, 64-byte packets",
-    "small_packets_kernel": "the same, on kernel ports",
     "front_10_rules": "Front end, 10 rules",
     "front_1000_rules": "Front end, 1,000 rules",
 }

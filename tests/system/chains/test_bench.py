@@ -26,6 +26,7 @@ def test_small_packets_and_what_is_skipped_without_snort(private_folders, monkey
     result, values = bench(private_folders, "small_packets", *supplied)
     names = ("small_packets", "small_packets_kernel")
     expected = {name: values[name] / values["small_packets_peer"] for name in names}
+    expected["small_packets_dpdk"] = values["small_packets"] / values["small_packets_dpdk_peer"]
     assert result["ratios"] == pytest.approx(expected, abs=0.001)
     counted = result["results"]["small_packets"]["cpu_microseconds_per_packet"]
     assert {"switch", "front", "step1-worker1"} <= set(counted)
@@ -42,13 +43,28 @@ def test_made_up_traffic_is_delivered_whole_with_the_peers_alerts(
     name = f"{engine}_mix"
     result, values = bench(private_folders, name, more=("--plot", tmp_path / "plot.svg"))
     assert result["traffic"] == "generated"
-    ratio = result["ratios"][name]
-    assert ratio == pytest.approx(values[name] / values[f"{name}_peer"], abs=0.001)
+    peers = {"": "_peer", "_kernel": "_peer"} | (
+        {"_dpdk": "_dpdk_peer"} if engine == "suricata" else {}
+    )
+    expected = {name + ours: values[name + ours] / values[name + peers[ours]] for ours in peers}
+    assert result["ratios"] == pytest.approx(expected, abs=0.001)
     for each in result["results"].values():
         assert each["packets_delivered"] == [each["packets_sent_each_round"]]
         assert each["alerts"] >= 60  # a tenth of the conversations, in a warm-up and a round
         assert each["memory_mb"] > 0
+    ratio = result["ratios"][f"{name}_kernel"]
     assert f"{ratio:.3g}" in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
+
+
+def test_encrypted_bulk_stands_beside_the_peers_best_mode(private_folders, monkeypatch):
+    monkeypatch.setenv("TANDEM_CORPUS", "")
+    result, values = bench(private_folders, "encrypted_bulk", more=("--packets", 100_000))
+    modes = {name: value for name, value in values.items() if name.endswith("_peer")}
+    on_dpdk = [value for name, value in modes.items() if "_dpdk" in name]
+    assert (len(modes), len(on_dpdk)) == (4, 2)
+    best = {"encrypted_bulk": max(modes.values()), "encrypted_bulk_dpdk": max(on_dpdk)}
+    expected = {name: values[name] / peers for name, peers in best.items()}
+    assert result["ratios"] == pytest.approx(expected, abs=0.001)
 
 
 @pytest.mark.parametrize("name", ["tls_download", "tcp_inspected"])
@@ -72,7 +88,7 @@ def test_each_failover_is_an_outage(private_folders):
 
 def test_offered_load_gives_latencies(private_folders):
     _, values = bench(private_folders, "offered_load")
-    for who in ("", "_peer"):
+    for who in ("", "_kernel", "_peer"):
         assert 0 < values[f"latency_p50{who}"] <= values[f"latency_p99{who}"]
         assert f"zero_loss{who}" in values
 

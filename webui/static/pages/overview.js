@@ -318,7 +318,7 @@ function chainCard(name) {
     /** @type {{points: Api.Rates[]}} */
     const { points } = await get(path`/chains/${name}/series`, { seconds });
     /** @param {keyof Api.Rates} key */
-    const column = (key, factor = 1) => points.map((point) => point[key] * factor);
+    const column = (key, factor = 1) => points.map((point) => (point[key] ?? 0) * factor);
     traffic.show(column("time"), column("bytes_in", 8));
     packets.show(column("time"), column("inspected"), column("bypassed"), column("dropped"));
     flows.show(column("time"), column("flows"));
