@@ -80,6 +80,16 @@ def test_downloads_arrive_and_each_raises_its_alert(private_folders, monkeypatch
     assert {"switch", "front", "step1-worker1", "ends", "rest"} <= set(counted)
 
 
+def test_every_ping_is_answered_and_inspected(private_folders, monkeypatch):
+    monkeypatch.setenv("TANDEM_CORPUS", "")
+    result, values = bench(private_folders, "ping")
+    expected = {row: values[row] / values["ping_peer"] for row in ("ping", "ping_low")}
+    assert result["ratios"] == pytest.approx(expected, rel=0.05)  # the values are rounded
+    for each in result["results"].values():
+        assert each["alerts"] == 15  # in a warm-up and a round
+    assert result["results"]["ping_low"]["idle_share_of_a_core"] > 0
+
+
 def test_each_failover_is_an_outage(private_folders):
     _, values = bench(private_folders, "failover")
     assert list(values) == ["failover_killed", "failover_hung", "failover_open"]
