@@ -53,6 +53,9 @@ class Chain(Model):
     cpus: list[Annotated[int, Field(ge=0, le=1023)]] = Field(
         default=[], description="A core for the switch, the front end and each worker, in order."
     )
+    latency: Annotated[Literal["normal", "low"], ANY_CASE] = Field(
+        default="normal", description="low spends a core on a switch that never sleeps."
+    )
     ports: Ports | None = Field(default=None, description="Only a live chain needs them.")
     max_flows: int = Field(
         default=DEFAULT_MAX_FLOWS, ge=1024, le=16_000_000, description="The size of the flow table."

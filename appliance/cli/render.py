@@ -112,12 +112,13 @@ def status(chain: ChainStatus) -> None:
     runtime = f"{chain.runtime} runtime, {_ACCELERATORS[chain.accelerator]}"
     where = "on" if "span" in chain.ports else "between"
     pages = "with" if chain.hugepages else "without"
+    latency = ", low latency" if chain.latency == "low" else ""
     out.print(
         Text.assemble(
             (chain.name, "bold"),
             " is ",
             (chain.state, _STYLES.get(chain.state, "")),
-            printable(f" {where} {ports}; {runtime}, {pages} hugepages"),
+            printable(f" {where} {ports}; {runtime}, {pages} hugepages{latency}"),
         )
     )
     if chain.state == "degraded":

@@ -28,6 +28,8 @@ class Request:
     """Pollers that are to have cores of their own, if there are enough."""
     cpus: dict[str, int] = field(default_factory=dict)
     """Those that the chain file pins."""
+    low_latency: bool = False
+    """Whether the switch is never to sleep, even if it is not pinned."""
     nic_nodes: list[int] = field(default_factory=list)
     pci_nodes: list[int] = field(default_factory=list)
     """Those of the NICs that DPDK drives, which need their buffers there."""
@@ -39,6 +41,8 @@ class Request:
 class Allocation(BaseModel):
     cpus: dict[str, int] = {}
     """Of the pollers that are pinned."""
+    spinning: set[str] = set()
+    """The pollers that never sleep."""
     switch_cpu: int
     switch_threads_cpus: list[int] = []
     """For its threads that do not poll."""
@@ -49,6 +53,10 @@ class Allocation(BaseModel):
     """Of each function."""
     pages: dict[int, int] = {}
     """The hugepages that the programs which are about to start will take, by node."""
+
+    def kept_cpus(self) -> dict[str, int]:
+        """Those that other threads keep off: the pinned pollers', and a spinning switch's."""
+        return self.cpus or ({SWITCH: self.switch_cpu} if SWITCH in self.spinning else {})
 
     def on_ordinary_pages(self) -> list[str]:
         return [name for name, memory in self.memory.items() if not memory.page_mb]
@@ -87,7 +95,7 @@ def _nodes_for_unpinned(cores: Cores, found: Allocation) -> list[int]:
     host = cores.host
     home = host.nearest(host.node_of[found.switch_cpu])
     programs = Counter(each.node for name, each in found.memory.items() if name not in found.cpus)
-    programs[home] += SWITCH not in found.cpus
+    programs[home] += SWITCH not in found.kept_cpus()
 
     def cost(node: int) -> tuple[float, int]:
         cpus = len(cores.unpinned_on(node))
@@ -99,7 +107,7 @@ def _nodes_for_unpinned(cores: Cores, found: Allocation) -> list[int]:
 def _give_memory(cores: Cores, found: Allocation, sizes_mb: dict[str, int]) -> None:
     """Hugepages of the function's own node, or else ordinary pages. One that is not pinned runs
     where its hugepages are, and without them wherever the kernel likes."""
-    host, cores = cores.host, with_own(cores, found.cpus)
+    host, cores = cores.host, with_own(cores, found.kept_cpus())
     for name, size_mb in sizes_mb.items():
         own = host.node_of[found.cpus[name]] if name in found.cpus else None
         nodes = _nodes_for_unpinned(cores, found) if own is None else [own]
@@ -130,14 +138,21 @@ def _switch_threads_cpus(cores: Cores, switch_cpu: int) -> list[int]:
     return next((cpus for cpus in by_node if cpus and min(cpus) < LCORES), sorted(host.shared))
 
 
+def _unpinned_switch_cpu(cores: Cores, request: Request, home: int) -> int:
+    free = cores.free(home) if request.low_latency else []
+    return free[0] if free else cores.for_unpinned_switch(home)
+
+
 def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Allocation]:
     """One for each home on which the switch can have such pages."""
     host = cores.host
     for home in _homes(cores, request):
         cpus = request.cpus or cores.pin(request.to_pin, home)
-        switch_cpu = cpus[SWITCH] if cpus else cores.for_unpinned_switch(home)
+        switch_cpu = cpus[SWITCH] if cpus else _unpinned_switch_cpu(cores, request, home)
         found = Allocation(cpus=cpus, switch_cpu=switch_cpu, page_mb=page_mb)
-        found.switch_threads_cpus = _switch_threads_cpus(with_own(cores, cpus), switch_cpu)
+        found.spinning = cores.alone(cpus) | ({SWITCH} if request.low_latency else set())
+        beside = with_own(cores, found.kept_cpus())
+        found.switch_threads_cpus = _switch_threads_cpus(beside, switch_cpu)
         if page_mb:
             first = min(found.switch_threads_cpus)  # DPDK panics if it has no memory there
             nodes = (host.node_of[switch_cpu], host.node_of[first], *request.pci_nodes)
@@ -172,6 +187,8 @@ def extend(cores: Cores, running: Allocation, request: Request) -> Allocation:
     new = [name for name in request.to_pin if running.cpus and name not in running.cpus]
     home = cores.host.node_of[running.switch_cpu]
     found.cpus |= request.cpus or with_own(cores, running.cpus).pin(new, home)
+    found.spinning -= request.sizes_mb.keys()
+    found.spinning |= cores.alone(found.cpus) & request.sizes_mb.keys()
     _give_memory(cores, found, request.sizes_mb)
     return found
 

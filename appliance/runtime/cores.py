@@ -52,6 +52,12 @@ class Cores:
         free = self.free(home)
         return dict(zip(names, free, strict=False)) if len(free) >= len(names) else {}
 
+    def alone(self, cpus: dict[str, int]) -> set[str]:
+        """Of pollers that are pinned like this, those that have a physical core to themselves."""
+        core_of = self.host.core_of
+        pollers = Counter(map(core_of.get, [*cpus.values(), *(each.cpu for each in self.others)]))
+        return {name for name, cpu in cpus.items() if pollers[core_of.get(cpu)] == 1}
+
     def for_unpinned_switch(self, home: int) -> int:
         """The CPU on which it disturbs least."""
         host, pinned = self.host, self._pinned_cores()
@@ -93,6 +99,16 @@ class Cores:
         if self.host.core_of[first] == self.host.core_of.get(second):
             return f"a physical core (CPUs {first} and {second})"
         return None
+
+    def low_latency_warnings(self, cpu: int) -> Iterator[Diagnosis]:
+        """For a switch that is not pinned, and spins on this CPU."""
+        cure = "Use `latency: normal`, or a host with more cores"
+        core = self.host.core_of.get(cpu)
+        if rivals := [each for each in self.others if self.host.core_of.get(each.cpu) == core]:
+            rival = f"{rivals[0].name} of {rivals[0].chain}"
+            yield Diagnosis(f"the switch never sleeps, and shares its core with {rival}", cure)
+        elif all(self.host.core_of[each] == core for each in self.unpinned_on(None)):
+            yield Diagnosis("the switch never sleeps, and leaves the functions no core", cure)
 
     def warnings(self, cpus: dict[str, int], nic_nodes: list[int]) -> Iterator[Diagnosis]:
         """What will slow pollers that are pinned like this."""

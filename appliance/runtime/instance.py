@@ -101,6 +101,10 @@ class Record(BaseModel):
     def max_flows(self) -> int:
         return self.chain.max_flows if self.deployment or self.text else 0
 
+    @property
+    def latency(self) -> Literal["normal", "low"]:
+        return self.chain.latency if self.deployment or self.text else "normal"
+
     @computed_field
     def fixed(self) -> dict[str, object]:
         """For the supervisor of a chain that the first release started, which reads this record."""

@@ -130,6 +130,8 @@ class Launcher:
     def _placement_warnings(self) -> list[str]:
         found, nic_nodes = self._allocation, self._request(self._cores).nic_nodes
         warnings = list(map(str, self._cores.warnings(found.cpus, nic_nodes)))
+        if found.kept_cpus() and not found.cpus:
+            warnings += map(str, self._cores.low_latency_warnings(found.switch_cpu))
         if found.page_mb and (names := ", ".join(found.on_ordinary_pages())):
             warnings.append(f"no hugepages are left for {names}. {self._more_hugepages()}")
         return warnings
@@ -337,8 +339,14 @@ class Launcher:
         threads = tuple(map(cpus.get, function.threads))
         # The first release noted no function's own memory.
         memory = self._allocation.memory.get(function.name, dpdk.Memory(self._allocation.page_mb))
-        cores = allocation.with_own(self._cores, cpus)
+        cores = allocation.with_own(self._cores, cpus or self._allocation.kept_cpus())
         anywhere = (cores.anywhere if function.name in cpus else cores.on_node)(memory.node)
+        spinning = self._allocation.spinning
+        spins = {
+            "spins": function.name in spinning,
+            "edge_spins": [thread in spinning for thread in function.threads],
+        }
+        function = replace(function, config=function.config | spins)
         return Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
 
     def _write_config(self, place: Place, stem: str) -> Path:

@@ -60,9 +60,9 @@ def cores_beside(name: str) -> Cores:
     host, pollers = topology.read(), []
     for other in _others(name):
         if found := of(other, host):
-            chain = other.record.name
-            pollers += [Poller(chain, poller, cpu) for poller, cpu in found.cpus.items()]
-            pollers += [] if found.cpus else [Poller(chain, SWITCH, found.switch_cpu, pinned=False)]
+            chain, kept = other.record.name, found.kept_cpus()
+            pollers += [Poller(chain, poller, cpu) for poller, cpu in kept.items()]
+            pollers += [] if kept else [Poller(chain, SWITCH, found.switch_cpu, pinned=False)]
     return Cores(host, pollers)
 
 

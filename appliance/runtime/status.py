@@ -141,6 +141,7 @@ class ChainHealth(Report):
     accelerator: Literal["none", "kvm", "tcg"]
     hugepages: bool
     cpus: dict[str, int]
+    latency: Literal["normal", "low"] = "normal"
     ports: dict[str, str]
     port_states: list[PortStatus] = Field(default=[])
     processes: list[ProcessStatus]

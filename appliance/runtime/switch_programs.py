@@ -37,7 +37,10 @@ class SwitchPrograms:
         devices = [word for address in self._pci_devices for word in ("-a", address)]
         memory = dpdk.switch_arguments(host, found.page_mb, found.switch_nodes)
         command = switch.prepare_daemon(
-            memory + (devices or ["--no-pci"]), found.switch_cpu, native.path("tandem-edge.so")
+            memory + (devices or ["--no-pci"]),
+            found.switch_cpu,
+            native.path("tandem-edge.so"),
+            spins=SWITCH in found.spinning,
         )
         if ports and (ports.has_named_socket or ports.shares_uplink):  # an edit may add a socket
             command = vm_sockets.following_no_links(command)

@@ -136,6 +136,7 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
         accelerator=record.accelerator,
         hugepages=record.hugepages,
         cpus=record.cpus,
+        latency=record.latency,
         ports=record.ports,
         port_states=found.ports,
         processes=processes,

@@ -60,12 +60,15 @@ def hugepages(cores: Cores, request: Request, running: Allocation | None = None)
 
 def pinning(cores: Cores, request: Request, running: Allocation | None = None) -> list[Finding]:
     """None for a chain that is not meant to be pinned."""
-    cpus = request.cpus or (running or allocation.allocate(cores, request)).cpus
+    found = running or allocation.allocate(cores, request)
+    cpus = request.cpus or found.cpus
     if warnings := list(cores.warnings(cpus, request.nic_nodes)):
         return [Finding.of("pinning", "warning", each) for each in warnings]
     if cpus:
         listed = ", ".join(f"{name} on CPU {cpu}" for name, cpu in cpus.items())
         return [Finding("pinning", "ok", listed)]
+    if request.low_latency and (warnings := list(cores.low_latency_warnings(found.switch_cpu))):
+        return [Finding.of("pinning", "warning", each) for each in warnings]
     if request.to_pin:
         detail = f"{len(request.to_pin)} physical cores are not free, so no poller is pinned"
         return [Finding("pinning", "note", detail, "List cores in `cpus` to pin them all the same")]

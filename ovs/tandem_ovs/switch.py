@@ -25,7 +25,8 @@ POOL_MB = 224
 """Holds Open vSwitch's smallest buffer pool, 16,384 frames, which all ports share."""
 
 IDLE_SLEEP_MICROSECONDS = 200
-"""A lone packet may wait this long at each crossing. Less would cost an idle chain much CPU."""
+"""The poller's longest nap, which a frame from a PCI port may have to wait out. Other ports wake
+it: see dataplane/edge/sleep.h."""
 
 
 SHARED_CORE_SLACK_NS = 50_000
@@ -100,14 +101,18 @@ class Switch:
         remote = f"--remote=punix:{self.database_socket}"
         return [str(DATABASE_SERVER), database, remote, *self._daemon_options("database")]
 
-    def prepare_daemon(self, dpdk: list[str], cpu: int, edge_driver: Path) -> list[str]:
-        """Configure the switch in its running database, and return the command that runs it."""
+    def prepare_daemon(
+        self, dpdk: list[str], cpu: int, edge_driver: Path, spins: bool = False
+    ) -> list[str]:
+        """Configure the switch in its running database, and return the command that runs it.
+        The poller of one that `spins` never sleeps."""
+        longest_nap = 0 if spins else IDLE_SLEEP_MICROSECONDS
         settings = {
             "dpdk-init": "true",
             "dpdk-extra": " ".join(dpdk),
             "pmd-cpu-mask": f"{1 << cpu:#x}",
-            "pmd-sleep-max": IDLE_SLEEP_MICROSECONDS,
-            "pmd-maxsleep": IDLE_SLEEP_MICROSECONDS,  # its name before Open vSwitch 3.2
+            "pmd-sleep-max": longest_nap,
+            "pmd-maxsleep": longest_nap,  # its name before Open vSwitch 3.2
             "shared-mempool-config": FUNCTION_MTU,
         }
         config = [f"other_config:{key}={quote(value)}" for key, value in settings.items()]

@@ -222,6 +222,7 @@ declare namespace Api {
     port_states: PortStatus[];
     runtime: "process" | "vm";
     accelerator: string | null;
+    latency: "normal" | "low";
     ports: Ports;
     processes: { restarts: number }[];
   } & (Counters | { [Key in keyof Counters]?: undefined });

@@ -23,6 +23,7 @@ def test_defaults(tmp_path):
         "front_cores": 1,
         "runtime": "auto",
         "cpus": [],
+        "latency": "normal",
         "max_flows": 1_000_000,
         "hugepages": True,
         "steps": [

@@ -296,7 +296,12 @@ function chainCard(name) {
     fill(
       state,
       stateOf(chain),
-      h("span.muted", ` ${runtime}`, restarts > 0 && `, ${plural(restarts, "restart")}`),
+      h(
+        "span.muted",
+        ` ${runtime}`,
+        chain.latency === "low" && ", low latency",
+        restarts > 0 && `, ${plural(restarts, "restart")}`,
+      ),
     );
     say(
       chain.causes.map(withCure),
