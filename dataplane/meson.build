@@ -59,11 +59,21 @@ executable('tandem-blast', 'bench/blast.c', 'bench/main.c', 'bench/marker.c', 'b
            'bench/schedule.c', 'bench/wire_dpdk.c', 'bench/wire_kernel.c',
            dependencies: capture, install: true, install_dir: destination)
 
+libbpf = dependency('libbpf', version: '>=1.1', include_type: 'system')
+# Debian keeps <asm/types.h> in a folder for each architecture, and BPF is none of those. libbpf
+# reads the maps' definitions from what -g adds.
+asm_headers = '/usr/include/@0@-linux-gnu'.format(host_machine.cpu_family())
+compile_bpf = [find_program('clang'), '-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra', '-Werror',
+               '-fdebug-compilation-dir=.', '-idirafter', asm_headers,
+               '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
+subdir('offloader')
+
 shared_library('tandem-edge', 'edge/driver.c', 'edge/interface.c', 'edge/pool.c', 'edge/queues.c',
                'edge/registry.c', 'edge/sleep.c',
-               name_prefix: '',
+               offloader_sources, name_prefix: '',
                c_args: driver_headers + ['-DALLOW_INTERNAL_API'],
-               dependencies: [tandem, meson.get_compiler('c').find_library('rte_bus_vdev')],
+               dependencies: [tandem, libbpf,
+                              meson.get_compiler('c').find_library('rte_bus_vdev')],
                gnu_symbol_visibility: 'hidden', install: true, install_dir: destination)
 
 foreach folder : ['../packer', '../vm-images']

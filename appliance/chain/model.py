@@ -60,6 +60,10 @@ class Chain(Model):
     max_flows: int = Field(
         default=DEFAULT_MAX_FLOWS, ge=1024, le=16_000_000, description="The size of the flow table."
     )
+    fast_path: Annotated[Literal["auto", "hardware", "off"], ANY_CASE] = Field(
+        default="auto",
+        description="Whether long flows that every step is done with go past the front end.",
+    )
     hugepages: bool = Field(default=True, description="Use hugepages if enough are free.")
     steps: list[Step] = Field(
         min_length=1, max_length=STEPS_MAX, description="From inside to outside."

@@ -5,7 +5,8 @@ from ipaddress import IPv4Address
 from typing import Any, Literal
 
 from appliance.chain.model import Chain
-from appliance.chain.ports import Ports, side_of
+from appliance.chain.ports import Ports, is_interface, side_of
+from tandem_ovs import offloader
 from tandem_ovs.shared_uplink import SharedUplink
 from tandem_ovs.steering import Link, ServicePath, Tap, Wire
 
@@ -147,7 +148,9 @@ def _step_mac(address: str) -> str:
     return "02:54:" + IPv4Address(address).packed.hex(":")
 
 
-def _shared_uplink(chain: Chain, ports: Ports, vlans: tuple[int, ...]) -> SharedUplink:
+def _shared_uplink(
+    chain: Chain, ports: Ports, vlans: tuple[int, ...], offloads: bool
+) -> SharedUplink:
     names = {port: name for name, port in ports.by_side().items() if side_of(name) == "inside"}
     return SharedUplink(
         tuple(names.values()),
@@ -157,23 +160,42 @@ def _shared_uplink(chain: Chain, ports: Ports, vlans: tuple[int, ...]) -> Shared
         vlans,
         fixed_macs=tuple((each.mac, names[each.port]) for each in ports.macs),
         step_macs=tuple(map(_step_mac, sorted(chain.own_addresses()))),
+        offloads=offloads,
     )
 
 
-def live(chain: Chain, layout: list[Placement] | None = None) -> Plan:
-    """A chain on the switch's edge ports, which have the names of Ports.by_side()."""
+def _add_offloader(plan: Plan, chain: Chain, vlans: tuple[int, ...]) -> None:
+    """Only the switch knows which of several inside ports a frame is for."""
+    edges = list(chain.ports.by_side().values()) if chain.ports else []
+    in_kernel = len(edges) == 2 and all(map(is_interface, edges))
+    hardware = chain.fast_path == "hardware"
+    plan.functions[0].config["offload"] = True
+    plan.links.append(ServicePath(offloader.PATH, f"{FRONT}-workers", offloader.NAME))
+    plan.links.append(
+        offloader.Offloader(f"{FRONT}-inside", f"{FRONT}-outside", in_kernel, vlans, hardware)
+    )
+
+
+def live(chain: Chain, layout: list[Placement] | None = None, has_offloader: bool = True) -> Plan:
+    """A chain on the switch's edge ports, which have the names of Ports.by_side().
+
+    A switch that an earlier release started has no offloader.
+    """
+    offloads = has_offloader and chain.fast_path != "off" and not chain.is_one_armed
     sides = ["span"] if chain.is_one_armed else ["inside", "outside"]
     plan = _around_front(chain, sides, layout)
     vlans = tuple(sorted(set(chain.ports.vlans))) if chain.ports else ()
     if chain.ports and chain.ports.shares_uplink:
-        plan.links.append(_shared_uplink(chain, chain.ports, vlans))
+        plan.links.append(_shared_uplink(chain, chain.ports, vlans, offloads))
     else:
-        plan.links.extend(Wire(side, f"{FRONT}-{side}", vlans) for side in sides)
+        plan.links.extend(Wire(side, f"{FRONT}-{side}", vlans, offloads) for side in sides)
     for step, place in zip(chain.steps, plan.layout, strict=True):
         if port := step.settings.tap():
             name = f"tap{place.slot + 1}"
             plan.taps[name] = port
             plan.links.append(Tap(_path(place.slot), f"{FRONT}-workers", name))
+    if offloads:
+        _add_offloader(plan, chain, vlans)
     return plan
 
 

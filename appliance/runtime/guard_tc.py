@@ -1,5 +1,6 @@
 """Keeps the host's stack off an interface with the tc programs of dataplane/guard."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from appliance.host import commands, stacked
 
 TC = "/usr/sbin/tc"
 HOOKS = ("ingress", "egress")
-_OURS = ("protocol", "all", "pref", "1", "handle", "0x7464", "bpf")
+_HANDLE = "0x7464"
 
 
 def qdisc(interface: str) -> str | None:
@@ -42,12 +43,20 @@ def attach(loader: Path, interface: str, index: int, devices: list[stacked.Devic
         raise TandemError(result.stderr.strip().rpartition("\n")[2] or f"{loader.name} failed")
 
 
+def _delete(interface: str, hook: str, handle: str) -> None:
+    which = ("protocol", "all", "pref", "1", "handle", handle, "bpf")
+    commands.run(TC, "filter", "delete", "dev", interface, hook, *which)
+
+
 def detach(interface: str, with_qdisc: bool) -> None:
-    """The qdisc stays all the same if someone has put other filters on it."""
+    """The filters that switches have left for offloaded flows go too. The qdisc stays all the same
+    if someone has put other filters on it."""
     if qdisc(interface) != "clsact":
         return
+    for handle in re.findall(r" handle (\w+) tandem_offload\b", _filters(interface, "ingress")):
+        _delete(interface, "ingress", handle)
     for hook in HOOKS:
         if _has_ours(interface, hook):
-            commands.run(TC, "filter", "delete", "dev", interface, hook, *_OURS)
+            _delete(interface, hook, _HANDLE)
     if with_qdisc and not any(_filters(interface, hook) for hook in HOOKS):
         commands.run(TC, "qdisc", "delete", "dev", interface, "clsact")

@@ -28,8 +28,8 @@ from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from appliance.runtime.interface import Place, Runtime
 from appliance.runtime.on_host import OnHost
 from appliance.runtime.switch_programs import SwitchPrograms
-from tandem_ovs import steering
-from tandem_ovs.ports import VhostPort
+from tandem_ovs import offloader, steering
+from tandem_ovs.ports import OffloaderPort, VhostPort
 from tandem_ovs.switch import VSWITCHD
 
 START_SECONDS = 900
@@ -392,10 +392,13 @@ class Launcher:
         switch, programs = self.instance.switch, SwitchPrograms(self.instance, pci_devices)
         self._spawn(programs.database())
         self.wait(f"the {DATABASE}", switch.database_is_ready)
-        ports = None if self.instance.is_replay else self._file.chain.ports
-        self._spawn(programs.daemon(self._cores.host, self._allocation, ports))
+        chain = None if self.instance.is_replay else self._file.chain
+        self._spawn(programs.daemon(self._cores.host, self._allocation, chain))
         self.wait(f"the {SWITCH}", switch.is_ready)
-        switch.steer(self._plan.links, self.instance.record.port_numbers)
+        numbers = self.instance.record.port_numbers
+        switch.steer(self._plan.links, numbers)
+        if offloader.NAME in numbers:
+            switch.add_port(OffloaderPort(offloader.NAME), numbers[offloader.NAME])
 
     def _connect(self, functions: list[Function]) -> None:
         # A port that is added before its function listens would be retried only once a second.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from appliance.chain.ports import Ports
+from appliance.chain.model import Chain
 from appliance.host import mellanox, native, vm_sockets
 from appliance.host.processes import Program
 from appliance.host.topology import Topology
@@ -31,8 +31,9 @@ class SwitchPrograms:
         lent_interfaces.note(folder, self._lent)
         return lent_interfaces.holding(folder, program)
 
-    def daemon(self, host: Topology, found: Allocation, ports: Ports | None) -> Program:
-        """Once the database is ready. A replay has no ports."""
+    def daemon(self, host: Topology, found: Allocation, chain: Chain | None) -> Program:
+        """Once the database is ready. `chain` is None for a replay."""
+        ports = chain.ports if chain else None
         switch, folder = self._instance.switch, self._instance.folder
         devices = [word for address in self._pci_devices for word in ("-a", address)]
         memory = dpdk.switch_arguments(host, found.page_mb, found.switch_nodes)
@@ -41,6 +42,7 @@ class SwitchPrograms:
             found.switch_cpu,
             native.path("tandem-edge.so"),
             spins=SWITCH in found.spinning,
+            hardware_offload=chain is not None and chain.fast_path == "hardware",
         )
         if ports and (ports.has_named_socket or ports.shares_uplink):  # an edit may add a socket
             command = vm_sockets.following_no_links(command)

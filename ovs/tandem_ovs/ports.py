@@ -19,6 +19,11 @@ def quote(text: object) -> str:
     return json.dumps(str(text))
 
 
+def kernel_device(port: str) -> str:
+    """DPDK's name for a kernel port."""
+    return f"net_tandem_edge_{port}"
+
+
 @dataclass(frozen=True)
 class VhostPort:
     """The virtio device of a function or a guest. It listens, and the switch connects."""
@@ -49,7 +54,7 @@ class KernelPort:
 
     def settings(self) -> list[str]:
         key = "assignment" if isinstance(self.interface, Path) else "ifindex"
-        device = f"net_tandem_edge_{self.name},{key}={self.interface},netns={self.namespace}"
+        device = f"{kernel_device(self.name)},{key}={self.interface},netns={self.namespace}"
         return ["type=dpdk", f"options:dpdk-devargs={quote(device)}", f"mtu_request={FUNCTION_MTU}"]
 
 
@@ -71,4 +76,15 @@ class PciPort:
         ]
 
 
-Port = VhostPort | KernelPort | PciPort
+@dataclass(frozen=True)
+class OffloaderPort:
+    """See offloader.py."""
+
+    name: str
+
+    def settings(self) -> list[str]:
+        device = "options:dpdk-devargs=net_tandem_offloader"
+        return ["type=dpdk", device, f"mtu_request={FUNCTION_MTU}"]
+
+
+Port = VhostPort | KernelPort | PciPort | OffloaderPort

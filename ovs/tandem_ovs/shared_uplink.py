@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+from tandem_ovs.offloader import to_front
+
 PORT_MACS_MAX = 256
 UPLINK_MACS_MAX = 4096
 PORT_MAC_SECONDS = 3600
@@ -92,6 +94,7 @@ class SharedUplink:
     """Each address with the inside port that always has it."""
     step_macs: tuple[str, ...] = ()
     """The chain's own, which no port may use."""
+    offloads: bool = False
 
     @property
     def ports(self) -> tuple[str, ...]:
@@ -127,15 +130,17 @@ class SharedUplink:
         yield f"table={_CHECK_LIMIT},priority=1,{_LEARNT}=1,actions={sort}"
         yield _dropped(Counted.MAC_LIMIT, f"table={_CHECK_LIMIT},priority=0")
         yield f"table={_SORT},priority=4,eth_dst={_GROUP},actions=output:{front}"
-        yield f"table={_SORT},priority=3,{_BEYOND}=1,actions=output:{front}"
+        outward = to_front("inside", front, self.offloads)
+        yield f"table={_SORT},priority=3,{_BEYOND}=1,actions={outward}"
         yield f"table={_SORT},priority=2,{_OWNER}=0,actions={_FLAG_AS_UNKNOWN},output:{front}"
         yield f"table={_SORT},priority=0,actions={_FLAG_AS_LOCAL},output:{front}"
 
     def _from_outside(self, numbers: dict[str, int]) -> Iterator[str]:
         port, front = numbers[self.outside], numbers[self.front_outside]
         learn = _learn(_ON_UPLINK, port, UPLINK_MACS_MAX, UPLINK_MAC_SECONDS, f"1->{_BEYOND}[]")
+        inward = to_front("outside", front, self.offloads)
         for tag in vlan_matches(self.vlans):
-            yield f"in_port={port}{tag},actions={learn},output:{front}"
+            yield f"in_port={port}{tag},actions={learn},{inward}"
         # Or one frame with a forged source would keep the VMs' broadcasts from each other.
         groups = "metadata=0x010000000000/0x010000000000"
         yield f"table={_ON_UPLINK},{_FIXED},{groups},actions=load:0->{_BEYOND}[]"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tandem_ovs.offloader import Offloader, to_front
 from tandem_ovs.shared_uplink import SharedUplink, vlan_matches
 
 REQUEST, ANSWER = 255, 254
@@ -16,6 +17,8 @@ class Wire:
     b: str
     vlans: tuple[int, ...] = ()
     """If there are any, it takes from `a` only frames with these outer tags. 0 is for none."""
+    offloads: bool = False
+    """Whether `a` is a side of the chain, whose offloaded flows are not for `b`."""
 
     @property
     def ports(self) -> tuple[str, str]:
@@ -23,7 +26,8 @@ class Wire:
 
     def rules(self, numbers: dict[str, int]) -> list[str]:
         a, b = numbers[self.a], numbers[self.b]
-        there = [f"in_port={a}{tag},actions=output:{b}" for tag in vlan_matches(self.vlans)]
+        action = to_front(self.a, b, self.offloads)
+        there = [f"in_port={a}{tag},actions={action}" for tag in vlan_matches(self.vlans)]
         return [*there, f"in_port={b},actions=output:{a}"]
 
 
@@ -68,7 +72,7 @@ class Tap:
         return [f"{match},nsh_si={REQUEST},actions=decap(),decap(),output:{numbers[self.port]}"]
 
 
-Link = Wire | SharedUplink | ServicePath | Tap
+Link = Wire | SharedUplink | ServicePath | Tap | Offloader
 
 
 def port_numbers(links: list[Link], given: dict[str, int] | None = None) -> dict[str, int]:

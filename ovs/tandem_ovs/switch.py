@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from tandem_ovs import port_reports, shared_uplink, steering
+from tandem_ovs import offloader, port_reports, shared_uplink, steering
 from tandem_ovs.port_reports import PortReport
 from tandem_ovs.ports import FUNCTION_MTU, Port, quote
 
@@ -102,7 +102,12 @@ class Switch:
         return [str(DATABASE_SERVER), database, remote, *self._daemon_options("database")]
 
     def prepare_daemon(
-        self, dpdk: list[str], cpu: int, edge_driver: Path, spins: bool = False
+        self,
+        dpdk: list[str],
+        cpu: int,
+        edge_driver: Path,
+        spins: bool = False,
+        hardware_offload: bool = False,
     ) -> list[str]:
         """Configure the switch in its running database, and return the command that runs it.
         The poller of one that `spins` never sleeps."""
@@ -114,6 +119,7 @@ class Switch:
             "pmd-sleep-max": longest_nap,
             "pmd-maxsleep": longest_nap,  # its name before Open vSwitch 3.2
             "shared-mempool-config": FUNCTION_MTU,
+            "hw-offload": str(hardware_offload).lower(),
         }
         config = [f"other_config:{key}={quote(value)}" for key, value in settings.items()]
         bridge = ["set", "bridge", BRIDGE, "datapath_type=netdev", "fail_mode=secure"]
@@ -125,6 +131,7 @@ class Switch:
         # a path at spaces. A link in our folder has neither trouble.
         driver = self.folder / edge_driver.name
         driver.symlink_to(edge_driver)
+        (self.folder / offloader.PROGRAMS).symlink_to(edge_driver.with_name(offloader.PROGRAMS))
         return [
             *("env", f"LD_PRELOAD={driver}"),
             *(str(VSWITCHD), f"unix:{self.database_socket}", "--disable-system"),
@@ -149,6 +156,10 @@ class Switch:
         self, links: list[steering.Link], numbers: dict[str, int], keep_others: bool = False
     ) -> None:
         """Rules that stay the same are not disturbed."""
+        for link in (each for each in links if isinstance(each, offloader.Offloader)):
+            if not (keep_others and link.in_kernel):  # it may still have several inside ports
+                settings = link.settings(self.folder, self.bridge_socket)
+                self._replace_file(self.folder / offloader.SETTINGS, settings)
         path = self.folder / "rules"
         rules = [
             *(path.read_text().splitlines() if keep_others else []),
@@ -163,7 +174,8 @@ class Switch:
 
     def restore_rules(self) -> None:
         """A switch that is started again finds its ports in the database, but not its rules. One
-        that has gone on running keeps the MAC addresses that it has learned."""
+        that has gone on running keeps the MAC addresses that it has learned. Its offloaded flows
+        go back to the front end, which offloads them again."""
         cookie = shared_uplink.LEARNED
         learned = self._ofctl("dump-flows", f"cookie={cookie:#x}/{cookie:#x}", "--no-stats")
         self._ofctl("replace-flows", "-", stdin=learned + (self.folder / "rules").read_text())
@@ -211,7 +223,8 @@ class Switch:
 
     def counted(self, seconds: float) -> dict[shared_uplink.Counted, int]:
         """The packets of a shared uplink's rules, up to half a second late."""
-        rules = self._question(seconds, "dump-flows", f"cookie=0/{shared_uplink.LEARNED:#x}")
+        others = shared_uplink.LEARNED | offloader.ROUTE_COOKIE
+        rules = self._question(seconds, "dump-flows", f"cookie=0/{others:#x}")
         return shared_uplink.counted(rules)
 
     def lost_rules(self, seconds: float) -> int:

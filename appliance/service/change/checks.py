@@ -18,6 +18,7 @@ from appliance.runtime.interface import Runtime
 from appliance.runtime.launch import Launcher
 from appliance.service.change import inside_ports
 from appliance.service.change.diff import Change, Effect, diff
+from tandem_ovs import offloader
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def _prepare_live(
     file = wanted.file
     engines = inspection.prepare(file, reads_rules)
     runtime = (choice.for_edit if edits else choice.of_live)(instance, file, engines)
-    planned = plan.live(file.chain, layout.arrange(file.chain, instance.record.layout, change.kept))
+    places = layout.arrange(file.chain, instance.record.layout, change.kept)
+    planned = plan.live(file.chain, places, offloader.NAME in instance.record.port_numbers)
     return Checked(wanted, change, file, planned, engines, runtime)
 
 

@@ -1,6 +1,7 @@
 /* Makes a chain's steps from their configuration, at the start and at each edit. */
 #include "base/clock.h"
 #include "chain/neighbours.h"
+#include "chain/offload.h"
 #include "chain/step.h"
 #include "chain/sweep.h"
 #include "flow/checkpoint.h"
@@ -367,6 +368,7 @@ bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
         return false;
     edit->unused_count = 0;
     swap_steps(edit);
+    tdm_chain_recall_flows(chain);
     chain->shares_uplink = json_is_true(json_object_get(edit->config, "shares_uplink"));
     unsigned wanted = RTE_MAX(mbufs_for_steps(edit->config), 1u);
     chain->queue_limit =
@@ -396,6 +398,8 @@ bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_er
 static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_flow_key *key)
 {
     struct tdm_chain *chain = context;
+    if (flow->offload)
+        tdm_offload_flow_ended(chain->offload, flow);
     for (unsigned i = 0; i < chain->step_count; i++) {
         struct tdm_step *step = chain->steps[i];
         if (step->kind->flow_ended)
@@ -418,6 +422,9 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     chain->checkpoint =
         tdm_checkpoint_open(json_string_value(json_object_get(config, "ledger")), flows.capacity);
     chain->mbufs = tdm_chain_mbufs_needed(config);
+    if (json_is_true(json_object_get(config, "offload")) &&
+        !(chain->offload = tdm_offload_create(chain)))
+        return tdm_fail(error, "out of memory");
     chain->running = tdm_chain_edit(chain, config, error);
     return chain->running;
 }
@@ -448,6 +455,7 @@ void tdm_chain_destroy(struct tdm_chain *chain)
         next = buffer->next_follower;
         rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
     }
+    tdm_offload_destroy(chain->offload);
     tdm_blocklist_destroy(chain->blocklist);
     tdm_neighbours_destroy(chain->neighbours);
     tdm_checkpoint_close(chain->checkpoint);

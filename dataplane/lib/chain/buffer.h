@@ -25,6 +25,7 @@ struct tdm_buffer {
     uint8_t flags;
     uint8_t slot; /* of the last step that it has reached */
     bool local;   /* it goes from one inside port to another: see chain/local.h */
+    bool sampled; /* a route is to copy what the steps do to it: see chain/offload.h */
 
     /* For the step that is keeping the packet. */
     uint8_t generation;

@@ -3,6 +3,7 @@
 #include <rte_ethdev.h>
 
 #include "chain/local.h"
+#include "chain/offload.h"
 #include "chain/recovery.h"
 #include "chain/sweep.h"
 #include "link/port.h"
@@ -147,6 +148,8 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsig
             tdm_chain_drop(chain, buffers[i], TDM_DROP_CONSUMED);
         return;
     }
+    if (chain->offload)
+        count = tdm_offload_leaving(chain->offload, buffers, count);
     for (unsigned i = 0; i < count; i++) {
         if (buffers[i]->local) /* so that it leaves towards the inside */
             buffers[i]->side = TDM_OUTSIDE;
@@ -227,6 +230,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
     if (kept)
         tdm_tracker_track(&chain->tracker, packets, tracks, kept,
                           side_for_tracking(chain, *buffers));
+    if (chain->offload)
+        tdm_offload_arrived(chain->offload, buffers, kept);
     return kept;
 }
 
@@ -318,6 +323,7 @@ void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len,
 void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer)
 {
     buffer->side = !buffer->side;
+    buffer->sampled = false; /* no route leads back */
     if (!(buffer->flags & TDM_B_MADE))
         tdm_chain_retrack(chain, buffer);
     *(chain->turned ? &chain->last_turned->next_follower : &chain->turned) = buffer;
@@ -331,6 +337,8 @@ bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, 
         !(chain->blocklist = tdm_blocklist_create(tdm_recovery_note_block, chain)))
         return false;
     chain->screens = true;
+    if (chain->offload)
+        tdm_offload_review_soon(chain->offload);
     return tdm_blocklist_set(chain->blocklist, address, chain->tracker.now, seconds, at_least);
 }
 
@@ -346,11 +354,13 @@ void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_
         tdm_blocklist_sweep(chain->blocklist, chain->tracker.now);
 }
 
-static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf)
+static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf, uint64_t now_ns)
 {
     struct tdm_header header;
     if (!tdm_message_read(mbuf, &header) || header.index != TDM_INDEX_ANSWER)
         return false;
+    if (header.path == TDM_PATH_OFFLOADER)
+        return chain->offload && tdm_offload_receive(chain->offload, &header, mbuf, now_ns);
     uint32_t slot = (header.path >> 8) - 1;
     if (slot >= TDM_STEPS_MAX)
         return false;
@@ -375,7 +385,7 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
     uint16_t count = rte_eth_rx_burst(chain->host.worker_port, 0, mbufs, TDM_BURST);
     chain->awaited = 0;
     for (unsigned i = 0; i < count; i++) {
-        if (!deliver(chain, mbufs[i])) {
+        if (!deliver(chain, mbufs[i], now_ns)) {
             chain->bad_messages++;
             rte_pktmbuf_free(mbufs[i]);
         }
@@ -391,11 +401,15 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
         tdm_chain_run_kept(chain);
     if (chain->leaving_count)
         tdm_chain_poll_leaving(chain, now_ns);
+    if (chain->offload)
+        answered |= tdm_offload_poll(chain->offload, now_ns);
     return answered;
 }
 
 void tdm_chain_finish(struct tdm_chain *chain)
 {
+    if (chain->offload)
+        tdm_offload_finish(chain->offload);
     for (unsigned i = 0; i < chain->step_count; i++) {
         if (chain->steps[i]->kind->finish)
             chain->steps[i]->kind->finish(chain->steps[i]);
@@ -420,7 +434,8 @@ bool tdm_chain_congested(const struct tdm_chain *chain)
 
 bool tdm_chain_busy(const struct tdm_chain *chain)
 {
-    return heaviest_load(chain) != TDM_STEP_EMPTY;
+    return heaviest_load(chain) != TDM_STEP_EMPTY ||
+           (chain->offload && tdm_offload_busy(chain->offload));
 }
 
 unsigned tdm_chain_awaited(const struct tdm_chain *chain)

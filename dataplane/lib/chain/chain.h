@@ -89,7 +89,7 @@ void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_
 /* Talks to the workers. `now_ns` is the machine's monotonic time. True if any answered. */
 bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns);
 
-/* Drops what is waiting for packets that will not come. */
+/* Drops what is waiting for packets that will not come, and takes offloaded flows back. */
 void tdm_chain_finish(struct tdm_chain *chain);
 
 /* Whether more input might overflow a step, and whether any step is still keeping something. */

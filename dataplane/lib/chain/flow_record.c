@@ -39,6 +39,7 @@ void tdm_record_describe(struct tdm_flow_record *record, struct tdm_chain *chain
     head->syn_seq = flow->tcp.syn_seq;
     head->handshake = flow->tcp.handshake;
     head->opener = flow->tcp.opener;
+    head->unsure = flow->tcp.unsure;
     head->fin = flow->tcp.fin;
     head->reset = flow->tcp.reset;
     head->initiator_side = flow->initiator_side;
@@ -144,6 +145,7 @@ static struct tdm_flow *add(const struct tdm_record_source *source,
     flow->tcp.syn_seq = head->syn_seq;
     flow->tcp.handshake = head->handshake;
     flow->tcp.opener = head->opener ^ swap;
+    flow->tcp.unsure = swap_ends(head->unsure, swap);
     flow->tcp.fin = swap_ends(head->fin, swap);
     flow->tcp.reset = swap_ends(head->reset, swap);
     flow->heard = swap_ends(head->heard, swap);

@@ -11,7 +11,7 @@ struct tdm_record_head {
     uint16_t idle, marks;
     uint8_t state : 3, verdict : 2, alias : 2, initiator : 1;
     uint8_t heard : 2, fin : 2, reset : 2, initiator_side : 1, local : 1;
-    uint8_t handshake : 2, opener : 1;
+    uint8_t handshake : 2, opener : 1, unsure : 2;
     uint8_t translation_count;
 };
 

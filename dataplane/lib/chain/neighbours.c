@@ -20,7 +20,8 @@ struct key {
 struct entry {
     struct key key;
     uint32_t used_at, fresh_until, next_ask;
-    uint8_t mac[TDM_MAC_LEN];
+    uint32_t asker; /* the address of the last station that used it */
+    uint8_t mac[TDM_MAC_LEN], asker_mac[TDM_MAC_LEN];
     bool known;
     uint8_t asks; /* that have had no answer */
 };
@@ -156,6 +157,8 @@ const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_sta
     uint32_t now = chain->tracker.now;
     struct entry *entry = locate(chain, station, address, true);
     entry->used_at = now;
+    entry->asker = station->address;
+    memcpy(entry->asker_mac, station->mac, TDM_MAC_LEN);
     if (now >= entry->fresh_until && now >= entry->next_ask && !chain->host.lossless) {
         entry->known &= entry->asks < ASKS_MAX;
         entry->asks += entry->asks < ASKS_MAX;
@@ -163,6 +166,36 @@ const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_sta
         send_arp(chain, station, NULL, address, NULL);
     }
     return entry->known ? entry->mac : NULL;
+}
+
+static struct entry *numbered(const struct tdm_chain *chain, uint32_t number)
+{
+    return &chain->neighbours->sets[(number - 1) / WAYS][(number - 1) % WAYS];
+}
+
+uint32_t tdm_neighbours_in_use(const struct tdm_chain *chain, enum tdm_side side,
+                               const uint8_t mac[TDM_MAC_LEN])
+{
+    for (uint32_t number = 1; chain->neighbours && number <= SETS * WAYS; number++) {
+        const struct entry *entry = numbered(chain, number);
+        if (entry->known && entry->used_at == chain->tracker.now && entry->key.side == side &&
+            !entry->key.vlan[1] && memcmp(entry->mac, mac, TDM_MAC_LEN) == 0)
+            return number;
+    }
+    return 0;
+}
+
+bool tdm_neighbours_keep(struct tdm_chain *chain, uint32_t number, const uint8_t mac[TDM_MAC_LEN])
+{
+    const struct entry *entry = numbered(chain, number);
+    if (!entry->known || entry->key.vlan[1] || memcmp(entry->mac, mac, TDM_MAC_LEN) != 0)
+        return false;
+    struct tdm_tagging tagging;
+    struct tdm_station asker = {.address = entry->asker,
+                                .side = entry->key.side,
+                                .like = tdm_tagging(&tagging, entry->key.vlan[0])};
+    memcpy(asker.mac, entry->asker_mac, TDM_MAC_LEN);
+    return tdm_neighbours_find(chain, &asker, entry->key.address) != NULL;
 }
 
 void tdm_neighbours_mark_stale(struct tdm_chain *chain, const struct tdm_station *station,

@@ -45,6 +45,14 @@ bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffe
 const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_station *station,
                                    uint32_t address);
 
+/* A number for the neighbour with this MAC address that a step has just found, or 0. */
+uint32_t tdm_neighbours_in_use(const struct tdm_chain *chain, enum tdm_side side,
+                               const uint8_t mac[TDM_MAC_LEN]);
+
+/* Finds that neighbour again, for frames that go past the step. They have one VLAN tag at most.
+ * False unless it still has this MAC address. */
+bool tdm_neighbours_keep(struct tdm_chain *chain, uint32_t number, const uint8_t mac[TDM_MAC_LEN]);
+
 /* Has the next tdm_neighbours_find() ask again. */
 void tdm_neighbours_mark_stale(struct tdm_chain *chain, const struct tdm_station *station,
                                uint32_t address);

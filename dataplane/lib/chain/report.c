@@ -3,7 +3,7 @@
 
 #include "base/control.h"
 #include "base/packed_counts.h"
-#include "chain/step.h"
+#include "chain/offload.h"
 #include "match/blocklist.h"
 
 /* A page is built between two bursts, so both its size and its search are bounded. */
@@ -78,6 +78,8 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
     tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
     json_object_set_new(out, "dropped", dropped);
     json_object_set_new(out, "paths", report_paths(chain, in));
+    if (chain->offload)
+        json_object_set_new(out, "offload", tdm_offload_report(chain->offload));
     json_object_set_new(out, "flows", report_table(chain->tracker.flows));
     json_object_set_new(out, "steps", steps);
     return out;
@@ -144,6 +146,16 @@ static json_t *report_marks(const struct tdm_chain *chain, const struct tdm_flow
     return names;
 }
 
+/* `steps` has what the steps say of the flow. */
+static enum tdm_path path_of(const struct tdm_chain *chain, const struct tdm_flow *flow,
+                             const json_t *steps)
+{
+    enum tdm_path path =
+        chain->offload ? tdm_offload_path_of(chain->offload, flow) : TDM_PATH_FRONT;
+    bool inspected = json_object_get(steps, "worker") && !json_object_get(steps, "verdict");
+    return path == TDM_PATH_FRONT && inspected ? TDM_PATH_ENGINE : path;
+}
+
 static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
 {
     const struct tdm_flow_key *key = tdm_flow_table_key(chain->tracker.flows, flow);
@@ -171,6 +183,7 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
         if (chain->steps[i]->kind->report_flow)
             chain->steps[i]->kind->report_flow(chain->steps[i], flow, out);
     }
+    json_object_set_new(out, "path", json_string(path_names[path_of(chain, flow, out)]));
     return out;
 }
 

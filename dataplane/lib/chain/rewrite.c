@@ -141,13 +141,9 @@ bool tdm_rewrite_vlan(struct tdm_buffer *buffer, uint16_t vlan)
 
 bool tdm_rewrite_is_blocked(const struct tdm_chain *chain, uint32_t address)
 {
-    if (!chain->blocklist)
-        return false;
-    uint8_t ip[20];
-    struct tdm_packet packet = {.data = ip, .flags = TDM_P_IP, .family = 4};
-    tdm_put32(tdm_packet_src(&packet), address);
-    tdm_put32(tdm_packet_dst(&packet), address);
-    return tdm_blocklist_stops(chain->blocklist, &packet, chain->tracker.now);
+    uint8_t bytes[4];
+    tdm_put32(bytes, address);
+    return chain->blocklist && tdm_blocklist_holds(chain->blocklist, 4, bytes, chain->tracker.now);
 }
 
 bool tdm_rewrite_resolve(const struct tdm_chain *chain, uint8_t proto, uint16_t port,

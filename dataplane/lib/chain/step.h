@@ -4,7 +4,7 @@
 #pragma once
 
 #include "chain/chain.h"
-#include "link/header.h"
+#include "link/offload_message.h"
 
 enum {
     TDM_MARKS_MAX = 16,
@@ -32,13 +32,6 @@ struct tdm_step {
 };
 
 enum tdm_step_load { TDM_STEP_EMPTY, TDM_STEP_BUSY, TDM_STEP_CONGESTED };
-
-struct tdm_traffic {
-    uint64_t packets, bytes;
-};
-
-/* How far into the chain a packet comes: see docs/offload.md. */
-enum tdm_path { TDM_PATH_ENGINE, TDM_PATH_FRONT, TDM_PATH_SWITCH, TDM_PATH_KERNEL, TDM_PATHS };
 
 struct tdm_step_kind {
     const char *name;
@@ -150,6 +143,7 @@ struct tdm_chain {
     uint64_t run;                      /* the same for all front ends from one `up` to its `down` */
     struct tdm_neighbours *neighbours; /* likewise */
     uint32_t arp_heard;                /* changes whenever it may have learnt something */
+    struct tdm_offload *offload;       /* NULL if the switch has no offloader */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_checksums, bad_messages;

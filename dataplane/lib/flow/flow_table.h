@@ -36,6 +36,7 @@ struct tdm_flow_tcp {
     uint8_t fin, reset;       /* a bit for each end that sent one */
     uint8_t handshake : 2;    /* enum tdm_handshake: how far that SYN has come */
     uint8_t opener : 1;       /* the end that sent it */
+    uint8_t unsure : 2;       /* a bit for each end that may have sent more, past the front end */
     /* A bit for each step's slot that has blocked the connection. No reset or FIN then closes it,
      * and no SYN replaces it: they could be forged to make the step forget. */
     uint8_t blocked;
@@ -48,10 +49,12 @@ struct tdm_flow {
     uint32_t older, newer; /* the table's own */
     struct tdm_flow_tcp tcp;
     uint8_t state;
-    uint8_t heard;              /* a bit for each end */
-    uint8_t initiator;          /* end 0 or 1 */
+    uint8_t heard : 2;          /* a bit for each end */
+    uint8_t initiator : 1;      /* end 0 or 1 */
     uint8_t initiator_side : 1; /* enum tdm_side */
     uint8_t local : 1;          /* the end that stands outside is a VM: see chain/local.h */
+    uint8_t found_no_room : 1;  /* for a route past the front end */
+    uint16_t offload;           /* not 0 while it may have such routes: see chain/offload.h */
     uint16_t marks;
     uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
     uint32_t alias_link;     /* the table's own; not 0 if the flow has an alias */

@@ -27,6 +27,20 @@ static uint8_t take_syn(struct tdm_flow *flow, uint32_t seq, unsigned sender)
     return TDM_T_NEW_SYN;
 }
 
+/* Takes a segment's word for how far a connection has come while it went past the front end. */
+static void catch_up(struct tdm_flow *flow, const uint8_t *header, unsigned sender)
+{
+    struct tdm_flow_tcp *tcp = &flow->tcp;
+    tcp->next_seq[sender] = tcp->acknowledged[sender] = tdm_get32(header + 4);
+    if (header[13] & TDM_TCP_RST)
+        return;
+    tcp->reset &= (uint8_t) ~(1u << sender);
+    if ((header[13] & TDM_TCP_ACK) && (tcp->unsure >> !sender & 1))
+        tcp->next_seq[!sender] = tcp->acknowledged[!sender] = tdm_get32(header + 8);
+    if (!flow->offload)
+        tcp->unsure &= (uint8_t) ~(1u << sender);
+}
+
 uint8_t tdm_tcp_handshake_update(struct tdm_flow *flow, const struct tdm_packet *segment,
                                  unsigned sender)
 {
@@ -62,11 +76,13 @@ enum tdm_flow_state tdm_tcp_state_update(struct tdm_flow *flow, const struct tdm
         tcp->next_seq[sender] = next;
         tcp->acknowledged[sender] = seq + 1;
         tcp->next_seq[!sender] = tcp->acknowledged[!sender] = ack;
-        tcp->fin = tcp->reset = 0;
+        tcp->fin = tcp->reset = tcp->unsure = 0;
         return TDM_FLOW_OPENING;
     }
     if ((flags & TDM_TCP_SYN) && flow->state != TDM_FLOW_OPENING && (flow->heard & bit))
         return flow->state;
+    if (tcp->unsure & bit)
+        catch_up(flow, header, sender);
 
     /* Until the handshake is over, a new SYN may bring a new sequence number. */
     bool fresh = !(flow->heard & bit) || ((flags & TDM_TCP_SYN) && flow->state == TDM_FLOW_OPENING);

@@ -104,13 +104,20 @@ static bool by_swapped_alias(const struct tdm_tracker *tracker, const struct tdm
     return swapped && memcmp(alias, key, sizeof *key) == 0;
 }
 
+/* Where a flow has gone past the front end, a reset cannot be told from a forged one. */
+static bool is_surely_closed(const struct tdm_flow *flow)
+{
+    return flow->state == TDM_FLOW_CLOSED && !flow->tcp.blocked &&
+           !(flow->tcp.reset & flow->tcp.unsure);
+}
+
 /* `flow` is the live entry for `key`, if any. */
 static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *packet,
                       const struct tdm_flow_key *key, struct tdm_flow *flow,
                       struct tdm_track *track, enum tdm_side side)
 {
-    if (flow && flow->state == TDM_FLOW_CLOSED && !flow->tcp.blocked &&
-        tdm_flow_is_opener(packet) && !(packet->flags & TDM_P_BAD_SUM)) {
+    if (flow && is_surely_closed(flow) && tdm_flow_is_opener(packet) &&
+        !(packet->flags & TDM_P_BAD_SUM)) {
         track->sender ^= by_swapped_alias(tracker, flow, key);
         tdm_flow_table_remove(tracker->flows, flow);
         flow = NULL;

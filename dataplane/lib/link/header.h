@@ -15,8 +15,9 @@ enum {
 /* NSH service indexes. */
 enum { TDM_INDEX_REQUEST = 255, TDM_INDEX_ANSWER = 254 };
 
-/* The NSH path between `replay` and the front end. A worker's is tdm_header_path(). */
-enum { TDM_PATH_REPLAY = 1 };
+/* The NSH paths from the front end to `replay` and to the switch's offloader. A worker's is
+ * tdm_header_path(). */
+enum { TDM_PATH_REPLAY = 1, TDM_PATH_OFFLOADER = 2 };
 
 enum tdm_kind {
     TDM_KIND_FRAME = 1,
@@ -30,6 +31,10 @@ enum tdm_kind {
     TDM_KIND_BUNDLE = 9,   /* several short messages of one path, which cross the switch as one */
     TDM_KIND_MATCHES = 10, /* the IDs of the rules that a request's frame has matched */
     TDM_KIND_TEXT = 11,    /* whole lines, for a recorder */
+    /* See link/offload_message.h. */
+    TDM_KIND_ORDERS = 12,
+    TDM_KIND_TALLIES = 13,
+    TDM_KIND_OFFER = 14, /* the offloader's answer to a heartbeat */
 };
 
 enum tdm_header_flag {

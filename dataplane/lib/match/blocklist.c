@@ -97,6 +97,12 @@ static bool holds(const struct tdm_blocklist *list, struct key key, uint32_t now
     return position >= 0 && now <= list->until[position];
 }
 
+bool tdm_blocklist_holds(const struct tdm_blocklist *list, uint8_t family, const uint8_t *address,
+                         uint32_t now)
+{
+    return list->count && holds(list, key_of(family, address), now);
+}
+
 bool tdm_blocklist_stops(const struct tdm_blocklist *list, const struct tdm_packet *packet,
                          uint32_t now)
 {

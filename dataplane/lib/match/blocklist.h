@@ -22,6 +22,10 @@ void tdm_blocklist_destroy(struct tdm_blocklist *list);
 bool tdm_blocklist_set(struct tdm_blocklist *list, const struct tdm_prefix *address, uint32_t now,
                        uint32_t seconds, bool at_least);
 
+/* `family` is 4 or 6. */
+bool tdm_blocklist_holds(const struct tdm_blocklist *list, uint8_t family, const uint8_t *address,
+                         uint32_t now);
+
 /* Whether the packet is from or to a blocked address. */
 bool tdm_blocklist_stops(const struct tdm_blocklist *list, const struct tdm_packet *packet,
                          uint32_t now);

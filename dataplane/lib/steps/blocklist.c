@@ -91,6 +91,11 @@ static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsi
     return passed;
 }
 
+static bool done_with(struct tdm_step *step, struct tdm_flow *flow)
+{
+    return ((const struct flow_state *)tdm_step_state(step, flow))->clear;
+}
+
 static void report(const struct tdm_step *step, json_t *out)
 {
     const struct blocklist *list = (const struct blocklist *)step;
@@ -105,6 +110,7 @@ static const struct tdm_step_kind blocklist_kind = {
     .compile = compile,
     .discard = discard,
     .process = process,
+    .done_with = done_with,
     .report = report,
 };
 TDM_REGISTER_STEP(blocklist_kind)

@@ -30,6 +30,11 @@ static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsi
     return count;
 }
 
+static bool done_with(struct tdm_step *step, struct tdm_flow *flow)
+{
+    return flow->marks & ((const struct mark *)step)->bit;
+}
+
 static void report(const struct tdm_step *step, json_t *out)
 {
     tdm_json_set_count(out, "flows_marked", ((const struct mark *)step)->flows);
@@ -40,6 +45,7 @@ static const struct tdm_step_kind mark_kind = {
     .size = sizeof(struct mark),
     .init = init,
     .process = process,
+    .done_with = done_with,
     .report = report,
 };
 TDM_REGISTER_STEP(mark_kind)

@@ -239,6 +239,14 @@ static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsi
     return tdm_waiting_process(&((struct balance *)step)->waiting, step, judge, buffers, count);
 }
 
+static bool done_with(struct tdm_step *step, struct tdm_flow *flow)
+{
+    struct balance *balance = (struct balance *)step;
+    struct flow_state *state = tdm_step_state(step, flow);
+    const struct tdm_backend *backend = state->registered ? backend_of(balance, state) : NULL;
+    return !state->address || (backend && (backend->up || balance->proto == IPPROTO_TCP));
+}
+
 static bool claim(struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     return tdm_backends_hear(&((struct balance *)step)->backends, buffer);
@@ -354,6 +362,7 @@ static const struct tdm_step_kind balance_kind = {
     .claim = claim,
     .stands_for = stands_for,
     .process = process,
+    .done_with = done_with,
     .poll = poll_backends,
     .load = load,
     .report = report,

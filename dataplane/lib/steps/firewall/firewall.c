@@ -234,6 +234,11 @@ static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsi
     return passed;
 }
 
+static bool done_with(struct tdm_step *step, struct tdm_flow *flow)
+{
+    return admitted((const struct firewall *)step, flow);
+}
+
 /* Sends the answers of `reject` rules on their way, after which their flows can go. */
 static void end_rejected_flows(struct firewall *firewall)
 {
@@ -297,6 +302,7 @@ static const struct tdm_step_kind firewall_kind = {
     .discard = discard,
     .process = process,
     .denies = denies,
+    .done_with = done_with,
     .poll = poll_waiting,
     .load = load,
     .report = report,

@@ -32,6 +32,33 @@ static void flow_ended(struct tdm_step *step, struct tdm_flow *flow, const struc
     tdm_nat_note_outlasting(nat, binding, flow, key);
 }
 
+static bool done_with(struct tdm_step *step, struct tdm_flow *flow)
+{
+    const struct flow_state *state = tdm_step_state(step, flow);
+    uint8_t proto = tdm_flow_table_key(step->chain->tracker.flows, flow)->proto;
+    return !state->port ||
+           (!state->hairpin_port && state->registered &&
+            binding_of_flow((const struct nat *)step, state, proto, step->chain->tracker.now));
+}
+
+static void count_offloaded(struct tdm_step *step, struct tdm_flow *flow, enum tdm_side side,
+                            struct tdm_traffic traffic)
+{
+    struct nat *nat = (struct nat *)step;
+    const struct tdm_flow_key *key = tdm_flow_table_key(step->chain->tracker.flows, flow);
+    uint32_t now = step->chain->tracker.now;
+    struct tdm_binding *binding = binding_of_flow(nat, tdm_step_state(step, flow), key->proto, now);
+    if (!binding)
+        return;
+    *(side == TDM_INSIDE ? &nat->counted.outbound : &nat->counted.inbound) += traffic.packets;
+    if (side == TDM_INSIDE) {
+        unsigned outside_end = flow->initiator ^ (flow->initiator_side == TDM_INSIDE);
+        binding->expires = now + lifetime(key->proto);
+        tdm_bindings_note_peer(nat->bindings, binding, tdm_get32(key->address[outside_end]),
+                               binding->expires);
+    }
+}
+
 static bool poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
 {
     struct nat *nat = (struct nat *)step;
@@ -168,6 +195,8 @@ static const struct tdm_step_kind nat_kind = {
     .claim = tdm_nat_claim,
     .stands_for = stands_for,
     .process = tdm_nat_process,
+    .done_with = done_with,
+    .count_offloaded = count_offloaded,
     .poll = poll_waiting,
     .load = load,
     .report = report,

@@ -1,0 +1,195 @@
+/* The switch path: each route is an OpenFlow rule.
+ *
+ * A rule's own counters lag, and when rules change, Open vSwitch gives up to half a second's
+ * packets to the wrong one. So each rule has a meter, which counts in the datapath. But a rule with
+ * a meter is not given to a NIC, so with hardware offload the rule's counters must do. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "openflow.h"
+#include "route.h"
+
+enum { READ_MS = 250, SETTLE_MS = 50 };
+
+#define RETRY_NS (10 * TDM_SECOND)
+
+struct switch_path {
+    struct tdm_fast_path path;
+    char *socket_path;
+    bool metered;
+    struct tdm_openflow openflow;
+    uint64_t now_ns, read_ns, retry_ns;
+    /* The datapath keeps a deleted rule until a revalidator has been by. A route has ended when two
+     * readings in a row, both from after its deletion, are the same. */
+    struct ending {
+        uint64_t asked_ns;
+        unsigned readings;
+        bool awaited;
+    } endings[TDM_ROUTES_MAX];
+};
+
+static void open_path(struct tdm_fast_path *path, const json_t *settings)
+{
+    struct switch_path *own = (struct switch_path *)path;
+    const char *socket_path;
+    int hardware;
+    own->openflow.fd = -1;
+    if (json_unpack((json_t *)settings, "{s{ss sb}}", "switch", "socket", &socket_path, "hardware",
+                    &hardware) != 0 ||
+        !(own->socket_path = strdup(socket_path)))
+        tdm_fail(&path->problem, "the offloader cannot read its settings");
+    else
+        own->metered = !hardware;
+}
+
+static void close_path(struct tdm_fast_path *path)
+{
+    struct switch_path *own = (struct switch_path *)path;
+    tdm_openflow_close(&own->openflow);
+    free(own->socket_path);
+}
+
+/* An earlier connection may have left rules and meters. */
+static bool ready(struct tdm_fast_path *path, uint64_t now_ns)
+{
+    struct switch_path *own = (struct switch_path *)path;
+    if (own->openflow.fd >= 0 || !own->socket_path)
+        return own->socket_path && now_ns >= own->retry_ns;
+    if (!tdm_openflow_connect(&own->openflow, own->socket_path))
+        return tdm_fail(&path->problem, "the offloader cannot reach the switch: %s",
+                        strerror(errno));
+    path->fd = own->openflow.fd;
+    path->problem.text[0] = 0;
+    tdm_openflow_delete_rule(&own->openflow, TDM_EVERY_ROUTE);
+    tdm_openflow_delete_meter(&own->openflow, TDM_EVERY_ROUTE);
+    return true;
+}
+
+static bool add(struct tdm_fast_path *path, const struct tdm_order *order, uint64_t now_ns)
+{
+    struct switch_path *own = (struct switch_path *)path;
+    (void)now_ns;
+    own->endings[order->route] = (struct ending){0};
+    if (own->metered)
+        tdm_openflow_add_meter(&own->openflow, order->route);
+    tdm_openflow_add_rule(&own->openflow, order, own->metered);
+    path->problem.text[0] = 0;
+    return true;
+}
+
+static void remove_number(struct switch_path *own, uint32_t route)
+{
+    if (!own->metered)
+        tdm_openflow_read_rule(&own->openflow, route);
+    tdm_openflow_delete_rule(&own->openflow, route);
+}
+
+static void remove_route(struct tdm_fast_path *path, const struct tdm_order *order)
+{
+    remove_number((struct switch_path *)path, order->route);
+}
+
+static void remove_all(struct tdm_fast_path *path)
+{
+    remove_number((struct switch_path *)path, TDM_EVERY_ROUTE);
+}
+
+static void end(struct switch_path *own, uint32_t route)
+{
+    if (own->metered)
+        tdm_openflow_delete_meter(&own->openflow, route);
+    tdm_route_end(&own->path.routes[route]);
+}
+
+static void counted(void *context, uint32_t number, struct tdm_traffic traffic)
+{
+    struct switch_path *own = context;
+    if (number >= TDM_ROUTES_MAX || own->path.routes[number].state == TDM_ROUTE_ENDED)
+        return;
+    struct tdm_route *route = &own->path.routes[number];
+    bool same = traffic.packets == route->traffic.packets;
+    tdm_route_note(route, traffic);
+    if (own->endings[number].awaited && ++own->endings[number].readings >= 2 && same)
+        end(own, number);
+    own->endings[number].awaited = false;
+}
+
+static void refused(void *context, uint32_t number, unsigned type, unsigned code)
+{
+    struct switch_path *own = context;
+    if (number >= TDM_ROUTES_MAX || own->path.routes[number].state == TDM_ROUTE_ENDED)
+        return;
+    own->retry_ns = own->now_ns + RETRY_NS;
+    tdm_fail(&own->path.problem, "the switch refuses a rule, with OpenFlow error %u.%u", type,
+             code);
+    tdm_openflow_delete_rule(&own->openflow, number);
+    end(own, number);
+}
+
+static void follow_ending(struct switch_path *own, uint32_t number)
+{
+    uint64_t since_ns = own->endings[number].asked_ns ? own->endings[number].asked_ns
+                                                      : own->path.routes[number].removed_ns;
+    if (own->endings[number].awaited || own->now_ns < since_ns + SETTLE_MS * TDM_MILLISECOND)
+        return;
+    own->endings[number].asked_ns = own->now_ns;
+    if (own->metered) {
+        own->endings[number].awaited = true;
+        tdm_openflow_read_meter(&own->openflow, number);
+    } else if (++own->endings[number].readings >= 2) {
+        end(own, number);
+    }
+}
+
+static void disconnect(struct switch_path *own)
+{
+    tdm_openflow_close(&own->openflow);
+    own->path.fd = -1;
+    for (unsigned i = 0; i < own->path.reach; i++) {
+        if (own->path.routes[i].state != TDM_ROUTE_ENDED)
+            tdm_route_end(&own->path.routes[i]);
+    }
+    ready(&own->path, own->now_ns);
+}
+
+static bool attend(struct tdm_fast_path *path, uint64_t now_ns, uint64_t lease_end_ns)
+{
+    struct switch_path *own = (struct switch_path *)path;
+    (void)lease_end_ns;
+    own->now_ns = now_ns;
+    if (own->openflow.fd < 0)
+        return true;
+    bool any_runs = false;
+    for (uint32_t i = 0; i < path->reach; i++) {
+        any_runs |= path->routes[i].state == TDM_ROUTE_RUNNING;
+        if (path->routes[i].state == TDM_ROUTE_ENDING)
+            follow_ending(own, i);
+    }
+    if (any_runs && now_ns - own->read_ns >= READ_MS * TDM_MILLISECOND) {
+        own->read_ns = now_ns;
+        (own->metered ? tdm_openflow_read_meter : tdm_openflow_read_rule)(&own->openflow,
+                                                                          TDM_EVERY_ROUTE);
+    }
+    struct tdm_openflow_listener listener = {own, counted, refused};
+    if (!tdm_openflow_exchange(&own->openflow, &listener))
+        disconnect(own);
+    path->wants_to_write = own->openflow.out_len > 0;
+    return true;
+}
+
+const struct tdm_fast_path_kind tdm_switch_path = {
+    .path = TDM_PATH_SWITCH,
+    .size = sizeof(struct switch_path),
+    .adds_a_second = 1024,
+    .attend_ms = READ_MS,
+    .ending_ms = SETTLE_MS / 2,
+    .open = open_path,
+    .close = close_path,
+    .ready = ready,
+    .add = add,
+    .remove = remove_route,
+    .remove_all = remove_all,
+    .attend = attend,
+};
