@@ -28,6 +28,10 @@ bool tdm_suricata_watchers_register(void);
 /* Whether Suricata's configuration has this setting, and it is true. */
 bool tdm_suricata_is_set(const char *name);
 
+/* Of the frame that is being inspected. */
+uint16_t tdm_suricata_frame_flags(void);
+bool tdm_suricata_frame_has_flow_id(void);
+
 /* decode.c */
 
 /* Decodes a frame, with the shortcuts that its header allows. */
@@ -57,6 +61,27 @@ void tdm_suricata_flow_end_previous(ThreadVars *thread, const Packet *answer);
 /* For a locked flow: if it has just been picked up, allows each end the largest window. */
 void tdm_suricata_flow_open_windows(Flow *flow);
 
+void tdm_suricata_open_window(TcpStream *stream);
+
+/* letting_go.c */
+
+/* While the plug-in is being loaded. */
+bool tdm_suricata_letting_go_register(void);
+
+/* Analyses the rules, if they are new. Between bursts, and before the first. */
+void tdm_suricata_follow_rules(void);
+uint32_t tdm_suricata_rules_edition(void *context);
+void tdm_suricata_report(void *context, json_t *out);
+void tdm_suricata_print_holding_rules(void);
+
+/* For a frame's own segment, with its flow locked, once the rules have run. True if the front end
+ * may carry the flow by itself from now on. */
+bool tdm_suricata_lets_go(Packet *packet);
+
+/* Whether the flow is let go now, and whether it ever was. */
+bool tdm_suricata_is_away(const Flow *flow);
+bool tdm_suricata_has_gap(const Flow *flow);
+
 /* buffers.c */
 
 extern uint64_t tdm_suricata_flows_evicted;
@@ -73,8 +98,9 @@ void tdm_suricata_buffers_reclaim(ThreadVars *thread, uint64_t time_ns, bool may
 
 extern uint64_t tdm_suricata_parser_errors;
 
-/* Lets a segment pass that Suricata has dropped as invalid, if it is harmless. True if it did. */
-bool tdm_suricata_tolerate_segment(Packet *packet);
+/* Lets a segment pass that Suricata has dropped as invalid, if it is harmless or if no rule reads
+ * its stream. True if it did. */
+bool tdm_suricata_tolerate_segment(Packet *packet, bool stream_is_unread);
 
 /* Counts a parser's failure on this packet. With `guard`, drops it if a rule needs that parser. */
 void tdm_suricata_note_parser_error(Packet *packet, bool guard);

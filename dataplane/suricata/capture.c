@@ -28,7 +28,7 @@ static struct {
     /* The frame being inspected. */
     const struct tdm_header *header;
     const Packet *packet; /* NULL between frames */
-    bool bypass_asked;
+    bool bypass_asked, lets_go;
     enum tdm_cause pass_cause; /* should it pass */
     struct tdm_verdict verdict;
 } capture;
@@ -37,6 +37,16 @@ bool tdm_suricata_is_set(const char *name)
 {
     int value = 0;
     return SCConfGetBool(name, &value) == 1 && value;
+}
+
+uint16_t tdm_suricata_frame_flags(void)
+{
+    return capture.header->flags;
+}
+
+bool tdm_suricata_frame_has_flow_id(void)
+{
+    return capture.header->flow_id != 0;
 }
 
 static enum tdm_cause cause_of(const Packet *packet)
@@ -89,6 +99,9 @@ static struct tdm_verdict judge(const Packet *packet)
     bool dropped = in_path && PacketCheckAction(packet, ACTION_DROP);
     if (in_path && !dropped && (packet->flags & PKT_STREAM_MODIFIED))
         return (struct tdm_verdict){.action = TDM_REPLACE};
+
+    if (!dropped && capture.lets_go)
+        return (struct tdm_verdict){.action = TDM_BYPASS, .cause = TDM_CAUSE_LET_GO};
 
     /* A SYN makes the front end forget the flow's verdict, so it is given again. */
     bool syn = PacketIsTCP(packet) && (PacketGetTCP(packet)->th_flags & TH_SYN);
@@ -145,7 +158,7 @@ static struct tdm_verdict run_pipeline(const struct tdm_header *header, uint8_t 
     capture.header = header;
     capture.packet = packet;
     capture.pass_cause = TDM_CAUSE_OTHER;
-    capture.bypass_asked = false;
+    capture.bypass_asked = capture.lets_go = false;
     capture.verdict = (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_OTHER};
     if (TmThreadsSlotProcessPkt(capture.thread, capture.pipeline, packet) != TM_ECODE_OK) {
         capture.failed = true;
@@ -207,7 +220,9 @@ static bool review(ThreadVars *thread, void *data, const Packet *shown)
     Packet *packet = (Packet *)shown;
     if (PKT_IS_PSEUDOPKT(packet))
         return false;
-    bool tolerated = capture.tolerates_segments && tdm_suricata_tolerate_segment(packet);
+    bool has_gap = packet->flow && tdm_suricata_has_gap(packet->flow);
+    bool tolerated =
+        (capture.tolerates_segments || has_gap) && tdm_suricata_tolerate_segment(packet, has_gap);
     if (packet->flow) {
         tdm_suricata_note_parser_error(packet,
                                        capture.guards_parsers && !joined_late(capture.header));
@@ -215,8 +230,10 @@ static bool review(ThreadVars *thread, void *data, const Packet *shown)
         if (joined_late(capture.header))
             tdm_suricata_flow_open_windows(packet->flow);
     }
-    if (packet == capture.packet && PacketIsTCP(packet))
-        capture.pass_cause = pass_cause_of(packet, tolerated);
+    if (packet == capture.packet && PacketIsTCP(packet)) {
+        capture.pass_cause = pass_cause_of(packet, tolerated && !has_gap);
+        capture.lets_go = packet->flow && tdm_suricata_lets_go(packet);
+    }
     return false;
 }
 
@@ -277,12 +294,15 @@ static TmEcode receive_init(ThreadVars *thread, const void *config_path, void **
     capture.tolerates_segments = tdm_suricata_is_set("tandem.excuse-segments");
     capture.guards_parsers = tdm_suricata_is_set("tandem.guard-parsers");
     capture.evicts = tdm_suricata_is_set("tandem.evict");
-    capture.worker = tdm_worker_start(config_path,
-                                      (struct tdm_engine){.expect = expect,
-                                                          .inspect = inspect,
-                                                          .flow_ended = flow_ended,
-                                                          .stats = tdm_suricata_stats},
-                                      &error);
+    capture.worker =
+        tdm_worker_start(config_path,
+                         (struct tdm_engine){.expect = expect,
+                                             .inspect = inspect,
+                                             .flow_ended = flow_ended,
+                                             .rules_edition = tdm_suricata_rules_edition,
+                                             .report = tdm_suricata_report,
+                                             .stats = tdm_suricata_stats},
+                         &error);
     if (!capture.worker)
         FatalError("Tandem: %s", error.text);
     *data = &capture;
@@ -311,11 +331,13 @@ static TmEcode receive_loop(ThreadVars *thread, void *data, void *slot)
     if (!TmThreadsWaitForUnpause(thread))
         return TM_ECODE_OK;
 
+    tdm_suricata_follow_rules();
     for (unsigned turn = 0; !suricata_ctl_flags && !capture.failed; turn++) {
         bool worked = tdm_worker_poll(capture.worker);
         if (!worked || turn % HOUSEKEEPING_BURSTS == 0) {
             TmThreadsCaptureHandleTimeout(thread, NULL); /* or reloads and timeouts would stall */
             StatsSyncCountersIfSignalled(thread);
+            tdm_suricata_follow_rules();
         }
         tdm_worker_rest(capture.worker, worked);
     }

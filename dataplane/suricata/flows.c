@@ -155,7 +155,7 @@ void tdm_suricata_flow_end_previous(ThreadVars *thread, const Packet *answer)
     FBLOCK_UNLOCK(bucket);
 }
 
-static void open_window(TcpStream *stream)
+void tdm_suricata_open_window(TcpStream *stream)
 {
     stream->window = (uint32_t)UINT16_MAX << TCP_WSCALE_MAX;
     stream->next_win = stream->last_ack + stream->window;
@@ -169,8 +169,8 @@ void tdm_suricata_flow_open_windows(Flow *flow)
     if (!session || !(session->flags & STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED))
         return;
     session->flags &= ~(uint32_t)STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED;
-    open_window(&session->client);
-    open_window(&session->server);
+    tdm_suricata_open_window(&session->client);
+    tdm_suricata_open_window(&session->server);
 }
 
 bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *end, uint64_t time_ns)
@@ -188,7 +188,8 @@ bool tdm_suricata_flow_release(ThreadVars *thread, const struct tdm_flow_end *en
     Flow **link = find(&key, &bucket);
     Flow *flow = *link;
     /* Any sooner, and later data would be dropped as midstream where stock Suricata passes it. */
-    bool due = flow && SCTIME_SECS(flow->lastts) + flow->timeout_policy < time_ns / TDM_SECOND;
+    bool due = flow && (SCTIME_SECS(flow->lastts) + flow->timeout_policy < time_ns / TDM_SECOND ||
+                        tdm_suricata_is_away(flow));
     if (due)
         tdm_suricata_flow_end(thread, link);
     else if (flow) /* so a connection that Suricata still takes for open is probably over */

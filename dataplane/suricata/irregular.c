@@ -39,12 +39,12 @@ static void undo_drop(Packet *packet)
     packet->drop_reason = PKT_DROP_REASON_NOT_SET;
 }
 
-bool tdm_suricata_tolerate_segment(Packet *packet)
+bool tdm_suricata_tolerate_segment(Packet *packet, bool stream_is_unread)
 {
     bool by_rule =
         packet->alerts.drop.action || (packet->flow && packet->flow->flags & FLOW_ACTION_DROP);
     if (packet->drop_reason != PKT_DROP_REASON_STREAM_ERROR || by_rule || !PacketIsTCP(packet) ||
-        !is_harmless(packet))
+        !(stream_is_unread || is_harmless(packet)))
         return false;
     undo_drop(packet);
     if (packet->root && packet->root->drop_reason == PKT_DROP_REASON_INNER_PACKET)

@@ -3,7 +3,8 @@
  *
  *     suricata --capture-plugin tandem --capture-plugin-args WORKER.json
  *
- * with tandem.ips and tandem.replay set in Suricata's configuration. */
+ * with tandem.ips and tandem.replay set in Suricata's configuration. With tandem.check instead,
+ * it prints the rules that hold flows with the engine, and exits. */
 #include "adapter.h"
 
 #include "detect-engine-register.h"
@@ -39,6 +40,10 @@ static TmEcode enable_replace(void)
 
 static int start_thread(void)
 {
+    if (tdm_suricata_is_set("tandem.check")) {
+        tdm_suricata_print_holding_rules();
+        _exit(fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
     if (tdm_suricata_is_set("tandem.replay"))
         TimeModeSetOffline();
     ThreadVars *thread = TmThreadCreatePacketHandler("W#01", "packetpool", "packetpool",
@@ -76,6 +81,8 @@ static void plugin_init(void)
                    error.text);
     if (tdm_suricata_is_set("tandem.ips"))
         EngineModeSetIPS();
+    if (!tdm_suricata_letting_go_register())
+        FatalError("Tandem: cannot follow Suricata's flows");
     static SCCapturePlugin method = {
         .name = "tandem", .Init = capture_init, .GetDefaultMode = default_mode};
     SCPluginRegisterCapture(&method);

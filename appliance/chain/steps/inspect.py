@@ -95,6 +95,9 @@ class Inspect(Selective):
     on_match: list[Reaction] = Field(
         default=[], max_length=32, description="Marks and blocks that rules set off."
     )
+    offload: Annotated[Literal["auto", "off"], ANY_CASE] = Field(
+        default="auto", description="auto lets a flow go once no loaded rule can match it."
+    )
     bypass_encrypted_kb: int | None = Field(
         default=None,
         ge=8,
@@ -156,6 +159,7 @@ class Inspect(Selective):
                 "workers": self.workers,
                 "by_flow": self.hash == "flow",
                 "on_match": reactions,
+                "offload": self.offload == "auto",
                 "bypass_encrypted_kb": self.bypass_encrypted_kb or 0,
                 "bypass_any_kb": self.bypass_any_kb or 0,
             }

@@ -65,6 +65,8 @@ class InspectStatus(StepStatus):
     uninspected: Count = 0
     replaced: Count
     flows_bypassed: Count = 0
+    flows_let_go: Count = 0
+    flows_taken_back: Count = 0
     flows_blocked: Count = 0
     flows_inherited: Count = 0
     flows_moved: Count = 0
@@ -90,6 +92,7 @@ class InspectStatus(StepStatus):
         return (
             f"{self.mode}, {self.program}; {rules if self.rules.loaded else 'no rules'}; "
             f"packets: {self.listed('inspected', 'bypassed', 'uninspected', 'replaced')}"
+            + self.listed_if_any("flows_let_go", "flows_taken_back")
             + self.listed_if_any("flows_marked", "blocks", "blocks_refused")
             + self.listed_if_any("flows_moved", "flows_inherited", "flows_reset")
             + self.listed_if_any("flows_given_up", "given_up", "given_up_bytes")

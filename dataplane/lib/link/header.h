@@ -49,6 +49,7 @@ enum tdm_header_flag {
     TDM_H_AFRESH = 1 << 8,  /* what the engine knows of this flow is out of date */
     TDM_H_OPENS = 1 << 9,   /* a SYN-ACK that answers the other side's SYN: a connection begins */
     TDM_H_CLOSED = 1 << 10, /* the front end has seen a reset or both FINs, by this frame */
+    TDM_H_MAY_LET_GO = 1 << 11, /* its verdict may be a bypass with TDM_CAUSE_LET_GO */
 };
 
 struct tdm_header {
@@ -79,6 +80,7 @@ enum tdm_cause {
     TDM_CAUSE_MEMORY,
     TDM_CAUSE_INNER_PACKET,
     TDM_CAUSE_RESET,
+    TDM_CAUSE_LET_GO, /* of a bypass: none of the present rules can match the flow any more */
     TDM_CAUSES,
 };
 

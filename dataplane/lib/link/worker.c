@@ -181,11 +181,14 @@ static void answer(struct tdm_worker *worker, struct tdm_header header, const ui
 
 static void send_verdicts(struct tdm_worker *worker)
 {
+    const struct tdm_engine *engine = &worker->engine;
     if (worker->verdict_count)
         answer(worker,
-               (struct tdm_header){.kind = TDM_KIND_VERDICTS,
-                                   .seq = worker->first_seq,
-                                   .flow_id = worker->incarnation},
+               (struct tdm_header){
+                   .kind = TDM_KIND_VERDICTS,
+                   .seq = worker->first_seq,
+                   .mark = engine->rules_edition ? engine->rules_edition(engine->context) : 0,
+                   .flow_id = worker->incarnation},
                worker->verdicts, worker->verdict_count * TDM_VERDICT_LEN);
     worker->verdict_count = 0;
 }

@@ -40,6 +40,7 @@ def test_defaults(tmp_path):
                     "on_overload": "closed",
                     "failover_ms": 700,
                     "resume": True,
+                    "offload": "auto",
                     "metadata": True,
                     "link": "vhost-user",
                     "strictness": "normal",

@@ -4,6 +4,7 @@
 
 /* For end 0, and shifted by one for end 1. */
 enum { SPOKE = 1, GREETED = 4, BOTH_GREETED = GREETED | GREETED << 1 };
+_Static_assert(TDM_BYPASS_ENCRYPTED == (SPOKE | SPOKE << 1 | BOTH_GREETED), "both ends greeted");
 
 enum { GREETING_MIN = 6, TLS_HANDSHAKE = 22, QUIC_LONG_HEADER = 0x80, QUIC_2 = 0x6b3343cf };
 

@@ -17,6 +17,14 @@ static inline struct tdm_bypass tdm_bypass_read(const json_t *config)
         (uint32_t)json_integer_value(json_object_get(config, "bypass_any_kb"))};
 }
 
+static inline bool tdm_bypass_is_set(const struct tdm_bypass *policy)
+{
+    return policy->encrypted_kb | policy->any_kb;
+}
+
+/* The `hellos` of a flow that is known to be encrypted. */
+enum { TDM_BYPASS_ENCRYPTED = 0xf };
+
 /* Whether this is the last packet to inspect. Give it each plain packet of a flow, in order, with
  * the flow's `hellos`, which start as 0. A flow counts as encrypted if the first data of each
  * end is a hello of TLS, QUIC or SSH. */

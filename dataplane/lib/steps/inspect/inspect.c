@@ -21,6 +21,8 @@ static void report(const struct tdm_step *step, json_t *out)
     tdm_json_set_count(out, "uninspected", inspect->counted.uninspected);
     tdm_json_set_count(out, "replaced", inspect->counted.replaced);
     tdm_json_set_count(out, "flows_bypassed", inspect->counted.flows_bypassed);
+    tdm_json_set_count(out, "flows_let_go", inspect->counted.flows_let_go);
+    tdm_json_set_count(out, "flows_taken_back", inspect->counted.flows_taken_back);
     tdm_json_set_count(out, "flows_blocked", inspect->counted.flows_blocked);
     tdm_json_set_count(out, "flows_inherited", inspect->counted.flows_inherited);
     tdm_json_set_count(out, "flows_moved", inspect->counted.flows_moved);
@@ -135,11 +137,13 @@ static void adopt(struct tdm_step *step)
         inspect->channels[i]->owner.context = inspect;
         inspect->channels[i]->window = inspect->window;
         old->channels[i] = NULL;
+        inspect->rules_editions[i] = old->rules_editions[i];
     }
     if (!old->step.selective)
         inspect->first_flow = old->first_flow;
     inspect->healthy = old->healthy & ((1u << inspect->worker_count) - 1);
     inspect->followers = old->followers;
+    inspect->rules_changes = old->rules_changes;
     inspect->counted = old->counted;
     inspect->reactions.flows_marked = old->reactions.flows_marked;
     inspect->reactions.blocks = old->reactions.blocks;

@@ -8,19 +8,25 @@
 
 enum { WORKERS_MAX = 8 };
 
-/* Beside the engines' actions: bypassed by the operator's policy, for as long as the flow lives. */
-enum { GIVEN_UP = TDM_ACTIONS };
+/* Beside the engines' actions. */
+enum {
+    GIVEN_UP = TDM_ACTIONS, /* bypassed by the operator's policy, for as long as the flow lives */
+    LET_GO,                 /* no rule can match its ordinary segments, until the rules change */
+};
 
 struct counters {
     uint64_t inspected, bypassed, uninspected, replaced;
     uint64_t flows_bypassed, flows_blocked, flows_inherited, flows_moved, flows_reset;
     uint64_t flows_given_up, given_up, given_up_bytes;
+    uint64_t flows_let_go, flows_taken_back;
 };
 
 struct inspect {
     struct tdm_step step;
     bool in_path, fail_open, overload_open, resumes, metadata, by_flow;
-    bool offloads; /* the flows that it is done with may leave the front end */
+    bool offloads; /* engines may let flows go, and those that it is done with may go further */
+    uint16_t rules_changes;               /* that its workers have told of */
+    uint32_t rules_editions[WORKERS_MAX]; /* each one's latest, or 0 */
     struct tdm_channel *channels[WORKERS_MAX];
     unsigned worker_count, window;
     unsigned healthy; /* a bit for each worker that has just answered, and so can take flows over */
@@ -63,10 +69,11 @@ struct flow_state {
     union {
         uint16_t hellos; /* while the action is pass */
         uint16_t hold;
+        uint16_t rules_changes; /* the step's, when the flow was let go */
     };
     uint8_t generation : 4; /* a verdict on an earlier generation's packet is not kept */
     uint8_t cause : 4;      /* for which it was blocked or reset */
-    uint8_t action : 3;     /* pass, bypass, block or given up */
+    uint8_t action : 3;     /* pass, bypass, block, given up or let go */
     enum request_state request : 2;
     uint8_t worker : 3;
     uint8_t epoch; /* its channel's, for as long as the engine has seen all of it */
@@ -77,6 +84,7 @@ struct flow_state {
     bool resumed : 1;      /* its engine may pick it up */
     bool checkpointed : 1; /* the chain's checkpoint has it as it is */
     bool reversed : 1;     /* its initiator is the connection's server */
+    bool was_let_go : 1;   /* now or earlier */
 };
 _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
 
@@ -149,6 +157,26 @@ void tdm_inspect_flow_ended(struct tdm_step *step, struct tdm_flow *flow,
                             const struct tdm_flow_key *key);
 
 /* offloading.c */
+
+/* Whether the engine may let the packet's flow go with its verdict. */
+static inline bool may_let_go(const struct inspect *inspect, const struct tdm_buffer *buffer)
+{
+    return inspect->offloads && tdm_packet_is_tcp(&buffer->packet) &&
+           buffer->track.flow.flow->state != TDM_FLOW_CLOSED;
+}
+
+/* Takes in a verdict with TDM_CAUSE_LET_GO. */
+void tdm_inspect_let_go(struct inspect *inspect, const struct tdm_buffer *buffer,
+                        struct flow_state *state);
+
+/* For a plain segment of a flow that has been let go. False if its engine is to see this one and
+ * the later ones, until it lets the flow go again. */
+bool tdm_inspect_stays_let_go(struct inspect *inspect, const struct tdm_buffer *buffer,
+                              struct flow_state *state);
+
+/* Takes the edition of a worker's rules from its verdicts, before those. */
+void tdm_inspect_note_rules(struct inspect *inspect, unsigned worker, uint32_t edition);
+
 bool tdm_inspect_done_with(struct tdm_step *step, struct tdm_flow *flow);
 void tdm_inspect_count_offloaded(struct tdm_step *step, struct tdm_flow *flow, enum tdm_side side,
                                  struct tdm_traffic traffic);

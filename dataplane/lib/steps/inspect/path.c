@@ -44,7 +44,8 @@ static struct tdm_header describe(const struct inspect *inspect, const struct td
     if (inspect->reactions.count)
         header.flags |= TDM_H_WANT_MATCHES;
     if (state)
-        header.flags |= describe_connection(buffer, state);
+        header.flags |= describe_connection(buffer, state) |
+                        (may_let_go(inspect, buffer) ? TDM_H_MAY_LET_GO : 0);
     if (!inspect->metadata)
         return header;
     const struct tdm_packet *packet = &buffer->packet;
@@ -74,8 +75,8 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
         header.flags |= tdm_inspect_resync(inspect, channel, buffer, state);
     }
     header.flags |= state && state->resumed ? TDM_H_RESUMED : 0;
-    bool last = (inspect->policy.encrypted_kb | inspect->policy.any_kb) && state &&
-                state->action == TDM_PASS && is_flow_cacheable(buffer) &&
+    bool last = tdm_bypass_is_set(&inspect->policy) && state && state->action == TDM_PASS &&
+                is_flow_cacheable(buffer) &&
                 tdm_bypass_is_due(&inspect->policy, buffer, &state->hellos);
     header.flags |= last ? TDM_H_LAST : 0;
     if (!tdm_channel_submit(channel, buffer, &header))
@@ -110,10 +111,15 @@ static void submit_copy(struct inspect *inspect, struct tdm_buffer *copy)
 }
 
 /* What the cache says to do with this packet. TDM_PASS means: ask the worker. */
-static unsigned cached_action(const struct tdm_buffer *buffer, struct flow_state *state)
+static unsigned cached_action(struct inspect *inspect, const struct tdm_buffer *buffer,
+                              struct flow_state *state)
 {
     if (!state)
         return TDM_PASS;
+    if (state->action == LET_GO)
+        return is_flow_cacheable(buffer) && tdm_inspect_stays_let_go(inspect, buffer, state)
+                   ? TDM_BYPASS
+                   : TDM_PASS;
     /* After a SYN or a long silence, the engine may see a new flow and must judge it afresh. */
     bool syn = tdm_packet_tcp_flags(&buffer->packet) & TDM_TCP_SYN;
     if (state->action == GIVEN_UP) {
@@ -166,8 +172,8 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
         inspect->counted.bypassed++;
         return true;
     }
-    unsigned cached =
-        blocked ? cached_action_if_blocked(buffer, state, reopens) : cached_action(buffer, state);
+    unsigned cached = blocked ? cached_action_if_blocked(buffer, state, reopens)
+                              : cached_action(inspect, buffer, state);
 
     if (cached == GIVEN_UP) {
         inspect->counted.given_up++;
@@ -275,6 +281,7 @@ bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
     struct tdm_channel *channel = inspect->channels[header->path & 0xff];
     if (header->kind == TDM_KIND_VERDICTS) {
         tdm_channel_recognise(channel, header->flow_id);
+        tdm_inspect_note_rules(inspect, header->path & 0xff, header->mark);
         tdm_channel_take_verdicts(channel, header->seq, tdm_message_body(mbuf),
                                   tdm_message_body_len(mbuf) / TDM_VERDICT_LEN);
         rte_pktmbuf_free(mbuf);

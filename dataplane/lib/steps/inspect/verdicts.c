@@ -13,6 +13,7 @@ static const enum tdm_drop drop_for[TDM_CAUSES] = {
     [TDM_CAUSE_MEMORY] = TDM_DROP_IDS_MEMORY,
     [TDM_CAUSE_INNER_PACKET] = TDM_DROP_IDS_INNER_PACKET,
     [TDM_CAUSE_RESET] = TDM_DROP_IDS_STREAM_ERROR,
+    [TDM_CAUSE_LET_GO] = TDM_DROP_IDS_OTHER,
 };
 
 /* Whether an earlier packet's verdict has blocked this packet too. `state` may be NULL. */
@@ -139,8 +140,9 @@ static void take_pass(struct inspect *inspect, const struct tdm_buffer *buffer,
 static void remember(struct inspect *inspect, const struct tdm_buffer *buffer,
                      struct flow_state *state, struct tdm_verdict verdict)
 {
-    if (!is_flow_cacheable(buffer) || state->generation != buffer->generation ||
-        !(state->action == TDM_PASS || (state->action == GIVEN_UP && verdict.action == TDM_BLOCK)))
+    bool replaces = state->action == TDM_PASS || state->action == LET_GO ||
+                    (state->action == GIVEN_UP && verdict.action == TDM_BLOCK);
+    if (!is_flow_cacheable(buffer) || state->generation != buffer->generation || !replaces)
         return;
     state->action = verdict.action & 7;
     state->hold = verdict.hold;
@@ -163,7 +165,9 @@ static enum tdm_drop judge(struct inspect *inspect, const struct tdm_buffer *buf
         return TDM_DROP_NONE;
     if (!drops(verdict)) {
         take_pass(inspect, buffer, state, verdict.cause);
-        if (verdict.action == TDM_BYPASS)
+        if (verdict.action == TDM_BYPASS && verdict.cause == TDM_CAUSE_LET_GO)
+            tdm_inspect_let_go(inspect, buffer, state);
+        else if (verdict.action == TDM_BYPASS)
             remember(inspect, buffer, state, verdict);
         return TDM_DROP_NONE;
     }
