@@ -10,7 +10,7 @@ from appliance.chain import plan
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.fields import Location
 from appliance.chain.model import Chain
-from appliance.chain.ports import Ports, is_interface, is_pci_address, vhost_socket
+from appliance.chain.ports import Ports, is_interface, is_pci_address, side_of, vhost_socket
 from appliance.core.errors import Diagnosis, TandemError
 from appliance.host import commands, facts, mellanox, native, stacked
 from appliance.runtime import guard_nftables, kernel_ports, port_checks, port_holds, port_states
@@ -185,7 +185,8 @@ def _switch_port(instance: Instance, name: str, port: str, mtu: int, hold: Hold 
         Path(os.path.relpath(path, instance.switch.folder))
         for path in (hold.assignment, instance.namespace)
     )
-    return KernelPort(name, assignment, namespace)
+    # What listens to a mirror or a diversion expects the packets of the wire, with their checksums.
+    return KernelPort(name, assignment, namespace, joins=side_of(name) in ("inside", "outside"))
 
 
 def _add_port(instance: Instance, port: Port) -> Diagnosis | None:

@@ -1,8 +1,9 @@
 /* A DPDK driver that makes a kernel interface a port of the switch:
  *
- *     net_tandem_edge0,assignment=../ports/inside.edge,netns=/proc/1/ns/net
+ *     net_tandem_edge0,assignment=../ports/inside.edge,netns=/proc/1/ns/net,join=1
  *
- * A relative path starts at the switch's folder, which is OVS_RUNDIR.
+ * A relative path starts at the switch's folder, which is OVS_RUNDIR. With `join`, the TCP
+ * segments of a frame that arrived offloaded leave as one again.
  *
  * The port stays while interfaces come and go: assignment.h says how it learns which to use. A
  * chain that the first release started has `ifindex=3` instead, and keeps to that one.
@@ -229,6 +230,7 @@ static int open_interface(struct edge *edge, const char *arguments)
         if (index)
             edge->assignment->wanted = strtoul(index, NULL, 10);
         status = tdm_interface_open(&edge->interface, namespace_path, &edge->assignment->losses);
+        edge->interface.joins = rte_kvargs_count(list, "join") > 0;
         if (status == 0)
             follow_assignment(edge);
         else

@@ -44,6 +44,7 @@ static bool set_up(struct tdm_interface *interface)
         !set_option(fd, SOL_PACKET, PACKET_COPY_THRESH, 1) ||
         !set_option(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1) ||
         !set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, QUEUE_BYTES) ||
+        !set_option(interface->sender, SOL_PACKET, PACKET_VNET_HDR, 1) ||
         !set_option(interface->sender, SOL_SOCKET, SO_SNDBUFFORCE, QUEUE_BYTES) ||
         !set_option(interface->sender, SOL_SOCKET, SO_MARK, TDM_EDGE_MARK) ||
         setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &ring, sizeof ring) != 0)
@@ -221,6 +222,8 @@ static uint32_t take(struct tdm_interface *interface, const struct tpacket2_hdr 
         bool in_tunnel = unfinished && offload.csum_start + tag_len != whole.l4;
         if (in_tunnel || !tdm_segment_start(&interface->segmenter, &whole, offload.gso_size))
             interface->losses->unusable++;
+        else
+            tdm_join_allow(&tdm_interface_joiner, &whole);
     }
     return 0;
 }
@@ -239,26 +242,6 @@ uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TD
         interface->next_slot = (interface->next_slot + 1) % SLOTS;
     }
     return len;
-}
-
-unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frames, unsigned count)
-{
-    struct mmsghdr messages[TDM_INTERFACE_SEND_MAX];
-    for (unsigned i = 0; i < count; i++)
-        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &frames[i], .msg_iovlen = 1}};
-    unsigned sent = 0;
-    for (unsigned at = 0; at < count && interface->index;) {
-        int run = sendmmsg(interface->sender, messages + at, count - at, 0);
-        if (run < 0 && errno == EMSGSIZE) {
-            interface->losses->last_oversize_bytes = frames[at].iov_len;
-            interface->losses->oversize++;
-        }
-        sent += run > 0 ? (unsigned)run : 0;
-        at += run > 0 ? (unsigned)run : 1;
-    }
-    if (sent < count)
-        interface->losses->unsent += count - sent;
-    return sent;
 }
 
 uint64_t tdm_interface_missed(struct tdm_interface *interface)

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 #include "assignment.h"
+#include "packet/join.h"
 #include "packet/segment.h"
 
 enum { TDM_INTERFACE_OFFLOAD_MAX = 1 << 19, TDM_INTERFACE_SEND_MAX = 32 };
@@ -16,12 +17,16 @@ enum { TDM_INTERFACE_OFFLOAD_MAX = 1 << 19, TDM_INTERFACE_SEND_MAX = 32 };
 struct tdm_interface {
     _Atomic int index; /* 0 while it has none */
     int receiver, sender;
+    bool joins; /* whether it sends the segments of an offloaded frame as one again */
     uint8_t *ring;
     unsigned next_slot;
     struct tdm_segmenter segmenter;
     uint8_t whole[TDM_INTERFACE_OFFLOAD_MAX]; /* a frame too long for the ring */
     struct tdm_edge_losses *losses;
 };
+
+/* For all of the switch's interfaces, since one sends what another has cut. */
+extern struct tdm_joiner tdm_interface_joiner;
 
 /* Makes sockets in the network namespace at `namespace_path`, which are on no interface yet.
  * Returns 0 or a negative errno. */
@@ -41,8 +46,10 @@ bool tdm_interface_has_frame(const struct tdm_interface *interface);
 /* Copies the next frame, and returns its length; 0 if none is waiting. */
 uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TDM_FRAME_MAX]);
 
-/* Tries each of up to TDM_INTERFACE_SEND_MAX frames once, and returns how many went. */
-unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frames, unsigned count);
+/* Tries each of up to TDM_INTERFACE_SEND_MAX frames once, and returns how many went. Joined
+ * or not, they go in order, and each counts as one. */
+unsigned tdm_interface_send(struct tdm_interface *interface, const struct iovec *frames,
+                            unsigned count);
 
 /* These two may be called from any thread. */
 uint64_t tdm_interface_missed(struct tdm_interface *interface);

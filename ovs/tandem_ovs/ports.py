@@ -51,10 +51,13 @@ class KernelPort:
     interface: Path | int
     """The file that assigns it one, or for a switch of the first release, the index of one."""
     namespace: Path
+    joins: bool = False
+    """Whether the segments of a frame that arrived offloaded may leave as one again."""
 
     def settings(self) -> list[str]:
         key = "assignment" if isinstance(self.interface, Path) else "ifindex"
         device = f"{kernel_device(self.name)},{key}={self.interface},netns={self.namespace}"
+        device += ",join=1" if self.joins else ""
         return ["type=dpdk", f"options:dpdk-devargs={quote(device)}", f"mtu_request={FUNCTION_MTU}"]
 
 

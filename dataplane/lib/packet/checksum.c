@@ -2,6 +2,8 @@
 
 #include "base/bytes.h"
 
+enum { TCP_FIELD = 16, UDP_FIELD = 6 };
+
 /* Sums are kept in memory order, so they are stored without swapping. */
 static inline __attribute__((always_inline)) uint64_t add(uint64_t sum, const uint8_t *data,
                                                           uint32_t len)
@@ -51,16 +53,18 @@ static uint16_t network_sum(const struct tdm_packet *packet)
     return complement(add(options ? add(0, ip + 20, options) : 0, ip, 20));
 }
 
+static uint64_t add_pseudo_header(const struct tdm_packet *packet, uint32_t len)
+{
+    const uint8_t *addresses = tdm_packet_src(packet);
+    uint64_t sum = packet->family == 4 ? add(0, addresses, 8) : add(0, addresses, 32);
+    return sum + htobe16(packet->proto) + htobe16((uint16_t)len);
+}
+
 static uint16_t transport_sum(const struct tdm_packet *packet)
 {
     const uint8_t *header = packet->data + packet->l4;
     uint32_t len = packet->proto == IPPROTO_UDP ? tdm_get16(header + 4) : packet->end - packet->l4;
-    uint64_t sum = 0;
-    if (packet->proto != IPPROTO_ICMP) {
-        const uint8_t *addresses = tdm_packet_src(packet);
-        sum = packet->family == 4 ? add(0, addresses, 8) : add(0, addresses, 32);
-        sum += htobe16(packet->proto) + htobe16((uint16_t)len);
-    }
+    uint64_t sum = packet->proto == IPPROTO_ICMP ? 0 : add_pseudo_header(packet, len);
     return complement(add_payload(sum, header, len));
 }
 
@@ -73,7 +77,7 @@ static uint8_t *transport_field(const struct tdm_packet *packet)
     uint8_t *header = packet->data + packet->l4;
     if (packet->proto == IPPROTO_UDP)
         return tdm_get16(header + 6) ? header + 6 : NULL;
-    return header + (packet->proto == IPPROTO_TCP ? 16 : 2);
+    return header + (packet->proto == IPPROTO_TCP ? TCP_FIELD : 2);
 }
 
 void tdm_checksum_verify(struct tdm_packet *packet)
@@ -91,13 +95,18 @@ static void store(uint8_t *field, uint16_t sum, bool zero_means_none)
     memcpy(field, &sum, sizeof sum);
 }
 
-void tdm_checksum_fix(struct tdm_packet *packet)
+static void fix_network_sum(struct tdm_packet *packet)
 {
     if (packet->family == 4) {
         uint8_t *field = packet->data + packet->l3 + 10;
         tdm_put16(field, 0);
         store(field, network_sum(packet), false);
     }
+}
+
+void tdm_checksum_fix(struct tdm_packet *packet)
+{
+    fix_network_sum(packet);
     uint8_t *field = transport_field(packet);
     if (field) {
         tdm_put16(field, 0);
@@ -111,8 +120,14 @@ bool tdm_checksum_is_right(const uint8_t *start, uint32_t len)
     return complement(add_payload(0, start, len)) == 0;
 }
 
+void tdm_checksum_start(struct tdm_packet *packet)
+{
+    fix_network_sum(packet);
+    uint16_t sum = (uint16_t)~complement(add_pseudo_header(packet, packet->end - packet->l4));
+    store(packet->data + packet->l4 + TCP_FIELD, sum, false);
+}
+
 void tdm_checksum_finish(uint8_t *start, uint32_t len, uint32_t field)
 {
-    enum { UDP_FIELD = 6 };
     store(start + field, complement(add_payload(0, start, len)), field == UDP_FIELD);
 }

@@ -12,6 +12,10 @@ void tdm_checksum_fix(struct tdm_packet *packet);
 /* For bytes that hold their own checksum and have no pseudo-header. */
 bool tdm_checksum_is_right(const uint8_t *start, uint32_t len);
 
+/* What a sender does that leaves a TCP checksum to its NIC: writes the pseudo-header's sum there,
+ * and any IPv4 header's checksum. Reads only the headers. */
+void tdm_checksum_start(struct tdm_packet *packet);
+
 /* Sums `len` bytes and stores the result `field` bytes into them, as a NIC does for a sender that
  * has left the pseudo-header's sum there. */
 void tdm_checksum_finish(uint8_t *start, uint32_t len, uint32_t field);

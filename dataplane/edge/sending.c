@@ -1,0 +1,100 @@
+/* The sending half of interface.h. The kernel's cost is for each frame and hardly for each byte, so
+ * the segments of an offloaded frame go as one again. A NIC or the kernel cuts that up again, and a
+ * veth or a tap with offloads passes it on whole. */
+#include "interface.h"
+
+#include <errno.h>
+#include <linux/virtio_net.h>
+#include <net/ethernet.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/bytes.h"
+
+enum { TAG_LEN = 4 };
+
+struct tdm_joiner tdm_interface_joiner;
+
+static const struct virtio_net_hdr no_offload;
+
+/* Returns how many went. */
+static unsigned send_each(struct tdm_interface *interface, const struct iovec *frames,
+                          unsigned count)
+{
+    struct iovec parts[TDM_INTERFACE_SEND_MAX][2];
+    struct mmsghdr messages[TDM_INTERFACE_SEND_MAX];
+    for (unsigned i = 0; i < count; i++) {
+        parts[i][0] = (struct iovec){(void *)&no_offload, sizeof no_offload};
+        parts[i][1] = frames[i];
+        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = parts[i], .msg_iovlen = 2}};
+    }
+    unsigned sent = 0;
+    for (unsigned at = 0; at < count && interface->index;) {
+        int run = sendmmsg(interface->sender, messages + at, count - at, 0);
+        if (run < 0 && errno == EMSGSIZE) {
+            interface->losses->last_oversize_bytes = frames[at].iov_len;
+            interface->losses->oversize++;
+        }
+        sent += run > 0 ? (unsigned)run : 0;
+        at += run > 0 ? (unsigned)run : 1;
+    }
+    return sent;
+}
+
+/* The kernel makes this test of a lone frame, but not of an offloaded one's segments. */
+static bool fits_mtu(const struct tdm_interface *interface, const struct iovec *frame)
+{
+    struct ifreq request = {.ifr_ifindex = interface->index};
+    bool tagged = tdm_get16((const uint8_t *)frame->iov_base + 12) == TDM_ETHER_VLAN;
+    return ioctl(interface->sender, SIOCGIFNAME, &request) == 0 &&
+           ioctl(interface->sender, SIOCGIFMTU, &request) == 0 &&
+           frame->iov_len <= (size_t)request.ifr_mtu + ETHER_HDR_LEN + (tagged ? TAG_LEN : 0);
+}
+
+/* Returns how many of the segments went. */
+static unsigned send_joined(struct tdm_interface *interface, struct tdm_joined *joined,
+                            const struct iovec *segments, unsigned count)
+{
+    if (!fits_mtu(interface, &segments[0]))
+        return send_each(interface, segments, count);
+    struct virtio_net_hdr offload = {
+        .flags = VIRTIO_NET_HDR_F_NEEDS_CSUM,
+        .gso_type = joined->family == 4 ? VIRTIO_NET_HDR_GSO_TCPV4 : VIRTIO_NET_HDR_GSO_TCPV6,
+        .hdr_len = joined->payload,
+        .gso_size = joined->step,
+        .csum_start = joined->l4,
+        .csum_offset = offsetof(struct tcphdr, check),
+    };
+    struct iovec parts[2 + TDM_INTERFACE_SEND_MAX] = {{&offload, sizeof offload},
+                                                      {joined->headers, joined->payload}};
+    for (unsigned i = 0; i < count; i++)
+        parts[2 + i] = (struct iovec){(uint8_t *)segments[i].iov_base + joined->payload,
+                                      segments[i].iov_len - joined->payload};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2 + (size_t)count};
+    if (sendmsg(interface->sender, &message, 0) >= 0)
+        return count;
+    /* A queue that refuses the frame may have taken some of it. Any other refusal is of all. */
+    return errno == ENOBUFS ? 0 : send_each(interface, segments, count);
+}
+
+unsigned tdm_interface_send(struct tdm_interface *interface, const struct iovec *frames,
+                            unsigned count)
+{
+    unsigned sent = 0, done = 0;
+    for (unsigned at = 0, run; interface->joins && at < count; at += run) {
+        struct tdm_joined joined;
+        run = tdm_join(&tdm_interface_joiner, &joined, frames + at, count - at);
+        if (run > 1) {
+            sent += send_each(interface, frames + done, at - done);
+            sent += send_joined(interface, &joined, frames + at, run);
+            done = at + run;
+        }
+    }
+    sent += send_each(interface, frames + done, count - done);
+    if (sent < count)
+        interface->losses->unsent += count - sent;
+    return sent;
+}
