@@ -33,13 +33,16 @@ from appliance.service import chains, replay, watching
 def check(chain: Path, as_json: bool) -> None:
     """Validate a chain file and its rules. Changes nothing."""
     inspection.check_options(file := chainfile.load(chain))
-    result = chains.check(file)
+    result = chains.check(file, finds_holds=True)
     render.warnings(result.warnings)
     if as_json:
         return print_json(result.model_dump(mode="json"))
     rules = sum(step.rules.loaded for step in result.steps if step.rules)
     kinds = ", ".join(step.kind for step in result.steps)
     render.out.print(f"{result.name} is valid: {kinds}; {rules:,} IDS rules load")
+    for number, step in enumerate(result.steps, 1):
+        for line in step.holding_rules.lines() if step.holding_rules else ():
+            render.out.print(printable(f"  step {number}: {line}"), soft_wrap=True)
 
 
 @tandem.command()

@@ -9,6 +9,7 @@ from appliance.chain.chainfile import ERRORS_SHOWN, ChainError, ChainFile
 from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
 from appliance.chain.steps.inspect import Inspect
+from appliance.chain.steps.status import HoldingRules
 from appliance.core import settings
 from appliance.core.errors import TandemError
 from appliance.functions.engines import ENGINES, Engine, LenientEngine
@@ -126,6 +127,11 @@ def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:
     """Have the engine load the step's configuration, in a temporary folder."""
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
         return engine.try_out(Path(scratch) / "engine")
+
+
+def holding_rules(file: ChainFile, index: int, engine: Engine) -> HoldingRules:
+    with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
+        return engine.holding_rules(Path(scratch) / "engine")
 
 
 @contextmanager

@@ -30,7 +30,7 @@ Want = Callable[[Deployment | None], Deployment]
 """Takes what the chain runs. It is called under the chain's lock, so no other change is lost."""
 
 
-def check(file: ChainFile) -> ChainCheck:
+def check(file: ChainFile, finds_holds: bool = False) -> ChainCheck:
     """Have each engine load its rules. Ports need not exist here."""
     steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], file.warnings()
     warnings += attachments.port_warnings(file.chain)
@@ -39,6 +39,8 @@ def check(file: ChainFile) -> ChainCheck:
         report = inspection.try_out(file, index, engine)
         warnings += inspection.review(file, index, report)
         steps[index].rules = LoadedRules(loaded=report.loaded, rejected=report.rejected)
+        if finds_holds and dict(file.chain.inspect_steps())[index].offload == "auto":
+            steps[index].holding_rules = inspection.holding_rules(file, index, engine)
     return ChainCheck(name=file.chain.name, steps=steps, warnings=warnings)
 
 

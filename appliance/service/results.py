@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from appliance.chain.steps.status import HoldingRules
 from appliance.core.models import Model
 from appliance.rules.results import SetDifference, SetUpdate
 from appliance.rules.syntax import Rejection
@@ -21,6 +22,11 @@ class StepRules(LoadedRules):
 class CheckedStep(BaseModel):
     kind: str
     rules: LoadedRules | None = Field(default=None, exclude_if=lambda value: value is None)
+    holding_rules: HoldingRules | None = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description="The rules that prevent offload, unless the step has `offload: off`.",
+    )
 
 
 class ChainCheck(BaseModel):

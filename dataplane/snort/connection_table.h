@@ -28,6 +28,8 @@ struct tdm_connection {
     uint32_t handshake; /* opening: the ACK that its SYN asks for; later: the SYN-ACK's SEQ + ACK */
     uint16_t space;     /* Snort's address space */
     uint8_t state;
+    uint8_t greeted : 2; /* a bit for each side that has sent a hello of TLS or SSH */
+    bool away : 1;       /* it has been let go, so Snort's session has a gap */
 };
 
 struct tdm_connection_table {

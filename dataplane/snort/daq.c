@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "connections.h"
+#include "letting_go.h"
 #include "link/pair.h"
 #include "matches.h"
 #include "metadata.h"
@@ -28,6 +29,7 @@ struct attachment {
     uint16_t hold;
     struct tdm_connections_config following;
     struct tdm_connections *connections; /* only in a chain */
+    struct tdm_letting_go *letting_go;   /* or NULL */
     int matches;                         /* a descriptor, or -1 */
     uint64_t timeout_ns;
 
@@ -126,6 +128,10 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     self->had_last = (header->flags & TDM_H_LAST) && tdm_packet_is_tcp(&packet);
     if (placing.refused)
         return (struct tdm_verdict){.action = TDM_DROP, .cause = placing.cause};
+    /* Without the hooks, nothing would end the session of a connection that has been let go. */
+    bool may_go = self->letting_go && placing.connection && tdm_snort_hooks_1.frame_done;
+    if (may_go && tdm_letting_go_wants_back(self->letting_go, placing.connection, header, &packet))
+        return (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_MIDSTREAM};
     if (placing.syn) {
         struct tdm_header back = {.time_ns = header->time_ns,
                                   .flags = ~header->flags & TDM_H_OUTSIDE};
@@ -138,8 +144,24 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
         tdm_connections_blocked(&placing);
     else if (self->following.drops_anomalies && (packet.flags & TDM_P_MALFORMED))
         verdict = (struct tdm_verdict){.action = TDM_DROP, .cause = TDM_CAUSE_DECODE_ERROR};
+    if (may_go)
+        verdict =
+            tdm_letting_go_review(self->letting_go, placing.connection, header, &packet, verdict);
     tdm_metadata_sweep(header->time_ns);
     return verdict;
+}
+
+static uint32_t rules_edition(void *context)
+{
+    return tdm_letting_go_edition(((struct attachment *)context)->letting_go);
+}
+
+static void report(void *context, json_t *out)
+{
+    const struct attachment *self = context;
+    tdm_metadata_report(context, out);
+    if (self->letting_go)
+        tdm_letting_go_report(self->letting_go, out);
 }
 
 static bool flow_ended(void *context, const struct tdm_flow_end *end, uint64_t time_ns)
@@ -163,6 +185,7 @@ static void shut_down(void *handle)
     tdm_worker_destroy(self->worker);
     tdm_pair_destroy(self->pair);
     tdm_connections_destroy(self->connections);
+    tdm_letting_go_destroy(self->letting_go);
     if (self->matches >= 0)
         close(self->matches);
     free(self->worker_config);
@@ -189,6 +212,9 @@ static bool read_variable(struct attachment *self, const char *key, const char *
     if (strcmp(key, "matches") == 0 && value && self->matches < 0 &&
         (self->matches = tdm_matches_open(value)) >= 0)
         return true;
+    if (strcmp(key, "holding") == 0 && value && !self->letting_go)
+        return (self->letting_go = tdm_letting_go_create(value)) ||
+               tdm_fail(&self->error, "out of memory");
     if (strcmp(key, "flows") == 0 && value) {
         char *end;
         unsigned long flows = strtoul(value, &end, 10);
@@ -275,7 +301,8 @@ static int start(void *handle)
                                 .expect = tdm_metadata_expect,
                                 .inspect = inspect,
                                 .flow_ended = flow_ended,
-                                .report = tdm_metadata_report,
+                                .rules_edition = self->letting_go ? rules_edition : NULL,
+                                .report = report,
                                 .stats = tdm_snort_hooks_1.read_usage ? tdm_metadata_stats : NULL};
     if (!self->worker && !self->pair) { /* DPDK starts only once */
         if (self->worker_config)
@@ -301,6 +328,8 @@ static int acquire(void *handle, int count, DAQ_Analysis_Func_t analyse,
     uint64_t idle_since_ns = 0;
     struct tdm_idle idle = {0};
     while (!breaking && (count <= 0 || self->stats.packets_received - first < (uint64_t)count)) {
+        if (self->letting_go)
+            tdm_letting_go_follow_rules(self->letting_go, tdm_clock_ns(CLOCK_MONOTONIC));
         bool worked = self->worker ? tdm_worker_poll(self->worker) : tdm_pair_poll(self->pair);
         /* When this returns, Snort times sessions out by the wall clock: not so in a replay. */
         if (worked || self->replay || !self->timeout_ns)

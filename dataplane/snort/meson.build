@@ -14,8 +14,8 @@ endif
 
 # Snort loads every library in a DAQ folder, so the module has one to itself. It is never unloaded:
 # DPDK's threads and Snort's last sessions outlive the DAQ.
-shared_module('daq_tandem', 'daq.c', 'matches.c', 'metadata.c', name_prefix: '',
-              link_with: snort_logic,
+shared_module('daq_tandem', 'daq.c', 'letting_go.c', 'matches.c', 'metadata.c',
+              name_prefix: '', link_with: snort_logic,
               dependencies: snort_dependencies, link_args: '-Wl,-z,nodelete',
               gnu_symbol_visibility: 'hidden', install: true, install_dir: destination / 'daq')
 

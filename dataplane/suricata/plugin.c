@@ -38,6 +38,20 @@ static TmEcode enable_replace(void)
     return TM_ECODE_OK;
 }
 
+static int skip_patterns(MpmConfig *config, MpmCtx *patterns)
+{
+    (void)config, (void)patterns;
+    return 0;
+}
+
+/* A check searches nothing, and preparing for that would take most of its time. */
+static TmEcode skip_searches(void)
+{
+    for (unsigned i = 0; i < MPM_TABLE_SIZE; i++)
+        mpm_table[i].Prepare = skip_patterns;
+    return enable_replace();
+}
+
 static int start_thread(void)
 {
     if (tdm_suricata_is_set("tandem.check")) {
@@ -69,7 +83,8 @@ static void capture_init(const char *arguments, int mode, int receive_slot, int 
     RunModeRegisterNewRunMode(mode, default_mode(), "One worker of a Tandem chain", start_thread,
                               NULL);
     tdm_suricata_capture_register(&tmm_modules[receive_slot], &tmm_modules[decode_slot]);
-    tmm_modules[receive_slot].Init = enable_replace;
+    tmm_modules[receive_slot].Init =
+        tdm_suricata_is_set("tandem.check") ? skip_searches : enable_replace;
 }
 
 static void plugin_init(void)

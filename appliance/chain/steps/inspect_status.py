@@ -1,6 +1,6 @@
 """The counters, status lines and metrics of an inspect step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from pydantic import Field
@@ -83,6 +83,7 @@ class InspectStatus(StepStatus):
     on_failure: Shown[str] = ""
     on_overload: Shown[str] = ""
     link: Shown[str] = ""
+    offload: Shown[str] = ""
     program: str = ""
     features: list[str] = Field(default=[])
     rules: RuleCounts = RuleCounts(loaded=0, rejected=[])
@@ -98,8 +99,15 @@ class InspectStatus(StepStatus):
             + self.listed_if_any("flows_given_up", "given_up", "given_up_bytes")
         )
 
+    def _offload_lines(self) -> Iterable[str]:
+        if self.offload == "off":
+            return ["off, so no flow is let go"]
+        reports = (worker.engine.holding_rules for worker in self.workers if worker.engine)
+        return next((each.lines() for each in reports if each), [])
+
     def details(self) -> Iterator[tuple[str, str]]:
-        """Each worker's memory, and what its engine has skipped."""
+        """What prevents offload, each worker's memory, and what its engine has skipped."""
+        yield from (("offload", line) for line in self._offload_lines())
         for worker in self.workers:
             if worker.engine and (pools := worker.engine.memory):
                 shares = (f"{name} {_usage(pool)}" for name, pool in pools.items())

@@ -70,12 +70,42 @@ class MemoryPool(Report):
     limit: Count
 
 
+class HoldingRule(Report):
+    """A rule that can match late in a flow, and so keeps the flows that it covers in the engine."""
+
+    gid: Count
+    sid: Count
+    message: str
+    keyword: str
+    """The one that makes it so. Empty for a rule that fits every packet."""
+    protocols: list[str]
+
+    def __str__(self) -> str:
+        sid = self.sid if self.gid == 1 else f"{self.gid}:{self.sid}"
+        protocols = " and ".join(name.upper() for name in self.protocols)
+        why = self.keyword or "it fits every packet"
+        return f"rule {sid} holds the {protocols} flows that it covers ({why}): {self.message}"
+
+
+class HoldingRules(Report):
+    """The rules that prevent offload. A worker lists only the first 100."""
+
+    count: Count
+    rules: list[HoldingRule]
+
+    def lines(self, most: int = 5) -> Iterator[str]:
+        yield from map(str, self.rules[:most])
+        if (rest := self.count - len(self.rules[:most])) > 0:
+            yield f"{rest:,} more of the rules hold flows. `tandem check --json` lists them all"
+
+
 class EngineReport(Report):
     """What a worker or a recorder says of itself."""
 
     memory: dict[str, MemoryPool] = {}
     skipped: dict[str, Count] = {}
     skipped_seconds_ago: dict[str, Count] = {}
+    holding_rules: HoldingRules | None = None
 
 
 class RulesInUse(Report):

@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 
 from appliance.chain.matching import Network
 from appliance.chain.steps.inspect import Inspect
+from appliance.chain.steps.status import HoldingRules
 from appliance.functions.engines.report import RuleReport
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
@@ -60,6 +61,9 @@ class Engine(Protocol):
 
     def try_out(self, folder: Path) -> RuleReport:
         """Load the configuration and the rules, in a new folder. May raise RefusalError."""
+
+    def holding_rules(self, folder: Path) -> HoldingRules:
+        """All that keep it from letting flows go. After `try_out`, and with another new folder."""
 
     def worker(
         self, folder: Path, config: Path, alerts: Path, replay: bool, path_map: PathMap

@@ -11,12 +11,14 @@ from appliance.alerts import spool
 from appliance.chain.matching import Network
 from appliance.chain.model import DEFAULT_MAX_FLOWS
 from appliance.chain.steps.inspect import Inspect
+from appliance.chain.steps.status import HoldingRules
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.report import RefusalError, RuleReport, in_order
 from appliance.functions.engines.snort import (
     config,
+    holding,
     ignored,
     install,
     sizing,
@@ -176,7 +178,11 @@ class Snort:
                 raise complaint.refusal()
             hyperscan.tidy(CACHE)
         (folder / "snort.conf").write_text(config.render(self._settings))
+        holding.write(folder, self._rules, self._settings)
         provenance.write(folder, self._rule_set, (folder / config.RULES).read_text())
+
+    def holding_rules(self, folder: Path) -> HoldingRules:
+        return holding.find(self._rules, self._settings)[0]
 
     def _spool(self, alerts: Path) -> Path:
         return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))
@@ -186,6 +192,7 @@ class Snort:
     ) -> Invocation:
         logs = self._spool(alerts)
         command = [*self.command(folder, logs, path_map), *self._daq(config, path_map)]
+        command += ["--daq-var", f"holding={path_map(folder / holding.FILE)}"]
         if self._step.on_match:
             command += ["--daq-var", f"matches={path_map(logs / MATCHES)}"]
         if replay:

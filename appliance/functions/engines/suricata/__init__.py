@@ -13,6 +13,7 @@ import yaml
 from appliance.chain.matching import Network
 from appliance.chain.model import DEFAULT_MAX_FLOWS
 from appliance.chain.steps.inspect import Inspect
+from appliance.chain.steps.status import HoldingRules
 from appliance.core import settings
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
@@ -188,12 +189,12 @@ class Suricata:
             config = options.nested(config, name, value)
         return f"# {shlex.join(self._command(folder, HOST, cache))}\n{_as_yaml(config)}"
 
-    def _test(self, folder: Path) -> subprocess.CompletedProcess[str]:
+    def _test(self, folder: Path, *mode: str) -> subprocess.CompletedProcess[str]:
         self._write(folder, HOST)
         # Compiling the patterns for Hyperscan would only take time.
         quickly = ("--set", "mpm-algo=ac", "--set", "spm-algo=bm")
         return subprocess.run(
-            self._command(folder, HOST, None, "-T", *quickly),
+            self._command(folder, HOST, None, *(mode or ["-T"]), *quickly),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -214,6 +215,14 @@ class Suricata:
             last_words = RefusalError(result.stdout.splitlines()[-3:])
             raise report.refusal() if report.errors else last_words
         return report
+
+    def holding_rules(self, folder: Path) -> HoldingRules:
+        """The plug-in reads the compiled rules, which a test with one bad rule never has."""
+        mode = ("--capture-plugin", "tandem", "--set", "tandem.check=true")
+        said = self._test(folder, *mode).stdout
+        if found := re.search(r'^\{"holding_rules":(.*)\}$', said, re.M):
+            return HoldingRules.model_validate_json(found[1])
+        raise RefusalError(self.read_log(said).errors or said.splitlines()[-3:])
 
     def worker(
         self, folder: Path, config: Path, alerts: Path, replay: bool, path_map: PathMap

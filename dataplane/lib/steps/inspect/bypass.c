@@ -1,24 +1,10 @@
 #include "steps/inspect/bypass.h"
 
-#include "base/bytes.h"
+#include "packet/hello.h"
 
 /* For end 0, and shifted by one for end 1. */
 enum { SPOKE = 1, GREETED = 4, BOTH_GREETED = GREETED | GREETED << 1 };
 _Static_assert(TDM_BYPASS_ENCRYPTED == (SPOKE | SPOKE << 1 | BOTH_GREETED), "both ends greeted");
-
-enum { GREETING_MIN = 6, TLS_HANDSHAKE = 22, QUIC_LONG_HEADER = 0x80, QUIC_2 = 0x6b3343cf };
-
-static bool is_hello(const struct tdm_packet *packet, bool from_client)
-{
-    const uint8_t *data = packet->data + packet->payload;
-    if (packet->end - packet->payload < GREETING_MIN)
-        return false;
-    if (packet->proto == IPPROTO_UDP)
-        return (data[0] & QUIC_LONG_HEADER) &&
-               (tdm_get32(data + 1) == 1 || tdm_get32(data + 1) == QUIC_2);
-    return (data[0] == TLS_HANDSHAKE && data[1] == 3 && data[5] == (from_client ? 1 : 2)) ||
-           memcmp(data, "SSH-2.", GREETING_MIN) == 0;
-}
 
 bool tdm_bypass_is_due(const struct tdm_bypass *policy, const struct tdm_buffer *buffer,
                        uint16_t *hellos)
@@ -26,7 +12,7 @@ bool tdm_bypass_is_due(const struct tdm_bypass *policy, const struct tdm_buffer 
     const struct tdm_flow *flow = buffer->track.flow.flow;
     unsigned sender = buffer->track.sender;
     if (buffer->packet.end > buffer->packet.payload && !(*hellos & SPOKE << sender)) {
-        bool greets = is_hello(&buffer->packet, sender == flow->initiator);
+        bool greets = tdm_packet_is_hello(&buffer->packet, sender == flow->initiator);
         *hellos |= (uint16_t)((SPOKE | (greets ? GREETED : 0)) << sender);
     }
     /* One end alone must not be able to buy its way past the engine. On a local flow, one VM can

@@ -68,7 +68,8 @@ void tdm_inspect_check_health(struct inspect *inspect, uint64_t now_ns)
 static bool may_resume(const struct inspect *inspect, const struct tdm_flow *flow,
                        const struct flow_state *state)
 {
-    return inspect->resumes && !has_block(state) &&
+    /* It is by our own choice that an engine has missed a part of a flow that it let go. */
+    return (inspect->resumes || state->was_let_go) && !has_block(state) &&
            (is_accepted(state) || (flow->id < inspect->first_flow && flow->heard == 3));
 }
 
