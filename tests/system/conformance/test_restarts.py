@@ -8,6 +8,7 @@ import pytest
 from appliance.bench import lab
 from harness import inspect_step, write_chain
 from packets import CLIENT, Flow
+from wakeups import all_grow, interrupts, kicks
 from wires import PORTS, Wire, live, until
 
 RULE = 'drop udp any any -> any any (msg:"no"; content:"FORBIDDEN"; sid:1;)'
@@ -41,3 +42,7 @@ def test_traffic_resumes_and_is_inspected(chain, port, name):
     until(lambda: chain.status()["state"] == "up")
     until(lambda: any(each["dest_port"] == 100 + port for each in chain.json("alerts")))
     assert f"1 {name}" in chain.run("status").stdout or chain.status()["steps"][0]["link"] == "ring"
+    if chain.status()["steps"][0]["link"] != "ring":  # heartbeats wake everyone, as before
+        switch = chain.pid("switch")
+        until(lambda: len(kicks(switch)) == 4)
+        all_grow(lambda: [*interrupts(chain), sum(kicks(switch).values())])

@@ -352,3 +352,54 @@ def test_a_kernel_without_numa_has_one_node(server, tmp_path):
     (tmp_path / "sys/devices/system/node").rename(tmp_path / "unused")
     found = allocation.allocate(Cores(topology.read()), UNPINNED)
     assert set(found.memory.values()) == {dpdk.Memory(2)}
+
+
+@pytest.mark.parametrize(
+    ("cpus", "others", "spinning"),
+    [
+        ([1, 2, 3], [], {"switch", "front", "worker"}),
+        ([1, 2, 2], [], {"switch"}),
+        ([1, 17, 3], [], {"worker"}),  # siblings
+        ([1, 2, 3], [Poller("other", "switch", 3, pinned=False)], {"switch", "front"}),
+        ([], [], set()),
+    ],
+)
+def test_only_pollers_with_a_core_of_their_own_spin(server, cpus, others, spinning):
+    cores = replace(server(far_siblings()), others=others)
+    request = replace(UNPINNED, cpus=dict(zip(PINNED.to_pin, cpus, strict=False)))
+    assert allocation.allocate(cores, request).spinning == spinning
+    low = replace(request, low_latency=True)
+    assert allocation.allocate(cores, low).spinning == spinning | {"switch"}
+
+
+def test_a_worker_that_an_edit_adds_spins_only_on_a_core_of_its_own(server):
+    cores = server(far_siblings())
+    running = allocation.allocate(cores, PINNED)
+    adding = Request({"new": 100}, to_pin=[*PINNED.to_pin, "new"])
+    assert "new" in allocation.extend(cores, running, adding).spinning
+    crowded = replace(adding, cpus=running.cpus | {"new": running.cpus["worker"]})
+    assert "new" not in allocation.extend(cores, running, crowded).spinning
+
+
+def test_other_programs_and_chains_keep_off_a_low_latency_switch(server):
+    cores = server(far_siblings())
+    low = replace(UNPINNED, low_latency=True)
+    first, second = start("first", low), start("second", low)
+    taken = {cores.host.core_of[each.switch_cpu] for each in (first, second)}
+    assert len(taken) == 2
+    assert first.switch_cpu not in first.switch_threads_cpus
+    beside = reservations.cores_beside("third")
+    assert taken.isdisjoint(cores.host.core_of[cpu] for cpu in beside.anywhere(None))
+    assert placement_findings.pinning(beside, low) == []
+
+
+def test_a_low_latency_switch_that_must_share_its_core_says_so(server):
+    cores = server({0: [(0,), (1,)]})
+    low = replace(UNPINNED, low_latency=True)
+    assert placement_findings.pinning(cores, low) == []
+    start("first", low)
+    [finding] = placement_findings.pinning(reservations.cores_beside("second"), low)
+    assert "leaves the functions no core" in finding.detail
+    start("second", low)
+    [finding] = placement_findings.pinning(reservations.cores_beside("third"), low)
+    assert "shares its core with switch of" in finding.detail

@@ -105,6 +105,7 @@ def clicking(*steps):
     ("before", "after", "where"),
     [
         (deployment(MARK), deployment(MARK, max_flows=2048), "max_flows"),
+        (deployment(MARK), deployment(MARK, latency="low"), "latency"),
         (deployment(MARK), deployment(MARK, home_net="10.0.0.0/8"), "home_net"),
         (deployment(MARK), deployment(MARK, ports={"span": "eth1"}), "ports"),
         (deployment(*[MARK] * 8), deployment(inspect()), "steps"),
