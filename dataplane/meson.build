@@ -86,7 +86,9 @@ custom_target('source-digest', output: 'source.sha256', capture: true, build_alw
                         'LC_ALL=C sort | xargs sha256sum | sha256sum', meson.current_source_dir()],
               install: true, install_dir: destination)
 
-test_programs = [] # for the Python tests
+# For the Python tests.
+test_programs = [executable('virtio-tap', 'bench/virtio_tap.c', dependencies: tandem,
+                            build_by_default: false)]
 subdir('fastclick')
 subdir('guard')
 subdir('monitors')

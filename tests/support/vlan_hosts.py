@@ -16,7 +16,8 @@ _TUNSETIFF, _TAP_WITHOUT_HEADER = 0x400454CA, 0x1002
 _TAG = struct.Struct("!HH")
 
 
-def _open_tap() -> int:
+def open_tap() -> int:
+    """An interface named wire, in this thread's namespace."""
     tap = os.open("/dev/net/tun", os.O_RDWR)
     fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH", b"wire", _TAP_WITHOUT_HEADER))
     return tap
@@ -46,7 +47,7 @@ def vlan_hosts(network: lab.Lab, vlans: list[int]) -> Iterator[dict[int, str]]:
         for vlan, namespace in namespaces.items():
             commands.run("ip", "netns", "add", namespace)
             stack.callback(commands.run, "ip", "netns", "delete", namespace)
-            taps[vlan] = within(namespace, _open_tap)
+            taps[vlan] = within(namespace, open_tap)
             stack.callback(os.close, taps[vlan])
             commands.run("ip", "-n", namespace, "link", "set", "wire", "up")
         trunk, stop = Wire(network.client), threading.Event()

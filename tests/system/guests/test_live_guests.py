@@ -15,6 +15,7 @@ import harness
 from appliance.bench import lab
 from appliance.host import commands, facts
 from harness import frozen, inspect_step, write_chain
+from offloading import Offloading
 from wires import PORTS, leftovers, live, until, within
 
 RULES = """
@@ -145,6 +146,18 @@ def test_a_download_a_block_and_an_alert(chain, connection):
     assert step["features"] == ["metadata", "hyperscan"]
     assert step["workers"][0]["engine"]["vouched"] > 1000
     assert any(flow.get("verdict") == "block" for flow in chain.json("flows"))
+
+
+def test_a_tls_download_is_offloaded_until_a_block_takes_it_back(chain):
+    offloaded = Offloading(chain.network, chain.name, "kernel", SLOW)
+    with offloaded.download() as download:
+        chain.run("block", lab.SERVER[4])
+        try:
+            offloaded.stops(download, "address_blocked")
+        finally:
+            chain.run("unblock", lab.SERVER[4])
+        offloaded.carries(download.port)
+        offloaded.completes(download)
 
 
 def test_qemu_and_the_relays_are_confined(chain):
