@@ -146,11 +146,10 @@ static bool has_fast_pattern(const Signature *rule)
 /* These return the keyword that makes a rule late, "" if it needs none, or else NULL. */
 
 static const char *check_packet_rule(const struct tdm_late_rules *late, const Signature *rule,
-                                     AppProto protocol)
+                                     bool stream_is_read)
 {
-    /* Of SSH, Suricata only stops the search for fast patterns. Other rules still see the stream.
-     */
-    if (protocol == ALPROTO_TLS ? rule->mask & SIG_MASK_REQUIRE_PAYLOAD : has_fast_pattern(rule))
+    /* The search for fast patterns stops at once. Other rules see the stream while it is read. */
+    if (stream_is_read ? has_fast_pattern(rule) : rule->mask & SIG_MASK_REQUIRE_PAYLOAD)
         return NULL;
     if (rule->sm_arrays[DETECT_SM_LIST_PMATCH])
         return name_of(rule->sm_arrays[DETECT_SM_LIST_PMATCH]->type);
@@ -220,7 +219,7 @@ static const char *check_tls_rule(const struct tdm_late_rules *late, const Signa
 }
 
 static const char *check_rule(const struct tdm_late_rules *late, const Signature *rule,
-                              AppProto protocol)
+                              AppProto protocol, bool stream_is_read)
 {
     if (rule->type == SIG_TYPE_IPONLY || rule->type == SIG_TYPE_PDONLY || /* each runs only once */
         !DetectProtoContainsProto(&rule->proto, IPPROTO_TCP) ||
@@ -230,7 +229,7 @@ static const char *check_rule(const struct tdm_late_rules *late, const Signature
         return "frame";
     if (rule->app_inspect) /* the parser of SSH stops for good */
         return protocol == ALPROTO_TLS ? check_tls_rule(late, rule) : NULL;
-    return check_packet_rule(late, rule, protocol);
+    return check_packet_rule(late, rule, stream_is_read);
 }
 
 static bool list_changes_dataset(const SigMatchData *list)
@@ -272,9 +271,12 @@ void tdm_late_rules_find(struct tdm_late_rules *late, const DetectEngineCtx *eng
     if (!late->rules)
         FatalError("Tandem: out of memory");
     for (const Signature *rule = engine->sig_list; rule; rule = rule->next) {
-        struct tdm_late_rule found = {rule, check_rule(late, rule, ALPROTO_TLS),
-                                      check_rule(late, rule, ALPROTO_SSH)};
-        if (found.for_tls || found.for_ssh)
+        struct tdm_late_rule found = {.rule = rule,
+                                      .for_tls = check_rule(late, rule, ALPROTO_TLS, false),
+                                      .for_ssh = check_rule(late, rule, ALPROTO_SSH, true),
+                                      .reads_last_of_tls =
+                                          check_rule(late, rule, ALPROTO_TLS, true) != NULL};
+        if (found.for_tls || found.for_ssh || found.reads_last_of_tls)
             late->rules[late->count++] = found;
     }
 }
@@ -346,17 +348,30 @@ static bool has_unfinished_match(const struct tdm_late_rules *late, const SSLSta
     return false;
 }
 
-bool tdm_late_rules_hold(const struct tdm_late_rules *late, Packet *packet)
+/* After a TLS handshake, the rules get one more look at each end's stream. */
+static bool is_stream_read(const TcpSession *session)
 {
-    bool tls = packet->flow->alproto == ALPROTO_TLS;
-    for (size_t i = 0; i < late->count; i++) {
-        const Signature *rule = late->rules[i].rule;
-        if ((tls ? late->rules[i].for_tls : late->rules[i].for_ssh) &&
-            (fits_header(rule, packet, false) || fits_header(rule, packet, true)) &&
-            fits_flow(rule, packet))
-            return true;
+    uint16_t over = STREAMTCP_STREAM_FLAG_DISABLE_RAW | STREAMTCP_STREAM_FLAG_NOREASSEMBLY;
+    return !(session->client.flags & over) || !(session->server.flags & over);
+}
+
+enum tdm_holding tdm_late_rules_hold(const struct tdm_late_rules *late, Packet *packet)
+{
+    const Flow *flow = packet->flow;
+    bool tls = flow->alproto == ALPROTO_TLS, last_look = tls && is_stream_read(flow->protoctx);
+    enum tdm_holding holding = TDM_NOT_HELD;
+    for (const struct tdm_late_rule *each = late->rules; each < late->rules + late->count; each++) {
+        bool is_late = tls ? each->for_tls : each->for_ssh;
+        if ((is_late || (last_look && each->reads_last_of_tls)) &&
+            (fits_header(each->rule, packet, false) || fits_header(each->rule, packet, true)) &&
+            fits_flow(each->rule, packet)) {
+            if (is_late)
+                return TDM_HELD;
+            holding = TDM_HELD_FOR_NOW;
+        }
     }
-    return tls && packet->flow->alstate && has_unfinished_match(late, packet->flow->alstate);
+    return tls && flow->alstate && has_unfinished_match(late, flow->alstate) ? TDM_HELD_FOR_NOW
+                                                                             : holding;
 }
 
 static json_t *describe(const struct tdm_late_rule *late)
@@ -391,6 +406,8 @@ json_t *tdm_late_rules_report(struct tdm_late_rules *late, size_t most)
     json_t *rules = json_array();
     json_int_t count = 0;
     for (size_t i = 0; i < late->count; i++) {
+        if (!late->rules[i].for_tls && !late->rules[i].for_ssh)
+            continue;
         if (i && by_sid(&late->rules[i - 1], &late->rules[i]) == 0)
             continue; /* Suricata makes two of a rule with <> */
         if ((size_t)count++ < most)

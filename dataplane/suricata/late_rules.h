@@ -18,15 +18,18 @@ struct tdm_late_rules {
         const Signature *rule;
         /* The keyword that makes it late, "" if it fits any packet, or NULL if it is not late. */
         const char *for_tls, *for_ssh;
+        bool reads_last_of_tls; /* it can match the first encrypted bytes of either end */
     } * rules;
     size_t count;
 };
+
+enum tdm_holding { TDM_NOT_HELD, TDM_HELD_FOR_NOW, TDM_HELD };
 
 void tdm_late_rules_find(struct tdm_late_rules *late, const DetectEngineCtx *engine);
 
 /* Whether a rule may yet match this packet's locked flow, which is TLS or SSH past its handshake.
  */
-bool tdm_late_rules_hold(const struct tdm_late_rules *late, Packet *packet);
+enum tdm_holding tdm_late_rules_hold(const struct tdm_late_rules *late, Packet *packet);
 
 /* Their `count`, and so many of the `rules` with the lowest sids. */
 json_t *tdm_late_rules_report(struct tdm_late_rules *late, size_t most);

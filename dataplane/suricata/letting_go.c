@@ -201,8 +201,10 @@ static bool decide(Packet *packet, union progress *progress)
         return false;
     uint16_t flags = tdm_suricata_frame_flags();
     bool offered = flags & TDM_H_MAY_LET_GO;
-    progress->held = offered && !passed && tdm_late_rules_hold(&late, packet);
-    if (!offered || progress->held) {
+    enum tdm_holding holding =
+        offered && !passed ? tdm_late_rules_hold(&late, packet) : TDM_NOT_HELD;
+    progress->held = holding == TDM_HELD;
+    if (!offered || holding != TDM_NOT_HELD) {
         if (progress->away && !(flags & TDM_H_CLOSED))
             take_back(flow, progress);
         return false;

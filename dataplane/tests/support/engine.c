@@ -27,6 +27,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
         verdict.action = TDM_BLOCK;
     } else if (says(&packet, "bypass")) {
         verdict.action = TDM_BYPASS;
+    } else if (says(&packet, "letgo")) { /* whether or not the front end allows it */
+        verdict = (struct tdm_verdict){.action = TDM_BYPASS, .cause = TDM_CAUSE_LET_GO};
     } else if (says(&packet, "cause") || says(&packet, "bar")) {
         verdict.action = says(&packet, "bar") ? TDM_BLOCK : TDM_DROP;
         verdict.cause = (uint8_t)(data[len - 1] - '0');
@@ -67,8 +69,16 @@ static void text(__rte_unused void *context, const struct tdm_header *header, co
     record((struct rig_request){.header = *header, .frame = frame_resize(frame, len)});
 }
 
+static uint32_t rules_edition(__rte_unused void *context)
+{
+    return 1 + rig.reloads;
+}
+
 struct tdm_engine scripted_engine(struct tdm_worker **worker)
 {
-    return (struct tdm_engine){
-        .context = worker, .inspect = inspect, .flow_ended = flow_ended, .text = text};
+    return (struct tdm_engine){.context = worker,
+                               .inspect = inspect,
+                               .flow_ended = flow_ended,
+                               .text = text,
+                               .rules_edition = rules_edition};
 }

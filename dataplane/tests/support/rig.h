@@ -4,6 +4,7 @@
  * The engine obeys the word at the start of a packet's payload, and passes any other packet:
  *
  *   drop, block, bypass   that verdict, held for RIG_HOLD seconds
+ *   letgo                 lets the flow go
  *   causeN                drops with cause N
  *   barN                  blocks with cause N
  *   unknown               drops as midstream, unless it is told to pick the connection up
@@ -46,6 +47,7 @@ extern struct rig {
     unsigned hung;                        /* a bit for each one that alone does so */
     bool output_full;                     /* the host refuses every frame */
     unsigned lose_requests, lose_answers; /* the switch loses the next so many */
+    unsigned reloads;                     /* of the engines' rules */
     struct frame replacement, injection;
 
     /* For a test to read. */

@@ -59,11 +59,14 @@ def _ports(text: str, settings: dict[str, str], depth: int = 0) -> Ranges:
 
 
 def _needs_other_flags(value: str) -> bool:
-    """Whether `flags` asks for a SYN, or for a segment with neither ACK nor RST."""
+    """Whether `flags` asks for a SYN, or for a segment with none of ACK, FIN and RST.
+
+    Snort acts on the last two only at the sequence number that it expects.
+    """
     found = re.fullmatch(r"(\+?)([FSRPAUCE012]+)(\+?)(?:,([FPUCE12]+))?", value.replace(" ", ""))
     if not found:
         return False
-    return "S" in found[2] or not (found[1] or found[3] or {"A", "R"} & set(found[2]))
+    return "S" in found[2] or not (found[1] or found[3] or set("AFR") & set(found[2]))
 
 
 def _is_other_protocol(value: str) -> bool:
