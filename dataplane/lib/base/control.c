@@ -9,6 +9,7 @@
 #include "base/clock.h"
 
 enum { REQUEST_MAX = 1024, REPLY_MAX = 1 << 20, BACKLOG = 16 };
+enum { LISTENER_POLL_MS = 10, CLIENT_POLL_MS = 1 };
 
 bool tdm_control_open(struct tdm_control *control, const char *path, tdm_control_fn *handler,
                       void *context, struct tdm_error *error)
@@ -90,5 +91,14 @@ void tdm_control_poll(struct tdm_control *control, uint64_t now_ns)
         else if (len >= 0 || errno != EAGAIN || now_ns > control->client_deadline_ns)
             drop_client(control);
     }
-    control->next_poll_ns = now_ns + (control->client < 0 ? 10 : 1) * TDM_MILLISECOND;
+    control->next_poll_ns =
+        now_ns + (control->client < 0 ? LISTENER_POLL_MS : CLIENT_POLL_MS) * TDM_MILLISECOND;
+}
+
+void tdm_control_woke(struct tdm_control *control, bool readable, uint64_t now_ns)
+{
+    if (readable)
+        control->next_poll_ns = 0;
+    else if (control->client < 0)
+        control->next_poll_ns = now_ns + LISTENER_POLL_MS * TDM_MILLISECOND;
 }

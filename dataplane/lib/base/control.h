@@ -26,17 +26,15 @@ void tdm_control_close(struct tdm_control *control);
 /* Cheap enough for every turn of the loop. `now_ns` is monotonic. */
 void tdm_control_poll(struct tdm_control *control, uint64_t now_ns);
 
-/* For a poller that sleeps: the descriptor that is readable when there is something to serve, and
- * a way to have the next poll serve it at once. */
+/* For a poller that sleeps: the descriptor that is readable when there is something to serve. */
 static inline int tdm_control_awaited(const struct tdm_control *control)
 {
     return control->client >= 0 ? control->client : control->listener;
 }
 
-static inline void tdm_control_hasten(struct tdm_control *control)
-{
-    control->next_poll_ns = 0;
-}
+/* Takes what such a poller found when it woke. The next poll then serves a request at once, and
+ * does not delay a packet to look for one that is not there. */
+void tdm_control_woke(struct tdm_control *control, bool readable, uint64_t now_ns);
 
 /* For a handler that answers later, or from another thread. It gets the client's socket, which it
  * must close, and what it returns is ignored. */

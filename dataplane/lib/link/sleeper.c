@@ -70,10 +70,11 @@ static void wait_for_interrupt(struct tdm_sleeper *sleeper, int timeout_ms)
     for (unsigned i = 0; i < sleeper->port_count; i++)
         sources[count++] = (struct pollfd){.fd = sleeper->interrupts[i], .events = POLLIN};
     sleeper->waits++;
-    if (poll(sources, count, timeout_ms) <= 0)
-        return;
-    if (sleeper->control && sources[CONTROL].revents)
-        tdm_control_hasten(sleeper->control);
+    poll(sources, count, timeout_ms); /* after a signal, none has an event */
+    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    tdm_moderation_note_idle(&sleeper->moderation, now_ns);
+    if (sleeper->control)
+        tdm_control_woke(sleeper->control, sources[CONTROL].revents, now_ns);
     bool interrupted = false;
     for (unsigned i = DOORBELL; i < count; i++) {
         eventfd_t signals;
@@ -114,10 +115,8 @@ void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
      * It is armed again each time, since a port forgets that when a new switch connects. */
     bool has_looked_again = sleeper->armed;
     arm(sleeper);
-    if (has_looked_again) {
+    if (has_looked_again)
         wait_for_interrupt(sleeper, awaited ? TIMER_WAIT_MS : LONG_WAIT_MS);
-        tdm_moderation_note_idle(&sleeper->moderation, tdm_clock_ns(CLOCK_MONOTONIC));
-    }
 }
 
 json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper)
