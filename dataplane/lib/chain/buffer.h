@@ -13,15 +13,15 @@ enum tdm_buffer_flag {
     TDM_B_MESSAGE = 1 << 3,   /* has no frame: freed when answered */
     TDM_B_RETRIED = 1 << 4,   /* the step that keeps it has shown it to an engine a second time */
     TDM_B_ADDRESSED = 1 << 5, /* a step has received it, and has chosen its next receiver */
-    TDM_B_SHOWN = 1 << 6,     /* it has been counted as one that an engine saw */
 };
 
 struct tdm_buffer {
     struct tdm_packet packet;
     struct tdm_track track;
-    uint64_t time_ns; /* arrival, since 1970 */
-    uint32_t tag;     /* the host's own; a packet that an engine makes inherits it */
-    uint8_t side;     /* where it came in; it leaves on the other */
+    uint64_t time_ns;   /* arrival, since 1970 */
+    uint32_t tag;       /* the host's own; a packet that an engine makes inherits it */
+    uint32_t uncounted; /* its length on arrival, until it has been counted on a path */
+    uint8_t side;       /* where it came in; it leaves on the other */
     uint8_t flags;
     uint8_t slot; /* of the last step that it has reached */
     bool local;   /* it goes from one inside port to another: see chain/local.h */
@@ -65,6 +65,7 @@ static inline struct tdm_buffer *tdm_buffer_copy(struct tdm_buffer *buffer,
     struct tdm_buffer *copy = tdm_buffer_of(mbuf);
     *copy = *buffer;
     copy->packet.data = rte_pktmbuf_mtod(mbuf, uint8_t *);
+    copy->uncounted = 0;
     copy->flags |= TDM_B_COPY | TDM_B_LATE;
     return copy;
 }

@@ -25,6 +25,7 @@ void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer)
 void tdm_chain_count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
     chain->dropped[reason]++;
+    tdm_chain_count_path(chain, buffer, TDM_PATH_FRONT);
     tdm_chain_defer(chain, buffer);
 }
 
@@ -153,6 +154,7 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsig
     for (unsigned i = 0; i < count; i++) {
         if (buffers[i]->local) /* so that it leaves towards the inside */
             buffers[i]->side = TDM_OUTSIDE;
+        tdm_chain_count_path(chain, buffers[i], TDM_PATH_FRONT);
         if (chain->host.forward(chain->host.context, buffers[i]))
             chain->packets_out++;
         else
@@ -210,7 +212,9 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
         struct tdm_buffer *buffer = buffers[i];
         uint32_t len = tdm_buffer_mbuf(buffer)->pkt_len;
         chain->bytes_in += len;
+        buffer->uncounted = len;
         if (len < TDM_FRAME_MIN || len > TDM_FRAME_MAX) {
+            chain->paths[TDM_PATH_FRONT].packets += len == 0;
             tdm_chain_drop(chain, buffer,
                            len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
             continue;
@@ -299,7 +303,7 @@ void tdm_chain_substitute(struct tdm_step *step, struct rte_mbuf *frame,
                           const struct tdm_buffer *cause)
 {
     struct tdm_buffer *buffer = make_buffer(step, frame, cause->side, cause);
-    buffer->flags |= TDM_B_LATE | TDM_B_SHOWN; /* `cause` is the one that came in */
+    buffer->flags |= TDM_B_LATE;
     tdm_checksum_verify(&buffer->packet);
     tdm_chain_resume(step->chain, buffer);
 }

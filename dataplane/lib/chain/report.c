@@ -28,16 +28,11 @@ static json_t *report_table(const struct tdm_flow_table *table)
 
 static const char *const path_names[TDM_PATHS] = {"engine", "front", "switch", "kernel"};
 
-static json_t *report_paths(const struct tdm_chain *chain, uint64_t packets_in)
+static json_t *report_paths(const struct tdm_chain *chain)
 {
-    struct tdm_traffic rest = {packets_in, chain->bytes_in};
-    for (unsigned path = 0; path < TDM_PATHS; path++) {
-        rest.packets -= RTE_MIN(rest.packets, chain->paths[path].packets);
-        rest.bytes -= RTE_MIN(rest.bytes, chain->paths[path].bytes);
-    }
     json_t *out = json_object();
     for (unsigned path = 0; path < TDM_PATHS; path++) {
-        struct tdm_traffic traffic = path == TDM_PATH_FRONT ? rest : chain->paths[path];
+        struct tdm_traffic traffic = chain->paths[path];
         json_t *entry = json_object();
         tdm_json_set_count(entry, "packets", traffic.packets);
         tdm_json_set_count(entry, "bytes", traffic.bytes);
@@ -77,7 +72,7 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
                        chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);
     tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
     json_object_set_new(out, "dropped", dropped);
-    json_object_set_new(out, "paths", report_paths(chain, in));
+    json_object_set_new(out, "paths", report_paths(chain));
     if (chain->offload)
         json_object_set_new(out, "offload", tdm_offload_report(chain->offload));
     json_object_set_new(out, "flows", report_table(chain->tracker.flows));
@@ -146,14 +141,14 @@ static json_t *report_marks(const struct tdm_chain *chain, const struct tdm_flow
     return names;
 }
 
-/* `steps` has what the steps say of the flow. */
-static enum tdm_path path_of(const struct tdm_chain *chain, const struct tdm_flow *flow,
-                             const json_t *steps)
+static enum tdm_path path_of(const struct tdm_chain *chain, struct tdm_flow *flow)
 {
-    enum tdm_path path =
-        chain->offload ? tdm_offload_path_of(chain->offload, flow) : TDM_PATH_FRONT;
-    bool inspected = json_object_get(steps, "worker") && !json_object_get(steps, "verdict");
-    return path == TDM_PATH_FRONT && inspected ? TDM_PATH_ENGINE : path;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        const struct tdm_step *step = chain->steps[i];
+        if (step->kind->inspects && step->kind->inspects(step, flow))
+            return TDM_PATH_ENGINE;
+    }
+    return chain->offload ? tdm_offload_path_of(chain->offload, flow) : TDM_PATH_FRONT;
 }
 
 static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
@@ -183,7 +178,7 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
         if (chain->steps[i]->kind->report_flow)
             chain->steps[i]->kind->report_flow(chain->steps[i], flow, out);
     }
-    json_object_set_new(out, "path", json_string(path_names[path_of(chain, flow, out)]));
+    json_object_set_new(out, "path", json_string(path_names[path_of(chain, flow)]));
     return out;
 }
 

@@ -82,7 +82,9 @@ struct tdm_step_kind {
      * one from that side, and only count it. Without this, the flows that it sees stay on the front
      * end. If the answer changes for a reason that no packet gives: tdm_chain_recall_flows(). */
     bool (*done_with)(struct tdm_step *step, struct tdm_flow *flow);
-    /* Packets of such a flow, from one side, have gone by without the front end. */
+    /* Whether it shows the flow's packets to an engine. */
+    bool (*inspects)(const struct tdm_step *step, struct tdm_flow *flow);
+    /* Packets of an offloaded flow, from one side, have gone by without the front end. */
     void (*count_offloaded)(struct tdm_step *step, struct tdm_flow *flow, enum tdm_side side,
                             struct tdm_traffic traffic);
     /* Takes what it needs from step->previous, whose state in each flow then stays valid. */
@@ -148,8 +150,8 @@ struct tdm_chain {
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_checksums, bad_messages;
     uint64_t dropped[TDM_DROPS_MAX];
-    struct tdm_traffic paths[TDM_PATHS]; /* the front end's is left at 0: it is all the rest */
-    uint32_t recalls;                    /* see tdm_chain_recall_flows() */
+    struct tdm_traffic paths[TDM_PATHS];
+    uint32_t recalls; /* see tdm_chain_recall_flows() */
 };
 
 /* Takes every offloaded flow back. Each may go again once all steps are done with it. */
@@ -158,14 +160,13 @@ static inline void tdm_chain_recall_flows(struct tdm_chain *chain)
     chain->recalls++;
 }
 
-/* Counts a packet on the engine's path, once however many engines see it or a copy of it. */
-static inline void tdm_chain_count_shown(struct tdm_chain *chain, struct tdm_buffer *buffer)
+/* Counts a packet that has come in on the first path that it is found to take. */
+static inline void tdm_chain_count_path(struct tdm_chain *chain, struct tdm_buffer *buffer,
+                                        enum tdm_path path)
 {
-    if (buffer->flags & TDM_B_SHOWN)
-        return;
-    buffer->flags |= TDM_B_SHOWN;
-    chain->paths[TDM_PATH_ENGINE].packets++;
-    chain->paths[TDM_PATH_ENGINE].bytes += buffer->packet.len;
+    chain->paths[path].packets += buffer->uncounted != 0;
+    chain->paths[path].bytes += buffer->uncounted;
+    buffer->uncounted = 0;
 }
 
 static inline void *tdm_step_state(const struct tdm_step *step, struct tdm_flow *flow)

@@ -142,7 +142,9 @@ json_t *rig_with(json_t *step, const char *members)
 
 static json_t *config_of(json_t *const *steps)
 {
-    json_t *config = json_pack("{si si s[]}", "max_flows", RIG_FLOWS, "spare_mbufs", 4096, "steps");
+    json_t *config =
+        json_pack("{si si s[]}", "max_flows", rig.max_flows ? rig.max_flows : RIG_FLOWS,
+                  "spare_mbufs", 4096, "steps");
     for (unsigned step = 0; steps[step]; step++)
         json_array_append_new(json_object_get(config, "steps"), steps[step]);
     return config;
@@ -153,6 +155,8 @@ void rig_start_steps(json_t *const *steps)
     json_t *config = config_of(steps);
     if (rig.checkpoint)
         json_object_set_new(config, "ledger", json_string(rig.checkpoint));
+    if (rig.offloader)
+        json_object_set_new(config, "offload", json_true());
     struct tdm_chain_host host = {.pool = pool,
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
@@ -237,7 +241,11 @@ static bool switch_from(struct link *link, unsigned *to_lose)
 {
     bool moved = false;
     for (void *sent; rte_ring_dequeue(link->from_function, &sent) == 0; moved = true) {
-        if (*to_lose) {
+        struct tdm_message message = {.body = tdm_message_body(sent),
+                                      .len = tdm_message_body_len(sent)};
+        if (tdm_message_read(sent, &message.header) && message.header.path == TDM_PATH_OFFLOADER) {
+            rig.offloader(&message);
+        } else if (*to_lose) {
             --*to_lose;
         } else if (!destination(sent)) {
             struct frame frame = {.data = tdm_message_body(sent),
@@ -291,11 +299,16 @@ void rig_age(uint32_t more)
     tdm_chain_advance(rig.chain, seconds, seconds * TDM_SECOND);
 }
 
-void rig_forge(struct tdm_header header, struct frame body)
+void rig_post(struct tdm_header header, struct frame body)
 {
     struct rte_mbuf *mbuf = tdm_message_create(pool, &header, body.data, body.len);
     assert_non_null(mbuf);
     assert_int_equal(rte_ring_enqueue(front->to_function, mbuf), 0);
+}
+
+void rig_forge(struct tdm_header header, struct frame body)
+{
+    rig_post(header, body);
     rig_settle();
 }
 
@@ -366,9 +379,11 @@ int rig_stop(__rte_unused void **unused_state)
     uint64_t drops[TDM_DROPS_MAX];
     uint64_t came = rig.input_count + rig_count("packets_made");
     uint64_t went = rig.output_count + read_drops(drops);
-    bool counters_agree = rig_count("packets_in") == rig.input_count &&
-                          rig_count("packets_out") == rig.output_count &&
-                          rig_count("in_flight") == 0 && !tdm_chain_busy(rig.chain);
+    uint64_t on_paths = rig_count("paths.engine.packets") + rig_count("paths.front.packets");
+    bool counters_agree = rig_count("packets_in") == rig.input_count + rig.offloaded &&
+                          rig_count("packets_out") == rig.output_count + rig.offloaded &&
+                          on_paths == rig.input_count && rig_count("in_flight") == 0 &&
+                          !tdm_chain_busy(rig.chain);
     unsigned misreported = 0;
     for (unsigned tag = 0; tag < rig.input_count; tag++)
         misreported += mentions[tag] != 1;

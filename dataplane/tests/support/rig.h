@@ -39,9 +39,12 @@ struct rig_request {
 
 extern struct rig {
     /* For a test to set. */
-    bool lossless;                        /* before rig_start() */
-    bool one_armed;                       /* likewise */
-    const char *checkpoint;               /* likewise */
+    bool lossless;          /* before rig_start() */
+    bool one_armed;         /* likewise */
+    unsigned max_flows;     /* likewise; RIG_FLOWS if zero */
+    const char *checkpoint; /* likewise */
+    /* Likewise. It is given the messages for the switch's offloader. */
+    void (*offloader)(const struct tdm_message *message);
     tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
     unsigned hung;                        /* a bit for each one that alone does so */
@@ -49,6 +52,7 @@ extern struct rig {
     unsigned lose_requests, lose_answers; /* the switch loses the next so many */
     unsigned reloads;                     /* of the engines' rules */
     struct frame replacement, injection;
+    uint64_t offloaded; /* packets that tallies have told of */
 
     /* For a test to read. */
     struct tdm_chain *chain;
@@ -104,7 +108,8 @@ void rig_settle(void);
 void rig_wait_ms(unsigned ms);
 void rig_age(uint32_t seconds);
 
-/* Gives the chain a message as if from a worker. */
+/* Gives the chain a message as if from a worker. The first moves no message. */
+void rig_post(struct tdm_header header, struct frame body);
 void rig_forge(struct tdm_header header, struct frame body);
 
 /* Sends one frame and settles. "out" if it alone left, unchanged; the reason if it alone was

@@ -49,6 +49,12 @@ static void report_flow(const struct tdm_step *step, struct tdm_flow *flow, json
                             json_string(state->action == TDM_BLOCK ? "block" : "bypass"));
 }
 
+static bool inspects(const struct tdm_step *step, struct tdm_flow *flow)
+{
+    const struct flow_state *state = tdm_step_state(step, flow);
+    return is_announced(state) && state->action == TDM_PASS;
+}
+
 static unsigned worker_count(const json_t *config)
 {
     return (unsigned)json_integer_value(json_object_get(config, "workers"));
@@ -179,6 +185,7 @@ static const struct tdm_step_kind inspect_kind = {
     .flow_ended = tdm_inspect_flow_ended,
     .report_flow = report_flow,
     .receive = tdm_inspect_receive,
+    .inspects = inspects,
     .done_with = tdm_inspect_done_with,
     .count_offloaded = tdm_inspect_count_offloaded,
     .saving = &tdm_inspect_saving,

@@ -193,13 +193,13 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     }
     if (!inspect->in_path) {
         if (channel->up)
-            tdm_chain_count_shown(chain, buffer);
+            tdm_chain_count_path(chain, buffer, TDM_PATH_ENGINE);
         submit_copy(inspect, channel->up ? tdm_buffer_copy(buffer, chain->host.pool) : NULL);
         return true;
     }
 
     if (cached != TDM_BLOCK && channel->up && tdm_inspect_submit(inspect, channel, buffer, state)) {
-        tdm_chain_count_shown(chain, buffer);
+        tdm_chain_count_path(chain, buffer, TDM_PATH_ENGINE);
         return false;
     }
 
