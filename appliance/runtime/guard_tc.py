@@ -48,13 +48,22 @@ def _delete(interface: str, hook: str, handle: str) -> None:
     commands.run(TC, "filter", "delete", "dev", interface, hook, *which)
 
 
-def detach(interface: str, with_qdisc: bool) -> None:
-    """The filters that switches have left for offloaded flows go too. The qdisc stays all the same
-    if someone has put other filters on it."""
-    if qdisc(interface) != "clsact":
-        return
-    for handle in re.findall(r" handle (\w+) tandem_offload\b", _filters(interface, "ingress")):
+def _clear_offloaders(interface: str) -> bool:
+    """Deletes the filters that dataplane/offloader has added. True if there were any."""
+    handles = re.findall(r" handle (\w+) tandem_offload\b", _filters(interface, "ingress"))
+    for handle in handles:
         _delete(interface, "ingress", handle)
+    return bool(handles)
+
+
+def detach(interface: str, with_qdisc: bool) -> None:
+    """The qdisc stays all the same if someone has put other filters on it."""
+    kind = qdisc(interface)
+    had_offloader = kind is not None and _clear_offloaders(interface)
+    if had_offloader and kind == "ingress" and not _filters(interface, "ingress"):
+        commands.run(TC, "qdisc", "delete", "dev", interface, "ingress")
+    if kind != "clsact":
+        return
     for hook in HOOKS:
         if _has_ours(interface, hook):
             _delete(interface, hook, _HANDLE)

@@ -1,6 +1,8 @@
 /* Loads the programs of kernel_path.bpf.c, keeps them on the chain's two interfaces, and gives them
  * their routes. They are put there with the first route, so until then they cost nothing. */
 #include <errno.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -29,7 +31,7 @@ enum { PRIORITY = 1, VLANS = 4096, ATTEND_MS = 200 };
 
 /* By then, a program that had found a removed route has counted its frame. */
 #define SETTLE_NS (2 * TDM_MILLISECOND)
-#define RETRY_NS (10 * TDM_SECOND)
+#define RETRY_NS (2 * TDM_SECOND)
 
 struct kernel_path {
     struct tdm_fast_path path;
@@ -147,6 +149,28 @@ static int read_mtus(struct kernel_path *kernel)
     return status;
 }
 
+/* A tap's guard needs no qdisc, so it may have none. libvirt can replace this kind, but not the
+ * clsact that libbpf would add. If there is one already, this fails and does no harm. */
+static void add_ingress_qdisc(int index)
+{
+    struct {
+        struct nlmsghdr header;
+        struct tcmsg qdisc;
+        struct rtattr kind;
+        char name[sizeof "ingress"];
+    } request = {
+        {sizeof request, RTM_NEWQDISC, NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL, 0, 0},
+        {.tcm_ifindex = index, .tcm_handle = TC_H_MAJ(TC_H_INGRESS), .tcm_parent = TC_H_INGRESS},
+        {RTA_LENGTH(sizeof request.name), TCA_KIND},
+        "ingress",
+    };
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    if (fd >= 0) {
+        send(fd, &request, sizeof request, 0);
+        close(fd);
+    }
+}
+
 /* A switch that was killed has left its filter, which does nothing any more. */
 static int attach_to(struct kernel_path *kernel, enum tdm_side side)
 {
@@ -154,6 +178,7 @@ static int attach_to(struct kernel_path *kernel, enum tdm_side side)
     LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = binding.index, .attach_point = BPF_TC_INGRESS);
     LIBBPF_OPTS(bpf_tc_opts, filter, .priority = PRIORITY, .handle = kernel->handle,
                 .prog_fd = kernel->forward);
+    add_ingress_qdisc(binding.index);
     detach_from(kernel, binding.index);
     kernel->shared->exits[!side].ifindex = (uint32_t)binding.index;
     int status = bpf_tc_attach(&hook, &filter);
@@ -183,10 +208,12 @@ static bool attach(struct kernel_path *kernel, uint64_t now_ns)
     return true;
 }
 
+/* After a problem it tries again without waiting for a flow, so that the warning goes. */
 static bool ready(struct tdm_fast_path *path, uint64_t now_ns)
 {
-    const struct kernel_path *kernel = (struct kernel_path *)path;
-    return kernel->shared && now_ns >= kernel->retry_ns;
+    struct kernel_path *kernel = (struct kernel_path *)path;
+    return kernel->shared && now_ns >= kernel->retry_ns &&
+           (!path->problem.text[0] || attach(kernel, now_ns));
 }
 
 static struct kernel_key key_of(const struct kernel_path *kernel, const struct tdm_order *order)
