@@ -144,7 +144,7 @@ static bool is_past_handshake(const SSLState *tls)
            tls->server_state >= TLS_STATE_SERVER_HANDSHAKE_DONE;
 }
 
-/* Whether the rules for this packet's direction have just seen the whole handshake. */
+/* Whether the rules for this packet's direction have had their look at the whole handshake. */
 static bool has_checked_handshake(const Packet *packet)
 {
     const Flow *flow = packet->flow;
@@ -152,8 +152,12 @@ static bool has_checked_handshake(const Packet *packet)
         return (packet->flags & PKT_NOPAYLOAD_INSPECTION) && flow->alparser &&
                SCAppLayerParserStateIssetFlag(flow->alparser, APP_LAYER_PARSER_NO_INSPECTION);
     uint32_t updated = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
+    const TcpSession *session = flow->protoctx;
+    const TcpStream *stream = PKT_IS_TOSERVER(packet) ? &session->client : &session->server;
+    bool is_parsed = !(session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) &&
+                     !(stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY);
     return is_past_handshake(flow->alstate) &&
-           (packet->app_update_direction || (flow->flags & updated));
+           (packet->app_update_direction || (flow->flags & updated) || !is_parsed);
 }
 
 static void send_away(Flow *flow, union progress *progress)

@@ -70,13 +70,16 @@ def stock_on_mix(request, corpus, tmp_path_factory, stock_cache):
     return request.param, *stock(folder, corpus / "mix.pcap", folder / "all.rules", *arguments)
 
 
-@pytest.mark.parametrize(("metadata", "strictness"), [(True, "normal"), (False, "strict")])
-def test_the_mix_with_et_open(corpus, replay, stock_on_mix, metadata, strictness):
+@pytest.mark.parametrize(
+    ("metadata", "strictness", "offload"), [(True, "normal", "auto"), (False, "strict", "off")]
+)
+def test_the_mix_with_et_open(corpus, replay, stock_on_mix, metadata, strictness, offload):
     mode, alerts, drops = stock_on_mix
     rules = [str(corpus / "rules/et-suricata-2024-04.tar.gz")]
     settings = {"rules": rules, "mode": mode, "metadata": metadata, "strictness": strictness}
-    result = replay(corpus / "mix.pcap", {"inspect": settings})
-    print(f"{mode}: {len(alerts)} alerts, {drops} drops")
+    result = replay(corpus / "mix.pcap", {"inspect": settings | {"offload": offload}})
+    step = result.summary["steps"][0]
+    print(f"{mode}: {len(alerts)} alerts, {drops} drops, {step['flows_let_go']} flows let go")
     assert len(alerts) > 40
     assert essence(result.alerts) == essence(alerts)
     if (mode, strictness) == ("ips", "normal"):  # one answer is far longer than it says
@@ -84,9 +87,9 @@ def test_the_mix_with_et_open(corpus, replay, stock_on_mix, metadata, strictness
         assert result.summary["steps"][0]["flows_reset"] == 1
     else:
         assert sum(result.summary["dropped"].values()) == drops
-    step = result.summary["steps"][0]
+    assert step["flows_let_go"] > 100 if offload == "auto" else step["flows_let_go"] == 0
     assert step["rules"]["loaded"] + len(step["rules"]["rejected"]) == 24_827
-    assert (step["workers"][0]["engine"]["vouched"] > 50_000) == metadata
+    assert (step["workers"][0]["engine"]["vouched"] > 50_000 - step["bypassed"]) == metadata
     if mode == "ids":
         assert result.records == read_pcap(corpus / "mix.pcap")
 
@@ -115,13 +118,17 @@ def test_suricata_verify(corpus, replay, tmp_path, case):
     )
 
     step = {"rules": [str(folder / "test.rules")], "mode": "ips" if in_path else "ids"}
-    result = replay(
-        folder / "input.pcap",
-        {"inspect": step | {"options": options}},
-        flags=["--fix-checksums"] if in_path and unchecked else [],
-        home_net=DEBIANS_HOME_NET,
-    )
-    assert essence(result.alerts) == essence(expected)
+    for offload in ("auto", "off"):
+        result = replay(
+            folder / "input.pcap",
+            {"inspect": step | {"options": options, "offload": offload}},
+            flags=["--fix-checksums"] if in_path and unchecked else [],
+            home_net=DEBIANS_HOME_NET,
+        )
+        assert essence(result.alerts) == essence(expected)
+        print(f"{offload}: {(let_go := result.summary['steps'][0]['flows_let_go'])} flows let go")
+        if not let_go:  # so `off` would do just the same
+            break
     assert len(result.alerts) == int(case["alerts_seen"])
     blocked = [alert for alert in result.alerts if alert["alert"]["action"] == "blocked"]
     assert len(blocked) == int(case["of_them_blocked"])
