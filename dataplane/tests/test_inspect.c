@@ -56,7 +56,7 @@ TEST(without_metadata_the_engine_learns_only_the_side)
     rig_age(100);
     rig_wait_ms(50);
     assert_int_equal(rig.request_count, 1);
-    assert_int_equal(rig.requests[0].header.flags, TDM_H_OUTSIDE);
+    assert_int_equal(rig.requests[0].header.flags, TDM_H_OUTSIDE | TDM_H_MAY_LET_GO);
     assert_int_equal(rig.requests[0].header.flow_id, 0);
     assert_int_equal(rig.requests[0].header.l3, 0);
 }
