@@ -15,7 +15,7 @@
 #include "base/clock.h"
 #include "route.h"
 
-enum { POLLER, THREAD, MAILBOX_BYTES = 2 << 20, MESSAGES_A_TURN = 256 };
+enum { POLLER, THREAD, MAILBOX_BYTES = 2 << 20, MESSAGES_A_TURN = 256, FEW_ROUTES = 256 };
 
 struct tdm_offloader {
     pthread_t thread;
@@ -97,6 +97,7 @@ static void remove_all(struct tdm_offloader *offloader)
     if (!offloader->running)
         return;
     offloader->path->kind->remove_all(offloader->path);
+    offloader->path->hurried = true;
     for (unsigned i = 0; i < offloader->path->reach; i++) {
         if (offloader->routes[i].state == TDM_ROUTE_RUNNING)
             note_removal(offloader, &offloader->routes[i]);
@@ -132,6 +133,7 @@ static void obey(struct tdm_offloader *offloader, const struct tdm_order *order)
 {
     struct tdm_route *route = &offloader->routes[order->route];
     bool known = route->order.action && route->order.serial == order->serial;
+    offloader->path->hurried |= order->urgent;
     if (order->action == TDM_ORDER_REMOVE_ALL) {
         remove_all(offloader);
     } else if (!known && order->action == TDM_ORDER_REMOVE) {
@@ -245,8 +247,10 @@ static void wait_for_work(const struct tdm_offloader *offloader)
          .events = POLLIN | (path && path->wants_to_write ? POLLOUT : 0)},
     };
     int milliseconds = -1;
-    if (path && (offloader->running || offloader->ending))
-        milliseconds = offloader->ending ? path->kind->ending_ms : path->kind->attend_ms;
+    if (path && (offloader->ending || path->has_gathered))
+        milliseconds = path->kind->busy_ms;
+    else if (path && offloader->running)
+        milliseconds = path->kind->attend_ms;
     poll(fds, 2, milliseconds);
 }
 
@@ -263,9 +267,15 @@ static void *run(void *argument)
             continue;
         if (offloader->now_ns >= offloader->lease_end_ns)
             remove_all(offloader);
-        if (!path->kind->attend(path, offloader->now_ns, offloader->lease_end_ns))
+        bool sound = path->kind->attend(path, offloader->now_ns, offloader->lease_end_ns);
+        path->hurried = false;
+        if (!sound)
             remove_all(offloader);
         tally_changes(offloader);
+        /* A turn looks at every route, so with many it lets some orders gather: for up to 4 ms. */
+        if (path->reach >= FEW_ROUTES)
+            clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = 500L * path->reach},
+                            NULL);
     }
     close_path(offloader);
     return NULL;

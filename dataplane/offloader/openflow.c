@@ -338,15 +338,26 @@ static bool write_some(struct tdm_openflow *openflow)
 {
     if (openflow->out_len > OUT_MAX)
         return false;
-    while (openflow->out_sent < openflow->out_len) {
+    while (openflow->out_sent < openflow->out_released) {
         ssize_t sent = send(openflow->fd, openflow->out + openflow->out_sent,
-                            openflow->out_len - openflow->out_sent, MSG_NOSIGNAL);
+                            openflow->out_released - openflow->out_sent, MSG_NOSIGNAL);
         if (sent < 0)
             return errno == EAGAIN;
         openflow->out_sent += (size_t)sent;
     }
-    openflow->out_sent = openflow->out_len = 0;
+    if (openflow->out_sent) {
+        openflow->out_len -= openflow->out_sent;
+        memmove(openflow->out, openflow->out + openflow->out_sent, openflow->out_len);
+        openflow->out_sent = openflow->out_released = 0;
+    }
     return true;
+}
+
+bool tdm_openflow_release(struct tdm_openflow *openflow)
+{
+    bool any = openflow->out_released < openflow->out_len;
+    openflow->out_released = openflow->out_len;
+    return any;
 }
 
 bool tdm_openflow_exchange(struct tdm_openflow *openflow,
@@ -359,7 +370,7 @@ bool tdm_openflow_connect(struct tdm_openflow *openflow, const char *socket_path
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     strncpy(address.sun_path, socket_path, sizeof address.sun_path - 1);
-    openflow->in_len = openflow->out_len = openflow->out_sent = 0;
+    openflow->in_len = 0;
     openflow->out = malloc(OUT_MAX); /* pages that are never used cost nothing */
     openflow->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (!openflow->out || openflow->fd < 0 ||
@@ -382,5 +393,5 @@ void tdm_openflow_close(struct tdm_openflow *openflow)
     free(openflow->out);
     openflow->fd = -1;
     openflow->out = NULL;
-    openflow->out_len = openflow->out_sent = 0;
+    openflow->out_sent = openflow->out_released = openflow->out_len = 0;
 }

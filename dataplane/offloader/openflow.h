@@ -12,7 +12,7 @@ enum { TDM_OPENFLOW_MESSAGE_MAX = 65535 };
 struct tdm_openflow {
     int fd; /* -1 without a connection */
     uint8_t *out;
-    size_t out_len, out_sent;
+    size_t out_sent, out_released, out_len;
     uint8_t in[TDM_OPENFLOW_MESSAGE_MAX];
     size_t in_len;
 };
@@ -27,6 +27,9 @@ struct tdm_openflow_listener {
 /* False, with errno set, if nothing listens. */
 bool tdm_openflow_connect(struct tdm_openflow *openflow, const char *socket_path);
 void tdm_openflow_close(struct tdm_openflow *openflow);
+
+/* Requests gather until this lets them go. True if there were any. */
+bool tdm_openflow_release(struct tdm_openflow *openflow);
 
 /* Sends and reads what it can. False if the connection has broken, or the switch lags too far. */
 bool tdm_openflow_exchange(struct tdm_openflow *openflow,

@@ -31,6 +31,8 @@ struct tdm_fast_path {
     unsigned reach;           /* no route from here on has been used */
     int fd;                   /* `attend` is due when this can be read; or -1 */
     bool wants_to_write;      /* or when it can be written */
+    bool has_gathered;        /* it has changes that it has not made yet */
+    bool hurried;             /* an urgent order has come since the last `attend` */
     struct tdm_error problem; /* why it takes no routes, if it does not */
 };
 
@@ -38,7 +40,8 @@ struct tdm_fast_path_kind {
     enum tdm_path path;
     size_t size; /* of its structure, which is allocated zeroed */
     unsigned adds_a_second;
-    int attend_ms, ending_ms; /* how soon `attend` is due while routes run, and while some end */
+    /* How soon `attend` is due while routes run; and while some end, or changes are gathered. */
+    int attend_ms, busy_ms;
     /* Keeps no reference to `settings`. After a failure it has a problem, and is never ready. */
     void (*open)(struct tdm_fast_path *path, const json_t *settings);
     void (*close)(struct tdm_fast_path *path);

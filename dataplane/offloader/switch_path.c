@@ -2,7 +2,10 @@
  *
  * A rule's own counters lag, and when rules change, Open vSwitch gives up to half a second's
  * packets to the wrong one. So each rule has a meter, which counts in the datapath. But a rule with
- * a meter is not given to a NIC, so with hardware offload the rule's counters must do. */
+ * a meter is not given to a NIC, so with hardware offload the rule's counters must do.
+ *
+ * After any change of rules, the switch checks all that its datapath has cached. So the more routes
+ * there are, the longer changes are gathered, unless one is urgent. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +14,7 @@
 #include "openflow.h"
 #include "route.h"
 
-enum { READ_MS = 250, SETTLE_MS = 50 };
+enum { READ_MS = 250, SETTLE_MS = 50, GATHER_NS_A_ROUTE = 30000 };
 
 #define RETRY_NS (10 * TDM_SECOND)
 
@@ -20,11 +23,11 @@ struct switch_path {
     char *socket_path;
     bool metered;
     struct tdm_openflow openflow;
-    uint64_t now_ns, read_ns, retry_ns;
+    uint64_t now_ns, read_ns, retry_ns, sent_ns;
     /* The datapath keeps a deleted rule until a revalidator has been by. A route has ended when two
      * readings in a row, both from after its deletion, are the same. */
     struct ending {
-        uint64_t asked_ns;
+        uint64_t since_ns; /* its deletion was sent, or its last reading came */
         unsigned readings;
         bool awaited;
     } endings[TDM_ROUTES_MAX];
@@ -111,9 +114,12 @@ static void counted(void *context, uint32_t number, struct tdm_traffic traffic)
     struct tdm_route *route = &own->path.routes[number];
     bool same = traffic.packets == route->traffic.packets;
     tdm_route_note(route, traffic);
-    if (own->endings[number].awaited && ++own->endings[number].readings >= 2 && same)
+    struct ending *ending = &own->endings[number];
+    if (!ending->awaited)
+        return;
+    *ending = (struct ending){.since_ns = own->now_ns, .readings = ending->readings + 1};
+    if (ending->readings >= 2 && same)
         end(own, number);
-    own->endings[number].awaited = false;
 }
 
 static void refused(void *context, uint32_t number, unsigned type, unsigned code)
@@ -128,17 +134,17 @@ static void refused(void *context, uint32_t number, unsigned type, unsigned code
     end(own, number);
 }
 
+/* Just before the gathered requests are sent. */
 static void follow_ending(struct switch_path *own, uint32_t number)
 {
-    uint64_t since_ns = own->endings[number].asked_ns ? own->endings[number].asked_ns
-                                                      : own->path.routes[number].removed_ns;
-    if (own->endings[number].awaited || own->now_ns < since_ns + SETTLE_MS * TDM_MILLISECOND)
-        return;
-    own->endings[number].asked_ns = own->now_ns;
-    if (own->metered) {
-        own->endings[number].awaited = true;
+    struct ending *ending = &own->endings[number];
+    if (!ending->since_ns)
+        ending->since_ns = own->now_ns;
+    uint64_t waited_ms = (own->now_ns - ending->since_ns) / TDM_MILLISECOND;
+    if (own->metered && !ending->awaited && waited_ms >= SETTLE_MS) {
+        ending->awaited = true;
         tdm_openflow_read_meter(&own->openflow, number);
-    } else if (++own->endings[number].readings >= 2) {
+    } else if (!own->metered && waited_ms / 2 >= SETTLE_MS) {
         end(own, number);
     }
 }
@@ -154,6 +160,23 @@ static void disconnect(struct switch_path *own)
     ready(&own->path, own->now_ns);
 }
 
+static void send_gathered(struct switch_path *own, bool any_runs)
+{
+    for (uint32_t i = 0; i < own->path.reach; i++) {
+        if (own->path.routes[i].state == TDM_ROUTE_ENDING)
+            follow_ending(own, i);
+    }
+    if (any_runs && own->now_ns - own->read_ns >= READ_MS * TDM_MILLISECOND) {
+        own->read_ns = own->now_ns;
+        if (own->metered)
+            tdm_openflow_read_meter(&own->openflow, TDM_EVERY_ROUTE);
+        else
+            tdm_openflow_read_rule(&own->openflow, TDM_EVERY_ROUTE);
+    }
+    if (tdm_openflow_release(&own->openflow))
+        own->sent_ns = own->now_ns;
+}
+
 static bool attend(struct tdm_fast_path *path, uint64_t now_ns, uint64_t lease_end_ns)
 {
     struct switch_path *own = (struct switch_path *)path;
@@ -161,21 +184,16 @@ static bool attend(struct tdm_fast_path *path, uint64_t now_ns, uint64_t lease_e
     own->now_ns = now_ns;
     if (own->openflow.fd < 0)
         return true;
-    bool any_runs = false;
-    for (uint32_t i = 0; i < path->reach; i++) {
-        any_runs |= path->routes[i].state == TDM_ROUTE_RUNNING;
-        if (path->routes[i].state == TDM_ROUTE_ENDING)
-            follow_ending(own, i);
-    }
-    if (any_runs && now_ns - own->read_ns >= READ_MS * TDM_MILLISECOND) {
-        own->read_ns = now_ns;
-        (own->metered ? tdm_openflow_read_meter : tdm_openflow_read_rule)(&own->openflow,
-                                                                          TDM_EVERY_ROUTE);
-    }
+    uint64_t running = 0;
+    for (uint32_t i = 0; i < path->reach; i++)
+        running += path->routes[i].state == TDM_ROUTE_RUNNING;
+    if (path->hurried || now_ns - own->sent_ns >= running * GATHER_NS_A_ROUTE)
+        send_gathered(own, running > 0);
     struct tdm_openflow_listener listener = {own, counted, refused};
     if (!tdm_openflow_exchange(&own->openflow, &listener))
         disconnect(own);
-    path->wants_to_write = own->openflow.out_len > 0;
+    path->wants_to_write = own->openflow.out_sent < own->openflow.out_released;
+    path->has_gathered = own->openflow.out_released < own->openflow.out_len;
     return true;
 }
 
@@ -184,7 +202,7 @@ const struct tdm_fast_path_kind tdm_switch_path = {
     .size = sizeof(struct switch_path),
     .adds_a_second = 1024,
     .attend_ms = READ_MS,
-    .ending_ms = SETTLE_MS / 2,
+    .busy_ms = SETTLE_MS / 5,
     .open = open_path,
     .close = close_path,
     .ready = ready,

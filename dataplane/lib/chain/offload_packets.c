@@ -85,7 +85,7 @@ static void watch(struct tdm_offload *offload, struct entry *entry, struct tdm_b
     if (!is_ordinary(buffer)) {
         bool syn = tdm_packet_tcp_flags(&buffer->packet) & TDM_TCP_SYN;
         if (syn || entry->flow.flow->state == TDM_FLOW_CLOSED)
-            tdm_offload_take_back(offload, entry);
+            tdm_offload_take_back(offload, entry, syn ? AT_ONCE : SOON);
         return;
     }
     if (entry->recalled || (entry->handover.under_way && !follow_handover(offload, entry, buffer)))
@@ -97,7 +97,7 @@ static void watch(struct tdm_offload *offload, struct entry *entry, struct tdm_b
     } else if (route->state == ROUTE_RUNNING &&
                offload->now_ns - route->running_ns >= QUEUES_EMPTY_NS) {
         /* The route has gone, or the frames have changed, as when a router is replaced. */
-        tdm_offload_take_back(offload, entry);
+        tdm_offload_take_back(offload, entry, AT_ONCE);
     }
 }
 
@@ -133,7 +133,7 @@ static void learn_from(struct tdm_offload *offload, struct tdm_buffer *buffer)
         tdm_route_headers_read(&route->order.leaving, &buffer->packet))
         tdm_offload_start_route(offload, entry, buffer->side);
     else
-        tdm_offload_take_back(offload, entry);
+        tdm_offload_take_back(offload, entry, AT_ONCE);
 }
 
 /* Or an old route would carry the data of a new connection, which no step has seen. */

@@ -20,17 +20,20 @@ static bool may_see(const struct tdm_step *step, const struct tdm_flow *flow)
            (!step->match || !(flow->decided & bit) || (flow->chosen & bit));
 }
 
-bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow)
+static bool are_steps_done(const struct tdm_chain *chain, struct tdm_flow *flow)
 {
-    if ((flow->state != TDM_FLOW_ESTABLISHED && flow->state != TDM_FLOW_ANSWERED) || flow->local ||
-        chain->sweep.running)
-        return false;
     for (unsigned i = 0; i < chain->step_count; i++) {
         struct tdm_step *step = chain->steps[i];
         if (may_see(step, flow) && !(step->kind->done_with && step->kind->done_with(step, flow)))
             return false;
     }
     return true;
+}
+
+bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow)
+{
+    return (flow->state == TDM_FLOW_ESTABLISHED || flow->state == TDM_FLOW_ANSWERED) &&
+           !flow->local && !chain->sweep.running && are_steps_done(chain, flow);
 }
 
 struct entry *tdm_offload_add_entry(struct tdm_offload *offload, struct tdm_flow *flow)
@@ -96,12 +99,14 @@ static bool has_run(const struct entry *entry)
     return entry->routes[TDM_INSIDE].running_ns || entry->routes[TDM_OUTSIDE].running_ns;
 }
 
-void tdm_offload_take_back(struct tdm_offload *offload, struct entry *entry)
+void tdm_offload_take_back(struct tdm_offload *offload, struct entry *entry, enum haste haste)
 {
     offload->taken_back += !entry->recalled && has_run(entry);
     entry->recalled = true;
     for (struct route *route = entry->routes; route < entry->routes + 2; route++) {
-        if (route->state == ROUTE_ORDERED || route->state == ROUTE_RUNNING) {
+        bool hurries = haste == AT_ONCE && route->state == ROUTE_ENDING && !route->order.urgent;
+        if (route->state == ROUTE_ORDERED || route->state == ROUTE_RUNNING || hurries) {
+            route->order.urgent = haste == AT_ONCE;
             set_state(offload, route, ROUTE_ENDING);
             send_order(offload, route);
         }
@@ -111,7 +116,7 @@ void tdm_offload_take_back(struct tdm_offload *offload, struct entry *entry)
 
 void tdm_offload_flow_ended(struct tdm_offload *offload, struct tdm_flow *flow)
 {
-    tdm_offload_take_back(offload, entry_of(offload, flow));
+    tdm_offload_take_back(offload, entry_of(offload, flow), AT_ONCE);
 }
 
 void tdm_offload_forget_all(struct tdm_offload *offload)
@@ -122,7 +127,7 @@ void tdm_offload_forget_all(struct tdm_offload *offload)
             continue;
         set_state(offload, &entry->routes[TDM_INSIDE], ROUTE_UNUSED);
         set_state(offload, &entry->routes[TDM_OUTSIDE], ROUTE_UNUSED);
-        tdm_offload_take_back(offload, entry);
+        tdm_offload_take_back(offload, entry, SOON);
     }
 }
 
@@ -168,7 +173,7 @@ void tdm_offload_take_tally(struct tdm_offload *offload, const struct tdm_tally 
             offload->refused++;
         }
         set_state(offload, route, ROUTE_UNUSED);
-        tdm_offload_take_back(offload, entry);
+        tdm_offload_take_back(offload, entry, SOON);
     } else if (route->state == ROUTE_ORDERED) {
         offload->started += !has_run(entry);
         route->state = ROUTE_RUNNING;
@@ -194,20 +199,20 @@ static bool is_outdated(struct tdm_chain *chain, const struct route *route)
              !tdm_neighbours_keep(chain, route->neighbour, order->leaving.macs[0])));
 }
 
-static bool may_stay(struct tdm_offload *offload, const struct entry *entry)
+static bool must_stop(struct tdm_chain *chain, const struct entry *entry)
 {
-    struct tdm_chain *chain = offload->chain;
     struct tdm_flow *flow = tdm_flow_deref(entry->flow);
-    return flow && entry->recalls == chain->recalls &&
-           offload->now_ns - entry->active_ns < IDLE_NS && tdm_offload_is_allowed(chain, flow) &&
-           !is_outdated(chain, &entry->routes[TDM_INSIDE]) &&
-           !is_outdated(chain, &entry->routes[TDM_OUTSIDE]);
+    return !flow || entry->recalls != chain->recalls || !are_steps_done(chain, flow) ||
+           is_outdated(chain, &entry->routes[TDM_INSIDE]) ||
+           is_outdated(chain, &entry->routes[TDM_OUTSIDE]);
 }
 
 static void review_entry(struct tdm_offload *offload, struct entry *entry)
 {
-    if (!entry->recalled && !may_stay(offload, entry))
-        tdm_offload_take_back(offload, entry);
+    if (must_stop(offload->chain, entry))
+        tdm_offload_take_back(offload, entry, AT_ONCE);
+    else if (offload->now_ns - entry->active_ns >= IDLE_NS)
+        tdm_offload_take_back(offload, entry, SOON);
     for (struct route *route = entry->routes; route < entry->routes + 2; route++) {
         bool unanswered = route->state == ROUTE_ORDERED || route->state == ROUTE_ENDING;
         if (unanswered && offload->now_ns - route->ordered_ns >= REPEAT_NS)
@@ -225,8 +230,9 @@ bool tdm_offload_review(struct tdm_offload *offload)
     if (offload->review.recalls != offload->chain->recalls) {
         offload->review.recalls = offload->chain->recalls;
         offload->review.wanted = true;
+        struct tdm_order all = {.action = TDM_ORDER_REMOVE_ALL, .urgent = true};
         if (offload->used) /* the quick way; each route's own order follows */
-            tdm_offload_send_order(offload, &(struct tdm_order){.action = TDM_ORDER_REMOVE_ALL});
+            tdm_offload_send_order(offload, &all);
     }
     if (!offload->review.running) {
         if (!offload->used || (!offload->review.wanted && offload->now_ns < offload->review.due_ns))

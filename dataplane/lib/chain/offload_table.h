@@ -84,7 +84,7 @@ static inline unsigned bucket_of(uint16_t source_port, uint16_t destination_port
 
 /* offload_table.c */
 
-/* Whether every step that sees the flow is done with it. */
+/* Whether the flow is under way, and every step that sees it is done with it. */
 bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow);
 
 /* NULL if the table is full. */
@@ -93,8 +93,11 @@ struct entry *tdm_offload_add_entry(struct tdm_offload *offload, struct tdm_flow
 /* Orders a route whose headers have been filled in. */
 void tdm_offload_start_route(struct tdm_offload *offload, struct entry *entry, enum tdm_side side);
 
-/* Ends the entry's routes. It is free once they have ended, which may be at once. */
-void tdm_offload_take_back(struct tdm_offload *offload, struct entry *entry);
+/* Changing the switch's rules costs less for many flows together. */
+enum haste { SOON, AT_ONCE };
+
+/* Ends the entry's routes. It is free once they have ended, and at once if it has none. */
+void tdm_offload_take_back(struct tdm_offload *offload, struct entry *entry, enum haste haste);
 
 void tdm_offload_take_tally(struct tdm_offload *offload, const struct tdm_tally *tally);
 

@@ -29,7 +29,7 @@ void tdm_order_write(uint8_t out[TDM_ORDER_LEN], const struct tdm_order *order)
 {
     tdm_put16(out, order->route);
     out[2] = order->action;
-    out[3] = 0;
+    out[3] = order->urgent;
     tdm_put32(out + 4, order->serial);
     memcpy(out + ORDER_HEAD, &order->arriving, sizeof order->arriving);
     memcpy(out + ORDER_HEAD + sizeof order->arriving, &order->leaving, sizeof order->leaving);
@@ -59,6 +59,7 @@ bool tdm_order_read(struct tdm_order *order, const uint8_t in[TDM_ORDER_LEN])
 {
     order->route = tdm_get16(in);
     order->action = in[2];
+    order->urgent = in[3] != 0;
     order->serial = tdm_get32(in + 4);
     memcpy(&order->arriving, in + ORDER_HEAD, sizeof order->arriving);
     memcpy(&order->leaving, in + ORDER_HEAD + sizeof order->arriving, sizeof order->leaving);

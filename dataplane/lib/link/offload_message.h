@@ -41,6 +41,7 @@ enum tdm_order_action { TDM_ORDER_ADD = 1, TDM_ORDER_REMOVE, TDM_ORDER_REMOVE_AL
 struct tdm_order {
     uint16_t route;
     uint8_t action;
+    bool urgent;     /* frames are on the route that must not be */
     uint32_t serial; /* tells apart the uses of a route's number */
     struct tdm_route_headers arriving, leaving;
 };
