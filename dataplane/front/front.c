@@ -95,7 +95,8 @@ static json_t *status(struct tdm_front *front)
 {
     json_t *snapshot = tdm_chain_snapshot(front->chain);
     json_object_set_new(snapshot, "editing", json_boolean(tdm_editor_undecided(&front->editor)));
-    json_object_set_new(snapshot, "sleep", tdm_sleeper_report(&front->sleeper));
+    if (front->edges != &tdm_edges_replay) /* its summary is about the capture */
+        json_object_set_new(snapshot, "sleep", tdm_sleeper_report(&front->sleeper));
     if (tdm_snapshot_size(snapshot) <= SHORT_STATUS_MAX)
         return tdm_snapshot_unpack(snapshot);
     front->long_status.snapshot = snapshot;
