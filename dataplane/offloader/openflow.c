@@ -11,8 +11,9 @@
 /* Holds a meter and a rule for every route, and their deletion. */
 enum { OUT_MAX = 8 << 20, REQUEST_MAX = 512, VERSION = 4, HEADER_LEN = 8 };
 
-enum { HELLO = 0, ERROR = 1, ECHO_REQUEST = 2, ECHO_REPLY = 3, FLOW_MOD = 14 };
+enum { HELLO = 0, ERROR = 1, ECHO_REQUEST = 2, ECHO_REPLY = 3, EXPERIMENTER = 4, FLOW_MOD = 14 };
 enum { MULTIPART_REQUEST = 18, MULTIPART_REPLY = 19, METER_MOD = 29 };
+enum { ONF = 0x4f4e4600, BUNDLE_CONTROL = 2300, BUNDLE_ADD = 2301 };
 enum { ABOUT_FLOWS = 1, ABOUT_METERS = 9 };
 
 /* Each field's class and number. Open vSwitch adds those of class 1. */
@@ -74,7 +75,6 @@ static void close_item(struct request *request, size_t start)
     tdm_put16(request->bytes + start + 2, (uint16_t)(request->len - start));
 }
 
-/* An error comes back with `id`. */
 static void begin(struct request *request, uint8_t type, uint32_t id)
 {
     request->len = 0;
@@ -88,6 +88,30 @@ static void submit(struct tdm_openflow *openflow, struct request *request)
     if (openflow->fd >= 0 && openflow->out_len + request->len <= OUT_MAX)
         memcpy(openflow->out + openflow->out_len, request->bytes, request->len);
     openflow->out_len += request->len;
+}
+
+/* `type` is the kind of a control message, and 0 for any other. */
+static void begin_about_bundle(struct request *request, uint32_t subject, uint16_t type)
+{
+    enum { BUNDLE_ID = 1, ATOMIC_AND_ORDERED = 3 };
+    begin(request, EXPERIMENTER, 0);
+    put_number(request, ONF, 4);
+    put_number(request, subject, 4);
+    put_number(request, BUNDLE_ID, 4);
+    put_number(request, type, 2);
+    put_number(request, ATOMIC_AND_ORDERED, 2);
+}
+
+/* The switch takes 50 messages in a turn, and if one has changed a rule, it then waits some 10 ms
+ * for its other threads. With a bundle it waits once. */
+static void submit_in_bundle(struct tdm_openflow *openflow, struct request *change)
+{
+    struct request request;
+    close_item(change, 0);
+    begin_about_bundle(&request, BUNDLE_ADD, 0);
+    put(&request, change->bytes, change->len);
+    submit(openflow, &request);
+    openflow->has_bundle = true;
 }
 
 static void put_field(struct request *request, unsigned field, const void *value, size_t len)
@@ -186,10 +210,9 @@ static void put_cookie(struct request *request, uint32_t route)
     put_number(request, every ? ROUTE_COOKIE : UINT64_MAX, 8);
 }
 
-static void begin_flow_mod(struct request *request, uint32_t id, uint32_t route, uint8_t table,
-                           uint8_t command)
+static void begin_flow_mod(struct request *request, uint32_t route, uint8_t table, uint8_t command)
 {
-    begin(request, FLOW_MOD, id);
+    begin(request, FLOW_MOD, 0);
     put_cookie(request, route);
     put_number(request, table, 1);
     put_number(request, command, 1);
@@ -211,22 +234,22 @@ void tdm_openflow_add_rule(struct tdm_openflow *openflow, const struct tdm_order
     enum { ADD = 0, GOTO_TABLE = 1, METER = 6 };
     unsigned side = order->route % 2;
     struct request request;
-    begin_flow_mod(&request, order->route, order->route, (uint8_t)(ROUTES_TABLE + side), ADD);
+    begin_flow_mod(&request, order->route, (uint8_t)(ROUTES_TABLE + side), ADD);
     put_match(&request, &order->arriving);
     if (metered)
         put_short_item(&request, METER, meter_of(order->route));
     put_actions(&request, &order->arriving, &order->leaving);
     put_short_item(&request, GOTO_TABLE, (ONWARD_TABLE + side) << 24);
-    submit(openflow, &request);
+    submit_in_bundle(openflow, &request);
 }
 
 void tdm_openflow_delete_rule(struct tdm_openflow *openflow, uint32_t route)
 {
     enum { DELETE = 3 };
     struct request request;
-    begin_flow_mod(&request, ANY, route, EVERY_TABLE, DELETE);
+    begin_flow_mod(&request, route, EVERY_TABLE, DELETE);
     put_match(&request, NULL);
-    submit(openflow, &request);
+    submit_in_bundle(openflow, &request);
 }
 
 /* A meter must have a band. This one's rate, in packets, cannot be reached. */
@@ -234,7 +257,7 @@ void tdm_openflow_add_meter(struct tdm_openflow *openflow, uint32_t route)
 {
     enum { ADD = 0, IN_PACKETS = 2, WITH_STATS = 8, DROP = 1, RATE = 1 << 30 };
     struct request request;
-    begin(&request, METER_MOD, route);
+    begin(&request, METER_MOD, 0);
     put_number(&request, ADD, 2);
     put_number(&request, IN_PACKETS | WITH_STATS, 2);
     put_number(&request, meter_of(route), 4);
@@ -249,7 +272,7 @@ void tdm_openflow_delete_meter(struct tdm_openflow *openflow, uint32_t route)
 {
     enum { DELETE = 2 };
     struct request request;
-    begin(&request, METER_MOD, ANY);
+    begin(&request, METER_MOD, 0);
     put_number(&request, DELETE << 16, 4);
     put_number(&request, meter_of(route), 4);
     submit(openflow, &request);
@@ -257,7 +280,7 @@ void tdm_openflow_delete_meter(struct tdm_openflow *openflow, uint32_t route)
 
 static void begin_question(struct request *request, uint16_t subject)
 {
-    begin(request, MULTIPART_REQUEST, ANY);
+    begin(request, MULTIPART_REQUEST, 0);
     put_number(request, (uint64_t)subject << 48, 8);
 }
 
@@ -303,13 +326,12 @@ static void take_counts(const struct tdm_openflow_listener *listener, const uint
 static void take(struct tdm_openflow *openflow, const struct tdm_openflow_listener *listener,
                  const uint8_t *message, size_t len)
 {
-    uint32_t id = tdm_get32(message + 4);
     if (message[1] == ECHO_REQUEST) {
         struct request reply;
-        begin(&reply, ECHO_REPLY, id);
+        begin(&reply, ECHO_REPLY, tdm_get32(message + 4));
         submit(openflow, &reply);
     } else if (message[1] == ERROR && len >= HEADER_LEN + 4) {
-        listener->refused(listener->context, id, tdm_get16(message + 8), tdm_get16(message + 10));
+        listener->refused(listener->context, tdm_get16(message + 8), tdm_get16(message + 10));
     } else if (message[1] == MULTIPART_REPLY && len >= HEADER_LEN + 2) {
         take_counts(listener, message, len);
     }
@@ -355,6 +377,13 @@ static bool write_some(struct tdm_openflow *openflow)
 
 bool tdm_openflow_release(struct tdm_openflow *openflow)
 {
+    enum { COMMIT = 4 };
+    if (openflow->has_bundle) {
+        struct request request;
+        begin_about_bundle(&request, BUNDLE_CONTROL, COMMIT);
+        submit(openflow, &request);
+        openflow->has_bundle = false;
+    }
     bool any = openflow->out_released < openflow->out_len;
     openflow->out_released = openflow->out_len;
     return any;
@@ -381,7 +410,7 @@ bool tdm_openflow_connect(struct tdm_openflow *openflow, const char *socket_path
         return false;
     }
     struct request hello;
-    begin(&hello, HELLO, ANY);
+    begin(&hello, HELLO, 0);
     submit(openflow, &hello);
     return true;
 }
@@ -393,5 +422,6 @@ void tdm_openflow_close(struct tdm_openflow *openflow)
     free(openflow->out);
     openflow->fd = -1;
     openflow->out = NULL;
+    openflow->has_bundle = false;
     openflow->out_sent = openflow->out_released = openflow->out_len = 0;
 }

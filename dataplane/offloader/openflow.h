@@ -13,6 +13,7 @@ struct tdm_openflow {
     int fd; /* -1 without a connection */
     uint8_t *out;
     size_t out_sent, out_released, out_len;
+    bool has_bundle; /* of changes to rules, which is not yet committed */
     uint8_t in[TDM_OPENFLOW_MESSAGE_MAX];
     size_t in_len;
 };
@@ -21,14 +22,15 @@ struct tdm_openflow {
 struct tdm_openflow_listener {
     void *context;
     void (*counted)(void *context, uint32_t route, struct tdm_traffic traffic);
-    void (*refused)(void *context, uint32_t route, unsigned type, unsigned code);
+    void (*refused)(void *context, unsigned type, unsigned code);
 };
 
 /* False, with errno set, if nothing listens. */
 bool tdm_openflow_connect(struct tdm_openflow *openflow, const char *socket_path);
 void tdm_openflow_close(struct tdm_openflow *openflow);
 
-/* Requests gather until this lets them go. True if there were any. */
+/* Requests gather until this lets them go. Their changes to rules are made all together or not
+ * at all. True if there were any. */
 bool tdm_openflow_release(struct tdm_openflow *openflow);
 
 /* Sends and reads what it can. False if the connection has broken, or the switch lags too far. */

@@ -21,7 +21,7 @@ enum { READ_MS = 250, SETTLE_MS = 50, GATHER_NS_A_ROUTE = 30000 };
 struct switch_path {
     struct tdm_fast_path path;
     char *socket_path;
-    bool metered;
+    bool metered, was_refused;
     struct tdm_openflow openflow;
     uint64_t now_ns, read_ns, retry_ns, sent_ns;
     /* The datapath keeps a deleted rule until a revalidator has been by. A route has ended when two
@@ -55,18 +55,24 @@ static void close_path(struct tdm_fast_path *path)
 }
 
 /* An earlier connection may have left rules and meters. */
+static bool connect_to_switch(struct switch_path *own)
+{
+    if (!tdm_openflow_connect(&own->openflow, own->socket_path))
+        return tdm_fail(&own->path.problem, "the offloader cannot reach the switch: %s",
+                        strerror(errno));
+    own->path.fd = own->openflow.fd;
+    tdm_openflow_delete_rule(&own->openflow, TDM_EVERY_ROUTE);
+    tdm_openflow_delete_meter(&own->openflow, TDM_EVERY_ROUTE);
+    return true;
+}
+
 static bool ready(struct tdm_fast_path *path, uint64_t now_ns)
 {
     struct switch_path *own = (struct switch_path *)path;
-    if (own->openflow.fd >= 0 || !own->socket_path)
-        return own->socket_path && now_ns >= own->retry_ns;
-    if (!tdm_openflow_connect(&own->openflow, own->socket_path))
-        return tdm_fail(&path->problem, "the offloader cannot reach the switch: %s",
-                        strerror(errno));
-    path->fd = own->openflow.fd;
+    if (!own->socket_path || (own->openflow.fd < 0 && !connect_to_switch(own)) ||
+        now_ns < own->retry_ns)
+        return false;
     path->problem.text[0] = 0;
-    tdm_openflow_delete_rule(&own->openflow, TDM_EVERY_ROUTE);
-    tdm_openflow_delete_meter(&own->openflow, TDM_EVERY_ROUTE);
     return true;
 }
 
@@ -78,7 +84,6 @@ static bool add(struct tdm_fast_path *path, const struct tdm_order *order, uint6
     if (own->metered)
         tdm_openflow_add_meter(&own->openflow, order->route);
     tdm_openflow_add_rule(&own->openflow, order, own->metered);
-    path->problem.text[0] = 0;
     return true;
 }
 
@@ -122,16 +127,13 @@ static void counted(void *context, uint32_t number, struct tdm_traffic traffic)
         end(own, number);
 }
 
-static void refused(void *context, uint32_t number, unsigned type, unsigned code)
+static void refused(void *context, unsigned type, unsigned code)
 {
     struct switch_path *own = context;
-    if (number >= TDM_ROUTES_MAX || own->path.routes[number].state == TDM_ROUTE_ENDED)
-        return;
-    own->retry_ns = own->now_ns + RETRY_NS;
-    tdm_fail(&own->path.problem, "the switch refuses a rule, with OpenFlow error %u.%u", type,
-             code);
-    tdm_openflow_delete_rule(&own->openflow, number);
-    end(own, number);
+    if (!own->was_refused)
+        tdm_fail(&own->path.problem, "the switch refuses a rule, with OpenFlow error %u.%u", type,
+                 code);
+    own->was_refused = true;
 }
 
 /* Just before the gathered requests are sent. */
@@ -149,7 +151,8 @@ static void follow_ending(struct switch_path *own, uint32_t number)
     }
 }
 
-static void disconnect(struct switch_path *own)
+/* For when it is not known which rules the switch has. A new connection deletes them all. */
+static void start_afresh(struct switch_path *own)
 {
     tdm_openflow_close(&own->openflow);
     own->path.fd = -1;
@@ -157,6 +160,9 @@ static void disconnect(struct switch_path *own)
         if (own->path.routes[i].state != TDM_ROUTE_ENDED)
             tdm_route_end(&own->path.routes[i]);
     }
+    if (own->was_refused)
+        own->retry_ns = own->now_ns + RETRY_NS;
+    own->was_refused = false;
     ready(&own->path, own->now_ns);
 }
 
@@ -190,8 +196,8 @@ static bool attend(struct tdm_fast_path *path, uint64_t now_ns, uint64_t lease_e
     if (path->hurried || now_ns - own->sent_ns >= running * GATHER_NS_A_ROUTE)
         send_gathered(own, running > 0);
     struct tdm_openflow_listener listener = {own, counted, refused};
-    if (!tdm_openflow_exchange(&own->openflow, &listener))
-        disconnect(own);
+    if (!tdm_openflow_exchange(&own->openflow, &listener) || own->was_refused)
+        start_afresh(own);
     path->wants_to_write = own->openflow.out_sent < own->openflow.out_released;
     path->has_gathered = own->openflow.out_released < own->openflow.out_len;
     return true;

@@ -8,6 +8,9 @@
 
 enum { ENTRIES_A_TURN = 128, BOTH_ENDS = 3 };
 
+/* If more flows than this must stop together, it is quicker to take all back. */
+enum { STOPPED_SINGLY_MAX = 128 };
+
 #define REVIEW_NS (100 * TDM_MILLISECOND)
 #define REPEAT_NS (250 * TDM_MILLISECOND)
 #define IDLE_NS (5 * TDM_SECOND)
@@ -209,10 +212,15 @@ static bool must_stop(struct tdm_chain *chain, const struct entry *entry)
 
 static void review_entry(struct tdm_offload *offload, struct entry *entry)
 {
-    if (must_stop(offload->chain, entry))
+    struct tdm_chain *chain = offload->chain;
+    if (must_stop(chain, entry)) {
+        bool singly = !entry->recalled && entry->recalls == chain->recalls;
+        if (singly && ++offload->review.stopped == STOPPED_SINGLY_MAX)
+            tdm_chain_recall_flows(chain);
         tdm_offload_take_back(offload, entry, AT_ONCE);
-    else if (offload->now_ns - entry->active_ns >= IDLE_NS)
+    } else if (offload->now_ns - entry->active_ns >= IDLE_NS) {
         tdm_offload_take_back(offload, entry, SOON);
+    }
     for (struct route *route = entry->routes; route < entry->routes + 2; route++) {
         bool unanswered = route->state == ROUTE_ORDERED || route->state == ROUTE_ENDING;
         if (unanswered && offload->now_ns - route->ordered_ns >= REPEAT_NS)
@@ -239,7 +247,7 @@ bool tdm_offload_review(struct tdm_offload *offload)
             return false;
         offload->review.wanted = false;
         offload->review.due_ns = offload->now_ns + REVIEW_NS;
-        offload->review.next = 0;
+        offload->review.next = offload->review.stopped = 0;
     }
     for (unsigned seen = 0; seen < ENTRIES_A_TURN && offload->review.next < offload->reach;
          seen++) {

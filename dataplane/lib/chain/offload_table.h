@@ -54,7 +54,7 @@ struct tdm_offload {
     unsigned held_count;
 
     struct {
-        unsigned next;
+        unsigned next, stopped;
         bool running, wanted;
         uint64_t due_ns;
         uint32_t recalls;
