@@ -57,7 +57,7 @@ static const SigMatchData *next_of(const SigMatchData *each)
 }
 
 #define FOR_EACH_KEYWORD(each, list)                                                               \
-    for (const SigMatchData *each = (list); each; (each) = next_of(each))
+    for (const SigMatchData *(each) = (list); (each); (each) = next_of(each))
 
 static const char *name_of(int keyword)
 {
