@@ -61,6 +61,8 @@ class Account(Report):
     """Less what the edge ports refused, which a front end that has restarted never sent."""
     in_flight: int = 0
     bad_checksums: Count = 0
+    checksums_skipped: Count = 0
+    """Packets whose checksums the switch had made, or whose flow no step reads."""
     bad_messages: Count = 0
     addresses_blocked: Count = 0
     steps_leaving: Count = 0

@@ -61,6 +61,7 @@ class InGuests:
         self.accelerator: Literal["none", "kvm", "tcg"] = self._accelerator
         self.images: list[Path] = []
         self.warnings: list[Diagnosis] = []
+        self.is_this_build = False
         self._file_sets: dict[tuple[Role, str], GuestFiles] = {
             ("front", file.chain.front): fronts.prepare(file).guest_files()
         }
@@ -76,7 +77,8 @@ class InGuests:
         these = f"the images in {folder}"
         if found.tandem != release.version():
             raise TandemError(f"{these} are from Tandem {found.tandem}", BUILD)
-        if found.source != payload.source_digest():
+        self.is_this_build = found.source == payload.source_digest()
+        if not self.is_this_build:
             self.warnings.append(Diagnosis(f"{these} are from another build of Tandem", BUILD))
         for (role, name), guest_files in self._file_sets.items():
             program = found.images[role].programs.get(name) if role in found.images else None

@@ -34,6 +34,8 @@ class Runtime(Protocol):
     accelerator: Literal["none", "kvm", "tcg"]
     images: list[Path]
     warnings: list[Diagnosis]
+    is_this_build: bool
+    """Whether its functions are of the same build as the switch's driver."""
 
     def describe(self, engine: str, on_host: str) -> str:
         """The build of an engine that will run."""

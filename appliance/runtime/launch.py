@@ -21,7 +21,7 @@ from appliance.functions.engines.report import RuleReport
 from appliance.functions.invocation import Invocation
 from appliance.host import commands, native, processes
 from appliance.host.processes import Program
-from appliance.runtime import allocation, choice, counters, dpdk, front_files, reservations
+from appliance.runtime import allocation, choice, counters, dpdk, front_files, reservations, seal
 from appliance.runtime.allocation import Allocation, Request
 from appliance.runtime.cores import Cores
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
@@ -143,6 +143,8 @@ class Launcher:
             self._cores, self._allocation = reserved
             self._require_hugepages(self._allocation)
             self._describe()
+            if self._runtime.is_this_build and not self.instance.is_replay:
+                seal.create(self.instance)
             if self._has_rings():
                 self._mount_hugepages()
             self._write_engines(list(self._engines))
@@ -346,7 +348,8 @@ class Launcher:
             "spins": function.name in spinning,
             "edge_spins": [thread in spinning for thread in function.threads],
         }
-        function = replace(function, config=function.config | spins)
+        secret = seal.front_settings(self.instance) if function.name == FRONT else {}
+        function = replace(function, config=function.config | spins | secret)
         return Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
 
     def _write_config(self, place: Place, stem: str) -> Path:

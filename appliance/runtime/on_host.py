@@ -19,6 +19,7 @@ from appliance.runtime.interface import Place
 class OnHost:
     name: Literal["process", "vm"] = "process"
     accelerator: Literal["none", "kvm", "tcg"] = "none"
+    is_this_build = True
 
     def __init__(self) -> None:
         self.images: list[Path] = []

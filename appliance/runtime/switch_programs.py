@@ -6,7 +6,7 @@ from appliance.chain.model import Chain
 from appliance.host import mellanox, native, vm_sockets
 from appliance.host.processes import Program
 from appliance.host.topology import Topology
-from appliance.runtime import dpdk, lent_interfaces
+from appliance.runtime import dpdk, lent_interfaces, seal
 from appliance.runtime.allocation import Allocation
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 
@@ -18,7 +18,7 @@ class SwitchPrograms:
         self._lent = [name for address in pci_devices for name in mellanox.interfaces(address)]
 
     def _program(self, name: str, command: list[str], socket: Path) -> Program:
-        environment = self._instance.switch.environment
+        environment = self._instance.switch.environment | seal.switch_environment(self._instance)
         return Program(
             name=name, role="switch", command=command, environment=environment, sockets=[socket]
         )

@@ -22,7 +22,9 @@
 #include <rte_kvargs.h>
 
 #include "base/time_slice.h"
+#include "packet/seal.h"
 #include "registry.h"
+#include "seal.h"
 #include "sleep.h"
 
 enum { CHECKS_A_SECOND = 10 };
@@ -33,6 +35,7 @@ struct edge {
     uint64_t followed;   /* the last that was wanted */
     uint64_t next_check; /* in cycles */
     struct rte_mempool *pool;
+    uint64_t seal_flag;
     struct rte_eth_stats stats;
     uint16_t port;
 };
@@ -60,13 +63,16 @@ static uint16_t receive(void *queue, struct rte_mbuf **mbufs, uint16_t wanted)
         struct rte_mbuf *mbuf = rte_pktmbuf_alloc(edge->pool);
         if (!mbuf)
             break; /* the frames wait in the ring */
-        uint32_t len = tdm_interface_receive(&edge->interface, rte_pktmbuf_mtod(mbuf, uint8_t *));
+        bool sealable;
+        uint32_t len =
+            tdm_interface_receive(&edge->interface, rte_pktmbuf_mtod(mbuf, uint8_t *), &sealable);
         if (len == 0) {
             rte_pktmbuf_free(mbuf);
             break;
         }
         mbuf->pkt_len = mbuf->data_len = (uint16_t)len;
         mbuf->port = edge->port;
+        mbuf->ol_flags |= sealable ? edge->seal_flag : 0;
         edge->stats.ibytes += len;
         mbufs[count++] = mbuf;
     }
@@ -124,10 +130,11 @@ static int set_up_receiving(struct rte_eth_dev *device, uint16_t queue,
                             __rte_unused const struct rte_eth_rxconf *config,
                             struct rte_mempool *pool)
 {
-    if (rte_pktmbuf_data_room_size(pool) < RTE_PKTMBUF_HEADROOM + TDM_FRAME_MAX)
+    if (rte_pktmbuf_data_room_size(pool) < RTE_PKTMBUF_HEADROOM + TDM_FRAME_MAX + TDM_SEAL_LEN)
         return -EINVAL;
     struct edge *edge = device->data->dev_private;
     edge->pool = pool;
+    edge->seal_flag = tdm_edge_seal_flag();
     device->data->rx_queues[queue] = edge;
     return 0;
 }

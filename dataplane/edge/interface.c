@@ -18,6 +18,7 @@
 #include "base/bytes.h"
 #include "mark.h"
 #include "packet/checksum.h"
+#include "packet/seal.h"
 
 /* A frame too long for a slot is queued on the socket as well, and its slot keeps its turn. */
 enum { SLOT_SIZE = 2048, SLOTS = 4096, BLOCK_SIZE = 1 << 16, RING_BYTES = SLOT_SIZE * SLOTS };
@@ -228,12 +229,22 @@ static uint32_t take(struct tdm_interface *interface, const struct tpacket2_hdr 
     return 0;
 }
 
-uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TDM_FRAME_MAX])
+static uint32_t cut(struct tdm_segmenter *segmenter, uint8_t *frame, bool *sealable)
+{
+    struct tdm_packet segment = segmenter->whole;
+    segment.len = segment.end = tdm_segment_next(segmenter, frame);
+    *sealable = tdm_seal_suits(&segment);
+    return segment.len;
+}
+
+uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TDM_FRAME_MAX],
+                               bool *sealable)
 {
     uint32_t len = 0;
+    *sealable = false;
     for (unsigned tries = 0; len == 0 && tries < SLOTS; tries++) {
         if (tdm_segment_pending(&interface->segmenter))
-            return tdm_segment_next(&interface->segmenter, frame);
+            return cut(&interface->segmenter, frame, sealable);
         struct tpacket2_hdr *slot = filled_slot(interface);
         if (!slot)
             break;

@@ -43,8 +43,10 @@ bool tdm_interface_is_bound(const struct tdm_interface *interface);
 
 bool tdm_interface_has_frame(const struct tdm_interface *interface);
 
-/* Copies the next frame, and returns its length; 0 if none is waiting. */
-uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TDM_FRAME_MAX]);
+/* Copies the next frame, and returns its length; 0 if none is waiting. `sealable` tells whether it
+ * suits a seal and has checksums that were made here, from nothing but its bytes. */
+uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TDM_FRAME_MAX],
+                               bool *sealable);
 
 /* Tries each of up to TDM_INTERFACE_SEND_MAX frames once, and returns how many went. Joined
  * or not, they go in order, and each counts as one. */

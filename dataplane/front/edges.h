@@ -17,6 +17,9 @@ struct tdm_edges {
 
 extern const struct tdm_edges tdm_edges_live, tdm_edges_replay, tdm_edges_threaded;
 
+/* tdm_buffer_start() for a frame from a live port, which may have the switch's seal. */
+struct tdm_buffer *tdm_edges_take(struct rte_mbuf *mbuf, enum tdm_side side, uint64_t time_ns);
+
 /* Starts a live chain's ports, and returns their number: 1 if it is one-armed, or 0 on failure. */
 unsigned tdm_edges_open(const json_t *config, struct tdm_chain_host *host, uint16_t ports[2],
                         struct tdm_error *error);

@@ -6,19 +6,32 @@
 
 #include "base/clock.h"
 #include "link/port.h"
+#include "packet/seal.h"
 
 static struct tdm_outbox sides[2];
 static unsigned side_count;
+static struct tdm_seal seal;
 
 static bool forward(__rte_unused void *context, struct tdm_buffer *buffer)
 {
     return tdm_outbox_push(&sides[!buffer->side], tdm_buffer_mbuf(buffer));
 }
 
+struct tdm_buffer *tdm_edges_take(struct rte_mbuf *mbuf, enum tdm_side side, uint64_t time_ns)
+{
+    struct tdm_buffer *buffer = tdm_buffer_start(mbuf, side, time_ns, 0);
+    if (tdm_seal_remove(&seal, &buffer->packet)) {
+        rte_pktmbuf_trim(mbuf, TDM_SEAL_LEN);
+        buffer->flags |= TDM_B_SEALED;
+    }
+    return buffer;
+}
+
 unsigned tdm_edges_open(const json_t *config, struct tdm_chain_host *host, uint16_t ports[2],
                         struct tdm_error *error)
 {
     const json_t *devices = json_object_get(config, "ports");
+    seal = tdm_seal_parse(json_string_value(json_object_get(config, "seal")));
     host->one_armed = json_object_get(devices, "span") != NULL;
     const char *roles[] = {host->one_armed ? "span" : "inside", "outside"};
     unsigned count = host->one_armed ? 1 : 2;
@@ -35,6 +48,7 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
 {
     uint16_t ports[2] = {0};
     host->forward = forward;
+    host->skips_checksums = true;
     side_count = tdm_edges_open(config, host, ports, error);
     sides[TDM_INSIDE].port = ports[TDM_INSIDE];
     sides[TDM_OUTSIDE].port = ports[TDM_OUTSIDE];
@@ -57,7 +71,7 @@ static bool receive(struct tdm_chain *chain, uint64_t now_ns)
             tdm_buffer_prefetch(mbufs[i]);
         }
         for (unsigned i = 0; i < count; i++)
-            buffers[i] = tdm_buffer_start(mbufs[i], side, time_ns, 0);
+            buffers[i] = tdm_edges_take(mbufs[i], side, time_ns);
         tdm_chain_input(chain, buffers, count);
         received |= count > 0;
     }

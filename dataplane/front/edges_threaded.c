@@ -49,8 +49,9 @@ static bool serve_edge(struct edge *edge)
         tdm_buffer_prefetch(mbufs[i]);
     }
     for (unsigned i = 0; i < count; i++) {
-        buffers[i] = tdm_buffer_start(mbufs[i], (enum tdm_side)(edge - edges), time_ns, 0);
-        tdm_checksum_verify(&buffers[i]->packet);
+        buffers[i] = tdm_edges_take(mbufs[i], (enum tdm_side)(edge - edges), time_ns);
+        if (!(buffers[i]->flags & TDM_B_SEALED))
+            tdm_checksum_verify(&buffers[i]->packet);
     }
     rte_ring_enqueue_burst(edge->arrived, (void **)buffers, count, NULL);
     if (count)

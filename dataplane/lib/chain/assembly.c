@@ -1,5 +1,6 @@
 /* Makes a chain's steps from their configuration, at the start and at each edit. */
 #include "base/clock.h"
+#include "chain/checksums.h"
 #include "chain/neighbours.h"
 #include "chain/offload.h"
 #include "chain/step.h"
@@ -418,6 +419,7 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     };
     if (!tdm_tracker_init(&chain->tracker, &flows))
         return tdm_fail(error, "cannot make a table of %u flows", flows.capacity);
+    chain->tracker.found = tdm_checksums_decide;
     /* The key is as it was released. */
     chain->checkpoint =
         tdm_checkpoint_open(json_string_value(json_object_get(config, "ledger")), flows.capacity);

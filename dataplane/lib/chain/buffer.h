@@ -13,6 +13,7 @@ enum tdm_buffer_flag {
     TDM_B_MESSAGE = 1 << 3,   /* has no frame: freed when answered */
     TDM_B_RETRIED = 1 << 4,   /* the step that keeps it has shown it to an engine a second time */
     TDM_B_ADDRESSED = 1 << 5, /* a step has received it, and has chosen its next receiver */
+    TDM_B_SEALED = 1 << 6,    /* the switch has made its checksums: see packet/seal.h */
 };
 
 struct tdm_buffer {

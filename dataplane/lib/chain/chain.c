@@ -2,6 +2,7 @@
 
 #include <rte_ethdev.h>
 
+#include "chain/checksums.h"
 #include "chain/local.h"
 #include "chain/offload.h"
 #include "chain/recovery.h"
@@ -152,6 +153,7 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsig
     if (chain->offload)
         count = tdm_offload_leaving(chain->offload, buffers, count);
     for (unsigned i = 0; i < count; i++) {
+        chain->checksums_skipped += !!(buffers[i]->packet.flags & TDM_P_SUM_PUT_OFF);
         if (buffers[i]->local) /* so that it leaves towards the inside */
             buffers[i]->side = TDM_OUTSIDE;
         tdm_chain_count_path(chain, buffers[i], TDM_PATH_FRONT);
@@ -205,7 +207,7 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
 {
     const struct tdm_packet *packets[TDM_BURST];
     struct tdm_track *tracks[TDM_BURST];
-    bool verified = chain->host.verifies, screens = chain->screens;
+    bool screens = chain->screens;
     unsigned kept = 0;
     chain->packets_in[buffers[0]->local ? TDM_INSIDE : buffers[0]->side] += count;
     for (unsigned i = 0; i < count; i++) {
@@ -219,9 +221,7 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
                            len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
             continue;
         }
-        if (!verified)
-            tdm_checksum_verify(&buffer->packet);
-        chain->bad_checksums += !!(buffer->packet.flags & TDM_P_BAD_SUM);
+        tdm_checksums_admit(chain, buffer);
         enum tdm_drop reason = screens ? screen(chain, buffer) : TDM_DROP_NONE;
         if (reason != TDM_DROP_NONE) {
             tdm_chain_drop(chain, buffer, reason);

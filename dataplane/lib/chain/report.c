@@ -67,6 +67,7 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
     tdm_json_set_count(out, "packets_out", chain->packets_out);
     tdm_json_set_count(out, "in_flight", in + chain->packets_made - gone);
     tdm_json_set_count(out, "bad_checksums", chain->bad_checksums);
+    tdm_json_set_count(out, "checksums_skipped", chain->checksums_skipped);
     tdm_json_set_count(out, "bad_messages", chain->bad_messages);
     tdm_json_set_count(out, "addresses_blocked",
                        chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);

@@ -148,7 +148,8 @@ struct tdm_chain {
     struct tdm_offload *offload;       /* NULL if the switch has no offloader */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
-    uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_checksums, bad_messages;
+    uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_messages;
+    uint64_t bad_checksums, checksums_skipped;
     uint64_t dropped[TDM_DROPS_MAX];
     struct tdm_traffic paths[TDM_PATHS];
     uint32_t recalls; /* see tdm_chain_recall_flows() */

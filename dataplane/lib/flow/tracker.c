@@ -221,6 +221,8 @@ void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *con
             flow = tdm_flow_table_check(tracker->flows, flow, tracker->now);
             if (by_swapped_alias(tracker, flow, &keys[k]))
                 track->sender ^= 1;
+            if (packet->flags & TDM_P_SUM_PUT_OFF)
+                tracker->found(tracker, track, flow);
             if (track->flags & TDM_T_RELATED)
                 attach(track, flow, tracker->now);
             else

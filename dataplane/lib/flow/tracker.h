@@ -31,6 +31,9 @@ struct tdm_tracker {
     struct tdm_flow_table *flows;
     struct tdm_fragments *fragments;
     uint32_t now; /* seconds; its owner moves it forward */
+    /* For a packet with TDM_P_SUM_PUT_OFF: its owner's last chance to verify it before it changes
+     * any flow. `flow` is the one that it goes on with, or NULL. */
+    void (*found)(struct tdm_tracker *tracker, struct tdm_track *track, struct tdm_flow *flow);
 };
 
 bool tdm_tracker_init(struct tdm_tracker *tracker, const struct tdm_flow_table_config *config);

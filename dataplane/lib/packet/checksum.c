@@ -80,12 +80,35 @@ static uint8_t *transport_field(const struct tdm_packet *packet)
     return header + (packet->proto == IPPROTO_TCP ? TCP_FIELD : 2);
 }
 
-void tdm_checksum_verify(struct tdm_packet *packet)
+static void verify_network_sum(struct tdm_packet *packet)
 {
     if (packet->family == 4)
         packet->flags |= network_sum(packet) ? TDM_P_BAD_SUM : TDM_P_L3_SUM_OK;
+}
+
+static void verify_transport_sum(struct tdm_packet *packet)
+{
     if (transport_field(packet))
         packet->flags |= transport_sum(packet) ? TDM_P_BAD_SUM : TDM_P_L4_SUM_OK;
+}
+
+void tdm_checksum_verify(struct tdm_packet *packet)
+{
+    if (!(packet->flags & TDM_P_SUM_PUT_OFF))
+        verify_network_sum(packet);
+    packet->flags &= ~TDM_P_SUM_PUT_OFF;
+    verify_transport_sum(packet);
+}
+
+void tdm_checksum_verify_or_put_off(struct tdm_packet *packet)
+{
+    verify_network_sum(packet);
+    if (packet->end >= packet->payload + (uint32_t)TDM_LONG_PAYLOAD &&
+        (packet->flags & (TDM_P_PLAIN | TDM_P_BAD_SUM)) == TDM_P_PLAIN &&
+        !(tdm_packet_tcp_flags(packet) & (TDM_TCP_SYN | TDM_TCP_FIN | TDM_TCP_RST)))
+        packet->flags |= TDM_P_SUM_PUT_OFF;
+    else
+        verify_transport_sum(packet);
 }
 
 static void store(uint8_t *field, uint16_t sum, bool zero_means_none)

@@ -6,6 +6,10 @@
 /* Sets TDM_P_L3_SUM_OK, TDM_P_L4_SUM_OK and TDM_P_BAD_SUM. */
 void tdm_checksum_verify(struct tdm_packet *packet);
 
+/* The same, unless it is an ordinary packet with a long payload and a right IP header. That gets
+ * TDM_P_SUM_PUT_OFF, which tdm_checksum_verify() clears. */
+void tdm_checksum_verify_or_put_off(struct tdm_packet *packet);
+
 /* Rewrites every checksum that tdm_checksum_verify() would look at. */
 void tdm_checksum_fix(struct tdm_packet *packet);
 

@@ -14,7 +14,8 @@ enum {
     TDM_FRAME_MAX = 9216,
     TDM_VLANS_MAX = 3,
     TDM_EXTENSIONS_MAX = 8,
-    TDM_BURST = 32, /* the most packets that are handled in one call */
+    TDM_LONG_PAYLOAD = 256, /* to verify a shorter one's checksum costs less than to avoid that */
+    TDM_BURST = 32,         /* the most packets that are handled in one call */
 };
 
 enum {
@@ -50,6 +51,7 @@ enum tdm_packet_flag {
     /* More than VLAN tags stands before l3: see packet/wrapper.h. Such a packet is plain only in
      * ordinary PPPoE, since an engine may not decode any other wrapper. */
     TDM_P_WRAPPED = 1 << 11,
+    TDM_P_SUM_PUT_OFF = 1 << 12, /* its TCP or UDP checksum has not been verified yet */
 };
 
 struct tdm_packet {

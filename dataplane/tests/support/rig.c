@@ -161,6 +161,7 @@ void rig_start_steps(json_t *const *steps)
                                   .worker_port = front->port,
                                   .lossless = rig.lossless,
                                   .one_armed = rig.one_armed,
+                                  .skips_checksums = rig.skips_checksums,
                                   .forward = forward,
                                   .settled = settled,
                                   .route = rig.route};

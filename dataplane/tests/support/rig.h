@@ -41,6 +41,7 @@ extern struct rig {
     /* For a test to set. */
     bool lossless;          /* before rig_start() */
     bool one_armed;         /* likewise */
+    bool skips_checksums;   /* likewise */
     unsigned max_flows;     /* likewise; RIG_FLOWS if zero */
     const char *checkpoint; /* likewise */
     /* Likewise. It is given the messages for the switch's offloader. */

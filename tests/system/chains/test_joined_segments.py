@@ -1,22 +1,23 @@
 """A TCP frame that arrives offloaded is cut up for the steps, and what passes leaves joined."""
 
-import random
-import socket
-import struct
-
 import pytest
-from scapy.layers.inet import IP, TCP
-from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
+from scapy.layers.l2 import Dot1AD, Dot1Q
 
 from appliance.bench import lab
 from appliance.host import commands
 from harness import frozen, inspect_step, write_chain
-from packets import CLIENT, MACS, SERVER, Flow, frames
-from wires import PORTS, SOL_PACKET, Wire, live, until, within
+from offloaded_frames import (
+    DATA,
+    STEP,
+    damaged,
+    packet_socket,
+    payloads_until,
+    send_offloaded,
+    upload,
+)
+from packets import CLIENT, SERVER, Flow, frames
+from wires import PORTS, Wire, live, until
 
-PACKET_VNET_HDR, NEEDS_CHECKSUM, GSO_TCP = 15, 1, {4: 1, 6: 4}
-STEP = 1000
-DATA = random.Random(1).randbytes(7 * STEP + 123)
 RULES = 'drop tcp any any -> any any (msg:"forbidden"; content:"FORBIDDEN"; sid:1;)'
 INSPECTED_PORT = 81
 TAGS = {"bare": [], "vlan": [Dot1Q(vlan=5, prio=3)], "qinq": [Dot1AD(vlan=100), Dot1Q(vlan=5)]}
@@ -49,52 +50,6 @@ def set_outside_port(chain, offloads, mtu):
     commands.run("ip", "-n", middle, "link", "set", "outside", "mtu", str(mtu))
 
 
-def packet_socket(namespace, interface):
-    def make():
-        made = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-        made.bind((interface, 3))
-        made.settimeout(30)
-        return made
-
-    return within(namespace, make)
-
-
-def send_offloaded(chain, whole):
-    version = 4 if IP in whole else 6
-    l4, payload = len(whole) - len(whole[TCP]), len(whole) - len(whole[TCP].payload)
-    offload = struct.pack("BBHHHH", NEEDS_CHECKSUM, GSO_TCP[version], payload, STEP, l4, 16)
-    with packet_socket(chain.network.client, "wire") as sender:
-        sender.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
-        sender.send(offload + bytes(whole))
-
-
-def upload(flow, data=DATA, tags=()):
-    """A whole frame with ECN's marks and a TCP option, and the segments that it stands for."""
-    datagram = flow.tcp(CLIENT, "PAE", data).payload
-    datagram[TCP].options = [("NOP", None), ("NOP", None), ("Timestamp", (1, 2))]
-    setattr(datagram, "tos" if IP in datagram else "tc", 3)
-    whole = Ether(src=MACS[CLIENT], dst=MACS[SERVER])
-    for layer in (*tags, datagram):
-        whole /= layer
-    segments = []
-    for number, at in enumerate(range(0, len(data), STEP)):
-        segment = whole.copy()
-        segment[TCP].load = data[at : at + STEP]
-        segment[TCP].seq += at
-        segment[TCP].flags = "AE" if at + STEP < len(data) else "PAE"
-        if IP in segment:
-            segment[IP].id += number
-        segments.append(bytes(segment))
-    return whole, segments
-
-
-def payloads_until(wire, size):
-    found = []
-    while sum(map(len, found)) < size:
-        found.append(bytes(Ether(wire.receive(1)[0])[TCP].payload))
-    return found
-
-
 @pytest.mark.parametrize("version", [4, 6])
 @pytest.mark.parametrize("tags", TAGS.values(), ids=TAGS)
 def test_it_leaves_whole_and_the_kernel_cuts_it_into_the_same_segments(
@@ -121,6 +76,7 @@ def test_each_segment_is_counted_and_mirrored_by_itself(chain, outside):
     after = chain.status()
     for key in ("packets_in", "packets_out"):
         assert after[key] - before[key] == len(segments)
+    assert after["bytes_in"] - before["bytes_in"] == sum(map(len, segments))
 
 
 def test_only_the_segments_that_passed_leave(chain, outside):
@@ -144,7 +100,7 @@ def test_a_bad_checksum_among_good_segments_stays_bad(chain, outside):
     set_outside_port(chain, offloads="off", mtu=1500)
     send_offloaded(chain, whole)  # from now on, this sender's segments may be joined
     outside.receive(len(segments))
-    segments[3] = segments[3][:-1] + bytes([segments[3][-1] ^ 1])
+    segments[3] = damaged(segments[3])
     with frozen(chain.pid("switch")):  # so that they are in one burst
         Wire(chain.network.client).send(segments)
     assert outside.receive(len(segments)) == segments

@@ -1,6 +1,7 @@
 /* The inspect step's packet path: hands packets to IDS workers, but for those of the flows that
  * they have bypassed or blocked. */
 #include "base/bytes.h"
+#include "chain/checksums.h"
 #include "link/port.h"
 #include "steps/inspect/inspect.h"
 
@@ -191,6 +192,7 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
             inspect->counted.bypassed++;
         return !leader;
     }
+    tdm_checksums_require(chain, buffer);
     if (!inspect->in_path) {
         if (channel->up)
             tdm_chain_count_path(chain, buffer, TDM_PATH_ENGINE);

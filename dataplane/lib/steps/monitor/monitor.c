@@ -2,6 +2,7 @@
  * recorder. It changes no packet. */
 #include "base/clock.h"
 #include "base/control.h"
+#include "chain/checksums.h"
 #include "chain/recording.h"
 #include "steps/monitor/watch.h"
 
@@ -91,8 +92,10 @@ static void observe(struct tdm_step *step, const struct tdm_buffer *buffer)
 
 static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
 {
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
+        tdm_checksums_require(step->chain, buffers[i]);
         observe(step, buffers[i]);
+    }
     return count;
 }
 
