@@ -20,7 +20,8 @@
 
 enum { FOR_SWITCH = -1, NOT_FOR_SWITCH = 0 };
 enum { TAG_LEN = 4, VLAN_ID = 0xfff, FRAGMENT_BITS = 0x3fff, JUMBO_LEN = 8 };
-enum { UDP_LEN = 8, UDP_SUM = 6, TCP_LEN = 20, TCP_SUM = 16, TCP_SYN_FIN_RST = 7 };
+enum { UDP_LEN = 8, UDP_SUM = 6, TCP_LEN = 20, TCP_SUM = 16 };
+enum { TCP_SYN_FIN_RST = 7, TCP_ACK = 16 };
 
 struct decision {
     struct kernel_key key;
@@ -105,7 +106,7 @@ static __always_inline __u32 read_transport(const struct __sk_buff *frame, __u32
     if (headers->proto == IPPROTO_UDP)
         return UDP_LEN;
     if (headers->proto != IPPROTO_TCP || bpf_skb_load_bytes(frame, offset + 12, tcp, 2) != 0 ||
-        (tcp[1] & TCP_SYN_FIN_RST))
+        (tcp[1] & (TCP_SYN_FIN_RST | TCP_ACK)) != TCP_ACK)
         return 0;
     __u32 len = (tcp[0] >> 4) * 4u;
     return len >= TCP_LEN ? len : 0;

@@ -120,10 +120,12 @@ static void put_field(struct request *request, unsigned field, const void *value
     put(request, value, len);
 }
 
-static void put_clear_bits(struct request *request, enum field field, uint16_t bits, size_t len)
+static void put_masked(struct request *request, enum field field, uint16_t value, uint16_t mask,
+                       size_t len)
 {
     put_number(request, (uint32_t)field << 9 | 1 << 8 | 2 * len, 4);
-    put_number(request, bits, 2 * len);
+    put_number(request, value, len);
+    put_number(request, mask, len);
 }
 
 static unsigned source_port_field(const struct tdm_route_headers *headers)
@@ -141,7 +143,7 @@ static void put_headers(struct request *request, const struct tdm_route_headers 
     put_field(request, VLAN_VID, headers->tag, 2);
     put_field(request, ETH_TYPE, type, 2);
     put_field(request, IP_PROTO, &headers->proto, 1);
-    put_clear_bits(request, IP_FRAG, 1, 1);
+    put_masked(request, IP_FRAG, 0, 1, 1);
     for (unsigned end = 0; end < 2; end++) {
         put_field(request, (v4 ? IPV4_SRC : IPV6_SRC) + end, headers->addresses[end], v4 ? 4 : 16);
         put_field(request, source_port_field(headers) + end, headers->ports[end], 2);
@@ -149,7 +151,8 @@ static void put_headers(struct request *request, const struct tdm_route_headers 
     if (headers->ttl)
         put_field(request, HOP_LIMIT, &headers->ttl, 1);
     if (headers->proto == IPPROTO_TCP)
-        put_clear_bits(request, TCP_FLAGS, TDM_TCP_SYN | TDM_TCP_FIN | TDM_TCP_RST, 2);
+        put_masked(request, TCP_FLAGS, TDM_TCP_ACK,
+                   TDM_TCP_ACK | TDM_TCP_SYN | TDM_TCP_FIN | TDM_TCP_RST, 2);
 }
 
 /* Without headers, it fits every rule. */

@@ -163,6 +163,16 @@ def test_a_route_rewrites_a_frame_as_the_gateway_does(gateway, vlan, transport):
     until(lambda: gateway.packets(gateway.path) >= before + 2 * BURST)
 
 
+def test_a_segment_without_ack_reaches_the_front_end(gateway):
+    """Rules for scans hold no flow, since they count on that."""
+    frames = open_flow(gateway, 10, TCP)
+    gateway.offloads(frames)
+    frames["inside"][TCP].flags = 0
+    before = gateway.packets("front")
+    gateway.cross("inside", frames["inside"])
+    assert gateway.packets("front") > before
+
+
 def test_what_a_route_must_not_take_reaches_the_front_end(gateway):
     frames = open_flow(gateway, 10, TCP)
     gateway.offloads(frames)
