@@ -25,6 +25,7 @@ def test_defaults(tmp_path):
         "cpus": [],
         "latency": "normal",
         "max_flows": 1_000_000,
+        "fast_path": "auto",
         "hugepages": True,
         "steps": [
             {
