@@ -36,6 +36,12 @@ static bool attach(int fd, int index, uint16_t protocol)
     return bind(fd, (struct sockaddr *)&address, sizeof address) == 0;
 }
 
+static bool set_up_sender(int fd)
+{
+    return set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, QUEUE_BYTES) &&
+           set_option(fd, SOL_SOCKET, SO_MARK, TDM_EDGE_MARK);
+}
+
 static bool set_up(struct tdm_interface *interface)
 {
     int fd = interface->receiver;
@@ -45,9 +51,8 @@ static bool set_up(struct tdm_interface *interface)
         !set_option(fd, SOL_PACKET, PACKET_COPY_THRESH, 1) ||
         !set_option(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1) ||
         !set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, QUEUE_BYTES) ||
-        !set_option(interface->sender, SOL_PACKET, PACKET_VNET_HDR, 1) ||
-        !set_option(interface->sender, SOL_SOCKET, SO_SNDBUFFORCE, QUEUE_BYTES) ||
-        !set_option(interface->sender, SOL_SOCKET, SO_MARK, TDM_EDGE_MARK) ||
+        !set_up_sender(interface->sender) || !set_up_sender(interface->joined_sender) ||
+        !set_option(interface->joined_sender, SOL_PACKET, PACKET_VNET_HDR, 1) ||
         setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &ring, sizeof ring) != 0)
         return false;
     void *mapped = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -66,7 +71,8 @@ static int make_sockets(struct tdm_interface *interface, const char *namespace_p
     if (status == 0) {
         interface->receiver = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         interface->sender = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (interface->receiver < 0 || interface->sender < 0)
+        interface->joined_sender = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (interface->receiver < 0 || interface->sender < 0 || interface->joined_sender < 0)
             status = -errno;
         if (setns(home, CLONE_NEWNET) != 0)
             status = -errno;
@@ -83,7 +89,7 @@ int tdm_interface_open(struct tdm_interface *interface, const char *namespace_pa
 {
     memset(interface, 0, sizeof *interface);
     interface->losses = losses;
-    interface->receiver = interface->sender = -1;
+    interface->receiver = interface->sender = interface->joined_sender = -1;
     int status = make_sockets(interface, namespace_path);
     if (status == 0 && !set_up(interface))
         status = -errno;
@@ -100,8 +106,10 @@ void tdm_interface_close(struct tdm_interface *interface)
         close(interface->receiver);
     if (interface->sender >= 0)
         close(interface->sender);
+    if (interface->joined_sender >= 0)
+        close(interface->joined_sender);
     interface->ring = NULL;
-    interface->receiver = interface->sender = -1;
+    interface->receiver = interface->sender = interface->joined_sender = -1;
 }
 
 static bool set_promiscuous(int fd, int index, bool on)
@@ -127,8 +135,8 @@ void tdm_interface_bind(struct tdm_interface *interface, int index)
     if (earlier)
         set_promiscuous(fd, earlier, false);
     if (set_deaf(fd, true) && index > 0 && attach(fd, index, ETH_P_ALL) &&
-        attach(interface->sender, index, 0) && set_promiscuous(fd, index, true) &&
-        set_deaf(fd, false))
+        attach(interface->sender, index, 0) && attach(interface->joined_sender, index, 0) &&
+        set_promiscuous(fd, index, true) && set_deaf(fd, false))
         interface->index = index;
 }
 

@@ -17,7 +17,8 @@ enum { TDM_INTERFACE_OFFLOAD_MAX = 1 << 19, TDM_INTERFACE_SEND_MAX = 32 };
 struct tdm_interface {
     _Atomic int index; /* 0 while it has none */
     int receiver, sender;
-    bool joins; /* whether it sends the segments of an offloaded frame as one again */
+    int joined_sender; /* it takes an offload header, which would make each lone frame dearer */
+    bool joins;        /* whether it sends the segments of an offloaded frame as one again */
     uint8_t *ring;
     unsigned next_slot;
     struct tdm_segmenter segmenter;
@@ -50,8 +51,7 @@ uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TD
 
 /* Tries each of up to TDM_INTERFACE_SEND_MAX frames once, and returns how many went. Joined
  * or not, they go in order, and each counts as one. */
-unsigned tdm_interface_send(struct tdm_interface *interface, const struct iovec *frames,
-                            unsigned count);
+unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frames, unsigned count);
 
 /* These two may be called from any thread. */
 uint64_t tdm_interface_missed(struct tdm_interface *interface);

@@ -30,7 +30,8 @@ uint64_t tdm_edge_seal_flag(void)
     const struct rte_mbuf_dynflag wanted = {.name = "tandem_checksums_made"};
     bool seals = seal.known && front_sockets_len > 0 && front_sockets_len < PATH_MAX;
     int bit = seals ? rte_mbuf_dynflag_register(&wanted) : -1;
-    return flag = bit < 0 ? 0 : UINT64_C(1) << bit;
+    flag = bit < 0 ? 0 : UINT64_C(1) << bit;
+    return flag;
 }
 
 /* Asked each time, since a VM may get the number that the front end's device has had. */

@@ -18,19 +18,12 @@ enum { TAG_LEN = 4 };
 
 struct tdm_joiner tdm_interface_joiner;
 
-static const struct virtio_net_hdr no_offload;
-
 /* Returns how many went. */
-static unsigned send_each(struct tdm_interface *interface, const struct iovec *frames,
-                          unsigned count)
+static unsigned send_each(struct tdm_interface *interface, struct iovec *frames, unsigned count)
 {
-    struct iovec parts[TDM_INTERFACE_SEND_MAX][2];
     struct mmsghdr messages[TDM_INTERFACE_SEND_MAX];
-    for (unsigned i = 0; i < count; i++) {
-        parts[i][0] = (struct iovec){(void *)&no_offload, sizeof no_offload};
-        parts[i][1] = frames[i];
-        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = parts[i], .msg_iovlen = 2}};
-    }
+    for (unsigned i = 0; i < count; i++)
+        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &frames[i], .msg_iovlen = 1}};
     unsigned sent = 0;
     for (unsigned at = 0; at < count && interface->index;) {
         int run = sendmmsg(interface->sender, messages + at, count - at, 0);
@@ -56,7 +49,7 @@ static bool fits_mtu(const struct tdm_interface *interface, const struct iovec *
 
 /* Returns how many of the segments went. */
 static unsigned send_joined(struct tdm_interface *interface, struct tdm_joined *joined,
-                            const struct iovec *segments, unsigned count)
+                            struct iovec *segments, unsigned count)
 {
     if (!fits_mtu(interface, &segments[0]))
         return send_each(interface, segments, count);
@@ -74,14 +67,13 @@ static unsigned send_joined(struct tdm_interface *interface, struct tdm_joined *
         parts[2 + i] = (struct iovec){(uint8_t *)segments[i].iov_base + joined->payload,
                                       segments[i].iov_len - joined->payload};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2 + (size_t)count};
-    if (sendmsg(interface->sender, &message, 0) >= 0)
+    if (sendmsg(interface->joined_sender, &message, 0) >= 0)
         return count;
     /* A queue that refuses the frame may have taken some of it. Any other refusal is of all. */
     return errno == ENOBUFS ? 0 : send_each(interface, segments, count);
 }
 
-unsigned tdm_interface_send(struct tdm_interface *interface, const struct iovec *frames,
-                            unsigned count)
+unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frames, unsigned count)
 {
     unsigned sent = 0, done = 0;
     for (unsigned at = 0, run; interface->joins && at < count; at += run) {

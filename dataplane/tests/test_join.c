@@ -82,6 +82,7 @@ static void check_joined(struct tdm_joined *joined, const struct iovec *frames, 
     memcpy(data, joined->headers, joined->payload);
     for (unsigned i = 0; i < count; i++) {
         uint32_t len = (uint32_t)frames[i].iov_len - joined->payload;
+        assert_non_null(frames[i].iov_base);
         assert_true(whole.len + len <= sizeof data);
         memcpy(data + whole.len, (uint8_t *)frames[i].iov_base + joined->payload, len);
         whole.len += len;

@@ -55,7 +55,7 @@ TEST(only_the_whole_secret_is_a_seal)
 
 TEST(without_a_secret_nothing_is_sealed)
 {
-    const char *texts[] = {NULL, "", "00", SECRET "00", "000102030405060708090a0b0c0d0eg0"};
+    const char *texts[] = {NULL, "", "00", (SECRET "00"), "000102030405060708090a0b0c0d0eg0"};
     for (unsigned i = 0; i < COUNT(texts); i++) {
         struct tdm_seal seal = tdm_seal_parse(texts[i]);
         assert_false(is_taken_as_sealed(&seal, with_trailer(DATA, seal.secret, TDM_SEAL_LEN)));
