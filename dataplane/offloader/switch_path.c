@@ -4,8 +4,8 @@
  * packets to the wrong one. So each rule has a meter, which counts in the datapath. But a rule with
  * a meter is not given to a NIC, so with hardware offload the rule's counters must do.
  *
- * After any change of rules, the switch checks all that its datapath has cached. So the more routes
- * there are, the longer changes are gathered, unless one is urgent. */
+ * After any change of rules, the switch checks all that its datapath has cached. So changes are
+ * gathered, and the longer the more routes there are, unless one is urgent. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,7 @@
 #include "openflow.h"
 #include "route.h"
 
-enum { READ_MS = 250, SETTLE_MS = 50, GATHER_NS_A_ROUTE = 30000 };
+enum { READ_MS = 250, SETTLE_MS = 50, GATHER_MS = 100, GATHER_NS_A_ROUTE = 30000 };
 
 #define RETRY_NS (10 * TDM_SECOND)
 
@@ -193,7 +193,8 @@ static bool attend(struct tdm_fast_path *path, uint64_t now_ns, uint64_t lease_e
     uint64_t running = 0;
     for (uint32_t i = 0; i < path->reach; i++)
         running += path->routes[i].state == TDM_ROUTE_RUNNING;
-    if (path->hurried || now_ns - own->sent_ns >= running * GATHER_NS_A_ROUTE)
+    uint64_t gather_ns = GATHER_MS * TDM_MILLISECOND + running * GATHER_NS_A_ROUTE;
+    if (path->hurried || now_ns - own->sent_ns >= gather_ns)
         send_gathered(own, running > 0);
     struct tdm_openflow_listener listener = {own, counted, refused};
     if (!tdm_openflow_exchange(&own->openflow, &listener) || own->was_refused)

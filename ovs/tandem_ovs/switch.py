@@ -28,6 +28,8 @@ IDLE_SLEEP_MICROSECONDS = 200
 """The poller's longest nap, which a frame from a PCI port may have to wait out. Other ports wake
 it: see dataplane/edge/sleep.h."""
 
+CACHED_FLOW_IDLE_MS = 2000
+"""Each change of rules has the switch check every flow in its cache, so idle ones go early."""
 
 SHARED_CORE_SLACK_NS = 50_000
 
@@ -118,6 +120,7 @@ class Switch:
             "pmd-cpu-mask": f"{1 << cpu:#x}",
             "pmd-sleep-max": longest_nap,
             "pmd-maxsleep": longest_nap,  # its name before Open vSwitch 3.2
+            "max-idle": CACHED_FLOW_IDLE_MS,
             "shared-mempool-config": FUNCTION_MTU,
             "hw-offload": str(hardware_offload).lower(),
         }
