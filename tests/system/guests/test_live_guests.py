@@ -29,7 +29,10 @@ SLOW = 600
 @pytest.fixture(scope="module")
 def chain(tmp_path_factory, pairing, private_folders):
     folder = tmp_path_factory.mktemp("guests")
-    steps = [{"firewall": {"rules": ["deny tcp to any port 23"]}}, inspect_step(folder, RULES)]
+    # Snort reads encrypted payloads, so these rules would hold its TLS flows.
+    policy = {"bypass_encrypted_kb": 64} if pairing[1] == "snort" else {}
+    firewall = {"firewall": {"rules": ["deny tcp to any port 23"]}}
+    steps = [firewall, inspect_step(folder, RULES, **policy)]
     cores = sorted(os.sched_getaffinity(0))
     # One pairing is pinned and on hugepages, and the other is neither.
     tuned = pairing[0] != "builtin"
