@@ -67,7 +67,11 @@ int main(int argc, char **argv)
                                    ? tdm_pool_create(6 * TDM_RING_SIZE, 0, &error)
                                    : NULL;
     unsigned count = pool ? open_nics(json_object_get(config, "taps"), pool, &error) : 0;
-    while (count) {
+    if (!count) {
+        fprintf(stderr, "error: %s\n", error.text);
+        return 1;
+    }
+    for (;;) {
         struct pollfd waits[TAPS_MAX];
         bool busy = false;
         for (unsigned i = 0; i < count; i++) {
@@ -79,6 +83,4 @@ int main(int argc, char **argv)
         if (!busy)
             poll(waits, count, NAP_MS);
     }
-    fprintf(stderr, "error: %s\n", error.text);
-    return 1;
 }
