@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/ethtool.h>
 #include <linux/filter.h>
 #include <linux/if_packet.h>
+#include <linux/sockios.h>
 #include <linux/virtio_net.h>
 #include <net/ethernet.h>
 #include <net/if.h>
@@ -22,7 +24,7 @@
 
 /* A frame too long for a slot is queued on the socket as well, and its slot keeps its turn. */
 enum { SLOT_SIZE = 2048, SLOTS = 4096, BLOCK_SIZE = 1 << 16, RING_BYTES = SLOT_SIZE * SLOTS };
-enum { QUEUE_BYTES = 16 << 20, TAG_LEN = 4, SCTP_CHECKSUM_FIELD = 8 };
+enum { QUEUE_BYTES = 16 << 20, TAG_LEN = 4, SCTP_CHECKSUM_FIELD = 8, TCP_CHECKSUM_FIELD = 16 };
 
 static bool set_option(int fd, int level, int name, int value)
 {
@@ -128,12 +130,23 @@ static bool set_deaf(int fd, bool on)
     return setsockopt(fd, SOL_SOCKET, option, &filter, sizeof filter) == 0;
 }
 
+static bool may_be_veth(int fd, int index)
+{
+    struct ethtool_drvinfo about = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request = {.ifr_ifindex = index};
+    if (ioctl(fd, SIOCGIFNAME, &request) != 0)
+        return true;
+    request.ifr_data = (void *)&about;
+    return ioctl(fd, SIOCETHTOOL, &request) != 0 || strcmp(about.driver, "veth") == 0;
+}
+
 void tdm_interface_bind(struct tdm_interface *interface, int index)
 {
     int fd = interface->receiver;
     int earlier = atomic_exchange(&interface->index, 0);
     if (earlier)
         set_promiscuous(fd, earlier, false);
+    interface->is_veth = may_be_veth(fd, index);
     if (set_deaf(fd, true) && index > 0 && attach(fd, index, ETH_P_ALL) &&
         attach(interface->sender, index, 0) && attach(interface->joined_sender, index, 0) &&
         set_promiscuous(fd, index, true) && set_deaf(fd, false))
@@ -209,6 +222,16 @@ static void finish_checksum(uint8_t *frame, uint32_t len, uint32_t start, uint32
     }
 }
 
+static void note_offloading_peer(struct tdm_interface *interface, const uint8_t *frame,
+                                 uint32_t len, uint32_t start, uint32_t field)
+{
+    if (field == TCP_CHECKSUM_FIELD && start + field <= len) {
+        uint32_t ports = tdm_get32(frame + start);
+        atomic_store_explicit(&interface->offloading_peers[ports % TDM_INTERFACE_PEERS], ports,
+                              memory_order_relaxed);
+    }
+}
+
 /* Returns the frame's length, or 0 if it was lost or has gone to the segmenter. */
 static uint32_t take(struct tdm_interface *interface, const struct tpacket2_hdr *slot,
                      uint8_t *frame)
@@ -220,8 +243,11 @@ static uint32_t take(struct tdm_interface *interface, const struct tpacket2_hdr 
 
     if (offload.gso_type == VIRTIO_NET_HDR_GSO_NONE) {
         uint32_t len = fetch(interface, slot, tag_len, frame, TDM_FRAME_MAX);
-        if (len && unfinished)
-            finish_checksum(frame, len, offload.csum_start + tag_len, offload.csum_offset);
+        if (len && unfinished) {
+            uint32_t start = offload.csum_start + tag_len;
+            finish_checksum(frame, len, start, offload.csum_offset);
+            note_offloading_peer(interface, frame, len, start, offload.csum_offset);
+        }
         return len;
     }
     uint32_t len = fetch(interface, slot, tag_len, interface->whole, sizeof interface->whole);

@@ -13,12 +13,17 @@
 #include "packet/segment.h"
 
 enum { TDM_INTERFACE_OFFLOAD_MAX = 1 << 19, TDM_INTERFACE_SEND_MAX = 32 };
+enum { TDM_INTERFACE_PEERS = 4093 /* a prime */ };
 
 struct tdm_interface {
     _Atomic int index; /* 0 while it has none */
     int receiver, sender;
     int joined_sender; /* it takes an offload header, which would make each lone frame dearer */
     bool joins;        /* whether it sends the segments of an offloaded frame as one again */
+    /* A veth passes an offloaded frame on whole, even to a program that cannot take it. So there,
+     * only connections whose own packets arrive offloaded get one. These are their ports. */
+    _Atomic bool is_veth;
+    _Atomic uint32_t offloading_peers[TDM_INTERFACE_PEERS];
     uint8_t *ring;
     unsigned next_slot;
     struct tdm_segmenter segmenter;

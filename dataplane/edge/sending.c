@@ -47,6 +47,14 @@ static bool fits_mtu(const struct tdm_interface *interface, const struct iovec *
            frame->iov_len <= (size_t)request.ifr_mtu + ETHER_HDR_LEN + (tagged ? TAG_LEN : 0);
 }
 
+static bool can_be_received(const struct tdm_interface *interface, const struct tdm_joined *joined)
+{
+    const uint8_t *tcp = joined->headers + joined->l4;
+    uint32_t answers_ports = (uint32_t)tdm_get16(tcp + 2) << 16 | tdm_get16(tcp);
+    return !interface->is_veth ||
+           interface->offloading_peers[answers_ports % TDM_INTERFACE_PEERS] == answers_ports;
+}
+
 /* Returns how many of the segments went. */
 static unsigned send_joined(struct tdm_interface *interface, struct tdm_joined *joined,
                             struct iovec *segments, unsigned count)
@@ -79,7 +87,7 @@ unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frame
     for (unsigned at = 0, run; interface->joins && at < count; at += run) {
         struct tdm_joined joined;
         run = tdm_join(&tdm_interface_joiner, &joined, frames + at, count - at);
-        if (run > 1) {
+        if (run > 1 && can_be_received(interface, &joined)) {
             sent += send_each(interface, frames + done, at - done);
             sent += send_joined(interface, &joined, frames + at, run);
             done = at + run;

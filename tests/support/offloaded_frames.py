@@ -8,8 +8,8 @@ from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
 from scapy.packet import Raw
 
-from packets import CLIENT, MACS, SERVER
-from wires import SOL_PACKET, within
+from packets import CLIENT, MACS, SERVER, Flow
+from wires import SOL_PACKET, Wire, within
 
 PACKET_VNET_HDR, NEEDS_CHECKSUM, GSO_TCP = 15, 1, {4: 1, 6: 4}
 STEP = 1000
@@ -33,6 +33,16 @@ def send_offloaded(chain, whole):
     with packet_socket(chain.network.client, "wire") as sender:
         sender.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
         sender.send(offload + bytes(whole))
+
+
+def announce_offloads(chain, port):
+    """Shows the outside port that the server of a Flow with this port is a stack with offloads."""
+    answer = bytes(Flow(port, hosts=("10.0.0.9", "203.0.113.9")).tcp(SERVER, "S"))
+    inside = Wire(chain.network.client)
+    with packet_socket(chain.network.server, "wire") as sender:
+        sender.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
+        sender.send(struct.pack("BBHHHH", NEEDS_CHECKSUM, 0, 0, 0, 34, 16) + answer)
+    inside.receive(1)
 
 
 def upload(flow, data=DATA, tags=()):

@@ -9,6 +9,7 @@ from harness import frozen, inspect_step, write_chain
 from offloaded_frames import (
     DATA,
     STEP,
+    announce_offloads,
     damaged,
     packet_socket,
     payloads_until,
@@ -34,6 +35,8 @@ def chain(tmp_path_factory):
         lab.network(addressed=False) as network,
         live(network, write_chain(folder, *steps, name="joined", ports=PORTS)) as running,
     ):
+        for port in (80, INSPECTED_PORT):
+            announce_offloads(running, port)
         yield running
 
 
@@ -112,6 +115,12 @@ def test_segments_that_arrive_one_by_one_are_not_joined(chain, outside):
     _, segments = upload(flow)
     with frozen(chain.pid("switch")):
         Wire(chain.network.client).send(segments)
+    assert outside.receive(len(segments)) == segments
+
+
+def test_a_program_that_reads_a_veth_gets_single_packets(chain, outside):
+    whole, segments = upload(Flow(8080))
+    send_offloaded(chain, whole)
     assert outside.receive(len(segments)) == segments
 
 
