@@ -346,6 +346,7 @@ class Launcher:
         spinning = self._allocation.spinning
         spins = {
             "spins": function.name in spinning,
+            "lingers": self._file.chain.latency == "low" and not self.instance.is_replay,
             "edge_spins": [thread in spinning for thread in function.threads],
         }
         secret = seal.front_settings(self.instance) if function.name == FRONT else {}

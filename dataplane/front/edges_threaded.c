@@ -171,6 +171,7 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
         helpers[i].end = &edges[i + 1 == count ? edge_count : i + 1];
         tdm_sleeper_init(&helpers[i].sleeper,
                          json_is_true(json_array_get(json_object_get(config, "edge_spins"), i)));
+        helpers[i].sleeper.lingers = sleeper->lingers;
         if (!start_helper(&helpers[i], json_array_get(cores, i), error))
             return false;
     }

@@ -178,6 +178,7 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     *front = (struct tdm_front){.edges = edges_for(config), .edit.client = -1};
     tdm_time_slice_shorten();
     tdm_sleeper_init(&front->sleeper, json_is_true(json_object_get(config, "spins")));
+    front->sleeper.lingers = json_is_true(json_object_get(config, "lingers"));
     front->sleeper.control = &front->control;
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config),

@@ -98,6 +98,27 @@ TEST(with_a_core_of_its_own_it_never_sleeps)
     assert_false(sleeper.armed);
 }
 
+TEST(one_that_lingers_yields_only_after_work_and_not_on_a_crowded_core)
+{
+    struct tdm_sleeper sleeper;
+    tdm_sleeper_init(&sleeper, false);
+    sleeper.lingers = true;
+    idle_for(&sleeper, 2, 0);
+    assert_int_equal(sleeper.yields, 0);
+    tdm_sleeper_worked(&sleeper);
+    idle_for(&sleeper, 1, 0);
+    assert_int_equal(sleeper.yields, 1);
+    assert_false(sleeper.armed);
+    while (sleeper.waits < 2) /* it does go to sleep */
+        idle_for(&sleeper, 1, 0);
+
+    uint64_t yields = sleeper.yields;
+    sleeper.crowded_until_ns = UINT64_MAX;
+    tdm_sleeper_worked(&sleeper);
+    idle_for(&sleeper, 2, 0);
+    assert_int_equal(sleeper.yields, yields);
+}
+
 TEST(a_port_without_interrupts_makes_it_nap)
 {
     struct tdm_sleeper sleeper;
@@ -172,6 +193,7 @@ int main(void)
         cmocka_unit_test(under_load_it_naps_and_asks_for_no_interrupt),
         cmocka_unit_test(a_nap_does_not_grow_while_a_verdict_is_due),
         cmocka_unit_test(with_a_core_of_its_own_it_never_sleeps),
+        cmocka_unit_test(one_that_lingers_yields_only_after_work_and_not_on_a_crowded_core),
         cmocka_unit_test(a_port_without_interrupts_makes_it_nap),
         cmocka_unit_test(a_request_that_wakes_it_is_served_in_the_next_turn),
         RIG_TEST(a_chain_says_when_a_verdict_is_due),

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <rte_ethdev.h>
@@ -10,6 +11,11 @@
 #include "link/interrupt.h"
 
 enum { LONG_WAIT_MS = 9, TIMER_WAIT_MS = 1 };
+
+/* A yield that lasts this long has given a whole time slice to a program that is not one of ours.
+ */
+#define SLOW_YIELD_NS TDM_MILLISECOND
+#define CROWDED_NS TDM_SECOND
 
 void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins)
 {
@@ -92,6 +98,19 @@ static void nap(struct tdm_sleeper *sleeper, unsigned awaited)
     tdm_idle_turn(&sleeper->idle, false);
 }
 
+/* Stays awake until a pause is complete, since a verdict or an answer often follows a packet at
+ * once. Another function may need this core for that. False if it should sleep instead. */
+static bool linger(struct tdm_sleeper *sleeper, uint64_t now_ns)
+{
+    if (!sleeper->lingers || !sleeper->moderation.turns || now_ns < sleeper->crowded_until_ns)
+        return false;
+    sleeper->yields++;
+    sched_yield();
+    if (tdm_clock_ns(CLOCK_MONOTONIC) - now_ns >= SLOW_YIELD_NS)
+        sleeper->crowded_until_ns = now_ns + CROWDED_NS;
+    return true;
+}
+
 void tdm_sleeper_worked(struct tdm_sleeper *sleeper)
 {
     disarm(sleeper);
@@ -105,12 +124,15 @@ void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
         rte_pause();
         return;
     }
-    tdm_moderation_note_idle(&sleeper->moderation, tdm_clock_ns(CLOCK_MONOTONIC));
+    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    tdm_moderation_note_idle(&sleeper->moderation, now_ns);
     if (sleeper->naps_only || (awaited & TDM_AWAITS_SILENT) ||
         !tdm_moderation_allows_interrupts(&sleeper->moderation)) {
         nap(sleeper, awaited);
         return;
     }
+    if (linger(sleeper, now_ns))
+        return;
     /* What came just before it was armed has sent no interrupt, so it takes one more turn first.
      * It is armed again each time, since a port forgets that when a new switch connects. */
     bool has_looked_again = sleeper->armed;
@@ -124,6 +146,7 @@ json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper)
     const char *mode = sleeper->naps_only ? "naps" : "interrupts";
     json_t *out = json_pack("{ss}", "mode", sleeper->spins ? "spins" : mode);
     tdm_json_set_count(out, "naps", sleeper->naps);
+    tdm_json_set_count(out, "yields", sleeper->yields);
     tdm_json_set_count(out, "waits", sleeper->waits);
     tdm_json_set_count(out, "interrupts", sleeper->interrupted);
     return out;

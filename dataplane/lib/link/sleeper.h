@@ -23,6 +23,7 @@ struct tdm_sleeper {
     bool spins;
     bool naps_only;              /* its owner sets this if none of its work can interrupt it */
     struct tdm_control *control; /* and this, for a request to wake it */
+    bool lingers;                /* and this, to stay awake for a moment after work */
 
     uint16_t ports[TDM_SLEEPER_PORTS];
     int interrupts[TDM_SLEEPER_PORTS];
@@ -32,7 +33,8 @@ struct tdm_sleeper {
 
     struct tdm_moderation moderation;
     struct tdm_idle idle;
-    uint64_t naps, waits, interrupted;
+    uint64_t crowded_until_ns; /* it does not linger on a core that others keep busy */
+    uint64_t naps, yields, waits, interrupted;
 };
 
 /* One that `spins` never sleeps: for a poller with a core of its own. */

@@ -138,6 +138,7 @@ static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
         return NULL;
     worker->has_control = true;
     tdm_sleeper_init(&worker->sleeper, json_is_true(json_object_get(config, "spins")));
+    worker->sleeper.lingers = json_is_true(json_object_get(config, "lingers"));
     worker->sleeper.control = &worker->control;
     if (worker->rings)
         worker->sleeper.naps_only = true;

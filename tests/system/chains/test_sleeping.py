@@ -59,6 +59,7 @@ def test_lone_packets_wake_an_idle_chain(network, tmp_path, front_cores):
 
         all_grow(wakeups)
         assert chain.status()["latency"] == "normal"
+        assert chain.status()["sleep"]["yields"] == 0
         # A socket whose link has gone down is readable, and must not keep the switch awake.
         commands.run("ip", "-n", network.middle, "link", "set", "inside", "down")
         for thread in (poller_of(switch), Path(f"/proc/{chain.pid('front')}")):
@@ -106,6 +107,7 @@ def test_a_low_latency_switch_has_its_core_through_edits_and_restarts(
         for name in ("front", status["steps"][1]["workers"][0]["name"], "switch"):
             assert cpu not in os.sched_getaffinity(chain.pid(name))
         assert status["latency"] == "low"
+        assert status["sleep"]["yields"] > 0
         assert "low latency" in chain.run("status").stdout
 
         normal = write_chain(tmp_path, FIREWALL, **settings | {"latency": "normal"})
@@ -120,4 +122,5 @@ def test_pinned_pollers_with_cores_of_their_own_spin(network, tmp_path, private_
     with live(network, path) as chain:
         round_trip(network)
         assert naps_of_switch(chain, private_folders) == 0
-        assert chain.status()["sleep"] == {"mode": "spins", "naps": 0, "waits": 0, "interrupts": 0}
+        never = dict.fromkeys(("naps", "yields", "waits", "interrupts"), 0)
+        assert chain.status()["sleep"] == {"mode": "spins"} | never
