@@ -20,8 +20,9 @@ from appliance.chain.steps.inspect import Inspect
 from appliance.functions.engines import suricata
 from appliance.functions.engines.snort.config import SPOOL_NAME
 from appliance.functions.engines.suricata import debian_root
-from appliance.host import processes
+from appliance.host import facts, processes
 from appliance.rules.sources import RuleSet
+from appliance.runtime import dpdk
 
 _PATHS = (SIDES, SIDES[::-1])
 
@@ -64,7 +65,9 @@ def _dpdk(wires: Wires, root: Path) -> dict[str, Any]:
     if len(cores) < 2:
         raise UnavailableError("Suricata's DPDK mode needs two cores")
     devices = [f"{name},{more}" for name, more in wires.dpdk_devices().items()]
-    flags = dict.fromkeys(("no-huge", "no-pci", "no-shconf", "no-telemetry", "legacy-mem"), "")
+    has_hugepages = dpdk.choose_memory([256], facts.free_hugepages()).page_mb
+    memory = ("in-memory",) if has_hugepages else ("no-huge", "no-shconf", "legacy-mem")
+    flags = dict.fromkeys((*memory, "no-pci", "no-telemetry"), "")
     port = {"threads": 1, "promisc": True, "multicast": True, "mtu": 1500, "copy-mode": "ips"}
     port |= {"checksum-checks": True, "checksum-checks-offload": False, "socket-id": 0}
     port |= {"mempool-size": 8191, "mempool-cache-size": 256}

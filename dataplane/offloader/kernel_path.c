@@ -27,7 +27,7 @@ _Static_assert(sizeof(struct kernel_headers) == sizeof(struct tdm_route_headers)
                "kernel_maps.h repeats these");
 
 /* The guard's priority. Within one, the newest filter runs first. */
-enum { PRIORITY = 1, VLANS = 4096, ATTEND_MS = 200 };
+enum { PRIORITY = 1, VLANS = 4096, ATTEND_MS = 90 };
 
 /* By then, a program that had found a removed route has counted its frame. */
 #define SETTLE_NS (2 * TDM_MILLISECOND)

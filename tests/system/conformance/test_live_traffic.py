@@ -131,8 +131,9 @@ def test_a_bypassed_download_stops_reaching_the_ids(chain):
         until(lambda: flow_of(chain, client).get("verdict") == "bypass")
         before = chain.status()["steps"][1]
         download(client, server, b"FORBIDDEN" + random.Random(0).randbytes(10_000_000))
+        # The counts of an offloaded flow come a moment later.
+        until(lambda: chain.status()["steps"][1]["bypassed"] - before["bypassed"] > 6900)
         after = chain.status()["steps"][1]
-    assert after["bypassed"] - before["bypassed"] > 6900
     received = [step["workers"][0]["engine"]["received"] for step in (before, after)]
     assert received[1] - received[0] < 20  # ARP and the like
 

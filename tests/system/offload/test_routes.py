@@ -187,7 +187,7 @@ def test_what_a_route_must_not_take_reaches_the_front_end(gateway):
     assert gateway.packets("front") >= before + len(pieces) + 2
 
 
-def bridged(vlan=0, size=len(DATA)):
+def bridged(vlan=0, size=None):
     port = next(source_ports)
     near = link(HOST_MAC, ROUTER_MAC, vlan) / IP(src="10.0.0.2", dst=SERVER)
     far = link(ROUTER_MAC, HOST_MAC, vlan) / IP(src=SERVER, dst="10.0.0.2")
