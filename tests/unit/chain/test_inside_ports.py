@@ -23,7 +23,8 @@ def text(inside, **more):
 def test_one_port_is_still_text_and_a_plain_wire(inside):
     assert composing.validate(text(inside)).document["ports"]["inside"] == "a"
     planned = plan.live(composing.load(text(inside)).chain)
-    assert len(steering.rules(planned.links)) == 4
+    assert [type(link) for link in planned.links[:2]] == [steering.Wire] * 2
+    assert not any("learn" in rule for rule in steering.rules(planned.links))
     assert "shares_uplink" not in planned.functions[0].config
 
 
