@@ -67,6 +67,34 @@ TEST(an_engine_holds_a_flow_until_it_bypasses_it)
     expect_count("steps.0.bypassed", bypassed + 10);
 }
 
+static void send_beside_inspected(unsigned count)
+{
+    while (count--) {
+        rig_pass(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2));
+        send_segments(1);
+    }
+}
+
+TEST(beside_much_inspected_traffic_only_a_very_long_flow_goes_to_the_switch)
+{
+    offloader_start();
+    offloader.path = TDM_PATH_SWITCH;
+    rig_start(INSPECT());
+    open_download(CLIENT, SERVER, CLIENT, 0);
+    rig_pass(TDM_OUTSIDE, from_server(ACK, 0, "bypass"));
+    send_beside_inspected(2 * LONG_ENOUGH);
+    assert_int_equal(offloader_count(), 0);
+    rig_wait_ms(600);
+    offload_download();
+
+    tdm_chain_recall_flows(rig.chain);
+    rig_wait_ms(600);
+    send_beside_inspected(12 * LONG_ENOUGH);
+    assert_int_equal(offloader_count(), 0);
+    send_beside_inspected(LONG_ENOUGH);
+    expect_flow("path", "switch");
+}
+
 TEST(a_step_that_needs_every_packet_holds_only_the_flows_that_it_sees)
 {
     offloader_start();
@@ -324,6 +352,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_flow_goes_once_it_is_long_enough_and_stays_counted),
         RIG_TEST(an_engine_holds_a_flow_until_it_bypasses_it),
+        RIG_TEST(beside_much_inspected_traffic_only_a_very_long_flow_goes_to_the_switch),
         RIG_TEST(a_step_that_needs_every_packet_holds_only_the_flows_that_it_sees),
         RIG_TEST(what_a_route_cannot_match_stays),
         RIG_TEST(a_block_of_either_end_takes_the_flow_back_at_once),

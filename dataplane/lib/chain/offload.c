@@ -141,6 +141,7 @@ bool tdm_offload_poll(struct tdm_offload *offload, uint64_t now_ns)
         offload->offloader.awaited_ns = 0;
         tdm_fail(&offload->offloader.problem, "the switch's offloader does not answer");
     }
+    tdm_offload_note_counts(offload);
     bool more = tdm_offload_review(offload);
     if (offload->held_count)
         tdm_offload_release_held(offload);

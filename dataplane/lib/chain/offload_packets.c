@@ -12,6 +12,9 @@
 
 /* A flow is considered for the first few of every so many KiB, but not for the very first. */
 enum { STRIDE_KB = 256, CONSIDERED_KB = 16 };
+enum { SURELY_PAYS_KB = 4096 };
+
+#define RECENT_NS (250 * TDM_MILLISECOND)
 
 /* After so long without data at the front end, a gap is a real loss. */
 #define HANDOVER_NS (50 * TDM_MILLISECOND)
@@ -21,6 +24,31 @@ enum { STRIDE_KB = 256, CONSIDERED_KB = 16 };
 static bool is_considered(const struct tdm_track *track)
 {
     return track->kb >= STRIDE_KB && track->kb % STRIDE_KB < CONSIDERED_KB;
+}
+
+static struct counts counts_now(const struct tdm_offload *offload)
+{
+    const struct tdm_chain *chain = offload->chain;
+    return (struct counts){offload->now_ns,
+                           chain->packets_in[TDM_INSIDE] + chain->packets_in[TDM_OUTSIDE],
+                           chain->paths[TDM_PATH_ENGINE].packets};
+}
+
+void tdm_offload_note_counts(struct tdm_offload *offload)
+{
+    if (offload->now_ns - offload->earlier[1].time_ns >= RECENT_NS) {
+        offload->earlier[0] = offload->earlier[1];
+        offload->earlier[1] = counts_now(offload);
+    }
+}
+
+/* While the switch has any route, each other packet costs it more, by about half of what a routed
+ * one saves. So while over a third of all packets go to an engine, a flow must be longer. */
+static bool pays(const struct tdm_offload *offload, const struct tdm_track *track)
+{
+    struct counts now = counts_now(offload), then = offload->earlier[0];
+    return offload->offloader.path == TDM_PATH_KERNEL || track->kb >= SURELY_PAYS_KB ||
+           3 * (now.inspected - then.inspected) <= now.all - then.all;
 }
 
 /* Whether a route would carry it. */
@@ -47,7 +75,7 @@ static struct entry *begin(struct tdm_offload *offload, const struct tdm_buffer 
     if (offload->offloader.path == TDM_PATH_FRONT || offload->finishing ||
         offload->review.recalls != offload->chain->recalls || !is_ordinary(buffer) ||
         packet->end == packet->payload || !tdm_offload_is_allowed(offload->chain, flow) ||
-        !tdm_route_headers_read(&headers, packet))
+        !tdm_route_headers_read(&headers, packet) || !pays(offload, &buffer->track))
         return NULL;
     struct entry *entry = tdm_offload_add_entry(offload, flow);
     if (!entry) {

@@ -69,6 +69,11 @@ struct tdm_offload {
         struct tdm_outbox outbox;
     } offloader;
 
+    /* The chain's counts of packets a short while ago, and a shorter. */
+    struct counts {
+        uint64_t time_ns, all, inspected;
+    } earlier[2];
+
     uint64_t started, refused, taken_back;
 };
 
@@ -108,6 +113,9 @@ void tdm_offload_forget_all(struct tdm_offload *offload);
 bool tdm_offload_review(struct tdm_offload *offload);
 
 /* offload_packets.c */
+
+/* For each poll: keeps `earlier` recent. */
+void tdm_offload_note_counts(struct tdm_offload *offload);
 
 /* Lets go of the SYNs that need wait no longer. */
 void tdm_offload_release_held(struct tdm_offload *offload);

@@ -19,7 +19,7 @@ static struct {
 
 static void add_tally(const struct offloaded *route, enum tdm_tally_state state)
 {
-    struct tdm_tally tally = {route->order.route, (uint8_t)state, TDM_PATH_KERNEL,
+    struct tdm_tally tally = {route->order.route, (uint8_t)state, (uint8_t)offloader.path,
                               route->order.serial, route->traffic};
     tdm_tally_write(tallies.bytes + tallies.len, &tally);
     tallies.len += TDM_TALLY_LEN;
@@ -62,7 +62,7 @@ static void take(const struct tdm_message *message)
         remove_all();
     offloader.front_id = message->header.flow_id;
     if (message->header.kind == TDM_KIND_HEARTBEAT)
-        post(TDM_KIND_OFFER, *offloader.problem ? 0 : TDM_PATH_KERNEL, offloader.problem,
+        post(TDM_KIND_OFFER, *offloader.problem ? 0 : offloader.path, offloader.problem,
              strlen(offloader.problem));
     for (uint32_t at = 0; at < message->len; at += TDM_ORDER_LEN) {
         struct tdm_order order;
@@ -76,6 +76,7 @@ void offloader_start(void)
 {
     memset(&offloader, 0, sizeof offloader);
     offloader.id = 1;
+    offloader.path = TDM_PATH_KERNEL;
     offloader.problem = "";
     rig.offloader = take;
 }

@@ -7,7 +7,8 @@
 
 extern struct offloader {
     /* For a test to set. */
-    uint64_t id; /* with another, it is a new switch that has no routes */
+    uint64_t id;        /* with another, it is a new switch that has no routes */
+    enum tdm_path path; /* the kernel's at first */
     const char *problem;
     bool refuses, deaf;
     bool slow; /* routes that are removed do not end yet */
