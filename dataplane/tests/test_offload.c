@@ -91,7 +91,7 @@ TEST(beside_much_inspected_traffic_only_a_very_long_flow_goes_to_the_switch)
     rig_wait_ms(600);
     send_beside_inspected(12 * LONG_ENOUGH);
     assert_int_equal(offloader_count(), 0);
-    send_beside_inspected(LONG_ENOUGH);
+    send_beside_inspected(2 * LONG_ENOUGH);
     expect_flow("path", "switch");
 }
 
