@@ -23,9 +23,20 @@ subdir('lib')
 library_needs = [dpdk.partial_dependency(compile_args: true, includes: true),
                  seccomp.partial_dependency(compile_args: true, includes: true), others]
 library = static_library('tandem', common_sources, include_directories: headers, pic: true,
-                         c_args: driver_headers, gnu_symbol_visibility: 'hidden',
-                         dependencies: library_needs)
-tandem = declare_dependency(link_with: library, include_directories: headers, dependencies: base)
+                         gnu_symbol_visibility: 'hidden', dependencies: library_needs)
+
+# The one file of the library that needs DPDK's driver headers. It is installed, so that an update
+# of Suricata can compile the plug-in again without DPDK's source.
+if get_option('interrupt_library') == ''
+  interrupt = declare_dependency(link_with: static_library(
+    'tandem-interrupt', 'lib/link/interrupt.c', include_directories: headers, pic: true,
+    c_args: driver_headers, gnu_symbol_visibility: 'hidden', dependencies: library_needs,
+    override_options: ['b_lto=false'], install: true, install_dir: destination))
+else
+  interrupt = declare_dependency(link_args: get_option('interrupt_library'))
+endif
+tandem = declare_dependency(link_with: library, include_directories: headers,
+                            dependencies: [interrupt, base])
 
 # For the programs that run a chain. Nothing refers to a step, which registers itself, so the whole
 # archive is linked.

@@ -24,7 +24,7 @@ own_dpdk = ['-Wl,--whole-archive,@0@,--no-whole-archive'.format(','.join(archive
 # The plug-in runs among Suricata's own libraries, and libseccomp is not one of them.
 plugin_needs = declare_dependency(
   link_with: library, link_args: own_dpdk, include_directories: headers,
-  dependencies: [dpdk.partial_dependency(compile_args: true, includes: true),
+  dependencies: [interrupt, dpdk.partial_dependency(compile_args: true, includes: true),
                  dependency('libseccomp', static: true), dependency('jansson'),
                  compiler.find_library('m')])
 

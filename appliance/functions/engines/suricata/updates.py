@@ -15,7 +15,7 @@ from appliance.core.errors import TandemError
 from appliance.functions.engines.suricata import builds, debian_root, install
 from appliance.functions.engines.suricata.install import Install
 from appliance.functions.engines.updating import Build, Change, Command, Progress, Versions, newer
-from appliance.host import privileges, system_packages
+from appliance.host import native, privileges, system_packages
 
 GLANCE_SECONDS = 20
 REMEMBERED_SECONDS = 6 * 3600
@@ -54,8 +54,9 @@ def _compile(headers: Path, work: Path, plugin: Path) -> None:
     log = builds.store() / "build.log"
     log.write_text("")
     source = system_packages.SOURCE / "dataplane"
+    prebuilt = f"-Dinterrupt_library={native.path('libtandem-interrupt.a')}"
     for arguments in (
-        ("setup", "-Ddebug=false", f"-Dsuricata_source={headers}", work, source),
+        ("setup", "-Ddebug=false", f"-Dsuricata_source={headers}", prebuilt, work, source),
         ("compile", "-C", work, "tandem-suricata"),
     ):
         if not system_packages.meson(log, *arguments):
