@@ -94,8 +94,9 @@ def has_nothing(server):
 
 
 def is_reset(sender):
-    sender.sendall(b"hello\n")
+    """A segment that it was sending again may have drawn the reset already."""
     with pytest.raises(ConnectionResetError):
+        sender.sendall(b"hello\n")
         sender.recv(100)
 
 
