@@ -22,6 +22,7 @@
 #include <rte_kvargs.h>
 
 #include "base/time_slice.h"
+#include "device.h"
 #include "packet/seal.h"
 #include "registry.h"
 #include "seal.h"
@@ -95,16 +96,6 @@ static uint16_t transmit(void *queue, struct rte_mbuf **mbufs, uint16_t count)
     return count;
 }
 
-static int nothing_to_do(__rte_unused struct rte_eth_dev *device)
-{
-    return 0;
-}
-
-static int accept_mtu(__rte_unused struct rte_eth_dev *device, __rte_unused uint16_t mtu)
-{
-    return 0; /* the interface's own MTU is the operator's to set */
-}
-
 static int close_device(struct rte_eth_dev *device)
 {
     struct edge *edge = device->data->dev_private;
@@ -113,15 +104,6 @@ static int close_device(struct rte_eth_dev *device)
     if (edge->assignment)
         munmap(edge->assignment, sizeof *edge->assignment);
     edge->assignment = NULL;
-    return 0;
-}
-
-static int describe(__rte_unused struct rte_eth_dev *device, struct rte_eth_dev_info *info)
-{
-    info->max_mac_addrs = 1;
-    info->max_rx_pktlen = UINT16_MAX;
-    info->max_rx_queues = 1;
-    info->max_tx_queues = 1;
     return 0;
 }
 
@@ -136,14 +118,6 @@ static int set_up_receiving(struct rte_eth_dev *device, uint16_t queue,
     edge->pool = pool;
     edge->seal_flag = tdm_edge_seal_flag();
     device->data->rx_queues[queue] = edge;
-    return 0;
-}
-
-static int set_up_sending(struct rte_eth_dev *device, uint16_t queue,
-                          __rte_unused uint16_t descriptors, __rte_unused unsigned socket,
-                          __rte_unused const struct rte_eth_txconf *config)
-{
-    device->data->tx_queues[queue] = device->data->dev_private;
     return 0;
 }
 
@@ -185,14 +159,9 @@ static int get_extended_stats(struct rte_eth_dev *device, struct rte_eth_xstat *
 }
 
 static const struct eth_dev_ops operations = {
-    .dev_configure = nothing_to_do,
-    .dev_start = nothing_to_do,
-    .dev_stop = nothing_to_do,
+    TDM_DEVICE_OPERATIONS,
     .dev_close = close_device,
-    .dev_infos_get = describe,
-    .mtu_set = accept_mtu,
     .rx_queue_setup = set_up_receiving,
-    .tx_queue_setup = set_up_sending,
     .link_update = update_link,
     .stats_get = get_stats,
     .xstats_get = get_extended_stats,
@@ -265,24 +234,9 @@ static int probe(struct rte_vdev_device *vdev)
         rte_eth_dev_release_port(device);
         return status;
     }
-    rte_eth_random_addr(device->data->mac_addrs->addr_bytes);
     edge->port = device->data->port_id;
-    device->data->promiscuous = 1;
-    device->data->all_multicast = 1;
-    device->dev_ops = &operations;
-    device->rx_pkt_burst = receive;
-    device->tx_pkt_burst = transmit;
-    rte_eth_dev_probing_finish(device);
+    tdm_device_announce(device, &operations, receive, transmit);
     return 0;
-}
-
-static int remove_device(struct rte_vdev_device *vdev)
-{
-    struct rte_eth_dev *device = rte_eth_dev_allocated(rte_vdev_device_name(vdev));
-    if (!device)
-        return 0; /* closing it has released it */
-    close_device(device);
-    return rte_eth_dev_release_port(device);
 }
 
 /* The switch has no thread yet, so its poller will inherit this. */
@@ -291,5 +245,5 @@ RTE_INIT(let_the_poller_wake_at_once)
     tdm_time_slice_shorten();
 }
 
-static struct rte_vdev_driver driver = {.probe = probe, .remove = remove_device};
+static struct rte_vdev_driver driver = {.probe = probe, .remove = tdm_device_remove};
 RTE_PMD_REGISTER_VDEV(net_tandem_edge, driver);
