@@ -26,12 +26,13 @@ library = static_library('tandem', common_sources, include_directories: headers,
                          gnu_symbol_visibility: 'hidden', dependencies: library_needs)
 
 # The one file of the library that needs DPDK's driver headers. It is installed, so that an update
-# of Suricata can compile the plug-in again without DPDK's source.
+# of Suricata can compile the plug-in again without DPDK's source. Installing does not strip an
+# archive, and debug information would name the folder that it was built in.
 if get_option('interrupt_library') == ''
   interrupt = declare_dependency(link_with: static_library(
     'tandem-interrupt', 'lib/link/interrupt.c', include_directories: headers, pic: true,
     c_args: driver_headers, gnu_symbol_visibility: 'hidden', dependencies: library_needs,
-    override_options: ['b_lto=false'], install: true, install_dir: destination))
+    override_options: ['b_lto=false', 'debug=false'], install: true, install_dir: destination))
 else
   interrupt = declare_dependency(link_args: get_option('interrupt_library'))
 endif
