@@ -90,6 +90,7 @@ int tdm_interface_open(struct tdm_interface *interface, const char *namespace_pa
                        struct tdm_edge_losses *losses)
 {
     memset(interface, 0, sizeof *interface);
+    pthread_mutex_init(&interface->sending, NULL);
     interface->losses = losses;
     interface->receiver = interface->sender = interface->joined_sender = -1;
     int status = make_sockets(interface, namespace_path);

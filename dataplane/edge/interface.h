@@ -5,6 +5,7 @@
  * into segments. Whatever is lost on the way is counted. One thread receives, and one sends. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/uio.h>
 
@@ -18,6 +19,7 @@ enum { TDM_INTERFACE_PEERS = 4093 /* a prime */ };
 struct tdm_interface {
     _Atomic int index; /* 0 while it has none */
     int receiver, sender;
+    pthread_mutex_t sending; /* another thread holds it to keep frames waiting */
     int joined_sender; /* it takes an offload header, which would make each lone frame dearer */
     bool joins;        /* whether it sends the segments of an offloaded frame as one again */
     /* A veth passes an offloaded frame on whole, even to a program that cannot take it. So there,

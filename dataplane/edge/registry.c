@@ -88,6 +88,18 @@ int tdm_edge_namespace(const char *name)
     return result;
 }
 
+void tdm_edge_while_paused(const char *name, void (*change)(int index))
+{
+    pthread_mutex_lock(&lock);
+    const struct entry *entry = named(name);
+    if (entry) {
+        pthread_mutex_lock(&entry->interface->sending);
+        change(entry->interface->index);
+        pthread_mutex_unlock(&entry->interface->sending);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 int tdm_edge_filter(const char *name, struct tdm_edge_binding binding, int program)
 {
     pthread_mutex_lock(&lock);

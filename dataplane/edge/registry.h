@@ -24,6 +24,10 @@ struct tdm_edge_binding tdm_edge_binding(const char *name);
 /* A new descriptor of the port's network namespace, or a negative errno. */
 int tdm_edge_namespace(const char *name);
 
+/* Calls `change` with the index of the port's interface. What is due to leave by the port waits
+ * meanwhile, and so does its poller. */
+void tdm_edge_while_paused(const char *name, void (*change)(int index));
+
 /* Has an eBPF socket filter pick the frames that the port receives, if it is still bound so.
  * Returns 0 or a negative errno. */
 int tdm_edge_filter(const char *name, struct tdm_edge_binding binding, int program);

@@ -84,6 +84,7 @@ static unsigned send_joined(struct tdm_interface *interface, struct tdm_joined *
 unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frames, unsigned count)
 {
     unsigned sent = 0, done = 0;
+    pthread_mutex_lock(&interface->sending);
     for (unsigned at = 0, run; interface->joins && at < count; at += run) {
         struct tdm_joined joined;
         run = tdm_join(&tdm_interface_joiner, &joined, frames + at, count - at);
@@ -94,6 +95,7 @@ unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frame
         }
     }
     sent += send_each(interface, frames + done, count - done);
+    pthread_mutex_unlock(&interface->sending);
     if (sent < count)
         interface->losses->unsent += count - sent;
     return sent;

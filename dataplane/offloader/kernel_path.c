@@ -150,7 +150,7 @@ static int read_mtus(struct kernel_path *kernel)
 }
 
 /* A tap's guard needs no qdisc, so it may have none. libvirt can replace this kind, but not the
- * clsact that libbpf would add. If there is one already, this fails and does no harm. */
+ * clsact that libbpf would add. While the kernel adds it, the tap drops what is sent to it. */
 static void add_ingress_qdisc(int index)
 {
     struct {
@@ -178,10 +178,13 @@ static int attach_to(struct kernel_path *kernel, enum tdm_side side)
     LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = binding.index, .attach_point = BPF_TC_INGRESS);
     LIBBPF_OPTS(bpf_tc_opts, filter, .priority = PRIORITY, .handle = kernel->handle,
                 .prog_fd = kernel->forward);
-    add_ingress_qdisc(binding.index);
     detach_from(kernel, binding.index);
     kernel->shared->exits[!side].ifindex = (uint32_t)binding.index;
     int status = bpf_tc_attach(&hook, &filter);
+    if (status != 0) {
+        tdm_edge_while_paused(kernel->ports[side], add_ingress_qdisc);
+        status = bpf_tc_attach(&hook, &filter);
+    }
     return status == 0 ? tdm_edge_filter(kernel->ports[side], binding, kernel->pick) : status;
 }
 

@@ -295,6 +295,22 @@ def test_a_front_end_cannot_order_a_route_for_another_chains_vlan(bridge):
         until(obeyed, 15)
 
 
+def test_a_tap_loses_no_frame_as_its_first_flow_is_offloaded(tmp_path):
+    """It gets a qdisc then. One way is kept busy, by a flow that has no answer and so stays."""
+    under_way = 400
+    with bench(tmp_path, "kernel", ALLOW, tap=True) as chain:
+        tap, wire = chain.ends["inside"], chain.ends["outside"]
+        frames, unanswered = bridged(), bytes(bridged(size=0)["outside"])
+        chain.cross("outside", frames["outside"])
+        chain.cross("inside", frames["inside"])
+        wire.send([unanswered] * under_way)
+        for frame in [bytes(frames["outside"]), *[unanswered] * BURST] * 400:
+            wire.send([frame])
+            tap.receive(1)
+        assert len(tap.receive(under_way)) == under_way
+        until(lambda: chain.packets("kernel"))
+
+
 def test_with_the_fast_path_off_every_packet_crosses_the_front_end(tmp_path):
     with bench(tmp_path, "kernel", ALLOW, fast_path="off") as chain:
         frames = bridged()
