@@ -1,6 +1,6 @@
 #include "chain/checksums.h"
 
-#include "chain/offload_table.h"
+#include "chain/offload.h"
 #include "packet/checksum.h"
 
 static void count_if_bad(struct tdm_chain *chain, const struct tdm_buffer *buffer)

@@ -12,6 +12,9 @@
 struct tdm_offload *tdm_offload_create(struct tdm_chain *chain);
 void tdm_offload_destroy(struct tdm_offload *offload);
 
+/* Whether the flow is under way, and every step that sees it is done with it. */
+bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow);
+
 /* Sees packets that have just been given their flows. */
 void tdm_offload_arrived(struct tdm_offload *offload, struct tdm_buffer *const *buffers,
                          unsigned count);

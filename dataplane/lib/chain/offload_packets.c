@@ -55,10 +55,8 @@ static bool pays(const struct tdm_offload *offload, const struct tdm_track *trac
 static bool is_ordinary(const struct tdm_buffer *buffer)
 {
     const struct tdm_packet *packet = &buffer->packet;
-    uint8_t telling = TDM_TCP_SYN | TDM_TCP_FIN | TDM_TCP_RST | TDM_TCP_ACK;
     return (packet->flags & (TDM_P_PLAIN | TDM_P_WRAPPED | TDM_P_BAD_SUM)) == TDM_P_PLAIN &&
-           (!tdm_packet_is_tcp(packet) ||
-            (tdm_packet_tcp_flags(packet) & telling) == TDM_TCP_ACK) &&
+           (!tdm_packet_is_tcp(packet) || tdm_packet_is_mid_connection(packet)) &&
            !(buffer->track.flags & TDM_T_STRAY) && !buffer->local;
 }
 

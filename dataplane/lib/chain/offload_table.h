@@ -89,9 +89,6 @@ static inline unsigned bucket_of(uint16_t source_port, uint16_t destination_port
 
 /* offload_table.c */
 
-/* Whether the flow is under way, and every step that sees it is done with it. */
-bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow);
-
 /* NULL if the table is full. */
 struct entry *tdm_offload_add_entry(struct tdm_offload *offload, struct tdm_flow *flow);
 

@@ -122,3 +122,10 @@ static inline uint8_t tdm_packet_tcp_flags(const struct tdm_packet *packet)
 {
     return tdm_packet_is_tcp(packet) ? packet->data[packet->l4 + 13] : 0;
 }
+
+/* A TCP segment with ACK that neither opens nor closes its connection. */
+static inline bool tdm_packet_is_mid_connection(const struct tdm_packet *packet)
+{
+    uint8_t telling = TDM_TCP_SYN | TDM_TCP_FIN | TDM_TCP_RST | TDM_TCP_ACK;
+    return (tdm_packet_tcp_flags(packet) & telling) == TDM_TCP_ACK;
+}

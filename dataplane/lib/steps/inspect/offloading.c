@@ -22,8 +22,7 @@ static bool is_still_let_go(const struct inspect *inspect, const struct flow_sta
 bool tdm_inspect_stays_let_go(struct inspect *inspect, const struct tdm_buffer *buffer,
                               struct flow_state *state)
 {
-    uint8_t telling = TDM_TCP_SYN | TDM_TCP_FIN | TDM_TCP_RST | TDM_TCP_ACK;
-    bool ordinary = (tdm_packet_tcp_flags(&buffer->packet) & telling) == TDM_TCP_ACK &&
+    bool ordinary = tdm_packet_is_mid_connection(&buffer->packet) &&
                     buffer->track.flow.flow->state != TDM_FLOW_CLOSED;
     uint16_t hellos = TDM_BYPASS_ENCRYPTED;
     bool still = is_still_let_go(inspect, state);
