@@ -53,8 +53,11 @@ class Engine(Protocol):
     def guest_files(self) -> GuestFiles:
         """What a guest needs to run it."""
 
-    def write_config(self, folder: Path, path_map: PathMap = HOST) -> None:
-        """Write all that the step's workers share into a new folder. May raise RefusalError."""
+    def write_config(
+        self, folder: Path, path_map: PathMap = HOST, running: Path | None = None
+    ) -> None:
+        """Write all that the step's workers share into a new folder. For a reload, `running` is
+        the one that it replaces. May raise RefusalError."""
 
     def config_text(self, folder: Path) -> str:
         """Its configuration, for people to read. It may use the new folder."""

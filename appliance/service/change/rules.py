@@ -70,7 +70,7 @@ class Reloader:
         for index, folder in folders.items():
             path_map = checked.runtime.path_map(instance, instance.worker_name(index, 0))
             with inspection.refusals(checked.file, index):
-                checked.engines[index].write_config(folder, path_map)
+                checked.engines[index].write_config(folder, path_map, instance.engine_folder(index))
         return folders
 
     def load(self, folders: dict[int, Path]) -> None:

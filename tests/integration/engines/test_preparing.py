@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+import yaml
 
 from appliance.chain import chainfile
 from appliance.core.errors import BadInputError
@@ -33,6 +34,14 @@ def test_engines_are_given_the_copies(path, tmp_path):
     engine.write_config(tmp_path / "engine")
     assert RULE % 1 in (tmp_path / "engine" / engine.RULES).read_text()
     assert "sig_id 77" in (tmp_path / "engine/threshold-file").read_text()
+
+
+def test_a_reload_keeps_the_plug_in_that_its_workers_restart_with(path, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    (old / "suricata.yaml").write_text("%YAML 1.1\n---\nplugins: [/for/suricata-7.so]\n")
+    inspection.prepare(resolve(path).file)[0].write_config(new, running=old)
+    assert yaml.safe_load((new / "suricata.yaml").read_text())["plugins"] == ["/for/suricata-7.so"]
 
 
 def test_what_cannot_be_read_has_no_digest_and_is_refused_by_its_own_name(path):

@@ -169,7 +169,9 @@ class Snort:
         self._rejected += rejected
         return self.read_log(self._said)
 
-    def write_config(self, folder: Path, path_map: PathMap = HOST) -> None:
+    def write_config(
+        self, folder: Path, path_map: PathMap = HOST, running: Path | None = None
+    ) -> None:
         """A bad rule would kill a running Snort, so they are always tried first."""
         self.try_out(folder)
         method = self._settings[config.METHOD]

@@ -128,8 +128,14 @@ class Suricata:
             return {_CACHING: "false"}
         return {_CACHING: "true", f"{_CACHING}-path": str(folder), f"{_CACHING}-max-age": "0"}
 
-    def write_config(self, folder: Path, path_map: PathMap = HOST) -> None:
-        self._write(folder, path_map)
+    def write_config(
+        self, folder: Path, path_map: PathMap = HOST, running: Path | None = None
+    ) -> None:
+        config = self._write(folder, path_map)
+        if running:
+            # The first release's workers run Suricata 7, and name its plug-in only in this file.
+            plugins = yaml.safe_load((running / "suricata.yaml").read_text())["plugins"]
+            write_yaml(folder / "suricata.yaml", config | {"plugins": plugins})
         if not path_map.is_guest:
             hyperscan.tidy(CACHE)
 
