@@ -287,11 +287,11 @@ static void begin_question(struct request *request, uint16_t subject)
     put_number(request, (uint64_t)subject << 48, 8);
 }
 
-void tdm_openflow_read_meter(struct tdm_openflow *openflow, uint32_t route)
+void tdm_openflow_read_meters(struct tdm_openflow *openflow)
 {
     struct request request;
     begin_question(&request, ABOUT_METERS);
-    put_number(&request, (uint64_t)meter_of(route) << 32, 8);
+    put_number(&request, (uint64_t)ANY << 32, 8);
     submit(openflow, &request);
 }
 

@@ -48,5 +48,5 @@ void tdm_openflow_delete_meter(struct tdm_openflow *openflow, uint32_t route);
 void tdm_openflow_delete_rule(struct tdm_openflow *openflow, uint32_t route);
 
 /* The answers come to the listener. */
-void tdm_openflow_read_meter(struct tdm_openflow *openflow, uint32_t route);
+void tdm_openflow_read_meters(struct tdm_openflow *openflow);
 void tdm_openflow_read_rule(struct tdm_openflow *openflow, uint32_t route);

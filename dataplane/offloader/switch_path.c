@@ -136,8 +136,8 @@ static void refused(void *context, unsigned type, unsigned code)
     own->was_refused = true;
 }
 
-/* Just before the gathered requests are sent. */
-static void follow_ending(struct switch_path *own, uint32_t number)
+/* Just before the gathered requests are sent. True if its meter is due to be read. */
+static bool follow_ending(struct switch_path *own, uint32_t number)
 {
     struct ending *ending = &own->endings[number];
     if (!ending->since_ns)
@@ -145,10 +145,11 @@ static void follow_ending(struct switch_path *own, uint32_t number)
     uint64_t waited_ms = (own->now_ns - ending->since_ns) / TDM_MILLISECOND;
     if (own->metered && !ending->awaited && waited_ms >= SETTLE_MS) {
         ending->awaited = true;
-        tdm_openflow_read_meter(&own->openflow, number);
-    } else if (!own->metered && waited_ms / 2 >= SETTLE_MS) {
-        end(own, number);
+        return true;
     }
+    if (!own->metered && waited_ms / 2 >= SETTLE_MS)
+        end(own, number);
+    return false;
 }
 
 /* For when it is not known which rules the switch has. A new connection deletes them all. */
@@ -166,16 +167,18 @@ static void start_afresh(struct switch_path *own)
     ready(&own->path, own->now_ns);
 }
 
+/* One question reads all meters. With one for each, an urgent change would queue behind them. */
 static void send_gathered(struct switch_path *own, bool any_runs)
 {
+    bool reads = any_runs && own->now_ns - own->read_ns >= READ_MS * TDM_MILLISECOND;
     for (uint32_t i = 0; i < own->path.reach; i++) {
         if (own->path.routes[i].state == TDM_ROUTE_ENDING)
-            follow_ending(own, i);
+            reads |= follow_ending(own, i);
     }
-    if (any_runs && own->now_ns - own->read_ns >= READ_MS * TDM_MILLISECOND) {
+    if (reads) {
         own->read_ns = own->now_ns;
         if (own->metered)
-            tdm_openflow_read_meter(&own->openflow, TDM_EVERY_ROUTE);
+            tdm_openflow_read_meters(&own->openflow);
         else
             tdm_openflow_read_rule(&own->openflow, TDM_EVERY_ROUTE);
     }

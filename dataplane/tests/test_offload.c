@@ -311,26 +311,38 @@ TEST(an_offloader_that_cannot_work_is_reported_and_flows_stay)
     expect_count("offload.refused", 1);
 }
 
-TEST(the_table_is_bounded_and_a_flow_that_finds_no_room_passes)
+static void overfill_table(enum tdm_path path, unsigned room)
 {
-    enum { FLOWS = TDM_OFFLOAD_FLOWS_MAX + 3 };
+    unsigned flows = room + 3;
     offloader_start();
-    rig.max_flows = 2 * FLOWS;
+    offloader.path = path;
+    rig.max_flows = 2 * flows;
     rig_start(ALLOW_ALL);
-    for (unsigned i = 0; i < FLOWS; i++) {
+    for (unsigned i = 0; i < flows; i++) {
         rig_input(TDM_INSIDE, UDP(CLIENT, SERVER, (uint16_t)(i + 1), 443));
         tdm_flow_table_at(rig.chain->tracker.flows, i)->bytes += (uint64_t)LONG_ENOUGH * SEGMENT;
         rig_input(TDM_OUTSIDE, UDP(SERVER, CLIENT, 443, (uint16_t)(i + 1), .len = 1));
         rig_input(TDM_INSIDE, UDP(CLIENT, SERVER, (uint16_t)(i + 1), 443, .len = 1));
         rig_settle();
     }
-    assert_int_equal(rig.output_count, 3 * FLOWS);
-    assert_int_equal(offloader_count(), TDM_ROUTES_MAX);
-    expect_count("offload.flows", TDM_OFFLOAD_FLOWS_MAX);
+    assert_int_equal(rig.output_count, 3 * flows);
+    assert_int_equal(offloader_count(), 2 * room);
+    expect_count("offload.flows", room);
+    expect_count("offload.max", room);
     expect_count("offload.refused", 3);
     rig_block(SERVER, 60);
     rig_settle();
     assert_int_equal(offloader_count(), 0);
+}
+
+TEST(the_table_is_bounded_and_a_flow_that_finds_no_room_passes)
+{
+    overfill_table(TDM_PATH_KERNEL, 4096);
+}
+
+TEST(the_switch_gets_no_more_flows_than_it_can_stop_in_time)
+{
+    overfill_table(TDM_PATH_SWITCH, 1024);
 }
 
 TEST(a_front_end_that_stops_waits_for_the_last_counts)
@@ -367,6 +379,7 @@ int main(void)
         RIG_TEST(flows_go_again_after_the_offloader_has_ended_them_or_is_new),
         RIG_TEST(an_offloader_that_cannot_work_is_reported_and_flows_stay),
         RIG_TEST(the_table_is_bounded_and_a_flow_that_finds_no_room_passes),
+        RIG_TEST(the_switch_gets_no_more_flows_than_it_can_stop_in_time),
         RIG_TEST(a_front_end_that_stops_waits_for_the_last_counts),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);

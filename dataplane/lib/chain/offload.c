@@ -173,7 +173,7 @@ json_t *tdm_offload_report(const struct tdm_offload *offload)
     }
     json_t *out = json_pack("{ss?}", "problem", *problem ? problem : NULL);
     tdm_json_set_count(out, "flows", running);
-    tdm_json_set_count(out, "max", TDM_OFFLOAD_FLOWS_MAX);
+    tdm_json_set_count(out, "max", flows_max(offload));
     tdm_json_set_count(out, "started", offload->started);
     tdm_json_set_count(out, "refused", offload->refused);
     tdm_json_set_count(out, "taken_back", offload->taken_back);

@@ -41,7 +41,7 @@ bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow
 
 struct entry *tdm_offload_add_entry(struct tdm_offload *offload, struct tdm_flow *flow)
 {
-    if (offload->used == TDM_OFFLOAD_FLOWS_MAX)
+    if (offload->used >= flows_max(offload))
         return NULL;
     unsigned free_count = offload->reach - offload->used++;
     unsigned index = free_count ? offload->free_entries[free_count - 1] : offload->reach++;

@@ -4,7 +4,7 @@
 #include "chain/offload.h"
 #include "link/port.h"
 
-enum { PORT_BUCKETS = 4096, HELD_MAX = 64 };
+enum { PORT_BUCKETS = 4096, HELD_MAX = 64, SWITCH_FLOWS_MAX = 1024 };
 
 enum route_state {
     ROUTE_UNUSED,
@@ -80,6 +80,12 @@ struct tdm_offload {
 static inline struct entry *entry_of(struct tdm_offload *offload, const struct tdm_flow *flow)
 {
     return &offload->entries[flow->offload - 1];
+}
+
+/* The switch needs about 30 us to let go of each flow, and a block must hold within 100 ms. */
+static inline unsigned flows_max(const struct tdm_offload *offload)
+{
+    return offload->offloader.path == TDM_PATH_SWITCH ? SWITCH_FLOWS_MAX : TDM_OFFLOAD_FLOWS_MAX;
 }
 
 static inline unsigned bucket_of(uint16_t source_port, uint16_t destination_port)
