@@ -76,7 +76,11 @@ static inline struct tdm_buffer *tdm_buffer_start(struct rte_mbuf *mbuf, enum td
                                                   uint64_t time_ns, uint32_t tag)
 {
     struct tdm_buffer *buffer = tdm_buffer_of(mbuf);
-    *buffer = (struct tdm_buffer){.time_ns = time_ns, .tag = tag, .side = (uint8_t)side};
+    /* The parser clears `packet`. For the whole structure, GCC would use a slow `rep stos`. */
+    memset((char *)buffer + sizeof buffer->packet, 0, sizeof *buffer - sizeof buffer->packet);
+    buffer->time_ns = time_ns;
+    buffer->tag = tag;
+    buffer->side = (uint8_t)side;
     tdm_packet_parse(&buffer->packet, rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->data_len);
     return buffer;
 }

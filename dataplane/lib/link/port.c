@@ -48,7 +48,7 @@ struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struc
     char name[RTE_MEMPOOL_NAMESIZE];
     snprintf(name, sizeof name, "tandem%u", pools++);
     struct rte_mempool *pool = rte_pktmbuf_pool_create(
-        name, count, POOL_CACHE, (uint16_t)RTE_ALIGN(private_size, RTE_MBUF_PRIV_ALIGN),
+        name, count, POOL_CACHE, (uint16_t)RTE_CACHE_LINE_ROUNDUP(private_size),
         RTE_PKTMBUF_HEADROOM + TDM_MESSAGE_MAX + RTE_CACHE_LINE_SIZE, SOCKET_ID_ANY);
     if (!pool)
         tdm_fail(error, "no memory for %u packet buffers: %s", count, rte_strerror(rte_errno));

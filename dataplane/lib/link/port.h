@@ -16,7 +16,8 @@ json_t *tdm_config_load(const char *path, struct tdm_error *error);
  * virtio-user device among them. */
 bool tdm_eal_start(const json_t *arguments, struct tdm_error *error);
 
-/* Each mbuf holds TDM_MESSAGE_MAX bytes, with headroom for one more chain header. */
+/* Each mbuf holds TDM_MESSAGE_MAX bytes, with headroom for one more chain header. Its data begins
+ * a cache line, so one prefetch brings a frame's headers. */
 struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struct tdm_error *error);
 
 /* Starts the named device with one queue each way. */
