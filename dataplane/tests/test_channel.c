@@ -14,6 +14,14 @@ static void lose_the_first_of_two(unsigned *to_lose)
     rig_send(TDM_INSIDE, SAY(1, "b"));
 }
 
+TEST(a_frame_begins_a_cache_line_whatever_the_size_of_its_buffer)
+{
+    rig_start(INSPECT());
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(rig.chain->host.pool);
+    assert_int_equal(rte_pktmbuf_mtod(mbuf, uintptr_t) % RTE_CACHE_LINE_SIZE, 0);
+    rte_pktmbuf_free(mbuf);
+}
+
 TEST(a_later_answer_shows_up_a_loss)
 {
     rig_start(INSPECT());
@@ -310,6 +318,7 @@ TEST(a_silent_worker_on_rings_wakes_to_the_requests_as_they_were)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        RIG_TEST(a_frame_begins_a_cache_line_whatever_the_size_of_its_buffer),
         RIG_TEST(a_later_answer_shows_up_a_loss),
         RIG_TEST(an_open_step_passes_a_lost_packet_in_order),
         RIG_TEST(a_heartbeat_shows_up_a_loss_on_a_silent_link),

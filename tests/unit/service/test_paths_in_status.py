@@ -13,17 +13,9 @@ from appliance.guests import untrusted
 from appliance.runtime.instance import Instance, Record
 from appliance.runtime.status import Flow
 from appliance.service import health
+from sample_status import FIRST_RELEASE
 from webui.api import metrics
 
-FIRST_RELEASE = {
-    "packets_in": 9,
-    "packets_made": 0,
-    "packets_out": 9,
-    "in_flight": 0,
-    "dropped": {},
-    "flows": {"active": 1, "max": 1024, "created": 1, "evicted": 0, "refused": 0},
-    "steps": [],
-}
 OFFLOAD = {"flows": 2, "max": 4096, "started": 5, "refused": 0, "taken_back": 1, "problem": None}
 
 

@@ -19,6 +19,7 @@ from appliance.guests import untrusted
 from appliance.runtime import counters, fail_open
 from appliance.runtime.instance import Instance, Record
 from appliance.runtime.status import ChainStatus, Flow
+from sample_status import FIRST_RELEASE
 from webui.api import metrics
 
 TOP = Path(appliance.__file__).parents[1]
@@ -104,15 +105,7 @@ HEALTH = {
 
 
 def front_reply(step, counted):
-    return {
-        "packets_in": 9,
-        "packets_made": 0,
-        "packets_out": 9,
-        "in_flight": 0,
-        "dropped": {},
-        "flows": {"active": 1, "max": 1024, "created": 1, "evicted": 0, "refused": 0},
-        "steps": [{"kind": next(iter(step))} | deepcopy(counted)],
-    }
+    return FIRST_RELEASE | {"steps": [{"kind": next(iter(step))} | deepcopy(counted)]}
 
 
 def live(step, reply, engine=None):
