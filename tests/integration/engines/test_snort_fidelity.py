@@ -136,7 +136,10 @@ def replay_across_a_reload(folder, capture, step, after):
         feeder.send(signal.SIGSTOP)
         try:
             worker.send(signal.SIGHUP)
-            while "Reload Complete" not in instance.log(worker.name).read_text():
+            log = instance.log(worker.name)
+            # Compiling may take so long that even a trickle would end the replay.
+            until(lambda: log.read_text().count("Pattern Matching Memory") == 2, 300)
+            while "Reload Complete" not in log.read_text():
                 time.sleep(1)
                 feeder.send(signal.SIGCONT)  # Snort changes over at its next packet
                 time.sleep(0.002)
