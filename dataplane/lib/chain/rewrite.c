@@ -37,14 +37,6 @@ bool tdm_tuple_read(struct tdm_tuple *tuple, const struct tdm_packet *packet)
     return (quote.flags & TDM_P_L3_SUM_OK) && read_ends(tuple, &quote, true);
 }
 
-static void adjust(uint8_t *sum, uint32_t old, uint32_t new)
-{
-    uint32_t total = (uint16_t)~tdm_get16(sum);
-    total += (~old >> 16) + (~old & 0xffff) + (new >> 16) + (new & 0xffff);
-    total = (total & 0xffff) + (total >> 16);
-    tdm_put16(sum, (uint16_t) ~(total + (total >> 16)));
-}
-
 static void rewrite_transport(struct tdm_packet *packet, enum tdm_end end, uint32_t old_address,
                               struct tdm_endpoint to)
 {
@@ -54,9 +46,9 @@ static void rewrite_transport(struct tdm_packet *packet, enum tdm_end end, uint3
     uint8_t *sum = header + (ping ? 2 : udp ? 6 : 16);
     bool quoted_whole = sum + 2 <= packet->data + packet->end;
     if (quoted_whole && (!udp || tdm_get16(sum))) {
-        adjust(sum, tdm_get16(port), to.port);
+        tdm_checksum_adjust(sum, tdm_get16(port), to.port);
         if (!ping)
-            adjust(sum, old_address, to.address);
+            tdm_checksum_adjust(sum, old_address, to.address);
         if (!tdm_get16(sum) && packet->proto != IPPROTO_TCP)
             tdm_put16(sum, 0xffff); /* 0 means none in UDP, and cannot be the sum of zeros */
     }
@@ -70,7 +62,7 @@ static void rewrite(struct tdm_packet *packet, enum tdm_end end, struct tdm_endp
     uint8_t *address = end == TDM_SOURCE ? tdm_packet_src(packet) : tdm_packet_dst(packet);
     uint32_t old = tdm_get32(address);
     tdm_put32(address, to.address);
-    adjust(packet->data + packet->l3 + IP_SUM, old, to.address);
+    tdm_checksum_adjust(packet->data + packet->l3 + IP_SUM, old, to.address);
     if (ports)
         rewrite_transport(packet, end, old, to);
 }
@@ -89,7 +81,7 @@ void tdm_rewrite_end(struct tdm_buffer *buffer, enum tdm_end end, struct tdm_end
 static void rewrite_field(struct tdm_packet *packet, unsigned offset, uint16_t value)
 {
     uint8_t *ip = packet->data + packet->l3;
-    adjust(ip + IP_SUM, tdm_get16(ip + offset), value);
+    tdm_checksum_adjust(ip + IP_SUM, tdm_get16(ip + offset), value);
     tdm_put16(ip + offset, value);
 }
 

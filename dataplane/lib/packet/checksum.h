@@ -1,6 +1,7 @@
 /* Internet checksums (RFC 1071) of parsed packets. */
 #pragma once
 
+#include "base/bytes.h"
 #include "packet/packet.h"
 
 /* Sets TDM_P_L3_SUM_OK, TDM_P_L4_SUM_OK and TDM_P_BAD_SUM. */
@@ -23,3 +24,12 @@ void tdm_checksum_start(struct tdm_packet *packet);
 /* Sums `len` bytes and stores the result `field` bytes into them, as a NIC does for a sender that
  * has left the pseudo-header's sum there. */
 void tdm_checksum_finish(uint8_t *start, uint32_t len, uint32_t field);
+
+/* Updates a checksum for a field, or a sum of 16-bit words, that has changed (RFC 1624). */
+static inline void tdm_checksum_adjust(uint8_t *sum, uint32_t old, uint32_t new)
+{
+    uint32_t total = (uint16_t)~tdm_get16(sum);
+    total += (~old >> 16) + (~old & 0xffff) + (new >> 16) + (new & 0xffff);
+    total = (total & 0xffff) + (total >> 16);
+    tdm_put16(sum, (uint16_t) ~(total + (total >> 16)));
+}

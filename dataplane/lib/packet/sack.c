@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "base/bytes.h"
+#include "packet/checksum.h"
 
 enum { TCP_LEN = 20, TCP_SUM = 16, BLOCK_LEN = 8 };
 enum { OPTION_END = 0, OPTION_NOP = 1, OPTION_SACK = 5, OPTION_AUTHENTICATION = 29 };
@@ -26,18 +27,12 @@ static uint8_t *find_sack(uint8_t *option, const uint8_t *end)
     return sack;
 }
 
-static uint16_t fold(uint32_t sum)
-{
-    sum = (sum & 0xffff) + (sum >> 16);
-    return (uint16_t)(sum + (sum >> 16));
-}
-
-static uint16_t sum_of(const uint8_t *options, const uint8_t *end)
+static uint32_t sum_of(const uint8_t *options, const uint8_t *end)
 {
     uint32_t sum = 0;
     for (; options < end; options += 2)
         sum += tdm_get16(options);
-    return fold(sum);
+    return sum;
 }
 
 void tdm_sack_remove_from(struct tdm_packet *segment, uint32_t seq)
@@ -47,7 +42,7 @@ void tdm_sack_remove_from(struct tdm_packet *segment, uint32_t seq)
     uint8_t *sack = find_sack(options, end);
     if (!sack)
         return;
-    uint16_t old_sum = sum_of(options, end);
+    uint32_t old_sum = sum_of(options, end);
     size_t len = sack[1], kept = 2;
     for (size_t at = 2; at < len; at += BLOCK_LEN) {
         if ((int32_t)(tdm_get32(sack + at) - seq) < 0) {
@@ -60,6 +55,5 @@ void tdm_sack_remove_from(struct tdm_packet *segment, uint32_t seq)
     sack[1] = (uint8_t)kept;
     kept = kept > 2 ? kept : 0;
     memset(sack + kept, OPTION_NOP, len - kept);
-    uint32_t sum = (uint16_t)~tdm_get16(header + TCP_SUM) + (uint16_t)~old_sum;
-    tdm_put16(header + TCP_SUM, (uint16_t)~fold(sum + sum_of(options, end)));
+    tdm_checksum_adjust(header + TCP_SUM, old_sum, sum_of(options, end));
 }
