@@ -14,6 +14,8 @@
 #include "tm-modules.h"
 #include "util-time.h"
 
+#include "rule_loading.h"
+
 static const char *config_path;
 static int (*stock_replace_setup)(DetectEngineCtx *, Signature *, const char *);
 
@@ -96,6 +98,7 @@ static void plugin_init(void)
                    error.text);
     if (tdm_suricata_is_set("tandem.ips"))
         EngineModeSetIPS();
+    tdm_suricata_content_search_register();
     if (!tdm_suricata_letting_go_register())
         FatalError("Tandem: cannot follow Suricata's flows");
     static SCCapturePlugin method = {

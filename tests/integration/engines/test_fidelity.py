@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import random
 import subprocess
 import tarfile
 from collections import Counter
@@ -132,6 +133,37 @@ def test_suricata_verify(corpus, replay, tmp_path, case):
     assert len(result.alerts) == int(case["alerts_seen"])
     blocked = [alert for alert in result.alerts if alert["alert"]["action"] == "blocked"]
     assert len(blocked) == int(case["of_them_blocked"])
+
+
+def test_random_contents_match_where_they_do_in_stock_suricata(replay, tmp_path):
+    """The plug-in has its own search for them. Distances show which occurrence it has found."""
+    dice = random.Random(1)
+    letters = b"aAbB@`[{\x00\xc1\xe1"  # pairs that differ as cases do, and are not all letters
+    words = [bytes(dice.choices(letters, k=size)) for size in (1, 1, 2, 2, 3, 3, 5, 8, 17, 40)]
+
+    def content(is_first):
+        word = dice.choice(words)
+        start, end = ("offset", "depth") if is_first else ("distance", "within")
+        limits = [f"{start}:{dice.randrange(9)};", f"{end}:{len(word) + dice.randrange(70)};"]
+        chosen = [each for each in (*limits, "nocase;") if dice.random() < 0.5]
+        negation = "!" if not is_first and dice.random() < 0.2 else ""
+        return f'content:{negation}"|{word.hex(" ")}|"; {" ".join(chosen)} '
+
+    def payload():
+        parts = dice.choices(words, k=dice.choice((1, 2, 4, 8, 30)))
+        return b"".join(dice.choice((each, each, each.swapcase(), each[1:])) for each in parts)
+
+    ports = range(2000, 2012)
+    rules = "".join(
+        f"alert udp any any -> any {port} ({content(True)}{content(False)}sid:{port}{n};)\n"
+        for port in ports
+        for n in range(12)  # fewer than one packet's queue of alerts holds
+    )
+    packets = [Flow(port).udp(CLIENT, payload()) for port in ports for _ in range(40)]
+    capture, step = write_pcap(tmp_path / "random.pcap", packets), inspect_step(tmp_path, rules)
+    alerts, _ = stock(tmp_path, capture, step["inspect"]["rules"][0])
+    assert len({alert["alert"]["signature_id"] for alert in alerts}) > 100
+    assert essence(replay(capture, step).alerts) == essence(alerts)
 
 
 AWKWARD_RULES = """
