@@ -8,6 +8,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 dpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
 seccomp = dependency('libseccomp', version: '>=2.5')
+hyperscan = dependency('libhs', include_type: 'system')
 others = [dependency('jansson'), dependency('libxxhash').partial_dependency(includes: true)]
 others += meson.get_compiler('c').find_library('m')
 base = [dpdk, seccomp, others]

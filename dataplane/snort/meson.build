@@ -1,7 +1,7 @@
-snort_dependencies = [tandem, dependency('libhs', include_type: 'system'), dependency('threads')]
+snort_dependencies = [tandem, hyperscan, dependency('threads')]
 snort_logic = static_library(
   'snort-logic',
-  files('connection_table.c', 'connections.c', 'database.c', 'datagrams.c', 'pattern_search.c',
+  files('connection_table.c', 'connections.c', 'datagrams.c', 'pattern_search.c',
         'prefilter.c', 'sessions.c'),
   dependencies: snort_dependencies, pic: true, gnu_symbol_visibility: 'hidden')
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "database.h"
+#include "match/database.h"
 
 struct pattern {
     char *folded;
@@ -150,7 +150,8 @@ int tdm_search_prepare(struct tdm_search *search, struct _SnortConfig *config,
     }
     struct tdm_error error;
     struct tdm_patterns literals = {texts, lengths, search->group_count,
-                                    HS_FLAG_CASELESS | HS_FLAG_SINGLEMATCH};
+                                    HS_FLAG_CASELESS | HS_FLAG_SINGLEMATCH,
+                                    getenv("TANDEM_HYPERSCAN_CACHE")};
     bool compiled = tdm_database_compile(&search->database, &literals, &error);
     free(texts);
     free(lengths);

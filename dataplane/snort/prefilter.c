@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "database.h"
+#include "match/database.h"
 
 enum state { WAITING, WITHOUT, READY };
 
@@ -58,7 +58,8 @@ static void *compile(void *argument)
     struct tdm_error error;
     struct tdm_patterns patterns = {.texts = (const char *const[]){prefilter->expression},
                                     .count = 1,
-                                    .flags = HS_FLAG_PREFILTER | HS_FLAG_SINGLEMATCH};
+                                    .flags = HS_FLAG_PREFILTER | HS_FLAG_SINGLEMATCH,
+                                    .cache = getenv("TANDEM_HYPERSCAN_CACHE")};
     if (tdm_database_compile(&prefilter->database, &patterns, &error))
         prefilter->state = READY;
     compiling = false;

@@ -8,7 +8,7 @@ foreach file : run_command('sh', '-c', 'cd "$0" && LC_ALL=C ls test_*.c', meson.
 endforeach
 
 cmocka = dependency('cmocka')
-test_dependencies = [capture, tandem_chain, cmocka,
+test_dependencies = [capture, tandem_chain, cmocka, hyperscan,
                      meson.get_compiler('c').find_library('rte_net_ring')]
 support = static_library(
   'support', files('support/eal.c', 'support/engine.c', 'support/frames.c',

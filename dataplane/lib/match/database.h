@@ -1,5 +1,5 @@
-/* SPDX-License-Identifier: GPL-2.0-only */
-/* Hyperscan databases, cached in the folder that TANDEM_HYPERSCAN_CACHE names, if it is set.
+/* Hyperscan databases. Patterns that the process has compiled and still uses are not compiled
+ * again, so a reload of rules compiles only the databases that change.
  *
  * Any thread may compile. One thread scans, and its callback must not scan again. */
 #pragma once
@@ -15,12 +15,13 @@ struct tdm_patterns {
     const size_t *lengths; /* of literals; NULL for regular expressions */
     unsigned count;
     unsigned flags;
+    const char *cache; /* a folder of compiled databases, or NULL */
 };
 
 struct tdm_database {
-    hs_database_t *compiled;
-    bool from_cache;
-    bool fitted; /* the scanning thread's scratch space is large enough for it */
+    struct tdm_shared_database *shared;
+    bool from_cache; /* it did not have to be compiled */
+    bool fitted;     /* the scanning thread's scratch space is large enough for it */
 };
 
 /* A cached file that is damaged, or was made for another CPU, is made again. */

@@ -1,9 +1,10 @@
-/* SPDX-License-Identifier: GPL-2.0-only */
-#include "database.h"
+#include "match/database.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <pthread.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,14 +14,22 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+/* A compiled database, for all who have the same patterns. */
+struct tdm_shared_database {
+    XXH128_hash_t hash; /* first, so that XXH128_cmp() can order them */
+    hs_database_t *compiled;
+    unsigned users;
+};
+
+static void *in_use;
+static pthread_mutex_t in_use_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static hs_scratch_t *scratch;
 
-static bool cache_path(char path[PATH_MAX], const struct tdm_patterns *patterns)
+static XXH128_hash_t hash_of(const struct tdm_patterns *patterns)
 {
-    const char *folder = getenv("TANDEM_HYPERSCAN_CACHE");
-    hs_platform_info_t platform;
-    if (!folder || hs_populate_platform(&platform) != HS_SUCCESS)
-        return false;
+    hs_platform_info_t platform = {0};
+    hs_populate_platform(&platform);
     const uint64_t settings[] = {platform.cpu_features, patterns->flags, !patterns->lengths};
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
@@ -32,9 +41,13 @@ static bool cache_path(char path[PATH_MAX], const struct tdm_patterns *patterns)
         XXH3_128bits_update(&state, &len, sizeof len);
         XXH3_128bits_update(&state, patterns->texts[i], len);
     }
-    XXH128_hash_t hash = XXH3_128bits_digest(&state);
-    return snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".hs", folder, hash.high64,
-                    hash.low64) < PATH_MAX;
+    return XXH3_128bits_digest(&state);
+}
+
+static bool cache_path(char path[PATH_MAX], const char *folder, XXH128_hash_t hash)
+{
+    return folder && snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".hs", folder,
+                              hash.high64, hash.low64) < PATH_MAX;
 }
 
 /* Hyperscan checks the file's version, platform and CRC. */
@@ -102,36 +115,81 @@ static bool compile(hs_database_t **compiled, const struct tdm_patterns *pattern
     return status == HS_SUCCESS;
 }
 
+/* The database in use that has the hash of `wanted`, with one more user. If there is none, that is
+ * `wanted` itself once it is compiled, and NULL before. */
+static struct tdm_shared_database *share(struct tdm_shared_database *wanted)
+{
+    pthread_mutex_lock(&in_use_lock);
+    struct tdm_shared_database **node = wanted->compiled ? tsearch(wanted, &in_use, XXH128_cmp)
+                                                         : tfind(wanted, &in_use, XXH128_cmp);
+    struct tdm_shared_database *shared = node ? *node : NULL;
+    if (shared)
+        shared->users++;
+    pthread_mutex_unlock(&in_use_lock);
+    return shared;
+}
+
+static bool load_or_compile(struct tdm_shared_database *new, const struct tdm_patterns *patterns,
+                            bool *from_cache, struct tdm_error *error)
+{
+    char path[PATH_MAX];
+    bool cached = cache_path(path, patterns->cache, new->hash);
+    new->compiled = cached ? load(path) : NULL;
+    *from_cache = new->compiled != NULL;
+    if (*from_cache)
+        return true;
+    if (!compile(&new->compiled, patterns, error))
+        return false;
+    if (cached)
+        save(path, new->compiled);
+    return true;
+}
+
+static void destroy(struct tdm_shared_database *shared)
+{
+    hs_free_database(shared->compiled);
+    free(shared);
+}
+
 bool tdm_database_compile(struct tdm_database *database, const struct tdm_patterns *patterns,
                           struct tdm_error *error)
 {
-    char path[PATH_MAX];
-    bool cached = cache_path(path, patterns);
-    *database = (struct tdm_database){.compiled = cached ? load(path) : NULL};
-    database->from_cache = database->compiled != NULL;
-    if (database->from_cache)
-        return true;
-    if (!compile(&database->compiled, patterns, error))
-        return false;
-    if (cached)
-        save(path, database->compiled);
-    return true;
+    *database = (struct tdm_database){.from_cache = true};
+    struct tdm_shared_database *new = calloc(1, sizeof *new);
+    if (!new)
+        return tdm_fail(error, "out of memory");
+    new->hash = hash_of(patterns);
+    database->shared = share(new);
+    if (!database->shared && load_or_compile(new, patterns, &database->from_cache, error)) {
+        database->shared = share(new);
+        if (!database->shared)
+            tdm_fail(error, "out of memory");
+    }
+    if (database->shared != new)
+        destroy(new);
+    return database->shared != NULL;
 }
 
 void tdm_database_cleanup(struct tdm_database *database)
 {
-    hs_free_database(database->compiled);
-    database->compiled = NULL;
+    struct tdm_shared_database *shared = database->shared;
+    database->shared = NULL;
+    pthread_mutex_lock(&in_use_lock);
+    if (shared && --shared->users == 0) {
+        tdelete(shared, &in_use, XXH128_cmp);
+        destroy(shared);
+    }
+    pthread_mutex_unlock(&in_use_lock);
 }
 
 hs_error_t tdm_database_scan(struct tdm_database *database, const void *data, uint32_t len,
                              match_event_handler found, void *context)
 {
     if (!database->fitted || !scratch) {
-        hs_error_t status = hs_alloc_scratch(database->compiled, &scratch);
+        hs_error_t status = hs_alloc_scratch(database->shared->compiled, &scratch);
         if (status != HS_SUCCESS)
             return status;
         database->fitted = true;
     }
-    return hs_scan(database->compiled, data, len, 0, scratch, found, context);
+    return hs_scan(database->shared->compiled, data, len, 0, scratch, found, context);
 }
