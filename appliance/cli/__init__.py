@@ -1,5 +1,6 @@
 """The `tandem` command. Each module here adds its commands to it."""
 
+import gc
 import os
 import signal
 import sys
@@ -12,8 +13,13 @@ from tandem_ovs.switch import SwitchError
 
 __all__ = ["backups", "chains", "engines", "hosts", "main", "rules", "steps", "web"]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 def main() -> None:
+    # Python would otherwise search its modules and a large set's rules for cycles again and again.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Every way of being told to stop unwinds like Ctrl-C, so that nothing is left behind.
     for each in INTERRUPTS:
         if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # as under nohup

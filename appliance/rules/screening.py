@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from functools import cache
 
 from appliance.core import settings
 from appliance.rules.syntax import Rejection, Rule
 
 # After any semicolon that either engine could take for the end of an option.
 _UNSAFE = re.compile(
-    r"(?<![^\\]\\);\s*(?:(lua|luajit|luaxform|logto|session|filemd5|filesha1|filesha256|datarep)\s*:"
+    r";(?<![^\\]\\;)\s*+(?=[dfls])"
+    r"(?:(lua|luajit|luaxform|logto|session|filemd5|filesha1|filesha256|datarep)\s*:"
     r"|(dataset)\s*:(?:[^;]|\\;)*\b(?:load|save|state)\b)",
     re.I,
 )
@@ -43,8 +45,8 @@ def _unsafe(rule: Rule) -> str | None:
     return None
 
 
-def _undefined(rule: Rule, variables: Collection[str] | None) -> str | None:
-    for name in re.findall(r"\$(\w+)", rule.header):
+def _undefined(header: str, variables: Collection[str] | None) -> str | None:
+    for name in re.findall(r"\$(\w+)", header):
         if variables is not None and name not in variables:
             return f"the variable ${name} is not defined. Give it in the step's `options`"
     return None
@@ -55,10 +57,11 @@ def screen(
 ) -> tuple[list[Rule], list[Rejection]]:
     """The enabled rules and filters that an engine may see, and the others."""
     allow_unsafe = settings.allows(settings.UNSAFE_RULES)
+    undefined = cache(lambda header: _undefined(header, variables))
     kept, rejected = [], []
     for rule in (each for each in rules if each.enabled):
         reason = rule.problem or (None if allow_unsafe else _unsafe(rule))
-        if reason := reason or objection(rule) or _undefined(rule, variables):
+        if reason := reason or objection(rule) or undefined(rule.header):
             rejected.append(rule.rejection(reason))
         else:
             kept.append(rule)

@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -41,6 +42,10 @@ class RuleFile:
     """How the user knows it, for messages."""
     content: bytes
     """With each line where it was in the original."""
+
+    @cached_property
+    def enabled(self) -> list[Rule]:
+        return list(syntax.read(self.content, self.origin, commented_too=False))
 
 
 def locate(source: str, base: Path) -> Path:
@@ -80,6 +85,13 @@ class RuleSet:
         yield from self.stored
         for file in self.files:
             yield from syntax.read(file.content, file.origin)
+
+    def enabled(self) -> list[Rule]:
+        """The statements that are not switched off. Each file is parsed only once for this."""
+        found = [each for each in self.stored if each.enabled]
+        for file in self.files:
+            found += file.enabled
+        return found
 
     def add(self, source: str, base: Path) -> None:
         """Add a source, relative to `base`. Raises ValueError, with the cure, if it is unusable."""

@@ -166,7 +166,8 @@ def share_bits(rules: RuleSet) -> None:
     if not rules.versions or len(rules.versions) + len(rules.files) < 2:
         return
     merged: dict[str, Rule] = {}
-    for rule in sorted(rules.statements(), key=lambda each: each.enabled):
+    disabled = (each for each in rules.stored if not each.enabled)
+    for rule in (*disabled, *rules.enabled()):
         merged[rule.identity or ""] = rule
     needed, woken = flowbits.resolve(merged)[0], []
     for index, rule in enumerate(rules.stored):

@@ -1,8 +1,9 @@
 """Reads rules as people type them, and gives each one spelling. An engine judges the rest."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 ACTIONS = (
@@ -12,10 +13,13 @@ ACTIONS = (
 FILTERS = ("event_filter", "rate_filter", "suppress", "threshold")
 LENGTH_MAX = 32_000
 
+_FILTER_STARTS = tuple(f"{each} " for each in FILTERS)
 _COMMENTED = re.compile(rf"#[#\s]*((?:{'|'.join(ACTIONS)})\s.*\bsid\s*:\s*\d.*)", re.I)
 _COMMENTED_START = re.compile(rf"#[#\s]*(?:{'|'.join(ACTIONS)})\s.*\\$", re.I)
 _FIREWALL_ACTION = re.compile(r"(accept|drop|pass|reject\w*|config):(packet|flow|hook|tx)\b")
-_SEPARATOR = re.compile(r"(?<!\\);")
+_SEPARATOR = re.compile(r";(?<!\\;)")
+_KEYWORD = re.compile(r";(?<!\\;) ([^:;]*)(?=[:;])")
+_USUAL_SID = re.compile(r"[^\\]; sid:([1-9][0-9]{0,10});")
 _REMARK = re.compile(r'(?<!\\);\s*\)\s*#|\)\s*#(?=[^"]*$)')
 _ARROW = re.compile("[\u2013\u2014]>|\u2192")
 _CURLY = re.compile("(!?) *[\u201c\u201d\u201e](.*)[\u201c\u201d]")
@@ -54,7 +58,7 @@ class Rule:
 
     @property
     def is_filter(self) -> bool:
-        return self.action in FILTERS
+        return self.text.startswith(_FILTER_STARTS)
 
     @property
     def header(self) -> str:
@@ -72,6 +76,11 @@ class Rule:
         parts = (each.strip().partition(":") for each in _SEPARATOR.split(body)[:-1])
         return [(name, value) for name, _, value in parts]
 
+    @property
+    def keywords(self) -> list[str]:
+        """The names of its options."""
+        return _KEYWORD.findall("; " + self.text.partition("(")[2])
+
     def values(self, name: str) -> Iterator[str]:
         """Of each option with this name."""
         text, first, at = self.text, self.text.find("(") + 1, 0
@@ -81,7 +90,7 @@ class Rule:
                 yield text[at + len(name) + 1 : end.start()]
 
     def option(self, name: str) -> str:
-        return next(self.values(name), "")
+        return next(self.values(name), "") if name in self.text else ""
 
     def number(self, name: str, default: int) -> int:
         text = self.option(name).strip('"')
@@ -90,6 +99,9 @@ class Rule:
     @property
     def identity(self) -> str | None:
         """`GID:SID`, if it has a SID."""
+        text = self.text
+        if "gid:" not in text and (usual := _USUAL_SID.match(text, text.find("sid:") - 3)):
+            return "1:" + usual[1]
         sid = self.number("sid", -1)
         return f"{self.number('gid', 1)}:{sid}" if sid >= 0 else None
 
@@ -123,6 +135,7 @@ def _join(header: str, options: list[tuple[str, str]]) -> str:
     return f"{header} ({body})"
 
 
+@lru_cache(maxsize=4096)  # most rules share theirs with many others
 def _header(text: str) -> str:
     text = re.sub(r"(?<=[\[,!]) | (?=[\],])", "", " ".join(text.split()))
     words = _ANY.sub("any", _ARROW.sub("->", text)).split(" ", 2)
@@ -192,6 +205,12 @@ def _statements(content: bytes) -> Iterator[tuple[int, str, bool]]:
     parts: list[str] = []
     first, legacy = 0, False
     for number, data in enumerate([*content.split(b"\n"), b""], 1):
+        if not parts and data.isascii():  # as nearly all are
+            if not (line := data.decode().strip()):
+                continue
+            if line[-1] != "\\":
+                yield number, line, False
+                continue
         legacy = legacy and bool(parts)
         try:
             line = data.decode().rstrip()
@@ -216,16 +235,21 @@ def _statements(content: bytes) -> Iterator[tuple[int, str, bool]]:
             parts = []
 
 
-def read(content: bytes, file: str) -> Iterator[Rule]:
+def read(content: bytes, file: str, commented_too: bool = True) -> Iterator[Rule]:
     """A file's statements, and the rules that it has commented out."""
     for line, text, legacy in _statements(content):
         if not text.startswith("#"):
             if text.strip():
                 yield parse(text, file, line, True, legacy)
-        elif commented := _COMMENTED.match(text):
+        elif commented_too and (commented := _COMMENTED.match(text)):
             rule = parse(commented[1], file, line, False, legacy)
             if not rule.problem and rule.identity:
                 yield rule
+
+
+def as_file(rules: Iterable[Rule]) -> bytes:
+    """One on each line."""
+    return "\n".join([*(rule.text for rule in rules), ""]).encode()
 
 
 def as_unicode(content: bytes) -> str:

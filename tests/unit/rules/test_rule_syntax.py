@@ -63,3 +63,15 @@ def test_without_snort_a_check_says_how_little_it_did(monkeypatch):
     monkeypatch.setenv("TANDEM_SNORT", "")
     found = rule_sets.check("starter", "snort")
     assert (found.enabled, found.engine_checked) == (45, False)
+
+
+def test_the_quick_ways_to_keywords_and_sids_agree_with_the_options():
+    pieces = ["sid:1", "sid:20", "sid:03", "gid:2", "xsid:4", 'msg:"a\\; sid:5\\; b"', "sid:x", "a"]
+    chance = random.Random(2)
+    for _ in range(3000):
+        body = "; ".join(chance.choices(pieces, k=chance.randrange(1, 5)))
+        rule = syntax.parse(f"alert ip any ({body};)", "f", 1)
+        first = dict(reversed(rule.options))
+        has_sid = first.get("sid", "").isdigit()
+        assert rule.keywords == [name for name, _ in rule.options]
+        assert rule.identity == (f"{first.get('gid', 1)}:{int(first['sid'])}" if has_sid else None)

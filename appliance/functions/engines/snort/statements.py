@@ -33,7 +33,7 @@ def split(
 ) -> tuple[list[Rule], list[Rejection]]:
     """What Snort is given, and what is left out."""
     kept, rejected = screening.screen(
-        rules.statements(), variables, lambda rule: _objection(rule, in_path), later_wins=True
+        rules.enabled(), variables, lambda rule: _objection(rule, in_path), later_wins=True
     )
     return kept, rules.rejected + rejected
 
