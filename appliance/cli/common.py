@@ -1,5 +1,6 @@
 """The group of commands, and the options that they share."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,9 @@ from appliance.chain import chainfile
 from appliance.chain.fields import NAME
 from appliance.cli import render
 from appliance.core.models import to_json
-from appliance.service import replay
+from appliance.core.progress import Progress, shown_by
+
+QUICK_SECONDS = 2
 
 PATH = click.Path(path_type=Path, readable=False)
 runtime_option = click.option(
@@ -40,8 +43,9 @@ def print_json(value: object) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[replay.Progress]:
-    """A bar on a terminal, and a line for each stage elsewhere."""
+def progress() -> Iterator[Progress]:
+    """A bar on a terminal, and a line for each stage elsewhere. It shows the stages that the code
+    within announces, too."""
     columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn())
     with bars.Progress(
         *columns,
@@ -61,7 +65,37 @@ def progress() -> Iterator[replay.Progress]:
                     render.err.print(stage)
             bar.update(bar.task_ids[-1], completed=done)
 
-        yield show
+        with shown_by(show):
+            yield show
+
+
+@contextmanager
+def progress_if_slow() -> Iterator[None]:
+    """For a command that is mostly quick, and then has nothing to say on standard error."""
+    lock, is_slow = threading.Lock(), False
+    latest: tuple[str, int, int | None] | None = None
+
+    def note(stage: str, done: int, total: int | None) -> None:
+        nonlocal latest
+        with lock:
+            latest = (stage, done, total)
+            if is_slow:
+                show(*latest)
+
+    def begin_to_show() -> None:
+        nonlocal is_slow
+        with lock:
+            is_slow = True
+            if latest:
+                show(*latest)
+
+    with progress() as show, shown_by(note):
+        (timer := threading.Timer(QUICK_SECONDS, begin_to_show)).start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

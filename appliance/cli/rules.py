@@ -9,7 +9,15 @@ import click
 from pydantic import ValidationError
 
 from appliance.cli import render, render_rules
-from appliance.cli.common import PATH, json_option, print_json, progress, tandem, timeout_option
+from appliance.cli.common import (
+    PATH,
+    json_option,
+    print_json,
+    progress,
+    progress_if_slow,
+    tandem,
+    timeout_option,
+)
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.text import read as read_text
 from appliance.rules import browsing, feeds, lists, recipe, store
@@ -86,7 +94,8 @@ def rules() -> None:
 @json_option
 def check(path: str, engine: EngineName, as_json: bool) -> None:
     """Have an engine load a file, folder, archive or stored set. Changes nothing."""
-    result = rule_sets.check(path, engine)
+    with progress_if_slow():
+        result = rule_sets.check(path, engine)
     render.warnings(result.warnings)
     _show(result, as_json, render_rules.checked)
 

@@ -13,7 +13,7 @@ from typing import Any
 from appliance.alerts import eve
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FEEDER, FRONT, Function, Plan
-from appliance.core import files, paths, settings
+from appliance.core import files, paths, progress, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine
@@ -148,6 +148,7 @@ class Launcher:
             if self._has_rings():
                 self._mount_hugepages()
             self._write_engines(list(self._engines))
+            progress.stage("Starting the chain's programs, which load their rules")
             for function in self._plan.functions:
                 self._start_function(function, alerts_folder)
             self._start_switch(pci_devices)
@@ -174,6 +175,8 @@ class Launcher:
         with reservations.reserved(self.instance, extend) as reserved:
             self._cores, self._allocation = reserved
             self._write_engines(engines)
+            if functions:
+                progress.stage("Starting the new programs")
             alerts_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             for function in functions:
                 self._start_function(function, alerts_folder)
@@ -188,6 +191,7 @@ class Launcher:
 
     def _write_engines(self, indexes: list[int]) -> None:
         for index in indexes:
+            progress.stage(f"Preparing the rules of step {index + 1}")
             folder = self.instance.new_engine_folder(index)
             path_map = self._runtime.path_map(self.instance, self.instance.worker_name(index, 0))
             with inspection.refusals(self._file, index):

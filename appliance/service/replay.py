@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from appliance.alerts import eve
@@ -17,6 +17,7 @@ from appliance.chain.deployment import Deployment
 from appliance.chain.model import Chain
 from appliance.chain.replies import Account
 from appliance.core.errors import BadInputError, TandemError
+from appliance.core.progress import Progress as Progress
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import tunnel_ports
 from appliance.host import native, privileges
@@ -26,9 +27,6 @@ from appliance.runtime.launch import Launcher
 from appliance.runtime.status import CaptureScan, ReplaySummary
 from appliance.service import health
 from tandem_ovs.ports import FRAME_MAX
-
-Progress = Callable[[str, int, int | None], None]
-"""Takes what is going on, how much of it is done, and of how much."""
 
 OUTPUTS = ("alerts.jsonl", "forwarded.pcap", "summary.json")
 RECORDS = "records"

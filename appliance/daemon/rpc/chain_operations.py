@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from appliance.chain.fields import NAME
-from appliance.daemon.rpc.registry import job, progress, quick, stage, uploaded
+from appliance.core.progress import stage
+from appliance.daemon.rpc.registry import job, quick, uploaded
 from appliance.runtime import blocking
 from appliance.runtime.status import Block, BlockChange, Flow
 from appliance.service import chains as live_chains
@@ -120,6 +121,6 @@ def try_chain(name: Name, fix_checksums: bool) -> Comparison:
     """The newest version, beside the one that runs."""
     running = saved_chains.running(name)
     wanted = saved_chains.wanted(name, saved_chains.history(name)[0], running)
-    trial = (uploaded(), fix_checksums, progress.get())
+    trial = (uploaded(), fix_checksums, stage)
     before = comparison.outcome(running.file, *trial) if running else None
     return comparison.compare(before, comparison.outcome(wanted.file, *trial))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from appliance.core import authors, log
+from appliance.core import authors, log, progress
 from appliance.core.errors import TandemError
 from appliance.core.models import to_json
 from appliance.daemon.rpc import jobs, operations, registry
@@ -32,7 +32,7 @@ def main() -> None:
     upload = request.upload
     authors.acting_for.set(request.author)
     registry.upload.set(Path(upload) if upload else None)
-    registry.progress.set(lambda stage, done, total: _say(stage=stage, done=done, total=total))
+    progress.listener.set(lambda stage, done, total: _say(stage=stage, done=done, total=total))
     try:
         _say(state="done", result=registry.JOBS[request.operation](**request.arguments))
     except (TandemError, SwitchError, OSError, ValidationError) as error:

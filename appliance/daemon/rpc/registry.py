@@ -8,14 +8,12 @@ from typing import Any, TypeVar
 from pydantic import validate_call
 
 from appliance.core.errors import BadInputError
-from appliance.service.replay import Progress
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 QUICK: dict[str, Callable[..., Any]] = {}
 JOBS: dict[str, Callable[..., Any]] = {}
 
-progress: ContextVar[Progress] = ContextVar("progress", default=lambda *_: None)
 upload: ContextVar[Path | None] = ContextVar("upload", default=None)
 
 
@@ -33,10 +31,6 @@ def job(function: _Function) -> _Function:
     """Runs in a process of its own. The caller gets a job to watch."""
     JOBS[function.__name__] = validate_call(function)
     return function
-
-
-def stage(text: str) -> None:
-    progress.get()(text, 0, None)
 
 
 def uploaded() -> Path:

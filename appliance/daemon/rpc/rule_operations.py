@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from appliance.core.errors import TandemError
+from appliance.core.progress import stage
 from appliance.daemon.rpc.chain_operations import Name
-from appliance.daemon.rpc.registry import job, progress, quick, stage, uploaded
+from appliance.daemon.rpc.registry import job, quick, uploaded
 from appliance.rules import browsing, feeds, lists, store
 from appliance.rules.filters import Filter
 from appliance.rules.recipe import Action, Choice, Identity
@@ -167,15 +168,13 @@ def update_set(name: Name, force: bool) -> SetUpdate:
 
 @job
 def check_set(name: Name, engine: EngineName) -> SetCheck:
-    stage(f"Loading the rules into {engine}")
+    stage("Reading the rules")
     return service_sets.check_set(name, engine).shortened(LISTED_MAX)
 
 
 @job
 def try_set(name: Name, fix_checksums: bool) -> Comparison:
-    return rollout.effect(
-        service_sets.difference(name), uploaded(), None, fix_checksums, progress.get()
-    )
+    return rollout.effect(service_sets.difference(name), uploaded(), None, fix_checksums, stage)
 
 
 @job

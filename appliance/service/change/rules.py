@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from appliance.alerts import eve
-from appliance.core import paths
+from appliance.core import paths, progress
 from appliance.core.errors import TandemError
 from appliance.functions import inspection
 from appliance.runtime import loaded_rules
@@ -52,6 +52,7 @@ class Reloader:
         return now
 
     def _reload(self, index: int, name: str, seconds: float) -> None:
+        progress.stage(f"Loading the rules into {name}")
         told = self._tell(index, name, seconds)
         now = self._wait(index, name)
         if now.coming and time.time() > told.deadline:

@@ -1,0 +1,31 @@
+"""What a command says on standard error while it works."""
+
+import threading
+
+from appliance.cli import common
+from appliance.core import progress
+
+
+def test_each_stage_has_one_line(capsys):
+    with common.progress():
+        for stage, done in (("first", 0), ("first", 1), ("second", 0)):
+            progress.stage(stage, done, 2)
+    progress.stage("unheard")
+    assert capsys.readouterr() == ("", "first\nsecond\n")
+
+
+def test_a_command_that_is_mostly_quick_speaks_only_once_it_is_slow(capsys, monkeypatch):
+    timers = []
+
+    def timer(_seconds, function, real=threading.Timer):
+        timers.append(function)
+        return real(3600, function)
+
+    monkeypatch.setattr(threading, "Timer", timer)
+    with common.progress_if_slow():
+        progress.stage("over")
+        progress.stage("under way")
+        assert capsys.readouterr().err == ""
+        timers[0]()
+        progress.stage("next")
+    assert capsys.readouterr() == ("", "under way\nnext\n")
