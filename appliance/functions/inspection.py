@@ -1,7 +1,7 @@
 """Joins a chain's inspect steps to their engines and rules."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,10 +10,10 @@ from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
-from appliance.core import settings
+from appliance.core import progress, settings
 from appliance.core.errors import TandemError
 from appliance.functions.engines import ENGINES, Engine, LenientEngine
-from appliance.functions.engines.report import PluginError, RefusalError, RuleReport
+from appliance.functions.engines.report import PluginError, RefusalError, RuleReport, Running
 from appliance.rules import store
 from appliance.rules.sources import RuleSet
 
@@ -48,14 +48,23 @@ def _engine(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engin
         raise ChainError(file.path, _with_dotted_options(file), [(where, str(error))]) from None
 
 
-def prepare(file: ChainFile, reads_rules: bool = True) -> dict[int, Engine]:
-    """Read every rule file, and return the engine of each inspect step by the step's index."""
+def prepare(
+    file: ChainFile,
+    reads_rules: bool = True,
+    unchanged: Collection[int] = (),
+) -> dict[int, Engine]:
+    """Read every rule file, and return the engine of each inspect step by the step's index.
+
+    The workers of the `unchanged` steps have their rules already, so those are not judged.
+    """
     engines: dict[int, Engine] = {}
     for index, step in file.chain.inspect_steps():
         where = ("steps", index, "inspect")
         if step.link == "ring" and not file.chain.hugepages:
             raise file.error((*where, "link"), "rings need hugepages. Remove `hugepages: false`")
         rules = RuleSet()
+        if index not in unchanged:
+            progress.stage(f"Reading the rules of step {index + 1}")
         for position, source in enumerate(step.rules if reads_rules else []):
             try:
                 if file.sets is None:
@@ -123,13 +132,17 @@ def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
     return [f"step {index + 1} has no rules, so it will raise no alert", *notes]
 
 
-def try_out(file: ChainFile, index: int, engine: Engine) -> RuleReport:
+def try_out(
+    file: ChainFile, index: int, engine: Engine, running: Running | None = None
+) -> RuleReport:
     """Have the engine load the step's configuration, in a temporary folder."""
+    progress.stage(f"Checking the rules of step {index + 1}")
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
-        return engine.try_out(Path(scratch) / "engine")
+        return engine.try_out(Path(scratch) / "engine", running)
 
 
 def holding_rules(file: ChainFile, index: int, engine: Engine) -> HoldingRules:
+    progress.stage(f"Finding the rules of step {index + 1} that hold flows")
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
         return engine.holding_rules(Path(scratch) / "engine")
 

@@ -21,7 +21,9 @@ class Provenance(BaseModel):
         return cls.model_validate_json((folder / FILE).read_bytes())
 
 
-def write(folder: Path, rules: RuleSet, given: str) -> None:
-    digest = hashlib.sha256(given.encode()).hexdigest()[:12]
-    provenance = Provenance(digest=digest, sets=rules.versions)
+def write(folder: Path, rules: RuleSet, *given: bytes) -> None:
+    digest = hashlib.sha256()
+    for part in given:
+        digest.update(part)
+    provenance = Provenance(digest=digest.hexdigest()[:12], sets=rules.versions)
     files.write(folder / FILE, provenance.model_dump_json(), durable=False)

@@ -47,10 +47,15 @@ static int skip_patterns(MpmConfig *config, MpmCtx *patterns)
 }
 
 /* A check searches nothing, and preparing for that would take most of its time. */
-static TmEcode skip_searches(void)
+static void prepare_no_patterns(void)
 {
     for (unsigned i = 0; i < MPM_TABLE_SIZE; i++)
         mpm_table[i].Prepare = skip_patterns;
+}
+
+static TmEcode skip_searches(void)
+{
+    prepare_no_patterns();
     return enable_replace();
 }
 
@@ -99,6 +104,8 @@ static void plugin_init(void)
     if (tdm_suricata_is_set("tandem.ips"))
         EngineModeSetIPS();
     tdm_suricata_content_search_register();
+    if (SCRunmodeGet() == RUNMODE_CONF_TEST)
+        prepare_no_patterns();
     if (!tdm_suricata_letting_go_register())
         FatalError("Tandem: cannot follow Suricata's flows");
     static SCCapturePlugin method = {

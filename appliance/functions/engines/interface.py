@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 from appliance.chain.matching import Network
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
-from appliance.functions.engines.report import RuleReport
+from appliance.functions.engines.report import RuleReport, Running
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
 from appliance.rules.sources import RuleSet
@@ -62,8 +62,10 @@ class Engine(Protocol):
     def config_text(self, folder: Path) -> str:
         """Its configuration, for people to read. It may use the new folder."""
 
-    def try_out(self, folder: Path) -> RuleReport:
-        """Load the configuration and the rules, in a new folder. May raise RefusalError."""
+    def try_out(self, folder: Path, running: Running | None = None) -> RuleReport:
+        """Load the configuration and the rules, in a new folder. May raise RefusalError.
+
+        It need not load those that are `running`, but it reports on them all."""
 
     def holding_rules(self, folder: Path) -> HoldingRules:
         """All that keep it from letting flows go. After `try_out`, and with another new folder."""

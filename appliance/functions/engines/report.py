@@ -1,6 +1,7 @@
 """What an engine tells the controller."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from appliance.rules.syntax import Rejection
 
@@ -17,6 +18,16 @@ class PluginError(RefusalError):
     """Tandem's own code in the engine has failed, which is not the user's fault."""
 
 
+@dataclass(frozen=True)
+class Verdicts:
+    """What an engine has said of a file of rules, so that it need not be asked again."""
+
+    basis: str
+    """A digest of that file, and of all else that decides whether the engine takes a rule."""
+    refused: list[int]
+    """The lines that it did not take, from 0."""
+
+
 @dataclass
 class RuleReport:
     loaded: int = 0
@@ -29,9 +40,19 @@ class RuleReport:
     """The engine gave up on the set. It may still run, and detect nothing."""
     plugin_failed: bool = False
     """The first of the errors is from Tandem's own code in the engine."""
+    verdicts: Verdicts | None = None
 
     def refusal(self) -> RefusalError:
         return (PluginError if self.plugin_failed else RefusalError)(self.errors)
+
+
+@dataclass(frozen=True)
+class Running:
+    """The rules that a live step has, which those on trial are to replace."""
+
+    folder: Path
+    report: RuleReport
+    in_guests: bool
 
 
 def in_order(rejected: list[Rejection]) -> list[Rejection]:

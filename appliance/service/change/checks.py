@@ -10,7 +10,7 @@ from appliance.chain.ports import is_interface
 from appliance.core.errors import TandemError
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine
-from appliance.functions.engines.report import RuleReport
+from appliance.functions.engines.report import RuleReport, Running
 from appliance.host import facts
 from appliance.runtime import attachments, choice, loaded_rules
 from appliance.runtime.instance import Instance
@@ -39,10 +39,14 @@ class Checked:
         return Launcher(instance, self.file, self.plan, self.engines, self.runtime)
 
 
-def _try_rules(checked: Checked, indexes: list[int]) -> None:
+def _try_rules(instance: Instance, checked: Checked, indexes: list[int]) -> None:
     for index in indexes:
-        checked.reports[index] = inspection.try_out(checked.file, index, checked.engines[index])
-        checked.warnings.extend(inspection.review(checked.file, index, checked.reports[index]))
+        was, running = checked.change.kept.get(index, index), None
+        if before := instance.record.rules.get(was):
+            running = Running(instance.engine_folder(was), before, checked.runtime.name == "vm")
+        report = inspection.try_out(checked.file, index, checked.engines[index], running)
+        checked.reports[index] = report
+        checked.warnings.extend(inspection.review(checked.file, index, report))
 
 
 def for_start(instance: Instance, wanted: Deployment, change: Change) -> Checked:
@@ -59,7 +63,7 @@ def for_start(instance: Instance, wanted: Deployment, change: Change) -> Checked
     checked = Checked(wanted, change, file, planned, engines, runtime)
     checked.launcher(instance).check()
     if change.effect == Effect.RESTART:
-        _try_rules(checked, list(engines))
+        _try_rules(instance, checked, list(engines))
     return checked
 
 
@@ -68,7 +72,7 @@ def _prepare_live(
 ) -> Checked:
     """Only a chain whose steps are edited needs the host's images."""
     file = wanted.file
-    engines = inspection.prepare(file, reads_rules)
+    engines = inspection.prepare(file, reads_rules, change.kept.keys() - change.reloaded)
     runtime = (choice.for_edit if edits else choice.of_live)(instance, file, engines)
     places = layout.arrange(file.chain, instance.record.layout, change.kept)
     planned = plan.live(file.chain, places, offloader.NAME in instance.record.port_numbers)
@@ -95,7 +99,7 @@ def for_update(instance: Instance, wanted: Deployment, change: Change) -> Checke
         checked.launcher(instance).check()
     for index in change.reloaded:
         loaded_rules.require_idle(instance, change.kept[index])
-    _try_rules(checked, change.reloaded)
+    _try_rules(instance, checked, change.reloaded)
     for index in change.reloaded:
         with inspection.refusals(checked.file, index):
             checked.engines[index].check_reload(instance.engine_folder(change.kept[index]))

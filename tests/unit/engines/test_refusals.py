@@ -13,7 +13,7 @@ from appliance.service import doctor
 
 def from_suricata(message):
     line = json.dumps({"log_level": "Error", "engine": {"message": message}})
-    return messages.about_rules(line, []).refusal()
+    return messages.about_rules(line, [])[0].refusal()
 
 
 def from_snort(message):

@@ -196,3 +196,27 @@ def test_sifting_gives_up_on_another_dialect_and_on_bad_settings():
         validation.sift(as_rules(["bad"] * 10_000), scripted)
     with pytest.raises(RefusalError, match="settings"):
         validation.sift(as_rules(["ok"]), lambda _: validation.Complaint("settings", None))
+
+
+def test_a_keyword_that_snort_lacks_costs_one_start_however_many_rules_have_it():
+    texts = ["alert (colour:red;)", 'alert (msg:"a\\; colour:red";)', "alert (colours;)"] * 2000
+    starts = []
+
+    def trial(rules):
+        starts.append(len(rules))
+        index = next((n for n, rule in enumerate(rules) if rule.text == texts[0]), None)
+        return None if index is None else validation.Complaint(reason, index)
+
+    reason = "Unknown rule option: 'colour'."
+    kept, rejected = validation.sift(as_rules(texts), trial)
+    assert [rule.text for rule in kept] == texts[1:3] * 2000
+    assert [(each.line, each.reason) for each in rejected] == [
+        (line, reason) for line in range(1, 6000, 3)
+    ]
+    assert starts == [6000, 4000]
+
+
+def test_bad_rules_are_found_across_batches():
+    words = ["bad" if line % 1999 == 0 else "ok" for line in range(1, 9000)]
+    kept, rejected = validation.sift(as_rules(words), scripted)
+    assert (len(kept), [each.line for each in rejected]) == (8995, [1999, 3998, 5997, 7996])

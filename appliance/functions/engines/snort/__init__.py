@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,7 +16,7 @@ from appliance.chain.steps.status import HoldingRules
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
-from appliance.functions.engines.report import RefusalError, RuleReport, in_order
+from appliance.functions.engines.report import RefusalError, RuleReport, Running, in_order
 from appliance.functions.engines.snort import (
     config,
     holding,
@@ -32,6 +33,8 @@ from appliance.rules import provenance, syntax
 from appliance.rules.sources import RuleSet
 
 CACHE = "databases"
+_QUICKEST = "lowmem"
+"""The search method that takes the least time to build."""
 _LOADED = re.compile(r"^ *(\d{1,9}) Snort rules read", re.M)
 
 
@@ -57,9 +60,19 @@ class Snort:
         self._sizes = sizing.Sizes.of(self._capacity)
         self._settings = config.settings(step, home_net, self._install, self._sizes)
         self._rule_set = rules
-        variables = {key[5:] for key in self._settings if key.startswith("vars.")}
-        self._rules, self._rejected = statements.split(rules, step.mode == "ips", variables)
         self._said = ""
+        self._passed_with = ""
+        """The search method with which Snort has loaded all of the rules that are left."""
+
+    @cached_property
+    def _split(self) -> tuple[list[syntax.Rule], list[syntax.Rejection]]:
+        """Trials move rules from the first list to the second."""
+        variables = {key[5:] for key in self._settings if key.startswith("vars.")}
+        return statements.split(self._rule_set, self._step.mode == "ips", variables)
+
+    @property
+    def _rules(self) -> list[syntax.Rule]:
+        return self._split[0]
 
     def describe(self) -> str:
         if self._install.hooked:
@@ -122,7 +135,7 @@ class Snort:
     ) -> validation.Complaint | None:
         settings = (settings or self._settings) | {config.METHOD: method}
         (folder / "snort.conf").write_text(config.render(settings))
-        (folder / config.RULES).write_bytes("".join(f"{r.text}\n" for r in some).encode())
+        (folder / config.RULES).write_bytes(syntax.as_file(some))
         result = subprocess.run(
             [*self.command(folder, folder), *self._daq(folder), "-T"],
             env={"PATH": os.defpath} | self.environment(cached=method == "hyperscan"),
@@ -155,33 +168,57 @@ class Snort:
         def trial(options: dict[str, str]) -> str:
             step = self._step.model_copy(update={"options": options})
             settings = config.settings(step, self._home_net, self._install, self._sizes)
-            self._trial(folder, [], "lowmem", settings)
+            self._trial(folder, [], _QUICKEST, settings)
             return self._said
 
         return ignored.faults(self._step.options, trial)
 
-    def try_out(self, folder: Path) -> RuleReport:
-        self._write_tables(folder)
-        # The search method that is quickest to build.
-        self._rules, rejected = validation.sift(
-            self._rules, lambda some: self._trial(folder, some, "lowmem")
+    def _sift(self, folder: Path, some: list[syntax.Rule], method: str) -> None:
+        """Leaves out those of them that Snort refuses. `method` is for the trial of the rest."""
+        kept, rejected = validation.sift(
+            some,
+            partial(self._trial, folder, method=_QUICKEST),
+            partial(self._trial, folder, method=method),
         )
-        self._rejected += rejected
+        gone = set(map(id, some)) - set(map(id, kept))
+        left = [rule for rule in self._rules if id(rule) not in gone]
+        self._split = (left, self._split[1] + rejected)
+
+    def _sift_all(self, folder: Path, method: str) -> None:
+        self._sift(folder, self._rules, method)
+        self._passed_with = method
+
+    def _method_to_try(self, in_guests: bool) -> str:
+        """A trial with Hyperscan leaves its databases for every worker on the host."""
+        is_shared = self._settings[config.METHOD] == "hyperscan" and not in_guests
+        return "hyperscan" if is_shared else _QUICKEST
+
+    def try_out(self, folder: Path, running: Running | None = None) -> RuleReport:
+        """Rules that are good one by one can still be too much for Snort together, and that would
+        kill a worker in its reload. So it loads them all, but only once."""
+        self._write_tables(folder)
+        if running and (path := running.folder / config.RULES).exists():
+            good = set(path.read_bytes().decode(errors="replace").split("\n"))
+            new = [rule for rule in self._rules if rule.text not in good]
+            if 0 < len(new) < len(self._rules) // 2:
+                self._sift(folder, new, _QUICKEST)
+        self._sift_all(folder, self._method_to_try(running.in_guests) if running else _QUICKEST)
         return self.read_log(self._said)
 
     def write_config(
         self, folder: Path, path_map: PathMap = HOST, running: Path | None = None
     ) -> None:
         """A bad rule would kill a running Snort, so they are always tried first."""
-        self.try_out(folder)
-        method = self._settings[config.METHOD]
-        if method == "hyperscan" and not path_map.is_guest:  # once, for every worker
-            if complaint := self._trial(folder, self._rules, method):
-                raise complaint.refusal()
+        self._write_tables(folder)
+        method = self._method_to_try(path_map.is_guest)
+        if self._passed_with not in (method, "hyperscan"):
+            self._sift_all(folder, method)
+        if method == "hyperscan":
             hyperscan.tidy(CACHE)
         (folder / "snort.conf").write_text(config.render(self._settings))
+        (folder / config.RULES).write_bytes(rules := syntax.as_file(self._rules))
         holding.write(folder, self._rules, self._settings)
-        provenance.write(folder, self._rule_set, (folder / config.RULES).read_text())
+        provenance.write(folder, self._rule_set, rules)
 
     def holding_rules(self, folder: Path) -> HoldingRules:
         return holding.find(self._rules, self._settings)[0]
@@ -208,7 +245,8 @@ class Snort:
         """Snort holds both sets' flowbits for a moment, and dies if they do not fit."""
         if self.RELOADED.encode() not in self._install.program.read_bytes():
             raise RefusalError(["this Snort was built without reloading. Run `down` and `up`"])
-        old = syntax.read((running / config.RULES).read_bytes(), "")
+        lines = (running / config.RULES).read_bytes().split(b"\n")
+        old = syntax.read(b"\n".join(line for line in lines if b"bits:" in line), "")
         count = len(statements.flowbit_names([*old, *self._rules]))
         size = self._settings["config.flowbits_size"]
         if count > (most := int(size) if size.isdigit() else 1024):
@@ -234,7 +272,7 @@ class Snort:
         if "preprocessor.stream5_global" not in self._step.options:
             notes += sizing.warnings(self._capacity)
         ours = bool(complaints) and complaints[0].from_plugin
-        return RuleReport(count, in_order(self._rejected), errors, notes, plugin_failed=ours)
+        return RuleReport(count, in_order(self._split[1]), errors, notes, plugin_failed=ours)
 
 
 ADAPTER: type[Engine] = Snort

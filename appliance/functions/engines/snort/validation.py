@@ -5,15 +5,19 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from appliance.core import progress
 from appliance.functions.engines.report import PluginError, RefusalError
 from appliance.functions.engines.snort.config import RULES
 from appliance.rules.syntax import Rejection, Rule
 
 REJECTED_MAX = 1000
-"""Each costs a start of Snort."""
+"""Of those that each cost a start of Snort."""
 
+_BATCH = 2000
+"""Writing all the rest for each start would take longer than the start."""
 _PLACE = re.compile(r"\S*?([^/\s]+?) ?\((\d{1,9})\)[\s:=>]*")
 _DAQ_FAILED = re.compile(r"Can't start DAQ \(-?\d+\) - ")
+_UNKNOWN_KEYWORD = re.compile(r"Unknown rule option: '(.+)'\.")
 _HOOKS_TAG = "Tandem"
 """dataplane/snort/glue puts it before whatever it logs."""
 
@@ -56,22 +60,52 @@ def _culprit(rules: list[Rule], complaint: Complaint, trial: Trial) -> int:
     return bisect_left(range(len(rules) - 1), True, key=lambda last: bool(trial(rules[: last + 1])))
 
 
-def sift(rules: list[Rule], trial: Trial) -> tuple[list[Rule], list[Rejection]]:
-    """The rules that Snort takes, and the others. The last trial is of exactly the first."""
-    kept, rejected = list(rules), []
-    start = 0  # those before it have passed, so they need not be parsed each time
-    while (complaint := trial(kept[start:])) or start:
-        if complaint is None:
-            start = 0
-            continue
-        start += _culprit(kept[start:], complaint, trial)
-        rejected.append(kept.pop(start).rejection(complaint.reason))
-        if len(rejected) > REJECTED_MAX:
-            first = rejected[0]
-            raise RefusalError(
-                [
-                    f"Snort refuses over {REJECTED_MAX:,} rules, the first at {first.file}:"
-                    f"{first.line} ({first.reason}). Use rules that are written for Snort 2.9"
-                ]
-            )
+def _give_up(first: Rejection) -> RefusalError:
+    return RefusalError(
+        [
+            f"Snort refuses over {REJECTED_MAX:,} rules, the first at {first.file}:{first.line} "
+            f"({first.reason}). Use rules that are written for Snort 2.9"
+        ]
+    )
+
+
+def _without_keyword(rules: list[Rule], complaint: Complaint) -> tuple[list[Rule], list[Rejection]]:
+    """If it is of a keyword that Snort lacks, Snort need not be asked about each rule with that."""
+    if not (unknown := _UNKNOWN_KEYWORD.fullmatch(complaint.reason)):
+        return rules, []
+    kept, rejected = [], []
+    for rule in rules:
+        if unknown[1] in rule.text and unknown[1] in rule.keywords:
+            rejected.append(rule.rejection(complaint.reason))
+        else:
+            kept.append(rule)
     return kept, rejected
+
+
+def sift(
+    rules: list[Rule], trial: Trial, trial_of_all: Trial | None = None
+) -> tuple[list[Rule], list[Rejection]]:
+    """The rules that Snort takes, and the others. The last trial is of exactly the first.
+
+    `trial_of_all` is for each trial that would be the last if it went well.
+    """
+    kept = list(rules)
+    rejected: list[Rejection] = []
+    start = 0  # those before it have passed, so they need not be parsed each time
+    refusals = 0
+    while True:
+        if start:
+            complaint = trial(kept[start : start + _BATCH])
+        elif (complaint := (trial_of_all or trial)(kept)) is None:
+            return kept, rejected
+        if complaint is None:
+            start = start + _BATCH if start + _BATCH < len(kept) else 0
+            continue
+        start += _culprit(kept[start : start + _BATCH] if start else kept, complaint, trial)
+        rejected.append(kept.pop(start).rejection(complaint.reason))
+        kept[start:], alike = _without_keyword(kept[start:], complaint)
+        rejected += alike
+        refusals += 1
+        if refusals > REJECTED_MAX:
+            raise _give_up(rejected[0])
+        progress.stage("Leaving out the rules that Snort refuses", start, len(kept))

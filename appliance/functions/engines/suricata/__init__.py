@@ -5,6 +5,9 @@ import shlex
 import shutil
 import signal
 import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,9 +21,10 @@ from appliance.core import settings
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
-from appliance.functions.engines.report import RefusalError, RuleReport, in_order
+from appliance.functions.engines.report import RefusalError, RuleReport, Running, Verdicts, in_order
 from appliance.functions.engines.suricata import (
     catalogue,
+    changes,
     inline,
     install,
     messages,
@@ -29,9 +33,9 @@ from appliance.functions.engines.suricata import (
 )
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
-from appliance.rules import filters, provenance, screening, tables
+from appliance.rules import filters, provenance, screening, syntax, tables
 from appliance.rules.sources import TABLES, RuleSet
-from appliance.rules.syntax import Rule
+from appliance.rules.syntax import Rejection, Rule
 
 RULES = "all.rules"
 LENGTH_MAX = 8190
@@ -66,7 +70,7 @@ def write_yaml(path: Path, config: dict[str, Any]) -> None:
 
 
 def _objection(rule: Rule) -> str | None:
-    if len(rule.text.encode()) > LENGTH_MAX:
+    if len(rule.text) > LENGTH_MAX // 4 and len(rule.text.encode()) > LENGTH_MAX:
         return f"it is over {LENGTH_MAX:,} bytes long"
     if rule.is_filter:
         try:
@@ -74,6 +78,14 @@ def _objection(rule: Rule) -> str | None:
         except ValueError as error:
             return str(error)
     return None
+
+
+@dataclass(frozen=True)
+class _Screened:
+    rules: list[Rule]
+    filters: str
+    """For the threshold file."""
+    rejected: list[Rejection]
 
 
 class Suricata:
@@ -100,17 +112,48 @@ class Suricata:
         self._home_net = home_net
         self._rule_set = rules
         self._options = options.read(step.options, base, self._install.root)
-        groups = base_config(home_net)["vars"].values()
+        self._description = ""
+
+    @cached_property
+    def _screened(self) -> _Screened:
+        groups = base_config(self._home_net)["vars"].values()
         variables = {name for group in groups for name in group}
         variables |= {key.split(".")[-1] for key in self._options.values if key.startswith("vars.")}
-        kept, rejected = screening.screen(rules.statements(), variables, _objection, False)
-        self._rejected = rules.rejected + rejected
-        self._rules = [each for each in kept if not each.is_filter]
+        kept, rejected = screening.screen(self._rule_set.enabled(), variables, _objection, False)
         parsed = (filters.parse(each.text) for each in kept if each.is_filter)
-        self._filters = "".join(f"{line}\n" for each in parsed for line in each.lines())
+        return _Screened(
+            rules=[each for each in kept if not each.is_filter],
+            filters="".join(f"{line}\n" for each in parsed for line in each.lines()),
+            rejected=self._rule_set.rejected + rejected,
+        )
+
+    @property
+    def _rules(self) -> list[Rule]:
+        return self._screened.rules
+
+    @cached_property
+    def _rule_file(self) -> bytes:
+        return syntax.as_file(self._rules)
+
+    @cached_property
+    def _tables(self) -> tables.Tables:
+        return tables.merged(self._rule_set.tables, self._install.root / "etc/suricata")
+
+    @cached_property
+    def _circumstances(self) -> bytes:
+        """All but the rules that decides whether Suricata takes one."""
+        step = self._step.model_copy(update={"options": self._options.values})
+        facts = (
+            *(self._install.packages(), self._install.plugin.stat().st_mtime_ns),
+            *(base_config(self._home_net), inline.settings(step, self._capacity, 0), step.mode),
+            *(self._options.values, self._tables, settings.allows(settings.UNSAFE_RULES)),
+            {key: path.read_bytes() for key, path in self._options.files.items()},
+        )
+        return repr(facts).encode()
 
     def describe(self) -> str:
-        return self._install.describe()
+        self._description = self._description or self._install.describe()
+        return self._description
 
     def features(self) -> list[str]:
         return ["metadata", "hyperscan"]
@@ -132,29 +175,29 @@ class Suricata:
         self, folder: Path, path_map: PathMap = HOST, running: Path | None = None
     ) -> None:
         config = self._write(folder, path_map)
+        provenance.write(folder, self._rule_set, self._rule_file, self._screened.filters.encode())
         if running:
             # The first release's workers run Suricata 7, and name its plug-in only in this file.
-            plugins = yaml.safe_load((running / "suricata.yaml").read_text())["plugins"]
-            write_yaml(folder / "suricata.yaml", config | {"plugins": plugins})
+            old = yaml.load((running / "suricata.yaml").read_text(), yaml.CSafeLoader)
+            write_yaml(folder / "suricata.yaml", config | {"plugins": old["plugins"]})
         if not path_map.is_guest:
             hyperscan.tidy(CACHE)
 
-    def _write(self, folder: Path, path_map: PathMap) -> dict[str, Any]:
+    def _write(
+        self, folder: Path, path_map: PathMap, only: list[Rule] | None = None
+    ) -> dict[str, Any]:
         """Returns the content of suricata.yaml, which has none of the dotted settings."""
         self.describe()
         folder.mkdir()
         for key, path in self._options.files.items():
             shutil.copyfile(path, folder / key)
         classes, references = (folder / name for name in TABLES)
-        known = tables.merged(self._rule_set.tables, self._install.root / "etc/suricata")
-        classes.write_text(known.classification_text())
-        references.write_text(known.reference_text())
-        rules = "".join(f"{rule.text}\n" for rule in self._rules)
-        (folder / RULES).write_bytes(rules.encode())
+        classes.write_text(self._tables.classification_text())
+        references.write_text(self._tables.reference_text())
+        (folder / RULES).write_bytes(self._rule_file if only is None else syntax.as_file(only))
         thresholds = folder / "threshold-file"  # the step's own, if it has one
         with thresholds.open("a") as file:
-            file.write("\n" + self._filters)
-        provenance.write(folder, self._rule_set, rules + self._filters)
+            file.write("\n" + self._screened.filters)
         config: dict[str, Any] = base_config(self._home_net) | {
             **self._install.config(path_map),
             "tandem": {"ips": self._step.mode == "ips"},
@@ -195,10 +238,11 @@ class Suricata:
             config = options.nested(config, name, value)
         return f"# {shlex.join(self._command(folder, HOST, cache))}\n{_as_yaml(config)}"
 
-    def _test(self, folder: Path, *mode: str) -> subprocess.CompletedProcess[str]:
-        self._write(folder, HOST)
-        # Compiling the patterns for Hyperscan would only take time.
-        quickly = ("--set", "mpm-algo=ac", "--set", "spm-algo=bm")
+    def _test(
+        self, folder: Path, *mode: str, only: list[Rule] | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        self._write(folder, HOST, only)
+        quickly = ("--set", "mpm-algo=ac")  # it takes the least time to be given patterns
         return subprocess.run(
             self._command(folder, HOST, None, *(mode or ["-T"]), *quickly),
             stdout=subprocess.PIPE,
@@ -213,9 +257,18 @@ class Suricata:
         faults = {written[name]: f"Suricata says: {why[:200]}" for name, why in said.items()}
         return faults | self._options.faults
 
-    def try_out(self, folder: Path) -> RuleReport:
-        result = self._test(folder)
-        report = self.read_log(result.stdout)
+    def _in_doubt(self, running: Running | None) -> Sequence[int]:
+        """The indexes of the rules that Suricata must be asked about."""
+        if not running or not (good := changes.known_good(running, RULES, self._circumstances)):
+            return range(len(self._rules))
+        own = self._options.files.get("threshold-file")
+        thresholds = own.read_text(errors="replace") if own else ""
+        return changes.in_doubt(self._rules, good, f"{thresholds}\n{self._screened.filters}")
+
+    def try_out(self, folder: Path, running: Running | None = None) -> RuleReport:
+        asked = self._in_doubt(running)
+        result = self._test(folder, only=[self._rules[index] for index in asked])
+        report = self._report(result.stdout, asked)
         # A bad rule fails the test too.
         if result.returncode != 0 and not messages.has_bad_rule(result.stdout):
             last_words = RefusalError(result.stdout.splitlines()[-3:])
@@ -252,8 +305,16 @@ class Suricata:
         return signal.SIGUSR2
 
     def read_log(self, log: str) -> RuleReport:
-        report = messages.about_rules(log, self._rules)
-        report.rejected = in_order(self._rejected + report.rejected)
+        return self._report(log, range(len(self._rules)))
+
+    def _report(self, log: str, asked: Sequence[int]) -> RuleReport:
+        """Of all the rules. The log is of those with these indexes, and the rest are good."""
+        report, refused = messages.about_rules(log, [self._rules[index] for index in asked])
+        if report.loaded + len(refused) == len(asked) and not report.errors:
+            basis = changes.digest([self._circumstances, self._rule_file])
+            report.verdicts = Verdicts(basis, [asked[each] for each in refused])
+        report.loaded += len(self._rules) - len(asked)
+        report.rejected = in_order(self._screened.rejected + report.rejected)
         said = messages.about_options(log, self._options.written)
         report.notes += self._rule_set.notes + self._options.warnings()
         report.notes += [why[:200] for why in said.values() if why not in report.errors]

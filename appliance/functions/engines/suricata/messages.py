@@ -44,8 +44,8 @@ def _rejection(rule: Rule, reason: str) -> Rejection:
     return rule.rejection((f"it is written for {other}: " if other else "") + reason[:200])
 
 
-def about_rules(log: str, rules: list[Rule]) -> RuleReport:
-    """`rules` are the lines of the file that it was given."""
+def about_rules(log: str, rules: list[Rule]) -> tuple[RuleReport, list[int]]:
+    """`rules` are the lines of the file that it was given. Also returns which it refused."""
     report = RuleReport()
     reasons: dict[int, str] = {}
     unmet = ""
@@ -66,12 +66,11 @@ def about_rules(log: str, rules: list[Rule]) -> RuleReport:
             report.errors.append(message)
     report.plugin_failed = bool(report.errors) and report.errors[0].startswith(_PLUGIN_TAG)
     reasons = _unreported(rules, reasons) | reasons
-    report.rejected = [
-        _rejection(rules[n], why) for n, why in reasons.items() if 0 <= n < len(rules)
-    ]
+    refused = [n for n in reasons if 0 <= n < len(rules)]
+    report.rejected = [_rejection(rules[n], reasons[n]) for n in refused]
     if report.loaded and (lost := len(rules) - report.loaded - len(report.rejected)) > 0:
         report.notes.append(f"Suricata left out {lost:,} more of the rules, and did not say which")
-    return report
+    return report, refused
 
 
 def has_bad_rule(log: str) -> bool:
