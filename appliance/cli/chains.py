@@ -17,6 +17,7 @@ from appliance.cli.common import (
     name_argument,
     print_json,
     progress,
+    progress_if_slow,
     runtime_option,
     tandem,
     timeout_option,
@@ -32,8 +33,9 @@ from appliance.service import chains, replay, watching
 @json_option
 def check(chain: Path, as_json: bool) -> None:
     """Validate a chain file and its rules. Changes nothing."""
-    inspection.check_options(file := chainfile.load(chain))
-    result = chains.check(file, finds_holds=True)
+    with progress_if_slow():
+        inspection.check_options(file := chainfile.load(chain))
+        result = chains.check(file, finds_holds=True, refuses_foreign=True)
     render.warnings(result.warnings)
     if as_json:
         return print_json(result.model_dump(mode="json"))

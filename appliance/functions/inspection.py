@@ -12,7 +12,7 @@ from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
 from appliance.core import progress, settings
 from appliance.core.errors import TandemError
-from appliance.functions.engines import ENGINES, Engine, LenientEngine
+from appliance.functions.engines import ENGINES, Engine, LenientEngine, dialects
 from appliance.functions.engines.report import PluginError, RefusalError, RuleReport, Running
 from appliance.rules import store
 from appliance.rules.sources import RuleSet
@@ -52,10 +52,12 @@ def prepare(
     file: ChainFile,
     reads_rules: bool = True,
     unchanged: Collection[int] = (),
+    refuses_foreign: bool = False,
 ) -> dict[int, Engine]:
     """Read every rule file, and return the engine of each inspect step by the step's index.
 
     The workers of the `unchanged` steps have their rules already, so those are not judged.
+    With `refuses_foreign`, it is an error if most of a step's rules are another engine's.
     """
     engines: dict[int, Engine] = {}
     for index, step in file.chain.inspect_steps():
@@ -76,6 +78,10 @@ def prepare(
             except ValueError as error:
                 raise file.error((*where, "rules", position), str(error)) from None
         store.share_bits(rules)
+        if index not in unchanged and (found := dialects.mismatch(rules.enabled(), step.engine)):
+            if refuses_foreign and found.loses_most:
+                raise file.error((*where, "rules"), found.text)
+            rules.notes.insert(0, found.text)
         engines[index] = _engine(file, index, step, rules)
     return engines
 

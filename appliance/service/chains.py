@@ -30,12 +30,16 @@ Want = Callable[[Deployment | None], Deployment]
 """Takes what the chain runs. It is called under the chain's lock, so no other change is lost."""
 
 
-def check(file: ChainFile, finds_holds: bool = False) -> ChainCheck:
-    """Have each engine load its rules. Ports need not exist here."""
+def check(file: ChainFile, finds_holds: bool = False, refuses_foreign: bool = False) -> ChainCheck:
+    """Have each engine load its rules. Ports need not exist here.
+
+    A chain starts with what its engine can use of another engine's rule set, so that is only
+    warned of, unless this `refuses_foreign` sets.
+    """
     steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], file.warnings()
     warnings += attachments.port_warnings(file.chain)
     fronts.prepare(file).check()
-    for index, engine in inspection.prepare(file).items():
+    for index, engine in inspection.prepare(file, refuses_foreign=refuses_foreign).items():
         report = inspection.try_out(file, index, engine)
         warnings += inspection.review(file, index, report)
         steps[index].rules = LoadedRules(loaded=report.loaded, rejected=report.rejected)

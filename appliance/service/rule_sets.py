@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec
 
 from appliance.chain.steps.inspect import Inspect
+from appliance.core import progress
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import inspection, programs
-from appliance.functions.engines import ENGINES
+from appliance.functions.engines import ENGINES, dialects
 from appliance.functions.engines.report import RefusalError
 from appliance.rules import (
     browsing,
@@ -103,6 +104,8 @@ def _judge(rules: RuleSet, engine: EngineName) -> SetCheck:
         "run them silently",
         flowbits.resolve(by_identity)[0],
     )
+    if foreign := dialects.mismatch(rules.enabled(), engine):
+        rules.notes.insert(0, foreign.text)
     step = Inspect(engine=engine, rules=[])
     try:
         judge = ENGINES[engine](step, programs.typical().chain.home_net, rules, Path())
@@ -115,9 +118,13 @@ def _judge(rules: RuleSet, engine: EngineName) -> SetCheck:
             disabled=disabled,
             rejected=rules.rejected + rejected,
             engine_checked=False,
-            warnings=[f"only the rules' form was checked: {error}"],
+            warnings=[
+                f"only the rules' form was checked: {error}",
+                *([foreign.text] if foreign else []),
+            ],
         )
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+        progress.stage(f"Loading the rules into {engine}")
         try:
             report = judge.try_out(Path(scratch) / "engine")
         except RefusalError as error:

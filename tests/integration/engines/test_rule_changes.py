@@ -10,7 +10,7 @@ import harness
 from appliance.chain import chainfile
 from appliance.functions import inspection
 from appliance.functions.engines.report import Running
-from harness import write_chain
+from harness import tandem, write_chain
 
 pytestmark = pytest.mark.usefixtures("own_state")
 
@@ -88,3 +88,18 @@ def test_random_changes_are_judged_as_a_whole_set_is(tmp_path, engine):
         whole = step.prepare(lines).try_out(step.new_folder())
         assert whole.rejected
         assert step.change(lines)[0] == whole
+
+
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_check_refuses_a_set_for_an_engine_that_the_step_does_not_have(tmp_path, engine):
+    harness.require(engine)
+    line = 'alert tcp any any -> any any (content:"a",nocase; sid:%d;)'
+    (tmp_path / "a.rules").write_text("\n".join([MANY[0], *(line % n for n in range(2, 61))]))
+    chain = write_chain(tmp_path, {"inspect": {"engine": engine, "rules": ["a.rules"]}})
+    said = "59 of these 60 rules are written for Snort 3"
+    assert f"steps[0].inspect.rules: {said}" in tandem("check", chain, status=2).stderr
+    assert said in tandem("rules", "check", tmp_path / "a.rules", "--engine", engine).stderr
+    file = chainfile.load(chain)  # a chain still starts with the rest
+    report = inspection.try_out(file, 0, inspection.prepare(file)[0])
+    assert report.loaded == 1
+    assert any(said in each for each in inspection.review(file, 0, report))
