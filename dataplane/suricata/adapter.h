@@ -31,6 +31,7 @@ bool tdm_suricata_is_set(const char *name);
 /* Of the frame that is being inspected. */
 uint16_t tdm_suricata_frame_flags(void);
 bool tdm_suricata_frame_has_flow_id(void);
+const Packet *tdm_suricata_frame_packet(void); /* NULL between frames */
 
 /* decode.c */
 
@@ -104,6 +105,16 @@ bool tdm_suricata_tolerate_segment(Packet *packet, bool stream_is_unread);
 
 /* Counts a parser's failure on this packet. With `guard`, drops it if a rule needs that parser. */
 void tdm_suricata_note_parser_error(Packet *packet, bool guard);
+
+/* search.c */
+
+/* Once the keywords are registered, and before any rule is read. */
+void tdm_suricata_search_register(void);
+
+/* windows.c */
+
+/* Where a matcher keeps what it last saw of a flow. It may be changed until the next call. */
+struct tdm_window *tdm_suricata_window(const Flow *flow, const void *matcher);
 
 /* stats.c */
 

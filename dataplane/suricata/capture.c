@@ -49,6 +49,11 @@ bool tdm_suricata_frame_has_flow_id(void)
     return capture.header->flow_id != 0;
 }
 
+const Packet *tdm_suricata_frame_packet(void)
+{
+    return capture.packet;
+}
+
 static enum tdm_cause cause_of(const Packet *packet)
 {
     switch (packet->drop_reason) {

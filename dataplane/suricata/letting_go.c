@@ -18,6 +18,7 @@
 #include "packet.h"
 
 #include "base/hash.h"
+#include "match/scanner.h"
 
 enum { RULES_REPORTED = 100, AWAY_SECONDS = 30 * 24 * 3600 };
 
@@ -82,6 +83,8 @@ void tdm_suricata_report(void *context, json_t *out)
 {
     (void)context;
     json_object_set(out, "holding_rules", holding_rules);
+    json_object_set_new(out, "bytes_searched", json_integer((json_int_t)tdm_scan_totals.given));
+    json_object_set_new(out, "bytes_scanned", json_integer((json_int_t)tdm_scan_totals.scanned));
 }
 
 void tdm_suricata_print_holding_rules(void)

@@ -6,7 +6,7 @@ suricata_args = ['-DHAVE_CONFIG_H', '-D__SCFILENAME__="tandem"',
                  '-isystem' + suricata_source / 'src', '-isystem' + suricata_source / 'rust/dist']
 plugin_sources = files('buffers.c', 'capture.c', 'decode.c', 'flows.c', 'irregular.c',
                        'late_rules.c', 'layout.c', 'letting_go.c', 'own_dpdk.c', 'plugin.c',
-                       'stats.c')
+                       'search.c', 'stats.c', 'windows.c')
 plugin_sources += files('content_search.c')
 this_version = '-DTDM_SURICATA_VERSION="@0@"'.format(suricata_version)
 
@@ -26,7 +26,7 @@ own_dpdk = ['-Wl,--whole-archive,@0@,--no-whole-archive'.format(','.join(archive
 plugin_needs = declare_dependency(
   link_with: library, link_args: own_dpdk, include_directories: headers,
   dependencies: [interrupt, dpdk.partial_dependency(compile_args: true, includes: true),
-                 dependency('libseccomp', static: true), dependency('jansson'),
+                 dependency('libseccomp', static: true), dependency('jansson'), hyperscan,
                  compiler.find_library('m')])
 
 shared_module('tandem-suricata', plugin_sources, name_prefix: '',

@@ -40,6 +40,12 @@ static TmEcode enable_replace(void)
     return TM_ECODE_OK;
 }
 
+static TmEcode prepare_worker(void)
+{
+    tdm_suricata_search_register();
+    return enable_replace();
+}
+
 static int skip_patterns(MpmConfig *config, MpmCtx *patterns)
 {
     (void)config, (void)patterns;
@@ -91,7 +97,7 @@ static void capture_init(const char *arguments, int mode, int receive_slot, int 
                               NULL);
     tdm_suricata_capture_register(&tmm_modules[receive_slot], &tmm_modules[decode_slot]);
     tmm_modules[receive_slot].Init =
-        tdm_suricata_is_set("tandem.check") ? skip_searches : enable_replace;
+        tdm_suricata_is_set("tandem.check") ? skip_searches : prepare_worker;
 }
 
 static void plugin_init(void)
