@@ -54,7 +54,7 @@ def _no_generator(*_: int) -> Outcome:
     raise TypeError("these wires have no packet generator")
 
 
-def _no_chain(_: Steps) -> None:
+def _no_chain(*_: object) -> None:
     raise TypeError("this contender is not a chain")
 
 
@@ -96,6 +96,8 @@ class Contender:
     """Of its chain."""
     reload: Callable[[Steps], None] = _no_chain
     """Gives that other steps, as an operator would."""
+    command: Callable[..., None] = _no_chain
+    """Runs `tandem` with these arguments, and that chain's stored data."""
 
     def costs(self) -> Costs:
         """Memory that processes share is split between them."""
@@ -194,7 +196,8 @@ def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Conte
             began = time.monotonic()
             command("up", path, "--runtime", "process")
             running = chains.running(name)[0].processes()
-            yield Contender(wires, running, None, time.monotonic() - began, finish, name, reload)
+            seconds = time.monotonic() - began
+            yield Contender(wires, running, None, seconds, finish, name, reload, command)
         finally:
             chains.down(name)
 
