@@ -27,8 +27,10 @@ from appliance.host import facts, privileges
 
 SUITES: dict[str, Callable[[Options, Report], None]] = {
     "small_packets": small_packets.run,
-    "snort_mix": mixes.snort_mix,
-    "suricata_mix": mixes.suricata_mix,
+    "snort_mix": partial(mixes.snort, "mix"),
+    "suricata_mix": partial(mixes.suricata, "mix"),
+    "snort_web": partial(mixes.snort, "web"),
+    "suricata_web": partial(mixes.suricata, "web"),
     "encrypted_bulk": mixes.encrypted_bulk,
     "tls_download": kernel_tcp.tls_download,
     "tcp_inspected": kernel_tcp.tcp_inspected,

@@ -34,6 +34,7 @@ _OPTIONS = {
 BYPASS = {"stream.bypass": "true", "app-layer.protocols.tls.encryption-handling": "bypass"}
 _HOME_NET = list(map(str, workloads.HOME_NET))
 _PEERS = {"snort": peers.stock_snort, "suricata": peers.stock_suricata}
+_WORKLOADS = {"mix": ("the mix", workloads.mix), "web": ("web browsing", workloads.web)}
 _SHARE_OF_PACKETS = {"snort": 0.25, "suricata": 0.5}
 """Of --packets, since a packet costs many times more here than without rules."""
 
@@ -132,34 +133,43 @@ def _best(runs: dict[str, list[Run]], keys: Iterable[str]) -> str:
     return max(keys, key=lambda key: spread(run.per_cpu_second for run in runs[key]).median)
 
 
-def _mix(
-    name: str,
-    about: str,
-    engine: str,
-    workload: Workload,
-    options: Options,
-    report: Report,
-    with_dpdk: bool = False,
+def _beside_the_best(
+    name: str, rows: dict[str, _Row], runs: dict[str, list[Run]], report: Report
+) -> None:
+    """Sets `name` beside the peer's best mode, and `name`_dpdk beside its best on DPDK."""
+    modes = [key for key in runs if key.endswith("_peer")]
+    if like := [key for key in modes if rows[key].on_dpdk]:
+        best = _best(runs, like)
+        report.add_beside(f"{name}_dpdk", name, runs[""], runs[best], rows[best].label)
+    best = _best(runs, modes)
+    report.add_beside(name, name, runs[""], runs[best], rows[best].label)
+
+
+def _on_af_packet(
+    name: str, about: str, engine: str, workload: Workload, options: Options, report: Report
 ) -> None:
     rows = _rows(engine, workload)
-    if not with_dpdk:
-        del rows["_dpdk_peer"]
-    runs = _compare(name, about, rows, workload, _SHARE_OF_PACKETS[engine], options, report)
-    if peer := runs.get("_dpdk_peer"):
-        report.add_beside(f"{name}_dpdk", name, runs[""], peer, rows["_dpdk_peer"].label)
+    del rows["_dpdk_peer"]
+    _compare(name, about, rows, workload, _SHARE_OF_PACKETS[engine], options, report)
 
 
-def snort_mix(options: Options, report: Report) -> None:
+def snort(kind: str, options: Options, report: Report) -> None:
+    """Stock Snort has no DPDK mode."""
     snort_setup.find(hooked=False)
+    about, make = _WORKLOADS[kind]
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-        workload = workloads.mix(Path(scratch), "snort")
-        _mix("snort_mix", "the mix", "snort", workload, options, report)
+        workload = make(Path(scratch), "snort")
+        _on_af_packet(f"snort_{kind}", about, "snort", workload, options, report)
 
 
-def suricata_mix(options: Options, report: Report) -> None:
+def suricata(kind: str, options: Options, report: Report) -> None:
+    """Beside the better of the peer's two modes."""
+    name, (about, make) = f"suricata_{kind}", _WORKLOADS[kind]
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
-        workload = workloads.mix(Path(scratch), "suricata")
-        _mix("suricata_mix", "the mix", "suricata", workload, options, report, with_dpdk=True)
+        workload = make(Path(scratch), "suricata")
+        rows = _rows("suricata", workload)
+        runs = _compare(name, about, rows, workload, _SHARE_OF_PACKETS["suricata"], options, report)
+    _beside_the_best(name, rows, runs, report)
 
 
 def encrypted_bulk(options: Options, report: Report) -> None:
@@ -176,12 +186,7 @@ def encrypted_bulk(options: Options, report: Report) -> None:
             rows[f"_no_bypass{key}"] = row
         share = _SHARE_OF_PACKETS["suricata"]
         runs = _compare(name, "long TLS flows", rows, workload, share, options, report)
-    modes = [key for key in runs if key]
-    if like := [key for key in modes if rows[key].on_dpdk]:
-        best = _best(runs, like)
-        report.add_beside(f"{name}_dpdk", name, runs[""], runs[best], rows[best].label)
-    best = _best(runs, modes)
-    report.add_beside(name, name, runs[""], runs[best], rows[best].label)
+    _beside_the_best(name, rows, runs, report)
 
 
 def rule_growth(options: Options, report: Report) -> None:
@@ -191,6 +196,6 @@ def rule_growth(options: Options, report: Report) -> None:
         for count in RULE_COUNTS:
             name, about = f"rules_{count}", f"the mix, {count:,} rules"
             if workload := workloads.with_fewer_rules(Path(scratch), whole, count):
-                _mix(name, about, "suricata", workload, options, report)
+                _on_af_packet(name, about, "suricata", workload, options, report)
             else:
                 report.skipped[name] = "there are fewer rules; suricata_mix has them all"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import dpkt
 
+from appliance.bench import browsing
 from appliance.bench.measure import UnavailableError
 from appliance.rules.sources import RuleSet
 from appliance.service import synthetic
@@ -78,6 +79,12 @@ def mix(folder: Path, engine: str) -> Workload:
     capture = folder / "mix.pcap"
     frames = _write(capture, synthetic.mix(random.Random(2)))
     return Workload(capture, frames, rules(folder, engine))
+
+
+def web(folder: Path, engine: str) -> Workload:
+    """The traffic is the same with a corpus and without."""
+    frames = _write(folder / "web.pcap", browsing.frames(random.Random(5)))
+    return Workload(folder / "web.pcap", frames, rules(folder, engine, browsing.RULES))
 
 
 def encrypted_bulk(folder: Path, engine: str) -> Workload:

@@ -16,11 +16,13 @@ CONVERSATIONS = 300
 _SYN, _ACK, _FIN = dpkt.tcp.TH_SYN, dpkt.tcp.TH_ACK, dpkt.tcp.TH_FIN
 
 
-class _Flow:
-    def __init__(self, number: int, port: int) -> None:
+class Flow:
+    def __init__(self, number: int, port: int, hosts: tuple[int, int] | None = None) -> None:
+        """The client and the server are numbered as the flow is, unless `hosts` numbers them."""
+        client, server = hosts or (number, number)
         self._hosts = (
-            (IPv4Address("10.200.0.1") + number).packed,
-            (IPv4Address("198.18.0.1") + number).packed,
+            (IPv4Address("10.200.0.1") + client).packed,
+            (IPv4Address("198.18.0.1") + server).packed,
         )
         self._ports = (20_000 + number % 40_000, port)
         self._next = [1000, 5000]
@@ -37,25 +39,26 @@ class _Flow:
     def udp(self, end: int, data: bytes) -> bytes:
         return self._frame(end, 17, struct.pack("!HH", 8 + len(data), 0) + data, 6)
 
-    def _tcp(self, end: int, flags: int, data: bytes = b"") -> bytes:
+    def segment(self, end: int, flags: int, data: bytes = b"", options: bytes = b"") -> bytes:
         acknowledged = self._next[1 - end] if flags & _ACK else 0
-        header = struct.pack("!IIBBHI", self._next[end], acknowledged, 0x50, flags, 65535, 0)
+        offset = 0x50 + 4 * len(options)
+        header = struct.pack("!IIBBHI", self._next[end], acknowledged, offset, flags, 65535, 0)
         self._next[end] += len(data) + bool(flags & (_SYN | _FIN))
-        return self._frame(end, 6, header + data, 16)
+        return self._frame(end, 6, header + options + data, 16)
 
     def tcp(self, messages: Iterator[tuple[int, bytes]]) -> Iterator[bytes]:
         """Each message, which must fit the window, is followed by an ACK for every two segments."""
-        yield from (self._tcp(CLIENT, _SYN), self._tcp(SERVER, _SYN | _ACK))
-        yield self._tcp(CLIENT, _ACK)
+        yield from (self.segment(CLIENT, _SYN), self.segment(SERVER, _SYN | _ACK))
+        yield self.segment(CLIENT, _ACK)
         for end, data in messages:
             acks = []
             for number, at in enumerate(range(0, len(data), SEGMENT)):
-                yield self._tcp(end, _ACK, data[at : at + SEGMENT])
+                yield self.segment(end, _ACK, data[at : at + SEGMENT])
                 if number % 2 or at + SEGMENT >= len(data):
-                    acks.append(self._tcp(1 - end, _ACK))
+                    acks.append(self.segment(1 - end, _ACK))
             yield from acks
-        yield from (self._tcp(CLIENT, _FIN | _ACK), self._tcp(SERVER, _FIN | _ACK))
-        yield self._tcp(CLIENT, _ACK)
+        yield from (self.segment(CLIENT, _FIN | _ACK), self.segment(SERVER, _FIN | _ACK))
+        yield self.segment(CLIENT, _ACK)
 
 
 def _word(dice: Random, length: int = 10) -> str:
@@ -82,7 +85,7 @@ def tls(dice: Random, number: int, size: int) -> Iterator[bytes]:
         for at in range(0, size, RECORD):
             yield SERVER, _record(23, dice.randbytes(min(RECORD, size - at)))
 
-    return _Flow(number, 443).tcp(messages())
+    return Flow(number, 443).tcp(messages())
 
 
 def _http(dice: Random, number: int) -> Iterator[bytes]:
@@ -90,14 +93,14 @@ def _http(dice: Random, number: int) -> Iterator[bytes]:
     page = " ".join(_word(dice, dice.randint(2, 9)) for _ in range(dice.randint(50, 2000)))
     request = f"GET /{path} HTTP/1.1\r\nHost: example.com\r\nUser-Agent: bench\r\n\r\n"
     answer = f"HTTP/1.1 200 OK\r\nContent-Length: {len(page)}\r\n\r\n{page}"
-    return _Flow(number, 80).tcp(iter([(CLIENT, request.encode()), (SERVER, answer.encode())]))
+    return Flow(number, 80).tcp(iter([(CLIENT, request.encode()), (SERVER, answer.encode())]))
 
 
 def mix(dice: Random) -> Iterator[bytes]:
     """Each client looks a name up, and fetches a page over HTTP and another over TLS."""
     for number in range(CONVERSATIONS):
         question = b"\n" + _word(dice).encode() + b"\7example\3com\0\0\1\0\1"
-        lookup = _Flow(number, 53)
+        lookup = Flow(number, 53)
         for end, flags in ((CLIENT, 0x0100), (SERVER, 0x8183)):
             yield lookup.udp(end, struct.pack("!HHH6x", number, flags, 1) + question)
         yield from _http(dice, number)

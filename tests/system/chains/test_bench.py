@@ -43,9 +43,10 @@ def test_made_up_traffic_is_delivered_whole_with_the_peers_alerts(
     name = f"{engine}_mix"
     result, values = bench(private_folders, name, more=("--plot", tmp_path / "plot.svg"))
     assert result["traffic"] == "generated"
-    peers = {"": "_peer", "_kernel": "_peer"} | (
-        {"_dpdk": "_dpdk_peer"} if engine == "suricata" else {}
-    )
+    peers = {"": "_peer", "_kernel": "_peer"}
+    if engine == "suricata":
+        better = max("_peer", "_dpdk_peer", key=lambda mode: values[name + mode])
+        peers |= {"": better, "_dpdk": "_dpdk_peer"}
     expected = {name + ours: values[name + ours] / values[name + peers[ours]] for ours in peers}
     assert result["ratios"] == pytest.approx(expected, abs=0.001)
     for each in result["results"].values():
