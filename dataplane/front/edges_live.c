@@ -8,6 +8,10 @@
 #include "link/port.h"
 #include "packet/seal.h"
 
+/* The bursts that a turn takes from each side while more are waiting. Their requests leave
+ * together, in fuller bundles and with one kick. */
+enum { BURSTS_A_TURN = 4 };
+
 static struct tdm_outbox sides[2];
 static unsigned side_count;
 static struct tdm_seal seal;
@@ -57,23 +61,33 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
     return side_count > 0;
 }
 
+static unsigned receive_burst(struct tdm_chain *chain, enum tdm_side side, uint64_t time_ns)
+{
+    struct rte_mbuf *mbufs[TDM_BURST];
+    struct tdm_buffer *buffers[TDM_BURST];
+    uint16_t count = rte_eth_rx_burst(sides[side].port, 0, mbufs, TDM_BURST);
+    for (unsigned i = 0; i < count; i++) {
+        rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
+        tdm_buffer_prefetch(mbufs[i]);
+    }
+    for (unsigned i = 0; i < count; i++)
+        buffers[i] = tdm_edges_take(mbufs[i], side, time_ns);
+    tdm_chain_input(chain, buffers, count);
+    return count;
+}
+
 static bool receive(struct tdm_chain *chain, uint64_t now_ns)
 {
     uint64_t time_ns = tdm_clock_ns(CLOCK_REALTIME);
     tdm_chain_advance(chain, (uint32_t)(now_ns / TDM_SECOND), time_ns);
-    bool received = false;
-    for (unsigned side = TDM_INSIDE; side < side_count; side++) {
-        struct rte_mbuf *mbufs[TDM_BURST];
-        struct tdm_buffer *buffers[TDM_BURST];
-        uint16_t count = rte_eth_rx_burst(sides[side].port, 0, mbufs, TDM_BURST);
-        for (unsigned i = 0; i < count; i++) {
-            rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
-            tdm_buffer_prefetch(mbufs[i]);
+    bool received = false, more = true;
+    for (unsigned burst = 0; more && burst < BURSTS_A_TURN; burst++) {
+        more = false;
+        for (unsigned side = TDM_INSIDE; side < side_count; side++) {
+            unsigned count = receive_burst(chain, side, time_ns);
+            received |= count > 0;
+            more |= count == TDM_BURST;
         }
-        for (unsigned i = 0; i < count; i++)
-            buffers[i] = tdm_edges_take(mbufs[i], side, time_ns);
-        tdm_chain_input(chain, buffers, count);
-        received |= count > 0;
     }
     return received;
 }

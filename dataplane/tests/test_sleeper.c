@@ -24,10 +24,37 @@ static unsigned interrupts_for(struct tdm_moderation *moderation, unsigned turns
 TEST(sparse_work_always_interrupts_and_dense_work_only_at_its_start)
 {
     struct tdm_moderation moderation = {0};
-    assert_int_equal(interrupts_for(&moderation, 1000, TDM_MODERATION_PAUSE_NS - 1),
-                     TDM_MODERATION_TURNS);
-    assert_int_equal(interrupts_for(&moderation, 1000, TDM_MODERATION_PAUSE_NS), 999);
-    assert_int_equal(interrupts_for(&moderation, 1000, 1), TDM_MODERATION_TURNS - 1);
+    assert_int_equal(interrupts_for(&moderation, 1000, TDM_MODERATION_COST_NS), 1000);
+    assert_in_range(interrupts_for(&moderation, 1000, 1), 1, TDM_MODERATION_WAKEUPS);
+    assert_int_equal(interrupts_for(&moderation, 1000, 1), 0);
+}
+
+TEST(batches_interrupt_for_as_long_as_the_waits_between_them_pay_for_it)
+{
+    struct tdm_moderation moderation = {0};
+    for (unsigned batch = 0; batch < 1000; batch++) {
+        assert_int_equal(interrupts_for(&moderation, 1, UINT64_C(4) * TDM_MODERATION_COST_NS), 1);
+        assert_int_equal(interrupts_for(&moderation, 3, 1), 3);
+    }
+}
+
+TEST(turns_of_work_in_a_row_are_one_wakeup)
+{
+    struct tdm_moderation moderation = {0};
+    tdm_moderation_note_idle(&moderation, 1);
+    for (unsigned i = 0; i < 1000; i++)
+        tdm_moderation_note_work(&moderation);
+    assert_true(tdm_moderation_allows_interrupts(&moderation));
+}
+
+TEST(a_nap_that_brings_nothing_earns_an_interrupt)
+{
+    struct tdm_moderation moderation = {0};
+    interrupts_for(&moderation, 1000, 1);
+    tdm_moderation_note_idle(&moderation, TDM_SECOND);
+    assert_false(tdm_moderation_allows_interrupts(&moderation));
+    tdm_moderation_note_idle(&moderation, TDM_SECOND + TDM_MODERATION_COST_NS);
+    assert_true(tdm_moderation_allows_interrupts(&moderation));
 }
 
 static void idle_for(struct tdm_sleeper *sleeper, unsigned turns, unsigned awaited)
@@ -65,13 +92,14 @@ TEST(under_load_it_naps_and_asks_for_no_interrupt)
 {
     struct tdm_sleeper sleeper;
     tdm_sleeper_init(&sleeper, false);
-    for (unsigned i = 0; i < TDM_MODERATION_TURNS + 5; i++) {
+    sleeper.moderation.debt_ns = TDM_MODERATION_DEBT_MAX_NS;
+    for (unsigned i = 0; i < 6; i++) {
         tdm_sleeper_worked(&sleeper);
         idle_for(&sleeper, 1, 0);
     }
     assert_int_equal(sleeper.naps, 6);
     assert_false(sleeper.armed);
-    idle_for(&sleeper, 20, TDM_AWAITS_TIMER); /* so many naps make a pause */
+    idle_for(&sleeper, 20, TDM_AWAITS_TIMER); /* naps that bring nothing */
     assert_true(sleeper.waits > 0);
 }
 
@@ -168,6 +196,8 @@ static void expect_awaited_until_the_verdict(unsigned awaited)
     rig.stalled = true;
     expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 53), "kept");
     assert_int_equal(tdm_chain_awaited(rig.chain), awaited);
+    rig_wait_ms(10); /* it is now overdue */
+    assert_int_equal(tdm_chain_awaited(rig.chain), awaited | TDM_AWAITS_TIMER);
     rig.stalled = false;
     rig_settle();
     assert_int_equal(tdm_chain_awaited(rig.chain), 0);
@@ -176,19 +206,22 @@ static void expect_awaited_until_the_verdict(unsigned awaited)
 TEST(a_chain_says_when_a_verdict_is_due)
 {
     rig_start(INSPECT());
-    expect_awaited_until_the_verdict(TDM_AWAITS_VERDICT | TDM_AWAITS_TIMER);
+    expect_awaited_until_the_verdict(TDM_AWAITS_VERDICT);
 }
 
 TEST(a_verdict_on_a_ring_sends_no_interrupt)
 {
     rig_start(INSPECT(.rings = true));
-    expect_awaited_until_the_verdict(TDM_AWAITS_VERDICT | TDM_AWAITS_TIMER | TDM_AWAITS_SILENT);
+    expect_awaited_until_the_verdict(TDM_AWAITS_VERDICT | TDM_AWAITS_SILENT);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sparse_work_always_interrupts_and_dense_work_only_at_its_start),
+        cmocka_unit_test(batches_interrupt_for_as_long_as_the_waits_between_them_pay_for_it),
+        cmocka_unit_test(turns_of_work_in_a_row_are_one_wakeup),
+        cmocka_unit_test(a_nap_that_brings_nothing_earns_an_interrupt),
         cmocka_unit_test(it_looks_once_more_before_it_waits_and_is_woken_only_while_armed),
         cmocka_unit_test(under_load_it_naps_and_asks_for_no_interrupt),
         cmocka_unit_test(a_nap_does_not_grow_while_a_verdict_is_due),

@@ -444,7 +444,9 @@ bool tdm_chain_busy(const struct tdm_chain *chain)
 
 unsigned tdm_chain_awaited(const struct tdm_chain *chain)
 {
-    return chain->awaited | (tdm_chain_busy(chain) ? TDM_AWAITS_TIMER : 0) |
+    bool ticks = heaviest_load(chain) >= TDM_STEP_BUSY ||
+                 (chain->offload && tdm_offload_busy(chain->offload));
+    return chain->awaited | (ticks ? TDM_AWAITS_TIMER : 0) |
            (tdm_chain_lagging(chain) ? TDM_AWAITS_SILENT : 0);
 }
 

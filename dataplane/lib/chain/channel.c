@@ -10,6 +10,7 @@
 
 #define HEARTBEAT_NS (100 * TDM_MILLISECOND)
 #define ENDS_DELAY_NS (10 * TDM_MILLISECOND)
+#define OVERDUE_NS (10 * TDM_MILLISECOND)
 
 /* Copying a request of up to this length into a bundle costs less than its own way through the
  * switch. */
@@ -94,6 +95,16 @@ void tdm_channel_end_flow(struct tdm_channel *channel, const struct tdm_flow_end
         queue_ends(channel);
 }
 
+/* Has the worker answer each half of the window while it still has the other half to work on. */
+static uint16_t pace(struct tdm_channel *channel)
+{
+    channel->unpushed = tdm_channel_count(channel) ? channel->unpushed + 1 : 1;
+    if (channel->unpushed < channel->window / 2)
+        return 0;
+    channel->unpushed = 0;
+    return TDM_H_PUSH;
+}
+
 bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_buffer *buffer,
                         struct tdm_header *header)
 {
@@ -104,6 +115,7 @@ bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_buffer *buffer,
     if (tdm_channel_count(channel) >= channel->chain->queue_limit)
         return false;
     address(channel, header, TDM_KIND_FRAME);
+    header->flags |= pace(channel);
     tdm_header_write((uint8_t *)rte_pktmbuf_prepend(tdm_buffer_mbuf(buffer), TDM_HEADER_LEN),
                      header);
     channel->buffers[channel->tail++ % TDM_CHANNEL_SIZE] = buffer;
@@ -267,8 +279,13 @@ enum tdm_step_load tdm_channel_load(const struct tdm_channel *channel)
 {
     if (tdm_channel_count(channel) > TDM_CHANNEL_SIZE / 2)
         return TDM_STEP_CONGESTED;
-    return channel->up && (tdm_channel_count(channel) || channel->end_count) ? TDM_STEP_BUSY
-                                                                             : TDM_STEP_EMPTY;
+    if (!channel->up || !(tdm_channel_count(channel) || channel->end_count))
+        return TDM_STEP_EMPTY;
+    /* No interrupt says that the port has room again, or that the worker has failed. */
+    bool held_up =
+        channel->sent != channel->tail && channel->sent - channel->head < channel->window;
+    bool overdue = channel->polled_ns - channel->waiting_since_ns >= OVERDUE_NS;
+    return held_up || overdue ? TDM_STEP_BUSY : TDM_STEP_AWAITING;
 }
 
 json_t *tdm_channel_report(const struct tdm_channel *channel)

@@ -34,6 +34,7 @@ struct tdm_channel {
 
     /* Request numbers: [head, sent) await answers, and [sent, tail) room in the window. */
     uint32_t head, sent, tail;
+    uint32_t unpushed; /* frames since the last with TDM_H_PUSH, or since the queue was empty */
     struct tdm_buffer *buffers[TDM_CHANNEL_SIZE];
 
     uint8_t ends[TDM_CHANNEL_ENDS * TDM_FLOW_END_LEN];

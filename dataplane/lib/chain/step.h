@@ -31,7 +31,12 @@ struct tdm_step {
     const struct tdm_step *replaced;
 };
 
-enum tdm_step_load { TDM_STEP_EMPTY, TDM_STEP_BUSY, TDM_STEP_CONGESTED };
+enum tdm_step_load {
+    TDM_STEP_EMPTY,
+    TDM_STEP_AWAITING, /* only for a worker, whose answer will wake the front end */
+    TDM_STEP_BUSY,     /* it is polled at least each millisecond */
+    TDM_STEP_CONGESTED,
+};
 
 struct tdm_step_kind {
     const char *name;

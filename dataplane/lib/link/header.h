@@ -50,6 +50,7 @@ enum tdm_header_flag {
     TDM_H_OPENS = 1 << 9,   /* a SYN-ACK that answers the other side's SYN: a connection begins */
     TDM_H_CLOSED = 1 << 10, /* the front end has seen a reset or both FINs, by this frame */
     TDM_H_MAY_LET_GO = 1 << 11, /* its verdict may be a bypass with TDM_CAUSE_LET_GO */
+    TDM_H_PUSH = 1 << 12,       /* its verdict is not to wait for later ones: see link/batch.h */
 };
 
 struct tdm_header {

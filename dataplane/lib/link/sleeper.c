@@ -17,6 +17,8 @@ enum { LONG_WAIT_MS = 9, TIMER_WAIT_MS = 1 };
 #define SLOW_YIELD_NS TDM_MILLISECOND
 #define CROWDED_NS TDM_SECOND
 
+enum { LINGER_NS = 300000 };
+
 void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins)
 {
     *sleeper = (struct tdm_sleeper){.spins = spins, .doorbell = -1};
@@ -98,11 +100,12 @@ static void nap(struct tdm_sleeper *sleeper, unsigned awaited)
     tdm_idle_turn(&sleeper->idle, false);
 }
 
-/* Stays awake until a pause is complete, since a verdict or an answer often follows a packet at
+/* Stays awake for a moment after work, since a verdict or an answer often follows a packet at
  * once. Another function may need this core for that. False if it should sleep instead. */
 static bool linger(struct tdm_sleeper *sleeper, uint64_t now_ns)
 {
-    if (!sleeper->lingers || !sleeper->moderation.turns || now_ns < sleeper->crowded_until_ns)
+    if (!sleeper->lingers || now_ns >= sleeper->linger_until_ns ||
+        now_ns < sleeper->crowded_until_ns)
         return false;
     sleeper->yields++;
     sched_yield();
@@ -114,6 +117,7 @@ static bool linger(struct tdm_sleeper *sleeper, uint64_t now_ns)
 void tdm_sleeper_worked(struct tdm_sleeper *sleeper)
 {
     disarm(sleeper);
+    sleeper->has_worked = true;
     tdm_moderation_note_work(&sleeper->moderation);
     tdm_idle_turn(&sleeper->idle, true);
 }
@@ -125,6 +129,9 @@ void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
         return;
     }
     uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    if (sleeper->has_worked)
+        sleeper->linger_until_ns = now_ns + LINGER_NS;
+    sleeper->has_worked = false;
     tdm_moderation_note_idle(&sleeper->moderation, now_ns);
     if (sleeper->naps_only || (awaited & TDM_AWAITS_SILENT) ||
         !tdm_moderation_allows_interrupts(&sleeper->moderation)) {
@@ -138,7 +145,7 @@ void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
     bool has_looked_again = sleeper->armed;
     arm(sleeper);
     if (has_looked_again)
-        wait_for_interrupt(sleeper, awaited ? TIMER_WAIT_MS : LONG_WAIT_MS);
+        wait_for_interrupt(sleeper, awaited & TDM_AWAITS_TIMER ? TIMER_WAIT_MS : LONG_WAIT_MS);
 }
 
 json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper)

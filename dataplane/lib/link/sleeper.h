@@ -33,6 +33,8 @@ struct tdm_sleeper {
 
     struct tdm_moderation moderation;
     struct tdm_idle idle;
+    bool has_worked; /* since its last turn without work */
+    uint64_t linger_until_ns;
     uint64_t crowded_until_ns; /* it does not linger on a core that others keep busy */
     uint64_t naps, yields, waits, interrupted;
 };

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/control.h"
 #include "base/jail.h"
+#include "link/batch.h"
 #include "link/port.h"
 #include "link/ring_link.h"
 #include "link/sleeper.h"
@@ -30,9 +31,11 @@ struct tdm_worker {
     const struct tdm_message *request; /* the one being served */
 
     /* Verdicts not yet sent, for consecutive requests. */
-    uint8_t verdicts[TDM_BURST * TDM_VERDICT_LEN];
+    uint8_t verdicts[TDM_BATCH_VERDICTS * TDM_VERDICT_LEN];
     unsigned verdict_count;
     uint32_t first_seq;
+    struct tdm_batch batch;
+    bool has_answered; /* in this poll */
 
     uint8_t matches[MATCHES_MAX * TDM_MATCH_LEN]; /* of the request being served */
     uint32_t matches_len;
@@ -283,15 +286,27 @@ static void expect(const struct tdm_worker *worker, unsigned index)
     }
 }
 
+static void send_batch(struct tdm_worker *worker, uint64_t now_ns)
+{
+    send_verdicts(worker);
+    tdm_outbox_flush(&worker->outbox);
+    worker->batch = tdm_batch_begin(now_ns);
+    worker->has_answered = true;
+}
+
 static void serve_requests(struct tdm_worker *worker)
 {
+    if (!worker->request_count)
+        return;
     for (unsigned i = 0; i < LOOKAHEAD; i++)
         expect(worker, i);
     for (unsigned i = 0; i < worker->request_count; i++) {
         expect(worker, i + LOOKAHEAD);
         worker->request = &worker->requests[i];
         uint32_t seq = worker->request->header.seq;
-        if (seq != worker->first_seq + worker->verdict_count)
+        tdm_batch_add(&worker->batch, &worker->request->header);
+        if (seq != worker->first_seq + worker->verdict_count ||
+            worker->verdict_count == TDM_BATCH_VERDICTS)
             send_verdicts(worker);
         struct tdm_verdict verdict = serve_request(worker);
         if (worker->verdict_count == 0)
@@ -299,9 +314,12 @@ static void serve_requests(struct tdm_worker *worker)
         tdm_verdict_write(worker->verdicts + (size_t)worker->verdict_count++ * TDM_VERDICT_LEN,
                           verdict);
     }
-    send_verdicts(worker);
-    tdm_outbox_flush(&worker->outbox);
     worker->request_count = 0;
+    /* Where pollers stay awake for the sake of latency, a batch would spare no wake-up. */
+    bool gathers = !worker->sleeper.spins && !worker->sleeper.lingers;
+    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    if (!gathers || tdm_batch_is_due(&worker->batch, now_ns))
+        send_batch(worker, now_ns);
 }
 
 static void accept_request(struct tdm_worker *worker, const struct tdm_message *request)
@@ -360,10 +378,20 @@ static bool poll_rings(struct tdm_worker *worker)
     return traffic;
 }
 
+static bool poll_link(struct tdm_worker *worker)
+{
+    return worker->rings ? poll_rings(worker) : poll_port(worker);
+}
+
 bool tdm_worker_poll(struct tdm_worker *worker)
 {
-    bool traffic = worker->rings ? poll_rings(worker) : poll_port(worker);
     uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    worker->batch = tdm_batch_begin(now_ns);
+    worker->has_answered = false;
+    bool traffic = poll_link(worker);
+    for (bool more = traffic; more && !worker->has_answered;)
+        more = poll_link(worker);
+    send_batch(worker, now_ns);
     if (worker->engine.stats && now_ns - worker->history.read_ns >= TDM_SECOND)
         read_stats(worker, now_ns);
     if (worker->has_control)

@@ -48,7 +48,8 @@ struct tdm_worker *tdm_worker_attach(uint32_t path, struct tdm_engine engine,
                                      struct tdm_error *error);
 void tdm_worker_destroy(struct tdm_worker *worker);
 
-/* Serves one burst. False if it held no traffic. */
+/* Serves requests until none is waiting or a batch is due (link/batch.h). False if there was no
+ * traffic. */
 bool tdm_worker_poll(struct tdm_worker *worker);
 
 /* Call after each poll, with its result. Without traffic, it may sleep for up to 10 ms. */
