@@ -90,7 +90,14 @@ class Rule:
                 yield text[at + len(name) + 1 : end.start()]
 
     def option(self, name: str) -> str:
-        return next(self.values(name), "") if name in self.text else ""
+        """Its first value."""
+        text = self.text
+        if (at := text.find(f"{name}:")) < 0:
+            return ""
+        start = at + len(name) + 1
+        end = text.find(";", start)
+        is_plain = text[at - 2 : at] == "; " and end > 0 and "\\" not in text[at - 3 : end]
+        return text[start:end] if is_plain and "(" in text[:at] else next(self.values(name), "")
 
     def number(self, name: str, default: int) -> int:
         text = self.option(name).strip('"')
@@ -107,7 +114,8 @@ class Rule:
 
     @property
     def message(self) -> str:
-        return re.sub(r"\\(.)", r"\1", self.option("msg").removeprefix('"').removesuffix('"'))
+        text = self.option("msg").removeprefix('"').removesuffix('"')
+        return re.sub(r"\\(.)", r"\1", text) if "\\" in text else text
 
     @property
     def metadata(self) -> list[str]:

@@ -65,7 +65,7 @@ def test_without_snort_a_check_says_how_little_it_did(monkeypatch):
     assert (found.enabled, found.engine_checked) == (45, False)
 
 
-def test_the_quick_ways_to_keywords_and_sids_agree_with_the_options():
+def test_the_quick_ways_to_keywords_values_and_sids_agree_with_the_options():
     pieces = ["sid:1", "sid:20", "sid:03", "gid:2", "xsid:4", 'msg:"a\\; sid:5\\; b"', "sid:x", "a"]
     chance = random.Random(2)
     for _ in range(3000):
@@ -74,4 +74,5 @@ def test_the_quick_ways_to_keywords_and_sids_agree_with_the_options():
         first = dict(reversed(rule.options))
         has_sid = first.get("sid", "").isdigit()
         assert rule.keywords == [name for name, _ in rule.options]
+        assert all(rule.option(name) == first.get(name, "") for name in ("sid", "msg", "a", "id"))
         assert rule.identity == (f"{first.get('gid', 1)}:{int(first['sid'])}" if has_sid else None)

@@ -155,10 +155,14 @@ class Snort:
     def config_text(self, folder: Path) -> str:
         return config.render(self._settings)
 
+    @cached_property
+    def _table_lines(self) -> str:
+        return statements.table_lines(self._rule_set, self._rules)
+
     def _write_tables(self, folder: Path) -> None:
         folder.mkdir()
         (folder / "unicode.map").write_text(config.unicode_map())
-        (folder / "tables.config").write_text(statements.table_lines(self._rule_set, self._rules))
+        (folder / "tables.config").write_text(self._table_lines)
 
     def option_faults(self, folder: Path | None = None) -> dict[str, str]:
         if folder is None:  # only Snort knows its options

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -184,6 +185,7 @@ def render(found: dict[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
+@cache
 def unicode_map() -> str:
     """The characters that Windows web servers read as ASCII ones, for undoing %u escapes."""
     alike = {0x2044: "/", 0x2215: "/", 0x2216: "\\", 0x2010: "-", 0x2212: "-", 0x2223: "|"}

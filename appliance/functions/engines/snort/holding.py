@@ -6,8 +6,9 @@ is known to match none of the segments that the front end would keep from Snort.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from appliance.chain import ranges
@@ -35,8 +36,21 @@ _OF_ONE_PACKET = {
 
 @dataclass(frozen=True)
 class _Hold:
-    rule: HoldingRule
+    gid: int
+    sid: int
+    message: Callable[[], str]
+    """Few are ever shown."""
+    keyword: str
     ports: Ranges
+
+    def described(self) -> HoldingRule:
+        return HoldingRule(
+            gid=self.gid,
+            sid=self.sid,
+            message=self.message()[:MESSAGE_MAX],
+            keyword=self.keyword,
+            protocols=["tls", "ssh"],
+        )
 
 
 def _size(ports: Ranges) -> int:
@@ -75,48 +89,51 @@ def _is_other_protocol(value: str) -> bool:
 
 def _late_keyword(rule: Rule) -> str | None:
     """The one that makes it late, "" if it needs none, or else None."""
-    options = rule.options
-    tests = [name for name, _ in options if name not in _NO_TESTS]
-    if any(name == "ip_proto" and _is_other_protocol(value) for name, value in options):
+    tests = [name for name in rule.keywords if name not in _NO_TESTS]
+    if "ip_proto" in tests and any(map(_is_other_protocol, rule.values("ip_proto"))):
         return None
-    if any(name == "flags" and _needs_other_flags(value) for name, value in options):
+    if "flags" in tests and any(map(_needs_other_flags, rule.values("flags"))):
         return next((name for name in tests if name not in _OF_ONE_PACKET), None)
     return next(iter(tests), "")
 
 
-def _hold(rule: Rule, settings: dict[str, str]) -> _Hold | None:
+def _header_ports(source: str, destination: str, settings: dict[str, str]) -> Ranges:
+    """A rule needs both of its ends to fit, so either one will do."""
+    return min(_ports(source, settings), _ports(destination, settings), key=_size)
+
+
+def _hold(rule: Rule, ports_of: Callable[[str, str], Ranges]) -> _Hold | None:
     header, gid = rule.header.split(), rule.number("gid", 1)
     keyword: str | None = "gid"  # a decoder's or a preprocessor's, which sees every flow
     ports = _ALL_PORTS
     if len(header) == 7 and gid == 1:
         keyword = None if header[1] in ("udp", "icmp") else _late_keyword(rule)
-        if header[1] == "tcp":  # it needs both of its ends to fit, so either one will do
-            ports = min(_ports(header[3], settings), _ports(header[6], settings), key=_size)
+        if header[1] == "tcp":
+            ports = ports_of(header[3], header[6])
     if keyword is None:
         return None
-    return _Hold(_described(gid, rule.number("sid", 0), rule.message, keyword), ports)
-
-
-def _described(gid: int, sid: int, message: str, keyword: str) -> HoldingRule:
-    return HoldingRule(
-        gid=gid, sid=sid, message=message[:MESSAGE_MAX], keyword=keyword, protocols=["tls", "ssh"]
-    )
+    return _Hold(gid, rule.number("sid", 0), lambda: rule.message, keyword, ports)
 
 
 def _holds(rules: list[Rule], settings: dict[str, str]) -> Iterator[_Hold]:
     if settings.get(_OWN_ALERTS, "false") != "false":
-        yield _Hold(_described(0, 0, "every alert of the preprocessors", _OWN_ALERTS), _ALL_PORTS)
-    yield from filter(None, (_hold(rule, settings) for rule in rules if not rule.is_filter))
+        yield _Hold(0, 0, lambda: "every alert of the preprocessors", _OWN_ALERTS, _ALL_PORTS)
+    ports_of = cache(partial(_header_ports, settings=settings))
+    yield from filter(None, (_hold(rule, ports_of) for rule in rules if not rule.is_filter))
 
 
-def find(rules: list[Rule], settings: dict[str, str]) -> tuple[HoldingRules, Ranges]:
-    """The rules that hold the most ports come first."""
-    holds = sorted(_holds(rules, settings), key=lambda each: (-_size(each.ports), each.rule.sid))
+def find(
+    rules: list[Rule], settings: dict[str, str], limit: int | None = None
+) -> tuple[HoldingRules, Ranges]:
+    """The rules that hold the most ports come first. It counts them all, and lists `limit`."""
+    holds = list(_holds(rules, settings))
+    size = cache(_size)
+    holds.sort(key=lambda each: (-size(each.ports), each.sid))
     ports = ranges.merged(span for each in {each.ports for each in holds} for span in each)
-    return HoldingRules(count=len(holds), rules=[each.rule for each in holds]), ports
+    listed = [each.described() for each in holds[:limit]]
+    return HoldingRules(count=len(holds), rules=listed), ports
 
 
 def write(folder: Path, rules: list[Rule], settings: dict[str, str]) -> None:
-    holding, ports = find(rules, settings)
-    holding.rules = holding.rules[:RULES_REPORTED]
+    holding, ports = find(rules, settings, RULES_REPORTED)
     (folder / FILE).write_text(json.dumps({"ports": ports, "holding_rules": holding.model_dump()}))
