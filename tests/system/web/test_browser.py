@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 
 from appliance.chain.model import Step
 from appliance.core import paths
-from harness import tandem
+from appliance.service import chains
+from harness import frozen, tandem
 from packets import CLIENT, Flow, write_pcap
 from served import PASSWORD
 from wires import until
@@ -103,6 +104,17 @@ def review_a_restart(server, page):
     press(page, "Cancel")
 
 
+def roll_back_and_watch(page):
+    press(page, "Roll back")
+    expect(dialog := page.get_by_role("dialog")).to_be_visible()
+    [worker] = chains.running("edge")[0].processes("step1-worker1")
+    with frozen(worker.pid):
+        press(page, "Roll back")
+        expect(dialog.get_by_role("status")).to_have_text("Loading the rules into step1-worker1…")
+        expect(dialog.get_by_role("progressbar")).to_be_visible()
+    expect(dialog).to_have_count(0)
+
+
 def discard_what_waits(server, page):
     page.goto("/chains/edge#History")
     confirm(page, "Discard later versions", "Roll back")
@@ -138,7 +150,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     expect(page.locator(".bars")).to_contain_text("ids_rule")
 
     page.goto("/rules/mine#History")
-    confirm(page, "Roll back", "Roll back")
+    roll_back_and_watch(page)
     assert server.delivers(REQUEST)
 
     page.get_by_role("tab", name="Rules").click()
