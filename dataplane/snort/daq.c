@@ -8,13 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "background.h"
 #include "base/clock.h"
 #include "connections.h"
 #include "letting_go.h"
 #include "link/pair.h"
 #include "matches.h"
 #include "metadata.h"
-#include "prefilter.h"
 
 #define UNUSED __attribute__((unused))
 
@@ -181,7 +181,7 @@ static bool flow_ended(void *context, const struct tdm_flow_end *end, uint64_t t
 static void shut_down(void *handle)
 {
     struct attachment *self = handle;
-    tdm_prefilter_wait();
+    tdm_background_wait();
     tdm_worker_destroy(self->worker);
     tdm_pair_destroy(self->pair);
     tdm_connections_destroy(self->connections);

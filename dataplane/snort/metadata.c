@@ -3,7 +3,10 @@
 
 #include "base/clock.h"
 #include "base/control.h"
+#include "joint_search.h"
+#include "keywords.h"
 #include "match/prefix_index.h"
+#include "match/substring.h"
 #include "pattern_search.h"
 #include "prefilter.h"
 #include "sessions.h"
@@ -30,7 +33,7 @@ struct tdm_snort_hooks tdm_snort_hooks_1 = {
     .search_create = tdm_search_create,
     .search_add = tdm_search_add,
     .search_prepare = tdm_search_prepare,
-    .search_run = tdm_search_run,
+    .search_run = tdm_joint_run,
     .search_count = tdm_search_count,
     .search_destroy = tdm_search_destroy,
     .prefilter_for = tdm_prefilter_for,
@@ -40,10 +43,23 @@ struct tdm_snort_hooks tdm_snort_hooks_1 = {
     .index_seal = tdm_prefix_index_seal,
     .index_find = tdm_prefix_index_find,
     .index_destroy = tdm_prefix_index_destroy,
+    .substring_find = tdm_substring_find,
+    .substring_find_caseless = tdm_substring_find_caseless,
+    .keywords_create = tdm_keywords_create,
+    .keywords_add = tdm_keywords_add,
+    .keywords_prepare = tdm_keywords_prepare,
+    .keywords_skip = tdm_keywords_skip,
+    .keywords_destroy = tdm_keywords_destroy,
+    .joint_begin = tdm_joint_begin,
+    .joint_end = tdm_joint_end,
+    .uses_bookmarks = true,
+    .remembers_unlisted = true,
 };
 extern struct tdm_snort_hooks tdm_snort_hooks_2
     __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
 extern struct tdm_snort_hooks tdm_snort_hooks_3
+    __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
+extern struct tdm_snort_hooks tdm_snort_hooks_4
     __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
 
 void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame, bool by_id)
@@ -109,5 +125,6 @@ void tdm_metadata_report(__attribute__((unused)) void *context, json_t *out)
     tdm_json_set_count(out, "databases_compiled", tdm_search_totals.compiled);
     tdm_json_set_count(out, "databases_cached", tdm_search_totals.cached);
     tdm_json_set_count(out, "pcre_skipped", tdm_prefilter_exclusions);
+    tdm_json_set_count(out, "joint_scans", tdm_joint_scans);
     tdm_json_set_count(out, "list_lookups", tdm_snort_hooks_1.list_lookups);
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "match/database.h"
+#include "literals.h"
 
 struct pattern {
     char *folded;
@@ -14,26 +14,15 @@ struct pattern {
     void *snorts;
 };
 
-struct group {
-    const struct pattern *first;
-    void *tree, *negated;
-    bool hit; /* in this run */
-};
-
-struct hit {
-    uint32_t end;
-    uint32_t group; /* groups are sorted by length */
-};
-
 struct tdm_search {
+    uint32_t serial;
     struct tdm_search_owner owner;
     struct pattern *patterns;
     unsigned count, capacity;
-    struct group *groups;
+    struct tdm_search_group *groups;
     unsigned group_count;
-    struct hit *hits;
-    unsigned hit_count;
-    struct tdm_database database;
+    struct tdm_literals literals; /* one for each group */
+    struct tdm_first_hit *hits;
 };
 
 struct tdm_search_totals tdm_search_totals;
@@ -42,7 +31,8 @@ struct tdm_search *tdm_search_create(struct tdm_search_owner owner)
 {
     struct tdm_search *search = calloc(1, sizeof *search);
     if (search)
-        search->owner = owner;
+        *search =
+            (struct tdm_search){.serial = (uint32_t)++tdm_search_totals.created, .owner = owner};
     return search;
 }
 
@@ -58,11 +48,12 @@ void tdm_search_destroy(struct tdm_search *search)
         search->owner.free_pattern(search->patterns[i].snorts);
         free(search->patterns[i].folded);
     }
-    tdm_database_cleanup(&search->database);
+    tdm_literals_cleanup(&search->literals);
     free(search->patterns);
     free(search->groups);
     free(search->hits);
     free(search);
+    tdm_search_totals.destroyed++;
 }
 
 int tdm_search_count(const struct tdm_search *search)
@@ -70,19 +61,22 @@ int tdm_search_count(const struct tdm_search *search)
     return (int)search->count;
 }
 
-/* Snort ignores what tdm_search_add() returns, and a search that went on without a pattern would
- * miss alerts. */
-static _Noreturn void give_up(const char *reason)
+struct tdm_search_groups tdm_search_groups(const struct tdm_search *search)
 {
-    fprintf(stderr, "ERROR: Tandem's search: %s\n", reason);
-    abort();
+    return (struct tdm_search_groups){search->groups, search->group_count};
 }
 
+uint32_t tdm_search_serial(const struct tdm_search *search)
+{
+    return search->serial;
+}
+
+/* Snort ignores what tdm_search_add() returns. */
 static void *resized(void *memory, size_t count, size_t size)
 {
     memory = reallocarray(memory, count + 1, size);
     if (!memory)
-        give_up("out of memory");
+        tdm_search_give_up("out of memory");
     return memory;
 }
 
@@ -90,7 +84,7 @@ int tdm_search_add(struct tdm_search *search, const uint8_t *bytes, int len, int
                    void *pattern)
 {
     if (len < 1)
-        give_up("an empty pattern");
+        tdm_search_give_up("an empty pattern");
     if (search->count == search->capacity) {
         search->capacity = 2 * search->capacity + 16;
         search->patterns = resized(search->patterns, search->capacity, sizeof *search->patterns);
@@ -123,9 +117,11 @@ static void make_groups(struct tdm_search *search, struct _SnortConfig *config,
     qsort(search->patterns, search->count, sizeof *search->patterns, compare_patterns);
     search->groups = resized(NULL, search->count, sizeof *search->groups);
     for (unsigned i = 0; i < search->count;) {
-        struct group *group = &search->groups[search->group_count++];
-        *group = (struct group){.first = &search->patterns[i]};
-        for (; i < search->count && compare_text(group->first, &search->patterns[i]) == 0; i++) {
+        const struct pattern *first = &search->patterns[i];
+        struct tdm_search_group *group = &search->groups[search->group_count++];
+        *group = (struct tdm_search_group){
+            .text = first->folded, .len = first->len, .pattern = first->snorts};
+        for (; i < search->count && compare_text(first, &search->patterns[i]) == 0; i++) {
             if (search->patterns[i].negated)
                 negate(search->patterns[i].snorts, &group->negated);
             else
@@ -145,39 +141,28 @@ int tdm_search_prepare(struct tdm_search *search, struct _SnortConfig *config,
     const char **texts = resized(NULL, search->group_count, sizeof *texts);
     size_t *lengths = resized(NULL, search->group_count, sizeof *lengths);
     for (unsigned i = 0; i < search->group_count; i++) {
-        texts[i] = search->groups[i].first->folded;
-        lengths[i] = search->groups[i].first->len;
+        texts[i] = search->groups[i].text;
+        lengths[i] = search->groups[i].len;
     }
     struct tdm_error error;
-    struct tdm_patterns literals = {texts, lengths, search->group_count,
-                                    HS_FLAG_CASELESS | HS_FLAG_SINGLEMATCH,
-                                    getenv("TANDEM_HYPERSCAN_CACHE")};
-    bool compiled = tdm_database_compile(&search->database, &literals, &error);
+    bool compiled = tdm_literals_compile(&search->literals, texts, lengths, search->group_count,
+                                         getenv("TANDEM_HYPERSCAN_CACHE"), &error);
     free(texts);
     free(lengths);
     if (!compiled) {
         fprintf(stderr, "ERROR: Tandem's search: %s\n", error.text);
         return 1;
     }
-    ++*(search->database.from_cache ? &tdm_search_totals.cached : &tdm_search_totals.compiled);
+    ++*(search->literals.database.from_cache ? &tdm_search_totals.cached
+                                             : &tdm_search_totals.compiled);
     return 0;
 }
 
-/* Hyperscan reports matches almost in order, so each moves back a few places at most. */
-static int note(unsigned id, __attribute__((unused)) unsigned long long from,
-                unsigned long long end, __attribute__((unused)) unsigned flags, void *context)
+bool tdm_search_report(const struct tdm_search *search, unsigned group, tdm_found_fn *found,
+                       void *context)
 {
-    struct tdm_search *search = context;
-    if (search->groups[id].hit)
-        return 0;
-    search->groups[id].hit = true;
-    struct hit *place = &search->hits[search->hit_count++];
-    for (; place > search->hits &&
-           (place[-1].end > end || (place[-1].end == end && place[-1].group > id));
-         place--)
-        *place = place[-1];
-    *place = (struct hit){(uint32_t)end, id};
-    return 0;
+    const struct tdm_search_group *hit = &search->groups[group];
+    return found(hit->pattern, hit->tree, 0, context, hit->negated) > 0;
 }
 
 int tdm_search_run(struct tdm_search *search, const uint8_t *data, int len, tdm_found_fn *found,
@@ -185,15 +170,10 @@ int tdm_search_run(struct tdm_search *search, const uint8_t *data, int len, tdm_
 {
     if (len < 1 || search->group_count == 0)
         return 0;
-    search->hit_count = 0;
-    if (tdm_database_scan(&search->database, data, (uint32_t)len, note, search) != HS_SUCCESS)
-        give_up("Hyperscan cannot scan");
-    bool stopped = false;
-    for (unsigned i = 0; i < search->hit_count; i++) {
-        struct group *group = &search->groups[search->hits[i].group];
-        group->hit = false;
-        stopped =
-            stopped || found(group->first->snorts, group->tree, 0, context, group->negated) > 0;
+    unsigned count = tdm_literals_scan(&search->literals, data, (uint32_t)len, search->hits);
+    for (unsigned i = 0; i < count; i++) {
+        if (tdm_search_report(search, search->hits[i].literal, found, context))
+            return 1;
     }
-    return stopped;
+    return 0;
 }

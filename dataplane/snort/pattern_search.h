@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "glue/tandem_hooks.h"
 
 struct tdm_search *tdm_search_create(struct tdm_search_owner owner);
@@ -21,8 +23,27 @@ int tdm_search_run(struct tdm_search *search, const uint8_t *data, int len, tdm_
 int tdm_search_count(const struct tdm_search *search);
 void tdm_search_destroy(struct tdm_search *search);
 
+/* Patterns that are equal but for their case. */
+struct tdm_search_group {
+    const char *text;
+    size_t len;
+    void *pattern, *tree, *negated; /* Snort's */
+};
+
+/* Of a search that is prepared, shortest first. */
+struct tdm_search_groups {
+    const struct tdm_search_group *all;
+    unsigned count;
+};
+struct tdm_search_groups tdm_search_groups(const struct tdm_search *search);
+/* Tells `found` of one group. True if the search is to stop. */
+bool tdm_search_report(const struct tdm_search *search, unsigned group, tdm_found_fn *found,
+                       void *context);
+/* No other search has had it, and it is not 0. */
+uint32_t tdm_search_serial(const struct tdm_search *search);
+
 /* Of all searches so far. */
 struct tdm_search_totals {
-    _Atomic uint64_t compiled, cached;
+    _Atomic uint64_t created, destroyed, compiled, cached;
 };
 extern struct tdm_search_totals tdm_search_totals;

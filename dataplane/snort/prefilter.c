@@ -3,11 +3,11 @@
 
 #include <pthread.h>
 #include <search.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "background.h"
 #include "match/database.h"
 
 enum state { WAITING, WITHOUT, READY };
@@ -23,10 +23,6 @@ uint64_t tdm_prefilter_exclusions;
 
 static void *known;
 static pthread_mutex_t known_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static pthread_t compiler;
-static bool compiler_started;
-static atomic_bool compiling;
 
 static int compare(const void *a, const void *b)
 {
@@ -52,7 +48,7 @@ struct tdm_prefilter *tdm_prefilter_for(const char *expression, const char *flag
     return kept; // NOLINT(clang-analyzer-unix.Malloc): the tree has it
 }
 
-static void *compile(void *argument)
+static void compile(void *argument)
 {
     struct tdm_prefilter *prefilter = argument;
     struct tdm_error error;
@@ -62,29 +58,6 @@ static void *compile(void *argument)
                                     .cache = getenv("TANDEM_HYPERSCAN_CACHE")};
     if (tdm_database_compile(&prefilter->database, &patterns, &error))
         prefilter->state = READY;
-    compiling = false;
-    return NULL;
-}
-
-void tdm_prefilter_wait(void)
-{
-    if (compiler_started)
-        pthread_join(compiler, NULL);
-    compiler_started = false;
-}
-
-static void start_compiling(struct tdm_prefilter *prefilter)
-{
-    tdm_prefilter_wait();
-    prefilter->state = WITHOUT; /* and so it stays, if Hyperscan refuses the expression */
-    compiling = true;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    compiler_started = pthread_create(&compiler, NULL, compile, prefilter) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!compiler_started)
-        compiling = false;
 }
 
 static int stop(__attribute__((unused)) unsigned id,
@@ -102,8 +75,10 @@ int tdm_prefilter_excludes(struct tdm_prefilter *prefilter, const char *data, in
     enum state state = prefilter->state;
     if (state == WAITING) {
         prefilter->bytes += (uint64_t)len;
-        if (prefilter->bytes >= TDM_PREFILTER_EARNED && !compiling)
-            start_compiling(prefilter);
+        if (prefilter->bytes >= TDM_PREFILTER_EARNED && !tdm_background_is_busy()) {
+            prefilter->state = WITHOUT; /* and so it stays, if Hyperscan refuses the expression */
+            tdm_background_start(compile, prefilter);
+        }
     }
     bool excluded = state == READY && tdm_database_scan(&prefilter->database, data, (uint32_t)len,
                                                         stop, NULL) == HS_SUCCESS;

@@ -2,7 +2,7 @@
 /* Hyperscan in front of Snort's pcre options.
  *
  * Compiling every expression would take minutes, and most are never tried on a long buffer. So one
- * is compiled, on a thread of its own, only once it has been asked about TDM_PREFILTER_EARNED
+ * is compiled, in the background, only once it has been asked about TDM_PREFILTER_EARNED
  * bytes. Until then it excludes nothing. Any thread may get a prefilter; one thread asks them. */
 #pragma once
 
@@ -21,9 +21,6 @@ struct tdm_prefilter *tdm_prefilter_for(const char *expression, const char *flag
 
 /* True only if the expression cannot match anywhere in `data`. */
 int tdm_prefilter_excludes(struct tdm_prefilter *prefilter, const char *data, int len);
-
-/* Waits for the compilation in progress, if any. */
-void tdm_prefilter_wait(void);
 
 /* How often one has excluded a buffer. */
 extern uint64_t tdm_prefilter_exclusions;

@@ -1,5 +1,5 @@
 # Each test_NAME.c is one program. The Makefile has meson look again when one comes or goes.
-snort_tests = ['pattern_search', 'prefilter', 'sessions']
+snort_tests = ['bookmarks', 'joint_search', 'keywords', 'pattern_search', 'prefilter', 'sessions']
 unit_tests = []
 foreach file : run_command('sh', '-c', 'cd "$0" && LC_ALL=C ls test_*.c', meson.current_source_dir(),
                            check: true).stdout().split()

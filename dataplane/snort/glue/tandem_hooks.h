@@ -2,23 +2,32 @@
 /* All that a Snort with Tandem's hooks and Tandem's module know of each other.
  *
  * Snort looks the table up by name when it starts. A change to it needs a new version. Versions 2
- * and 3 only added members at the end, so the module offers its one table under all three names. */
+ * to 4 only added members at the end, so the module offers its one table under all four names. */
 #ifndef TANDEM_HOOKS_H
 #define TANDEM_HOOKS_H
 
+#include <stddef.h>
 #include <stdint.h>
 
-#define TANDEM_HOOKS_VERSION "3"
-#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_3"
+#define TANDEM_HOOKS_VERSION "4"
+#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_4"
 
 struct _SnortConfig; /* NOLINT(bugprone-reserved-identifier): Snort's name */
 struct tdm_search;
 struct tdm_prefilter;
 struct tdm_prefix_index;
+struct tdm_keywords;
 
 typedef int tdm_build_tree_fn(struct _SnortConfig *config, void *pattern, void **tree);
 typedef int tdm_negate_fn(void *pattern, void **list);
 typedef int tdm_found_fn(void *pattern, void *tree, int index, void *context, void *negated);
+typedef const uint8_t *tdm_substring_fn(const uint8_t *data, size_t len, const uint8_t *pattern,
+                                        size_t pattern_len);
+
+enum { TANDEM_FROM_CLIENT = 1, TANDEM_FROM_SERVER = 2, TANDEM_FROM_EITHER = 3 };
+enum { TANDEM_JOINED_MAX = 5 }; /* groups of rules that one packet meets */
+/* Whose packets a tree of rules can match. */
+typedef unsigned tdm_senders_fn(void *tree);
 
 /* How Snort frees what it has given to a search. */
 struct tdm_search_owner {
@@ -95,6 +104,22 @@ struct tdm_snort_hooks {
     uint64_t fin_gaps; /* likewise: gaps of its own count that were only the place of a FIN */
     /* The frame's connection is established, though Snort may have seen only one end of it. */
     int resumed;
+
+    /* As in match/substring.h. */
+    tdm_substring_fn *substring_find, *substring_find_caseless;
+    /* As in keywords.h. */
+    struct tdm_keywords *(*keywords_create)(void);
+    void (*keywords_add)(struct tdm_keywords *keywords, const uint8_t *bytes, unsigned len);
+    void (*keywords_prepare)(struct tdm_keywords *keywords);
+    int (*keywords_skip)(struct tdm_keywords *keywords, const uint8_t *data, int len);
+    void (*keywords_destroy)(struct tdm_keywords *keywords);
+    /* As in joint_search.h. */
+    void (*joint_begin)(struct tdm_search *const *searches, unsigned count, unsigned sender,
+                        tdm_senders_fn *senders_of);
+    void (*joint_end)(void);
+    int uses_bookmarks;     /* in the lists of segments */
+    int remembers_unlisted; /* a session keeps the indexes that do not hold its addresses */
+    uint32_t indexes_built; /* counted by Snort */
 };
 
 /* In Snort: never NULL, and all zeros without Tandem's module. */

@@ -5,6 +5,9 @@
  * has an effect unless a rule matches. Such a node is skipped unless the index has found one of
  * its rules for this packet. Snort itself tries all the others, in the tree and the order that it
  * always had, so thresholds and flowbits see what they would have seen. */
+#pragma once
+
+#include "session_common.h"
 #include "sp_flowbits.h"
 #include "tandem_hooks.h"
 
@@ -19,6 +22,7 @@ struct tandem_lists {
     } * places;
     uint32_t place_count, rule_count;
     int *next_unlisted; /* for each child of the root */
+    uint32_t serial;    /* never 0, nor that of an index before a reload */
     uint64_t turn;
     int found;
 };
@@ -137,6 +141,7 @@ static inline void tandem_index_lists(SnortConfig *config, detection_option_tree
         !root->num_children)
         return;
     lists = root->tandem_lists = SnortAlloc(sizeof *lists);
+    lists->serial = ++tandem_hooks->indexes_built;
     lists->places =
         SnortAlloc(tandem_count_nodes(root->children, root->num_children) * sizeof *lists->places);
     lists->next_unlisted = SnortAlloc(root->num_children * sizeof *lists->next_unlisted);
@@ -162,19 +167,50 @@ static inline void tandem_wake(void *context, uint32_t place)
         lists->places[place].node->tandem_turn = lists->turn;
 }
 
+/* Whether the session has had a packet for which the index found nothing. `question` names the
+ * index and the direction. */
+static inline int tandem_is_unlisted(const SessionControlBlock *session, uint32_t question)
+{
+    size_t i;
+    for (i = 0; i < sizeof session->tandem_unlisted / sizeof question; i++) {
+        if (session->tandem_unlisted[i] == question)
+            return 1;
+    }
+    return 0;
+}
+
+static inline void tandem_note_unlisted(SessionControlBlock *session, uint32_t question)
+{
+    memmove(session->tandem_unlisted + 1, session->tandem_unlisted,
+            sizeof session->tandem_unlisted - sizeof question);
+    session->tandem_unlisted[0] = question;
+}
+
 /* Returns the turn: listed nodes with an earlier one are skipped. For a tunnelled packet it is 0,
  * since Snort may carry a node's result over from one of its IP headers to the other. */
 static inline uint64_t tandem_look_up(detection_option_tree_root_t *root, Packet *p)
 {
+    static uint64_t turns;
     struct tandem_lists *lists = root ? root->tandem_lists : NULL;
-    uint8_t address[16];
+    SessionControlBlock *session;
+    uint8_t source[16], destination[16];
+    uint32_t question;
     if (!lists || !IPH_IS_VALID(p) || p->encapsulated)
         return 0;
-    lists->turn = ++tandem_hooks->list_lookups;
-    tandem_address(address, GET_SRC_IP(p));
-    lists->found = tandem_hooks->index_find(lists->by_end[0], address, tandem_wake, lists);
-    tandem_address(address, GET_DST_IP(p));
-    lists->found += tandem_hooks->index_find(lists->by_end[1], address, tandem_wake, lists);
+    lists->turn = ++turns;
+    lists->found = 0;
+    tandem_address(source, GET_SRC_IP(p));
+    tandem_address(destination, GET_DST_IP(p));
+    /* An ICMP error may have the session of the packet that it quotes. */
+    session = tandem_hooks->remembers_unlisted && (p->tcph || p->udph) ? p->ssnptr : NULL;
+    question = 2 * lists->serial + (memcmp(source, destination, sizeof source) > 0);
+    if (session && tandem_is_unlisted(session, question))
+        return lists->turn;
+    tandem_hooks->list_lookups++;
+    lists->found = tandem_hooks->index_find(lists->by_end[0], source, tandem_wake, lists) +
+                   tandem_hooks->index_find(lists->by_end[1], destination, tandem_wake, lists);
+    if (session && !lists->found)
+        tandem_note_unlisted(session, question);
     return lists->turn;
 }
 

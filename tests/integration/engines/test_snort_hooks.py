@@ -37,7 +37,7 @@ def contents(tree):
 
 def test_adding_only_adds_is_safe_twice_and_can_be_undone(tree):
     before = contents(tree)
-    assert "21 files changed" in tandem("snort-hooks", "add", tree).stdout
+    assert "27 files changed" in tandem("snort-hooks", "add", tree).stdout
     after = contents(tree)
     for path, old in before.items():
         lines = after[path].splitlines(keepends=True)
@@ -53,6 +53,17 @@ def test_adding_only_adds_is_safe_twice_and_can_be_undone(tree):
     tandem("snort-hooks", "remove", tree)
     assert contents(tree) == before
     assert "Nothing needed changing" in tandem("snort-hooks", "remove", tree).stdout
+
+
+def test_adding_replaces_older_hooks(tree):
+    tandem("snort-hooks", "add", tree)
+    latest = contents(tree)
+    tandem("snort-hooks", "remove", tree)
+    (tree / "src/tandem_hooks.h").write_text('#define TANDEM_HOOKS_VERSION "3"\n')
+    older = tree / "src/decode.c"
+    older.write_bytes(b"an older hook" + hooks.MARK + b"\n" + older.read_bytes())
+    tandem("snort-hooks", "add", tree)
+    assert contents(tree) == latest
 
 
 @pytest.mark.parametrize(

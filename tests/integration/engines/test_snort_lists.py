@@ -64,7 +64,16 @@ def test_lists_of_every_shape(replay, tmp_path, mode):
     assert {alert[3] for alert in alerts} == set(range(1, 16)) - {10}
     result = replay(capture, step)
     assert (essence(result.alerts), result.frames) == (alerts, passed)
-    assert result.summary["steps"][0]["workers"][0]["engine"]["list_lookups"] > 400
+    assert result.summary["steps"][0]["workers"][0]["engine"]["list_lookups"] > 200
+
+
+def test_a_flow_between_unlisted_hosts_is_looked_up_once(replay, tmp_path):
+    if not install.find().has_latest_hooks:
+        pytest.skip("the Snort in TANDEM_SNORT has older hooks")
+    flow = Flow(7)
+    packets = [bytes(flow.udp(end, b"x")) for end in (CLIENT, SERVER)] * 100
+    result = replay(packets, inspect_step(tmp_path, RULES, engine="snort"))
+    assert result.summary["steps"][0]["workers"][0]["engine"]["list_lookups"] == 2
 
 
 def test_the_index_is_built_again_at_a_reload(tmp_path):

@@ -3,6 +3,7 @@
 import pytest
 
 from appliance.core.errors import TandemError
+from appliance.functions import programs
 from appliance.functions.fronts import click_package
 from harness import inspect_step, tandem, write_chain
 
@@ -39,6 +40,18 @@ def test_an_absent_or_unfit_snort_gets_one_message(tmp_path, monkeypatch, script
         assert problem in line
         assert "name its prefix or .deb in TANDEM_SNORT" in line
     assert problem in tandem("doctor", chain, "--json", status=1).stdout
+
+
+@pytest.mark.parametrize(("hooks", "older"), [("3", True), ("4", False)])
+def test_a_snort_with_older_hooks_is_described_with_their_cure(tmp_path, monkeypatch, hooks, older):
+    monkeypatch.setenv("TANDEM_SNORT", str(tmp_path))
+    banner = f"Version 2.9.20\nUsing Tandem hooks version: {hooks}\ntandem(v1)"
+    program(tmp_path, f"#!/bin/sh\necho '{banner}'")
+    (tmp_path / "lib/snort_dynamicpreprocessor").mkdir(parents=True)
+    (tmp_path / "lib/snort_dynamicpreprocessor/one.so").touch()
+    said = programs.engine("snort").describe()
+    assert "with metadata and Hyperscan" in said
+    assert ("`tandem snort-hooks add`" in said) == older
 
 
 FIT = {"HAVE_DPDK": 1, "HAVE_BATCH": 1, "HAVE_DYNAMIC_LINKING": 1}

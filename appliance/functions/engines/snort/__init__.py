@@ -75,8 +75,13 @@ class Snort:
         return self._split[0]
 
     def describe(self) -> str:
-        if self._install.hooked:
+        if self._install.has_latest_hooks:
             return f"Snort {self._install.version} with metadata and Hyperscan"
+        if self._install.hooked:
+            return (
+                f"Snort {self._install.version} with metadata and Hyperscan; for newer, faster "
+                "hooks, run `tandem snort-hooks add` and build it again"
+            )
         return f"Snort {self._install.version} without the hooks for metadata and Hyperscan"
 
     def features(self) -> list[str]:

@@ -33,6 +33,10 @@ _TABLE = '#include "tandem_hooks.h"'
 _LISTS = '#include "tandem_lists.h"'
 _SEARCH = "case TANDEM_SEARCH_METHOD: "
 _METHOD = "#define TANDEM_SEARCH_METHOD 84"
+_CONTENT = (
+    "if (tandem_hooks->{0} && plen > 0)\n"
+    "    return tandem_find_content(tandem_hooks->{0}, buf, blen, ptrn, plen);"
+)
 
 HOOKS = {
     "util.c": [
@@ -69,6 +73,7 @@ HOOKS = {
             "end",
             "struct _SessionControlBlock *tandem_next, **tandem_link; uint8_t tandem_wait;",
         ),
+        Hook("_SessionControlBlock", "end", "uint32_t tandem_unlisted[6];"),
     ],
     "preprocessors/Stream6/stream_common.c": [
         Hook("MarkupPacketFlags", "above", _TABLE),
@@ -97,6 +102,47 @@ HOOKS = {
             "     TANDEM_OVER(rcv->seg_count + 1, s5TcpPolicy->max_queued_segs));",
         ),
         Hook("ProcessTcpStream", "above", "#define TANDEM_OVER(n, most) ((most) && (n) > (most))"),
+        Hook("_StreamTracker", "end", "StreamSegment *tandem_run_end, *tandem_unflushed;"),
+        Hook("purge_all", "above", '#include "tandem_segments.h"'),
+        Hook("purge_all", "start", "tandem_drop_bookmarks(st);"),
+        Hook("DupStreamNode", "start", "tandem_drop_bookmarks(st);"),
+        Hook("StreamQueue", "before", "tandem_drop_bookmarks(st);", "dist_tail"),
+        Hook("StreamSeglistDeleteNode", "start", "tandem_before_deleting(st, seg);"),
+        Hook("StreamSeglistDeleteNodeTrim", "start", "tandem_before_trimming(st, seg);"),
+        Hook("get_q_sequenced", "before", "tandem_resume_walk(st, &seg, &base);", "while"),
+        Hook("get_q_sequenced", "before", "tandem_set_bookmarks(st, seg, base);", "buffered"),
+        Hook(
+            "flush_pdu_ips",
+            "before",
+            "if (avail && s5_paf_initialized(&trk->paf_state))\n"
+            "    total = tandem_skip_parsed(trk, &seg, s5_paf_position(&trk->paf_state));",
+            "while",
+        ),
+    ],
+    "mstring.c": [
+        Hook("mSearch", "above", '#include "tandem_content.h"'),
+        Hook("mSearch", "start", _CONTENT.format("substring_find")),
+        Hook("mSearchCI", "start", _CONTENT.format("substring_find_caseless")),
+    ],
+    "preprocessors/str_search.c": [
+        Hook("tag_search", "end", "struct tdm_keywords *tandem_keywords;"),
+        Hook("SearchInstanceNew", "above", '#include "tandem_keywords.h"'),
+        Hook(
+            "SearchInstanceNewEx",
+            "before",
+            "search->tandem_keywords = tandem_new_keywords(method);",
+            "return",
+        ),
+        Hook("SearchInstanceFree", "start", "tandem_free_keywords(instance);"),
+        Hook("SearchInstanceAdd", "start", "tandem_add_keyword(instance, pat, pat_len);"),
+        Hook("SearchInstanceAddEx", "start", "tandem_add_keyword(instance, pat, pat_len);"),
+        Hook("SearchInstancePrepPatterns", "start", "tandem_prepare_keywords(instance);"),
+        Hook(
+            "SearchInstanceFindString",
+            "start",
+            "if (tandem_is_worth_skipping(instance, str_len, confine))\n"
+            "    return tandem_find_keywords(instance, str, str_len, Match);",
+        ),
     ],
     "preprocessors/HttpInspect/server/hi_server.c": [
         Hook("SetGzipBuffers", "above", _TABLE),
@@ -141,6 +187,23 @@ HOOKS = {
             "if (i == root->num_children) break;",
             "UpdateDoePtr",
         ),
+        Hook("fpEvalHeaderTcp", "above", '#include "tandem_joining.h"'),
+        Hook(
+            "fpEvalHeaderTcp",
+            "after",
+            "#ifdef TARGET_BASED\n"
+            "tandem_join(p, (PORT_GROUP *[]){dst, src, nsdst, nssrc, gen});\n"
+            "#else\n"
+            "tandem_join(p, (PORT_GROUP *[]){dst, src, NULL, NULL, gen});\n"
+            "#endif",
+            "InitMatchInfo",
+        ),
+        Hook(
+            "fpEvalHeaderTcp",
+            "before",
+            "if (tandem_hooks->joint_end) tandem_hooks->joint_end();",
+            "fpFinalSelectEvent",
+        ),
     ],
     "detection-plugins/detection_options.c": [
         Hook(
@@ -157,6 +220,12 @@ HOOKS = {
     ],
     "sfutil/mpse.c": [
         Hook("mpseNew", "above", f"{_TABLE}\n{_METHOD}"),
+        Hook(
+            "mpseNew",
+            "above",
+            "struct tdm_search *tandem_search_in(void *method) { const MPSE *p = method;\n"
+            "    return p && p->method == TANDEM_SEARCH_METHOD ? p->obj : NULL; }",
+        ),
         Hook(
             "mpseNewWithSnortConfig",
             "case",

@@ -10,7 +10,7 @@ from appliance.core import settings
 from appliance.core.errors import TandemError
 from appliance.host import native, supplied
 
-HOOKS_VERSIONS = ("1", "2", "3")
+HOOKS_VERSIONS = ("1", "2", "3", "4")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Install:
     """Its hooks are of version 2 or later."""
     ends_sessions: bool = False
     """They are of version 3 or later."""
+    has_latest_hooks: bool = False
 
     @property
     def program(self) -> Path:
@@ -81,7 +82,9 @@ def find() -> Install:
     hooks = re.search(r"Tandem hooks version: (\S+)", banner)
     known = hooks[1] if hooks and hooks[1] in HOOKS_VERSIONS else None
     level = int(known or 0)
-    install = Install(prefix, version[1], level >= 1, level >= 2, level >= 3)
+    install = Install(
+        prefix, version[1], level >= 1, level >= 2, level >= 3, known == HOOKS_VERSIONS[-1]
+    )
     if not any(install.preprocessors.glob("*.so")):
         raise _unusable(f"{install.preprocessors} holds no preprocessors")
     return install
