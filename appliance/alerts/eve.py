@@ -59,7 +59,7 @@ def _time(alert: Alert) -> datetime:
     return datetime.fromisoformat(alert["timestamp"])
 
 
-def _forwards(log: Path) -> Iterator[Alert]:
+def forwards(log: Path) -> Iterator[Alert]:
     with log.open("rb") as file:
         file.seek(first_data(file.fileno()))
         yield from parse(log, file)
@@ -79,7 +79,7 @@ def _lines_backwards(log: Path, end: int) -> Iterator[bytes]:
 
 def every(folder: Path) -> Iterator[Alert]:
     """All of a chain's alerts, each worker's in the order in which it raised them."""
-    return heapq.merge(*map(_forwards, logs(folder)), key=_time)
+    return heapq.merge(*map(forwards, logs(folder)), key=_time)
 
 
 class Reader:

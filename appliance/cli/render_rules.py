@@ -20,7 +20,14 @@ from appliance.rules.results import (
     SourceState,
 )
 from appliance.rules.syntax import Rejection
-from appliance.service.results import Comparison, FeedUpdate, SetRollout, TriedDifference
+from appliance.service.results import (
+    Comparison,
+    FeedUpdate,
+    RuleCost,
+    RuleCosts,
+    SetRollout,
+    TriedDifference,
+)
 
 SHOWN = 20
 
@@ -161,6 +168,43 @@ def difference(result: SetDifference) -> None:
     _section("Notes", result.notes, whole=True)
     if isinstance(result, TriedDifference):
         _effect(result.effect)
+
+
+def _about(rule: RuleCost) -> str:
+    text = "no fast pattern"
+    if pattern := rule.fast_pattern:
+        text = f'fast pattern {"!" * pattern.negated}"{pattern.content}" in {pattern.buffer}'
+    if rule.state is None:
+        return f"{text}; from another source"
+    return f"{text}; runs silently, for its flowbits" if rule.state == "silent" else text
+
+
+def costs(result: RuleCosts) -> None:
+    render.warnings(result.warnings)
+    name, chain = result.name, result.chain
+    where = f"in step {result.step} of {chain}" if chain else "with its default settings"
+    _say(f"{result.engine.title()} ran version {result.version} of {name} {where}.")
+    _say(
+        f"Packets inspected: {result.packets:,}, in {1000 * result.engine_seconds:,.1f} ms. "
+        f"Rules checked: {result.rules_checked:,}, in {1000 * result.checks_seconds:,.1f} ms of "
+        "that."
+    )
+    if not result.rules:
+        return
+    _say(f"\n{'Share':>6} {'Time, ms':>9} {'Checks':>10} {'Alerts':>7}  Rule")
+    for rule in result.rules:
+        figures = (
+            f"{rule.share:6.2%} {1000 * rule.seconds:9,.2f} {rule.checks:10,} {rule.alerts:7,}"
+        )
+        _say(f"{figures}  {rule.gid}:{rule.sid}  {rule.message}")
+        _say(f"{'':{len(figures)}}  {_about(rule)}")
+    if rest := result.rules_checked - len(result.rules):
+        _say(f"and {rest:,} more. `-n 0` lists them all")
+    _say(
+        f"\nTurn off a rule that you do not need: `tandem rules set {name} off --sid SID`.\n"
+        "Or mark a rarer content as its fast_pattern, in a copy among the local rules: "
+        f"`tandem rules local {name} --edit`."
+    )
 
 
 def applied(result: SetRollout) -> None:

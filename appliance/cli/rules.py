@@ -25,7 +25,7 @@ from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice
 from appliance.rules.results import SetChange, SetUpdate
 from appliance.rules.sources import BUILT_IN
-from appliance.service import rollout, rule_sets
+from appliance.service import rollout, rule_costs, rule_sets
 from appliance.service.results import FeedUpdate, TriedDifference
 from appliance.supported import DEFAULT_ENGINE, EngineName
 
@@ -329,6 +329,23 @@ def diff(
             effect = rollout.effect(result, capture, chain, fix_checksums, stage)
         result = TriedDifference(**dict(result), effect=effect)
     _show(result, as_json, render_rules.difference)
+
+
+@rules.command()
+@set_argument
+@click.option("--capture", type=PATH, required=True, help="A sample of your usual traffic.")
+@click.option("--chain", type=PATH, help="Its settings are used. By default a live chain's.")
+@click.option("--engine", type=ENGINE, help="By default the one that runs the set.")
+@click.option("--fix-checksums", is_flag=True, help="Repair the capture's on the way in.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(0), default=rule_costs.LISTED, help="How many; 0 for all."
+)
+@json_option
+def cost(name: str, capture: Path, as_json: bool, **choices: Any) -> None:
+    """Show which rules take the most of an engine's time on a capture."""
+    with progress() as stage:
+        result = rule_costs.measure(name, capture, stage, **choices)
+    _show(result, as_json, render_rules.costs)
 
 
 def _apply(name: str, timeout: float | None, as_json: bool) -> None:

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from appliance.alerts import eve
@@ -19,7 +19,7 @@ from appliance.chain.replies import Account
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.progress import Progress as Progress
 from appliance.functions import fronts, inspection
-from appliance.functions.engines import tunnel_ports
+from appliance.functions.engines import Engine, tunnel_ports
 from appliance.host import native, privileges
 from appliance.runtime import choice, counters, engine_health
 from appliance.runtime import instance as instances
@@ -183,10 +183,16 @@ def run(
     fix_checksums: bool,
     progress: Progress,
     runtime_name: str | None = None,
+    engines: dict[int, Engine] | None = None,
+    on_finish: Callable[[instances.Instance, Path], None] = lambda *_: None,
 ) -> ReplaySummary:
-    """Write the results into `out`, and return the summary. A failed run replaces no result."""
+    """Write the results into `out`, and return the summary. A failed run replaces no result.
+
+    `engines` are the file's, if the caller has prepared them. Once the workers have exited,
+    `on_finish` gets the instance and the folder of their alerts.
+    """
     fronts.prepare(file).check()
-    engines = inspection.prepare(file)
+    engines = engines or inspection.prepare(file)
     runtime = choice.runtime(file, engines, runtime_name)
     progress("Reading the capture", 0, None)
     ports = tunnel_ports.of(file.chain)
@@ -221,6 +227,7 @@ def run(
                 refused = health.alerts_refused(instance, name)
                 if launcher.children[name].wait() != 0 or refused:
                     raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
+            on_finish(instance, logs)
 
         for index, step in enumerate(file.chain.steps):
             if step.settings.recorder():

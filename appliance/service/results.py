@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from appliance.chain.steps.status import HoldingRules
 from appliance.core.models import Model
+from appliance.functions.engines.profile import RuleProfile
 from appliance.rules.results import SetDifference, SetUpdate
 from appliance.rules.syntax import Rejection
 
@@ -100,6 +101,29 @@ class TriedDifference(SetDifference):
     """With what it does to a capture."""
 
     effect: Comparison
+
+
+class RuleCost(RuleProfile):
+    message: str
+    state: str | None = Field(description="In the set. null for a rule from another source.")
+    alerts: int
+    share: float = Field(description="Its part of `engine_seconds`, from 0 to 1.")
+
+
+class RuleCosts(Model):
+    """What the rules of one inspect step cost on a capture."""
+
+    name: str
+    version: int
+    engine: str
+    chain: str | None = Field(description="Whose settings were used. null for the defaults.")
+    step: int = Field(description="Counted from 1.")
+    packets: int = Field(description="Those that the engine has inspected.")
+    engine_seconds: float = Field(description="All of its work on them.")
+    checks_seconds: float = Field(description="The part of that which went into checking rules.")
+    rules_checked: int = Field(description="How many rules were checked at all.")
+    rules: list[RuleCost] = Field(description="The costliest of those, in order.")
+    warnings: list[str]
 
 
 class ChainVersion(BaseModel):

@@ -1,23 +1,16 @@
 """Takes a new version of a rule set to the live chains that use it, or previews that."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from appliance.chain import chainfile
 from appliance.chain.deployment import Deployment
-from appliance.core.errors import BadInputError, ConflictError
+from appliance.core.errors import ConflictError
 from appliance.rules import store
 from appliance.rules.results import SetDifference
-from appliance.service import chains, comparison, deployments, rule_sets
+from appliance.service import chains, comparison, rule_sets, trial_chains
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.replay import Progress
 from appliance.service.results import ChainChange, Comparison, FeedUpdate, SetRollout
-
-
-def _users(name: str) -> list[Deployment]:
-    live = (deployments.of(each) for each in chains.running() if each.record.ready)
-    return [each for each in live if name in each.sets]
 
 
 def _give(chain: str, name: str, number: int, seconds: float | None) -> ChainChange:
@@ -48,18 +41,8 @@ def apply(
     number = store.version(name).number
     if reviewed not in (None, number):
         raise ConflictError(f"{name} has changed since version {reviewed}. Review it again")
-    return _roll_out(name, number, [each.name for each in _users(name)], timeout_seconds)
-
-
-def _trial_chain(name: str, path: Path | None) -> Deployment:
-    if path:
-        return deployments.resolve(chainfile.load(path))
-    if users := _users(name):
-        return users[0]
-    engine = store.version(name).recipe.engine
-    step = {"rules": [name]} | ({"engine": engine} if engine else {})
-    text = json.dumps({"name": "preview", "steps": [{"inspect": step}]})
-    return deployments.resolve(chainfile.parse(chainfile.UNNAMED, text))
+    users = [each.name for each in trial_chains.live_users(name)]
+    return _roll_out(name, number, users, timeout_seconds)
 
 
 def effect(
@@ -67,8 +50,7 @@ def effect(
 ) -> Comparison:
     """Replays a capture with each of the two versions of a difference()."""
     name = change.name
-    if name not in (trial := _trial_chain(name, chain)).sets:
-        raise BadInputError(f"{chain} does not use {name}. Add that to its rules")
+    trial = trial_chains.find(name, chain).deployment
     before, after = (
         comparison.outcome(trial.with_set(name, number).file, capture, fix_sums, progress)
         for number in (change.old, change.new)
@@ -79,7 +61,7 @@ def effect(
 def after_update(name: str, number: int) -> tuple[SetRollout, dict[str, str]]:
     """Apply a feed's update. Also returns why each of some chains is left out: a change that waits
     for someone's review is never applied along with a feed's."""
-    versions = {each.name: each.sets[name] for each in _users(name)}
+    versions = {each.name: each.sets[name] for each in trial_chains.live_users(name)}
     skipped = {
         chain: f"it runs version {version}, and the changes since then wait for a review. Run "
         f"`tandem rules diff {name}` and `tandem rules apply {name}`"

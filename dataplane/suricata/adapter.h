@@ -116,6 +116,11 @@ void tdm_suricata_search_register(void);
 /* Where a matcher keeps what it last saw of a flow. It may be changed until the next call. */
 struct tdm_window *tdm_suricata_window(const Flow *flow, const void *matcher);
 
+/* profile.c */
+
+/* Times each rule from now on, and prints that at the end. Before the packet thread is made. */
+void tdm_suricata_profile_rules(void);
+
 /* stats.c */
 
 /* Once the packet thread has its counters. */

@@ -7,7 +7,7 @@ suricata_args = ['-DHAVE_CONFIG_H', '-D__SCFILENAME__="tandem"',
 plugin_sources = files('buffers.c', 'capture.c', 'decode.c', 'flows.c', 'irregular.c',
                        'late_rules.c', 'layout.c', 'letting_go.c', 'own_dpdk.c', 'plugin.c',
                        'search.c', 'stats.c', 'windows.c')
-plugin_sources += files('content_search.c')
+plugin_sources += files('content_search.c', 'profile.c')
 this_version = '-DTDM_SURICATA_VERSION="@0@"'.format(suricata_version)
 
 # See own_dpdk.c.

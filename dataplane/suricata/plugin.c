@@ -73,6 +73,8 @@ static int start_thread(void)
     }
     if (tdm_suricata_is_set("tandem.replay"))
         TimeModeSetOffline();
+    if (tdm_suricata_is_set("tandem.profile"))
+        tdm_suricata_profile_rules();
     ThreadVars *thread = TmThreadCreatePacketHandler("W#01", "packetpool", "packetpool",
                                                      "packetpool", "packetpool", "pktacqloop");
     if (!thread || !tdm_suricata_watchers_register())

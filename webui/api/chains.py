@@ -19,6 +19,7 @@ from appliance.service.results import (
     ChainSummary,
     ChainVersion,
     Comparison,
+    RuleCosts,
     SetRollout,
     Stopped,
     Validation,
@@ -27,7 +28,9 @@ from webui.api.routing import Body, Empty, Number, Upload, ask, hand_over, route
 
 TEMPLATES = Path(__file__).parents[1] / "chain-templates.yaml"
 
-JobResult = ChainChange | Stopped | Comparison | SetChange | SetUpdate | SetCheck | SetRollout
+JobResult = (
+    ChainChange | Stopped | Comparison | RuleCosts | SetChange | SetUpdate | SetCheck | SetRollout
+)
 
 
 class Draft(Body):

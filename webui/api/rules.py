@@ -21,7 +21,7 @@ from appliance.rules.results import (
     SetUpdate,
     SetVersion,
 )
-from appliance.service.results import Comparison, SetRollout
+from appliance.service.results import Comparison, RuleCosts, SetRollout
 from appliance.supported import DEFAULT_ENGINE, EngineName
 from webui.api.chains import Trial, WhichVersion
 from webui.api.routing import (
@@ -88,6 +88,11 @@ class Updating(Body):
 
 class Checking(Body):
     engine: EngineName = DEFAULT_ENGINE
+
+
+class CostTrial(Trial):
+    engine: EngineName | None = Field(default=None, description="By default the one that runs it.")
+    limit: int = Field(default=20, ge=1, le=500, description="How many rules are listed.")
 
 
 class Versions(BaseModel):
@@ -244,6 +249,13 @@ def set_difference(name: str, query: Versions) -> SetDifference:
 def try_set(name: str, form: Trial) -> Job[Comparison]:
     """The alerts and drops of a capture that would appear or vanish."""
     return hand_over("try_set", name=name, fix_checksums=form.fix_checksums)
+
+
+@route("POST", "/rule-sets/<name>/cost", "operator", job=True)
+def cost_of_set(name: str, form: CostTrial) -> Job[RuleCosts]:
+    """The rules that take the most of an engine's time on a capture."""
+    choices = form.model_dump(include={"engine", "fix_checksums", "limit"})
+    return hand_over("cost_of_set", name=name, **choices)
 
 
 @route("POST", "/rule-sets/<name>/apply", "operator", job=True)

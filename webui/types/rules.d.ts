@@ -100,6 +100,32 @@ declare namespace Api {
     warnings: string[];
   }
 
+  interface RuleCost {
+    gid: number;
+    sid: number;
+    message: string;
+    /** null for a rule from another source of the step. */
+    state: string | null;
+    checks: number;
+    alerts: number;
+    seconds: number;
+    share: number;
+    fast_pattern: { content: string; buffer: string; negated: boolean } | null;
+  }
+
+  interface RuleCosts {
+    version: number;
+    engine: string;
+    chain: string | null;
+    step: number;
+    packets: number;
+    engine_seconds: number;
+    checks_seconds: number;
+    rules_checked: number;
+    rules: RuleCost[];
+    warnings: string[];
+  }
+
   interface RuleDifference {
     name: string;
     from: number;

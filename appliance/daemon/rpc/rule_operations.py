@@ -24,9 +24,9 @@ from appliance.rules.results import (
 )
 from appliance.rules.sources import BUILT_IN
 from appliance.runtime import loaded_rules
-from appliance.service import applied, rollout, saved_chains
+from appliance.service import applied, rollout, rule_costs, saved_chains
 from appliance.service import rule_sets as service_sets
-from appliance.service.results import Comparison, SetRollout
+from appliance.service.results import Comparison, RuleCosts, SetRollout
 from appliance.supported import EngineName
 
 LISTED_MAX = 500
@@ -175,6 +175,13 @@ def check_set(name: Name, engine: EngineName) -> SetCheck:
 @job
 def try_set(name: Name, fix_checksums: bool) -> Comparison:
     return rollout.effect(service_sets.difference(name), uploaded(), None, fix_checksums, stage)
+
+
+@job
+def cost_of_set(
+    name: Name, engine: EngineName | None, fix_checksums: bool, limit: int
+) -> RuleCosts:
+    return rule_costs.measure(name, uploaded(), stage, None, engine, fix_checksums, limit)
 
 
 @job

@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 from appliance.chain.matching import Network
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
+from appliance.functions.engines.profile import Profile
 from appliance.functions.engines.report import RuleReport, Running
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
@@ -83,6 +84,13 @@ class Engine(Protocol):
 
     def read_log(self, log: str) -> RuleReport:
         """What a worker's output says about the rules."""
+
+    def enable_profile(self) -> None:
+        """Have its workers time each rule. Only for a replay, and before `write_config`. Raises
+        TandemError if the program cannot."""
+
+    def read_profile(self, log: str) -> Profile | None:
+        """From the output of such a worker. None unless it has finished."""
 
 
 @runtime_checkable

@@ -4,6 +4,7 @@ import { applySet, ruleDifference, tryOnCapture } from "../lib/changes.js";
 import { changed, dialog, form, report } from "../lib/dialogs.js";
 import { fill, h, may, subject } from "../lib/dom.js";
 import { count, plural, time } from "../lib/format.js";
+import { costsTab } from "../lib/rule-costs.js";
 import { rulesTab } from "../lib/rule-list.js";
 import { sourcesTab } from "../lib/rule-sources.js";
 import { tuningTab } from "../lib/rule-tuning.js";
@@ -222,6 +223,7 @@ async function build() {
       Sources: () => sourcesTab(context),
       Tuning: () => tuningTab(context),
       Local: localTab,
+      Cost: () => costsTab(context),
       History: historyTab,
     }),
   ];

@@ -16,12 +16,14 @@ from appliance.chain.steps.status import HoldingRules
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
+from appliance.functions.engines.profile import Profile
 from appliance.functions.engines.report import RefusalError, RuleReport, Running, in_order
 from appliance.functions.engines.snort import (
     config,
     holding,
     ignored,
     install,
+    profiling,
     sizing,
     statements,
     validation,
@@ -282,6 +284,12 @@ class Snort:
             notes += sizing.warnings(self._capacity)
         ours = bool(complaints) and complaints[0].from_plugin
         return RuleReport(count, in_order(self._split[1]), errors, notes, plugin_failed=ours)
+
+    def enable_profile(self) -> None:
+        self._settings |= profiling.settings(self._install)
+
+    def read_profile(self, log: str) -> Profile | None:
+        return profiling.read(log, self._rules)
 
 
 ADAPTER: type[Engine] = Snort

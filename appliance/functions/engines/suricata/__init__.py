@@ -21,6 +21,7 @@ from appliance.core import settings
 from appliance.functions.engines import hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
+from appliance.functions.engines.profile import Profile
 from appliance.functions.engines.report import RefusalError, RuleReport, Running, Verdicts, in_order
 from appliance.functions.engines.suricata import (
     catalogue,
@@ -113,6 +114,7 @@ class Suricata:
         self._rule_set = rules
         self._options = options.read(step.options, base, self._install.root)
         self._description = ""
+        self._profiled = False
 
     @cached_property
     def _screened(self) -> _Screened:
@@ -295,6 +297,7 @@ class Suricata:
             *("--set", f"outputs.0.eve-log.filename={path_map(alerts)}"),
             # Suricata varies its inspection chunks against evasion; a replay should repeat.
             *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
+            *(("--set", "tandem.profile=true") if self._profiled else ()),
         )
         return Invocation(command, reads=[*self._install.reads(), *filter(None, [cache])])
 
@@ -320,6 +323,13 @@ class Suricata:
         report.notes += [why[:200] for why in said.values() if why not in report.errors]
         report.notes += inline.warnings(self._capacity, len(self._rules))
         return report
+
+    def enable_profile(self) -> None:
+        self._profiled = True
+
+    def read_profile(self, log: str) -> Profile | None:
+        found = re.search(r'^\{"profile":(.*)\}$', log, re.M)
+        return Profile.model_validate_json(found[1]) if found else None
 
 
 ADAPTER: type[Engine] = Suricata
