@@ -30,6 +30,8 @@ class Request:
     """Those that the chain file pins."""
     low_latency: bool = False
     """Whether the switch is never to sleep, even if it is not pinned."""
+    may_pack: bool = False
+    """Whether its pollers may share the switch's CPU, if none is pinned or spins."""
     nic_nodes: list[int] = field(default_factory=list)
     pci_nodes: list[int] = field(default_factory=list)
     """Those of the NICs that DPDK drives, which need their buffers there."""
@@ -44,6 +46,8 @@ class Allocation(BaseModel):
     spinning: set[str] = set()
     """The pollers that never sleep."""
     switch_cpu: int
+    packs: bool = False
+    """Whether the pollers share that CPU while they keep up: see dataplane/lib/base/packing.h."""
     switch_threads_cpus: list[int] = []
     """For its threads that do not poll."""
     switch_nodes: list[int] = []
@@ -151,6 +155,7 @@ def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Alloca
         switch_cpu = cpus[SWITCH] if cpus else _unpinned_switch_cpu(cores, request, home)
         found = Allocation(cpus=cpus, switch_cpu=switch_cpu, page_mb=page_mb)
         found.spinning = cores.alone(cpus) | ({SWITCH} if request.low_latency else set())
+        found.packs = request.may_pack and not found.kept_cpus()
         beside = with_own(cores, found.kept_cpus())
         found.switch_threads_cpus = _switch_threads_cpus(beside, switch_cpu)
         if page_mb:

@@ -99,6 +99,7 @@ def request(file: ChainFile, plan: Plan, in_guests: bool, host: Topology) -> Req
         to_pin=pollers(plan) if in_guests and facts.has_kvm() else [],
         cpus=_listed_cpus(file, plan, host),
         low_latency=file.chain.latency == "low",
+        may_pack=not (in_guests or pci_nodes or _rings(file.chain) or file.chain.front_cores > 1),
         nic_nodes=_distinct([*pci_nodes, *kernel_nodes]),
         pci_nodes=_distinct(pci_nodes),
         need_hugepages=base.need_hugepages | ({SWITCH} if pci_nodes else set()),

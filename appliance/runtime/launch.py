@@ -353,8 +353,10 @@ class Launcher:
             "lingers": self._file.chain.latency == "low" and not self.instance.is_replay,
             "edge_spins": [thread in spinning for thread in function.threads],
         }
+        packs = self._allocation.packs and not function.records
+        packing = {"packing_cpu": self._allocation.switch_cpu} if packs else {}
         secret = seal.front_settings(self.instance) if function.name == FRONT else {}
-        function = replace(function, config=function.config | spins | secret)
+        function = replace(function, config=function.config | spins | packing | secret)
         return Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
 
     def _write_config(self, place: Place, stem: str) -> Path:

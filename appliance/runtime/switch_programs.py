@@ -44,6 +44,8 @@ class SwitchPrograms:
             spins=SWITCH in found.spinning,
             hardware_offload=chain is not None and chain.fast_path == "hardware",
         )
+        if found.packs:  # for dataplane/edge/sleep.c
+            command = ["env", "TANDEM_PACKING=1", *command]
         if ports and (ports.has_named_socket or ports.shares_uplink):  # an edit may add a socket
             command = vm_sockets.following_no_links(command)
         command = ["taskset", "--cpu-list", ",".join(map(str, found.switch_threads_cpus)), *command]

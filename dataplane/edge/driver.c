@@ -78,7 +78,7 @@ static uint16_t receive(void *queue, struct rte_mbuf **mbufs, uint16_t wanted)
         mbufs[count++] = mbuf;
     }
     edge->stats.ipackets += count;
-    tdm_sleep_watch(edge->interface.receiver, count > 0);
+    tdm_sleep_watch(edge->interface.receiver, count);
     return count;
 }
 

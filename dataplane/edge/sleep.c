@@ -6,11 +6,13 @@
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <rte_ethdev.h>
 #include <rte_vhost.h>
 
 #include "base/moderation.h"
+#include "base/packing.h"
 
 /* The poller comes back this often by itself, which is how often Open vSwitch quiesces it. */
 #define TICK_NS (10 * TDM_MILLISECOND)
@@ -28,6 +30,10 @@ enum { NAP_NS = 20000 };
 /* Wake-ups in one tick that bring no frame. After so many, it only naps until the next. */
 enum { FALSE_ALARMS_MAX = 16 };
 
+/* So many frames without a rest are a long queue, though no ring is full: see base/packing.h. A
+ * packet counts each time that it crosses. */
+enum { LONG_QUEUE = 768 };
+
 enum { DEVICES_MAX = 1024, QUEUES_MAX = 32, SOCKETS_MAX = 255, EVENTS_MAX = 64 };
 
 /* A virtqueue from which the poller receives. */
@@ -39,6 +45,7 @@ struct queue {
 
 struct poller {
     struct tdm_moderation moderation;
+    struct tdm_packing packing;
     bool armed;           /* in this turn, each port is set to wake it before it is read */
     bool has_mute_source; /* one of them could not be */
     bool has_foreign_port;
@@ -54,29 +61,41 @@ struct poller {
 
 static _Thread_local struct poller *own __attribute__((tls_model("initial-exec")));
 
+/* Open vSwitch has put the poller on the CPU that its chain shares. It may leave for those of the
+ * switch's first thread. */
+static void start_packing(struct poller *poller)
+{
+    cpu_set_t anywhere;
+    if (getenv("TANDEM_PACKING") && sched_getaffinity(getpid(), sizeof anywhere, &anywhere) == 0)
+        tdm_packing_init(&poller->packing, sched_getcpu(), &anywhere, LONG_QUEUE);
+}
+
 /* A thread that receives from a port is a poller. NULL if there is no memory: it then naps. */
 static struct poller *this_poller(void)
 {
-    if (unlikely(!own) && (own = calloc(1, sizeof *own)))
+    if (unlikely(!own) && (own = calloc(1, sizeof *own))) {
         own->sources[own->source_count++] =
             (struct pollfd){.fd = epoll_create1(EPOLL_CLOEXEC), .events = POLLIN};
+        start_packing(own);
+    }
     return own;
 }
 
-static void note_work(struct poller *poller)
+static void note_work(struct poller *poller, unsigned frames)
 {
+    tdm_packing_note_work(&poller->packing, frames, tdm_clock_ns(CLOCK_MONOTONIC));
     tdm_moderation_note_work(&poller->moderation);
     poller->armed = false;
     poller->false_alarms = 0;
 }
 
-void tdm_sleep_watch(int socket, bool received)
+void tdm_sleep_watch(int socket, unsigned received)
 {
     struct poller *poller = this_poller();
     if (!poller)
         return;
     if (received)
-        note_work(poller);
+        note_work(poller, received);
     else if (poller->armed && poller->source_count < RTE_DIM(poller->sources))
         poller->sources[poller->source_count++] = (struct pollfd){.fd = socket, .events = POLLIN};
     else if (poller->armed)
@@ -131,7 +150,7 @@ rte_vhost_dequeue_burst(int vid, uint16_t queue_id, struct rte_mempool *mbuf_poo
         set_kicks(poller, vid, queue_id);
     uint16_t received = dpdks_dequeue_burst(vid, queue_id, mbuf_pool, pkts, count);
     if (poller && received)
-        note_work(poller);
+        note_work(poller, received);
     return received;
 }
 
@@ -186,6 +205,7 @@ static void rest(struct poller *poller, long asked_ns)
     if (poller->now_ns >= poller->next_tick_ns)
         tick(poller);
     tdm_moderation_note_idle(&poller->moderation, poller->now_ns);
+    tdm_packing_note_idle(&poller->packing, poller->now_ns);
     bool hears_all = !poller->has_foreign_port && !poller->has_mute_source;
 
     if (!tdm_moderation_allows_interrupts(&poller->moderation))

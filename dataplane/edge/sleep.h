@@ -5,12 +5,10 @@
  * of ours tells it of its own ports. The switch's other threads are not affected. */
 #pragma once
 
-#include <stdbool.h>
-
 /* A driver whose name starts like this needs a turn of the poller only every 10 ms, unless it calls
  * tdm_sleep_watch(). A port of any other driver cannot wake the poller, which then sleeps no longer
  * than Open vSwitch would. */
 #define TDM_SLEEP_DRIVER_PREFIX "net_tandem_"
 
 /* For each call of a port's receive function. `socket` is readable while frames are waiting. */
-void tdm_sleep_watch(int socket, bool received);
+void tdm_sleep_watch(int socket, unsigned received);

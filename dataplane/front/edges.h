@@ -9,8 +9,8 @@ struct tdm_edges {
      * sees that what arrives wakes the sleeper. */
     bool (*start)(const json_t *config, struct tdm_chain_host *host, struct tdm_sleeper *sleeper,
                   struct tdm_error *error);
-    /* Moves the chain's clock and gives it what has arrived. True if anything had. */
-    bool (*receive)(struct tdm_chain *chain, uint64_t now_ns);
+    /* Moves the chain's clock and gives it what has arrived. Returns how much had. */
+    unsigned (*receive)(struct tdm_chain *chain, uint64_t now_ns);
     /* Sends what the chain has forwarded. True if nothing is left waiting. */
     bool (*flush)(void);
 };

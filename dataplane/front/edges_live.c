@@ -76,16 +76,17 @@ static unsigned receive_burst(struct tdm_chain *chain, enum tdm_side side, uint6
     return count;
 }
 
-static bool receive(struct tdm_chain *chain, uint64_t now_ns)
+static unsigned receive(struct tdm_chain *chain, uint64_t now_ns)
 {
     uint64_t time_ns = tdm_clock_ns(CLOCK_REALTIME);
     tdm_chain_advance(chain, (uint32_t)(now_ns / TDM_SECOND), time_ns);
-    bool received = false, more = true;
+    unsigned received = 0;
+    bool more = true;
     for (unsigned burst = 0; more && burst < BURSTS_A_TURN; burst++) {
         more = false;
         for (unsigned side = TDM_INSIDE; side < side_count; side++) {
             unsigned count = receive_burst(chain, side, time_ns);
-            received |= count > 0;
+            received += count;
             more |= count == TDM_BURST;
         }
     }

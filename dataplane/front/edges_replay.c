@@ -98,7 +98,7 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
 }
 
 /* Reads the port even while the chain takes nothing, or an echo could wait behind a frame. */
-static bool read_port(void)
+static unsigned read_port(void)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
     uint32_t room = RTE_MIN(BACKLOG_MAX - (backlog.tail - backlog.head), (uint32_t)TDM_BURST);
@@ -117,7 +117,7 @@ static bool read_port(void)
             echoed = header.seq;
         rte_pktmbuf_free(mbufs[i]);
     }
-    return received > 0;
+    return received;
 }
 
 /* Gives the chain up to `limit` frames from one side and one second, and returns their number. A
@@ -145,7 +145,7 @@ static unsigned input_run(struct tdm_chain *chain, unsigned limit)
     return count;
 }
 
-static bool receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
+static unsigned receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
 {
     if (ending) {
         tdm_chain_finish(chain);
@@ -153,11 +153,11 @@ static bool receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
         if (!ending)
             tell(TDM_KIND_END, 0);
     }
-    bool received = read_port();
+    unsigned received = read_port();
     unsigned total = 0;
     for (unsigned run = !tdm_chain_congested(chain); run && total < TDM_BURST; total += run)
         run = input_run(chain, TDM_BURST - total);
-    return received || total;
+    return RTE_MAX(received, total);
 }
 
 static bool flush(void)

@@ -178,10 +178,10 @@ static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_
     return edge_count > 0;
 }
 
-static bool receive(struct tdm_chain *chain, uint64_t now_ns)
+static unsigned receive(struct tdm_chain *chain, uint64_t now_ns)
 {
     tdm_chain_advance(chain, (uint32_t)(now_ns / TDM_SECOND), tdm_clock_ns(CLOCK_REALTIME));
-    bool received = false;
+    unsigned received = 0;
     for (unsigned side = 0; side < edge_count; side++) {
         struct tdm_buffer *buffers[TDM_BURST];
         unsigned count =
@@ -191,7 +191,7 @@ static bool receive(struct tdm_chain *chain, uint64_t now_ns)
         for (unsigned i = 0; i < count; i++)
             rte_prefetch0(buffers[i]->packet.data);
         tdm_chain_input(chain, buffers, count);
-        received |= count > 0;
+        received += count;
     }
     return received;
 }

@@ -17,6 +17,9 @@ enum { PORT_MBUFS = 6 * TDM_RING_SIZE + 2 * TDM_OUTBOX_SIZE };
 /* A status with more counts than this in its lists is written beside the traffic. */
 enum { SHORT_STATUS_MAX = 256 };
 
+/* So many packets without a rest are a long queue, though no ring is half full: base/packing.h. */
+enum { LONG_QUEUE = 3 * TDM_RING_SIZE / 8 };
+
 #define DRAIN_NS (500 * TDM_MILLISECOND)
 #define SETTLE_NS (200 * TDM_MILLISECOND)
 
@@ -180,6 +183,7 @@ bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn
     tdm_sleeper_init(&front->sleeper, json_is_true(json_object_get(config, "spins")));
     front->sleeper.lingers = json_is_true(json_object_get(config, "lingers"));
     front->sleeper.control = &front->control;
+    tdm_sleeper_pack(&front->sleeper, config, LONG_QUEUE);
     struct tdm_chain_host host = {
         .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config),
                                 sizeof(struct tdm_buffer), error),
@@ -233,8 +237,10 @@ bool tdm_front_turn(struct tdm_front *front)
     uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
     if (stopping)
         return drain(front, now_ns);
-    bool worked = front->edges->receive(front->chain, now_ns);
-    worked |= tdm_chain_poll(front->chain, now_ns);
+    unsigned received = front->edges->receive(front->chain, now_ns);
+    tdm_packing_note_packets(&front->sleeper.packing, received, now_ns);
+    tdm_packing_note_work(&front->sleeper.packing, received, now_ns);
+    bool worked = tdm_chain_poll(front->chain, now_ns) || received;
     front->has_unsent = !front->edges->flush();
     if (front->editor.state != TDM_EDITOR_IDLE)
         advance_edit(front);

@@ -24,6 +24,14 @@ void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins)
     *sleeper = (struct tdm_sleeper){.spins = spins, .doorbell = -1};
 }
 
+void tdm_sleeper_pack(struct tdm_sleeper *sleeper, const json_t *config, unsigned limit)
+{
+    const json_t *cpu = json_object_get(config, "packing_cpu");
+    cpu_set_t anywhere;
+    if (json_is_integer(cpu) && sched_getaffinity(0, sizeof anywhere, &anywhere) == 0)
+        tdm_packing_init(&sleeper->packing, (int)json_integer_value(cpu), &anywhere, limit);
+}
+
 void tdm_sleeper_watch(struct tdm_sleeper *sleeper, uint16_t port)
 {
     int interrupt = tdm_port_interrupt(port);
@@ -132,6 +140,7 @@ void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
     if (sleeper->has_worked)
         sleeper->linger_until_ns = now_ns + LINGER_NS;
     sleeper->has_worked = false;
+    tdm_packing_note_idle(&sleeper->packing, now_ns);
     tdm_moderation_note_idle(&sleeper->moderation, now_ns);
     if (sleeper->naps_only || (awaited & TDM_AWAITS_SILENT) ||
         !tdm_moderation_allows_interrupts(&sleeper->moderation)) {
@@ -156,5 +165,7 @@ json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper)
     tdm_json_set_count(out, "yields", sleeper->yields);
     tdm_json_set_count(out, "waits", sleeper->waits);
     tdm_json_set_count(out, "interrupts", sleeper->interrupted);
+    if (sleeper->packing.limit)
+        tdm_json_set_count(out, "departures", sleeper->packing.departures);
     return out;
 }

@@ -9,6 +9,7 @@
 
 #include "base/control.h"
 #include "base/moderation.h"
+#include "base/packing.h"
 
 enum { TDM_SLEEPER_PORTS = 3 };
 
@@ -31,6 +32,7 @@ struct tdm_sleeper {
     int doorbell;      /* an eventfd for other threads, or -1 */
     atomic_bool armed; /* it has asked for interrupts */
 
+    struct tdm_packing packing; /* its owner notes the work */
     struct tdm_moderation moderation;
     struct tdm_idle idle;
     bool has_worked; /* since its last turn without work */
@@ -41,6 +43,9 @@ struct tdm_sleeper {
 
 /* One that `spins` never sleeps: for a poller with a core of its own. */
 void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins);
+
+/* Has the calling thread share the CPU that `config` names as "packing_cpu", if it names one. */
+void tdm_sleeper_pack(struct tdm_sleeper *sleeper, const json_t *config, unsigned limit);
 
 /* For each started port from which the poller receives. */
 void tdm_sleeper_watch(struct tdm_sleeper *sleeper, uint16_t port);

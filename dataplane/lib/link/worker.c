@@ -14,6 +14,10 @@
 #include "link/sleeper.h"
 
 enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE, LOOKAHEAD = 3, MATCHES_MAX = 64 };
+
+/* So many pushes without a rest are most of a window, whatever its size: see base/packing.h. */
+enum { LONG_QUEUE_PUSHES = 2 };
+
 enum { PRIMARY_PAUSE_US = 10000, PRIMARY_TRIES = 90000 };
 
 struct tdm_worker {
@@ -143,6 +147,7 @@ static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
     tdm_sleeper_init(&worker->sleeper, json_is_true(json_object_get(config, "spins")));
     worker->sleeper.lingers = json_is_true(json_object_get(config, "lingers"));
     worker->sleeper.control = &worker->control;
+    tdm_sleeper_pack(&worker->sleeper, config, LONG_QUEUE_PUSHES);
     if (worker->rings)
         worker->sleeper.naps_only = true;
     else
@@ -290,6 +295,8 @@ static void send_batch(struct tdm_worker *worker, uint64_t now_ns)
 {
     send_verdicts(worker);
     tdm_outbox_flush(&worker->outbox);
+    tdm_packing_note_packets(&worker->sleeper.packing, worker->batch.served, now_ns);
+    tdm_packing_note_work(&worker->sleeper.packing, worker->batch.pushed, now_ns);
     worker->batch = tdm_batch_begin(now_ns);
     worker->has_answered = true;
 }

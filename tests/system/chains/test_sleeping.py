@@ -67,6 +67,34 @@ def test_lone_packets_wake_an_idle_chain(network, tmp_path, front_cores):
         commands.run("ip", "-n", network.middle, "link", "set", "inside", "up")
 
 
+@needs_two_cores
+def test_functions_share_the_switchs_cpu_until_a_queue_stands(tmp_path):
+    with traffic.udp(on_dpdk=True, flows=10) as wires:
+        ports = {side: f"vhost-user:{wires.sockets[side]}" for side in traffic.SIDES}
+        path = write_chain(tmp_path, {"inspect": {"rules": []}}, ports=ports, max_flows=1024)
+        with live(wires.network, path) as chain:
+            worker = chain.status()["steps"][0]["workers"][0]["name"]
+
+            def share_one_cpu():
+                switch = os.sched_getaffinity(int(poller_of(chain.pid("switch")).name))
+                threads = Path(f"/proc/{chain.pid(worker)}/task").iterdir()
+                return (
+                    len(switch) == 1
+                    and switch == os.sched_getaffinity(chain.pid("front"))
+                    and switch in (os.sched_getaffinity(int(each.name)) for each in threads)
+                )
+
+            def departures():
+                wires.send(20_000, 10)
+                status = chain.status()
+                engine = status["steps"][0]["workers"][0]["engine"]
+                return [each["sleep"]["departures"] for each in (status, engine)]
+
+            until(share_one_cpu)
+            all_grow(departures)
+            until(share_one_cpu)
+
+
 def test_dense_traffic_sends_few_interrupts(tmp_path):
     packets = 50_000
     with traffic.udp(on_dpdk=True, flows=10) as wires:

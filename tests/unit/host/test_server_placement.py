@@ -381,6 +381,25 @@ def test_a_worker_that_an_edit_adds_spins_only_on_a_core_of_its_own(server):
     assert "new" not in allocation.extend(cores, running, crowded).spinning
 
 
+@pytest.mark.parametrize(
+    ("settings", "in_guests", "packs"),
+    [
+        ({}, False, True),
+        ({}, True, False),
+        ({"latency": "low"}, False, False),
+        ({"cpus": [1, 2]}, False, False),
+        ({"front_cores": 2}, False, False),
+    ],
+)
+def test_only_unpinned_processes_share_the_switchs_cpu(
+    server, tmp_path, settings, in_guests, packs
+):
+    cores = server(far_siblings())
+    file = chainfile.load(write_chain(tmp_path, {"firewall": {}}, **settings))
+    request = choice.request(file, plan.live(file.chain), in_guests, cores.host)
+    assert allocation.allocate(cores, request).packs == packs
+
+
 def test_other_programs_and_chains_keep_off_a_low_latency_switch(server):
     cores = server(far_siblings())
     low = replace(UNPINNED, low_latency=True)
