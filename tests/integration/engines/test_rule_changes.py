@@ -10,6 +10,7 @@ import harness
 from appliance.chain import chainfile
 from appliance.functions import inspection
 from appliance.functions.engines.report import Running
+from appliance.functions.engines.snort.config import RULES
 from harness import tandem, write_chain
 
 pytestmark = pytest.mark.usefixtures("own_state")
@@ -88,6 +89,17 @@ def test_random_changes_are_judged_as_a_whole_set_is(tmp_path, engine):
         whole = step.prepare(lines).try_out(step.new_folder())
         assert whole.rejected
         assert step.change(lines)[0] == whole
+
+
+def test_snort_is_spared_a_rule_that_is_bad_only_beside_the_others(tmp_path):
+    """It has room for 500 lists of ports that share a port."""
+    harness.require("snort")
+    line = 'alert tcp any any -> any 1000:%d (content:"a"; sid:%d;)'
+    step, lines = Step(tmp_path, "snort"), [line % (1000 + n, n) for n in range(1, 502)]
+    assert step.change(lines[:-1])[0].rejected == []
+    report, _ = step.change(lines)
+    assert (report.loaded, [each.line for each in report.rejected]) == (500, [501])
+    assert (step.running.folder / RULES).read_text().splitlines() == lines[:-1]
 
 
 @pytest.mark.parametrize("engine", ["suricata", "snort"])
