@@ -17,7 +17,6 @@ from appliance.cli.common import (
     name_argument,
     print_json,
     progress,
-    progress_if_slow,
     runtime_option,
     tandem,
     timeout_option,
@@ -33,7 +32,7 @@ from appliance.service import chains, replay, watching
 @json_option
 def check(chain: Path, as_json: bool) -> None:
     """Validate a chain file and its rules. Changes nothing."""
-    with progress_if_slow():
+    with progress():
         inspection.check_options(file := chainfile.load(chain))
         result = chains.check(file, finds_holds=True, refuses_foreign=True)
     render.warnings(result.warnings)

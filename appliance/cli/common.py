@@ -43,9 +43,8 @@ def print_json(value: object) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Progress]:
-    """A bar on a terminal, and a line for each stage elsewhere. It shows the stages that the code
-    within announces, too."""
+def _display() -> Iterator[Progress]:
+    """A bar on a terminal, and a line for each stage elsewhere."""
     columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn())
     with bars.Progress(
         *columns,
@@ -65,34 +64,40 @@ def progress() -> Iterator[Progress]:
                     render.err.print(stage)
             bar.update(bar.task_ids[-1], completed=done)
 
-        with shown_by(show):
-            yield show
+        yield show
 
 
 @contextmanager
-def progress_if_slow() -> Iterator[None]:
-    """For a command that is mostly quick, and then has nothing to say on standard error."""
-    lock, is_slow = threading.Lock(), False
-    latest: tuple[str, int, int | None] | None = None
+def progress() -> Iterator[Progress]:
+    """What it yields shows a stage at once. Those that the code within announces are held back
+    until then, or until the command has become slow, so a quick one says nothing."""
+    lock, is_showing = threading.RLock(), False
+    held: tuple[str, int, int | None] | None = None
 
-    def note(stage: str, done: int, total: int | None) -> None:
-        nonlocal latest
+    def announce(stage: str, done: int, total: int | None) -> None:
+        nonlocal held
         with lock:
-            latest = (stage, done, total)
-            if is_slow:
-                show(*latest)
+            held = (stage, done, total)
+            if is_showing:
+                draw(*held)
 
-    def begin_to_show() -> None:
-        nonlocal is_slow
+    def show(stage: str, done: int, total: int | None) -> None:
+        nonlocal is_showing
         with lock:
-            is_slow = True
-            if latest:
-                show(*latest)
+            is_showing = True
+            announce(stage, done, total)
 
-    with progress() as show, shown_by(note):
-        (timer := threading.Timer(QUICK_SECONDS, begin_to_show)).start()
+    def stop_holding() -> None:
+        nonlocal is_showing
+        with lock:
+            is_showing = True
+            if held:
+                draw(*held)
+
+    with _display() as draw, shown_by(announce):
+        (timer := threading.Timer(QUICK_SECONDS, stop_holding)).start()
         try:
-            yield
+            yield show
         finally:
             timer.cancel()
             timer.join()

@@ -14,7 +14,6 @@ from appliance.cli.common import (
     json_option,
     print_json,
     progress,
-    progress_if_slow,
     tandem,
     timeout_option,
 )
@@ -94,7 +93,7 @@ def rules() -> None:
 @json_option
 def check(path: str, engine: EngineName, as_json: bool) -> None:
     """Have an engine load a file, folder, archive or stored set. Changes nothing."""
-    with progress_if_slow():
+    with progress():
         result = rule_sets.check(path, engine)
     render.warnings(result.warnings)
     _show(result, as_json, render_rules.checked)

@@ -7,14 +7,16 @@ from appliance.core import progress
 
 
 def test_each_stage_has_one_line(capsys):
-    with common.progress():
-        for stage, done in (("first", 0), ("first", 1), ("second", 0)):
-            progress.stage(stage, done, 2)
+    with common.progress() as show:
+        progress.stage("early")
+        show("first", 0, 2)
+        progress.stage("first", 1, 2)
+        progress.stage("second")
     progress.stage("unheard")
     assert capsys.readouterr() == ("", "first\nsecond\n")
 
 
-def test_a_command_that_is_mostly_quick_speaks_only_once_it_is_slow(capsys, monkeypatch):
+def test_a_command_that_shows_no_stage_itself_speaks_only_once_it_is_slow(capsys, monkeypatch):
     timers = []
 
     def timer(_seconds, function, real=threading.Timer):
@@ -22,7 +24,7 @@ def test_a_command_that_is_mostly_quick_speaks_only_once_it_is_slow(capsys, monk
         return real(3600, function)
 
     monkeypatch.setattr(threading, "Timer", timer)
-    with common.progress_if_slow():
+    with common.progress():
         progress.stage("over")
         progress.stage("under way")
         assert capsys.readouterr().err == ""
