@@ -52,7 +52,8 @@ def _measure(
             if profile is None:
                 raise TandemError(f"{worker} gave no profile, which is a fault in Tandem")
             found.profiles.append(profile)
-            for alert in eve.forwards(eve.log_path(logs, worker, step.mode)):
+            log = eve.log_path(logs, worker, step.mode)  # a spool makes it at its first alert
+            for alert in eve.forwards(log) if log.exists() else ():
                 found.alerts[alert["alert"].get("gid", 1), alert["alert"]["signature_id"]] += 1
         rules = syntax.read((instance.engine_folder(index) / engine.RULES).read_bytes(), "")
         found.messages = {rule.identity: rule.message for rule in rules if not rule.is_filter}

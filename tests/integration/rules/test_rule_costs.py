@@ -78,6 +78,13 @@ def test_people_get_the_costliest_rules_and_what_to_do(capture):
     assert "tandem rules set set off --sid SID" in shown
 
 
+def test_a_capture_that_sets_off_no_rule_has_an_empty_list(tmp_path):
+    harness.require("snort")
+    capture = write_pcap(tmp_path / "empty.pcap", [])
+    said = tandem("rules", "cost", "starter", "--capture", capture, "--engine", "snort", "--json")
+    assert json.loads(said.stdout).items() >= {"engine": "snort", "rules_checked": 0}.items()
+
+
 def test_bad_input_is_named(capture, tmp_path):
     def refusal(*words):
         return tandem("rules", "cost", *words, status=2).stderr
