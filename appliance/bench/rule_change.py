@@ -73,7 +73,7 @@ def _changing(engine: str, rules: RuleSet, stored: bool) -> Iterator[Callable[[]
             (folder / name).write_bytes(b"\n".join(tables))
         editions, path = _editions(rules), folder / "all.rules"
         path.write_bytes(next(editions))
-        step = {"engine": engine, "mode": "ips", "rules": [str(folder)]}
+        step = {"engine": engine, "mode": "ips", "rules": [] if stored else [str(folder)]}
         with traffic.chain(wires, step, home_net=_HOME_NET) as chain:
             if stored:
                 chain.command("rules", "import", _SET, folder)
