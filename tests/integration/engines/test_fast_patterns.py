@@ -15,6 +15,7 @@ from test_fidelity import essence, stock
 
 LETTERS = b"aAbB@`[{\x00\xc1\xe1"
 """Pairs that differ as cases do, and are not all letters."""
+FILLING = b"0123456789"
 SIZES = (2, 3, 5, 5, 6, 6, 8, 9, 20, 64, 65, 150)
 BUFFERS = {
     "stream": "alert tcp any any -> any any (flow:established;",
@@ -45,7 +46,7 @@ def text(dice, words, size):
     while len(data) < size:
         word = dice.choice(words)
         data += dice.choice((word, word, word.swapcase(), word[1:]))
-        data += bytes(dice.choices(b"0123456789", k=dice.choice((0, 3, 300, 3000))))
+        data += bytes(dice.choices(FILLING, k=dice.choice((0, 3, 300, 3000))))
     return data
 
 
@@ -53,7 +54,9 @@ def segments(dice, flow, end, data, lossy):
     """Some come twice, late, or again with other bytes. If `lossy`, some never come."""
     late = []
     while data:
-        size = dice.choice((1, 7, 60, 536, 1400, 1400, 1400))
+        before_word = len(data) - len(data.lstrip(FILLING))
+        within_word = min(before_word + dice.randrange(1, dice.choice((6, 70))), 1400)
+        size = dice.choice((1, 60, 1400, 1400, within_word, within_word))
         segment, data = flow.tcp(end, "PA", data[:size]), data[size:]
         fate = dice.choices(("plain", "twice", "late", "changed", "lost"), (14, 2, 2, 1, lossy))[0]
         if fate == "late":
