@@ -111,11 +111,6 @@ void tdm_suricata_note_parser_error(Packet *packet, bool guard);
 /* Once the keywords are registered, and before any rule is read. */
 void tdm_suricata_search_register(void);
 
-/* windows.c */
-
-/* Where a matcher keeps what it last saw of a flow. It may be changed until the next call. */
-struct tdm_window *tdm_suricata_window(const Flow *flow, const void *matcher);
-
 /* profile.c */
 
 /* Times each rule from now on, and prints that at the end. Before the packet thread is made. */

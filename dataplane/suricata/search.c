@@ -9,6 +9,7 @@
 #include "util-mpm.h"
 
 #include "match/pattern_set.h"
+#include "match/window_cache.h"
 
 enum {
     /* In an MpmCtx's flags. The parsers made theirs before the plug-in ran, and keep the stock
@@ -31,8 +32,8 @@ struct shared {
 struct matcher {
     struct shared *shared;
     enum side side;
-    /* Until it is prepared: what each rule has added. It does so again for each of its groups. */
-    struct tdm_pattern *added;
+    /* Until it is prepared: each rule's content, which Suricata adds for each of its groups. */
+    const uint8_t **added;
     size_t added_len;
 };
 
@@ -109,20 +110,17 @@ static void destroy(MpmCtx *context)
     context->flags &= (uint8_t)~OURS;
 }
 
-static bool is_repeat(struct matcher *matcher, SigIntId rule, struct tdm_pattern pattern)
+static bool is_repeat(struct matcher *matcher, SigIntId rule, const uint8_t *bytes)
 {
     if (rule >= matcher->added_len) {
-        size_t len = 2 * (size_t)rule + 1;
+        size_t len = (size_t)rule + rule / 4 + 1;
         matcher->added = required(reallocarray(matcher->added, len, sizeof *matcher->added));
-        memset(matcher->added + matcher->added_len, 0,
-               (len - matcher->added_len) * sizeof *matcher->added);
-        matcher->added_len = len;
+        while (matcher->added_len < len)
+            matcher->added[matcher->added_len++] = NULL;
     }
-    struct tdm_pattern last = matcher->added[rule];
-    matcher->added[rule] = pattern;
-    return last.literal.bytes == pattern.literal.bytes && last.literal.len == pattern.literal.len &&
-           last.literal.caseless == pattern.literal.caseless &&
-           last.min_start == pattern.min_start && last.max_end == pattern.max_end;
+    const uint8_t *last = matcher->added[rule];
+    matcher->added[rule] = bytes;
+    return last == bytes;
 }
 
 static int add(MpmCtx *context, struct tdm_literal literal, uint16_t offset, uint16_t depth,
@@ -133,7 +131,7 @@ static int add(MpmCtx *context, struct tdm_literal literal, uint16_t offset, uin
                                   .min_start = offset,
                                   .max_end = depth ? (uint32_t)offset + depth : UINT32_MAX,
                                   .id = rule * SIDES + matcher->side};
-    if (literal.len == 0 || is_repeat(matcher, rule, pattern))
+    if (literal.len == 0 || is_repeat(matcher, rule, literal.bytes))
         return 0;
     if (!tdm_pattern_set_add(matcher->shared->set, pattern))
         required(NULL);
@@ -200,7 +198,7 @@ static uint32_t search(const MpmCtx *context, MpmThreadCtx *thread, PrefilterRul
     if (packet && is_tcp && bytes == packet->payload) {
         buffer.window = &last_payload;
     } else if (packet && (is_tcp || len >= REMEMBERED_MIN)) {
-        buffer.window = tdm_suricata_window(packet->flow, context);
+        buffer.window = tdm_window_for(packet->flow, context);
         buffer.ending = &last_payload;
     }
     struct candidates candidates = {rules, matcher->side, 0};

@@ -6,6 +6,7 @@
 
 #include "match/database.h"
 #include "match/pattern_set.h"
+#include "match/window_cache.h"
 
 enum { PATTERNS = 48, PATTERN_MAX = 80, STREAM = 6000, STREAMS = 3 };
 
@@ -217,7 +218,8 @@ TEST(each_byte_of_a_stream_is_scanned_once_but_for_the_seams)
             search(set, (struct tdm_buffer){stream + first, end - first, &window, &payload}),
             first <= place && place + needle.literal.len <= end);
     }
-    assert_int_equal(tdm_scan_totals.scanned - before, sizeof stream + (SEGMENTS - 1) * SEAMS);
+    assert_int_equal(tdm_scan_totals.scanned - before,
+                     sizeof stream + (size_t)(SEGMENTS - 1) * SEAMS);
     tdm_window_clear(&window);
     tdm_window_clear(&payload);
     tdm_pattern_set_destroy(set);
@@ -260,6 +262,35 @@ TEST(a_buffer_past_a_windows_limits_is_scanned_whole_each_time)
     tdm_pattern_set_destroy(set);
 }
 
+TEST(a_busy_flow_keeps_its_window_while_others_fill_the_memory)
+{
+    enum { LEN = 40000, FLOWS = 4 * TDM_WINDOWS_MEMORY / LEN };
+    static uint8_t body[LEN], busy, flows[FLOWS];
+    static struct tdm_window *windows[FLOWS];
+    struct tdm_pattern needle = anywhere("needle", 0);
+    struct tdm_pattern_set *set = compiled(&needle, 1);
+    uint64_t before = tdm_scan_totals.scanned;
+    unsigned losses = 0;
+    for (size_t i = 0; i < FLOWS; i++) {
+        struct tdm_window *window = tdm_window_for(&busy, set);
+        losses += window->size == 0;
+        search(set, (struct tdm_buffer){body, LEN, window, NULL});
+        windows[i] = tdm_window_for(&flows[i], set);
+        search(set, (struct tdm_buffer){body, LEN, windows[i], NULL});
+    }
+    assert_in_range(losses, 1, FLOWS / 200);
+    assert_int_equal(tdm_scan_totals.scanned - before, (uint64_t)(FLOWS + losses) * LEN);
+
+    tdm_window_for(&busy, set);
+    size_t size = 0;
+    for (size_t i = 0; i < FLOWS; i++) {
+        size += windows[i]->size;
+        tdm_window_clear(windows[i]); /* so that one that was given out twice counts once */
+    }
+    assert_in_range(size, TDM_WINDOWS_MEMORY - 4 * LEN, TDM_WINDOWS_MEMORY);
+    tdm_pattern_set_destroy(set);
+}
+
 TEST(a_set_may_be_empty_or_have_only_what_fits_nowhere)
 {
     struct tdm_pattern cramped = anywhere("abc", 0);
@@ -296,6 +327,7 @@ int main(void)
         cmocka_unit_test(windows_agree_with_hyperscan_across_gaps_retransmissions_and_overlaps),
         cmocka_unit_test(each_byte_of_a_stream_is_scanned_once_but_for_the_seams),
         cmocka_unit_test(a_buffer_past_a_windows_limits_is_scanned_whole_each_time),
+        cmocka_unit_test(a_busy_flow_keeps_its_window_while_others_fill_the_memory),
         cmocka_unit_test(a_set_may_be_empty_or_have_only_what_fits_nowhere),
         cmocka_unit_test(a_database_in_use_is_not_compiled_again),
     };
