@@ -111,6 +111,11 @@ void tdm_suricata_note_parser_error(Packet *packet, bool guard);
 /* Once the keywords are registered, and before any rule is read. */
 void tdm_suricata_search_register(void);
 
+/* content_search.c */
+
+/* While the plug-in is being loaded. */
+void tdm_suricata_content_search_register(void);
+
 /* profile.c */
 
 /* Times each rule from now on, and prints that at the end. Before the packet thread is made. */

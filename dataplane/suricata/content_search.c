@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Takes the place of Suricata's single-pattern matcher `hs`, which compiles a Hyperscan database
  * for each content of each rule, at every start and reload. This one compiles nothing. */
-#include "rule_loading.h"
+#include "adapter.h"
 
 #include "util-spm.h"
 

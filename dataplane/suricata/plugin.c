@@ -4,7 +4,8 @@
  *     suricata --capture-plugin tandem --capture-plugin-args WORKER.json
  *
  * with tandem.ips and tandem.replay set in Suricata's configuration. With tandem.check instead,
- * it prints the rules that hold flows with the engine, and exits. */
+ * it prints the rules that hold flows with the engine, and exits. With tandem.profile, it prints
+ * what each rule has cost when it stops. */
 #include "adapter.h"
 
 #include "detect-engine-register.h"
@@ -13,8 +14,6 @@
 #include "suricata-plugin.h"
 #include "tm-modules.h"
 #include "util-time.h"
-
-#include "rule_loading.h"
 
 static const char *config_path;
 static int (*stock_replace_setup)(DetectEngineCtx *, Signature *, const char *);
@@ -53,16 +52,10 @@ static int skip_patterns(MpmConfig *config, MpmCtx *patterns)
 }
 
 /* A check searches nothing, and preparing for that would take most of its time. */
-static void prepare_no_patterns(void)
+static void skip_searches(void)
 {
     for (unsigned i = 0; i < MPM_TABLE_SIZE; i++)
         mpm_table[i].Prepare = skip_patterns;
-}
-
-static TmEcode skip_searches(void)
-{
-    prepare_no_patterns();
-    return enable_replace();
 }
 
 static int start_thread(void)
@@ -99,7 +92,7 @@ static void capture_init(const char *arguments, int mode, int receive_slot, int 
                               NULL);
     tdm_suricata_capture_register(&tmm_modules[receive_slot], &tmm_modules[decode_slot]);
     tmm_modules[receive_slot].Init =
-        tdm_suricata_is_set("tandem.check") ? skip_searches : prepare_worker;
+        tdm_suricata_is_set("tandem.check") ? enable_replace : prepare_worker;
 }
 
 static void plugin_init(void)
@@ -112,8 +105,8 @@ static void plugin_init(void)
     if (tdm_suricata_is_set("tandem.ips"))
         EngineModeSetIPS();
     tdm_suricata_content_search_register();
-    if (SCRunmodeGet() == RUNMODE_CONF_TEST)
-        prepare_no_patterns();
+    if (SCRunmodeGet() == RUNMODE_CONF_TEST || tdm_suricata_is_set("tandem.check"))
+        skip_searches();
     if (!tdm_suricata_letting_go_register())
         FatalError("Tandem: cannot follow Suricata's flows");
     static SCCapturePlugin method = {
