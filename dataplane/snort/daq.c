@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "background.h"
 #include "base/clock.h"
+#include "compiler.h"
 #include "connections.h"
 #include "letting_go.h"
 #include "link/pair.h"
@@ -147,6 +147,7 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     if (may_go)
         verdict =
             tdm_letting_go_review(self->letting_go, placing.connection, header, &packet, verdict);
+    tdm_metadata_note_places(header, placing.connection);
     tdm_metadata_sweep(header->time_ns);
     return verdict;
 }
@@ -181,7 +182,7 @@ static bool flow_ended(void *context, const struct tdm_flow_end *end, uint64_t t
 static void shut_down(void *handle)
 {
     struct attachment *self = handle;
-    tdm_background_wait();
+    tdm_compiler_wait();
     tdm_worker_destroy(self->worker);
     tdm_pair_destroy(self->pair);
     tdm_connections_destroy(self->connections);

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "background.h"
+#include "compiler.h"
 #include "literals.h"
 #include "pattern_search.h"
 
 enum {
     BUFFERS = 3,            /* of one packet: its payload, a decoded one, and a file's data */
+    KEPT_LEN_MIN = 128,     /* bytes that a scan must save to be worth starting */
     KEPT_PACKETS = 1 << 20, /* a compiled joint gives way only after so many without it */
 };
 
@@ -25,6 +26,7 @@ struct key {
 struct joint {
     struct key key;
     uint64_t last_packet, bytes;
+    uint32_t serial; /* of its literals */
     _Atomic enum state state;
 
     /* The literals are in the order of their searches, and then of their groups. */
@@ -48,6 +50,7 @@ static struct {
     struct tdm_search *searches[TANDEM_JOINED_MAX];
     unsigned search_count;
     tdm_senders_fn *senders_of;
+    const struct tdm_pieces *pieces;
     struct buffer {
         const uint8_t *data;
         int len;
@@ -173,15 +176,17 @@ static void compile(void *argument)
 static void earn(struct joint *joint, int len)
 {
     joint->bytes += (uint64_t)len;
-    if (joint->bytes < TDM_JOINT_EARNED || tdm_background_is_busy())
+    if (joint->bytes < TDM_JOINT_EARNED || tdm_compiler_busy())
         return;
+    static uint32_t serials;
+    joint->serial = ++serials;
     joint->state = COMPILING;
-    if (!copy_literals(joint) || !tdm_background_start(compile, joint))
+    if (!copy_literals(joint) || !tdm_compiler_start(compile, joint))
         joint->state = REFUSED;
 }
 
 void tdm_joint_begin(struct tdm_search *const *searches, unsigned count, unsigned sender,
-                     tdm_senders_fn *senders_of)
+                     tdm_senders_fn *senders_of, const struct tdm_pieces *pieces)
 {
     struct key key = {.sender = sender};
     for (unsigned i = 0; i < count; i++) {
@@ -192,6 +197,7 @@ void tdm_joint_begin(struct tdm_search *const *searches, unsigned count, unsigne
     packet.joint = joint_for(&key);
     packet.search_count = packet.joint ? count : 0;
     packet.senders_of = senders_of;
+    packet.pieces = pieces;
     packet.buffer_count = 0;
     if (packet.joint)
         packet.joint->last_packet = packets;
@@ -200,6 +206,42 @@ void tdm_joint_begin(struct tdm_search *const *searches, unsigned count, unsigne
 void tdm_joint_end(void)
 {
     packet.search_count = 0;
+}
+
+/* The segments in a buffer that this joint has scanned as packets. Returns how many. */
+static unsigned find_parts(const struct joint *joint, const struct buffer *buffer,
+                           struct tdm_scanned_part parts[TANDEM_PIECES_MAX])
+{
+    const struct tdm_pieces *pieces = packet.pieces;
+    unsigned count = 0;
+    size_t done = 0, len = (size_t)buffer->len;
+    for (unsigned i = 0; i < pieces->count; i++) {
+        const struct tdm_piece *piece = &pieces->flushed[i];
+        size_t start = (uintptr_t)piece->copy - (uintptr_t)buffer->data;
+        if (start < done || start > len || piece->len > len - start ||
+            piece->scan->joint != joint->serial ||
+            memcmp(buffer->data + start, piece->payload, piece->len) != 0)
+            continue;
+        parts[count++] = (struct tdm_scanned_part){(uint32_t)start, piece->len, piece->scan};
+        done = start + piece->len;
+    }
+    return count;
+}
+
+/* With its segment, if the buffer is the packet that was just queued. The edges of a short one
+ * would cost more to scan than the whole. */
+static void keep_hits(const struct joint *joint, const struct buffer *buffer)
+{
+    const struct tdm_piece *piece = &packet.pieces->queued;
+    if (piece->copy != buffer->data || piece->len != (uint32_t)buffer->len ||
+        piece->len < KEPT_LEN_MIN + 2 * joint->literals.longest || piece->len > UINT16_MAX ||
+        buffer->hit_count > TANDEM_KEPT_HITS || joint->count > UINT16_MAX ||
+        memcmp(buffer->data, piece->payload, piece->len) != 0)
+        return;
+    *piece->scan = (struct tdm_kept_scan){.joint = joint->serial, .count = buffer->hit_count};
+    for (unsigned i = 0; i < buffer->hit_count; i++)
+        piece->scan->hits[i] =
+            (struct tdm_kept_hit){(uint16_t)buffer->hits[i].end, (uint16_t)buffer->hits[i].literal};
 }
 
 /* NULL if the packet has more buffers than there is room for. */
@@ -214,8 +256,13 @@ static const struct buffer *scanned(struct joint *joint, const uint8_t *data, in
         return NULL;
     struct tdm_first_hit *hits = joint->hits + (size_t)packet.buffer_count++ * joint->count;
     *buffer = (struct buffer){data, len, hits, 0};
-    if (joint->count)
-        buffer->hit_count = tdm_literals_scan(&joint->literals, data, (uint32_t)len, hits);
+    if (joint->count) {
+        struct tdm_scanned_part parts[TANDEM_PIECES_MAX];
+        unsigned count = find_parts(joint, buffer, parts);
+        buffer->hit_count =
+            tdm_literals_scan(&joint->literals, data, (uint32_t)len, parts, count, hits);
+        keep_hits(joint, buffer);
+    }
     tdm_joint_scans++;
     return buffer;
 }

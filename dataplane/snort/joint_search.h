@@ -5,7 +5,11 @@
  * port. A joint holds the patterns of all of these, less those whose rules are for the other
  * direction. There are too many combinations to compile them all. So one is compiled, in the
  * background, only once it has been asked about TDM_JOINT_EARNED bytes. Until then each search
- * scans by itself. All of this is for the thread that runs the searches. */
+ * scans by itself.
+ *
+ * Snort searches a segment as it arrives, and again once it is reassembled. So a joint keeps its
+ * hits with the segment, and then scans only the seams. All of this is for the thread that runs the
+ * searches. */
 #pragma once
 
 #include "glue/tandem_hooks.h"
@@ -16,9 +20,9 @@ enum {
 };
 
 /* Around the searches of one packet. `sender` is a TANDEM_FROM_ value. Until the end, the bytes of
- * a buffer must not change. */
+ * a buffer must not change, and the segments of `pieces` must stay. */
 void tdm_joint_begin(struct tdm_search *const *searches, unsigned count, unsigned sender,
-                     tdm_senders_fn *senders_of);
+                     tdm_senders_fn *senders_of, const struct tdm_pieces *pieces);
 void tdm_joint_end(void);
 
 /* As tdm_search_run(), but it may leave out trees that cannot match what `sender` sent. */

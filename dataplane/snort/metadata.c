@@ -1,15 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "metadata.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/control.h"
 #include "joint_search.h"
 #include "keywords.h"
+#include "literals.h"
 #include "match/prefix_index.h"
 #include "match/substring.h"
 #include "pattern_search.h"
 #include "prefilter.h"
 #include "sessions.h"
+
+enum { CACHE_LINE = 64 };
 
 static struct tdm_sessions sessions;
 static uint64_t flow_id; /* of the frame being inspected */
@@ -52,6 +58,8 @@ struct tdm_snort_hooks tdm_snort_hooks_1 = {
     .keywords_destroy = tdm_keywords_destroy,
     .joint_begin = tdm_joint_begin,
     .joint_end = tdm_joint_end,
+    .prefetches = true,
+    .keeps_spares = true,
     .uses_bookmarks = true,
     .remembers_unlisted = true,
 };
@@ -61,6 +69,18 @@ extern struct tdm_snort_hooks tdm_snort_hooks_3
     __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
 extern struct tdm_snort_hooks tdm_snort_hooks_4
     __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
+
+/* For measuring what each part gains. It runs before Snort has seen the table. */
+__attribute__((constructor)) static void leave_parts_out(void)
+{
+    struct tdm_snort_hooks *hooks = &tdm_snort_hooks_1;
+    const char *parts = getenv("TANDEM_SNORT_WITHOUT");
+    size_t version_3_size = offsetof(struct tdm_snort_hooks, substring_find);
+    if (parts && strstr(parts, "index"))
+        hooks->index_create = NULL;
+    if (parts && strstr(parts, "version4"))
+        memset((char *)hooks + version_3_size, 0, sizeof *hooks - version_3_size);
+}
 
 void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame, bool by_id)
 {
@@ -85,9 +105,32 @@ void tdm_metadata_end(void)
     hooks->good_ip = hooks->good_transport = hooks->flow_transport = hooks->session = NULL;
 }
 
+void tdm_metadata_note_places(const struct tdm_header *header, const void *connection)
+{
+    struct tdm_session_entry *entry = &sessions.entries[header->flow_id % TDM_SESSIONS];
+    if (entry->flow_id != header->flow_id || !entry->session)
+        return;
+    entry->connection = connection;
+    if (tdm_snort_hooks_1.places_of)
+        tdm_snort_hooks_1.places_of(entry->session, &entry->places);
+}
+
+static void prefetch(const void *start, size_t size)
+{
+    for (size_t at = 0; start && at < size + CACHE_LINE - 1; at += CACHE_LINE)
+        __builtin_prefetch((const char *)start + at, 1);
+}
+
 void tdm_metadata_expect(__attribute__((unused)) void *context, const struct tdm_header *header)
 {
-    __builtin_prefetch(tdm_sessions_find(&sessions, header->flow_id), 1);
+    const struct tdm_session_entry *entry = &sessions.entries[header->flow_id % TDM_SESSIONS];
+    if (entry->flow_id != header->flow_id)
+        return;
+    prefetch(entry->connection, 1);
+    prefetch(entry->session, tdm_snort_hooks_1.session_size + 1);
+    for (size_t i = 0; i < sizeof entry->places.lines / sizeof *entry->places.lines; i++)
+        prefetch(entry->places.lines[i], CACHE_LINE);
+    prefetch(entry->places.trackers, tdm_snort_hooks_1.trackers_size);
 }
 
 bool tdm_metadata_release(const struct tdm_flow_end *end, uint64_t time_ns)
@@ -125,6 +168,7 @@ void tdm_metadata_report(__attribute__((unused)) void *context, json_t *out)
     tdm_json_set_count(out, "databases_compiled", tdm_search_totals.compiled);
     tdm_json_set_count(out, "databases_cached", tdm_search_totals.cached);
     tdm_json_set_count(out, "pcre_skipped", tdm_prefilter_exclusions);
+    tdm_json_set_count(out, "bytes_scanned", tdm_literals_bytes_read);
     tdm_json_set_count(out, "joint_scans", tdm_joint_scans);
     tdm_json_set_count(out, "list_lookups", tdm_snort_hooks_1.list_lookups);
 }

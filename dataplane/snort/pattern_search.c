@@ -170,7 +170,8 @@ int tdm_search_run(struct tdm_search *search, const uint8_t *data, int len, tdm_
 {
     if (len < 1 || search->group_count == 0)
         return 0;
-    unsigned count = tdm_literals_scan(&search->literals, data, (uint32_t)len, search->hits);
+    unsigned count =
+        tdm_literals_scan(&search->literals, data, (uint32_t)len, NULL, 0, search->hits);
     for (unsigned i = 0; i < count; i++) {
         if (tdm_search_report(search, search->hits[i].literal, found, context))
             return 1;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "background.h"
+#include "compiler.h"
 #include "match/database.h"
 
 enum state { WAITING, WITHOUT, READY };
@@ -75,9 +75,9 @@ int tdm_prefilter_excludes(struct tdm_prefilter *prefilter, const char *data, in
     enum state state = prefilter->state;
     if (state == WAITING) {
         prefilter->bytes += (uint64_t)len;
-        if (prefilter->bytes >= TDM_PREFILTER_EARNED && !tdm_background_is_busy()) {
+        if (prefilter->bytes >= TDM_PREFILTER_EARNED && !tdm_compiler_busy()) {
             prefilter->state = WITHOUT; /* and so it stays, if Hyperscan refuses the expression */
-            tdm_background_start(compile, prefilter);
+            tdm_compiler_start(compile, prefilter);
         }
     }
     bool excluded = state == READY && tdm_database_scan(&prefilter->database, data, (uint32_t)len,

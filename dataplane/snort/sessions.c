@@ -21,5 +21,5 @@ void tdm_sessions_bind(struct tdm_sessions *sessions, uint64_t flow_id, void *se
     if (hash(earlier->session) == hash(session))
         earlier->session = NULL;
     *index = flow_id % TDM_SESSIONS;
-    sessions->entries[*index] = (struct tdm_session_entry){flow_id, session};
+    sessions->entries[*index] = (struct tdm_session_entry){.flow_id = flow_id, .session = session};
 }

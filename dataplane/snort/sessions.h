@@ -8,12 +8,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "glue/tandem_hooks.h"
+
 enum { TDM_SESSIONS_BITS = 18, TDM_SESSIONS = 1 << TDM_SESSIONS_BITS };
 
 struct tdm_sessions {
-    struct tdm_session_entry {
+    _Alignas(64) struct tdm_session_entry {
         uint64_t flow_id;
         void *session;
+        /* Where the flow's last packet found its state. Only for prefetching. */
+        struct tdm_session_places places;
+        const void *connection;
     } entries[TDM_SESSIONS];         /* IDs count up, so they need no hash */
     uint32_t entry_of[TDM_SESSIONS]; /* by a hash of the session's address */
 };

@@ -1,6 +1,7 @@
 /* One scan for several searches, against each search by itself. */
-#include "background.h"
+#include "compiler.h"
 #include "joint_search.h"
+#include "literals.h"
 #include "pattern_search.h"
 #include "support/test.h"
 
@@ -10,6 +11,8 @@ enum { SEARCHES = 5, PATTERNS = 80, TEXT_MAX = 1500, BUFFERS = 4 };
 static struct pattern {
     unsigned senders;
 } patterns[SEARCHES][PATTERNS];
+
+static struct tdm_pieces pieces;
 
 struct reports {
     unsigned sender, count, others;
@@ -81,9 +84,9 @@ static bool earn(struct tdm_search **searches, unsigned count, unsigned sender)
 {
     static uint8_t filler[TDM_JOINT_EARNED];
     struct reports reports = {.sender = sender};
-    tdm_joint_begin(searches, count, sender, senders_of);
+    tdm_joint_begin(searches, count, sender, senders_of, &pieces);
     tdm_joint_run(searches[0], filler, sizeof filler, collect, &reports);
-    tdm_background_wait();
+    tdm_compiler_wait();
     uint64_t before = tdm_joint_scans;
     tdm_joint_run(searches[0], filler, 1, collect, &reports);
     tdm_joint_end();
@@ -117,7 +120,7 @@ TEST(each_search_gets_its_own_trees_in_its_own_order)
             random_text(&seed, text, TEXT_MAX);
             int len = BUFFERS + (int)random_below(&seed, packet % 2 ? 20 : TEXT_MAX - BUFFERS);
             uint64_t before = tdm_joint_scans;
-            tdm_joint_begin(searches, count, sender, senders_of);
+            tdm_joint_begin(searches, count, sender, senders_of, &pieces);
             for (unsigned i = 0; i < SEARCHES; i++) { /* and some are not in the joint */
                 for (int buffer = 0; buffer < BUFFERS; buffer++)
                     left_out += expect_same(searches[i], sender, text + buffer % 2, len - buffer);
@@ -131,6 +134,64 @@ TEST(each_search_gets_its_own_trees_in_its_own_order)
             tdm_search_destroy(searches[i]);
     }
     assert_true(left_out > 1000);
+}
+
+/* Few patterns occur in it, and many of those near its ends. */
+static void sparse_text(uint64_t *seed, uint8_t *to, unsigned len)
+{
+    memset(to, '-', len);
+    random_text(seed, to, random_below(seed, 4));
+    random_text(seed, to + random_below(seed, len - 4), random_below(seed, 4));
+    unsigned last = random_below(seed, 4);
+    random_text(seed, to + len - last, last);
+}
+
+static void expect_same_in_packet(struct tdm_search **searches, unsigned sender,
+                                  const uint8_t *text, unsigned len)
+{
+    tdm_joint_begin(searches, 2, sender, senders_of, &pieces);
+    expect_same(searches[0], sender, text, (int)len);
+    expect_same(searches[1], sender, text, (int)len);
+    tdm_joint_end();
+}
+
+/* Some segments meet another joint, or change between their two scans, or lie only partly in the
+ * buffer. */
+TEST(a_reassembled_buffer_has_the_same_hits_for_fewer_bytes_read)
+{
+    enum { SEGMENTS = 8 };
+    uint64_t seed = 3, given = 0, read = 0;
+    struct tdm_search *searches[] = {build(&seed, patterns[0], 20), build(&seed, patterns[1], 20)};
+    assert_true(earn(searches, 2, TANDEM_FROM_CLIENT) && earn(searches, 2, TANDEM_FROM_SERVER));
+    for (unsigned round = 0; round < 2000; round++) {
+        static uint8_t payloads[SEGMENTS][TEXT_MAX], frame[TEXT_MAX], stream[SEGMENTS * TEXT_MAX];
+        struct tdm_kept_scan scans[SEGMENTS] = {0};
+        struct tdm_pieces flushed = {.count = 1 + random_below(&seed, SEGMENTS)};
+        unsigned end = 0;
+        for (unsigned i = 0; i < flushed.count; i++) {
+            unsigned len = 20 + random_below(&seed, TEXT_MAX - 20), fate = random_below(&seed, 16);
+            sparse_text(&seed, payloads[i], len);
+            memcpy(frame, payloads[i], len);
+            memcpy(stream + end, payloads[i], len);
+            if (fate < 2)
+                sparse_text(&seed, fate ? frame : stream + end, len);
+            pieces = (struct tdm_pieces){.queued = {frame, payloads[i], len, &scans[i]}};
+            expect_same_in_packet(searches, fate == 2 ? TANDEM_FROM_CLIENT : TANDEM_FROM_SERVER,
+                                  frame, len);
+            flushed.flushed[i] = (struct tdm_piece){stream + end, payloads[i], len, &scans[i]};
+            end += len;
+        }
+        pieces = flushed;
+        unsigned cut = round % 4 ? 0 : random_below(&seed, end / 2), len = end - 2 * cut;
+        uint64_t before = tdm_literals_bytes_read;
+        expect_same_in_packet(searches, TANDEM_FROM_SERVER, stream + cut, len);
+        given += len;
+        read += tdm_literals_bytes_read - before - 2 * (uint64_t)len; /* less the two alone */
+    }
+    assert_true(read < given / 2);
+    pieces = (struct tdm_pieces){0};
+    tdm_search_destroy(searches[0]);
+    tdm_search_destroy(searches[1]);
 }
 
 TEST(joints_that_are_in_use_give_way_only_after_a_reload)
@@ -151,6 +212,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_search_gets_its_own_trees_in_its_own_order),
+        cmocka_unit_test(a_reassembled_buffer_has_the_same_hits_for_fewer_bytes_read),
         cmocka_unit_test(joints_that_are_in_use_give_way_only_after_a_reload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "background.h"
+#include "compiler.h"
 #include "prefilter.h"
 #include "support/test.h"
 
@@ -12,7 +12,7 @@ static struct tdm_prefilter *earned(const char *expression, const char *flags)
     static const char filler[TDM_PREFILTER_EARNED];
     struct tdm_prefilter *prefilter = tdm_prefilter_for(expression, flags);
     tdm_prefilter_excludes(prefilter, filler, sizeof filler);
-    tdm_background_wait();
+    tdm_compiler_wait();
     return prefilter;
 }
 

@@ -36,6 +36,36 @@ struct tdm_search_owner {
     void (*free_negated)(void **list);
 };
 
+enum { TANDEM_KEPT_HITS = 8, TANDEM_PIECES_MAX = 64 };
+
+/* What a joint search found in a segment's payload. */
+struct tdm_kept_scan {
+    uint32_t joint; /* its serial number, or 0 */
+    uint32_t count;
+    struct tdm_kept_hit {
+        uint16_t end, literal;
+    } hits[TANDEM_KEPT_HITS];
+};
+
+/* A segment's payload, and a place that probably holds the same bytes. */
+struct tdm_piece {
+    const uint8_t *copy, *payload;
+    uint32_t len;
+    struct tdm_kept_scan *scan;
+};
+
+/* No piece outlives its segment. */
+struct tdm_pieces {
+    struct tdm_piece queued; /* the latest packet that was */
+    unsigned count;
+    struct tdm_piece flushed[TANDEM_PIECES_MAX]; /* of the latest reassembled buffer, in order */
+};
+
+/* Only for prefetching, so any may be NULL or out of date. */
+struct tdm_session_places {
+    const void *trackers, *lines[4];
+};
+
 /* The two ends of a TCP connection, in either order. */
 struct tdm_snort_ends {
     const uint8_t *address[2];
@@ -105,7 +135,7 @@ struct tdm_snort_hooks {
     /* The frame's connection is established, though Snort may have seen only one end of it. */
     int resumed;
 
-    /* As in match/substring.h. */
+    /* Version 4 begins here. As in match/substring.h. */
     tdm_substring_fn *substring_find, *substring_find_caseless;
     /* As in keywords.h. */
     struct tdm_keywords *(*keywords_create)(void);
@@ -115,8 +145,14 @@ struct tdm_snort_hooks {
     void (*keywords_destroy)(struct tdm_keywords *keywords);
     /* As in joint_search.h. */
     void (*joint_begin)(struct tdm_search *const *searches, unsigned count, unsigned sender,
-                        tdm_senders_fn *senders_of);
+                        tdm_senders_fn *senders_of, const struct tdm_pieces *pieces);
     void (*joint_end)(void);
+    struct tdm_pieces pieces; /* kept by Snort */
+    /* Set by Snort. */
+    void (*places_of)(const void *session, struct tdm_session_places *places);
+    uint32_t session_size, trackers_size;
+    int prefetches;         /* the module wants `places_of` */
+    int keeps_spares;       /* of segments; it must not change once there are any */
     int uses_bookmarks;     /* in the lists of segments */
     int remembers_unlisted; /* a session keeps the indexes that do not hold its addresses */
     uint32_t indexes_built; /* counted by Snort */

@@ -52,5 +52,6 @@ static inline void tandem_join(const Packet *p, PORT_GROUP *const groups[TANDEM_
             count++;
     }
     if (count)
-        tandem_hooks->joint_begin(searches, count, tandem_sender(p), tandem_tree_senders);
+        tandem_hooks->joint_begin(searches, count, tandem_sender(p), tandem_tree_senders,
+                                  &tandem_hooks->pieces);
 }

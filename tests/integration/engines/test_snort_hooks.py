@@ -37,7 +37,7 @@ def contents(tree):
 
 def test_adding_only_adds_is_safe_twice_and_can_be_undone(tree):
     before = contents(tree)
-    assert "27 files changed" in tandem("snort-hooks", "add", tree).stdout
+    assert "30 files changed" in tandem("snort-hooks", "add", tree).stdout
     after = contents(tree)
     for path, old in before.items():
         lines = after[path].splitlines(keepends=True)

@@ -39,7 +39,9 @@ def traffic():
         for hosts in pairs:
             yield from Flow(port, hosts=hosts[::-1]).whole()
             flow = Flow(port, hosts=hosts)
-            yield from (flow.udp(end, b"x") for end in (CLIENT, SERVER, CLIENT))
+            # More of a blocked flow would reach Snort only if it came before the verdict.
+            ends = [CLIENT] if "198.51.100.9" in hosts else [CLIENT, SERVER, CLIENT]
+            yield from (flow.udp(end, b"x") for end in ends)
         yield 25
     for far in FAR:
         flow = Flow(2000, hosts=("10.0.0.1", far))

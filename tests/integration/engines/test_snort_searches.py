@@ -27,8 +27,8 @@ def hooked():
     harness.require("snort", hooks=True)
 
 
-def text(dice, least, most):
-    return bytes(dice.choices(LETTERS, k=dice.randint(least, most)))
+def text(dice, least, most, dots=0):
+    return bytes(dice.choices(LETTERS + b"." * dots, k=dice.randint(least, most)))
 
 
 def content(dice, first):
@@ -55,6 +55,7 @@ def rules(dice):
 
 
 def messages(dice, port):
+    dots = dice.choice([0, 25, 25])  # a segment keeps its hits only if they are few
     if port == 25:
         yield SERVER, b"220 " + text(dice, 0, 200) + b"\r\n"
         for command in (b"HELO a", b"MAIL FROM:<a>", b"RCPT TO:<b>", b" " * 90 + b"DATA"):
@@ -64,7 +65,7 @@ def messages(dice, port):
             b"X: " + text(dice, 70, 300) + b"\r\n\r\n" + text(dice, 0, 3000) + b"\r\n.\r\n",
         )
     for _ in range(dice.randint(1, 2) if port != 25 else 0):
-        page = b"".join(text(dice, 0, 1500) + dice.choice(PAGE_PARTS) for _ in range(12))
+        page = b"".join(text(dice, 0, 1500, dots) + dice.choice(PAGE_PARTS) for _ in range(12))
         yield CLIENT, b"GET / HTTP/1.1\r\nHost: a\r\n\r\n" if port == 80 else text(dice, 1, 2500)
         yield SERVER, b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(page) + page
 

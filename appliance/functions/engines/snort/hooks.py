@@ -85,8 +85,6 @@ HOOKS = {
         ),
     ],
     "preprocessors/Stream6/snort_stream_tcp.c": [
-        Hook("FlushStream", "above", _TABLE),
-        Hook("SegmentAlloc", "above", _TABLE),
         Hook("SegmentAlloc", "before", "tandem_hooks->refusals++;", "NULL"),
         Hook(
             "FlushStream",
@@ -103,6 +101,26 @@ HOOKS = {
         ),
         Hook("ProcessTcpStream", "above", "#define TANDEM_OVER(n, most) ((most) && (n) > (most))"),
         Hook("_StreamTracker", "end", "StreamSegment *tandem_run_end, *tandem_unflushed;"),
+        Hook("_StreamSegment", "above", _TABLE),
+        Hook("_StreamSegment", "before", "struct tdm_kept_scan tandem_scan;", "tv"),
+        Hook("StreamInitTcp", "above", '#include "tandem_places.h"'),
+        Hook("StreamInitTcp", "start", "tandem_offer_places();"),
+        Hook("SegmentFree", "above", '#include "tandem_pieces.h"\n#include "tandem_spares.h"'),
+        Hook("SegmentFree", "start", "tandem_freeing(seg);"),
+        Hook(
+            "SegmentFree", "before", "if (!tandem_give_segment(seg, dropped))", "SnortPreprocFree"
+        ),
+        Hook(
+            "SegmentAlloc", "before", "if (!(ss = tandem_take_segment(size)))", "SnortPreprocAlloc"
+        ),
+        Hook("AddStreamNode", "after", "tandem_queued(ss, p);", "StreamSeglistAddNode"),
+        Hook("FlushStream", "start", "tandem_hooks->pieces.count = 0;"),
+        Hook(
+            "FlushStream",
+            "after",
+            "tandem_flushing(ss, flushbuf, bytes_to_copy);",
+            "getSegmentFlushSize",
+        ),
         Hook("purge_all", "above", '#include "tandem_segments.h"'),
         Hook("purge_all", "start", "tandem_drop_bookmarks(st);"),
         Hook("DupStreamNode", "start", "tandem_drop_bookmarks(st);"),
