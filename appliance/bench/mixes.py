@@ -19,7 +19,7 @@ RULE_COUNTS = (1000, 5000, 25_000)
 
 # For Tandem and its peer alike: room for every flow, and streams that are cut at fixed places, or
 # else an engine's alerts would differ from its own.
-_OPTIONS = {
+OPTIONS = {
     "snort": {
         "preprocessor.stream5_tcp": "policy windows, detect_anomalies, log_asymmetric_traffic no, "
         "use_static_footprint_sizes, ports both all"
@@ -55,7 +55,7 @@ class _Row:
 
 def _rows(engine: str, workload: Workload) -> dict[str, _Row]:
     """All that can be measured, by the ending of its name. Tandem has its default settings."""
-    settings = _OPTIONS[engine]
+    settings = OPTIONS[engine]
     step = {"engine": engine, "rules": [str(workload.rules)], "options": settings}
     chain = partial(traffic.chain, step=step, home_net=_HOME_NET)
     peer = partial(_PEERS[engine], rules=workload.rule_set(), options=settings)
@@ -181,7 +181,7 @@ def encrypted_bulk(options: Options, report: Report) -> None:
         rows = {"": plain[""]}
         for key in ("_peer", "_dpdk_peer"):
             row = plain[key]
-            start = partial(row.start, options=_OPTIONS["suricata"] | BYPASS)
+            start = partial(row.start, options=OPTIONS["suricata"] | BYPASS)
             rows[key] = _Row(f"{row.label}, with its bypass", start, row.on_dpdk)
             rows[f"_no_bypass{key}"] = row
         share = _SHARE_OF_PACKETS["suricata"]

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import harness
+from appliance.functions.engines.snort import install
 from wires import leftovers
 
 
@@ -23,6 +24,7 @@ def test_small_packets_and_what_is_skipped_without_snort(private_folders, monkey
     monkeypatch.setenv("TANDEM_SNORT", "")
     monkeypatch.setenv("TANDEM_FASTCLICK", "")
     supplied = ["snort_mix", "front_10_rules", "snort_paths", "metadata", "snort_hyperscan"]
+    supplied += ["snort_parts"]
     result, values = bench(private_folders, "small_packets", *supplied)
     names = ("small_packets", "small_packets_kernel")
     expected = {name: values[name] / values["small_packets_peer"] for name in names}
@@ -134,6 +136,18 @@ def test_hyperscan_is_measured_beside_stock_snort(private_folders, corpus):
         name: values[f"{name}_peer"] / values[name] for name in ("snort_hyperscan", "snort_pcre")
     }
     assert result["ratios"] == pytest.approx(expected, abs=0.001)
+
+
+def test_each_part_of_snorts_gain_is_beside_none_of_them(private_folders, monkeypatch):
+    harness.require("snort", hooks=True)
+    if not install.find().has_latest_hooks:
+        pytest.skip("the Snort in TANDEM_SNORT has older hooks")
+    monkeypatch.delenv("TANDEM_CORPUS", raising=False)
+    result, values = bench(private_folders, "snort_parts")
+    none = values.pop("snort_parts_none")
+    assert len(values) == 4
+    expected = {name: none / value for name, value in values.items()}
+    assert result["ratios"] == pytest.approx(expected, rel=0.01)
 
 
 def test_the_alert_store_is_filled_and_asked(private_folders):
