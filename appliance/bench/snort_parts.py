@@ -3,6 +3,7 @@
 import os
 import shlex
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from appliance.bench.measure import Options, Report, UnavailableError, interleav
 from appliance.functions.engines.snort import config
 from appliance.functions.engines.snort.install import Install
 
-SHARE_OF_PACKETS = 0.1
+SHARE_OF_PACKETS = 0.15
+SLOW_SHARE_OF_PACKETS = 0.05
+"""Without the address index, a packet costs several times more."""
 WORKER = "step1-worker1"
 
 
@@ -62,22 +65,27 @@ def run(options: Options, report: Report) -> None:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tandem-")))
         mix = workloads.mix(scratch, "snort")
-        copies = max(1, round(options.packets * SHARE_OF_PACKETS / mix.frames))
-        chains = {}
+        (state := scratch / "state").mkdir()
+        chains, copies = {}, {}
         for name, stage in STAGES.items():
             options.progress(f"Starting Snort {stage.label}", 0, None)
             step = {"engine": "snort", "rules": [str(mix.rules)], "metadata": stage.metadata}
             step["options"] = mixes.OPTIONS["snort"] | {config.METHOD: stage.method}
+            share = SLOW_SHARE_OF_PACKETS if "index" in stage.without else SHARE_OF_PACKETS
+            copies[name] = max(1, round(options.packets * share / mix.frames))
             wires = stack.enter_context(traffic.capture(True, mix.capture, home_net))
             with _supplying(scratch / name, real, stage.without):
-                chains[name] = stack.enter_context(traffic.chain(wires, step, home_net=home_net))
+                chains[name] = stack.enter_context(
+                    traffic.chain(wires, step, state, home_net=home_net)
+                )
             chains[name].measure(0, 0, traffic.WARM_UP_TRIES)
-            chains[name].measure(copies, 0)
-        plays = {name: partial(each.measure, copies, 0) for name, each in chains.items()}
+            chains[name].measure(copies[name], 0)
+        plays = {name: partial(each.measure, copies[name], 0) for name, each in chains.items()}
         runs = interleave("Snort's parts", options, plays)
-        alerts = [each.finish() for each in chains.values()]
-    for each in alerts[1:]:
-        mixes.require_same(each, alerts[0])
+        alerts: dict[int, Counter[int]] = {}
+        for name, each in chains.items():
+            found = each.finish()
+            mixes.require_same(found, alerts.setdefault(copies[name], found))
     costs = {
         name: [1e6 * max(run.cpu_seconds[WORKER], 0.01) / run.delivered for run in runs[name]]
         for name in STAGES

@@ -171,15 +171,19 @@ def tally(records: Iterable[eve.Alert]) -> Counter[int]:
 
 
 @contextmanager
-def chain(wires: Wires, step: dict[str, Any], **settings: Any) -> Iterator[Contender]:
-    """Tandem with one ips step, by default without rules. Its alerts stay out of the host's."""
+def chain(
+    wires: Wires, step: dict[str, Any], shared_state: Path | None = None, **settings: Any
+) -> Iterator[Contender]:
+    """Tandem with one ips step, by default without rules. Its alerts stay out of the host's.
+    Chains with one `shared_state` folder compile their rules only once."""
     name = f"bench-{os.urandom(3).hex()}"
     ports = {side: f"vhost-user:{wires.sockets[side]}" if wires.sockets else side for side in SIDES}
     steps = [{"inspect": {"mode": "ips", "rules": []} | step}]
     path = wires.folder / "chain.json"
     document = {"name": name, "ports": ports, "steps": steps} | settings
     path.write_text(json.dumps(document))
-    with tempfile.TemporaryDirectory(prefix="tandem-") as state:
+    with tempfile.TemporaryDirectory(prefix="tandem-") as own_state:
+        state = shared_state or own_state
 
         def command(*arguments: object) -> None:
             commands.run("env", f"TANDEM_STATE_DIR={state}", *wires.network.tandem(*arguments))
