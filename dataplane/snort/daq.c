@@ -147,7 +147,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     if (may_go)
         verdict =
             tdm_letting_go_review(self->letting_go, placing.connection, header, &packet, verdict);
-    tdm_metadata_note_places(header, placing.connection);
+    if (placing.connection)
+        tdm_metadata_note_places(header, placing.connection);
     tdm_metadata_sweep(header->time_ns);
     return verdict;
 }

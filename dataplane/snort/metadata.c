@@ -123,9 +123,11 @@ static void prefetch(const void *start, size_t size)
 
 void tdm_metadata_expect(__attribute__((unused)) void *context, const struct tdm_header *header)
 {
+    static uint64_t last_expected; /* whose state is on its way already */
     const struct tdm_session_entry *entry = &sessions.entries[header->flow_id % TDM_SESSIONS];
-    if (entry->flow_id != header->flow_id)
+    if (header->flow_id == last_expected || entry->flow_id != header->flow_id)
         return;
+    last_expected = header->flow_id;
     prefetch(entry->connection, 1);
     prefetch(entry->session, tdm_snort_hooks_1.session_size + 1);
     for (size_t i = 0; i < sizeof entry->places.lines / sizeof *entry->places.lines; i++)

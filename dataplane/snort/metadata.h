@@ -11,7 +11,7 @@ extern __attribute__((visibility("default"))) struct tdm_snort_hooks tdm_snort_h
 void tdm_metadata_begin(const struct tdm_header *header, const uint8_t *frame, bool by_id);
 void tdm_metadata_end(void);
 
-/* After a frame: notes where its flow's state is, for tdm_metadata_expect() to prefetch. */
+/* After a TCP frame: notes where its flow's state is, for tdm_metadata_expect() to prefetch. */
 void tdm_metadata_note_places(const struct tdm_header *header, const void *connection);
 
 /* Deletes an ended flow's session if Snort's own timeout has passed. True if it did. */
