@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 from appliance.bench import peers, traffic
 from appliance.bench.measure import Options, Report, UnavailableError, interleave
@@ -26,7 +27,7 @@ def start_all(
     stack: ExitStack, flows: int = FLOWS, settings: dict[str, str] | None = None
 ) -> dict[str, Contender]:
     """Those in LABELS, warmed up."""
-    room = {"max_flows": flows + flows // 8} if flows > FLOWS else {}
+    room: dict[str, Any] = {"max_flows": flows + flows // 8} if flows > FLOWS else {}
     contenders = {}
     for key in LABELS:
         wires = stack.enter_context(traffic.udp(on_dpdk=not key, flows=flows))
