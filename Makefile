@@ -10,7 +10,9 @@ LINK_SURICATA := ln -sfn "$(CURDIR)/$(BUILD)/suricata/root" $(VENV)/libexec/tand
 MESON_SETUP = meson setup --libexecdir libexec -Dsuricata_source="$(SURICATA_HEADERS)" \
 	-Ddpdk_source="$(CURDIR)/$(BUILD)/headers/dpdk"
 # Clang's intrinsics headers leave out what the target lacks when __SCE__ is defined. That, and the
-# budget of the analyzer's shallow mode, more than halve the time. Click's headers need them all.
+# budget of the analyzer's shallow mode, more than halve the time. Click's headers need them all,
+# and so do the files in WITH_AVX2.
+WITH_AVX2 := dataplane/lib/match/substring.c
 TIDY := clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics -D__SCE__ \
 	-Xclang -analyzer-config -Xclang max-nodes=75000)
 JS_TOOLS := $(BUILD)/js/node_modules/.bin
@@ -167,7 +169,9 @@ lint: test-packages $(VENV)/.test sanitized lint-js
 	shellcheck -x $(SCRIPTS)
 	clang-format --dry-run --Werror $(C_FILES)
 	ninja -C $(BUILD)/sanitized build.ninja
-	printf '%s\n' $(filter-out %.bpf.c,$(filter %.c,$(C_FILES))) | scripts/tidy $(BUILD) $(TIDY)
+	printf '%s\n' $(filter-out %.bpf.c $(WITH_AVX2),$(filter %.c,$(C_FILES))) | \
+		scripts/tidy $(BUILD) $(TIDY)
+	$(filter-out %__SCE__,$(TIDY)) -p $(BUILD)/sanitized $(WITH_AVX2)
 	$(TIDY) $(filter %.bpf.c,$(C_FILES)) -- -target bpf -idirafter /usr/include/$$(gcc -print-multiarch)
 ifdef TANDEM_FASTCLICK
 	$(filter-out %__SCE__,$(TIDY)) $(filter %.cc,$(C_FILES)) -- \
