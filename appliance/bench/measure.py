@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from appliance.bench.results import Measurement, Spread
 from appliance.core.errors import TandemError
-from appliance.service.replay import Progress
+from appliance.core.progress import Progress
 
 T = TypeVar("T")
 

@@ -33,7 +33,6 @@ OPTIONS = {
 }
 BYPASS = {"stream.bypass": "true", "app-layer.protocols.tls.encryption-handling": "bypass"}
 _HOME_NET = list(map(str, workloads.HOME_NET))
-_PEERS = {"snort": peers.stock_snort, "suricata": peers.stock_suricata}
 _WORKLOADS = {"mix": ("the mix", workloads.mix), "web": ("web browsing", workloads.web)}
 _SHARE_OF_PACKETS = {"snort": 0.25, "suricata": 0.5}
 """Of --packets, since a packet costs many times more here than without rules."""
@@ -58,7 +57,7 @@ def _rows(engine: str, workload: Workload) -> dict[str, _Row]:
     settings = OPTIONS[engine]
     step = {"engine": engine, "rules": [str(workload.rules)], "options": settings}
     chain = partial(traffic.chain, step=step, home_net=_HOME_NET)
-    peer = partial(_PEERS[engine], rules=workload.rule_set(), options=settings)
+    peer = partial(peers.STOCK[engine], rules=workload.rule_set(), options=settings)
     ours, stock = f"Tandem with {engine.title()}", f"stock {engine.title()}"
     return {
         "": _Row(f"{ours}, between vhost-user ports", chain, True),

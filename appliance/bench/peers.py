@@ -141,3 +141,6 @@ def stock_snort(wires: Wires, rules: RuleSet, options: dict[str, str]) -> Iterat
             return found
 
         yield Contender(wires, [one], None, time.monotonic() - began, finish)
+
+
+STOCK = {"snort": stock_snort, "suricata": stock_suricata}

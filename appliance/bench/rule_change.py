@@ -20,7 +20,6 @@ SETTLE_SECONDS = 0.5
 """An engine may free its old rules after it has said that it is done."""
 
 _SET = "bench"
-_PEERS = {"snort": peers.stock_snort, "suricata": peers.stock_suricata}
 _HOME_NET = list(map(str, workloads.HOME_NET))
 
 Cost = dict[str, float]
@@ -90,7 +89,7 @@ def _changing(engine: str, rules: RuleSet, stored: bool) -> Iterator[Callable[[]
 
 
 def _cold_start(engine: str, rules: RuleSet) -> Cost:
-    with _idle_wires() as wires, _PEERS[engine](wires, rules, {}) as peer:
+    with _idle_wires() as wires, peers.STOCK[engine](wires, rules, {}) as peer:
         return {each.name: each.cpu_seconds() for each in peer.processes}
 
 

@@ -6,10 +6,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from appliance.core.progress import Progress
 from appliance.functions.engines import UPDATERS
 from appliance.host import commands, native
 from appliance.images import cache, debian, packer
-from appliance.images.guests import Progress
 
 IMAGE = "tandem-appliance.qcow2"
 GUEST_IMAGES = "var/lib/tandem-images"

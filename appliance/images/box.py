@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 from appliance.core.errors import TandemError
+from appliance.core.progress import Progress
 from appliance.host import native
 from appliance.images import appliance, cache
-from appliance.images.guests import Progress
 
 BOX = "tandem.box"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from appliance.core import files, release
+from appliance.core.progress import Progress
 from appliance.functions import programs
 from appliance.host import commands, native, privileges
 from appliance.images import cache, kernel, manifest, packer, payload
@@ -18,8 +19,6 @@ from appliance.images.kernel import Kernel
 from appliance.images.manifest import File, Image, Manifest, Role
 
 TEMPLATE = "guest.pkr.hcl"
-
-Progress = Callable[[str, int, int | None], None]
 
 
 def _installed_mb(debs: list[Path]) -> int:

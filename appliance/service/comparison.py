@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from appliance.chain.chainfile import ChainFile
+from appliance.core.progress import Progress
 from appliance.service import replay
 from appliance.service.results import BeforeAndAfter, Comparison, RuleAlerts
 
@@ -33,9 +34,7 @@ class Outcome:
     """By GID and SID."""
 
 
-def outcome(
-    chain: ChainFile, capture: Path, fix_checksums: bool, progress: replay.Progress
-) -> Outcome:
+def outcome(chain: ChainFile, capture: Path, fix_checksums: bool, progress: Progress) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
         summary = replay.run(chain, capture, Path(scratch), fix_checksums, progress)
         found = Outcome(summary.packets_in, summary.dropped, summary.warnings)

@@ -5,8 +5,9 @@ import os
 from appliance.core import paths
 from appliance.core.errors import TandemError
 from appliance.core.models import Model
+from appliance.core.progress import Progress
 from appliance.functions.engines import UPDATERS
-from appliance.functions.engines.updating import Build, Change, Command, Progress
+from appliance.functions.engines.updating import Build, Change, Command
 from appliance.images import manifest
 from appliance.runtime import instance as instances
 

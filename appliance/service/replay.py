@@ -17,7 +17,7 @@ from appliance.chain.deployment import Deployment
 from appliance.chain.model import Chain
 from appliance.chain.replies import Account
 from appliance.core.errors import BadInputError, TandemError
-from appliance.core.progress import Progress as Progress
+from appliance.core.progress import Progress
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine, tunnel_ports
 from appliance.host import native, privileges

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from appliance.chain.deployment import Deployment
 from appliance.core.errors import ConflictError
+from appliance.core.progress import Progress
 from appliance.rules import store
 from appliance.rules.results import SetDifference
 from appliance.service import chains, comparison, rule_sets, trial_chains
 from appliance.service.change.apply import FAILURES, Options
-from appliance.service.replay import Progress
 from appliance.service.results import ChainChange, Comparison, FeedUpdate, SetRollout
 
 

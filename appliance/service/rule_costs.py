@@ -10,6 +10,7 @@ from appliance.alerts import eve, spool
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.steps.inspect_status import InspectStatus
 from appliance.core.errors import TandemError
+from appliance.core.progress import Progress
 from appliance.functions import inspection
 from appliance.functions.engines.profile import Profile, RuleProfile
 from appliance.rules import store, syntax
@@ -38,7 +39,7 @@ class _Measured:
 
 
 def _measure(
-    file: ChainFile, index: int, capture: Path, fix_checksums: bool, progress: replay.Progress
+    file: ChainFile, index: int, capture: Path, fix_checksums: bool, progress: Progress
 ) -> tuple[ReplaySummary, _Measured]:
     engines, step = inspection.prepare(file), dict(file.chain.inspect_steps())[index]
     engine, found = engines[index], _Measured()
@@ -108,7 +109,7 @@ def _drop_warnings(summary: ReplaySummary) -> list[str]:
 def measure(
     name: str,
     capture: Path,
-    progress: replay.Progress,
+    progress: Progress,
     chain: Path | None = None,
     engine: EngineName | None = None,
     fix_checksums: bool = False,

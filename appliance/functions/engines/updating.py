@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from appliance.core.models import Model
+from appliance.core.progress import Progress
 
-Progress = Callable[[str, int, int | None], None]
 Command = list[str]
 Versions = dict[str, str]
 """Of Debian's packages, by name."""

@@ -12,9 +12,10 @@ from typing import ClassVar
 
 from appliance.core import files, paths
 from appliance.core.errors import TandemError
+from appliance.core.progress import Progress
 from appliance.functions.engines.suricata import builds, debian_root, install
 from appliance.functions.engines.suricata.install import Install
-from appliance.functions.engines.updating import Build, Change, Command, Progress, Versions, newer
+from appliance.functions.engines.updating import Build, Change, Command, Versions, newer
 from appliance.host import native, privileges, system_packages
 
 GLANCE_SECONDS = 20
