@@ -53,6 +53,12 @@ def alerts_dir() -> Path:
     return state_dir() / "alerts"
 
 
+def events_dir() -> Path:
+    """Holds a folder for each chain, with its logs of EVE records other than alerts. They outlive
+    it."""
+    return state_dir() / "events"
+
+
 def copies_dir() -> Path:
     """Holds a copy of each file that a deployment names."""
     return state_dir() / "copies"
