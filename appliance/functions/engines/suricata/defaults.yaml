@@ -157,4 +157,5 @@ outputs:
       enabled: true
       filetype: regular
       filename: alerts.jsonl
+      community-id: true
       types: [alert: {packet: true, payload: true, tagged-packets: false}]
