@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
 
 from appliance import supported
+from appliance.chain.capture import Capture
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name
 from appliance.chain.matching import Network, parse_network
 from appliance.chain.ports import Ports
@@ -65,6 +66,9 @@ class Chain(Model):
         description="Whether long flows that every step is done with go past the front end.",
     )
     hugepages: bool = Field(default=True, description="Use hugepages if enough are free.")
+    capture: Capture | None = Field(
+        default=None, description="A rolling capture of whole connections. It is off by default."
+    )
     steps: list[Step] = Field(
         min_length=1, max_length=STEPS_MAX, description="From inside to outside."
     )
@@ -116,6 +120,15 @@ class Chain(Model):
                 raise FieldError(("steps", index, step.kind, *error.location), str(error)) from None
         if len(self.marks()) > MARKS_MAX:
             raise FieldError(("steps",), f"they set over {MARKS_MAX} marks. Use fewer")
+        return self
+
+    @model_validator(mode="after")
+    def _capture_fits(self) -> Self:
+        try:
+            if self.capture:
+                self.capture.check(self)
+        except FieldError as error:
+            raise FieldError(("capture", *error.location), str(error)) from None
         return self
 
     @model_validator(mode="after")

@@ -48,6 +48,11 @@ def records_dir() -> Path:
     return state_dir() / "records"
 
 
+def captures_dir() -> Path:
+    """Holds the rolling capture of each chain that has had one. It outlives the chain."""
+    return state_dir() / "captures"
+
+
 def alerts_dir() -> Path:
     """Holds a folder of alert logs for each chain. They outlive it."""
     return state_dir() / "alerts"

@@ -199,10 +199,21 @@ def _pattern(text: str) -> str:
     return text
 
 
+Patterns = Annotated[list[Annotated[str, AfterValidator(_pattern)]], ONE_OR_MANY]
+
+
+def check_sides(match: list[str], chain: "Chain") -> None:
+    for number, entry in enumerate(entries.of_patterns(match, chain.home_net)):
+        if chain.is_one_armed and entry.rule.sides != matching.BOTH_SIDES:
+            raise FieldError(
+                ("match", number), "a span port has no sides. Use `from home` or `to home`"
+            )
+
+
 class Selective(Settings):
     """A step that can be limited to some of the traffic."""
 
-    match: Annotated[list[Annotated[str, AfterValidator(_pattern)]], ONE_OR_MANY] = Field(
+    match: Patterns = Field(
         default=[],
         max_length=256,
         description="It sees only flows that fit one of these, such as `tcp to any port 80`.",
@@ -223,11 +234,7 @@ class Selective(Settings):
         return config | ({"match": first_release.objects(found)} if found else {})
 
     def check(self, chain: "Chain") -> None:
-        for number, entry in enumerate(entries.of_patterns(self.match, chain.home_net)):
-            if chain.is_one_armed and entry.rule.sides != matching.BOTH_SIDES:
-                raise FieldError(
-                    ("match", number), "a span port has no sides. Use `from home` or `to home`"
-                )
+        check_sides(self.match, chain)
         if self.mark and self.mark not in chain.marks():
             raise FieldError(
                 ("mark",),

@@ -1,0 +1,59 @@
+"""The settings of a chain's rolling capture."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, model_validator
+
+from appliance.chain import entries
+from appliance.chain.fields import Model
+from appliance.chain.steps.base import QUEUE_MBUFS, Patterns, check_sides
+
+if TYPE_CHECKING:
+    from appliance.chain.model import Chain
+
+MBUFS = QUEUE_MBUFS + 1
+"""A full queue of messages for the recorder, and the one that is being filled."""
+
+_FLOW_BYTES = 24
+"""What the front end keeps for each flow."""
+
+
+class Capture(Model):
+    """Keeps the latest packets on disk, so that a whole connection can be had as a pcap."""
+
+    size_mb: int = Field(
+        ge=16,
+        le=4 << 20,
+        description="Turns the capture on. The oldest packets go, to keep it to this size on disk.",
+    )
+    connection_kb: int | None = Field(
+        default=None,
+        ge=1,
+        le=1 << 30,
+        description="Only so much of each connection is captured. By default, all of it.",
+    )
+    match: Patterns = Field(
+        default=[],
+        max_length=256,
+        description="Only connections that fit one of these, such as `tcp to any port 80`.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_settings(cls, given: object) -> object:
+        if isinstance(given, bool | int | str):
+            raise ValueError("give its size, as in `capture: {size_mb: 1000}`, or leave it out")
+        return given
+
+    def check(self, chain: "Chain") -> None:
+        check_sides(self.match, chain)
+
+    def front_config(self, chain: "Chain") -> dict[str, Any]:
+        """Without the size, which a front end in a guest must have no say in."""
+        config: dict[str, Any] = {"connection_kb": self.connection_kb or 0}
+        if self.match:
+            config["match"] = entries.lines(entries.of_patterns(self.match, chain.home_net))
+        return config
+
+    def heap_mb(self, chain: "Chain") -> int:
+        return (chain.max_flows * _FLOW_BYTES >> 20) + 1
