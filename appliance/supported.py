@@ -30,6 +30,7 @@ class Program:
 class Engine(Program):
     always_tells_matches: bool
     """Otherwise a worker tells the front end of its matches only if it was started to."""
+    writes_protocol_records: bool
     feeds: dict[str, str]
     """The address of each well-known feed, in a dialect that it reads."""
 
@@ -43,12 +44,14 @@ ENGINES: dict[EngineName, Engine] = {
         title="Suricata",
         supplied=False,
         always_tells_matches=True,
+        writes_protocol_records=True,
         feeds={"et-open": _ET_OPEN.format("suricata-7.0.3"), "snort-community": _COMMUNITY},
     ),
     "snort": Engine(
         title="Snort",
         supplied=True,
         always_tells_matches=False,
+        writes_protocol_records=False,
         feeds={"et-open": _ET_OPEN.format("snort-2.9.0"), "snort-community": _COMMUNITY},
     ),
 }

@@ -83,11 +83,13 @@ class Agent:
     def ask(self, request: str) -> str | None:
         return self._call(untrusted.Asked, "ask", request=request).reply
 
-    def poll(self, log: int, alerts: int) -> tuple[untrusted.Poll, bytes, bytes]:
-        """What the two streams hold from these offsets on. Waits a second for news, or a nudge."""
-        reply = self._call(untrusted.Poll, "poll", log=log, alerts=alerts)
+    def poll(
+        self, log: int, alerts: int, events: int = 0
+    ) -> tuple[untrusted.Poll, bytes, bytes, bytes]:
+        """What the streams hold from these offsets on. Waits a second for news, or a nudge."""
+        reply = self._call(untrusted.Poll, "poll", log=log, alerts=alerts, events=events)
         try:
-            return reply, b64decode(reply.log), b64decode(reply.alerts)
+            return reply, b64decode(reply.log), b64decode(reply.alerts), b64decode(reply.events)
         except ValueError:
             raise PeerError("its answer to `poll` is not base64") from None
 

@@ -1,6 +1,6 @@
 """Stands on the host for a function that is in a guest: python -m appliance.guests.relay SPEC
 
-It has the function's log, alerts, control socket, SIGTERM and exit status. It lasts for one
+It has the function's log, alerts, events, control socket, SIGTERM and exit status. It lasts for one
 connection to one guest, and is unprivileged before it reads a byte from that. Packets do not pass
 through it, and a new relay takes up a running guest where the last one stopped.
 """
@@ -120,9 +120,12 @@ class Relay:
 
         watched |= dict.fromkeys(urgent, hurry)
         position = self._streams.position
-        reply, output, alerts = self._agent.poll(position.log, position.alerts)
+        reply, output, alerts, events = self._agent.poll(
+            position.log, position.alerts, position.events
+        )
         forget()
         self._streams.store(output, alerts)
+        self._streams.store_events(events, reply.events_lost)
         self.facts |= reply.health.model_dump() | {"alerts_refused": position.refused}
         return reply.status
 
@@ -165,7 +168,9 @@ def _open_flows(guest: Guest) -> BinaryIO | None:
 
 def main(spec: Path) -> int:
     guest = Guest.model_validate_json(spec.read_bytes())
-    streams = Streams(guest.file("position"), guest.file("log"), guest.alerts)
+    streams = Streams(
+        guest.file("position"), guest.file("log"), guest.alerts, guest.events, guest.event_types
+    )
     console_log = Log(guest.file("console.log"))
     control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     guest.file("ctl").unlink(missing_ok=True)

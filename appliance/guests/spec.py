@@ -10,6 +10,9 @@ Accelerator = Literal["kvm", "tcg"]
 FLOWS = Path("/run/flows")
 """Where a front end has its saved flows, in its guest."""
 
+EVENTS = Path("/run/events/events.jsonl")
+"""Where a function writes its EVE records other than alerts, in its guest."""
+
 JOURNAL_SLOT = "0f.0"
 JOURNAL = Path(f"/sys/bus/pci/devices/0000:00:{JOURNAL_SLOT}/resource2")
 """Its journal there: the memory of an ivshmem device, which is a file of the host's."""
@@ -40,6 +43,10 @@ class Guest(BaseModel):
     nics: list[Path]
     alerts: Path | None
     """The host's log of them. A front end has none."""
+    events: Path | None = None
+    """The host's log of its other EVE records, if it writes any."""
+    event_types: list[str] = []
+    """Those that the host takes from it."""
     flows_bytes: int = 0
     """The most that the host takes of its saved flows. Only a live front end has any."""
     journal_bytes: int = 0

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,7 @@ from appliance.guests import wire
 
 DEPTH_MAX = 24
 POOLS_MAX = 6
+EVENT_BYTES_MAX = 1 << 17
 
 _WORD = re.compile(r"[\w .:-]{0,64}", re.ASCII)
 _SENTENCE = re.compile(r"[ -~]{1,256}")
@@ -40,6 +42,9 @@ class Health(_Shape):
 class Poll(_Shape):
     log: str
     alerts: str
+    events: str = ""
+    events_lost: Count = 0
+    """Since its boot. The first release's agent has neither key."""
     status: Annotated[int, Field(ge=-64, le=255)] | None
     health: Health
 
@@ -94,15 +99,24 @@ class _Rule(_Shape):
     signature: str
 
 
-class _Alert(_Shape):
+class _Head(_Shape):
     timestamp: Annotated[str, AfterValidator(_zoned_time)]
-    event_type: Literal["alert"]
-    alert: _Rule
     src_ip: Address = ""
     dest_ip: Address = ""
     src_port: PortNumber = 0
     dest_port: PortNumber = 0
     proto: str = ""
+    flow_id: Count = 0
+    community_id: Annotated[str, Field(pattern=r"^[ -~]{0,64}$")] = ""
+
+
+class _Alert(_Head):
+    event_type: Literal["alert"]
+    alert: _Rule
+
+
+class _Event(_Head):
+    event_type: str
 
 
 def _fits(shape: type[BaseModel], value: object) -> bool:
@@ -149,6 +163,29 @@ def alerts(data: bytes) -> tuple[bytes, int]:
         json.dumps(record).encode() + b"\n"
         for record in records
         if _fits(_Alert, record) and _is_tame(record, any_text=True)
+    ]
+    return b"".join(kept), len(lines) - len(kept)
+
+
+def _is_event(record: dict[str, Any], event_types: Collection[str]) -> bool:
+    return (
+        _fits(_Event, record)
+        and record["event_type"] in event_types
+        and isinstance(record.get(record["event_type"]), dict)
+        and "alert" not in record
+        and _is_tame(record, any_text=True)
+    )
+
+
+def events(data: bytes, event_types: Collection[str]) -> tuple[bytes, int]:
+    """The well-formed EVE records of these types, written afresh, and how many other lines."""
+    lines = [line for line in data.split(b"\n") if line]
+    short = (line for line in lines if len(line) <= EVENT_BYTES_MAX)
+    records = (wire.parse(line.decode(errors="replace")) for line in short)
+    kept = [
+        json.dumps({"timestamp": None} | record, separators=(",", ":")).encode() + b"\n"
+        for record in records
+        if record and _is_event(record, event_types)
     ]
     return b"".join(kept), len(lines) - len(kept)
 

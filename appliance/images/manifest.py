@@ -48,6 +48,8 @@ class Manifest(BaseModel):
     kernel: File
     initrd: File
     images: dict[Role, Image]
+    hands_over_events: bool = False
+    """Whether their agent has the stream of EVE records other than alerts."""
 
     def files(self) -> list[File]:
         return [self.kernel, self.initrd, *(image.disk for image in self.images.values())]

@@ -80,6 +80,10 @@ class InGuests:
         self.is_this_build = found.source == payload.source_digest()
         if not self.is_this_build:
             self.warnings.append(Diagnosis(f"{these} are from another build of Tandem", BUILD))
+        if not found.hands_over_events:
+            if any(step.log for _, step in self._file.chain.inspect_steps()):
+                raise TandemError(f"{these} are too old for `log`", f"{BUILD}, {_OR_PROCESSES}")
+            self.warnings.append(Diagnosis(f"{these} are too old to keep a drop log", BUILD))
         for (role, name), guest_files in self._file_sets.items():
             program = found.images[role].programs.get(name) if role in found.images else None
             if program is None:
@@ -104,6 +108,9 @@ class InGuests:
 
     def alerts(self, instance: Instance, function: str, log: Path) -> Path:
         return self.folder(instance, function) / "alerts.jsonl"
+
+    def events(self, instance: Instance, function: str, log: Path) -> Path:
+        return spec.EVENTS
 
     def settings(self, instance: Instance, place: Place) -> dict[str, Any]:
         function = place.function
@@ -143,7 +150,8 @@ class InGuests:
                 tar.add(member, member.name)
         return path
 
-    def _write_invocation(self, instance: Instance, function: str, invocation: Invocation) -> None:
+    def _write_invocation(self, instance: Instance, place: Place, invocation: Invocation) -> None:
+        function = place.function.name
         folder, path_map = self.folder(instance, function), self.path_map(instance, function)
         environment = {"PATH": os.defpath, "TZ": "UTC", "RUNTIME_DIRECTORY": path_map(folder)}
         if zone := processes.zone_file():
@@ -156,13 +164,14 @@ class InGuests:
             "environment": environment | invocation.environment,
             "control": path_map(instance.control_socket(function)),
             "alerts": path_map(self.alerts(instance, function, Path())),
+            "events": place.events and str(spec.EVENTS),
             "spool": invocation.spool and path_map(invocation.spool),
         }
         (folder / "job.json").write_text(json.dumps(description))
 
     def programs(self, instance: Instance, place: Place, invocation: Invocation) -> list[Program]:
         function, page_mb = place.function, place.memory.page_mb
-        self._write_invocation(instance, function.name, invocation)
+        self._write_invocation(instance, place, invocation)
         self._bundle(instance, function.name, function.step)
         saves_flows = function.name == FRONT and not instance.is_replay
         max_flows = self._file.chain.max_flows
@@ -184,6 +193,8 @@ class InGuests:
             node=place.memory.node,
             nics=[instance.port_socket(port) for port in function.ports],
             alerts=place.alerts,
+            events=place.events,
+            event_types=list(place.event_types),
             flows_bytes=saved_flows.most_bytes(max_flows) if saves_flows else 0,
             journal_bytes=saved_flows.journal_bytes(max_flows) if saves_flows else 0,
         )

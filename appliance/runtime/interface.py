@@ -25,6 +25,9 @@ class Place:
     """For each of the function's other threads."""
     anywhere: tuple[int, ...] = ()
     """The CPUs for those of its threads that are not pinned."""
+    events: Path | None = None
+    """The host's log of its other EVE records, if it writes any."""
+    event_types: tuple[str, ...] = ()
 
 
 class Runtime(Protocol):
@@ -47,6 +50,9 @@ class Runtime(Protocol):
 
     def alerts(self, instance: Instance, function: str, log: Path) -> Path:
         """Where a worker is to write the alerts that belong in `log`."""
+
+    def events(self, instance: Instance, function: str, log: Path) -> Path:
+        """The path by which a function is to write the records that belong in `log`."""
 
     def settings(self, instance: Instance, place: Place) -> dict[str, Any]:
         """The function's JSON."""

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from appliance.alerts import eve
+from appliance.alerts import eve, event_logs
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FEEDER, FRONT, Function, Plan
 from appliance.core import files, paths, progress, settings
@@ -72,6 +72,8 @@ class Launcher:
         """Of the engines that it has started."""
         self.records = paths.records_dir() / file.chain.name
         """For the files of steps that name no folder, and of all steps in a replay."""
+        self.events = paths.events_dir() / file.chain.name
+        """For the functions' logs of EVE records other than alerts."""
 
     @cached_property
     def _cores(self) -> Cores:
@@ -336,6 +338,22 @@ class Launcher:
             steps.append(step | {key: path_map(path) for key, path in copies.items()})
         return replace(front, config=front.config | {"steps": steps})
 
+    def _event_types(self, function: Function) -> tuple[str, ...]:
+        if function.name == FRONT:
+            return event_logs.FRONT_TYPES
+        steps = self._file.chain.inspect_steps()
+        return next((step.event_types() for index, step in steps if index == function.step), ())
+
+    def _with_events(self, place: Place) -> Place:
+        function = place.function
+        if not (event_types := self._event_types(function)):
+            return place
+        self.events.mkdir(mode=0o700, parents=True, exist_ok=True)
+        log = event_logs.log_path(self.events, function.name)
+        own = self._runtime.events(self.instance, function.name, log)
+        function = replace(function, config=function.config | {"events": str(own)})
+        return replace(place, function=function, events=log, event_types=event_types)
+
     def _place(self, function: Function, log: Path | None) -> Place:
         if function.name == FRONT:
             function = self._with_files(function)
@@ -357,7 +375,8 @@ class Launcher:
         packing = {"packing_cpu": self._allocation.switch_cpu} if packs else {}
         secret = seal.front_settings(self.instance) if function.name == FRONT else {}
         function = replace(function, config=function.config | spins | packing | secret)
-        return Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
+        place = Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
+        return self._with_events(place)
 
     def _write_config(self, place: Place, stem: str) -> Path:
         runtime = self._runtime_of(place.function)
@@ -382,6 +401,7 @@ class Launcher:
                     runtime.alerts(instance, name, log),
                     instance.is_replay,
                     path_map,
+                    place.events and Path(place.function.config["events"]),
                 )
                 invocation = replace(invocation, environment=_ALLOCATOR | invocation.environment)
                 unsafe = settings.allows(settings.UNSAFE_RULES)

@@ -37,6 +37,11 @@ class OnHost:
     def alerts(self, instance: Instance, function: str, log: Path) -> Path:
         return log
 
+    def events(self, instance: Instance, function: str, log: Path) -> Path:
+        link = instance.folder / f"{function}.events"  # the log's path need not be UTF-8
+        files.link(link, log)
+        return link
+
     def settings(self, instance: Instance, place: Place) -> dict[str, Any]:
         function = place.function
         sockets = {port: instance.port_socket(port) for port in function.ports}

@@ -24,6 +24,8 @@ class GuestStatus(Report):
     pid: int
     console: str
     alerts_refused: Count
+    events_refused: Count = 0
+    events_lost: Count = 0
     accelerator: str = ""
     uptime: Count | None = None
     memory_free_mb: Count = 0
@@ -206,6 +208,8 @@ class ReplaySummary(Account):
     runtime: Literal["process", "vm"]
     accelerator: Literal["none", "kvm", "tcg"]
     alerts: int
+    events: int = 0
+    """The protocol records."""
     seconds: float
     capture: CaptureScan
     warnings: list[str]

@@ -37,27 +37,37 @@ LOW_MB = 16
 _log = logging.getLogger(__name__)
 
 
-def alerts_refused(instance: Instance, function: str) -> int:
-    """How many that its guest sent were not well formed."""
+def taken_from_guest(instance: Instance, function: str) -> Position:
+    """It has the counts of the alerts and events that were refused or lost."""
     path = instance.folder / f"{function}.position"
     try:
-        return Position.model_validate_json(path.read_bytes()).refused
+        return Position.model_validate_json(path.read_bytes())
     except FileNotFoundError:  # it has no guest, or that has not booted yet
-        return 0
+        return Position()
     except (OSError, ValueError) as error:
         _log.warning("%s cannot be read: %s", path, error)
-        return 0
+        return Position()
+
+
+def missing_events(function: str, refused: int, lost: int) -> Iterator[str]:
+    if refused:
+        yield f"{refused:,} records from {function} were not well formed, and are lost"
+    if lost:
+        yield f"{lost:,} records from {function} are lost: the host could not store them in time"
 
 
 def _guests(instance: Instance, found: Survey) -> Iterator[GuestStatus]:
     names = [program.name for program in instance.record.programs if program.role == "guest"]
     for process in instance.processes(*names) if names else []:
         name = process.name.removesuffix("-guest")
+        taken = taken_from_guest(instance, name)
         known = {
             "name": name,
             "pid": process.pid,
             "console": str(instance.console(name)),
-            "alerts_refused": alerts_refused(instance, name),
+            "alerts_refused": taken.refused,
+            "events_refused": taken.events_refused,
+            "events_lost": taken.events_lost,
         }
         yield GuestStatus.model_validate((found.guests.get(name) or {}) | known)
 
@@ -143,6 +153,8 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
         guests=found.guests,
     )
     warnings = {"warnings": found.account.offload_warnings()}
+    for guest in found.guests:
+        warnings["warnings"] += missing_events(guest.name, guest.events_refused, guest.events_lost)
     return ChainStatus.around(found.account, known.given() | warnings)
 
 

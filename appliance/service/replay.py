@@ -10,12 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from appliance.alerts import eve
+from appliance.alerts import eve, event_logs
 from appliance.chain import plan
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
 from appliance.chain.model import Chain
 from appliance.chain.replies import Account
+from appliance.chain.steps.inspect import EVENT_TYPES
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.progress import Progress
 from appliance.functions import fronts, inspection
@@ -28,7 +29,7 @@ from appliance.runtime.status import CaptureScan, ReplaySummary
 from appliance.service import health
 from tandem_ovs.ports import FRAME_MAX
 
-OUTPUTS = ("alerts.jsonl", "forwarded.pcap", "summary.json")
+OUTPUTS = ("alerts.jsonl", "events.jsonl", "forwarded.pcap", "summary.json")
 RECORDS = "records"
 FINISH_SECONDS = 600
 MANY_BAD_CHECKSUMS = 0.01
@@ -202,6 +203,7 @@ def run(
     instances.sweep()
     with tempfile.TemporaryDirectory(prefix=".tandem-", dir=out.absolute()) as scratch:
         draft, logs = Path(scratch), Path(scratch) / "logs"
+        events = draft / "events"
         logs.mkdir()
         with instances.for_replay(Deployment(text=file.text)) as instance:
             # Through links, because these paths need not be UTF-8, and JSON must be.
@@ -217,6 +219,7 @@ def run(
             progress("Starting the chain and compiling its rules", 0, None)
             launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)
             launcher.records = draft / RECORDS
+            launcher.events = events
             warnings = file.warnings() + launcher.start(logs, [])
             written, seconds = _feed(launcher, found.frames, progress)
             account = _account(launcher, found, written)
@@ -224,9 +227,12 @@ def run(
             progress("Inspecting unfinished streams", 0, None)
             instance.stop_functions(FINISH_SECONDS)
             for name in (worker.name for worker in account.workers()):
-                refused = health.alerts_refused(instance, name)
+                refused = health.taken_from_guest(instance, name).refused
                 if launcher.children[name].wait() != 0 or refused:
                     raise TandemError(f"{name} did not finish, so alerts may be missing. Try again")
+            for name in instance.record.functions:
+                taken = health.taken_from_guest(instance, name)
+                warnings += health.missing_events(name, taken.events_refused, taken.events_lost)
             on_finish(instance, logs)
 
         for index, step in enumerate(file.chain.steps):
@@ -238,6 +244,7 @@ def run(
             "runtime": runtime.name,
             "accelerator": runtime.accelerator,
             "alerts": _collect_alerts(logs, draft / "alerts.jsonl"),
+            "events": event_logs.collect(events, EVENT_TYPES.values(), draft / "events.jsonl"),
             "seconds": round(seconds, 3),
             "capture": found,
             "warnings": [*_capture_warnings(found, file.chain, fix_checksums), *warnings],

@@ -1,7 +1,7 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from appliance import supported
 from appliance.chain.fields import (
@@ -24,6 +24,20 @@ if TYPE_CHECKING:
 WORKERS_MAX = 8
 RING_MBUFS = 1536
 """For the rings of a worker that shares the front end's memory."""
+
+LogKind = Literal["dns", "http", "tls", "ssh", "files", "flow"]
+EVENT_TYPES = {kind: "fileinfo" if kind == "files" else kind for kind in get_args(LogKind)}
+"""The `event_type` of each kind's records."""
+
+
+def _log_kind(word: object) -> object:
+    if not isinstance(word, str):
+        return word
+    return "files" if word.lower() in ("file", "fileinfo") else word.lower()
+
+
+def _once_each(kinds: list[LogKind]) -> list[LogKind]:
+    return [kind for kind in get_args(LogKind) if kind in kinds]
 
 
 def _sid_range(text: str) -> tuple[int, int]:
@@ -95,6 +109,11 @@ class Inspect(Selective):
     on_match: list[Reaction] = Field(
         default=[], max_length=32, description="Marks and blocks that rules set off."
     )
+    log: Annotated[
+        list[Annotated[LogKind, BeforeValidator(_log_kind)]],
+        ONE_OR_MANY,
+        AfterValidator(_once_each),
+    ] = Field(default=[], description="The protocol records that the engine writes.")
     offload: Annotated[Literal["auto", "off"], ANY_CASE] = Field(
         default="auto", description="auto lets a flow go once no loaded rule can match it."
     )
@@ -138,6 +157,20 @@ class Inspect(Selective):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _engine_can_log(self) -> Self:
+        if self.log and not (engine := supported.ENGINES[self.engine]).writes_protocol_records:
+            raise FieldError(
+                ("log",),
+                f"{engine.title} writes no protocol records. Move `log` to a step of its own, "
+                f"with `engine: {supported.DEFAULT_ENGINE}`, `mode: ids` and `rules: []`",
+            )
+        return self
+
+    def event_types(self) -> tuple[str, ...]:
+        """Of the records that its workers write, other than alerts."""
+        return tuple(EVENT_TYPES[kind] for kind in self.log)
+
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         reactions = [
             each.model_dump(exclude_none=True) | {"sids": _sid_range(text)}
@@ -176,6 +209,7 @@ class Inspect(Selective):
                 "memory_mb",
                 "guest_memory_mb",
                 "options",
+                "log",
             }
         )
         always = supported.ENGINES[self.engine].always_tells_matches

@@ -72,9 +72,17 @@ class Engine(Protocol):
         """All that keep it from letting flows go. After `try_out`, and with another new folder."""
 
     def worker(
-        self, folder: Path, config: Path, alerts: Path, replay: bool, path_map: PathMap
+        self,
+        folder: Path,
+        config: Path,
+        alerts: Path,
+        replay: bool,
+        path_map: PathMap,
+        events: Path | None = None,
     ) -> Invocation:
-        """A worker that reads its JSON from `config`, and whose EVE records go to `alerts`."""
+        """A worker that reads its JSON from `config`, and whose EVE alerts go to `alerts`.
+
+        The records of its step's `log` go to `events`, which is a path as the worker sees it."""
 
     def check_reload(self, running: Path) -> None:
         """Raise RefusalError if a worker could not change to these rules from that folder's."""

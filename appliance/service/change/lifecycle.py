@@ -27,6 +27,11 @@ def stop_seconds(instance: Instance) -> int:
     return STOP_SECONDS * (10 if instance.record.accelerator == "tcg" else 1)
 
 
+def _remove_empty_logs(instance: Instance) -> None:
+    for folder in (paths.alerts_dir(), paths.events_dir()):
+        eve.remove_if_empty(folder / instance.record.name)
+
+
 def _start(instance: Instance, checked: Checked, blocks: Blocks) -> list[str]:
     record, ports = instance.record, checked.file.chain.ports
     assert ports
@@ -57,7 +62,7 @@ def start(instance: Instance, checked: Checked, blocks: Blocks) -> list[str]:
         return _start(instance, checked, blocks)
     except BaseException:
         instance.clear(patience_seconds=0)
-        eve.remove_if_empty(paths.alerts_dir() / instance.record.name)
+        _remove_empty_logs(instance)
         raise
 
 
@@ -85,5 +90,5 @@ def stop(instance: Instance) -> list[str]:
         warnings = _stop_in_order(instance)
     else:  # `up` was killed, and no worker has seen a packet
         instance.clear(patience_seconds=0)
-    eve.remove_if_empty(paths.alerts_dir() / instance.record.name)
+    _remove_empty_logs(instance)
     return warnings

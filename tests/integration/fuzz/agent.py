@@ -38,6 +38,9 @@ def one_input(data):
     kept, refused = untrusted.alerts(data)
     assert kept.count(b"\n") + refused == len([line for line in data.split(b"\n") if line])
     assert len(list(eve.parse(Path("log"), kept.splitlines()))) == kept.count(b"\n")
+    kept, refused = untrusted.events(data, ["dns"])
+    assert kept.count(b"\n") + refused == len([line for line in data.split(b"\n") if line])
+    assert not list(eve.parse(Path("log"), kept.splitlines()))
     assert b"\x1b" not in untrusted.text(data)
 
 

@@ -41,6 +41,7 @@ def test_defaults(tmp_path):
                     "on_overload": "closed",
                     "failover_ms": 700,
                     "resume": True,
+                    "log": [],
                     "offload": "auto",
                     "metadata": True,
                     "link": "vhost-user",

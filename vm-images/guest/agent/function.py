@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from agent.events import Events
 from agent.streams import Stream, release
 
 ANSWER_SECONDS = 8
@@ -21,6 +22,9 @@ class Function:
         self._control = invocation["control"]
         self._spool = Path(invocation["spool"]) if invocation["spool"] else None
         self.log, self.alerts = Stream(folder / "log"), Stream(Path(invocation["alerts"]))
+        self.events = Events(Path(invocation["events"])) if invocation.get("events") else None
+        if self.events:
+            self.events.keep_bounded()
         with (folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
                 invocation["command"],

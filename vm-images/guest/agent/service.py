@@ -111,12 +111,17 @@ class Service:
             status = function.status()
             log = function.log.lines(request["log"], status is not None)
             alerts = function.alerts.lines(request["alerts"], status is not None)
-            if log or alerts or status is not None or last:
+            events = b""
+            if function.events and len(alerts) < CHUNK // 2:  # a backlog of alerts goes first
+                events = function.events.lines(request["events"], status is not None)
+            if log or alerts or events or status is not None or last:
                 break
             last = interrupted(LOOK_SECONDS) or time.monotonic() > deadline
         return {
             "log": b2a_base64(log, newline=False).decode(),
             "alerts": b2a_base64(alerts, newline=False).decode(),
-            "status": None if log or alerts else status,
+            "events": b2a_base64(events, newline=False).decode(),
+            "events_lost": function.events.lost if function.events else 0,
+            "status": None if log or alerts or events else status,
             "health": _health(),
         }

@@ -238,7 +238,13 @@ class Snort:
         return spool.prepare(alerts, statements.signatures(self._rule_set, self._rules))
 
     def worker(
-        self, folder: Path, config: Path, alerts: Path, replay: bool, path_map: PathMap
+        self,
+        folder: Path,
+        config: Path,
+        alerts: Path,
+        replay: bool,
+        path_map: PathMap,
+        events: Path | None = None,
     ) -> Invocation:
         logs = self._spool(alerts)
         command = [*self.command(folder, logs, path_map), *self._daq(config, path_map)]

@@ -30,6 +30,7 @@ from appliance.functions.engines.suricata import (
     install,
     messages,
     options,
+    protocol_records,
     updates,
 )
 from appliance.functions.engines.updating import Updater
@@ -210,6 +211,7 @@ class Suricata:
             "reference-config-file": path_map(references),
             "threshold-file": path_map(thresholds),
         }
+        config["outputs"] += protocol_records.outputs(self._step.log)
         unsafe = settings.allows(settings.UNSAFE_RULES)
         config["security"] = config.get("security", {}) | {"lua": {"allow-rules": unsafe}}
         if unsafe:
@@ -286,7 +288,13 @@ class Suricata:
         raise RefusalError(self.read_log(said).errors or said.splitlines()[-3:])
 
     def worker(
-        self, folder: Path, config: Path, alerts: Path, replay: bool, path_map: PathMap
+        self,
+        folder: Path,
+        config: Path,
+        alerts: Path,
+        replay: bool,
+        path_map: PathMap,
+        events: Path | None = None,
     ) -> Invocation:
         cache = None if path_map.is_guest else hyperscan.folder(CACHE)
         command = self._command(
@@ -295,6 +303,7 @@ class Suricata:
             cache,
             *("--capture-plugin", "tandem", "--capture-plugin-args", path_map(config)),
             *("--set", f"outputs.0.eve-log.filename={path_map(alerts)}"),
+            *(("--set", f"{protocol_records.FILENAME_SETTING}={events}") if events else ()),
             # Suricata varies its inspection chunks against evasion; a replay should repeat.
             *(("--set", "tandem.replay=true", "--no-random") if replay else ()),
             *(("--set", "tandem.profile=true") if self._profiled else ()),

@@ -157,5 +157,4 @@ outputs:
       enabled: true
       filetype: regular
       filename: alerts.jsonl
-      community-id: true
       types: [alert: {packet: true, payload: true, tagged-packets: false}]
