@@ -11,6 +11,9 @@ seccomp = dependency('libseccomp', version: '>=2.5')
 hyperscan = dependency('libhs', include_type: 'system')
 others = [dependency('jansson'), dependency('libxxhash').partial_dependency(includes: true)]
 others += meson.get_compiler('c').find_library('m')
+# For community IDs: SHA-1 and Base64.
+encodings = [dependency('libmd'), meson.get_compiler('c').find_library('resolv')]
+others += encodings
 base = [dpdk, seccomp, others]
 headers = include_directories('lib', 'monitors')
 destination = get_option('libexecdir') / 'tandem'

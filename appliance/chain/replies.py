@@ -113,10 +113,14 @@ class FlowEnds(Report):
     src_port: PortNumber = 0
     dest_ip: Address
     dest_port: PortNumber = 0
+    community_id: str = ""
+    """Of these addresses and ports. The first release does not say."""
 
 
 class FlowEntry(FlowEnds):
     id: str = ""
+    flow_id: Count = 0
+    """As in alerts and other records. The first release does not say."""
     proto: Count
     vlan: list[Count]
     state: str

@@ -17,7 +17,7 @@ DEPTH_MAX = 24
 POOLS_MAX = 6
 EVENT_BYTES_MAX = 1 << 17
 
-_WORD = re.compile(r"[\w .:-]{0,64}", re.ASCII)
+_WORD = re.compile(r"[\w .:+/=-]{0,64}", re.ASCII)
 _SENTENCE = re.compile(r"[ -~]{1,256}")
 _CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 

@@ -26,7 +26,7 @@ plugin_needs = declare_dependency(
   link_with: library, link_args: own_dpdk, include_directories: headers,
   dependencies: [interrupt, dpdk.partial_dependency(compile_args: true, includes: true),
                  dependency('libseccomp', static: true), dependency('jansson'), hyperscan,
-                 compiler.find_library('m')])
+                 compiler.find_library('m'), encodings])
 
 shared_module('tandem-suricata', plugin_sources, name_prefix: '',
               c_args: suricata_args + this_version, dependencies: plugin_needs,

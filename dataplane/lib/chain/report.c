@@ -4,6 +4,7 @@
 #include "base/control.h"
 #include "base/packed_counts.h"
 #include "chain/offload.h"
+#include "flow/identity.h"
 #include "match/blocklist.h"
 
 /* A page is built between two bursts, so both its size and its search are bounded. */
@@ -122,13 +123,21 @@ static void report_end(json_t *out, const struct tdm_flow_key *key, unsigned end
         tdm_json_set_count(out, port_name, key->port[end]);
 }
 
+static void report_ends(json_t *out, const struct tdm_flow_key *key, unsigned source)
+{
+    report_end(out, key, source, "src_ip", "src_port");
+    report_end(out, key, !source, "dest_ip", "dest_port");
+    struct tdm_community_id community_id = tdm_community_id(key, source);
+    if (*community_id.text)
+        json_object_set_new(out, "community_id", json_string(community_id.text));
+}
+
 static json_t *report_alias(const struct tdm_chain *chain, const struct tdm_flow *flow)
 {
     bool swapped;
     const struct tdm_flow_key *key = tdm_flow_table_alias_key(chain->tracker.flows, flow, &swapped);
     json_t *out = json_object();
-    report_end(out, key, flow->initiator ^ swapped, "src_ip", "src_port");
-    report_end(out, key, !flow->initiator ^ swapped, "dest_ip", "dest_port");
+    report_ends(out, key, flow->initiator ^ swapped);
     return out;
 }
 
@@ -165,8 +174,8 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
         json_pack("{so si so ss ss}", "id", json_sprintf("%016" PRIx64, flow->id), "proto",
                   key->proto, "vlan", vlans, "state", tdm_flow_state_name(flow->state), "from",
                   flow->initiator_side == TDM_INSIDE ? "inside" : "outside");
-    report_end(out, key, flow->initiator, "src_ip", "src_port");
-    report_end(out, key, !flow->initiator, "dest_ip", "dest_port");
+    tdm_json_set_count(out, "flow_id", tdm_eve_flow_id(flow->id));
+    report_ends(out, key, flow->initiator);
     tdm_json_set_count(out, "packets", flow->packets);
     tdm_json_set_count(out, "bytes", flow->bytes);
     tdm_json_set_count(out, "age", chain->tracker.now - flow->first_seen);

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 enum { TDM_MONITOR_VERSION = 1 };
+enum { TDM_COMMUNITY_ID_SIZE = 31 };
 
 enum tdm_event_type {
     TDM_EVENT_START,  /* a flow of any protocol has been seen for the first time */
@@ -49,6 +50,7 @@ struct tdm_connection {
     uint8_t family, proto;      /* 4 or 6; the IP protocol */
     uint16_t vlan;              /* the outermost, or 0 */
     bool reset;
+    bool has_community_id; /* never in the first release, whose structure ends before it */
     struct {
         uint8_t address[16]; /* IPv4 fills the first four bytes */
         uint16_t port;       /* TCP and UDP only */
@@ -56,6 +58,7 @@ struct tdm_connection {
         uint64_t packets, bytes; /* that it has sent */
     } peers[2];
     void *state; /* the module's `state_size` bytes, which start as zeros */
+    char community_id[TDM_COMMUNITY_ID_SIZE];
 };
 
 struct tdm_event {

@@ -1,6 +1,7 @@
 #include "steps/monitor/watch.h"
 
 #include "base/bytes.h"
+#include "flow/identity.h"
 #include "steps/monitor/tcp_ends.h"
 
 struct tdm_watch {
@@ -110,6 +111,8 @@ struct tdm_watch *tdm_watch_start(struct tdm_watches *all, const struct tdm_buff
         connection->peers[event.peer].port = packet->sport;
         connection->peers[!event.peer].port = packet->dport;
     }
+    memcpy(connection->community_id, tdm_community_id_of(packet).text, TDM_COMMUNITY_ID_SIZE);
+    connection->has_community_id = *connection->community_id;
     if (tdm_packet_is_tcp(packet))
         tdm_tcp_ends_init(&watch->ends, event.tcp_flags);
     for (unsigned end = 0; end < 2; end++)
