@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from appliance.chain.model import Chain
 
 FIREWALL_RULES_MAX = 5_000
+LINE_MAX = 300
 RULES_SHOWN = 10
 """In a status, and in the warnings about hidden rules."""
 
@@ -21,6 +22,12 @@ RULES_SHOWN = 10
 def _rule(text: str) -> str:
     matching.parse_rule(text)
     return text
+
+
+def _line(rule: str) -> str:
+    """As records and traces quote it."""
+    line = matching.split_comment(rule)[0]
+    return line if len(line) <= LINE_MAX else line[: LINE_MAX - 3] + "..."
 
 
 def _ids(meanings: list[str]) -> list[int]:
@@ -91,12 +98,14 @@ class Firewall(Selective):
             "reject": [number for number, action in enumerate(actions) if action == "reject"],
             "ids": _ids(meanings),
             "entries": entries.lines(found),
+            "lines": [f"default: {self.default}", *map(_line, self.rules)],
         }
 
     def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
         if config["reject"]:
             raise first_release.TooNewError("reject")
-        known = {key: value for key, value in config.items() if key not in ("reject", "ids")}
+        newer = ("reject", "ids", "lines")
+        known = {key: value for key, value in config.items() if key not in newer}
         objects = first_release.objects(self._entries(chain))
         return super().for_first_release(chain, known) | {"entries": objects}
 

@@ -1,5 +1,6 @@
 /* Makes a chain's steps from their configuration, at the start and at each edit. */
 #include "base/clock.h"
+#include "chain/attribution.h"
 #include "chain/checksums.h"
 #include "chain/neighbours.h"
 #include "chain/offload.h"
@@ -419,6 +420,8 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     };
     if (!tdm_tracker_init(&chain->tracker, &flows))
         return tdm_fail(error, "cannot make a table of %u flows", flows.capacity);
+    if (!(chain->blocking_rules = tdm_blocking_rules_create(flows.capacity)))
+        return tdm_fail(error, "out of memory");
     chain->tracker.found = tdm_checksums_decide;
     /* The key is as it was released. */
     chain->checkpoint =
@@ -462,5 +465,6 @@ void tdm_chain_destroy(struct tdm_chain *chain)
     tdm_neighbours_destroy(chain->neighbours);
     tdm_checkpoint_close(chain->checkpoint);
     tdm_tracker_cleanup(&chain->tracker);
+    free(chain->blocking_rules);
     free(chain);
 }

@@ -16,12 +16,18 @@ enum tdm_buffer_flag {
     TDM_B_SEALED = 1 << 6,    /* the switch has made its checksums: see packet/seal.h */
 };
 
+/* In place of a packet's slot and of its rule: see chain/attribution.h. */
+enum { TDM_NO_SLOT = UINT8_MAX };
+#define TDM_NO_RULE UINT32_C(0)
+#define TDM_DEFAULT_RULE UINT32_MAX
+
 struct tdm_buffer {
     struct tdm_packet packet;
     struct tdm_track track;
     uint64_t time_ns;   /* arrival, since 1970 */
     uint32_t tag;       /* the host's own; a packet that an engine makes inherits it */
     uint32_t uncounted; /* its length on arrival, until it has been counted on a path */
+    uint32_t rule;      /* by which the step in `slot` has decided about it */
     uint8_t side;       /* where it came in; it leaves on the other */
     uint8_t flags;
     uint8_t slot; /* of the last step that it has reached */

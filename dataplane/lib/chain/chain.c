@@ -23,7 +23,8 @@ void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer)
     buffer->flags |= TDM_B_LATE;
 }
 
-void tdm_chain_count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
+/* Every packet that is dropped comes by here, with its step and rule: see chain/attribution.h. */
+static void count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
     chain->dropped[reason]++;
     tdm_chain_count_path(chain, buffer, TDM_PATH_FRONT);
@@ -32,16 +33,32 @@ void tdm_chain_count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, en
 
 void tdm_chain_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
-    tdm_chain_count_drop(chain, buffer, reason);
+    count_drop(chain, buffer, reason);
     rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
 }
 
 void tdm_chain_refuse(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
-    if (flow && (buffer->track.flags & TDM_T_NEW))
-        tdm_flow_table_remove(chain->tracker.flows, flow);
+    bool started_flow = flow && (buffer->track.flags & TDM_T_NEW);
     tdm_chain_drop(chain, buffer, reason);
+    if (started_flow)
+        tdm_flow_table_remove(chain->tracker.flows, flow);
+}
+
+void tdm_chain_drop_outside_steps(struct tdm_chain *chain, struct tdm_buffer *buffer,
+                                  enum tdm_drop reason)
+{
+    buffer->slot = TDM_NO_SLOT;
+    buffer->rule = TDM_NO_RULE;
+    tdm_chain_drop(chain, buffer, reason);
+}
+
+void tdm_chain_drop_unbuffered(struct tdm_chain *chain, __rte_unused const struct tdm_step *step,
+                               __rte_unused const uint8_t *frame, __rte_unused uint32_t len,
+                               enum tdm_drop reason)
+{
+    chain->dropped[reason]++;
 }
 
 /* How many of the first packets come from the same side and stand at the same step. */
@@ -131,8 +148,10 @@ static unsigned cross(struct tdm_step *step, struct tdm_buffer **buffers, unsign
     uint8_t slot = (uint8_t)step->slot;
     if (unlikely(step->chain->sweep.running))
         tdm_sweep_packets(step->chain, buffers, count);
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
         buffers[i]->slot = slot;
+        buffers[i]->rule = TDM_NO_RULE;
+    }
     return step->selective ? process_chosen(step, buffers, count)
                            : step->kind->process(step, buffers, count);
 }
@@ -147,7 +166,7 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsig
 {
     if (chain->host.one_armed) {
         for (unsigned i = 0; i < count; i++)
-            tdm_chain_drop(chain, buffers[i], TDM_DROP_CONSUMED);
+            tdm_chain_drop_outside_steps(chain, buffers[i], TDM_DROP_CONSUMED);
         return;
     }
     if (chain->offload)
@@ -160,7 +179,7 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsig
         if (chain->host.forward(chain->host.context, buffers[i]))
             chain->packets_out++;
         else
-            tdm_chain_drop(chain, buffers[i], TDM_DROP_OUTPUT_FULL);
+            tdm_chain_drop_outside_steps(chain, buffers[i], TDM_DROP_OUTPUT_FULL);
     }
 }
 
@@ -174,19 +193,24 @@ static void run_steps(struct tdm_chain *chain, unsigned done, struct tdm_buffer 
     tdm_chain_leave(chain, buffers, count);
 }
 
-/* Why a packet that has just arrived goes no further, or TDM_DROP_NONE. */
-static enum tdm_drop screen(struct tdm_chain *chain, const struct tdm_buffer *buffer)
+/* Why a packet that has just arrived goes no further, or TDM_DROP_NONE. With a reason, it has
+ * set the packet's slot. */
+static enum tdm_drop screen(struct tdm_chain *chain, struct tdm_buffer *buffer)
 {
     if (chain->blocklist &&
-        tdm_blocklist_stops(chain->blocklist, &buffer->packet, chain->tracker.now))
+        tdm_blocklist_stops(chain->blocklist, &buffer->packet, chain->tracker.now)) {
+        buffer->slot = TDM_NO_SLOT;
         return TDM_DROP_ADDRESS_BLOCKED;
-    chain->arp_heard += buffer->packet.ether_type == TDM_ETHER_ARP;
-    bool claimed = false;
-    for (unsigned i = 0; i < chain->step_count && !claimed; i++) {
-        struct tdm_step *step = chain->steps[i];
-        claimed = step->kind->claim && step->kind->claim(step, buffer);
     }
-    return claimed ? TDM_DROP_CONSUMED : TDM_DROP_NONE;
+    chain->arp_heard += buffer->packet.ether_type == TDM_ETHER_ARP;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        struct tdm_step *step = chain->steps[i];
+        if (step->kind->claim && step->kind->claim(step, buffer)) {
+            buffer->slot = (uint8_t)step->slot;
+            return TDM_DROP_CONSUMED;
+        }
+    }
+    return TDM_DROP_NONE;
 }
 
 static enum tdm_side side_for_tracking(const struct tdm_chain *chain,
@@ -217,8 +241,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
         buffer->uncounted = len;
         if (len < TDM_FRAME_MIN || len > TDM_FRAME_MAX) {
             chain->paths[TDM_PATH_FRONT].packets += len == 0;
-            tdm_chain_drop(chain, buffer,
-                           len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
+            tdm_chain_drop_outside_steps(
+                chain, buffer, len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
             continue;
         }
         tdm_checksums_admit(chain, buffer);
@@ -314,7 +338,7 @@ void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len,
     chain->packets_made++;
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(chain->host.pool);
     if (!mbuf) {
-        chain->dropped[TDM_DROP_OUTPUT_FULL]++;
+        tdm_chain_drop_unbuffered(chain, NULL, frame, len, TDM_DROP_OUTPUT_FULL);
         return;
     }
     memcpy(rte_pktmbuf_append(mbuf, (uint16_t)len), frame, len);

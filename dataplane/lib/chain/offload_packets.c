@@ -187,7 +187,7 @@ unsigned tdm_offload_leaving(struct tdm_offload *offload, struct tdm_buffer **bu
             tdm_chain_defer(offload->chain, buffer);
             offload->held[offload->held_count++] = buffer;
         } else {
-            tdm_chain_drop(offload->chain, buffer, TDM_DROP_OUTPUT_FULL);
+            tdm_chain_drop_outside_steps(offload->chain, buffer, TDM_DROP_OUTPUT_FULL);
         }
     }
     return going;

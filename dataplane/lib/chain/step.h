@@ -151,6 +151,7 @@ struct tdm_chain {
     struct tdm_neighbours *neighbours; /* likewise */
     uint32_t arp_heard;                /* changes whenever it may have learnt something */
     struct tdm_offload *offload;       /* NULL if the switch has no offloader */
+    struct tdm_blocking_rule *blocking_rules; /* see chain/attribution.h */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_messages;
@@ -192,11 +193,16 @@ uint16_t tdm_chain_mark(struct tdm_chain *chain, const char *name, struct tdm_er
 /* Polls the steps that linger, and destroys those that are done. */
 void tdm_chain_poll_leaving(struct tdm_chain *chain, uint64_t now_ns);
 
-/* The only way in which a packet is dropped. */
+/* The only way in which a packet is dropped. That is the doing of the step that has it. */
 void tdm_chain_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
 
-/* Counts a packet as dropped, and leaves its mbuf to the caller. */
-void tdm_chain_count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);
+/* For a packet that is before the first step or past the last. */
+void tdm_chain_drop_outside_steps(struct tdm_chain *chain, struct tdm_buffer *buffer,
+                                  enum tdm_drop reason);
+
+/* Counts a frame that was made, but got no buffer. `step` may be NULL. */
+void tdm_chain_drop_unbuffered(struct tdm_chain *chain, const struct tdm_step *step,
+                               const uint8_t *frame, uint32_t len, enum tdm_drop reason);
 
 /* Drops a packet, and the flow that it has just started: refused ones must not fill the table. */
 void tdm_chain_refuse(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);

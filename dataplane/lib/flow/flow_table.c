@@ -286,6 +286,11 @@ struct tdm_flow *tdm_flow_table_at(struct tdm_flow_table *table, uint32_t index)
     return table->flows[index].id ? &table->flows[index] : NULL;
 }
 
+uint32_t tdm_flow_table_index(const struct tdm_flow_table *table, const struct tdm_flow *flow)
+{
+    return (uint32_t)(flow - table->flows);
+}
+
 const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table,
                                               const struct tdm_flow *flow)
 {

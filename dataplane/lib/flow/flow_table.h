@@ -133,6 +133,7 @@ unsigned tdm_flow_table_expire(struct tdm_flow_table *table, uint32_t now, unsig
 
 /* For walks: the flow at `index`, below the capacity, or NULL if that entry is free. */
 struct tdm_flow *tdm_flow_table_at(struct tdm_flow_table *table, uint32_t index);
+uint32_t tdm_flow_table_index(const struct tdm_flow_table *table, const struct tdm_flow *flow);
 const struct tdm_flow_key *tdm_flow_table_key(const struct tdm_flow_table *table,
                                               const struct tdm_flow *flow);
 

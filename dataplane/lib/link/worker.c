@@ -43,6 +43,7 @@ struct tdm_worker {
 
     uint8_t matches[MATCHES_MAX * TDM_MATCH_LEN]; /* of the request being served */
     uint32_t matches_len;
+    uint32_t dropping_rule; /* likewise, or 0 */
 
     uint64_t packets, vouched, flow_ends, flows_released, bad_messages, answers_lost;
     struct tdm_engine_history history;
@@ -236,6 +237,25 @@ void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule)
     }
 }
 
+void tdm_worker_dropped_by(struct tdm_worker *worker, uint32_t rule)
+{
+    worker->dropping_rule = rule;
+}
+
+static void send_matches(struct tdm_worker *worker, struct tdm_verdict verdict)
+{
+    bool drops = verdict.action == TDM_DROP || verdict.action == TDM_BLOCK;
+    struct tdm_header header = {.kind = TDM_KIND_MATCHES,
+                                .seq = worker->request->header.seq,
+                                .flags = worker->request->header.flags & TDM_H_OUTSIDE,
+                                .mark = drops ? worker->dropping_rule : 0};
+    if (worker->matches_len) /* the marks and blocks that they cause are not for earlier packets */
+        send_verdicts(worker);
+    if (worker->matches_len || header.mark)
+        answer(worker, header, worker->matches, worker->matches_len);
+    worker->matches_len = worker->dropping_rule = 0;
+}
+
 /* As if its timeout had passed. The engine then inspects what it still holds of the flow, and does
  * not take a later connection on the same ports for a part of it. */
 static void forget_flow(struct tdm_worker *worker)
@@ -261,10 +281,8 @@ static struct tdm_verdict serve_request(struct tdm_worker *worker)
         worker->packets++;
         worker->vouched += !!(request->flags & TDM_H_PLAIN);
         verdict = worker->engine.inspect(worker->engine.context, request, body, len);
-        if (worker->matches_len) {
-            send_frame(worker, TDM_KIND_MATCHES, worker->matches, worker->matches_len, false);
-            worker->matches_len = 0;
-        }
+        if (worker->matches_len | worker->dropping_rule)
+            send_matches(worker, verdict);
         if (verdict.action == TDM_REPLACE)
             send_frame(worker, TDM_KIND_REPLACEMENT, body, len, false);
         if ((request->flags & TDM_H_LAST) && verdict.action != TDM_BLOCK)

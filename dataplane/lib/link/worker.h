@@ -66,4 +66,7 @@ void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target)
  * only in a request with TDM_H_WANT_MATCHES. */
 void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule);
 
+/* From within `inspect`: if the verdict drops the frame, that is for the rule with this ID. */
+void tdm_worker_dropped_by(struct tdm_worker *worker, uint32_t rule);
+
 json_t *tdm_worker_report(struct tdm_worker *worker);

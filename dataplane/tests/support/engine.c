@@ -1,5 +1,7 @@
 #include "engine.h"
 
+#include <ctype.h>
+
 #include "rig.h"
 
 static void record(struct rig_request request)
@@ -23,6 +25,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
 
     struct tdm_packet packet = frame_parse(frame);
     struct tdm_verdict verdict = {.action = TDM_DROP, .cause = TDM_CAUSE_RULE, .hold = RIG_HOLD};
+    if ((says(&packet, "block") || says(&packet, "drop")) && isdigit(data[len - 1]))
+        tdm_worker_dropped_by(worker, (uint32_t)(data[len - 1] - '0'));
     if (says(&packet, "block")) {
         verdict.action = TDM_BLOCK;
     } else if (says(&packet, "bypass")) {

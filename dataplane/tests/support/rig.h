@@ -4,6 +4,7 @@
  * The engine obeys the word at the start of a packet's payload, and passes any other packet:
  *
  *   drop, block, bypass   that verdict, held for RIG_HOLD seconds
+ *   dropN, blockN         the same, for rule N
  *   letgo                 lets the flow go
  *   causeN                drops with cause N
  *   barN                  blocks with cause N

@@ -201,7 +201,8 @@ static void take_made(struct click *click, enum tdm_side side, const uint8_t *fr
     bool allowed = reason == TDM_DROP_NONE && (click->credit || !chain->host.lossless);
     struct rte_mbuf *mbuf = allowed ? rte_pktmbuf_alloc(chain->host.pool) : NULL;
     if (!mbuf) {
-        chain->dropped[reason == TDM_DROP_NONE ? drop_click_full : reason]++;
+        tdm_chain_drop_unbuffered(chain, &click->step, frame, len,
+                                  reason == TDM_DROP_NONE ? drop_click_full : reason);
         return;
     }
     click->credit -= click->credit > 0;

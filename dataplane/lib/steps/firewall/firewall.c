@@ -124,12 +124,18 @@ static uint32_t deciding_rule(const struct firewall *firewall, const struct tdm_
     return rule;
 }
 
-static enum tdm_rule_action decide(struct firewall *firewall, const struct tdm_buffer *buffer)
+static void attribute(struct tdm_buffer *buffer, uint32_t rule)
+{
+    buffer->rule = rule ? rule : TDM_DEFAULT_RULE;
+}
+
+static enum tdm_rule_action decide(struct firewall *firewall, struct tdm_buffer *buffer)
 {
     uint32_t rule = deciding_rule(firewall, buffer);
     if (rule == NO_RULE)
         return TDM_RULE_ALLOW;
     firewall->rules.hits[rule]++;
+    attribute(buffer, rule);
     return firewall->rules.actions[rule];
 }
 
@@ -140,21 +146,21 @@ static bool denies(struct tdm_step *step, const struct tdm_buffer *buffer)
     return rule != NO_RULE && firewall->rules.actions[rule] != TDM_RULE_ALLOW;
 }
 
-/* All that goes with dropping a packet. Denied ones must not fill the flow table. */
-static void refuse(struct firewall *firewall, struct tdm_buffer *buffer,
+/* Answers a packet that is to be dropped. True if its flow is to go with it: denied ones must not
+ * fill the flow table. */
+static bool refuse(struct firewall *firewall, struct tdm_buffer *buffer,
                    enum tdm_rule_action action)
 {
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
     bool started_flow = flow && (buffer->track.flags & TDM_T_NEW) && !admitted(firewall, flow);
     if (flow && state_of(firewall, flow)->blocked)
-        return;
+        return false;
     if (action == TDM_RULE_REJECT &&
         tdm_rejects_answer(&firewall->rejects, &firewall->step, buffer, started_flow))
-        return;
-    if (started_flow)
-        tdm_flow_table_remove(firewall->step.chain->tracker.flows, flow);
-    else if (action == TDM_RULE_DENY && was_open(firewall, buffer))
+        return false;
+    if (!started_flow && action == TDM_RULE_DENY && was_open(firewall, buffer))
         tdm_step_reset_sender(&firewall->step, buffer);
+    return started_flow;
 }
 
 static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buffer)
@@ -162,8 +168,10 @@ static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buf
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
     enum tdm_rule_action action = decide(firewall, buffer);
     if (action != TDM_RULE_ALLOW) {
-        refuse(firewall, buffer, action);
-        return drop_firewall;
+        if (!refuse(firewall, buffer, action))
+            return drop_firewall;
+        tdm_chain_refuse(firewall->step.chain, buffer, drop_firewall);
+        return TDM_TAKEN;
     }
     if (!flow && buffer->track.flow.flow) { /* it ended while the packet was on its way here */
         tdm_chain_retrack(firewall->step.chain, buffer);
@@ -171,8 +179,10 @@ static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buf
     }
     if (buffer->track.flags & (TDM_T_RELATED | TDM_T_STRAY))
         return TDM_GO;
-    if (!flow)
+    if (!flow) {
+        buffer->rule = TDM_NO_RULE;
         return TDM_DROP_FLOW_TABLE_FULL;
+    }
     state_of(firewall, flow)->admitted = true;
     return TDM_GO;
 }
@@ -196,12 +206,13 @@ static unsigned judge_tail(struct tdm_step *step, struct tdm_buffer *buffer, boo
                                                 : wait; /* its head may be at another step */
 }
 
-static unsigned judge_frame(struct tdm_rules *rules, const struct tdm_buffer *buffer)
+static unsigned judge_frame(struct tdm_rules *rules, struct tdm_buffer *buffer)
 {
     if (buffer->packet.ether_type == TDM_ETHER_ARP)
         return TDM_GO;
     uint32_t rule = tdm_acl_match_frame(rules->acl, &buffer->packet, buffer->side);
     rules->hits[rule] += rule != 0; /* the default counts only its decisions about IP */
+    attribute(buffer, rule);
     return rules->actions[rule] == TDM_RULE_ALLOW ? TDM_GO : drop_firewall;
 }
 

@@ -184,6 +184,9 @@ void tdm_inspect_count_offloaded(struct tdm_step *step, struct tdm_flow *flow, e
 /* verdicts.c */
 struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);
 
+/* Drops a packet, in the name of the rule that its engine gave for it or for its blocked flow. */
+void tdm_inspect_drop(struct inspect *inspect, struct tdm_buffer *buffer, enum tdm_drop reason);
+
 /* blocks.c */
 
 /* Takes in an ips step's verdict that blocks the packet's flow. */

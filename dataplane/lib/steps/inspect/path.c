@@ -215,7 +215,7 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
         tdm_inspect_pass_uninspected(inspect, state);
         return true;
     }
-    tdm_chain_drop(chain, buffer, reason);
+    tdm_inspect_drop(inspect, buffer, reason);
     return false;
 }
 
@@ -292,6 +292,7 @@ bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
 
     struct tdm_buffer *buffer = tdm_channel_buffer(channel, header->seq);
     if (buffer && !(buffer->flags & TDM_B_MESSAGE) && header->kind == TDM_KIND_MATCHES) {
+        buffer->rule = header->mark;
         for (uint32_t at = 0; at < tdm_message_body_len(mbuf); at += TDM_MATCH_LEN)
             tdm_reactions_apply(&inspect->reactions, step->chain, buffer,
                                 tdm_get32(tdm_message_body(mbuf) + at));

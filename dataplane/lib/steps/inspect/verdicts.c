@@ -1,4 +1,5 @@
 /* Carries out the verdicts of an inspect step's workers, and remembers what they say of flows. */
+#include "chain/attribution.h"
 #include "steps/inspect/inspect.h"
 
 static const enum tdm_drop drop_for[TDM_CAUSES] = {
@@ -27,17 +28,26 @@ static bool is_blocked(const struct inspect *inspect, const struct tdm_buffer *b
     return state->action == TDM_BLOCK && state->generation == buffer->generation;
 }
 
+void tdm_inspect_drop(struct inspect *inspect, struct tdm_buffer *buffer, enum tdm_drop reason)
+{
+    if (reason == TDM_DROP_FLOW_BLOCKED)
+        buffer->rule = tdm_blocking_rule_find(&inspect->step, buffer);
+    else if (buffer->rule != TDM_NO_RULE)
+        tdm_blocking_rule_keep(&inspect->step, buffer);
+    tdm_chain_drop(inspect->step.chain, buffer, reason);
+}
+
 /* Ends the stay of a packet that nothing else has dropped. */
 static void let_through(struct inspect *inspect, struct tdm_buffer *buffer,
                         const struct flow_state *state)
 {
-    struct tdm_chain *chain = inspect->step.chain;
+    buffer->rule = TDM_NO_RULE;
     if (buffer->packet.flags & TDM_P_BAD_SUM)
-        tdm_chain_drop(chain, buffer, TDM_DROP_BAD_CHECKSUM);
+        tdm_inspect_drop(inspect, buffer, TDM_DROP_BAD_CHECKSUM);
     else if (is_blocked(inspect, buffer, state))
-        tdm_chain_drop(chain, buffer, TDM_DROP_FLOW_BLOCKED);
+        tdm_inspect_drop(inspect, buffer, TDM_DROP_FLOW_BLOCKED);
     else
-        tdm_chain_resume(chain, buffer);
+        tdm_chain_resume(inspect->step.chain, buffer);
 }
 
 /* Ends a packet's stay. `reason` is TDM_DROP_NONE if it is not to be dropped. */
@@ -55,7 +65,7 @@ static void conclude(struct inspect *inspect, struct tdm_buffer *buffer, uint32_
     if (buffer->flags & TDM_B_COPY)
         rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
     else if (reason != TDM_DROP_NONE)
-        tdm_chain_drop(inspect->step.chain, buffer, reason);
+        tdm_inspect_drop(inspect, buffer, reason);
     else
         let_through(inspect, buffer, state);
 
@@ -71,6 +81,7 @@ static void conclude(struct inspect *inspect, struct tdm_buffer *buffer, uint32_
 static void failed(void *context, struct tdm_buffer *buffer, uint32_t seq, enum tdm_drop reason)
 {
     struct inspect *inspect = context;
+    buffer->rule = TDM_NO_RULE;
     bool passes = inspect->fail_open || !inspect->in_path;
     if (passes)
         tdm_inspect_pass_uninspected(inspect,
