@@ -16,6 +16,8 @@ from typing import Any
 Alert = dict[str, Any]
 """An EVE record, with whatever keys its engine gave it."""
 
+RECORD_START = b'{"timestamp"'
+
 _BLOCK = 1 << 16
 
 _log = logging.getLogger(__name__)
@@ -39,10 +41,15 @@ def first_data(file: int) -> int:
         return 0
 
 
+def flow_id(record: Alert) -> int | None:
+    found = record.get("flow_id")
+    return found if type(found) is int and 0 <= found < 1 << 63 else None
+
+
 def parse(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
     for line in lines:
         # A worker that was killed in mid-write leaves half a record before its next one.
-        start = max(0, line.rfind(b'{"timestamp"'))
+        start = max(0, line.rfind(RECORD_START))
         for text in (line, line[start:]):
             try:
                 record = json.loads(text.decode(errors="replace"))

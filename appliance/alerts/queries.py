@@ -18,28 +18,31 @@ from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
 
 COUNTED_MAX = 50_000
-"""With an address, only so many of the latest alerts are counted."""
+"""With an address or a connection, only so many of the latest alerts are counted."""
 
 NARROW_MAX = 20_000
 BARS_MAX = 96
 END = 253_402_300_799 * SECOND
 
+_ADDRESSES = ("src", "dest", "nat_src", "nat_dest")
+_COMMUNITY_IDS = ("community_id", "nat_community_id")
 _UNITS = {"m": 60, "h": 3600, "d": 86400}
 _WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 86400, 7 * 86400, 30 * 86400)
 
 
-def _moment(text: str) -> int:
+def moment(text: str) -> int:
+    """In microseconds since 1970."""
     if found := re.fullmatch(r"([0-9]{1,4})([mhd])", text):
         return max(0, int(time.time()) - int(found[1]) * _UNITS[found[2]]) * SECOND
     try:
-        moment = datetime.fromisoformat(text)
+        given = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError("write it like 15m, 24h, 7d or 2024-05-01T12:00:00Z") from None
-    return min(max(0, store.microseconds(moment.replace(tzinfo=moment.tzinfo or UTC))), END)
+    return min(max(0, store.microseconds(given.replace(tzinfo=given.tzinfo or UTC))), END)
 
 
 def _checked_moment(text: str) -> str:
-    _moment(text)
+    moment(text)
     return text
 
 
@@ -50,6 +53,16 @@ def _network(text: str) -> str:
         raise ValueError("write it like 10.1.2.3 or 10.0.0.0/8") from None
 
 
+def _community_id(text: str) -> str:
+    text = text.replace(" ", "+")  # as one arrives that was pasted into a URL
+    if not re.fullmatch(r"1:[A-Za-z0-9+/]{27}=", text):
+        raise ValueError("write it like 1:LQU9qZlK+B5F3KDmev6m5PMibrg=")
+    return text
+
+
+Network = Annotated[str, AfterValidator(_network)]
+CommunityId = Annotated[str, AfterValidator(_community_id)]
+FlowId = Annotated[int, Field(ge=0, lt=1 << 63)]
 Moment = Annotated[str, AfterValidator(_checked_moment)]
 Number = Annotated[int, Field(ge=0, lt=1 << 32)]
 
@@ -62,9 +75,11 @@ class Filter(BaseModel):
     severity: Number | None = Field(default=None, description="This or worse. 1 is the worst.")
     gid: Number | None = None
     sid: Number | None = None
-    address: Annotated[str, AfterValidator(_network)] | None = Field(
-        default=None, description="An address or network, at either end."
+    address: Network | None = Field(
+        default=None, description="An address or network, at either end and either side of a NAT."
     )
+    flow_id: FlowId | None = None
+    community_id: CommunityId | None = Field(default=None, description="Of either side of a NAT.")
     action: Literal["allowed", "blocked", "unconfirmed"] | None = None
     chain: str | None = Field(default=None, max_length=64)
     text: str | None = Field(default=None, max_length=200, description="In the signature.")
@@ -78,32 +93,54 @@ class Query:
             "severity": "severity <= :severity",
             "text": "instr(lower(signature), lower(:text))",
         }
-        given = wanted.model_dump(exclude_none=True, exclude={"since", "until", "address"})
+        self._connection = wanted.model_dump(include={"flow_id", "community_id"})
+        of_alerts = {"since", "until", "address", *self._connection}
+        given = wanted.model_dump(exclude_none=True, exclude=of_alerts)
         where = " AND ".join(tests.get(name, f"{name} = :{name}") for name in given) or "1"
         self.kinds = {r["id"]: r for r in db.execute(f"SELECT * FROM kinds WHERE {where}", given)}
         self._of_kind = f"kind IN ({','.join(map(str, self.kinds))})" if given else "kind >= 0"
         self._all_kinds = not given
-        self.since = _moment(wanted.since) if wanted.since else 0
-        self.until = _moment(wanted.until) if wanted.until else END
+        self.since = moment(wanted.since) if wanted.since else 0
+        self.until = moment(wanted.until) if wanted.until else END
         self._network = ip_network(wanted.address) if wanted.address else None
+        self._is_sampled = bool(wanted.address or wanted.community_id) or wanted.flow_id is not None
         self.partial = False
         self._sample: list[Any] | None = None
 
-    def _by_address(self, select: str, values: dict[str, Any]) -> str:
-        assert self._network
+    def _inside(self, values: dict[str, Any]) -> dict[str, str]:
+        """For each column of addresses, the test that it is in the network."""
+        if not self._network:
+            return {}
         ends = self._network.network_address, self._network.broadcast_address
         values["low"], values["high"] = (store.packed(str(each)) for each in ends)
-        is_one = values["low"] == values["high"]
-        inside = "{} = :low" if is_one else "{} BETWEEN :low AND :high"
-        src, dest = inside.format("src"), inside.format("dest")
+        test = "= :low" if values["low"] == values["high"] else "BETWEEN :low AND :high"
+        return {column: f"{column} {test}" for column in _ADDRESSES}
+
+    def _is_broad(self, inside: dict[str, str], values: dict[str, Any]) -> bool:
         probe = f"SELECT count(*) FROM (SELECT 1 FROM alerts WHERE {{}} LIMIT {NARROW_MAX})"
-        if not is_one and any(
+        return values["low"] != values["high"] and any(
             self._db.execute(probe.format(each), values).fetchone()[0] == NARROW_MAX
-            for each in (src, dest)
-        ):
-            return select.format(self._broad_index(), f"({src} OR {dest})")
-        halves = select.format("by_src", src), select.format("by_dest", f"{dest} AND NOT {src}")
-        return " UNION ALL ".join(f"SELECT * FROM ({each})" for each in halves)
+            for each in inside.values()
+        )
+
+    def _ways(self, values: dict[str, Any]) -> dict[str, str]:
+        """The indexes that between them lead to every alert that fits, each with its test."""
+        inside = self._inside(values)
+        same = {column: f"{column} = :community_id" for column in _COMMUNITY_IDS}
+        conditions = [
+            *([{"flow_id": "flow_id = :flow_id"}] if values["flow_id"] is not None else []),
+            *([same] if values["community_id"] else []),
+            *([inside] if inside else []),
+        ]
+        if not conditions:
+            return {"by_time" if self._all_kinds else "by_kind": "1"}
+        every = [f"({' OR '.join(each.values())})" for each in conditions]
+        if conditions[0] is inside and self._is_broad(inside, values):
+            return {self._broad_index(): every[0]}
+        return {
+            f"by_{column}": " AND ".join([test, *every[1:]])
+            for column, test in conditions[0].items()
+        }
 
     def _broad_index(self) -> str:
         """For a network that holds many alerts: the kinds' own, if those hold few."""
@@ -112,19 +149,16 @@ class Query:
 
     def latest(self, limit: int, before: tuple[int, int] | None = None) -> list[Any]:
         """The time, ID and kind of each, newest first."""
-        moment, number = min(before or (END, 0), (self.until, 0))
-        values = {"since": self.since, "time": moment, "id": number, "limit": limit}
+        end, number = min(before or (END, 0), (self.until, 0))
+        values = {"since": self.since, "time": end, "id": number, "limit": limit} | self._connection
         select = (
             f"SELECT time, id, kind FROM alerts INDEXED BY {{}} WHERE {{}} AND {self._of_kind} "
             "AND time BETWEEN :since AND :time AND (time < :time OR id < :id) "
             "ORDER BY time DESC, id DESC LIMIT :limit"
         )
-        if self._network:
-            query = self._by_address(select, values)
-        else:
-            query = select.format("by_time" if self._all_kinds else "by_kind", "1")
-        rows = self._db.execute(query, values) if self.kinds else []
-        return sorted(map(tuple, rows), reverse=True)[:limit]
+        ways = self._ways(values).items() if self.kinds else ()
+        rows = (row for way in ways for row in self._db.execute(select.format(*way), values))
+        return sorted(set(map(tuple, rows)), reverse=True)[:limit]
 
     def _sampled(self) -> list[Any]:
         if self._sample is None:
@@ -162,7 +196,7 @@ class Query:
         return sums
 
     def by_kind(self) -> Counter[int]:
-        if self._network:
+        if self._is_sampled:
             return Counter(kind for _, _, kind in self._sampled())
         return self._sums("kind", SPANS)
 
@@ -203,7 +237,7 @@ class Query:
         days = -(-least // 86400) * 86400
         seconds = next((w for w in _WIDTHS if w >= least and (fine or w >= 60)), days)
         width = seconds * SECOND
-        if self._network:
+        if self._is_sampled:
             sums = Counter(moment // width for moment, _, _ in self._sampled())
         else:
             sums = self._sums(f"time / {width}", tuple(s for s in SPANS if seconds % s == 0))

@@ -5,15 +5,15 @@ import socket
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from appliance.alerts.eve import Alert
+from appliance.alerts.eve import Alert, flow_id
 from appliance.alerts.results import Totals
 from appliance.core import database
 from appliance.core.database import Connection
@@ -149,14 +149,53 @@ def add(db: Connection, alerts: Iterable[Alert]) -> int:
             refused += 1
             continue
         eve = json.dumps(alert, separators=(",", ":")).encode()
-        rows.append((number := number + 1, moment, kinds[key], *ends))
+        identity = alert.get("community_id")
+        identity = identity[:64] if isinstance(identity, str) and identity.isascii() else None
+        rows.append((number := number + 1, moment, kinds[key], *ends, flow_id(alert), identity))
         records.append((number, zlib.compress(eve, 1) if len(eve) > 2000 else eve))
-    db.executemany("INSERT INTO alerts VALUES (?,?,?,?,?)", rows)
+    db.executemany("INSERT INTO alerts VALUES (?,?,?,?,?,?,?,NULL,NULL,NULL)", rows)
     db.executemany("INSERT INTO records VALUES (?,?)", records)
     _count(db, (row[1:3] for row in rows), 1)
     add_to_total(db, "stored", len(rows))
     add_to_total(db, "unreadable", refused)
     return len(rows)
+
+
+class Side(Protocol):
+    """A connection's addresses, on one side of a NAT."""
+
+    @property
+    def src_ip(self) -> str | None: ...
+    @property
+    def dest_ip(self) -> str | None: ...
+    @property
+    def community_id(self) -> str | None: ...
+
+
+def translate(
+    db: Connection, sides: Mapping[tuple[str, int | None], Sequence[Side]], after: int = 0
+) -> None:
+    """Takes both sides by chain and flow ID. Notes with each of those connections' alerts, from
+    the one after this ID, what it does not say itself."""
+    rows = db.execute(
+        "SELECT alerts.id, chain, flow_id, src, dest, community_id "
+        "FROM alerts INDEXED BY by_flow_id JOIN kinds ON kinds.id = kind "
+        "WHERE flow_id IN (SELECT value FROM json_each(?)) AND alerts.id > ?",
+        (json.dumps([flow for _, flow in sides]), after),
+    )
+    changes = []
+    for number, chain, flow, src, dest, identity in rows.fetchall():
+        if both := sides.get((chain, flow)):
+            ends = {packed(end or "") for each in both for end in (each.src_ip, each.dest_ip)}
+            addresses = [*sorted(ends - {src, dest, b""}), None, None]
+            others = (each.community_id for each in both if each.community_id != identity)
+            changes.append((*addresses[:2], next(others, None), number))
+    if changes:
+        with database.transaction(db):
+            db.executemany(
+                "UPDATE alerts SET (nat_src, nat_dest, nat_community_id) = (?,?,?) WHERE id = ?",
+                changes,
+            )
 
 
 def acknowledge(db: Connection, numbers: list[int], done: bool) -> int:

@@ -1,13 +1,14 @@
 """Opens one of Tandem's SQLite files, and brings its schema up to date.
 
 migrations/KIND/N.sql takes a file from version N-1 to N, which SQLite keeps as `user_version`. A
-script that has been released is never changed.
+script that has been released is never changed. Scripts may call decompress(), which is zlib's.
 """
 
 import fcntl
 import logging
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -35,6 +36,7 @@ def _migrate(connection: Connection, path: Path, kind: str) -> None:
         raise TandemError(f"{path} is from a later release of Tandem. Install that one")
     if _version(connection) == len(scripts):
         return
+    connection.create_function("decompress", 1, zlib.decompress)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
@@ -90,6 +92,16 @@ def keep_open(path: Path, kind: str, reserve: bool = False) -> None:
         except Error as error:
             _logger.warning("%s has no reserve for a full disk: %s", path, error)
         db.rollback()
+
+
+@contextmanager
+def snapshot(connection: Connection) -> Iterator[None]:
+    """What is read within is as of one moment."""
+    connection.execute("BEGIN")
+    try:
+        yield
+    finally:
+        connection.rollback()
 
 
 @contextmanager

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 from appliance import accounts
+from appliance.alerts import queries
 from appliance.alerts import store as alert_store
 from appliance.chain import chainfile
+from appliance.events import search
+from appliance.events import store as event_store
 from appliance.rules import store as rule_store
 from appliance.service import chain_store
 
@@ -13,6 +16,7 @@ PLACES = {
     "accounts": accounts.path,
     "alerts": alert_store.path,
     "chains": chain_store.path,
+    "events": event_store.path,
     "rules": rule_store.path,
 }
 
@@ -30,13 +34,22 @@ def check_accounts():
 def check_alerts():
     with alert_store.connect() as db:
         assert alert_store.settings(db).keep_days == 3650
-        [(eve,)] = db.execute("SELECT eve FROM records")
-    assert alert_store.unpacked(eve)["alert"]["signature"] == "mine"
+        query = queries.Query(db, queries.Filter(flow_id=2098673029436030, address="10.99.0.1"))
+        [alert] = query.records(query.latest(2))
+    assert alert["alert"]["signature"] == "mine"
 
 
 def check_chains():
     chain = chainfile.load(Path("edge"), chain_store.version("edge").yaml.encode()).chain
     assert chain.steps[0].inspect.rules == ["starter", "mine"]
+
+
+def check_events():
+    wanted = search.EventFilter(address="10.0.0.0/24", port=53, text="example.org")
+    with event_store.connect() as db:
+        assert event_store.settings(db).keep_days == 3650
+        found = search.page(db, wanted, search.Paging(limit=500))["events"]
+    assert [each["summary"] for each in found] == ["query A www.example.org"] * 70
 
 
 def check_rules():

@@ -1,0 +1,1 @@
+"""The store of protocol records, drops and translations, and the searches over it."""

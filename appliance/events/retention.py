@@ -1,0 +1,67 @@
+"""Removes records for their age, or for room. A whole segment goes at once."""
+
+import json
+import time
+from collections import Counter
+
+from appliance.alerts.store import LOGS_SHARE, SECOND, fact, set_fact, size_bytes
+from appliance.core import database
+from appliance.core.database import Connection
+from appliance.events import index, store
+from appliance.events.index import Segment
+from appliance.events.results import StreamState
+from appliance.events.store import IN_LIST, Stream
+
+DROPS_SHARE = 4
+"""In a full store, drops go first while they take more than this fraction of it."""
+
+
+def _remove(db: Connection, segment: Segment) -> None:
+    numbers = (json.dumps(list(index.members(db, segment).events)),)
+    types = db.execute(f"DELETE FROM events WHERE id {IN_LIST} RETURNING type", numbers)
+    store.add_to_counts(db, "expired", Counter(row[0] for row in types))
+    db.execute(f"DELETE FROM translations WHERE event {IN_LIST}", numbers)
+    index.remove(db, segment)
+
+
+def _remove_one(db: Connection) -> bool:
+    limits, held = store.settings(db), index.segments(db)
+    first = {each.stream: each for each in reversed(held)}
+    for segment in first.values():
+        if min(segment.newest, segment.ended) < store.now() - limits.age():
+            _remove(db, segment)
+            return True
+    if not held or size_bytes(db) <= limits.room():
+        return False
+    of_drops = sum(each.bytes for each in held if each.stream == Stream.DROPS)
+    is_flood = of_drops * DROPS_SHARE > sum(each.bytes for each in held)
+    segment = first[Stream.DROPS] if is_flood else held[0]
+    _remove(db, segment)
+    before, _ = fact(db, f"pushed out {segment.stream}", (0, None))
+    set_fact(db, f"pushed out {segment.stream}", (before + segment.size, time.time()))
+    return True
+
+
+def expire(db: Connection) -> bool:
+    """Removes one segment, if one is due. Then there may be more."""
+    with database.transaction(db):
+        if not _remove_one(db):
+            return False
+    db.executescript("PRAGMA incremental_vacuum")
+    db.execute(f"PRAGMA journal_size_limit = {(store.settings(db).keep_mb << 20) // LOGS_SHARE}")
+    db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    return True
+
+
+def streams(db: Connection) -> dict[str, StreamState]:
+    every, found = index.segments(db), {}
+    for stream in Stream:
+        held = [each for each in every if each.stream == stream]
+        count, last = fact(db, f"pushed out {stream}", (0, None))
+        found[stream.value] = StreamState(
+            held=sum(each.size for each in held),
+            oldest=min((each.oldest / SECOND for each in held), default=None),
+            pushed_out=count,
+            last_pushed_out=last,
+        )
+    return found

@@ -1,0 +1,106 @@
+"""Stored protocol records and drops, and the timelines of connections and hosts."""
+
+from ipaddress import ip_address
+
+from flask import request
+from pydantic import Field
+
+from appliance.alerts import store as alert_store
+from appliance.alerts.results import Totals
+from appliance.chain.fields import NAME
+from appliance.core.errors import BadInputError, NotFoundError
+from appliance.core.models import Model
+from appliance.events import retention, search, store, timelines
+from appliance.events.results import (
+    ConnectionTimeline,
+    Count,
+    EventPage,
+    HostTimeline,
+    StreamState,
+)
+from appliance.events.search import EventFilter, Paging
+from appliance.events.store import EventSettings
+from appliance.events.timelines import TimelineFilter
+from webui.api.routing import bounded, route
+
+
+class EventQuery(Paging, EventFilter):
+    pass
+
+
+class ConnectionQuery(Paging, TimelineFilter):
+    pass
+
+
+class HostQuery(ConnectionQuery):
+    chain: str | None = Field(default=None, max_length=64)
+
+
+class EventStoreState(Model):
+    settings: EventSettings
+    bytes: int
+    totals: Totals
+    types: dict[str, Count]
+    streams: dict[str, StreamState] = Field(description="`drops`, and `records` for all others.")
+
+
+def _refuse_repeats() -> None:
+    for name, values in request.args.lists():
+        if len(values) > 1:
+            raise BadInputError(f"{name}: give it once")
+
+
+@route("GET", "/events", "viewer")
+def list_events(query: EventQuery) -> EventPage:
+    """A page of protocol records, drops, and the firewall's and the NAT's records."""
+    _refuse_repeats()
+    with store.connect() as db:
+        return search.page(db, query, query)
+
+
+@route("GET", "/connections/<chain>/<int:flow_id>", "viewer")
+def get_connection(chain: str, flow_id: int, query: ConnectionQuery) -> ConnectionTimeline:
+    """A connection's addresses on both sides of a NAT, and a page of its timeline."""
+    _refuse_repeats()
+    if not NAME.fullmatch(chain):
+        raise NotFoundError("that is not a chain's name")
+    with store.connect() as events, alert_store.connect() as alerts:
+        return timelines.connection(events, alerts, chain, bounded(flow_id), query, query)
+
+
+@route("GET", "/hosts/<address>", "viewer")
+def get_host(address: str, query: HostQuery) -> HostTimeline:
+    """A page of a host's timeline."""
+    _refuse_repeats()
+    try:
+        address = str(ip_address(address.partition("%")[0]))
+    except ValueError:
+        raise BadInputError("address: write it like 10.1.2.3 or 2001:db8::1") from None
+    with store.connect() as events, alert_store.connect() as alerts:
+        return timelines.host(events, alerts, address, query.chain, query, query)
+
+
+@route("GET", "/settings/events", "admin")
+def get_event_settings() -> EventStoreState:
+    """The retention of records and drops, and what is held."""
+    with store.connect() as db:
+        types = store.counts(db)
+        totals = {
+            "stored": sum(each.stored for each in types.values()),
+            "expired": sum(each.expired for each in types.values()),
+        }
+        return EventStoreState(
+            settings=store.settings(db),
+            bytes=alert_store.size_bytes(db),
+            totals=alert_store.totals(db).model_copy(update=totals),
+            types=types,
+            streams=retention.streams(db),
+        )
+
+
+@route("PUT", "/settings/events", "admin")
+def set_event_settings(json: EventSettings) -> EventStoreState:
+    """Change the retention of records and drops."""
+    with store.connect() as db:
+        store.configure(db, json)
+    return get_event_settings()
