@@ -64,6 +64,17 @@ void tdm_suricata_flow_open_windows(Flow *flow);
 
 void tdm_suricata_open_window(TcpStream *stream);
 
+/* flow_records.c */
+
+/* While the plug-in is being loaded. */
+bool tdm_suricata_flow_records_register(void);
+
+/* Whether Suricata writes a record for each flow that ends. */
+bool tdm_suricata_logs_flows(void);
+
+/* Has a locked flow's record say that its parser failed. */
+void tdm_suricata_record_parser_error(Flow *flow);
+
 /* letting_go.c */
 
 /* While the plug-in is being loaded. */

@@ -66,11 +66,13 @@ static Flow **find(struct flow_note note, FlowBucket **bucket)
     return NULL;
 }
 
-/* The flow itself stays, so that its last retransmissions are still known for what they are. */
+/* The flow itself stays, so that its last retransmissions are still known for what they are.
+ * So does its parser's state, if the flow's record is to count its transactions. */
 static void free_buffers(Flow *flow)
 {
     StreamTcpDisableAppLayer(flow);
-    FlowCleanupAppLayer(flow);
+    if (!tdm_suricata_logs_flows())
+        FlowCleanupAppLayer(flow);
     StreamTcpSessionCleanup(flow->protoctx);
 }
 
@@ -139,6 +141,7 @@ static void evict_idle(ThreadVars *thread, uint64_t now)
             longest = MAX(longest, idle);
             if (idle > patience) {
                 tdm_suricata_flows_evicted += !is_closed(*link);
+                (*link)->flow_end_flags |= FLOW_END_FLAG_FORCED;
                 tdm_suricata_flow_end(thread, link);
             } else {
                 link = &(*link)->next;

@@ -148,10 +148,12 @@ void tdm_suricata_flow_end_previous(ThreadVars *thread, const Packet *answer)
     FlowKey key = key_of(answer);
     FlowBucket *bucket;
     Flow **link = find(&key, &bucket);
-    const Flow *flow = *link;
+    Flow *flow = *link;
     if (flow && flow->protoctx && !(flow->flags & FLOW_ACTION_DROP) &&
-        is_of_another_handshake(flow->protoctx, PacketGetTCP(answer)))
+        is_of_another_handshake(flow->protoctx, PacketGetTCP(answer))) {
+        flow->flow_end_flags |= FLOW_END_FLAG_TCPREUSE;
         tdm_suricata_flow_end(thread, link);
+    }
     FBLOCK_UNLOCK(bucket);
 }
 

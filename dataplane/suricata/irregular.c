@@ -106,6 +106,7 @@ void tdm_suricata_note_parser_error(Packet *packet, bool guard)
          packet->drop_reason != PKT_DROP_REASON_APPLAYER_ERROR))
         return;
     tdm_suricata_parser_errors++;
+    tdm_suricata_record_parser_error(flow);
     if (guard && !leaves_nothing_to_parse(flow) && rules_read_parser(flow->alproto)) {
         /* A datagram's parser starts again with the next one. A stream's is off for good. */
         ExceptionPolicyApply(packet,

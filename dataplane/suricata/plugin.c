@@ -109,6 +109,8 @@ static void plugin_init(void)
         skip_searches();
     if (!tdm_suricata_letting_go_register())
         FatalError("Tandem: cannot follow Suricata's flows");
+    if (!tdm_suricata_flow_records_register())
+        FatalError("Tandem: cannot follow Suricata's flow records");
     static SCCapturePlugin method = {
         .name = "tandem", .Init = capture_init, .GetDefaultMode = default_mode};
     SCPluginRegisterCapture(&method);

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
@@ -10,6 +11,7 @@ from appliance.chain.fields import (
     BLOCK_SECONDS_MAX,
     ONE_OR_MANY,
     FieldError,
+    Location,
     Model,
     Name,
     Options,
@@ -171,6 +173,15 @@ class Inspect(Selective):
         """Of the records that its workers write, other than alerts."""
         return tuple(EVENT_TYPES[kind] for kind in self.log)
 
+    def warnings(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
+        yield from super().warnings(chain)
+        if self.log and self.bypass_any_kb:
+            risk = "a flow that is given up has no more records. Remove this to log all of it"
+            yield ("bypass_any_kb",), risk
+        elif "flow" in self.log and self.bypass_encrypted_kb:
+            risk = "a flow's record ends where the flow is given up. Remove this to count all of it"
+            yield ("bypass_encrypted_kb",), risk
+
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         reactions = [
             each.model_dump(exclude_none=True) | {"sids": _sid_range(text)}
@@ -192,7 +203,8 @@ class Inspect(Selective):
                 "workers": self.workers,
                 "by_flow": self.hash == "flow",
                 "on_match": reactions,
-                "offload": self.offload == "auto",
+                "offload": self.offload == "auto" and "flow" not in self.log,
+                "whole_flows": "flow" in self.log,
                 "bypass_encrypted_kb": self.bypass_encrypted_kb or 0,
                 "bypass_any_kb": self.bypass_any_kb or 0,
             }

@@ -84,6 +84,7 @@ class InspectStatus(StepStatus):
     on_overload: Shown[str] = ""
     link: Shown[str] = ""
     offload: Shown[str] = ""
+    log: Shown[list[str]] = Field(default=[])
     program: str = ""
     features: list[str] = Field(default=[])
     rules: RuleCounts = RuleCounts(loaded=0, rejected=[])
@@ -102,11 +103,15 @@ class InspectStatus(StepStatus):
     def _offload_lines(self) -> Iterable[str]:
         if self.offload == "off":
             return ["off, so no flow is let go"]
+        if "flow" in self.log:
+            return ["no flow is let go, since `log: [flow]` counts all of its packets"]
         reports = (worker.engine.holding_rules for worker in self.workers if worker.engine)
         return next((each.lines() for each in reports if each), [])
 
     def details(self) -> Iterator[tuple[str, str]]:
-        """What prevents offload, each worker's memory, and what its engine has skipped."""
+        """What it logs, what prevents offload, each worker's memory, and what it has skipped."""
+        if self.log:
+            yield "log", ", ".join(self.log)
         yield from (("offload", line) for line in self._offload_lines())
         for worker in self.workers:
             if worker.engine and (pools := worker.engine.memory):

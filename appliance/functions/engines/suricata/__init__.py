@@ -203,7 +203,7 @@ class Suricata:
             file.write("\n" + self._screened.filters)
         config: dict[str, Any] = base_config(self._home_net) | {
             **self._install.config(path_map),
-            "tandem": {"ips": self._step.mode == "ips"},
+            "tandem": {"ips": self._step.mode == "ips", "log-flows": "flow" in self._step.log},
             "default-log-dir": path_map(folder),
             "default-rule-path": path_map(folder),
             "rule-files": [RULES],

@@ -24,7 +24,8 @@ struct counters {
 struct inspect {
     struct tdm_step step;
     bool in_path, fail_open, overload_open, resumes, metadata, by_flow;
-    bool offloads; /* engines may let flows go, and those that it is done with may go further */
+    bool offloads;    /* engines may let flows go, and those that it is done with may go further */
+    bool whole_flows; /* engines also see the flows that they have bypassed or blocked */
     uint16_t rules_changes;               /* that its workers have told of */
     uint32_t rules_editions[WORKERS_MAX]; /* each one's latest, or 0 */
     struct tdm_channel *channels[WORKERS_MAX];

@@ -178,7 +178,7 @@ static enum tdm_drop judge(struct inspect *inspect, const struct tdm_buffer *buf
         take_pass(inspect, buffer, state, verdict.cause);
         if (verdict.action == TDM_BYPASS && verdict.cause == TDM_CAUSE_LET_GO)
             tdm_inspect_let_go(inspect, buffer, state);
-        else if (verdict.action == TDM_BYPASS)
+        else if (verdict.action == TDM_BYPASS && !inspect->whole_flows)
             remember(inspect, buffer, state, verdict);
         return TDM_DROP_NONE;
     }
