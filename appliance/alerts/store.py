@@ -34,7 +34,12 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     keep_days: float = Field(default=30, ge=0.01, le=3650)
-    keep_mb: int = Field(default=2048, ge=16, le=1 << 24, description="With the engines' logs.")
+    keep_mb: int = Field(
+        default=2048,
+        ge=16,
+        le=1 << 24,
+        description="With the engines' logs, but for what waits to be stored.",
+    )
     syslog_host: str = Field(default="", pattern=r"^[A-Za-z0-9_.:-]{0,253}$")
     syslog_port: int = Field(default=514, ge=1, le=65535)
     syslog_protocol: Literal["udp", "tcp"] = "udp"
@@ -198,6 +203,12 @@ def translate(
             )
 
 
+def flow_ids(db: Connection, after: int, last: int) -> list[int]:
+    """Of the alerts between these IDs."""
+    query = "SELECT DISTINCT flow_id FROM alerts NOT INDEXED WHERE id > ? AND id <= ?"
+    return [row[0] for row in db.execute(query, (after, last)) if row[0] is not None]
+
+
 def acknowledge(db: Connection, numbers: list[int], done: bool) -> int:
     """Moves each to the kind that differs only in that. Returns how many changed."""
     with database.transaction(db):
@@ -236,6 +247,12 @@ def size_bytes(db: Connection) -> int:
     return int((pages - free) * size)
 
 
+def limit_journal(db: Connection, keep_mb: int) -> None:
+    db.execute(f"PRAGMA journal_size_limit = {(keep_mb << 20) // LOGS_SHARE}")
+    pages = min(1000, (keep_mb << 20) // LOGS_SHARE // 4096 // 4)
+    db.execute(f"PRAGMA wal_autocheckpoint = {pages}")
+
+
 def _remove_oldest(db: Connection, before: int, most: int) -> int:
     with database.transaction(db):
         query = "SELECT id, time, kind FROM alerts WHERE time < ? ORDER BY time LIMIT ?"
@@ -250,6 +267,7 @@ def _remove_oldest(db: Connection, before: int, most: int) -> int:
 def expire(db: Connection) -> None:
     """The oldest go first, whether for age or for size."""
     limits, removed = settings(db), 0
+    limit_journal(db, limits.keep_mb)
     oldest = int((time.time() - limits.keep_days * 86400) * SECOND)
     while count := _remove_oldest(db, oldest, BATCH):
         removed += count
@@ -267,5 +285,4 @@ def expire(db: Connection) -> None:
                 "DELETE FROM kinds WHERE NOT EXISTS (SELECT 1 FROM alerts WHERE kind = kinds.id)"
             )
         db.executescript("PRAGMA incremental_vacuum")
-        db.execute(f"PRAGMA journal_size_limit = {(limits.keep_mb << 20) // LOGS_SHARE}")
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")

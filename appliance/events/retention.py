@@ -4,7 +4,7 @@ import json
 import time
 from collections import Counter
 
-from appliance.alerts.store import LOGS_SHARE, SECOND, fact, set_fact, size_bytes
+from appliance.alerts.store import SECOND, fact, limit_journal, set_fact, size_bytes
 from appliance.core import database
 from appliance.core.database import Connection
 from appliance.events import index, store
@@ -44,11 +44,11 @@ def _remove_one(db: Connection) -> bool:
 
 def expire(db: Connection) -> bool:
     """Removes one segment, if one is due. Then there may be more."""
+    limit_journal(db, store.settings(db).keep_mb)
     with database.transaction(db):
         if not _remove_one(db):
             return False
     db.executescript("PRAGMA incremental_vacuum")
-    db.execute(f"PRAGMA journal_size_limit = {(store.settings(db).keep_mb << 20) // LOGS_SHARE}")
     db.execute("PRAGMA wal_checkpoint(PASSIVE)")
     return True
 

@@ -25,6 +25,8 @@ from appliance.host import web_user
 
 FULL = index.RECORDS_MAX // 4
 """A segment of so many records is closed."""
+LARGE = FULL // 2
+"""A batch of so many is not worth merging."""
 OPEN_MAX = 24
 """When a stream has so many segments that are not closed, some are merged."""
 PARTS = 32
@@ -45,7 +47,12 @@ class EventSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     keep_days: float = Field(default=7, ge=0.01, le=3650)
-    keep_mb: int = Field(default=4096, ge=16, le=1 << 24, description="With the events logs.")
+    keep_mb: int = Field(
+        default=4096,
+        ge=16,
+        le=1 << 24,
+        description="With the logs, but for what waits to be stored.",
+    )
 
     def room(self) -> int:
         """For the tables. The logs have a share, and so has the journal."""
@@ -141,7 +148,8 @@ def _make_way(db: Connection, stream: Stream, coming: int) -> None:
         return
     limits = settings(db)
     if (
-        max(sum(each.size for each in found), coming) >= FULL
+        coming >= LARGE
+        or sum(each.size for each in found) >= FULL
         or sum(each.bytes for each in found) > limits.room() // PARTS
         or now() - found[0].begun > limits.age() // PARTS
     ):
@@ -178,6 +186,6 @@ def add(db: Connection, new: Sequence[Record]) -> Translations:
         for first in range(0, len(own), index.RECORDS_MAX):
             batch = dict(own[first : first + index.RECORDS_MAX])
             _make_way(db, stream, len(batch))
-            segment = Segment(0, stream, 0, 0, 0, 0, 0, now(), now(), len(batch) >= FULL)
+            segment = Segment(0, stream, 0, 0, 0, 0, 0, now(), now(), len(batch) >= LARGE)
             index.write(db, segment, batch, known)
     return told

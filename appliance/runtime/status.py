@@ -83,6 +83,7 @@ Reason = Literal[
     "guest",
     "change",
     "disk_full",
+    "alerts_lost",
     "unreadable",
 ]
 
@@ -129,6 +130,15 @@ class PortStatus(Report):
     """What is amiss, and does not keep traffic from passing or from being inspected."""
 
 
+class Lost(Report):
+    """What a chain's logs have held that never reached a store, in this run and earlier ones."""
+
+    alerts: int = 0
+    records: int = 0
+    last: float | None = None
+    """The time of the latest loss."""
+
+
 class ChainHealth(Report):
     """What the host knows of a live chain without its front end."""
 
@@ -148,6 +158,7 @@ class ChainHealth(Report):
     port_states: list[PortStatus] = Field(default=[])
     processes: list[ProcessStatus]
     guests: list[GuestStatus]
+    lost: Lost = Field(default_factory=Lost)
 
 
 class ChainStatus(Account, ChainHealth):

@@ -29,7 +29,7 @@ from tandem_ovs.switch import SwitchError
 
 FIRST_DELAY_SECONDS = 0.1
 LONGEST_DELAY_SECONDS = 30
-LOGS_SECONDS = 5
+SETTLED_SECONDS = 5
 STEADY_SECONDS = 10
 """A program that has run for this long starts its back-off afresh."""
 
@@ -87,7 +87,6 @@ class Supervisor:
         self._steering: Future[None] | None = None
         self._aside = ThreadPoolExecutor(1)
         self._steering_log = log.Recurring(_logger, "giving the switch its rules")
-        self._bounding_log = log.Recurring(_logger, "trimming the alert logs")
 
     def _restart(self, program: Program) -> None:
         inner = [each.name for each in self._programs if each.within == program.name]
@@ -153,14 +152,6 @@ class Supervisor:
             if name not in self._backoffs and child.poll() is not None:
                 del self._children[name]
 
-    def _bound_logs(self) -> None:
-        try:
-            log_files.bound()
-        except OSError as error:
-            self._bounding_log.failed(error)
-        else:
-            self._bounding_log.succeeded()
-
     def run(self) -> None:
         signals, raised = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(raised)
@@ -172,8 +163,7 @@ class Supervisor:
             handles = [each for each in map(self._tend, self._programs) if each is not None]
             self._steer()
             settled = self._steered and len(handles) == len(self._programs)
-            self._bound_logs()
-            pause = LOGS_SECONDS if settled else FIRST_DELAY_SECONDS / 2
+            pause = SETTLED_SECONDS if settled else FIRST_DELAY_SECONDS / 2
             select.select([*handles, signals], [], [], pause)
             for handle in handles:
                 os.close(handle)
@@ -183,4 +173,5 @@ if __name__ == "__main__":
     log.start()
     threading.Thread(target=Watchdog(Path(sys.argv[1])).run, daemon=True).start()
     threading.Thread(target=PortWatch(Path(sys.argv[1])).run, daemon=True).start()
+    threading.Thread(target=log_files.keep_bounded, daemon=True).start()
     Supervisor(Instance.open(Path(sys.argv[1]))).run()

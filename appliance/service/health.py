@@ -30,7 +30,7 @@ from appliance.runtime.status import (
     worst,
 )
 from appliance.runtime.survey import Survey
-from appliance.service import unapplied
+from appliance.service import lost, unapplied
 
 LOW_MB = 16
 
@@ -130,7 +130,8 @@ def _examine(instance: Instance) -> _Findings:
 
 
 def _status(instance: Instance, found: _Findings) -> ChainStatus:
-    record, causes = instance.record, found.causes
+    record, losses = instance.record, lost.Losses.of(instance.record.name)
+    causes = found.causes + [Cause.of("alerts_lost", "", d, "passes") for d in losses.problems()]
     processes = [
         ProcessStatus(name=each.name, pid=each.pid, alive=each.alive(), restarts=each.restarts)
         for each in instance.processes()
@@ -151,8 +152,9 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
         port_states=found.ports,
         processes=processes,
         guests=found.guests,
+        lost=losses.counts(),
     )
-    warnings = {"warnings": found.account.offload_warnings()}
+    warnings = {"warnings": found.account.offload_warnings() + losses.warnings()}
     for guest in found.guests:
         warnings["warnings"] += missing_events(guest.name, guest.events_refused, guest.events_lost)
     return ChainStatus.around(found.account, known.given() | warnings)

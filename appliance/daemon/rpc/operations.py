@@ -3,6 +3,7 @@
 import re
 
 from appliance.alerts import log_files
+from appliance.alerts.log_files import Kind
 from appliance.chain.ports import named_socket_port
 from appliance.core.rpc import Job
 from appliance.daemon import sampler
@@ -44,19 +45,32 @@ def find_job(name: str) -> Job[object]:
 
 
 @quick
-def log_sizes() -> dict[str, int]:
-    return log_files.sizes()
+def log_sizes(kind: Kind = "alerts") -> dict[str, int]:
+    return log_files.sizes(kind)
 
 
 @quick
-def open_log(name: str) -> Descriptor:
-    return Descriptor(log_files.open_log(name))
+def open_log(name: str, kind: Kind = "alerts") -> Descriptor:
+    return Descriptor(log_files.open_log(name, kind))
 
 
 @quick
-def trim_logs(stored: dict[str, int], keep_bytes: int, keep_seconds: float) -> None:
+def note_taken(name: str, kind: Kind, offset: int) -> None:
+    log_files.note_taken(name, kind, offset)
+
+
+@quick
+def note_unreadable(name: str, kind: Kind, count: int) -> None:
+    log_files.note_unreadable(name, kind, count)
+
+
+@quick
+def trim_logs(
+    stored: dict[str, int], keep_bytes: int, keep_seconds: float, kind: Kind = "alerts"
+) -> None:
     live = {each.record.name for each in chains.running()}
-    log_files.trim(stored, keep_bytes, keep_seconds, live)
+    log_files.trim(kind, stored, keep_bytes, keep_seconds, live)
+    log_files.bound()  # a supervisor of the first release knows no events logs
 
 
 @quick

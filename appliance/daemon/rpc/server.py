@@ -7,6 +7,7 @@ import socket
 import socketserver
 import struct
 import threading
+from collections.abc import Collection
 
 from pydantic import ValidationError
 
@@ -82,7 +83,30 @@ class _Server(socketserver.ThreadingUnixStreamServer):
         _log.exception("a reply has met a fault in Tandem")
 
 
+def _listening() -> _Server:
+    os.environ[rpc.VARIABLE] = name = f"tandem-{os.urandom(8).hex()}"
+    return _Server("\0" + name, _Handler)
+
+
 def start() -> None:
     """In threads of this process. Its children find it through the environment."""
-    os.environ[rpc.VARIABLE] = name = f"tandem-{os.urandom(8).hex()}"
-    threading.Thread(target=_Server("\0" + name, _Handler).serve_forever, daemon=True).start()
+    threading.Thread(target=_listening().serve_forever, daemon=True).start()
+
+
+def start_in_child(offered: Collection[str]) -> None:
+    """For a process that will give up root. The child has only these operations, and ends with
+    it. Call this before any thread starts."""
+    listening, (ended, held) = _listening(), os.pipe()
+    if os.fork():
+        listening.server_close()
+        os.close(ended)
+        return
+    try:
+        os.close(held)
+        JOBS.clear()
+        for name in QUICK.keys() - offered:
+            del QUICK[name]
+        threading.Thread(target=listening.serve_forever, daemon=True).start()
+        os.read(ended, 1)
+    finally:
+        os._exit(0)
