@@ -9,7 +9,7 @@ killed in mid-batch neither loses nor repeats an alert.
     --reserve FOLDER  the same, and keeps room for the worker on the disk
     --finish FOLDER   converts the rest
 
-Guests have a copy of this file, unified2.py and core/files.py, and only the standard library.
+Guests have a copy of this file and of the modules that it imports, and only the standard library.
 """
 
 import ctypes
@@ -22,6 +22,7 @@ import shutil
 import signal
 import sys
 import time
+from collections import deque
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -30,6 +31,8 @@ from appliance.alerts import unified2
 from appliance.core import files
 
 PAUSE_SECONDS = 0.05
+STAMP_PAUSES = 40
+"""How long an event waits for its flow ID. A worker of the first release gives none."""
 BATCH = 1000
 RESERVE_BYTES = 16 << 20
 
@@ -110,8 +113,9 @@ def _undo(folder: Path) -> None:
         (folder / "undo.json").unlink()
 
 
-def _convert(folder: Path, file: Path, settled_size: int | None) -> None:
-    """The last event's packets may be on their way, unless the file still has `settled_size`."""
+def _convert(folder: Path, file: Path, settled_size: int | None, overdue_size: int | None) -> None:
+    """The last event's packets may be on their way, unless the file still has `settled_size`. So
+    may the flow ID of any event past `overdue_size`."""
     start, size = _position(folder, file), file.stat().st_size
     if start == size:
         return
@@ -119,33 +123,36 @@ def _convert(folder: Path, file: Path, settled_size: int | None) -> None:
     signatures = _signatures(folder)
     with file.open("rb") as source:
         source.seek(start)
-        held = None
+        held, awaits_stamp = None, False
         for event in unified2.events(source):
             if held and (eve := unified2.to_eve(held, signatures)):
                 lines.append(json.dumps(eve) + "\n")
             if len(lines) == BATCH:
                 _commit(folder, lines, file, event.start)
             held = event
+            if overdue_size is not None and event.start >= overdue_size and event.flow_id() is None:
+                awaits_stamp = True
+                break
         end = source.tell()
-    if held and settled_size is not None and not end == size == settled_size:
+    if held and (awaits_stamp or (settled_size is not None and not end == size == settled_size)):
         end = held.start
     elif held and (eve := unified2.to_eve(held, signatures)):
         lines.append(json.dumps(eve) + "\n")
     _commit(folder, lines, file, end)
 
 
-def drain(folder: Path, settled_size: int | None) -> int:
+def drain(folder: Path, settled_size: int | None, overdue_size: int | None = None) -> int:
     """Convert what is there. Returns the newest file's size, for the next call."""
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _undo(folder)
         spooled = sorted(folder.glob("*.u2.*"))  # each name ends in the time when it was opened
         for file in spooled[:-1]:
-            _convert(folder, file, None)
+            _convert(folder, file, None, None)
             file.unlink()
         size = spooled[-1].stat().st_size if spooled else 0
         if spooled:
-            _convert(folder, spooled[-1], settled_size)
+            _convert(folder, spooled[-1], settled_size, overdue_size)
         return size
 
 
@@ -178,11 +185,12 @@ def _reserve(folder: Path, done: tuple[int, int] | None) -> tuple[int, int] | No
 
 
 def _follow(folder: Path, reserves: bool) -> None:
-    size, reserved, is_full = 0, None, False
+    sizes, reserved, is_full = deque([0], STAMP_PAUSES), None, False
     while True:
         try:
             reserved = _reserve(folder, reserved) if reserves else None
-            size, is_full = drain(folder, size), False
+            sizes.append(drain(folder, sizes[-1], min(sizes)))
+            is_full = False
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise

@@ -8,10 +8,13 @@ from datetime import datetime
 from ipaddress import ip_address
 from typing import Any, BinaryIO
 
+from appliance.alerts import community_id
+
 RECORD_MAX = 1 << 20
 PAYLOAD_MAX = 1 << 16
 
 _PACKET = 2
+_STAMPED = 1 << 31
 _ADDRESS_LENGTHS = {7: 4, 72: 16, 99: 4, 100: 16, 104: 4, 105: 16, 111: 4, 112: 16}
 _PROTOCOLS = {1: "ICMP", 2: "IGMP", 6: "TCP", 17: "UDP", 47: "GRE", 58: "IPv6-ICMP", 132: "SCTP"}
 _TAGGED = 2
@@ -26,6 +29,11 @@ class Event:
     record: bytes
     packets: list[bytes] = field(default_factory=list)
     """A stream's event has one for each segment."""
+
+    def flow_id(self) -> int | None:
+        """0 if its packet has no flow, and None until dataplane/snort/stamping.c has stamped it."""
+        high, low = struct.unpack_from("!I24xI", self.record)
+        return int((high ^ _STAMPED) << 32 | low) if high & _STAMPED else None
 
 
 def events(file: BinaryIO) -> Iterator[Event]:
@@ -77,6 +85,7 @@ def to_eve(event: Event, signatures: dict[str, list[str]]) -> dict[str, Any] | N
     message, category = signatures.get(f"{gid}:{sid}", [f"Snort event {gid}:{sid}", ""])
     eve: dict[str, Any] = {
         "timestamp": f"{time:%Y-%m-%dT%H:%M:%S}.{micro:06}{time:%z}",
+        **({"flow_id": flow_id} if (flow_id := event.flow_id()) else {}),
         "event_type": "alert",
         **({"vlan": [vlan]} if vlan else {}),
         "src_ip": ip_address(src).exploded,
@@ -87,6 +96,8 @@ def to_eve(event: Event, signatures: dict[str, list[str]]) -> dict[str, Any] | N
         eve |= {"src_port": sport, "dest_port": dport}
     elif proto in (1, 58):
         eve |= {"icmp_type": sport, "icmp_code": dport}
+    if proto not in (6, 17, 132) or sport or dport:  # or they were not read, as in a fragment
+        eve["community_id"] = community_id.of(proto, src, dest, sport, dport)
     eve["alert"] = {
         "action": "blocked" if blocked == 1 else "allowed",
         "gid": gid,

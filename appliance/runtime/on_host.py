@@ -73,7 +73,7 @@ class OnHost:
         if invocation.reads is None or function.role != "alone":
             return False
         if invocation.spool:
-            invocation.spool.chmod(0o1733)  # the folder around it is closed
+            invocation.spool.chmod(0o1777)  # the folder around it is closed
         path = instance.folder / f"{function.name}.json"
         walls = jail.settings(
             instance, function.name, invocation.reads, filter(None, [invocation.spool])

@@ -15,6 +15,7 @@
 #include "link/pair.h"
 #include "matches.h"
 #include "metadata.h"
+#include "stamping.h"
 
 #define UNUSED __attribute__((unused))
 
@@ -23,6 +24,7 @@ enum { DEFAULT_FLOWS = 1 << 16 };
 struct attachment {
     /* A chain's worker, on a port or on rings, or else a pair of ports. */
     char *worker_config, *dpdk, *ports;
+    char *logs; /* the folder of unified2 logs to stamp, or NULL */
     struct tdm_worker *worker;
     struct tdm_pair *pair;
     bool in_path, replay;
@@ -44,6 +46,15 @@ struct attachment {
 };
 
 static volatile sig_atomic_t breaking;
+
+/* Or NULL. It outlives the attachment, since Snort inspects its last sessions after that. */
+static struct tdm_stamping *stamping;
+
+static void stamp_alerts(void)
+{
+    if (stamping)
+        tdm_stamping_catch_up(stamping);
+}
 
 /* Snort tests a session's expiry by a frame's whole time, and sweeps the others by its seconds
  * alone. So microseconds that are days ahead end this frame's session and no other. Each leap is
@@ -124,6 +135,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     if (!self->connections)
         return judge(self, header, &packet, (struct tdm_placing){0});
 
+    if (stamping)
+        tdm_stamping_note(stamping, header, &packet);
     struct tdm_placing placing = tdm_connections_place(self->connections, header, &packet);
     self->had_last = (header->flags & TDM_H_LAST) && tdm_packet_is_tcp(&packet);
     if (placing.refused)
@@ -193,6 +206,7 @@ static void shut_down(void *handle)
     free(self->worker_config);
     free(self->dpdk);
     free(self->ports);
+    free(self->logs);
     free(self);
 }
 
@@ -201,6 +215,7 @@ static bool read_variable(struct attachment *self, const char *key, const char *
     char **text = strcmp(key, "worker") == 0  ? &self->worker_config
                   : strcmp(key, "dpdk") == 0  ? &self->dpdk
                   : strcmp(key, "ports") == 0 ? &self->ports
+                  : strcmp(key, "logs") == 0  ? &self->logs
                                               : NULL;
     if (text && value && *value && !*text)
         return (*text = strdup(value)) || tdm_fail(&self->error, "out of memory");
@@ -251,6 +266,10 @@ static int initialize(const DAQ_Config_t *config, void **handle, char *message, 
         valid = tdm_fail(&self->error, "give it dpdk=ARGUMENTS and ports=A,B, or else worker=FILE");
     if (valid && self->worker_config &&
         !(self->connections = tdm_connections_create(&self->following, &tdm_snort_hooks_1)))
+        valid = tdm_fail(&self->error, "out of memory");
+    if (valid && self->logs && !stamping &&
+        (!(stamping = tdm_stamping_create(self->logs, self->following.capacity)) ||
+         atexit(stamp_alerts) != 0))
         valid = tdm_fail(&self->error, "out of memory");
     if (!valid) {
         snprintf(message, size, "%s", self->error.text);
@@ -307,6 +326,7 @@ static int start(void *handle)
                                 .report = report,
                                 .stats = tdm_snort_hooks_1.read_usage ? tdm_metadata_stats : NULL};
     if (!self->worker && !self->pair) { /* DPDK starts only once */
+        stamp_alerts(); /* which opens Snort's first log, while this is still root */
         if (self->worker_config)
             self->worker = tdm_worker_start(self->worker_config, engine, &self->error);
         else
@@ -329,10 +349,13 @@ static int acquire(void *handle, int count, DAQ_Analysis_Func_t analyse,
     uint64_t first = self->stats.packets_received;
     uint64_t idle_since_ns = 0;
     struct tdm_idle idle = {0};
+    stamp_alerts();
     while (!breaking && (count <= 0 || self->stats.packets_received - first < (uint64_t)count)) {
         if (self->letting_go)
             tdm_letting_go_follow_rules(self->letting_go, tdm_clock_ns(CLOCK_MONOTONIC));
         bool worked = self->worker ? tdm_worker_poll(self->worker) : tdm_pair_poll(self->pair);
+        if (worked)
+            stamp_alerts();
         /* When this returns, Snort times sessions out by the wall clock: not so in a replay. */
         if (worked || self->replay || !self->timeout_ns)
             idle_since_ns = 0;

@@ -2,7 +2,7 @@ snort_dependencies = [tandem, hyperscan, dependency('threads')]
 snort_logic = static_library(
   'snort-logic',
   files('compiler.c', 'connection_table.c', 'connections.c', 'datagrams.c', 'joint_search.c',
-        'keywords.c', 'literals.c', 'pattern_search.c', 'prefilter.c', 'sessions.c'),
+        'keywords.c', 'literals.c', 'pattern_search.c', 'prefilter.c', 'sessions.c', 'stamping.c'),
   dependencies: snort_dependencies, pic: true, gnu_symbol_visibility: 'hidden')
 
 install_subdir('glue', install_dir: destination / 'snort')

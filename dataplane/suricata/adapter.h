@@ -8,6 +8,7 @@
 #include "suricata.h"
 #include "decode.h"
 #include "flow.h"
+#include "flow-storage.h"
 #include "tm-threads.h"
 #include "stream-tcp.h"
 // clang-format on
@@ -31,6 +32,7 @@ bool tdm_suricata_is_set(const char *name);
 /* Of the frame that is being inspected. */
 uint16_t tdm_suricata_frame_flags(void);
 bool tdm_suricata_frame_has_flow_id(void);
+uint64_t tdm_suricata_frame_logged_id(void);   /* see tdm_header_logged_id() */
 const Packet *tdm_suricata_frame_packet(void); /* NULL between frames */
 
 /* decode.c */
@@ -40,6 +42,9 @@ void tdm_suricata_decode(ThreadVars *thread, DecodeThreadVars *counters, Packet 
                          const struct tdm_header *header);
 
 /* flows.c */
+
+/* Room in each flow for a value of the size of a pointer. While the plug-in is being loaded. */
+FlowStorageId tdm_suricata_flow_storage(const char *name);
 
 /* Notes where the packet's flow is, and later brings it into the cache by its flow ID alone. */
 void tdm_suricata_flow_note(uint64_t flow_id, const Packet *packet);
@@ -74,6 +79,11 @@ bool tdm_suricata_logs_flows(void);
 
 /* Has a locked flow's record say that its parser failed. */
 void tdm_suricata_record_parser_error(Flow *flow);
+
+/* identity.c */
+
+/* While the plug-in is being loaded. */
+bool tdm_suricata_identity_register(void);
 
 /* letting_go.c */
 

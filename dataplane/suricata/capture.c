@@ -49,6 +49,11 @@ bool tdm_suricata_frame_has_flow_id(void)
     return capture.header->flow_id != 0;
 }
 
+uint64_t tdm_suricata_frame_logged_id(void)
+{
+    return tdm_header_logged_id(capture.header);
+}
+
 const Packet *tdm_suricata_frame_packet(void)
 {
     return capture.packet;

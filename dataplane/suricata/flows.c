@@ -19,6 +19,16 @@ static struct hint {
     const void *bucket, *flow;
 } hints[HINTS];
 
+static void free_nothing(void *stored)
+{
+    (void)stored;
+}
+
+FlowStorageId tdm_suricata_flow_storage(const char *name)
+{
+    return FlowStorageRegister(name, sizeof(void *), NULL, free_nothing);
+}
+
 void tdm_suricata_flow_note(uint64_t flow_id, const Packet *packet)
 {
     FlowBucket *bucket = &flow_hash[packet->flow_hash % flow_config.hash_size];

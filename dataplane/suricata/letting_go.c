@@ -127,14 +127,9 @@ static void catch_up(ThreadVars *thread, Flow *flow, Packet *packet, void *unuse
     }
 }
 
-static void free_nothing(void *stored)
-{
-    (void)stored;
-}
-
 bool tdm_suricata_letting_go_register(void)
 {
-    storage = FlowStorageRegister("tandem", sizeof(void *), NULL, free_nothing);
+    storage = tdm_suricata_flow_storage("tandem");
     return storage.id >= 0 && SCFlowRegisterUpdateCallback(catch_up, NULL);
 }
 

@@ -4,10 +4,9 @@ suricata_version = run_command(
   check: true).stdout().strip()
 suricata_args = ['-DHAVE_CONFIG_H', '-D__SCFILENAME__="tandem"',
                  '-isystem' + suricata_source / 'src', '-isystem' + suricata_source / 'rust/dist']
-plugin_sources = files('buffers.c', 'capture.c', 'content_search.c', 'decode.c', 'flows.c',
-                       'flow_records.c',
-                       'irregular.c', 'late_rules.c', 'layout.c', 'letting_go.c', 'own_dpdk.c',
-                       'plugin.c', 'profile.c', 'search.c', 'stats.c')
+plugin_sources = files('buffers.c', 'capture.c', 'content_search.c', 'decode.c', 'flow_records.c',
+                       'flows.c', 'identity.c', 'irregular.c', 'late_rules.c', 'layout.c',
+                       'letting_go.c', 'own_dpdk.c', 'plugin.c', 'profile.c', 'search.c', 'stats.c')
 this_version = '-DTDM_SURICATA_VERSION="@0@"'.format(suricata_version)
 
 # See own_dpdk.c.

@@ -107,7 +107,7 @@ static void plugin_init(void)
     tdm_suricata_content_search_register();
     if (SCRunmodeGet() == RUNMODE_CONF_TEST || tdm_suricata_is_set("tandem.check"))
         skip_searches();
-    if (!tdm_suricata_letting_go_register())
+    if (!tdm_suricata_letting_go_register() || !tdm_suricata_identity_register())
         FatalError("Tandem: cannot follow Suricata's flows");
     if (!tdm_suricata_flow_records_register())
         FatalError("Tandem: cannot follow Suricata's flow records");

@@ -259,6 +259,19 @@ static bool restores(const uint8_t *bytes, size_t len)
     return sound;
 }
 
+TEST(a_flow_keeps_its_id)
+{
+    rig_start(INSPECT(), nat(""));
+    open_from(TDM_INSIDE, CLIENT, SERVER, 1, 0);
+    uint64_t id = tdm_flow_table_at(rig.chain->tracker.flows, 0)->id;
+    int file = stop();
+    rig_start(INSPECT(), nat(""));
+    assert_true(tdm_flows_restore(rig.chain, file));
+    close(file);
+    rig_pass(TDM_OUTSIDE, REPLY(SERVER, PUBLIC, 5000, .text = "a"));
+    assert_int_equal(tdm_flow_table_at(rig.chain->tracker.flows, 0)->id, id);
+}
+
 TEST(a_file_of_the_first_version_is_read)
 {
     static const char hex[] = /* an entry, two keys and a translation */
@@ -327,6 +340,7 @@ int main(void)
         RIG_TEST(a_connection_keeps_its_back_end_or_is_reset),
         RIG_TEST(marks_are_kept_by_name),
         RIG_TEST(a_full_table_comes_back_and_the_time_between_counts_as_idle),
+        RIG_TEST(a_flow_keeps_its_id),
         RIG_TEST(a_file_of_the_first_version_is_read),
         RIG_TEST(a_damaged_file_is_ignored_and_a_forged_one_does_no_harm),
     };

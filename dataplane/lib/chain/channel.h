@@ -27,7 +27,8 @@ struct tdm_channel {
     uint64_t timeout_ns; /* 0: once up, wait for ever */
 
     bool up;
-    bool heard; /* since the last poll */
+    bool heard;            /* since the last poll */
+    bool takes_logged_ids; /* its worker does: see TDM_H_LOGGED_ID */
     uint64_t waiting_since_ns, last_sent_ns, heard_ns, polled_ns;
     uint64_t incarnation; /* what its worker calls itself */
     uint8_t epoch;        /* changes when another process has taken the worker's place; never 0 */

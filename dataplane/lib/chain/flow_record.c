@@ -44,6 +44,8 @@ void tdm_record_describe(struct tdm_flow_record *record, struct tdm_chain *chain
     head->reset = flow->tcp.reset;
     head->initiator_side = flow->initiator_side;
     head->local = flow->local;
+    head->has_id = true;
+    record->id = flow->id;
     head->translation_count = (uint8_t)saved.translation_count;
 }
 
@@ -68,6 +70,8 @@ size_t tdm_record_encode(const struct tdm_flow_record *record, uint8_t *bytes)
         at = put_key(at, &record->alias);
     for (unsigned i = 0; i < record->head.translation_count; i++)
         at = put(at, &record->translations[i], sizeof *record->translations);
+    if (record->head.has_id)
+        at = put(at, &record->id, sizeof record->id);
     return (size_t)(at - bytes);
 }
 
@@ -96,13 +100,15 @@ static bool take_key(struct reader *reader, struct tdm_flow_key *key)
 size_t tdm_record_decode(struct tdm_flow_record *record, const uint8_t *bytes, size_t len)
 {
     struct reader reader = {bytes, bytes + len};
+    record->id = 0;
     const struct tdm_record_head *head = &record->head;
-    bool sound =
-        take(&reader, &record->head, sizeof *head) && head->state < TDM_FLOW_STATES &&
-        head->translation_count <= TDM_STEPS_MAX && take_key(&reader, &record->key) &&
-        (head->alias == TDM_NO_ALIAS ||
-         (take_key(&reader, &record->alias) && record->alias.proto == record->key.proto)) &&
-        take(&reader, record->translations, head->translation_count * sizeof *record->translations);
+    bool sound = take(&reader, &record->head, sizeof *head) && head->state < TDM_FLOW_STATES &&
+                 head->translation_count <= TDM_STEPS_MAX && take_key(&reader, &record->key) &&
+                 (head->alias == TDM_NO_ALIAS || (take_key(&reader, &record->alias) &&
+                                                  record->alias.proto == record->key.proto)) &&
+                 take(&reader, record->translations,
+                      head->translation_count * sizeof *record->translations) &&
+                 (!head->has_id || take(&reader, &record->id, sizeof record->id));
     return sound ? (size_t)(reader.at - bytes) : 0;
 }
 
@@ -110,8 +116,10 @@ struct tdm_record_source tdm_record_source(struct tdm_chain *chain,
                                            const struct tdm_record_preface *preface)
 {
     uint64_t now = chain->time_ns / TDM_SECOND;
-    struct tdm_record_source source = {
-        .chain = chain, .downtime = now > preface->alive_at ? now - preface->alive_at : 0};
+    struct tdm_record_source source = {.chain = chain,
+                                       .first_id = tdm_flow_table_next_id(chain->tracker.flows),
+                                       .downtime =
+                                           now > preface->alive_at ? now - preface->alive_at : 0};
     for (unsigned was = 0; was < TDM_MARKS_MAX; was++) {
         for (unsigned bit = 0; bit < TDM_MARKS_MAX; bit++) {
             const char *name = chain->mark_names[bit];
@@ -194,6 +202,8 @@ void tdm_record_restore(const struct tdm_record_source *source,
     struct tdm_flow *flow = add(source, head, &record->key, false, last_seen);
     if (!flow)
         return;
+    if (record->id && record->id < source->first_id) /* or another flow may be given it */
+        flow->id = record->id;
     if (restore_translations(chain, flow, record)) {
         for (unsigned i = 0; i < chain->step_count; i++) {
             const struct tdm_saving *saving = tdm_saving_of(chain->steps[i]);

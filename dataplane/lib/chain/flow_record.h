@@ -11,7 +11,7 @@ struct tdm_record_head {
     uint16_t idle, marks;
     uint8_t state : 3, verdict : 2, alias : 2, initiator : 1;
     uint8_t heard : 2, fin : 2, reset : 2, initiator_side : 1, local : 1;
-    uint8_t handshake : 2, opener : 1, unsure : 2;
+    uint8_t handshake : 2, opener : 1, unsure : 2, has_id : 1;
     uint8_t translation_count;
 };
 
@@ -19,13 +19,14 @@ struct tdm_flow_record {
     struct tdm_record_head head;
     struct tdm_flow_key key, alias;
     struct tdm_translation translations[TDM_STEPS_MAX];
+    uint64_t id; /* or 0 */
 };
 
 void tdm_record_describe(struct tdm_flow_record *record, struct tdm_chain *chain,
                          struct tdm_flow *flow);
 
-/* Writes the head, the key, the second key if there is one, and the translations, in no more bytes
- * than the structure has. Returns how many. */
+/* Writes the head, the key, the second key if there is one, the translations and the ID, in no more
+ * bytes than the structure has. Returns how many. */
 size_t tdm_record_encode(const struct tdm_flow_record *record, uint8_t *bytes);
 
 /* Returns how many bytes it has read, or 0 if they make no sense. */
@@ -34,6 +35,7 @@ size_t tdm_record_decode(struct tdm_flow_record *record, const uint8_t *bytes, s
 /* What is known of the front end that wrote some records. */
 struct tdm_record_source {
     struct tdm_chain *chain;       /* that reads them */
+    uint64_t first_id;             /* of the flows that start there */
     uint64_t downtime;             /* in seconds */
     uint16_t marks[TDM_MARKS_MAX]; /* the bit that each has now, or 0 */
 };

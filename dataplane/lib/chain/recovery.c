@@ -75,6 +75,10 @@ void tdm_recovery_note_flow(struct tdm_chain *chain, struct tdm_flow *flow)
     uint8_t bytes[sizeof record];
     memset(bytes, 0, LEFT_OUT + TDM_JOURNAL_BODY);
     bool fits = tdm_record_encode(&record, bytes) <= LEFT_OUT + TDM_JOURNAL_BODY;
+    if (!fits) { /* it can do without its ID */
+        record.head.has_id = false;
+        fits = tdm_record_encode(&record, bytes) <= LEFT_OUT + TDM_JOURNAL_BODY;
+    }
     struct tdm_journal_entry entry = {.kind = FLOW, .state = flow->state};
     memcpy(entry.body, bytes + LEFT_OUT, sizeof entry.body);
     uint32_t place = flow->journal_place;

@@ -1,5 +1,6 @@
 /* The file is a header, the flows from the longest idle on, the bindings that outlast their flows,
- * the number of those, and a checksum of it all. Version 1 has no bindings, and no such number. */
+ * the number of those, and a checksum of it all. Version 1 has no bindings, and no such number.
+ * Before version 3, no flow has its ID. */
 #include "chain/saved_flows.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@
 #include "chain/recovery.h"
 #include "match/blocklist.h"
 
-enum { VERSION = 2 };
+enum { VERSION = 3 };
 
 struct header {
     char magic[8];

@@ -35,8 +35,6 @@ struct tdm_community_id tdm_community_id(const struct tdm_flow_key *key, unsigne
         return (struct tdm_community_id){""};
     size_t len = key->flags & TDM_KEY_IPV6 ? 16 : 4;
     bool is_icmp = key->proto == IPPROTO_ICMP || key->proto == IPPROTO_ICMPV6;
-    bool has_ports = is_icmp || key->proto == IPPROTO_TCP || key->proto == IPPROTO_UDP ||
-                     key->proto == IPPROTO_SCTP;
     const uint8_t *addresses[2] = {key->address[source], key->address[!source]};
     uint16_t ports[2] = {key->port[source], key->port[!source]};
     bool both_ways = !is_icmp || icmp_ports(key, ports);
@@ -53,7 +51,8 @@ struct tdm_community_id tdm_community_id(const struct tdm_flow_key *key, unsigne
     SHA1_CTX hash;
     uint8_t digest[SHA1_DIGEST_LENGTH];
     SHA1Init(&hash);
-    SHA1Update(&hash, tuple, (size_t)(rest - tuple) + (has_ports ? 6 : 2));
+    SHA1Update(&hash, tuple,
+               (size_t)(rest - tuple) + (tdm_community_id_takes_ports(key->proto) ? 6 : 2));
     SHA1Final(digest, &hash);
     struct tdm_community_id id = {"1:"};
     b64_ntop(digest, sizeof digest, id.text + 2, sizeof id.text - 2);

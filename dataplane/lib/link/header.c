@@ -20,6 +20,11 @@ static bool carries_frame(uint8_t kind)
     return kind == TDM_KIND_FRAME || kind == TDM_KIND_REPLACEMENT || kind == TDM_KIND_EXTRA;
 }
 
+static bool is_only_logged(const struct tdm_header *header)
+{
+    return (header->flags & TDM_H_LOGGED_ID) && header->kind == TDM_KIND_FRAME;
+}
+
 void tdm_header_write(uint8_t out[TDM_HEADER_LEN], const struct tdm_header *header)
 {
     memcpy(out, fixed, sizeof fixed);
@@ -30,7 +35,7 @@ void tdm_header_write(uint8_t out[TDM_HEADER_LEN], const struct tdm_header *head
     context[1] = header->kind;
     tdm_put16(context + 2, header->flags);
     tdm_put32(context + 4, header->seq);
-    tdm_put64(context + 8, header->flow_id);
+    tdm_put64(context + 8, is_only_logged(header) ? header->logged_id : header->flow_id);
     tdm_put64(context + 16, header->time_ns);
     tdm_put16(context + 24, header->l3);
     tdm_put16(context + 26, header->l4);
@@ -61,7 +66,9 @@ static bool read_context(struct tdm_header *header, const uint8_t *context, uint
     header->kind = context[1];
     header->flags = tdm_get16(context + 2);
     header->seq = tdm_get32(context + 4);
-    header->flow_id = tdm_get64(context + 8);
+    uint64_t id = tdm_get64(context + 8);
+    header->flow_id = is_only_logged(header) ? 0 : id;
+    header->logged_id = id - header->flow_id;
     header->time_ns = tdm_get64(context + 16);
     header->l3 = tdm_get16(context + 24);
     header->l4 = tdm_get16(context + 26);

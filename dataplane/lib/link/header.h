@@ -51,6 +51,9 @@ enum tdm_header_flag {
     TDM_H_CLOSED = 1 << 10, /* the front end has seen a reset or both FINs, by this frame */
     TDM_H_MAY_LET_GO = 1 << 11, /* its verdict may be a bypass with TDM_CAUSE_LET_GO */
     TDM_H_PUSH = 1 << 12,       /* its verdict is not to wait for later ones: see link/batch.h */
+    /* With verdicts: the worker takes frames that have this flag. With a frame: its flow ID is
+     * only for the logs, and no flow end follows. tdm_header_read() moves it to `logged_id`. */
+    TDM_H_LOGGED_ID = 1 << 13,
 };
 
 struct tdm_header {
@@ -61,6 +64,7 @@ struct tdm_header {
     uint32_t seq;
     uint32_t mark;
     uint64_t flow_id;
+    uint64_t logged_id; /* counts only with TDM_H_LOGGED_ID */
     uint64_t time_ns;
     uint16_t l3, l4, payload;
     uint8_t worker;
@@ -104,6 +108,12 @@ static inline uint32_t tdm_header_path(unsigned slot, unsigned worker)
 static inline enum tdm_side tdm_header_side(const struct tdm_header *header)
 {
     return header->flags & TDM_H_OUTSIDE ? TDM_OUTSIDE : TDM_INSIDE;
+}
+
+/* What a frame's alerts and records call its flow, with or without metadata. 0 if it has none. */
+static inline uint64_t tdm_header_logged_id(const struct tdm_header *header)
+{
+    return header->flags & TDM_H_LOGGED_ID ? header->logged_id : header->flow_id;
 }
 
 void tdm_header_write(uint8_t out[TDM_HEADER_LEN], const struct tdm_header *header);

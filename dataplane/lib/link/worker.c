@@ -196,6 +196,7 @@ static void send_verdicts(struct tdm_worker *worker)
         answer(worker,
                (struct tdm_header){
                    .kind = TDM_KIND_VERDICTS,
+                   .flags = TDM_H_LOGGED_ID,
                    .seq = worker->first_seq,
                    .mark = engine->rules_edition ? engine->rules_edition(engine->context) : 0,
                    .flow_id = worker->incarnation},

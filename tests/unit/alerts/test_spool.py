@@ -8,6 +8,7 @@ from datetime import datetime
 import pytest
 
 from appliance.alerts import spool
+from community_ids import reference
 from harness import read_alerts
 from packets import CLIENT, START, Flow
 from unified2_logs import event, record
@@ -32,6 +33,7 @@ def test_a_record(log):
         bytes(packets[0]),
         b"needle",
     ]
+    assert first.pop("community_id") == reference(first)
     assert first == {
         "event_type": "alert",
         "vlan": [7],
@@ -55,6 +57,15 @@ def test_a_record(log):
     assert (second["icmp_type"], second["alert"]["action"]) == (8, "allowed")
     assert second["alert"]["signature"] == "Snort event 116:7"
     assert not folder.exists()
+
+
+def test_an_event_waits_for_its_flow_id_until_it_is_overdue(log):
+    folder, data = spool.prepare(log, {}), event(1, flow_id=1 << 50 | 7) + event(2) + event(3)
+    (folder / "alerts.u2.1").write_bytes(data)
+    spool.drain(folder, len(data), 0)
+    assert [each["flow_id"] for each in read_alerts(log)] == [1 << 50 | 7]
+    spool.drain(folder, len(data), len(data))
+    assert [each.get("flow_id") for each in read_alerts(log)] == [1 << 50 | 7, None, None]
 
 
 def test_reading_while_it_is_written_and_rotated(log):

@@ -249,6 +249,7 @@ class Snort:
         logs = self._spool(alerts)
         command = [*self.command(folder, logs, path_map), *self._daq(config, path_map)]
         command += ["--daq-var", f"holding={path_map(folder / holding.FILE)}"]
+        command += ["--daq-var", f"logs={path_map(logs)}"]
         if self._step.on_match:
             command += ["--daq-var", f"matches={path_map(logs / MATCHES)}"]
         if replay:

@@ -295,7 +295,7 @@ static void report(const struct tdm_step *step, json_t *out)
 static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict)
 {
     struct firewall *firewall = (struct firewall *)step;
-    firewall->first_flow = flow->id + 1;
+    firewall->first_flow = tdm_flow_table_next_id(step->chain->tracker.flows);
     *state_of(firewall, flow) =
         (struct flow_state){.restored = true, .blocked = verdict == TDM_SAVED_BLOCKED};
 }

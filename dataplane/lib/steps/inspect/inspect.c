@@ -112,7 +112,8 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     inspect->policy = tdm_bypass_read(config);
     inspect->worker_count = count;
     inspect->window = (unsigned)window;
-    inspect->first_flow = tdm_flow_table_next_id(step->chain->tracker.flows);
+    if (step->chain->running)
+        inspect->first_flow = tdm_flow_table_next_id(step->chain->tracker.flows);
     unsigned kept = step->previous ? ((struct inspect *)step->previous)->worker_count : 0;
     for (unsigned i = kept; i < count; i++) {
         if (!add_channel(inspect, i, error))

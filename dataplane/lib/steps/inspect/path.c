@@ -70,6 +70,10 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
                         struct tdm_buffer *buffer, struct flow_state *state)
 {
     struct tdm_header header = describe(inspect, buffer, state);
+    if (!inspect->metadata && state && channel->takes_logged_ids) {
+        header.flags |= TDM_H_LOGGED_ID;
+        header.logged_id = buffer->track.flow.id;
+    }
     if (state && state->epoch != channel->epoch) {
         if (tdm_channel_count(channel) + 3 > channel->chain->queue_limit) /* with flow ends */
             return false;
@@ -283,6 +287,7 @@ bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
     struct tdm_channel *channel = inspect->channels[header->path & 0xff];
     if (header->kind == TDM_KIND_VERDICTS) {
         tdm_channel_recognise(channel, header->flow_id);
+        channel->takes_logged_ids = header->flags & TDM_H_LOGGED_ID;
         tdm_inspect_note_rules(inspect, header->path & 0xff, header->mark);
         tdm_channel_take_verdicts(channel, header->seq, tdm_message_body(mbuf),
                                   tdm_message_body_len(mbuf) / TDM_VERDICT_LEN);
