@@ -13,6 +13,8 @@ from gunicorn.app.base import BaseApplication
 from appliance import accounts
 from appliance.alerts import store
 from appliance.core import database, log
+from appliance.forwarding import first_release, to_file
+from appliance.forwarding import store as forwarding_store
 from appliance.host import web_user
 from webui.app import create_app
 
@@ -47,6 +49,7 @@ def _announce(url: str) -> None:
 def _prepare_for_a_full_disk(_worker: object) -> None:
     database.keep_open(accounts.path(), "accounts", reserve=True)
     database.keep_open(store.path(), "alerts")
+    database.keep_open(forwarding_store.path(), "forwarding", reserve=True)
 
 
 def main(settings: dict[str, Any]) -> None:
@@ -54,7 +57,8 @@ def main(settings: dict[str, Any]) -> None:
     # At INFO the rate limiter logs the name that was tried, which may be a misplaced password.
     logging.getLogger().setLevel(logging.WARNING)
     pem = settings["pem"]
-    web_user.enter(Path(__file__).parent, *([Path(pem).parent] if pem else []))
+    web_user.enter(Path(__file__).parent, to_file.folder(), *([Path(pem).parent] if pem else []))
+    first_release.adopt()
     app = create_app(secure=bool(pem))
     _announce(settings["url"])
     options = {

@@ -26,6 +26,7 @@ _POLICY = (
     "require-trusted-types-for 'script'"
 )
 _UNAUDITED = {"password", "old_password", "link", "url", "token", "yaml", "document", "rules"}
+_UNAUDITED |= {"ca", "client_certificate", "client_key"}
 
 limiter = Limiter(lambda: request.remote_addr or "", storage_uri="memory://")
 

@@ -60,8 +60,3 @@ class DecodedPacket(Model):
     layers: list[Layer]
     packet: str = Field(description="In hex.")
     payload: str = Field(description="In hex.")
-
-
-class ForwarderState(Model):
-    behind: int = Field(description="How many alerts wait.")
-    error: str = Field(description="Of the last try, or empty.")

@@ -13,12 +13,13 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 
-from appliance.alerts import eve, forwarding, store
+from appliance.alerts import eve, store
 from appliance.alerts.eve import Alert
 from appliance.core import database, log
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError, TandemError
 from appliance.core.rpc import Client
+from appliance.daemon import priority
 from appliance.host import web_user
 
 BATCH_BYTES = 16 << 20
@@ -135,7 +136,7 @@ class Ingest:
 
 
 def _run(db: Connection) -> None:
-    ingest, forwarders, tidied = Ingest(db, Client()), forwarding.Forwarders(db), 0.0
+    ingest, tidied = Ingest(db, Client()), 0.0
     storing = log.Recurring(_log, "the alert store")
     while True:
         more = False
@@ -143,7 +144,7 @@ def _run(db: Connection) -> None:
             if is_tidying := time.monotonic() - tidied > TIDY_SECONDS:
                 tidied = time.monotonic()
                 ingest.tidy()
-            more = ingest.turn() | forwarders.turn()
+            more = ingest.turn()
             if is_tidying:  # only such a turn tries everything
                 storing.succeeded()
         except (TandemError, OSError, database.Error) as error:
@@ -152,21 +153,9 @@ def _run(db: Connection) -> None:
             time.sleep(PAUSE_SECONDS)
 
 
-def _yield_to_packets() -> None:
-    """Where Linux shares the CPU out between sessions, only the nice of the session counts."""
-    os.nice(19)
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    if os.getsid(0) == os.getpid():
-        try:
-            with suppress(FileNotFoundError):  # this kernel does not share it out so
-                Path("/proc/self/autogroup").write_text("19")
-        except OSError as error:
-            _log.warning("the alert store may take CPU time from packets: %s", error)
-
-
 if __name__ == "__main__":
     log.start()
-    _yield_to_packets()
+    priority.yield_to_packets()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     web_user.enter()
     with store.connect() as connection:

@@ -1,4 +1,4 @@
-"""`tandem serve`: the controller, with the web UI and the alert store as unprivileged children."""
+"""`tandem serve`: the controller, with unprivileged children for the UI, storing and forwarding."""
 
 import ipaddress
 import json
@@ -17,6 +17,7 @@ from appliance.core import database, files, log, paths
 from appliance.core.errors import BadInputError, TandemError
 from appliance.daemon import controller, sampler
 from appliance.daemon.rpc import server
+from appliance.forwarding import to_file
 from appliance.host import commands, facts, privileges, web_user
 from appliance.rules import store
 from appliance.runtime import instance as instances
@@ -147,12 +148,14 @@ def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | Non
         shown = _own_address() if address.is_unspecified else name
         url = f"http{'s' if pem else ''}://{f'[{shown}]' if ':' in shown else shown}:{port}"
         _publish(address_file(), url.encode())
+        to_file.prepare()
         server.start()
         sampler.start()
         settings = json.dumps({"socket": listener.fileno(), "pem": pem and str(pem), "url": url})
         children = [
             _Child("webui", settings, inherits=(listener.fileno(),)),
             _Child("appliance.daemon.ingest"),
+            _Child("appliance.daemon.forward"),
         ]
 
         def tend() -> None:

@@ -24,6 +24,7 @@ from appliance.alerts import eve, store
 from appliance.core import database, files, paths, release, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.models import Model
+from appliance.forwarding import store as forwarding_store
 from appliance.host import privileges, web_user
 from appliance.runtime import instance as instances
 from appliance.service import chains, deployments
@@ -33,10 +34,12 @@ MANIFEST = "manifest.json"
 MANIFEST_MAX = 16 << 20
 FILES_MAX = 20_000
 ALERTS = "state/web/alerts.db"
+FORWARDING = "state/web/forwarding.db"
 DATABASES = {
     "state/rules.db": "rules",
     "state/chains.db": "chains",
     "state/web/accounts.db": "accounts",
+    FORWARDING: "forwarding",  # before the alerts, so that no position is past their end
     ALERTS: "alerts",
 }
 
@@ -87,11 +90,14 @@ def _sha256(path: Path, offset: int = 0) -> str:
 
 def _copy_database(name: str, draft: Path, with_alerts: bool) -> None:
     """As of one moment, though others may be writing it."""
-    if _place(name).is_symlink():  # the web UI's user owns two of them
+    if _place(name).is_symlink():  # the web UI's user owns some of them
         raise TandemError(f"{_place(name)} is a link. Put the file itself there")
     with database.connect(_place(name), DATABASES[name]) as db:
         if name != ALERTS or with_alerts:
             db.execute("VACUUM INTO ?", (str(draft),))
+            if name == FORWARDING and not with_alerts:
+                with database.connect(draft, "forwarding") as copy:
+                    forwarding_store.forget_positions(copy)
             return
         with database.connect(draft, "alerts") as empty:
             store.set_fact(empty, "settings", store.fact(db, "settings", {}))

@@ -8,6 +8,7 @@ from appliance.alerts import store as alert_store
 from appliance.chain import chainfile
 from appliance.events import search
 from appliance.events import store as event_store
+from appliance.forwarding import store as forwarding_store
 from appliance.rules import store as rule_store
 from appliance.service import chain_store
 
@@ -17,6 +18,7 @@ PLACES = {
     "alerts": alert_store.path,
     "chains": chain_store.path,
     "events": event_store.path,
+    "forwarding": forwarding_store.path,
     "rules": rule_store.path,
 }
 
@@ -50,6 +52,14 @@ def check_events():
         assert event_store.settings(db).keep_days == 3650
         found = search.page(db, wanted, search.Paging(limit=500))["events"]
     assert [each["summary"] for each in found] == ["query A www.example.org"] * 70
+
+
+def check_forwarding():
+    with forwarding_store.connect() as db:
+        target = forwarding_store.one(db, "siem")
+    assert (target.settings.address, target.settings.kinds) == ("127.0.0.1:6514", ["alert", "dns"])
+    assert (target.position.of("alert").id, target.position.of("dns").passed) == (2, 1)
+    assert "refused" in target.outcome.last_error
 
 
 def check_rules():

@@ -9,18 +9,15 @@ from flask import Response
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from appliance.alerts import exports, forwarding, queries, store
+from appliance.alerts import exports, queries, store
 from appliance.alerts.eve import Alert
 from appliance.alerts.queries import Filter, Query
 from appliance.alerts.results import (
     AlertComment,
     DecodedPacket,
-    ForwarderState,
     Groups,
     Histogram,
-    Totals,
 )
-from appliance.alerts.store import Settings
 from appliance.core import database
 from appliance.core.errors import TandemError
 from appliance.core.models import Model
@@ -92,14 +89,6 @@ class AlertPage(TypedDict):
 class Acknowledged(Model):
     changed: int
     more: bool = Field(description="Whether the filter may fit more than were changed.")
-
-
-class StoreState(Model):
-    settings: Settings
-    bytes: int
-    totals: Totals
-    forwarders: dict[str, ForwarderState] = Field(description="Those that are on.")
-    file: str = Field(description="Where the file forwarder writes.")
 
 
 def _rule_of(alert: Alert) -> ChainRule | None:
@@ -205,24 +194,3 @@ def comment(number: int, json: Comment) -> Empty:
     with store.connect() as db:
         store.comment(db, bounded(number), security.user().name, json.text)
     return Empty()
-
-
-@route("GET", "/settings/alerts", "admin")
-def get_settings() -> StoreState:
-    """Retention and forwarding, and how both are doing."""
-    with store.connect() as db:
-        return StoreState(
-            settings=store.settings(db),
-            bytes=store.size_bytes(db),
-            totals=store.totals(db),
-            forwarders=forwarding.state(db),
-            file=str(forwarding.file_path()),
-        )
-
-
-@route("PUT", "/settings/alerts", "admin")
-def set_settings(json: Settings) -> StoreState:
-    """Change retention and forwarding."""
-    with store.connect() as db, database.transaction(db):
-        forwarding.configure(db, json)
-    return get_settings()

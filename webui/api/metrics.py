@@ -8,9 +8,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from appliance.alerts import forwarding, store
+from appliance.alerts import store
 from appliance.chain.steps import KINDS, status
 from appliance.core.rpc import UnreachableError
+from appliance.forwarding import targets
+from appliance.forwarding.model import TargetState
 from appliance.runtime.status import ChainStatus
 from webui.api.routing import ask, route
 
@@ -105,6 +107,22 @@ def _of_steps(chains: list[ChainStatus]) -> Iterator[Metric]:
         yield _family(metric.name, metric.description, ["chain", "step", *metric.labels], samples)
 
 
+def _of_targets(found: list[TargetState]) -> Iterator[Metric]:
+    behind: Samples = [([each.name], each.behind) for each in found]
+    yield _family("alerts_unforwarded", "The same as forward_behind", ["forwarder"], behind)
+    failing: Samples = [([each.name], each.failing_since is not None) for each in found]
+    yield _family("forward_failing", "1 if its last try failed", ["target"], failing)
+    for name, key, about in (
+        ("behind", "behind", "Records that are not yet known to have arrived"),
+        ("last_success_seconds", "last_success", "When records last arrived, or 0"),
+        ("sent_total", "sent", "Records that have arrived"),
+        ("lost_total", "lost", "Records that retention removed before they were sent"),
+        ("shortened_total", "shortened", "Records that lost fields to fit a message"),
+    ):
+        values: Samples = [([each.name], getattr(each, key) or 0) for each in found]
+        yield _family(f"forward_{name}", about, ["target"], values)
+
+
 class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
@@ -120,12 +138,10 @@ class _Collector(Collector):
         yield from _of_steps(chains)
         with store.connect() as db:
             totals, size = store.totals(db), store.size_bytes(db)
-            forwarders = forwarding.state(db)
         for key, count in totals:
             yield _family(f"alerts_{key}_total", f"Alerts: {key}", [], [([], count)])
         yield _family("alert_store_bytes", "The store's size", [], [([], size)])
-        behind: Samples = [([name], each.behind) for name, each in forwarders.items()]
-        yield _family("alerts_unforwarded", "Alerts that wait", ["forwarder"], behind)
+        yield from _of_targets(targets.states())
 
 
 @route("GET", "/metrics", "viewer", streams=("text/plain",))

@@ -64,18 +64,10 @@ declare namespace Api {
     partial: boolean;
   }
 
-  interface AlertSettings {
-    settings: {
-      keep_days: number;
-      keep_mb: number;
-      syslog_host: string;
-      syslog_port: number;
-      syslog_protocol: "udp" | "tcp";
-      file: boolean;
-    };
+  /** Of the alert store, or of the event store. */
+  interface Retention {
+    settings: { keep_days: number; keep_mb: number };
     bytes: number;
     totals: { stored?: number; expired?: number; bytes_lost?: number };
-    forwarders: Record<string, { behind: number; error: string | null }>;
-    file: string;
   }
 }

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import random
-import socket
 import time
 from base64 import b64encode
 from collections import Counter
@@ -14,7 +13,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from appliance.alerts import eve, exports, forwarding, log_files, queries, store
+from appliance.alerts import eve, exports, log_files, queries, store
 from appliance.alerts.queries import Filter, Query
 from appliance.alerts.store import Settings
 from appliance.core import database, paths
@@ -74,8 +73,7 @@ def stored(db):
 
 
 def configure(db, **settings):
-    with database.transaction(db):
-        forwarding.configure(db, Settings(**settings))
+    store.set_fact(db, "settings", Settings(**settings).model_dump())
 
 
 def test_queries_agree_with_a_plain_list(db, monkeypatch):
@@ -192,33 +190,6 @@ def test_blocked_is_said_only_of_a_packet_that_was(db, log, monkeypatch):
     stored(db)
     actions = {kind["sid"]: kind["action"] for kind in Query(db, Filter()).kinds.values()}
     assert actions == {1: "blocked", 2: "unconfirmed", 3: "allowed", 4: "allowed"}
-
-
-def test_forwarders_catch_up_and_keep_each_alert_on_one_line(db, log, monkeypatch):
-    monkeypatch.setattr(forwarding, "RETRY_SECONDS", 0)
-    forwarders = forwarding.Forwarders(db)
-    with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
-        for each in (tcp, udp):
-            each.bind(("127.0.0.1", 0))
-            each.settimeout(30)
-        peer = {"syslog_host": "127.0.0.1", "syslog_port": tcp.getsockname()[1]}
-        configure(db, **peer, syslog_protocol="tcp", file=True)
-        write(log, alert(3, note="a\n<1>forged"))
-        stored(db)
-        forwarders.turn()
-        assert "refused" in forwarding.state(db)["syslog"].error
-        tcp.listen()
-        forwarders.turn()
-        with tcp.accept()[0] as connection:
-            head, _, record = connection.makefile().readline().partition(" tandem - alert - ")
-        assert (head[:7], json.loads(record)["note"]) == ("<162>1 ", "a\n<1>forged")
-        configure(db, **peer | {"syslog_port": udp.getsockname()[1]}, file=True)
-        write(log, alert(4, payload="A" * 70_000))
-        stored(db)
-        forwarders.turn()
-        assert json.loads(udp.recv(9000).partition(b" alert - ")[2])["id"] == 2
-    lines = forwarding.file_path().read_text().splitlines()
-    assert [json.loads(each)["id"] for each in lines] == [1, 2]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+a", "-a", "@a", "\t=a", " =a"])

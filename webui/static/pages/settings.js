@@ -2,10 +2,10 @@ import { get, path, post, send } from "../lib/api.js";
 import { dialog, form } from "../lib/dialogs.js";
 import { h, ROLES } from "../lib/dom.js";
 import { count, time } from "../lib/format.js";
+import { forwardingCard } from "../lib/forwarding.js";
 import {
   button,
   card,
-  checkbox,
   field,
   guarded,
   heading,
@@ -96,64 +96,61 @@ function usersCard(users) {
   );
 }
 
-/** @param {Api.AlertSettings} alerts */
-function alertsCard({ settings, bytes, totals, forwarders, file }) {
+/**
+ * @param {string} title
+ * @param {string} address
+ * @param {string} about
+ */
+async function retentionCard(title, address, about) {
+  /** @type {() => Promise<Api.Retention>} */
+  const present = () => get(address);
+  const { settings, bytes, totals } = await present();
   const { stored = 0, expired = 0, bytes_lost: lost = 0 } = totals;
-  /** @param {"keep_days" | "keep_mb" | "syslog_port"} name */
+  /** @param {"keep_days" | "keep_mb"} name */
   const number = (name) => ({ type: "number", step: "any", required: true, value: settings[name] });
   return card(
-    "Alerts",
+    title,
     form(
       [
         h(
           "p.muted",
-          `${count(stored - expired)} are stored, in ${count(Math.ceil(bytes / 2 ** 20))} MB.`,
+          `${count(stored - expired)} are stored, in ${count(Math.ceil(bytes / 2 ** 20))} MB. `,
+          about,
         ),
         lost > 0 &&
-          notice(
-            `${count(lost)} bytes of the engines' logs were given up before they were stored.`,
-            "bad",
-          ),
+          notice(`${count(lost)} bytes of their logs were given up before they were stored.`, "bad"),
         h(
           ".fields",
           input("Keep for days", "keep_days", number("keep_days")),
-          input(
-            "Keep at most, in MB",
-            "keep_mb",
-            number("keep_mb"),
-            "The engines' own logs count too.",
-          ),
+          input("Keep at most, in MB", "keep_mb", number("keep_mb"), "Their logs count too."),
         ),
-        h("h3", "Forwarding"),
-        Object.entries(forwarders).map(
-          ([name, { error, behind }]) =>
-            error && notice(`${name}: ${error}. ${count(behind)} alerts wait.`, "bad"),
-        ),
-        h(
-          ".fields",
-          input("Syslog host", "syslog_host", { value: settings.syslog_host }, "Empty for none."),
-          input("Port", "syslog_port", number("syslog_port")),
-          field(
-            "Protocol",
-            select(["udp", "tcp"], { name: "syslog_protocol", value: settings.syslog_protocol }),
-          ),
-        ),
-        checkbox("Write EVE to a file, for Filebeat or Vector", "file", { checked: settings.file }),
-        h("p.muted.mono", file),
       ],
       "Save",
       async (given) => {
-        await send("PUT", "/settings/alerts", { ...given, file: "file" in given });
+        // The alerts' settings also describe two targets, which may have changed meanwhile.
+        await send("PUT", address, { ...(await present()).settings, ...given });
         toast("The settings are saved");
       },
     ),
   );
 }
 
+/** It keeps itself up to date, so it is made once. */
+const forwarding = forwardingCard();
+
 async function build() {
-  /** @type {[{users: Api.User[]}, Api.AlertSettings]} */
-  const [{ users }, alerts] = await Promise.all([get("/users"), get("/settings/alerts")]);
-  return [heading("Settings"), usersCard(users), alertsCard(alerts)];
+  /** @type {[{users: Api.User[]}, ...HTMLElement[]]} */
+  const [{ users }, ...cards] = await Promise.all([
+    get("/users"),
+    retentionCard("Alerts", "/settings/alerts", "The oldest go first."),
+    retentionCard(
+      "Records",
+      "/settings/events",
+      "These are drops and protocol records. They never push alerts out.",
+    ),
+    forwarding,
+  ]);
+  return [heading("Settings"), usersCard(users), cards];
 }
 
 page(build);

@@ -1,0 +1,1 @@
+"""Sends stored alerts and records on, to files and to syslog collectors."""
