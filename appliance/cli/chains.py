@@ -22,6 +22,7 @@ from appliance.cli.common import (
     timeout_option,
 )
 from appliance.core.text import printable
+from appliance.forwarding import health as forwarding_health
 from appliance.functions import inspection
 from appliance.functions.fronts import click_config
 from appliance.service import chains, replay, watching
@@ -115,14 +116,16 @@ def forget(name: str) -> None:
 @json_option
 def status(name: str | None, check: bool, as_json: bool) -> None:
     """Show the health and counters of live chains."""
-    found = watching.status(name)
+    found, warnings = watching.status(name), forwarding_health.warnings()
     if as_json:
-        print_json({"chains": found})
-    elif found:
+        print_json({"chains": found} | ({"warnings": warnings} if warnings else {}))
+    else:
         for chain in found:
             render.status(chain)
-    else:
-        render.out.print("No chain is up. Start one with `tandem up CHAIN`.")
+        if not found:
+            render.out.print("No chain is up. Start one with `tandem up CHAIN`.")
+        for warning in warnings:
+            render.out.print(printable(f"warning: {warning}"), style="yellow")
     if check and {chain.state for chain in found} != {"up"}:
         sys.exit(1)
 

@@ -1,7 +1,9 @@
 """What `tandem status` says of forwarding."""
 
+import os
 import time
 
+from appliance.core.errors import TandemError
 from appliance.forwarding import store, to_file
 from appliance.forwarding.store import Stored
 
@@ -34,10 +36,13 @@ def _of(target: Stored, now: float) -> list[str]:
 
 def warnings() -> list[str]:
     """It runs as root, so it makes no database: the web UI's user could not open it."""
-    if not store.path().exists():
+    if not os.access(store.path(), os.R_OK):
         return []
-    with store.connect() as db:
-        targets = store.every(db).values()
+    try:
+        with store.connect() as db:
+            targets = store.every(db).values()
+    except TandemError as error:  # the chains' status is still wanted
+        return [f"forwarding cannot be checked: {error}"]
     found = [line for each in targets for line in _of(each, time.time())]
     has_file = any(each.settings.protocol == "file" for each in targets)
     if has_file and to_file.folder().exists() and (closed := to_file.closed_folder()):
