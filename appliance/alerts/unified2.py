@@ -17,6 +17,7 @@ _PACKET = 2
 _STAMPED = 1 << 31
 _ADDRESS_LENGTHS = {7: 4, 72: 16, 99: 4, 100: 16, 104: 4, 105: 16, 111: 4, 112: 16}
 _PROTOCOLS = {1: "ICMP", 2: "IGMP", 6: "TCP", 17: "UDP", 47: "GRE", 58: "IPv6-ICMP", 132: "SCTP"}
+_EXTENSION_HEADERS = (0, 43, 60)
 _TAGGED = 2
 """The generator of the events that go with packets which a rule has only tagged."""
 
@@ -56,18 +57,25 @@ def events(file: BinaryIO) -> Iterator[Event]:
         yield event
 
 
-def _payload(frame: bytes) -> bytes:
-    """Of TCP or UDP right behind an IP header, and else nothing."""
+def _transport(frame: bytes) -> tuple[int | None, bytes]:
+    """The protocol of an IP packet, and what follows its IP headers."""
     at = 12
     while frame[at : at + 2] in (b"\x81\x00", b"\x88\xa8", b"\x91\x00"):
         at += 4
     kind, ip = frame[at : at + 2], frame[at + 2 :]
     if kind == b"\x08\x00" and len(ip) >= 20 and not int.from_bytes(ip[6:8]) & 0x1FFF:
-        protocol, rest = ip[9], ip[4 * (ip[0] & 15) : int.from_bytes(ip[2:4])]
-    elif kind == b"\x86\xdd" and len(ip) >= 40:
-        protocol, rest = ip[6], ip[40 : 40 + int.from_bytes(ip[4:6])]
-    else:
-        return b""
+        return ip[9], ip[4 * (ip[0] & 15) : int.from_bytes(ip[2:4])]
+    if kind != b"\x86\xdd" or len(ip) < 40:
+        return None, b""
+    protocol, rest = ip[6], ip[40 : 40 + int.from_bytes(ip[4:6])]
+    while protocol in _EXTENSION_HEADERS and len(rest) >= 8:
+        protocol, rest = rest[0], rest[8 * (rest[1] + 1) :]
+    return protocol, rest
+
+
+def _payload(frame: bytes) -> bytes:
+    """Of TCP or UDP, and else nothing."""
+    protocol, rest = _transport(frame)
     if protocol == 6 and len(rest) >= 20:
         return rest[4 * (rest[12] >> 4) :]
     return rest[8:] if protocol == 17 else b""
@@ -92,11 +100,14 @@ def to_eve(event: Event, signatures: dict[str, list[str]]) -> dict[str, Any] | N
         "dest_ip": ip_address(dest).exploded,
         "proto": _PROTOCOLS.get(proto, f"{proto:03}"),
     }
+    if proto == 58 and event.packets:  # Snort gives the type and the code only for IPv4
+        outermost, icmp = _transport(event.packets[0])
+        sport, dport = icmp[:2].ljust(2, b"\0") if outermost == proto else (0, 0)
     if proto in (6, 17, 132):
         eve |= {"src_port": sport, "dest_port": dport}
     elif proto in (1, 58):
         eve |= {"icmp_type": sport, "icmp_code": dport}
-    if proto not in (6, 17, 132) or sport or dport:  # or they were not read, as in a fragment
+    if proto not in (6, 17, 58, 132) or sport or dport:  # or they were not read, as in a fragment
         eve["community_id"] = community_id.of(proto, src, dest, sport, dport)
     eve["alert"] = {
         "action": "blocked" if blocked == 1 else "allowed",

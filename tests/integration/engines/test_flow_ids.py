@@ -86,7 +86,7 @@ def test_icmp_that_goes_one_way_has_the_standards_community_id(replay, tmp_path,
     packets += [six.ip(end) / ICMPv6ND_RA() for end in (CLIENT, SERVER)]
     rule = 'alert ip any any -> any any (msg:"m"; ttl:>0; sid:1;)'
     result = replay(packets, inspect_step(tmp_path, rule, engine=engine, mode="ids"))
-    assert len(result.alerts) == len(packets)
+    assert [each["icmp_type"] for each in result.alerts] == [42, 42, 134, 134]
     assert [each["community_id"] for each in result.alerts] == list(map(reference, result.alerts))
 
 
