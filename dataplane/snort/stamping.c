@@ -63,16 +63,6 @@ struct tdm_stamping *tdm_stamping_create(const char *folder, uint32_t flows)
     return NULL;
 }
 
-void tdm_stamping_destroy(struct tdm_stamping *stamping)
-{
-    if (!stamping)
-        return;
-    if (stamping->log >= 0)
-        close(stamping->log);
-    free(stamping->entries);
-    free(stamping);
-}
-
 /* The entry of the packet's flow if it has that `tag`, or else the one to give way. */
 static struct entry *entry_for(const struct tdm_stamping *stamping, const struct tdm_packet *packet,
                                uint32_t *tag)

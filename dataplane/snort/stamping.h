@@ -10,9 +10,9 @@
 
 struct tdm_stamping;
 
-/* For the logs in `folder`, and about so many flows at once. NULL if memory is short. */
+/* For the logs in `folder`, and about so many flows at once. It lasts as long as the process.
+ * NULL if memory is short. */
 struct tdm_stamping *tdm_stamping_create(const char *folder, uint32_t flows);
-void tdm_stamping_destroy(struct tdm_stamping *stamping);
 
 /* For a frame that Snort is about to be shown. */
 void tdm_stamping_note(struct tdm_stamping *stamping, const struct tdm_header *header,

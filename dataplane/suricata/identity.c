@@ -31,8 +31,8 @@ union stored_id {
 static void note_flow(ThreadVars *thread, Flow *flow, Packet *packet, void *unused)
 {
     (void)thread, (void)unused;
-    union stored_id found = {.id = tdm_suricata_frame_logged_id()};
-    if (!found.id || PKT_IS_PSEUDOPKT(packet))
+    union stored_id found = {.id = PKT_IS_PSEUDOPKT(packet) ? 0 : tdm_suricata_frame_logged_id()};
+    if (!found.id)
         return;
     FlowSetStorageById(flow, storage, found.stored);
     if (unlikely(flow->alproto == ALPROTO_FTP)) {

@@ -80,6 +80,19 @@ def test_both_sides_of_a_nat_share_a_flow_id(replay, tmp_path, engine):
     assert all(alert["community_id"] == reference(alert) for alert in result.alerts)
 
 
+def test_an_ftp_transfer_names_its_control_connection(replay, tmp_path):
+    control, data = Flow(port=21), Flow(port=4 * 256 + 1, client_port=40001)
+    passive = f"227 Entering Passive Mode ({control.hosts[1].replace('.', ',')},4,1)"
+    dialogue = ["220 Hello", "USER me", "230 Come in", "PASV", passive, "RETR needle", "150 Here"]
+    packets = control.open()
+    for number, line in enumerate(dialogue):
+        packets += control.say(CLIENT if number % 2 else SERVER, f"{line}\r\n".encode())
+    packets += [*data.open(), *data.say(SERVER, b"a needle"), *data.close(), *control.close()]
+    result = replay(packets, inspect_step(tmp_path, RULES))
+    asked, sent = result.alerts[0], result.alerts[-1]
+    assert sent["parent_id"] == asked["flow_id"] != sent["flow_id"]
+
+
 def test_icmp_that_goes_one_way_has_the_standards_community_id(replay, tmp_path, engine):
     four, six = Flow(), Flow(version=6)
     packets = [four.ip(end) / ICMP(type=42, code=1) / b"12345678" for end in (CLIENT, SERVER)]
