@@ -160,6 +160,17 @@ class Query:
         rows = (row for way in ways for row in self._db.execute(select.format(*way), values))
         return sorted(set(map(tuple, rows)), reverse=True)[:limit]
 
+    def stored_between(self, after: int, last: int) -> list[Any]:
+        """Like latest(), for those between these IDs."""
+        values = {"since": self.since, "until": self.until, "after": after, "last": last}
+        values |= self._connection
+        query = (
+            "SELECT time, id, kind FROM alerts NOT INDEXED WHERE id > :after AND id <= :last "
+            f"AND time >= :since AND time < :until AND {self._of_kind} "
+            f"AND ({' OR '.join(self._ways(values).values())})"
+        )
+        return list(map(tuple, self._db.execute(query, values)))
+
     def _sampled(self) -> list[Any]:
         if self._sample is None:
             self._sample = self.latest(COUNTED_MAX)

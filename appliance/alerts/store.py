@@ -247,6 +247,12 @@ def size_bytes(db: Connection) -> int:
     return int((pages - free) * size)
 
 
+def room_for_tables(keep_mb: int) -> int:
+    """The logs have a share, and so has the journal. Half a share is for what comes between two
+    tidyings."""
+    return int((keep_mb << 20) * (LOGS_SHARE - 2.5) / LOGS_SHARE)
+
+
 def limit_journal(db: Connection, keep_mb: int) -> None:
     db.execute(f"PRAGMA journal_size_limit = {(keep_mb << 20) // LOGS_SHARE}")
     pages = min(1000, (keep_mb << 20) // LOGS_SHARE // 4096 // 4)
@@ -271,7 +277,7 @@ def expire(db: Connection) -> None:
     oldest = int((time.time() - limits.keep_days * 86400) * SECOND)
     while count := _remove_oldest(db, oldest, BATCH):
         removed += count
-    room = (limits.keep_mb << 20) * (LOGS_SHARE - 2) // LOGS_SHARE  # and a share for the journal
+    room = room_for_tables(limits.keep_mb)
     while (size := size_bytes(db)) > room:
         held = db.execute("SELECT total(count) FROM counts WHERE span = ?", SPANS[:1]).fetchone()[0]
         if not (

@@ -1,7 +1,6 @@
 """Stores the events logs, and tells the alert store of the other side of each NAT."""
 
 from collections.abc import Callable
-from itertools import count
 
 from appliance.alerts import store as alert_store
 from appliance.core import database
@@ -25,8 +24,6 @@ class EventIngest(LogReader):
     def __init__(self, db: Connection, alerts: Connection, controller: Client) -> None:
         super().__init__(db, controller)
         self._alerts = alerts
-        self._turns = count(1)
-        self._last_turns: dict[str, int] = {}
         db.execute("PRAGMA secure_delete = FAST")  # or each page that is freed is written too
 
     def _limits(self) -> EventSettings:
@@ -61,13 +58,7 @@ class EventIngest(LogReader):
         return end < last
 
     def _priority(self, name: str) -> int:
-        return self._last_turns.get(name, 0) - FRONT_LEAD * name.endswith("/front.jsonl")
+        return super()._priority(name) - FRONT_LEAD * name.endswith("/front.jsonl")
 
     def turn(self) -> bool:
-        """It ends after one full batch, so that alerts do not wait long."""
-        more = self._translate_new_alerts()
-        for name in sorted(self.waiting(), key=self._priority):
-            self._last_turns[name] = next(self._turns)
-            if self._read(name):
-                return True
-        return more
+        return self._translate_new_alerts() | super().turn()

@@ -1,49 +1,34 @@
-"""Stores what the workers log: python -m appliance.daemon.ingest
+"""Stores what the chains log: python -m appliance.daemon.ingest
 
-A log's offset is written in the same transaction as its alerts, so each is stored once.
+Alerts come first. Other records are read only while no alert waits.
 """
 
+import fcntl
 import logging
-import os
 import signal
+import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
+from typing import IO
 
 from appliance.alerts import eve, store
 from appliance.alerts.eve import Alert
-from appliance.core import database, log
+from appliance.core import log
 from appliance.core.database import Connection
-from appliance.core.errors import NotFoundError, TandemError
+from appliance.core.errors import TandemError
 from appliance.core.rpc import Client
 from appliance.daemon import priority
+from appliance.daemon.event_ingest import EventIngest
+from appliance.daemon.log_reading import LogReader
+from appliance.events import store as event_store
 from appliance.host import web_user
 
-BATCH_BYTES = 16 << 20
-PAUSE_SECONDS, TIDY_SECONDS = 0.25, 5
-SHRUNK_SECONDS = 10
-"""A relay that was killed in mid-write cuts its log, and soon writes the same again."""
-
-_TAIL = 128
+PAUSE_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Position:
-    """How far a log has been stored."""
-
-    inode: int
-    offset: int
-    tail: str
-    """The bytes before the offset, in hex. They show if the log has been written anew."""
-
-
-def _tail(file: int, offset: int) -> str:
-    return os.pread(file, min(offset, _TAIL), max(0, offset - _TAIL)).hex()
 
 
 def confirmed(alert: Alert, failed_open: list[list[float]]) -> Alert:
@@ -58,99 +43,76 @@ def confirmed(alert: Alert, failed_open: list[list[float]]) -> Alert:
     return alert
 
 
-class Ingest:
-    def __init__(self, db: Connection, controller: Client) -> None:
-        self._db = db
-        self._controller = controller
-        self._shrunk: dict[str, float] = {}
-        db.execute("PRAGMA cache_size = -131072")
-        db.execute("PRAGMA synchronous = NORMAL")  # what a power cut undoes is read again
+class Ingest(LogReader):
+    KIND = "alerts"
 
-    def _positions(self) -> dict[str, _Position]:
-        return {name: _Position(**each) for name, each in store.fact(self._db, "logs", {}).items()}
+    def _limits(self) -> store.Settings:
+        return store.settings(self._db)
 
-    def _start(self, name: str, file: int, position: _Position | None) -> int | None:
-        """Where to read on from. None to wait."""
-        facts, first = os.fstat(file), eve.first_data(file)
-        offset = position.offset if position and position.inode == facts.st_ino else 0
-        if offset > facts.st_size:
-            since = self._shrunk.setdefault(name, time.monotonic())
-            return None if time.monotonic() - since < SHRUNK_SECONDS else first
-        self._shrunk.pop(name, None)
-        if 0 < offset < first:
-            _log.warning("%s lost %d bytes before they were stored", name, first - offset)
-            store.add_to_total(self._db, "bytes_lost", first - offset)
-        elif position and offset - _TAIL >= first and _tail(file, offset) != position.tail:
-            return first
-        return max(offset, first)
+    def _expire(self) -> bool:
+        store.expire(self._db)
+        return False
 
-    def _alerts(self, name: str, data: bytes) -> Iterator[Alert]:
-        failed_open = (
-            self._controller.call("fail_open_periods", log=name) if b'"blocked"' in data else []
-        )
+    def _alerts(self, name: str, lines: list[bytes]) -> Iterator[Alert]:
+        has_blocked = any(b'"blocked"' in line for line in lines)
+        failed_open = self._controller.call("fail_open_periods", log=name) if has_blocked else []
         chain = name.partition("/")[0]
-        for alert in eve.parse(Path(name), data.split(b"\n")[:-1]):
+        for alert in eve.parse(Path(name), lines):
             alert["chain"] = chain
             yield confirmed(alert, failed_open)
 
-    def _read(self, name: str, positions: dict[str, _Position]) -> bool:
-        file = self._controller.open("open_log", name=name)
-        try:
-            if (start := self._start(name, file, positions.get(name))) is None:
-                return False
-            data = os.pread(file, BATCH_BYTES, start)
-            end = start + (data.rfind(b"\n") + 1 or (len(data) == BATCH_BYTES) * BATCH_BYTES)
-            position = _Position(os.fstat(file).st_ino, end, _tail(file, end))
-        finally:
-            os.close(file)
-        if position == positions.get(name):
-            return False
-        found = list(self._alerts(name, data))
-        with database.transaction(self._db):
-            store.add(self._db, found)
-            after = positions | {name: position}
-            store.set_fact(self._db, "logs", {n: asdict(each) for n, each in after.items()})
-        positions[name] = position
-        return len(data) == BATCH_BYTES
+    def _prepare(self, name: str, lines: list[bytes]) -> Callable[[], int]:
+        found = list(self._alerts(name, lines))
+        return lambda: len(found) - store.add(self._db, found)
 
-    def turn(self) -> bool:
-        """True if there is more to read."""
-        sizes = self._controller.call("log_sizes")
-        positions = {name: each for name, each in self._positions().items() if name in sizes}
-        more = False
-        for name, size in sizes.items():
-            if name not in positions or size != positions[name].offset:
-                with suppress(NotFoundError):  # its chain has just gone down
-                    more |= self._read(name, positions)
+
+def _presence() -> IO[str]:
+    """The daemon holds a shared lock on it."""
+    return (web_user.folder() / "ingest.lock").open("a")
+
+
+def is_running() -> bool:
+    with _presence() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+class _Attempts:
+    """At one store, so that its failure does not stop the other."""
+
+    def __init__(self, task: str, begin: Callable[[], LogReader]) -> None:
+        self._log = log.Recurring(_log, task)
+        self._begin = begin
+        self._reader: LogReader | None = None
+
+    def work(self) -> bool:
+        try:
+            self._reader = self._reader or self._begin()
+            is_tidying = self._reader.is_untidy()
+            more = self._reader.work()
+        except (TandemError, OSError, sqlite3.DatabaseError) as error:
+            self._log.failed(error)
+            return False
+        if is_tidying:  # only such a turn tries everything
+            self._log.succeeded()
         return more
 
-    def tidy(self) -> None:
-        store.expire(self._db)
-        limits = store.settings(self._db)
-        self._controller.call(
-            "trim_logs",
-            stored={name: each.offset for name, each in self._positions().items()},
-            keep_bytes=(limits.keep_mb << 20) // store.LOGS_SHARE,
-            keep_seconds=limits.keep_days * 86400,
-        )
 
+class BothStores:
+    def __init__(self, alerts: Connection) -> None:
+        self._connections = ExitStack()
+        self._alerts = _Attempts("the alert store", lambda: Ingest(alerts, Client()))
+        self._events = _Attempts("the event store", lambda: self._of_events(alerts))
 
-def _run(db: Connection) -> None:
-    ingest, tidied = Ingest(db, Client()), 0.0
-    storing = log.Recurring(_log, "the alert store")
-    while True:
-        more = False
-        try:
-            if is_tidying := time.monotonic() - tidied > TIDY_SECONDS:
-                tidied = time.monotonic()
-                ingest.tidy()
-            more = ingest.turn()
-            if is_tidying:  # only such a turn tries everything
-                storing.succeeded()
-        except (TandemError, OSError, database.Error) as error:
-            storing.failed(error)
-        if not more:
-            time.sleep(PAUSE_SECONDS)
+    def _of_events(self, alerts: Connection) -> EventIngest:
+        return EventIngest(self._connections.enter_context(event_store.connect()), alerts, Client())
+
+    def work(self) -> bool:
+        """True if there is more to do."""
+        return self._alerts.work() or self._events.work()
 
 
 if __name__ == "__main__":
@@ -158,5 +120,9 @@ if __name__ == "__main__":
     priority.yield_to_packets()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     web_user.enter()
-    with store.connect() as connection:
-        _run(connection)
+    with _presence() as presence, store.connect() as connection:
+        fcntl.flock(presence, fcntl.LOCK_SH)
+        stores = BothStores(connection)
+        while True:
+            if not stores.work():
+                time.sleep(PAUSE_SECONDS)

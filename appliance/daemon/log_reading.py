@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import count
 from typing import ClassVar, Protocol
 
 from appliance.alerts import eve, log_files, store
@@ -17,7 +18,6 @@ from appliance.core.errors import NotFoundError
 from appliance.core.rpc import Client
 
 BATCH_BYTES = 16 << 20
-LINE_MAX = 1 << 20
 TIDY_SECONDS = 5
 PARTS = 64
 """No more than this fraction of a store's size is read at once, or between two tidyings."""
@@ -55,8 +55,11 @@ class LogReader(ABC):
         self._db = db
         self._controller = controller
         self._shrunk: dict[str, float] = {}
+        self._turns = count(1)
+        self._last_turns: dict[str, int] = {}
         self._tidied = float("-inf")
-        self._read_since_tidied = 0
+        self._read_when_tidied = 0
+        self.bytes_read = 0
         db.execute("PRAGMA cache_size = -131072")
         db.execute("PRAGMA synchronous = NORMAL")  # what a power cut undoes is read again
 
@@ -70,10 +73,6 @@ class LogReader(ABC):
     @abstractmethod
     def _expire(self) -> bool:
         """True if there may be more to remove."""
-
-    @abstractmethod
-    def turn(self) -> bool:
-        """True if there is more to read."""
 
     def _positions(self) -> dict[str, _Position]:
         return {name: _Position(**each) for name, each in store.fact(self._db, "logs", {}).items()}
@@ -103,7 +102,7 @@ class LogReader(ABC):
         return max(offset, first), max(0, first - offset)
 
     def _batch_bytes(self) -> int:
-        return min(BATCH_BYTES, max(LINE_MAX, (self._limits().keep_mb << 20) // PARTS))
+        return min(BATCH_BYTES, (self._limits().keep_mb << 20) // PARTS)
 
     def _note(self, operation: str, name: str, **more: int) -> None:
         with suppress(NotFoundError):
@@ -121,6 +120,8 @@ class LogReader(ABC):
                 return False
             start, lost = found
             data = os.pread(file, most, start)
+            if len(data) == most and b"\n" not in data:
+                data = os.pread(file, most := BATCH_BYTES, start)
             if (cut := eve.first_data(file) - start) > 0:  # meanwhile, and those lines are counted
                 if cut >= len(data):
                     return True
@@ -140,7 +141,7 @@ class LogReader(ABC):
         except BaseException:
             self._note("note_taken", name, offset=start)
             raise
-        self._read_since_tidied += length
+        self.bytes_read += lost + length
         return len(data) == most
 
     def _store(
@@ -158,6 +159,17 @@ class LogReader(ABC):
         if unreadable:
             self._note("note_unreadable", name, count=unreadable)
 
+    def _priority(self, name: str) -> int:
+        return self._last_turns.get(name, 0)
+
+    def turn(self) -> bool:
+        """It ends after one full batch, and is then true."""
+        for name in sorted(self.waiting(), key=self._priority):
+            self._last_turns[name] = next(self._turns)
+            if self._read(name):
+                return True
+        return False
+
     def tidy(self) -> bool:
         """True if there may be more to remove."""
         limits = self._limits()
@@ -174,13 +186,13 @@ class LogReader(ABC):
         """It goes by bytes too, since in a storm a few seconds can double what is on the disk."""
         return (
             time.monotonic() - self._tidied > TIDY_SECONDS
-            or self._read_since_tidied >= (self._limits().keep_mb << 20) // PARTS
+            or self.bytes_read - self._read_when_tidied >= (self._limits().keep_mb << 20) // PARTS
         )
 
     def work(self) -> bool:
         """True if there is more to do."""
         if self.is_untidy():
-            self._tidied, self._read_since_tidied = time.monotonic(), 0
+            self._tidied, self._read_when_tidied = time.monotonic(), self.bytes_read
             if self.tidy():
                 self._tidied = float("-inf")
                 return True

@@ -3,6 +3,7 @@
 import json
 import time
 from collections import Counter
+from datetime import datetime
 
 from appliance.alerts.store import SECOND, fact, limit_journal, set_fact, size_bytes
 from appliance.core import database
@@ -65,3 +66,15 @@ def streams(db: Connection) -> dict[str, StreamState]:
             last_pushed_out=last,
         )
     return found
+
+
+def warnings(db: Connection, since: float) -> list[str]:
+    """For whoever asks about the time from `since` on, if the store has been too small for that."""
+    kept_since = time.time() - store.settings(db).keep_days * 86400
+    return [
+        f"the event store is full, so it has no {name} from before "
+        f"{datetime.fromtimestamp(each.oldest or time.time()):%Y-%m-%d %H:%M:%S}. "
+        "Raise its size in Settings"
+        for name, each in streams(db).items()
+        if (each.last_pushed_out or 0) > kept_since and since < (each.oldest or time.time())
+    ]

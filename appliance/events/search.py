@@ -64,7 +64,9 @@ class EventFilter(Period):
     port: int | None = Field(default=None, ge=0, le=65535, description="At either end.")
     proto: Annotated[str, AfterValidator(_protocol)] | None = Field(default=None, max_length=16)
     reason: str | None = Field(default=None, pattern=r"^[a-z0-9_]{1,64}$", description="A drop's.")
-    step: int | None = Field(default=None, ge=1, le=255, description="Counted from 1.")
+    step: int | None = Field(
+        default=None, ge=1, le=255, description="That dropped or allowed, from 1."
+    )
     text: Annotated[str, AfterValidator(_text)] | None = Field(
         default=None,
         max_length=terms.TEXT_MAX,

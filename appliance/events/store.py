@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
 from appliance.alerts.event_logs import Event
-from appliance.alerts.store import LOGS_SHARE, SECOND, fact, set_fact
+from appliance.alerts.store import SECOND, fact, room_for_tables, set_fact
 from appliance.core import database
 from appliance.core.database import Connection
 from appliance.events import index, records, terms, translations
@@ -55,8 +55,7 @@ class EventSettings(BaseModel):
     )
 
     def room(self) -> int:
-        """For the tables. The logs have a share, and so has the journal."""
-        return (self.keep_mb << 20) * (LOGS_SHARE - 2) // LOGS_SHARE
+        return room_for_tables(self.keep_mb)
 
     def age(self) -> int:
         return int(self.keep_days * 86400 * SECOND)

@@ -125,9 +125,6 @@ def of_head(record: Record) -> list[str]:
         decision = part(record.event, record.type)
         if isinstance(reason := decision.get("reason"), str):
             found.append(REASON + reason[:64])
-        step = decision.get("step")
-    else:
-        step = record.event.get("step")
-    if isinstance(step, int):
-        found.append(f"{STEP}{step}")
+        if isinstance(step := decision.get("step"), int):
+            found.append(f"{STEP}{step}")
     return found

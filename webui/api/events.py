@@ -20,7 +20,7 @@ from appliance.events.results import (
 )
 from appliance.events.search import EventFilter, Paging
 from appliance.events.store import EventSettings
-from appliance.events.timelines import TimelineFilter
+from appliance.events.timelines import Timeline, TimelineFilter
 from webui.api.routing import bounded, route
 
 
@@ -65,7 +65,11 @@ def get_connection(chain: str, flow_id: int, query: ConnectionQuery) -> Connecti
     if not NAME.fullmatch(chain):
         raise NotFoundError("that is not a chain's name")
     with store.connect() as events, alert_store.connect() as alerts:
-        return timelines.connection(events, alerts, chain, bounded(flow_id), query, query)
+        wanted = timelines.split(query, chain=chain, flow_id=bounded(flow_id))
+        timeline = Timeline(events, alerts, *wanted)
+        return ConnectionTimeline(
+            chain=chain, flow_id=flow_id, sides=timeline.sides(chain), **timeline.page(query)
+        )
 
 
 @route("GET", "/hosts/<address>", "viewer")
@@ -77,7 +81,8 @@ def get_host(address: str, query: HostQuery) -> HostTimeline:
     except ValueError:
         raise BadInputError("address: write it like 10.1.2.3 or 2001:db8::1") from None
     with store.connect() as events, alert_store.connect() as alerts:
-        return timelines.host(events, alerts, address, query.chain, query, query)
+        wanted = timelines.split(query, address=address, chain=query.chain)
+        return HostTimeline(address=address, **Timeline(events, alerts, *wanted).page(query))
 
 
 @route("GET", "/settings/events", "admin")

@@ -45,12 +45,12 @@ def find_job(name: str) -> Job[object]:
 
 
 @quick
-def log_sizes(kind: Kind = "alerts") -> dict[str, int]:
+def log_sizes(kind: Kind) -> dict[str, int]:
     return log_files.sizes(kind)
 
 
 @quick
-def open_log(name: str, kind: Kind = "alerts") -> Descriptor:
+def open_log(name: str, kind: Kind) -> Descriptor:
     return Descriptor(log_files.open_log(name, kind))
 
 
@@ -65,9 +65,7 @@ def note_unreadable(name: str, kind: Kind, count: int) -> None:
 
 
 @quick
-def trim_logs(
-    stored: dict[str, int], keep_bytes: int, keep_seconds: float, kind: Kind = "alerts"
-) -> None:
+def trim_logs(stored: dict[str, int], keep_bytes: int, keep_seconds: float, kind: Kind) -> None:
     live = {each.record.name for each in chains.running()}
     log_files.trim(kind, stored, keep_bytes, keep_seconds, live)
     log_files.bound()  # a supervisor of the first release knows no events logs
