@@ -1,35 +1,23 @@
 """Fills a real `tandem serve` through a worker's log, and times its API over HTTP."""
 
-import http.client
 import json
-import os
 import random
-import re
-import sqlite3
-import subprocess
-import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate
-from pathlib import Path
 
 from appliance.bench import traffic
 from appliance.bench.measure import Options, Report, Run, interleave, ratio
+from appliance.bench.served import Server, serving
 from appliance.bench.traffic import Contender
-from appliance.core.errors import TandemError
-from appliance.host import commands
 
 DAYS, SIGNATURES, HOSTS = 29, 2000, 50_000
 CHUNK = 250_000
 STORM_RATE = 10_000
 """The last fifth of the alerts are stamped so many to the second."""
 
-PATIENCE_SECONDS = 600
 FILTERS = {
     "all": "",
     "default": "since=24h&acknowledged=false",
@@ -73,57 +61,7 @@ def _lines(times: list[float], chance: random.Random) -> str:
     )
 
 
-class _Server:
-    def __init__(self, state: Path, port: int) -> None:
-        self._state, self._port, self._written = state, port, 0
-        users = (sys.executable, "-P", "-m", "appliance", "users")
-        self._token = commands.run(*users, "token", "admin", "--state", str(state)).strip()
-        self.seconds("/settings/alerts", "PUT", json.dumps({"keep_mb": 1 << 20}))
-        (state / "alerts/bench").mkdir(parents=True)
-
-    def seconds(self, path: str, method: str = "GET", body: str | None = None) -> float:
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
-        started = time.monotonic()
-        with closing(http.client.HTTPConnection("127.0.0.1", self._port)) as connection:
-            connection.request(method, f"/api/v1{path}", body, headers)
-            response = connection.getresponse()
-            if (said := response.read()) and response.status != 200:
-                raise TandemError(f"{path}: {said!r}")
-        return time.monotonic() - started
-
-    def log(self, lines: str) -> None:
-        with (self._state / "alerts/bench/step1-worker1.ips.jsonl").open("a") as file:
-            file.write(lines)
-        self._written += lines.count("\n")
-
-    def catch_up(self) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        with closing(sqlite3.connect(f"file:{self._state}/web/alerts.db?mode=ro", uri=True)) as db:
-            while db.execute("SELECT max(id) FROM alerts").fetchone()[0] != self._written:
-                if time.monotonic() > deadline:
-                    raise TandemError("the alert store did not store every alert once")
-                time.sleep(0.05)
-
-
-@contextmanager
-def _serving() -> Iterator[_Server]:
-    with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
-        command = [sys.executable, "-P", "-m", "appliance", "serve", "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(
-            [*command, "--state", f"{scratch}/state"],
-            env=os.environ | {"TANDEM_RUN_DIR": f"{scratch}/run"},
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as child:
-            try:
-                if not (child.stdout and (port := re.search(r":(\d+)$", child.stdout.readline()))):
-                    raise TandemError("`tandem serve` did not start")
-                yield _Server(Path(scratch, "state"), int(port[1]))
-            finally:
-                child.terminate()
-
-
-def _fill(server: _Server, options: Options) -> list[float]:
+def _fill(server: Server, options: Options) -> list[float]:
     """Returns the alerts stored each second, for each chunk."""
     chance, now, calm = random.Random(1), time.time(), options.alerts * 4 // 5
     storm = now - (options.alerts - calm) / STORM_RATE
@@ -141,7 +79,7 @@ def _fill(server: _Server, options: Options) -> list[float]:
     return rates
 
 
-def _during_storm(server: _Server, chain: Contender, packets: int) -> Run:
+def _during_storm(server: Server, chain: Contender, packets: int) -> Run:
     tenth = _lines([time.time()] * (STORM_RATE // 10), random.Random(2))
     done = threading.Event()
 
@@ -159,7 +97,8 @@ def _during_storm(server: _Server, chain: Contender, packets: int) -> Run:
 
 
 def run(options: Options, report: Report) -> None:
-    with _serving() as server:
+    with serving() as server:
+        server.seconds("/settings/alerts", "PUT", json.dumps({"keep_mb": 1 << 20}))
         about = f"alerts stored each second, up to {options.alerts:,}"
         report.add("alerts_ingest", about, _fill(server, options))
         asks = {

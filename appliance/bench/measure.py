@@ -20,6 +20,7 @@ class Options:
     packets: int
     progress: Progress
     alerts: int = 5_000_000
+    records: int = 5_000_000
 
 
 class UnavailableError(TandemError):

@@ -47,6 +47,7 @@ def install_packages(extras: tuple[str, ...]) -> None:
     "--packets", type=click.IntRange(100_000, 10**8), default=1_000_000, show_default=True
 )
 @click.option("--alerts", type=click.IntRange(1000, 10**8), default=5_000_000, show_default=True)
+@click.option("--records", type=click.IntRange(1000, 10**8), default=5_000_000, show_default=True)
 @click.option(
     "--only", metavar="SUITE", multiple=True, help="Repeatable. `--only list` names them."
 )
@@ -56,6 +57,7 @@ def benchmark(
     rounds: int,
     packets: int,
     alerts: int,
+    records: int,
     only: tuple[str, ...],
     plot: TextIO | None,
     as_json: bool,
@@ -70,7 +72,7 @@ def benchmark(
     if unknown := [name for name in only if name not in bench.SUITES]:
         raise BadInputError(f"there is no suite {unknown[0]!r}. Use {', '.join(bench.SUITES)}")
     with progress() as show:
-        result = bench.run(only, measure.Options(rounds, packets, show, alerts))
+        result = bench.run(only, measure.Options(rounds, packets, show, alerts, records))
     (print_json if as_json else render.benchmark)(result)
     if plot:
         plot.write(drawing.svg(result))
