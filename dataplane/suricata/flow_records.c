@@ -2,6 +2,7 @@
 /* Keeps for a flow's record what the plug-in takes out of the flow while that lives. */
 #include "adapter.h"
 
+#include "flow-callbacks.h"
 #include "flow-storage.h"
 #include "output-flow.h"
 #include "util-exception-policy.h"
@@ -28,6 +29,14 @@ static int restore(ThreadVars *thread, void *data, Flow *flow)
     return 0;
 }
 
+/* Suricata leaves these set when it uses a flow's memory again. The new flow's record would have
+ * them, and its first packet would be taken for one on which a parser has failed. */
+static void forget_exceptions(ThreadVars *thread, Flow *flow, const Packet *packet, void *unused)
+{
+    (void)thread, (void)packet, (void)unused;
+    flow->applied_exception_policy = 0;
+}
+
 static TmEcode thread_init(ThreadVars *thread, const void *unused, void **data)
 {
     (void)thread, (void)unused;
@@ -42,6 +51,8 @@ static void free_nothing(void *stored)
 
 bool tdm_suricata_flow_records_register(void)
 {
+    if (!SCFlowRegisterInitCallback(forget_exceptions, NULL))
+        return false;
     logs_flows = tdm_suricata_is_set("tandem.log-flows");
     if (!logs_flows)
         return true;

@@ -101,6 +101,7 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     inspect->overload_open = overload_open;
     inspect->resumes = !json_is_false(json_object_get(config, "resume"));
     inspect->offloads = !json_is_false(json_object_get(config, "offload"));
+    inspect->whole_flows = json_is_true(json_object_get(config, "whole_flows"));
     inspect->timeout_ns = (uint64_t)timeout_ms * TDM_MILLISECOND;
     inspect->failover_ns = (uint64_t)(failover_ms > 0 ? failover_ms : timeout_ms) * TDM_MILLISECOND;
     inspect->metadata = metadata;

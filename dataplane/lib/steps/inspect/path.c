@@ -204,7 +204,8 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
         return true;
     }
 
-    if (cached != TDM_BLOCK && channel->up && tdm_inspect_submit(inspect, channel, buffer, state)) {
+    bool shown = cached != TDM_BLOCK || inspect->whole_flows;
+    if (shown && channel->up && tdm_inspect_submit(inspect, channel, buffer, state)) {
         tdm_chain_count_path(chain, buffer, TDM_PATH_ENGINE);
         return false;
     }
