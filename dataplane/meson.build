@@ -67,6 +67,8 @@ executable('tandem-front', 'front/main.c',
            dependencies: front, install: true, install_dir: destination)
 executable('tandem-record', 'recorder/main.c', 'recorder/rotation.c',
            dependencies: tandem, install: true, install_dir: destination)
+executable('tandem-capture', 'recorder/capture_main.c', 'recorder/rolling.c', 'recorder/segment.c',
+           dependencies: tandem, install: true, install_dir: destination)
 executable('tandem-try-monitor', 'front/try_monitor.c', link_with: chain_library,
            dependencies: tandem, install: true, install_dir: destination)
 executable('tandem-feed', 'replay/main.c', 'replay/planner.c', 'replay/window.c',

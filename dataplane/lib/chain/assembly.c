@@ -1,6 +1,7 @@
 /* Makes a chain's steps from their configuration, at the start and at each edit. */
 #include "base/clock.h"
 #include "chain/attribution.h"
+#include "chain/capturing.h"
 #include "chain/checksums.h"
 #include "chain/neighbours.h"
 #include "chain/offload.h"
@@ -24,6 +25,7 @@ struct tdm_edit {
     /* Those that are freed with the edit: the new ones, and after its commit the old ones. */
     struct tdm_step *unused[TDM_STEPS_MAX];
     unsigned unused_count;
+    struct tdm_capturing *capturing; /* likewise */
 };
 
 static const struct tdm_step_kind *kind_named(const char *name)
@@ -54,7 +56,7 @@ static const struct tdm_step_kind *kind_of(const json_t *config)
 static unsigned mbufs_for_steps(const json_t *config)
 {
     const json_t *steps = json_object_get(config, "steps");
-    unsigned count = 0;
+    unsigned count = json_object_get(config, "capture") ? TDM_CAPTURING_MBUFS : 0;
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const struct tdm_step_kind *kind = kind_of(json_array_get(steps, i));
         if (kind)
@@ -344,7 +346,9 @@ struct tdm_edit *tdm_edit_prepare(struct tdm_chain *chain, const json_t *config,
     }
     edit->chain = chain;
     edit->config = json_incref((json_t *)config);
-    if (draft_steps(edit, config, error))
+    const json_t *capture = json_object_get(config, "capture");
+    if (draft_steps(edit, config, error) &&
+        (!capture || (edit->capturing = tdm_capturing_create(chain, capture, error))))
         return edit;
     tdm_edit_destroy(edit);
     return NULL;
@@ -370,6 +374,7 @@ bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
         return false;
     edit->unused_count = 0;
     swap_steps(edit);
+    edit->capturing = tdm_capturing_apply(chain, edit->capturing);
     tdm_chain_recall_flows(chain);
     chain->shares_uplink = json_is_true(json_object_get(edit->config, "shares_uplink"));
     unsigned wanted = RTE_MAX(mbufs_for_steps(edit->config), 1u);
@@ -382,6 +387,7 @@ void tdm_edit_destroy(struct tdm_edit *edit)
 {
     for (unsigned i = 0; i < edit->unused_count; i++)
         free_step(edit->unused[i]);
+    tdm_capturing_destroy(edit->capturing);
     json_decref(edit->config);
     free(edit);
 }
@@ -460,6 +466,7 @@ void tdm_chain_destroy(struct tdm_chain *chain)
         next = buffer->next_follower;
         rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
     }
+    tdm_capturing_destroy(chain->capturing);
     tdm_offload_destroy(chain->offload);
     tdm_blocklist_destroy(chain->blocklist);
     tdm_neighbours_destroy(chain->neighbours);

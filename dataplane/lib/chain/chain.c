@@ -2,6 +2,7 @@
 
 #include <rte_ethdev.h>
 
+#include "chain/capturing.h"
 #include "chain/checksums.h"
 #include "chain/local.h"
 #include "chain/offload.h"
@@ -71,19 +72,17 @@ static unsigned leading_run(struct tdm_buffer *const *buffers, unsigned count)
     return run;
 }
 
-/* A flow is chosen as its first packet would be. Where a connection's opening was missed, either
- * end may have opened it. */
-static bool fits(const struct tdm_step *step, const struct tdm_buffer *buffer,
-                 struct tdm_flow *flow)
+/* Where a connection's opening was missed, either end may have opened it. */
+bool tdm_chain_fits(const struct tdm_acl *match, const struct tdm_buffer *buffer,
+                    const struct tdm_flow *flow)
 {
     const struct tdm_packet *packet = &buffer->packet;
     bool answer = flow && buffer->track.sender != flow->initiator;
     bool unsure = tdm_packet_is_tcp(packet) && !(tdm_packet_tcp_flags(packet) & TDM_TCP_SYN);
     uint32_t rule = 0;
     if (!answer || unsure)
-        tdm_acl_match(step->match, &packet, 1, buffer->side, &rule);
-    return rule ||
-           ((answer || unsure) && tdm_acl_match_reversed(step->match, packet, buffer->side));
+        tdm_acl_match(match, &packet, 1, buffer->side, &rule);
+    return rule || ((answer || unsure) && tdm_acl_match_reversed(match, packet, buffer->side));
 }
 
 static bool sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
@@ -100,8 +99,8 @@ static bool sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
     if (!(buffer->packet.flags & TDM_P_IP))
         return false;
     if (buffer->track.flags & (TDM_T_RELATED | TDM_T_STRAY))
-        return fits(step, buffer, NULL) || (flow && step->kind->guards);
-    bool chosen = fits(step, buffer, flow);
+        return tdm_chain_fits(step->match, buffer, NULL) || (flow && step->kind->guards);
+    bool chosen = tdm_chain_fits(step->match, buffer, flow);
     if (flow) {
         flow->decided |= bit;
         flow->chosen = chosen ? flow->chosen | bit : flow->chosen & (uint8_t)~bit;
@@ -223,8 +222,11 @@ static enum tdm_side side_for_tracking(const struct tdm_chain *chain,
 
 void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_buffer *buffer)
 {
+    uint64_t earlier = buffer->track.flow.id;
     tdm_tracker_track_one(&chain->tracker, &buffer->packet, &buffer->track,
                           side_for_tracking(chain, buffer));
+    if (chain->capturing && buffer->track.flow.id != earlier)
+        tdm_capturing_add(chain->capturing, &buffer, 1);
 }
 
 unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
@@ -248,6 +250,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
         tdm_checksums_admit(chain, buffer);
         enum tdm_drop reason = screens ? screen(chain, buffer) : TDM_DROP_NONE;
         if (reason != TDM_DROP_NONE) {
+            if (chain->capturing)
+                tdm_capturing_add_untracked(chain->capturing, buffer);
             tdm_chain_drop(chain, buffer, reason);
             continue;
         }
@@ -258,6 +262,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
     if (kept)
         tdm_tracker_track(&chain->tracker, packets, tracks, kept,
                           side_for_tracking(chain, *buffers));
+    if (chain->capturing)
+        tdm_capturing_add(chain->capturing, buffers, kept);
     if (chain->offload)
         tdm_offload_arrived(chain->offload, buffers, kept);
     return kept;
@@ -312,6 +318,8 @@ static struct tdm_buffer *make_buffer(struct tdm_step *step, struct rte_mbuf *fr
     buffer->track.sender = cause->track.sender ^ (side != cause->side);
     buffer->track.flags = tdm_packet_is_icmp_error(&buffer->packet) ? TDM_T_RELATED : 0;
     step->chain->packets_made++;
+    if (step->chain->capturing)
+        tdm_capturing_add_made(step->chain->capturing, buffer, cause);
     return buffer;
 }
 
@@ -345,6 +353,8 @@ void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len,
     struct tdm_buffer *buffer = tdm_buffer_start(mbuf, !to, cause ? cause->time_ns : chain->time_ns,
                                                  cause ? cause->tag : 0);
     buffer->flags = TDM_B_MADE;
+    if (chain->capturing)
+        tdm_capturing_add_made(chain->capturing, buffer, cause);
     tdm_chain_leave(chain, &buffer, 1);
 }
 
@@ -389,6 +399,8 @@ static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf, uint64_t now
         return false;
     if (header.path == TDM_PATH_OFFLOADER)
         return chain->offload && tdm_offload_receive(chain->offload, &header, mbuf, now_ns);
+    if (header.path == TDM_PATH_CAPTURE)
+        return chain->capturing && tdm_capturing_receive(chain->capturing, &header, mbuf);
     uint32_t slot = (header.path >> 8) - 1;
     if (slot >= TDM_STEPS_MAX)
         return false;
@@ -429,6 +441,8 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
         tdm_chain_run_kept(chain);
     if (chain->leaving_count)
         tdm_chain_poll_leaving(chain, now_ns);
+    if (chain->capturing)
+        tdm_capturing_poll(chain->capturing, now_ns);
     if (chain->offload)
         answered |= tdm_offload_poll(chain->offload, now_ns);
     return answered;
@@ -438,6 +452,8 @@ void tdm_chain_finish(struct tdm_chain *chain)
 {
     if (chain->offload)
         tdm_offload_finish(chain->offload);
+    if (chain->capturing)
+        tdm_capturing_finish(chain->capturing);
     for (unsigned i = 0; i < chain->step_count; i++) {
         if (chain->steps[i]->kind->finish)
             chain->steps[i]->kind->finish(chain->steps[i]);
@@ -463,6 +479,7 @@ bool tdm_chain_congested(const struct tdm_chain *chain)
 bool tdm_chain_busy(const struct tdm_chain *chain)
 {
     return heaviest_load(chain) != TDM_STEP_EMPTY ||
+           (chain->capturing && tdm_capturing_busy(chain->capturing)) ||
            (chain->offload && tdm_offload_busy(chain->offload));
 }
 

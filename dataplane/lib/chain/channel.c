@@ -114,7 +114,7 @@ bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_buffer *buffer,
         queue_ends(channel);
     if (tdm_channel_count(channel) >= channel->chain->queue_limit)
         return false;
-    address(channel, header, TDM_KIND_FRAME);
+    address(channel, header, header->kind ? header->kind : TDM_KIND_FRAME);
     header->flags |= pace(channel);
     tdm_header_write((uint8_t *)rte_pktmbuf_prepend(tdm_buffer_mbuf(buffer), TDM_HEADER_LEN),
                      header);

@@ -64,7 +64,8 @@ static inline struct tdm_buffer *tdm_channel_buffer(const struct tdm_channel *ch
                : NULL;
 }
 
-/* Queues a frame, and fills in the header's path, kind and number. False if the queue is full. */
+/* Queues a frame, and fills in the header's path and number, and its kind unless it has one. False
+ * if the queue is full. */
 bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_buffer *buffer,
                         struct tdm_header *header);
 

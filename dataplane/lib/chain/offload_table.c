@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "chain/capturing.h"
 #include "chain/neighbours.h"
 #include "match/blocklist.h"
 
@@ -36,7 +37,8 @@ static bool are_steps_done(const struct tdm_chain *chain, struct tdm_flow *flow)
 bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow)
 {
     return (flow->state == TDM_FLOW_ESTABLISHED || flow->state == TDM_FLOW_ANSWERED) &&
-           !flow->local && !chain->sweep.running && are_steps_done(chain, flow);
+           !flow->local && !chain->sweep.running && are_steps_done(chain, flow) &&
+           (!chain->capturing || tdm_capturing_done_with(chain->capturing, flow));
 }
 
 struct entry *tdm_offload_add_entry(struct tdm_offload *offload, struct tdm_flow *flow)

@@ -3,6 +3,7 @@
 
 #include "base/control.h"
 #include "base/packed_counts.h"
+#include "chain/capturing.h"
 #include "chain/offload.h"
 #include "flow/identity.h"
 #include "match/blocklist.h"
@@ -77,6 +78,8 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
     json_object_set_new(out, "paths", report_paths(chain));
     if (chain->offload)
         json_object_set_new(out, "offload", tdm_offload_report(chain->offload));
+    if (chain->capturing)
+        json_object_set_new(out, "capture", tdm_capturing_report(chain->capturing));
     json_object_set_new(out, "flows", report_table(chain->tracker.flows));
     json_object_set_new(out, "steps", steps);
     return out;

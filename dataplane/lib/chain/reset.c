@@ -1,5 +1,7 @@
 #include "chain/reset.h"
 
+#include "chain/capturing.h"
+
 static struct rte_mbuf *mbuf_of(const struct tdm_chain *chain, const uint8_t *frame, uint32_t len)
 {
     struct rte_mbuf *mbuf = len ? rte_pktmbuf_alloc(chain->host.pool) : NULL;
@@ -30,6 +32,8 @@ bool tdm_step_answer_sender(struct tdm_step *step, const struct tdm_buffer *buff
     answer->track.flags = tdm_packet_is_icmp_error(&answer->packet) ? TDM_T_RELATED : 0;
     step->chain->packets_made++;
     tdm_chain_turn_round(step->chain, answer);
+    if (step->chain->capturing)
+        tdm_capturing_add_made(step->chain->capturing, answer, buffer);
     return true;
 }
 

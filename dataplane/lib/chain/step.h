@@ -152,6 +152,7 @@ struct tdm_chain {
     uint32_t arp_heard;                /* changes whenever it may have learnt something */
     struct tdm_offload *offload;       /* NULL if the switch has no offloader */
     struct tdm_blocking_rule *blocking_rules; /* see chain/attribution.h */
+    struct tdm_capturing *capturing;          /* NULL without a rolling capture */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_messages;
@@ -221,6 +222,10 @@ void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_buffer *buffer);
 
 /* Sends a packet back the way that it came, as one from the other side with a flow of its own. */
 void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer);
+
+/* Whether the packet's flow, which may be NULL, fits these patterns as its first packet would. */
+bool tdm_chain_fits(const struct tdm_acl *match, const struct tdm_buffer *buffer,
+                    const struct tdm_flow *flow);
 
 /* Whether a step that lies beyond `step` on the packet's way denies it, as it is addressed now. */
 bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_buffer *buffer);

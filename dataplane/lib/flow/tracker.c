@@ -160,14 +160,14 @@ static __rte_always_inline bool prepare(const struct tdm_packet *packet, struct 
     return keyed;
 }
 
-/* The flow that a packet would go on with. It is not counted there. */
-static struct tdm_track peek(struct tdm_tracker *tracker, const struct tdm_packet *packet)
+struct tdm_track tdm_tracker_peek(struct tdm_tracker *tracker, const struct tdm_packet *packet)
 {
     struct tdm_flow_key key;
     struct tdm_track track;
     if (prepare(packet, &key, &track) && !tdm_flow_is_opener(packet)) {
         struct tdm_flow *found = tdm_flow_table_find(tracker->flows, &key);
         attach(&track, tdm_flow_table_check(tracker->flows, found, tracker->now), tracker->now);
+        track.sender ^= by_swapped_alias(tracker, track.flow.flow, &key);
     } else if (packet->flags & TDM_P_TAIL) {
         track_tail(tracker, packet, &track);
     }
@@ -176,13 +176,13 @@ static struct tdm_track peek(struct tdm_tracker *tracker, const struct tdm_packe
 
 bool tdm_tracker_has_local_flow(struct tdm_tracker *tracker, const struct tdm_packet *packet)
 {
-    const struct tdm_flow *flow = peek(tracker, packet).flow.flow;
+    const struct tdm_flow *flow = tdm_tracker_peek(tracker, packet).flow.flow;
     return flow && flow->local;
 }
 
 bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_packet *packet)
 {
-    struct tdm_track track = peek(tracker, packet);
+    struct tdm_track track = tdm_tracker_peek(tracker, packet);
     const struct tdm_flow *flow = track.flow.flow;
     return flow && !flow->alias_link && stands_outside(flow, track.sender) &&
            (flow->local || !(flow->heard & (1u << track.sender)));

@@ -43,6 +43,9 @@ void tdm_tracker_cleanup(struct tdm_tracker *tracker);
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
                        struct tdm_track *const *tracks, unsigned count, enum tdm_side side);
 
+/* The flow that a packet that is not yet tracked would go on with. It is not counted there. */
+struct tdm_track tdm_tracker_peek(struct tdm_tracker *tracker, const struct tdm_packet *packet);
+
 /* Whether a packet that is not yet tracked goes on with a flow between two inside ports. */
 bool tdm_tracker_has_local_flow(struct tdm_tracker *tracker, const struct tdm_packet *packet);
 

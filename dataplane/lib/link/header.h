@@ -15,9 +15,9 @@ enum {
 /* NSH service indexes. */
 enum { TDM_INDEX_REQUEST = 255, TDM_INDEX_ANSWER = 254 };
 
-/* The NSH paths from the front end to `replay` and to the switch's offloader. A worker's is
- * tdm_header_path(). */
-enum { TDM_PATH_REPLAY = 1, TDM_PATH_OFFLOADER = 2 };
+/* The NSH paths from the front end to `replay`, to the switch's offloader and to the recorder of
+ * the rolling capture. A worker's is tdm_header_path(). */
+enum { TDM_PATH_REPLAY = 1, TDM_PATH_OFFLOADER = 2, TDM_PATH_CAPTURE = 3 };
 
 enum tdm_kind {
     TDM_KIND_FRAME = 1,
@@ -34,7 +34,8 @@ enum tdm_kind {
     /* See link/offload_message.h. */
     TDM_KIND_ORDERS = 12,
     TDM_KIND_TALLIES = 13,
-    TDM_KIND_OFFER = 14, /* the offloader's answer to a heartbeat */
+    TDM_KIND_OFFER = 14,    /* the offloader's answer to a heartbeat */
+    TDM_KIND_CAPTURED = 15, /* see link/captured.h */
 };
 
 enum tdm_header_flag {

@@ -290,6 +290,9 @@ static struct tdm_verdict serve_request(struct tdm_worker *worker)
             forget_flow(worker);
     } else if (request->kind == TDM_KIND_TEXT && worker->engine.text) {
         worker->engine.text(worker->engine.context, request, body, len);
+    } else if (request->kind == TDM_KIND_CAPTURED && worker->engine.captured) {
+        if (!worker->engine.captured(worker->engine.context, body, len))
+            verdict.action = TDM_DROP;
     } else if (request->kind == TDM_KIND_FLOW_END) {
         for (uint32_t at = 0; at < len; at += TDM_FLOW_END_LEN) {
             struct tdm_flow_end end;

@@ -25,6 +25,8 @@ struct tdm_engine {
     /* Optional. Takes the lines that a monitor has logged. */
     void (*text)(void *context, const struct tdm_header *header, const uint8_t *lines,
                  uint32_t len);
+    /* Optional. Takes packets for the rolling capture. False if they are lost. */
+    bool (*captured)(void *context, const uint8_t *body, uint32_t len);
     /* For an engine that lets flows go. It is never 0, and changes with the rules, but not during
      * tdm_worker_poll(). The front end then shows it those flows again. */
     uint32_t (*rules_edition)(void *context);
