@@ -67,7 +67,9 @@ executable('tandem-front', 'front/main.c',
            dependencies: front, install: true, install_dir: destination)
 executable('tandem-record', 'recorder/main.c', 'recorder/rotation.c',
            dependencies: tandem, install: true, install_dir: destination)
-executable('tandem-capture', 'recorder/capture_main.c', 'recorder/rolling.c', 'recorder/segment.c',
+rolling_library = static_library('rolling', 'recorder/rolling.c', 'recorder/segment.c',
+                                 include_directories: headers, dependencies: library_needs)
+executable('tandem-capture', 'recorder/capture_main.c', link_with: rolling_library,
            dependencies: tandem, install: true, install_dir: destination)
 executable('tandem-try-monitor', 'front/try_monitor.c', link_with: chain_library,
            dependencies: tandem, install: true, install_dir: destination)

@@ -29,7 +29,7 @@ class Capture(Model):
     connection_kb: int | None = Field(
         default=None,
         ge=1,
-        le=1 << 30,
+        le=2 << 20,
         description="Only so much of each connection is captured. By default, all of it.",
     )
     match: Patterns = Field(

@@ -21,7 +21,7 @@ probe = shared_module('probe', 'support/probe.c', name_prefix: '', include_direc
 
 foreach name : unit_tests
   program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../replay',
-                       link_with: support, dependencies: test_dependencies,
+                       link_with: [support, rolling_library], dependencies: test_dependencies,
                        c_args: '-Wno-missing-field-initializers')
   test(name, program, suite: 'unit', env: fatal_findings, timeout: 300,
        workdir: meson.project_build_root(), depends: [probe, monitor_examples])

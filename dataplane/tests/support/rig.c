@@ -104,6 +104,7 @@ static void add_worker(uint32_t path, const json_t *step)
     struct link *link = &links[link_count++];
     link->path = path;
     struct tdm_engine engine = scripted_engine(&link->worker);
+    engine.captured = rig.recorder;
     const char *kind = json_string_value(json_object_get(step, "link"));
     link->worker = kind && strcmp(kind, "ring") == 0 ? tdm_worker_attach(path, engine, &error)
                                                      : tdm_worker_create(link->port, pool, engine);
@@ -118,6 +119,8 @@ static void add_workers(json_t *const *steps)
             add_worker(tdm_header_path(slot ? (unsigned)json_integer_value(slot) : step, i),
                        steps[step]);
     }
+    if (rig.capture)
+        add_worker(TDM_PATH_CAPTURE, NULL);
 }
 
 json_t *rig_step(const char *format, ...)
@@ -147,6 +150,8 @@ static json_t *config_of(json_t *const *steps)
                   "spare_mbufs", 4096, "steps");
     for (unsigned step = 0; steps[step]; step++)
         json_array_append_new(json_object_get(config, "steps"), steps[step]);
+    if (rig.capture)
+        json_object_set_new(config, "capture", rig_step("{%s}", rig.capture));
     return config;
 }
 

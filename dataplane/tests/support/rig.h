@@ -47,6 +47,9 @@ extern struct rig {
     const char *checkpoint; /* likewise */
     /* Likewise. It is given the messages for the switch's offloader. */
     void (*offloader)(const struct tdm_message *message);
+    /* The members of "capture", for rig_start() and each rig_edit(), and what takes its packets. */
+    const char *capture;
+    bool (*recorder)(void *context, const uint8_t *body, uint32_t len);
     tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
     unsigned hung;                        /* a bit for each one that alone does so */
