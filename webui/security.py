@@ -98,11 +98,17 @@ def _authorise() -> ResponseReturnValue | None:
     return None
 
 
+def audit_reading() -> None:
+    """Have this request audited, although it changes nothing."""
+    g.audited_reading = True
+
+
 def _audit(status: int) -> None:
     view = current_app.view_functions.get(str(request.endpoint))
     who = identity()
     name = g.get("audited_as") or (who and who.name)
-    if not name or request.method in ("GET", "HEAD", "OPTIONS") or not getattr(view, "audited", 0):
+    only_reads = request.method in ("GET", "HEAD", "OPTIONS") and "audited_reading" not in g
+    if not name or only_reads or not getattr(view, "audited", 0):
         return
     given = g.get("audit_detail", {}) | request.args.to_dict()
     detail = {key: value for key, value in given.items() if key not in _UNAUDITED}

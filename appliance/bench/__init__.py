@@ -7,6 +7,7 @@ from functools import partial
 
 from appliance.bench import (
     alert_store,
+    capture,
     failover,
     front_end,
     kernel_tcp,
@@ -42,6 +43,7 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "failover": failover.run,
     "live_change": live_change.run,
     "rule_change": rule_change.run,
+    "capture": capture.run,
     "flow_growth": small_packets.flow_growth,
     "rule_growth": mixes.rule_growth,
     "snort_paths": snort_paths.run,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from typing import Any, Literal
 
+from appliance.chain import capture
 from appliance.chain.model import Chain
 from appliance.chain.ports import Ports, is_interface, side_of
 from tandem_ovs import offloader
@@ -12,10 +13,13 @@ from tandem_ovs.steering import Link, ServicePath, Tap, Wire
 
 FRONT = "front"
 FEEDER = "feeder"
+CAPTURE = "capture"
+"""The recorder of the rolling capture."""
 
 SPARE_MBUFS, SPARE_MB = 4096, 24
 """What a live front end keeps for the steps that edits add."""
 
+_CAPTURE_PATH = 3
 _MBUF_KB = 10
 _FLOW_BYTES = 256
 
@@ -103,6 +107,9 @@ def _front(chain: Chain, roles: list[str], layout: list[Placement]) -> Function:
     if live and chain.ports and chain.ports.shares_uplink:
         config["shares_uplink"] = True
     mbufs = 10240 + sum(step.mbufs() for step in steps) + (SPARE_MBUFS if live else 0)
+    if live and chain.capture:
+        config["capture"] = chain.capture.front_config(chain)
+        mbufs += capture.MBUFS
     memory_mb = _memory_mb(mbufs, chain.max_flows) + sum(step.tables_mb(chain) for step in steps)
     return Function(
         FRONT,
@@ -194,13 +201,20 @@ def live(chain: Chain, layout: list[Placement] | None = None, has_offloader: boo
             name = f"tap{place.slot + 1}"
             plan.taps[name] = port
             plan.links.append(Tap(_path(place.slot), f"{FRONT}-workers", name))
+    if chain.capture:
+        config = {"port": device(CAPTURE), "size_mb": chain.capture.size_mb}
+        plan.functions.append(Function(CAPTURE, [CAPTURE], _memory_mb(4096), config, records=True))
+        plan.links.append(ServicePath(_CAPTURE_PATH, f"{FRONT}-workers", CAPTURE))
     if offloads:
         _add_offloader(plan, chain, vlans)
     return plan
 
 
 def replay(chain: Chain, job: dict[str, Any]) -> Plan:
-    """The same chain with a feeder in place of its edges, and no taps. `job` names the files."""
+    """The same chain with a feeder in place of its edges, and with no taps and no rolling capture.
+
+    `job` names the files.
+    """
     plan = _around_front(chain, ["replay"], None)
     # enum tdm_wait. Only an ips step delays a packet. A firewall beside one needs to see a flow's
     # opening first, and a second engine, a monitor or a recorder needs every packet in order.

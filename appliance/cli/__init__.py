@@ -5,13 +5,35 @@ import os
 import signal
 import sys
 
-from appliance.cli import backups, chains, engines, forwarding, hosts, render, rules, steps, web
+from appliance.cli import (
+    backups,
+    capture,
+    chains,
+    engines,
+    forwarding,
+    hosts,
+    render,
+    rules,
+    steps,
+    web,
+)
 from appliance.cli.common import tandem
 from appliance.core.errors import TandemError
 from appliance.host.processes import INTERRUPTS
 from tandem_ovs.switch import SwitchError
 
-__all__ = ["backups", "chains", "engines", "forwarding", "hosts", "main", "rules", "steps", "web"]
+__all__ = [
+    "backups",
+    "capture",
+    "chains",
+    "engines",
+    "forwarding",
+    "hosts",
+    "main",
+    "rules",
+    "steps",
+    "web",
+]
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 

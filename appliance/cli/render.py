@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from appliance.chain.replies import Account
 from appliance.chain.steps.status import Worker, counts
 from appliance.core.text import printable
 from appliance.images.manifest import Manifest
-from appliance.runtime.status import ChainStatus, Flow
+from appliance.runtime.status import CaptureStatus, ChainStatus, Flow
 from appliance.service.doctor import Finding
 
 if TYPE_CHECKING:  # other commands start sooner without it
@@ -106,6 +107,17 @@ def _loaded_rules(workers: list[Worker]) -> None:
             out.print(f"  rules     {worker.name} runs {rules.digest}{sets}{state}")
 
 
+def _capture(capture: CaptureStatus) -> None:
+    line = f"{capture.packets:,} packets, {capture.missed:,} missed"
+    if capture.connections_cut:
+        line += f", {capture.connections_cut:,} connections cut"
+    if capture.disk_bytes is not None:
+        line += f"; {capture.disk_bytes >> 20:,} MB of {capture.size_mb:,}"
+    if capture.since:
+        line += f", back to {datetime.fromtimestamp(capture.since).astimezone():%Y-%m-%d %H:%M:%S}"
+    out.print(f"  capture   {line}")
+
+
 def status(chain: ChainStatus) -> None:
     named = [f"{port} ({side})" for side, port in chain.ports.items()]
     ports = " and ".join(filter(None, (", ".join(named[:-1]), *named[-1:])))
@@ -138,6 +150,8 @@ def status(chain: ChainStatus) -> None:
     if chain.has_counters:
         account(chain)
         _loaded_rules(chain.workers())
+    if chain.capture:
+        _capture(chain.capture)
 
 
 def _endpoint(record: dict[str, Any], end: str) -> str:

@@ -49,6 +49,7 @@ def guest_mb(file: ChainFile, function: Function) -> int:
         return steps[function.step].engine_guest_mb(SYSTEM_MB) + dpdk_mb(function)
     saved = saved_flows.most_bytes(file.chain.max_flows) >> 20
     heap = EDITS_MB + sum(step.heap_mb() for step in steps)
+    heap += file.chain.capture.heap_mb(file.chain) if file.chain.capture else 0
     return SYSTEM_MB + heap + saved + dpdk_mb(function)
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from appliance.alerts import eve, event_logs
+from appliance.capture import folders
 from appliance.chain.chainfile import ChainFile
-from appliance.chain.plan import FEEDER, FRONT, Function, Plan
+from appliance.chain.plan import CAPTURE, FEEDER, FRONT, Function, Plan
 from appliance.core import files, paths, progress, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
@@ -21,7 +22,16 @@ from appliance.functions.engines.report import RuleReport
 from appliance.functions.invocation import Invocation
 from appliance.host import commands, native, processes
 from appliance.host.processes import Program
-from appliance.runtime import allocation, choice, counters, dpdk, front_files, reservations, seal
+from appliance.runtime import (
+    allocation,
+    choice,
+    counters,
+    dpdk,
+    front_files,
+    reservations,
+    rolling_capture,
+    seal,
+)
 from appliance.runtime.allocation import Allocation, Request
 from appliance.runtime.cores import Cores
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
@@ -160,6 +170,8 @@ class Launcher:
         self._working = True
         warnings = self._review_rules(list(self._engines))
         self.instance.record.rules = self.reports
+        if self._capture():
+            warnings += rolling_capture.warnings_of_front(self.instance)
         return [*map(str, self._runtime.warnings), *self._placement_warnings(), *warnings]
 
     def add(self, functions: list[Function], engines: list[int], alerts_folder: Path) -> list[str]:
@@ -217,6 +229,17 @@ class Launcher:
         record = self.instance.record
         record.programs = [programs.get(each.name, each) for each in record.programs]
         front_files.remove_unused(config)
+
+    def _capture(self) -> Function | None:
+        return next((each for each in self._plan.functions if each.name == CAPTURE), None)
+
+    def fit_capture(self) -> list[str]:
+        """Give a live chain's rolling capture the plan's size. Returns warnings."""
+        if not (recorder := self._capture()):
+            return []
+        self._write_config(self._place(recorder, None), CAPTURE)
+        warnings = rolling_capture.resize(self.instance, recorder.config["size_mb"])
+        return warnings + rolling_capture.warnings_of_front(self.instance)
 
     def _front_invocation(self, config: Path) -> Invocation:
         command = self._front.command(config, self._runtime.path_map(self.instance, FRONT))
@@ -324,9 +347,9 @@ class Launcher:
             raise self._file.error(where, f"{folder}: {error.strerror}. Name another") from None
         return folder
 
-    def _with_folder(self, recorder: Function, index: int) -> Function:
+    def _with_folder(self, recorder: Function, folder: Path) -> Function:
         link = self.instance.folder / f"{recorder.name}.folder"  # its path need not be UTF-8
-        files.link(link, self._make_records_folder(index))
+        files.link(link, folder)
         return replace(recorder, config=recorder.config | {"folder": str(link)})
 
     def _with_files(self, front: Function) -> Function:
@@ -358,7 +381,9 @@ class Launcher:
         if function.name == FRONT:
             function = self._with_files(function)
         elif function.records and function.step is not None:
-            function = self._with_folder(function, function.step)
+            function = self._with_folder(function, self._make_records_folder(function.step))
+        elif function.name == CAPTURE:
+            function = self._with_folder(function, folders.make(self._file.chain.name))
         cpus = self.instance.record.cpus
         threads = tuple(map(cpus.get, function.threads))
         # The first release noted no function's own memory.
@@ -412,7 +437,8 @@ class Launcher:
             elif name == FRONT:
                 invocation = self._front_invocation(config)
             elif function.records:
-                invocation = Invocation([str(native.path("tandem-record")), str(config)])
+                recorder = native.path("tandem-capture" if name == CAPTURE else "tandem-record")
+                invocation = Invocation([str(recorder), str(config)])
             else:
                 invocation = Invocation([str(native.path("tandem-feed")), "run", str(config)])
             for program in runtime.programs(instance, place, invocation):
@@ -447,7 +473,9 @@ class Launcher:
 
     def _workers_answer(self) -> bool:
         status = counters.front_status(self.instance)
-        return status is not None and all(worker.up for worker in status.workers())
+        if status is None or not rolling_capture.has_reached_recorder(status.model_extra):
+            return False
+        return all(worker.up for worker in status.workers())
 
     def _review_rules(self, indexes: list[int]) -> list[str]:
         warnings = []

@@ -86,7 +86,7 @@ class OnHost:
         found = [
             Program(
                 name=function.name,
-                role="front" if function.step is None else "worker",
+                role="worker" if function.step is not None or function.records else "front",
                 command=invocation.command,
                 environment=invocation.environment,
                 sockets=[

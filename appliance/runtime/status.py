@@ -83,6 +83,7 @@ Reason = Literal[
     "guest",
     "change",
     "disk_full",
+    "capture",
     "alerts_lost",
     "unreadable",
 ]
@@ -139,6 +140,22 @@ class Lost(Report):
     """The time of the latest loss."""
 
 
+class CaptureStatus(Report):
+    """A chain's rolling capture. The counts start again with the front end."""
+
+    folder: str
+    size_mb: int
+    disk_bytes: Count | None
+    """What it takes now. This and `since` are unknown while its recorder does not answer."""
+    since: Count | None
+    """How far back it goes, in seconds since 1970."""
+    packets: Count
+    bytes: Count
+    missed: Count
+    connections_cut: Count
+    """By `connection_kb`."""
+
+
 class ChainHealth(Report):
     """What the host knows of a live chain without its front end."""
 
@@ -158,6 +175,8 @@ class ChainHealth(Report):
     port_states: list[PortStatus] = Field(default=[])
     processes: list[ProcessStatus]
     guests: list[GuestStatus]
+    capture: CaptureStatus | None = None
+    """Only for a chain that has a rolling capture."""
     lost: Lost = Field(default_factory=Lost)
 
 

@@ -16,10 +16,12 @@ from appliance.runtime import (
     loaded_rules,
     port_health,
     program_health,
+    rolling_capture,
     survey,
 )
 from appliance.runtime.instance import Instance
 from appliance.runtime.status import (
+    CaptureStatus,
     Cause,
     ChainHealth,
     ChainStatus,
@@ -100,6 +102,8 @@ class _Findings:
     ports: list[PortStatus] = field(default_factory=list)
     guests: list[GuestStatus] = field(default_factory=list)
     unapplied: list[str] = field(default_factory=list)
+    capture: CaptureStatus | None = None
+    capture_warnings: list[str] = field(default_factory=list)
 
     def note(self, reason: Reason, subject: str, problems: Iterable[str]) -> None:
         """Problems that do not hold traffic up, and whose text has their cure."""
@@ -111,6 +115,10 @@ def _examine(instance: Instance) -> _Findings:
     account = counters.joined(instance, found.replies.get)
     result.ports, of_ports = port_health.examine(instance, found)
     result.causes = program_health.causes(instance, found, account) + of_ports
+    if instance.record.deployment and instance.record.chain.capture:
+        capture = rolling_capture.Examination(instance, found.replies)
+        result.causes += list(capture.causes(result.causes))
+        result.capture, result.capture_warnings = capture.status(), list(capture.warnings())
     rules, stuck = loaded_rules.report(instance)
     if account:
         result.account = account
@@ -157,6 +165,9 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
     warnings = {"warnings": found.account.offload_warnings() + losses.warnings()}
     for guest in found.guests:
         warnings["warnings"] += missing_events(guest.name, guest.events_refused, guest.events_lost)
+    warnings["warnings"] += found.capture_warnings
+    if found.capture:
+        known.capture = found.capture
     return ChainStatus.around(found.account, known.given() | warnings)
 
 

@@ -5,11 +5,21 @@ from typing import Any
 
 from flask import Flask
 
-from webui.api import alerts, chains, description, events, forwarding, metrics, rules, users
+from webui.api import (
+    alerts,
+    capture,
+    chains,
+    description,
+    events,
+    forwarding,
+    metrics,
+    rules,
+    users,
+)
 from webui.api.routing import PREFIX, blueprint, replies, route, spec
 from webui.security import needs
 
-__all__ = ["alerts", "chains", "events", "forwarding", "register", "rules", "users"]
+__all__ = ["alerts", "capture", "chains", "events", "forwarding", "register", "rules", "users"]
 
 
 @cache

@@ -43,6 +43,7 @@ class Change:
     """Those that are kept, and whose engines get other rules."""
     edits_ports: bool = False
     """Whether the inside ports that share an uplink change, or their fixed MAC addresses."""
+    edits_capture: bool = False
 
     @property
     def keeps_outline(self) -> bool:
@@ -51,8 +52,9 @@ class Change:
 
     @property
     def edits_steps(self) -> bool:
-        """The front end is told with its steps whether the uplink is shared."""
-        return bool(self.changed) or self.edits_ports or not self.keeps_outline
+        """The front end is told with its steps what to capture, and if the uplink is shared."""
+        beside_steps = self.edits_ports or self.edits_capture
+        return bool(self.changed) or beside_steps or not self.keeps_outline
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def _edits_ports(before: Ports | None, after: Ports | None) -> bool:
 
 
 def _obstacles(before: Chain, after: Chain, change: Change) -> Iterator[Obstacle]:
-    free = {"steps", "cpus", "ports"} if change.edits_ports else {"steps", "cpus"}
+    free = {"steps", "cpus", "capture"} | ({"ports"} if change.edits_ports else set())
     old, new = (chain.model_dump(exclude=free) for chain in (before, after))
     for key in (key for key in new if new[key] != old[key]):
         yield Obstacle((key,), "a live chain cannot change this")
@@ -156,6 +158,7 @@ def diff(running: Deployment | None, wanted: Deployment) -> Change:
         removed=[was for was in range(len(before)) if was not in kept.values()],
         reloaded=[new for new, old in kept.items() if after[new].rules != before[old].rules],
         edits_ports=_edits_ports(running.chain.ports, wanted.chain.ports),
+        edits_capture=running.chain.capture != wanted.chain.capture,
     )
     if obstacles := list(_obstacles(running.chain, wanted.chain, change)):
         return replace(change, effect=Effect.RESTART, obstacles=obstacles)

@@ -77,6 +77,7 @@ def settle(instance: Instance, checked: Checked, timeout_seconds: float | None) 
         if unfinished.front_may_differ and (why := steps.change_over(instance, checked, launcher)):
             raise NeedsRestartError(checked.wanted, Obstacle(("steps",), why))
         launcher.keep_front_config()
+        warnings += launcher.fit_capture()
         warnings += inside_ports.fit(instance)
         steps.remove_strays(instance, checked)
     folders: dict[int, Path] = {

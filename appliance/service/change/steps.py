@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from appliance.alerts import spool
 from appliance.chain import first_release
-from appliance.chain.plan import FRONT
+from appliance.chain.plan import CAPTURE, FRONT
 from appliance.core import paths
 from appliance.core.errors import TandemError
 from appliance.host import processes
@@ -27,6 +27,9 @@ EDIT_SECONDS = 120
 BUILD_SECONDS = 600
 """While the front end says that it is still building, which it does at a low priority."""
 POLL_SECONDS = 0.02
+
+_COME_AND_GO = ("step", "tap", CAPTURE)
+"""How the names begin of the ports that an edit may remove."""
 
 _log = logging.getLogger(__name__)
 
@@ -86,10 +89,12 @@ def change_over(instance: Instance, checked: Checked, launcher: Launcher) -> str
 
 
 def _let_recorders_finish(instance: Instance) -> None:
-    """A step that is gone may still be sending its last lines or frames to its recorder."""
+    """A step or a capture that is gone may still be sending its last lines or frames."""
     deadline = time.monotonic() + EDIT_SECONDS
     while time.monotonic() < deadline:
-        if not (instance.ask(FRONT, "status") or {}).get("steps_leaving"):
+        status = instance.ask(FRONT, "status") or {}
+        capture_leaving = "capture" in status and not instance.record.chain.capture
+        if not (status.get("steps_leaving") or capture_leaving):
             return
         time.sleep(POLL_SECONDS)
 
@@ -114,7 +119,7 @@ def _stop_strays(instance: Instance) -> None:
 
 def _remove_stray_ports(instance: Instance) -> None:
     record = instance.record
-    of_steps = {name for name in record.port_numbers if name.startswith(("step", "tap"))}
+    of_steps = {name for name in record.port_numbers if name.startswith(_COME_AND_GO)}
     for port in of_steps - {*record.functions, *record.taps}:
         del record.port_numbers[port]
         try:
@@ -131,6 +136,9 @@ def _remove_stray_files(instance: Instance) -> None:
         of_stray = "-" in owner and owner not in instance.record.functions
         if of_stray or int(path.name[4]) - 1 not in slots:
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    if CAPTURE not in instance.record.functions:
+        for path in instance.folder.glob(f"{CAPTURE}.*"):
+            path.unlink()
 
 
 def remove_strays(instance: Instance, checked: Checked) -> None:

@@ -1,0 +1,1 @@
+"""Finds connections in the rolling captures that tandem-capture writes."""
