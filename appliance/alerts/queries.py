@@ -16,6 +16,7 @@ from appliance.alerts.results import AlertComment, Group, Groups, Histogram
 from appliance.alerts.store import SECOND, SPANS
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
+from appliance.core.search_fields import CommunityId, FlowId, Network
 
 COUNTED_MAX = 50_000
 """With an address or a connection, only so many of the latest alerts are counted."""
@@ -46,23 +47,6 @@ def _checked_moment(text: str) -> str:
     return text
 
 
-def _network(text: str) -> str:
-    try:
-        return str(ip_network(text.strip().partition("%")[0], strict=False))
-    except ValueError:
-        raise ValueError("write it like 10.1.2.3 or 10.0.0.0/8") from None
-
-
-def _community_id(text: str) -> str:
-    text = text.replace(" ", "+")  # as one arrives that was pasted into a URL
-    if not re.fullmatch(r"1:[A-Za-z0-9+/]{27}=", text):
-        raise ValueError("write it like 1:LQU9qZlK+B5F3KDmev6m5PMibrg=")
-    return text
-
-
-Network = Annotated[str, AfterValidator(_network)]
-CommunityId = Annotated[str, AfterValidator(_community_id)]
-FlowId = Annotated[int, Field(ge=0, lt=1 << 63)]
 Moment = Annotated[str, AfterValidator(_checked_moment)]
 Number = Annotated[int, Field(ge=0, lt=1 << 32)]
 

@@ -3,7 +3,6 @@
 import json
 import sys
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 import click
@@ -150,24 +149,6 @@ def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
         for source in (latest, reader.follow() if follow else ()):
             for alert in source:
                 click.echo(json.dumps(alert)) if as_json else render.alert(alert)
-
-
-@tandem.command()
-@name_argument
-@click.option("--limit", "-n", type=click.IntRange(0), default=1000, help="How many; 0 for all.")
-@json_option
-def flows(name: str | None, limit: int, as_json: bool) -> None:
-    """List the flows that live chains are tracking."""
-    source = watching.flows(name)
-    found = list(islice(source, limit or None))
-    if next(source, None):
-        render.err.print(f"These are the first {limit:,}. --limit 0 shows all.")
-    if as_json:
-        print_json(found)
-    elif found:
-        render.flows(found)
-    else:
-        render.out.print("No flows.")
 
 
 @tandem.command("replay")

@@ -10,10 +10,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from appliance.alerts import queries
 from appliance.alerts.event_logs import FRONT_TYPES, Event
-from appliance.alerts.queries import END, CommunityId, FlowId, Moment, Network
+from appliance.alerts.queries import END, Moment
 from appliance.chain.steps.inspect import EVENT_TYPES
 from appliance.core import database
 from appliance.core.database import Connection
+from appliance.core.search_fields import CommunityId, FlowId, Network
 from appliance.events import index, store, summaries, terms
 from appliance.events.index import Segment, Span
 from appliance.events.results import EventPage, StoredEvent

@@ -7,14 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from appliance.alerts import eve
-from appliance.chain.replies import FlowPage
+from appliance.chain.flow_filter import FlowFilter
 from appliance.core import paths
 from appliance.core.errors import BadInputError
 from appliance.host import privileges
-from appliance.runtime import counters
 from appliance.runtime.instance import running
 from appliance.runtime.status import ChainStatus, Flow
-from appliance.service import health
+from appliance.service import health, live_flows
 
 
 def status(name: str | None) -> list[ChainStatus]:
@@ -25,16 +24,7 @@ def status(name: str | None) -> list[ChainStatus]:
 
 
 def flows(name: str | None) -> Iterator[Flow]:
-    """Reads a page at a time, so a flow that starts or ends meanwhile may be missed."""
-    for instance in running(name):
-        cursor = 0 if instance.record.ready else None
-        most = instance.record.max_flows
-        while cursor is not None:
-            page = counters.ask_front(instance, FlowPage, "flows", cursor=cursor)
-            for each in page.flows:
-                yield Flow.model_validate(each.given() | {"chain": instance.record.name})
-            # A guest is not trusted to come to an end.
-            cursor = page.next if cursor < (page.next or 0) <= most else None
+    return live_flows.every(name, FlowFilter())
 
 
 def alert_reader(name: str | None) -> eve.Reader:

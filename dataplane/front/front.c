@@ -128,7 +128,7 @@ static json_t *serve(void *context, const char *command, const json_t *request)
     if (strcmp(command, "status") == 0)
         return status(front);
     if (strcmp(command, "flows") == 0)
-        return tdm_chain_report_flows(front->chain, cursor);
+        return tdm_chain_report_flows(front->chain, request);
     if (strcmp(command, "blocks") == 0)
         return tdm_chain_report_blocks(front->chain, cursor);
     if (strcmp(command, "block") == 0)

@@ -6,12 +6,14 @@ from typing import Any, Self
 import yaml
 from pydantic import BaseModel, Field, model_validator
 
+from appliance.chain.flow_filter import FlowFilter
 from appliance.chain.model import Chain
 from appliance.core.models import Model, Omitted
 from appliance.core.rpc import Job
 from appliance.rules.results import SetChange, SetCheck, SetUpdate
 from appliance.runtime.status import Block as BlockedAddress
-from appliance.runtime.status import BlockChange, ChainStatus, Flow, Rates
+from appliance.runtime.status import BlockChange, ChainStatus, Rates
+from appliance.service.live_flows import Flows
 from appliance.service.results import (
     ChainChange,
     ChainDetail,
@@ -68,8 +70,9 @@ class Span(BaseModel):
     seconds: int = Field(default=900, ge=10, le=86400)
 
 
-class FlowLimit(BaseModel):
+class FlowSearch(FlowFilter):
     limit: int = Field(default=100, ge=1, le=1000)
+    cursor: int = Field(default=0, ge=0, lt=1 << 32, description="An earlier answer's `next`.")
 
 
 class WhichAddress(Body):
@@ -90,10 +93,6 @@ class Statuses(Model):
 
 class Series(Model):
     points: list[Rates]
-
-
-class Flows(Model):
-    flows: list[Flow]
 
 
 class Blocks(Model):
@@ -203,9 +202,12 @@ def series(name: str, query: Span) -> Series:
 
 
 @route("GET", "/chains/<name>/flows", "viewer")
-def flows(name: str, query: FlowLimit) -> Flows:
-    """Some of its flows."""
-    return Flows(flows=ask("flows", name=name, limit=query.limit))
+def flows(name: str, query: FlowSearch) -> Flows:
+    """Its flows that fit a filter. The whole table is searched, for up to 2 s at a time."""
+    wanted = query.model_dump(exclude={"limit", "cursor"})
+    return Flows.model_validate(
+        ask("flows", name=name, wanted=wanted, limit=query.limit, cursor=query.cursor)
+    )
 
 
 @route("GET", "/chains/<name>/blocks", "viewer")

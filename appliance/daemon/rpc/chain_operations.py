@@ -6,12 +6,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from appliance.chain.fields import NAME
+from appliance.chain.flow_filter import FlowFilter
 from appliance.core.progress import stage
 from appliance.daemon.rpc.registry import job, quick, uploaded
 from appliance.runtime import blocking
-from appliance.runtime.status import Block, BlockChange, Flow
+from appliance.runtime.status import Block, BlockChange
 from appliance.service import chains as live_chains
-from appliance.service import comparison, composing, saved_chains, watching
+from appliance.service import comparison, composing, live_flows, saved_chains
 from appliance.service.results import (
     ChainChange,
     ChainDetail,
@@ -73,8 +74,13 @@ def delete_chain(name: Name) -> None:
 
 
 @quick
-def flows(name: Name, limit: Annotated[int, Field(ge=1, le=1000)]) -> list[Flow]:
-    return list(islice(watching.flows(name), limit))
+def flows(
+    name: Name,
+    wanted: FlowFilter,
+    limit: Annotated[int, Field(ge=1, le=1000)],
+    cursor: Annotated[int, Field(ge=0, lt=1 << 32)],
+) -> live_flows.Flows:
+    return live_flows.search(name, wanted, limit, cursor)
 
 
 @quick

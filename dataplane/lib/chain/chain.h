@@ -103,9 +103,10 @@ bool tdm_chain_lagging(const struct tdm_chain *chain);
 /* After a poll: what it expects besides new packets, as a set of enum tdm_awaited. */
 unsigned tdm_chain_awaited(const struct tdm_chain *chain);
 
-/* New references: the counters, and one page of flows or blocks with the cursor of the next. */
+/* New references: the counters, and one page of flows or blocks with the cursor of the next. A
+ * request for flows has a `cursor`, and may have a filter: see chain/flow_filter.h. */
 json_t *tdm_chain_report(const struct tdm_chain *chain);
-json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor);
+json_t *tdm_chain_report_flows(const struct tdm_chain *chain, const json_t *request);
 json_t *tdm_chain_report_blocks(const struct tdm_chain *chain, uint32_t cursor);
 
 /* tdm_chain_report() in two parts. A snapshot is quick to make, since its lists of counts are still

@@ -4,12 +4,13 @@
 #include "base/control.h"
 #include "base/packed_counts.h"
 #include "chain/capturing.h"
+#include "chain/flow_filter.h"
 #include "chain/offload.h"
 #include "flow/identity.h"
 #include "match/blocklist.h"
 
 /* A page is built between two bursts, so both its size and its search are bounded. */
-enum { PAGE_FLOWS = 128, PAGE_ENTRIES = 32768, PAGE_BLOCKS = 512 };
+enum { PAGE_FLOWS = 128, PAGE_BLOCKS = 512 };
 
 static json_t *report_table(const struct tdm_flow_table *table)
 {
@@ -195,16 +196,26 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
     return out;
 }
 
-json_t *tdm_chain_report_flows(const struct tdm_chain *chain, uint32_t cursor)
+static bool is_wanted(const struct tdm_chain *chain, const struct tdm_flow_filter *filter,
+                      struct tdm_flow *flow)
 {
+    return tdm_flow_filter_fits(filter, chain->tracker.flows, flow) &&
+           (!filter->path || strcmp(filter->path, path_names[path_of(chain, flow)]) == 0);
+}
+
+json_t *tdm_chain_report_flows(const struct tdm_chain *chain, const json_t *request)
+{
+    uint32_t cursor = (uint32_t)json_integer_value(json_object_get(request, "cursor"));
+    struct tdm_flow_filter filter = tdm_flow_filter_read(request);
+    unsigned stride = tdm_flow_filter_stride(&filter);
     const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(chain->tracker.flows);
     uint32_t end = stats->reach;
     json_t *flows = json_array();
     for (unsigned searched = 0;
-         cursor < end && searched < PAGE_ENTRIES && json_array_size(flows) < PAGE_FLOWS;
+         cursor < end && searched < stride && json_array_size(flows) < PAGE_FLOWS;
          searched++, cursor++) {
         struct tdm_flow *flow = tdm_flow_table_at(chain->tracker.flows, cursor);
-        if (flow)
+        if (flow && is_wanted(chain, &filter, flow))
             json_array_append_new(flows, report_flow(chain, flow));
     }
     return json_pack("{so so}", "flows", flows, "next",

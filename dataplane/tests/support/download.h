@@ -72,7 +72,7 @@ static inline void expect_never_offloaded(void)
 
 static inline void expect_flow(const char *key, const char *value)
 {
-    json_t *page = tdm_chain_report_flows(rig.chain, 0);
+    json_t *page = tdm_chain_report_flows(rig.chain, NULL);
     const json_t *flow = json_array_get(json_object_get(page, "flows"), 0);
     assert_string_equal(json_string_value(json_object_get(flow, key)), value);
     json_decref(page);

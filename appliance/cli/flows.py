@@ -1,0 +1,48 @@
+"""The command that lists live flows."""
+
+from itertools import islice
+from typing import get_args
+
+import click
+from pydantic import ValidationError
+
+from appliance.chain.flow_filter import FlowFilter, FlowPath, FlowState
+from appliance.cli import render
+from appliance.cli.common import json_option, name_argument, print_json, tandem
+from appliance.core.errors import BadInputError
+from appliance.service import live_flows
+
+
+def _filter(options: dict[str, object]) -> FlowFilter:
+    try:
+        return FlowFilter.model_validate(options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = str(first["loc"][0]).replace("_", "-")
+        raise BadInputError(f"--{flag}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+@tandem.command()
+@name_argument
+@click.option("--address", help="An address or network, at either end and either side of a NAT.")
+@click.option("--port", type=int, help="A TCP or UDP port, likewise.")
+@click.option("--proto", help="A name such as tcp, or a number.")
+@click.option("--state", type=click.Choice(get_args(FlowState)))
+@click.option("--path", type=click.Choice(get_args(FlowPath)))
+@click.option("--flow-id", type=int, help="As in alerts and other records.")
+@click.option("--community-id", help="That of either side of a NAT.")
+@click.option("--limit", "-n", type=click.IntRange(0), default=1000, help="How many; 0 for all.")
+@json_option
+def flows(name: str | None, limit: int, as_json: bool, **options: object) -> None:
+    """List the flows that live chains are tracking, or those that fit all the options given."""
+    wanted = _filter(options)
+    source = live_flows.every(name, wanted)
+    found = list(islice(source, limit or None))
+    if next(source, None):
+        render.err.print(f"These are the first {limit:,}. --limit 0 shows all.")
+    if as_json:
+        print_json(found)
+    elif found:
+        render.flows(found)
+    else:
+        render.out.print("No flow fits." if wanted.for_front() else "No flows.")
