@@ -103,8 +103,10 @@ TEST(a_long_download_goes_on_where_the_server_speaks_first)
     rig_age(5000);
     rig_pass(TDM_INSIDE, TCP(CLIENT, SERVER, 1, 80, .flags = ACK, .seq = 101, .ack = 501));
     rig_age(5000);
+    uint64_t id = only_flow()->id;
     CRASH(10003, outbound_only(), nat(""));
     CRASH(10005, outbound_only(), nat(""));
+    assert_int_equal(only_flow()->id, id);
     expect_packet(rig_pass(TDM_OUTSIDE, TCP(SERVER, PUBLIC, 80, 5000, .flags = FIN | ACK,
                                             .seq = FAR_ON, .ack = 101)),
                   TCP(SERVER, CLIENT, 80, 1, .flags = FIN | ACK, .seq = FAR_ON, .ack = 101));
