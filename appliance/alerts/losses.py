@@ -1,6 +1,6 @@
 """Counts the alerts and records that never reach a store, in files beside their logs.
 
-Guests have no copy of this. A spool keeps its own count, in the same form.
+Guests have a copy of this module, so it uses only the standard library.
 """
 
 import json

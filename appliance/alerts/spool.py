@@ -26,8 +26,9 @@ from collections import deque
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
-from appliance.alerts import unified2
+from appliance.alerts import losses, unified2
 from appliance.core import files
 
 PAUSE_SECONDS = 0.05
@@ -35,8 +36,11 @@ STAMP_PAUSES = 40
 """How long an event waits for its flow ID. A worker of the first release gives none."""
 BATCH = 1000
 RESERVE_BYTES = 16 << 20
+WAITING_MAX = 512 << 20
+"""Beyond this, the oldest events that wait are given up. It is part of what their log may hold."""
+FREED_BYTES = 4 << 20
 
-_KEEP_SIZE = 1
+_KEEP_SIZE, _PUNCH = 1, 2
 
 _log = logging.getLogger(__name__)
 
@@ -87,7 +91,7 @@ def _commit(folder: Path, lines: list[str], file: Path, offset: int) -> None:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     try:
         with folder.with_suffix(".jsonl").open("a") as log:
-            _note(folder / "undo.json", [log.tell(), file.name, _position(folder, file)])
+            _note(folder / "undo.json", [log.tell(), file.name, last := _position(folder, file)])
             if lines:
                 log.writelines(lines)
                 log.flush()
@@ -95,6 +99,8 @@ def _commit(folder: Path, lines: list[str], file: Path, offset: int) -> None:
         _note(folder / "position.json", [file.name, offset])
         (folder / "undo.json").unlink()
         lines.clear()
+        if offset // FREED_BYTES > last // FREED_BYTES:
+            _free(file, offset)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
@@ -113,22 +119,59 @@ def _undo(folder: Path) -> None:
         (folder / "undo.json").unlink()
 
 
-def _convert(folder: Path, file: Path, settled_size: int | None, overdue_size: int | None) -> None:
+def _free(file: Path, end: int) -> None:
+    """Makes a hole of what has been converted. A file grows to 512 MiB before the next begins."""
+    with file.open("r+b") as opened:
+        span = map(ctypes.c_int64, (0, end))
+        if ctypes.CDLL(None).fallocate(opened.fileno(), _KEEP_SIZE | _PUNCH, *span):
+            _log.warning("the converted part of %s cannot be freed", file)
+
+
+def _past_hole(source: BinaryIO, start: int) -> int:
+    """A power cut may leave the position in the hole. A record begins with three zeros."""
+    if os.pread(source.fileno(), 4, start) != bytes(4):
+        return start
+    with suppress(OSError):  # only the hole follows
+        data = os.lseek(source.fileno(), start, os.SEEK_DATA)
+        block = os.pread(source.fileno(), 1 << 21, data)
+        if rest := block.lstrip(b"\0"):
+            return data + len(block) - len(rest) - 3
+    return start
+
+
+def _note_skipped(folder: Path, count: int) -> None:
+    if count:
+        losses.add(folder.with_suffix(".jsonl"), losses.Cause.SKIPPED, count)
+
+
+def _waiting(folder: Path, offset: int) -> int:
+    """The bytes after this offset in the oldest file."""
+    return sum(each.stat().st_size for each in folder.glob("*.u2.*")) - offset
+
+
+def _convert(
+    folder: Path, file: Path, settled_size: int | None, overdue_size: int | None, is_bounded: bool
+) -> None:
     """The last event's packets may be on their way, unless the file still has `settled_size`. So
-    may the flow ID of any event past `overdue_size`."""
+    may the flow ID of any event past `overdue_size`. In a spool that is bounded and too full,
+    batches are counted and not converted, which is much quicker."""
     start, size = _position(folder, file), file.stat().st_size
     if start == size:
         return
     lines: list[str] = []
     signatures = _signatures(folder)
-    with file.open("rb") as source:
-        source.seek(start)
-        held, awaits_stamp = None, False
+    with file.open("rb", buffering=1 << 16) as source:
+        source.seek(start := _past_hole(source, start))
+        held, awaits_stamp, is_skipping, skipped = None, False, False, 0
         for event in unified2.events(source):
-            if held and (eve := unified2.to_eve(held, signatures)):
+            if is_skipping:
+                skipped += 1
+            elif held and (eve := unified2.to_eve(held, signatures)):
                 lines.append(json.dumps(eve) + "\n")
-            if len(lines) == BATCH:
+            if BATCH in (len(lines), skipped):
                 _commit(folder, lines, file, event.start)
+                _note_skipped(folder, skipped)
+                is_skipping, skipped = is_bounded and _waiting(folder, event.start) > WAITING_MAX, 0
             held = event
             if overdue_size is not None and event.start >= overdue_size and event.flow_id() is None:
                 awaits_stamp = True
@@ -139,20 +182,22 @@ def _convert(folder: Path, file: Path, settled_size: int | None, overdue_size: i
     elif held and (eve := unified2.to_eve(held, signatures)):
         lines.append(json.dumps(eve) + "\n")
     _commit(folder, lines, file, end)
+    _note_skipped(folder, skipped)
 
 
 def drain(folder: Path, settled_size: int | None, overdue_size: int | None = None) -> int:
     """Convert what is there. Returns the newest file's size, for the next call."""
+    is_bounded = settled_size is not None  # its worker still writes
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _undo(folder)
         spooled = sorted(folder.glob("*.u2.*"))  # each name ends in the time when it was opened
         for file in spooled[:-1]:
-            _convert(folder, file, None, None)
+            _convert(folder, file, None, None, is_bounded)
             file.unlink()
         size = spooled[-1].stat().st_size if spooled else 0
         if spooled:
-            _convert(folder, spooled[-1], settled_size, overdue_size)
+            _convert(folder, spooled[-1], settled_size, overdue_size, is_bounded)
         return size
 
 

@@ -4,6 +4,7 @@ Alerts come first. Other records are read only while no alert waits.
 """
 
 import fcntl
+import gc
 import logging
 import signal
 import sqlite3
@@ -27,6 +28,8 @@ from appliance.events import store as event_store
 from appliance.host import web_user
 
 PAUSE_SECONDS = 0.25
+
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 _log = logging.getLogger(__name__)
 
@@ -117,6 +120,7 @@ class BothStores:
 
 if __name__ == "__main__":
     log.start()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)  # a batch is many objects, with no cycles
     priority.yield_to_packets()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     web_user.enter()

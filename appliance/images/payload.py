@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from appliance.alerts import community_id, spool, unified2
+from appliance.alerts import community_id, losses, spool, unified2
 from appliance.core import files as atomic_files
 from appliance.core.errors import TandemError
 from appliance.functions.invocation import GUEST_LIBRARIES, GuestFiles
@@ -17,7 +17,7 @@ from appliance.images.debian import Archive
 
 HOME = Path("/usr/lib/tandem")
 
-_GUEST_MODULES = (atomic_files, community_id, spool, unified2)
+_GUEST_MODULES = (atomic_files, community_id, losses, spool, unified2)
 """With which a guest turns unified2 into EVE."""
 
 

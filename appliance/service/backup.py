@@ -24,6 +24,8 @@ from appliance.alerts import eve, store
 from appliance.core import database, files, paths, release, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.models import Model
+from appliance.events import store as event_store
+from appliance.events.store import EventSettings
 from appliance.forwarding import store as forwarding_store
 from appliance.host import privileges, web_user
 from appliance.runtime import instance as instances
@@ -62,6 +64,8 @@ class Manifest(BaseModel):
     created: float = 0
     with_alerts: bool = False
     files: dict[str, Entry] = {}
+    event_settings: EventSettings | None = None
+    """Records and drops are many and short-lived, so a backup has only their retention."""
 
 
 class Saved(Model):
@@ -88,11 +92,23 @@ def _sha256(path: Path, offset: int = 0) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _not_a_link(path: Path) -> Path:
+    """The web UI's user owns some of the databases."""
+    if path.is_symlink():
+        raise TandemError(f"{path} is a link. Put the file itself there")
+    return path
+
+
+def _event_settings() -> EventSettings | None:
+    if not _not_a_link(event_store.path()).exists():
+        return None
+    with event_store.connect() as db:
+        return event_store.settings(db)
+
+
 def _copy_database(name: str, draft: Path, with_alerts: bool) -> None:
     """As of one moment, though others may be writing it."""
-    if _place(name).is_symlink():  # the web UI's user owns some of them
-        raise TandemError(f"{_place(name)} is a link. Put the file itself there")
-    with database.connect(_place(name), DATABASES[name]) as db:
+    with database.connect(_not_a_link(_place(name)), DATABASES[name]) as db:
         if name != ALERTS or with_alerts:
             db.execute("VACUUM INTO ?", (str(draft),))
             if name == FORWARDING and not with_alerts:
@@ -148,6 +164,7 @@ def save(out: Path, with_alerts: bool) -> Saved:
         manifest = Manifest(
             format=FORMAT, tandem=release.version(), created=time.time(), with_alerts=with_alerts
         )
+        manifest.event_settings = _event_settings()
         for name, draft, offset in drafts:
             size = draft.stat().st_size
             manifest.files[name] = Entry(size=size, sha256=_sha256(draft), offset=offset)
@@ -233,6 +250,18 @@ def _present(with_alerts: bool) -> list[str]:
     return [name for name, at in found if at.is_file() or (at.is_dir() and any(at.iterdir()))]
 
 
+def _give_to_web_user(file: Path) -> None:
+    for path in (file, file.parent):
+        os.chown(path, web_user.user(), web_user.user(), follow_symlinks=False)
+
+
+def _restore_event_settings(wanted: EventSettings) -> None:
+    web_user.folder().mkdir(mode=0o700, exist_ok=True)
+    with database.connect(_not_a_link(event_store.path()), "events") as db:
+        event_store.configure(db, wanted)
+    _give_to_web_user(event_store.path())
+
+
 def _put_in_place(stage: Path, name: str) -> None:
     target = _place(name)
     if target.exists():  # the alert store that stays takes only the settings
@@ -244,8 +273,7 @@ def _put_in_place(stage: Path, name: str) -> None:
     (stage / name).chmod(0o644 if is_public else 0o600)
     shutil.move(stage / name, target)
     if target.parent == web_user.folder():
-        for path in (target, target.parent):
-            os.chown(path, web_user.user(), web_user.user(), follow_symlinks=False)
+        _give_to_web_user(target)
 
 
 def restore(source: Path, replace: bool) -> Restored:
@@ -277,4 +305,6 @@ def restore(source: Path, replace: bool) -> Restored:
                 shutil.move(_place(name), aside / name)
         for name in manifest.files:
             _put_in_place(stage, name)
+        if manifest.event_settings:
+            _restore_event_settings(manifest.event_settings)
     return Restored(files=list(manifest.files), set_aside=aside)

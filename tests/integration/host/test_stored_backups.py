@@ -13,6 +13,6 @@ def test_a_backup(own_state, monkeypatch, path):
     monkeypatch.setenv("TANDEM_SETTINGS", str(own_state.parent / "etc/settings.yaml"))
     tandem("restore", path)
     for kind, check in CHECKS.items():
-        if kind != "events":  # a backup holds no records
+        if kind not in ("events", "forwarding"):  # the first release had neither
             check()
     assert len(json.loads(tandem("alerts", "--json").stdout)) == 1

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from appliance.alerts import spool
+from appliance.alerts import losses, spool
 from community_ids import reference
 from harness import read_alerts
 from packets import CLIENT, START, Flow
@@ -102,3 +102,21 @@ def test_a_batch_is_on_the_disk_before_the_position_passes_it(tmp_path, monkeypa
     spool.drain(folder, None)
     assert synced == [(1, False)]
     assert (folder / "position.json").exists()
+
+
+def test_a_storm_keeps_to_the_size_and_what_is_given_up_is_counted(log, monkeypatch):
+    for name, value in {"BATCH": 50, "WAITING_MAX": 200_000, "FREED_BYTES": 10_000}.items():
+        monkeypatch.setattr(spool, name, value)
+    folder, packet = spool.prepare(log, {}), bytes(Flow().udp(CLIENT, bytes(900)))
+    (file := folder / "alerts.u2.1").write_bytes(b"".join(event(n, packet) for n in range(1000)))
+    spool.drain(folder, file.stat().st_size)
+    assert file.stat().st_blocks * 512 < 30_000
+    [loss] = losses.of(log.parent)
+    kept = [each["alert"]["signature_id"] for each in read_alerts(log)]
+    assert (loss.lost, kept) == (800, [*range(50), *range(850, 1000)])
+
+    with file.open("ab") as output:
+        output.write(event(1000, packet))
+    (folder / "position.json").unlink()  # as a power cut may
+    spool.finish(folder)
+    assert [each["alert"]["signature_id"] for each in read_alerts(log)] == [*kept, 1000]
