@@ -319,6 +319,7 @@ static int start(void *handle)
 {
     struct attachment *self = handle;
     struct tdm_engine engine = {.context = self,
+                                .logs_flow_ids = stamping != NULL,
                                 .expect = tdm_metadata_expect,
                                 .inspect = inspect,
                                 .flow_ended = flow_ended,

@@ -306,7 +306,8 @@ static TmEcode receive_init(ThreadVars *thread, const void *config_path, void **
     capture.evicts = tdm_suricata_is_set("tandem.evict");
     capture.worker =
         tdm_worker_start(config_path,
-                         (struct tdm_engine){.expect = expect,
+                         (struct tdm_engine){.logs_flow_ids = true,
+                                             .expect = expect,
                                              .inspect = inspect,
                                              .flow_ended = flow_ended,
                                              .rules_edition = tdm_suricata_rules_edition,

@@ -189,6 +189,7 @@ TEST(the_examples_do_what_they_say)
     json_t *expected = rig_step(
         "{'timestamp': '1970-01-01T00:01:02.000000+0000', 'event_type': 'flow', 'proto': 'TCP', "
         "'src_ip': '" CLIENT "', 'dest_ip': '" SERVER "', 'src_port': 5, 'dest_port': 80, "
+        "'community_id': '1:Pxxyy0ZoEXW1qkRwZKv9APyALEo=', "
         "'flow': {'pkts_toserver': 7, 'pkts_toclient': 2, 'bytes_toserver': 403, "
         "'bytes_toclient': 108, 'start': '1970-01-01T00:00:01.000000+0000', "
         "'end': '1970-01-01T00:00:01.000000+0000', 'age': 0, 'state': 'closed'}}");

@@ -196,7 +196,7 @@ static void send_verdicts(struct tdm_worker *worker)
         answer(worker,
                (struct tdm_header){
                    .kind = TDM_KIND_VERDICTS,
-                   .flags = TDM_H_LOGGED_ID,
+                   .flags = engine->logs_flow_ids ? TDM_H_LOGGED_ID : 0,
                    .seq = worker->first_seq,
                    .mark = engine->rules_edition ? engine->rules_edition(engine->context) : 0,
                    .flow_id = worker->incarnation},

@@ -15,6 +15,7 @@ struct rte_mempool;
 
 struct tdm_engine {
     void *context;
+    bool logs_flow_ids; /* so it wants them even without metadata: see tdm_header_logged_id() */
     /* Optional. This request is a few places away: the moment to prefetch its flow. */
     void (*expect)(void *context, const struct tdm_header *header);
     /* Judges a frame. For TDM_REPLACE it changes the frame in place. */
