@@ -1,10 +1,8 @@
 """A chain raises the alerts of stock Suricata reading the same file, and if strict its drops."""
 
 import csv
-import json
 import os
 import random
-import subprocess
 import tarfile
 from collections import Counter
 from pathlib import Path
@@ -14,35 +12,12 @@ from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP, fragment
 from scapy.layers.inet6 import IPv6ExtHdrDestOpt
 from scapy.layers.vxlan import VXLAN
 
-from appliance.functions.engines.suricata import install
-from harness import HOME_NET, inspect_step, read_alerts
+from appliance.alerts import event_logs
+from harness import inspect_step
 from packets import CLIENT, SERVER, Flow, read_pcap, write_pcap
+from stock_suricata import KINDS, assert_same_records, stock, stock_records
 
 DEBIANS_HOME_NET = ["192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12"]
-
-
-def stock(folder, capture, rules, *arguments, home_net=HOME_NET):
-    """Debian's Suricata with Debian's configuration. Returns its alerts and its count of drops."""
-    logs = folder / "stock"
-    logs.mkdir()
-    suricata = install.find()
-    settings = suricata.root / "etc/suricata"
-    subprocess.run(
-        [
-            *(*suricata.command(), "-c", settings / "suricata.yaml", "--runmode", "single"),
-            *("-r", capture, "-S", rules, "-l", logs, "--set", "detect.sgh-mpm-caching=no"),
-            *("--set", f"classification-file={settings}/classification.config"),
-            *("--set", f"reference-config-file={settings}/reference.config"),
-            *("--set", f"threshold-file={settings}/threshold.config"),
-            *("--set", "unix-command.enabled=no"),
-            *("--set", f"vars.address-groups.HOME_NET=[{','.join(home_net)}]", *arguments),
-        ],
-        check=True,
-        capture_output=True,
-    )
-    stats = json.loads((logs / "eve.json").read_text().splitlines()[-1])["stats"]
-    drops = stats.get("ips", {})
-    return read_alerts(logs / "eve.json"), drops.get("blocked", 0) + drops.get("rejected", 0)
 
 
 def essence(alerts):
@@ -68,17 +43,23 @@ def stock_on_mix(request, corpus, tmp_path_factory, stock_cache):
     arguments = ["--simulate-ips"] if request.param == "ips" else []
     for setting in ("caching=yes", f"caching-path={stock_cache}"):
         arguments += ["--set", f"detect.sgh-mpm-{setting}"]
-    return request.param, *stock(folder, corpus / "mix.pcap", folder / "all.rules", *arguments)
+    alerts, drops = stock(folder, corpus / "mix.pcap", folder / "all.rules", *arguments)
+    return request.param, alerts, drops, stock_records(folder)
 
 
 @pytest.mark.parametrize(
     ("metadata", "strictness", "offload"), [(True, "normal", "auto"), (False, "strict", "off")]
 )
-def test_the_mix_with_et_open(corpus, replay, stock_on_mix, metadata, strictness, offload):
-    mode, alerts, drops = stock_on_mix
+def test_the_mix_with_et_open(
+    corpus, replay, tmp_path, stock_on_mix, metadata, strictness, offload
+):
+    mode, alerts, drops, records = stock_on_mix
     rules = [str(corpus / "rules/et-suricata-2024-04.tar.gz")]
     settings = {"rules": rules, "mode": mode, "metadata": metadata, "strictness": strictness}
-    result = replay(corpus / "mix.pcap", {"inspect": settings | {"offload": offload}})
+    log = KINDS if strictness == "strict" else []
+    result = replay(corpus / "mix.pcap", {"inspect": settings | {"offload": offload, "log": log}})
+    if log:
+        assert_same_records(event_logs.read(tmp_path / "out/events.jsonl"), records, log)
     step = result.summary["steps"][0]
     print(f"{mode}: {len(alerts)} alerts, {drops} drops, {step['flows_let_go']} flows let go")
     assert len(alerts) > 40
