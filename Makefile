@@ -86,6 +86,7 @@ install: native
 	meson install -C $(BUILD)/native --quiet --no-rebuild --destdir "$(HOME_DIR)"
 	scripts/copy-root $(BUILD)/suricata/root "$(HOME_DIR)/libexec/tandem/suricata/root"
 	test -d /var/lib/tandem-sockets || install -d -m 755 /var/lib/tandem-sockets
+	install -D -m 644 -t "$(PREFIX)/share/tandem/monitoring" packaging/monitoring/*
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(HOME_DIR)/bin/tandem" "$(PREFIX)/bin/tandem"
 
@@ -112,7 +113,7 @@ test-libvirt: test-packages build $(VENV)/.test
 	$(RUN_TESTS) tests/system/boot/test_protected_vm.py $(PYTEST)
 
 uninstall:
-	rm -rf "$(HOME_DIR)" "$(PREFIX)/bin/tandem"
+	rm -rf "$(HOME_DIR)" "$(PREFIX)/bin/tandem" "$(PREFIX)/share/tandem"
 
 clean:
 	rm -rf $(BUILD) tandem.egg-info

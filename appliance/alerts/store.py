@@ -24,6 +24,8 @@ SECOND = 1_000_000
 SPANS = (86400, 3600, 60)
 BATCH = 10_000
 COMMENTS_MAX = 200
+SEVERITIES = ("1", "2", "3", "4")
+CHAINS_COUNTED = 100
 LOGS_SHARE = 8
 """The engines' own logs get this fraction of the size."""
 
@@ -76,6 +78,21 @@ def add_to_total(db: Connection, name: str, count: int) -> None:
 
 def totals(db: Connection) -> Totals:
     return Totals.model_validate(fact(db, "totals", {}))
+
+
+def by_severity(db: Connection) -> dict[str, dict[str, int]]:
+    """The alerts ever stored, of each of the chains that last raised any."""
+    found: dict[str, dict[str, int]] = fact(db, "severities", {})
+    return found
+
+
+def _add_to_severities(db: Connection, added: Iterable[tuple[str, int]]) -> None:
+    """Takes each alert's chain and severity. One that is not known counts as the mildest."""
+    chains = by_severity(db)
+    for (chain, severity), count in Counter(added).items():
+        counts = chains[chain] = chains.pop(chain, dict.fromkeys(SEVERITIES, 0))
+        counts[str(severity) if str(severity) in counts else SEVERITIES[-1]] += count
+    set_fact(db, "severities", dict(list(chains.items())[-CHAINS_COUNTED:]))
 
 
 def settings(db: Connection) -> Settings:
@@ -161,6 +178,9 @@ def add(db: Connection, alerts: Iterable[Alert]) -> int:
     db.executemany("INSERT INTO alerts VALUES (?,?,?,?,?,?,?,NULL,NULL,NULL)", rows)
     db.executemany("INSERT INTO records VALUES (?,?)", records)
     _count(db, (row[1:3] for row in rows), 1)
+    if rows:
+        severities = {kind: (key[0], key[4]) for key, kind in kinds.items()}
+        _add_to_severities(db, (severities[row[2]] for row in rows))
     add_to_total(db, "stored", len(rows))
     add_to_total(db, "unreadable", refused)
     return len(rows)

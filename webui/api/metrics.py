@@ -8,15 +8,19 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from appliance.alerts import store
+from appliance.alerts import event_logs, store
 from appliance.chain.steps import KINDS, status
+from appliance.chain.steps.inspect import EVENT_TYPES
 from appliance.core.rpc import UnreachableError
+from appliance.events import store as event_store
 from appliance.forwarding import targets
 from appliance.forwarding.model import TargetState
 from appliance.runtime.status import ChainStatus
 from webui.api.routing import ask, route
 
 Samples = list[tuple[list[str], float]]
+
+_EVENT_TYPES = (*EVENT_TYPES.values(), *event_logs.FRONT_TYPES)
 
 
 def _family(name: str, about: str, labels: list[str], samples: Samples) -> Metric:
@@ -60,6 +64,8 @@ def _of_chains(chains: list[ChainStatus]) -> Iterator[Metric]:
         yield _family(f"{key}_total", key, ["chain"], totals)
     flows: Samples = [([each.name], each.flows.active) for each in counted]
     yield _family("flows", "Flows in the table", ["chain"], flows)
+    room: Samples = [([each.name], each.flows.max) for each in counted]
+    yield _family("flows_max", "How many flows the table has room for", ["chain"], room)
     drops: Samples = [([c.name, why], n) for c in counted for why, n in c.dropped.items()]
     yield _family("dropped_total", "Packets dropped", ["chain", "reason"], drops)
     restarts: Samples = [([c.name, p.name], p.restarts) for c in chains for p in c.processes]
@@ -107,6 +113,62 @@ def _of_steps(chains: list[ChainStatus]) -> Iterator[Metric]:
         yield _family(metric.name, metric.description, ["chain", "step", *metric.labels], samples)
 
 
+def _of_queues(chains: list[ChainStatus]) -> Iterator[Metric]:
+    waiting: Samples = [
+        ([chain.name, str(number), name], count)
+        for chain in chains
+        for number, step in enumerate(chain.steps, 1)
+        for name, count in step.queues().items()
+    ]
+    about = "Packets that wait for a worker, a recorder or a limit"
+    yield _family("queue_packets", about, ["chain", "step", "queue"], waiting)
+
+
+def _of_captures(chains: list[ChainStatus]) -> Iterator[Metric]:
+    captures = [(each.name, each.capture) for each in chains if each.capture]
+    for name, key, about in (
+        ("packets_total", "packets", "Packets sent to the rolling capture"),
+        ("missed_total", "missed", "Packets that it had no time for"),
+        ("disk_bytes", "disk_bytes", "The size of its files"),
+        ("oldest_seconds", "since", "The time that it goes back to"),
+    ):
+        known = (([chain], getattr(each, key)) for chain, each in captures)
+        values: Samples = [each for each in known if each[1] is not None]
+        yield _family(f"capture_{name}", about, ["chain"], values)
+
+
+def _of_losses(chains: list[ChainStatus]) -> Iterator[Metric]:
+    lost: Samples = []
+    for chain in chains:
+        lost.append(([chain.name, "alerts", "log"], chain.lost.alerts))
+        lost.append(([chain.name, "records", "log"], chain.lost.records))
+        if guests := chain.guests:
+            records = sum(each.events_refused + each.events_lost for each in guests)
+            lost.append(([chain.name, "alerts", "guest"], sum(g.alerts_refused for g in guests)))
+            lost.append(([chain.name, "records", "guest"], records))
+    about = "Alerts and records that never reached a store"
+    yield _family("lost_total", about, ["chain", "kind", "where"], lost)
+
+
+def _of_stores(chains: list[ChainStatus]) -> Iterator[Metric]:
+    """A series is there from 0 on, or else Prometheus would miss its first rise."""
+    with store.connect() as db:
+        totals, size, severities = store.totals(db), store.size_bytes(db), store.by_severity(db)
+    for key, count in totals:
+        yield _family(f"alerts_{key}_total", f"Alerts: {key}", [], [([], count)])
+    yield _family("alert_store_bytes", "The store's size", [], [([], size)])
+    raised: Samples = [
+        ([chain, severity], severities.get(chain, {}).get(severity, 0))
+        for chain in sorted({each.name for each in chains} | severities.keys())
+        for severity in store.SEVERITIES
+    ]
+    yield _family("alerts_by_severity_total", "Alerts stored", ["chain", "severity"], raised)
+    with event_store.connect() as db:
+        stored = {name: each.stored for name, each in event_store.counts(db).items()}
+    records: Samples = [([name], stored.get(name, 0)) for name in _EVENT_TYPES]
+    yield _family("events_stored_total", "Records stored", ["event_type"], records)
+
+
 def _of_targets(found: list[TargetState]) -> Iterator[Metric]:
     behind: Samples = [([each.name], each.behind) for each in found]
     yield _family("alerts_unforwarded", "The same as forward_behind", ["forwarder"], behind)
@@ -136,11 +198,10 @@ class _Collector(Collector):
         yield from _of_paths(chains)
         yield from _of_offloads(chains)
         yield from _of_steps(chains)
-        with store.connect() as db:
-            totals, size = store.totals(db), store.size_bytes(db)
-        for key, count in totals:
-            yield _family(f"alerts_{key}_total", f"Alerts: {key}", [], [([], count)])
-        yield _family("alert_store_bytes", "The store's size", [], [([], size)])
+        yield from _of_queues(chains)
+        yield from _of_captures(chains)
+        yield from _of_losses(chains)
+        yield from _of_stores(chains)
         yield from _of_targets(targets.states())
 
 

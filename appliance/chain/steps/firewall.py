@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from appliance.chain import entries, first_release, hidden_rules, matching
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, Location
 from appliance.chain.steps.base import WAITING_MBUFS, Selective
-from appliance.chain.steps.status import Count, StepStatus, counts
+from appliance.chain.steps.status import Count, Metric, Sample, StepStatus, counts
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
@@ -17,6 +17,11 @@ FIREWALL_RULES_MAX = 5_000
 LINE_MAX = 300
 RULES_SHOWN = 10
 """In a status, and in the warnings about hidden rules."""
+RULES_METERED = 500
+"""Each of these has a series of its own. Later rules share one for each range."""
+METERED_RANGE = 100
+
+_HITS = Metric("firewall_hits_total", "Decisions of a firewall's rules", ("rule",))
 
 
 def _rule(text: str) -> str:
@@ -42,6 +47,8 @@ def _ids(meanings: list[str]) -> list[int]:
 
 
 class FirewallStatus(StepStatus):
+    METRICS = (_HITS,)
+
     kind: Literal["firewall"]
     rule_hits: list[Count]
     default_hits: Count
@@ -68,6 +75,15 @@ class FirewallStatus(StepStatus):
         for number, count in self._busiest().items():
             if comment := self.rule_comments.get(str(number)):
                 yield f"rule {number}", f"{count:,} decided: {comment}"
+
+    def samples(self) -> Iterator[Sample]:
+        hits = self.rule_hits[:FIREWALL_RULES_MAX]
+        for number, count in enumerate(hits[:RULES_METERED], 1):
+            yield _HITS, (str(number),), count
+        for start in range(RULES_METERED, len(hits), METERED_RANGE):
+            end = start + METERED_RANGE
+            yield _HITS, (f"{start + 1}-{end}",), sum(hits[start:end])
+        yield _HITS, ("default",), self.default_hits
 
 
 class Firewall(Selective):

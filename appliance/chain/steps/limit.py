@@ -39,6 +39,9 @@ class LimitStatus(StepStatus):
     def line(self) -> str:
         return f"limit to {self.rate}; packets: {self.listed('passed', 'delayed', 'dropped')}"
 
+    def queues(self) -> dict[str, int]:
+        return {"limit": self.queued}
+
 
 class Limit(Selective):
     """Holds traffic to a rate, in each direction."""

@@ -19,7 +19,7 @@ from appliance.chain.fields import (
     number_range,
 )
 from appliance.chain.steps.base import WAITING_MBUFS, Settings
-from appliance.chain.steps.status import Count, Shown, StepStatus
+from appliance.chain.steps.status import Count, Metric, Sample, Shown, StepStatus
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
@@ -88,7 +88,14 @@ class Forward(Model):
         }
 
 
+_BINDINGS = Metric("nat_bindings", "Bindings that a NAT holds")
+_MADE = Metric("nat_bindings_made_total", "Bindings that a NAT has made")
+_EXHAUSTED = Metric("nat_ports_exhausted_total", "Times that a NAT had no free port")
+
+
 class NatStatus(StepStatus):
+    METRICS = (_BINDINGS, _MADE, _EXHAUSTED)
+
     kind: Literal["nat"]
     outbound: Count
     inbound: Count
@@ -104,6 +111,11 @@ class NatStatus(StepStatus):
             f"packets: {self.listed('outbound', 'inbound', 'hairpinned')}"
             + self.listed_if_any("ports_exhausted")
         )
+
+    def samples(self) -> Iterator[Sample]:
+        yield _BINDINGS, (), self.bindings
+        yield _MADE, (), self.bindings_made
+        yield _EXHAUSTED, (), self.ports_exhausted
 
 
 class Nat(Settings):

@@ -180,6 +180,10 @@ class StepStatus(Report):
     def samples(self) -> Iterator[Sample]:
         return iter(())
 
+    def queues(self) -> dict[str, int]:
+        """The packets that wait in each of its queues, by a name for it."""
+        return {worker.name: worker.queued for worker in self.workers}
+
     def charted(self) -> dict[str, int]:
         """Its share of the counts that the chain's rates have, besides the chain's own."""
         return {}
