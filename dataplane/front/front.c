@@ -9,6 +9,8 @@
 #include "base/jail.h"
 #include "base/time_slice.h"
 #include "chain/recovery.h"
+#include "chain/rehearsal.h"
+#include "chain/trace.h"
 #include "link/port.h"
 
 /* Three ports' rings, and two outboxes. */
@@ -133,6 +135,12 @@ static json_t *serve(void *context, const char *command, const json_t *request)
         return tdm_chain_report_blocks(front->chain, cursor);
     if (strcmp(command, "block") == 0)
         return block(front->chain, request);
+    if (strcmp(command, "trace_start") == 0)
+        return tdm_trace_start(front->chain, request, tdm_clock_ns(CLOCK_MONOTONIC));
+    if (strcmp(command, "trace_read") == 0)
+        return tdm_trace_read(front->chain, request, tdm_clock_ns(CLOCK_MONOTONIC));
+    if (strcmp(command, "rehearse") == 0)
+        return tdm_rehearse(front->chain, request);
     return strcmp(command, "edit") == 0 ? edit(front, request) : NULL;
 }
 

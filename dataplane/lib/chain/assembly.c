@@ -7,6 +7,7 @@
 #include "chain/offload.h"
 #include "chain/step.h"
 #include "chain/sweep.h"
+#include "chain/trace.h"
 #include "flow/checkpoint.h"
 #include "match/acl.h"
 #include "match/blocklist.h"
@@ -373,6 +374,8 @@ bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
     if (!init_new_steps(edit, error))
         return false;
     edit->unused_count = 0;
+    if (chain->trace)
+        tdm_trace_edited(chain);
     swap_steps(edit);
     edit->capturing = tdm_capturing_apply(chain, edit->capturing);
     tdm_chain_recall_flows(chain);
@@ -467,6 +470,7 @@ void tdm_chain_destroy(struct tdm_chain *chain)
         rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
     }
     tdm_capturing_destroy(chain->capturing);
+    tdm_trace_destroy(chain);
     tdm_offload_destroy(chain->offload);
     tdm_blocklist_destroy(chain->blocklist);
     tdm_neighbours_destroy(chain->neighbours);

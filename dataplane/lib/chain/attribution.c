@@ -38,6 +38,12 @@ void tdm_blocking_rule_keep(const struct tdm_step *step, const struct tdm_buffer
 uint32_t tdm_blocking_rule_find(const struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     const struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    const struct tdm_chain *real = step->chain->real;
+    if (flow && real) {
+        flow = tdm_flow_table_find(real->tracker.flows,
+                                   tdm_flow_table_key(step->chain->tracker.flows, flow));
+        step = real->slots[step->slot];
+    }
     if (!flow || entry_of(step, flow)->owner != owner_of(step, flow))
         return TDM_NO_RULE;
     return entry_of(step, flow)->rule;

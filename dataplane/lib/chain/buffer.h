@@ -30,9 +30,10 @@ struct tdm_buffer {
     uint32_t rule;      /* by which the step in `slot` has decided about it */
     uint8_t side;       /* where it came in; it leaves on the other */
     uint8_t flags;
-    uint8_t slot; /* of the last step that it has reached */
-    bool local;   /* it goes from one inside port to another: see chain/local.h */
-    bool sampled; /* a route is to copy what the steps do to it: see chain/offload.h */
+    uint8_t slot;   /* of the last step that it has reached */
+    bool local;     /* it goes from one inside port to another: see chain/local.h */
+    bool sampled;   /* a route is to copy what the steps do to it: see chain/offload.h */
+    uint8_t traced; /* its number in a trace, or 0: see chain/trace.h */
 
     /* For the step that is keeping the packet. */
     uint8_t generation;

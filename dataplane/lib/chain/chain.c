@@ -8,6 +8,7 @@
 #include "chain/offload.h"
 #include "chain/recovery.h"
 #include "chain/sweep.h"
+#include "chain/trace.h"
 #include "link/port.h"
 #include "link/sleeper.h"
 #include "match/acl.h"
@@ -28,6 +29,8 @@ void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer)
 static void count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
     chain->dropped[reason]++;
+    if (unlikely(chain->trace))
+        tdm_trace_dropped(chain, buffer, reason);
     tdm_chain_count_path(chain, buffer, TDM_PATH_FRONT);
     tdm_chain_defer(chain, buffer);
 }
@@ -108,6 +111,11 @@ static bool sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
     return chosen;
 }
 
+bool tdm_step_sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
+{
+    return sees(step, buffer);
+}
+
 bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     const struct tdm_chain *chain = step->chain;
@@ -132,6 +140,8 @@ static unsigned process_chosen(struct tdm_step *step, struct tdm_buffer **buffer
         if (seen[i])
             shown[shown_count++] = buffers[i];
     }
+    if (unlikely(step->chain->trace))
+        tdm_trace_sorted(step, buffers, seen, count);
     unsigned going = shown_count ? step->kind->process(step, shown, shown_count) : 0;
     for (unsigned i = 0, next = 0; i < count; i++) {
         bool goes = !seen[i] || (next < going && shown[next] == buffers[i]);
@@ -147,6 +157,8 @@ static unsigned cross(struct tdm_step *step, struct tdm_buffer **buffers, unsign
     uint8_t slot = (uint8_t)step->slot;
     if (unlikely(step->chain->sweep.running))
         tdm_sweep_packets(step->chain, buffers, count);
+    if (unlikely(step->chain->trace))
+        tdm_trace_reached(step, buffers, count);
     for (unsigned i = 0; i < count; i++) {
         buffers[i]->slot = slot;
         buffers[i]->rule = TDM_NO_RULE;
@@ -163,6 +175,8 @@ unsigned tdm_chain_cross(struct tdm_chain *chain, unsigned slot, struct tdm_buff
 
 void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
 {
+    if (unlikely(chain->trace))
+        tdm_trace_leaving(chain, buffers, count);
     if (chain->host.one_armed) {
         for (unsigned i = 0; i < count; i++)
             tdm_chain_drop_outside_steps(chain, buffers[i], TDM_DROP_CONSUMED);
@@ -229,6 +243,14 @@ void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_buffer *buffer)
         tdm_capturing_add(chain->capturing, &buffer, 1);
 }
 
+/* For a packet that is dropped before it has a flow. */
+static void turn_away(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason)
+{
+    if (unlikely(chain->trace))
+        tdm_trace_arrived(chain, &buffer, 1);
+    tdm_chain_drop(chain, buffer, reason);
+}
+
 unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
 {
     const struct tdm_packet *packets[TDM_BURST];
@@ -243,8 +265,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
         buffer->uncounted = len;
         if (len < TDM_FRAME_MIN || len > TDM_FRAME_MAX) {
             chain->paths[TDM_PATH_FRONT].packets += len == 0;
-            tdm_chain_drop_outside_steps(
-                chain, buffer, len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
+            buffer->slot = TDM_NO_SLOT;
+            turn_away(chain, buffer, len < TDM_FRAME_MIN ? TDM_DROP_TOO_SHORT : TDM_DROP_TOO_LONG);
             continue;
         }
         tdm_checksums_admit(chain, buffer);
@@ -252,7 +274,7 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
         if (reason != TDM_DROP_NONE) {
             if (chain->capturing)
                 tdm_capturing_add_untracked(chain->capturing, buffer);
-            tdm_chain_drop(chain, buffer, reason);
+            turn_away(chain, buffer, reason);
             continue;
         }
         packets[kept] = &buffer->packet;
@@ -264,6 +286,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
                           side_for_tracking(chain, *buffers));
     if (chain->capturing)
         tdm_capturing_add(chain->capturing, buffers, kept);
+    if (unlikely(chain->trace))
+        tdm_trace_arrived(chain, buffers, kept);
     if (chain->offload)
         tdm_offload_arrived(chain->offload, buffers, kept);
     return kept;
@@ -439,6 +463,8 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
     }
     if (chain->turned)
         tdm_chain_run_kept(chain);
+    if (unlikely(chain->trace))
+        tdm_trace_poll(chain, now_ns);
     if (chain->leaving_count)
         tdm_chain_poll_leaving(chain, now_ns);
     if (chain->capturing)

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "chain/trace.h"
 #include "packet/checksum.h"
 
 enum { SETS = 1024, WAYS = 4, FRESH_SECONDS = 30, ASKS_MAX = 3, MAC_PREFIX = 0x0254 };
@@ -40,6 +41,14 @@ bool tdm_neighbours_init(struct tdm_chain *chain, struct tdm_error *error)
         return tdm_fail(error, "out of memory");
     chain->neighbours->seed = rte_rand();
     return true;
+}
+
+struct tdm_neighbours *tdm_neighbours_copy(const struct tdm_neighbours *neighbours)
+{
+    struct tdm_neighbours *copy = malloc(sizeof *copy);
+    if (copy)
+        *copy = *neighbours;
+    return copy;
 }
 
 void tdm_neighbours_destroy(struct tdm_neighbours *neighbours)
@@ -151,6 +160,17 @@ bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffe
     return true;
 }
 
+/* A rehearsal takes it that a neighbour will answer, unless that has failed to. */
+static const uint8_t *foresee_answer(const struct tdm_chain *copy, const struct entry *entry)
+{
+    char text[INET_ADDRSTRLEN];
+    inet_ntop(AF_INET, &(uint32_t){htobe32(entry->key.address)}, text, sizeof text);
+    bool silent = entry->asks == ASKS_MAX;
+    tdm_trace_note(copy->slots[copy->rehearsed->slot], copy->rehearsed, "{ss}",
+                   silent ? "no_answer_from" : "asks_for", text);
+    return silent ? NULL : entry->mac;
+}
+
 const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_station *station,
                                    uint32_t address)
 {
@@ -165,7 +185,9 @@ const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_sta
         entry->next_ask = now + 1;
         send_arp(chain, station, NULL, address, NULL);
     }
-    return entry->known ? entry->mac : NULL;
+    if (entry->known)
+        return entry->mac;
+    return chain->real ? foresee_answer(chain, entry) : NULL;
 }
 
 static struct entry *numbered(const struct tdm_chain *chain, uint32_t number)

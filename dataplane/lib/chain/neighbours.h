@@ -24,6 +24,8 @@ const struct tdm_packet *tdm_tagging(struct tdm_tagging *tagging, uint16_t vlan)
 
 /* Readies a chain for the rest of these functions. */
 bool tdm_neighbours_init(struct tdm_chain *chain, struct tdm_error *error);
+/* NULL if memory is short. */
+struct tdm_neighbours *tdm_neighbours_copy(const struct tdm_neighbours *neighbours);
 void tdm_neighbours_destroy(struct tdm_neighbours *neighbours);
 
 /* Reads an IPv4 address. Takes NULL. */

@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "chain/trace.h"
 #include "packet/sack.h"
 
 /* A flow is considered for the first few of every so many KiB, but not for the very first. */
@@ -73,7 +74,8 @@ static struct entry *begin(struct tdm_offload *offload, const struct tdm_buffer 
     if (offload->offloader.path == TDM_PATH_FRONT || offload->finishing ||
         offload->review.recalls != offload->chain->recalls || !is_ordinary(buffer) ||
         packet->end == packet->payload || !tdm_offload_is_allowed(offload->chain, flow) ||
-        !tdm_route_headers_read(&headers, packet) || !pays(offload, &buffer->track))
+        !tdm_route_headers_read(&headers, packet) || !pays(offload, &buffer->track) ||
+        (offload->chain->trace && tdm_trace_wants(offload->chain, flow, TDM_PATH_FRONT)))
         return NULL;
     struct entry *entry = tdm_offload_add_entry(offload, flow);
     if (!entry) {

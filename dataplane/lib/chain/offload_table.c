@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "chain/capturing.h"
 #include "chain/neighbours.h"
+#include "chain/trace.h"
 #include "match/blocklist.h"
 
 enum { ENTRIES_A_TURN = 128, BOTH_ENDS = 3 };
@@ -209,7 +210,9 @@ static bool must_stop(struct tdm_chain *chain, const struct entry *entry)
     struct tdm_flow *flow = tdm_flow_deref(entry->flow);
     return !flow || entry->recalls != chain->recalls || !are_steps_done(chain, flow) ||
            is_outdated(chain, &entry->routes[TDM_INSIDE]) ||
-           is_outdated(chain, &entry->routes[TDM_OUTSIDE]);
+           is_outdated(chain, &entry->routes[TDM_OUTSIDE]) ||
+           (chain->trace &&
+            tdm_trace_wants(chain, flow, tdm_offload_path_of(chain->offload, flow)));
 }
 
 static void review_entry(struct tdm_offload *offload, struct entry *entry)

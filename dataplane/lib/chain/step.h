@@ -60,6 +60,10 @@ struct tdm_step_kind {
     void (*report)(const struct tdm_step *step, json_t *out);
 
     /* Optional. */
+    /* `process` for one packet that is only described, on a flat copy of the step: see
+     * chain/rehearsal.h. It must change nothing that the step points to, so most kinds give
+     * `process` itself. Without this, a trace says that the step could not be asked. */
+    unsigned (*rehearse)(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count);
     unsigned (*mbufs_needed)(const json_t *config);
     void (*cleanup)(struct tdm_step *step); /* also after a failed init */
     /* Frees what `compile` made, even if that failed. It comes last, and beside the traffic. */
@@ -139,6 +143,11 @@ struct tdm_chain {
     bool shares_uplink; /* among several inside ports: see chain/local.h */
     /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
     unsigned queue_limit, mbufs;
+    struct tdm_trace *trace; /* NULL unless one is on */
+    /* NULL, except in a copy: the chain that it stands for, and its packet. See chain/rehearsal.h.
+     */
+    const struct tdm_chain *real;
+    struct tdm_buffer *rehearsed;
     struct tdm_sweep sweep;
     unsigned awaited; /* by its channels at the last poll: a set of enum tdm_awaited */
 
@@ -226,6 +235,9 @@ void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer);
 /* Whether the packet's flow, which may be NULL, fits these patterns as its first packet would. */
 bool tdm_chain_fits(const struct tdm_acl *match, const struct tdm_buffer *buffer,
                     const struct tdm_flow *flow);
+
+/* Whether the step's `match` and `marks` choose the packet. */
+bool tdm_step_sees(const struct tdm_step *step, const struct tdm_buffer *buffer);
 
 /* Whether a step that lies beyond `step` on the packet's way denies it, as it is addressed now. */
 bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_buffer *buffer);

@@ -13,7 +13,7 @@ bool tdm_waiting_settle(struct tdm_waiting *waiting, struct tdm_step *step, tdm_
 {
     if (outcome != TDM_KEEP)
         return conclude(step->chain, buffer, outcome);
-    if (waiting->count == TDM_WAITING_MAX)
+    if (waiting->count == TDM_WAITING_MAX || step->chain->real) /* a rehearsal cannot wait */
         return conclude(step->chain, buffer, judge(step, buffer, true));
     buffer->kept_since = step->chain->tracker.now;
     waiting->buffers[waiting->count++] = buffer;

@@ -11,6 +11,9 @@
 
 #define NONE UINT32_MAX
 
+/* A packet meets a few flows for each step at most. Half are for those that it borrows. */
+enum { VIEW_ENTRIES = 16 * TDM_STEPS_MAX };
+
 /* The engines are given the same timeouts, in appliance/engines. */
 static const struct {
     const char *name;
@@ -33,6 +36,7 @@ struct tdm_flow_table {
     struct rte_hash *hash; /* a key's position is its flow's index */
     struct tdm_flow *flows;
     struct tdm_journal *journal;
+    struct tdm_flow_table *original; /* of a view, or NULL */
     struct age_list lists[TDM_FLOW_STATES];
     uint64_t next_id;
     struct tdm_flow_table_config config;
@@ -147,9 +151,59 @@ void tdm_flow_table_find_burst(struct tdm_flow_table *table, const struct tdm_fl
     }
 }
 
+/* Copies an entry of a view's original, which takes none of the room that the view has. */
+static struct tdm_flow *copy_entry(struct tdm_flow_table *view, const struct tdm_flow *entry)
+{
+    int32_t position = rte_hash_add_key(view->hash, tdm_flow_table_key(view->original, entry));
+    if (position < 0)
+        return NULL;
+    view->stats.capacity++;
+    ++*(entry->id ? &view->stats.active : &view->stats.aliases);
+    view->flows[position] = *entry;
+    view->flows[position].journal_place = 0;
+    view->flows[position].alias_link = 0;
+    return &view->flows[position];
+}
+
+static struct tdm_flow *borrow(struct tdm_flow_table *view, const struct tdm_flow_key *key)
+{
+    struct tdm_flow_table *original = view->original;
+    const struct tdm_flow *flow = flow_at(original, rte_hash_lookup(original->hash, key));
+    bool replaced = flow && rte_hash_lookup(view->hash, tdm_flow_table_key(original, flow)) >= 0;
+    struct tdm_flow *copy = flow && !replaced ? copy_entry(view, flow) : NULL;
+    if (!copy)
+        return NULL;
+    link_flow(view, copy, flow->state, flow->last_seen);
+    struct tdm_flow *alias =
+        flow->alias_link ? copy_entry(view, &original->flows[flow->alias_link - 1]) : NULL;
+    if (alias) {
+        alias->alias_link = (uint32_t)(copy - view->flows) + 1;
+        copy->alias_link = (uint32_t)(alias - view->flows) + 1;
+    }
+    return copy;
+}
+
 struct tdm_flow *tdm_flow_table_find(struct tdm_flow_table *table, const struct tdm_flow_key *key)
 {
-    return flow_at(table, rte_hash_lookup(table->hash, key));
+    struct tdm_flow *flow = flow_at(table, rte_hash_lookup(table->hash, key));
+    return flow || !table->original ? flow : borrow(table, key);
+}
+
+struct tdm_flow_table *tdm_flow_table_create_view(struct tdm_flow_table *original, uint32_t now)
+{
+    struct tdm_flow_table *view = tdm_flow_table_create(
+        &(struct tdm_flow_table_config){.capacity = VIEW_ENTRIES, .first_id = original->next_id});
+    if (!view)
+        return NULL;
+    uint32_t room = original->stats.capacity - original->stats.active - original->stats.aliases;
+    for (unsigned state = 0; state < TDM_FLOW_STATES; state++) {
+        const struct tdm_flow *flow = oldest(original, state);
+        if (flow && now - flow->last_seen >= states[state].evictable_after)
+            room = VIEW_ENTRIES;
+    }
+    view->original = original;
+    view->stats.capacity = RTE_MIN(room, (uint32_t)VIEW_ENTRIES / 2);
+    return view;
 }
 
 struct tdm_flow *tdm_flow_table_check(struct tdm_flow_table *table, struct tdm_flow *flow,

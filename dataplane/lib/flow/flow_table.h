@@ -96,6 +96,12 @@ struct tdm_flow_table;
 
 /* NULL if DPDK's heap is too small. */
 struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config *config);
+
+/* A table for trying one packet out. A lookup that fails in it copies the flow from `original`, and
+ * it has room only if that has. Nothing is told of the flows that end in it. `original` must not
+ * change while the view lasts. NULL likewise. */
+struct tdm_flow_table *tdm_flow_table_create_view(struct tdm_flow_table *original, uint32_t now);
+
 void tdm_flow_table_destroy(struct tdm_flow_table *table);
 
 /* Looks up 1 to TDM_BURST keys. A flow past its timeout may still be returned: see

@@ -110,6 +110,7 @@ static const struct tdm_step_kind blocklist_kind = {
     .compile = compile,
     .discard = discard,
     .process = process,
+    .rehearse = process,
     .done_with = done_with,
     .report = report,
 };

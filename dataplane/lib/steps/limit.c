@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/control.h"
-#include "chain/step.h"
+#include "chain/trace.h"
 
 TDM_REGISTER_DROP(drop_rate_limit, "rate_limit")
 
@@ -104,6 +104,8 @@ static bool handle(struct limit *limit, struct tdm_buffer *buffer)
     limit->delayed += wait > 0;
     if (wait <= 0 || chain->host.lossless)
         return true;
+    tdm_trace_note(&limit->step, buffer, "{sI}", "delay_us",
+                   (json_int_t)(wait << TICK_SHIFT) / 1000);
     push(&limit->queue, buffer, now + (uint64_t)wait);
     return false;
 }
@@ -196,6 +198,7 @@ static const struct tdm_step_kind limit_kind = {
     .adopt = adopt,
     .cleanup = cleanup,
     .process = process,
+    .rehearse = process,
     .poll = poll_queue,
     .load = load,
     .report = report,

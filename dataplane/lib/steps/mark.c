@@ -45,6 +45,7 @@ static const struct tdm_step_kind mark_kind = {
     .size = sizeof(struct mark),
     .init = init,
     .process = process,
+    .rehearse = process,
     .done_with = done_with,
     .report = report,
 };

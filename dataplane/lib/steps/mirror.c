@@ -60,6 +60,14 @@ static unsigned divert(struct tdm_step *step, struct tdm_buffer **buffers, unsig
     return passed;
 }
 
+static unsigned rehearse_divert(struct tdm_step *step, struct tdm_buffer **buffers,
+                                __rte_unused unsigned count)
+{
+    tdm_chain_drop(step->chain, *buffers,
+                   has_room((struct mirror *)step) ? drop_diverted : TDM_DROP_OUTPUT_FULL);
+    return 0;
+}
+
 static void flush(struct tdm_step *step)
 {
     tdm_outbox_flush(&((struct mirror *)step)->outbox);
@@ -97,15 +105,15 @@ static void cleanup(struct tdm_step *step)
         rte_pktmbuf_free(outbox->mbufs[outbox->head++ % TDM_OUTBOX_SIZE]);
 }
 
-#define KIND(kind_name, function)                                                                  \
+#define KIND(kind_name, function, rehearsal)                                                       \
     {                                                                                              \
         .name = (kind_name), .size = sizeof(struct mirror), .mbufs = TDM_QUEUE_MAX, .init = init,  \
         .cleanup = cleanup, .process = (function), .poll = poll_outbox, .load = load,              \
-        .report = report, .release = flush,                                                        \
+        .report = report, .release = flush, .rehearse = (rehearsal),                               \
     }
 
-static const struct tdm_step_kind mirror_kind = KIND("mirror", copy);
+static const struct tdm_step_kind mirror_kind = KIND("mirror", copy, NULL);
 TDM_REGISTER_STEP(mirror_kind)
 
-static const struct tdm_step_kind divert_kind = KIND("divert", divert);
+static const struct tdm_step_kind divert_kind = KIND("divert", divert, rehearse_divert);
 TDM_REGISTER_STEP(divert_kind)

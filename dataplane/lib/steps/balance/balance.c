@@ -362,6 +362,7 @@ static const struct tdm_step_kind balance_kind = {
     .claim = claim,
     .stands_for = stands_for,
     .process = process,
+    .rehearse = process,
     .done_with = done_with,
     .poll = poll_backends,
     .load = load,

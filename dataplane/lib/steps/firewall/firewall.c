@@ -134,7 +134,7 @@ static enum tdm_rule_action decide(struct firewall *firewall, struct tdm_buffer 
     uint32_t rule = deciding_rule(firewall, buffer);
     if (rule == NO_RULE)
         return TDM_RULE_ALLOW;
-    firewall->rules.hits[rule]++;
+    firewall->rules.hits[rule] += !firewall->step.chain->real; /* a rehearsal shares them */
     attribute(buffer, rule);
     return firewall->rules.actions[rule];
 }
@@ -312,6 +312,7 @@ static const struct tdm_step_kind firewall_kind = {
     .cleanup = cleanup,
     .discard = discard,
     .process = process,
+    .rehearse = process,
     .denies = denies,
     .done_with = done_with,
     .poll = poll_waiting,

@@ -181,6 +181,7 @@ static const struct tdm_step_kind inspect_kind = {
     .finish = tdm_inspect_finish,
     .cleanup = cleanup,
     .process = tdm_inspect_process,
+    .rehearse = tdm_inspect_process,
     .poll = tdm_inspect_poll,
     .load = load,
     .report = report,

@@ -182,6 +182,20 @@ bool tdm_inspect_done_with(struct tdm_step *step, struct tdm_flow *flow);
 void tdm_inspect_count_offloaded(struct tdm_step *step, struct tdm_flow *flow, enum tdm_side side,
                                  struct tdm_traffic traffic);
 
+/* tracing.c. Each does nothing for a packet that is not traced. */
+
+/* `handling` is a word for why the channel's worker is not shown the packet. */
+void tdm_inspect_note(const struct inspect *inspect, const struct tdm_channel *channel,
+                      const struct tdm_buffer *buffer, const char *handling);
+void tdm_inspect_note_bypass(const struct inspect *inspect, const struct tdm_buffer *buffer,
+                             const struct flow_state *state);
+void tdm_inspect_note_shown(const struct inspect *inspect, const struct tdm_channel *channel,
+                            const struct tdm_buffer *buffer);
+
+/* Before tdm_channel_take_verdicts(), with the same arguments. */
+void tdm_inspect_note_verdicts(const struct inspect *inspect, const struct tdm_channel *channel,
+                               uint32_t first_seq, const uint8_t *verdicts, unsigned count);
+
 /* verdicts.c */
 struct tdm_channel_owner tdm_inspect_owner(struct inspect *inspect);
 

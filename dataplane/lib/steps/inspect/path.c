@@ -2,6 +2,7 @@
  * they have bypassed or blocked. */
 #include "base/bytes.h"
 #include "chain/checksums.h"
+#include "chain/trace.h"
 #include "link/port.h"
 #include "steps/inspect/inspect.h"
 
@@ -42,7 +43,7 @@ static struct tdm_header describe(const struct inspect *inspect, const struct td
 {
     struct tdm_header header = {.time_ns = buffer->time_ns,
                                 .flags = buffer->side == TDM_OUTSIDE ? TDM_H_OUTSIDE : 0};
-    if (inspect->reactions.count)
+    if (inspect->reactions.count | buffer->traced)
         header.flags |= TDM_H_WANT_MATCHES;
     if (state)
         header.flags |= describe_connection(buffer, state) |
@@ -102,17 +103,18 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
     return true;
 }
 
-/* Takes an ids step's copy, or NULL if none could be made. */
-static void submit_copy(struct inspect *inspect, struct tdm_buffer *copy)
+/* Takes an ids step's copy, or NULL if none could be made. True if a worker will see it. */
+static bool submit_copy(struct inspect *inspect, struct tdm_buffer *copy)
 {
     if (copy) {
         struct flow_state *state = state_of(inspect, copy);
         struct tdm_channel *channel = channel_for(inspect, copy, state);
         if (channel->up && tdm_inspect_submit(inspect, channel, copy, state))
-            return;
+            return true;
         rte_pktmbuf_free(tdm_buffer_mbuf(copy));
     }
     inspect->counted.uninspected++;
+    return false;
 }
 
 /* What the cache says to do with this packet. TDM_PASS means: ask the worker. */
@@ -161,8 +163,31 @@ static void follow(struct inspect *inspect, struct tdm_buffer *leader, struct td
     leader->last_follower = buffer;
 }
 
-/* True if the packet goes on at once. */
-static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffer *buffer)
+/* For a packet that its worker is to see. False if that is down, or has no room. A rehearsal must
+ * leave the channel alone, which is the real one. */
+static __rte_always_inline bool show(struct inspect *inspect, struct tdm_channel *channel,
+                                     struct tdm_buffer *buffer, struct flow_state *state,
+                                     bool tracing)
+{
+    struct tdm_chain *chain = inspect->step.chain;
+    bool shown;
+    if (tracing && chain->real)
+        shown = channel->up && tdm_channel_count(channel) < chain->queue_limit;
+    else if (inspect->in_path)
+        shown = channel->up && tdm_inspect_submit(inspect, channel, buffer, state);
+    else
+        shown =
+            submit_copy(inspect, channel->up ? tdm_buffer_copy(buffer, chain->host.pool) : NULL);
+    if (tracing && shown)
+        tdm_inspect_note_shown(inspect, channel, buffer);
+    else if (tracing)
+        tdm_inspect_note(inspect, channel, buffer, channel->up ? "overloaded" : "down");
+    return shown;
+}
+
+/* True if the packet goes on at once. Without `tracing`, a constant, it has no code for traces. */
+static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffer *buffer,
+                                       bool tracing)
 {
     if (buffer->flags & TDM_B_MADE)
         return true;
@@ -174,6 +199,8 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     bool blocked = state && has_block(state) && is_blocked_connection(inspect, buffer);
     bool reopens = blocked && tdm_inspect_reopens(buffer, state);
     if (reopens && !tdm_flow_is_opener(&buffer->packet)) {
+        if (tracing)
+            tdm_inspect_note(inspect, channel, buffer, "clears_ports");
         inspect->counted.bypassed++;
         return true;
     }
@@ -185,6 +212,10 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
         inspect->counted.given_up_bytes += buffer->packet.len;
     }
     if (cached == TDM_BYPASS || cached == GIVEN_UP) {
+        if (tracing)
+            tdm_inspect_note_bypass(inspect, buffer, state);
+        if (tracing && chain->real)
+            return true;
         buffer->generation = state->generation;
         uint32_t seq = channel->head + (uint16_t)(state->last_seq - channel->head);
         struct tdm_buffer *leader = inspect->in_path && state->request == REQUEST_PENDING
@@ -200,12 +231,14 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     if (!inspect->in_path) {
         if (channel->up)
             tdm_chain_count_path(chain, buffer, TDM_PATH_ENGINE);
-        submit_copy(inspect, channel->up ? tdm_buffer_copy(buffer, chain->host.pool) : NULL);
+        show(inspect, channel, buffer, state, tracing);
         return true;
     }
 
-    bool shown = cached != TDM_BLOCK || inspect->whole_flows;
-    if (shown && channel->up && tdm_inspect_submit(inspect, channel, buffer, state)) {
+    if (tracing && cached == TDM_BLOCK)
+        tdm_inspect_note(inspect, channel, buffer, "blocked");
+    bool shown = cached != TDM_BLOCK || (inspect->whole_flows && !(tracing && chain->real));
+    if (shown && show(inspect, channel, buffer, state, tracing)) {
         tdm_chain_count_path(chain, buffer, TDM_PATH_ENGINE);
         return false;
     }
@@ -224,6 +257,11 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     return false;
 }
 
+static bool handle_slowly(struct inspect *inspect, struct tdm_buffer *buffer)
+{
+    return handle(inspect, buffer, true);
+}
+
 /* For a fragment that came before its head. If that never comes, any worker will do. */
 static unsigned judge_orphan(struct tdm_step *step, struct tdm_buffer *buffer, bool last_chance)
 {
@@ -233,7 +271,7 @@ static unsigned judge_orphan(struct tdm_step *step, struct tdm_buffer *buffer, b
         return TDM_KEEP;
     if (copy)
         submit_copy(inspect, buffer);
-    return !copy && handle(inspect, buffer) ? TDM_GO : TDM_TAKEN;
+    return !copy && handle_slowly(inspect, buffer) ? TDM_GO : TDM_TAKEN;
 }
 
 /* True if the packet goes on at once. */
@@ -242,7 +280,7 @@ static bool handle_fragment(struct inspect *inspect, struct tdm_buffer *buffer)
     struct tdm_step *step = &inspect->step;
     inspect->waiting.retry_due |= !!(buffer->packet.flags & TDM_P_HEAD);
     if (!tdm_waiting_is_orphan(step->chain, buffer))
-        return handle(inspect, buffer);
+        return handle_slowly(inspect, buffer);
     if (inspect->in_path)
         return tdm_waiting_settle(&inspect->waiting, step, judge_orphan, buffer, TDM_KEEP);
     struct tdm_buffer *copy = tdm_buffer_copy(buffer, step->chain->host.pool);
@@ -252,19 +290,26 @@ static bool handle_fragment(struct inspect *inspect, struct tdm_buffer *buffer)
     return true;
 }
 
-unsigned tdm_inspect_process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
+static __rte_always_inline unsigned
+handle_burst(struct inspect *inspect, struct tdm_buffer **buffers, unsigned count, bool tracing)
 {
-    struct inspect *inspect = (struct inspect *)step;
     uint16_t needs_head =
         inspect->by_flow && inspect->worker_count > 1 ? TDM_P_HEAD | TDM_P_TAIL : 0;
     unsigned passed = 0;
     for (unsigned i = 0; i < count; i++) {
         struct tdm_buffer *buffer = buffers[i];
         if (buffer->packet.flags & needs_head ? handle_fragment(inspect, buffer)
-                                              : handle(inspect, buffer))
+                                              : handle(inspect, buffer, tracing))
             buffers[passed++] = buffer;
     }
     return passed;
+}
+
+unsigned tdm_inspect_process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
+{
+    struct inspect *inspect = (struct inspect *)step;
+    return unlikely(step->chain->trace) ? handle_burst(inspect, buffers, count, true)
+                                        : handle_burst(inspect, buffers, count, false);
 }
 
 static void replace(struct tdm_buffer *buffer, const uint8_t *frame, uint32_t len)
@@ -290,8 +335,10 @@ bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
         tdm_channel_recognise(channel, header->flow_id);
         channel->takes_logged_ids = header->flags & TDM_H_LOGGED_ID;
         tdm_inspect_note_rules(inspect, header->path & 0xff, header->mark);
-        tdm_channel_take_verdicts(channel, header->seq, tdm_message_body(mbuf),
-                                  tdm_message_body_len(mbuf) / TDM_VERDICT_LEN);
+        unsigned count = tdm_message_body_len(mbuf) / TDM_VERDICT_LEN;
+        if (unlikely(step->chain->trace))
+            tdm_inspect_note_verdicts(inspect, channel, header->seq, tdm_message_body(mbuf), count);
+        tdm_channel_take_verdicts(channel, header->seq, tdm_message_body(mbuf), count);
         rte_pktmbuf_free(mbuf);
         return true;
     }
@@ -299,9 +346,11 @@ bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
     struct tdm_buffer *buffer = tdm_channel_buffer(channel, header->seq);
     if (buffer && !(buffer->flags & TDM_B_MESSAGE) && header->kind == TDM_KIND_MATCHES) {
         buffer->rule = header->mark;
-        for (uint32_t at = 0; at < tdm_message_body_len(mbuf); at += TDM_MATCH_LEN)
-            tdm_reactions_apply(&inspect->reactions, step->chain, buffer,
-                                tdm_get32(tdm_message_body(mbuf) + at));
+        for (uint32_t at = 0; at < tdm_message_body_len(mbuf); at += TDM_MATCH_LEN) {
+            uint32_t sid = tdm_get32(tdm_message_body(mbuf) + at);
+            tdm_trace_note(step, buffer, "{s[I]}", "sids", (json_int_t)sid);
+            tdm_reactions_apply(&inspect->reactions, step->chain, buffer, sid);
+        }
         rte_pktmbuf_free(mbuf);
         return true;
     }

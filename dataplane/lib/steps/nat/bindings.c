@@ -153,16 +153,23 @@ static uint16_t search(struct tdm_bindings *table, uint8_t proto, uint16_t wante
     return other;
 }
 
+uint16_t tdm_bindings_choose_port(struct tdm_bindings *table, uint8_t proto, uint16_t own_port,
+                                  const uint16_t range[2], uint32_t now)
+{
+    bool split = range[0] == 1 && range[1] >= FIRST_HIGH_PORT;
+    uint16_t port = 0;
+    if (split && own_port < FIRST_HIGH_PORT)
+        port = search(table, proto, own_port, 1, FIRST_HIGH_PORT - 1, now);
+    if (!port)
+        port = search(table, proto, own_port, split ? FIRST_HIGH_PORT : range[0], range[1], now);
+    return port;
+}
+
 struct tdm_binding *tdm_bindings_add(struct tdm_bindings *table, uint8_t proto,
                                      struct tdm_endpoint inside, uint16_t vlan,
                                      const uint16_t range[2], uint32_t now)
 {
-    bool split = range[0] == 1 && range[1] >= FIRST_HIGH_PORT;
-    uint16_t port = 0;
-    if (split && inside.port < FIRST_HIGH_PORT)
-        port = search(table, proto, inside.port, 1, FIRST_HIGH_PORT - 1, now);
-    if (!port)
-        port = search(table, proto, inside.port, split ? FIRST_HIGH_PORT : range[0], range[1], now);
+    uint16_t port = tdm_bindings_choose_port(table, proto, inside.port, range, now);
     struct tdm_binding *binding = port ? bind_port(table, proto, port, inside, vlan) : NULL;
     if (binding)
         binding->expires = now;

@@ -39,6 +39,10 @@ struct tdm_binding *tdm_bindings_add(struct tdm_bindings *table, uint8_t proto,
                                      struct tdm_endpoint inside, uint16_t vlan,
                                      const uint16_t range[2], uint32_t now);
 
+/* The port that tdm_bindings_add() might give, or 0. */
+uint16_t tdm_bindings_choose_port(struct tdm_bindings *table, uint8_t proto, uint16_t own_port,
+                                  const uint16_t range[2], uint32_t now);
+
 /* Makes a binding that does not expire. Another one of this port ends. */
 void tdm_bindings_forward(struct tdm_bindings *table, uint8_t proto, uint16_t port,
                           struct tdm_endpoint inside, uint16_t vlan);

@@ -195,6 +195,7 @@ static const struct tdm_step_kind nat_kind = {
     .claim = tdm_nat_claim,
     .stands_for = stands_for,
     .process = tdm_nat_process,
+    .rehearse = tdm_nat_process,
     .done_with = done_with,
     .count_offloaded = count_offloaded,
     .poll = poll_waiting,

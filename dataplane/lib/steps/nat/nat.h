@@ -32,6 +32,7 @@ struct nat {
     size_t source_count, exempt_count, router_count, forward_count;
     bool removed; /* by an edit */
     struct tdm_bindings *bindings;
+    struct tdm_binding foreseen; /* in a rehearsal, which changes none of those */
     struct tdm_waiting waiting;
     struct counters counted;
 };

@@ -7,9 +7,14 @@ TDM_REGISTER_DROP(drop_nat_no_binding, "nat_no_binding")
 TDM_REGISTER_DROP(drop_nat_ports_exhausted, "nat_ports_exhausted")
 TDM_REGISTER_DROP(drop_gateway_between_vlans, "gateway_between_vlans")
 
+static bool is_rehearsal(const struct context *at)
+{
+    return at->nat->step.chain->real != NULL;
+}
+
 static void attach(const struct context *at, struct tdm_binding *binding)
 {
-    binding->flows++;
+    binding->flows += !is_rehearsal(at);
     *at->state = (struct flow_state){.port = binding->port,
                                      .generation = binding->generation,
                                      .refreshed = (uint8_t)(at->now - 1)};
@@ -17,7 +22,7 @@ static void attach(const struct context *at, struct tdm_binding *binding)
 
 static void refresh(const struct context *at, struct tdm_binding *binding)
 {
-    if (at->state->refreshed == (uint8_t)at->now && !at->buffer->track.idle)
+    if ((at->state->refreshed == (uint8_t)at->now && !at->buffer->track.idle) || is_rehearsal(at))
         return;
     at->state->refreshed = (uint8_t)at->now;
     binding->expires = at->now + lifetime(binding->proto);
@@ -142,6 +147,21 @@ static unsigned reset_connection(const struct context *at)
     return drop_nat_no_binding;
 }
 
+/* NULL if no port is free. */
+static struct tdm_binding *add_binding(const struct context *at, uint16_t vlan)
+{
+    struct nat *nat = at->nat;
+    uint8_t proto = at->tuple.proto;
+    struct tdm_endpoint source = at->tuple.ends[TDM_SOURCE];
+    if (!is_rehearsal(at))
+        return tdm_bindings_add(nat->bindings, proto, source, vlan, nat->range, at->now);
+    uint16_t port =
+        tdm_bindings_choose_port(nat->bindings, proto, source.port, nat->range, at->now);
+    nat->foreseen =
+        (struct tdm_binding){.inside = source, .port = port, .vlan = vlan, .proto = proto};
+    return port ? &nat->foreseen : NULL;
+}
+
 /* Finds or makes the sender's binding, or else says why there is none. */
 static struct tdm_binding *bind_sender(const struct context *at, enum tdm_drop *reason)
 {
@@ -157,8 +177,7 @@ static struct tdm_binding *bind_sender(const struct context *at, enum tdm_drop *
     binding =
         tdm_bindings_by_inside(nat->bindings, tuple->proto, tuple->ends[TDM_SOURCE], vlan, at->now);
     if (!binding && at->may_bind) {
-        binding = tdm_bindings_add(nat->bindings, tuple->proto, tuple->ends[TDM_SOURCE], vlan,
-                                   nat->range, at->now);
+        binding = add_binding(at, vlan);
         *reason = drop_nat_ports_exhausted;
         ++*(binding ? &nat->counted.bound : &nat->counted.exhausted);
     }
