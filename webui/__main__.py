@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from gunicorn.app.base import BaseApplication
 from appliance import accounts
 from appliance.alerts import store
 from appliance.core import database, log
+from appliance.core.errors import TandemError
 from appliance.forwarding import first_release, to_file
 from appliance.forwarding import store as forwarding_store
 from appliance.host import web_user
@@ -58,7 +60,8 @@ def main(settings: dict[str, Any]) -> None:
     logging.getLogger().setLevel(logging.WARNING)
     pem = settings["pem"]
     web_user.enter(Path(__file__).parent, to_file.folder(), *([Path(pem).parent] if pem else []))
-    first_release.adopt()
+    with suppress(TandemError):  # the forwarder says why, and tries again
+        first_release.adopt()
     app = create_app(secure=bool(pem))
     _announce(settings["url"])
     options = {

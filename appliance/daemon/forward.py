@@ -5,6 +5,7 @@ Each target has a thread, so one that is slow or dead holds up no other.
 
 import logging
 import signal
+import sys
 import threading
 import time
 
@@ -68,23 +69,26 @@ class Senders:
 
 def _run() -> None:
     senders, tending = Senders(), log.Recurring(_log, "forwarding")
-    first_release.adopt()
-    targets.place_restored()
-    with store.connect() as db:
-        try:
-            while True:
-                try:
-                    senders.tend(db)
-                    tending.succeeded()
-                except database.Error as error:
-                    tending.failed(error)
-                time.sleep(PAUSE_SECONDS)
-        except KeyboardInterrupt:
-            senders.stop()
+    try:
+        while True:
+            try:
+                first_release.adopt()
+                targets.place_restored()
+                with store.connect() as db:
+                    while True:
+                        senders.tend(db)
+                        tending.succeeded()
+                        time.sleep(PAUSE_SECONDS)
+            except (TandemError, OSError) as error:
+                tending.failed(error)
+                time.sleep(sender.RETRY_SECONDS_MAX)
+    except KeyboardInterrupt:
+        senders.stop()
 
 
 if __name__ == "__main__":
     log.start()
+    sys.setrecursionlimit(2 * sys.getrecursionlimit())  # for the deepest JSON that ingest can store
     priority.yield_to_packets()
     web_user.enter(to_file.folder())
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -72,6 +72,7 @@ def configure(wanted: Settings) -> None:
         before, kept = present.get(name), {"kinds", "file_mb"}
         if before and before.protocol == target.protocol:
             kept.add("message_bytes")
-        targets.save(name, target.model_copy(update=before and before.model_dump(include=kept)))
+        unchanged = before.model_dump(include=kept) if before else {}
+        targets.save(name, target.model_copy(update=unchanged))
     with alert_store.connect() as db:
         alert_store.set_fact(db, "settings", wanted.model_copy(update=_OFF).model_dump())

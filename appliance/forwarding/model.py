@@ -112,7 +112,7 @@ class TargetState(Outcome):
     shortened: int = Field(description="Sent without some fields, to fit `message_bytes`.")
 
 
-class Trial(Model):
+class TargetTest(Model):
     """What came of sending a test record."""
 
     ok: bool

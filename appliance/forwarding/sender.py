@@ -118,10 +118,12 @@ class Sender:
                 self._record(position)
             if is_due:
                 self._deliver(stop)
-        except (TandemError, database.Error) as error:
+        except Exception as error:  # even a fault of ours must show on the target
+            is_known = isinstance(error, TandemError | database.Error)
+            failure = DeliveryError(str(error) if is_known else f"a fault in Tandem: {error!r}")
             if not stop.is_set():
-                self._failed(error)
-            raise DeliveryError(str(error)) from None
+                self._failed(failure)
+            raise failure from error
         return is_due
 
     def run(self, stop: threading.Event) -> None:

@@ -7,7 +7,7 @@ from appliance.core import database
 from appliance.core.errors import BadInputError
 from appliance.forwarding import sender, sources, store, tls, to_file
 from appliance.forwarding.messages import Record
-from appliance.forwarding.model import ALL, NAME, Target, TargetState, Trial
+from appliance.forwarding.model import ALL, NAME, Target, TargetState, TargetTest
 from appliance.forwarding.session import DeliveryError
 from appliance.forwarding.store import Stored
 
@@ -96,7 +96,7 @@ def remove(name: str) -> None:
         store.remove(db, store.one(db, name).name)
 
 
-def test(name: str) -> Trial:
+def test(name: str) -> TargetTest:
     """Sends a record of the kind `test`, in a session of its own. The position stays."""
     with store.connect() as db:
         target = store.one(db, name)
@@ -107,5 +107,7 @@ def test(name: str) -> Trial:
             session.write([record])
             session.confirm(wary=True)
     except DeliveryError as error:
-        return Trial(ok=False, message=str(error))
-    return Trial(ok=True, message=_PASSED[target.settings.protocol].format(_destination(target)))
+        return TargetTest(ok=False, message=str(error))
+    return TargetTest(
+        ok=True, message=_PASSED[target.settings.protocol].format(_destination(target))
+    )

@@ -91,7 +91,7 @@ class Datagrams(_Syslog):
         self._count = 0
         with self._explained():
             found = socket.getaddrinfo(*target.peer, type=socket.SOCK_DGRAM)
-            family, *_, self._address = found[0]
+            family, self._address = found[0][0], found[0][4]
             self._socket = socket.socket(family, socket.SOCK_DGRAM)
         self._socket.settimeout(CONNECT_SECONDS)
 

@@ -7,7 +7,7 @@ from appliance.alerts.results import Totals
 from appliance.alerts.store import Settings
 from appliance.core.models import Model
 from appliance.forwarding import first_release, sources, targets, to_file
-from appliance.forwarding.model import PEM_MAX, Target, TargetState, Trial
+from appliance.forwarding.model import PEM_MAX, Target, TargetState, TargetTest
 from webui.api.routing import Empty, route
 
 
@@ -58,7 +58,7 @@ def remove_target(name: str) -> Empty:
 
 
 @route("POST", "/settings/forwarding/<name>/test", "admin")
-def test_target(name: str) -> Trial:
+def test_target(name: str) -> TargetTest:
     """Send a target one record, whose `event_type` is `test`."""
     return targets.test(name)
 

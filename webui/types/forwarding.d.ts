@@ -33,7 +33,7 @@ declare namespace Api {
     kinds: string[];
   }
 
-  interface Trial {
+  interface TargetTest {
     ok: boolean;
     message: string;
   }

@@ -90,7 +90,12 @@ function protocolFields(settings) {
     h(
       ".fields",
       input("Host", "host", { required: true, value: settings.host }),
-      input("Port", "port", { type: "number", value: settings.port ?? "" }, "514, or 6514 for TLS."),
+      input(
+        "Port",
+        "port",
+        { type: "number", value: settings.port ?? "" },
+        "514, or 6514 for TLS.",
+      ),
       input(
         "Longest message, in bytes",
         "message_bytes",
@@ -209,12 +214,16 @@ export async function forwardingCard() {
     const address = path`/settings/forwarding/${name}`;
     async function test() {
       fill(result, h("p.muted", "Testing…"));
-      /** @type {Api.Trial} */
-      const { ok, message } = await post(`${address}/test`).catch((error) => ({
+      /** @type {Promise<Api.TargetTest>} */
+      const asked = post(`${address}/test`);
+      const { ok, message } = await asked.catch((error) => ({
         ok: false,
         message: messageOf(error),
       }));
-      fill(result, notice(`The test ${ok ? "passed" : "failed"}: ${message}.`, ok ? "good" : "bad"));
+      fill(
+        result,
+        notice(`The test ${ok ? "passed" : "failed"}: ${message}.`, ok ? "good" : "bad"),
+      );
     }
     const change = () => {
       fill(result);
@@ -259,8 +268,7 @@ export async function forwardingCard() {
   }
 
   await refresh();
-  const update = () =>
-    refresh().catch((error) => fill(trouble, notice(messageOf(error), "bad")));
+  const update = () => refresh().catch((error) => fill(trouble, notice(messageOf(error), "bad")));
   repeat(REFRESH_SECONDS, update, false);
   return card(
     "Forwarding",

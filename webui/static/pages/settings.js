@@ -118,7 +118,10 @@ async function retentionCard(title, address, about) {
           about,
         ),
         lost > 0 &&
-          notice(`${count(lost)} bytes of their logs were given up before they were stored.`, "bad"),
+          notice(
+            `${count(lost)} bytes of their logs were given up before they were stored.`,
+            "bad",
+          ),
         h(
           ".fields",
           input("Keep for days", "keep_days", number("keep_days")),
