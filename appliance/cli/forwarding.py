@@ -1,4 +1,4 @@
-"""The commands for forwarding targets."""
+"""The commands for forwarding targets. They import late, so that other commands start sooner."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ from appliance.cli.common import PATH, json_option, print_json, tandem
 from appliance.cli.web import state_option
 from appliance.core import text
 from appliance.core.errors import BadInputError
-from appliance.forwarding import first_release, targets, to_file
+from appliance.forwarding import to_file
 from appliance.forwarding.model import ALL, PEM_MAX, Protocol, Target, TargetState
 from appliance.host import privileges, web_user
 
@@ -27,6 +27,8 @@ def forward() -> None:
 
 
 def _enter() -> None:
+    from appliance.forwarding import first_release, targets
+
     privileges.require_root("Forwarding")
     to_file.prepare()
     web_user.enter(to_file.folder())
@@ -67,6 +69,8 @@ def _lines(target: TargetState) -> Iterator[str]:
 @json_option
 def list_targets(as_json: bool) -> None:
     """Show each target, and how it is doing."""
+    from appliance.forwarding import targets
+
     _enter()
     found = targets.states()
     if as_json:
@@ -92,6 +96,8 @@ def set_target(
     name: str, kinds: str, ca: Path | None, cert: Path | None, key: Path | None, **rest: Any
 ) -> None:
     """Add a target, or replace its settings. It keeps its position."""
+    from appliance.forwarding import targets
+
     given = {option: value for option, value in rest.items() if value is not None}
     try:
         chosen = [each.strip() for each in kinds.split(",")]
@@ -114,6 +120,8 @@ def set_target(
 @state_option
 def remove(name: str) -> None:
     """Remove a target. Its files stay."""
+    from appliance.forwarding import targets
+
     _enter()
     targets.remove(name)
     _audit(f"remove {name}")
@@ -125,6 +133,8 @@ def remove(name: str) -> None:
 @json_option
 def test(name: str, as_json: bool) -> None:
     """Send a target one record, and say what came of it."""
+    from appliance.forwarding import targets
+
     _enter()
     trial = targets.test(name)
     if as_json:

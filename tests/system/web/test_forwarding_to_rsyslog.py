@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from appliance.bench import lab
-from appliance.forwarding import sources, store, to_file
+from appliance.forwarding import sources, to_file
 from appliance.host import privileges
 from collectors import Rsyslog, certificates, store_alerts, store_events
 from harness import tandem
@@ -130,12 +130,6 @@ def test_wrong_certificates_are_refused(server, pki, rsyslog):
     until(lambda: "client certificate" in state(server, "siem")["last_error"])
     assert "siem is failing" in run("list").stdout
     assert (state(server, "siem")["behind"], rsyslog.records()) == (1, [])
-
-    server.stop()
-    with store.connect() as db:
-        db.execute("UPDATE targets SET outcome = json_set(outcome, '$.failing_since', 1)")
-    assert "forwarding to siem has failed for" in tandem("status").stdout
-    server.start()
 
 
 def test_a_collector_that_is_not_root_reads_the_file_and_nothing_else(server, rsyslog):

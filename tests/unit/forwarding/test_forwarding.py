@@ -33,6 +33,7 @@ from appliance.forwarding.messages import Record
 from appliance.forwarding.model import Target
 from appliance.forwarding.session import DeliveryError
 from collectors import COLLECTOR, certificates, store_alerts, store_events
+from harness import tandem
 from webui.app import create_app
 from wires import until
 
@@ -296,7 +297,8 @@ def test_records_that_expire_unsent_are_counted(sender_for, monkeypatch):
     assert (state("a").behind, state("a").lost) == (2, 5)
     drain(sender_for("a"))
     assert (state("a").behind, state("a").lost, state("a").sent) == (0, 5, 2)
-    assert "5 records expired before they were forwarded to a" in health.warnings()[0]
+    assert "warning: 5 records expired before they were forwarded to a" in tandem("status").stdout
+    assert json.loads(tandem("status", "--json").stdout)["warnings"][0].startswith("5 records")
 
 
 def test_a_store_that_was_replaced_is_sent_from_its_start(sender_for):
@@ -418,6 +420,14 @@ def test_a_key_is_kept_and_never_shown(api, pki, caplog):
     api("DELETE", address)
     api("POST", f"{address}/test", status=404)
     assert secret.encode() not in store.path().read_bytes()
+
+
+def test_there_is_a_limit_on_targets(api):
+    for number in range(targets.TARGETS_MAX):
+        api("PUT", f"/settings/forwarding/t{number}", {"protocol": "file"})
+    api("PUT", "/settings/forwarding/t0", {"protocol": "file", "kinds": ["dns"]})
+    refusal = api("PUT", "/settings/forwarding/more", {"protocol": "file"}, 422)
+    assert "Remove one" in refusal["error"]
 
 
 def test_the_first_release_s_forwarders_become_targets(api, stack, sender_for):
