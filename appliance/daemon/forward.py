@@ -4,6 +4,7 @@ Each target has a thread, so one that is slow or dead holds up no other.
 """
 
 import logging
+import os
 import signal
 import sys
 import threading
@@ -93,3 +94,4 @@ if __name__ == "__main__":
     web_user.enter(to_file.folder())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _run()
+    os._exit(0)  # on spare CPU time, Python's own tidying could take seconds

@@ -33,6 +33,8 @@ def replayed(state):
 def views(server):
     paths = ("/chains/edge", "/rule-sets/mine/rules", "/users", "/settings/alerts")
     found = {path: server.api("GET", path) for path in paths}
+    targets = server.api("GET", "/settings/forwarding")["targets"]
+    found["targets"] = {each["name"]: each["settings"] for each in targets}
     return found | {"/settings/alerts": found["/settings/alerts"]["settings"]}
 
 
@@ -45,6 +47,7 @@ def old(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, served(move_to(patch, folder)) as server:
         assert server.upload("/rule-sets/mine/uploads", "mine.rules", RULE)["state"] == "done"
         server.api("PUT", "/settings/alerts", {"keep_days": 3650})
+        server.api("PUT", "/settings/forwarding/copy", {"protocol": "file", "kinds": ["alert"]})
         server.api("PUT", "/chains/edge", {"document": CHAIN, "based_on": 0})
         assert server.api("POST", "/chains/edge/apply", {"version": 1})["state"] == "done"
         assert not server.reaches_server(b"a needle")
@@ -69,6 +72,8 @@ def test_a_fresh_host_becomes_the_old_one(old, tmp_path, monkeypatch):
         assert not server.reaches_server(b"a needle")
         until(lambda: len(server.api("GET", "/alerts")["alerts"]) > 1)
         assert server.api("GET", "/alerts")["alerts"][1:] == old.alerts
+        copy = state / "forwarded/copy.eve.jsonl"
+        until(lambda: copy.exists() and f'"id": {len(old.alerts) + 1}}}' in copy.read_text())
 
 
 def test_what_is_there_is_set_aside_only_when_asked_and_alerts_stay(old, tmp_path, monkeypatch):
