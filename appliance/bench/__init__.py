@@ -34,6 +34,7 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "snort_web": partial(mixes.snort, "web"),
     "suricata_web": partial(mixes.suricata, "web"),
     "encrypted_bulk": mixes.encrypted_bulk,
+    "logging": mixes.logging,
     "tls_download": kernel_tcp.tls_download,
     "tcp_inspected": kernel_tcp.tcp_inspected,
     "front_10_rules": partial(front_end.run, 10),

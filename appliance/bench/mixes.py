@@ -12,6 +12,7 @@ from appliance.bench import peers, snort_setup, traffic, workloads
 from appliance.bench.measure import Options, Report, Run, UnavailableError, interleave, spread
 from appliance.bench.traffic import Contender
 from appliance.bench.workloads import Workload
+from appliance.chain.steps.inspect import EVENT_TYPES
 from appliance.core.errors import TandemError
 from appliance.service import watching
 
@@ -186,6 +187,33 @@ def encrypted_bulk(options: Options, report: Report) -> None:
         share = _SHARE_OF_PACKETS["suricata"]
         runs = _compare(name, "long TLS flows", rows, workload, share, options, report)
     _beside_the_best(name, rows, runs, report)
+
+
+def _logging_rows(rules: str, state: Path) -> dict[str, _Row]:
+    """The peer is the same chain without `log`."""
+    step = {"rules": [rules], "options": OPTIONS["suricata"]}
+    chain = partial(traffic.chain, shared_state=state, home_net=_HOME_NET)
+    protocols = [kind for kind in EVENT_TYPES if kind != "flow"]
+    logs = {"": protocols, "_flow": [*protocols, "flow"], "_peer": []}
+    return {
+        key: _Row(f"log: [{', '.join(log)}]", partial(chain, step=step | {"log": log}), True)
+        for key, log in logs.items()
+    }
+
+
+def logging(options: Options, report: Report) -> None:
+    """What `log` costs on the mix, and where `flow` keeps long flows with the engine."""
+    share = _SHARE_OF_PACKETS["suricata"]
+    for name, about, make in (
+        ("logging", "the mix", workloads.mix),
+        ("logging_bulk", "long TLS flows", workloads.encrypted_bulk),
+    ):
+        with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+            workload, state = make(Path(scratch), "suricata"), Path(scratch, "state")
+            rows = _logging_rows(str(workload.rules), state)
+            _compare(name, about, rows, workload, share, options, report)
+            if len(list(state.glob("events/*/step1-worker1.jsonl"))) != len(rows) - 1:
+                raise TandemError("a chain with `log` wrote no records, so the run is void")
 
 
 def rule_growth(options: Options, report: Report) -> None:
