@@ -8,6 +8,7 @@ from appliance.events.records import part, parts
 
 LENGTH_MAX = 300
 _ANSWERS_MAX = 4
+_REQUESTS = ("http", "dns", "tls", "quic", "ssh")
 
 
 def _join(*pieces: object, between: str = " ") -> str:
@@ -34,9 +35,11 @@ def between(ends: Event) -> str:
     return f"{endpoint(ends, 'src')} > {endpoint(ends, 'dest')}"
 
 
-def _alert(alert: Event, _: Event) -> str:
+def _alert(alert: Event, event: Event) -> str:
+    """With the request that it is about. One that was blocked has no record of its own."""
+    requests = (_BY_TYPE[kind](part(event, kind), event) for kind in _REQUESTS if part(event, kind))
     rule = _join(alert.get("signature"), _if("(SID {})", alert.get("signature_id")))
-    return _join(alert.get("action"), rule, between=": ")
+    return _join(alert.get("action"), rule, next(requests, None), between=": ")
 
 
 def _dns(dns: Event, _: Event) -> str:
