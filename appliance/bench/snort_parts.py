@@ -59,7 +59,7 @@ def _supplying(folder: Path, real: Install, without: str) -> Iterator[None]:
 def run(options: Options, report: Report) -> None:
     """Each ratio is of the worker's CPU time without any part, to its time with those so far."""
     real = snort_setup.find(hooked=True)
-    if not real.has_latest_hooks:
+    if not real.joins_searches:
         raise UnavailableError(f"{real.program} was built with older hooks")
     home_net = list(map(str, workloads.HOME_NET))
     with ExitStack() as stack:

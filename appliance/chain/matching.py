@@ -16,7 +16,7 @@ Action = Literal["allow", "deny", "reject"]
 _ACTIONS = ("allow", "deny", "reject")
 FORM = (
     "allow|deny|reject [inbound|outbound] [vlan VLANS] PROTOCOL [from ADDRESSES [port PORTS]] "
-    "[to ...] [type N] [comment TEXT]"
+    "[to ...] [type N] [log] [comment TEXT]"
 )
 COMMENT_MAX = 200
 BOTH_SIDES = 3
@@ -79,6 +79,7 @@ class Rule:
     source: End
     destination: End
     comment: str
+    log: bool = False
 
     @property
     def is_for_ip(self) -> bool:
@@ -259,6 +260,7 @@ def parse_rule(text: str) -> Rule:
     action = words.take("the action")
     if action not in _ACTIONS:
         raise ValueError(f"{action!r} is not an action. Start the rule with allow, deny or reject")
+    log_first = words.skip("log")
     sides = _SIDES.get(words.skip(*_SIDES) or "", BOTH_SIDES)
     has_vlans = words.keyword("vlan")
     vlans = _numbers(words, "the VLAN", _vlan) if has_vlans else Numbers((ALL_VLANS,))
@@ -269,6 +271,10 @@ def parse_rule(text: str) -> Rule:
         rule = _with_types(words, rule)
     if not has_vlans and words.keyword("vlan"):
         rule = replace(rule, vlans=_numbers(words, "the VLAN", _vlan))
+    if log_first or words.skip("log"):
+        if action == "allow" and not rule.is_for_ip:
+            raise ValueError("`log` is for flows, which only IP has. Remove it from this rule")
+        rule = replace(rule, log=True)
     words.finish()
     return rule
 
@@ -278,7 +284,10 @@ def parse_pattern(text: str) -> Rule:
     try:
         rule = parse_rule(f"allow {text}")
     except ValueError as error:
-        raise ValueError(str(error).replace(f"{'|'.join(_ACTIONS)} ", "")) from None
+        message = str(error).replace(f"{'|'.join(_ACTIONS)} ", "").replace(" [log]", "")
+        raise ValueError(message) from None
+    if rule.log:
+        raise ValueError("a pattern cannot `log`. Use that in a firewall rule")
     if not rule.is_for_ip:
         raise ValueError("a pattern chooses flows, which only IP has. Use this in a firewall rule")
     return rule

@@ -15,6 +15,8 @@ from appliance.chain.steps.inspect import Inspect
 DEFAULT_MAX_FLOWS = 1_000_000
 STEPS_MAX = 8
 MARKS_MAX = 16
+DROP_LOG_RATE_MAX = 5_000
+"""As in dataplane/lib/chain/event_log.h."""
 PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
 
 _Kind = TypeVar("_Kind", bound=Settings)
@@ -64,6 +66,13 @@ class Chain(Model):
     fast_path: Annotated[Literal["auto", "hardware", "off"], ANY_CASE] = Field(
         default="auto",
         description="Whether long flows that every step is done with go past the front end.",
+    )
+    drop_log: bool = Field(default=True, description="Whether dropped packets get `drop` records.")
+    drop_log_rate: int = Field(
+        default=100,
+        ge=1,
+        le=DROP_LOG_RATE_MAX,
+        description="The `drop` records a second for each reason. Further drops are only counted.",
     )
     hugepages: bool = Field(default=True, description="Use hugepages if enough are free.")
     capture: Capture | None = Field(

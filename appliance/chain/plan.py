@@ -104,6 +104,8 @@ def _front(chain: Chain, roles: list[str], layout: list[Placement]) -> Function:
             for step, place in zip(steps, layout, strict=True)
         ],
     }
+    if live and chain.drop_log:
+        config["drop_log_rate"] = chain.drop_log_rate
     if live and chain.ports and chain.ports.shares_uplink:
         config["shares_uplink"] = True
     mbufs = 10240 + sum(step.mbufs() for step in steps) + (SPARE_MBUFS if live else 0)

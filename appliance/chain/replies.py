@@ -1,5 +1,6 @@
 """What a front end answers on its control socket. docs/counters.md says what each count means."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import Field
@@ -49,6 +50,32 @@ class Offload(Report):
     """Why flows cannot take such a path. They pass all the same."""
 
 
+class EventLog(Report):
+    """The front end's `drop`, `firewall` and `nat` records, since it started."""
+
+    drop_rate: Count
+    """Records a second for each reason. 0 if the drop log is off."""
+    records: Count
+    records_lost: Count
+    """Those that its file had no room for."""
+    drops_left_out: Count
+    """Packets past that rate. Records without addresses count them."""
+    flows_left_out: Count
+    """Flows that got no `firewall` or `nat` record, since too many started in a second."""
+
+    def warnings(self) -> Iterator[str]:
+        if self.records_lost:
+            yield (
+                f"{self.records_lost:,} of the front end's records could not be written, and are "
+                "lost. Check that the disk has room"
+            )
+        if self.flows_left_out:
+            yield (
+                f"{self.flows_left_out:,} flows have no `firewall` or `nat` record, because over "
+                "10,000 started in a second"
+            )
+
+
 class Account(Report):
     """A chain's counters: packets_in + packets_made = packets_out + all dropped + in_flight."""
 
@@ -73,6 +100,8 @@ class Account(Report):
     """The first release does not say."""
     offload: Offload | None = None
     """Only for a chain that has a switch or kernel path."""
+    event_log: EventLog | None = None
+    """A replay has none, and neither has a front end of the first release."""
     flows: FlowTable = FlowTable(active=0, max=0, created=0, evicted=0, refused=0)
     steps: list[AnyStepStatus] = Field(default=[])
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from appliance.chain.replies import Account
+from appliance.chain.replies import Account, EventLog
 from appliance.chain.steps.status import Worker, counts
 from appliance.core.text import printable
 from appliance.images.manifest import Manifest
@@ -99,6 +99,18 @@ def account(counters: Account) -> None:
             out.print(printable(f"  {label:<10}{text}"))
 
 
+def _event_log(log: EventLog | None) -> None:
+    if log is None:
+        text = "none: the front end is of an earlier release, and keeps no drop log"
+    elif not log.drop_rate:
+        text = f"{log.records:,} records; the drop log is off"
+    else:
+        text = f"{log.records:,} records"
+        if log.drops_left_out:
+            text += f"; {log.drops_left_out:,} drops past the rate were only counted"
+    out.print(f"  log       {text}")
+
+
 def _loaded_rules(workers: list[Worker]) -> None:
     for worker in workers:
         if rules := worker.rules:
@@ -149,6 +161,7 @@ def status(chain: ChainStatus) -> None:
         out.print(f"  unapplied {printable(change)}", style="yellow")
     if chain.has_counters:
         account(chain)
+        _event_log(chain.event_log)
         _loaded_rules(chain.workers())
     if chain.capture:
         _capture(chain.capture)

@@ -136,24 +136,31 @@ def note_switch_back(instance: Instance) -> None:
         _note(instance, missed + max(0, _arrivals(instance) - since), None)
 
 
-def add_edges(instance: Instance, account: Account, switch: SwitchReport) -> None:
-    """Widen the front end's account to run from one edge to the other."""
-    ports, counted = switch.ports, switch.counted
+def edge_drops(instance: Instance, switch: SwitchReport) -> dict[str, int]:
+    """What was dropped before the front end or after it, by reason."""
+    ports = switch.ports
     edges = [ports[name] for name in instance.record.ports if name in ports]
     fronts = [ports[name] for name in FRONT_EDGES if name in ports]
-    before = {
+    by_rules = UPLINK_DROPS.items() if switch.counted else ()
+    return {
         "edge_overflow": sum(port.rx_dropped for port in edges),
         "edge_unusable": sum(port.rx_errors for port in edges),
         "switch_overflow": sum(port.tx_dropped for port in fronts),
         "switch_down": _outages(instance)[0],
+        **{reason: switch.counted[rules] for rules, reason in by_rules},
+        "edge_send_failed": sum(port.tx_dropped + port.tx_errors for port in edges),
     }
-    after = {"edge_send_failed": sum(port.tx_dropped + port.tx_errors for port in edges)}
-    if counted:
-        before |= {reason: counted[rules] for rules, reason in UPLINK_DROPS.items()}
+
+
+def add_edges(instance: Instance, account: Account, switch: SwitchReport) -> None:
+    """Widen the front end's account to run from one edge to the other."""
+    dropped = edge_drops(instance, switch)
+    unsent = dropped["edge_send_failed"]
+    if switch.counted:
         # A broadcast leaves by several ports. The rules' count may lag behind the ports'.
-        copies = max(counted[Counted.COPIES], sum(after.values()) - account.packets_out)
+        copies = max(switch.counted[Counted.COPIES], unsent - account.packets_out)
         account.packets_made += copies
         account.packets_out += copies
-    account.dropped |= before | after
-    account.packets_in += sum(before.values())
-    account.packets_out -= sum(after.values())
+    account.dropped |= dropped
+    account.packets_in += sum(dropped.values()) - unsent
+    account.packets_out -= unsent

@@ -60,6 +60,16 @@ def _ask_switch(instance: Instance, has_database: bool) -> SwitchReport | None:
     return SwitchReport(ports, errors, lost, counted)
 
 
+def ask_switch_counters(instance: Instance) -> SwitchReport | None:
+    """Without a look at its rules and errors. None if it does not answer."""
+    switch, numbers = instance.switch, instance.record.port_numbers
+    try:
+        counted = switch.counted(SILENCE_SECONDS) if "inside2" in numbers else {}
+        return SwitchReport(switch.ports(numbers, SILENCE_SECONDS), {}, 0, counted)
+    except SwitchError:
+        return None
+
+
 def _ask(instance: Instance, function: str, command: str) -> Reply:
     emulated = instance.record.accelerator == "tcg"
     seconds = ANSWER_SECONDS["tcg"] if emulated else SILENCE_SECONDS

@@ -163,6 +163,8 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
         lost=losses.counts(),
     )
     warnings = {"warnings": found.account.offload_warnings() + losses.warnings()}
+    if found.account.event_log:
+        warnings["warnings"] += found.account.event_log.warnings()
     for guest in found.guests:
         warnings["warnings"] += missing_events(guest.name, guest.events_refused, guest.events_lost)
     warnings["warnings"] += found.capture_warnings

@@ -26,10 +26,17 @@ from appliance.runtime import choice, counters, engine_health
 from appliance.runtime import instance as instances
 from appliance.runtime.launch import Launcher
 from appliance.runtime.status import CaptureScan, ReplaySummary
-from appliance.service import health
+from appliance.service import health, replay_drops
 from tandem_ovs.ports import FRAME_MAX
 
-OUTPUTS = ("alerts.jsonl", "events.jsonl", "forwarded.pcap", "summary.json")
+OUTPUTS = (
+    "alerts.jsonl",
+    "events.jsonl",
+    replay_drops.RECORDS,
+    replay_drops.PACKETS,
+    "forwarded.pcap",
+    "summary.json",
+)
 RECORDS = "records"
 FINISH_SECONDS = 600
 MANY_BAD_CHECKSUMS = 0.01
@@ -195,6 +202,7 @@ def run(
     fronts.prepare(file).check()
     engines = engines or inspection.prepare(file)
     runtime = choice.runtime(file, engines, runtime_name)
+    in_guests = runtime.name == "vm"
     progress("Reading the capture", 0, None)
     ports = tunnel_ports.of(file.chain)
     found = _scan(capture, ports)
@@ -205,6 +213,7 @@ def run(
         draft, logs = Path(scratch), Path(scratch) / "logs"
         events = draft / "events"
         logs.mkdir()
+        events.mkdir()
         with instances.for_replay(Deployment(text=file.text)) as instance:
             # Through links, because these paths need not be UTF-8, and JSON must be.
             (instance.folder / "capture").symlink_to(capture.absolute())
@@ -212,12 +221,18 @@ def run(
             job = {
                 "capture": str(instance.folder / "capture"),
                 "output": str(instance.folder / "draft" / "forwarded.pcap"),
+                "unsendable": str(
+                    event_logs.log_path(instance.folder / "draft" / events.name, plan.FEEDER)
+                ),
                 "nanoseconds": found.nanoseconds,
                 "fix_checksums": fix_checksums,
                 "tunnel_ports": ports,
             }
             progress("Starting the chain and compiling its rules", 0, None)
-            launcher = Launcher(instance, file, plan.replay(file.chain, job), engines, runtime)
+            planned = plan.replay(file.chain, job)
+            if in_guests:
+                planned.functions[0].config["events_unread_max"] = replay_drops.GUEST_UNREAD_MAX
+            launcher = Launcher(instance, file, planned, engines, runtime)
             launcher.records = draft / RECORDS
             launcher.events = events
             warnings = file.warnings() + launcher.start(logs, [])
@@ -239,12 +254,15 @@ def run(
             if step.settings.recorder():
                 moved = {"folder": str(out / RECORDS)}
                 account.steps[index] = account.steps[index].model_copy(update=moved)
+        listed = replay_drops.write(events, draft)
+        warnings += replay_drops.warnings(listed, account.dropped, in_guests)
+        event_types = [*EVENT_TYPES.values(), "firewall", "nat"]
         known = {
             "chain": file.chain.name,
             "runtime": runtime.name,
             "accelerator": runtime.accelerator,
             "alerts": _collect_alerts(logs, draft / "alerts.jsonl"),
-            "events": event_logs.collect(events, EVENT_TYPES.values(), draft / "events.jsonl"),
+            "events": event_logs.collect(events, event_types, draft / "events.jsonl"),
             "seconds": round(seconds, 3),
             "capture": found,
             "warnings": [*_capture_warnings(found, file.chain, fix_checksums), *warnings],

@@ -233,6 +233,7 @@ static bool drain(struct tdm_front *front, uint64_t now_ns)
     front->stopped = empty || now_ns >= front->drain_until_ns;
     if (front->stopped) {
         tdm_control_close(&front->control);
+        tdm_chain_flush_log(front->chain);
         save_flows(front);
         tdm_background_wait(&front->editor.background);
         tdm_background_wait(&front->long_status.background);

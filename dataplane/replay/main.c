@@ -4,6 +4,7 @@
  *
  * `run` prints a line of JSON for each step of progress, the last one with "written". Exit status 2
  * means that the capture is at fault. */
+#include <errno.h>
 #include <rte_ethdev.h>
 
 #include "base/clock.h"
@@ -132,12 +133,27 @@ static bool feed(void)
     return next.state != TDM_READ_ERROR;
 }
 
+static bool fail_to_log(void)
+{
+    return tdm_fail(&error, "cannot write the dropped packets: %s", strerror(errno));
+}
+
+static bool open_log(const char *path)
+{
+    return !path || (source.unsendable = fopen(path, "we")) || fail_to_log();
+}
+
+static bool close_log(void)
+{
+    return !source.unsendable || fclose(source.unsendable) == 0 || fail_to_log();
+}
+
 static bool start(const json_t *config)
 {
     source.fix_checksums = json_is_true(json_object_get(config, "fix_checksums"));
     source.capture =
         tdm_capture_open(json_string_value(json_object_get(config, "capture")), &error);
-    if (!source.capture ||
+    if (!source.capture || !open_log(json_string_value(json_object_get(config, "unsendable"))) ||
         !tdm_tunnel_ports_load(&source.ports, json_object_get(config, "tunnel_ports"), &error) ||
         !tdm_eal_start(json_object_get(config, "dpdk"), &error))
         return false;
@@ -158,7 +174,7 @@ static int run(const char *path)
     fflush(stdout);
     if (getchar() == EOF)
         return 1;
-    if (!feed() || !tdm_window_close(&window, &error))
+    if (!feed() || !tdm_window_close(&window, &error) || !close_log())
         return fail(next.state == TDM_READ_ERROR ? 2 : 1);
     printf("{\"done\": %" PRIu64 ", \"written\": %" PRIu64 "}\n", window.done, window.written);
     return 0;

@@ -1,6 +1,9 @@
 #include "source.h"
 
+#include <rte_common.h>
+
 #include "base/control.h"
+#include "flow/log_entry.h"
 #include "repair.h"
 
 enum { SEGMENT_MTU = 1500 };
@@ -30,6 +33,24 @@ static void take_record(struct tdm_source *source, struct tdm_packet *packet)
     source->uncheckable += found.uncheckable;
 }
 
+static void log_unsendable(const struct tdm_source *source, const char *reason)
+{
+    const struct tdm_record *record = &source->record;
+    if (!source->unsendable)
+        return;
+    struct tdm_packet packet;
+    tdm_packet_parse(&packet, record->data, RTE_MIN(record->len, (uint32_t)UINT16_MAX));
+    struct tdm_log_entry entry = {.type = TDM_LOG_DROP,
+                                  .reason = reason,
+                                  .first_ns = record->time_ns,
+                                  .last_ns = record->time_ns,
+                                  .packets = 1,
+                                  .bytes = record->len,
+                                  .side = TDM_SIDE_UNKNOWN,
+                                  .ends = tdm_log_ends_of(&packet)};
+    tdm_log_entry_write(&entry, record->data, packet.len, source->unsendable);
+}
+
 enum tdm_read tdm_source_next(struct tdm_source *source, struct tdm_packet *packet,
                               struct tdm_error *error)
 {
@@ -45,6 +66,7 @@ enum tdm_read tdm_source_next(struct tdm_source *source, struct tdm_packet *pack
 
         if (record->len < TDM_FRAME_MIN) {
             source->too_short++;
+            log_unsendable(source, "too_short");
         } else if (record->len <= TDM_FRAME_MAX) {
             take_record(source, packet);
             source->frames++;
@@ -53,6 +75,7 @@ enum tdm_read tdm_source_next(struct tdm_source *source, struct tdm_packet *pack
             source->segmented++;
         } else {
             source->too_long++;
+            log_unsendable(source, "too_long");
         }
     }
     tdm_packet_parse(packet, source->segment,

@@ -10,6 +10,7 @@
 struct tdm_source {
     struct tdm_capture *capture;
     bool fix_checksums;
+    FILE *unsendable; /* optional: gets a `drop` record for each frame that no port can carry */
     struct tdm_tunnel_ports ports;
     struct tdm_record record;
     struct tdm_segmenter segmenter;

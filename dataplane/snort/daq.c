@@ -92,10 +92,12 @@ static DAQ_Verdict show(struct attachment *self, const struct tdm_header *header
     return (unsigned)verdict < MAX_DAQ_VERDICT ? verdict : DAQ_VERDICT_BLOCK;
 }
 
-/* A rule takes its whole session with it. A lone packet is dropped by a preprocessor. */
+/* A rule takes its whole session with it, if there is one. Unless the hooks name a rule, a lone
+ * packet counts as a preprocessor's drop. */
 static uint8_t cause_of(DAQ_Verdict verdict, const struct tdm_packet *packet)
 {
-    if (verdict == DAQ_VERDICT_BLACKLIST)
+    if (verdict == DAQ_VERDICT_BLACKLIST ||
+        (verdict == DAQ_VERDICT_BLOCK && tdm_snort_hooks_1.dropping_rule))
         return TDM_CAUSE_RULE;
     bool segment = tdm_packet_is_tcp(packet) && !(packet->flags & TDM_P_HEAD);
     return verdict == DAQ_VERDICT_BLOCK && segment ? TDM_CAUSE_STREAM_ERROR : TDM_CAUSE_OTHER;
@@ -111,9 +113,12 @@ static struct tdm_verdict judge(struct attachment *self, const struct tdm_header
         [DAQ_VERDICT_RETRY] = TDM_DROP,
     };
     uint64_t refusals = tdm_snort_hooks_1.refusals;
+    tdm_snort_hooks_1.dropping_rule = 0;
     self->inspecting = true;
     DAQ_Verdict verdict = show(self, header, packet->data, packet->len, placing);
     self->inspecting = false;
+    if (tdm_snort_hooks_1.dropping_rule && self->worker)
+        tdm_worker_dropped_by(self->worker, tdm_snort_hooks_1.dropping_rule);
     if (self->matches >= 0 && self->worker)
         tdm_matches_collect(self->matches, self->worker, packet->data, packet->len);
 

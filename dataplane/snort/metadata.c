@@ -69,6 +69,8 @@ extern struct tdm_snort_hooks tdm_snort_hooks_3
     __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
 extern struct tdm_snort_hooks tdm_snort_hooks_4
     __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
+extern struct tdm_snort_hooks tdm_snort_hooks_5
+    __attribute__((alias("tdm_snort_hooks_1"), visibility("default")));
 
 /* For measuring what each part gains. It runs before Snort has seen the table. */
 __attribute__((constructor)) static void leave_parts_out(void)

@@ -222,12 +222,31 @@ static enum tdm_cause pass_cause_of(const Packet *segment, bool tolerated)
     return tolerated ? TDM_CAUSE_STREAM_ERROR : TDM_CAUSE_OTHER;
 }
 
+/* Rules also match packets that Suricata makes: from the frame's tunnel or datagram, to flush its
+ * flow's streams, or for some other flow that is timing out. */
+static bool is_about_frame(const Packet *packet)
+{
+    const Packet *frame = capture.packet;
+    return frame && (packet == frame || packet->root == frame ||
+                     (frame->flow && packet->flow == frame->flow));
+}
+
+/* Suricata notes that rule even if it raises no alert. */
+static void tell_dropping_rule(const Packet *packet)
+{
+    const PacketAlert *drop = &packet->alerts.drop;
+    if (PacketCheckAction(packet, ACTION_DROP) && drop->action && drop->s && is_about_frame(packet))
+        tdm_worker_dropped_by(capture.worker, drop->s->id);
+}
+
 /* A logger's condition, as that is where Suricata shows a plug-in each packet with its flow locked
  * and its action not yet final. It never asks to log. */
 static bool review(ThreadVars *thread, void *data, const Packet *shown)
 {
     (void)thread, (void)data;
     Packet *packet = (Packet *)shown;
+    if (packet->action)
+        tell_dropping_rule(packet);
     if (PKT_IS_PSEUDOPKT(packet))
         return false;
     bool has_gap = packet->flow && tdm_suricata_has_gap(packet->flow);
@@ -247,15 +266,11 @@ static bool review(ThreadVars *thread, void *data, const Packet *shown)
     return false;
 }
 
-/* Alerts are also raised on packets that Suricata makes: from the frame's tunnel or datagram, to
- * flush its flow's streams, or for some other flow that is timing out. */
 static bool has_matches(ThreadVars *thread, void *data, const Packet *packet)
 {
     (void)thread, (void)data;
-    const Packet *frame = capture.packet;
-    return packet->alerts.cnt && frame && (capture.header->flags & TDM_H_WANT_MATCHES) &&
-           (packet == frame || packet->root == frame ||
-            (frame->flow && packet->flow == frame->flow));
+    return packet->alerts.cnt && is_about_frame(packet) &&
+           (capture.header->flags & TDM_H_WANT_MATCHES);
 }
 
 static int tell_matches(ThreadVars *thread, void *data, const Packet *packet)

@@ -10,6 +10,7 @@ from webui.api import (
     capture,
     chains,
     description,
+    drops,
     events,
     forwarding,
     metrics,
@@ -19,7 +20,17 @@ from webui.api import (
 from webui.api.routing import PREFIX, blueprint, replies, route, spec
 from webui.security import needs
 
-__all__ = ["alerts", "capture", "chains", "events", "forwarding", "register", "rules", "users"]
+__all__ = [
+    "alerts",
+    "capture",
+    "chains",
+    "drops",
+    "events",
+    "forwarding",
+    "register",
+    "rules",
+    "users",
+]
 
 
 @cache

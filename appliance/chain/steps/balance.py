@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from appliance.chain import first_release
 from appliance.chain.fields import (
     ANY_CASE,
     ONE_OR_MANY,
@@ -12,6 +13,7 @@ from appliance.chain.fields import (
     Model,
     endpoint,
 )
+from appliance.chain.steps import translating
 from appliance.chain.steps.base import WAITING_MBUFS, Settings
 from appliance.chain.steps.nat import Nat
 from appliance.chain.steps.status import Address, Count, PortNumber, Report, Shown, StepStatus
@@ -95,6 +97,7 @@ class Balance(Settings):
         min_length=1, max_length=64, description="On the other side of the chain from the clients."
     )
     health: Health = Field(default=Health(), description="When a back end counts as down.")
+    log: translating.Log = "auto"
 
     def _endpoints(self) -> list[tuple[str, int]]:
         found = (endpoint(each.address) for each in self.backends)
@@ -156,6 +159,11 @@ class Balance(Settings):
             config["beside"] = {"to": gateway.to, "retags": bool(gateway.vlans)}
             for each in config["backends"]:
                 each["side"] = "inside" if gateway.vlans else gateway.side_of(each["address"])
+        return config | translating.log_config(self.log, chain)
+
+    def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
+        if self.log == "on":
+            raise first_release.TooNewError("a balance step's `log`")
         return config
 
     def mbufs(self) -> int:

@@ -112,6 +112,7 @@ class Firewall(Selective):
         return super().front_config(chain) | {
             "allow": [action == "allow" for action in actions],
             "reject": [number for number, action in enumerate(actions) if action == "reject"],
+            "logged": [number for number, entry in enumerate(found, 1) if entry.rule.log],
             "ids": _ids(meanings),
             "entries": entries.lines(found),
             "lines": [f"default: {self.default}", *map(_line, self.rules)],
@@ -120,7 +121,9 @@ class Firewall(Selective):
     def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
         if config["reject"]:
             raise first_release.TooNewError("reject")
-        newer = ("reject", "ids", "lines")
+        if config["logged"]:
+            raise first_release.TooNewError("log")
+        newer = ("reject", "logged", "ids", "lines")
         known = {key: value for key, value in config.items() if key not in newer}
         objects = first_release.objects(self._entries(chain))
         return super().for_first_release(chain, known) | {"entries": objects}
@@ -156,10 +159,18 @@ class Firewall(Selective):
             cure = "Add a firewall without `mark`, unless those are meant to pass"
             yield ("mark",), f"every flow without the mark {self.mark} {risk}. {cure}"
 
+    def _logs_in_vain(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
+        rules = enumerate(entry.rule for entry in self._entries(chain))
+        dropping = [index for index, rule in rules if rule.log and rule.action != "allow"]
+        if dropping and not chain.drop_log:
+            risk = "what a rule drops is logged only by the drop log, which is off"
+            yield ("rules", dropping[0]), f"{risk}. Remove `drop_log: off`"
+
     def warnings(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
         yield from super().warnings(chain)
         yield from self._ways_round(chain)
         yield from self._hidden(chain)
+        yield from self._logs_in_vain(chain)
 
     def shown(self) -> dict[str, Any]:
         comments = enumerate((matching.split_comment(rule)[1] for rule in self.rules), 1)

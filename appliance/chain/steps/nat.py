@@ -18,6 +18,7 @@ from appliance.chain.fields import (
     endpoint,
     number_range,
 )
+from appliance.chain.steps import translating
 from appliance.chain.steps.base import WAITING_MBUFS, Settings
 from appliance.chain.steps.status import Count, Metric, Sample, Shown, StepStatus
 
@@ -161,6 +162,7 @@ class Nat(Settings):
         default="address",
         description="Who may send to a host's outside port: addresses that it sent to, or anyone.",
     )
+    log: translating.Log = "auto"
 
     def gateways(self) -> set[str]:
         """Its inside addresses. With any, it parts the inside link from the outside one."""
@@ -281,11 +283,14 @@ class Nat(Settings):
             "exempt": sorted(chain.own_addresses() - {self.to}),
             "routers": [step.to for step in self._others(chain)],
             "forwards": list(map(self._forward_config, range(len(self.forwards)))),
+            **translating.log_config(self.log, chain),
         }
 
     def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
         if self.vlans or self.bridge not in ("auto", "all"):
             raise first_release.TooNewError("a nat step's `vlans` or `bridge`")
+        if self.log == "on":
+            raise first_release.TooNewError("a nat step's `log`")
         return config
 
     def mbufs(self) -> int:

@@ -10,6 +10,8 @@ from appliance.chain.fields import Location
 from appliance.chain.model import STEPS_MAX, Chain
 from appliance.chain.ports import Ports, is_pci_address
 
+_DROP_LOG = {"drop_log", "drop_log_rate"}
+
 
 class Effect(StrEnum):
     NONE = "none"
@@ -44,6 +46,7 @@ class Change:
     edits_ports: bool = False
     """Whether the inside ports that share an uplink change, or their fixed MAC addresses."""
     edits_capture: bool = False
+    edits_drop_log: bool = False
 
     @property
     def keeps_outline(self) -> bool:
@@ -52,8 +55,8 @@ class Change:
 
     @property
     def edits_steps(self) -> bool:
-        """The front end is told with its steps what to capture, and if the uplink is shared."""
-        beside_steps = self.edits_ports or self.edits_capture
+        """The front end is told with its steps what to capture and log, and of a shared uplink."""
+        beside_steps = self.edits_ports or self.edits_capture or self.edits_drop_log
         return bool(self.changed) or beside_steps or not self.keeps_outline
 
 
@@ -125,8 +128,12 @@ def _edits_ports(before: Ports | None, after: Ports | None) -> bool:
     return old == new and not any(map(is_pci_address, before.inside + after.inside))
 
 
+def _edits_drop_log(before: Chain, after: Chain) -> bool:
+    return before.model_dump(include=_DROP_LOG) != after.model_dump(include=_DROP_LOG)
+
+
 def _obstacles(before: Chain, after: Chain, change: Change) -> Iterator[Obstacle]:
-    free = {"steps", "cpus", "capture"} | ({"ports"} if change.edits_ports else set())
+    free = {"steps", "cpus", "capture", *_DROP_LOG} | ({"ports"} if change.edits_ports else set())
     old, new = (chain.model_dump(exclude=free) for chain in (before, after))
     for key in (key for key in new if new[key] != old[key]):
         yield Obstacle((key,), "a live chain cannot change this")
@@ -159,6 +166,7 @@ def diff(running: Deployment | None, wanted: Deployment) -> Change:
         reloaded=[new for new, old in kept.items() if after[new].rules != before[old].rules],
         edits_ports=_edits_ports(running.chain.ports, wanted.chain.ports),
         edits_capture=running.chain.capture != wanted.chain.capture,
+        edits_drop_log=_edits_drop_log(running.chain, wanted.chain),
     )
     if obstacles := list(_obstacles(running.chain, wanted.chain, change)):
         return replace(change, effect=Effect.RESTART, obstacles=obstacles)

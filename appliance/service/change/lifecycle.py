@@ -7,7 +7,7 @@ from appliance.alerts import eve, spool
 from appliance.chain.ports import is_pci_address
 from appliance.core import paths
 from appliance.host import facts, processes
-from appliance.runtime import attachments, blocking, fail_open, saved_flows, supervisor
+from appliance.runtime import attachments, blocking, edge_drops, fail_open, saved_flows, supervisor
 from appliance.runtime.instance import Instance
 from appliance.service.change.checks import Checked
 
@@ -70,10 +70,11 @@ def _stop_in_order(instance: Instance) -> list[str]:
     record = instance.record
     if not record.network and record.namespace == facts.network_namespace():
         record.network = saved_flows.network()  # the first release noted none
+    warnings = edge_drops.log_last(instance)
     fail_open.keep(instance)
     with processes.uninterrupted():
         complete = instance.stop_functions(stop_seconds(instance))
-        warnings = saved_flows.keep(instance.folder, record.network, record.max_flows)
+        warnings += saved_flows.keep(instance.folder, record.network, record.max_flows)
         instance.clear(patience_seconds=0)
     if not complete:
         warnings.append(

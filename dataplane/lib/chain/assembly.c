@@ -3,6 +3,7 @@
 #include "chain/attribution.h"
 #include "chain/capturing.h"
 #include "chain/checksums.h"
+#include "chain/event_log.h"
 #include "chain/neighbours.h"
 #include "chain/offload.h"
 #include "chain/step.h"
@@ -379,6 +380,8 @@ bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
     swap_steps(edit);
     edit->capturing = tdm_capturing_apply(chain, edit->capturing);
     tdm_chain_recall_flows(chain);
+    if (chain->event_log)
+        tdm_event_log_configure(chain->event_log, edit->config);
     chain->shares_uplink = json_is_true(json_object_get(edit->config, "shares_uplink"));
     unsigned wanted = RTE_MAX(mbufs_for_steps(edit->config), 1u);
     chain->queue_limit =
@@ -439,6 +442,9 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     if (json_is_true(json_object_get(config, "offload")) &&
         !(chain->offload = tdm_offload_create(chain)))
         return tdm_fail(error, "out of memory");
+    if (json_object_get(config, "events") &&
+        !(chain->event_log = tdm_event_log_create(chain, config, error)))
+        return false;
     chain->running = tdm_chain_edit(chain, config, error);
     return chain->running;
 }
@@ -461,6 +467,8 @@ struct tdm_chain *tdm_chain_create(const json_t *config, const struct tdm_chain_
 
 void tdm_chain_destroy(struct tdm_chain *chain)
 {
+    tdm_event_log_destroy(chain->event_log);
+    chain->event_log = NULL;
     for (unsigned i = 0; i < chain->step_count; i++)
         destroy_step(chain->steps[i]);
     for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++)

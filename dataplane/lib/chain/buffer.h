@@ -4,6 +4,7 @@
 
 #include <rte_mbuf.h>
 
+#include "flow/log_entry.h"
 #include "flow/tracker.h"
 
 enum tdm_buffer_flag {
@@ -16,10 +17,8 @@ enum tdm_buffer_flag {
     TDM_B_SEALED = 1 << 6,    /* the switch has made its checksums: see packet/seal.h */
 };
 
-/* In place of a packet's slot and of its rule: see chain/attribution.h. */
+/* In place of a packet's slot: see chain/attribution.h. */
 enum { TDM_NO_SLOT = UINT8_MAX };
-#define TDM_NO_RULE UINT32_C(0)
-#define TDM_DEFAULT_RULE UINT32_MAX
 
 struct tdm_buffer {
     struct tdm_packet packet;

@@ -4,6 +4,7 @@
 
 #include "chain/capturing.h"
 #include "chain/checksums.h"
+#include "chain/event_log.h"
 #include "chain/local.h"
 #include "chain/offload.h"
 #include "chain/recovery.h"
@@ -31,6 +32,8 @@ static void count_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum 
     chain->dropped[reason]++;
     if (unlikely(chain->trace))
         tdm_trace_dropped(chain, buffer, reason);
+    if (chain->event_log)
+        tdm_event_log_drop(chain->event_log, buffer, reason);
     tdm_chain_count_path(chain, buffer, TDM_PATH_FRONT);
     tdm_chain_defer(chain, buffer);
 }
@@ -58,11 +61,17 @@ void tdm_chain_drop_outside_steps(struct tdm_chain *chain, struct tdm_buffer *bu
     tdm_chain_drop(chain, buffer, reason);
 }
 
-void tdm_chain_drop_unbuffered(struct tdm_chain *chain, __rte_unused const struct tdm_step *step,
-                               __rte_unused const uint8_t *frame, __rte_unused uint32_t len,
-                               enum tdm_drop reason)
+void tdm_chain_drop_unbuffered(struct tdm_chain *chain, const struct tdm_step *step,
+                               const uint8_t *frame, uint32_t len, enum tdm_drop reason)
 {
     chain->dropped[reason]++;
+    if (!chain->event_log)
+        return;
+    struct tdm_buffer stand_in = {.time_ns = chain->time_ns,
+                                  .side = TDM_SIDE_UNKNOWN,
+                                  .slot = step ? (uint8_t)step->slot : TDM_NO_SLOT};
+    tdm_packet_parse(&stand_in.packet, (uint8_t *)frame, RTE_MIN(len, (uint32_t)UINT16_MAX));
+    tdm_event_log_drop(chain->event_log, &stand_in, reason);
 }
 
 /* How many of the first packets come from the same side and stand at the same step. */
@@ -469,6 +478,8 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
         tdm_chain_poll_leaving(chain, now_ns);
     if (chain->capturing)
         tdm_capturing_poll(chain->capturing, now_ns);
+    if (chain->event_log)
+        tdm_event_log_poll(chain->event_log, now_ns);
     if (chain->offload)
         answered |= tdm_offload_poll(chain->offload, now_ns);
     return answered;
@@ -485,6 +496,11 @@ void tdm_chain_finish(struct tdm_chain *chain)
             chain->steps[i]->kind->finish(chain->steps[i]);
     }
     run_resumed(chain);
+}
+
+void tdm_chain_flush_log(struct tdm_chain *chain)
+{
+    tdm_event_log_flush(chain->event_log);
 }
 
 static enum tdm_step_load heaviest_load(const struct tdm_chain *chain)

@@ -93,6 +93,9 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns);
 /* Drops what is waiting for packets that will not come, and takes offloaded flows back. */
 void tdm_chain_finish(struct tdm_chain *chain);
 
+/* Returns once every drop so far is in the log, if there is one: see chain/event_log.h. */
+void tdm_chain_flush_log(struct tdm_chain *chain);
+
 /* Whether more input might overflow a step, and whether any step is still keeping something. */
 bool tdm_chain_congested(const struct tdm_chain *chain);
 bool tdm_chain_busy(const struct tdm_chain *chain);

@@ -4,6 +4,7 @@
 #include "base/control.h"
 #include "base/packed_counts.h"
 #include "chain/capturing.h"
+#include "chain/event_log.h"
 #include "chain/flow_filter.h"
 #include "chain/offload.h"
 #include "flow/identity.h"
@@ -81,6 +82,8 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
         json_object_set_new(out, "offload", tdm_offload_report(chain->offload));
     if (chain->capturing)
         json_object_set_new(out, "capture", tdm_capturing_report(chain->capturing));
+    if (chain->event_log && !chain->host.lossless)
+        json_object_set_new(out, "event_log", tdm_event_log_report(chain->event_log));
     json_object_set_new(out, "flows", report_table(chain->tracker.flows));
     json_object_set_new(out, "steps", steps);
     return out;

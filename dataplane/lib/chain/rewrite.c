@@ -1,6 +1,7 @@
 #include "chain/rewrite.h"
 
 #include "base/bytes.h"
+#include "chain/event_log.h"
 #include "chain/neighbours.h"
 #include "match/blocklist.h"
 #include "packet/checksum.h"
@@ -172,7 +173,9 @@ enum tdm_drop tdm_rewrite_register(struct tdm_chain *chain, struct tdm_buffer *b
     struct tdm_flow_table *table = chain->tracker.flows;
     struct tdm_flow_key key;
     bool swapped = tdm_flow_key_make(&key, &buffer->packet) != buffer->track.sender;
-    if (tdm_flow_table_alias(table, tdm_buffer_flow(buffer), &key, swapped, chain->tracker.now))
-        return TDM_DROP_NONE;
-    return tdm_flow_table_find(table, &key) ? TDM_DROP_ADDRESS_CLASH : TDM_DROP_FLOW_TABLE_FULL;
+    if (!tdm_flow_table_alias(table, tdm_buffer_flow(buffer), &key, swapped, chain->tracker.now))
+        return tdm_flow_table_find(table, &key) ? TDM_DROP_ADDRESS_CLASH : TDM_DROP_FLOW_TABLE_FULL;
+    if (chain->event_log)
+        tdm_event_log_translation(chain->event_log, buffer);
+    return TDM_DROP_NONE;
 }

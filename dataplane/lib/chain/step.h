@@ -162,6 +162,7 @@ struct tdm_chain {
     struct tdm_offload *offload;       /* NULL if the switch has no offloader */
     struct tdm_blocking_rule *blocking_rules; /* see chain/attribution.h */
     struct tdm_capturing *capturing;          /* NULL without a rolling capture */
+    struct tdm_event_log *event_log;          /* NULL unless the configuration names its file */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_messages;

@@ -2,15 +2,15 @@
 /* All that a Snort with Tandem's hooks and Tandem's module know of each other.
  *
  * Snort looks the table up by name when it starts. A change to it needs a new version. Versions 2
- * to 4 only added members at the end, so the module offers its one table under all four names. */
+ * to 5 only added members at the end, so the module offers its one table under all five names. */
 #ifndef TANDEM_HOOKS_H
 #define TANDEM_HOOKS_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-#define TANDEM_HOOKS_VERSION "4"
-#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_4"
+#define TANDEM_HOOKS_VERSION "5"
+#define TANDEM_HOOKS_SYMBOL "tdm_snort_hooks_5"
 
 struct _SnortConfig; /* NOLINT(bugprone-reserved-identifier): Snort's name */
 struct tdm_search;
@@ -156,6 +156,9 @@ struct tdm_snort_hooks {
     int uses_bookmarks;     /* in the lists of segments */
     int remembers_unlisted; /* a session keeps the indexes that do not hold its addresses */
     uint32_t indexes_built; /* counted by Snort */
+
+    /* Version 5 begins here. Set by Snort, if it is 0: the SID of a rule that drops the frame. */
+    uint32_t dropping_rule;
 };
 
 /* In Snort: never NULL, and all zeros without Tandem's module. */

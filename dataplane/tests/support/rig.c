@@ -148,6 +148,7 @@ static json_t *config_of(json_t *const *steps)
     json_t *config =
         json_pack("{si si s[]}", "max_flows", rig.max_flows ? rig.max_flows : RIG_FLOWS,
                   "spare_mbufs", 4096, "steps");
+    json_object_set_new(config, "drop_log_rate", json_integer(rig.drop_log_rate));
     for (unsigned step = 0; steps[step]; step++)
         json_array_append_new(json_object_get(config, "steps"), steps[step]);
     if (rig.capture)
@@ -160,6 +161,8 @@ void rig_start_steps(json_t *const *steps)
     json_t *config = config_of(steps);
     if (rig.checkpoint)
         json_object_set_new(config, "ledger", json_string(rig.checkpoint));
+    if (rig.events)
+        json_object_set_new(config, "events", json_string(rig.events));
     if (rig.offloader)
         json_object_set_new(config, "offload", json_true());
     struct tdm_chain_host host = {.pool = pool,

@@ -45,6 +45,8 @@ extern struct rig {
     bool skips_checksums;   /* likewise */
     unsigned max_flows;     /* likewise; RIG_FLOWS if zero */
     const char *checkpoint; /* likewise */
+    const char *events;     /* likewise: the file of its log */
+    unsigned drop_log_rate; /* before rig_start() or rig_edit() */
     /* Likewise. It is given the messages for the switch's offloader. */
     void (*offloader)(const struct tdm_message *message);
     /* The members of "capture", for rig_start() and each rig_edit(), and what takes its packets. */

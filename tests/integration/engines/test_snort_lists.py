@@ -70,7 +70,7 @@ def test_lists_of_every_shape(replay, tmp_path, mode):
 
 
 def test_a_flow_between_unlisted_hosts_is_looked_up_once(replay, tmp_path):
-    if not install.find().has_latest_hooks:
+    if not install.find().joins_searches:
         pytest.skip("the Snort in TANDEM_SNORT has older hooks")
     flow = Flow(7)
     packets = [bytes(flow.udp(end, b"x")) for end in (CLIENT, SERVER)] * 100

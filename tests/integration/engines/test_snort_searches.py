@@ -123,4 +123,4 @@ def test_random_rules_on_unruly_streams(replay, tmp_path, seed, mode):
     assert essence(result.alerts) == alerts
     assert result.frames == passed
     scans = result.summary["steps"][0]["workers"][0]["engine"]["joint_scans"]
-    assert (scans > 0) == install.find().has_latest_hooks
+    assert (scans > 0) == install.find().joins_searches

@@ -42,7 +42,7 @@ def test_an_absent_or_unfit_snort_gets_one_message(tmp_path, monkeypatch, script
     assert problem in tandem("doctor", chain, "--json", status=1).stdout
 
 
-@pytest.mark.parametrize(("hooks", "older"), [("3", True), ("4", False)])
+@pytest.mark.parametrize(("hooks", "older"), [("4", True), ("5", False)])
 def test_a_snort_with_older_hooks_is_described_with_their_cure(tmp_path, monkeypatch, hooks, older):
     monkeypatch.setenv("TANDEM_SNORT", str(tmp_path))
     banner = f"Version 2.9.20\nUsing Tandem hooks version: {hooks}\ntandem(v1)"

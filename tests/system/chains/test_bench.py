@@ -140,7 +140,7 @@ def test_hyperscan_is_measured_beside_stock_snort(private_folders, corpus):
 
 def test_each_part_of_snorts_gain_is_beside_none_of_them(private_folders, monkeypatch):
     harness.require("snort", hooks=True)
-    if not install.find().has_latest_hooks:
+    if not install.find().joins_searches:
         pytest.skip("the Snort in TANDEM_SNORT has older hooks")
     monkeypatch.delenv("TANDEM_CORPUS", raising=False)
     result, values = bench(private_folders, "snort_parts")

@@ -81,8 +81,9 @@ class Snort:
             return f"Snort {self._install.version} with metadata and Hyperscan"
         if self._install.hooked:
             return (
-                f"Snort {self._install.version} with metadata and Hyperscan; for newer, faster "
-                "hooks, run `tandem snort-hooks add` and build it again"
+                f"Snort {self._install.version} with metadata and Hyperscan; for newer hooks, "
+                "which name the rule in the drop log, run `tandem snort-hooks add` and build it "
+                "again"
             )
         return f"Snort {self._install.version} without the hooks for metadata and Hyperscan"
 

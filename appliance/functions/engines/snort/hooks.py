@@ -192,6 +192,16 @@ HOOKS = {
         ),
     ],
     "fpdetect.c": [
+        Hook("fpLogOther", "above", _TABLE),
+        Hook(
+            "fpLogOther",
+            "start",
+            "if (Active_PacketWasDropped() && !tandem_hooks->dropping_rule &&\n"
+            "    (action == RULE_TYPE__DROP || action == RULE_TYPE__SDROP ||\n"
+            "     action == RULE_TYPE__REJECT) &&\n"
+            "    (otn->sigInfo.generator == 1 || otn->sigInfo.generator == 3))\n"
+            "    tandem_hooks->dropping_rule = otn->sigInfo.id;",
+        ),
         Hook("detection_option_tree_evaluate", "above", _LISTS),
         Hook(
             "detection_option_tree_evaluate",

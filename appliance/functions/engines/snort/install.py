@@ -10,7 +10,7 @@ from appliance.core import settings
 from appliance.core.errors import TandemError
 from appliance.host import native, supplied
 
-HOOKS_VERSIONS = ("1", "2", "3", "4")
+HOOKS_VERSIONS = ("1", "2", "3", "4", "5")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Install:
     """Its hooks are of version 2 or later."""
     ends_sessions: bool = False
     """They are of version 3 or later."""
+    joins_searches: bool = False
+    """They are of version 4 or later."""
     has_latest_hooks: bool = False
 
     @property
@@ -83,7 +85,13 @@ def find() -> Install:
     known = hooks[1] if hooks and hooks[1] in HOOKS_VERSIONS else None
     level = int(known or 0)
     install = Install(
-        prefix, version[1], level >= 1, level >= 2, level >= 3, known == HOOKS_VERSIONS[-1]
+        prefix,
+        version[1],
+        level >= 1,
+        level >= 2,
+        level >= 3,
+        level >= 4,
+        known == HOOKS_VERSIONS[-1],
     )
     if not any(install.preprocessors.glob("*.so")):
         raise _unusable(f"{install.preprocessors} holds no preprocessors")

@@ -2,6 +2,7 @@
  * fragments and its ICMP errors follow that decision. */
 #include "base/control.h"
 #include "base/packed_counts.h"
+#include "chain/event_log.h"
 #include "chain/reset.h"
 #include "chain/saved_flows.h"
 #include "chain/waiting.h"
@@ -163,6 +164,16 @@ static bool refuse(struct firewall *firewall, struct tdm_buffer *buffer,
     return started_flow;
 }
 
+/* A flow from before an edit or a restart has had its record. */
+static void log_admission(const struct firewall *firewall, const struct tdm_buffer *buffer,
+                          const struct tdm_flow *flow)
+{
+    struct tdm_event_log *log = firewall->step.chain->event_log;
+    if (log && buffer->rule < firewall->rules.count && firewall->rules.logs[buffer->rule] &&
+        flow->id >= firewall->first_flow)
+        tdm_event_log_allow(log, buffer);
+}
+
 static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buffer)
 {
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
@@ -183,6 +194,8 @@ static unsigned judge_by_rules(struct firewall *firewall, struct tdm_buffer *buf
         buffer->rule = TDM_NO_RULE;
         return TDM_DROP_FLOW_TABLE_FULL;
     }
+    if (firewall->rules.logs_any && !admitted(firewall, flow))
+        log_admission(firewall, buffer, flow);
     state_of(firewall, flow)->admitted = true;
     return TDM_GO;
 }

@@ -28,6 +28,18 @@ static bool read_actions(struct tdm_rules *rules, const json_t *config)
     return true;
 }
 
+static bool read_logged(struct tdm_rules *rules, const json_t *logged)
+{
+    rules->logs_any = json_array_size(logged) > 0;
+    for (size_t i = 0; i < json_array_size(logged); i++) {
+        size_t rule = (size_t)json_integer_value(json_array_get(logged, i));
+        if (rule == 0 || rule >= rules->count)
+            return false;
+        rules->logs[rule] = true;
+    }
+    return true;
+}
+
 static void read_ids(struct tdm_rules *rules, const json_t *ids, const struct tdm_rules *replaced)
 {
     rules->id_count = json_array_size(ids) == rules->count ? rules->count : 0;
@@ -53,10 +65,13 @@ bool tdm_rules_compile(struct tdm_rules *rules, const json_t *config,
     rules->hits = calloc(rules->count, sizeof *rules->hits);
     rules->ids = calloc(rules->count, sizeof *rules->ids);
     rules->earlier = calloc(rules->count, sizeof *rules->earlier);
-    if (!rules->actions || !rules->hits || !rules->ids || !rules->earlier)
+    rules->logs = calloc(rules->count, sizeof *rules->logs);
+    if (!rules->actions || !rules->logs || !rules->hits || !rules->ids || !rules->earlier)
         return tdm_fail(error, "out of memory");
     if (!read_actions(rules, config))
         return tdm_fail(error, "the firewall rejects by a rule that it does not have");
+    if (!read_logged(rules, json_object_get(config, "logged")))
+        return tdm_fail(error, "the firewall logs by a rule that it does not have");
     read_ids(rules, json_object_get(config, "ids"), replaced);
     rules->acl = tdm_acl_load(json_object_get(config, "entries"), rules->count, error);
     return rules->acl != NULL;
@@ -75,6 +90,7 @@ void tdm_rules_cleanup(struct tdm_rules *rules)
     tdm_acl_destroy(rules->acl);
     free(rules->actions);
     free(rules->hits);
+    free(rules->logs);
     free(rules->ids);
     free(rules->earlier);
 }

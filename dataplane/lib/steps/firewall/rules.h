@@ -11,6 +11,7 @@ struct tdm_rules {
     size_t count; /* with the default */
     enum tdm_rule_action *actions;
     uint64_t *hits;
+    bool *logs, logs_any; /* whether a flow that the rule allows gets a record */
 
     struct tdm_rule_id *ids; /* sorted */
     size_t id_count;
@@ -18,8 +19,8 @@ struct tdm_rules {
 };
 
 /* `config` has "allow", with a truth value for each rule, and the "entries" of match/acl.h. It may
- * have the numbers of those that "reject", and "ids", by which an edit knows each rule again.
- * `replaced` may be NULL, or be in use. */
+ * have the numbers of those that "reject" and of those that are "logged", and "ids", by which an
+ * edit knows each rule again. `replaced` may be NULL, or be in use. */
 bool tdm_rules_compile(struct tdm_rules *rules, const json_t *config,
                        const struct tdm_rules *replaced, struct tdm_error *error);
 

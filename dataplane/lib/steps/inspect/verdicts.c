@@ -30,8 +30,11 @@ static bool is_blocked(const struct inspect *inspect, const struct tdm_buffer *b
 
 void tdm_inspect_drop(struct inspect *inspect, struct tdm_buffer *buffer, enum tdm_drop reason)
 {
-    if (reason == TDM_DROP_FLOW_BLOCKED)
-        buffer->rule = tdm_blocking_rule_find(&inspect->step, buffer);
+    uint32_t blocking = reason == TDM_DROP_FLOW_BLOCKED
+                            ? tdm_blocking_rule_find(&inspect->step, buffer)
+                            : TDM_NO_RULE;
+    if (blocking != TDM_NO_RULE)
+        buffer->rule = blocking;
     else if (buffer->rule != TDM_NO_RULE)
         tdm_blocking_rule_keep(&inspect->step, buffer);
     tdm_chain_drop(inspect->step.chain, buffer, reason);

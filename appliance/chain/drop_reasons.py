@@ -1,0 +1,237 @@
+"""Why a packet is dropped, and what to do about it. docs/counters.md has the same table."""
+
+from pydantic import Field
+
+from appliance.core.models import Model
+
+
+class DropReason(Model):
+    reason: str
+    meaning: str = Field(description="A sentence about the packet. Code is in backquotes.")
+    cure: str = Field(description="What to do, if such packets should pass.")
+    fault: bool = Field(description="False if the packet ended as it should.")
+    has_packets: bool = Field(
+        description="False if the switch only counts them, so that no record has addresses."
+    )
+
+
+_AT_THE_SWITCH = {
+    "edge_overflow": (
+        "The edge port's receive queue was full.",
+        "Give the switch a core of its own, with `cpus`.",
+    ),
+    "edge_unusable": (
+        "The frame was over 9,216 bytes, or was merged by an offload inside a tunnel.",
+        "Run `tandem doctor`, which names the offload to turn off.",
+    ),
+    "edge_mac_refused": (
+        "The frame came from one of several inside ports with the MAC address of another port, of "
+        "a host on the uplink or of a step.",
+        "Give each VM its own address, or list it in `ports.macs`.",
+    ),
+    "edge_mac_limit": (
+        "The frame came with a new MAC address from one of several inside ports, which already "
+        "had 256.",
+        "Give that VM a chain of its own.",
+    ),
+    "edge_same_port": (
+        "The frame came from one of several inside ports, and was for an address on the same port.",
+        "Nothing is lost, since the two hosts reach each other without the chain.",
+    ),
+    "switch_overflow": (
+        "The front end's queue was full.",
+        "Give the front end a core of its own, with `cpus`, or raise `front_cores`.",
+    ),
+    "switch_down": (
+        "The frame reached a kernel interface while the switch was being started again.",
+        "See the switch's log for why it died.",
+    ),
+    "edge_send_failed": (
+        "The edge port had no link or no room, or the frame was over its MTU.",
+        "See the ports in `tandem status`.",
+    ),
+}
+
+_SEE_STRICTNESS = "If the traffic is innocent, lower the inspect step's `strictness`."
+_SEE_RULE = "The record names the rule's SID. Disable that rule, or change its action to `alert`."
+
+_IN_THE_FRONT_END = {
+    "too_short": ("The frame was under 14 bytes.", "Repair its sender, or the capture."),
+    "too_long": ("The frame was over 9,216 bytes.", "Lower its sender's MTU."),
+    "flow_table_full": (
+        "The packet opened a flow at a `firewall`, `nat` or `balance` step, and no flow could be "
+        "evicted.",
+        "Raise `max_flows`.",
+    ),
+    "firewall": (
+        "A firewall's rule, or its default, denied or rejected the packet.",
+        "The record names the rule. Change it, or put an `allow` rule before it.",
+    ),
+    "firewall_malformed": (
+        "The packet was IP whose headers do not lead to its ports, so no rule could judge it.",
+        "Repair its sender. No rule can allow it.",
+    ),
+    "fragment_orphan": (
+        "The packet was a later fragment whose first did not come within 2 s, or 256 were waiting.",
+        "Find where the first fragment was lost. A firewall's rule may have denied it.",
+    ),
+    "fragment_overlap": (
+        "The packet was a fragment that would overwrite its datagram's headers.",
+        "Look into its sender, since this is a known way round firewalls.",
+    ),
+    "click": (
+        "The elements of a `click` step dropped the packet.",
+        "Check that step's configuration.",
+    ),
+    "click_full": (
+        "A `click` step was holding or making as many packets as it may.",
+        "Make the queues in that step's configuration shorter.",
+    ),
+    "click_ended": (
+        "A `click` step was still holding the packet when the chain or the replay ended.",
+        "Check that the step's configuration sends on what it queues.",
+    ),
+    "bad_checksum": (
+        "The packet had a bad checksum, at an `ips` step or a gateway. An engine saw it first.",
+        "Check the sender and its cable. For a capture, use `--fix-checksums`.",
+    ),
+    "ids_rule": ("The packet matched a `drop` or `reject` rule.", _SEE_RULE),
+    "ids_rate_filter": (
+        "The packet matched a rule whose rate filter was dropping.",
+        "Raise that filter's count, or remove it.",
+    ),
+    "flow_blocked": ("The packet belonged to a flow that a rule had blocked.", _SEE_RULE),
+    "ids_decode_error": ("The packet broke the engine's checks of headers.", _SEE_STRICTNESS),
+    "ids_stream_error": ("The packet broke the engine's checks of TCP.", _SEE_STRICTNESS),
+    "ids_protocol_error": (
+        "The packet broke the engine's checks of an application protocol.",
+        _SEE_STRICTNESS,
+    ),
+    "ids_midstream": (
+        "The packet belonged to a connection whose opening the chain did not see. That is reset.",
+        "Connect again, or set `strictness: lax`. Check that both directions cross the chain.",
+    ),
+    "ids_memory": (
+        "The packet met one of the engine's memory limits.",
+        "Raise the inspect step's `memory_mb`.",
+    ),
+    "ids_inner_packet": (
+        "The packet carried a tunnelled or reassembled packet that the engine dropped.",
+        "See the alerts of the same moment.",
+    ),
+    "ids_other": (
+        "The engine dropped the packet for a reason that it did not name.",
+        "See the alerts of the same flow, and the worker's log.",
+    ),
+    "ids_overload": ("The queue of the packet's worker was full.", "Add `workers`."),
+    "ids_down": (
+        "No worker answered, and the step has `on_failure: closed`.",
+        "See `tandem status`. With `on_failure: open`, such packets pass uninspected.",
+    ),
+    "ids_lost": (
+        "The packet got no answer from its worker, while later packets did.",
+        "See the worker's `answers_lost` in `tandem status --json`, and give it a core of its own.",
+    ),
+    "blocklist": (
+        "The packet was from or for an address in the files of a `blocklist` step.",
+        "Edit those files, and run `tandem reload`.",
+    ),
+    "address_blocked": (
+        "The packet was from or for an address that is blocked for a time.",
+        "`tandem blocks` lists those, and `tandem unblock` lifts one.",
+    ),
+    "nat_no_binding": (
+        "The packet came to a NAT unasked, or belonged to a connection that has lost its binding.",
+        "To reach a server inside, add one of the step's `forwards`.",
+    ),
+    "nat_ports_exhausted": (
+        "The flow needed a port of the NAT's address, and none was free.",
+        "Widen the step's `ports`.",
+    ),
+    "nat_untranslatable": (
+        "The packet was not TCP, UDP, ping or a sound ICMP error, or was a broadcast at a gateway.",
+        "Carry it inside UDP, or leave its sender out of the step's `sources`.",
+    ),
+    "gateway_arp": (
+        "The frame was ARP that was not for the gateway, which never bridges it.",
+        "Nothing is lost, unless hosts on the two sides are meant to share a network.",
+    ),
+    "gateway_ipv6": (
+        "The packet was IPv6, at a gateway that does not bridge it.",
+        "Set the `nat` step's `bridge` to `ipv6` or `all`.",
+    ),
+    "gateway_other_frame": (
+        "The frame was not IP, at a gateway that does not bridge it.",
+        "Set the `nat` step's `bridge` to `other` or `all`.",
+    ),
+    "gateway_not_addressed": (
+        "The packet was IPv4 for another MAC address than the gateway's.",
+        "Make the gateway the hosts' router.",
+    ),
+    "gateway_forged": (
+        "The packet came from outside with an inside source, or was a redirect or a router "
+        "advertisement for an inside host.",
+        "Check that no outside network has the same addresses as an inside one.",
+    ),
+    "gateway_unknown_vlan": (
+        "The packet was on or for a VLAN that the `nat` step's `vlans` do not list.",
+        "List it, or set `outside_vlan`.",
+    ),
+    "gateway_between_vlans": (
+        "The packet was from one inside VLAN to another.",
+        "Use one of the `nat` step's `forwards`.",
+    ),
+    "ttl_expired": (
+        "The packet had no hop left at a gateway.",
+        "Unless it was from traceroute, look for a routing loop.",
+    ),
+    "no_neighbour": (
+        "The packet was for a host that did not answer ARP within 2 s, or 256 were waiting.",
+        "Check the step's `via`, its forwards and its back ends.",
+    ),
+    "address_clash": (
+        "Once translated, the packet would have had the addresses and ports of another connection.",
+        "Connect again, from another port.",
+    ),
+    "balance_no_backend": (
+        "A `balance` step had no healthy back end.",
+        "See the back ends in `tandem status`, and the step's `health`.",
+    ),
+    "balance_backend_gone": (
+        "The back end of the packet's flow was down, or had been removed.",
+        "Connect again. Drain a back end before you remove it.",
+    ),
+    "rate_limit": (
+        "The packet would have waited too long at a `limit` step.",
+        "Raise that step's rate, or its `queue_ms`.",
+    ),
+    "step_removed": (
+        "The packet was still with a worker that an edit removed.",
+        "Nothing is needed, since this ends with the edit.",
+    ),
+    "output_full": (
+        "The front end's queue towards the switch was full.",
+        "Give the switch a core of its own, with `cpus`.",
+    ),
+}
+
+_NO_FAULTS = {
+    "diverted": ("The packet left by the port of a `divert` step.", "Nothing is needed."),
+    "consumed": (
+        "The packet ended here as it should. It was ARP, ping or a check's answer for a step's "
+        "own address, or came from a SPAN port.",
+        "Nothing is needed.",
+    ),
+}
+
+REASONS = {
+    reason: DropReason(
+        reason=reason,
+        meaning=meaning,
+        cure=cure,
+        fault=reason not in _NO_FAULTS,
+        has_packets=reason not in _AT_THE_SWITCH,
+    )
+    for reason, (meaning, cure) in (_IN_THE_FRONT_END | _NO_FAULTS | _AT_THE_SWITCH).items()
+}
+"""A step that is added to Tandem may have a reason that is not here."""

@@ -1,0 +1,30 @@
+/* The file of a front end's EVE records. It is only appended to, in whole lines. One thread at a
+ * time uses it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "flow/log_entry.h"
+
+struct tdm_log_file {
+    int descriptor;
+    FILE *lines; /* those that are not yet in the file */
+    char *text;
+    size_t len;
+    uint64_t waiting; /* how many they are */
+    bool torn;        /* the file may end inside a line */
+    /* If not 0, a write waits while the file takes more bytes than this. Its reader frees them. */
+    uint64_t unread_max;
+    _Atomic uint64_t written, lost; /* records; any thread may read these */
+};
+
+bool tdm_log_file_open(struct tdm_log_file *file, const char *path, struct tdm_error *error);
+
+/* Also after a failed open. */
+void tdm_log_file_close(struct tdm_log_file *file);
+
+/* As tdm_log_entry_write(). The record may stay in memory until the next flush. */
+void tdm_log_file_add(struct tdm_log_file *file, const struct tdm_log_entry *entry,
+                      const uint8_t *frame, uint32_t len);
+void tdm_log_file_flush(struct tdm_log_file *file);
