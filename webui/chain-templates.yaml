@@ -26,6 +26,10 @@
   steps:
     - inspect: {rules: [starter]}
     - nat: {to: 192.0.2.1}
+- title: IPS with records
+  about: Also logs DNS, HTTP, TLS and SSH, for investigations.
+  steps:
+    - inspect: {rules: [starter], log: [dns, http, tls, ssh]}
 - title: FastClick and Snort
   about: An IPS on the two programs that you supply.
   front: fastclick

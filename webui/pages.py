@@ -21,6 +21,10 @@ _PAGES: list[tuple[str, str, str, Access]] = [
     ("/rules/<name>", "rule-set", "Rules", "viewer"),
     ("/alerts", "alerts", "Alerts", "viewer"),
     ("/alerts/<int:name>", "alert", "Alerts", "viewer"),
+    ("/events", "events", "Events", "viewer"),
+    ("/connections/<chain>/<int:name>", "connection", "Events", "viewer"),
+    ("/hosts/<name>", "host", "Events", "viewer"),
+    ("/flows", "flows", "Flows", "viewer"),
     ("/account", "account", "Account", "viewer"),
     ("/settings", "settings", "Settings", "admin"),
     ("/audit", "audit", "Audit", "admin"),
@@ -28,8 +32,9 @@ _PAGES: list[tuple[str, str, str, Access]] = [
 
 
 def _page(script: str, title: str) -> Callable[..., str]:
-    def view(name: str = "") -> str:
-        return render_template("page.html", script=script, title=title, subject=name)
+    def view(name: str = "", chain: str = "") -> str:
+        subject = f"{chain}/{name}" if chain else name
+        return render_template("page.html", script=script, title=title, subject=subject)
 
     return view
 

@@ -2,17 +2,20 @@
 
 import json
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from appliance.chain.chainfile import ChainFile
 from appliance.core.progress import Progress
-from appliance.service import replay
-from appliance.service.results import BeforeAndAfter, Comparison, RuleAlerts
+from appliance.service import replay, replay_drops
+from appliance.service.results import BeforeAndAfter, Comparison, DroppedFlow, RuleAlerts
 
-_PLACE = ("timestamp", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
+FLOWS_SHOWN = 10
+
+_ENDS = ("proto", "src_ip", "src_port", "dest_ip", "dest_port")
+_PLACE = ("timestamp", *_ENDS)
 
 
 class _Alert(NamedTuple):
@@ -29,15 +32,32 @@ class Outcome:
     packets: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    dropped_flows: dict[str, list[DroppedFlow]] = field(default_factory=dict)
     alerts: Counter[_Alert] = field(default_factory=Counter)
     messages: dict[tuple[int, int], str] = field(default_factory=dict)
     """By GID and SID."""
 
 
+def _dropped_flows(records: Path) -> dict[str, list[DroppedFlow]]:
+    packets: dict[str, Counter[tuple[object, ...]]] = defaultdict(Counter)
+    with records.open() as lines:
+        for record in map(json.loads, lines):
+            drop = record["drop"]
+            packets[drop["reason"]][tuple(map(record.get, _ENDS))] += drop["packets"]
+    return {
+        reason: [
+            DroppedFlow.model_validate(dict(zip(_ENDS, ends, strict=True), packets=count))
+            for ends, count in flows.most_common(FLOWS_SHOWN)
+        ]
+        for reason, flows in packets.items()
+    }
+
+
 def outcome(chain: ChainFile, capture: Path, fix_checksums: bool, progress: Progress) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
         summary = replay.run(chain, capture, Path(scratch), fix_checksums, progress)
-        found = Outcome(summary.packets_in, summary.dropped, summary.warnings)
+        flows = _dropped_flows(Path(scratch, replay_drops.RECORDS))
+        found = Outcome(summary.packets_in, summary.dropped, summary.warnings, flows)
         with Path(scratch, "alerts.jsonl").open() as lines:
             for alert in map(json.loads, lines):
                 rule = alert["alert"]
@@ -72,5 +92,6 @@ def compare(before: Outcome | None, after: Outcome) -> Comparison:
             )
             for reason in sorted({*before.dropped, *after.dropped})
         },
+        dropped_flows=after.dropped_flows,
         warnings=after.warnings,
     )

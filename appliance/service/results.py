@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from appliance.chain.steps.status import HoldingRules
-from appliance.core.models import Model
+from appliance.core.models import Model, Omitted
 from appliance.functions.engines.profile import RuleProfile
 from appliance.rules.results import SetDifference, SetUpdate
 from appliance.rules.syntax import Rejection
@@ -86,6 +86,17 @@ class RuleAlerts(Model):
     message: str
 
 
+class DroppedFlow(Model):
+    """The packets that went one way between two ends, and were dropped for one reason."""
+
+    proto: Omitted[str] = None
+    src_ip: Omitted[str] = None
+    src_port: Omitted[int] = None
+    dest_ip: Omitted[str] = None
+    dest_port: Omitted[int] = None
+    packets: int
+
+
 class Comparison(Model):
     """Of two replays of one capture."""
 
@@ -94,6 +105,9 @@ class Comparison(Model):
     appear: list[RuleAlerts]
     vanish: list[RuleAlerts]
     dropped: dict[str, BeforeAndAfter] = Field(description="Packets, by reason.")
+    dropped_flows: dict[str, list[DroppedFlow]] = Field(
+        description="By reason, the ten flows that lose most packets after the change."
+    )
     warnings: list[str]
 
 

@@ -22,6 +22,8 @@ PREFIX = "/api/v1"
 Number = Annotated[int, Field(ge=0, lt=1 << 53)]
 _View = TypeVar("_View", bound=Callable[..., Any])
 
+_PLAINER = {"int_parsing": "it must be a whole number", "extra_forbidden": "there is no such key"}
+
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -39,7 +41,8 @@ def _refuse(_request: Any, _response: Any, error: Exception | None, *_rest: Any)
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the body"
-        raise BadInputError(f"{where}: {first['msg'].removeprefix('Value error, ')}")
+        why = _PLAINER.get(first["type"], first["msg"].removeprefix("Value error, "))
+        raise BadInputError(f"{where}: {why}")
     if body := request.context.json:  # type: ignore[attr-defined]
         g.audit_detail = body.model_dump(exclude_unset=True)
 

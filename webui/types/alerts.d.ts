@@ -10,6 +10,7 @@ declare namespace Api {
     acknowledged: boolean;
     timestamp: string;
     chain: string;
+    flow_id?: number;
     proto?: string;
     app_proto?: string;
     alert: {

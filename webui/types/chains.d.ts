@@ -128,6 +128,7 @@ declare namespace Api {
     appear: TrialAlerts[];
     vanish: TrialAlerts[];
     dropped: Record<string, BeforeAndAfter>;
+    dropped_flows: Record<string, (Endpoints & { proto?: string; packets: number })[]>;
     warnings: string[];
   }
 
@@ -232,12 +233,26 @@ declare namespace Api {
   }
 
   interface Flow extends Endpoints {
+    chain: string;
+    /** A front end of the first release gives neither ID. */
+    flow_id?: number;
+    community_id?: string;
+    translated?: Endpoints & { community_id?: string };
+    marks?: string[];
+    age: number;
+    idle: number;
     proto: number;
     state: string;
     verdict?: string;
     path?: Path;
     packets: number;
     bytes: number;
+  }
+
+  interface Flows {
+    flows: Flow[];
+    /** The cursor with which to search the rest of the table. */
+    next: number | null;
   }
 
   interface Block {

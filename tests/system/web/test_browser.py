@@ -3,6 +3,7 @@
 import re
 import socket
 
+import yaml
 from playwright.sync_api import expect
 
 from appliance.chain.model import Step
@@ -87,10 +88,17 @@ def compose(page):
     rules.fill("deny tcp to any port 23")
     page.get_by_label("starter").uncheck()
     page.get_by_label("mine").check()
+    for kind in ("dns", "http"):
+        page.get_by_role("group", name="Log").get_by_label(kind).check()
+    page.get_by_text("More settings").click()
+    page.get_by_role("group", name="Capture").get_by_label("Size MB").fill("16")
     page.get_by_role("tab", name="Generated").click()
     expect(page.get_by_text("Step 1, suricata")).to_be_visible()
     page.get_by_role("tab", name="YAML").click()
     expect(page.get_by_label("The chain as YAML")).to_have_value(re.compile("- mine"))
+    chain = yaml.safe_load(page.get_by_label("The chain as YAML").input_value())
+    assert chain["steps"][0]["inspect"]["log"] == ["dns", "http"]
+    assert chain["capture"] == {"size_mb": 16}
 
 
 def review_a_restart(server, page):
@@ -126,10 +134,17 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     make_rule_set(page)
     compose(page)
     press(page, "Try on a capture")
-    capture = write_pcap(tmp_path / "a.pcap", Flow().open() + Flow().say(CLIENT, REQUEST))
+    telnet = Flow(port=23).open()[0]
+    capture = write_pcap(
+        tmp_path / "a.pcap", [*Flow().open(), *Flow().say(CLIENT, REQUEST), telnet]
+    )
     page.get_by_label("Capture", exact=True).set_input_files(capture)
     press(page, "Replay")
     expect(page.get_by_role("dialog")).to_contain_text("Alerts that appear")
+    denied = page.get_by_role("row", name="firewall")
+    expect(denied).to_contain_text("put an allow rule before it")
+    denied.get_by_text("The flows that lose most").click()
+    expect(denied.get_by_text(":23: 1 packet")).to_be_visible()
     press(page, "Close")
     confirm(page, "Review and apply", "Apply")
 

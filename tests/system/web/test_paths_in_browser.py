@@ -24,7 +24,7 @@ def test_the_overview_shows_each_paths_share_and_each_flows_path(server, page, t
             bar = page.get_by_role("img", name=f"{label}: Engine")
             expect(bar).to_have_attribute("aria-label", most)
         expect(page.locator(".paths")).to_contain_text("Offloaded flows: 1 of")
-        page.get_by_role("button", name="Flows").click()
+        page.locator("main").get_by_role("link", name="Flows").click()
         expect(page.get_by_role("row", name=f":{download.port}")).to_contain_text("Kernel")
 
         flows = server.api("GET", "/chains/test/flows", role="viewer")["flows"]

@@ -3,7 +3,8 @@
 import { get, path, post } from "./api.js";
 import { dialog, report } from "./dialogs.js";
 import { h } from "./dom.js";
-import { count, plural } from "./format.js";
+import { explainedReason, loadReasons } from "./drop-reasons.js";
+import { count, endpoint, plural } from "./format.js";
 import { badge, checkbox, input, notice, table } from "./widgets.js";
 
 const EFFECTS = {
@@ -87,6 +88,20 @@ function effect(found) {
         rows,
       ),
     ];
+  /** @param {string} reason */
+  const flows = (reason) =>
+    found.dropped_flows[reason] &&
+    h(
+      "details",
+      h("summary", "The flows that lose most"),
+      found.dropped_flows[reason].map((flow) => {
+        const ends = `${flow.proto} ${endpoint(flow, "src")} → ${endpoint(flow, "dest")}`;
+        return h(
+          "p.mono",
+          `${flow.src_ip ? ends : "No addresses"}: ${plural(flow.packets, "packet")}`,
+        );
+      }),
+    );
   const drops = Object.entries(found.dropped);
   return [
     h(
@@ -98,7 +113,7 @@ function effect(found) {
     drops.length
       ? table(
           [
-            ["Dropped as", ([reason]) => reason, "text"],
+            ["Dropped as", ([reason]) => [explainedReason(reason), flows(reason)], "text"],
             ["Before", ([, n]) => count(n.before), "number"],
             ["After", ([, n]) => count(n.after), "number"],
           ],
@@ -111,6 +126,7 @@ function effect(found) {
 
 /** @param {string} address A chain's or a rule set's path in the API. */
 export async function tryOnCapture(address) {
+  await loadReasons();
   /** @type {Api.Trial | undefined} */
   const found = await dialog(
     "Try on a capture",

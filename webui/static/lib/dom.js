@@ -57,7 +57,7 @@ export function element(selector, within = document) {
 
 export const main = element("main");
 
-/** The chain, rule set or alert that the page's address names. */
+/** The chain, rule set, alert, host or CHAIN/FLOW_ID that the page's address names. */
 export const subject = document.body.dataset.subject ?? "";
 
 /** @type {Api.Role[]} */

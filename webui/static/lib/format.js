@@ -33,6 +33,37 @@ export function bytes(size) {
 }
 
 /**
+ * Like bytes(), for amounts that may be small.
+ * @param {number} amount
+ */
+export const size = (amount) => (amount < 10 * 1024 ? `${count(amount)} B` : bytes(amount));
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (seconds > 0 && seconds < 1) return `${Number((seconds * 1000).toPrecision(2))} ms`;
+  if (seconds < 120) return `${Number(seconds.toPrecision(3))} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
+/** @type {Record<string, string>} */
+const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" };
+
+/** @type {Ui.Choice[]} */
+export const PROTOCOL_CHOICES = [
+  ["", "Any"],
+  ["tcp", "TCP"],
+  ["udp", "UDP"],
+  ["icmp", "ICMP"],
+  ["icmpv6", "ICMPv6"],
+];
+
+/**
+ * Takes a flow's number, or a record's name.
+ * @param {number | string | null} [proto]
+ */
+export const protocol = (proto) => PROTOCOLS[proto ?? ""] ?? String(proto ?? "");
+
+/**
  * Only none is 0%, and only all is 100%.
  * @param {number} part
  * @param {number} whole
@@ -52,6 +83,20 @@ export function time(moment) {
   return date.toLocaleString("sv-SE");
 }
 
+/**
+ * Keeps the microseconds, which a Date would lose.
+ * @param {string} timestamp
+ */
+export const secondsOf = (timestamp) =>
+  Math.floor(Date.parse(timestamp) / 1000) + Number(timestamp.match(/\.\d+/)?.[0] ?? 0);
+
+/**
+ * With milliseconds, which tell the order of a connection's records.
+ * @param {number} seconds Since 1970.
+ */
+export const exactTime = (seconds) =>
+  `${time(Math.floor(seconds))}.${(seconds % 1).toFixed(6).slice(2, 5)}`;
+
 export function address(text = "") {
   const url = `http://[${text}]`;
   return text.includes(":") && URL.canParse(url) ? new URL(url).hostname.slice(1, -1) : text;
@@ -63,7 +108,7 @@ export function address(text = "") {
  */
 export function endpoint(alert, end) {
   const [host, port] = [address(alert[`${end}_ip`]), alert[`${end}_port`]];
-  return port === undefined ? host : `${host.includes(":") ? `[${host}]` : host}:${port}`;
+  return port == null ? host : `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
 /** @param {string} hex */

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { bits, bytes, count, plural, share } from "./format.js";
 
 /** @type {{key: Api.Path, name: string, about: string}[]} */
-const PATHS = [
+export const PATHS = [
   { key: "engine", name: "Engine", about: "inspected" },
   { key: "front", name: "Front end", about: "no engine reads it" },
   { key: "switch", name: "Switch", about: "offloaded to a switch rule" },

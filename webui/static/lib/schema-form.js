@@ -8,7 +8,7 @@ import { button, checkbox, field, select } from "./widgets.js";
 /** @typedef {Api.Json | undefined} Value */
 /** @typedef {(value: Value) => void} Setter */
 
-const ACRONYMS = /\b(mtu|mb|cpu|vlan|ip|nat|mac|sid)(?=s?\b)/gi;
+const ACRONYMS = /\b(mtu|mb|kb|cpu|vlan|ip|nat|mac|sid)(?=s?\b)/gi;
 
 /** @param {string} key */
 export const titled = (key) =>
@@ -118,7 +118,10 @@ export class SchemaForm {
     if (schema.properties) {
       const tidy = () => (Object.keys(open()).length ? this.onChange() : set(undefined));
       const inner = new SchemaForm(this.root, tidy, this.onReshape, this.suggest);
-      return group(h(".nested", inner.fields(schema, value, open, location)));
+      return group(
+        help && h("small", help),
+        h(".nested", inner.fields(schema, value, open, location)),
+      );
     }
     if (schema.type === "boolean") {
       const box = checkbox(title, "", {
@@ -143,6 +146,12 @@ export class SchemaForm {
       return group(this.ticks(choices, chosen, set, isOpen), isOpen && h("small", help));
     }
     const itemSchema = resolve(this.root, schema.items);
+    if (itemSchema.enum) {
+      const chosen = (typeof value === "string" ? [value] : asList(value)).map(String);
+      /** @type {Setter} */
+      const setOrClear = (ticked) => set(asList(ticked).length ? ticked : undefined);
+      return group(this.ticks(itemSchema.enum, chosen, setOrClear, false), h("small", help));
+    }
     if (itemSchema.properties) {
       return group(this.objects(itemSchema, asList(value).map(asObject), set, location));
     }

@@ -25,6 +25,13 @@ export const badge = (text, tone = TONES[text] ?? "muted") => h(`span.badge.${to
 export const notice = (text, tone = "") => h(`p.notice.${tone}`, sentence(text));
 
 /**
+ * One of Tandem's own sentences, in which code is in backquotes.
+ * @param {string} text
+ */
+export const prose = (text) =>
+  text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
+/**
  * @param {string} title
  * @param {Ui.Content[]} children
  */
@@ -43,7 +50,7 @@ export const heading = (title, ...actions) => h(".row", h("h1.grow", title), act
  * @param {Ui.Content[]} actions
  */
 export const empty = (title, text, ...actions) =>
-  h(".empty", h("h2", title), h("p.muted", text), actions);
+  h(".empty", h("h2", title), h("p.muted", prose(text)), actions);
 
 /** @param {([name: string, value: Ui.Content] | false | "" | null)[]} pairs */
 export const facts = (pairs) =>
@@ -211,6 +218,13 @@ export async function page(build) {
     );
   }
 }
+
+/**
+ * Whether rows must hold still, since they are under the pointer or the keyboard, or are opened.
+ * @param {Element} within
+ */
+export const isHeld = (within) =>
+  Boolean(within.querySelector(":is(table, ol):is(:hover, :has(:focus-visible, details[open]))"));
 
 /**
  * Now, and then again and again while the page is in view.

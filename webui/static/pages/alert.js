@@ -1,7 +1,10 @@
 import { get, path, post, send, withQuery } from "../lib/api.js";
+import { captureOf, captureOffer } from "../lib/capture.js";
+import { liveFlow, sidesOf } from "../lib/connection.js";
 import { dialog, form, report } from "../lib/dialogs.js";
-import { h, may, subject } from "../lib/dom.js";
-import { address, asText, endpoint, hexDump, time } from "../lib/format.js";
+import { fill, h, may, subject } from "../lib/dom.js";
+import { address, asText, hexDump, secondsOf, time } from "../lib/format.js";
+import { bothSides, connectionPath, hostLink, hostUntil } from "../lib/links.js";
 import { ruleFacts } from "../lib/rule-list.js";
 import {
   badge,
@@ -10,6 +13,7 @@ import {
   checkbox,
   facts,
   field,
+  guarded,
   heading,
   notice,
   page,
@@ -17,6 +21,9 @@ import {
   severity,
   tabs,
 } from "../lib/widgets.js";
+
+/** A newer alert's packets may not have reached the capture's files. */
+const FRESH_SECONDS = 10;
 
 const OUTCOMES = {
   blocked: "The packet was dropped.",
@@ -158,6 +165,53 @@ function actions(alert) {
   );
 }
 
+/**
+ * An engine sees one side of a NAT. This names the hosts as the connection arrived at the chain.
+ * @param {Api.Alert} alert
+ * @param {Api.ConnectionSide[]} sides
+ */
+function hosts(alert, [arrived, left]) {
+  if (!arrived?.src_ip) return false;
+  const before = hostUntil(arrived.src_ip, secondsOf(alert.timestamp));
+  return [
+    facts([
+      ["Client", bothSides(arrived, left, "src")],
+      ["Server", bothSides(arrived, left, "dest")],
+    ]),
+    h("p", h("a", { href: before }, "What the client did before")),
+  ];
+}
+
+/**
+ * It is filled in later, since the capture is read from disk.
+ * @param {Api.Alert} alert
+ */
+function connection(alert) {
+  const { chain, flow_id: flowId } = alert;
+  if (flowId === undefined)
+    return card(
+      "Connection",
+      h("p.muted", "This alert has no flow ID, so its connection is not known."),
+    );
+  const [ends, offer] = [h(".stack"), h(".stack", h("p.muted", "Looking in the capture…"))];
+  const look = guarded(async () => {
+    /** @type {[Api.ConnectionTimeline, Api.Flow | string]} */
+    const [stored, flow] = await Promise.all([
+      get(connectionPath(chain, flowId), { limit: 1 }),
+      liveFlow(chain, flowId),
+    ]);
+    fill(ends, hosts(alert, sidesOf(flow, stored)));
+    const capture = await captureOf(chain, flowId);
+    fill(offer, captureOffer(chain, flowId, capture));
+    const age = Date.now() / 1000 - secondsOf(alert.timestamp);
+    const isWhole = typeof capture !== "string" && capture.whole;
+    if (!isWhole && Math.abs(age) < FRESH_SECONDS) setTimeout(look, 2000);
+  });
+  look();
+  const open = h("a.button", { href: connectionPath(chain, flowId) }, "Open the connection");
+  return card("", h(".row", h("h2.grow", "Connection"), open), h(".columns", ends, offer));
+}
+
 /** @param {Api.AlertDetail} alert */
 function packet({ id, decoded }) {
   /** @param {string} hex */
@@ -177,7 +231,7 @@ function packet({ id, decoded }) {
       Frame: () => dump(decoded.packet),
     }),
     decoded.packet &&
-      h("div", h("a.button", { href: `/api/v1/alerts/${id}/pcap` }, "Download pcap")),
+      h("div", h("a.button", { href: `/api/v1/alerts/${id}/pcap` }, "Download this packet")),
   );
 }
 
@@ -214,8 +268,6 @@ async function build() {
    */
   const related = (text, query) =>
     h("a", { href: withQuery("/alerts", { since: "all", acknowledged: "any", ...query }) }, text);
-  /** @param {Api.End} side */
-  const end = (side) => related(endpoint(alert, side), { address: address(alert[`${side}_ip`]) });
   return [
     heading(alert.alert.signature || `SID ${alert.alert.signature_id}`),
     may("operator") && actions(alert),
@@ -228,8 +280,8 @@ async function build() {
           ["Severity", [severity(alert.alert.severity), " ", alert.alert.category]],
           ["Time", time(alert.timestamp)],
           ["Chain", alert.chain],
-          ["Source", end("src")],
-          ["Destination", end("dest")],
+          ["Source", hostLink(alert, "src")],
+          ["Destination", hostLink(alert, "dest")],
           ["Protocol", [alert.proto, alert.app_proto].filter(Boolean).join(", ")],
           ["SID", related(alert.alert.signature_id, { sid: alert.alert.signature_id })],
           alert.acknowledged && ["State", badge("acknowledged", "good")],
@@ -247,6 +299,7 @@ async function build() {
           : h("p.muted", "No rule set has this rule now."),
       ),
     ),
+    connection(alert),
     packet(alert),
     comments(alert),
     h("details.card", h("summary", "The EVE record"), h("pre.wrap", JSON.stringify(eve, null, 2))),

@@ -1,44 +1,26 @@
+import { AddressFilter, chainNames } from "../lib/address-filter.js";
 import { get, post, withQuery } from "../lib/api.js";
 import { chart } from "../lib/charts.js";
 import { dialog } from "../lib/dialogs.js";
-import { debounced, fill, h, may } from "../lib/dom.js";
+import { fill, h, may } from "../lib/dom.js";
 import { address, count, endpoint, messageOf, plural, time } from "../lib/format.js";
+import { connectionLink } from "../lib/links.js";
 import {
   badge,
   button,
   card,
   checkbox,
   empty,
-  field,
-  guarded,
   heading,
-  notice,
+  isHeld,
   page,
   repeat,
-  select,
   severity,
   table,
   toast,
 } from "../lib/widgets.js";
 
-/** @type {Record<string, string>} */
-const DEFAULTS = { since: "24h", acknowledged: "false", view: "list" };
-/** @type {[string, string][]} */
-const SPANS = [
-  ["15m", "15 minutes"],
-  ["1h", "1 hour"],
-  ["24h", "24 hours"],
-  ["7d", "7 days"],
-  ["30d", "30 days"],
-  ["all", "All"],
-];
-
-const [bar, results, total, links] = [
-  h(".row.bottom.filters"),
-  h(".stack"),
-  h("span.muted.grow"),
-  h("span.row"),
-];
+const [results, total, links] = [h(".stack"), h("span.muted.grow"), h("span.row")];
 const live = checkbox("Live", "live", { checked: true });
 /** @type {Api.Histogram} */
 let bars = { seconds: 0, bars: [], total: 0, partial: false };
@@ -49,34 +31,18 @@ let chains = [];
 let turn = 0;
 let shown = "";
 
-/** The address is the only place for the filter, so that it can be shared. */
-const state = () => ({ ...DEFAULTS, ...Object.fromEntries(new URLSearchParams(location.search)) });
+const search = new AddressFilter(
+  { since: "24h", acknowledged: "false", view: "list" },
+  fields,
+  () => {
+    cursors = [];
+    return refresh();
+  },
+);
 
 function filter() {
-  const { view, ...given } = state();
-  return Object.fromEntries(
-    Object.entries(given).filter(
-      ([key, value]) =>
-        value &&
-        !(key === "since" && value === "all") &&
-        !(key === "acknowledged" && value === "any"),
-    ),
-  );
-}
-
-/** @param {Record<string, string>} changes */
-function change(changes, redraw = true) {
-  const next = Object.entries({ ...state(), ...changes }).filter(
-    ([key, value]) => value !== DEFAULTS[key],
-  );
-  history[redraw ? "pushState" : "replaceState"](
-    null,
-    "",
-    withQuery("/alerts", Object.fromEntries(next)),
-  );
-  cursors = [];
-  if (redraw) drawBar();
-  return refresh();
+  const { view, acknowledged, ...given } = search.given();
+  return { ...given, ...(acknowledged && acknowledged !== "any" && { acknowledged }) };
 }
 
 const histogram = chart(
@@ -87,7 +53,7 @@ const histogram = chart(
     onPick(index) {
       /** @param {number} seconds */
       const moment = (seconds) => new Date(seconds * 1000).toISOString();
-      change({
+      search.change({
         since: moment(bars.bars[index][0]),
         until: moment(bars.bars[index][0] + bars.seconds),
       });
@@ -95,65 +61,30 @@ const histogram = chart(
   },
 );
 
-function drawBar() {
-  const now = state();
-  /**
-   * @param {string} label
-   * @param {string} name
-   * @param {Ui.Choice[]} choices
-   * @param {Record<string, string>} also
-   */
-  const choice = (label, name, choices, also = {}) =>
-    field(
-      label,
-      select(choices, {
-        value: now[name] ?? "",
-        onchange: ({ target }) => change({ [name]: target.value, ...also }, "until" in also),
-      }),
-    );
-  /**
-   * @param {string} label
-   * @param {string} name
-   * @param {string} placeholder
-   */
-  const typed = (label, name, placeholder) => {
-    /** @type {HTMLInputElement} */
-    const control = h("input", {
-      value: now[name],
-      placeholder,
-      oninput: debounced(() => change({ [name]: control.value.trim() }, false), 400),
-    });
-    const node = field(label, control);
-    node.classList.toggle("grow", name !== "sid");
-    return node;
-  };
-  /** @type {Ui.Choice[]} */
-  const range = SPANS.some(([value]) => value === now.since)
-    ? []
-    : [[now.since, /^\d+.$/.test(now.since) ? now.since : `From ${time(now.since)}`]];
-  fill(
-    bar,
-    choice("Time", "since", [...range, ...SPANS], { until: "" }),
-    typed("Signature", "text", "any words"),
-    typed("SID", "sid", "any"),
-    typed("Address", "address", "10.0.0.0/8"),
-    choice("Severity", "severity", [
+/** @returns {Ui.Content} */
+function fields() {
+  return [
+    search.span(),
+    search.typed("Signature", "text", "any words"),
+    search.typed("SID", "sid", "any", false),
+    search.typed("Address", "address", "10.0.0.0/8"),
+    search.choice("Severity", "severity", [
       ["", "Any"],
       [1, "High"],
       [2, "Medium or high"],
     ]),
-    choice("Action", "action", [["", "Any"], "allowed", "blocked", "unconfirmed"]),
-    choice("Chain", "chain", [["", "Any"], ...new Set([...chains, now.chain].filter(Boolean))]),
-    choice("Show", "acknowledged", [
+    search.choice("Action", "action", [["", "Any"], "allowed", "blocked", "unconfirmed"]),
+    search.chain(chains),
+    search.choice("Show", "acknowledged", [
       ["false", "New"],
       ["true", "Acknowledged"],
       ["any", "Both"],
     ]),
-    choice("View", "view", [
+    search.choice("View", "view", [
       ["list", "List"],
       ["groups", "By signature"],
     ]),
-  );
+  ];
 }
 
 /** @param {{ids: number[]} | {filter: Record<string, string | number>}} which */
@@ -174,7 +105,7 @@ function listView({ alerts, next }) {
   const end = (alert, side) =>
     h(
       "a.mono",
-      { href: withQuery("/alerts", { ...state(), address: address(alert[`${side}_ip`]) }) },
+      { href: search.address({ address: address(alert[`${side}_ip`]) }) },
       endpoint(alert, side),
     );
   /** @param {typeof cursors} list */
@@ -207,6 +138,7 @@ function listView({ alerts, next }) {
           ["Destination", (alert) => end(alert, "dest"), "optional"],
           ["Chain", (alert) => alert.chain, "optional"],
           ["Action", (alert) => badge(alert.alert.action)],
+          ["", (alert) => connectionLink(alert), "optional"],
           [
             "",
             ({ id, acknowledged }) =>
@@ -248,7 +180,7 @@ function groupView({ groups, signatures }) {
             (group) =>
               h(
                 "a",
-                { href: withQuery("/alerts", { ...state(), view: "", sid: group.sid }) },
+                { href: search.address({ view: "", sid: group.sid }) },
                 group.signature || `SID ${group.sid}`,
               ),
             "text",
@@ -275,7 +207,7 @@ function groupView({ groups, signatures }) {
 }
 
 async function refresh() {
-  const [mine, wanted, grouped] = [++turn, filter(), state().view === "groups"];
+  const [mine, wanted, grouped] = [++turn, filter(), search.state().view === "groups"];
   /** @type {Api.AlertPage | Api.AlertGroups} */
   let found;
   try {
@@ -287,9 +219,10 @@ async function refresh() {
     ]);
   } catch (error) {
     shown = "";
-    return mine === turn && fill(results, notice(messageOf(error), "bad"));
+    return mine === turn && fill(results, search.refuse(messageOf(error)));
   }
   if (mine !== turn) return;
+  search.accept();
   histogram.show(
     bars.bars.map(([moment]) => moment),
     bars.bars.map(([, n]) => n),
@@ -338,30 +271,17 @@ async function acknowledgeAll() {
   );
 }
 
-addEventListener(
-  "popstate",
-  guarded(() => {
-    drawBar();
-    return refresh();
-  }),
-);
-
 page(async () => {
-  // Alerts can be read while the controller is down. The banner says that it is.
-  /** @type {Promise<Api.ChainList>} */
-  const known = get("/chains");
-  chains = await known.then(
-    (list) => list.chains.map((chain) => chain.name),
-    () => [],
-  );
-  drawBar();
+  chains = await chainNames();
+  search.draw();
   await refresh();
-  // Rows hold still under the pointer and the keyboard.
-  const isHeld = () => results.querySelector("table")?.matches(":hover, :has(:focus-visible)");
-  repeat(2, () => live.querySelector(":checked") && !cursors.length && !isHeld() && refresh());
+  repeat(
+    2,
+    () => live.querySelector(":checked") && !cursors.length && !isHeld(results) && refresh(),
+  );
   return [
     heading("Alerts", live, links),
-    card("", bar, histogram.node),
+    card("", search.bar, histogram.node),
     card(
       "",
       h(".row", total, may("operator") && button("Acknowledge all", acknowledgeAll)),

@@ -3,9 +3,11 @@ import { chart } from "../lib/charts.js";
 import { diagram } from "../lib/diagram.js";
 import { dialog } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
-import { bits, bytes, compact, count, endpoint, plural, time } from "../lib/format.js";
+import { dropBars } from "../lib/drop-bars.js";
+import { loadReasons } from "../lib/drop-reasons.js";
+import { bits, bytes, compact, count, plural, time } from "../lib/format.js";
 import { stateOf, watchChains, withCure } from "../lib/health.js";
-import { pathName, pathShares } from "../lib/paths.js";
+import { pathShares } from "../lib/paths.js";
 import { ruleHits } from "../lib/rule-hits.js";
 import { titled } from "../lib/schema-form.js";
 import {
@@ -27,8 +29,6 @@ const SPANS = [
   [3600, "Last hour"],
   [86400, "Last day"],
 ];
-/** @type {Record<number, string>} */
-const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" };
 const CHART_SECONDS = 3;
 const NEARLY_FULL = 0.9;
 /** @type {Record<string, string>} */
@@ -116,22 +116,6 @@ function figures(chain) {
   );
 }
 
-/** @param {Record<string, number>} dropped */
-function drops(dropped) {
-  const found = Object.entries(dropped)
-    .filter(([, n]) => n)
-    .sort((a, b) => b[1] - a[1]);
-  if (!found.length) return h("p.muted", "No packet has been dropped.");
-  return h(
-    ".bars",
-    found.map(([reason, n]) => {
-      const bar = h("span");
-      bar.style.width = `${(100 * n) / found[0][1]}%`;
-      return [h("code", reason), bar, h(".number", count(n))];
-    }),
-  );
-}
-
 /** @param {[string, Api.MemoryPool]} entry */
 function pool([name, { used, limit }]) {
   const share = limit ? `${Math.round((100 * used) / limit)}% of ${bytes(limit)}` : bytes(used);
@@ -174,29 +158,6 @@ function engines(steps) {
 }
 
 /** @param {string} name */
-async function showFlows(name) {
-  /** @type {{flows: Api.Flow[]}} */
-  const { flows } = await get(path`/chains/${name}/flows`);
-  await dialog(
-    `Flows of ${name}, up to 100`,
-    flows.length
-      ? table(
-          [
-            ["Protocol", (flow) => PROTOCOLS[flow.proto] ?? flow.proto],
-            ["From", (flow) => endpoint(flow, "src"), "mono"],
-            ["To", (flow) => endpoint(flow, "dest"), "mono"],
-            ["State", (flow) => flow.verdict ?? flow.state],
-            ["Path", (flow) => pathName(flow.path)],
-            ["Packets", (flow) => count(flow.packets), "number"],
-            ["Bytes", (flow) => count(flow.bytes), "number"],
-          ],
-          flows,
-        )
-      : h("p.muted", "There are none."),
-  );
-}
-
-/** @param {string} name */
 async function showBlocks(name) {
   const address = path`/chains/${name}/blocks`;
   const list = h("div");
@@ -228,13 +189,13 @@ async function showBlocks(name) {
 
 /** @param {string} name */
 function chainCard(name) {
-  const [state, problems, top, dropped, workers] = [
+  const [state, problems, top, workers] = [
     h("span.grow.state"),
     h(".stack.problems", { role: "status" }),
     h(".stack"),
-    h("div"),
     h(".stack.engines"),
   ];
+  const drops = dropBars(name);
   const packets = chart("Packets a second", "line", {
     Inspected: "blue",
     Bypassed: "accent",
@@ -248,8 +209,8 @@ function chainCard(name) {
       ".row",
       h("h2", h("a", { href: path`/chains/${name}` }, name)),
       state,
-      button("Flows", () => showFlows(name)),
       button("Blocks", () => showBlocks(name)),
+      h("a.button", { href: path`/flows?chain=${name}` }, "Flows"),
       h("a.button", { href: path`/alerts?chain=${name}` }, "Alerts"),
     ),
     problems,
@@ -259,7 +220,7 @@ function chainCard(name) {
       [traffic, packets, flows].map((each) => h(".stack", h("h3", each.title), each.node)),
     ),
     h("h3", "Drops by reason"),
-    dropped,
+    drops.node,
     workers,
   );
 
@@ -314,7 +275,7 @@ function chainCard(name) {
       chain.state !== "starting" && diagram(chain.ports, steps, busy, chain.port_states),
       chain.steps && [figures(chain), pathShares(chain)],
     );
-    fill(dropped, drops(chain.dropped ?? {}));
+    drops.show(chain.dropped ?? {});
     fill(workers, engines(chain.steps ?? []), ruleHits(chain.steps ?? []));
   }
 
@@ -332,6 +293,7 @@ function chainCard(name) {
 }
 
 page(async () => {
+  await loadReasons();
   const list = h(".stack");
   /** @type {Map<string, ReturnType<typeof chainCard>>} */
   const cards = new Map();
