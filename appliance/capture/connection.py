@@ -14,7 +14,14 @@ from appliance.core.errors import NotFoundError
 LISTED_FIRST, LISTED_LAST = segment.LISTED, 50
 
 _EVERY = 1 << 32
+_IDLE_SECONDS_MAX = 7440
+"""The front end forgets any flow that is silent for longer."""
 
+_CUT_OFF = Omission(
+    reason="missed",
+    packets=None,
+    text="The connection was open when the capture ran out of room, so its end may be missing.",
+)
 _FLAGGED = {
     Flag.LATE: Omission(
         reason="began_earlier",
@@ -66,6 +73,9 @@ def _omissions(found: Found) -> Iterator[Omission]:
     if missed:
         text = f"The capture missed {_counted(missed)}: its recorder was slow, down or out of room."
         yield Omission(reason="missed", packets=missed, text=text)
+    is_open = not any(each.flags & (Flag.CLOSED | Flag.LIMIT) for each in entries)
+    if is_open and found.failed and found.failed - entries[-1].last_ns / 1e9 < _IDLE_SECONDS_MAX:
+        yield _CUT_OFF
     for flag, omission in _FLAGGED.items():
         if any(each.flags & flag for each in entries):
             yield omission

@@ -27,6 +27,9 @@ class Found(Model):
     has_capture: bool
     parts: list[Part]
     """From the oldest."""
+    failed: int | None
+    """When the recorder first could not write after the last part, if it never said what it then
+    missed. In seconds since 1970."""
 
 
 def folder(chain: str) -> Path:
@@ -64,9 +67,15 @@ def open_segment(chain: str, number: int) -> int:
 
 def find(chain: str, flow_id: int) -> Found:
     """It reads a few entries of each segment's index, and no packet."""
-    parts, numbers = [], _numbers(chain)
+    parts, numbers, failed = [], _numbers(chain), None
     for number in numbers:
         with suppress(NotFoundError), os.fdopen(open_segment(chain, number), "rb", 0) as file:
-            if entry := segment.find(file.fileno(), flow_id):
+            if not (header := segment.read_header(file.fileno())):
+                continue
+            if entry := segment.find(file.fileno(), header, flow_id):
                 parts.append(Part(segment=number, entry=entry))
-    return Found(chain=chain, flow_id=flow_id, has_capture=bool(numbers), parts=parts)
+                failed = None
+            failed = failed or header.failed or None
+    return Found(
+        chain=chain, flow_id=flow_id, has_capture=bool(numbers), parts=parts, failed=failed
+    )

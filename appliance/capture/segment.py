@@ -14,7 +14,7 @@ LISTED = 150
 """A flow's entry also leads to the last of its first so many packets."""
 
 _MAGIC = b"TDMPCAPS"
-_HEADER = struct.Struct("<8sIIQ40x")
+_HEADER = struct.Struct("<8sIIQ8xQ24x")
 _ENTRY = struct.Struct("<3Q10I")
 _PACKET = struct.Struct("<QQIHH")
 _KEPT_MAX = 9184
@@ -32,6 +32,15 @@ class Flag(IntFlag):
     LATE = 16
     LIMIT = 32
     UNMATCHED = 64
+    CLOSED = 128
+
+
+class Header(NamedTuple):
+    magic: bytes
+    version: int
+    slots: int
+    seed: int
+    failed: int
 
 
 class Entry(NamedTuple):
@@ -70,15 +79,20 @@ def _mix(value: int) -> int:
     return value ^ value >> 31
 
 
-def find(file: int, flow_id: int) -> Entry | None:
-    """A file that has no header yet, or has lost its index, holds nothing."""
-    header = os.pread(file, _HEADER.size, 0)
-    if len(header) < _HEADER.size or not header.startswith(_MAGIC):
+def read_header(file: int) -> Header | None:
+    """None if the file is only being made."""
+    data = os.pread(file, _HEADER.size, 0)
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         return None
-    _, version, slots, seed = _HEADER.unpack(header)
-    if version != VERSION:
+    header = Header(*_HEADER.unpack(data))
+    if header.version != VERSION:
         raise TandemError("the capture was written by a later release of Tandem")
-    slot, probed = _mix(flow_id ^ seed) & (slots - 1), 0
+    return header
+
+
+def find(file: int, header: Header, flow_id: int) -> Entry | None:
+    slots = header.slots
+    slot, probed = _mix(flow_id ^ header.seed) & (slots - 1), 0
     while probed < slots:
         count = min(_PROBED_AT_ONCE, slots - slot)
         data = os.pread(file, count * _ENTRY.size, _HEADER.size + slot * _ENTRY.size)

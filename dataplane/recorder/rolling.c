@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -159,20 +160,33 @@ static bool add_segment(struct tdm_rolling *rolling, struct listing *listing)
     return true;
 }
 
+static void set_failed(const struct tdm_rolling *rolling, uint64_t number, uint64_t failed)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%0*" PRIu64 SUFFIX, rolling->folder, DIGITS, number);
+    tdm_segment_set_failed(path, failed);
+}
+
 static void fail(struct tdm_rolling *rolling)
 {
+    bool had_failed = rolling->error;
     rolling->error = errno;
     rolling->retry_ns = tdm_clock_ns(CLOCK_MONOTONIC) + TDM_SECOND;
     tdm_segment_close(&rolling->segment);
+    if (!had_failed)
+        set_failed(rolling, rolling->last_number, (uint64_t)time(NULL));
 }
 
 static void roll(struct tdm_rolling *rolling)
 {
     struct listing listing;
     tdm_segment_close(&rolling->segment);
-    rolling->error = 0;
-    if (!list(rolling, &listing) || !add_segment(rolling, &listing))
+    if (!list(rolling, &listing) || !add_segment(rolling, &listing)) {
         fail(rolling);
+    } else if (rolling->error) { /* the front end's notes will now say what was missed */
+        rolling->error = 0;
+        set_failed(rolling, rolling->last_number - 1, 0);
+    }
     end_listing(rolling, &listing);
 }
 

@@ -77,6 +77,16 @@ void tdm_segment_trim(int folder, const char *name)
     close(file);
 }
 
+void tdm_segment_set_failed(const char *path, uint64_t failed)
+{
+    int file = open(path, O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    if (pwrite(file, &failed, sizeof failed, offsetof(struct tdm_segment_header, failed)) < 0)
+        perror("warning: a segment cannot say that packets are missing after it");
+    close(file);
+}
+
 void tdm_segment_close(struct tdm_segment *segment)
 {
     if (!segment->header)

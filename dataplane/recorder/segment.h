@@ -17,8 +17,10 @@ struct tdm_segment_header {
     uint32_t version, slots;
     uint64_t seed;
     uint64_t began; /* seconds since 1970 */
-    uint32_t used;  /* of the file */
-    uint8_t unused[28];
+    /* Likewise, or 0: since then nothing could be written, not even a note of what was missed. */
+    uint64_t failed;
+    uint32_t used; /* of the file */
+    uint8_t unused[20];
 };
 
 struct tdm_segment_entry {
@@ -57,6 +59,9 @@ void tdm_segment_close(struct tdm_segment *segment);
 
 /* Likewise, for one that was never closed. */
 void tdm_segment_trim(int folder, const char *name);
+
+/* Sets `failed` in one that is closed, which takes no room. */
+void tdm_segment_set_failed(const char *path, uint64_t failed);
 
 /* Whether any one message still fits. */
 bool tdm_segment_has_room(const struct tdm_segment *segment);

@@ -77,8 +77,8 @@ static void a_translated_flow_is_one_conversation(json_t *first, json_t *second)
     disk.count = 0;
 
     struct frame syn = TCP(CLIENT, SERVER, 40000, 80, .flags = SYN);
-    struct frame out = rig_pass(TDM_INSIDE, syn);
-    uint16_t port = frame_parse(out).sport;
+    uint16_t port = frame_parse(rig_pass(TDM_INSIDE, syn)).sport;
+    struct frame out = TCP(PUBLIC, SERVER, port, 80, .flags = SYN);
     assert_int_not_equal(port, 40000);
     rig_pass(TDM_OUTSIDE, TCP(SERVER, PUBLIC, 80, port, .flags = SYN | ACK));
     struct frame error = rig_pass(TDM_OUTSIDE, frame_error(ROUTER, PUBLIC, out));

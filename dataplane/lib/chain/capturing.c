@@ -249,6 +249,8 @@ static void add(struct tdm_capturing *capturing, const struct tdm_buffer *buffer
         captured.flags |= buffer->side == TDM_OUTSIDE ? TDM_C_INBOUND : TDM_C_OUTBOUND;
     if (flow && buffer->track.sender != flow->initiator)
         captured.flags |= TDM_C_ANSWER;
+    if (flow && flow->state == TDM_FLOW_CLOSED)
+        captured.flags |= TDM_C_CLOSED;
     state->number++;
     state->bytes += RTE_MIN(packet->len, UINT32_MAX - state->bytes);
 

@@ -16,6 +16,7 @@ enum tdm_captured_flag {
     TDM_C_LATE = 1 << 4,      /* the connection has had packets that the capture did not want */
     TDM_C_LIMIT = 1 << 5,     /* it has had one beyond its limit */
     TDM_C_UNMATCHED = 1 << 6, /* it has had one since an edit took it out of `match` */
+    TDM_C_CLOSED = 1 << 7,    /* a reset or both FINs have been seen */
 };
 
 struct tdm_captured {

@@ -106,10 +106,10 @@ def test_an_alert_gives_its_whole_connection(tmp_path, own_state):
         unknown = server.api("GET", "/connections/test/5/capture")
         assert "no packet" in server.api("GET", "/connections/test/5/pcap", status=404)["error"]
         assert "no rolling" in server.api("GET", "/connections/other/5/pcap", status=404)["error"]
-        server.api("GET", "/connections/%2e%2e/5/capture", status=400)
+        server.api("GET", "/connections/%2e%2e/5/capture", status=422)
 
     assert (unknown["packets"], unknown["omissions"][0]["reason"]) == (0, "not_captured")
-    downloads = [(e["name"], e["status"]) for e in audit if e["action"].endswith("/pcap")]
+    downloads = [(e["user"], e["status"]) for e in audit if e["action"].endswith("/pcap")]
     assert downloads == [("admin1", 200), ("operator1", 200)]
     from_cli, path = gateway.pcap(alert["flow_id"])
     assert (from_cli, path.read_bytes(), of_alert) == (summary, download, download)
@@ -173,15 +173,18 @@ def test_a_full_disk_and_a_dead_recorder_harm_no_traffic(gateway):
     try:
         with gateway.up(size_mb=16) as chain, Client(gateway.network) as client:
             before = gateway.download(1000)
+            client.download()
             with (folder / "other").open("wb") as other:
                 os.posix_fallocate(other.fileno(), 0, 70 * MB)
             client.download(2 * MB)
             status = chain.status()
             assert [each["reason"] for each in status["causes"]] == ["disk_full"]
             assert (status["traffic"], status["capture"]["missed"] > 0) == ("passes", True)
+            assert gateway.omissions(cut := gateway.flow_id(client)) == ["missed"]
+            assert gateway.omissions(before) == []
 
             (folder / "other").unlink()
-            until(lambda: gateway.omissions(gateway.flow_id(client)) == ["missed"])
+            until(lambda: any(each["packets"] for each in gateway.pcap(cut)[0]["omissions"]))
             with frozen(recorder := chain.pid("capture")):
                 client.download()
                 os.kill(recorder, signal.SIGKILL)
@@ -207,8 +210,9 @@ def test_under_fastclick(gateway):
 
 def test_on_a_span_port_and_not_in_a_replay(tmp_path, own_state):
     step = inspect_step(tmp_path, "alert udp any any -> any 9 (sid:1;)", mode="ids")
-    asked = Ether(*MACS) / IP(src="10.0.0.1", dst="192.0.2.1") / UDP(sport=5, dport=9)
-    answer = Ether(*MACS) / IP(src="192.0.2.1", dst="10.0.0.1") / UDP(sport=9, dport=5) / b"yes"
+    link = Ether(src=MACS[0], dst=MACS[1])
+    asked = link / IP(src="10.0.0.1", dst="192.0.2.1") / UDP(sport=5, dport=9)
+    answer = link / IP(src="192.0.2.1", dst="10.0.0.1") / UDP(sport=9, dport=5) / b"yes"
     chain = write_chain(tmp_path, step, ports={"span": "inside"}, capture={"size_mb": 16})
     tandem("replay", chain, write_pcap(tmp_path / "in.pcap", [asked]), "--out", tmp_path / "out")
     assert len(read_alerts(tmp_path / "out/alerts.jsonl")) == 1
