@@ -29,13 +29,15 @@ UNREAD_MAX = 1 << 30
 """What one log of alerts may hold, with its spool, while nobody stores it."""
 UNREAD_EVENTS_MAX = 256 << 20
 HEADROOM = 8
-"""Logs are cut by this fraction below their limit, for what is written until the next look."""
+"""Stored logs are cut by this fraction below their share, for what is written until the next look."""
+SPARE_MAX = 128 << 20
+"""A log that nobody stores is cut by a quarter, or by this, below its limit."""
 FASTEST_WRITER = 256 << 20
 """In bytes a second. It says how soon a log could reach its limit."""
 PAUSE_MIN, PAUSE_MAX = 0.05, 1
 
 _KEEP_SIZE_AND_PUNCH = 3
-_READ_BYTES = 4 << 20
+_READ_BYTES = 1 << 18
 _TIME = re.compile(rb'\n\{"timestamp": ?"([^"]{20,40})"')
 
 _log = logging.getLogger(__name__)
@@ -159,12 +161,16 @@ def trim(
             _punch(file.fileno(), max(0, min(end, done - 256)))
 
 
-def _lines_begun(file: int, start: int, end: int) -> int:
-    """From `start` to before `end`. The rest of a line that was cut earlier is not one."""
-    is_whole = os.pread(file, len(eve.RECORD_START), start) == eve.RECORD_START
-    offsets = range(start, end - 1, _READ_BYTES)
-    pieces = (os.pread(file, min(_READ_BYTES, end - 1 - each), each) for each in offsets)
-    return is_whole + sum(each.count(b"\n") for each in pieces)
+def _lines_begun(file: int, start: int, end: int, urgent_size: int) -> int:
+    """From `start` to before `end`. The rest of a line that was cut earlier is not one. Once the
+    log has `urgent_size`, there is no time to read on, and the others are estimated."""
+    count, at = int(os.pread(file, len(eve.RECORD_START), start) == eve.RECORD_START), start
+    while piece := os.pread(file, min(_READ_BYTES, end - 1 - at), at):
+        count += len(piece) - len(piece.replace(b"\n", b""))  # it is much quicker than count()
+        at += len(piece)
+        if os.fstat(file).st_size >= urgent_size:
+            return round(count * (end - 1 - start) / (at - start))
+    return count
 
 
 def _spooled(log: Path) -> int:
@@ -176,20 +182,20 @@ def _spooled(log: Path) -> int:
 
 
 def _bound(name: str, log: Path, kind: Kind) -> int:
-    """Returns by how much it may grow."""
+    """Returns by how much it may grow before it is cut."""
     limit = UNREAD_MAX if kind == "alerts" else UNREAD_EVENTS_MAX
-    spare = limit // HEADROOM
+    spare = min(limit // 4, SPARE_MAX)
     keep = max(limit - spare - _spooled(log), spare)
     with log.open("r+b") as opened:
         file = opened.fileno()
         facts = os.fstat(file)
         end = (facts.st_size - keep) // BLOCK * BLOCK
         if end <= (first := eve.first_data(file)):
-            return spare + first - end
+            return first - end
         with _alone(kind):
             inode, taken = _taken(kind).get(name, (0, 0))
             start = max(eve.first_data(file), taken if inode == facts.st_ino else 0)
-            lost = _lines_begun(file, start, end) if start < end else 0
+            lost = _lines_begun(file, start, end, first + keep + spare // 2) if start < end else 0
             _punch(file, end)  # first, since the count needs room on the disk
             if lost and eve.first_data(file) >= end:
                 losses.add(log, losses.Cause.TRIMMED, lost)

@@ -8,6 +8,7 @@ from functools import partial
 from appliance.bench import (
     alert_store,
     capture,
+    event_store,
     failover,
     front_end,
     kernel_tcp,
@@ -53,9 +54,10 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "snort_hyperscan": snort_shortcuts.hyperscan,
     "snort_pcre": snort_shortcuts.pcre,
     "alert_store": alert_store.run,
+    "event_store": event_store.run,
 }
-ON_REQUEST = {"alert_store"}
-"""It takes minutes, and gigabytes of disk."""
+ON_REQUEST = {"alert_store", "event_store"}
+"""Each takes minutes, and gigabytes of disk."""
 
 
 def run(only: Sequence[str], options: Options) -> Benchmark:

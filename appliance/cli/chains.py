@@ -24,7 +24,7 @@ from appliance.core.text import printable
 from appliance.forwarding import health as forwarding_health
 from appliance.functions import inspection
 from appliance.functions.fronts import click_config
-from appliance.service import chains, replay, watching
+from appliance.service import chains, lost, replay, watching
 
 
 @tandem.command()
@@ -116,6 +116,8 @@ def forget(name: str) -> None:
 def status(name: str | None, check: bool, as_json: bool) -> None:
     """Show the health and counters of live chains."""
     found, warnings = watching.status(name), forwarding_health.warnings()
+    if name is None:
+        warnings += lost.of_chains_down([chain.name for chain in found])
     if as_json:
         print_json({"chains": found} | ({"warnings": warnings} if warnings else {}))
     else:

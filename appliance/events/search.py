@@ -1,5 +1,6 @@
 """Finds records in the event store."""
 
+import difflib
 from bisect import bisect_right
 from collections.abc import Iterator
 from ipaddress import ip_network
@@ -11,9 +12,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from appliance.alerts import queries
 from appliance.alerts.event_logs import FRONT_TYPES, Event
 from appliance.alerts.queries import END, Moment
+from appliance.chain.drop_reasons import REASONS
 from appliance.chain.steps.inspect import EVENT_TYPES
 from appliance.core import database
 from appliance.core.database import Connection
+from appliance.core.errors import BadInputError
 from appliance.core.search_fields import CommunityId, FlowId, Network
 from appliance.events import index, store, summaries, terms
 from appliance.events.index import Segment, Span
@@ -121,10 +124,21 @@ def _conditions(wanted: EventFilter) -> list[list[Span]]:
     return found
 
 
+def _check_reason(db: Connection, reason: str | None) -> None:
+    """A step that was added to Tandem may have a reason of its own."""
+    if reason is None or reason in REASONS:
+        return
+    if not any(index.has_any(db, each, [terms.REASON + reason]) for each in index.segments(db)):
+        near = difflib.get_close_matches(reason, REASONS, 1)
+        cure = f"Did you mean {near[0]}?" if near else "docs/counters.md lists them"
+        raise BadInputError(f"reason: no packet is dropped as {reason}", cure)
+
+
 class Search:
     """Use it within database.snapshot(), since segments are merged meanwhile."""
 
     def __init__(self, db: Connection, wanted: EventFilter) -> None:
+        _check_reason(db, wanted.reason)
         self._db = db
         self._conditions = _conditions(wanted)
         kept_since = store.now() - store.settings(db).age()

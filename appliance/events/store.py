@@ -123,8 +123,8 @@ def _rewrite(db: Connection, old: Sequence[Segment], is_closed: bool) -> None:
     query = f"SELECT id, chain, eve FROM events WHERE id {IN_LIST}"
     rows = db.execute(query, (json.dumps(numbers),))
     found = {number: each for number, chain, eve in rows if (each := records.parse(chain, eve))}
-    for each in old:
-        index.remove(db, each)
+    for segment in old:
+        index.remove(db, segment)
     known = translations.of(db, (each.flow_id for each in found.values()))
     index.write(db, old[0]._replace(ended=old[-1].ended, is_closed=is_closed), found, known)
 

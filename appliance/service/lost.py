@@ -1,6 +1,7 @@
 """What `status` says of the alerts and records that never reached a store."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import get_args
@@ -43,9 +44,20 @@ class Losses:
     def problems(self) -> list[Diagnosis]:
         return [_diagnosis(*each) for each in self.found if _is_problem(*each)]
 
+    def lines(self) -> list[str]:
+        return [*map(str, self.problems()), *self.warnings()]
+
     def warnings(self) -> list[str]:
         recent = (each for each in self.found if time.time() - each[1].last < WARNING_SECONDS)
         return [str(_diagnosis(*each)) for each in recent if not _is_problem(*each)]
+
+
+def of_chains_down(live: Collection[str]) -> list[str]:
+    """Warnings, since no chain's status has them."""
+    names = {each.name for kind in get_args(Kind) for each in log_files.folder(kind).glob("*/")}
+    return [
+        f"{name}: {line}" for name in sorted(names - set(live)) for line in Losses.of(name).lines()
+    ]
 
 
 def _is_problem(kind: Kind, loss: Loss) -> bool:

@@ -1,11 +1,12 @@
 """From the events logs into their store, and out of it again."""
 
+import os
 import random
 import time
 
 import pytest
 
-from appliance.alerts import log_files
+from appliance.alerts import event_logs, log_files
 from appliance.alerts import store as alert_store
 from appliance.core import paths
 from appliance.daemon import ingest, log_reading
@@ -153,3 +154,13 @@ def test_every_line_of_a_storm_is_stored_or_counted_as_lost(db, alerts, monkeypa
     assert str(said).startswith(f"{count:,} {kind} are lost")
     monkeypatch.setattr(lost, "PROBLEM_SECONDS", 0)
     assert (losses.problems(), losses.warnings()) == ([], [str(said)])
+
+
+def test_a_log_that_is_past_its_limit_is_cut_without_being_read(own_state, monkeypatch):
+    monkeypatch.setattr(log_files, "UNREAD_EVENTS_MAX", 1 << 20)
+    log, read, pread = write("front", *[query("a")] * 20_000), [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *given: read.append(given[1]) or pread(*given))
+    log_files.bound()
+    assert sum(read) < on_disk(log) <= 1 << 20
+    kept = len(list(event_logs.read(log)))
+    assert Losses.of("edge").counts().records == pytest.approx(20_000 - kept, rel=0.01)

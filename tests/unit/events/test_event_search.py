@@ -208,7 +208,7 @@ def test_either_side_of_a_nat_leads_to_all_of_a_connection(get, catch_up, nat_co
 
 def test_bad_parameters_are_errors(get):
     cases = {"colour": "red", "event_type": "dnss", "port": "70000", "address": "10.0.0"}
-    cases |= {"proto": "tpc", "reason": "a b", "text": "...", "since": "soon", "step": "0"}
+    cases |= {"proto": "tpc", "reason": "firewal", "text": "...", "since": "soon", "step": "0"}
     cases |= {"community_id": "1:a", "flow_id": "-1", "before": "x", "limit": "501"}
     for name, value in cases.items():
         assert get("events", 422, **{name: value})["error"].startswith(f"{name}: ")

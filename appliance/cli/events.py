@@ -1,0 +1,194 @@
+"""`tandem events`: searches records and drops, and shows a connection's or a host's timeline."""
+
+import json
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import click
+from pydantic import ValidationError
+from rich.text import Text
+
+from appliance.alerts.store import SECOND
+from appliance.chain import drop_reasons
+from appliance.cli import render
+from appliance.cli.common import name_argument, print_json, progress, tandem
+from appliance.core import paths
+from appliance.core.errors import BadInputError
+from appliance.core.text import printable
+from appliance.events import retention, search, summaries, timelines
+from appliance.events.records import part
+from appliance.events.results import StoredEvent
+from appliance.events.search import EventFilter
+from appliance.events.timelines import Timeline, TimelineFilter
+from appliance.service.lost import Losses
+
+FOLLOW_SECONDS = 0.25
+
+_OPTIONS = {"event_type": "--type"}
+_OF_TIMELINES = {"event_type", "since", "until"}
+_STYLES = {"alert": "red", "drop": "yellow"}
+
+
+def _option(field: str) -> str:
+    return _OPTIONS.get(field, f"--{field.replace('_', '-')}")
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+class _Printer:
+    """Explains each drop reason once."""
+
+    def __init__(self) -> None:
+        self._explained: set[str] = set()
+
+    def _line(self, event: dict[str, Any]) -> None:
+        moment = datetime.fromisoformat(event["timestamp"])
+        with suppress(OverflowError, ValueError):  # a guest may give any year
+            moment = moment.astimezone()
+        kind = event["event_type"]
+        ends = f"{event.get('proto', '')} {summaries.between(event)}  " * ("src_ip" in event)
+        flow = f"  [{event['flow_id']}]" if "flow_id" in event else ""
+        render.out.print(
+            Text.assemble(
+                _one_line(f"{moment:%Y-%m-%d %H:%M:%S}.{moment.microsecond // 1000:03}"),
+                _one_line(f"  {event['chain']}  "),
+                (f"{kind:8}", _STYLES.get(kind, "")),
+                _one_line(f"  {ends}{event['summary']}"),
+                (_one_line(flow), "dim"),
+            )
+        )
+
+    def show(self, events: Iterable[StoredEvent]) -> None:
+        reasons = {}
+        for event in map(dict, events):
+            self._line(event)
+            name = str(part(event, "drop").get("reason"))
+            if event["event_type"] == "drop" and name not in self._explained:
+                self._explained.add(name)
+                reasons[name] = drop_reasons.REASONS.get(name)
+        for each in filter(None, reasons.values()):
+            render.out.print(f"\n{each.reason}: {each.meaning}\n  {each.cure}")
+
+
+def _wanted(
+    name: str | None, connection: int | None, host: str | None, filters: dict[str, Any]
+) -> tuple[EventFilter, set[str]]:
+    """The filter, and the event types."""
+    given = {key: value for key, value in filters.items() if value not in (None, ())}
+    if "event_type" in given:
+        given["event_type"] = ",".join(given["event_type"])
+    subject = {"flow_id": connection} if connection is not None else {"address": host}
+    is_timeline = connection is not None or host is not None
+    if connection is not None and host is not None:
+        raise BadInputError("give --connection or --host, and not both")
+    if is_timeline and (extra := sorted(given.keys() - _OF_TIMELINES)):
+        raise BadInputError(
+            f"{_option(extra[0])} does not go with a timeline",
+            "Search with --flow-id or --address instead",
+        )
+    try:
+        if not is_timeline:
+            wanted = EventFilter.model_validate(given | {"chain": name})
+            return wanted, set((wanted.event_type or ",".join(search.TYPES)).split(","))
+        return timelines.split(TimelineFilter.model_validate(given), chain=name, **subject)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = str(first["loc"][0])
+        renamed = {"flow_id": "--connection", "address": "--host"} if is_timeline else {}
+        cause = first["msg"].removeprefix("Value error, ")
+        raise BadInputError(f"{renamed.get(field, _option(field))}: {cause}") from None
+
+
+def _chains(name: str | None) -> list[str]:
+    """Those that have logs."""
+    folders = (*paths.events_dir().glob("*/"), *paths.alerts_dir().glob("*/"))
+    return sorted({each.name for each in folders if name in (None, each.name)})
+
+
+def _heading(timeline: Timeline, latest: list[StoredEvent]) -> None:
+    for chain in dict.fromkeys(each["chain"] for each in latest):
+        sides = timeline.sides(chain)
+        labels = ("arrived as", "left as   ") if len(sides) > 1 else ("connection",)
+        for label, side in zip(labels, sides, strict=False):
+            ends = summaries.between(side.model_dump())
+            render.out.print(_one_line(f"{label} {side.proto} {ends}  {side.community_id or ''}"))
+
+
+def _nothing(wanted: EventFilter, is_empty: bool) -> str:
+    if is_empty:
+        return "No events. Drops appear here, and the records that an inspect step's `log` names."
+    return "No events fit." + " --text matches whole words." * bool(wanted.text)
+
+
+@tandem.command()
+@name_argument
+@click.option(
+    "--type", "-t", "event_type", multiple=True, help=f"Any of {', '.join(search.TYPES)}."
+)
+@click.option("--since", help="15m, 24h, 7d, or an ISO 8601 time, by default in UTC.")
+@click.option("--until", help="Written like --since.")
+@click.option("--flow-id", type=int, help="The number in brackets at the end of a line.")
+@click.option("--community-id", help="Of either side of a NAT.")
+@click.option("--address", help="Or a network, at either end and on either side of a NAT.")
+@click.option("--port", type=int, help="At either end, and on either side of a NAT.")
+@click.option("--proto", help="tcp, udp, icmp, icmpv6 or a number.")
+@click.option("--reason", help="Why a packet was dropped.")
+@click.option("--step", type=int, help="The step that dropped or allowed, from 1.")
+@click.option("--text", help="Whole words of a domain, URL, user agent, file name or hash.")
+@click.option("--connection", type=int, metavar="FLOW_ID", help="Its timeline, with its alerts.")
+@click.option("--host", metavar="ADDRESS", help="Its timeline, with its alerts.")
+@click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")
+@click.option("--follow", "-f", is_flag=True, help="Go on showing new ones until Ctrl-C.")
+@click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
+def events(
+    name: str | None,
+    connection: int | None,
+    host: str | None,
+    limit: int,
+    follow: bool,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """Show the latest protocol records and drops, oldest first."""
+    from appliance.daemon import stand_in  # other commands start sooner without it
+
+    wanted, types = _wanted(name, connection, host, filters)
+    chains = _chains(name)
+    losses = {each: Losses.of(each) for each in chains}
+    with stand_in.stores(with_alerts="alert" in types) as stores:
+        with progress():
+            stores.catch_up()
+        timeline = Timeline(stores.events, stores.alerts, wanted, types)
+        newest = timeline.newest()
+        latest = timeline.latest(limit + 1 if limit else None, newest)[::-1]
+        if name and not (chains or latest):
+            raise BadInputError(f"no chain named {name} is up or has left events. Check the name")
+        for chain, found in losses.items():
+            render.warnings(f"{chain}: {each}" for each in found.lines())
+        render.warnings(retention.warnings(stores.events, timeline.since / SECOND))
+        if limit and len(latest) > limit:
+            latest = latest[1:]
+            render.err.print(f"These are the latest {limit:,}. --limit 0 shows all.")
+        if as_json and not follow:
+            return print_json(latest)
+        if not latest and not follow:
+            return render.out.print(_nothing(wanted, is_empty=not any(newest)))
+        if connection is not None and not as_json:
+            _heading(timeline, latest)
+        show = _lines_of_json if as_json else _Printer().show
+        with suppress(KeyboardInterrupt):
+            show(latest)
+            for new in timeline.following(newest) if follow else ():
+                show(new)
+                time.sleep(FOLLOW_SECONDS)
+                stores.catch_up()
+
+
+def _lines_of_json(found: Iterable[StoredEvent]) -> None:
+    for each in found:
+        click.echo(json.dumps(each))
