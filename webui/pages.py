@@ -25,6 +25,7 @@ _PAGES: list[tuple[str, str, str, Access]] = [
     ("/connections/<chain>/<int:name>", "connection", "Events", "viewer"),
     ("/hosts/<name>", "host", "Events", "viewer"),
     ("/flows", "flows", "Flows", "viewer"),
+    ("/trace", "trace", "Trace", "viewer"),
     ("/account", "account", "Account", "viewer"),
     ("/settings", "settings", "Settings", "admin"),
     ("/audit", "audit", "Audit", "admin"),

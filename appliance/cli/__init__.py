@@ -17,6 +17,7 @@ from appliance.cli import (
     render,
     rules,
     steps,
+    trace,
     web,
 )
 from appliance.cli.common import tandem
@@ -36,6 +37,7 @@ __all__ = [
     "main",
     "rules",
     "steps",
+    "trace",
     "web",
 ]
 

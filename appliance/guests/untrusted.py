@@ -9,7 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from appliance.chain import trace_replies
 from appliance.chain.replies import BlockPage, FlowPage, FrontStatus
+from appliance.chain.steps.hop import Told
 from appliance.chain.steps.status import Address, Count, MemoryPool, PortNumber
 from appliance.guests import wire
 
@@ -83,6 +85,7 @@ _FRONT_REPLIES: dict[str, type[BaseModel]] = {
     "blocks": BlockPage,
     "block": _Outcome,
     "edit": _EditOutcome,
+    **trace_replies.REPLIES,
 }
 
 
@@ -151,6 +154,8 @@ def reply(text: str, command: str, is_front: bool) -> dict[str, Any] | None:
     """A function's answer on its control socket, if it is well formed."""
     found = wire.parse(text)
     shape = _FRONT_REPLIES.get(command, FrontStatus) if is_front else _WorkerStatus
+    if issubclass(shape, Told):  # it bounds each of its own texts and lists
+        return shape.model_validate(found).model_dump() if _fits(shape, found) else None
     is_tame = _is_tame(_without_sentence(found), any_text=issubclass(shape, _Outcome))
     return found if is_tame and _fits(shape, found) else None
 

@@ -53,9 +53,15 @@ def _dropped_flows(records: Path) -> dict[str, list[DroppedFlow]]:
     }
 
 
-def outcome(chain: ChainFile, capture: Path, fix_checksums: bool, progress: Progress) -> Outcome:
+def outcome(
+    chain: ChainFile,
+    capture: Path,
+    fix_checksums: bool,
+    progress: Progress,
+    runtime: str | None = None,
+) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
-        summary = replay.run(chain, capture, Path(scratch), fix_checksums, progress)
+        summary = replay.run(chain, capture, Path(scratch), fix_checksums, progress, runtime)
         flows = _dropped_flows(Path(scratch, replay_drops.RECORDS))
         found = Outcome(summary.packets_in, summary.dropped, summary.warnings, flows)
         with Path(scratch, "alerts.jsonl").open() as lines:

@@ -15,6 +15,7 @@ from webui.api import (
     forwarding,
     metrics,
     rules,
+    trace,
     users,
 )
 from webui.api.routing import PREFIX, blueprint, replies, route, spec
@@ -29,6 +30,7 @@ __all__ = [
     "forwarding",
     "register",
     "rules",
+    "trace",
     "users",
 ]
 

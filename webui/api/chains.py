@@ -26,12 +26,21 @@ from appliance.service.results import (
     Stopped,
     Validation,
 )
+from appliance.service.trace.results import TracedPacket
 from webui.api.routing import Body, Empty, Number, Upload, ask, hand_over, route, start_job
 
 TEMPLATES = Path(__file__).parents[1] / "chain-templates.yaml"
 
 JobResult = (
-    ChainChange | Stopped | Comparison | RuleCosts | SetChange | SetUpdate | SetCheck | SetRollout
+    ChainChange
+    | Stopped
+    | Comparison
+    | RuleCosts
+    | SetChange
+    | SetUpdate
+    | SetCheck
+    | SetRollout
+    | TracedPacket
 )
 
 

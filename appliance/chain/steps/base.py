@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from appliance.chain import entries, first_release, matching
 from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name
+from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.status import StepStatus
 
 if TYPE_CHECKING:
@@ -182,6 +183,20 @@ class Settings(Model):
     def may_rewrite(self) -> bool:
         """Whether a packet may leave it with other addresses or ports."""
         return self.translates()
+
+    def router_address(self) -> str | None:
+        """If hosts send to it as their router: the address that its MAC address is made from."""
+        return None
+
+    # What a trace says of it.
+
+    def explain(self, hop: Hop, headers: Headers, passed: bool) -> Iterator[str]:
+        """Phrases for what it has noted of a packet. Translations, marks and drops need none."""
+        return (f"{name.replace('_', ' ')}: {value}" for name, value in hop.own_notes().items())
+
+    def rule_line(self, rule: int | str) -> str | None:
+        """One of its rules as it is written, by its number or `default`."""
+        return None
 
     # How it goes through an edit of a live chain.
 

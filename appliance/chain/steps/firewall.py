@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from appliance.chain import entries, first_release, hidden_rules, matching
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, Location
 from appliance.chain.steps.base import WAITING_MBUFS, Selective
+from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.status import Count, Metric, Sample, StepStatus, counts
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ RULES_METERED = 500
 METERED_RANGE = 100
 
 _HITS = Metric("firewall_hits_total", "Decisions of a firewall's rules", ("rule",))
+_NEIGHBOUR_DISCOVERY = (135, 136)
 
 
 def _rule(text: str) -> str:
@@ -180,6 +182,21 @@ class Firewall(Selective):
         """Without the comments, which a configuration's own language might take for more."""
         rules = (f"{n}. {matching.split_comment(rule)[0]}" for n, rule in enumerate(self.rules, 1))
         return [f"firewall, default {self.default}", *rules]
+
+    def rule_line(self, rule: int | str) -> str | None:
+        if isinstance(rule, int):
+            return self.rules[rule - 1] if 1 <= rule <= len(self.rules) else None
+        return f"default: {self.default}"
+
+    def explain(self, hop: Hop, headers: Headers, passed: bool) -> Iterator[str]:
+        if hop.rule == "default":
+            yield f"no rule matches, and the default is {self.default}"
+        elif hop.rule:
+            yield f"rule {hop.rule}: {self.rule_line(hop.rule)}"
+        elif passed and (headers.proto is None or headers.icmp_type in _NEIGHBOUR_DISCOVERY):
+            yield "ARP and neighbour discovery need no rule"
+        elif passed:
+            yield "its flow has been allowed already"
 
     def mbufs(self) -> int:
         return WAITING_MBUFS

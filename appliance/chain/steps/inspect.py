@@ -17,7 +17,9 @@ from appliance.chain.fields import (
     Options,
     number_range,
 )
+from appliance.chain.steps import inspect_trace
 from appliance.chain.steps.base import QUEUE_MBUFS, WAITING_MBUFS, Selective
+from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.inspect_status import InspectStatus
 
 if TYPE_CHECKING:
@@ -240,6 +242,9 @@ class Inspect(Selective):
 
     def outline(self) -> list[str]:
         return [f"{self.engine} in {self.mode} mode; workers: {self.workers}"]
+
+    def explain(self, hop: Hop, headers: Headers, passed: bool) -> Iterator[str]:
+        return inspect_trace.phrases(hop, supported.ENGINES[self.engine].title)
 
     def inputs(self) -> list[str]:
         return self.rules + list(self.option_files().values())

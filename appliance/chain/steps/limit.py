@@ -1,10 +1,12 @@
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from appliance.chain.fields import ANY_CASE, AS_TEXT
 from appliance.chain.steps.base import Selective
+from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.status import Count, Shown, StepStatus
 
 if TYPE_CHECKING:
@@ -69,3 +71,9 @@ class Limit(Selective):
             "burst_ms": self.burst_ms,
             "queue_ms": self.queue_ms,
         }
+
+    def explain(self, hop: Hop, headers: Headers, passed: bool) -> Iterator[str]:
+        if isinstance(delay := hop.notes.get("delay_us"), int):
+            yield f"over {self.rate}, so it waits {delay / 1000:,.1f} ms"
+        else:
+            yield f"{'within' if passed else 'over'} {self.rate}"

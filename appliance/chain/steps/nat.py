@@ -308,5 +308,8 @@ class Nat(Settings):
     def exclusive_addresses(self) -> set[str]:
         return {self.to, *self.gateways()}
 
+    def router_address(self) -> str | None:
+        return self.to if self.gateways() else None
+
     def identity(self) -> object:
         return [self.to, self.outside_vlan] if self.vlans else self.to

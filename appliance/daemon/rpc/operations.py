@@ -7,13 +7,19 @@ from appliance.alerts.log_files import Kind
 from appliance.chain.ports import named_socket_port
 from appliance.core.rpc import Job
 from appliance.daemon import sampler
-from appliance.daemon.rpc import capture_operations, chain_operations, jobs, rule_operations
+from appliance.daemon.rpc import (
+    capture_operations,
+    chain_operations,
+    jobs,
+    rule_operations,
+    trace_operations,
+)
 from appliance.daemon.rpc.registry import Descriptor, quick
 from appliance.host import facts, vm_sockets
 from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import chains
 
-__all__ = ["capture_operations", "chain_operations", "rule_operations"]
+__all__ = ["capture_operations", "chain_operations", "rule_operations", "trace_operations"]
 
 
 @quick
