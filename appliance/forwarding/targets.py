@@ -54,6 +54,8 @@ def _key_for(settings: Target, given: str | None, before: Stored | None) -> str:
         if given:
             raise BadInputError("client_key: give the client certificate too")
         return ""
+    if given and not given.isascii():
+        raise BadInputError("client_key: it is not a key in PEM")
     if not (key := given or (before.client_key if before else "")):
         raise BadInputError("client_key: give the key of the client certificate")
     return key

@@ -151,9 +151,7 @@ class Stream(_Syslog):
                 session.do_handshake()
                 break
             self._socket.sendall(self._outgoing.read())
-            if time.monotonic() > deadline or not self._wait(
-                select.POLLIN, deadline - time.monotonic()
-            ):
+            if not self._wait(select.POLLIN, deadline - time.monotonic()):
                 raise DeliveryError(
                     f"{target.address} does not answer in TLS. Check that the port is for TLS"
                 )

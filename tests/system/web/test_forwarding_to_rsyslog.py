@@ -2,6 +2,7 @@
 
 import grp
 import json
+import os
 import signal
 import subprocess
 import tempfile
@@ -23,6 +24,21 @@ HOST = lab.SERVER[4]
 BACKLOG = 5000
 
 
+def share_the_cpu(server):
+    """The forwarder takes only spare CPU time, and other tests may leave none."""
+    pid = server.process.pid
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    [found] = (
+        each for each in children if "daemon.forward" in Path(f"/proc/{each}/cmdline").read_text()
+    )
+    status = Path(f"/proc/{found}/status")
+    until(lambda: "Uid:\t0\t" not in status.read_text(), 300)  # it has lowered itself by then
+    os.sched_setscheduler(int(found), os.SCHED_OTHER, os.sched_param(0))
+    os.setpriority(os.PRIO_PROCESS, int(found), os.getpriority(os.PRIO_PROCESS, 0))
+    if (group := Path(f"/proc/{found}/autogroup")).exists():
+        group.write_text("0")
+
+
 @pytest.fixture(scope="module")
 def server():
     """Unlike pytest's folders, this state can be reached by other users, as a real one can."""
@@ -38,7 +54,8 @@ def server():
                 "tc qdisc add dev outside root tbf rate 20mbit burst 32kb latency 50ms",
             ):
                 subprocess.run(lab.Lab.within(made.network.middle, *command.split()), check=True)
-            made.api("GET", "/settings/forwarding")
+            share_the_cpu(made)
+            made.api("GET", "/settings/forwarding")  # so the stores are its user's, not root's
             yield made
 
 

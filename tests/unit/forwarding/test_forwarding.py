@@ -407,6 +407,8 @@ def test_a_key_is_kept_and_never_shown(api, pki, caplog):
         ({"client_certificate": ""}, "give the client certificate too"),
         ({"client_key": key * 1000}, "client_key"),
         ({"ca": "caf\N{LATIN SMALL LETTER E WITH ACUTE}"}, "ca: it is not a certificate"),
+        ({"ca": good["ca"] + "\udce9"}, "ca: "),
+        ({"client_key": key + "\udce9"}, "client_key: "),
         ({"protocol": "tcp"}, "only for the protocol tls"),
         ({"kinds": ["dsn"]}, "there is no dsn"),
         ({"host": ""}, "give the collector's host"),
