@@ -29,7 +29,7 @@ UNREAD_MAX = 1 << 30
 """What one log of alerts may hold, with its spool, while nobody stores it."""
 UNREAD_EVENTS_MAX = 256 << 20
 HEADROOM = 8
-"""Stored logs are cut by this fraction below their share, for what is written until the next look."""
+"""Stored logs are cut by this fraction below their share, for what comes until the next cut."""
 SPARE_MAX = 128 << 20
 """A log that nobody stores is cut by a quarter, or by this, below its limit."""
 FASTEST_WRITER = 256 << 20
