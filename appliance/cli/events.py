@@ -11,6 +11,7 @@ import click
 from pydantic import ValidationError
 from rich.text import Text
 
+from appliance.alerts.eve import flow_id
 from appliance.alerts.store import SECOND
 from appliance.chain import drop_reasons
 from appliance.cli import render
@@ -76,13 +77,17 @@ class _Printer:
 
 
 def _wanted(
-    name: str | None, connection: int | None, host: str | None, filters: dict[str, Any]
+    name: str | None, connection: str | None, host: str | None, filters: dict[str, Any]
 ) -> tuple[EventFilter, set[str]]:
     """The filter, and the event types."""
     given = {key: value for key, value in filters.items() if value not in (None, ())}
     if "event_type" in given:
         given["event_type"] = ",".join(given["event_type"])
-    subject = {"flow_id": connection} if connection is not None else {"address": host}
+    for key in given.keys() & {"since", "until"}:
+        with suppress(ValueError, OverflowError):  # as local, like the times that are shown
+            given[key] = datetime.fromisoformat(given[key]).astimezone().isoformat()
+    kind_of_id = "community_id" if ":" in (connection or "") else "flow_id"
+    subject = {kind_of_id: connection} if connection is not None else {"address": host}
     is_timeline = connection is not None or host is not None
     if connection is not None and host is not None:
         raise BadInputError("give --connection or --host, and not both")
@@ -99,7 +104,7 @@ def _wanted(
     except ValidationError as error:
         first = error.errors()[0]
         field = str(first["loc"][0])
-        renamed = {"flow_id": "--connection", "address": "--host"} if is_timeline else {}
+        renamed = {kind_of_id: "--connection", "address": "--host"} if is_timeline else {}
         cause = first["msg"].removeprefix("Value error, ")
         raise BadInputError(f"{renamed.get(field, _option(field))}: {cause}") from None
 
@@ -111,8 +116,8 @@ def _chains(name: str | None) -> list[str]:
 
 
 def _heading(timeline: Timeline, latest: list[StoredEvent]) -> None:
-    for chain in dict.fromkeys(each["chain"] for each in latest):
-        sides = timeline.sides(chain)
+    connections = dict.fromkeys((each["chain"], flow_id(dict(each))) for each in latest)
+    for sides in (timeline.sides(chain, flow) for chain, flow in connections if flow is not None):
         labels = ("arrived as", "left as   ") if len(sides) > 1 else ("connection",)
         for label, side in zip(labels, sides, strict=False):
             ends = summaries.between(side.model_dump())
@@ -130,7 +135,7 @@ def _nothing(wanted: EventFilter, is_empty: bool) -> str:
 @click.option(
     "--type", "-t", "event_type", multiple=True, help=f"Any of {', '.join(search.TYPES)}."
 )
-@click.option("--since", help="15m, 24h, 7d, or an ISO 8601 time, by default in UTC.")
+@click.option("--since", help="15m, 24h, 7d, or an ISO 8601 time.")
 @click.option("--until", help="Written like --since.")
 @click.option("--flow-id", type=int, help="The number in brackets at the end of a line.")
 @click.option("--community-id", help="Of either side of a NAT.")
@@ -140,14 +145,14 @@ def _nothing(wanted: EventFilter, is_empty: bool) -> str:
 @click.option("--reason", help="Why a packet was dropped.")
 @click.option("--step", type=int, help="The step that dropped or allowed, from 1.")
 @click.option("--text", help="Whole words of a domain, URL, user agent, file name or hash.")
-@click.option("--connection", type=int, metavar="FLOW_ID", help="Its timeline, with its alerts.")
+@click.option("--connection", metavar="ID", help="Its timeline, by its flow ID or community ID.")
 @click.option("--host", metavar="ADDRESS", help="Its timeline, with its alerts.")
 @click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")
 @click.option("--follow", "-f", is_flag=True, help="Go on showing new ones until Ctrl-C.")
 @click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
 def events(
     name: str | None,
-    connection: int | None,
+    connection: str | None,
     host: str | None,
     limit: int,
     follow: bool,

@@ -143,9 +143,7 @@ class Timeline:
             yield [event for key, event in found.items() if key not in seen]
             seen = set(found)
 
-    def sides(self, chain: str) -> list[ConnectionSide]:
-        """Of the connection that has the filter's flow ID in this chain."""
-        flow = self._wanted.flow_id
+    def sides(self, chain: str, flow: int) -> list[ConnectionSide]:
         whole = Timeline(self._events, self._alerts, EventFilter(chain=chain, flow_id=flow), TYPES)
         if not (found := [dict(each) for each in whole.page(Paging())["events"]]):
             return []

@@ -68,7 +68,10 @@ def get_connection(chain: str, flow_id: int, query: ConnectionQuery) -> Connecti
         wanted = timelines.split(query, chain=chain, flow_id=bounded(flow_id))
         timeline = Timeline(events, alerts, *wanted)
         return ConnectionTimeline(
-            chain=chain, flow_id=flow_id, sides=timeline.sides(chain), **timeline.page(query)
+            chain=chain,
+            flow_id=flow_id,
+            sides=timeline.sides(chain, flow_id),
+            **timeline.page(query),
         )
 
 

@@ -156,3 +156,9 @@ def test_the_alert_store_is_filled_and_asked(private_folders):
     assert {"alerts_ingest", "alerts_groups_large_network"} <= result["results"].keys()
     assert list(result["ratios"]) == ["packets_beside_ingest"]
     assert leftovers(private_folders) == []
+
+
+def test_the_event_store_is_filled_and_searched():
+    arguments = ("--only", "event_store", "--records", 2000, "--rounds", 1)
+    result = json.loads(harness.tandem("bench", "--json", *arguments).stdout)
+    assert {"events_ingest", "events_host_rare", "events_combinations"} <= result["results"].keys()

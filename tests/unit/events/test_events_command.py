@@ -3,13 +3,14 @@
 import json
 import subprocess
 import sys
+from datetime import datetime, timedelta, timezone
 
 from click.testing import CliRunner
 
 from appliance.alerts import losses
 from appliance.cli import tandem
 from appliance.service import watching
-from event_records import alert, ends, query, record, write
+from event_records import NOW, alert, ends, query, record, write
 
 COMMAND = [sys.executable, "-P", "-m", "appliance", "events"]
 INSIDE, OUTSIDE = ends(), ends("192.0.2.1", 61000)
@@ -21,15 +22,18 @@ def events(*arguments, status=0):
     return done.stderr if status else done.stdout
 
 
-def test_a_search_and_a_timeline(own_state):
+def test_a_search_and_a_timeline(own_state, monkeypatch):
     drop = {"reason": "ids_rule", "packets": 1, "step": 2, "kind": "inspect", "rule": 7}
-    write("front", record("nat", OUTSIDE, age=9), record("drop", drop, age=1, side=OUTSIDE))
+    write("front", record("nat", OUTSIDE, age=60), record("drop", drop, age=1, side=OUTSIDE))
     write("step2-worker1", query("a\x1b[2J\n\u202e[red].test", age=5, side=OUTSIDE, proto="\a"))
     write("step2-worker1", alert(7, age=2, side=OUTSIDE))
-    found = json.loads(events("edge", "--address", "10.0.0.0/8", "-t", "dns,drop", "--json"))
+    monkeypatch.setenv("TZ", "EAST-9")
+    since = f"{datetime.fromtimestamp(NOW - 7, timezone(timedelta(hours=9))):%F %T}"
+    filters = ("--address", "10.0.0.0/8", "-t", "dns,drop", "-t", "nat", "--since", since)
+    found = json.loads(events("edge", *filters, "--json"))
     assert [each["event_type"] for each in found] == ["dns", "drop"]
 
-    lines = events("--connection", "1").splitlines()
+    lines = events("--connection", INSIDE["community_id"]).splitlines()
     assert all(each.isprintable() for each in lines)
     assert lines[0].startswith("arrived as TCP 10.0.0.1:40000 > 198.51.100.7:80  1:")
     assert lines[1].startswith("left as    TCP 192.0.2.1:61000 >")
@@ -38,6 +42,7 @@ def test_a_search_and_a_timeline(own_state):
     assert lines[5].endswith("ids_rule: 1 packet at step 2 (inspect), SID 7  [1]")
     assert lines[7].startswith("ids_rule: ")
     assert "Disable that rule" in lines[8]
+    assert events("--connection", "1").splitlines() == lines
     assert "--port does not go" in events("--host", "10.0.0.1", "--port", "80", status=2)
 
 
