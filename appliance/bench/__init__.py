@@ -8,6 +8,7 @@ from functools import partial
 from appliance.bench import (
     alert_store,
     capture,
+    drop_flood,
     event_store,
     failover,
     front_end,
@@ -46,6 +47,7 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "live_change": live_change.run,
     "rule_change": rule_change.run,
     "capture": capture.run,
+    "drop_flood": drop_flood.run,
     "flow_growth": small_packets.flow_growth,
     "rule_growth": mixes.rule_growth,
     "snort_paths": snort_paths.run,

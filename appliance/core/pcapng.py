@@ -1,13 +1,11 @@
-"""Writes Ethernet frames in the pcapng format, which Wireshark and tcpdump read."""
+"""The parts of a pcapng file of Ethernet frames: a head(), and then a packet() for each."""
 
 import struct
-from typing import BinaryIO
 
 _SECTION, _INTERFACE, _PACKET = 0x0A0D0D0A, 1, 6
 _BYTE_ORDER = 0x1A2B3C4D
-_ETHERNET = 1
-_END, _COMMENT, _TIME_RESOLUTION = 0, 1, 9
-_NANOSECONDS = b"\x09"
+_COMMENT, _FLAGS, _TIME_RESOLUTION = 1, 2, 9
+_ETHERNET, _NANOSECONDS = 1, 9
 
 
 def _padded(data: bytes) -> bytes:
@@ -15,25 +13,28 @@ def _padded(data: bytes) -> bytes:
 
 
 def _option(code: int, value: bytes) -> bytes:
-    """A block's only one."""
-    return struct.pack("<HH", code, len(value)) + _padded(value) + struct.pack("<HH", _END, 0)
+    return struct.pack("<HH", code, len(value)) + _padded(value)
 
 
-def _block(kind: int, body: bytes) -> bytes:
+def _block(kind: int, body: bytes, packed_options: bytes) -> bytes:
+    body += packed_options + bytes(4)
     length = struct.pack("<I", len(body) + 12)
     return struct.pack("<I", kind) + length + body + length
 
 
-class Writer:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        file.write(_block(_SECTION, struct.pack("<IHHq", _BYTE_ORDER, 1, 0, -1)))
-        interface = struct.pack("<HHI", _ETHERNET, 0, 0)
-        file.write(_block(_INTERFACE, interface + _option(_TIME_RESOLUTION, _NANOSECONDS)))
+def options(comment: str = "", flags: int = 0) -> bytes:
+    """For a packet(). A comment may have 64 KB. The flags are 1 for inbound and 2 for outbound."""
+    packed = _option(_FLAGS, struct.pack("<I", flags)) if flags else b""
+    return packed + (_option(_COMMENT, comment.encode()) if comment else b"")
 
-    def add(self, time_ns: int, frame: bytes, comment: str = "", length: int = 0) -> None:
-        """`length` is that on the wire, if `frame` is only its start. A comment may have 64 KB."""
-        high, low = divmod(time_ns, 1 << 32)
-        head = struct.pack("<5I", 0, high, low, len(frame), max(length, len(frame)))
-        options = _option(_COMMENT, comment.encode()) if comment else b""
-        self._file.write(_block(_PACKET, head + _padded(frame) + options))
+
+def head(comment: str = "") -> bytes:
+    section = _block(_SECTION, struct.pack("<IHHq", _BYTE_ORDER, 1, 0, -1), options(comment))
+    resolution = _option(_TIME_RESOLUTION, bytes([_NANOSECONDS]))
+    return section + _block(_INTERFACE, struct.pack("<HHI", _ETHERNET, 0, 0), resolution)
+
+
+def packet(time_ns: int, frame: bytes, length: int, packed_options: bytes) -> bytes:
+    """`length` is that on the wire, of which `frame` may be only the start."""
+    about = struct.pack("<5I", 0, time_ns >> 32, time_ns & 0xFFFFFFFF, len(frame), length)
+    return _block(_PACKET, about + _padded(frame), packed_options)

@@ -101,7 +101,7 @@ def _decider(decision: Event) -> str:
 
 def _drop(drop: Event, _: Event) -> str:
     count = _amount(drop.get("packets"), "packet")
-    note = "left out of the log by its rate limit" if drop.get("left_out") else None
+    note = "only counted" if drop.get("left_out") else None
     return _join(drop.get("reason"), _join(count, note, _if("at {}", _decider(drop))), between=": ")
 
 

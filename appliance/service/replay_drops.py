@@ -57,7 +57,7 @@ def write(events: Path, out: Path) -> Counter[str]:
     """Write RECORDS and PACKETS from a folder of logs. Returns how many each reason has."""
     listed: Counter[str] = Counter()
     with (out / RECORDS).open("w") as records, (out / PACKETS).open("wb") as packets:
-        writer = pcapng.Writer(packets)
+        packets.write(pcapng.head())
         for event in event_logs.every(events, ["drop"]):
             try:
                 record = _Record.model_validate(event)
@@ -67,7 +67,9 @@ def write(events: Path, out: Path) -> Counter[str]:
             event.pop("packet", None)
             records.write(json.dumps(event) + "\n")
             time_ns = (record.timestamp - _EPOCH) // timedelta(microseconds=1) * 1000
-            writer.add(time_ns, record.packet, record.drop.comment(), record.drop.bytes)
+            length = max(record.drop.bytes, len(record.packet))
+            options = pcapng.options(record.drop.comment())
+            packets.write(pcapng.packet(time_ns, record.packet, length, options))
             listed[record.drop.reason] += 1
     return listed
 

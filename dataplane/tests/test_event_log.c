@@ -158,6 +158,7 @@ TEST(a_drop_before_or_after_the_steps_names_none)
     expect_fate(TDM_INSIDE, ASK(1, "x"), "address_blocked");
     read_log();
     expect_records("'event_type': 'drop', 'drop': {'step': null, 'rule': null}", 3, 3);
+    expect_records("'flow_id': null, 'drop': {'reason': 'address_blocked'}", 0, 0);
 }
 
 TEST(a_flood_is_counted_and_hides_no_other_reason_or_rule)

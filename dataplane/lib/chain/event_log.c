@@ -190,14 +190,18 @@ static struct tdm_log_entry begin_drop(const struct tdm_step *step, const struct
     return entry;
 }
 
-static void describe_packet(const struct tdm_chain *chain, struct tdm_log_entry *entry,
+static void describe_packet(struct tdm_chain *chain, struct tdm_log_entry *entry,
                             const struct tdm_buffer *buffer)
 {
-    entry->flow_id = buffer->track.flow.flow ? buffer->track.flow.id : 0;
+    /* A blocked address's packets are dropped before they are given their flows. */
+    bool untracked = !entry->step && entry->reason == tdm_drop_name(TDM_DROP_ADDRESS_BLOCKED);
+    struct tdm_track track =
+        untracked ? tdm_tracker_peek(&chain->tracker, &buffer->packet) : buffer->track;
+    entry->flow_id = track.flow.flow ? track.flow.id : 0;
     if (!chain->host.one_armed)
         entry->side = buffer->local ? TDM_INSIDE : buffer->side;
     entry->ends = tdm_log_ends_of(&buffer->packet);
-    add_translation(chain, entry, tdm_buffer_flow(buffer), buffer->track.sender);
+    add_translation(chain, entry, tdm_flow_deref(track.flow), track.sender);
 }
 
 static void count_packet(struct tdm_log_entry *entry, const struct tdm_buffer *buffer)
