@@ -6,13 +6,16 @@ from pydantic import Field, model_validator
 
 from appliance.chain import entries
 from appliance.chain.fields import Model
-from appliance.chain.steps.base import QUEUE_MBUFS, Patterns, check_sides
+from appliance.chain.steps.base import Patterns, check_sides
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
 
-MBUFS = QUEUE_MBUFS + 1
-"""A full queue of messages for the recorder, and the one that is being filled."""
+MBUFS = 258
+"""TDM_CAPTURING_MBUFS."""
+
+_BACKLOG_MB = 130
+"""For the packets that wait in the front end while the disk pauses."""
 
 _FLOW_BYTES = 24
 """What the front end keeps for each flow."""
@@ -56,4 +59,4 @@ class Capture(Model):
         return config
 
     def heap_mb(self, chain: "Chain") -> int:
-        return (chain.max_flows * _FLOW_BYTES >> 20) + 1
+        return _BACKLOG_MB + (chain.max_flows * _FLOW_BYTES >> 20)

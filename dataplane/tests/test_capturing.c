@@ -240,12 +240,16 @@ TEST(what_the_disk_refuses_is_counted_and_told_later)
 
 TEST(no_packet_waits_for_a_recorder_that_hangs)
 {
-    enum { SENT = TDM_QUEUE_MAX + 100 };
+    enum { KEPT = 14336 + 256, SENT = KEPT + 100 };
     capture("");
     rig_start(ALLOW_ALL);
     open_download(CLIENT, SERVER, CLIENT, 0);
     rig.stalled = true;
-    send_segments(SENT);
+    struct frame segment = from_server(ACK, SEGMENT, NULL);
+    for (unsigned i = 0; i < SENT; i++) {
+        rig_input(TDM_OUTSIDE, segment);
+        assert_int_equal(rig.output_count, 4 + i);
+    }
     assert_false(tdm_chain_busy(rig.chain));
     uint64_t missed = rig_count("capture.missed");
     assert_in_range(missed, 1, 100);
@@ -253,6 +257,8 @@ TEST(no_packet_waits_for_a_recorder_that_hangs)
     rig_wait_ms(300);
     expect_count("capture.packets", 3 + SENT - missed);
     assert_int_equal(disk.last_note.missed, missed);
+    for (unsigned i = 0; i < disk.count; i++)
+        assert_int_equal(disk.packets[i].about.number, i);
 }
 
 int main(void)

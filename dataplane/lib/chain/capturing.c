@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/control.h"
+#include "chain/backlog.h"
 #include "chain/channel.h"
 #include "chain/rewrite.h"
 #include "flow/identity.h"
@@ -13,6 +14,9 @@
 
 /* In messages. The engines' windows take half of the ring that all share. */
 enum { WINDOW = 128 };
+/* Also in messages. The backlog's 128 MiB carry the capture over the pauses that any disk makes. */
+enum { QUEUED_MAX = 2 * WINDOW, BACKLOG = 14336 };
+_Static_assert(QUEUED_MAX + 2 <= TDM_CAPTURING_MBUFS, "with one being filled, and a heartbeat");
 enum { REVIEWED_A_POLL = 4096 };
 
 #define TIMEOUT_NS (5 * TDM_SECOND)
@@ -47,8 +51,9 @@ struct tdm_capturing {
     struct captured_flow *flows; /* by their index in the flow table */
 
     struct tdm_channel channel;
-    struct rte_mbuf *message; /* that is being filled, or NULL */
-    uint64_t message_seen_ns; /* 0 until a poll has seen it */
+    struct tdm_backlog backlog; /* of what the channel has no room for */
+    struct rte_mbuf *message;   /* that is being filled, or NULL */
+    uint64_t message_seen_ns;   /* 0 until a poll has seen it */
 
     /* The walk through `flows` that sends the notes. */
     uint32_t notes_owed, next_reviewed;
@@ -98,16 +103,39 @@ static void answered(void *context, struct tdm_buffer *buffer, uint32_t seq,
     rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
 }
 
+static bool channel_has_room(const struct tdm_capturing *capturing)
+{
+    return tdm_channel_count(&capturing->channel) < QUEUED_MAX;
+}
+
+static void submit(struct tdm_capturing *capturing, struct rte_mbuf *message)
+{
+    struct tdm_header header = {.kind = TDM_KIND_CAPTURED};
+    if (!capturing->channel.up ||
+        !tdm_channel_submit(&capturing->channel, tdm_buffer_of(message), &header))
+        failed(capturing, tdm_buffer_of(message), 0, TDM_DROP_NONE);
+}
+
+/* A message is begun only while the backlog has room for it. */
 static void send_message(struct tdm_capturing *capturing)
 {
-    if (!capturing->message)
-        return;
-    struct tdm_buffer *buffer = tdm_buffer_of(capturing->message);
-    struct tdm_header header = {.kind = TDM_KIND_CAPTURED};
+    if (capturing->backlog.count || !channel_has_room(capturing))
+        tdm_backlog_push(&capturing->backlog, capturing->message);
+    else
+        submit(capturing, capturing->message);
     capturing->message = NULL;
     capturing->message_seen_ns = 0;
-    if (!tdm_channel_submit(&capturing->channel, buffer, &header))
-        failed(capturing, buffer, 0, TDM_DROP_NONE);
+}
+
+static void send_backlog(struct tdm_capturing *capturing)
+{
+    for (unsigned i = 0; i < TDM_BURST && channel_has_room(capturing); i++) {
+        struct rte_mbuf *message =
+            tdm_backlog_pop(&capturing->backlog, capturing->chain->host.pool);
+        if (!message)
+            return;
+        submit(capturing, message);
+    }
 }
 
 /* Puts it in a message, and returns the place for its frame. NULL if there is no room. */
@@ -118,8 +146,7 @@ static uint8_t *append(struct tdm_capturing *capturing, const struct tdm_capture
     if (capturing->message && capturing->message->data_len + len > TDM_FRAME_MAX)
         send_message(capturing);
     if (!capturing->message) {
-        if (!capturing->channel.up ||
-            tdm_channel_count(&capturing->channel) >= chain->queue_limit ||
+        if (!capturing->channel.up || tdm_backlog_is_full(&capturing->backlog) ||
             !(capturing->message = rte_pktmbuf_alloc(chain->host.pool)))
             return NULL;
         *tdm_buffer_of(capturing->message) = (struct tdm_buffer){0};
@@ -315,8 +342,9 @@ struct tdm_capturing *tdm_capturing_create(struct tdm_chain *chain, const json_t
     }
     struct tdm_capturing *capturing = calloc(1, sizeof *capturing);
     uint32_t capacity = tdm_flow_table_stats(chain->tracker.flows)->capacity;
-    if (!capturing || !(capturing->flows = calloc(capacity, sizeof *capturing->flows))) {
-        free(capturing);
+    if (!capturing || !(capturing->flows = calloc(capacity, sizeof *capturing->flows)) ||
+        !tdm_backlog_init(&capturing->backlog, BACKLOG)) {
+        tdm_capturing_destroy(capturing);
         tdm_fail(error, "no memory for the capture");
         return NULL;
     }
@@ -336,6 +364,7 @@ void tdm_capturing_destroy(struct tdm_capturing *capturing)
         return;
     rte_pktmbuf_free(capturing->message);
     tdm_channel_cleanup(&capturing->channel);
+    tdm_backlog_cleanup(&capturing->backlog);
     tdm_acl_destroy(capturing->settings.match);
     free(capturing->flows);
     free(capturing);
@@ -403,12 +432,16 @@ static bool has_gathered_enough(struct tdm_capturing *capturing, uint64_t now_ns
 void tdm_capturing_poll(struct tdm_capturing *capturing, uint64_t now_ns)
 {
     struct tdm_chain *chain = capturing->chain;
+    if (capturing->backlog.count)
+        send_backlog(capturing);
     if (capturing->notes_owed)
         review_flows(capturing, now_ns);
     if (capturing->message && has_gathered_enough(capturing, now_ns))
         send_message(capturing);
     tdm_channel_poll(&capturing->channel, now_ns);
-    if (tdm_channel_load(&capturing->channel) >= TDM_STEP_BUSY)
+    if (capturing->backlog.count && channel_has_room(capturing))
+        chain->awaited |= TDM_AWAITS_SILENT;
+    else if (tdm_channel_load(&capturing->channel) >= TDM_STEP_BUSY)
         chain->awaited |= TDM_AWAITS_TIMER;
     if (capturing->phase == LEAVING && !tdm_capturing_busy(capturing)) {
         chain->capturing = NULL;
@@ -427,7 +460,8 @@ void tdm_capturing_finish(struct tdm_capturing *capturing)
 bool tdm_capturing_busy(const struct tdm_capturing *capturing)
 {
     return capturing->phase != CAPTURING &&
-           (capturing->message || tdm_channel_load(&capturing->channel) != TDM_STEP_EMPTY);
+           (capturing->message || capturing->backlog.count ||
+            tdm_channel_load(&capturing->channel) != TDM_STEP_EMPTY);
 }
 
 json_t *tdm_capturing_report(const struct tdm_capturing *capturing)

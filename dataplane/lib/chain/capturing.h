@@ -7,7 +7,7 @@
 
 #include "chain/step.h"
 
-enum { TDM_CAPTURING_MBUFS = TDM_QUEUE_MAX + 1 };
+enum { TDM_CAPTURING_MBUFS = 258 };
 
 /* For a configuration that has "capture". It may run beside the traffic. NULL on failure. */
 struct tdm_capturing *tdm_capturing_create(struct tdm_chain *chain, const json_t *settings,
