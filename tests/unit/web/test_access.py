@@ -12,6 +12,7 @@ from webui.app import create_app
 PUBLIC = {"GET /login", "GET /chart.js", "GET /static/x", "GET /api/v1/openapi.json"}
 PUBLIC |= {"GET /api/v1/session", "POST /api/v1/session"}
 FOR_ADMINS = re.compile(r"\w+ (/api/v1)?/(users|audit|settings)|POST .*/feeds")
+WHOLE_CONNECTIONS = re.compile(r"GET .*/connection.*/pcap")
 HARMLESS = re.compile(r"GET (?!/compose$)|\w+ /api/v1/(account|composer|session)")
 
 
@@ -49,6 +50,8 @@ def routes(app):
 def least_role(route):
     if route in PUBLIC:
         return None
+    if WHOLE_CONNECTIONS.match(route):
+        return "operator"
     return "admin" if FOR_ADMINS.match(route) else "viewer" if HARMLESS.match(route) else "operator"
 
 

@@ -85,6 +85,8 @@ def test_streams_have_their_content_types(description):
     assert {name: each for name, each in kinds.items() if each != ["application/json"]} == {
         "export": ["application/x-ndjson", "text/csv"],
         "get_pcap": ["application/vnd.tcpdump.pcap"],
+        "get_connection_pcap": ["application/x-pcapng"],
+        "get_alert_connection_pcap": ["application/x-pcapng"],
         "exposition": ["text/plain"],
     }
 
