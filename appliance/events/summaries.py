@@ -1,6 +1,8 @@
 """One line that says what a record is about. It holds packets' text, so show it only as text."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import IPv6Address
 
 from appliance.alerts.event_logs import Event
 from appliance.core.text import printable
@@ -26,6 +28,9 @@ def _amount(count: object, unit: str) -> str:
 def endpoint(ends: Event, end: str) -> str:
     """`end` is src or dest."""
     address, port = str(ends.get(f"{end}_ip") or "?"), ends.get(f"{end}_port")
+    if ":" in address:  # Suricata writes every zero
+        with suppress(ValueError):
+            address = str(IPv6Address(address))
     if port is None:
         return address
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

@@ -142,6 +142,7 @@ def test_each_kind_is_summed_up_and_found_by_its_text(get):
         record("fileinfo", {"filename": "/set\nup.exe", "size": 1, "sha256": "ab" * 32}),
         record("drop", drop | {"line": "deny tcp to any port 23"}),
         record("flow", flow, app_proto="http"),
+        record("nat", ends("2001:0db8:0000:0000:0000:0000:0000:0001", dest="::2")),
     )
     assert [each["summary"] for each in get("events")["events"]][::-1] == [
         "GET shop.example.org:8080/a/b.php?x=1 200 (curl/8.5.0)",
@@ -151,6 +152,7 @@ def test_each_kind_is_summed_up_and_found_by_its_text(get):
         f"/set\\nup.exe, 1 byte, SHA-256 {'ab' * 32}",
         "firewall: 2 packets at step 1 (firewall), rule 3: deny tcp to any port 23",
         "http, 5 packets, 1,500 bytes, closed",
+        "translated to [2001:db8::1]:40000 > [::2]:80",
     ]
     texts = {"http://shop.example.org:8080/a/b.php": "http", "example.org/a": "http"}
     texts |= {"curl": "http", "203.0.113.9": "dns", "BÜCHER": "tls", "openssh": "ssh"}
