@@ -129,7 +129,7 @@ def edge(tmp_path_factory):
         },
         {"mark": {"name": "dns", "match": "udp to any port 53"}},
         inspect_step(folder, RULES),
-        {"nat": {"to": PUBLIC}},
+        {"nat": {"to": PUBLIC, "log": True}},
     ]
     with wired(folder, *steps, name="edge") as chain:
         chain.steps = steps
