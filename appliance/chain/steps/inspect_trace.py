@@ -43,7 +43,8 @@ def phrases(hop: Hop, engine: str) -> Iterator[str]:
             yield _verdict(hop) if "verdict" in hop.notes else "no verdict came"
     elif handling in _HANDLINGS:
         yield _HANDLINGS[handling].format(engine=engine, worker=worker)
-    if isinstance(sids := hop.notes.get("sids"), list):
-        yield f"alerts: sid {', '.join(map(str, sids))}"
     if hop.rule is not None:
-        yield f"by sid {hop.rule}"
+        yield f"the rule is sid {hop.rule}"
+    sids = hop.notes.get("sids")
+    if isinstance(sids, list) and (others := [str(sid) for sid in sids if sid != hop.rule]):
+        yield f"alerts: sid {', '.join(others)}"

@@ -12,7 +12,7 @@ import dpkt
 
 from appliance.chain.deployment import Deployment
 from appliance.chain.steps.inspect import Inspect
-from appliance.core.progress import Progress
+from appliance.core.progress import Progress, shown_by
 from appliance.service import comparison
 from appliance.service.trace import frames
 from appliance.service.trace.results import Alert, Decision, TracedPacket
@@ -29,16 +29,21 @@ def _alone(deployment: Deployment, settings: Inspect) -> Deployment:
     return deployment.model_copy(update={"text": text})
 
 
-def _replay(
-    deployment: Deployment, packets: list[frames.Packet], progress: Progress
-) -> comparison.Outcome:
-    with tempfile.NamedTemporaryFile(prefix="tandem-", suffix=".pcap") as capture:
+def _unshown(_stage: str, _done: int, _total: int | None) -> None:
+    """A replay's own stages speak of a capture and a chain that the user has never seen."""
+
+
+def _replay(deployment: Deployment, packets: list[frames.Packet]) -> comparison.Outcome:
+    with (
+        tempfile.NamedTemporaryFile(prefix="tandem-", suffix=".pcap") as capture,
+        shown_by(_unshown),
+    ):
         writer, start = dpkt.pcap.Writer(capture, _SNAP_LENGTH), time.time()
         for number, packet in enumerate(packets):
             writer.writepkt(packet.frame(), start + number / 1000)
         capture.flush()
         return comparison.outcome(
-            deployment.file, Path(capture.name), False, progress, deployment.runtime
+            deployment.file, Path(capture.name), False, _unshown, deployment.runtime
         )
 
 
@@ -68,10 +73,11 @@ def judge(
     inspects, decisions = dict(deployment.chain.inspect_steps()), []
     for decision in found.steps:
         if decision.notes.get("undecided") and decision.step - 1 in inspects:
+            progress(f"Starting a private copy of the engine of step {decision.step}", 0, None)
             is_answer = found.flow is not None and found.flow.answer
             packets = frames.with_handshake(packet.as_seen(decision.headers), is_answer)
             alone = _alone(deployment, inspects[decision.step - 1])
-            decision = _judged(decision, _replay(alone, packets, progress))
+            decision = _judged(decision, _replay(alone, packets))
         decisions.append(decision)
         if decision.result == "dropped":
             break

@@ -37,7 +37,9 @@ def _port(chain: Chain, side: Side) -> str | None:
 
 def _place(chain: Chain, side: Side) -> str:
     port, name = _port(chain, side), "span" if chain.is_one_armed else side
-    return f"{port} ({name})" if port else f"an {name} port"
+    if port is None:
+        return f"an {name} port"
+    return port if port == name else f"{port} ({name})"
 
 
 def _phrases(settings: Settings, hop: Hop, headers: Headers, result: _Result) -> Iterator[str]:
@@ -126,7 +128,7 @@ def _flow(facts: FlowFacts, described: bool) -> TracedFlow:
     if facts.new:
         phrases = ["it starts a new flow"]
     else:
-        phrases = [f"{facts.state}, {'to' if facts.answer else 'from'} the end that opened it"]
+        phrases = [f"{facts.state}; from its {'server' if facts.answer else 'client'}"]
     if facts.wrong_side:
         phrases.append("its sender's other packets come from the other side")
     if facts.offloaded:

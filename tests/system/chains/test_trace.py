@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -114,7 +115,7 @@ def test_a_click_step_is_followed_but_cannot_be_foreseen(tmp_path):
         assert [each.end.port for each in found] == ["outside"] * 2
         assert found[1].steps[1].text.startswith("over 80kbit, so it waits")
         foreseen = describe(chain.name, f"udp from {HOST} to {FAR} port 53")
-        assert foreseen.end.text == "leaves by outside (outside), unless step 1 drops it"
+        assert foreseen.end.text == "leaves by outside, unless step 1 drops it"
 
 
 @pytest.fixture(scope="module")
@@ -207,7 +208,7 @@ def test_a_described_packet_goes_by_the_live_state_and_leaves_nothing(edge):
     shown = edge.run("trace", "--describe", *answer.split()).stdout
     assert f"destination {PUBLIC}:42000 becomes {HOST}:42000" in shown
     assert "its flow has been allowed already" in shown
-    assert "leaves by inside (inside), unless step 3 drops it" in shown
+    assert "leaves by inside, unless step 3 drops it" in shown
     assert describe("edge", f"tcp from {HOST} to {FAR} port 25").end.rule == 1
     request = f"tcp from {HOST} to {FAR} port 80", "--payload", r"GET /admin\x20attack\r\n"
     judged = edge.json("trace", "--describe", *request)
@@ -232,6 +233,9 @@ def test_one_trace_at_a_time_ends_on_ctrl_c_in_time_or_at_an_edit(edge):
         assert child.wait() == 0
     assert "time is up" in edge.run("trace", "edge", "gre", "--timeout", "1").stderr
     with command(edge, "edge", "gre") as child:
+        Path(edge.steps[2]["inspect"]["rules"][0]).write_text(RULES.replace("sid:5", "sid:6"))
+        edge.run("reload", edge.write(*edge.steps))
+        assert "being traced already" in edge.run("trace", "edge", status=2).stderr
         edge.run("reload", edge.write({"firewall": {}}, *edge.steps[1:]))
         assert "steps were changed" in child.stderr.read()
     edge.run("reload", edge.write(*edge.steps))

@@ -17,7 +17,7 @@ const TONES = {
   skipped: "muted",
 };
 
-/** @param {keyof TONES} result */
+/** @param {keyof typeof TONES} result */
 const resultBadge = (result) => badge(result, TONES[result]);
 
 /** @param {Api.Decision} step */

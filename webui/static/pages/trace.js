@@ -94,20 +94,20 @@ function forms(chains) {
   payload.oninput = () => Object.assign(engines, { checked: payload.value !== "" });
   const live = h(
     "form.stack",
-    { onsubmit: submitting(followPackets) },
     h("p.muted", "Follows the next packets that fit, and the answers to them."),
     h(".fields", field("Packets", count), field("Seconds", seconds)),
     h(".row", starters[0], stop),
   );
   const described = h(
     "form.stack",
-    { onsubmit: submitting(describePacket) },
     h("p.muted", "Sends nothing. The pattern must have both addresses, and the destination port."),
     h(".fields", field("TCP flags", flags), field("TTL", ttl)),
     field("Payload", payload),
     h("label.check", engines, "Have each engine judge it in a private replay, which takes longer"),
     h(".row", starters[1]),
   );
+  live.onsubmit = submitting(followPackets);
+  described.onsubmit = submitting(describePacket);
   const help = "As a step's match. Join several with or. Leave it empty for every frame.";
   return [
     card("", field("Chain", chain), field("Pattern", pattern, help)),
