@@ -101,14 +101,14 @@ def account(counters: Account) -> None:
 
 def _event_log(log: EventLog | None) -> None:
     if log is None:
-        text = "none: the front end is of an earlier release, and keeps no drop log"
+        text = "none, since the front end is of an earlier release"
     elif not log.drop_rate:
-        text = f"{log.records:,} records; the drop log is off"
+        text = "off"
     else:
         text = f"{log.records:,} records"
         if log.drops_left_out:
             text += f"; {log.drops_left_out:,} drops past the rate were only counted"
-    out.print(f"  log       {text}")
+    out.print(f"  drop log  {text}")
 
 
 def _loaded_rules(workers: list[Worker]) -> None:

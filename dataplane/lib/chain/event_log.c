@@ -20,9 +20,14 @@ enum { CAUSES_MAX = 64, CAUSE_PLACES = 4 * CAUSES_MAX, RECORDS_FOR_EACH_CAUSE = 
 
 enum {
     DROPS_MAX = 4 * TDM_DROP_LOG_RATE_MAX,
-    DROP_PLACES = 1 << 16,
+    DROP_PLACES = 1 << 15,
+    FLOODS_MAX = 16, /* reasons that can all have their whole rate, if DROPS_MAX allows */
+    RESERVE = CAUSE_PLACES * RECORDS_FOR_EACH_CAUSE,
     HARMLESS_MAX = 4 * TDM_STEPS_MAX,
 };
+
+_Static_assert(CAUSES_MAX + TDM_DROPS_MAX <= CAUSE_PLACES, "the reserve has every cause's records");
+_Static_assert(3 * DROPS_MAX / 2 <= DROP_PLACES, "a third of the places stay free");
 
 struct cause {
     uint64_t id; /* 0 in a free place */
@@ -44,6 +49,7 @@ struct noted_flow {
  */
 struct batch {
     unsigned drop_count, cause_count, flow_count, harmless_count;
+    unsigned room, place_mask; /* no more than the rate needs, so that a flood stays in the cache */
     unsigned of_reason[TDM_DROPS_MAX], of_type[TDM_LOG_NAT + 1];
     uint16_t places[DROP_PLACES]; /* an index in `drops`, plus 1 */
     struct cause causes[CAUSE_PLACES + TDM_DROPS_MAX];
@@ -283,9 +289,13 @@ static void gather_drop(struct tdm_event_log *log, const struct tdm_step *step,
 {
     struct batch *batch = log->gathering;
     log->has_entries = true;
+    if (!batch->room) {
+        batch->room = RTE_MIN(FLOODS_MAX * log->rate, (unsigned)(DROPS_MAX - RESERVE));
+        batch->place_mask = rte_align32pow2(3 * (batch->room + RESERVE) / 2) - 1;
+    }
     uint64_t hash = gathering_hash(log, step, buffer, reason);
-    unsigned at = hash % DROP_PLACES;
-    for (; batch->places[at]; at = (at + 1) % DROP_PLACES) {
+    unsigned at = hash & batch->place_mask;
+    for (; batch->places[at]; at = (at + 1) & batch->place_mask) {
         struct gathered *known = &batch->drops[batch->places[at] - 1];
         if (known->hash == hash) {
             count_packet(&known->entry, buffer);
@@ -293,8 +303,7 @@ static void gather_drop(struct tdm_event_log *log, const struct tdm_step *step,
         }
     }
     struct cause *cause = find_cause(batch, step, buffer, reason);
-    bool within_rate = batch->of_reason[reason] < log->rate &&
-                       batch->drop_count < DROPS_MAX - CAUSE_PLACES * RECORDS_FOR_EACH_CAUSE;
+    bool within_rate = batch->of_reason[reason] < log->rate && batch->drop_count < batch->room;
     if (!within_rate && cause->records >= RECORDS_FOR_EACH_CAUSE) {
         count_packet(&cause->left_out, buffer);
         log->drops_left_out++;
@@ -309,7 +318,6 @@ static void gather_drop(struct tdm_event_log *log, const struct tdm_step *step,
     describe_packet(log->chain, &added->entry, buffer);
     count_packet(&added->entry, buffer);
 }
-_Static_assert(CAUSES_MAX + TDM_DROPS_MAX <= CAUSE_PLACES, "every cause has room for its records");
 
 void tdm_event_log_drop(struct tdm_event_log *log, const struct tdm_buffer *buffer,
                         enum tdm_drop reason)

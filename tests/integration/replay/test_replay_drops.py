@@ -8,7 +8,7 @@ import pytest
 
 import drop_cases
 from appliance.host import commands
-from harness import require
+from harness import inspect_step, require
 from packets import CLIENT, SERVER, Flow, read_pcap, timed
 
 
@@ -58,12 +58,20 @@ def test_frames_that_no_port_can_carry_are_listed_too(replay, tmp_path):
 
 def test_the_drops_of_the_mix_add_up_and_have_its_community_ids(replay, tmp_path, corpus):
     rules = ["deny udp", "deny icmp", "reject tcp to any port 445", "deny other"]
-    result = replay(corpus / "mix.pcap", {"firewall": {"rules": rules}})
+    blocking = inspect_step(
+        tmp_path, 'drop http any any -> any any (http.method; content:"GET"; sid:5;)'
+    )
+    result = replay(corpus / "mix.pcap", {"firewall": {"rules": rules}}, blocking)
     records, listed = read(tmp_path / "out/drops.jsonl"), Counter()
     for record in records:
         listed[record["drop"]["reason"]] += record["drop"]["packets"]
     assert listed == result.summary["dropped"]
     assert len(read_pcap(tmp_path / "out/dropped.pcapng")) == listed.total() > 1000
+    named = set(map(drop_cases.named, records))
+    assert {each for each in named if each[0] in ("ids_rule", "flow_blocked")} == {
+        ("ids_rule", 2, 5, None),
+        ("flow_blocked", 2, 5, None),
+    }
 
     numbers = {"TCP": 6, "UDP": 17, "ICMP": 1, "IPv6-ICMP": 58}
     for record in (each for each in records if "community_id" in each):

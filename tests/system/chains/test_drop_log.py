@@ -88,5 +88,5 @@ def test_a_gateways_drops_are_named_until_the_log_is_turned_off(tmp_path, own_st
         chain.run("reload", write(drop_log=False))
         send(chain, [Flow(version=6).udp(CLIENT, b"")])
         until(lambda: chain.dropped()["gateway_ipv6"] == 2)
-        assert "the drop log is off" in chain.run("status").stdout
+        assert "drop log  off" in chain.run("status").stdout
     assert len(logged(chain)) == len(cases)
