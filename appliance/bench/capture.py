@@ -13,7 +13,7 @@ from appliance.bench.traffic import Contender, Wires
 from appliance.service import watching
 
 _SETTINGS: dict[str, dict[str, Any]] = {"on": {"capture": {"size_mb": 512}}, "off": {}}
-_SHARE_OF_PACKETS = 0.5
+_SHARE_OF_PACKETS = 0.25
 
 
 def _compare(
@@ -58,7 +58,7 @@ def _mix(scratch: Path, options: Options, report: Report) -> None:
 
 def _download(scratch: Path, options: Options, report: Report) -> None:
     """Without rules, and with no offloading, so that the capture must keep up with the most."""
-    size = options.packets * kernel_tcp.SEGMENT_BYTES
+    size = round(options.packets * _SHARE_OF_PACKETS) * kernel_tcp.SEGMENT_BYTES
     runs, missed = _compare(
         "downloads with a capture",
         partial(downloads.wires, tls=False, offloads=True),
@@ -68,6 +68,7 @@ def _download(scratch: Path, options: Options, report: Report) -> None:
     )
     on, off = ([8e-9 * run.per_second for run in runs[key]] for key in ("on", "off"))
     report.add("capture_download", "Gbit/s of downloads: captured, beside not", on, ratio(on, off))
+    report.add("capture_download_off", "Gbit/s of downloads: not captured", off)
     about = "percent of the downloads' packets that were missed"
     report.add("capture_download_missed", about, [100 * missed])
 
