@@ -12,6 +12,9 @@ declare namespace Api {
     flow_id?: number;
     alert?: JsonObject;
     drop?: JsonObject;
+    ether?: JsonObject;
+    /** In a drop or a firewall record, the ends on the other side of a NAT. */
+    nat?: Endpoints;
   }
 
   interface EventPage {

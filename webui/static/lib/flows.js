@@ -1,7 +1,7 @@
 // Live flows.
 
 import { get, path } from "./api.js";
-import { h } from "./dom.js";
+import { h, may } from "./dom.js";
 import { count, duration, protocol, size } from "./format.js";
 import { bothSides, connectionLink, hostLinks, tracePath } from "./links.js";
 import { pathName } from "./paths.js";
@@ -67,7 +67,11 @@ export function flowTable(flows) {
       [
         "",
         (flow) =>
-          h(".links", connectionLink(flow), h("a", { href: tracePath(flow.chain, flow) }, "Trace")),
+          h(
+            ".links",
+            connectionLink(flow),
+            may("operator") && h("a", { href: tracePath(flow.chain, flow) }, "Trace"),
+          ),
       ],
     ],
     flows,

@@ -33,6 +33,7 @@ export function recordSearch(address, filterOf, remark) {
   function draw({ events, next }) {
     const filter = filterOf();
     const { before, reason } = filter.given();
+    const explained = new Set([reason]);
     fill(
       node,
       remark(events),
@@ -40,7 +41,7 @@ export function recordSearch(address, filterOf, remark) {
         h(
           "ol.timeline",
           { "aria-label": "Timeline" },
-          events.map((each) => recordRow(each, false, !reason)),
+          events.map((each) => recordRow(each, false, explained)),
         ),
       (next || before) &&
         h(

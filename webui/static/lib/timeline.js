@@ -2,8 +2,8 @@
 
 import { h } from "./dom.js";
 import { dropsLink, explanation } from "./drop-reasons.js";
-import { exactTime, plural, secondsOf, size } from "./format.js";
-import { connectionLink, hostLinks } from "./links.js";
+import { endpoint, exactTime, plural, secondsOf, size } from "./format.js";
+import { connectionLink, hostLink, hostLinks } from "./links.js";
 import { badge, prose } from "./widgets.js";
 
 /** @type {Record<string, string>} */
@@ -23,6 +23,8 @@ export const PROTOCOL_RECORDS = ["dns", "http", "tls", "ssh", "fileinfo", "flow"
 export const TURN_LOG_ON =
   "An inspect step writes DNS, HTTP and other protocol records only if it has, for example, `log: [dns, http, tls]`.";
 
+/** @type {Api.End[]} */
+const ENDS = ["src", "dest"];
 /** A longer run of packets between two records is folded. */
 const RUN_MAX = 8;
 
@@ -33,13 +35,32 @@ function kind({ event_type: type, alert }) {
 }
 
 /**
+ * The ends that a NAT changed, as they are on its other side.
+ * @param {Api.Event} record
+ */
+function otherSide(record) {
+  const { nat, event_type: type } = record;
+  if (!nat || (type !== "drop" && type !== "firewall")) return false;
+  const isSame = (/** @type {Api.End} */ end) => endpoint(nat, end) === endpoint(record, end);
+  return ENDS.map((end) => !isSame(end) && h("span.muted", "across the NAT ", hostLink(nat, end)));
+}
+
+/**
+ * The ends of a dropped frame that is not IP.
+ * @param {Api.Event} record
+ */
+const macs = ({ ether }) => ether && h("span.mono", `${ether.src_mac} → ${ether.dest_mac}`);
+
+/**
  * @param {Api.Event} record
  * @param {boolean} isAlone Whether the page is about its connection alone.
- * @param {boolean} explains Whether a drop's reason is to be explained here.
+ * @param {Set<string>} explained The reasons that the page has explained already. It adds its own.
  */
-export function recordRow(record, isAlone, explains = true) {
+export function recordRow(record, isAlone, explained) {
   const { id, summary, ...eve } = record;
   const reason = record.event_type === "drop" ? String(record.drop?.reason) : "";
+  const isNew = reason && !explained.has(reason);
+  explained.add(reason);
   const whole = h("details", h("summary", "Record"));
   whole.addEventListener(
     "toggle",
@@ -59,12 +80,13 @@ export function recordRow(record, isAlone, explains = true) {
         "p.said",
         record.event_type === "alert" ? h("a", { href: `/alerts/${id}` }, summary) : summary,
       ),
-      reason && explains && explanation(reason),
+      isNew && explanation(reason),
       h(
         ".about",
-        hostLinks(record),
+        hostLinks(record) || macs(record),
+        !isAlone && otherSide(record),
         !isAlone && [h("span.muted", record.chain), connectionLink(record)],
-        reason && explains && dropsLink(reason, record.chain, "Flows dropped for this reason"),
+        isNew && dropsLink(reason, record.chain, "Flows dropped for this reason"),
         whole,
       ),
     ),
@@ -110,6 +132,7 @@ function packetRows(run, before) {
  * @param {Api.CapturedPacket[]} packets
  */
 export function connectionTimeline(records, packets) {
+  const explained = new Set();
   let listed = 0;
   /** @param {number} moment */
   function packetsUpTo(moment) {
@@ -119,7 +142,7 @@ export function connectionTimeline(records, packets) {
   }
   const rows = records.map((each) => [
     packetsUpTo(secondsOf(each.timestamp)),
-    recordRow(each, true),
+    recordRow(each, true, explained),
   ]);
   return h("ol.timeline", { "aria-label": "Timeline" }, rows, packetsUpTo(Infinity));
 }

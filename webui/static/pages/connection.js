@@ -1,7 +1,7 @@
 import { get, path } from "../lib/api.js";
 import { captureOf, captureOffer } from "../lib/capture.js";
 import { liveFlow, sidesOf } from "../lib/connection.js";
-import { fill, h, subject } from "../lib/dom.js";
+import { fill, h, may, subject } from "../lib/dom.js";
 import { loadReasons } from "../lib/drop-reasons.js";
 import { flowState } from "../lib/flows.js";
 import { duration, endpoint, messageOf, plural, protocol, secondsOf, size } from "../lib/format.js";
@@ -136,7 +136,9 @@ async function refresh() {
         ? `${protocol(first.proto)} ${endpoint(first, "src")} → ${endpoint(first, "dest")}`
         : `Connection ${flowId}`,
     ),
-    first?.src_ip && h("a.button", { href: tracePath(chain, first) }, "Trace it"),
+    may("operator") &&
+      first?.src_ip &&
+      h("a.button", { href: tracePath(chain, first) }, "Trace it"),
   ]);
   update(ends, [sides, moment], () => endFacts(sides, moment));
   update(now, flow, () => liveFacts(flow));

@@ -1,6 +1,6 @@
 import { AddressFilter, chainNames } from "../lib/address-filter.js";
 import { get, path, withQuery } from "../lib/api.js";
-import { fill, h, subject } from "../lib/dom.js";
+import { fill, h, may, subject } from "../lib/dom.js";
 import { loadReasons } from "../lib/drop-reasons.js";
 import { flowTable, liveChains, searchFlows } from "../lib/flows.js";
 import { messageOf } from "../lib/format.js";
@@ -76,7 +76,7 @@ page(async () => {
       results.live,
       h("a.button", { href: alerts }, "Its alerts"),
       h("a.button", { href: withQuery("/events", { address: subject }) }, "Search its records"),
-      h("a.button", { href: traceOfHost(subject) }, "Trace it"),
+      may("operator") && h("a.button", { href: traceOfHost(subject) }, "Trace it"),
     ),
     card("Live flows", flows),
     card("Timeline, newest first", filter.bar, results.node),
