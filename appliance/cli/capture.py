@@ -1,6 +1,7 @@
 """The command that takes a connection out of a rolling capture."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from appliance.cli import render
 from appliance.cli.common import PATH, json_option, name_argument, print_json, tandem
 from appliance.core import paths
 from appliance.core.errors import BadInputError, NotFoundError
+from appliance.core.text import printable
 from appliance.host import privileges
 
 
@@ -49,13 +51,13 @@ def _write(pieces: Iterator[bytes], path: Path) -> None:
 def pcap(flow_id: int, name: str | None, output: Path | None, as_json: bool) -> None:
     """Write a whole connection from the rolling capture, by the flow_id of its alert or record."""
     is_piped = output == Path("-")
-    if is_piped and (as_json or click.get_text_stream("stdout").isatty()):
+    if is_piped and (as_json or sys.stdout.isatty()):
         raise BadInputError("`-o -` writes the packets to standard output, so give it a pipe alone")
     connection = _find(name, flow_id)
     pieces, summary = connection.pcapng(), connection.summary()
     output = output or Path(connection.file_name)
     if is_piped:
-        click.get_binary_stream("stdout").writelines(pieces)
+        sys.stdout.buffer.writelines(pieces)
     else:
         _write(pieces, output)
     if as_json:
@@ -64,4 +66,4 @@ def pcap(flow_id: int, name: str | None, output: Path | None, as_json: bool) -> 
     if not is_piped:
         extent = "the whole connection" if summary.whole else "a part of the connection"
         size = f"{summary.packets:,} packets, {summary.bytes:,} bytes"
-        render.out.print(render.printable(f"{output} has {extent}: {size}"))
+        render.out.print(printable(f"{output} has {extent}: {size}"))
