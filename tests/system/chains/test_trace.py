@@ -31,7 +31,7 @@ def wired(folder, *steps, **settings):
     """A chain with raw sockets at its `ends`. `write` gives its file other steps."""
 
     def write(*steps):
-        return write_chain(folder, *steps, ports=PORTS, max_flows=1024, **settings)
+        return write_chain(folder, *steps, ports=PORTS, max_flows=1024, hugepages=False, **settings)
 
     with lab.network(addressed=False) as network, live(network, write(*steps)) as chain:
         chain.write, chain.ends = write, (Wire(network.client), Wire(network.server))

@@ -13,6 +13,7 @@ PUBLIC = {"GET /login", "GET /chart.js", "GET /static/x", "GET /api/v1/openapi.j
 PUBLIC |= {"GET /api/v1/session", "POST /api/v1/session"}
 FOR_ADMINS = re.compile(r"\w+ (/api/v1)?/(users|audit|settings)|POST .*/feeds")
 WHOLE_CONNECTIONS = re.compile(r"GET .*/connection.*/pcap")
+TRACES = re.compile(r"GET .*/traces/")
 HARMLESS = re.compile(r"GET (?!/compose$)|\w+ /api/v1/(account|composer|session)")
 
 
@@ -50,7 +51,7 @@ def routes(app):
 def least_role(route):
     if route in PUBLIC:
         return None
-    if WHOLE_CONNECTIONS.match(route):
+    if WHOLE_CONNECTIONS.match(route) or TRACES.match(route):
         return "operator"
     return "admin" if FOR_ADMINS.match(route) else "viewer" if HARMLESS.match(route) else "operator"
 
