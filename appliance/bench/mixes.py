@@ -210,7 +210,9 @@ def logging(options: Options, report: Report) -> None:
     ):
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
             workload, state = make(Path(scratch), "suricata"), Path(scratch, "state")
-            rows = _logging_rows(str(workload.rules), state)
+            # A large set would take long to load, and rules cost little on encrypted bytes.
+            rules = str(workload.rules) if name == "logging" else "starter"
+            rows = _logging_rows(rules, state)
             _compare(name, about, rows, workload, share, options, report)
             if len(list(state.glob("events/*/step1-worker1.jsonl"))) != len(rows) - 1:
                 raise TandemError("a chain with `log` wrote no records, so the run is void")

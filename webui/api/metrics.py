@@ -142,12 +142,21 @@ def _of_losses(chains: list[ChainStatus]) -> Iterator[Metric]:
     for chain in chains:
         lost.append(([chain.name, "alerts", "log"], chain.lost.alerts))
         lost.append(([chain.name, "records", "log"], chain.lost.records))
+        if chain.event_log:
+            lost.append(([chain.name, "records", "front"], chain.event_log.records_lost))
         if guests := chain.guests:
             records = sum(each.events_refused + each.events_lost for each in guests)
             lost.append(([chain.name, "alerts", "guest"], sum(g.alerts_refused for g in guests)))
             lost.append(([chain.name, "records", "guest"], records))
     about = "Alerts and records that never reached a store"
     yield _family("lost_total", about, ["chain", "kind", "where"], lost)
+    logs = [(each.name, each.event_log) for each in chains if each.event_log]
+    for key, about in (
+        ("drops_left_out", "Drops past the drop log's rate, which it only counts"),
+        ("flows_left_out", "Flows past the rate of firewall and nat records"),
+    ):
+        values: Samples = [([chain], getattr(log, key)) for chain, log in logs]
+        yield _family(f"{key}_total", about, ["chain"], values)
 
 
 def _of_stores(chains: list[ChainStatus]) -> Iterator[Metric]:

@@ -1,5 +1,6 @@
 """One live chain of two guests, which these tests use in turn."""
 
+import json
 import os
 import random
 import signal
@@ -12,7 +13,9 @@ import pytest
 import yaml
 
 import harness
+from appliance.alerts import event_logs
 from appliance.bench import lab
+from appliance.core import paths
 from appliance.host import commands, facts
 from harness import frozen, inspect_step, write_chain
 from offloading import Offloading
@@ -30,7 +33,7 @@ SLOW = 600
 def chain(tmp_path_factory, pairing, private_folders):
     folder = tmp_path_factory.mktemp("guests")
     # Snort reads encrypted payloads, so these rules would hold its TLS flows.
-    policy = {"bypass_encrypted_kb": 64} if pairing[1] == "snort" else {}
+    policy = {"bypass_encrypted_kb": 64} if pairing[1] == "snort" else {"log": ["http"]}
     firewall = {"firewall": {"rules": ["deny tcp to any port 23"]}}
     steps = [firewall, inspect_step(folder, RULES, **policy)]
     cores = sorted(os.sched_getaffinity(0))
@@ -41,6 +44,7 @@ def chain(tmp_path_factory, pairing, private_folders):
         if tuned
         else {"hugepages": False, "front_cores": 2}
     )
+    settings["capture"] = {"size_mb": 16}
     path = write_chain(folder, *steps, name="guests", ports=PORTS, runtime="vm", **settings)
     with harness.hugepages(tuned, 1100), lab.network() as network, live(network, path) as running:
         running.path, running.tuned = path, tuned
@@ -149,6 +153,32 @@ def test_a_download_a_block_and_an_alert(chain, connection):
     assert step["features"] == ["metadata", "hyperscan"]
     assert step["workers"][0]["engine"]["vouched"] > 1000
     assert any(flow.get("verdict") == "block" for flow in chain.json("flows"))
+
+
+def logged(chain, event_type, port):
+    found = event_logs.every(paths.events_dir() / chain.name, [event_type])
+    return [each for each in found if each.get("src_port") == port]
+
+
+def test_a_connections_records_drops_and_capture_come_out(chain, connection, pairing, tmp_path):
+    client, server = connection
+    port = client.getsockname()[1]
+    client.sendall(b"GET /first HTTP/1.1\r\nHost: example.test\r\n\r\n")
+    assert server.recv(100)
+    server.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi")
+    assert client.recv(100)
+    [flow_id] = [each["flow_id"] for each in chain.json("flows") if each.get("src_port") == port]
+    if pairing[1] == "suricata":
+        [request] = until(lambda: logged(chain, "http", port))
+        assert (request["flow_id"], request["http"]["url"]) == (flow_id, "/first")
+    check_it_is_inspected(chain, connection)
+    first = until(lambda: logged(chain, "drop", port))[0]
+    assert (first["flow_id"], first["drop"]["reason"]) == (flow_id, "ids_rule")
+    capture = tmp_path / "whole.pcapng"
+    summary = json.loads(chain.run("pcap", flow_id, chain.name, "-o", capture, "--json").stdout)
+    assert summary["whole"] and b"GET /FORBIDDEN" in capture.read_bytes()
+    missing = [(each["events_refused"], each["events_lost"]) for each in chain.status()["guests"]]
+    assert missing == [(0, 0), (0, 0)]
 
 
 def test_a_tls_download_is_offloaded_until_a_block_takes_it_back(chain):

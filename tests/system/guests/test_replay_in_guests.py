@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 import starter_traffic
+from appliance.alerts import event_logs
 from harness import inspect_step
+from stock_suricata import KINDS, assert_same_records
 
 RULES = """
 alert tcp any any -> any any (msg:"get"; flow:established,to_server; content:"GET "; sid:1;)
@@ -24,10 +26,18 @@ def test_guests_give_the_alerts_of_processes(replay, tmp_path, pairing):
     """On the mix, or without the corpus on generated traffic."""
     corpus = os.environ.get("TANDEM_CORPUS")
     capture = Path(corpus, "mix.pcap") if corpus else starter_traffic.benign()
-    step = inspect_step(tmp_path, RULES)
+    log = [kind for kind in KINDS if kind != "flow" and pairing[1] == "suricata"]
+    step = inspect_step(tmp_path, RULES, log=log)
     on_host = replay(capture, step, flags=["--runtime", "process"])
+    records = list(event_logs.read(tmp_path / "out/events.jsonl"))
     in_guests = replay(capture, step, flags=["--runtime", "vm"])
     assert (on_host.summary["runtime"], in_guests.summary["runtime"]) == ("process", "vm")
     assert 1 in on_host.sids
     assert outcome(in_guests) == outcome(on_host)
+    if log:
+        assert_same_records(event_logs.read(tmp_path / "out/events.jsonl"), records, log)
+    drops = event_logs.read(tmp_path / "out/drops.jsonl")
+    assert sum(each["drop"]["packets"] for each in drops) == sum(
+        on_host.summary["dropped"].values()
+    )
     assert in_guests.summary["steps"][0]["workers"][0]["engine"]["vouched"] > 0
