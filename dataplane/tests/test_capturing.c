@@ -127,6 +127,21 @@ TEST(a_forwarded_connection_is_as_its_client_sees_it)
     expect_packet(disk.packets[1].frame, TCP(PUBLIC, SERVER, 8080, 5000, .flags = SYN | ACK));
 }
 
+TEST(a_hairpin_is_two_connections_and_each_has_both_directions)
+{
+    capture("");
+    rig_start(nat("'open': false" FORWARD("")));
+    rig_send(TDM_INSIDE, TCP(CLIENT, PUBLIC, 5000, 8080, .flags = SYN));
+    rig_send(TDM_INSIDE, frame_arp(ARP_REPLY, OTHER, PUBLIC));
+    rig_pass(TDM_INSIDE, TCP(OTHER, PUBLIC, 80, 5000, .flags = SYN | ACK));
+    rig_wait_ms(20);
+    assert_int_equal(disk.count, 4);
+    expect_packet(disk.packets[1].frame, TCP(PUBLIC, OTHER, 5000, 80, .flags = SYN));
+    expect_packet(disk.packets[3].frame, TCP(PUBLIC, CLIENT, 8080, 5000, .flags = SYN | ACK));
+    assert_int_equal(disk.packets[0].about.flow_id, disk.packets[3].about.flow_id);
+    assert_int_equal(disk.packets[1].about.flow_id, disk.packets[2].about.flow_id);
+}
+
 TEST(packets_are_captured_whatever_drops_them)
 {
     capture("");
@@ -267,6 +282,7 @@ int main(void)
         RIG_TEST(with_the_engine_inside_a_nat),
         RIG_TEST(with_the_engine_outside_a_nat),
         RIG_TEST(a_forwarded_connection_is_as_its_client_sees_it),
+        RIG_TEST(a_hairpin_is_two_connections_and_each_has_both_directions),
         RIG_TEST(packets_are_captured_whatever_drops_them),
         RIG_TEST(each_refused_packet_is_a_connection_of_its_own),
         RIG_TEST(the_longest_frames_lose_their_last_bytes),
