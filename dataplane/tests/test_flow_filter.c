@@ -83,11 +83,29 @@ TEST(each_name_of_a_translated_flow_finds_it_alone)
     json_decref(all);
 }
 
+TEST(a_page_that_finds_nothing_leads_on_to_the_rest_of_the_table)
+{
+    enum { FLOWS = 2500 };
+    rig.max_flows = 2 * FLOWS;
+    start_behind_nat();
+    for (uint16_t port = 1; port <= (uint16_t)FLOWS; port++)
+        rig_pass(TDM_INSIDE, UDP("2001:db8::1", "2001:db8:2::1", port, 9999));
+    json_t *last = search(json_pack("{si}", "port", FLOWS));
+    json_t *request =
+        json_pack("{sO}", "community_id", json_object_get(json_array_get(last, 0), "community_id"));
+    json_t *page = tdm_chain_report_flows(rig.chain, request);
+    assert_int_equal(json_array_size(json_object_get(page, "flows")), 0);
+    assert_int_equal(count_of(request), 1);
+    json_decref(page);
+    json_decref(last);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_flow_must_fit_all_that_is_named),
         RIG_TEST(each_name_of_a_translated_flow_finds_it_alone),
+        RIG_TEST(a_page_that_finds_nothing_leads_on_to_the_rest_of_the_table),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);
 }
