@@ -32,7 +32,7 @@ class Event:
     """A stream's event has one for each segment."""
 
     def flow_id(self) -> int | None:
-        """0 if its packet has no flow, and None until dataplane/snort/stamping.c has stamped it."""
+        """0 if its packet has no flow, and None until its worker has stamped it with the ID."""
         high, low = struct.unpack_from("!I24xI", self.record)
         return int((high ^ _STAMPED) << 32 | low) if high & _STAMPED else None
 
@@ -100,7 +100,7 @@ def to_eve(event: Event, signatures: dict[str, list[str]]) -> dict[str, Any] | N
         "dest_ip": ip_address(dest).exploded,
         "proto": _PROTOCOLS.get(proto, f"{proto:03}"),
     }
-    if proto == 58 and event.packets:  # Snort gives the type and the code only for IPv4
+    if proto == 58 and event.packets:  # an event has the type and the code only for IPv4
         outermost, icmp = _transport(event.packets[0])
         sport, dport = icmp[:2].ljust(2, b"\0") if outermost == proto else (0, 0)
     if proto in (6, 17, 132):
