@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,6 +96,8 @@ def replay(tmp_path):
         assert summary["packets_in"] + summary["packets_made"] == len(records) + sum(
             summary["dropped"].values()
         )
+        drops = map(json.loads, (out / "drops.jsonl").read_text().splitlines())
+        assert Counter(each["drop"]["reason"] for each in drops) == summary["dropped"]
         alerts = read_alerts(out / "alerts.jsonl")
         return Replayed(summary, alerts, records, result.stdout, result.stderr)
 

@@ -69,12 +69,26 @@ def _paths(counters: Account) -> None:
         )
 
 
+def _event_log(log: EventLog | None) -> None:
+    if log is None:
+        text = "none, since the front end is of an earlier release"
+    elif not log.drop_rate:
+        text = "off"
+    else:
+        text = f"{log.records:,} records"
+        if log.drops_left_out:
+            text += f"; {log.drops_left_out:,} drops past the rate were only counted"
+    out.print(f"  drop log  {text}")
+
+
 def account(counters: Account) -> None:
     out.print(
         f"  packets   {counters.packets_in:,} in, {counters.packets_made:,} made, "
         f"{counters.packets_out:,} out"
     )
     out.print(f"  dropped   {counts(counters.dropped)}")
+    if isinstance(counters, ChainStatus):
+        _event_log(counters.event_log)
     table = counters.flows
     pressure = {"evicted": table.evicted, "refused": table.refused}
     out.print(
@@ -97,18 +111,6 @@ def account(counters: Account) -> None:
         out.print(printable(f"  step {number}    {line}"))
         for label, text in step.details():
             out.print(printable(f"  {label:<10}{text}"))
-
-
-def _event_log(log: EventLog | None) -> None:
-    if log is None:
-        text = "none, since the front end is of an earlier release"
-    elif not log.drop_rate:
-        text = "off"
-    else:
-        text = f"{log.records:,} records"
-        if log.drops_left_out:
-            text += f"; {log.drops_left_out:,} drops past the rate were only counted"
-    out.print(f"  drop log  {text}")
 
 
 def _loaded_rules(workers: list[Worker]) -> None:
@@ -161,7 +163,6 @@ def status(chain: ChainStatus) -> None:
         out.print(f"  unapplied {printable(change)}", style="yellow")
     if chain.has_counters:
         account(chain)
-        _event_log(chain.event_log)
         _loaded_rules(chain.workers())
     if chain.capture:
         _capture(chain.capture)

@@ -254,7 +254,7 @@ def run(
             if step.settings.recorder():
                 moved = {"folder": str(out / RECORDS)}
                 account.steps[index] = account.steps[index].model_copy(update=moved)
-        listed = replay_drops.write(events, draft)
+        listed = replay_drops.write(events, account.dropped, draft)
         warnings += replay_drops.warnings(listed, account.dropped, in_guests)
         event_types = [*EVENT_TYPES.values(), "firewall", "nat"]
         known = {

@@ -53,8 +53,11 @@ class _Record(BaseModel):
     packet: Base64Bytes = b""
 
 
-def write(events: Path, out: Path) -> Counter[str]:
-    """Write RECORDS and PACKETS from a folder of logs. Returns how many each reason has."""
+def write(events: Path, dropped: dict[str, int], out: Path) -> Counter[str]:
+    """Write RECORDS and PACKETS from a folder of logs. Returns how many each reason has.
+
+    `dropped` is the summary's. A click step may go on making and dropping packets after that.
+    """
     listed: Counter[str] = Counter()
     with (out / RECORDS).open("w") as records, (out / PACKETS).open("wb") as packets:
         packets.write(pcapng.head())
@@ -63,6 +66,8 @@ def write(events: Path, out: Path) -> Counter[str]:
                 record = _Record.model_validate(event)
             except ValidationError as error:  # warnings() tells of it
                 _log.debug("a record of a drop is not well formed: %s", error)
+                continue
+            if listed[record.drop.reason] >= dropped.get(record.drop.reason, 0):
                 continue
             event.pop("packet", None)
             records.write(json.dumps(event) + "\n")

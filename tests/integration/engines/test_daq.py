@@ -49,7 +49,7 @@ class DaqHost:
     def write_config(self, folder, path_map):
         folder.mkdir()
 
-    def worker(self, folder, config, alerts, replay, path_map):
+    def worker(self, folder, config, alerts, replay, path_map, events):
         return Invocation(host_command(self.mode, f"worker={config}", "hold=60", "replay"))
 
     def read_log(self, log):

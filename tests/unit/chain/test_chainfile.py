@@ -26,6 +26,8 @@ def test_defaults(tmp_path):
         "latency": "normal",
         "max_flows": 1_000_000,
         "fast_path": "auto",
+        "drop_log": True,
+        "drop_log_rate": 100,
         "hugepages": True,
         "steps": [
             {

@@ -104,7 +104,7 @@ def test_a_replay_says_so_if_a_guests_records_are_not_its_drops(tmp_path):
     ]
     (tmp_path / "events").mkdir()
     (tmp_path / "events/front.jsonl").write_text("".join(f"{head}{each}\n" for each in lines))
-    listed = replay_drops.write(tmp_path / "events", tmp_path)
+    listed = replay_drops.write(tmp_path / "events", {"firewall": 4}, tmp_path)
     assert listed == Counter(firewall=1)
     [warning] = replay_drops.warnings(listed, {"firewall": 4}, in_guests=True)
     assert "list 1 of 4 drops" in warning
