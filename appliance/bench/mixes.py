@@ -203,7 +203,7 @@ def _logging_rows(rules: str, state: Path) -> dict[str, _Row]:
 
 def logging(options: Options, report: Report) -> None:
     """What `log` costs on the mix, and where `flow` keeps long flows with the engine."""
-    share = _SHARE_OF_PACKETS["suricata"]
+    share = _SHARE_OF_PACKETS["suricata"] / 2  # it has two workloads
     for name, about, make in (
         ("logging", "the mix", workloads.mix),
         ("logging_bulk", "long TLS flows", workloads.encrypted_bulk),
