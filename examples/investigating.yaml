@@ -9,4 +9,4 @@ steps:
   - inspect:
       rules: [starter]
       log: [dns, http, tls]
-  - nat: {to: 203.0.113.9, gateway: 10.0.0.1, via: 203.0.113.1}
+  - nat: {to: 203.0.113.9, gateway: 10.0.0.1, via: 203.0.113.1, bridge: none}

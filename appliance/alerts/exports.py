@@ -1,7 +1,8 @@
-"""An alert as CSV, as a capture, and as decoded headers."""
+"""An alert as CSV, as a capture, and as what its packet holds."""
 
 import csv
 import io
+import re
 import struct
 from base64 import b64decode
 from collections.abc import Iterable
@@ -21,6 +22,10 @@ COLUMNS = (*_OWN, *_RULES, "acknowledged")
 
 _HIDDEN = {"_v_hl", "_flags_offset", "_v_fc_flow", "_off", "_off_flags"}
 _DERIVED = {"IP": ("df", "mf", "offset"), "TCP": ("flags",)}
+_REQUEST_LINE = re.compile(
+    r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE) ([!-~]{1,2000}) HTTP/1\.[01]\r?\n"
+)
+_HOST = re.compile(r"\nhost: *([!-~]{1,255})", re.IGNORECASE)
 
 
 def _cell(value: object) -> object:
@@ -59,6 +64,15 @@ def pcap(alert: Alert) -> bytes:
     head = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 18, _link_type(alert))
     seconds = int(moment.timestamp()) % (1 << 32)
     return head + struct.pack("<4I", seconds, moment.microsecond, len(packet), len(packet)) + packet
+
+
+def http_request(alert: Alert) -> dict[str, str]:
+    """One that begins in its packet, with the keys of EVE's `http`. Empty if there is none."""
+    text = _bytes(alert, "packet").decode("latin-1")
+    if not (line := _REQUEST_LINE.search(text)):
+        return {}
+    host = _HOST.search(text, line.end() - 1)
+    return {"http_method": line[1], "url": line[2], "hostname": host[1] if host else ""}
 
 
 def _shown(layer: str, name: str, value: object) -> str:

@@ -185,6 +185,7 @@ def alert(record: dict[str, Any]) -> None:
             printable(
                 f"  {rule['signature_id']}  {rule['signature']}  {record.get('proto', '')} "
                 f"{_endpoint(record, 'src')} > {_endpoint(record, 'dest')}"
+                + (f"  [{record['flow_id']}]" if "flow_id" in record else "")
             ),
         )
     )
@@ -212,6 +213,7 @@ def flows(found: list[Flow]) -> None:
             "PACKETS",
             "BYTES",
             "IDLE",
+            "FLOW_ID",
             "NOTES",
         )
     ]
@@ -228,6 +230,7 @@ def flows(found: list[Flow]) -> None:
             f"{flow.packets:,}",
             f"{flow.bytes:,}",
             f"{flow.idle} s",
+            str(flow.flow_id or "-"),
             _notes(flow),
         )
         for flow in found

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv6Address
 
+from appliance.alerts import exports
 from appliance.alerts.event_logs import Event
 from appliance.core.text import printable
 from appliance.events.records import part, parts
@@ -28,7 +29,7 @@ def _amount(count: object, unit: str) -> str:
 def endpoint(ends: Event, end: str) -> str:
     """`end` is src or dest."""
     address, port = str(ends.get(f"{end}_ip") or "?"), ends.get(f"{end}_port")
-    if ":" in address:  # Suricata writes every zero
+    if ":" in address:  # engines write every zero
         with suppress(ValueError):
             address = str(IPv6Address(address))
     if port is None:
@@ -41,7 +42,9 @@ def between(ends: Event) -> str:
 
 
 def _alert(alert: Event, event: Event) -> str:
-    """With the request that it is about. One that was blocked has no record of its own."""
+    """With the request that it is about. One that was blocked has no record of its own, and
+    an engine names it only for a rule of its protocol."""
+    event = {"http": exports.http_request(event)} | event
     requests = (_BY_TYPE[kind](part(event, kind), event) for kind in _REQUESTS if part(event, kind))
     rule = _join(alert.get("signature"), _if("(SID {})", alert.get("signature_id")))
     return _join(alert.get("action"), rule, next(requests, None), between=": ")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, cast
 
 from pydantic import AfterValidator, Field
 
@@ -49,14 +49,14 @@ def split(wanted: TimelineFilter, **subject: object) -> tuple[EventFilter, set[s
     return EventFilter.model_validate(given | subject), types
 
 
+def _shown(alert: Event) -> StoredEvent:
+    whole = search.shown(alert["id"], alert | {"event_type": "alert"})
+    return cast(StoredEvent, {key: value for key, value in whole.items() if key not in _BULK})
+
+
 def _placed(rows: list[tuple[int, int, int]], alerts: list[Event]) -> dict[Place, StoredEvent]:
     times = {number: moment for moment, number, _ in rows}
-    return {
-        Place(times[each["id"]], True, each["id"]): search.shown(
-            each["id"], {k: v for k, v in each.items() if k not in _BULK} | {"event_type": "alert"}
-        )
-        for each in alerts
-    }
+    return {Place(times[each["id"]], True, each["id"]): _shown(each) for each in alerts}
 
 
 def _as_it_began(event: Event) -> records.Side:

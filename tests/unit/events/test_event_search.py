@@ -2,6 +2,7 @@
 
 import random
 import re
+from base64 import b64encode
 from ipaddress import ip_address, ip_network
 
 import pytest
@@ -241,3 +242,11 @@ def test_a_record_may_hold_anything(get):
     assert len(found) == len(made)
     assert all(each["summary"].isprintable() and len(each["summary"]) <= 300 for each in found)
     assert get("connections/edge/1")["sides"]
+
+
+def test_an_alert_on_a_timeline_shows_the_request_in_its_packet(get):
+    frame = bytes(53) + b"XGET /evil.exe HTTP/1.1\r\nhost: example.org\r\n\r\n"
+    write("step1-worker1", alert(7, packet=b64encode(frame).decode()))
+    [found] = get("connections/edge/1")["events"]
+    assert found["summary"] == "blocked: Rule 7 (SID 7): GET example.org/evil.exe"
+    assert "packet" not in found
