@@ -191,7 +191,7 @@ TEST(drops_by_more_rules_than_it_tells_apart_still_add_up)
     rig_start(step);
     for (unsigned rule = 1; rule <= RULES; rule++)
         flood(EACH, (uint16_t)rule);
-    assert_true(read_log() <= 65 * 5);
+    assert_true(read_log() <= 325); /* 64 rules and the bare reason: 4 records each, and a count */
     uint64_t packets;
     count_records("'drop': {'reason': 'firewall'}", &packets);
     assert_int_equal(packets, RULES * EACH);
