@@ -17,7 +17,7 @@ enum { WAYS = 4, RECENT = 1 << 10 };
 
 /* Every record starts with its type and its length. */
 enum { RECORD_HEAD = 8 };
-enum { TYPE_PACKET = 2, TYPE_EXTRA_DATA = 110 };
+enum { TYPE_FREED = 0, TYPE_PACKET = 2, TYPE_EXTRA_DATA = 110 };
 /* Offsets in an event's record, and in a packet's. */
 enum { SENSOR = RECORD_HEAD, CLASSIFICATION = RECORD_HEAD + 28 };
 enum { SECONDS = RECORD_HEAD + 12, MICROSECONDS = SECONDS + 4, FRAME = RECORD_HEAD + 28 };
@@ -139,6 +139,10 @@ static void stamp_the_rest(struct tdm_stamping *stamping)
     uint8_t head[RECORD_HEAD];
     while (pread(stamping->log, head, sizeof head, stamping->done) == sizeof head) {
         off_t start = stamping->done;
+        if (tdm_get32(head) == TYPE_FREED) { /* its reader could not wait any longer */
+            stamping->done = lseek(stamping->log, 0, SEEK_END);
+            return;
+        }
         stamping->done += (off_t)RECORD_HEAD + tdm_get32(head + 4);
         if (tdm_get32(head) == TYPE_PACKET || tdm_get32(head) == TYPE_EXTRA_DATA)
             continue;

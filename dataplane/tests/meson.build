@@ -1,5 +1,6 @@
 # Each test_NAME.c is one program. The Makefile has meson look again when one comes or goes.
-snort_tests = ['bookmarks', 'joint_search', 'keywords', 'pattern_search', 'prefilter', 'sessions']
+snort_tests = ['bookmarks', 'joint_search', 'keywords', 'pattern_search', 'prefilter', 'sessions',
+               'stamping']
 unit_tests = []
 foreach file : run_command('sh', '-c', 'cd "$0" && LC_ALL=C ls test_*.c', meson.current_source_dir(),
                            check: true).stdout().split()
@@ -34,7 +35,7 @@ foreach name : snort_tests
     continue
   endif
   program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../snort',
-                       link_with: snort_logic,
+                       link_with: [snort_logic, support],
                        dependencies: [snort_dependencies, cmocka, pcre])
   test(name, program, suite: 'unit', env: fatal_findings, timeout: 300)
 endforeach
