@@ -180,7 +180,8 @@ def test_a_full_disk_and_a_dead_recorder_harm_no_traffic(gateway):
             status = chain.status()
             assert [each["reason"] for each in status["causes"]] == ["disk_full"]
             assert (status["traffic"], status["capture"]["missed"] > 0) == ("passes", True)
-            assert gateway.omissions(cut := gateway.flow_id(client)) == ["missed"]
+            cut = gateway.flow_id(client)
+            assert gateway.omissions(cut) == ["missed"]
             assert gateway.omissions(before) == []
 
             (folder / "other").unlink()
