@@ -12,7 +12,7 @@ cmocka = dependency('cmocka')
 test_dependencies = [capture, tandem_chain, cmocka, hyperscan,
                      meson.get_compiler('c').find_library('rte_net_ring')]
 support = static_library(
-  'support', files('support/eal.c', 'support/engine.c', 'support/frames.c',
+  'support', files('support/drop_audit.c', 'support/eal.c', 'support/engine.c', 'support/frames.c',
                    'support/hosts.c', 'support/offloader.c', 'support/rig.c'),
   include_directories: headers, dependencies: [library_needs, cmocka])
 fatal_findings = {'ASAN_OPTIONS': 'halt_on_error=1:detect_leaks=1',

@@ -36,7 +36,7 @@ static json_t *firewall(int first, int second)
 /* Takes the references. `second` may be NULL. */
 static void begin(json_t *first, json_t *second)
 {
-    json_t *config = json_pack("{s[oo*]}", "steps", first, second);
+    json_t *config = json_pack("{si s[oo*]}", "drop_log_rate", 1, "steps", first, second);
     assert_int_equal(json_dump_file(config, config_path, 0), 0);
     json_decref(config);
     editor.chain = rig.chain;

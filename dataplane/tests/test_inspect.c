@@ -52,7 +52,7 @@ TEST(metadata_says_what_was_checked)
 TEST(without_metadata_the_engine_learns_only_the_side)
 {
     rig_start(INSPECT(.no_metadata = true));
-    expect_fate(TDM_OUTSIDE, REPLY("drop"), "ids_rule");
+    assert_string_equal(rig_send(TDM_OUTSIDE, REPLY("drop")), "ids_rule"); /* with no trace */
     rig_age(100);
     rig_wait_ms(50);
     assert_int_equal(rig.request_count, 1);

@@ -4,11 +4,13 @@
 #include <rte_ethdev.h>
 
 #include "base/clock.h"
+#include "chain/step.h"
+#include "drop_audit.h"
 #include "eal.h"
 #include "engine.h"
 #include "link/port.h"
 
-enum { WORKERS_MAX = 4, MBUFS = 8191 };
+enum { WORKERS_MAX = 4, MBUFS = 8191, AUDIT_RATE = 100 };
 
 struct rig rig;
 
@@ -148,7 +150,8 @@ static json_t *config_of(json_t *const *steps)
     json_t *config =
         json_pack("{si si s[]}", "max_flows", rig.max_flows ? rig.max_flows : RIG_FLOWS,
                   "spare_mbufs", 4096, "steps");
-    json_object_set_new(config, "drop_log_rate", json_integer(rig.drop_log_rate));
+    json_object_set_new(config, "drop_log_rate",
+                        json_integer(rig.events ? rig.drop_log_rate : AUDIT_RATE));
     for (unsigned step = 0; steps[step]; step++)
         json_array_append_new(json_object_get(config, "steps"), steps[step]);
     if (rig.capture)
@@ -161,8 +164,7 @@ void rig_start_steps(json_t *const *steps)
     json_t *config = config_of(steps);
     if (rig.checkpoint)
         json_object_set_new(config, "ledger", json_string(rig.checkpoint));
-    if (rig.events)
-        json_object_set_new(config, "events", json_string(rig.events));
+    json_object_set_new(config, "events", json_string(rig.events ? rig.events : audit_begin_log()));
     if (rig.offloader)
         json_object_set_new(config, "offload", json_true());
     struct tdm_chain_host host = {.pool = pool,
@@ -369,6 +371,19 @@ const char *rig_send(enum tdm_side side, struct frame frame)
     return same ? "out" : "other";
 }
 
+const char *rig_send_expecting(enum tdm_side side, struct frame frame, const char *fate)
+{
+    bool is_drop =
+        strcmp(fate, "out") != 0 && strcmp(fate, "kept") != 0 && strcmp(fate, "other") != 0;
+    bool traces = is_drop && !rig.chain->trace && !rig.offloader; /* it would take flows back */
+    if (traces)
+        audit_begin_trace(rig.chain, now_ns);
+    const char *found = rig_send(side, frame);
+    if (traces && strcmp(found, fate) == 0)
+        audit_end_trace(rig.chain, fate);
+    return found;
+}
+
 static void drain(struct rte_ring *ring)
 {
     for (void *mbuf; rte_ring_dequeue(ring, &mbuf) == 0;)
@@ -399,6 +414,7 @@ int rig_stop(__rte_unused void **unused_state)
 
     /* Cleans up before it judges, so that a failure does not spread to the next test. */
     tdm_chain_destroy(rig.chain);
+    bool log_agrees = rig.events || audit_log_agrees(drops);
     for (unsigned i = 0; i < link_count; i++) {
         if (&links[i] != front)
             tdm_worker_destroy(links[i].worker);
@@ -410,6 +426,7 @@ int rig_stop(__rte_unused void **unused_state)
 
     assert_int_equal(came, went);
     assert_true(counters_agree);
+    assert_true(log_agrees);
     assert_int_equal(misreported, 0);
     assert_int_equal(rte_mempool_in_use_count(pool), 0);
     return 0;

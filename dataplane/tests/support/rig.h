@@ -122,7 +122,11 @@ void rig_forge(struct tdm_header header, struct frame body);
 /* Sends one frame and settles. "out" if it alone left, unchanged; the reason if it alone was
  * dropped; "kept" if nothing happened; or else "other". */
 const char *rig_send(enum tdm_side side, struct frame frame);
-#define expect_fate(side, frame, fate) assert_string_equal(rig_send(side, frame), fate)
+
+/* The same. A frame that is expected to be dropped is also traced: see drop_audit.h. */
+const char *rig_send_expecting(enum tdm_side side, struct frame frame, const char *fate);
+#define expect_fate(side, frame, fate)                                                             \
+    assert_string_equal(rig_send_expecting(side, frame, fate), fate)
 
 /* A number or a truth value in the chain's report, such as "steps.0.inspected". */
 uint64_t rig_count(const char *path);
@@ -138,7 +142,7 @@ uint64_t rig_count(const char *path);
     } while (0)
 
 /* Ends every test: each frame that came in or was made has left or been counted, the host has
- * heard of each once, and every mbuf is back in its pool. */
+ * heard of each once, the drop log agrees with the counters, and every mbuf is back in its pool. */
 int rig_stop(void **unused_state);
 #define RIG_TEST(test) cmocka_unit_test_teardown(test, rig_stop)
 
