@@ -92,6 +92,18 @@ TEST(a_trace_follows_both_directions_through_a_translation)
     assert_null(rig.chain->trace);
 }
 
+TEST(a_packet_that_finds_its_workers_queue_full_ends_at_that_step)
+{
+    rig_start(ALLOW_ALL, INSPECT());
+    rig.stalled = true;
+    while (rig_count("dropped.ids_overload") == 0)
+        rig_input(TDM_INSIDE, UDP(CLIENT, SERVER, 9, 53));
+    start(1, "");
+    rig_input(TDM_INSIDE, UDP(CLIENT, SERVER, 9, 53));
+    read_page("");
+    expect("packets.0.end", "{'reason': 'ids_overload', 'step': 2}");
+}
+
 TEST(a_report_waits_for_the_verdict_on_a_copy)
 {
     rig_start(INSPECT(.ids = true));
@@ -277,6 +289,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_trace_follows_both_directions_through_a_translation),
+        RIG_TEST(a_packet_that_finds_its_workers_queue_full_ends_at_that_step),
         RIG_TEST(a_report_waits_for_the_verdict_on_a_copy),
         RIG_TEST(there_is_one_trace_which_its_time_an_edit_or_neglect_ends),
         RIG_TEST(a_packet_of_an_earlier_trace_is_not_taken_for_one_of_the_next),
