@@ -101,7 +101,8 @@ TEST(a_packet_that_finds_its_workers_queue_full_ends_at_that_step)
     start(1, "");
     rig_input(TDM_INSIDE, UDP(CLIENT, SERVER, 9, 53));
     read_page("");
-    expect("packets.0.end", "{'reason': 'ids_overload', 'step': 2}");
+    expect("packets.0.end.reason", "'ids_overload'");
+    expect("packets.0.end.step", "2");
 }
 
 TEST(a_report_waits_for_the_verdict_on_a_copy)
