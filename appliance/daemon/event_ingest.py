@@ -27,7 +27,7 @@ class EventIngest(LogReader):
         db.execute("PRAGMA secure_delete = FAST")  # or each page that is freed is written too
 
     def _limits(self) -> EventSettings:
-        return store.settings(self._db)
+        return store.limits(self._db)
 
     def _expire(self) -> bool:
         return retention.expire(self._db)

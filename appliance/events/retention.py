@@ -26,7 +26,7 @@ def _remove(db: Connection, segment: Segment) -> None:
 
 
 def _remove_one(db: Connection) -> bool:
-    limits, held = store.settings(db), index.segments(db)
+    limits, held = store.limits(db), index.segments(db)
     first = {each.stream: each for each in reversed(held)}
     for segment in first.values():
         if min(segment.newest, segment.ended) < store.now() - limits.age():
@@ -45,7 +45,7 @@ def _remove_one(db: Connection) -> bool:
 
 def expire(db: Connection) -> bool:
     """Removes one segment, if one is due. Then there may be more."""
-    limit_journal(db, store.settings(db).keep_mb)
+    limit_journal(db, store.limits(db).keep_mb)
     with database.transaction(db):
         if not _remove_one(db):
             return False
@@ -74,7 +74,7 @@ def warnings(db: Connection, since: float) -> list[str]:
     return [
         f"the event store is full, so it has no {name} from before "
         f"{datetime.fromtimestamp(each.oldest or time.time()):%Y-%m-%d %H:%M:%S}. "
-        "Raise its size in Settings"
+        "Raise its size in Settings, or make room on its disk"
         for name, each in streams(db).items()
         if (each.last_pushed_out or 0) > kept_since and since < (each.oldest or time.time())
     ]

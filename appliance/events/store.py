@@ -1,6 +1,7 @@
 """Writes the event store. migrations/events has its tables, and index.py its index."""
 
 import json
+import shutil
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
 from appliance.alerts.event_logs import Event
-from appliance.alerts.store import SECOND, fact, room_for_tables, set_fact
+from appliance.alerts.store import SECOND, fact, room_for_tables, set_fact, size_bytes
 from appliance.core import database
 from appliance.core.database import Connection
 from appliance.events import index, records, terms, translations
@@ -32,6 +33,9 @@ OPEN_MAX = 24
 PARTS = 32
 """A segment is also closed at this fraction of the store's age or size."""
 CLOCKS_DIFFER = 60 * SECOND
+KEEP_MB_MIN = 16
+LEFT_FOR_ALERTS = 1 << 30
+"""Of the disk, whatever the settings allow."""
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 
@@ -49,7 +53,7 @@ class EventSettings(BaseModel):
     keep_days: float = Field(default=7, ge=0.01, le=3650)
     keep_mb: int = Field(
         default=4096,
-        ge=16,
+        ge=KEEP_MB_MIN,
         le=1 << 24,
         description="With the logs, but for what waits to be stored.",
     )
@@ -75,6 +79,13 @@ def now() -> int:
 
 def settings(db: Connection) -> EventSettings:
     return EventSettings.model_validate(fact(db, "settings", {}))
+
+
+def limits(db: Connection) -> EventSettings:
+    """The settings, with a smaller size on a disk that has no room for theirs."""
+    wanted = settings(db)
+    room_mb = (size_bytes(db) + shutil.disk_usage(path().parent).free - LEFT_FOR_ALERTS) >> 20
+    return wanted.model_copy(update={"keep_mb": min(wanted.keep_mb, max(room_mb, KEEP_MB_MIN))})
 
 
 def configure(db: Connection, wanted: EventSettings) -> None:
@@ -145,12 +156,12 @@ def _make_way(db: Connection, stream: Stream, coming: int) -> None:
     """Each batch is a segment. Merging keeps them few, and rewrites a record only a few times."""
     if not (found := _open_segments(db, stream)):
         return
-    limits = settings(db)
+    most = limits(db)
     if (
         coming >= LARGE
         or sum(each.size for each in found) >= FULL
-        or sum(each.bytes for each in found) > limits.room() // PARTS
-        or now() - found[0].begun > limits.age() // PARTS
+        or sum(each.bytes for each in found) > most.room() // PARTS
+        or now() - found[0].begun > most.age() // PARTS
     ):
         _close(db, found)
     elif len(found) >= OPEN_MAX:

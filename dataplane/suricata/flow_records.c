@@ -44,11 +44,6 @@ static TmEcode thread_init(ThreadVars *thread, const void *unused, void **data)
     return TM_ECODE_OK;
 }
 
-static void free_nothing(void *stored)
-{
-    (void)stored;
-}
-
 bool tdm_suricata_flow_records_register(void)
 {
     if (!SCFlowRegisterInitCallback(forget_exceptions, NULL))
@@ -56,7 +51,7 @@ bool tdm_suricata_flow_records_register(void)
     logs_flows = tdm_suricata_is_set("tandem.log-flows");
     if (!logs_flows)
         return true;
-    parser_failed = FlowStorageRegister("tandem-parser", sizeof(void *), NULL, free_nothing);
+    parser_failed = tdm_suricata_flow_storage("tandem-parser");
     /* Loggers run in the order in which they are registered, and Suricata's own come later. */
     return parser_failed.id >= 0 &&
            SCOutputRegisterFlowLogger("TandemFlows", restore, NULL, thread_init, NULL) == 0;

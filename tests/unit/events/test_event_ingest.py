@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import time
 
 import pytest
@@ -111,6 +112,18 @@ def test_a_flood_of_drops_keeps_to_the_size_and_leaves_the_records(db, alerts, m
     while reader.work():
         pass
     assert "no records from before" in retention.warnings(db, 0)[-1]
+
+
+def test_records_give_way_on_a_disk_that_alerts_will_need(db, stored, monkeypatch):
+    padding = random.Random(1).randbytes(5000).hex()
+    for _ in range(4):
+        write("step1-worker1", *[query("a", note=padding)] * 500)
+        held = len(stored())
+    assert held == 2000
+    usage = shutil.disk_usage("/")._replace(free=store.LEFT_FOR_ALERTS // 2)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert 0 < len(stored()) <= 1000
+    assert "make room on its disk" in retention.warnings(db, 0)[0]
 
 
 def test_old_records_go(db, stored, monkeypatch):
