@@ -76,6 +76,21 @@ TEST(no_forgery_from_one_side_lifts_a_block)
     expect_fate(TDM_OUTSIDE, IN(.flags = ACK, .seq = OLD_ANSWER + 1, .text = "a"), "flow_blocked");
 }
 
+TEST(an_engine_that_is_shown_a_blocked_flow_for_its_records_cannot_pass_it)
+{
+    rig_start(rig_with(INSPECT(), "'whole_flows': true"));
+    rig_pass(TDM_INSIDE, OUT(.flags = SYN, .seq = OLD));
+    rig_pass(TDM_OUTSIDE, IN(.flags = SYN | ACK, .seq = OLD_ANSWER, .ack = OLD + 1));
+    expect_fate(TDM_INSIDE, OLD_DATA("block"), "ids_rule");
+    expect_fate(TDM_INSIDE, OLD_DATA("hello"), "flow_blocked");
+    assert_int_equal(rig.request_count, 4);
+    rig_restart_worker();
+    rig_wait_ms(RIG_TIMEOUT_MS);
+    rig_age(2 * RIG_HOLD);
+    expect_fate(TDM_INSIDE, OLD_DATA("bypass"), "flow_blocked");
+    expect_fate(TDM_INSIDE, OLD_DATA("hello"), "flow_blocked");
+}
+
 TEST(a_new_syn_may_be_blocked_too)
 {
     block_old();
@@ -135,6 +150,7 @@ int main(void)
         RIG_TEST(a_new_handshake_on_blocked_ports_is_a_new_connection),
         RIG_TEST(the_hosts_may_clear_a_stale_socket_first),
         RIG_TEST(no_forgery_from_one_side_lifts_a_block),
+        RIG_TEST(an_engine_that_is_shown_a_blocked_flow_for_its_records_cannot_pass_it),
         RIG_TEST(a_new_syn_may_be_blocked_too),
         RIG_TEST(a_syn_right_behind_the_blocked_segment_is_judged_afresh),
         RIG_TEST(an_open_connection_gives_way_only_to_an_answered_syn),
