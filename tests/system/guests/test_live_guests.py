@@ -44,7 +44,7 @@ def chain(tmp_path_factory, pairing, private_folders):
         if tuned
         else {"hugepages": False, "front_cores": 2}
     )
-    settings["capture"] = {"size_mb": 16}
+    settings["capture"] = {"size_mb": 16, "connection_kb": 64}  # so long flows may be offloaded
     path = write_chain(folder, *steps, name="guests", ports=PORTS, runtime="vm", **settings)
     with harness.hugepages(tuned, 1100), lab.network() as network, live(network, path) as running:
         running.path, running.tuned = path, tuned
