@@ -57,7 +57,7 @@ def test_only_the_controller_is_root(server):
     children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children")
     users = [Path(f"/proc/{each}").stat().st_uid for each in children.read_text().split()]
     statuses = [Path(f"/proc/{each}/status").read_text() for each in children.read_text().split()]
-    assert len(users) == 2
+    assert len(users) == 3  # the web UI, the stores' writer and the forwarder
     assert not any("Uid:\t0" in each or "NoNewPrivs:\t0" in each for each in statuses)
 
 
