@@ -355,13 +355,12 @@ static int acquire(void *handle, int count, DAQ_Analysis_Func_t analyse,
     uint64_t first = self->stats.packets_received;
     uint64_t idle_since_ns = 0;
     struct tdm_idle idle = {0};
-    stamp_alerts();
     while (!breaking && (count <= 0 || self->stats.packets_received - first < (uint64_t)count)) {
         if (self->letting_go)
             tdm_letting_go_follow_rules(self->letting_go, tdm_clock_ns(CLOCK_MONOTONIC));
         bool worked = self->worker ? tdm_worker_poll(self->worker) : tdm_pair_poll(self->pair);
-        if (worked)
-            stamp_alerts();
+        if (stamping)
+            tdm_stamping_poll(stamping);
         /* When this returns, Snort times sessions out by the wall clock: not so in a replay. */
         if (worked || self->replay || !self->timeout_ns)
             idle_since_ns = 0;

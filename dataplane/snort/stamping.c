@@ -23,7 +23,7 @@ enum { SENSOR = RECORD_HEAD, CLASSIFICATION = RECORD_HEAD + 28 };
 enum { SECONDS = RECORD_HEAD + 12, MICROSECONDS = SECONDS + 4, FRAME = RECORD_HEAD + 28 };
 
 #define STAMPED (UINT32_C(1) << 31)
-#define LOOK_FOR_LOG_NS (100 * TDM_MILLISECOND)
+#define PERIOD_NS (50 * TDM_MILLISECOND)
 
 struct entry {
     uint32_t tag;
@@ -35,7 +35,7 @@ struct tdm_stamping {
     char folder[PATH_MAX], name[NAME_MAX + 1];
     int log; /* the newest, which has that name, or -1 */
     off_t done;
-    uint64_t looked_ns;
+    uint64_t polled_ns;
 
     /* A cache of flows by their keys, in which the one that was noted first gives way. */
     struct entry *entries;
@@ -87,6 +87,8 @@ static bool has_key(const struct tdm_packet *packet)
     return (packet->flags & (TDM_P_IP | TDM_P_MALFORMED)) == TDM_P_IP;
 }
 
+static void stamp_the_rest(struct tdm_stamping *stamping);
+
 void tdm_stamping_note(struct tdm_stamping *stamping, const struct tdm_header *header,
                        const struct tdm_packet *packet)
 {
@@ -100,7 +102,7 @@ void tdm_stamping_note(struct tdm_stamping *stamping, const struct tdm_header *h
     uint32_t tag;
     struct entry *entry = entry_for(stamping, packet, &tag);
     if (entry->tag == tag && entry->id != id) {
-        tdm_stamping_catch_up(stamping);
+        stamp_the_rest(stamping);
         stamping->replaced = *entry;
         stamping->replaced_us = header->time_ns / 1000;
     }
@@ -180,10 +182,15 @@ static void open_newest(struct tdm_stamping *stamping)
 void tdm_stamping_catch_up(struct tdm_stamping *stamping)
 {
     stamp_the_rest(stamping);
-    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC_COARSE);
-    if (now_ns - stamping->looked_ns < LOOK_FOR_LOG_NS)
-        return;
-    stamping->looked_ns = now_ns;
     open_newest(stamping);
     stamp_the_rest(stamping);
+}
+
+void tdm_stamping_poll(struct tdm_stamping *stamping)
+{
+    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC_COARSE);
+    if (now_ns - stamping->polled_ns < PERIOD_NS)
+        return;
+    stamping->polled_ns = now_ns;
+    tdm_stamping_catch_up(stamping);
 }

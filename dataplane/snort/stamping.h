@@ -20,3 +20,6 @@ void tdm_stamping_note(struct tdm_stamping *stamping, const struct tdm_header *h
 
 /* Stamps what has been logged since the last call. Between frames. */
 void tdm_stamping_catch_up(struct tdm_stamping *stamping);
+
+/* The same, but only if 50 ms have passed. */
+void tdm_stamping_poll(struct tdm_stamping *stamping);
