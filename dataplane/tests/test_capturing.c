@@ -255,7 +255,7 @@ TEST(what_the_disk_refuses_is_counted_and_told_later)
 
 TEST(no_packet_waits_for_a_recorder_that_hangs)
 {
-    enum { KEPT = 14336 + 256, SENT = KEPT + 100 };
+    enum { KEPT = 14336 * 7 / 8 + 256, SENT = KEPT + 100 }; /* of one long flow */
     capture("");
     rig_start(ALLOW_ALL);
     open_download(CLIENT, SERVER, CLIENT, 0);
@@ -276,9 +276,27 @@ TEST(no_packet_waits_for_a_recorder_that_hangs)
         assert_int_equal(disk.packets[i].about.number, i);
 }
 
+TEST(a_long_flow_leaves_room_for_short_ones_while_the_recorder_lags)
+{
+    enum { MORE_THAN_ALL_THE_ROOM = 16000 };
+    capture("");
+    rig_start(ALLOW_ALL);
+    rig.stalled = rig.output_full = true;
+    struct frame jumbo = UDP(CLIENT, SERVER, 1, 9, .len = 9000);
+    for (unsigned i = 0; i < MORE_THAN_ALL_THE_ROOM; i++)
+        rig_input(TDM_INSIDE, jumbo);
+    uint64_t missed = rig_count("capture.missed");
+    assert_true(missed > 0);
+    for (unsigned i = 0; i < 10; i++)
+        rig_input(TDM_INSIDE, UDP(CLIENT, SERVER, 2, 9, .len = 9000));
+    expect_count("capture.missed", missed);
+    disk.full = true;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        RIG_TEST(a_long_flow_leaves_room_for_short_ones_while_the_recorder_lags),
         RIG_TEST(with_the_engine_inside_a_nat),
         RIG_TEST(with_the_engine_outside_a_nat),
         RIG_TEST(a_forwarded_connection_is_as_its_client_sees_it),

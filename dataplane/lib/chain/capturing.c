@@ -17,6 +17,8 @@ enum { WINDOW = 128 };
 /* Also in messages. The backlog's 128 MiB carry the capture over the pauses that any disk makes. */
 enum { QUEUED_MAX = 2 * WINDOW, BACKLOG = 14336 };
 _Static_assert(QUEUED_MAX + 2 <= TDM_CAPTURING_MBUFS, "with one being filled, and a heartbeat");
+/* A flow with more bytes than this leaves the backlog's last eighth to shorter ones. */
+enum { LONG_FLOW_BYTES = 1 << 20, BACKLOG_OF_LONG_FLOWS = BACKLOG - BACKLOG / 8 };
 enum { REVIEWED_A_POLL = 4096 };
 
 #define TIMEOUT_NS (5 * TDM_SECOND)
@@ -281,7 +283,9 @@ static void add(struct tdm_capturing *capturing, const struct tdm_buffer *buffer
     state->number++;
     state->bytes += RTE_MIN(packet->len, UINT32_MAX - state->bytes);
 
-    uint8_t *place = append(capturing, &captured);
+    bool gives_way =
+        state->bytes > LONG_FLOW_BYTES && capturing->backlog.count >= BACKLOG_OF_LONG_FLOWS;
+    uint8_t *place = gives_way ? NULL : append(capturing, &captured);
     struct tdm_buffer copy;
     if (!place) {
         count_missed(capturing, &captured);
