@@ -38,13 +38,3 @@ def every(folder: Path, event_types: Collection[str]) -> Iterator[Event]:
         for log in eve.logs(folder)
     )
     return heapq.merge(*logs, key=lambda event: datetime.fromisoformat(event["timestamp"]))
-
-
-def collect(folder: Path, event_types: Collection[str], target: Path) -> int:
-    """Write them to one file, and return how many there are."""
-    count = 0
-    with target.open("w") as file:
-        for event in every(folder, event_types):
-            file.write(json.dumps(event) + "\n")
-            count += 1
-    return count

@@ -15,7 +15,7 @@ from appliance.alerts.eve import flow_id
 from appliance.alerts.store import SECOND
 from appliance.chain import drop_reasons
 from appliance.cli import render
-from appliance.cli.common import name_argument, print_json, progress, tandem
+from appliance.cli.common import first_fault, name_argument, print_json, progress, tandem
 from appliance.core import paths
 from appliance.core.errors import BadInputError
 from appliance.core.text import printable
@@ -102,10 +102,8 @@ def _wanted(
             return wanted, set((wanted.event_type or ",".join(search.TYPES)).split(","))
         return timelines.split(TimelineFilter.model_validate(given), chain=name, **subject)
     except ValidationError as error:
-        first = error.errors()[0]
-        field = str(first["loc"][0])
+        field, cause = first_fault(error)
         renamed = {kind_of_id: "--connection", "address": "--host"} if is_timeline else {}
-        cause = first["msg"].removeprefix("Value error, ")
         raise BadInputError(f"{renamed.get(field, _option(field))}: {cause}") from None
 
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from appliance.chain.flow_filter import FlowFilter, FlowPath, FlowState
 from appliance.cli import render
-from appliance.cli.common import json_option, name_argument, print_json, tandem
+from appliance.cli.common import first_fault, json_option, name_argument, print_json, tandem
 from appliance.core.errors import BadInputError
 from appliance.service import live_flows
 
@@ -17,9 +17,8 @@ def _filter(options: dict[str, object]) -> FlowFilter:
     try:
         return FlowFilter.model_validate(options)
     except ValidationError as error:
-        first = error.errors()[0]
-        flag = str(first["loc"][0]).replace("_", "-")
-        raise BadInputError(f"--{flag}: {first['msg'].removeprefix('Value error, ')}") from None
+        field, cause = first_fault(error)
+        raise BadInputError(f"--{field.replace('_', '-')}: {cause}") from None
 
 
 @tandem.command()

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from appliance import accounts
 from appliance.cli import render
-from appliance.cli.common import PATH, json_option, print_json, tandem
+from appliance.cli.common import PATH, first_fault, json_option, print_json, tandem
 from appliance.cli.web import state_option
 from appliance.core import text
 from appliance.core.errors import BadInputError
@@ -103,9 +103,8 @@ def set_target(
         chosen = [each.strip() for each in kinds.split(",")]
         settings = Target(kinds=chosen, ca=_pem(ca), client_certificate=_pem(cert), **given)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = "".join(f"{each}: " for each in first["loc"][:1])
-        raise BadInputError(where + first["msg"].removeprefix("Value error, ")) from None
+        field, cause = first_fault(error)
+        raise BadInputError(f"{field}: {cause}" if field else cause) from None
     secret = _pem(key)
     _enter()
     saved = targets.save(name, settings, secret)

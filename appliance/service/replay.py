@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from appliance.alerts import eve, event_logs
@@ -164,11 +164,12 @@ def _account(launcher: Launcher, found: CaptureScan, written: int) -> Account:
     return account
 
 
-def _collect_alerts(folder: Path, target: Path) -> int:
+def _write_records(records: Iterable[event_logs.Event], target: Path) -> int:
+    """Returns how many there are."""
     count = 0
     with target.open("w") as file:
-        for alert in eve.every(folder):
-            file.write(json.dumps(alert) + "\n")
+        for record in records:
+            file.write(json.dumps(record) + "\n")
             count += 1
     return count
 
@@ -261,8 +262,8 @@ def run(
             "chain": file.chain.name,
             "runtime": runtime.name,
             "accelerator": runtime.accelerator,
-            "alerts": _collect_alerts(logs, draft / "alerts.jsonl"),
-            "events": event_logs.collect(events, event_types, draft / "events.jsonl"),
+            "alerts": _write_records(eve.every(logs), draft / "alerts.jsonl"),
+            "events": _write_records(event_logs.every(events, event_types), draft / "events.jsonl"),
             "seconds": round(seconds, 3),
             "capture": found,
             "warnings": [*_capture_warnings(found, file.chain, fix_checksums), *warnings],

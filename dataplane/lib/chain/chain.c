@@ -49,7 +49,7 @@ bool tdm_chain_fits(const struct tdm_acl *match, const struct tdm_buffer *buffer
     return rule || ((answer || unsure) && tdm_acl_match_reversed(match, packet, buffer->side));
 }
 
-static bool sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
+bool tdm_step_sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     struct tdm_flow *flow = tdm_buffer_flow(buffer);
     if (step->marks && !(flow && (flow->marks & step->marks)))
@@ -72,18 +72,13 @@ static bool sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
     return chosen;
 }
 
-bool tdm_step_sees(const struct tdm_step *step, const struct tdm_buffer *buffer)
-{
-    return sees(step, buffer);
-}
-
 bool tdm_chain_denies_beyond(const struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     const struct tdm_chain *chain = step->chain;
     for (unsigned i = 0; i < chain->step_count; i++) {
         struct tdm_step *other = chain->steps[i];
         bool beyond = buffer->side == TDM_INSIDE ? i > step->index : i < step->index;
-        if (beyond && other->kind->denies && sees(other, buffer) &&
+        if (beyond && other->kind->denies && tdm_step_sees(other, buffer) &&
             other->kind->denies(other, buffer))
             return true;
     }
@@ -97,7 +92,7 @@ static unsigned process_chosen(struct tdm_step *step, struct tdm_buffer **buffer
     bool seen[TDM_BURST];
     unsigned shown_count = 0, passed = 0;
     for (unsigned i = 0; i < count; i++) {
-        seen[i] = sees(step, buffers[i]);
+        seen[i] = tdm_step_sees(step, buffers[i]);
         if (seen[i])
             shown[shown_count++] = buffers[i];
     }
