@@ -1,0 +1,1 @@
+"""Lists of addresses, domains and the like: how they are read, and how they are stored."""
