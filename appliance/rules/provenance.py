@@ -25,5 +25,7 @@ def write(folder: Path, rules: RuleSet, *given: bytes) -> None:
     digest = hashlib.sha256()
     for part in given:
         digest.update(part)
+    for name, content in sorted(rules.data.items()):
+        digest.update(name.encode() + hashlib.sha256(content).digest())
     provenance = Provenance(digest=digest.hexdigest()[:12], sets=rules.versions)
     files.write(folder / FILE, provenance.model_dump_json(), durable=False)

@@ -112,6 +112,6 @@ class OnHost:
 
     def reload(self, instance: Instance, function: str, step: int, signal: int) -> None:
         folder = instance.engine_folder(step)
-        jail.let_read([folder, *folder.iterdir()])
+        jail.let_read([folder, *folder.rglob("*")])
         for process in instance.processes(function):
             process.send(signal)

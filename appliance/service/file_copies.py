@@ -9,10 +9,9 @@ import tempfile
 import time
 from collections.abc import Collection
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
-from appliance.core import files, paths
+from appliance.core import archives, files, paths
 from appliance.rules import sources
 
 UNUSED_SECONDS = 3600
@@ -23,11 +22,8 @@ def _members(path: Path) -> dict[str, Path]:
     """The files of a folder that a step would read, by name. A single file has no name."""
     if not path.is_dir():
         return {"": path}
-    entries = list(islice(path.rglob("*"), sources.FILES_MAX + 1))
-    if len(entries) > sources.FILES_MAX:
-        return {}
-    names = sorted(str(each.relative_to(path)) for each in entries if not each.is_dir())
-    return {name: path / name for name in names if sources.is_wanted(name)}
+    names = filter(sources.is_wanted, archives.names_in(path, str(path)))
+    return {name: path / name for name in names if not (path / name).is_dir()}
 
 
 @lru_cache(maxsize=sources.FILES_MAX)
@@ -41,7 +37,7 @@ def digest(path: Path) -> str:
     try:
         members = {name: (each, each.stat()) for name, each in _members(path).items()}
         size = sum(about.st_size for _, about in members.values())
-        if size > sources.SIZE_MAX or not all(each.is_file() for each, _ in members.values()):
+        if size > archives.PACKED_MAX or not all(each.is_file() for each, _ in members.values()):
             return ""
         parts = [
             (name, _sha256(each, (about.st_ino, about.st_size, about.st_ctime_ns)))

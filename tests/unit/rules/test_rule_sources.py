@@ -7,6 +7,7 @@ from resource import RLIMIT_AS, RLIMIT_CPU
 
 import pytest
 
+from appliance.core import archives
 from appliance.rules import sources
 from appliance.rules.sources import RuleSet
 from harness import tandem
@@ -85,6 +86,27 @@ def test_limits(tmp_path, monkeypatch, name):
         pack(tmp_path / name, files)
         with pytest.raises(ValueError, match="1 MiB and 20 files"):
             collect(tmp_path, name)
+
+
+@pytest.mark.parametrize("name", ["folder", "set.tar.gz", "set.zip"])
+def test_ignored_files_count_only_against_the_wide_limits(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(sources, "SIZE_MAX", 1 << 20)
+    monkeypatch.setattr(sources, "FILES_MAX", 20)
+    docs = {f"doc/{n}.txt": b"text" for n in range(50)}
+    pack(tmp_path / name, {"precompiled/a.so": bytes(3 << 20), **docs, "rules/a.rules": RULE})
+    assert len(collect(tmp_path, name).enabled()) == 1
+    monkeypatch.setattr(archives, "ENTRIES_MAX", 40)
+    with pytest.raises(ValueError, match="or 40 files, with those that are not used"):
+        collect(tmp_path, name)
+
+
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME])
+def test_an_ignored_bomb_is_refused_by_its_header(tmp_path, kind):
+    member = tarfile.TarInfo("a.so")
+    member.size, member.type = 5 << 30, kind
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(member.tobuf()))
+    with pytest.raises(ValueError, match="holds over 4 GiB"):
+        collect(tmp_path, "a.tgz")
 
 
 @pytest.mark.parametrize("name", ["../a.rules", "/etc/a.rules", "a/../../README", "..\\a.rules"])

@@ -194,6 +194,8 @@ class Suricata:
         folder.mkdir()
         for key, path in self._options.files.items():
             shutil.copyfile(path, folder / key)
+        for name, content in self._rule_set.data.items():
+            (folder / name).write_bytes(content)
         classes, references = (folder / name for name in TABLES)
         classes.write_text(self._tables.classification_text())
         references.write_text(self._tables.reference_text())
