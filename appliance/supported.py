@@ -56,6 +56,12 @@ ENGINES: dict[EngineName, Engine] = {
     ),
 }
 
+RULE_FEEDS = {
+    preset: {name: engine.feeds[preset] for name, engine in ENGINES.items()}
+    for preset in ENGINES[DEFAULT_ENGINE].feeds
+}
+"""The addresses of each well-known feed, by engine."""
+
 FRONTS: dict[FrontName, Program] = {
     "builtin": Program(title="The built-in front end", supplied=False),
     "fastclick": Program(title="FastClick", supplied=True),

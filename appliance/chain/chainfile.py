@@ -15,6 +15,8 @@ from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
 from appliance.core import paths, text
 from appliance.core.errors import BadInputError
+from appliance.lists import store as list_store
+from appliance.lists.store import StoredList
 
 VERSION = 1
 """Of the format. A file that names none has this one, in every release."""
@@ -137,6 +139,10 @@ class ChainFile:
     def readable(self, name: str) -> Path:
         """Where to read that file."""
         return self.copies.get(name) or self.locate(name)
+
+    def stored_list(self, name: str) -> StoredList:
+        """The version that its deployment has, or else the newest."""
+        return list_store.load(name, (self.sets or {}).get(name))
 
     def error(self, location: Location, message: str) -> BadInputError:
         return ChainError(self.path, self.lines, [(location, message)])

@@ -30,7 +30,7 @@ class Deployment(BaseModel):
     base: Path | None = None
     """Where its relative paths start, if the web UI has taken it over from a file."""
     sets: dict[str, int] = {}
-    """The version of each rule set."""
+    """The version of each rule set and list."""
     files: dict[str, str] = {}
     """The digest of each other file or folder, by the name that the text gives it. It is also the
     name of the stored copy, and is empty if there was nothing to read."""

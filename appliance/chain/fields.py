@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
+from appliance.core.names import NAME
+
 BLOCK_SECONDS_MAX = 30 * 86400
 BLOCKS_MAX = 65_536
 PROTOCOLS = {"tcp": 6, "udp": 17}

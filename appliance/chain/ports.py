@@ -12,8 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from appliance.chain.fields import NAME, ONE_OR_MANY, FieldError, Location, Model
+from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model
 from appliance.core import paths
+from appliance.core.names import NAME
 
 INSIDE_MAX = 16
 """One thread of the switch polls them all, and DPDK drives 32 interfaces at most."""

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from rich import progress as bars
 
 from appliance.chain import chainfile
-from appliance.chain.fields import NAME
 from appliance.cli import render
 from appliance.core.models import to_json
+from appliance.core.names import NAME
 from appliance.core.progress import Progress, shown_by
 
 QUICK_SECONDS = 2

@@ -19,14 +19,16 @@ from appliance.cli.common import (
 )
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.text import read as read_text
-from appliance.rules import browsing, feeds, lists, recipe, store
+from appliance.rules import browsing, lists, recipe, store
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice
 from appliance.rules.results import SetChange, SetUpdate
 from appliance.rules.sources import BUILT_IN
 from appliance.service import rollout, rule_costs, rule_sets
 from appliance.service.results import FeedUpdate, TriedDifference
-from appliance.supported import DEFAULT_ENGINE, EngineName
+from appliance.sets import feeds
+from appliance.sets.schedule import Schedule
+from appliance.supported import DEFAULT_ENGINE, RULE_FEEDS, EngineName
 
 ENGINE = click.Choice(get_args(EngineName))
 TOKEN_MAX = 8192
@@ -145,10 +147,10 @@ def import_source(
         feeds.shown(source := sys.stdin.readline(8192).strip())  # which refuses all but a URL
     if applies and every is None:
         raise BadInputError("--apply goes with --every. For once, run `tandem rules apply`")
-    if feeds.is_url(source) or source in feeds.PRESETS:
+    if feeds.is_url(source) or source in RULE_FEEDS:
         token = _token(token_file) if token_file else ""
         feed = feeds.Feed(source.strip(), token, checksum.lower())
-        result = rule_sets.add_feed(name, feed, feeds.Schedule(every, applies), engine, label)
+        result = rule_sets.add_feed(name, feed, Schedule(every, applies), engine, label)
     elif every is not None or token_file or checksum != "auto":
         raise BadInputError("--every, --checksum and --token-file are for feeds")
     elif source in BUILT_IN:

@@ -22,9 +22,10 @@ from appliance.host import facts, privileges
 from appliance.runtime import attachments, supervisor
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import SUPERVISOR, BusyError, Instance
-from appliance.service import applied, chains, deployments, rule_sets
+from appliance.service import applied, chains, deployments
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.results import ChainChange
+from appliance.sets import schedule
 
 LOOK_SECONDS = 1
 FEEDS_SECONDS = 60
@@ -185,7 +186,7 @@ class Controller:
         if time.monotonic() < self._feeds_due or (self._updater and self._updater.poll() is None):
             return
         self._feeds_due = time.monotonic() + FEEDS_SECONDS
-        if rule_sets.due_feeds():
+        if schedule.due():
             command = [sys.executable, "-P", "-m", "appliance", "rules", "update", "--due"]
             self._updater = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 

@@ -19,10 +19,10 @@ from appliance.daemon import controller, sampler
 from appliance.daemon.rpc import server
 from appliance.forwarding import to_file
 from appliance.host import commands, facts, privileges, web_user
-from appliance.rules import store
 from appliance.runtime import instance as instances
 from appliance.runtime.supervisor import Backoff
 from appliance.service import chain_store
+from appliance.sets import versions
 
 STOP_SECONDS = 10
 
@@ -161,7 +161,7 @@ def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | Non
         def tend() -> None:
             for child in children:
                 child.tend()
-            for path, kind in ((chain_store.path(), "chains"), (store.path(), "rules")):
+            for path, kind in ((chain_store.path(), "chains"), (versions.path(), "rules")):
                 if path.exists():
                     database.keep_open(path, kind)
 

@@ -7,6 +7,8 @@ import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from appliance.rules.filters import Filter
+from appliance.sets import sources
+from appliance.sets.sources import SOURCES_MAX
 from appliance.supported import EngineName
 
 LOCAL_MAX = 4 << 20
@@ -14,7 +16,6 @@ ENTRIES_MAX = 20_000
 PATTERN_MAX = 1000
 
 Action = Literal["alert", "drop", "off", "on"]
-SourceKind = Literal["built-in", "path", "upload", "feed"]
 
 
 def identity(text: str) -> str:
@@ -98,19 +99,13 @@ class Edit(Selector):
     origin: str = ""
 
 
-class Source(_Part):
-    name: str
-    kind: SourceKind
-    location: str
-    """A feed's has its credentials left out."""
-    files: list[tuple[str, str]] = []
-    """Each one's origin, or a table's name, and the digest of its content."""
+class Source(sources.Source):
     rules: int = 0
 
 
 class Recipe(_Part):
     engine: EngineName | None = None
-    sources: list[Source] = Field(default=[], max_length=64)
+    sources: list[Source] = Field(default=[], max_length=SOURCES_MAX)
     policy: list[Choice] = Field(default=[], max_length=ENTRIES_MAX)
     overrides: dict[Identity, Action] = Field(default={}, max_length=ENTRIES_MAX)
     edits: list[Edit] = Field(default=[], max_length=ENTRIES_MAX)

@@ -1,13 +1,15 @@
 """What is told of rule sets and their rules, in the API and by `tandem rules --json`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field
 
 from appliance.core.models import Model, Omitted
 from appliance.rules.filters import RateFilter, Suppression, Threshold
-from appliance.rules.recipe import Action, Choice, Edit, SourceKind
+from appliance.rules.recipe import Action, Choice, Edit
 from appliance.rules.syntax import Rejection
+from appliance.sets.schedule import FeedState
+from appliance.sets.sources import SourceKind
 
 
 class _Counts(Model):
@@ -61,14 +63,6 @@ class ListedSet(_SetName):
     author: Omitted[str] = None
     note: Omitted[str] = None
     counts: RuleCounts
-
-
-class FeedState(Model):
-    source: str
-    every_hours: float | None
-    applies: Literal[0, 1] = Field(description="1 if its updates go to live chains.")
-    checked: float
-    error: str = Field(description="Of the last check, or empty.")
 
 
 class SourceState(Model):

@@ -3,13 +3,11 @@
 Nothing here knows what chains use. Callers go through service/rule_sets.py, which does.
 """
 
-import json
 from collections.abc import Callable, Collection
 
 from pydantic import ValidationError
 
-from appliance.chain.fields import NAME
-from appliance.core import authors, database, text
+from appliance.core import database, text
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
 from appliance.rules import lists, store, syntax, tuning
@@ -17,7 +15,6 @@ from appliance.rules.filters import Filter
 from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Recipe, Selector, identity
 from appliance.rules.results import (
     EditLine,
-    FeedState,
     ListedSet,
     PolicyLine,
     SetChange,
@@ -29,6 +26,8 @@ from appliance.rules.results import (
 from appliance.rules.selection import Selection
 from appliance.rules.sources import BUILT_IN
 from appliance.rules.store import Version
+from appliance.sets import schedule, versions
+from appliance.sets.versions import Holds
 
 Change = Callable[[Connection, Recipe], Recipe]
 
@@ -43,24 +42,15 @@ def _summary(found: Version, result: tuning.Tuned) -> SetSummary:
     )
 
 
-def check_name(name: str) -> None:
-    if not NAME.fullmatch(name):
-        raise BadInputError(f"{name[:40]!r}: a set's name has up to 32 letters, digits, - and _")
-
-
 def change(
     name: str, note: str, make: Change, *, creates: bool = False, based_on: int | None = None
 ) -> SetChange:
     """No version is made if nothing changes."""
-    check_name(name)
-    with store.connect() as db, database.transaction(db):
+    versions.check_name(name, Holds.RULES)
+    with versions.connect() as db, database.transaction(db):
         is_new = creates and name not in store.latest()
         before = store.first(name) if is_new else store.version(name)
-        if based_on not in (None, before.number):
-            raise ConflictError(
-                f"{name} has changed since version {based_on}. Look at version {before.number}, "
-                "and make your change again"
-            )
+        versions.check_unchanged(name, before.number, based_on)
         try:
             after = Version(name, before.number + 1, make(db, before.recipe))
         except ValidationError as error:
@@ -69,7 +59,7 @@ def change(
         result = store.tune(db, after.recipe)
         if after.recipe == before.recipe and not is_new:
             return SetChange(**dict(_summary(before, result)), changed=False)
-        store.save(db, after, result, authors.current(), note)
+        store.save(db, after, result, note)
     return SetChange(**dict(_summary(after, result)), changed=True)
 
 
@@ -165,28 +155,18 @@ def roll_back(name: str, number: int | None) -> SetChange:
 
 def prune(name: str, needed: Collection[int]) -> None:
     """Remove its old versions, other than those that are needed."""
-    with store.connect() as db, database.transaction(db):
-        store.prune(db, store.version(name), needed)
+    versions.prune(name, needed, store.KEPT_VERSIONS, store.KEPT_SECONDS)
 
 
 def delete(name: str) -> None:
-    with store.connect() as db, database.transaction(db):
-        for table in ("versions", "feeds"):
-            db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))
-        store.drop_unused_files(db)
+    versions.delete(name)
 
 
 def history(name: str) -> list[SetVersion]:
     """Newest first."""
     if store.version(name).number == 0:
         return []
-    with store.connect() as db:
-        rows = db.execute(
-            "SELECT number AS version, created, author, note, counts FROM versions "
-            "WHERE name = ? ORDER BY number DESC",
-            (name,),
-        )
-        return [SetVersion(**dict(row) | {"counts": json.loads(row["counts"])}) for row in rows]
+    return [SetVersion(**each) for each in versions.history(name)]
 
 
 def names() -> list[str]:
@@ -194,22 +174,16 @@ def names() -> list[str]:
 
 
 def listed(name: str, running: Collection[int]) -> ListedSet:
-    if versions := history(name):
-        return ListedSet(name=name, running=sorted(running), **dict(versions[0]))
+    if found := history(name):
+        return ListedSet(name=name, running=sorted(running), **dict(found[0]))
     counts = store.tuned(store.first(name)).counts()
     return ListedSet(name=name, running=sorted(running), version=0, counts=counts)
-
-
-def _feeds(name: str) -> dict[str, FeedState]:
-    with store.connect() as db:
-        query = "SELECT source, every_hours, applies, checked, error FROM feeds WHERE name = ?"
-        return {row["source"]: FeedState(**row) for row in db.execute(query, (name,))}
 
 
 def show(name: str, number: int | None, running: Collection[int]) -> SetDetails:
     found = store.version(name, number)
     recipe, result = found.recipe, store.tuned(found)
-    feeds = _feeds(name) if found.number else {}
+    feeds = schedule.states(name) if found.number else {}
     return SetDetails(
         **dict(_summary(found, result)),
         running=sorted(running),

@@ -1,16 +1,10 @@
-"""The versions of stored rule sets. A version never changes, and is written whole or not at all."""
+"""Stored rule sets: their recipes, and the rules that each version gives."""
 
-import hashlib
 import os
-import time
-import zlib
-from collections.abc import Collection
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from appliance.core import database, paths
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
 from appliance.rules import flowbits, syntax, tables, tuning
@@ -18,6 +12,8 @@ from appliance.rules.recipe import Recipe, Source
 from appliance.rules.sources import BUILT_IN, TABLES, RuleSet
 from appliance.rules.syntax import Rule
 from appliance.rules.tuning import Tuned
+from appliance.sets import versions
+from appliance.sets.versions import Holds
 
 KEPT_VERSIONS = 50
 KEPT_SECONDS = 30 * 86400
@@ -31,20 +27,9 @@ class Version:
     recipe: Recipe
 
 
-def path() -> Path:
-    return paths.state_dir() / "rules.db"
-
-
-def connect() -> AbstractContextManager[Connection]:
-    return database.connect(path(), "rules")
-
-
 def latest() -> dict[str, int]:
-    """Each stored set's newest version."""
-    if not path().exists():
-        return {}
-    with connect() as db:
-        return dict(map(tuple, db.execute("SELECT name, max(number) FROM versions GROUP BY name")))
+    """Each stored rule set's newest version."""
+    return versions.latest(Holds.RULES)
 
 
 def first(name: str) -> Version:
@@ -56,35 +41,16 @@ def first(name: str) -> Version:
 def version(name: str, number: int | None = None) -> Version:
     stored = latest()
     if name not in stored and name not in BUILT_IN:
+        if versions.is_list(name):
+            raise NotFoundError(
+                f"{name} is a list, and no rule set. See `tandem lists show {name}`"
+            )
         names = ", ".join(sorted({*stored, *BUILT_IN}))
         raise NotFoundError(f"there is no rule set {name}. There are: {names}")
     if (number := stored.get(name, 0) if number is None else number) == 0:
         return first(name)
-    with connect() as db:
-        query = "SELECT recipe FROM versions WHERE name = ? AND number = ?"
-        row = db.execute(query, (name, min(number, 1 << 62))).fetchone()
-    if row is None:
-        raise NotFoundError(f"{name} has no version {number}. See `tandem rules history {name}`")
-    return Version(name, number, Recipe.model_validate_json(row[0]))
-
-
-def has(name: str, number: int) -> bool:
-    try:
-        return bool(version(name, number))
-    except NotFoundError:
-        return False
-
-
-def keep_file(db: Connection, content: bytes) -> str:
-    digest = hashlib.sha256(content).hexdigest()
-    if not db.execute("SELECT 1 FROM files WHERE digest = ?", (digest,)).fetchone():
-        db.execute("INSERT INTO files VALUES (?, ?)", (digest, zlib.compress(content, 3)))
-    return digest
-
-
-def _content(db: Connection, digest: str) -> bytes:
-    row = db.execute("SELECT content FROM files WHERE digest = ?", (digest,)).fetchone()
-    return zlib.decompress(row[0])
+    recipe, _ = versions.read(name, number, Holds.RULES)
+    return Version(name, number, Recipe.model_validate_json(recipe))
 
 
 _parsed: dict[tuple[str, str], list[Rule]] = {}
@@ -97,7 +63,9 @@ def remember(origin: str, digest: str, rules: list[Rule]) -> None:
 
 def _own_tables(db: Connection, recipe: Recipe) -> dict[str, list[bytes]]:
     files = [file for source in recipe.sources for file in source.files]
-    return {name: [_content(db, d) for origin, d in files if origin == name] for name in TABLES}
+    return {
+        name: [versions.content(db, d) for origin, d in files if origin == name] for name in TABLES
+    }
 
 
 def tune(db: Connection, recipe: Recipe) -> Tuned:
@@ -107,7 +75,9 @@ def tune(db: Connection, recipe: Recipe) -> Tuned:
         if source.kind == "built-in":
             statements += syntax.read(BUILT_IN[source.location].read_bytes(), source.location)
         for origin, digest in (file for file in source.files if file[0] not in TABLES):
-            rules = _parsed.get((origin, digest)) or list(syntax.read(_content(db, digest), origin))
+            rules = _parsed.get((origin, digest)) or list(
+                syntax.read(versions.content(db, digest), origin)
+            )
             used[origin, digest] = rules
             statements += rules
     _parsed.clear()
@@ -117,7 +87,7 @@ def tune(db: Connection, recipe: Recipe) -> Tuned:
 
 @lru_cache(maxsize=4)
 def _tuned(_store: Path, recipe: str) -> Tuned:
-    with connect() as db:
+    with versions.connect() as db:
         return tune(db, Recipe.model_validate_json(recipe))
 
 
@@ -127,30 +97,13 @@ def tuned(found: Version) -> Tuned:
         built_in = BUILT_IN[found.name].read_bytes() if found.recipe.sources else b""
         stock = tables.merged(RuleSet().tables)
         return tuning.tune(found.recipe, syntax.read(built_in, found.name), stock)
-    return _tuned(path(), found.recipe.model_dump_json())
+    return _tuned(versions.path(), found.recipe.model_dump_json())
 
 
-def save(db: Connection, after: Version, result: Tuned, author: str, note: str) -> None:
+def save(db: Connection, after: Version, result: Tuned, note: str) -> None:
     counts = result.counts().model_copy(update={"rejected": len(result.rejected)})
-    row = (after.name, after.number, time.time(), author, note, counts.model_dump_json())
-    recipe = after.recipe.model_dump_json()
-    db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, recipe))
-
-
-def prune(db: Connection, newest: Version, needed: Collection[int]) -> None:
-    gone = db.execute(
-        "DELETE FROM versions WHERE name = ? AND number <= ? AND created < ? "
-        "AND number NOT IN (SELECT value FROM json_each(?))",
-        (newest.name, newest.number - KEPT_VERSIONS, time.time() - KEPT_SECONDS, str(list(needed))),
-    )
-    if gone.rowcount:
-        drop_unused_files(db)
-
-
-def drop_unused_files(db: Connection) -> None:
-    db.execute(
-        "DELETE FROM files WHERE digest NOT IN (SELECT file.value ->> 1 FROM versions, "
-        "json_each(recipe, '$.sources') AS source, json_each(source.value, '$.files') AS file)"
+    versions.save(
+        db, Holds.RULES, after.name, after.number, note=note, recipe=after.recipe, counts=counts
     )
 
 
@@ -181,7 +134,7 @@ def add_to(rules: RuleSet, name: str, engine: str, number: int | None = None) ->
     """By default its newest version."""
     if name in rules.versions:
         return
-    if name in BUILT_IN and path().exists() and not os.access(path(), os.R_OK):
+    if name in BUILT_IN and versions.path().exists() and not os.access(versions.path(), os.R_OK):
         rules.notes.append(f"{name} is checked as it came. Only root can read its tuning")
         found = first(name)
     else:
@@ -194,6 +147,6 @@ def add_to(rules: RuleSet, name: str, engine: str, number: int | None = None) ->
     if found.recipe.engine not in (None, engine):
         rules.notes.append(f"{name} was fetched for {found.recipe.engine}, and not for {engine}")
     if found.number:
-        with connect() as db:
+        with versions.connect() as db:
             for table, contents in _own_tables(db, found.recipe).items():
                 rules.tables[table] += contents

@@ -20,11 +20,11 @@ from pydantic import BaseModel, Field, computed_field
 from appliance.alerts import spool
 from appliance.chain import plan
 from appliance.chain.deployment import Deployment
-from appliance.chain.fields import NAME
 from appliance.chain.model import Chain
 from appliance.chain.plan import FEEDER, Placement
 from appliance.core import files, paths
 from appliance.core.errors import BadInputError, TandemError
+from appliance.core.names import NAME
 from appliance.functions.engines.report import RuleReport
 from appliance.host import commands, facts, privileges, processes
 from appliance.host.processes import Process, Program, Role

@@ -6,8 +6,8 @@ from typing import Literal
 
 from appliance.chain.deployment import Deployment
 from appliance.core import files, paths
-from appliance.rules import store
 from appliance.service import file_copies
+from appliance.sets import versions
 
 _log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ class Applied(Deployment):
 
     def deployment(self) -> Deployment:
         """Where the version of a set is gone, with its newest."""
-        newest = store.latest()
+        newest = versions.latest()
         sets = {
-            name: number if store.has(name, number) else newest.get(name, 0)
+            name: number if not number or versions.has(name, number) else newest.get(name, 0)
             for name, number in self.sets.items()
         }
         return Deployment(

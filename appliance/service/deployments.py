@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from appliance.chain import chainfile
+from appliance.chain import chainfile, step_files
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
 from appliance.core import settings
@@ -18,6 +18,17 @@ def _inputs(file: ChainFile, sets: Mapping[str, int]) -> dict[str, Path]:
     return {name: file.locate(name) for name in names if name not in sets}
 
 
+def _lists(file: ChainFile) -> dict[str, int]:
+    found = step_files.lists(file)
+    for index, step in enumerate(file.chain.steps):
+        for name in found.keys() & step.settings.inputs():
+            raise file.error(
+                ("steps", index, step.kind),
+                f"{name} is a list of this chain, so it cannot also name a file. Write ./{name}",
+            )
+    return found
+
+
 def resolve(
     file: ChainFile,
     live: Deployment | None = None,
@@ -30,7 +41,7 @@ def resolve(
     programs that it `last` ran with, unless the operator now names others. One that the web UI
     has taken over from a file keeps the files that root gave it.
     """
-    sets = inspection.newest_sets(file)
+    sets = inspection.newest_sets(file) | _lists(file)
     prefixes = settings.install_prefixes() | (live.prefixes if live else {})
     if live and live.chain.runtime == file.chain.runtime:
         runtime = live.runtime

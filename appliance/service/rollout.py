@@ -11,6 +11,7 @@ from appliance.rules.results import SetDifference
 from appliance.service import chains, comparison, rule_sets, trial_chains
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.results import ChainChange, Comparison, FeedUpdate, SetRollout
+from appliance.sets import schedule
 
 
 def _give(chain: str, name: str, number: int, seconds: float | None) -> ChainChange:
@@ -72,7 +73,7 @@ def after_update(name: str, number: int) -> tuple[SetRollout, dict[str, str]]:
 
 
 def update_due() -> Iterator[FeedUpdate]:
-    for name, source, applies in rule_sets.due_feeds():
+    for name, source, applies in schedule.due():
         result = FeedUpdate(**dict(rule_sets.update(name, only=source)), applied=[], skipped={})
         if applies and result.changed:
             done, skipped = after_update(name, result.version)

@@ -68,7 +68,6 @@ remove_source = _pruning(importing.remove)
 write_local = _pruning(sets.write_local)
 
 history = sets.history
-due_feeds = importing.due
 
 
 def update(name: str, force: bool = False, only: str | None = None) -> SetUpdate:

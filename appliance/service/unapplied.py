@@ -6,10 +6,10 @@ from pathlib import Path
 from appliance.chain import chainfile
 from appliance.chain.deployment import Deployment
 from appliance.core.errors import BadInputError
-from appliance.rules import store
 from appliance.runtime import loaded_rules
 from appliance.runtime.instance import Instance
 from appliance.service import deployments, file_copies
+from appliance.sets import versions
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def source_differs(running: Deployment) -> bool:
 
 
 def of(instance: Instance) -> Unapplied:
-    running, newest = deployments.of(instance), store.latest()
+    running, newest = deployments.of(instance), versions.latest()
     file, source = running.file, running.source
     inputs = ((file.locate(name), digest) for name, digest in running.files.items())
     return Unapplied(

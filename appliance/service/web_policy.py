@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from appliance.chain import step_files
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.fields import Location
 from appliance.chain.model import Chain
@@ -43,6 +44,7 @@ def check(file: ChainFile) -> None:
                     ("steps", index, step.kind, "rules", position),
                     f"there is no rule set {source[:60]!r}. Import it under Rules",
                 )
+    step_files.lists(file)
     for where, what in () if allowed else _unsafe(file.chain):
         raise file.error(
             where,

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from appliance.alerts import store as alert_store
 from appliance.alerts.results import Totals
-from appliance.chain.fields import NAME
 from appliance.core.errors import BadInputError, NotFoundError
 from appliance.core.models import Model
+from appliance.core.names import NAME
 from appliance.events import retention, search, store, timelines
 from appliance.events.results import (
     ConnectionTimeline,

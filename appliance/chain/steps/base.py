@@ -1,8 +1,8 @@
 """What the settings of every kind of step share. docs/adding-a-step.md has an example."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, Field
 
@@ -10,6 +10,7 @@ from appliance.chain import entries, first_release, matching
 from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name
 from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.status import StepStatus
+from appliance.lists.kinds import Kind
 
 if TYPE_CHECKING:
     from appliance.chain.chainfile import ChainFile
@@ -27,6 +28,14 @@ class FrontFile:
 
     suffix: str
     content: bytes
+
+
+class ListUse(NamedTuple):
+    location: Location
+    """Inside the step."""
+    name: str
+    kinds: Collection[Kind]
+    """Those that fit there."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +114,10 @@ class Settings(Model):
     def inputs(self) -> list[str]:
         """The files that it reads, by the names in its settings. A change to one replaces it."""
         return []
+
+    def lists_used(self) -> Iterator[ListUse]:
+        """The stored lists that it names. ChainFile.stored_list() gives each one's content."""
+        return iter(())
 
     def front_files(self, file: "ChainFile") -> dict[str, FrontFile]:
         """Each key is added to its front_config(), with the path of the front end's copy."""

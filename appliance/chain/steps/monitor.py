@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from appliance.chain.fields import NAME, FieldError, Location, Options, Text
+from appliance.chain.fields import FieldError, Location, Options, Text
 from appliance.chain.steps.base import FrontFile
 from appliance.chain.steps.recording import Recording
 from appliance.chain.steps.status import Count, Shown, StepStatus
+from appliance.core.names import NAME
 from appliance.host import native
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from appliance.chain.fields import NAME
 from appliance.chain.flow_filter import FlowFilter
+from appliance.core.names import NAME
 from appliance.core.progress import stage
 from appliance.daemon.rpc.registry import job, quick, uploaded
 from appliance.runtime import blocking

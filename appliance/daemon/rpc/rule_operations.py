@@ -8,7 +8,7 @@ from appliance.core.errors import TandemError
 from appliance.core.progress import stage
 from appliance.daemon.rpc.chain_operations import Name
 from appliance.daemon.rpc.registry import job, quick, uploaded
-from appliance.rules import browsing, feeds, lists, store
+from appliance.rules import browsing, lists, store
 from appliance.rules.filters import Filter
 from appliance.rules.recipe import Action, Choice, Identity
 from appliance.rules.results import (
@@ -27,6 +27,9 @@ from appliance.runtime import loaded_rules
 from appliance.service import applied, rollout, rule_costs, saved_chains
 from appliance.service import rule_sets as service_sets
 from appliance.service.results import Comparison, RuleCosts, SetRollout
+from appliance.sets.feeds import Feed
+from appliance.sets.schedule import Schedule
+from appliance.sets.versions import is_list
 from appliance.supported import EngineName
 
 LISTED_MAX = 500
@@ -77,7 +80,8 @@ def find_rule(chain: Name, identity: Identity) -> ChainRule | None:
     found = [
         ChainRule(**dict(browsing.described(tuned, identity)), set=name)
         for name, number in versions.items()
-        if identity in (tuned := store.tuned(store.version(name, number))).rules
+        if not is_list(name)
+        and identity in (tuned := store.tuned(store.version(name, number))).rules
     ]
     firing = [each for each in found if each.state not in ("off", "silent")]
     from_file = None if firing or not instance else service_sets.running_rule(instance, identity)
@@ -149,7 +153,7 @@ def import_feed(
     if url in BUILT_IN:
         return service_sets.add_built_in(name, url)
     stage("Downloading the feed")
-    feed, schedule = feeds.Feed(url, token, checksum), feeds.Schedule(every_hours, applies)
+    feed, schedule = Feed(url, token, checksum), Schedule(every_hours, applies)
     return service_sets.add_feed(name, feed, schedule, engine, label).shortened(LISTED_MAX)
 
 

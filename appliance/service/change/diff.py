@@ -74,15 +74,16 @@ def _traits(deployment: Deployment) -> Iterator[_Traits]:
     for step in deployment.chain.steps:
         own = step.settings
         inputs = [(deployment.sets.get(name), deployment.files.get(name)) for name in own.inputs()]
+        lists = {name: deployment.sets.get(name) for _, name, _ in own.lists_used()}
         if own.engine_count():
             # An engine cannot follow flows whose addresses change under it.
             yield _Traits(
                 (step.kind, own.identity(), tuple(translators)),
-                own.model_dump(exclude={"rules"}),
-                (own.rule_sources(), inputs),
+                own.model_dump(exclude={"rules", "lists"}),
+                (own.rule_sources(), inputs, lists),
             )
         else:
-            yield _Traits((step.kind, own.identity(), inputs), own.model_dump(), None)
+            yield _Traits((step.kind, own.identity(), inputs), (own.model_dump(), lists), None)
         if own.translates():
             translators.append(own.identity())
 

@@ -8,11 +8,13 @@ from resource import RLIMIT_AS
 import pytest
 
 import harness
-from appliance.rules import feeds, importing, sets
-from appliance.rules.feeds import Feed, Schedule
+from appliance import supported
+from appliance.rules import importing, sets
 from appliance.rules.filters import Threshold
 from appliance.rules.recipe import Choice
 from appliance.service import rule_sets
+from appliance.sets.feeds import Feed
+from appliance.sets.schedule import Schedule
 from feed_server import serving_feeds
 from harness import inspect_step, tandem, write_chain
 from packets import CLIENT, Flow, write_pcap
@@ -162,8 +164,8 @@ def server(monkeypatch):
 
 
 def test_a_preset_has_its_engines_dialect(server, monkeypatch):
-    assert "snort-2.9" in feeds.PRESETS["et-open"]["snort"]
-    assert "suricata-7" in feeds.PRESETS["et-open"]["suricata"]
-    monkeypatch.setitem(feeds.PRESETS, "et-open", {"snort": server.url})
+    assert "snort-2.9" in supported.RULE_FEEDS["et-open"]["snort"]
+    assert "suricata-7" in supported.RULE_FEEDS["et-open"]["suricata"]
+    monkeypatch.setitem(supported.RULE_FEEDS, "et-open", {"snort": server.url})
     importing.add_feed("a", Feed("et-open"), Schedule(), "snort")
     assert "fetched for snort" in rule_sets.check("a", "suricata").warnings[0]

@@ -7,9 +7,11 @@ from base64 import b64encode
 import pytest
 
 from appliance.core.errors import TandemError
-from appliance.rules import feeds, importing, sets, store
-from appliance.rules.feeds import Feed, Schedule
+from appliance.rules import importing, sets, store
 from appliance.service import rollout, rule_sets
+from appliance.sets import feeds, schedule, versions
+from appliance.sets.feeds import Feed
+from appliance.sets.schedule import Schedule
 from feed_server import PATH, SECRET, rules, serving_feeds
 from harness import tandem
 
@@ -91,7 +93,7 @@ def test_a_schedule(server, monkeypatch):
     later = time.time() + 6 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
     assert [each.enabled for each in rollout.update_due()] == [32]
-    assert importing.due() == []
+    assert schedule.due() == []
 
 
 def test_the_commands_never_print_a_credential(server):
@@ -102,7 +104,7 @@ def test_the_commands_never_print_a_credential(server):
     said.append(tandem("rules", "import", "b", f"ftp://me:{SECRET}@127.0.0.1/", status=2))
     assert "cannot be reached" in said[2].stderr
     assert SECRET not in "".join(each.stdout + each.stderr for each in said)
-    assert store.path().stat().st_mode & 0o077 == 0
+    assert versions.path().stat().st_mode & 0o077 == 0
 
 
 def test_a_feed_does_not_replace_another_with_the_same_file_name(server):

@@ -11,6 +11,7 @@ from appliance.rules import browsing, selection, sets, store
 from appliance.rules.filters import Suppression
 from appliance.rules.recipe import Choice
 from appliance.service import rule_sets, usage
+from appliance.sets import versions
 from sample_rules import UDP, import_feed
 
 SHIPPED = {1: "alert", 2: "alert", 3: "off", 4: "drop", 5: "alert", 6: "alert"}
@@ -124,7 +125,7 @@ def test_old_versions_go_with_their_files(feed, monkeypatch):
         (feed / "bits.rules").write_text(f"{UDP}(sid:{sid};)")
         rule_sets.update("set")
     assert [each.version for each in sets.history("set")] == [4, 3]
-    with store.connect() as db:
+    with versions.connect() as db:
         assert db.execute("SELECT count(*) FROM files").fetchone()[0] == 3
 
 
@@ -158,7 +159,7 @@ def test_search(feed, query, sids):
 
 
 def test_a_store_from_a_later_release_is_left_alone(feed):
-    sqlite3.connect(store.path()).execute("PRAGMA user_version = 99").connection.close()
+    sqlite3.connect(versions.path()).execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(TandemError, match="a later release"):
         rule_sets.listing()
 

@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
-from appliance import supported
 from appliance.core.errors import BadInputError, TandemError
-from appliance.rules import sources
 
 if TYPE_CHECKING:
     from requests import Response
@@ -21,14 +19,10 @@ if TYPE_CHECKING:
 SILENCE_SECONDS = 30
 TOTAL_SECONDS = 600
 REDIRECTS_MAX = 5
+SIZE_MAX = 256 << 20
 CHECKSUM = re.compile(r"auto|required|none|[0-9a-f]{32}|[0-9a-f]{64}")
 
-PRESETS = {
-    preset: {name: engine.feeds[preset] for name, engine in supported.ENGINES.items()}
-    for preset in supported.ENGINES[supported.DEFAULT_ENGINE].feeds
-}
-"""The addresses of each well-known feed, by engine."""
-
+_FILE_NAME = re.compile(r"[\w.-]+\.(rules|t?gz|zip|xz|bz2|tar|txt|csv|json|netset|ipset|rpz)")
 _CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
 
 
@@ -41,12 +35,9 @@ class Feed:
     etag: str = ""
     modified: str = ""
 
-
-@dataclass(frozen=True)
-class Schedule:
-    every_hours: float | None = None
-    applies: bool = False
-    """To live chains, unless they lack an earlier change."""
+    def __post_init__(self) -> None:
+        if not CHECKSUM.fullmatch(self.checksum):
+            raise BadInputError("a checksum is auto, required, none, or an MD5 or SHA-256 in hex")
 
 
 class FeedError(TandemError):
@@ -67,9 +58,7 @@ def shown(url: str) -> str:
     if not host or parts.scheme not in ("http", "https") or not url.isprintable():
         raise BadInputError("a feed's address must be like https://HOST/rules.tar.gz")
     *folders, name = parts.path.split("/")
-    plain = re.fullmatch(r"[\w.-]+\.(rules|t?gz|zip|xz|bz2|tar)", name) and not re.search(
-        r"[0-9a-fA-F]{12}", name
-    )
+    plain = _FILE_NAME.fullmatch(name) and not re.search(r"[0-9a-fA-F]{12}", name)
     return f"{parts.scheme}://{host}/{'.../' if folders[1:] else ''}{name if plain else '...'}"
 
 
@@ -168,7 +157,7 @@ def download(feed: Feed, path: Path) -> Feed | None:
             cure = ". Check its credentials" if reply.status_code in (401, 403, 422) else ""
             raise FeedError(f"it answers with status {reply.status_code}{cure}")
         with path.open("wb") as file:
-            file.writelines(_chunks(reply, sources.SIZE_MAX))
+            file.writelines(_chunks(reply, SIZE_MAX))
         _verify(feed, path)
     etag, modified = (reply.headers.get(name, "") for name in ("ETag", "Last-Modified"))
     return replace(feed, etag=etag, modified=modified)
