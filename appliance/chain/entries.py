@@ -3,16 +3,16 @@
 dataplane/lib/match/acl.h gives the format.
 """
 
-import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from appliance.chain import matching, ranges
+from appliance.chain import matching
 from appliance.chain.fields import FieldError
 from appliance.chain.matching import ADDRESSES, EVERYWHERE, PROTOCOLS, Addresses, Network, Rule
-from appliance.chain.ranges import Range, Ranges
+from appliance.core import networks, ranges
+from appliance.core.ranges import Range, Ranges
 
 RULE_COMBINATIONS_MAX = 20_000
 PATTERN_COMBINATIONS_MAX = 2_000
@@ -43,12 +43,6 @@ ALL_IP = Traffic(
 )
 
 
-def _address_text(number: int) -> str:
-    if number <= ADDRESSES[4][1]:
-        return socket.inet_ntop(socket.AF_INET, number.to_bytes(4))
-    return socket.inet_ntop(socket.AF_INET6, (number - ADDRESSES[6][0]).to_bytes(16))
-
-
 def _word(values: Ranges, everything: Ranges, text: Callable[[int], str] = str) -> str:
     if values == everything:
         return "*"
@@ -68,9 +62,9 @@ class Entry:
                 str(self.rule.sides),
                 _word(traffic.protocols, ()),  # `*` would take in frames that are not IP
                 _word(traffic.vlans, ALL_IP.vlans),
-                _word(traffic.sources, EVERYWHERE, _address_text),
+                _word(traffic.sources, EVERYWHERE, networks.address_text),
                 _word(traffic.source_ports, _PORTS),
-                _word(traffic.destinations, EVERYWHERE, _address_text),
+                _word(traffic.destinations, EVERYWHERE, networks.address_text),
                 _word(traffic.destination_ports, _PORTS),
             )
         )
@@ -146,11 +140,11 @@ def _resolve(
 
 def of_rules(texts: Sequence[str], home_net: Sequence[Network]) -> tuple[Entry, ...]:
     """Raises FieldError for a rule that can match nothing, or with which there are too many."""
-    home = tuple(map(matching.range_of, home_net))
+    home = tuple(map(networks.range_of, home_net))
     return _resolve(tuple(texts), matching.parse_rule, home, RULE_COMBINATIONS_MAX, "rules")
 
 
 def of_patterns(texts: Sequence[str], home_net: Sequence[Network]) -> tuple[Entry, ...]:
     """Likewise."""
-    home = tuple(map(matching.range_of, home_net))
+    home = tuple(map(networks.range_of, home_net))
     return _resolve(tuple(texts), matching.parse_pattern, home, PATTERN_COMBINATIONS_MAX, "match")

@@ -9,9 +9,10 @@ from ipaddress import IPv4Address, IPv6Address, summarize_address_range
 from itertools import islice, product
 from typing import TYPE_CHECKING, Any
 
-from appliance.chain import entries, matching, ranges
+from appliance.chain import entries, matching
 from appliance.chain.entries import Entry
-from appliance.chain.ranges import Ranges
+from appliance.core import ranges
+from appliance.core.ranges import Ranges
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain

@@ -7,7 +7,7 @@ from itertools import accumulate
 from operator import xor
 
 from appliance.chain.entries import Traffic
-from appliance.chain.ranges import Ranges
+from appliance.core.ranges import Ranges
 
 _TRIES_MAX = 32
 """For each rule. Only lists that are made to look alike have more near misses than this."""

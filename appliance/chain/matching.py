@@ -1,16 +1,16 @@
 """Reads the language of firewall rules and `match` patterns. docs/firewall.md describes it."""
 
 import re
-import socket
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Literal, TypeVar, cast
 
-from appliance.chain import ranges
-from appliance.chain.ranges import Range, Ranges
+from appliance.core import networks, ranges
+from appliance.core.networks import ADDRESSES as ADDRESSES
+from appliance.core.networks import Network as Network
+from appliance.core.networks import parse_network as parse_network
+from appliance.core.ranges import Range, Ranges
 
-Network = IPv4Network | IPv6Network
 Action = Literal["allow", "deny", "reject"]
 
 _ACTIONS = ("allow", "deny", "reject")
@@ -21,8 +21,7 @@ FORM = (
 COMMENT_MAX = 200
 BOTH_SIDES = 3
 
-# Both versions of IP share one line of numbers. Protocols are as in dataplane/lib/match/acl.h.
-ADDRESSES: dict[int, Range] = {4: (0, (1 << 32) - 1), 6: (1 << 128, (2 << 128) - 1)}
+# Protocols are as in dataplane/lib/match/acl.h.
 PROTOCOLS: dict[int, Range] = {4: (0, 255), 6: (256, 511)}
 EVERYWHERE: Ranges = tuple(ADDRESSES.values())
 ALL_IP: Range = (0, 511)
@@ -86,44 +85,10 @@ class Rule:
         return not ranges.within(self.protocols.ranges, NOT_IP)
 
 
-def parse_network(text: str) -> Network:
-    try:
-        if "%" in text:
-            raise ValueError
-        return ip_network(text, strict=False)
-    except ValueError:
-        raise ValueError(
-            f"{text!r} is not an address or network. Write one like 10.0.0.0/8 or 2001:db8::/32"
-        ) from None
-
-
-def _block(version: int, address: int, length: int) -> Range:
-    low, high = ADDRESSES[version]
-    hosts = (high - low) >> length
-    return low + (address & ~hosts), low + (address | hosts)
-
-
-def range_of(network: Network) -> Range:
-    return _block(network.version, int(network.network_address), network.prefixlen)
-
-
-def _network(text: str) -> Range:
-    """The usual forms are read without ipaddress, which would take seconds for a large firewall."""
-    address, slash, length = text.partition("/")
-    version, family, bits = (6, socket.AF_INET6, 128) if ":" in text else (4, socket.AF_INET, 32)
-    try:
-        if not slash or (length.isascii() and length.isdigit() and int(length) <= bits):
-            number = int.from_bytes(socket.inet_pton(family, address))
-            return _block(version, number, int(length or bits))
-    except (OSError, ValueError):
-        pass
-    return range_of(parse_network(text))
-
-
 def _address(text: str) -> tuple[Range | str, ...]:
     if text == "any":
         return EVERYWHERE
-    return (text if text in ("home", "external") else _network(text),)
+    return (text if text in ("home", "external") else networks.span(text),)
 
 
 def _number(text: str, what: str, highest: int) -> int:

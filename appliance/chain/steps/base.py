@@ -85,6 +85,11 @@ class Settings(Model):
         """What is valid but may not be meant: each place in the step, with the risk and a cure."""
         return iter(())
 
+    def list_warnings(self, file: "ChainFile") -> Iterator[tuple[Location, str]]:
+        """The same for what its lists hold. Each new version of a list repeats them, and so does
+        the chain's status. It need not tell of a list that cannot be read."""
+        return iter(())
+
     def host_paths(self) -> Iterator[tuple[Location, str]]:
         """Each setting that names a path of the host's, and what that is, such as `a folder`."""
         return iter(())
@@ -188,6 +193,10 @@ class Settings(Model):
     def exclusive_addresses(self) -> set[str]:
         """Those that no other kind of step may answer for."""
         return set()
+
+    def needed_addresses(self) -> set[str]:
+        """Its own and its routers', which a list must not block."""
+        return self.own_addresses() | self.exclusive_addresses()
 
     def translates(self) -> bool:
         """Whether it changes the addresses of flows."""

@@ -308,6 +308,9 @@ class Nat(Settings):
     def exclusive_addresses(self) -> set[str]:
         return {self.to, *self.gateways()}
 
+    def needed_addresses(self) -> set[str]:
+        return super().needed_addresses() | ({self.via} if self.via else set())
+
     def router_address(self) -> str | None:
         return self.to if self.gateways() else None
 

@@ -8,10 +8,11 @@ from typing import Self
 
 import dpkt
 
-from appliance.chain import matching, ranges
+from appliance.chain import matching
 from appliance.chain.model import Chain
 from appliance.chain.steps.hop import Headers
 from appliance.chain.trace_replies import Side
+from appliance.core import ranges
 from appliance.core.errors import BadInputError
 from appliance.service.trace.results import PAYLOAD_MAX, Description
 from appliance.service.trace.wording import TCP_FLAGS

@@ -5,8 +5,9 @@ from itertools import product
 
 import pytest
 
-from appliance.chain import chainfile, entries, first_release, hidden_rules, plan, ranges
+from appliance.chain import chainfile, entries, first_release, hidden_rules, plan
 from appliance.chain.steps.firewall import FirewallStatus
+from appliance.core import ranges
 
 HOME = [ip_network("10.0.0.0/8"), ip_network("2001:db8:1::/48")]
 ALL = (0, 65535)

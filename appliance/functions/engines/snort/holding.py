@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from appliance.chain import ranges
-from appliance.chain.ranges import Ranges
 from appliance.chain.steps.status import HoldingRule, HoldingRules
+from appliance.core import ranges
+from appliance.core.ranges import Ranges
 from appliance.rules.syntax import Rule
 
 FILE = "holding.json"

@@ -45,3 +45,8 @@ def covers(whole: Ranges, parts: Ranges) -> bool:
         if at == 0 or whole[at - 1][1] < last:
             return False
     return True
+
+
+def overlaps(whole: Ranges, part: Range) -> bool:
+    at = bisect_right(whole, part[1], key=lambda each: each[0])
+    return at > 0 and whole[at - 1][1] >= part[0]
