@@ -115,6 +115,7 @@ def shown(result: SetDetails) -> None:
         "Policy": [f"{each.action}: {each.selects} {each.origin}" for each in result.policy],
         "Edits": [f"{e.selects}: {e.find!r} becomes {e.replace!r}" for e in result.edits],
         "Filters": ["; ".join(each.statements) for each in result.filters],
+        "Exceptions": [each.describe() for each in result.exceptions],
     }
     _section("Sources", list(map(_source, result.sources)), whole=True)
     for title, lines in numbered.items():
@@ -165,6 +166,8 @@ def difference(result: SetDifference) -> None:
     )
     _section("Filters added", result.filters_added)
     _section("Filters removed", result.filters_removed)
+    _section("Exceptions added", [each.describe() for each in result.exceptions_added])
+    _section("Exceptions removed", [each.describe() for each in result.exceptions_removed])
     _section("Notes", result.notes, whole=True)
     if isinstance(result, TriedDifference):
         _effect(result.effect)

@@ -20,6 +20,7 @@ from appliance.cli.common import (
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.text import read as read_text
 from appliance.rules import browsing, lists, recipe, store
+from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice
 from appliance.rules.results import SetChange, SetUpdate
@@ -113,7 +114,7 @@ def list_sets(as_json: bool) -> None:
 @click.option("--version", type=VERSION)
 @json_option
 def show(name: str, version: int | None, as_json: bool) -> None:
-    """Show a set's sources, policy, overrides, filters and silent rules."""
+    """Show a set's sources, policy, overrides, filters, exceptions and silent rules."""
     _show(rule_sets.show(name, version), as_json, render_rules.shown)
 
 
@@ -210,8 +211,25 @@ def choose(name: str, action: Any, everything: bool, as_json: bool, **selector: 
 @click.option("--track", type=click.Choice(["by_src", "by_dst", "by_either"]))
 @json_option
 def suppress(name: str, sid: str, as_json: bool, **fields: Any) -> None:
-    """Hide a rule's alerts."""
+    """Hide a rule's alerts. A drop rule goes on dropping: see `except`."""
     _changed(rule_sets.add_filter(name, _made(Suppression, **_subject(sid), **fields)), as_json)
+
+
+@rules.command("except")
+@set_argument
+@click.argument("sid")
+@click.option("--ip", multiple=True, required=True, help="Addresses or networks, joined by commas.")
+@click.option(
+    "--track",
+    type=click.Choice(["by_src", "by_dst", "by_either"]),
+    help="Which end of a packet they must be. By default either.",
+)
+@click.option("--comment", help="Why, for those who read it later.")
+@json_option
+def add_exception(name: str, sid: str, ip: list[str], as_json: bool, **fields: Any) -> None:
+    """Let some hosts through one rule. It goes on dropping for all others."""
+    added = _made(RuleException, **_subject(sid), ip=",".join(ip), **fields)
+    _changed(rule_sets.add_exception(name, added), as_json)
 
 
 @rules.command()
@@ -229,7 +247,9 @@ def threshold(name: str, sid: str, as_json: bool, **fields: Any) -> None:
 
 @rules.command()
 @set_argument
-@click.argument("part", type=click.Choice(["source", "policy", "override", "edit", "filter"]))
+@click.argument(
+    "part", type=click.Choice(["source", "policy", "override", "edit", "filter", "exception"])
+)
 @click.argument("which")
 @json_option
 def remove(name: str, part: str, which: str, as_json: bool) -> None:

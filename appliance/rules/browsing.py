@@ -112,7 +112,9 @@ def categories(name: str) -> list[Category]:
 
 
 def difference(name: str, old: int, new: int) -> SetDifference:
-    before, after = (store.tuned(store.version(name, each)) for each in (old, new))
+    pair = [store.version(name, each) for each in (old, new)]
+    before, after = map(store.tuned, pair)
+    had, has = ({e.describe(): e for e in each.recipe.exceptions} for each in pair)
     was, now = ({i: r.text for i, r in each.rules.items() if r.enabled} for each in (before, after))
     filters = [{each.text for each in tuned.filters} for tuned in (before, after)]
     return SetDifference(
@@ -128,5 +130,7 @@ def difference(name: str, old: int, new: int) -> SetDifference:
         ],
         filters_added=sorted(filters[1] - filters[0]),
         filters_removed=sorted(filters[0] - filters[1]),
+        exceptions_added=[each for text, each in has.items() if text not in had],
+        exceptions_removed=[each for text, each in had.items() if text not in has],
         notes=after.notes,
     )

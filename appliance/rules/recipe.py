@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
+from appliance.rules.exceptions import RuleException, within_limit
 from appliance.rules.filters import Filter
 from appliance.sets import sources
 from appliance.sets.sources import SOURCES_MAX
@@ -110,6 +111,9 @@ class Recipe(_Part):
     overrides: dict[Identity, Action] = Field(default={}, max_length=ENTRIES_MAX)
     edits: list[Edit] = Field(default=[], max_length=ENTRIES_MAX)
     filters: list[Annotated[Filter, Field(discriminator="kind")]] = Field(
+        default=[], max_length=ENTRIES_MAX
+    )
+    exceptions: Annotated[list[RuleException], AfterValidator(within_limit)] = Field(
         default=[], max_length=ENTRIES_MAX
     )
     local: str = Field(default="", max_length=LOCAL_MAX)

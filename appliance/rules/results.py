@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from appliance.core.models import Model, Omitted
+from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import RateFilter, Suppression, Threshold
 from appliance.rules.recipe import Action, Choice, Edit
 from appliance.rules.syntax import Rejection
@@ -110,6 +111,7 @@ class SetDetails(SetSummary):
     edits: list[EditLine]
     overrides: dict[str, Action] = Field(description="By GID:SID.")
     filters: list[FilterLine]
+    exceptions: list[RuleException]
     local: str
     silent_rules: dict[str, str] = Field(description="Why each runs, by GID:SID.")
 
@@ -187,6 +189,8 @@ class SetDifference(Model):
     changed: list[ChangedRule]
     filters_added: list[str]
     filters_removed: list[str]
+    exceptions_added: list[RuleException]
+    exceptions_removed: list[RuleException]
     notes: list[str]
     added_count: Omitted[int] = Field(default=None, description="If `added` may be cut.")
     removed_count: Omitted[int] = None

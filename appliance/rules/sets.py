@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from appliance.core import database, text
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
-from appliance.rules import lists, store, syntax, tuning
+from appliance.rules import exceptions, lists, store, syntax, tuning
+from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
 from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Recipe, Selector, identity
 from appliance.rules.results import (
@@ -55,7 +56,9 @@ def change(
             after = Version(name, before.number + 1, make(db, before.recipe))
         except ValidationError as error:
             first = error.errors()[0]
-            raise BadInputError(f"{name}: {first['loc'][0]}: {first['msg']}") from None
+            raise BadInputError(
+                f"{name}: {first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}"
+            ) from None
         result = store.tune(db, after.recipe)
         if after.recipe == before.recipe and not is_new:
             return SetChange(**dict(_summary(before, result)), changed=False)
@@ -99,8 +102,25 @@ def add_filter(name: str, added: Filter) -> SetChange:
     )
 
 
+def add_exception(name: str, added: RuleException) -> SetChange:
+    """It takes the place of one that differs only in its comment."""
+
+    def make(db: Connection, recipe: Recipe) -> Recipe:
+        rules = store.tune(db, recipe).rules
+        rule = rules.get(added.identity) or rules.get(exceptions.original(added.identity))
+        if rule is None:
+            raise NotFoundError(f"{name} has no rule {added.identity}. See `tandem rules search`")
+        if why := exceptions.obstacle(rule):
+            raise BadInputError(f"{added.identity} can have no exception: {why}")
+        new = added.model_copy(update={"gid": rule.number("gid", 1)})
+        kept = [new if each.same_effect(new) else each for each in recipe.exceptions]
+        return recipe.but(exceptions=kept if new in kept else [*kept, new])
+
+    return change(name, f"except {added.describe()}", make)
+
+
 def forget(name: str, part: str, number: int, based_on: int | None = None) -> SetChange:
-    """Remove a line of `policy`, `edits` or `filters`, counted from 1."""
+    """Remove a line of `policy`, `edits`, `filters` or `exceptions`, counted from 1."""
 
     def make(_: Connection, recipe: Recipe) -> Recipe:
         entries = list(getattr(recipe, part))
@@ -196,6 +216,7 @@ def show(name: str, number: int | None, running: Collection[int]) -> SetDetails:
         edits=[EditLine(**dict(each), selects=each.describe()) for each in recipe.edits],
         overrides=recipe.overrides,
         filters=[dict(each, lines=each.lines()) for each in recipe.filters],
+        exceptions=recipe.exceptions,
         local=recipe.local,
         silent_rules={each: result.reasons[each] for each in sorted(result.silent)},
     )

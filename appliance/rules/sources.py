@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from appliance.core import archives, text
 from appliance.rules import syntax
+from appliance.rules.exceptions import RuleException
 from appliance.rules.syntax import Rejection, Rule
 
 BUILT_IN = {"starter": Path(__file__).with_name("starter.rules")}
@@ -48,7 +49,8 @@ class RuleSet:
     tables: dict[str, list[bytes]] = field(default_factory=lambda: {name: [] for name in TABLES})
     """The classification and reference tables that came with the rules."""
     stored: list[Rule] = field(default_factory=list)
-    """From stored sets, as are the next three."""
+    """From stored sets, as are the next four."""
+    exceptions: list[RuleException] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     versions: dict[str, int] = field(default_factory=dict)

@@ -142,6 +142,7 @@ def add_to(rules: RuleSet, name: str, engine: str, number: int | None = None) ->
     result = tuned(found)
     rules.versions[name] = found.number
     rules.stored += [*result.rules.values(), *result.filters]
+    rules.exceptions += found.recipe.exceptions
     rules.rejected += result.rejected
     rules.notes += (f"{name}: {note}" for note in result.notes)
     if found.recipe.engine not in (None, engine):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import regex
 
 from appliance.core.errors import BadInputError
-from appliance.rules import flowbits, screening, syntax
+from appliance.rules import exceptions, flowbits, screening, syntax
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice, Edit, Recipe
 from appliance.rules.results import RuleCounts
@@ -149,7 +149,8 @@ def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
             tuned.rules[each.identity] = rule.with_options(others)  # an engine may allow only one
     hidden = {each.identity for each in recipe.filters if isinstance(each, Suppression)}
     tuned.note(
-        "these are suppressed but still drop, with no alert. Set them to alert or off",
+        "these are suppressed but still drop, with no alert. To let a host through, use "
+        "`tandem rules except SET SID --ip ADDRESS`. Or set them to alert or off",
         (each for each in hidden if each in tuned.rules and _drops(tuned.state(each))),
     )
 
@@ -181,4 +182,6 @@ def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
     )
     _resolve_bits(tuned)
     _add_filters(tuned, recipe)
+    for text, subjects in exceptions.idle(recipe.exceptions, tuned.rules).items():
+        tuned.note(text, subjects)
     return tuned

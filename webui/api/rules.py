@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from appliance.alerts import queries, store
 from appliance.core.models import Model
 from appliance.core.rpc import Job
+from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.lists import Kind
 from appliance.rules.recipe import Action, Choice
@@ -59,7 +60,7 @@ class LocalRules(Body):
 
 
 class Removal(BaseModel):
-    part: Literal["policy", "edits", "filters"]
+    part: Literal["policy", "edits", "filters", "exceptions"]
     number: Number = Field(description="From 1.")
     based_on: Number
 
@@ -183,9 +184,15 @@ def threshold(name: str, json: Threshold) -> SetChange:
     return SetChange.model_validate(ask("add_filter", name=name, added=json.model_dump()))
 
 
+@route("POST", "/rule-sets/<name>/exceptions", "operator")
+def add_exception(name: str, json: RuleException) -> SetChange:
+    """Let some hosts through one rule."""
+    return SetChange.model_validate(ask("add_exception", name=name, added=json.model_dump()))
+
+
 @route("DELETE", "/rule-sets/<name>/tuning", "operator")
 def forget(name: str, query: Removal) -> SetChange:
-    """Remove a line of the policy, an edit or a filter."""
+    """Remove a line of the policy, an edit, a filter or an exception."""
     return SetChange.model_validate(ask("forget", name=name, **query.model_dump()))
 
 

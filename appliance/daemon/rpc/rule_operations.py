@@ -8,7 +8,8 @@ from appliance.core.errors import TandemError
 from appliance.core.progress import stage
 from appliance.daemon.rpc.chain_operations import Name
 from appliance.daemon.rpc.registry import job, quick, uploaded
-from appliance.rules import browsing, lists, store
+from appliance.rules import browsing, exceptions, lists, store
+from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
 from appliance.rules.recipe import Action, Choice, Identity
 from appliance.rules.results import (
@@ -72,6 +73,7 @@ def search(
 @quick
 def find_rule(chain: Name, identity: Identity) -> ChainRule | None:
     """As the chain runs it, or last ran it."""
+    identity = exceptions.original(identity)
     instance = saved_chains.live(chain)
     last = applied.of(chain)
     versions = (
@@ -104,8 +106,16 @@ def add_filter(name: Name, added: Annotated[Filter, Field(discriminator="kind")]
 
 
 @quick
+def add_exception(name: Name, added: RuleException) -> SetChange:
+    return service_sets.add_exception(name, added)
+
+
+@quick
 def forget(
-    name: Name, part: Literal["policy", "edits", "filters"], number: int, based_on: int
+    name: Name,
+    part: Literal["policy", "edits", "filters", "exceptions"],
+    number: int,
+    based_on: int,
 ) -> SetChange:
     return service_sets.forget(name, part, number, based_on)
 

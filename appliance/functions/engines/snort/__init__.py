@@ -13,7 +13,8 @@ from appliance.chain.matching import Network
 from appliance.chain.model import DEFAULT_MAX_FLOWS
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
-from appliance.functions.engines import hyperscan
+from appliance.functions.engines import excepting, hyperscan
+from appliance.functions.engines.address_groups import SnortNotation
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.profile import Profile
@@ -62,6 +63,7 @@ class Snort:
         self._sizes = sizing.Sizes.of(self._capacity)
         self._settings = config.settings(step, home_net, self._install, self._sizes)
         self._rule_set = rules
+        self._exception_notes: list[str] = []
         self._said = ""
         self._passed_with = ""
         """The search method with which Snort has loaded all of the rules that are left."""
@@ -69,8 +71,11 @@ class Snort:
     @cached_property
     def _split(self) -> tuple[list[syntax.Rule], list[syntax.Rejection]]:
         """Trials move rules from the first list to the second."""
-        variables = {key[5:] for key in self._settings if key.startswith("vars.")}
-        return statements.split(self._rule_set, self._step.mode == "ips", variables)
+        variables = {k[5:]: value for k, value in self._settings.items() if k.startswith("vars.")}
+        kept, rejected = statements.split(self._rule_set, self._step.mode == "ips", variables)
+        notation = SnortNotation(variables, syntax.LENGTH_MAX)
+        kept, self._exception_notes = excepting.apply(kept, self._rule_set.exceptions, notation)
+        return kept, rejected
 
     @property
     def _rules(self) -> list[syntax.Rule]:
@@ -291,7 +296,9 @@ class Snort:
         if "preprocessor.stream5_global" not in self._step.options:
             notes += sizing.warnings(self._capacity)
         ours = bool(complaints) and complaints[0].from_plugin
-        return RuleReport(count, in_order(self._split[1]), errors, notes, plugin_failed=ours)
+        rejected = in_order(self._split[1])
+        notes += self._exception_notes
+        return RuleReport(count, rejected, errors, notes, plugin_failed=ours)
 
     def enable_profile(self) -> None:
         self._settings |= profiling.settings(self._install)

@@ -18,7 +18,8 @@ from appliance.chain.model import DEFAULT_MAX_FLOWS
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
 from appliance.core import settings
-from appliance.functions.engines import hyperscan
+from appliance.functions.engines import excepting, hyperscan
+from appliance.functions.engines.address_groups import SuricataNotation
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.profile import Profile
@@ -88,6 +89,7 @@ class _Screened:
     filters: str
     """For the threshold file."""
     rejected: list[Rejection]
+    notes: list[str]
 
 
 class Suricata:
@@ -123,12 +125,20 @@ class Suricata:
         variables = {name for group in groups for name in group}
         variables |= {key.split(".")[-1] for key in self._options.values if key.startswith("vars.")}
         kept, rejected = screening.screen(self._rule_set.enabled(), variables, _objection, False)
+        kept, notes = excepting.apply(kept, self._rule_set.exceptions, self._notation())
         parsed = (filters.parse(each.text) for each in kept if each.is_filter)
         return _Screened(
             rules=[each for each in kept if not each.is_filter],
             filters="".join(f"{line}\n" for each in parsed for line in each.lines()),
             rejected=self._rule_set.rejected + rejected,
+            notes=notes,
         )
+
+    def _notation(self) -> SuricataNotation:
+        start, given = "vars.address-groups.", self._options.values.items()
+        own = {key.removeprefix(start): value for key, value in given if key.startswith(start)}
+        groups = base_config(self._home_net)["vars"]["address-groups"]
+        return SuricataNotation(groups | own, LENGTH_MAX)
 
     @property
     def _rules(self) -> list[Rule]:
@@ -330,7 +340,7 @@ class Suricata:
         report.loaded += len(self._rules) - len(asked)
         report.rejected = in_order(self._screened.rejected + report.rejected)
         said = messages.about_options(log, self._options.written)
-        report.notes += self._rule_set.notes + self._options.warnings()
+        report.notes += self._rule_set.notes + self._screened.notes + self._options.warnings()
         report.notes += [why[:200] for why in said.values() if why not in report.errors]
         report.notes += inline.warnings(self._capacity, len(self._rules))
         return report
