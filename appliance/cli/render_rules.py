@@ -8,6 +8,7 @@ from appliance.core.text import printable
 from appliance.rules.results import (
     FoundRules,
     ListedSet,
+    PolicyLine,
     RuleCounts,
     RuleDetails,
     SetChange,
@@ -76,7 +77,8 @@ def changed(result: SetChange | SetUpdate) -> None:
     how = "is now" if result.changed else "is still"
     _say(f"{result.name} {how} version {result.version}: {_counts(result)}")
     _rejected(result.rejected)
-    _section("Notes", result.notes, whole=True)
+    notes = result.new_notes if isinstance(result, SetUpdate) else result.notes
+    _section("Notes", notes, whole=True)
     chains = result.applied if isinstance(result, FeedUpdate) else []
     for chain in chains:
         _say(f"{chain.name} runs it")
@@ -109,10 +111,25 @@ def _source(source: SourceState) -> str:
     return text
 
 
+def _policy_line(line: PolicyLine) -> str:
+    facts = [f"{line.selected:,} selected"]
+    if line.is_outdated and line.woken:
+        facts.append("from an earlier release")
+    elif line.action in ("alert", "drop") and not line.origin:
+        facts += {"shipped": ["--wake"], "all": ["--wake-all"]}.get(line.among, [])
+    counted = {
+        "left off": line.stayed_off,
+        "turned on again": line.woken,
+        "on all the same": line.overruled,
+    }
+    facts += [f"{count:,} {what}" for what, count in counted.items() if count]
+    return f"{line.action}: {line.selects} {line.origin}".rstrip() + f" ({', '.join(facts)})"
+
+
 def shown(result: SetDetails) -> None:
     _say(f"{result.name}, version {result.version}: {_counts(result)}")
     numbered = {
-        "Policy": [f"{each.action}: {each.selects} {each.origin}" for each in result.policy],
+        "Policy": list(map(_policy_line, result.policy)),
         "Edits": [f"{e.selects}: {e.find!r} becomes {e.replace!r}" for e in result.edits],
         "Filters": ["; ".join(each.statements) for each in result.filters],
         "Exceptions": [each.describe() for each in result.exceptions],

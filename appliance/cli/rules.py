@@ -192,16 +192,40 @@ def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
 @click.option("--reference", multiple=True, help="Like cve,2021-44228.")
 @click.option("--pattern", help="A regular expression.")
 @click.option("--all", "everything", is_flag=True, help="Every rule.")
+@click.option("--wake", is_flag=True, help="Also turn on rules that your tuning has turned off.")
+@click.option("--wake-all", is_flag=True, help="Also those, and those that came commented out.")
 @json_option
-def choose(name: str, action: Any, everything: bool, as_json: bool, **selector: Any) -> None:
-    """Add a line to a set's policy. Single SIDs are overrides, which win over it."""
+def choose(
+    name: str,
+    action: Any,
+    everything: bool,
+    wake: bool,
+    wake_all: bool,
+    as_json: bool,
+    **selector: Any,
+) -> None:
+    """Add a line to a set's policy. Single SIDs are overrides, which win over it.
+
+    An alert or drop line leaves off the rules that are off.
+    """
+    if (wake or wake_all) and action not in ("alert", "drop"):
+        raise BadInputError("--wake and --wake-all go with alert and drop")
     given = {field for field, value in selector.items() if value}
     if everything == bool(given):
         raise BadInputError("say which rules: by --sid, --category and the like, or else --all")
     selector["sid"] = tuple(each for text in selector["sid"] for each in text.split(","))
     if given == {"sid"} and "-" not in "".join(selector["sid"]):
         return _changed(rule_sets.override(name, list(selector["sid"]), action), as_json)
-    _changed(rule_sets.choose(name, _made(Choice, action=action, **selector)), as_json)
+    among = "all" if wake_all else "shipped" if wake else "on"
+    _changed(rule_sets.choose(name, _made(Choice, action=action, among=among, **selector)), as_json)
+
+
+@rules.command("keep-off")
+@set_argument
+@json_option
+def keep_off(name: str, as_json: bool) -> None:
+    """Have the alert and drop lines of earlier releases leave off the rules that are off."""
+    _changed(rule_sets.keep_off(name), as_json)
 
 
 @rules.command()

@@ -38,6 +38,7 @@ def described(tuned: Tuned, identity: str) -> RuleDetails:
         rev=rule.number("rev", 0),
         state=tuned.state(identity),
         reason=tuned.reasons.get(identity, ""),
+        refusals=tuned.refusals.get(identity, []),
         message=rule.message,
         category=rule.category,
         classtype=rule.option("classtype"),
@@ -128,9 +129,10 @@ def difference(name: str, old: int, new: int) -> SetDifference:
             for each in now
             if was.get(each, now[each]) != now[each]
         ],
+        rejected=[],
         filters_added=sorted(filters[1] - filters[0]),
         filters_removed=sorted(filters[0] - filters[1]),
         exceptions_added=[each for text, each in has.items() if text not in had],
         exceptions_removed=[each for text, each in had.items() if text not in has],
-        notes=after.notes,
+        notes=store.notes(store.version(name, new)).since(store.notes(store.version(name, old))),
     )

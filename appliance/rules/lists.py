@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from appliance.core import text
 from appliance.core.errors import BadInputError
 from appliance.rules import filters
-from appliance.rules.filters import Filter, Threshold
+from appliance.rules.filters import Filter
 from appliance.rules.recipe import Choice, Edit, Recipe, Selector
+from appliance.rules.thresholds import with_filters
 
 SIZE_MAX = 4 << 20
 ERRORS_SHOWN = 10
@@ -146,13 +147,6 @@ def _choices(found: list[Fields], **rest: str) -> list[Choice]:
             joined[field] += each[field]
     selectors = [{field: values} for field, values in joined.items()]
     return [Choice(**each, **rest) for each in selectors + [e for e in found if "pattern" in e]]
-
-
-def with_filters(recipe: Recipe, added: list[Filter]) -> Recipe:
-    """A rule has one threshold, the latest."""
-    both = [*recipe.filters, *added]
-    unique = {each.identity if isinstance(each, Threshold) else each: each for each in both}
-    return recipe.but(filters=list(unique.values()))
 
 
 def imported(recipe: Recipe, name: str, kind: Kind, data: bytes, matches: Matches) -> Recipe:

@@ -85,11 +85,22 @@ class Choice(Selector):
     """One line of a policy. Later lines win."""
 
     action: Action
-    among: Literal["usual", "all", "on"] = Field(
-        default="usual",
-        description="`usual` leaves commented-out rules off, and `on` turns no rule on.",
+    among: Literal["on", "shipped", "all", "usual"] = Field(
+        default="on",
+        description="Which of the selected rules an `alert` or `drop` line acts on. `on`: those "
+        "that are on. `shipped`: also those that earlier lines have turned off. `all`: also those "
+        "that came commented out. A line that an earlier release has stored as `usual` acts as "
+        "`shipped`; in a new line, `usual` means `on`.",
     )
     origin: str = Field(default="", description="The list that it was imported from.")
+
+    @property
+    def is_outdated(self) -> bool:
+        """It wakes rules that were turned off, though nobody has asked for that."""
+        return self.among == "usual" and self.action in ("alert", "drop")
+
+    def keeping_off(self) -> "Choice":
+        return self.model_copy(update={"among": "on"}) if self.among == "usual" else self
 
 
 class Edit(Selector):

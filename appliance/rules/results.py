@@ -14,7 +14,7 @@ from appliance.sets.sources import SourceKind
 
 
 class _Counts(Model):
-    enabled: int
+    enabled: int = Field(description="Less those that the engine is known to reject.")
     disabled: int = Field(description="With those that are silent.")
     drop: int = Field(description="Of those that are enabled.")
     silent: int = Field(description="Rules that are off, and run only for their flowbits.")
@@ -45,7 +45,31 @@ class SetSummary(_WithRejections, _Counts, _SetName):
 class SetChange(SetSummary):
     """A set after a change."""
 
+    notes: list[str] = Field(description="Only what is new, or concerns what the change was given.")
     changed: bool = Field(description="False if it was already so, and no version was made.")
+    newly_rejected: int = Field(default=0, description="How many of `rejected`, from its start.")
+    stayed_off: Omitted[int] = Field(
+        default=None, description="How many of the rules that new alert and drop lines select."
+    )
+    replaced: Omitted[str] = Field(default=None, description="The source that a new one replaces.")
+
+
+class _Judge(Model):
+    engine: str
+    chain: str | None = Field(description="null for the engine with its default settings.")
+    step: int | None = Field(description="From 1.")
+
+
+class Judgement(_Judge):
+    """What an engine has made of a set, in a step that uses it or with its default settings."""
+
+    decides: bool = Field(description="Whether the states and counts are by this one.")
+    rejected: int
+    unchecked: int = Field(description="How many enabled rules it has yet to be asked about.")
+
+
+class Refusal(_Judge):
+    reason: str
 
 
 class SetVersion(Model):
@@ -76,6 +100,11 @@ class SourceState(Model):
 
 class PolicyLine(Choice, Model):
     selects: str
+    selected: int
+    stayed_off: int = Field(description="Of those that an alert or drop line selects.")
+    woken: int = Field(description="Rules that an earlier line turned off, and this one on again.")
+    overruled: int = Field(description="Of an off line's rules, those that alert or drop anyway.")
+    unmatched: list[str] = Field(description="Its values that no rule fits, like `sid 1:99`.")
 
 
 class EditLine(Edit, Model):
@@ -114,6 +143,7 @@ class SetDetails(SetSummary):
     exceptions: list[RuleException]
     local: str
     silent_rules: dict[str, str] = Field(description="Why each runs, by GID:SID.")
+    judgements: list[Judgement] = Field(default=[], description="The deciding ones first.")
 
 
 class Category(Model):
@@ -130,6 +160,8 @@ class SetUpdate(SetDetails):
     """A set after its sources were read again."""
 
     changed: bool
+    new_notes: list[str] = Field(description="What of `notes` the update has brought about.")
+    newly_rejected: int = Field(description="How many of `rejected`, from its start.")
     failed: dict[str, str] = Field(description="Why, for each that keeps the rules that it had.")
 
 
@@ -151,8 +183,9 @@ class RuleDetails(Model):
     gid: int
     sid: int
     rev: int
-    state: str = Field(description="`off`, `silent` or its action.")
-    reason: str = Field(description="Why it is not as it came, or empty.")
+    state: str = Field(description="`off`, `silent`, `rejected` or its action.")
+    reason: str = Field(description="Why it is rejected or not as it came, or empty.")
+    refusals: list[Refusal] = Field(description="Of each engine and step that rejects it.")
     message: str
     category: str
     classtype: str | None
@@ -187,17 +220,19 @@ class SetDifference(Model):
     added: list[RuleDetails]
     removed: list[RuleDetails]
     changed: list[ChangedRule]
+    rejected: list[RuleDetails] = Field(description="Those that the engine newly rejects.")
     filters_added: list[str]
     filters_removed: list[str]
     exceptions_added: list[RuleException]
     exceptions_removed: list[RuleException]
-    notes: list[str]
+    notes: list[str] = Field(description="Those that the older version lacks.")
     added_count: Omitted[int] = Field(default=None, description="If `added` may be cut.")
     removed_count: Omitted[int] = None
     changed_count: Omitted[int] = None
+    rejected_count: Omitted[int] = None
 
     def shortened(self, most: int) -> Self:
-        lists = {name: getattr(self, name) for name in ("added", "removed", "changed")}
+        lists = {name: getattr(self, name) for name in ("added", "removed", "changed", "rejected")}
         counts = {f"{name}_count": len(rules) for name, rules in lists.items()}
         cut = {name: rules[:most] for name, rules in lists.items()}
         return self.model_copy(update=counts | cut)

@@ -10,14 +10,15 @@ from pydantic import ValidationError
 from appliance.core import database, text
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
-from appliance.rules import exceptions, lists, store, syntax, tuning
+from appliance.rules import exceptions, lists, remarks, store, syntax, thresholds, tuning
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
-from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Recipe, Selector, identity
+from appliance.rules.near import Near
+from appliance.rules.notes import Given, Notes, Part
+from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Edit, Recipe, Selector, identity
 from appliance.rules.results import (
     EditLine,
     ListedSet,
-    PolicyLine,
     SetChange,
     SetDetails,
     SetSummary,
@@ -33,22 +34,28 @@ from appliance.sets.versions import Holds
 Change = Callable[[Connection, Recipe], Recipe]
 
 
-def _summary(found: Version, result: tuning.Tuned) -> SetSummary:
+def _summary(found: Version, result: tuning.Tuned, notes: list[str]) -> SetSummary:
     return SetSummary(
         name=found.name,
         version=found.number,
         **result.counts().model_dump(),
         rejected=result.rejected,
-        notes=result.notes,
+        notes=notes,
     )
 
 
 def change(
-    name: str, note: str, make: Change, *, creates: bool = False, based_on: int | None = None
+    name: str,
+    note: str,
+    make: Change,
+    *,
+    creates: bool = False,
+    based_on: int | None = None,
+    given: Given = lambda _: False,
 ) -> SetChange:
-    """No version is made if nothing changes."""
+    """No version is made if nothing changes. The lines that are `given` are always reported on."""
     versions.check_name(name, Holds.RULES)
-    with versions.connect() as db, database.transaction(db):
+    with versions.connect() as db, database.transaction(db), remarks.collected() as told:
         is_new = creates and name not in store.latest()
         before = store.first(name) if is_new else store.version(name)
         versions.check_unchanged(name, before.number, based_on)
@@ -59,11 +66,24 @@ def change(
             raise BadInputError(
                 f"{name}: {first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}"
             ) from None
-        result = store.tune(db, after.recipe)
-        if after.recipe == before.recipe and not is_new:
-            return SetChange(**dict(_summary(before, result)), changed=False)
-        store.save(db, after, result, note)
-    return SetChange(**dict(_summary(after, result)), changed=True)
+        result = store.tuned_in(db, after.recipe)
+        if changed := after.recipe != before.recipe or is_new:
+            store.save(db, after, result, note)
+    notes = Notes(name, after.recipe, result)
+    stayed_off = notes.stayed_off(given)
+    told += notes.of_staying_off(stayed_off or set()) + notes.since(_earlier_notes(before), given)
+    return SetChange(
+        **dict(_summary(after if changed else before, result, told)),
+        changed=changed,
+        stayed_off=None if stayed_off is None else len(stayed_off),
+    )
+
+
+def _earlier_notes(before: Version) -> Notes:
+    try:
+        return store.notes(before)
+    except BadInputError:  # a pattern has become too slow, and the change has taken it out
+        return store.notes(store.first(before.name))
 
 
 def create(name: str) -> SetChange:
@@ -73,10 +93,35 @@ def create(name: str) -> SetChange:
 
 
 def choose(name: str, choice: Choice) -> SetChange:
-    def make(_: Connection, recipe: Recipe) -> Recipe:
-        return recipe.but(policy=[*(each for each in recipe.policy if each != choice), choice])
+    """It takes the place of any line with the same rules and action."""
+    choice = choice.keeping_off()
 
-    return change(name, f"{choice.action}: {choice.describe()}", make)
+    def make(_: Connection, recipe: Recipe) -> Recipe:
+        others = []
+        for each in recipe.policy:
+            if each.model_copy(update={"among": choice.among}) != choice:
+                others.append(each)
+            elif each.among != "on" and choice.among == "on" and each.action in ("alert", "drop"):
+                remarks.tell("this replaces a line that also turned on rules which were off")
+        return recipe.but(policy=[*others, choice])
+
+    return change(
+        name, f"{choice.action}: {choice.describe()}", make, given=lambda part: part == choice
+    )
+
+
+def keep_off(name: str) -> SetChange:
+    """Have the lines that earlier releases stored act as new ones do."""
+
+    def make(_: Connection, recipe: Recipe) -> Recipe:
+        if not any(each.is_outdated for each in recipe.policy):
+            remarks.tell("no alert or drop line is from an earlier release")
+            return recipe
+        remarks.tell(f"`tandem rules diff {name}` shows the rules that this turns off")
+        return recipe.but(policy=[each.keeping_off() for each in recipe.policy])
+
+    outdated = [e.keeping_off() for e in store.version(name).recipe.policy if e.is_outdated]
+    return change(name, "what is off stays off", make, given=outdated.__contains__)
 
 
 def override(name: str, sids: list[str], action: Action | None) -> SetChange:
@@ -87,9 +132,15 @@ def override(name: str, sids: list[str], action: Action | None) -> SetChange:
         raise BadInputError(str(error)) from None
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
-        known = store.tune(db, recipe).rules.keys() | recipe.overrides.keys()
-        if unknown := [each for each in named if each not in known]:
-            raise NotFoundError(f"{name} has no rule {unknown[0]}. See `tandem rules search`")
+        rules = store.tuned_in(db, recipe).shipped
+        if unknown := [e for e in named if e not in rules and e not in recipe.overrides]:
+            guess = Near(rules).to("sid", unknown[0])
+            cure = f"Did you mean {guess}?" if guess else "See `tandem rules search`"
+            raise NotFoundError(f"{name} has no rule {', '.join(unknown[:8])}. {cure}")
+        if action is None:
+            remarks.tell(*tuning.noted("these have no override", named - recipe.overrides.keys()))
+        else:
+            remarks.tell(*tuning.noted("no rule has these SIDs any longer", named - rules.keys()))
         kept = {each: value for each, value in recipe.overrides.items() if each not in named}
         return recipe.but(overrides=kept | (dict.fromkeys(named, action) if action else {}))
 
@@ -98,7 +149,10 @@ def override(name: str, sids: list[str], action: Action | None) -> SetChange:
 
 def add_filter(name: str, added: Filter) -> SetChange:
     return change(
-        name, "; ".join(added.lines()), lambda _, recipe: lists.with_filters(recipe, [added])
+        name,
+        "; ".join(added.lines()),
+        lambda _, recipe: thresholds.with_filters(recipe, [added]),
+        given=lambda part: part == added,
     )
 
 
@@ -154,14 +208,19 @@ def import_lists(name: str, files: dict[str, bytes], kind: lists.Kind | None = N
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
         def matches(selector: Selector) -> list[str]:
-            result = store.tune(db, recipe)
-            return sorted(Selection(result.rules, result.tables).of(selector))
+            result = store.tuned_in(db, recipe)
+            if not (found := Selection(result.rules, result.tables).of(selector)):
+                remarks.tell(f"{file}: no rule fits {selector.describe()}, so it makes no filter")
+            return sorted(found)
 
         for file, data in files.items():
             recipe = lists.imported(recipe, file, kind or lists.kind_of(file), data, matches)
         return recipe
 
-    return change(name, f"imported {', '.join(files)}", make)
+    def given(part: Part) -> bool:
+        return isinstance(part, Choice | Edit) and part.origin in files
+
+    return change(name, f"imported {', '.join(files)}", make, given=given)
 
 
 def roll_back(name: str, number: int | None) -> SetChange:
@@ -204,15 +263,16 @@ def show(name: str, number: int | None, running: Collection[int]) -> SetDetails:
     found = store.version(name, number)
     recipe, result = found.recipe, store.tuned(found)
     feeds = schedule.states(name) if found.number else {}
+    notes = Notes(name, recipe, result)
     return SetDetails(
-        **dict(_summary(found, result)),
+        **dict(_summary(found, result, notes.every())),
         running=sorted(running),
         engine=recipe.engine,
         sources=[
             SourceState(**each.model_dump(exclude={"files"}), feed=feeds.get(each.name))
             for each in recipe.sources
         ],
-        policy=[PolicyLine(**dict(each), selects=each.describe()) for each in recipe.policy],
+        policy=notes.policy(),
         edits=[EditLine(**dict(each), selects=each.describe()) for each in recipe.edits],
         overrides=recipe.overrides,
         filters=[dict(each, lines=each.lines()) for each in recipe.filters],

@@ -1,13 +1,14 @@
 """Stored rule sets: their recipes, and the rules that each version gives."""
 
 import os
+import threading
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
 from appliance.rules import flowbits, syntax, tables, tuning
+from appliance.rules.notes import Notes
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.sources import BUILT_IN, TABLES, RuleSet
 from appliance.rules.syntax import Rule
@@ -17,6 +18,7 @@ from appliance.sets.versions import Holds
 
 KEPT_VERSIONS = 50
 KEPT_SECONDS = 30 * 86400
+_TUNED_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -85,10 +87,21 @@ def tune(db: Connection, recipe: Recipe) -> Tuned:
     return tuning.tune(recipe, statements, tables.merged(_own_tables(db, recipe)))
 
 
-@lru_cache(maxsize=4)
-def _tuned(_store: Path, recipe: str) -> Tuned:
-    with versions.connect() as db:
-        return tune(db, Recipe.model_validate_json(recipe))
+_tuned: dict[tuple[Path, str], Tuned] = {}
+"""By store and recipe, the last used last."""
+_tuned_lock = threading.Lock()
+
+
+def tuned_in(db: Connection, recipe: Recipe) -> Tuned:
+    """Shared, so leave it as it is. `db` may have files that are not committed yet."""
+    key = (versions.path(), recipe.model_dump_json())
+    result = _tuned.get(key) or tune(db, recipe)
+    with _tuned_lock:
+        _tuned.pop(key, None)
+        _tuned[key] = result
+        for old in list(_tuned)[:-_TUNED_KEPT]:
+            del _tuned[old]
+    return result
 
 
 def tuned(found: Version) -> Tuned:
@@ -97,7 +110,12 @@ def tuned(found: Version) -> Tuned:
         built_in = BUILT_IN[found.name].read_bytes() if found.recipe.sources else b""
         stock = tables.merged(RuleSet().tables)
         return tuning.tune(found.recipe, syntax.read(built_in, found.name), stock)
-    return _tuned(versions.path(), found.recipe.model_dump_json())
+    with versions.connect() as db:
+        return tuned_in(db, found.recipe)
+
+
+def notes(found: Version) -> Notes:
+    return Notes(found.name, found.recipe, tuned(found))
 
 
 def save(db: Connection, after: Version, result: Tuned, note: str) -> None:

@@ -10,14 +10,30 @@ from appliance.core.errors import BadInputError
 from appliance.rules import exceptions, flowbits, screening, syntax
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice, Edit, Recipe
-from appliance.rules.results import RuleCounts
+from appliance.rules.results import Refusal, RuleCounts
 from appliance.rules.selection import Selection, too_slow
 from appliance.rules.syntax import Rejection, Rule
 from appliance.rules.tables import Tables
 
-LOCAL = "local"
+LOCAL, FILTERS = "local", "filters"
+"""In the place of a file's name."""
 NAMED = 5
 """How many rules a note names."""
+
+OFF, SILENT, REJECTED = "off", "silent", "rejected"
+"""The states of a rule that are not its action."""
+SWITCHED_OFF = (OFF, SILENT)
+
+
+@dataclass
+class Effect:
+    """What one line of the policy has done."""
+
+    selected: int = 0
+    passed_over: list[str] = field(default_factory=list)
+    """The rules that it would have made alert or drop, but that were off."""
+    woken: list[str] = field(default_factory=list)
+    """Those that an earlier line had turned off, and that it has turned on."""
 
 
 @dataclass
@@ -25,29 +41,54 @@ class Tuned:
     rules: dict[str, Rule]
     """Those that are off too, by identity."""
     tables: Tables
+    shipped: dict[str, Rule]
+    """The same, as they came."""
+    selection: Selection
+    """Of those."""
     filters: list[Rule] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
     """Why a rule is not as it came."""
     silent: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
+    noticed: dict[str, set[str]] = field(default_factory=dict)
+    """The subjects of each note. rules/notes.py adds those that take longer to find."""
+    effects: dict[int, Effect] = field(default_factory=dict)
+    """By the line's number, from 1."""
+    turned_off: dict[str, int] = field(default_factory=dict)
+    """The last `off` line that selects each rule."""
+    idle_edits: set[int] = field(default_factory=set)
+    """The numbers of those that change no rule."""
+    refusals: dict[str, list[Refusal]] = field(default_factory=dict)
+    """What engines have said against each rule. rules/rejections.py fills in this and the next."""
+    unloaded: set[str] = field(default_factory=set)
+    """The rules that no engine which is to run the set takes."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for text, found in self.noticed.items() for note in noted(text, found)]
 
     def state(self, identity: str) -> str:
-        """`off`, `silent` or its action."""
+        """`off`, `silent`, `rejected` or its action."""
+        if identity in self.unloaded:
+            return REJECTED
         rule = self.rules[identity]
-        return "silent" if identity in self.silent else rule.action if rule.enabled else "off"
+        return SILENT if identity in self.silent else rule.action if rule.enabled else OFF
+
+    def fires(self, identity: str) -> bool:
+        return self.state(identity) not in (OFF, SILENT, REJECTED)
 
     def counts(self) -> RuleCounts:
         states = Counter(map(self.state, self.rules))
         return RuleCounts(
-            enabled=len(self.rules) - states["off"] - states["silent"],
-            disabled=states["off"] + states["silent"],
+            enabled=len(self.rules) - states[OFF] - states[SILENT] - states[REJECTED],
+            disabled=states[OFF] + states[SILENT],
             drop=sum(n for state, n in states.items() if _drops(state)),
-            silent=states["silent"],
+            silent=states[SILENT],
         )
 
     def note(self, text: str, subjects: Iterable[str]) -> None:
-        self.notes += noted(text, subjects)
+        if found := set(subjects):
+            self.noticed.setdefault(text, set()).update(found)
 
 
 def noted(text: str, subjects: Iterable[str]) -> list[str]:
@@ -57,24 +98,24 @@ def noted(text: str, subjects: Iterable[str]) -> list[str]:
 
 
 def _drops(action: str) -> bool:
-    return action.startswith(("drop", "reject", "sdrop", "block"))
+    return action != REJECTED and action.startswith(("drop", "reject", "sdrop", "block"))
 
 
 def _gather(statements: Iterable[Rule], tables: Tables) -> Tuned:
-    tuned, rules = Tuned({}, tables), []
+    rules, filters, rejected = [], [], []
     for each in statements:
         if each.is_filter and not each.problem:
-            tuned.filters.append(each)
+            filters.append(each)
         elif each.problem or not each.identity:
-            tuned.rejected.append(each.rejection(each.problem or "it has no SID. Add `sid:N;`"))
+            rejected.append(each.rejection(each.problem or "it has no SID. Add `sid:N;`"))
         else:
             rules.append(each)
     kept, twins = screening.one_of_each(
         rules, lambda rule: (rule.enabled, rule.file == LOCAL, rule.number("rev", 0))
     )
-    tuned.rules = {str(rule.identity): rule for rule in kept}
-    tuned.rejected += twins
-    return tuned
+    shipped = {str(rule.identity): rule for rule in kept}
+    selection = Selection(shipped, tables)
+    return Tuned(dict(shipped), tables, shipped, selection, filters, rejected + twins)
 
 
 def _acting(rule: Rule, action: str) -> Rule:
@@ -87,14 +128,27 @@ def _acting(rule: Rule, action: str) -> Rule:
     return replace(rule, enabled=True)
 
 
-def _choose(tuned: Tuned, shipped: dict[str, Rule], choice: Choice, chosen: set[str]) -> None:
-    wakes = choice.among == "all" or choice.action == "on"
+def _wakes(choice: Choice, shipped: Rule) -> bool:
+    if choice.among == "all" or choice.action == "on":
+        return True
+    return choice.among != "on" and shipped.enabled
+
+
+def _choose(tuned: Tuned, number: int, choice: Choice, chosen: set[str]) -> None:
     reason = f"{choice.origin or 'policy'}: {choice.describe()}"
+    effect = tuned.effects[number] = Effect(selected=len(chosen))
+    turns_off = choice.action == "off"
+    if turns_off:
+        tuned.turned_off |= dict.fromkeys(chosen, number)
     for identity in chosen:
         rule = tuned.rules[identity]
-        if rule.enabled or wakes or (choice.among == "usual" and shipped[identity].enabled):
+        if rule.enabled or _wakes(choice, tuned.shipped[identity]):
             tuned.rules[identity] = _acting(rule, choice.action)
             tuned.reasons[identity] = reason
+            if not (rule.enabled or turns_off) and identity in tuned.turned_off:
+                effect.woken.append(identity)
+        elif not turns_off:
+            effect.passed_over.append(identity)
 
 
 def _rewritten(rule: Rule, edit: Edit, selection: Selection) -> str | None:
@@ -143,7 +197,7 @@ def _resolve_bits(tuned: Tuned) -> None:
 
 def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
     for number, each in enumerate(recipe.filters, 1):
-        tuned.filters += (Rule("filters", number, line) for line in each.lines())
+        tuned.filters += (Rule(FILTERS, number, line) for line in each.lines())
         if isinstance(each, Threshold) and (rule := tuned.rules.get(each.identity)):
             others = [option for option in rule.options if option[0] != "threshold"]
             tuned.rules[each.identity] = rule.with_options(others)  # an engine may allow only one
@@ -158,17 +212,11 @@ def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
 def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
     """The policy, then the edits, then the overrides, then whatever flowbits need."""
     tuned = _gather([*statements, *syntax.read(recipe.local.encode(), LOCAL)], tables)
-    shipped = dict(tuned.rules)
-    selection = Selection(shipped, tables)
-    idle = []
+    shipped, selection = tuned.shipped, tuned.selection
     for number, choice in enumerate(recipe.policy, 1):
-        _choose(tuned, shipped, choice, chosen := selection.of(choice))
-        idle += [] if chosen else [f"{number} ({choice.describe()})"]
-    tuned.note("these lines of the policy select no rule", idle)
+        _choose(tuned, number, choice, selection.of(choice))
     edits = enumerate(recipe.edits, 1)
-    tuned.note(
-        "these edits change no rule", [str(n) for n, e in edits if not _edit(tuned, e, selection)]
-    )
+    tuned.idle_edits = {number for number, each in edits if not _edit(tuned, each, selection)}
     for identity in recipe.overrides.keys() & tuned.rules.keys():
         tuned.rules[identity] = _acting(tuned.rules[identity], recipe.overrides[identity])
         tuned.reasons[identity] = "override"

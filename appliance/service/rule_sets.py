@@ -56,6 +56,7 @@ def _pruning(change: _Change[_Arguments]) -> _Change[_Arguments]:
 
 create = _pruning(sets.create)
 choose = _pruning(sets.choose)
+keep_off = _pruning(sets.keep_off)
 override = _pruning(sets.override)
 add_filter = _pruning(sets.add_filter)
 add_exception = _pruning(sets.add_exception)
@@ -73,10 +74,14 @@ history = sets.history
 
 def update(name: str, force: bool = False, only: str | None = None) -> SetUpdate:
     """Read its sources again, or only one."""
+    before = store.version(name)
     changed, failed = importing.update(name, force, only)
+    news = store.notes(store.version(name)).since(store.notes(before)) if changed else []
     if changed:
         sets.prune(name, usage.needed(name))
-    return SetUpdate(**dict(show(name)), changed=changed, failed=failed)
+    return SetUpdate(
+        **dict(show(name)), changed=changed, new_notes=news, newly_rejected=0, failed=failed
+    )
 
 
 def delete(name: str) -> None:

@@ -172,6 +172,12 @@ def choose(name: str, json: Choice) -> SetChange:
     )
 
 
+@route("POST", "/rule-sets/<name>/keep-off", "operator")
+def keep_off(name: str) -> SetChange:
+    """Have the alert and drop lines of earlier releases leave off the rules that are off."""
+    return SetChange.model_validate(ask("keep_off", name=name))
+
+
 @route("POST", "/rule-sets/<name>/suppressions", "operator")
 def suppress(name: str, json: Suppression) -> SetChange:
     """Hide a rule's alerts."""

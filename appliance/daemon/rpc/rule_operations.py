@@ -96,6 +96,11 @@ def choose(name: Name, choice: Choice) -> SetChange:
 
 
 @quick
+def keep_off(name: Name) -> SetChange:
+    return service_sets.keep_off(name)
+
+
+@quick
 def override(name: Name, sid: Identity, action: Action | None) -> SetChange:
     return service_sets.override(name, [sid], action)
 

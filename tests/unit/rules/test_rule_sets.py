@@ -39,7 +39,7 @@ def changes():
         ([{"action": "on", "sid": ["2-3"]}], {3: "alert"}),
         ([{"action": "drop", "category": ["bits"]}], {6: "drop"}),
         (
-            [{"action": "off"}, {"action": "alert", "category": ["web"]}],
+            [{"action": "off"}, {"action": "alert", "category": ["web"], "among": "shipped"}],
             {4: "silent", 5: "silent", 6: "off"},
         ),
     ],
