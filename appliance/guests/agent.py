@@ -48,9 +48,9 @@ class Agent:
         return hello
 
     def deliver(self, bundle: BinaryIO, folder: Path) -> None:
-        offset = 0
+        size, offset = bundle.seek(0, os.SEEK_END), bundle.seek(0)
         while data := bundle.read(CHUNK):
-            self._call(_Done, "put", offset=offset, data=b64encode(data).decode())
+            self._call(_Done, "put", offset=offset, size=size, data=b64encode(data).decode())
             offset += len(data)
         self._call(_Done, "unpack", folder=str(folder))
 

@@ -39,6 +39,8 @@ class Health(_Shape):
     memory_free_mb: Count
     spool_free_mb: Count
     read_only: bool
+    makes_room: bool = False
+    """Whether it finds room for rules and data files of any size. Older images do not."""
 
 
 class Poll(_Shape):

@@ -33,6 +33,7 @@ EDITS_MB = 256
 EMULATED_TIMEOUT_MS = 20_000
 """For a worker's answer. An emulator stalls while it translates code that is new to it."""
 
+_SMALL_BUNDLE_MB = 16
 _OR_PROCESSES = "or use `--runtime process`"
 
 
@@ -51,6 +52,16 @@ def guest_mb(file: ChainFile, function: Function) -> int:
     heap = EDITS_MB + sum(step.heap_mb() for step in steps)
     heap += file.chain.capture.heap_mb(file.chain) if file.chain.capture else 0
     return SYSTEM_MB + heap + saved + dpdk_mb(function)
+
+
+def _require_room(instance: Instance, function: str, size_mb: int, seconds: float) -> None:
+    """A guest that ran out of room in unpacking would be shut down."""
+    guest = instance.request(function, {"command": "guest"}, seconds, []) or {}
+    if not guest.get("makes_room") and 2 * size_mb >= guest.get("spool_free_mb", math.inf):
+        raise TandemError(
+            f"the image of {function} is too old to take {size_mb:,} MiB of rules and lists",
+            f"{BUILD}, and start the chain again",
+        )
 
 
 class InGuests:
@@ -220,6 +231,8 @@ class InGuests:
     def reload(self, instance: Instance, function: str, step: int | None, signal: int) -> None:
         with self._bundle(instance, function, step).open("rb") as bundle:
             seconds = PATIENCE_SECONDS[self._accelerator]
+            if (size_mb := os.fstat(bundle.fileno()).st_size >> 20) > _SMALL_BUNDLE_MB:
+                _require_room(instance, function, size_mb, seconds)
             request = {"command": "reload", "signal": signal}
             if instance.request(function, request, seconds, [bundle.fileno()]) is None:
                 raise TandemError(f"{function} does not answer. See {instance.log(function)}")

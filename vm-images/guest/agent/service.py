@@ -1,6 +1,7 @@
 """What the host can ask of a guest."""
 
 import os
+import subprocess
 import time
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable
@@ -14,6 +15,9 @@ from agent.streams import CHUNK
 PROTOCOL = 1
 ARCHIVE = Path("/run/bundle.tar")
 FLOWS = Path("/run/flows")
+RUN_BYTES = 256 << 20
+"""The size that init gives /run."""
+SMALL_BUNDLE = 16 << 20
 LOOK_SECONDS = 0.05
 POLL_SECONDS = 1
 CLOCK_ERROR_SECONDS = 0.1
@@ -31,6 +35,7 @@ def _health() -> Message:
         "memory_free_mb": int(memory["MemAvailable:"]) >> 10,
         "spool_free_mb": spool.f_bavail * spool.f_frsize >> 20,
         "read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+        "makes_room": True,
     }
 
 
@@ -39,6 +44,7 @@ class Service:
         self._boot = os.urandom(8).hex()
         self._function: Function | None = None
         self._unpacked: set[Path] = set()
+        self._room = SMALL_BUNDLE
         self._clock_errors: list[float] = []
 
     def answer(self, request: Message, interrupted: Interrupted) -> Message:
@@ -60,7 +66,15 @@ class Service:
     def _do_hello(self, request: Message) -> Message:
         return {"protocol": PROTOCOL, "boot": self._boot, "started": self._function is not None}
 
+    def _make_room(self, size: int) -> None:
+        """For the archive, what it unpacks to, and the files that those replace."""
+        if size > self._room:
+            options = f"remount,size={RUN_BYTES + 3 * size}"
+            subprocess.run(["busybox", "mount", "-o", options, "/run"], check=True)
+            self._room = size
+
     def _do_put(self, request: Message) -> None:
+        self._make_room(request.get("size", 0))
         with ARCHIVE.open("ab" if request["offset"] else "wb") as file:
             file.write(a2b_base64(request["data"]))
 
