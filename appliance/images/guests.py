@@ -126,6 +126,7 @@ def build(out: Path, progress: Progress, in_use: Callable[[], Iterable[Path]]) -
         initrd=_publish(boot.initrd, "initrd.img", out),
         images=images,
         hands_over_events=True,
+        front_reads_groups=True,
     )
     files.write(out / manifest.NAME, result.model_dump_json(indent=2) + "\n")
     _prune(out, result, in_use())

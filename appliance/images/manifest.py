@@ -50,6 +50,8 @@ class Manifest(BaseModel):
     images: dict[Role, Image]
     hands_over_events: bool = False
     """Whether their agent has the stream of EVE records other than alerts."""
+    front_reads_groups: bool = False
+    """Whether their front ends know named groups, and the exempt hosts of a block list."""
 
     def files(self) -> list[File]:
         return [self.kernel, self.initrd, *(image.disk for image in self.images.values())]

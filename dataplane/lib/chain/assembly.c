@@ -95,7 +95,8 @@ static json_int_t serial(const json_t *config)
 static bool compile_step(struct tdm_step *step, struct tdm_error *error)
 {
     const json_t *match = json_object_get(step->config, "match");
-    if (match && !(step->match = tdm_acl_load(match, UINT32_MAX, error)))
+    const json_t *groups = json_object_get(step->config, "match_groups");
+    if (match && !(step->match = tdm_acl_load_with_groups(match, groups, UINT32_MAX, error)))
         return false;
     return !step->kind->compile || step->kind->compile(step, step->config, error);
 }

@@ -1,8 +1,9 @@
 /* Who decided about a packet: which step, and by which rule.
  *
  * A packet's `slot` is that of the step that has it, and its `rule` is what that step went by: a
- * firewall rule's number or TDM_DEFAULT_RULE, whether it allows or not, or the SID for which an
- * engine drops it. Both hold when the packet is dropped, and until it reaches its next step. */
+ * firewall rule's number or TDM_DEFAULT_RULE, whether it allows or not, the number of a blocklist's
+ * list or file, or the SID for which an engine drops it. Both hold when the packet is dropped, and
+ * until it reaches its next step. */
 #pragma once
 
 #include "chain/step.h"

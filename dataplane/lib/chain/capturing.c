@@ -356,7 +356,9 @@ struct tdm_capturing *tdm_capturing_create(struct tdm_chain *chain, const json_t
     capturing->edition = 1;
     capturing->settings.limit_bytes = (uint32_t)limit_kb << 10;
     const json_t *match = json_object_get(settings, "match");
-    if (!match || (capturing->settings.match = tdm_acl_load(match, UINT32_MAX, error)))
+    const json_t *groups = json_object_get(settings, "match_groups");
+    if (!match ||
+        (capturing->settings.match = tdm_acl_load_with_groups(match, groups, UINT32_MAX, error)))
         return capturing;
     tdm_capturing_destroy(capturing);
     return NULL;

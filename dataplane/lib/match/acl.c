@@ -4,16 +4,28 @@
 
 #include "base/bytes.h"
 #include "match/field_index.h"
+#include "match/group.h"
 
 /* PROTOCOL has the side and the IP version too, which saves each packet two searches. */
 enum field { PROTOCOL, VLAN, SPORT, DPORT, SRC4, DST4, SRC6, DST6, FIELDS };
 enum { IPV6_PROTOCOLS = 256, PPPOE_CONTROL = 512, OTHER_FRAME, PROTOCOLS };
 enum { VLANS = 4096 };
 enum { FIELDS_OF_A_PACKET = 6 };
+/* In ranges: the largest group that goes into the index, and how much of them does in all. */
+enum { SMALL_GROUP_MAX = 64, INDEXED_GROUPS_MAX = 10000 };
+
+/* The large groups of a row, by field. Both versions of IP have theirs under IPv4's. */
+struct searches {
+    const struct tdm_group *groups[SRC6];
+};
 
 struct tdm_acl {
     struct tdm_field_index fields[FIELDS];
     uint32_t *rules; /* by row */
+
+    struct searches *searches; /* by row, or NULL if none has any */
+    struct tdm_groups groups;
+    uint32_t row_count, indexed_group_ranges;
 };
 
 static tdm_value wide_value(const uint8_t address[16])
@@ -87,11 +99,54 @@ static bool skip(const char **text, char wanted)
     return found;
 }
 
+static bool add_everything(struct row *row, enum field field)
+{
+    return add_range(row, field, 0, highest(field)) &&
+           (field < SRC4 || add_range(row, for_ipv6(field), 0, highest(for_ipv6(field))));
+}
+
+static bool add_small_group(struct row *row, enum field field, const struct tdm_group *group)
+{
+    bool valid = true;
+    for (uint32_t i = 0; valid && i < group->count; i++)
+        valid = add_range(row, field, group->ranges[i][0], group->ranges[i][1]);
+    for (uint32_t i = 0; valid && i < group->wide_count; i++)
+        valid = add_range(row, for_ipv6(field), group->wide_ranges[i][0], group->wide_ranges[i][1]);
+    return valid;
+}
+
+static bool add_large_group(struct row *row, enum field field, const struct tdm_group *group)
+{
+    struct tdm_acl *acl = row->acl;
+    if (!acl->searches && !(acl->searches = calloc(acl->row_count, sizeof *acl->searches))) {
+        row->out_of_memory = true;
+        return false;
+    }
+    acl->searches[row->number].groups[field] = group;
+    return add_everything(row, field);
+}
+
+static bool read_group(struct row *row, const char **text, enum field field)
+{
+    struct tdm_acl *acl = row->acl;
+    char *end;
+    const struct tdm_group *group = tdm_groups_find(&acl->groups, strtoull(*text, &end, 10));
+    *text = end;
+    if (!group || field < SPORT || (field < SRC4 && group->wide_count))
+        return false;
+    uint32_t size = group->count + group->wide_count;
+    if (size > SMALL_GROUP_MAX || acl->indexed_group_ranges + size > INDEXED_GROUPS_MAX)
+        return add_large_group(row, field, group);
+    acl->indexed_group_ranges += size;
+    return add_small_group(row, field, group);
+}
+
 static bool read_list(struct row *row, const char **text, enum field field)
 {
     if (skip(text, '*'))
-        return add_range(row, field, 0, highest(field)) &&
-               (field < SRC4 || add_range(row, for_ipv6(field), 0, highest(for_ipv6(field))));
+        return add_everything(row, field);
+    if (skip(text, '@'))
+        return read_group(row, text, field);
     do {
         tdm_value first = 0;
         enum field found = read_value(text, field, &first);
@@ -149,7 +204,7 @@ static bool read_object(struct row *row, json_t *entry)
 static bool build(struct tdm_acl *acl, const json_t *entries, size_t rule_count,
                   struct tdm_error *error)
 {
-    uint32_t count = (uint32_t)json_array_size(entries);
+    uint32_t count = acl->row_count = (uint32_t)json_array_size(entries);
     acl->rules = calloc((size_t)count + 1, sizeof *acl->rules);
     if (!acl->rules)
         return tdm_fail(error, "out of memory");
@@ -172,13 +227,23 @@ static bool build(struct tdm_acl *acl, const json_t *entries, size_t rule_count,
     return true;
 }
 
-struct tdm_acl *tdm_acl_load(const json_t *entries, size_t rule_count, struct tdm_error *error)
+struct tdm_acl *tdm_acl_load_with_groups(const json_t *entries, const json_t *groups,
+                                         size_t rule_count, struct tdm_error *error)
 {
+    const char *path = json_string_value(groups);
     struct tdm_acl *acl = calloc(1, sizeof *acl);
-    if (acl ? build(acl, entries, rule_count, error) : tdm_fail(error, "out of memory"))
+    if (!acl)
+        tdm_fail(error, "out of memory");
+    else if ((!path || tdm_groups_load(&acl->groups, path, error)) &&
+             build(acl, entries, rule_count, error))
         return acl;
     tdm_acl_destroy(acl);
     return NULL;
+}
+
+struct tdm_acl *tdm_acl_load(const json_t *entries, size_t rule_count, struct tdm_error *error)
+{
+    return tdm_acl_load_with_groups(entries, NULL, rule_count, error);
 }
 
 void tdm_acl_destroy(struct tdm_acl *acl)
@@ -187,6 +252,8 @@ void tdm_acl_destroy(struct tdm_acl *acl)
         return;
     for (enum field field = 0; field < FIELDS; field++)
         tdm_field_index_cleanup(&acl->fields[field]);
+    tdm_groups_cleanup(&acl->groups);
+    free(acl->searches);
     free(acl->rules);
     free(acl);
 }
@@ -212,7 +279,35 @@ static inline struct vector rows_with_address(const struct tdm_acl *acl, enum fi
     return (struct vector){index->blocks, tdm_field_index_find_wide(index, wide_value(address))};
 }
 
-static uint32_t first_rule(const struct tdm_acl *acl, const struct vector *vectors)
+/* A packet's addresses and ports, in the direction in which it is judged. */
+struct ends {
+    const uint8_t *src, *dst;
+    uint16_t sport, dport;
+    bool v6;
+};
+
+static bool has_port(const struct tdm_group *group, uint16_t port)
+{
+    return !group || tdm_group_holds(group, port);
+}
+
+static bool has_address(const struct tdm_group *group, bool v6, const uint8_t *address)
+{
+    return !group || (v6 ? tdm_group_holds_wide(group, wide_value(address))
+                         : tdm_group_holds(group, tdm_get32(address)));
+}
+
+static bool is_in_groups(const struct searches *searches, const struct ends *ends)
+{
+    const struct tdm_group *const *groups = searches->groups;
+    return has_port(groups[SPORT], ends->sport) && has_port(groups[DPORT], ends->dport) &&
+           has_address(groups[SRC4], ends->v6, ends->src) &&
+           has_address(groups[DST4], ends->v6, ends->dst);
+}
+
+/* `ends` is NULL if no group need be searched. */
+static uint32_t first_rule(const struct tdm_acl *acl, const struct vector *vectors,
+                           const struct ends *ends)
 {
     for (uint32_t block = 0; block < acl->fields[PROTOCOL].block_count; block++) {
         struct tdm_block common = vectors[0].blocks[vectors[0].indexes[block]];
@@ -225,9 +320,11 @@ static uint32_t first_rule(const struct tdm_acl *acl, const struct vector *vecto
         for (unsigned word = 0; word < TDM_BLOCK_WORDS; word++)
             any |= common.words[word];
         for (unsigned word = 0; any && word < TDM_BLOCK_WORDS; word++) {
-            if (common.words[word])
-                return acl->rules[block * TDM_BLOCK_ROWS + word * 64 +
-                                  (unsigned)__builtin_ctzll(common.words[word])];
+            for (uint64_t rows = common.words[word]; rows; rows &= rows - 1) {
+                uint32_t row = block * TDM_BLOCK_ROWS + word * 64 + (unsigned)__builtin_ctzll(rows);
+                if (!ends || is_in_groups(&acl->searches[row], ends))
+                    return acl->rules[row];
+            }
         }
     }
     return 0;
@@ -238,15 +335,17 @@ static uint32_t match(const struct tdm_acl *acl, const struct tdm_packet *packet
 {
     bool v6 = packet->family == 6;
     const uint8_t *src = tdm_packet_src(packet), *dst = tdm_packet_dst(packet);
+    const struct ends ends = reversed ? (struct ends){dst, src, packet->dport, packet->sport, v6}
+                                      : (struct ends){src, dst, packet->sport, packet->dport, v6};
     const struct vector vectors[FIELDS_OF_A_PACKET] = {
         rows_with(acl, PROTOCOL, side * PROTOCOLS + v6 * IPV6_PROTOCOLS + packet->proto),
         rows_with(acl, VLAN, packet->vlan[0]),
-        rows_with(acl, SPORT, reversed ? packet->dport : packet->sport),
-        rows_with(acl, DPORT, reversed ? packet->sport : packet->dport),
-        rows_with_address(acl, SRC4, v6, reversed ? dst : src),
-        rows_with_address(acl, DST4, v6, reversed ? src : dst),
+        rows_with(acl, SPORT, ends.sport),
+        rows_with(acl, DPORT, ends.dport),
+        rows_with_address(acl, SRC4, v6, ends.src),
+        rows_with_address(acl, DST4, v6, ends.dst),
     };
-    return first_rule(acl, vectors);
+    return first_rule(acl, vectors, acl->searches ? &ends : NULL);
 }
 
 void tdm_acl_match(const struct tdm_acl *acl, const struct tdm_packet *const *packets,
@@ -268,7 +367,7 @@ uint32_t tdm_acl_match_frame(const struct tdm_acl *acl, const struct tdm_packet 
         rows_with(acl, SRC4, 0),
         rows_with(acl, DST4, 0),
     };
-    return first_rule(acl, vectors);
+    return first_rule(acl, vectors, NULL);
 }
 
 uint32_t tdm_acl_match_reversed(const struct tdm_acl *acl, const struct tdm_packet *packet,

@@ -13,6 +13,10 @@
  * that is not IP. The VLAN is the outermost, or 0 without a tag. ICMP has its code and its type for
  * ports.
  *
+ * Addresses or ports may also be `@` and the key of a group: see match/group.h. A small group goes
+ * into the index as if it had been written out. A large one is kept once, however many entries name
+ * it, and is searched only for a packet that fits the rest of such an entry.
+ *
  * The first release wrote an object for each combination of a rule's lists. Those are read too. */
 #pragma once
 
@@ -27,6 +31,9 @@ struct tdm_acl;
 
 /* From a JSON array of entries, whose rules have numbers below `rule_count`. */
 struct tdm_acl *tdm_acl_load(const json_t *entries, size_t rule_count, struct tdm_error *error);
+/* The same, where `groups` is the path of their file as a JSON string, or NULL. */
+struct tdm_acl *tdm_acl_load_with_groups(const json_t *entries, const json_t *groups,
+                                         size_t rule_count, struct tdm_error *error);
 void tdm_acl_destroy(struct tdm_acl *acl);
 
 /* Matches IP packets from `side`. Each result is the lowest number of a rule that fits, or 0. */

@@ -73,7 +73,9 @@ bool tdm_rules_compile(struct tdm_rules *rules, const json_t *config,
     if (!read_logged(rules, json_object_get(config, "logged")))
         return tdm_fail(error, "the firewall logs by a rule that it does not have");
     read_ids(rules, json_object_get(config, "ids"), replaced);
-    rules->acl = tdm_acl_load(json_object_get(config, "entries"), rules->count, error);
+    rules->acl =
+        tdm_acl_load_with_groups(json_object_get(config, "entries"),
+                                 json_object_get(config, "rule_groups"), rules->count, error);
     return rules->acl != NULL;
 }
 

@@ -19,8 +19,9 @@ struct tdm_rules {
 };
 
 /* `config` has "allow", with a truth value for each rule, and the "entries" of match/acl.h. It may
- * have the numbers of those that "reject" and of those that are "logged", and "ids", by which an
- * edit knows each rule again. `replaced` may be NULL, or be in use. */
+ * have the file of their "rule_groups", the numbers of those that "reject" and of those that are
+ * "logged", and "ids", by which an edit knows each rule again. `replaced` may be NULL, or be in
+ * use. */
 bool tdm_rules_compile(struct tdm_rules *rules, const json_t *config,
                        const struct tdm_rules *replaced, struct tdm_error *error);
 
