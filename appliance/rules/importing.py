@@ -1,12 +1,13 @@
 """Brings sources into stored rule sets, and brings them up to date."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from appliance import supported
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError
-from appliance.rules import sets, store, syntax
+from appliance.rules import remarks, sets, store, succession, syntax
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.results import SetChange
 from appliance.rules.sources import RuleSet
@@ -15,6 +16,20 @@ from appliance.sets.feeds import Feed
 from appliance.sets.schedule import Schedule
 from appliance.sets.versions import Holds
 from appliance.supported import DEFAULT_ENGINE, EngineName
+
+_IN_PLACE_OF = " in place of "
+
+
+@dataclass(frozen=True)
+class Placing:
+    """What becomes of a source of which a new one is a later edition."""
+
+    keeps_both: bool = False
+    force: bool = False
+    """It is replaced even if the new one has under half of its rules."""
+
+
+USUAL = Placing()
 
 
 def _read(path: Path, source: Source) -> RuleSet:
@@ -46,22 +61,68 @@ def _with_source(recipe: Recipe, source: Source) -> Recipe:
     return recipe.but(sources=sources.replacing(recipe.sources, source))
 
 
-def _add(db: Connection, recipe: Recipe, source: Source, rules: RuleSet, named: bool) -> Recipe:
-    if not named:
-        sources.refuse_namesake(recipe.sources, source)
-    return _with_source(recipe, _filled(db, source, rules, True))
+def _succeeded(name: str, recipe: Recipe, old: Source, new: Source, force: bool) -> Recipe:
+    if not force and sources.has_shrunk(old.rules, new.rules):
+        raise BadInputError(
+            f"{new.name} looks like a later edition of {old.name}, but has shrunk from "
+            f"{old.rules:,} rules to {new.rules:,}. Use --force to replace that source all the "
+            "same, or --keep-both"
+        )
+    feeds = schedule.states(name)
+    if old.kind == "feed" and (hours := feeds[old.name].every_hours):
+        remarks.tell(f"{old.name} is no longer fetched every {hours:g} h")
+    return recipe.but(sources=[new if each.name == old.name else each for each in recipe.sources])
 
 
-def add_file(name: str, path: Path, label: str | None = None, uploaded: bool = False) -> SetChange:
+def _add(
+    name: str,
+    source: Source,
+    rules: RuleSet,
+    placing: Placing,
+    prepare: Callable[[Connection, Recipe], Recipe],
+) -> SetChange:
+    known = store.version(name) if name in store.latest() else store.first(name)
+    found = succession.predecessor(source.name, rules, known.recipe.sources)
+    old = found.source if found and not placing.keeps_both else None
+
+    def make(db: Connection, recipe: Recipe) -> Recipe:
+        recipe, new = prepare(db, recipe), _filled(db, source, rules, True)
+        if found and old:
+            remarks.tell(
+                f"{new.name} replaces the source {old.name}, since {found.sign}. To keep both, "
+                f"run `tandem rules rollback {name} --no-apply` and import it with --keep-both"
+            )
+            return _succeeded(name, recipe, old, new, placing.force)
+        if found:
+            remarks.tell(f"{new.name} is kept beside {found.source.name}, though {found.sign}")
+        for each in recipe.sources:
+            if each.name == new.name and sources.has_shrunk(each.rules, new.rules):
+                remarks.tell(f"{new.name} has shrunk from {each.rules:,} rules to {new.rules:,}")
+        return _with_source(recipe, new)
+
+    note = f"imported {source.name}" + (f"{_IN_PLACE_OF}{old.name}" if old else "")
+    result = sets.change(name, note, make, creates=True, based_on=known.number if old else None)
+    return result.model_copy(update={"replaced": old.name if old else None})
+
+
+def add_file(
+    name: str,
+    path: Path,
+    label: str | None = None,
+    uploaded: bool = False,
+    placing: Placing = USUAL,
+) -> SetChange:
+    """A source that the user names replaces only one of that name. An upload's is its file's."""
     versions.check_name(name, Holds.RULES)
     source = Source.of_file(path, label, uploaded)
-    rules = _read(path, source)
-    return sets.change(
-        name,
-        f"imported {source.name}",
-        lambda db, recipe: _add(db, recipe, source, rules, bool(label)),
-        creates=True,
-    )
+
+    def prepare(_: Connection, recipe: Recipe) -> Recipe:
+        if not label:
+            sources.refuse_namesake(recipe.sources, source)
+        return recipe
+
+    placing = replace(placing, keeps_both=True) if label and not uploaded else placing
+    return _add(name, source, _read(path, source), placing, prepare)
 
 
 def add_built_in(name: str, which: str) -> SetChange:
@@ -79,10 +140,16 @@ def _engine_of(name: str, asked: EngineName | None) -> EngineName:
 
 
 def add_feed(
-    name: str, feed: Feed, times: Schedule, engine: EngineName | None, label: str | None = None
+    name: str,
+    feed: Feed,
+    times: Schedule,
+    engine: EngineName | None,
+    label: str | None = None,
+    placing: Placing = USUAL,
 ) -> SetChange:
     """Its address may be a preset's name."""
     versions.check_name(name, Holds.RULES)
+    placing = replace(placing, keeps_both=True) if label else placing
     if preset := supported.RULE_FEEDS.get(feed.url):
         engine, label = _engine_of(name, engine), label or feed.url
         feed = replace(feed, url=preset[engine])
@@ -90,17 +157,25 @@ def add_feed(
     feed, rules = updating.download(feed, source, _read)
     assert rules
 
-    def make(db: Connection, recipe: Recipe) -> Recipe:
+    def prepare(db: Connection, recipe: Recipe) -> Recipe:
         if not label:
             schedule.refuse_other_address(db, name, recipe.sources, source, feed)
+            sources.refuse_namesake(recipe.sources, source)
         schedule.keep(db, name, source.name, feed, times)
-        return _add(db, recipe, source, rules, bool(label)).but(engine=engine or recipe.engine)
+        return recipe.but(engine=engine or recipe.engine)
 
-    return sets.change(name, f"imported {source.name}", make, creates=True)
+    return _add(name, source, rules, placing, prepare)
 
 
 def remove(name: str, label: str) -> SetChange:
+    """It is no error if a later edition has replaced it: scripts import one, and then do this."""
+
     def make(_: Connection, recipe: Recipe) -> Recipe:
+        if all(each.name != label for each in recipe.sources):
+            for each in sets.history(name):
+                if each.note.endswith(f"{_IN_PLACE_OF}{label}"):
+                    remarks.tell(f"{label} is gone already: version {each.version} {each.note}")
+                    return recipe
         return recipe.but(sources=sources.without(recipe.sources, label, name, Holds.RULES))
 
     return sets.change(name, f"removed {label}", make)

@@ -70,8 +70,12 @@ def without(sources: Sequence[AnySource], label: str, name: str, holds: Holds) -
     return [each for each in sources if each.name != label]
 
 
+def has_shrunk(before: int, after: int) -> bool:
+    return before >= SHRINKS_FROM and after < before / 2
+
+
 def refuse_shrinking(source: Source, before: int, after: int, things: str) -> None:
-    if before >= SHRINKS_FROM and after < before / 2:
+    if has_shrunk(before, after):
         raise BadInputError(
             f"{source.location} has shrunk from {before:,} {things} to {after:,}. If that is "
             "right, update with --force"
