@@ -2,26 +2,44 @@
 
 import re
 from ipaddress import ip_network
-from typing import Annotated, Literal
+from itertools import accumulate
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from appliance.rules.patterns import Pattern
+
 Number = Annotated[int, Field(ge=0, lt=1 << 32)]
-Count = Annotated[int, Field(ge=1, lt=1 << 31)]
+Count = Annotated[int, Field(ge=1, lt=1 << 32)]
+Track = Literal["by_src", "by_dst", "by_rule", "by_both", "by_flow"]
+
+
+def _check_address(item: str) -> None:
+    if not re.fullmatch(r"!?\$\w+|any", item, re.ASCII):
+        try:
+            if "%" in item:
+                raise ValueError
+            ip_network(item.removeprefix("!"), strict=False)
+        except ValueError:
+            raise ValueError(f"{item[:50]!r} is no address, network or $VARIABLE") from None
 
 
 def _addresses(text: str) -> str:
+    """Lists within a list are merged into it, unless one is negated."""
     text = "".join(text.split())
-    items = text.removeprefix("[").removesuffix("]").split(",")
+    items = [re.sub(r"^(!?\[)+", "", each).rstrip("]") for each in text.split(",")]
     for item in items:
-        if not re.fullmatch(r"!?\$\w+", item, re.ASCII):
-            try:
-                if "%" in item:
-                    raise ValueError
-                ip_network(item.removeprefix("!"), strict=False)
-            except ValueError:
-                raise ValueError(f"{item[:50]!r} is no address, network or $VARIABLE") from None
+        _check_address(item)
+    depths = list(accumulate((each == "[") - (each == "]") for each in text))
+    if depths[-1] or min(depths) < 0:
+        raise ValueError("its brackets do not pair up")
+    if "![" in text:
+        is_enclosed = 0 not in depths[text.index("[") : -1] and text.startswith(("[", "!["))
+        return text if is_enclosed else f"[{text}]"
     return items[0] if len(items) == 1 else f"[{','.join(items)}]"
+
+
+Addresses = Annotated[str, Field(max_length=8000), AfterValidator(_addresses)]
 
 
 class _Filter(BaseModel):
@@ -29,14 +47,21 @@ class _Filter(BaseModel):
 
     gid: Number = 1
     sid: Number = Field(description="0 stands for every rule.")
+    pattern: Pattern | None = Field(
+        default=None, description="In place of `gid` and `sid`: each rule whose text it matches."
+    )
 
     @property
     def identity(self) -> str:
-        return f"{self.gid}:{self.sid}"
+        return f"{self.gid}:{self.sid}" if self.pattern is None else f're:"{self.pattern}"'
 
     @property
     def _subject(self) -> str:
-        return f"gen_id {self.gid}, sig_id {self.sid}"
+        return f"gen_id {self.gid}, sig_id {self.sid}" if self.pattern is None else self.identity
+
+    def for_rule(self, identity: str) -> Self:
+        gid, sid = map(int, identity.split(":"))
+        return self.model_copy(update={"gid": gid, "sid": sid, "pattern": None})
 
 
 class Suppression(_Filter):
@@ -44,7 +69,7 @@ class Suppression(_Filter):
 
     kind: Literal["suppress"] = "suppress"
     track: Literal["by_src", "by_dst", "by_either"] = "by_either"
-    ip: Annotated[str, Field(max_length=4000), AfterValidator(_addresses)] | None = None
+    ip: Addresses | None = None
 
     def lines(self) -> list[str]:
         if self.ip is None:
@@ -58,9 +83,9 @@ class Threshold(_Filter):
 
     kind: Literal["threshold"] = "threshold"
     type: Literal["limit", "threshold", "both"] = "limit"
-    track: Literal["by_src", "by_dst", "by_rule", "by_both"] = "by_src"
+    track: Track = "by_src"
     count: Count | Literal[-1] = Field(description="-1 is for no limit.")
-    seconds: Count
+    seconds: Number
 
     def lines(self) -> list[str]:
         if self.count == -1:  # not every engine has a word for it
@@ -77,16 +102,18 @@ class RateFilter(_Filter):
     """Changes a rule's action while it matches too often."""
 
     kind: Literal["rate_filter"] = "rate_filter"
-    track: Literal["by_src", "by_dst", "by_rule", "by_both"]
+    track: Track
     count: Count
     seconds: Number
-    new_action: Literal["alert", "drop", "pass", "reject"]
+    new_action: Literal["alert", "drop", "pass", "reject", "log", "sdrop"]
     timeout: Number
+    apply_to: Addresses | None = Field(default=None, description="Only Snort has this.")
 
     def lines(self) -> list[str]:
         return [
             f"rate_filter {self._subject}, track {self.track}, count {self.count}, "
             f"seconds {self.seconds}, new_action {self.new_action}, timeout {self.timeout}"
+            + (f", apply_to {self.apply_to}" if self.apply_to else "")
         ]
 
 
@@ -98,29 +125,48 @@ _KINDS: dict[str, type[Filter]] = {
     "event_filter": Threshold,
     "rate_filter": RateFilter,
 }
-_FIELD = re.compile(r"(\w+)\s+(\[[^\]]*\]|[^,]*)")
+_START = re.compile(rf"({'|'.join(_KINDS)})(?: |$|(?=gen_id))(.*)", re.I)
+_NAMES = "gen_id|sig_id|gid|sid|type|track|count|seconds|new_action|timeout|ip|apply_to"
+# Suricata needs no space after a name, and no brackets around a list of addresses.
+_FIELD = re.compile(
+    rf"(ip|apply_to) ?(.*?)(?=(?:,|(?<=\])) ?(?:{_NAMES})|,?$)|({_NAMES}|\w+(?= )) ?([^,]*)", re.I
+)
+_BY_PATTERN = re.compile(r'(\w+)\s+re:(?:"(.*)"|([^,]*))(.*)')
 
 
-def parse(line: str) -> Filter:
-    """Raises ValueError, with the cause."""
-    word, _, rest = " ".join(line.split()).partition(" ")
-    if word.lower() not in _KINDS:
-        raise ValueError(f"a filter starts with one of {', '.join(_KINDS)}")
-    if _FIELD.sub("", rest).strip(", "):
+def _fields(text: str) -> dict[str, str]:
+    if _FIELD.sub("", text).strip(", "):
         raise ValueError("write a filter's settings as `NAME VALUE`, with commas between them")
-    names = {"gen_id": "gid", "sig_id": "sid"}
-    fields = {
-        names.get(name.lower(), name.lower()): value if name.lower() == "ip" else value.lower()
-        for name, value in _FIELD.findall(rest)
-    }
-    if len(fields) < len(_FIELD.findall(rest)):
+    found = _FIELD.findall(text)
+    fields = {(a or name).lower(): (ips or value.lower()).strip() for a, ips, name, value in found}
+    fields = {{"gen_id": "gid", "sig_id": "sid"}.get(name, name): v for name, v in fields.items()}
+    if len(fields) < len(found):
         raise ValueError("it gives a setting twice. Put several addresses in brackets, like [A,B]")
-    if word.lower() == "suppress" and "track" in fields and "ip" not in fields:
+    return fields
+
+
+def parse(line: str, patterns: bool = False) -> Filter:
+    """Raises ValueError, with the cause. No engine reads `patterns`, which are `re:PATTERN`."""
+    subject = {}
+    if patterns and (by_pattern := _BY_PATTERN.fullmatch(line.strip())):
+        word, quoted, bare, rest = by_pattern.groups()
+        if not (pattern := quoted or bare):
+            raise ValueError("`re:` needs a pattern")
+        line, subject = f"{word} sig_id 0{rest}", {"pattern": pattern}
+    if not (start := _START.fullmatch(" ".join(line.split()))):
+        raise ValueError(f"a filter starts with one of {', '.join(_KINDS)}")
+    kind, fields = _KINDS[start[1].lower()], _fields(start[2])
+    if "pattern" in fields:
+        raise ValueError("a filter has no setting `pattern`")
+    if kind is Suppression and "track" in fields and "ip" not in fields:
         raise ValueError("`track` needs `ip`. Without both, every alert of the rule is hidden")
-    try:
-        return _KINDS[word.lower()].model_validate(
-            {k: -1 if v.strip() == "-1" else v.strip() for k, v in fields.items()}
+    if fields.get("type") == "backoff":
+        raise ValueError(
+            "Suricata takes `backoff` only in a rule's own `threshold` option. Add that to the "
+            "rule with a modify.conf"
         )
+    try:
+        return kind.model_validate({k: -1 if v == "-1" else v for k, v in fields.items()} | subject)
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(

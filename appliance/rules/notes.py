@@ -21,7 +21,7 @@ UNMATCHED_NAMED = 20
 """How many values that match nothing a note names."""
 
 _LISTS = [name for name, each in Selector.model_fields.items() if each.default == []]
-_WORDS = {"sid": "SID", "classtype": "class"}
+_WORDS = {"sid": "SID", "classtype": "class", "terms": "term"}
 
 Part = Choice | Edit | Filter
 Given = Callable[[Part], bool]

@@ -1,22 +1,35 @@
 """All that a user has said about a stored rule set. Each version keeps one."""
 
 import re
+from enum import StrEnum
 from typing import Annotated, Literal
 
-import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from appliance.rules.exceptions import RuleException, within_limit
 from appliance.rules.filters import Filter
+from appliance.rules.patterns import PATTERN_MAX, Pattern
+from appliance.rules.tuning_files import terms
 from appliance.sets import sources
 from appliance.sets.sources import SOURCES_MAX
 from appliance.supported import EngineName
 
 LOCAL_MAX = 4 << 20
 ENTRIES_MAX = 20_000
-PATTERN_MAX = 1000
 
 Action = Literal["alert", "drop", "off", "on"]
+State = Literal["enable", "drop", "disable"]
+
+
+class Tool(StrEnum):
+    """Whose tuning files can be imported."""
+
+    SURICATA_UPDATE = "suricata-update"
+    PULLEDPORK = "pulledpork"
+
+    @property
+    def label(self) -> str:
+        return "PulledPork" if self is Tool.PULLEDPORK else self.value
 
 
 def identity(text: str) -> str:
@@ -37,22 +50,14 @@ def _sid_range(text: str) -> str:
     return f"{gid}:{low}-{high}"
 
 
-def _pattern(text: str) -> str:
-    # The library spends memory on each repetition that it compiles.
-    counts = 1
-    for count in re.findall(r"(?<!\\)\{(\d{1,12})", text):
-        counts *= max(1, int(count))
-    if counts > 100_000:
-        raise ValueError("its counted repeats are too large. Use + or *")
-    try:
-        regex.compile(text)
-    except (regex.error, RecursionError) as error:
-        raise ValueError(f"it is no regular expression: {error}") from None
-    return text
+def _each_state(order: list[State]) -> list[State]:
+    if sorted(order) != ["disable", "drop", "enable"]:
+        raise ValueError("it names enable, drop and disable, once each")
+    return order
 
 
 Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=200)]
-Pattern = Annotated[str, Field(max_length=PATTERN_MAX), AfterValidator(_pattern)]
+Term = Annotated[str, Field(max_length=PATTERN_MAX), AfterValidator(terms.checked)]
 Identity = Annotated[str, AfterValidator(identity)]
 
 
@@ -70,6 +75,9 @@ class Selector(_Part):
     reference: list[Word] = Field(default=[], description="Like cve,2021-44228.")
     sid: list[Annotated[str, AfterValidator(_sid_range)]] = []
     pattern: Pattern | None = Field(default=None, description="For its text, in any case.")
+    terms: list[Term] = Field(
+        default=[], description="As a tuning file has them, like group:dns.rules or cve:2021-.*"
+    )
 
     def describe(self) -> str:
         given = self.model_dump(include=set(Selector.model_fields), exclude_defaults=True)
@@ -92,7 +100,8 @@ class Choice(Selector):
         "that came commented out. A line that an earlier release has stored as `usual` acts as "
         "`shipped`; in a new line, `usual` means `on`.",
     )
-    origin: str = Field(default="", description="The list that it was imported from.")
+    origin: str = Field(default="", description="The tuning file that it was imported from.")
+    tool: Tool | None = Field(default=None, description="It acts as it would in this tool.")
 
     @property
     def is_outdated(self) -> bool:
@@ -109,6 +118,9 @@ class Edit(Selector):
     find: Pattern
     replace: str = Field(max_length=PATTERN_MAX)
     origin: str = ""
+    tool: Tool | None = Field(
+        default=None, description="It acts as and when it would in this tool."
+    )
 
 
 class Source(sources.Source):
@@ -128,6 +140,9 @@ class Recipe(_Part):
         default=[], max_length=ENTRIES_MAX
     )
     local: str = Field(default="", max_length=LOCAL_MAX)
+    state_order: Annotated[list[State], AfterValidator(_each_state)] = Field(
+        default=["enable", "drop", "disable"], description="Of PulledPork's files, when imported."
+    )
 
     def but(self, **changes: object) -> "Recipe":
         return Recipe.model_validate(dict(self) | changes)

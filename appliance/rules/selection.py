@@ -8,10 +8,11 @@ from functools import cached_property
 
 import regex
 
-from appliance.core.errors import BadInputError
-from appliance.rules.recipe import Selector
+from appliance.rules.patterns import too_slow
+from appliance.rules.recipe import Selector, Source
 from appliance.rules.syntax import Rule
 from appliance.rules.tables import Tables
+from appliance.rules.tuning_files.matching import Matcher
 
 PATTERN_SECONDS = 60
 """For all of a set's patterns, over all of its rules."""
@@ -27,8 +28,11 @@ def _references(rule: Rule) -> list[str]:
 
 
 class Selection:
-    def __init__(self, rules: dict[str, Rule], tables: Tables) -> None:
+    def __init__(
+        self, rules: dict[str, Rule], tables: Tables, sources: Iterable[Source] = ()
+    ) -> None:
         self._rules = rules
+        self.terms = Matcher(rules, sources, self.patience)
         self._keys: dict[str, Callable[[Rule], Iterable[str]]] = {
             "category": lambda rule: [rule.category],
             "classtype": lambda rule: [rule.option("classtype").lower()],
@@ -84,8 +88,9 @@ class Selection:
             raise too_slow(pattern)
         return RULE_SECONDS
 
-    def of(self, selector: Selector) -> set[str]:
-        found: set[str] | None = None
+    def of(self, selector: Selector, now: dict[str, Rule] | None = None) -> set[str]:
+        """Terms are tried on the rules as they are `now`, and all else on them as they came."""
+        found = self.terms.of(selector.terms, now) if selector.terms else None
         for field in ("sid", *self._keys):
             if values := getattr(selector, field):
                 fits = set[str]().union(*(self._by(field, str(value)) for value in values))
@@ -103,7 +108,3 @@ class Selection:
             }
         except TimeoutError:
             raise too_slow(pattern) from None
-
-
-def too_slow(pattern: str) -> BadInputError:
-    return BadInputError(f"the pattern {pattern[:80]!r} takes too long. Make it simpler")

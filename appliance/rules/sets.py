@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from appliance.core import database, text
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
-from appliance.rules import exceptions, lists, remarks, store, syntax, thresholds, tuning
+from appliance.rules import exceptions, remarks, store, syntax, thresholds, tuning
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
 from appliance.rules.near import Near
 from appliance.rules.notes import Given, Notes, Part
-from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Edit, Recipe, Selector, identity
+from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Edit, Recipe, Tool, identity
 from appliance.rules.results import (
     EditLine,
     ListedSet,
@@ -25,9 +25,10 @@ from appliance.rules.results import (
     SetVersion,
     SourceState,
 )
-from appliance.rules.selection import Selection
 from appliance.rules.sources import BUILT_IN
 from appliance.rules.store import Version
+from appliance.rules.tuning_files import importing
+from appliance.rules.tuning_files.kinds import Kind
 from appliance.sets import schedule, versions
 from appliance.sets.versions import Holds
 
@@ -203,19 +204,19 @@ def write_local(name: str, data: bytes, based_on: int | None = None) -> SetChang
     )
 
 
-def import_lists(name: str, files: dict[str, bytes], kind: lists.Kind | None = None) -> SetChange:
-    """All of them, or none."""
+def import_lists(
+    name: str,
+    files: dict[str, bytes],
+    kind: Kind | None = None,
+    tool: Tool | None = None,
+    state_order: str | None = None,
+) -> SetChange:
+    """All of these tuning files, or none. `state_order` is as pulledpork.conf has it."""
 
-    def make(db: Connection, recipe: Recipe) -> Recipe:
-        def matches(selector: Selector) -> list[str]:
-            result = store.tuned_in(db, recipe)
-            if not (found := Selection(result.rules, result.tables).of(selector)):
-                remarks.tell(f"{file}: no rule fits {selector.describe()}, so it makes no filter")
-            return sorted(found)
-
-        for file, data in files.items():
-            recipe = lists.imported(recipe, file, kind or lists.kind_of(file), data, matches)
-        return recipe
+    def make(_: Connection, recipe: Recipe) -> Recipe:
+        if state_order:
+            recipe = recipe.but(state_order=[each.strip() for each in state_order.split(",")])
+        return importing.imported(recipe, files, kind, tool)
 
     def given(part: Part) -> bool:
         return isinstance(part, Choice | Edit) and part.origin in files

@@ -24,6 +24,7 @@ def _put(kept: dict[object, Filter], added: Iterable[Filter]) -> None:
     for new in added:
         old, kept[_key(new)] = kept.get(_key(new)), new
         if isinstance(old, Threshold) and isinstance(new, Threshold) and old != new:
+            kept[_key(new)] = kept.pop(_key(new))  # after any pattern that covers the rule too
             remarks.tell(
                 f"a rule has one threshold, so for {new.identity} `{describe(new)}` replaces "
                 f"`{describe(old)}`"

@@ -8,12 +8,14 @@ import regex
 
 from appliance.core.errors import BadInputError
 from appliance.rules import exceptions, flowbits, screening, syntax
-from appliance.rules.filters import Suppression, Threshold
-from appliance.rules.recipe import Choice, Edit, Recipe
+from appliance.rules.filters import Filter, Suppression, Threshold
+from appliance.rules.patterns import too_slow
+from appliance.rules.recipe import Choice, Edit, Recipe, Source, Tool
 from appliance.rules.results import Refusal, RuleCounts
-from appliance.rules.selection import Selection, too_slow
+from appliance.rules.selection import Selection
 from appliance.rules.syntax import Rejection, Rule
 from appliance.rules.tables import Tables
+from appliance.rules.tuning_files import acting
 
 LOCAL, FILTERS = "local", "filters"
 """In the place of a file's name."""
@@ -23,6 +25,8 @@ NAMED = 5
 OFF, SILENT, REJECTED = "off", "silent", "rejected"
 """The states of a rule that are not its action."""
 SWITCHED_OFF = (OFF, SILENT)
+
+_NEVER_DROP = "these never alert, so they are not made to drop"
 
 
 @dataclass
@@ -101,7 +105,7 @@ def _drops(action: str) -> bool:
     return action != REJECTED and action.startswith(("drop", "reject", "sdrop", "block"))
 
 
-def _gather(statements: Iterable[Rule], tables: Tables) -> Tuned:
+def _gather(statements: Iterable[Rule], tables: Tables, sources: list[Source]) -> Tuned:
     rules, filters, rejected = [], [], []
     for each in statements:
         if each.is_filter and not each.problem:
@@ -114,7 +118,7 @@ def _gather(statements: Iterable[Rule], tables: Tables) -> Tuned:
         rules, lambda rule: (rule.enabled, rule.file == LOCAL, rule.number("rev", 0))
     )
     shipped = {str(rule.identity): rule for rule in kept}
-    selection = Selection(shipped, tables)
+    selection = Selection(shipped, tables, sources)
     return Tuned(dict(shipped), tables, shipped, selection, filters, rejected + twins)
 
 
@@ -134,6 +138,22 @@ def _wakes(choice: Choice, shipped: Rule) -> bool:
     return choice.among != "on" and shipped.enabled
 
 
+def _selected(tuned: Tuned, line: Choice | Edit) -> set[str]:
+    """A tool's line sees what earlier ones have done, and leaves alone what the tool ignores."""
+    if not line.tool:
+        return tuned.selection.of(line)
+    found = tuned.selection.of(line, tuned.rules)
+    if isinstance(line, Edit):
+        found = {each for each in found if acting.reaches(line, each)}
+    elif line.action == "off":
+        return found
+    ignored = found & tuned.selection.terms.ignored(line.tool)
+    if isinstance(line, Choice) and (line.action == "on" or line.among == "all"):
+        text = f"{line.origin}: {line.tool.label} ignores their files, so these stay as they came"
+        tuned.note(text, ignored)
+    return found - ignored
+
+
 def _choose(tuned: Tuned, number: int, choice: Choice, chosen: set[str]) -> None:
     reason = f"{choice.origin or 'policy'}: {choice.describe()}"
     effect = tuned.effects[number] = Effect(selected=len(chosen))
@@ -142,10 +162,14 @@ def _choose(tuned: Tuned, number: int, choice: Choice, chosen: set[str]) -> None
         tuned.turned_off |= dict.fromkeys(chosen, number)
     for identity in chosen:
         rule = tuned.rules[identity]
-        if rule.enabled or _wakes(choice, tuned.shipped[identity]):
+        if choice.tool:
+            tuned.rules[identity] = acting.acted(rule, choice.action, choice.tool)
+        elif rule.enabled or _wakes(choice, tuned.shipped[identity]):
             tuned.rules[identity] = _acting(rule, choice.action)
+        is_on = tuned.rules[identity].enabled
+        if rule.enabled or is_on or (turns_off and _wakes(choice, tuned.shipped[identity])):
             tuned.reasons[identity] = reason
-            if not (rule.enabled or turns_off) and identity in tuned.turned_off:
+            if is_on and not rule.enabled and identity in tuned.turned_off:
                 effect.woken.append(identity)
         elif not turns_off:
             effect.passed_over.append(identity)
@@ -153,6 +177,8 @@ def _choose(tuned: Tuned, number: int, choice: Choice, chosen: set[str]) -> None
 
 def _rewritten(rule: Rule, edit: Edit, selection: Selection) -> str | None:
     try:
+        if edit.tool:
+            return acting.rewritten(rule, edit, selection.patience(edit.find))
         for text in rule.spellings:
             new = regex.sub(edit.find, edit.replace, text, timeout=selection.patience(edit.find))
             if new != text:
@@ -164,20 +190,25 @@ def _rewritten(rule: Rule, edit: Edit, selection: Selection) -> str | None:
     return None
 
 
+def _is_quiet(rule: Rule, earlier: Rule) -> bool:
+    return rule.is_silent or earlier.action == "pass"
+
+
 def _edit(tuned: Tuned, edit: Edit, selection: Selection) -> bool:
     """False if it changes no rule."""
     edited, broken = False, []
-    for identity in selection.of(edit):
+    for identity in _selected(tuned, edit):
         rule = tuned.rules[identity]
         if (text := _rewritten(rule, edit, selection)) is None:
             continue
-        edited, enabled = True, rule.enabled and not text.lstrip().startswith("#")
+        edited, enabled = True, not text.lstrip().startswith("#")
+        enabled &= rule.enabled or bool(edit.tool)
         line = " ".join(text.lstrip("# ").split("\n")) or "?"
         changed = syntax.parse(line, rule.file, rule.line, enabled)
         if changed.problem or changed.identity != identity:
             broken.append(identity)
             continue
-        if _drops(changed.action) and (changed.is_silent or rule.action == "pass"):
+        if not edit.tool and _drops(changed.action) and _is_quiet(changed, rule):
             changed = changed.with_action(rule.action)
         tuned.rules[identity] = changed
         tuned.reasons[identity] = f"edited by {edit.origin or 'a pattern'}"
@@ -185,8 +216,42 @@ def _edit(tuned: Tuned, edit: Edit, selection: Selection) -> bool:
     return edited
 
 
-def _resolve_bits(tuned: Tuned) -> None:
-    needed, orphans = flowbits.resolve(tuned.rules)
+def _edit_as(tuned: Tuned, recipe: Recipe, tool: Tool | None) -> None:
+    for number, each in enumerate(recipe.edits, 1):
+        if each.tool is tool and not _edit(tuned, each, tuned.selection):
+            tuned.idle_edits.add(number)
+
+
+def _spare_quiet(tuned: Tuned) -> None:
+    """The tools make rules drop that pass or that never alert. That is undone."""
+    for identity, rule in tuned.rules.items():
+        came = tuned.shipped[identity]
+        if rule is came or not _drops(rule.action) or _drops(came.action):
+            continue
+        if _is_quiet(rule, came):
+            tuned.rules[identity] = rule.with_action(came.action)
+            tuned.note(_NEVER_DROP, [identity] if rule.enabled else [])
+
+
+def _follow_policy(tuned: Tuned, recipe: Recipe) -> None:
+    """Imported lines come first, with each tool's edits where the tool has them."""
+    lines = list(enumerate(recipe.policy, 1))
+    imported = max((number for number, each in lines if each.origin or each.tool), default=0)
+    _edit_as(tuned, recipe, Tool.PULLEDPORK)
+    for number, choice in lines[:imported]:
+        _choose(tuned, number, choice, _selected(tuned, choice))
+    _edit_as(tuned, recipe, Tool.SURICATA_UPDATE)
+    _spare_quiet(tuned)
+    for number, choice in lines[imported:]:
+        _choose(tuned, number, choice, _selected(tuned, choice))
+
+
+def _resolve_bits(tuned: Tuned, recipe: Recipe) -> None:
+    lines: list[Choice | Edit] = [*recipe.policy, *recipe.edits]
+    tools = {each.tool for each in lines if each.tool}
+    ignored = set[str]().union(*map(tuned.selection.terms.ignored, tools))
+    usable = {i: rule for i, rule in tuned.rules.items() if rule.enabled or i not in ignored}
+    needed, orphans = flowbits.resolve(usable)
     for identity, (bit, user) in needed.items():
         tuned.rules[identity] = flowbits.silenced(tuned.rules[identity])
         tuned.reasons[identity] = f"it is off, but {user} needs its flowbit {bit}"
@@ -195,13 +260,28 @@ def _resolve_bits(tuned: Tuned) -> None:
     tuned.note("no rule in this set sets these flowbits, which its rules check", orphans)
 
 
+def _for_each_rule(tuned: Tuned, recipe: Recipe) -> list[tuple[int, Filter]]:
+    """With their numbers, and a pattern's for each rule that it fits. The last threshold holds."""
+    found: dict[object, tuple[int, Filter]] = {}
+    for number, given in enumerate(recipe.filters, 1):
+        made = [given]
+        if given.pattern is not None:
+            fits = tuned.selection.terms.of([f"re:{given.pattern}"], tuned.rules)
+            made = [given.for_rule(each) for each in sorted(filter(tuned.fires, fits))]
+            tuned.note("these filters fit no rule that is on", [] if made else [given.identity])
+        for each in made:
+            found[each.identity if isinstance(each, Threshold) else each] = (number, each)
+    return list(found.values())
+
+
 def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
-    for number, each in enumerate(recipe.filters, 1):
+    filters = _for_each_rule(tuned, recipe)
+    for number, each in filters:
         tuned.filters += (Rule(FILTERS, number, line) for line in each.lines())
         if isinstance(each, Threshold) and (rule := tuned.rules.get(each.identity)):
             others = [option for option in rule.options if option[0] != "threshold"]
             tuned.rules[each.identity] = rule.with_options(others)  # an engine may allow only one
-    hidden = {each.identity for each in recipe.filters if isinstance(each, Suppression)}
+    hidden = {each.identity for _, each in filters if isinstance(each, Suppression)}
     tuned.note(
         "these are suppressed but still drop, with no alert. To let a host through, use "
         "`tandem rules except SET SID --ip ADDRESS`. Or set them to alert or off",
@@ -211,12 +291,12 @@ def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
 
 def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
     """The policy, then the edits, then the overrides, then whatever flowbits need."""
-    tuned = _gather([*statements, *syntax.read(recipe.local.encode(), LOCAL)], tables)
-    shipped, selection = tuned.shipped, tuned.selection
-    for number, choice in enumerate(recipe.policy, 1):
-        _choose(tuned, number, choice, selection.of(choice))
-    edits = enumerate(recipe.edits, 1)
-    tuned.idle_edits = {number for number, each in edits if not _edit(tuned, each, selection)}
+    tuned = _gather(
+        [*statements, *syntax.read(recipe.local.encode(), LOCAL)], tables, recipe.sources
+    )
+    shipped = tuned.shipped
+    _follow_policy(tuned, recipe)
+    _edit_as(tuned, recipe, None)
     for identity in recipe.overrides.keys() & tuned.rules.keys():
         tuned.rules[identity] = _acting(tuned.rules[identity], recipe.overrides[identity])
         tuned.reasons[identity] = "override"
@@ -225,10 +305,10 @@ def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
     )
     dropping = (each for each, action in recipe.overrides.items() if action == "drop")
     tuned.note(
-        "these never alert, so they are not made to drop",
+        _NEVER_DROP,
         (each for each in dropping if each in shipped and not _drops(tuned.state(each))),
     )
-    _resolve_bits(tuned)
+    _resolve_bits(tuned, recipe)
     _add_filters(tuned, recipe)
     for text, subjects in exceptions.idle(recipe.exceptions, tuned.rules).items():
         tuned.note(text, subjects)

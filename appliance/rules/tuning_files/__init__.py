@@ -1,0 +1,1 @@
+"""The tuning files of suricata-update and PulledPork, and threshold.conf."""
