@@ -137,6 +137,11 @@ void tdm_suricata_search_register(void);
 /* While the plug-in is being loaded. */
 void tdm_suricata_content_search_register(void);
 
+/* url_buffer.c */
+
+/* While the plug-in is being loaded. */
+bool tdm_suricata_url_buffer_register(void);
+
 /* profile.c */
 
 /* Times each rule from now on, and prints that at the end. Before the packet thread is made. */

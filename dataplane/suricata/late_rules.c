@@ -159,6 +159,14 @@ static const char *check_packet_rule(const struct tdm_late_rules *late, const Si
     return keyword ? keyword : "";
 }
 
+/* The controller lets no rule write to the datasets that it makes of stored lists. */
+static bool asks_stored_list(const SigMatchData *keyword)
+{
+    static const char prefix[] = "tandem.";
+    const Dataset *set = ((const DetectDatasetData *)keyword->ctx)->set;
+    return strncmp(set->name, prefix, sizeof prefix - 1) == 0;
+}
+
 static bool is_settled_keyword(const struct tdm_late_rules *late, const SigMatchData *keyword)
 {
     if (keyword->type == DETECT_SSL_STATE) { /* it describes the latest record */
@@ -166,7 +174,7 @@ static bool is_settled_keyword(const struct tdm_late_rules *late, const SigMatch
         return !state->mask && !(state->flags & DETECT_SSL_STATE_UNKNOWN);
     }
     if (keyword->type == DETECT_DATASET)
-        return !late->datasets_change;
+        return !late->datasets_change || asks_stored_list(keyword);
     return is_among(name_of(keyword->type), handshake_keywords);
 }
 

@@ -6,7 +6,8 @@ suricata_args = ['-DHAVE_CONFIG_H', '-D__SCFILENAME__="tandem"',
                  '-isystem' + suricata_source / 'src', '-isystem' + suricata_source / 'rust/dist']
 plugin_sources = files('buffers.c', 'capture.c', 'content_search.c', 'decode.c', 'flow_records.c',
                        'flows.c', 'identity.c', 'irregular.c', 'late_rules.c', 'layout.c',
-                       'letting_go.c', 'own_dpdk.c', 'plugin.c', 'profile.c', 'search.c', 'stats.c')
+                       'letting_go.c', 'own_dpdk.c', 'plugin.c', 'profile.c', 'search.c', 'stats.c',
+                       'url_buffer.c')
 this_version = '-DTDM_SURICATA_VERSION="@0@"'.format(suricata_version)
 
 # See own_dpdk.c.

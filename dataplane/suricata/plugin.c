@@ -111,6 +111,8 @@ static void plugin_init(void)
         FatalError("Tandem: cannot follow Suricata's flows");
     if (!tdm_suricata_flow_records_register())
         FatalError("Tandem: cannot follow Suricata's flow records");
+    if (!tdm_suricata_url_buffer_register())
+        FatalError("Tandem: cannot add its keyword to Suricata");
     static SCCapturePlugin method = {
         .name = "tandem", .Init = capture_init, .GetDefaultMode = default_mode};
     SCPluginRegisterCapture(&method);
