@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from appliance.chain import own_network, step_files
 from appliance.chain.chainfile import ERRORS_SHOWN, ChainError, ChainFile
 from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
@@ -14,8 +15,9 @@ from appliance.core import progress, settings
 from appliance.core.errors import TandemError
 from appliance.functions.engines import ENGINES, Engine, LenientEngine, dialects
 from appliance.functions.engines.report import PluginError, RefusalError, RuleReport, Running
-from appliance.rules import store
+from appliance.rules import step_lists, store
 from appliance.rules.sources import RuleSet
+from appliance.rules.step_lists import StepList
 
 REJECTIONS_SHOWN = 20
 
@@ -48,6 +50,15 @@ def _engine(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engin
         raise ChainError(file.path, _with_dotted_options(file), [(where, str(error))]) from None
 
 
+def _add_lists(rules: RuleSet, file: ChainFile, index: int, step: Inspect) -> None:
+    step_files.lists(file)
+    needs = own_network.needs(file.chain)
+    rules.lists = [StepList(file.stored_list(name), needs) for name in step.lists]
+    rules.versions |= {each.name: each.stored.version for each in rules.lists}
+    with step_files.reading(file, index):
+        step_lists.check_sids(rules.lists, rules.enabled())
+
+
 def prepare(
     file: ChainFile,
     reads_rules: bool = True,
@@ -78,6 +89,8 @@ def prepare(
             except ValueError as error:
                 raise file.error((*where, "rules", position), str(error)) from None
         store.share_bits(rules)
+        if step.lists:
+            _add_lists(rules, file, index, step)
         if index not in unchanged and (found := dialects.mismatch(rules.enabled(), step.engine)):
             if refuses_foreign and found.loses_most:
                 raise file.error((*where, "rules"), found.text)
@@ -119,8 +132,20 @@ def _with_dotted_options(file: ChainFile) -> dict[Location, int]:
     }
 
 
+def require_lists(file: ChainFile, index: int, report: RuleReport) -> None:
+    """Unlike a bad rule, a list that the engine has not loaded is an error."""
+    for position, name in enumerate(dict(file.chain.inspect_steps())[index].lists):
+        for each in report.rejected:
+            if each.file == step_lists.origin(name):
+                raise file.error(
+                    ("steps", index, "inspect", "lists", position),
+                    f"the engine cannot load {name}: {each.reason}",
+                )
+
+
 def review(file: ChainFile, index: int, report: RuleReport) -> list[str]:
     """Warnings about a step's rules. Bad rules are left out, unless that would leave none."""
+    require_lists(file, index, report)
     rejected = [
         f"{each.file}:{each.line}: rule left out: {each.reason}" for each in report.rejected
     ]

@@ -14,7 +14,7 @@ FILE = "edition.json"
 class Provenance(BaseModel):
     digest: str
     sets: dict[str, int]
-    """The version of each stored set."""
+    """The version of each stored set and list."""
 
     @classmethod
     def read(cls, folder: Path) -> "Provenance":
@@ -27,5 +27,7 @@ def write(folder: Path, rules: RuleSet, *given: bytes) -> None:
         digest.update(part)
     for name, content in sorted(rules.data.items()):
         digest.update(name.encode() + hashlib.sha256(content).digest())
+    for each in rules.lists:
+        digest.update(each.stored.digest.encode())
     provenance = Provenance(digest=digest.hexdigest()[:12], sets=rules.versions)
     files.write(folder / FILE, provenance.model_dump_json(), durable=False)

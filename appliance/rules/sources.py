@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from appliance.core import archives, text
 from appliance.rules import syntax
 from appliance.rules.exceptions import RuleException
+from appliance.rules.step_lists import StepList
 from appliance.rules.syntax import Rejection, Rule
 
 BUILT_IN = {"starter": Path(__file__).with_name("starter.rules")}
@@ -56,6 +57,7 @@ class RuleSet:
     versions: dict[str, int] = field(default_factory=dict)
     data: dict[str, bytes] = field(default_factory=dict)
     """Files that are ready for the engine, by the names that they get beside its rules."""
+    lists: list[StepList] = field(default_factory=list)
     _budget: archives.Budget = field(default_factory=_budget)
 
     def statements(self) -> Iterator[Rule]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from appliance import supported
+from appliance.chain import own_network
 from appliance.chain.fields import (
     ANY_CASE,
     AS_TEXT,
@@ -18,14 +19,19 @@ from appliance.chain.fields import (
     number_range,
 )
 from appliance.chain.steps import inspect_trace
-from appliance.chain.steps.base import QUEUE_MBUFS, WAITING_MBUFS, Selective
+from appliance.chain.steps.base import QUEUE_MBUFS, WAITING_MBUFS, ListUse, Selective
 from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.inspect_status import InspectStatus
+from appliance.lists import home
+from appliance.lists.kinds import Kind
 
 if TYPE_CHECKING:
+    from appliance.chain.chainfile import ChainFile
     from appliance.chain.model import Chain
 
 WORKERS_MAX = 8
+LISTS_MAX = 64
+LIST_KINDS = tuple(kind for kind in Kind if kind is not Kind.PORTS)
 RING_MBUFS = 1536
 """For the rings of a worker that shares the front end's memory."""
 
@@ -42,6 +48,10 @@ def _log_kind(word: object) -> object:
 
 def _once_each(kinds: list[LogKind]) -> list[LogKind]:
     return [kind for kind in get_args(LogKind) if kind in kinds]
+
+
+def _without_repeats(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
 def _sid_range(text: str) -> tuple[int, int]:
@@ -88,7 +98,13 @@ class Inspect(Selective):
         default="ips", description="ips holds each packet for its verdict. ids inspects a copy."
     )
     rules: Annotated[list[Annotated[str, Field(min_length=1)]], ONE_OR_MANY] = Field(
-        description="Rule sets, files, folders or archives."
+        default=[], description="Rule sets, files, folders or archives."
+    )
+    lists: Annotated[list[Name], ONE_OR_MANY, AfterValidator(_without_repeats)] = Field(
+        default=[],
+        max_length=LISTS_MAX,
+        description="Stored lists. Each one's action says whether a match alerts or drops.",
+        json_schema_extra={"list_kinds": list(LIST_KINDS)},
     )
     workers: int = Field(default=1, ge=1, le=WORKERS_MAX, description="Copies of the engine.")
     hash: Annotated[Literal["flow", "pair"], ANY_CASE] = Field(
@@ -153,6 +169,12 @@ class Inspect(Selective):
     options: Options = Field(default={}, description="The engine's own settings.")
 
     @model_validator(mode="after")
+    def _has_something_to_match(self) -> Self:
+        if not self.lists and "rules" not in self.model_fields_set:
+            raise FieldError(("rules",), "this is required, unless the step has `lists`")
+        return self
+
+    @model_validator(mode="after")
     def _ids_never_drops(self) -> Self:
         for number, reaction in enumerate(self.on_match):
             if reaction.block and self.mode == "ids":
@@ -183,6 +205,20 @@ class Inspect(Selective):
         elif "flow" in self.log and self.bypass_encrypted_kb:
             risk = "a flow's record ends where the flow is given up. Remove this to count all of it"
             yield ("bypass_encrypted_kb",), risk
+
+    def lists_used(self) -> Iterator[ListUse]:
+        for position, name in enumerate(self.lists):
+            yield ListUse(("lists", position), name, LIST_KINDS)
+
+    def list_warnings(self, file: "ChainFile") -> Iterator[tuple[Location, str]]:
+        for where, name, _ in self.lists_used():
+            stored = file.stored_list(name)
+            if stored.action == "drop" and self.mode == "ids":
+                yield where, f"the list {name} is set to drop, and an ids step only alerts"
+            if stored.kind is Kind.ADDRESSES:
+                needs = own_network.needs(file.chain)
+                found = home.overlap(stored.entries(), needs, stored.recipe.allowed)
+                yield from ((where, each) for each in found.warnings(f"the list {name}", "matched"))
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         reactions = [

@@ -12,6 +12,8 @@ UNEVENNESS = 1.25
 class Capacity:
     flows: int
     memory_mb: int
+    list_bytes: int = 0
+    """What its stored lists take of that memory."""
 
     @classmethod
     def of(cls, step: Inspect, max_flows: int) -> "Capacity":

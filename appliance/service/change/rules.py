@@ -59,6 +59,14 @@ class Reloader:
             raise TandemError(f"{name} has not finished its reload after {seconds:.0f} s")
         if now.coming or now.started != told.started:
             raise TandemError(f"{name} died in its reload. See {self._instance.log(name)}")
+        self._require_lists(index, name, told.log_size)
+
+    def _require_lists(self, index: int, name: str, log_start: int) -> None:
+        """A worker may fail to load what the trial on this host could."""
+        file = self._checked.file
+        if dict(file.chain.inspect_steps())[index].lists:
+            said = self._instance.log(name).read_bytes()[log_start:].decode(errors="replace")
+            inspection.require_lists(file, index, self._checked.engines[index].read_log(said))
 
     def _point(self, index: int, folder: Path) -> None:
         loaded_rules.settle(self._instance, index)

@@ -36,6 +36,7 @@ def test_defaults(tmp_path):
                     "engine": "suricata",
                     "mode": "ips",
                     "rules": ["starter"],
+                    "lists": [],
                     "workers": 1,
                     "hash": "flow",
                     "on_match": [],

@@ -24,6 +24,7 @@ from appliance.functions.engines.snort import (
     holding,
     ignored,
     install,
+    list_rules,
     profiling,
     sizing,
     statements,
@@ -56,6 +57,7 @@ class Snort:
         base: Path,
         max_flows: int = DEFAULT_MAX_FLOWS,
     ) -> None:
+        list_rules.check(rules.lists)
         self._step = step
         self._home_net = home_net
         self._install = install.find()
@@ -72,10 +74,12 @@ class Snort:
     def _split(self) -> tuple[list[syntax.Rule], list[syntax.Rejection]]:
         """Trials move rules from the first list to the second."""
         variables = {k[5:]: value for k, value in self._settings.items() if k.startswith("vars.")}
-        kept, rejected = statements.split(self._rule_set, self._step.mode == "ips", variables)
+        lists, in_path = self._rule_set.lists, self._step.mode == "ips"
+        names = {*variables, *map(list_rules.variable, lists)}
+        kept, rejected = statements.split(self._rule_set, in_path, names)
         notation = SnortNotation(variables, syntax.LENGTH_MAX)
         kept, self._exception_notes = excepting.apply(kept, self._rule_set.exceptions, notation)
-        return kept, rejected
+        return [*kept, *list_rules.rules(lists, in_path)], rejected
 
     @property
     def _rules(self) -> list[syntax.Rule]:
@@ -170,7 +174,8 @@ class Snort:
 
     @cached_property
     def _table_lines(self) -> str:
-        return statements.table_lines(self._rule_set, self._rules)
+        addresses = list_rules.variable_lines(self._rule_set.lists)
+        return statements.table_lines(self._rule_set, self._rules) + addresses
 
     def _write_tables(self, folder: Path) -> None:
         folder.mkdir()

@@ -84,7 +84,7 @@ def _needs_other_flags(value: str) -> bool:
 
 
 def _is_other_protocol(value: str) -> bool:
-    return re.fullmatch("[1-9][0-9]*", value) is not None and value != "6"
+    return value == "!6" or (re.fullmatch("[1-9][0-9]*", value) is not None and value != "6")
 
 
 def _late_keyword(rule: Rule) -> str | None:

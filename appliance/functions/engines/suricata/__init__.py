@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -27,13 +27,17 @@ from appliance.functions.engines.report import RefusalError, RuleReport, Running
 from appliance.functions.engines.suricata import (
     catalogue,
     changes,
+    datasets,
     inline,
     install,
     messages,
     options,
     protocol_records,
+    reputation,
+    stored_lists,
     updates,
 )
+from appliance.functions.engines.suricata.list_rules import ListRules
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
 from appliance.rules import filters, provenance, screening, syntax, tables
@@ -116,6 +120,10 @@ class Suricata:
         self._home_net = home_net
         self._rule_set = rules
         self._options = options.read(step.options, base, self._install.root)
+        own_categories = self._options.files.get(reputation.CATEGORIES_OPTION)
+        self._reputation = reputation.Reputation(own_categories)
+        in_path = step.mode == "ips"
+        self._lists = ListRules(rules.lists, in_path, self._options.values, self._reputation)
         self._description = ""
         self._profiled = False
 
@@ -126,11 +134,12 @@ class Suricata:
         variables |= {key.split(".")[-1] for key in self._options.values if key.startswith("vars.")}
         kept, rejected = screening.screen(self._rule_set.enabled(), variables, _objection, False)
         kept, notes = excepting.apply(kept, self._rule_set.exceptions, self._notation())
+        kept, unbound = self._lists.bind(kept)
         parsed = (filters.parse(each.text) for each in kept if each.is_filter)
         return _Screened(
-            rules=[each for each in kept if not each.is_filter],
+            rules=[each for each in kept if not each.is_filter] + self._lists.rules,
             filters="".join(f"{line}\n" for each in parsed for line in each.lines()),
-            rejected=self._rule_set.rejected + rejected,
+            rejected=self._rule_set.rejected + rejected + unbound,
             notes=notes,
         )
 
@@ -143,6 +152,12 @@ class Suricata:
     @property
     def _rules(self) -> list[Rule]:
         return self._screened.rules
+
+    @cached_property
+    def _sized(self) -> Capacity:
+        """Which lists are loaded is known only once the rules have been screened."""
+        _ = self._screened
+        return replace(self._capacity, list_bytes=self._lists.memory_bytes)
 
     @cached_property
     def _rule_file(self) -> bytes:
@@ -176,7 +191,8 @@ class Suricata:
 
     def _settings(self) -> dict[str, str]:
         step = self._step.model_copy(update={"options": self._options.values})
-        own = inline.settings(step, self._capacity, len(self._rules))
+        own = inline.settings(step, self._sized, len(self._rules))
+        own |= stored_lists.settings(self._rule_set.lists)
         return options.over(own, self._options.values)
 
     def _cache_settings(self, folder: Path | None) -> dict[str, str]:
@@ -190,6 +206,7 @@ class Suricata:
         config = self._write(folder, path_map)
         provenance.write(folder, self._rule_set, self._rule_file, self._screened.filters.encode())
         if running:
+            stored_lists.inherit(folder, running)
             # The first release's workers run Suricata 7, and name its plug-in only in this file.
             old = yaml.load((running / "suricata.yaml").read_text(), yaml.CSafeLoader)
             write_yaml(folder / "suricata.yaml", config | {"plugins": old["plugins"]})
@@ -201,7 +218,9 @@ class Suricata:
     ) -> dict[str, Any]:
         """Returns the content of suricata.yaml, which has none of the dotted settings."""
         self.describe()
+        stored_lists.check_memory(self._sized, len(self._rules))
         folder.mkdir()
+        stored_lists.write(folder, self._rule_set.lists, self._lists, self._reputation)
         for key, path in self._options.files.items():
             shutil.copyfile(path, folder / key)
         for name, content in self._rule_set.data.items():
@@ -224,6 +243,8 @@ class Suricata:
             "threshold-file": path_map(thresholds),
         }
         config["outputs"] += protocol_records.outputs(self._step.log)
+        config["vars"]["address-groups"] |= self._lists.variables
+        config["datasets"] |= {"limits": datasets.LIMITS}
         unsafe = settings.allows(settings.UNSAFE_RULES)
         config["security"] = config.get("security", {}) | {"lua": {"allow-rules": unsafe}}
         if unsafe:
@@ -239,6 +260,7 @@ class Suricata:
     ) -> list[str]:
         given = self._settings() | self._cache_settings(cache)
         given |= {key: path_map(folder / key) for key in self._options.files}
+        given |= reputation.settings(folder, path_map)
         return [
             *self._install.command(path_map),
             *("-c", path_map(folder / "suricata.yaml")),
@@ -289,6 +311,8 @@ class Suricata:
         if result.returncode != 0 and not messages.has_bad_rule(result.stdout):
             last_words = RefusalError(result.stdout.splitlines()[-3:])
             raise report.refusal() if report.errors else last_words
+        if running:
+            report.notes += stored_lists.reload_notes(self._rule_set.lists, running.folder)
         return report
 
     def holding_rules(self, folder: Path) -> HoldingRules:
@@ -324,6 +348,7 @@ class Suricata:
 
     def check_reload(self, running: Path) -> None:
         """It builds a second detection engine, which shares no limit with the first."""
+        stored_lists.check_reload(self._rule_set.lists, running)
 
     def prepare_reload(self, alerts: Path) -> signal.Signals:
         return signal.SIGUSR2
@@ -338,11 +363,13 @@ class Suricata:
             basis = changes.digest([self._circumstances, self._rule_file])
             report.verdicts = Verdicts(basis, [asked[each] for each in refused])
         report.loaded += len(self._rules) - len(asked)
+        report.rejected += stored_lists.losses(self._lists, log, report.errors)
         report.rejected = in_order(self._screened.rejected + report.rejected)
         said = messages.about_options(log, self._options.written)
         report.notes += self._rule_set.notes + self._screened.notes + self._options.warnings()
         report.notes += [why[:200] for why in said.values() if why not in report.errors]
-        report.notes += inline.warnings(self._capacity, len(self._rules))
+        report.notes += inline.warnings(self._sized, len(self._rules))
+        report.notes += stored_lists.notes(self._rule_set.lists, self._lists)
         return report
 
     def enable_profile(self) -> None:

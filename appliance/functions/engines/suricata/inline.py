@@ -18,6 +18,7 @@ _HEADROOM = 1.15
 """A table that is full of flows stays under the 90% at which a chain is degraded."""
 _TABLES_SHARE = 0.6
 _POOL_MIN = 32 * _MB
+_SPARE_MIN = 4 * _POOL_MIN
 
 _STRICTNESS = {
     "strict": {},
@@ -46,9 +47,17 @@ class _Budget:
     """Bytes that are left for reassembly and the parsers."""
 
 
+def _fixed_bytes(capacity: Capacity, rule_count: int) -> int:
+    """During a reload, a worker holds its lists twice."""
+    return _PROGRAM_BYTES + rule_count * _RULE_BYTES + 2 * capacity.list_bytes
+
+
+def least_mb(capacity: Capacity, rule_count: int) -> int:
+    return (_fixed_bytes(capacity, rule_count) + _SPARE_MIN) // _MB + 1
+
+
 def _budget(capacity: Capacity, rule_count: int) -> _Budget:
-    spare = capacity.memory_mb * _MB - _PROGRAM_BYTES - rule_count * _RULE_BYTES
-    spare = max(spare, 4 * _POOL_MIN)
+    spare = max(capacity.memory_mb * _MB - _fixed_bytes(capacity, rule_count), _SPARE_MIN)
     each = (_FLOW_BYTES + _SESSION_BYTES) * _HEADROOM
     flows = min(capacity.flows, int(spare * _TABLES_SHARE / each))
     return _Budget(flows, int(spare - flows * each))
