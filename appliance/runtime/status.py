@@ -229,6 +229,9 @@ class CaptureScan(Report):
     segments: Count
     too_short: Count
     too_long: Count
+    ip: Count = 0
+    unrecognised: Count = 0
+    opaque_ppp: Count = 0
 
 
 class ReplaySummary(Account):

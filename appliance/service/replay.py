@@ -40,6 +40,7 @@ OUTPUTS = (
 RECORDS = "records"
 FINISH_SECONDS = 600
 MANY_BAD_CHECKSUMS = 0.01
+LITTLE_IP = 0.1
 NESTING_MAX = 16
 """As in dataplane/replay/tunnel.h."""
 
@@ -65,6 +66,18 @@ def _capture_warnings(found: CaptureScan, chain: Chain, fix_checksums: bool) -> 
         yield "the capture holds no packets"
     if found.ends_early:
         yield f"the capture is truncated: it ends inside packet {total + 1:,}, which is left out"
+    little_ip = found.ip < LITTLE_IP * (found.ip + found.unrecognised)
+    if little_ip:
+        yield (
+            f"only {found.ip:,} of {total:,} packets could be read as IP, so almost nothing was "
+            "inspected. Check with `tcpdump -r` that the capture's link type fits its packets"
+        )
+    if found.opaque_ppp:
+        yield (
+            f"{found.opaque_ppp:,} of {total:,} packets are PPP that is compressed, encrypted or "
+            "split over several links, so they cannot be inspected. Capture on the PPP interface "
+            "itself, where they are plain"
+        )
     if found.cut_short:
         yield (
             f"{found.cut_short:,} of {total:,} frames were cut short by the snap length, so "
@@ -77,7 +90,8 @@ def _capture_warnings(found: CaptureScan, chain: Chain, fix_checksums: bool) -> 
         )
     if found.too_long:
         yield f"{found.too_long:,} other frames of over {FRAME_MAX:,} bytes were dropped"
-    yield from _checksum_warnings(found, chain, fix_checksums)
+    if not little_ip:  # in which case the checksums are those of noise
+        yield from _checksum_warnings(found, chain, fix_checksums)
 
 
 def _checksum_warnings(found: CaptureScan, chain: Chain, fix_checksums: bool) -> Iterator[str]:

@@ -90,7 +90,7 @@ static enum tdm_read deliver(struct tdm_capture *capture, const struct interface
         return TDM_READ_OK;
     tdm_fail(error,
              "packet %" PRIu64 " has link type %u. Use a capture of Ethernet, Linux cooked, "
-             "loopback or raw IP",
+             "loopback, raw IP, PPP or Cisco HDLC",
              capture->packets, interface->link_type);
     return TDM_READ_ERROR;
 }

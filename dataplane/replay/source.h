@@ -19,6 +19,9 @@ struct tdm_source {
     uint64_t packets, frames;
     uint64_t cut_short, bad_checksums, segmented, segments, too_short, too_long;
     uint64_t tunnelled, bad_checksums_in_tunnels, uncheckable; /* as in repair.h */
+    uint64_t ip;           /* with a sound IP header, behind any link headers */
+    uint64_t unrecognised; /* neither that, nor ARP, nor PPP's own negotiation */
+    uint64_t opaque_ppp;   /* of those, PPP that is compressed, encrypted or split over links */
     bool nanoseconds, ends_early;
 };
 

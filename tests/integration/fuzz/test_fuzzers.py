@@ -82,7 +82,7 @@ def header_seeds(folder):
 
 def capture_seeds(folder):
     packets = Flow().whole()
-    for link_type in (1, 101, 113, 276):
+    for link_type in (1, 9, 50, 51, 101, 104, 113, 204, 276):
         yield write_pcap(folder / "seed", packets, link_type).read_bytes()
     with PcapNgWriter(str(folder / "seed")) as writer:
         writer.write(packets[:3])
