@@ -5,7 +5,7 @@ values of a step's variables.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from ipaddress import ip_interface
 from typing import Annotated, Literal
 
@@ -16,8 +16,9 @@ from appliance.rules.syntax import Rule
 NETWORKS_MAX = 64
 """For one rule. They go into its header, and an engine's lines have an end."""
 COMMENT_MAX = 200
-COPY_GID_STEP = 100_000_000
-"""A copy of a rule has its SID, and its GID plus a multiple of this. See tdm_is_plain_rule()."""
+COPY_GID_STEP = 1000
+"""A copy of a rule has its SID, and its GID plus a multiple of this.
+Snort's filters take no GID over 8128. link/worker.h has the same number."""
 
 _WORDS = {"by_src": "from", "by_dst": "to", "by_either": "from or to"}
 
@@ -106,6 +107,22 @@ def obstacle(rule: Rule) -> str | None:
     if len(rule.header.split()) != 7:
         return "the rule has no addresses in its header"
     return None
+
+
+def cautions(added: RuleException, rule: Rule) -> Iterator[str]:
+    """Where an exception for one end may not do what its author expects."""
+    if added.track == "by_either":
+        return
+    if " => " in rule.header:
+        yield (
+            f"{added.identity} reads a request and its response. Its source is the client, "
+            "although its alerts show the server there"
+        )
+    elif not {"content", "pcre", "flow", "flags"} & {*rule.keywords}:
+        yield (
+            f"{added.identity} may still match the packets that go the other way. To let whole "
+            "connections through, make the exception for either end"
+        )
 
 
 def idle(exceptions: list[RuleException], rules: Mapping[str, Rule]) -> dict[str, list[str]]:

@@ -161,12 +161,13 @@ def add_exception(name: str, added: RuleException) -> SetChange:
     """It takes the place of one that differs only in its comment."""
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
-        rules = store.tune(db, recipe).rules
+        rules = store.tuned_in(db, recipe).rules
         rule = rules.get(added.identity) or rules.get(exceptions.original(added.identity))
         if rule is None:
             raise NotFoundError(f"{name} has no rule {added.identity}. See `tandem rules search`")
         if why := exceptions.obstacle(rule):
             raise BadInputError(f"{added.identity} can have no exception: {why}")
+        remarks.tell(*exceptions.cautions(added, rule))
         new = added.model_copy(update={"gid": rule.number("gid", 1)})
         kept = [new if each.same_effect(new) else each for each in recipe.exceptions]
         return recipe.but(exceptions=kept if new in kept else [*kept, new])

@@ -34,7 +34,7 @@ static void take_line(char *line, struct tdm_worker *worker, const struct tdm_pa
             return;
     }
     for (unsigned same_way = 0; same_way < 2; same_way++) {
-        if (strcmp(fields[GENERATOR], "1") == 0 &&
+        if (tdm_is_ordinary_rule((uint32_t)strtoul(fields[GENERATOR], NULL, 10)) &&
             is_end(packet, same_way, fields[SOURCE], fields[SOURCE_PORT]) &&
             is_end(packet, !same_way, fields[DESTINATION], fields[DESTINATION_PORT])) {
             tdm_worker_matched(worker, (uint32_t)strtoul(fields[RULE], NULL, 10));

@@ -278,7 +278,7 @@ static int tell_matches(ThreadVars *thread, void *data, const Packet *packet)
     (void)thread, (void)data;
     for (unsigned i = 0; i < packet->alerts.cnt; i++) {
         const Signature *rule = packet->alerts.alerts[i].s;
-        if (rule && rule->gid == 1)
+        if (rule && tdm_is_ordinary_rule(rule->gid))
             tdm_worker_matched(capture.worker, rule->id);
     }
     return TM_ECODE_OK;

@@ -72,8 +72,15 @@ def search(
 
 @quick
 def find_rule(chain: Name, identity: Identity) -> ChainRule | None:
-    """As the chain runs it, or last ran it."""
-    identity = exceptions.original(identity)
+    """As the chain runs it, or last ran it. A copy that an exception has made gives its rule."""
+    original = exceptions.original(identity)
+    found = _find_rule(chain, identity)
+    if original == identity or (found and found.set):
+        return found
+    return _find_rule(chain, original) or found
+
+
+def _find_rule(chain: str, identity: str) -> ChainRule | None:
     instance = saved_chains.live(chain)
     last = applied.of(chain)
     versions = (

@@ -89,6 +89,10 @@ class Notation:
         """Whether a negation would change how a rule with these options runs."""
         return False
 
+    def start_of_copy(self, number: int, keywords: list[str]) -> list[tuple[str, str]]:
+        """Options for a rule's copy to start with."""
+        return []
+
     def _parts(self, text: str, depth: int) -> tuple[Ranges, Ranges]:
         """The addresses that it names, and those that it negates."""
         self._items_left -= 1
@@ -153,6 +157,11 @@ class SnortNotation(Notation):
         """Any network that starts at 0.0.0.0 matches all of IPv4."""
         found = of_item(text)
         return _V4 if found != ANY and found[0][0] == 0 else found
+
+    def start_of_copy(self, number: int, keywords: list[str]) -> list[tuple[str, str]]:
+        """Rules that start alike share their checks, and then Snort sets a flowbit only if all of
+        them match. So each copy starts with a check of its own, which every packet passes."""
+        return [("isdataat", f"!{65535 - number}")] if "flowbits" in keywords else []
 
     def _can_say(self, item: str) -> bool:
         """It takes `::` for `any`, too."""

@@ -130,9 +130,14 @@ def _with_header(rule: Rule, way: _Way, notation: Notation) -> Rule:
     raise ValueError(f"they would make it over {notation.line_max:,} bytes long")
 
 
-def _copy(rule: Rule, number: int) -> Rule:
-    gid = str(rule.number("gid", 1) + number * COPY_GID_STEP)
-    return rule.with_options([*(each for each in rule.options if each[0] != "gid"), ("gid", gid)])
+def _copy(rule: Rule, number: int, notation: Notation) -> Rule:
+    options = notation.start_of_copy(number, rule.keywords)
+    options += (each for each in rule.options if each[0] != "gid")
+    return rule.with_options([*options, ("gid", str(_gid(rule) + number * COPY_GID_STEP))])
+
+
+def _gid(rule: Rule) -> int:
+    return rule.number("gid", 1)
 
 
 def _rewritten(
@@ -151,22 +156,23 @@ def _rewritten(
     if not spared:
         raise ValueError("its header fits none of their addresses anyway")
     acting = [
-        _with_header(_copy(rule, number) if number else rule, way, notation)
+        _with_header(_copy(rule, number, notation) if number else rule, way, notation)
         for number, way in enumerate(kept)
     ]
     silent = [
-        _with_header(_copy(flowbits.silenced(rule), number), way, notation)
+        _with_header(_copy(flowbits.silenced(rule), number, notation), way, notation)
         for number, way in enumerate(spared if _keeps_state(rule) else [], len(kept) or 1)
     ]
     return acting, silent
 
 
-def _filters_of(copy: Rule, filters: list[Rule]) -> Iterator[Rule]:
-    gid, sid = copy.number("gid", 1), copy.number("sid", 0)
+def _filters_of(rule: Rule, copy: Rule, filters: list[Rule]) -> Iterator[Rule]:
+    """The rule's filters, for its copy."""
+    sid = rule.number("sid", 0)
     for each in filters:
         found = _SUBJECT.search(each.text)
-        if found and int(found[1]) == gid % COPY_GID_STEP and int(found[2]) in (0, sid):
-            subject = f"gen_id {gid}, sig_id {found[2]}"
+        if found and int(found[1]) == _gid(rule) and int(found[2]) in (0, sid):
+            subject = f"gen_id {_gid(copy)}, sig_id {found[2]}"
             yield replace(each, text=_SUBJECT.sub(subject, each.text, 1))
 
 
@@ -200,5 +206,6 @@ def apply(
         if not acting:
             notes.append(f"the exceptions to {rule.identity} leave it no address to act on")
         result += acting + silent
-        more_filters |= {new.text: new for copy in acting[1:] for new in _filters_of(copy, filters)}
+        for copy in acting[1:]:
+            more_filters |= {new.text: new for new in _filters_of(rule, copy, filters)}
     return [*result, *more_filters.values()], notes

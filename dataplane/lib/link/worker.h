@@ -65,6 +65,13 @@ void tdm_worker_inject(struct tdm_worker *worker, const uint8_t *frame, uint32_t
 /* From within `inspect`: tells one end that the inspected frame was refused. */
 void tdm_worker_reject(struct tdm_worker *worker, enum tdm_reject_target target);
 
+/* Whether a rule with this generator ID is an ordinary one, or a copy that an exception has made of
+ * one. Only those are known by their rule ID alone. */
+static inline bool tdm_is_ordinary_rule(uint32_t generator)
+{
+    return generator % 1000 == 1 && generator < 9000;
+}
+
 /* From within `inspect`: the frame has matched the rule with this ID. Only the first 64 count, and
  * only in a request with TDM_H_WANT_MATCHES. */
 void tdm_worker_matched(struct tdm_worker *worker, uint32_t rule);

@@ -14,6 +14,7 @@ from pathlib import Path
 from appliance.chain.steps.status import HoldingRule, HoldingRules
 from appliance.core import ranges
 from appliance.core.ranges import Ranges
+from appliance.rules.exceptions import COPY_GID_STEP
 from appliance.rules.syntax import Rule
 
 FILE = "holding.json"
@@ -29,7 +30,7 @@ _NO_TESTS = {
 _OF_ONE_PACKET = {
     *("ack", "content", "depth", "distance", "dsize", "fast_pattern", "flags", "flowbits"),
     *("fragbits", "id", "ip_proto", "ipopts", "nocase", "offset", "pcre", "sameip", "seq", "tos"),
-    *("ttl", "window", "within"),
+    *("isdataat", "ttl", "window", "within"),
 }
 """What these say of a packet does not depend on the segments that Snort has missed."""
 
@@ -106,7 +107,7 @@ def _hold(rule: Rule, ports_of: Callable[[str, str], Ranges]) -> _Hold | None:
     header, gid = rule.header.split(), rule.number("gid", 1)
     keyword: str | None = "gid"  # a decoder's or a preprocessor's, which sees every flow
     ports = _ALL_PORTS
-    if len(header) == 7 and gid == 1:
+    if len(header) == 7 and gid % COPY_GID_STEP == 1:
         keyword = None if header[1] in ("udp", "icmp") else _late_keyword(rule)
         if header[1] == "tcp":
             ports = ports_of(header[3], header[6])
