@@ -1,14 +1,13 @@
 """The commands for rule sets."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 from pydantic import ValidationError
 
-from appliance.cli import render, render_rules
+from appliance.cli import render, render_rules, render_sets, sets
 from appliance.cli.common import (
     PATH,
     json_option,
@@ -18,39 +17,23 @@ from appliance.cli.common import (
     timeout_option,
 )
 from appliance.core.errors import BadInputError, TandemError
-from appliance.core.text import read as read_text
 from appliance.rules import browsing, lists, recipe, store
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice
-from appliance.rules.results import SetChange, SetUpdate
+from appliance.rules.results import SetChange
 from appliance.rules.sources import BUILT_IN
 from appliance.service import rollout, rule_costs, rule_sets
-from appliance.service.results import FeedUpdate, TriedDifference
-from appliance.sets import feeds
-from appliance.sets.schedule import Schedule
+from appliance.service.results import TriedDifference
 from appliance.supported import DEFAULT_ENGINE, RULE_FEEDS, EngineName
 
 ENGINE = click.Choice(get_args(EngineName))
-TOKEN_MAX = 8192
-VERSION = click.IntRange(0, 1 << 31)
-
-_Result = TypeVar("_Result")
 
 set_argument = click.argument("name", metavar="SET")
 
 
-def _show(result: _Result, as_json: bool, show: Callable[[_Result], None]) -> None:
-    print_json(result) if as_json else show(result)
-
-
 def _changed(result: SetChange, as_json: bool) -> None:
-    _show(result, as_json, render_rules.changed)
-
-
-def _fail_if(failed: dict[str, str]) -> None:
-    if failed:
-        raise TandemError("\n".join(f"{name}: {why}" for name, why in failed.items()))
+    sets.show(result, as_json, render_rules.changed)
 
 
 def _made(kind: Callable[..., Any], **fields: Any) -> Any:
@@ -68,23 +51,6 @@ def _subject(sid: str) -> dict[str, str]:
         raise BadInputError(str(error)) from None
 
 
-def _read(path: Path, most: int) -> bytes:
-    try:
-        if str(path) == "-":
-            return sys.stdin.buffer.read(most + 1)
-        with path.open("rb") as file:
-            return file.read(most + 1)
-    except OSError as error:
-        raise BadInputError(f"{path}: {error.strerror}") from None
-
-
-def _token(path: Path) -> str:
-    try:
-        return read_text(_read(path, TOKEN_MAX), TOKEN_MAX).strip()
-    except ValueError as error:
-        raise BadInputError(f"{path}: {error}") from None
-
-
 @tandem.group()
 def rules() -> None:
     """Import, tune and apply rule sets."""
@@ -99,61 +65,47 @@ def check(path: str, engine: EngineName, as_json: bool) -> None:
     with progress():
         result = rule_sets.check(path, engine)
     render.warnings(result.warnings)
-    _show(result, as_json, render_rules.checked)
+    sets.show(result, as_json, render_rules.checked)
 
 
 @rules.command("list")
 @json_option
 def list_sets(as_json: bool) -> None:
     """List the stored sets."""
-    _show(rule_sets.listing(), as_json, render_rules.listing)
+    sets.show(rule_sets.listing(), as_json, render_rules.listing)
 
 
 @rules.command()
 @set_argument
-@click.option("--version", type=VERSION)
+@click.option("--version", type=sets.VERSION)
 @json_option
 def show(name: str, version: int | None, as_json: bool) -> None:
     """Show a set's sources, policy, overrides, filters, exceptions and silent rules."""
-    _show(rule_sets.show(name, version), as_json, render_rules.shown)
+    sets.show(rule_sets.show(name, version), as_json, render_rules.shown)
 
 
 @rules.command("import")
 @set_argument
 @click.argument("source")
-@click.option("--as", "label", help="A name for the source. It replaces any of that name.")
+@sets.label_option
 @click.option("--engine", type=ENGINE, help="Whose dialect a preset is to have.")
-@click.option("--every", type=float, metavar="HOURS", help="Have the controller update the feed.")
-@click.option("--apply", "applies", is_flag=True, help="And apply each of those updates.")
-@click.option("--checksum", default="auto", help="auto, required, none, or an MD5 or SHA-256.")
-@click.option("--token-file", type=PATH, help="Holds the feed's Authorization header.")
+@sets.feed_options
 @json_option
 def import_source(
     name: str,
     source: str,
     label: str | None,
     engine: EngineName | None,
-    every: float | None,
-    applies: bool,
-    checksum: str,
-    token_file: Path | None,
     as_json: bool,
+    **feed_options: Any,
 ) -> None:
     """Add a source to a set, which is created if need be.
 
     SOURCE is a file, folder, archive, URL, starter, et-open or snort-community. With -, a URL is
     read from standard input, which keeps its credentials out of `ps`.
     """
-    if source == "-":
-        feeds.shown(source := sys.stdin.readline(8192).strip())  # which refuses all but a URL
-    if applies and every is None:
-        raise BadInputError("--apply goes with --every. For once, run `tandem rules apply`")
-    if feeds.is_url(source) or source in RULE_FEEDS:
-        token = _token(token_file) if token_file else ""
-        feed = feeds.Feed(source.strip(), token, checksum.lower())
-        result = rule_sets.add_feed(name, feed, Schedule(every, applies), engine, label)
-    elif every is not None or token_file or checksum != "auto":
-        raise BadInputError("--every, --checksum and --token-file are for feeds")
+    if feed := sets.FeedOptions(**feed_options).feed(source, RULE_FEEDS):
+        result = rule_sets.add_feed(name, *feed, engine, label)
     elif source in BUILT_IN:
         result = rule_sets.add_built_in(name, source)
     else:
@@ -163,22 +115,14 @@ def import_source(
 
 @rules.command()
 @click.argument("name", metavar="[SET]", required=False)
-@click.option("--due", is_flag=True, help="Only the feeds whose time has come, as scheduled.")
-@click.option("--force", is_flag=True, help="Download again, and accept a source that has shrunk.")
+@sets.update_options
 @json_option
 def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
     """Read the sources of a set, or of all, again."""
-    if due and (name or force):
-        raise BadInputError("--due takes neither a set nor --force")
+    sets.check_due(due, name, force)
     names = [name] if name else sorted(store.latest())
-    results: list[SetUpdate] = list(
-        rollout.update_due() if due else (rule_sets.update(n, force) for n in names)
-    )
-    _show(results, as_json, render_rules.updated)
-    for result in results:
-        skipped = result.skipped.items() if isinstance(result, FeedUpdate) else ()
-        render.warnings(f"{chain} does not get this update: {why}" for chain, why in skipped)
-    _fail_if({f"{r.name}: {each}": why for r in results for each, why in r.failed.items()})
+    results = rollout.update_due() if due else (rule_sets.update(n, force) for n in names)
+    sets.report_updates(list(results), as_json, render_rules.changed)
 
 
 @rules.command("set")
@@ -295,7 +239,7 @@ def remove(name: str, part: str, which: str, as_json: bool) -> None:
 @json_option
 def import_lists(name: str, files: list[Path], kind: lists.Kind | None, as_json: bool) -> None:
     """Import the lists of PulledPork or suricata-update, and threshold.conf."""
-    contents = {each.name: _read(each, lists.SIZE_MAX) for each in files}
+    contents = {each.name: sets.read_file(each, lists.SIZE_MAX) for each in files}
     if len(contents) < len(files):
         raise BadInputError("two of these files have one name. Join them")
     _changed(rule_sets.import_lists(name, contents, kind), as_json)
@@ -309,7 +253,7 @@ def import_lists(name: str, files: list[Path], kind: lists.Kind | None, as_json:
 def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
     """Print a set's local rules, edit them, or replace them with a file's."""
     if file:
-        result = rule_sets.write_local(name, _read(file, recipe.LOCAL_MAX))
+        result = rule_sets.write_local(name, sets.read_file(file, recipe.LOCAL_MAX))
     elif edit:
         found = store.version(name) if name in store.latest() else store.first(name)
         text = click.edit(found.recipe.local, extension=".rules", require_save=False) or ""
@@ -335,7 +279,7 @@ def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
 def search(name: str, words: list[str], state: str | None, limit: int, as_json: bool) -> None:
     """Find rules by SID, CVE, or any text; msg:TEXT and content:TEXT look only there."""
     query = " ".join(f'"{word}"' for word in words)
-    _show(browsing.search(name, query, state or "", limit=limit), as_json, render_rules.found)
+    sets.show(browsing.search(name, query, state or "", limit=limit), as_json, render_rules.found)
 
 
 @rules.command()
@@ -343,20 +287,12 @@ def search(name: str, words: list[str], state: str | None, limit: int, as_json: 
 @json_option
 def history(name: str, as_json: bool) -> None:
     """List a set's versions."""
-    _show(rule_sets.history(name), as_json, render_rules.history)
+    sets.show(rule_sets.history(name), as_json, render_sets.history)
 
 
 @rules.command()
 @set_argument
-@click.option(
-    "--from", "old", type=VERSION, help="By default the one that runs, or the one before."
-)
-@click.option("--to", "new", type=VERSION, help="By default the newest.")
-@click.option("--capture", type=PATH, help="Also show what would change in its alerts and drops.")
-@click.option(
-    "--chain", type=PATH, help="The chain for that. By default a live one, or a plain one."
-)
-@click.option("--fix-checksums", is_flag=True, help="Repair the capture's on the way in.")
+@sets.diff_options
 @json_option
 def diff(
     name: str,
@@ -373,7 +309,7 @@ def diff(
         with progress() as stage:
             effect = rollout.effect(result, capture, chain, fix_checksums, stage)
         result = TriedDifference(**dict(result), effect=effect)
-    _show(result, as_json, render_rules.difference)
+    sets.show(result, as_json, render_rules.difference)
 
 
 @rules.command()
@@ -390,15 +326,11 @@ def cost(name: str, capture: Path, as_json: bool, **choices: Any) -> None:
     """Show which rules take the most of an engine's time on a capture."""
     with progress() as stage:
         result = rule_costs.measure(name, capture, stage, **choices)
-    _show(result, as_json, render_rules.costs)
+    sets.show(result, as_json, render_rules.costs)
 
 
 def _apply(name: str, timeout: float | None, as_json: bool) -> None:
-    with progress() as stage:
-        stage("Checking and compiling the rules", 0, None)
-        result = rollout.apply(name, timeout)
-    _show(result, as_json, render_rules.applied)
-    _fail_if(result.failed)
+    sets.apply(store.version(name).name, "Checking and compiling the rules", timeout, as_json)
 
 
 @rules.command()
@@ -412,8 +344,7 @@ def apply(name: str, timeout: float | None, as_json: bool) -> None:
 
 @rules.command()
 @set_argument
-@click.argument("version", type=VERSION, required=False)
-@click.option("--no-apply", is_flag=True, help="Leave live chains as they are.")
+@sets.rollback_options
 @timeout_option
 @json_option
 def rollback(

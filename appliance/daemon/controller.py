@@ -26,6 +26,7 @@ from appliance.service import applied, chains, deployments
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.results import ChainChange
 from appliance.sets import schedule
+from appliance.sets.versions import Holds
 
 LOOK_SECONDS = 1
 FEEDS_SECONDS = 60
@@ -98,7 +99,7 @@ class Controller:
         self._folders = [each.absolute() for each in folders]
         self._retries: dict[Origin, tuple[float, float]] = {}
         """For each chain that is not yet applied: when to try, and how long to wait after that."""
-        self._updater: subprocess.Popen[bytes] | None = None
+        self._updaters: dict[Holds, subprocess.Popen[bytes]] = {}
         self._feeds_due = 0.0
         self._resuming = True
         """Until SIGHUP, a chain comes up with the versions of its rule sets that it last ran."""
@@ -182,13 +183,15 @@ class Controller:
                 self._retries[origin] = (time.monotonic() + delay, later)
 
     def update_feeds(self) -> None:
-        """In a process of its own, since a feed may be slow."""
-        if time.monotonic() < self._feeds_due or (self._updater and self._updater.poll() is None):
+        """Rule sets and lists have a process each, since a feed may be slow."""
+        if time.monotonic() < self._feeds_due:
             return
         self._feeds_due = time.monotonic() + FEEDS_SECONDS
-        if schedule.due():
-            command = [sys.executable, "-P", "-m", "appliance", "rules", "update", "--due"]
-            self._updater = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        for holds in Holds:
+            is_busy = holds in self._updaters and self._updaters[holds].poll() is None
+            if not is_busy and schedule.due(holds):
+                command = [sys.executable, "-P", "-m", "appliance", holds, "update", "--due"]
+                self._updaters[holds] = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
     def _clear_up(self, name: str) -> None:
         if time.monotonic() >= self._clearing_due:

@@ -3,16 +3,17 @@
 Nothing here knows what chains use. Callers go through service/lists.py, which does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from appliance.core import database
 from appliance.core.database import Connection
-from appliance.core.errors import BadInputError
-from appliance.lists import store
+from appliance.core.errors import BadInputError, ConflictError, NotFoundError
+from appliance.lists import coverage, entries, store
 from appliance.lists.kinds import ENTRIES_MAX, Kind
-from appliance.lists.recipe import ListRecipe
+from appliance.lists.recipe import ListAction, ListRecipe, Part
 from appliance.lists.store import ListCounts, StoredList
 from appliance.sets import versions
 from appliance.sets.versions import Holds
@@ -20,20 +21,40 @@ from appliance.sets.versions import Holds
 Change = Callable[[Connection, ListRecipe], ListRecipe]
 
 
+MD5_DIGITS = 32
+"""A JA3 fingerprint has as many."""
+NAMED = 5
+"""How many entries the note of a version names."""
+KEPT_VERSIONS = 24
+"""However recent the others are: a large feed may change every few minutes."""
+
+
+class Changed(NamedTuple):
+    stored: StoredList
+    """Afterwards."""
+    changed: bool
+    notes: Sequence[str] = ()
+
+
+def kind_for(name: str, asked: Kind | None) -> Kind | None:
+    """That of the list, if there is one."""
+    versions.check_name(name, Holds.LISTS)
+    known = store.load(name).kind if name in store.latest() else None
+    if asked and known and asked != known:
+        raise BadInputError(f"{name} holds {known}, and not {asked}. Use another list")
+    return known or asked
+
+
 def change(
     name: str, note: str, make: Change, *, creates: Kind | None = None, based_on: int | None = None
-) -> tuple[StoredList, bool]:
-    """The list afterwards, and whether it has changed. If not, no version is made.
-
-    With `creates`, a list of that kind is made if there is none."""
-    versions.check_name(name, Holds.LISTS)
+) -> Changed:
+    """No version is made if nothing changes. With `creates`, the list need not exist."""
     with versions.connect() as db, database.transaction(db):
+        kind_for(name, creates)
         if creates and name not in store.latest():
             before = StoredList(name, 0, ListRecipe(kind=creates), 0)
         else:
             before = store.load(name)
-        if creates not in (None, before.kind):
-            raise BadInputError(f"{name} holds {before.kind}, and not {creates}. Use another list")
         versions.check_unchanged(name, before.version, based_on)
         try:
             recipe = make(db, before.recipe)
@@ -41,10 +62,82 @@ def change(
             first = error.errors()[0]
             raise BadInputError(f"{name}: {first['loc'][0]}: {first['msg']}") from None
         if recipe == before.recipe and before.version:
-            return before, False
+            return Changed(before, False)
         after = StoredList(name, before.version + 1, recipe, len(store.merged(db, recipe)))
         if after.count > ENTRIES_MAX:
             raise BadInputError(f"{name} would have over {ENTRIES_MAX:,} entries. Use two lists")
         counts = ListCounts(entries=after.count)
         versions.save(db, Holds.LISTS, name, after.version, note=note, recipe=recipe, counts=counts)
-    return after, True
+    return Changed(after, True)
+
+
+def _typed(kind: Kind, part: Part, texts: Iterable[str]) -> set[str]:
+    kind = Kind.ADDRESSES if part == "exempt" else kind
+    return {entry for text in texts for entry in entries.entries_of(kind, text)}
+
+
+def _described(verb: str, part: Part, changed: Collection[str]) -> str:
+    more = f" and {len(changed) - NAMED:,} more" if len(changed) > NAMED else ""
+    return f"{part}: {verb} {', '.join(sorted(changed)[:NAMED])}{more}"
+
+
+def _kind_shown_by(texts: Sequence[str]) -> Kind:
+    kind = entries.kind_of(texts[0].strip()) if texts else None
+    if kind is None or (kind in (Kind.JA3, Kind.HASHES) and len(texts[0].strip()) == MD5_DIGITS):
+        raise BadInputError(
+            f"the entries do not show what this list is to hold. Give its kind: {', '.join(Kind)}"
+        )
+    return kind
+
+
+def create(name: str, kind: Kind | None, action: ListAction, texts: Sequence[str]) -> Changed:
+    if name in store.latest():
+        raise ConflictError(f"there is already a list {name}")
+    kind = kind or _kind_shown_by(texts)
+    local = sorted(_typed(kind, "local", texts))
+    return change(
+        name, "created", lambda _, recipe: recipe.but(action=action, local=local), creates=kind
+    )
+
+
+def set_action(name: str, action: ListAction) -> Changed:
+    return change(name, f"set to {action}", lambda _, recipe: recipe.but(action=action))
+
+
+def add(name: str, part: Part, texts: Iterable[str]) -> Changed:
+    """Typed entries."""
+    added = _typed(store.load(name).kind, part, texts)
+
+    def make(_: Connection, recipe: ListRecipe) -> ListRecipe:
+        return recipe.but(**{part: sorted(added.union(getattr(recipe, part)))})
+
+    result = change(name, _described("added", part, added), make)
+    recipe = result.stored.recipe
+    if part != "local":
+        return result
+    void = (
+        each for each in sorted(added) if not coverage.less(recipe.kind, [each], recipe.allowed)
+    )
+    return result._replace(notes=[f"{each} is allowed, so it is not listed" for each in void])
+
+
+def take_out(name: str, part: Part, texts: Iterable[str]) -> Changed:
+    gone = _typed(store.load(name).kind, part, texts)
+
+    def make(_: Connection, recipe: ListRecipe) -> ListRecipe:
+        present: list[str] = getattr(recipe, part)
+        if missing := sorted(gone.difference(present)):
+            cure = "If a source has it, allow it" if part == "local" else "Check its spelling"
+            raise NotFoundError(f"{missing[0]} is not among the {part} entries of {name}. {cure}")
+        return recipe.but(**{part: [each for each in present if each not in gone]})
+
+    return change(name, _described("removed", part, gone), make)
+
+
+def roll_back(name: str, number: int | None) -> Changed:
+    """A new version that is the same as an earlier one: by default, the one before."""
+    number = store.load(name).version - 1 if number is None else number
+    if number == 0:
+        raise BadInputError(f"{name} has no earlier version")
+    earlier = store.load(name, number).recipe
+    return change(name, f"rolled back to version {number}", lambda *_: earlier)

@@ -1,5 +1,6 @@
 """All that a user has said about a stored list. Each version keeps one."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -43,3 +44,15 @@ class ListRecipe(BaseModel):
 
     def but(self, **changes: object) -> "ListRecipe":
         return ListRecipe.model_validate(dict(self) | changes)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a user may say of a new source."""
+
+    label: str | None = None
+    kind: Kind | None = None
+    """By default the list's, or what the content shows."""
+    column: str | None = None
+    action: ListAction | None = None
+    """For the whole list."""

@@ -82,9 +82,9 @@ class StoredList:
 
     @property
     def allowed(self) -> list[str]:
-        """The allowed domains that lie below a listed one. Other kinds have theirs cut out."""
+        """Of domains, only those that lie below a listed one. Other kinds have theirs cut out."""
         if self.kind is not Kind.DOMAINS or not self.recipe.allowed:
-            return []
+            return self.recipe.allowed
         entries = self.entries()
         return [each for each in self.recipe.allowed if coverage.covering(self.kind, entries, each)]
 

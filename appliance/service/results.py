@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from appliance.chain.steps.status import HoldingRules
 from appliance.core.models import Model, Omitted
 from appliance.functions.engines.profile import RuleProfile
+from appliance.lists.results import ListDifference, ListUpdate
 from appliance.rules.results import SetDifference, SetUpdate
 from appliance.rules.syntax import Rejection
 
@@ -57,7 +58,7 @@ class Stopped(BaseModel):
 
 
 class SetRollout(BaseModel):
-    """A version of a rule set, and how each live chain that uses the set has taken it."""
+    """A version of a rule set or a list, and how each live chain that uses it has taken it."""
 
     name: str
     version: int
@@ -68,6 +69,13 @@ class SetRollout(BaseModel):
 
 class FeedUpdate(SetUpdate):
     """A set after a scheduled update. `failed` has chains as well as sources."""
+
+    applied: list[ChainChange]
+    skipped: dict[str, str] = Field(description="Why each of these chains does not get it.")
+
+
+class ListFeedUpdate(ListUpdate):
+    """The same, of a list."""
 
     applied: list[ChainChange]
     skipped: dict[str, str] = Field(description="Why each of these chains does not get it.")
@@ -117,6 +125,10 @@ class TriedDifference(SetDifference):
     effect: Comparison
 
 
+class TriedListDifference(ListDifference):
+    effect: Comparison
+
+
 class RuleCost(RuleProfile):
     message: str
     state: str | None = Field(description="In the set. null for a rule from another source.")
@@ -159,6 +171,7 @@ class ChainSummary(BaseModel):
     administered: bool = Field(description="Only a change to that file can change the chain.")
     unapplied: list[str] = Field(description="The changes that wait, for people.")
     unapplied_sets: list[str] = Field(description="The rule sets that have a newer version.")
+    unapplied_lists: list[str] = Field(description="The lists that have one.")
 
 
 class ChainDetail(ChainSummary):

@@ -1,17 +1,27 @@
-"""Takes a new version of a rule set to the live chains that use it, or previews that."""
+"""Takes a new version of a rule set or a list to the live chains that use it, or previews that."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from appliance.chain.deployment import Deployment
 from appliance.core.errors import ConflictError
 from appliance.core.progress import Progress
+from appliance.lists.results import ListDifference, ListUpdate
 from appliance.rules import store
-from appliance.rules.results import SetDifference
-from appliance.service import chains, comparison, rule_sets, trial_chains
+from appliance.rules.results import SetDifference, SetUpdate
+from appliance.service import chains, comparison, lists, rule_sets, trial_chains
 from appliance.service.change.apply import FAILURES, Options
-from appliance.service.results import ChainChange, Comparison, FeedUpdate, SetRollout
-from appliance.sets import schedule
+from appliance.service.results import (
+    ChainChange,
+    Comparison,
+    FeedUpdate,
+    ListFeedUpdate,
+    SetRollout,
+)
+from appliance.sets import schedule, versions
+from appliance.sets.schedule import Due
+from appliance.sets.versions import Holds
 
 
 def _give(chain: str, name: str, number: int, seconds: float | None) -> ChainChange:
@@ -38,8 +48,8 @@ def _roll_out(name: str, number: int, users: list[str], seconds: float | None) -
 def apply(
     name: str, timeout_seconds: float | None = None, reviewed: int | None = None
 ) -> SetRollout:
-    """To each live chain that uses the set. One that fails keeps its rules."""
-    number = store.version(name).number
+    """To each live chain that uses the set. One that fails keeps the version that it had."""
+    number = versions.latest(Holds.LISTS).get(name) or store.version(name).number
     if reviewed not in (None, number):
         raise ConflictError(f"{name} has changed since version {reviewed}. Review it again")
     users = [each.name for each in trial_chains.live_users(name)]
@@ -47,7 +57,11 @@ def apply(
 
 
 def effect(
-    change: SetDifference, capture: Path, chain: Path | None, fix_sums: bool, progress: Progress
+    change: SetDifference | ListDifference,
+    capture: Path,
+    chain: Path | None,
+    fix_sums: bool,
+    progress: Progress,
 ) -> Comparison:
     """Replays a capture with each of the two versions of a difference()."""
     name = change.name
@@ -62,23 +76,31 @@ def effect(
 def after_update(name: str, number: int) -> tuple[SetRollout, dict[str, str]]:
     """Apply a feed's update. Also returns why each of some chains is left out: a change that waits
     for someone's review is never applied along with a feed's."""
-    versions = {each.name: each.sets[name] for each in trial_chains.live_users(name)}
+    versions.mark_automatic(name, number)
+    holds = Holds.LISTS if versions.is_list(name) else Holds.RULES
+    running = {each.name: each.sets[name] for each in trial_chains.live_users(name)}
     skipped = {
         chain: f"it runs version {version}, and the changes since then wait for a review. Run "
-        f"`tandem rules diff {name}` and `tandem rules apply {name}`"
-        for chain, version in versions.items()
-        if version < number - 1
+        f"`tandem {holds} diff {name}` and `tandem {holds} apply {name}`"
+        for chain, version in running.items()
+        if versions.needs_review(name, version, number)
     }
-    return _roll_out(name, number, [e for e in versions if e not in skipped], None), skipped
+    return _roll_out(name, number, [e for e in running if e not in skipped], None), skipped
+
+
+def _passed_on(due: Due, update: SetUpdate | ListUpdate) -> dict[str, Any]:
+    """The fields of an update, with what has become of it in the live chains."""
+    if not (due.applies and update.changed):
+        return dict(update, applied=[], skipped={})
+    done, skipped = after_update(due.name, update.version)
+    return dict(update, applied=done.applied, skipped=skipped, failed=update.failed | done.failed)
 
 
 def update_due() -> Iterator[FeedUpdate]:
-    for name, source, applies in schedule.due():
-        result = FeedUpdate(**dict(rule_sets.update(name, only=source)), applied=[], skipped={})
-        if applies and result.changed:
-            done, skipped = after_update(name, result.version)
-            failed = result.failed | done.failed
-            result = result.model_copy(
-                update={"applied": done.applied, "skipped": skipped, "failed": failed}
-            )
-        yield result
+    for due in schedule.due(Holds.RULES):
+        yield FeedUpdate(**_passed_on(due, rule_sets.update(due.name, only=due.source)))
+
+
+def update_due_lists() -> Iterator[ListFeedUpdate]:
+    for due in schedule.due(Holds.LISTS):
+        yield ListFeedUpdate(**_passed_on(due, lists.update(due.name, only=due.source)))

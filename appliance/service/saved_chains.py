@@ -9,6 +9,7 @@ from appliance.chain import chainfile
 from appliance.chain.deployment import Deployment
 from appliance.core import paths
 from appliance.core.errors import ConflictError, NotFoundError
+from appliance.lists import store as list_store
 from appliance.runtime.instance import Instance
 from appliance.service import applied, chain_store, chains, composing, deployments, unapplied
 from appliance.service.change.apply import Options
@@ -54,6 +55,7 @@ def summary(name: str) -> ChainSummary:
     source = deployment.source if deployment else None
     waiting = unapplied.of(instance) if instance and deployment else None
     lines = waiting.lines() if waiting else []
+    newer, lists = waiting.sets if waiting else {}, list_store.latest()
     if deployment and newest.yaml != deployment.text:
         lines.insert(0, f"version {newest.version} of the chain")
     return ChainSummary(
@@ -64,7 +66,8 @@ def summary(name: str) -> ChainSummary:
         file=str(source) if source and source.parent != paths.web_chains_dir() else None,
         administered=bool(deployment and _is_administered(deployment)),
         unapplied=lines,
-        unapplied_sets=list(waiting.sets) if waiting else [],
+        unapplied_sets=[each for each in newer if each not in lists],
+        unapplied_lists=[each for each in newer if each in lists],
     )
 
 

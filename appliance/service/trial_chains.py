@@ -1,4 +1,4 @@
-"""Chooses the chain in which a rule set is tried on a capture."""
+"""Chooses the chain in which a rule set or a list is tried on a capture."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,11 @@ from typing import NamedTuple
 from appliance.chain import chainfile
 from appliance.chain.deployment import Deployment
 from appliance.core.errors import BadInputError
+from appliance.lists import store as list_store
+from appliance.lists.kinds import Kind
 from appliance.rules import store
-from appliance.service import chains, deployments
+from appliance.service import deployments, usage
+from appliance.sets import versions
 from appliance.supported import EngineName
 
 
@@ -21,14 +24,20 @@ class Trial(NamedTuple):
 
 
 def live_users(name: str) -> list[Deployment]:
-    live = (deployments.of(each) for each in chains.running() if each.record.ready)
-    return [each for each in live if name in each.sets]
+    return [each for each in usage.live_deployments() if name in each.sets]
+
+
+def _plain_step(name: str, engine: str | None) -> dict[str, object]:
+    if not versions.is_list(name):
+        engine = engine or store.version(name).recipe.engine
+        return {"inspect": {"rules": [name]} | ({"engine": engine} if engine else {})}
+    if list_store.load(name).kind is Kind.PORTS:
+        raise BadInputError(f"no live chain uses {name}. Name a chain file that does, with --chain")
+    return {"inspect": {"lists": [name]}}
 
 
 def _plain(name: str, engine: str | None) -> Deployment:
-    engine = engine or store.version(name).recipe.engine
-    step = {"rules": [name]} | ({"engine": engine} if engine else {})
-    text = json.dumps({"name": "preview", "steps": [{"inspect": step}]})
+    text = json.dumps({"name": "preview", "steps": [_plain_step(name, engine)]})
     return deployments.resolve(chainfile.parse(chainfile.UNNAMED, text))
 
 
@@ -37,12 +46,13 @@ def find(name: str, path: Path | None, engine: EngineName | None = None) -> Tria
     engine, if one is named."""
     given = [deployments.resolve(chainfile.load(path))] if path else live_users(name)
     for each in given:
-        for index, step in each.chain.inspect_steps():
-            if name in each.sets and name in step.rules and engine in (None, step.engine):
+        engines = {index: step.engine for index, step in each.chain.inspect_steps()}
+        for index in usage.steps_using(each.chain, name):
+            if name in each.sets and engine in (None, engines.get(index)):
                 return Trial(each, index, is_plain=False)
     if path:
         where = f" with {engine}" if engine else ""
-        raise BadInputError(f"{path} does not use {name}{where}. Add that to its rules")
+        raise BadInputError(f"{path} does not use {name}{where}. Add that to one of its steps")
     if name not in (plain := _plain(name, engine)).sets:
         raise BadInputError(f"a file or folder here hides the set {name}. Go to another folder")
     return Trial(plain, 0, is_plain=True)

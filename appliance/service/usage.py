@@ -1,17 +1,26 @@
-"""Which chains use a rule set."""
+"""Which chains use a rule set or a list."""
 
 from contextlib import suppress
 
 from appliance.chain import chainfile
+from appliance.chain.deployment import Deployment
+from appliance.chain.model import Chain
 from appliance.core.errors import BadInputError, ConflictError
 from appliance.rules.sources import BUILT_IN
 from appliance.runtime import loaded_rules
-from appliance.service import applied, chain_store
+from appliance.service import applied, chain_store, chains, deployments
+from appliance.sets import versions
+
+
+def live_deployments() -> list[Deployment]:
+    return [deployments.of(each) for each in chains.running() if each.record.ready]
 
 
 def running(name: str) -> set[int]:
-    """The versions that workers have loaded."""
-    return loaded_rules.versions_in_use(name)
+    """The versions that workers have loaded or, of a list, that live chains were given."""
+    if not versions.is_list(name):
+        return loaded_rules.versions_in_use(name)
+    return {each.sets[name] for each in live_deployments() if name in each.sets}
 
 
 def needed(name: str) -> set[int]:
@@ -19,14 +28,23 @@ def needed(name: str) -> set[int]:
     return running(name) | {e.sets[name] for e in applied.every().values() if name in e.sets}
 
 
-def _saved_users(name: str) -> set[str]:
-    found = set()
-    for chain in chain_store.names():
-        with suppress(BadInputError):  # then it cannot run with the set either
-            file = chainfile.parse(chainfile.UNNAMED, chain_store.version(chain).yaml)
-            if any(name in step.rules for _, step in file.chain.inspect_steps()):
-                found.add(chain)
+def saved_chains() -> dict[str, Chain]:
+    """The newest version of each, unless it is faulty. Then it cannot run either."""
+    found = {}
+    for name in chain_store.names():
+        with suppress(BadInputError):
+            found[name] = chainfile.parse(chainfile.UNNAMED, chain_store.version(name).yaml).chain
     return found
+
+
+def steps_using(chain: Chain, name: str) -> list[int]:
+    """Their indexes."""
+    return [
+        index
+        for index, step in enumerate(chain.steps)
+        if name
+        in (*step.settings.rule_sources(), *(use.name for use in step.settings.lists_used()))
+    ]
 
 
 def refuse_deletion(name: str) -> None:
@@ -43,7 +61,8 @@ def refuse_deletion(name: str) -> None:
         for chain, last in applied.every().items()
         if name in last.sets and not (last.stopped and chain in saved)
     }
-    if users := sorted(starting | _saved_users(name)):
+    naming = {chain for chain, each in saved_chains().items() if steps_using(each, name)}
+    if users := sorted(starting | naming):
         raise ConflictError(
             f"{name} is needed by {', '.join(users)}. Take it out of that chain, or delete the "
             f"chain with `tandem forget {users[0]}`"

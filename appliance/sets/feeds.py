@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
+from appliance.core import archives
 from appliance.core.errors import BadInputError, TandemError
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 SILENCE_SECONDS = 30
 TOTAL_SECONDS = 600
 REDIRECTS_MAX = 5
-SIZE_MAX = 256 << 20
 CHECKSUM = re.compile(r"auto|required|none|[0-9a-f]{32}|[0-9a-f]{64}")
 
 _FILE_NAME = re.compile(r"[\w.-]+\.(rules|t?gz|zip|xz|bz2|tar|txt|csv|json|netset|ipset|rpz)")
@@ -157,7 +157,7 @@ def download(feed: Feed, path: Path) -> Feed | None:
             cure = ". Check its credentials" if reply.status_code in (401, 403, 422) else ""
             raise FeedError(f"it answers with status {reply.status_code}{cure}")
         with path.open("wb") as file:
-            file.writelines(_chunks(reply, SIZE_MAX))
+            file.writelines(_chunks(reply, archives.PACKED_MAX))
         _verify(feed, path)
     etag, modified = (reply.headers.get(name, "") for name in ("ETag", "Last-Modified"))
     return replace(feed, etag=etag, modified=modified)

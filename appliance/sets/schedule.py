@@ -14,6 +14,7 @@ from appliance.core.models import Model
 from appliance.sets import versions
 from appliance.sets.feeds import Feed
 from appliance.sets.sources import Source
+from appliance.sets.versions import Holds
 
 RETRY_SECONDS = 900
 HOURS_MIN, HOURS_MAX = 0.25, 24 * 365
@@ -104,8 +105,8 @@ def failing() -> dict[str, dict[str, str]]:
     return found
 
 
-def due() -> list[Due]:
-    if not versions.path().exists():
+def due(holds: Holds) -> list[Due]:
+    if not (names := versions.latest(holds)):
         return []
     with versions.connect() as db:
         rows = db.execute(
@@ -113,4 +114,4 @@ def due() -> list[Due]:
             f"OR checked + iif(error = '', every_hours * 3600, :retry) <= :now) AND {_IN_USE}",
             {"now": time.time(), "retry": RETRY_SECONDS},
         )
-        return [Due(name, source, bool(applies)) for name, source, applies in rows]
+        return [Due(name, source, bool(applies)) for name, source, applies in rows if name in names]

@@ -20,6 +20,11 @@ class Outcome(NamedTuple):
     """Why, for each source that keeps what it had."""
 
 
+def fail_if(failed: dict[str, str]) -> None:
+    if failed:
+        raise TandemError("\n".join(f"{name}: {why}" for name, why in failed.items()))
+
+
 def download(
     feed: Feed, source: AnySource, read: Callable[[Path, AnySource], _Content]
 ) -> tuple[Feed, _Content | None]:

@@ -11,7 +11,7 @@ from appliance.events import store as event_store
 from appliance.forwarding import store as forwarding_store
 from appliance.rules import store as rule_store
 from appliance.service import chain_store
-from appliance.sets import versions
+from appliance.sets import versions as set_versions
 
 FIXTURES = Path(__file__).parents[1] / "unit/formats/fixtures"
 PLACES = {
@@ -20,7 +20,7 @@ PLACES = {
     "chains": chain_store.path,
     "events": event_store.path,
     "forwarding": forwarding_store.path,
-    "rules": versions.path,
+    "rules": set_versions.path,
 }
 
 

@@ -10,6 +10,7 @@ from appliance.chain.flow_filter import FlowFilter
 from appliance.chain.model import Chain
 from appliance.core.models import Model, Omitted
 from appliance.core.rpc import Job
+from appliance.lists.results import ListChange, ListUpdate
 from appliance.rules.results import SetChange, SetCheck, SetUpdate
 from appliance.runtime.status import Block as BlockedAddress
 from appliance.runtime.status import BlockChange, ChainStatus, Rates
@@ -38,6 +39,8 @@ JobResult = (
     | RuleCosts
     | SetChange
     | SetUpdate
+    | ListChange
+    | ListUpdate
     | SetCheck
     | SetRollout
     | TracedPacket

@@ -36,6 +36,7 @@ from webui.api.routing import (
     route,
     start_job,
 )
+from webui.api.sets import FeedSettings, SetRollback, Updating, Versions, WhichSource
 
 
 class NewSet(Body):
@@ -65,26 +66,13 @@ class Removal(BaseModel):
     based_on: Number
 
 
-class WhichSource(BaseModel):
-    source: str = Field(max_length=200)
-
-
-class NewFeed(Body):
+class NewFeed(FeedSettings):
     url: str = Field(max_length=8192, description="Or starter, et-open or snort-community.")
-    token: str = Field(default="", max_length=8192, description="Its Authorization header.")
-    checksum: str = Field(default="auto", max_length=64)
-    every_hours: float | None = None
-    applies: bool = False
     engine: EngineName | None = None
-    label: str | None = None
 
 
 class ListUpload(Upload):
     kind: Kind | None = None
-
-
-class Updating(Body):
-    force: bool = False
 
 
 class Checking(Body):
@@ -94,15 +82,6 @@ class Checking(Body):
 class CostTrial(Trial):
     engine: EngineName | None = Field(default=None, description="By default the one that runs it.")
     limit: int = Field(default=20, ge=1, le=500, description="How many rules are listed.")
-
-
-class Versions(BaseModel):
-    old: Number | None = None
-    new: Number | None = None
-
-
-class SetRollback(Body):
-    version: Number
 
 
 class Sets(Model):

@@ -11,6 +11,7 @@ from appliance.daemon.rpc import (
     capture_operations,
     chain_operations,
     jobs,
+    list_operations,
     rule_operations,
     trace_operations,
 )
@@ -19,7 +20,13 @@ from appliance.host import facts, vm_sockets
 from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import chains
 
-__all__ = ["capture_operations", "chain_operations", "rule_operations", "trace_operations"]
+__all__ = [
+    "capture_operations",
+    "chain_operations",
+    "list_operations",
+    "rule_operations",
+    "trace_operations",
+]
 
 
 @quick

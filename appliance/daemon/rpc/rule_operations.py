@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from appliance.core.errors import TandemError
 from appliance.core.progress import stage
 from appliance.daemon.rpc.chain_operations import Name
 from appliance.daemon.rpc.registry import job, quick, uploaded
@@ -30,6 +29,7 @@ from appliance.service import rule_sets as service_sets
 from appliance.service.results import Comparison, RuleCosts, SetRollout
 from appliance.sets.feeds import Feed
 from appliance.sets.schedule import Schedule
+from appliance.sets.updating import fail_if
 from appliance.sets.versions import is_list
 from appliance.supported import EngineName
 
@@ -179,16 +179,11 @@ def import_feed(
     return service_sets.add_feed(name, feed, schedule, engine, label).shortened(LISTED_MAX)
 
 
-def _fail_if(failed: dict[str, str]) -> None:
-    if failed:
-        raise TandemError("\n".join(map(": ".join, failed.items())))
-
-
 @job
 def update_set(name: Name, force: bool) -> SetUpdate:
     stage("Reading the sources")
     result = service_sets.update(name, force)
-    _fail_if(result.failed)
+    fail_if(result.failed)
     return result.shortened(LISTED_MAX)
 
 
@@ -213,8 +208,8 @@ def cost_of_set(
 @job
 def apply_set(name: Name, version: int | None) -> SetRollout:
     stage("Checking and compiling the rules")
-    result = rollout.apply(name, reviewed=version)
-    _fail_if(result.failed)
+    result = rollout.apply(store.version(name).name, reviewed=version)
+    fail_if(result.failed)
     return result
 
 

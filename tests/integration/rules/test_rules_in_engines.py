@@ -65,7 +65,8 @@ def test_a_kill_in_mid_import_loses_nothing(feed, place, enabled):
     """The set has all of its old rules, or all of its new ones."""
     (feed / "bits.rules").write_text(UDP + "(sid:20;)")
     script = (
-        "import os; from appliance.rules import store; from appliance.service import rule_sets;"
+        "import os; from appliance.sets import versions as store;"
+        "from appliance.service import rule_sets;"
         f"real = store.{place}; store.{place} = lambda *a: (real(*a), os.kill(os.getpid(), 9));"
         "rule_sets.update('set')"
     )

@@ -47,7 +47,7 @@ def test_updates_are_conditional_and_checked(server):
         ((200, {}, b""), "holds no rule"),
         ((200, {"Content-Length": 9999}, rules(40)), "cut short"),
         ((200, {"Content-Length": None}, rules(40)[:-9]), "cannot be unpacked"),
-        ((200, {"Content-Length": 1 << 30}, b""), "over 256 MiB"),
+        ((200, {"Content-Length": 1 << 30}, b""), "over 512 MiB"),
         ((200, {}, rules(5)), "shrunk from 30 rules to 5"),
         ((302, {"Location": PATH}, b""), "redirects over 5 times"),
         ((302, {"Location": "file:///no/such/file"}, b""), "less safe"),
@@ -93,7 +93,7 @@ def test_a_schedule(server, monkeypatch):
     later = time.time() + 6 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
     assert [each.enabled for each in rollout.update_due()] == [32]
-    assert schedule.due() == []
+    assert schedule.due(versions.Holds.RULES) == []
 
 
 def test_the_commands_never_print_a_credential(server):
