@@ -1,14 +1,24 @@
 """The settings of a chain's rolling capture."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, model_validator
 
-from appliance.chain import entries
+from appliance.chain import entries, groups
 from appliance.chain.fields import Model
-from appliance.chain.steps.base import Patterns, check_sides
+from appliance.chain.steps.base import (
+    FrontFile,
+    ListUse,
+    Patterns,
+    check_sides,
+    group_files,
+    groups_in,
+    groups_named,
+)
 
 if TYPE_CHECKING:
+    from appliance.chain.chainfile import ChainFile
     from appliance.chain.model import Chain
 
 MBUFS = 258
@@ -58,5 +68,15 @@ class Capture(Model):
             config["match"] = entries.lines(entries.of_patterns(self.match, chain.home_net))
         return config
 
+    def lists_used(self) -> Iterator[ListUse]:
+        return groups_named("match", self.match)
+
+    def group_uses(self, chain: "Chain") -> list[groups.Use]:
+        return groups_in(self.match, chain)
+
+    def front_files(self, file: "ChainFile") -> dict[str, FrontFile]:
+        return group_files("match_groups", file, self.group_uses(file.chain))
+
     def heap_mb(self, chain: "Chain") -> int:
-        return _BACKLOG_MB + (chain.max_flows * _FLOW_BYTES >> 20)
+        for_groups = groups.HEAP_MB if self.group_uses(chain) else 0
+        return _BACKLOG_MB + for_groups + (chain.max_flows * _FLOW_BYTES >> 20)

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,7 +15,7 @@ from pydantic_core import ErrorDetails
 from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
 from appliance.core import paths, text
-from appliance.core.errors import BadInputError
+from appliance.core.errors import BadInputError, NotFoundError
 from appliance.lists import store as list_store
 from appliance.lists.store import StoredList
 
@@ -148,17 +149,35 @@ class ChainFile:
         return ChainError(self.path, self.lines, [(location, message)])
 
     def located_warnings(self) -> list[tuple[Location, str]]:
-        """Those of its steps' settings."""
-        return [
+        """Those of its steps' settings, and of what their lists hold."""
+        of_settings = [
             (("steps", index, step.kind, *location), message)
             for index, step in enumerate(self.chain.steps)
             for location, message in step.settings.warnings(self.chain)
         ]
+        return of_settings + self._located_list_warnings()
+
+    def _located_list_warnings(self) -> list[tuple[Location, str]]:
+        """A list that is missing or does not fit is left to step_files.check()."""
+        found: list[tuple[Location, str]] = []
+        for index, step in enumerate(self.chain.steps):
+            with suppress(FieldError, NotFoundError):
+                uses = step.settings.lists_used()
+                if all(self.stored_list(use.name).kind in use.kinds for use in uses):
+                    own = step.settings.list_warnings(self)
+                    found += ((("steps", index, step.kind, *at), what) for at, what in own)
+        return found
+
+    def _placed(self, found: list[tuple[Location, str]]) -> list[str]:
+        return [f"{_place(self.path, self.lines, where)}: {what}" for where, what in found]
 
     def warnings(self) -> list[str]:
-        """The same, each behind its file, line and key."""
-        found = self.located_warnings()
-        return [f"{_place(self.path, self.lines, where)}: {what}" for where, what in found]
+        """Each behind its file, line and key."""
+        return self._placed(self.located_warnings())
+
+    def list_warnings(self) -> list[str]:
+        """Those of them that a new version of a list can change."""
+        return self._placed(self._located_list_warnings())
 
 
 def _known_keys(location: Location) -> list[str]:

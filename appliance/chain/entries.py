@@ -3,16 +3,18 @@
 dataplane/lib/match/acl.h gives the format.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from appliance.chain import matching
+from appliance.chain import groups, matching
 from appliance.chain.fields import FieldError
+from appliance.chain.groups import Part, Selection
 from appliance.chain.matching import ADDRESSES, EVERYWHERE, PROTOCOLS, Addresses, Network, Rule
 from appliance.core import networks, ranges
 from appliance.core.ranges import Range, Ranges
+from appliance.lists.kinds import Kind
 
 RULE_COMBINATIONS_MAX = 20_000
 PATTERN_COMBINATIONS_MAX = 2_000
@@ -31,6 +33,12 @@ class Traffic(NamedTuple):
     source_ports: Ranges
     destinations: Ranges
     destination_ports: Ranges
+    # Where one of those four has groups, it has all the values that it might have, and the key of
+    # its selection stands here. So it covers only the same selection, whatever that now holds.
+    source_key: Ranges = (groups.KEYS,)
+    source_port_key: Ranges = (groups.KEYS,)
+    destination_key: Ranges = (groups.KEYS,)
+    destination_port_key: Ranges = (groups.KEYS,)
 
     def covers(self, other: "Traffic") -> bool:
         return all(map(ranges.covers, self, other))
@@ -49,23 +57,38 @@ def _word(values: Ranges, everything: Ranges, text: Callable[[int], str] = str) 
     return ",".join(text(a) if a == b else f"{text(a)}-{text(b)}" for a, b in values)
 
 
+class Selections(NamedTuple):
+    """The parts of a rule that have groups."""
+
+    sources: Selection | None
+    source_ports: Selection | None
+    destinations: Selection | None
+    destination_ports: Selection | None
+
+
+def _key(selection: Selection | None) -> str:
+    return f"{groups.SIGN}{selection.key}" if selection else ""
+
+
 @dataclass(frozen=True)
 class Entry:
     rule: Rule
     traffic: Traffic
+    selections: Selections
 
     def words(self) -> str:
         """Its line, without the number."""
-        traffic = self.traffic
+        traffic, grouped = self.traffic, self.selections
         return " ".join(
             (
                 str(self.rule.sides),
                 _word(traffic.protocols, ()),  # `*` would take in frames that are not IP
                 _word(traffic.vlans, ALL_IP.vlans),
-                _word(traffic.sources, EVERYWHERE, networks.address_text),
-                _word(traffic.source_ports, _PORTS),
-                _word(traffic.destinations, EVERYWHERE, networks.address_text),
-                _word(traffic.destination_ports, _PORTS),
+                _key(grouped.sources) or _word(traffic.sources, EVERYWHERE, networks.address_text),
+                _key(grouped.source_ports) or _word(traffic.source_ports, _PORTS),
+                _key(grouped.destinations)
+                or _word(traffic.destinations, EVERYWHERE, networks.address_text),
+                _key(grouped.destination_ports) or _word(traffic.destination_ports, _PORTS),
             )
         )
 
@@ -74,7 +97,26 @@ def lines(entries: Sequence[Entry]) -> list[str]:
     return [f"{number} {entry.words()}" for number, entry in enumerate(entries, 1)]
 
 
-def _items(addresses: Addresses, named: dict[str, Ranges]) -> dict[int, list[Range]]:
+def group_uses(entries: Sequence[Entry], field: str) -> Iterator[groups.Use]:
+    """`field` is the setting that has these rules or patterns."""
+    for index, entry in enumerate(entries):
+        yield from (groups.Use((field, index), each) for each in entry.selections if each)
+
+
+def _selection(addresses: Addresses, named: dict[str, Ranges]) -> Selection | None:
+    if not any(map(matching.is_group, addresses.listed + addresses.excepted)):
+        return None
+
+    def part(items: tuple[Range | str, ...]) -> Part:
+        words = (each for item in items if isinstance(item, str) for each in named.get(item, ()))
+        return Part.of([*words, *(item for item in items if item not in named)])
+
+    return Selection(Kind.ADDRESSES, part(addresses.listed), part(addresses.excepted))
+
+
+def _items(
+    addresses: Addresses, selection: Selection | None, named: dict[str, Ranges]
+) -> dict[int, list[Range]]:
     """By the version of IP."""
 
     def filled_in(items: tuple[Range | str, ...]) -> Ranges:
@@ -82,8 +124,8 @@ def _items(addresses: Addresses, named: dict[str, Ranges]) -> dict[int, list[Ran
         own = (item for item in items if not isinstance(item, str))
         return (*own, *(each for word in words for each in named[word]))
 
-    found = filled_in(addresses.listed)
-    if addresses.excepted:
+    found = selection.bounds() if selection else filled_in(addresses.listed)
+    if addresses.excepted and not selection:
         found = ranges.without(ranges.merged(found), ranges.merged(filled_in(addresses.excepted)))
     if not found:
         raise ValueError("no address is left, so it can match nothing. Leave less out")
@@ -92,9 +134,14 @@ def _items(addresses: Addresses, named: dict[str, Ranges]) -> dict[int, list[Ran
 
 def _entry(rule: Rule, named: dict[str, Ranges]) -> tuple[Entry, int]:
     """With its combinations. It has only the versions of IP that all of the rule's parts have."""
-    sources, destinations = (
-        _items(end.addresses, named) for end in (rule.source, rule.destination)
+    grouped = Selections(
+        _selection(rule.source.addresses, named),
+        rule.source.ports.selection,
+        _selection(rule.destination.addresses, named),
+        rule.destination.ports.selection,
     )
+    sources = _items(rule.source.addresses, grouped.sources, named)
+    destinations = _items(rule.destination.addresses, grouped.destinations, named)
     protocols = {v: ranges.within(rule.protocols.ranges, span) for v, span in PROTOCOLS.items()}
     frames = ranges.within(rule.protocols.ranges, matching.NOT_IP)
     versions = [v for v in PROTOCOLS if (protocols[v] or frames) and sources[v] and destinations[v]]
@@ -110,11 +157,12 @@ def _entry(rule: Rule, named: dict[str, Ranges]) -> tuple[Entry, int]:
         rule.source.ports.ranges,
         ranges.merged(each for v in versions for each in destinations[v]),
         rule.destination.ports.ranges,
+        *(((each.key, each.key) if each else groups.KEYS,) for each in grouped),
     )
     combinations = sum(len(sources[v]) * len(destinations[v]) for v in versions)
     for numbers in (rule.protocols, rule.vlans, rule.source.ports, rule.destination.ports):
         combinations *= numbers.items
-    return Entry(rule, traffic), combinations
+    return Entry(rule, traffic, grouped), combinations
 
 
 @lru_cache(maxsize=_LISTS_CACHED)

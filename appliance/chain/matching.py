@@ -1,15 +1,18 @@
 """Reads the language of firewall rules and `match` patterns. docs/firewall.md describes it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar, cast
 
+from appliance.chain.groups import SIGN, Part, Selection
 from appliance.core import networks, ranges
+from appliance.core.names import NAME
 from appliance.core.networks import ADDRESSES as ADDRESSES
 from appliance.core.networks import Network as Network
 from appliance.core.networks import parse_network as parse_network
 from appliance.core.ranges import Range, Ranges
+from appliance.lists.kinds import Kind
 
 Action = Literal["allow", "deny", "reject"]
 
@@ -44,6 +47,8 @@ _NAMED: dict[str, Ranges] = {
 _WITH_PORTS = ranges.merged(_NAMED["tcp"] + _NAMED["udp"])
 
 _COMMENT = re.compile(r"(?:^| )(?:comment\b:?|#) ?(.*)", re.IGNORECASE)
+_WORD = re.compile(rf"(?P<group>{SIGN}[^ ,]*)| ?[,-] ?|[A-Z]+")
+"""What is kept as it is written, what loses the spaces around it, and what loses its case."""
 _Item = TypeVar("_Item")
 
 
@@ -52,11 +57,13 @@ class Numbers:
     ranges: Ranges
     items: int = 1
     """What the list counts for in the limit on combinations."""
+    selection: Selection | None = None
+    """For ports of which some are in groups. `ranges` then has all that they might be."""
 
 
 @dataclass(frozen=True)
 class Addresses:
-    """Each part has ranges, and the words home and external."""
+    """Each part has ranges, the words home and external, and groups as they are written."""
 
     listed: tuple[Range | str, ...] = EVERYWHERE
     excepted: tuple[Range | str, ...] = ()
@@ -84,10 +91,30 @@ class Rule:
     def is_for_ip(self) -> bool:
         return not ranges.within(self.protocols.ranges, NOT_IP)
 
+    def groups(self) -> Iterator[tuple[str, Kind]]:
+        """The name of each, and the kind of list that it must be."""
+        for end in (self.source, self.destination):
+            for item in filter(is_group, end.addresses.listed + end.addresses.excepted):
+                yield str(item).removeprefix(SIGN), Kind.ADDRESSES
+            for name in end.ports.selection.names if end.ports.selection else ():
+                yield name, Kind.PORTS
+
+
+def is_group(item: Range | str) -> bool:
+    return isinstance(item, str) and item.startswith(SIGN)
+
+
+def _group(text: str) -> str:
+    if not NAME.fullmatch(text.removeprefix(SIGN)):
+        raise ValueError(f"{text[:40]!r} is not a group. Write a list's name, like {SIGN}servers")
+    return text
+
 
 def _address(text: str) -> tuple[Range | str, ...]:
     if text == "any":
         return EVERYWHERE
+    if is_group(text):
+        return (_group(text),)
     return (text if text in ("home", "external") else networks.span(text),)
 
 
@@ -111,6 +138,10 @@ def _port(text: str) -> Ranges:
     return _range(text, "a", "port", ALL_PORTS[1])
 
 
+def _port_or_group(text: str) -> tuple[Range | str, ...]:
+    return (_group(text),) if is_group(text) else _port(text)
+
+
 def _icmp_type(text: str) -> Ranges:
     return _range(text, "an", "ICMP type", 255)
 
@@ -129,10 +160,14 @@ def _protocol(text: str) -> Ranges:
     return tuple((first + number, first + number) for first, _ in PROTOCOLS.values())
 
 
+def _tidied(found: re.Match[str]) -> str:
+    return found["group"] or found[0].strip().lower()
+
+
 class _Words:
     def __init__(self, text: str) -> None:
-        spaced = " ".join(text.lower().replace("!", " not ").split())
-        self._left = re.sub(r" ?([,-]) ?", r"\1", spaced).split()[::-1]
+        spaced = " ".join(text.replace("!", " not ").split())
+        self._left = _WORD.sub(_tidied, spaced).split()[::-1]
 
     def take(self, what: str) -> str:
         if not self._left:
@@ -172,7 +207,14 @@ def _each(read: Callable[[str], tuple[_Item, ...]], items: list[str]) -> tuple[_
 
 
 def _numbers(words: _Words, what: str, read: Callable[[str], Ranges]) -> Numbers:
-    listed, excepted = words.selection(what)
+    return _written_out(*words.selection(what), what, read)
+
+
+def _written_out(
+    listed: list[str], excepted: list[str], what: str, read: Callable[[str], Ranges]
+) -> Numbers:
+    if any(map(is_group, listed + excepted)):
+        raise ValueError(f"{what} cannot be a group. Only addresses and ports can")
     found = ranges.merged(_each(read, listed))
     if not excepted:
         return Numbers(found, len(listed))
@@ -180,6 +222,17 @@ def _numbers(words: _Words, what: str, read: Callable[[str], Ranges]) -> Numbers
     if not found:
         raise ValueError(f"nothing is left of {what}, so it can match nothing. Leave less out")
     return Numbers(found, len(found))
+
+
+def _ports(words: _Words) -> Numbers:
+    listed, excepted = words.selection("the port")
+    if not any(map(is_group, listed + excepted)):
+        return _written_out(listed, excepted, "the port", _port)
+    parts = (Part.of(_each(_port_or_group, items)) for items in (listed, excepted))
+    selection = Selection(Kind.PORTS, *parts)
+    if not selection.bounds():
+        raise ValueError("nothing is left of the port, so it can match nothing. Leave less out")
+    return Numbers(selection.bounds(), selection=selection)
 
 
 def _end(words: _Words, keyword: str, protocols: Numbers) -> End:
@@ -193,7 +246,7 @@ def _end(words: _Words, keyword: str, protocols: Numbers) -> End:
         return End(addresses)
     if not ranges.covers(_WITH_PORTS, protocols.ranges):
         raise ValueError("only tcp and udp rules have ports. Write a rule for each")
-    return End(addresses, _numbers(words, "the port", _port))
+    return End(addresses, _ports(words))
 
 
 def _with_types(words: _Words, rule: Rule) -> Rule:

@@ -84,7 +84,9 @@ def _start_as_before(before: Deployment) -> bool:
         chains.require_down(before.name, live)
         if before.files:
             return before
-        return deployments.resolve(before.file, last=before).keeping_sets_of(before)
+        return deployments.resolve(before.file, last=before, accepts_empty=True).keeping_sets_of(
+            before
+        )
 
     try:
         _report(chains.deploy(before.name, want, Options()))
@@ -128,12 +130,14 @@ class Controller:
 
         def want(live: Deployment | None) -> Deployment:
             last = applied.of(name)
+            # With no earlier files to go back to, refusing an empty one would keep the chain down.
+            has_no_fallback = self._resuming and not live and not (last and last.files)
             if file:
                 if live and live.source != file.path:
                     chains.require_down(name, live)
-                wanted = deployments.resolve(file, live, last)
+                wanted = deployments.resolve(file, live, last, accepts_empty=has_no_fallback)
             elif (own := live or last) and own.source is None:
-                wanted = deployments.resolve(own.file, live, last)
+                wanted = deployments.resolve(own.file, live, last, accepts_empty=has_no_fallback)
             else:
                 raise _LeftAloneError(f"{name} is no longer the web UI's")
             if last and not live and last.source == wanted.source and last.stays_down():

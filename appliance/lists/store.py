@@ -59,6 +59,10 @@ class StoredList:
     recipe: ListRecipe
     count: int
 
+    def __hash__(self) -> int:
+        """So that what a step makes of it can be cached."""
+        return hash(self.digest)
+
     @property
     def kind(self) -> Kind:
         return self.recipe.kind

@@ -6,25 +6,36 @@ from pathlib import Path
 
 from appliance.chain import step_files
 from appliance.chain.chainfile import ChainFile
+from appliance.chain.plan import CAPTURE
 from appliance.chain.steps import KINDS
+from appliance.chain.steps.base import FrontFile
 from appliance.core import files
 
 _DIGITS = 16
 
 
-def write(file: ChainFile, index: int, folder: Path) -> dict[str, Path]:
-    """Returns a step's copies, by their keys in its configuration."""
-    kind, copies = file.chain.steps[index].kind, {}
-    for key, each in step_files.for_front(file, index).items():
+def _write(owner: str, contents: dict[str, FrontFile], folder: Path) -> dict[str, Path]:
+    copies = {}
+    for key, each in contents.items():
         digest = hashlib.sha256(each.content).hexdigest()[:_DIGITS]
-        copies[key] = path = folder / f"{kind}-{digest}.{each.suffix}"
+        copies[key] = path = folder / f"{owner}-{digest}.{each.suffix}"
         if not path.exists():
             files.write(path, each.content, durable=False)
     return copies
 
 
+def write(file: ChainFile, index: int, folder: Path) -> dict[str, Path]:
+    """Returns a step's copies, by their keys in its configuration."""
+    return _write(file.chain.steps[index].kind, step_files.for_front(file, index), folder)
+
+
+def write_for_capture(file: ChainFile, folder: Path) -> dict[str, Path]:
+    return _write(CAPTURE, step_files.for_capture(file), folder)
+
+
 def found_in(folder: Path) -> list[Path]:
-    return [path for kind in KINDS for path in folder.glob(f"{kind}-{'[0-9a-f]' * _DIGITS}.*")]
+    patterns = (f"{owner}-{'[0-9a-f]' * _DIGITS}.*" for owner in (*KINDS, CAPTURE))
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 def remove_unused(config: Path) -> None:

@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 from typing import Any, Literal
 
+from appliance.chain import groups, step_files
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import FRONT, Function, device
 from appliance.core import files, paths, release
@@ -50,6 +51,7 @@ def guest_mb(file: ChainFile, function: Function) -> int:
         return steps[function.step].engine_guest_mb(SYSTEM_MB) + dpdk_mb(function)
     saved = saved_flows.most_bytes(file.chain.max_flows) >> 20
     heap = EDITS_MB + sum(step.heap_mb() for step in steps)
+    heap += groups.HEAP_MB * sum(bool(step.group_uses(file.chain)) for step in steps)
     heap += file.chain.capture.heap_mb(file.chain) if file.chain.capture else 0
     return SYSTEM_MB + heap + saved + dpdk_mb(function)
 
@@ -96,6 +98,8 @@ class InGuests:
             if any(step.log for _, step in self._file.chain.inspect_steps()):
                 raise TandemError(f"{these} are too old for `log`", f"{BUILD}, {_OR_PROCESSES}")
             self.warnings.append(Diagnosis(f"{these} are too old to keep a drop log", BUILD))
+        if not found.front_reads_groups and (use := step_files.newer_list_use(self._file)):
+            raise TandemError(f"{these} are too old for {use}", f"{BUILD}, {_OR_PROCESSES}")
         for (role, name), guest_files in self._file_sets.items():
             program = found.images[role].programs.get(name) if role in found.images else None
             if program is None:

@@ -69,6 +69,8 @@ class Record(BaseModel):
     """Of the pollers that are pinned."""
     steps: list[dict[str, Any]] = []
     """Each step's kind, and the settings that `status` shows."""
+    list_warnings: list[str] = Field(default=[], exclude_if=lambda value: not value)
+    """Kept for `status`, since it takes seconds to go through a long list."""
     layout: list[Placement] = []
     functions: list[str] = []
     ports: dict[str, str] = {}

@@ -264,6 +264,7 @@ class Launcher:
         """In the record. A step that was there `earlier` goes on with the program that it has."""
         record, chain = self.instance.record, self._file.chain
         record.functions = [function.name for function in self._plan.functions]
+        record.list_warnings = self._file.list_warnings()
         record.steps = [
             earlier.get(index, {}) | step.settings.shown() for index, step in enumerate(chain.steps)
         ]
@@ -359,7 +360,13 @@ class Launcher:
         for index, step in enumerate(front.config["steps"]):
             copies = front_files.write(self._file, index, folder)
             steps.append(step | {key: path_map(path) for key, path in copies.items()})
-        return replace(front, config=front.config | {"steps": steps})
+        config = front.config | {"steps": steps}
+        if CAPTURE in config:
+            copies = front_files.write_for_capture(self._file, folder)
+            config[CAPTURE] = config[CAPTURE] | {
+                key: path_map(path) for key, path in copies.items()
+            }
+        return replace(front, config=config)
 
     def _event_types(self, function: Function) -> tuple[str, ...]:
         if function.name == FRONT:

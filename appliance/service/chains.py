@@ -36,9 +36,9 @@ def check(file: ChainFile, finds_holds: bool = False, refuses_foreign: bool = Fa
     A chain starts with what its engine can use of another engine's rule set, so that is only
     warned of, unless this `refuses_foreign` sets.
     """
-    steps, warnings = [CheckedStep(kind=step.kind) for step in file.chain.steps], file.warnings()
-    warnings += attachments.port_warnings(file.chain)
+    steps = [CheckedStep(kind=step.kind) for step in file.chain.steps]
     fronts.prepare(file).check()
+    warnings = file.warnings() + attachments.port_warnings(file.chain)
     for index, engine in inspection.prepare(file, refuses_foreign=refuses_foreign).items():
         report = inspection.try_out(file, index, engine)
         warnings += inspection.review(file, index, report)
@@ -75,7 +75,7 @@ def deploy(
         chain.note = note
         change = apply(chain, wanted := want(chain.running), options)
         only_rules = change.effect == Effect.LIVE and not change.edits_steps
-        of_settings = [] if only_rules else wanted.file.warnings()
+        of_settings = wanted.file.list_warnings() if only_rules else wanted.file.warnings()
         return _result(chain.instance.record, change, of_settings + chain.warnings)
 
 

@@ -34,12 +34,14 @@ def resolve(
     live: Deployment | None = None,
     last: Deployment | None = None,
     runtime: str | None = None,
+    accepts_empty: bool = False,
 ) -> Deployment:
     """With the newest version of each set, and each file as it now is.
 
     A chain that is `live` keeps its runtime and the operator's programs. One that starts uses the
     programs that it `last` ran with, unless the operator now names others. One that the web UI
-    has taken over from a file keeps the files that root gave it.
+    has taken over from a file keeps the files that root gave it. An empty block list is
+    refused, unless the chain has run with that very file, or this `accepts_empty` ones.
     """
     sets = inspection.newest_sets(file) | _lists(file)
     prefixes = settings.install_prefixes() | (live.prefixes if live else {})
@@ -50,6 +52,9 @@ def resolve(
     digests = {name: file_copies.digest(path) for name, path in _inputs(file, sets).items()}
     if file.base and (earlier := live or last):
         digests = {name: earlier.files.get(name, "") for name in digests}
+    elif not accepts_empty:
+        before = earlier.files if (earlier := live or last) else {}
+        step_files.refuse_empty(file, dict(digests.items() & before.items()))
     return Deployment(
         text=file.text,
         source=None if file.path == chainfile.UNNAMED else file.path.absolute(),

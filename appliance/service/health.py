@@ -167,7 +167,7 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
         warnings["warnings"] += found.account.event_log.warnings()
     for guest in found.guests:
         warnings["warnings"] += missing_events(guest.name, guest.events_refused, guest.events_lost)
-    warnings["warnings"] += found.capture_warnings
+    warnings["warnings"] += found.capture_warnings + record.list_warnings
     if found.capture:
         known.capture = found.capture
     return ChainStatus.around(found.account, known.given() | warnings)

@@ -97,3 +97,12 @@ TEST(refuses_a_damaged_file_and_a_group_that_is_missing_or_out_of_place)
     for (long cut = -1; cut < 120; cut += 2)
         assert_null(load(json_pack("[s]", "1 3 * * @1 * * *"), 2, cut));
 }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_packet_goes_on_to_the_next_rule_unless_it_is_in_every_group_of_one),
+        cmocka_unit_test(refuses_a_damaged_file_and_a_group_that_is_missing_or_out_of_place),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

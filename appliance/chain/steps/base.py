@@ -1,12 +1,12 @@
 """What the settings of every kind of step share. docs/adding-a-step.md has an example."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from appliance.chain import entries, first_release, matching
+from appliance.chain import entries, first_release, groups, matching
 from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name
 from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.status import StepStatus
@@ -87,7 +87,7 @@ class Settings(Model):
 
     def list_warnings(self, file: "ChainFile") -> Iterator[tuple[Location, str]]:
         """The same for what its lists hold. Each new version of a list repeats them, and so does
-        the chain's status. It need not tell of a list that cannot be read."""
+        the chain's status. It may raise FieldError, as front_files() would."""
         return iter(())
 
     def host_paths(self) -> Iterator[tuple[Location, str]]:
@@ -123,6 +123,18 @@ class Settings(Model):
     def lists_used(self) -> Iterator[ListUse]:
         """The stored lists that it names. ChainFile.stored_list() gives each one's content."""
         return iter(())
+
+    def group_uses(self, chain: "Chain") -> list[groups.Use]:
+        """The places in its rules and patterns that name lists as groups."""
+        return []
+
+    def empty_inputs(self, file: "ChainFile") -> Iterator[tuple[Location, str]]:
+        """Those of its inputs() that hold nothing, as after a failed download."""
+        return iter(())
+
+    def newer_list_use(self, file: "ChainFile") -> str | None:
+        """What it does with lists that a front end of the first release cannot, if anything."""
+        return "a named group" if self.group_uses(file.chain) else None
 
     def front_files(self, file: "ChainFile") -> dict[str, FrontFile]:
         """Each key is added to its front_config(), with the path of the front end's copy."""
@@ -247,6 +259,23 @@ def check_sides(match: list[str], chain: "Chain") -> None:
             )
 
 
+def groups_named(
+    field: str, texts: list[str], parse: Callable[[str], matching.Rule] = matching.parse_pattern
+) -> Iterator[ListUse]:
+    """In a setting that has rules or patterns."""
+    for index, text in enumerate(texts):
+        for name, kind in parse(text).groups() if groups.SIGN in text else ():
+            yield ListUse((field, index), name, {kind})
+
+
+def groups_in(match: list[str], chain: "Chain") -> list[groups.Use]:
+    return list(entries.group_uses(entries.of_patterns(match, chain.home_net), "match"))
+
+
+def group_files(key: str, file: "ChainFile", uses: list[groups.Use]) -> dict[str, FrontFile]:
+    return {key: FrontFile("bin", groups.table(file, uses))} if uses else {}
+
+
 class Selective(Settings):
     """A step that can be limited to some of the traffic."""
 
@@ -265,6 +294,18 @@ class Selective(Settings):
         if self.match:
             config["match"] = entries.lines(entries.of_patterns(self.match, chain.home_net))
         return config
+
+    def lists_used(self) -> Iterator[ListUse]:
+        return groups_named("match", self.match)
+
+    def group_uses(self, chain: "Chain") -> list[groups.Use]:
+        return groups_in(self.match, chain)
+
+    def list_warnings(self, file: "ChainFile") -> Iterator[tuple[Location, str]]:
+        return groups.warnings(file, self.group_uses(file.chain))
+
+    def front_files(self, file: "ChainFile") -> dict[str, FrontFile]:
+        return group_files("match_groups", file, groups_in(self.match, file.chain))
 
     def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
         found = entries.of_patterns(self.match, chain.home_net)

@@ -1,17 +1,26 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from appliance.chain import entries, first_release, hidden_rules, matching
+from appliance.chain import cut_off, entries, first_release, groups, hidden_rules, matching
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, Location
-from appliance.chain.steps.base import WAITING_MBUFS, Selective
+from appliance.chain.steps.base import (
+    WAITING_MBUFS,
+    FrontFile,
+    ListUse,
+    Selective,
+    group_files,
+    groups_named,
+)
 from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.status import Count, Metric, Sample, StepStatus, counts
 
 if TYPE_CHECKING:
+    from appliance.chain.chainfile import ChainFile
     from appliance.chain.model import Chain
 
 FIREWALL_RULES_MAX = 5_000
@@ -100,7 +109,8 @@ class Firewall(Selective):
     rules: Annotated[list[Annotated[str, AfterValidator(_rule)]], ONE_OR_MANY] = Field(
         default=[],
         max_length=FIREWALL_RULES_MAX,
-        description="Such as `deny tcp from any to any port 23 comment no telnet`.",
+        description="Such as `deny tcp from any to any port 23 comment no telnet`. "
+        "`@NAME` stands for a stored list of addresses or ports, as in `deny ip to @bad`.",
     )
 
     def _entries(self, chain: "Chain") -> tuple[entries.Entry, ...]:
@@ -119,6 +129,20 @@ class Firewall(Selective):
             "entries": entries.lines(found),
             "lines": [f"default: {self.default}", *map(_line, self.rules)],
         }
+
+    def lists_used(self) -> Iterator[ListUse]:
+        yield from super().lists_used()
+        yield from groups_named("rules", self.rules, matching.parse_rule)
+
+    def _rule_groups(self, chain: "Chain") -> list[groups.Use]:
+        return list(entries.group_uses(self._entries(chain), "rules"))
+
+    def group_uses(self, chain: "Chain") -> list[groups.Use]:
+        return super().group_uses(chain) + self._rule_groups(chain)
+
+    def front_files(self, file: "ChainFile") -> dict[str, FrontFile]:
+        own = group_files("rule_groups", file, self._rule_groups(file.chain))
+        return super().front_files(file) | own
 
     def for_first_release(self, chain: "Chain", config: dict[str, Any]) -> dict[str, Any]:
         if config["reject"]:
@@ -173,6 +197,11 @@ class Firewall(Selective):
         yield from self._ways_round(chain)
         yield from self._hidden(chain)
         yield from self._logs_in_vain(chain)
+
+    def list_warnings(self, file: "ChainFile") -> Iterator[tuple[Location, str]]:
+        yield from super().list_warnings(file)
+        for index, risk in islice(cut_off.find(file, self._entries(file.chain)), RULES_SHOWN):
+            yield ("rules", index), risk
 
     def shown(self) -> dict[str, Any]:
         comments = enumerate((matching.split_comment(rule)[1] for rule in self.rules), 1)

@@ -110,7 +110,7 @@ class Monitor(Recording):
                 f"{shown} is not a shared object. Compile it with "
                 "`cc -shared -fPIC $(tandem monitor-flags) -o NAME.so NAME.c`"
             )
-        return {"module": FrontFile("so", content)}
+        return super().front_files(file) | {"module": FrontFile("so", content)}
 
     def check_files(self, file: "ChainFile") -> None:
         """Load and start the module, in a process of its own."""

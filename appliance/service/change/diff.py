@@ -76,10 +76,13 @@ def _traits(deployment: Deployment) -> Iterator[_Traits]:
         inputs = [(deployment.sets.get(name), deployment.files.get(name)) for name in own.inputs()]
         lists = {name: deployment.sets.get(name) for _, name, _ in own.lists_used()}
         if own.engine_count():
+            # The groups of its `match` are the front end's, and its other lists the engines'.
+            groups = {name: lists[name] for at, name, _ in own.lists_used() if at[0] == "match"}
+            lists = {name: lists[name] for at, name, _ in own.lists_used() if at[0] != "match"}
             # An engine cannot follow flows whose addresses change under it.
             yield _Traits(
                 (step.kind, own.identity(), tuple(translators)),
-                own.model_dump(exclude={"rules", "lists"}),
+                (own.model_dump(exclude={"rules", "lists"}), groups),
                 (own.rule_sources(), inputs, lists),
             )
         else:
@@ -129,6 +132,12 @@ def _edits_ports(before: Ports | None, after: Ports | None) -> bool:
     return old == new and not any(map(is_pci_address, before.inside + after.inside))
 
 
+def _capture(deployment: Deployment) -> object:
+    """Its settings, and the versions of its groups."""
+    capture = deployment.chain.capture
+    return capture and (capture, [deployment.sets.get(use.name) for use in capture.lists_used()])
+
+
 def _edits_drop_log(before: Chain, after: Chain) -> bool:
     return before.model_dump(include=_DROP_LOG) != after.model_dump(include=_DROP_LOG)
 
@@ -166,7 +175,7 @@ def diff(running: Deployment | None, wanted: Deployment) -> Change:
         removed=[was for was in range(len(before)) if was not in kept.values()],
         reloaded=[new for new, old in kept.items() if after[new].rules != before[old].rules],
         edits_ports=_edits_ports(running.chain.ports, wanted.chain.ports),
-        edits_capture=running.chain.capture != wanted.chain.capture,
+        edits_capture=_capture(running) != _capture(wanted),
         edits_drop_log=_edits_drop_log(running.chain, wanted.chain),
     )
     if obstacles := list(_obstacles(running.chain, wanted.chain, change)):

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from appliance.alerts import spool
-from appliance.chain import first_release
+from appliance.chain import first_release, step_files
 from appliance.chain.plan import CAPTURE, FRONT
 from appliance.core import paths
 from appliance.core.errors import TandemError
@@ -40,6 +40,8 @@ def launcher_for(instance: Instance, checked: Checked) -> Launcher:
     if status and "editing" in status:
         return checked.launcher(instance)
     try:
+        if use := step_files.newer_list_use(checked.file):
+            raise first_release.TooNewError(use)
         planned = first_release.plan_for(checked.file.chain, checked.plan)
     except first_release.TooNewError as error:
         if status is None:  # should it be of that release after all, it refuses the edit

@@ -33,6 +33,8 @@ def _match(pattern: str, chain: Chain) -> dict[str, list[str]]:
         found = entries.of_patterns(re.split(r"(?i) or ", text), chain.home_net)
     except ValueError as error:
         raise BadInputError(f"the pattern: {error}") from None
+    if any(any(each.selections) for each in found):
+        raise BadInputError("the pattern: a trace takes no groups. Write the addresses and ports")
     if chain.is_one_armed and any(each.rule.sides != matching.BOTH_SIDES for each in found):
         raise BadInputError("the pattern: a span port has no sides. Use `from home` or `to home`")
     return {"match": entries.lines(found)}

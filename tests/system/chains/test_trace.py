@@ -69,7 +69,7 @@ def test_each_drop_of_a_guarding_chain_is_named_and_foreseen(tmp_path, front):
         blocked = follow(chain, Flow(hosts=("10.0.0.66", FAR)).udp(CLIENT, b""))
         assert named(blocked) == ("address_blocked", None, None, None)
         for packet, expected in {
-            f"udp from {HOST} to {drop_cases.LISTED} port 80": ("blocklist", 1, None),
+            f"udp from {HOST} to {drop_cases.LISTED} port 80": ("blocklist", 1, 1),
             f"tcp from {HOST} to {FAR} port 25": ("firewall", 2, 2),
             f"icmp from 2001:db8:2::1 to {HOSTS[6][CLIENT]}": ("firewall", 2, "default"),
             f"gre from 10.0.0.66 to {FAR}": ("address_blocked", None, None),
