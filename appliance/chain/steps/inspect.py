@@ -207,12 +207,14 @@ class Inspect(Selective):
             yield ("bypass_encrypted_kb",), risk
 
     def lists_used(self) -> Iterator[ListUse]:
+        yield from super().lists_used()
         for position, name in enumerate(self.lists):
             yield ListUse(("lists", position), name, LIST_KINDS)
 
     def list_warnings(self, file: "ChainFile") -> Iterator[tuple[Location, str]]:
-        for where, name, _ in self.lists_used():
-            stored = file.stored_list(name)
+        yield from super().list_warnings(file)
+        for position, name in enumerate(self.lists):
+            where, stored = ("lists", position), file.stored_list(name)
             if stored.action == "drop" and self.mode == "ids":
                 yield where, f"the list {name} is set to drop, and an ids step only alerts"
             if stored.kind is Kind.ADDRESSES:
