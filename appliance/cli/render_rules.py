@@ -4,8 +4,10 @@ from appliance.cli import render, render_sets
 from appliance.cli.render_sets import say, section, when
 from appliance.rules.results import (
     FoundRules,
+    Judgement,
     ListedSet,
     PolicyLine,
+    Refusal,
     RuleCounts,
     RuleDetails,
     SetChange,
@@ -26,7 +28,9 @@ from appliance.service.results import (
 
 def _counts(counts: RuleCounts | SetSummary) -> str:
     text = f"{counts.enabled:,} enabled ({counts.drop:,} drop), {counts.disabled:,} off"
-    return text + (f" ({counts.silent:,} silent)" if counts.silent else "")
+    text += f" ({counts.silent:,} silent)" if counts.silent else ""
+    rejected = len(counts.rejected) if isinstance(counts, SetSummary) else counts.rejected
+    return text + (f", {rejected:,} rejected" if rejected else "")
 
 
 def _rejected(rejected: list[Rejection]) -> None:
@@ -34,7 +38,7 @@ def _rejected(rejected: list[Rejection]) -> None:
 
 
 def _rule(rule: RuleDetails) -> str:
-    return f"{rule.gid}:{rule.sid:<9} {rule.state:<7}{rule.message}"
+    return f"{rule.gid}:{rule.sid:<9} {rule.state:<6} {rule.message}"
 
 
 def checked(result: SetCheck) -> None:
@@ -46,7 +50,7 @@ def checked(result: SetCheck) -> None:
 def changed(result: SetChange | SetUpdate) -> None:
     how = "is now" if result.changed else "is still"
     say(f"{result.name} {how} version {result.version}: {_counts(result)}")
-    _rejected(result.rejected)
+    _rejected(result.rejected[: result.newly_rejected])
     notes = result.new_notes if isinstance(result, SetUpdate) else result.notes
     section("Notes", notes, whole=True)
     chains = result.applied if isinstance(result, FeedUpdate) else []
@@ -81,6 +85,20 @@ def _policy_line(line: PolicyLine) -> str:
     return f"{line.action}: {line.selects} {line.origin}".rstrip() + f" ({', '.join(facts)})"
 
 
+def _judge(judge: Judgement | Refusal) -> str:
+    where = f"in step {judge.step} of {judge.chain}" if judge.chain else "with its default settings"
+    return f"{judge.engine.title()} {where}"
+
+
+def _judgement(name: str, found: Judgement) -> str:
+    text = f"{_judge(found)}: {found.rejected:,} rejected"
+    if found.unchecked:
+        text += f", {found.unchecked:,} not checked yet"
+    if not found.decides:
+        return f"{text}. `--engine {found.engine}` shows which"
+    return f"{text}. Run `tandem rules check {name}`" if found.unchecked else text
+
+
 def shown(result: SetDetails) -> None:
     say(f"{result.name}, version {result.version}: {_counts(result)}")
     numbered = {
@@ -94,6 +112,7 @@ def shown(result: SetDetails) -> None:
         section(title, [f"{n}. {line.strip()}" for n, line in enumerate(lines, 1)], whole=True)
     section("Overrides", list(map(" ".join, result.overrides.items())), whole=True)
     section("Silent", list(map(": ".join, result.silent_rules.items())))
+    section("Engines", [_judgement(result.name, each) for each in result.judgements], whole=True)
     _rejected(result.rejected)
     section("Notes", result.notes, whole=True)
 
@@ -101,9 +120,13 @@ def shown(result: SetDetails) -> None:
 def found(result: FoundRules) -> None:
     for rule in result.rules:
         say(_rule(rule))
+        if rule.state == "rejected" and result.total > 1:
+            say(f"  {rule.reason}")
     if result.total == 1:
         [rule] = result.rules
         say(f"  {rule.file}:{rule.line}  {rule.reason}\n  {rule.text}")
+        for each in rule.refusals[rule.state == "rejected" :]:
+            say(f"  {_judge(each)} rejects it: {each.reason}")
     elif not result.rules or result.total > len(result.rules):
         say(f"{result.total:,} rules fit.")
 
@@ -112,12 +135,14 @@ def difference(result: SetDifference) -> None:
     say(
         f"{result.name}, from version {result.old} to {result.new}: {len(result.added):,} added, "
         f"{len(result.removed):,} removed, {len(result.changed):,} changed"
+        + (f", {len(result.rejected):,} rejected" if result.rejected else "")
     )
     section("Added", list(map(_rule, result.added)))
     section("Removed", list(map(_rule, result.removed)))
     section(
         "Changed", [f"{_rule(r)} (was {r.was.state}, revision {r.was.rev})" for r in result.changed]
     )
+    section("Rejected", [f"{r.gid}:{r.sid:<9} {r.message}: {r.reason}" for r in result.rejected])
     section("Filters added", result.filters_added)
     section("Filters removed", result.filters_removed)
     section("Exceptions added", [each.describe() for each in result.exceptions_added])

@@ -17,7 +17,7 @@ from appliance.cli.common import (
     timeout_option,
 )
 from appliance.core.errors import BadInputError, TandemError
-from appliance.rules import browsing, lists, recipe, store
+from appliance.rules import lists, recipe, store
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Choice
@@ -30,6 +30,9 @@ from appliance.supported import DEFAULT_ENGINE, RULE_FEEDS, EngineName
 ENGINE = click.Choice(get_args(EngineName))
 
 set_argument = click.argument("name", metavar="SET")
+view_option = click.option(
+    "--engine", type=ENGINE, help="Whose rejections count. By default those that run the set."
+)
 
 
 def _changed(result: SetChange, as_json: bool) -> None:
@@ -69,19 +72,21 @@ def check(path: str, engine: EngineName, as_json: bool) -> None:
 
 
 @rules.command("list")
+@view_option
 @json_option
-def list_sets(as_json: bool) -> None:
+def list_sets(engine: EngineName | None, as_json: bool) -> None:
     """List the stored sets."""
-    sets.show(rule_sets.listing(), as_json, render_rules.listing)
+    sets.show(rule_sets.listing(engine), as_json, render_rules.listing)
 
 
 @rules.command()
 @set_argument
 @click.option("--version", type=sets.VERSION)
+@view_option
 @json_option
-def show(name: str, version: int | None, as_json: bool) -> None:
+def show(name: str, version: int | None, engine: EngineName | None, as_json: bool) -> None:
     """Show a set's sources, policy, overrides, filters, exceptions and silent rules."""
-    sets.show(rule_sets.show(name, version), as_json, render_rules.shown)
+    sets.show(rule_sets.show(name, version, engine), as_json, render_rules.shown)
 
 
 @rules.command("import")
@@ -90,12 +95,16 @@ def show(name: str, version: int | None, as_json: bool) -> None:
 @sets.label_option
 @click.option("--engine", type=ENGINE, help="Whose dialect a preset is to have.")
 @sets.feed_options
+@click.option("--keep-both", is_flag=True, help="Also keep an earlier edition of this source.")
+@click.option("--force", is_flag=True, help="Replace an earlier edition, though it has shrunk.")
 @json_option
 def import_source(
     name: str,
     source: str,
     label: str | None,
     engine: EngineName | None,
+    keep_both: bool,
+    force: bool,
     as_json: bool,
     **feed_options: Any,
 ) -> None:
@@ -104,12 +113,13 @@ def import_source(
     SOURCE is a file, folder, archive, URL, starter, et-open or snort-community. With -, a URL is
     read from standard input, which keeps its credentials out of `ps`.
     """
+    placing = rule_sets.Placing(keep_both, force)
     if feed := sets.FeedOptions(**feed_options).feed(source, RULE_FEEDS):
-        result = rule_sets.add_feed(name, *feed, engine, label)
+        result = rule_sets.add_feed(name, *feed, engine, label, placing)
     elif source in BUILT_IN:
         result = rule_sets.add_built_in(name, source)
     else:
-        result = rule_sets.add_file(name, Path(source), label)
+        result = rule_sets.add_file(name, Path(source), label, placing=placing)
     _changed(result, as_json)
 
 
@@ -265,21 +275,22 @@ def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
     else:
         text = store.version(name).recipe.local
         return print_json({"local": text}) if as_json else click.echo(text, nl=False)
-    others = [each for each in result.rejected if each.file != "local"]
-    rejected = others + rule_sets.check_local(name).rejected
-    _changed(result.model_copy(update={"rejected": rejected}), as_json)
+    _changed(result.model_copy(update={"newly_rejected": len(result.rejected)}), as_json)
 
 
 @rules.command()
 @set_argument
 @click.argument("words", nargs=-1)
-@click.option("--state", type=click.Choice(["alert", "drop", "off", "silent", "pass", "reject"]))
+@click.option(
+    "--state", type=click.Choice(["alert", "drop", "off", "silent", "rejected", "pass", "reject"])
+)
 @click.option("--limit", "-n", type=click.IntRange(0), default=50, help="How many; 0 for all.")
+@view_option
 @json_option
-def search(name: str, words: list[str], state: str | None, limit: int, as_json: bool) -> None:
+def search(name: str, words: list[str], state: str | None, as_json: bool, **choices: Any) -> None:
     """Find rules by SID, CVE, or any text; msg:TEXT and content:TEXT look only there."""
     query = " ".join(f'"{word}"' for word in words)
-    sets.show(browsing.search(name, query, state or "", limit=limit), as_json, render_rules.found)
+    sets.show(rule_sets.search(name, query, state or "", **choices), as_json, render_rules.found)
 
 
 @rules.command()
@@ -293,6 +304,7 @@ def history(name: str, as_json: bool) -> None:
 @rules.command()
 @set_argument
 @sets.diff_options
+@view_option
 @json_option
 def diff(
     name: str,
@@ -301,10 +313,11 @@ def diff(
     capture: Path | None,
     chain: Path | None,
     fix_checksums: bool,
+    engine: EngineName | None,
     as_json: bool,
 ) -> None:
     """Show what applying a set would change."""
-    result = rule_sets.difference(name, old, new)
+    result = rule_sets.difference(name, old, new, engine)
     if capture:
         with progress() as stage:
             effect = rollout.effect(result, capture, chain, fix_checksums, stage)

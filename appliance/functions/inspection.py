@@ -38,7 +38,7 @@ def newest_sets(file: ChainFile) -> dict[str, int]:
     return {name: newest.get(name, 0) for name in names}
 
 
-def _engine(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engine:
+def engine_of(file: ChainFile, index: int, step: Inspect, rules: RuleSet) -> Engine:
     chain, named = file.chain, step.option_files().items()
     copies = {key: str(file.copies[name]) for key, name in named if name in file.copies}
     step = step.model_copy(update={"options": step.options | copies})
@@ -95,7 +95,7 @@ def prepare(
             if refuses_foreign and found.loses_most:
                 raise file.error((*where, "rules"), found.text)
             rules.notes.insert(0, found.text)
-        engines[index] = _engine(file, index, step, rules)
+        engines[index] = engine_of(file, index, step, rules)
     return engines
 
 
@@ -105,7 +105,7 @@ def check_options(file: ChainFile, ask_engines: bool = True) -> None:
     for index, step in file.chain.inspect_steps():
         if not step.options or not issubclass(ENGINES[step.engine], LenientEngine):
             continue
-        engine = _engine(file, index, step, RuleSet())
+        engine = engine_of(file, index, step, RuleSet())
         assert isinstance(engine, LenientEngine)
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
             faults = engine.option_faults(Path(scratch) / "engine" if ask_engines else None)

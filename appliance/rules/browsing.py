@@ -13,6 +13,7 @@ from appliance.rules.results import (
     RuleDetails,
     SetDifference,
 )
+from appliance.rules.store import View
 from appliance.rules.syntax import Rule
 from appliance.rules.tuning import Tuned
 
@@ -84,10 +85,16 @@ def _test(term: str) -> Callable[[str, Rule], bool]:
 
 
 def search(
-    name: str, query: str, state: str = "", category: str = "", offset: int = 0, limit: int = 50
+    name: str,
+    query: str,
+    state: str = "",
+    category: str = "",
+    offset: int = 0,
+    limit: int = 50,
+    view: View = store.tuned,
 ) -> FoundRules:
     """A rule must fit every word. Quotes keep words together."""
-    tuned = store.tuned(store.version(name))
+    tuned = view(store.version(name))
     found = list(tuned.rules)
     for term in re.findall(r'(?:"[^"]*"|\S)+', query.lower())[:16]:
         fits = _test(term.replace('"', ""))
@@ -100,8 +107,8 @@ def search(
     return FoundRules(total=len(found), rules=[described(tuned, each) for each in page])
 
 
-def categories(name: str) -> list[Category]:
-    tuned = store.tuned(store.version(name))
+def categories(name: str, view: View = store.tuned) -> list[Category]:
+    tuned = view(store.version(name))
     counts = Counter((rule.category, tuned.state(each)) for each, rule in tuned.rules.items())
     found: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for (category, state), count in sorted(counts.items()):
@@ -112,11 +119,16 @@ def categories(name: str) -> list[Category]:
     ]
 
 
-def difference(name: str, old: int, new: int) -> SetDifference:
+def _loaded(tuned: Tuned) -> dict[str, str]:
+    rules = tuned.rules.items()
+    return {each: r.text for each, r in rules if r.enabled and each not in tuned.unloaded}
+
+
+def difference(name: str, old: int, new: int, view: View = store.tuned) -> SetDifference:
     pair = [store.version(name, each) for each in (old, new)]
-    before, after = map(store.tuned, pair)
+    before, after = map(view, pair)
     had, has = ({e.describe(): e for e in each.recipe.exceptions} for each in pair)
-    was, now = ({i: r.text for i, r in each.rules.items() if r.enabled} for each in (before, after))
+    was, now = _loaded(before), _loaded(after)
     filters = [{each.text for each in tuned.filters} for tuned in (before, after)]
     return SetDifference(
         name=name,
@@ -129,10 +141,14 @@ def difference(name: str, old: int, new: int) -> SetDifference:
             for each in now
             if was.get(each, now[each]) != now[each]
         ],
-        rejected=[],
+        rejected=[
+            described(after, each)
+            for each in sorted(after.unloaded)
+            if each not in before.unloaded or before.reasons[each] != after.reasons[each]
+        ],
         filters_added=sorted(filters[1] - filters[0]),
         filters_removed=sorted(filters[0] - filters[1]),
         exceptions_added=[each for text, each in has.items() if text not in had],
         exceptions_removed=[each for text, each in had.items() if text not in has],
-        notes=store.notes(store.version(name, new)).since(store.notes(store.version(name, old))),
+        notes=store.notes(pair[1]).since(store.notes(pair[0])),
     )

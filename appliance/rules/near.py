@@ -1,16 +1,20 @@
 """Guesses what was meant by a value that matches no rule."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from string import digits
 
 from appliance.rules.syntax import Rule
+from appliance.rules.tuning_files import terms
+from appliance.rules.tuning_files.terms import Form
 
 _SID_DIGITS = 4
 """Shorter SIDs are all near each other."""
 
 _VALUES: dict[str, Callable[[Rule], Iterable[str]]] = {
     "category": lambda rule: [rule.category],
+    "file": lambda rule: [re.split("[/:]", rule.file)[-1].removesuffix(".rules")],
     "classtype": lambda rule: [rule.option("classtype").lower()],
     "metadata": lambda rule: rule.metadata,
     "reference": lambda rule: (each.lower().replace(" ", "") for each in rule.values("reference")),
@@ -43,7 +47,9 @@ class Near:
         if field not in self._known:
             values = (each for rule in self._rules.values() for each in _VALUES[field](rule))
             self._known[field] = sorted(set(filter(None, values)))
-        if field == "category":
+        if field == "file":
+            value = value.removesuffix(".rules")
+        elif field == "category":
             value = value.removesuffix(".rules").removeprefix("emerging-")
         # One CVE's number is always near another's.
         cutoff = 0.92 if field == "reference" else 0.7
@@ -51,8 +57,18 @@ class Near:
         longer = (each for each in self._known[field] if len(value) > 2 and value in each)
         return close[0] if close else min(longer, key=len, default=None)
 
+    def _term(self, text: str) -> str | None:
+        """Of a tuning file."""
+        term = terms.read(text)
+        if term.form in (Form.GROUP, Form.FILENAME, Form.CATEGORY):
+            stem = self._word("file", term.value.rpartition("/")[2])
+            return stem and f"{stem}.rules"
+        return self._word("metadata", term.value) if term.form is Form.METADATA else None
+
     def to(self, field: str, value: str) -> str | None:
         """`field` is a selector's."""
         if field == "sid":
             return self._sid(value)
+        if field == "terms":
+            return self._term(value)
         return self._word(field, value) if field in _VALUES else None

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from appliance.rules import filters, tuning
+from appliance.rules import filters, thresholds, tuning
 from appliance.rules.filters import Filter, Threshold
 from appliance.rules.near import Near
 from appliance.rules.recipe import Choice, Edit, Recipe, Selector
@@ -21,7 +21,7 @@ UNMATCHED_NAMED = 20
 """How many values that match nothing a note names."""
 
 _LISTS = [name for name, each in Selector.model_fields.items() if each.default == []]
-_WORDS = {"sid": "SID", "classtype": "class", "terms": "term"}
+_WORDS = {"sid": "has the SID", "classtype": "has the class", "terms": "fits"}
 
 Part = Choice | Edit | Filter
 Given = Callable[[Part], bool]
@@ -93,7 +93,10 @@ class Notes:
     def _of_values(self, line: Choice | Edit) -> list[_Finding]:
         return [
             _Finding(
-                f"{_from(line.origin)}no rule has the {_WORDS.get(name, name)}", value, line, name
+                f"{_from(line.origin)}no rule {_WORDS.get(name, f'has the {name}')}",
+                value,
+                line,
+                name,
             )
             for name, value in self._unmatched(line)
         ]
@@ -137,16 +140,18 @@ class Notes:
             if each.sid and each.identity not in self._tuned.shipped:
                 text = "a filter names a SID that no rule of this set has"
                 yield _Finding(text, each.identity, each, "sid")
-            if isinstance(each, Threshold):
+            if isinstance(each, Threshold) and each.pattern is None:
                 if each.identity in limited:
                     text = "these have a second threshold in a rule file, but an engine takes one"
                     yield _Finding(text, each.identity, each)
                 limited.add(each.identity)
-        for each in self._recipe.filters:
-            rule = self._tuned.shipped.get(each.identity) if isinstance(each, Threshold) else None
-            if rule and (own := rule.option("threshold")):
+        for identity, (*earlier, last) in self._tuned.thresholds.items():
+            for each in earlier:
+                text = "a rule has one threshold, so a later one replaces another"
+                yield _Finding(text, f"{identity} (`{thresholds.describe(each)}` is unused)", last)
+            if (rule := self._tuned.shipped.get(identity)) and (own := rule.option("threshold")):
                 text = "a threshold of yours replaces the rule's own"
-                yield _Finding(text, f"{each.identity} (`{own}`)", each)
+                yield _Finding(text, f"{identity} (`{own}`)", last)
 
     @cached_property
     def _findings(self) -> list[_Finding]:

@@ -80,6 +80,14 @@ def change(
     )
 
 
+def since(before: Version) -> SetChange:
+    """All the changes that have been made to a set since that version, as one."""
+    now = store.version(before.name)
+    changed = now.number != before.number
+    news = store.notes(now).since(_earlier_notes(before)) if changed else []
+    return SetChange(**dict(_summary(now, store.tuned(now), news)), changed=changed)
+
+
 def _earlier_notes(before: Version) -> Notes:
     try:
         return store.notes(before)
@@ -261,9 +269,11 @@ def listed(name: str, running: Collection[int]) -> ListedSet:
     return ListedSet(name=name, running=sorted(running), version=0, counts=counts)
 
 
-def show(name: str, number: int | None, running: Collection[int]) -> SetDetails:
+def show(
+    name: str, number: int | None, running: Collection[int], view: store.View = store.tuned
+) -> SetDetails:
     found = store.version(name, number)
-    recipe, result = found.recipe, store.tuned(found)
+    recipe, result = found.recipe, view(found)
     feeds = schedule.states(name) if found.number else {}
     notes = Notes(name, recipe, result)
     return SetDetails(

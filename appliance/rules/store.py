@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from appliance.sets.versions import Holds
 KEPT_VERSIONS = 50
 KEPT_SECONDS = 30 * 86400
 _TUNED_KEPT = 4
+SHARED_BITS = "these run silently, for the flowbits of another source"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Version:
     number: int
     """0 for a set that is not stored: a built-in one, or an empty one."""
     recipe: Recipe
+
+
+View = Callable[[Version], Tuned]
+"""Gives a version's rules: as they are tuned, or also with what the engines have said of them."""
 
 
 def latest() -> dict[str, int]:
@@ -145,7 +151,7 @@ def share_bits(rules: RuleSet) -> None:
         if (identity := rule.identity or "") in needed and merged[identity] is rule:
             rules.stored[index] = flowbits.silenced(rule)
             woken.append(identity)
-    rules.notes += tuning.noted("these run silently, for the flowbits of another source", woken)
+    rules.notes += tuning.noted(SHARED_BITS, woken)
 
 
 def add_to(rules: RuleSet, name: str, engine: str, number: int | None = None) -> None:

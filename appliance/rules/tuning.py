@@ -62,6 +62,8 @@ class Tuned:
     """The last `off` line that selects each rule."""
     idle_edits: set[int] = field(default_factory=set)
     """The numbers of those that change no rule."""
+    thresholds: dict[str, list[Threshold]] = field(default_factory=dict)
+    """Those of the recipe that are for each rule. The last one holds."""
     refusals: dict[str, list[Refusal]] = field(default_factory=dict)
     """What engines have said against each rule. rules/rejections.py fills in this and the next."""
     unloaded: set[str] = field(default_factory=set)
@@ -271,6 +273,8 @@ def _for_each_rule(tuned: Tuned, recipe: Recipe) -> list[tuple[int, Filter]]:
             tuned.note("these filters fit no rule that is on", [] if made else [given.identity])
         for each in made:
             found[each.identity if isinstance(each, Threshold) else each] = (number, each)
+            if isinstance(given, Threshold):
+                tuned.thresholds.setdefault(each.identity, []).append(given)
     return list(found.values())
 
 

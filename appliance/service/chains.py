@@ -13,7 +13,7 @@ from appliance.runtime import attachments, saved_flows
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Record
 from appliance.runtime.instance import running as running
-from appliance.service import applied, chain_store, deployments
+from appliance.service import applied, chain_store, deployments, judging, repeats
 from appliance.service.change import lifecycle, target
 from appliance.service.change.apply import Options, apply
 from appliance.service.change.diff import Change, Effect
@@ -73,7 +73,13 @@ def deploy(
     instances.sweep()
     with target.locked(name, timeout_seconds) as chain:
         chain.note = note
+        last = chain.running or applied.deployment_of(name)
+        before = list(chain.instance.record.rules.values())
         change = apply(chain, wanted := want(chain.running), options)
+        reports = chain.instance.record.rules.items()
+        if fresh := {index: e for index, e in reports if all(e is not old for old in before)}:
+            chain.warnings[:] = repeats.without_old(chain.warnings, wanted, last, before)
+            chain.warnings += judging.note_chain(wanted, fresh)
         only_rules = change.effect == Effect.LIVE and not change.edits_steps
         of_settings = wanted.file.list_warnings() if only_rules else wanted.file.warnings()
         return _result(chain.instance.record, change, of_settings + chain.warnings)

@@ -1,7 +1,11 @@
 """Changes and looks at rule sets, with what only the engines and the chains can tell of them."""
 
+import os
 import tempfile
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec
 
@@ -15,6 +19,7 @@ from appliance.rules import (
     browsing,
     flowbits,
     importing,
+    rejections,
     screening,
     sets,
     store,
@@ -25,34 +30,68 @@ from appliance.rules import (
 from appliance.rules.recipe import Recipe
 from appliance.rules.results import (
     ChainRule,
+    FoundRules,
     ListedSet,
+    RuleCounts,
     SetChange,
     SetCheck,
     SetDetails,
     SetDifference,
+    SetOverview,
     SetUpdate,
+    SetVersion,
 )
-from appliance.rules.sources import RuleFile, RuleSet
+from appliance.rules.sources import RuleSet
+from appliance.rules.tuning import Tuned
 from appliance.runtime import loaded_rules
 from appliance.runtime.instance import Instance
-from appliance.service import usage
-from appliance.supported import DEFAULT_ENGINE, EngineName
+from appliance.service import judging, usage
+from appliance.sets import versions
+from appliance.supported import EngineName
 
 _Arguments = ParamSpec("_Arguments")
 _Change = Callable[Concatenate[str, _Arguments], SetChange]
 
 
+def _causes(tuned: Tuned) -> list[tuple[str, str]]:
+    """What each rejection is of, and why. It stays the same when a rule moves to another line."""
+    places = {(tuned.rules[each].file, tuned.rules[each].line): each for each in tuned.unloaded}
+    return [(places.get((e.file, e.line), e.file), e.reason) for e in tuned.rejected]
+
+
+def _reviewed(result: SetChange, earlier: int) -> SetChange:
+    """With what the engines say of the rules that a change has brought since that version."""
+    before, after = (store.version(result.name, each) for each in (earlier, result.version))
+    known = Counter[tuple[str, str]]()
+    with suppress(BadInputError):  # a pattern that the change has taken out may be too slow
+        known.update(_causes(judging.judged(before)))
+    was, now = ((each.recipe.sources, each.recipe.exceptions) for each in (before, after))
+    failures = judging.review(after, again=was != now)
+    tuned = judging.judged(after)
+    grown = Counter(causes := _causes(tuned)) - known
+    pairs = sorted(zip(causes, tuned.rejected, strict=True), key=lambda pair: pair[0] not in grown)
+    found = {
+        "rejected": [rejection for _, rejection in pairs],
+        "newly_rejected": sum(cause in grown for cause in causes),
+        "notes": result.notes + failures,
+    }
+    return result.model_copy(update=tuned.counts().model_dump() | found)
+
+
 def _pruning(change: _Change[_Arguments]) -> _Change[_Arguments]:
-    """A change to the set that is named first, after which its old versions go."""
+    """A change to the set that is named first. Then engines check it, and its old versions go."""
 
     def changed(name: str, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> SetChange:
         result = change(name, *args, **kwargs)
+        result = _reviewed(result, result.version - result.changed)
         if result.changed:
             sets.prune(name, usage.needed(name))
         return result
 
     return changed
 
+
+Placing = importing.Placing
 
 create = _pruning(sets.create)
 choose = _pruning(sets.choose)
@@ -69,18 +108,20 @@ add_feed = _pruning(importing.add_feed)
 remove_source = _pruning(importing.remove)
 write_local = _pruning(sets.write_local)
 
-history = sets.history
-
 
 def update(name: str, force: bool = False, only: str | None = None) -> SetUpdate:
     """Read its sources again, or only one."""
     before = store.version(name)
     changed, failed = importing.update(name, force, only)
-    news = store.notes(store.version(name)).since(store.notes(before)) if changed else []
+    news = _reviewed(sets.since(before), before.number)
     if changed:
         sets.prune(name, usage.needed(name))
     return SetUpdate(
-        **dict(show(name)), changed=changed, new_notes=news, newly_rejected=0, failed=failed
+        **dict(show(name, news.version)) | {"rejected": news.rejected},
+        changed=changed,
+        new_notes=news.notes,
+        newly_rejected=news.newly_rejected,
+        failed=failed,
     )
 
 
@@ -90,12 +131,51 @@ def delete(name: str) -> None:
     sets.delete(name)
 
 
-def listing() -> list[ListedSet]:
-    return [sets.listed(name, usage.running(name)) for name in sets.names()]
+def _view(engine: EngineName | None) -> store.View:
+    return partial(judging.judged, engine=engine)
 
 
-def show(name: str, number: int | None = None) -> SetDetails:
-    return sets.show(name, number, usage.running(name))
+def _counts(name: str, stored: RuleCounts, engine: EngineName | None) -> RuleCounts:
+    """Of the newest version. Those that were stored with it know nothing of the engines."""
+    if not rejections.has_any(name):
+        return stored
+    tuned = judging.judged(store.version(name), engine)
+    return tuned.counts().model_copy(update={"rejected": len(tuned.rejected)})
+
+
+def listing(engine: EngineName | None = None) -> list[ListedSet]:
+    found = (sets.listed(name, usage.running(name)) for name in sets.names())
+    return [e.model_copy(update={"counts": _counts(e.name, e.counts, engine)}) for e in found]
+
+
+def history(name: str) -> list[SetVersion]:
+    found = sets.history(name)
+    newest = [e.model_copy(update={"counts": _counts(name, e.counts, None)}) for e in found[:1]]
+    return newest + found[1:]
+
+
+def show(name: str, number: int | None = None, engine: EngineName | None = None) -> SetDetails:
+    """By default as the steps that use it have it, or else the engine that it is written for."""
+    details = sets.show(name, number, usage.running(name), _view(engine))
+    judgements = judging.judgements(store.version(name, details.version), engine)
+    return details.model_copy(update={"judgements": judgements})
+
+
+def overview(name: str, engine: EngineName | None = None) -> SetOverview:
+    categories = browsing.categories(name, _view(engine))
+    return SetOverview(**dict(show(name, engine=engine)), categories=categories)
+
+
+def search(
+    name: str,
+    query: str,
+    state: str = "",
+    category: str = "",
+    offset: int = 0,
+    limit: int = 50,
+    engine: EngineName | None = None,
+) -> FoundRules:
+    return browsing.search(name, query, state, category, offset, limit, _view(engine))
 
 
 def _judge(rules: RuleSet, engine: EngineName) -> SetCheck:
@@ -145,6 +225,8 @@ def _judge(rules: RuleSet, engine: EngineName) -> SetCheck:
 
 def check(source: str, engine: EngineName) -> SetCheck:
     """Have an engine, with its default settings, load a source or a stored set."""
+    if store.names_a_set(source, Path()):
+        return check_set(source, engine)
     rules = RuleSet()
     try:
         inspection.add_source(rules, source, Path(), engine)
@@ -154,8 +236,14 @@ def check(source: str, engine: EngineName) -> SetCheck:
 
 
 def check_set(name: str, engine: EngineName) -> SetCheck:
+    """What the engine says is remembered. The steps that use the set catch up too."""
     store.add_to(rules := RuleSet(), name, engine)
-    return _judge(rules, engine)
+    result = _judge(rules, engine)
+    if result.engine_checked and os.access(versions.path(), os.W_OK):
+        found = store.version(name, rules.versions[name])
+        judging.note_check(found, engine, result.rejected)
+        return result.model_copy(update={"warnings": result.warnings + judging.review(found)})
+    return result
 
 
 def running_rule(instance: Instance, identity: str) -> ChainRule | None:
@@ -170,15 +258,10 @@ def running_rule(instance: Instance, identity: str) -> ChainRule | None:
     return None
 
 
-def check_local(name: str) -> SetCheck:
-    recipe = store.version(name).recipe
-    return _judge(
-        RuleSet([RuleFile("local", recipe.local.encode())]), recipe.engine or DEFAULT_ENGINE
-    )
-
-
-def difference(name: str, old: int | None = None, new: int | None = None) -> SetDifference:
+def difference(
+    name: str, old: int | None = None, new: int | None = None, engine: EngineName | None = None
+) -> SetDifference:
     """By default from the version that runs, or else from the one before, to the newest."""
     new = store.version(name, new).number
     old = min(usage.running(name), default=max(new - 1, 0)) if old is None else old
-    return browsing.difference(name, old, new)
+    return browsing.difference(name, old, new, _view(engine))

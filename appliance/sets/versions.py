@@ -173,6 +173,6 @@ def prune(name: str, needed: Collection[int], kept: int, kept_seconds: float) ->
 
 def delete(name: str) -> None:
     with connect() as db, database.transaction(db):
-        for table in ("versions", "feeds"):
+        for table in ("versions", "feeds", "verdicts"):
             db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))
         _drop_unused_files(db)

@@ -38,12 +38,21 @@ from webui.api.routing import (
 )
 from webui.api.sets import FeedSettings, SetRollback, Updating, Versions, WhichSource
 
+_KEEP_BOTH = "Also keep a source of which this one looks like a later edition."
+_FORCE = "Replace such a source even if this one has under half of its rules."
+
 
 class NewSet(Body):
     name: str
 
 
-class Search(BaseModel):
+class WhichEngine(BaseModel):
+    engine: EngineName | None = Field(
+        default=None, description="Whose rejections count. By default those that run the set."
+    )
+
+
+class Search(WhichEngine):
     q: str = Field(default="", max_length=500, description="SID, CVE, msg:, content: or any text.")
     state: str = Field(default="", max_length=20)
     category: str = Field(default="", max_length=200)
@@ -68,7 +77,14 @@ class Removal(BaseModel):
 
 class NewFeed(FeedSettings):
     url: str = Field(max_length=8192, description="Or starter, et-open or snort-community.")
+    keep_both: bool = Field(default=False, description=_KEEP_BOTH)
+    force: bool = Field(default=False, description=_FORCE)
     engine: EngineName | None = None
+
+
+class RulesUpload(Upload):
+    keep_both: bool = Field(default=False, description=_KEEP_BOTH)
+    force: bool = Field(default=False, description=_FORCE)
 
 
 class ListUpload(Upload):
@@ -86,6 +102,10 @@ class CostTrial(Trial):
 
 class Sets(Model):
     sets: list[ListedSet]
+
+
+class RuleVersions(Versions, WhichEngine):
+    pass
 
 
 class SetHistory(Model):
@@ -114,9 +134,9 @@ def create_set(json: NewSet) -> SetChange:
 
 
 @route("GET", "/rule-sets/<name>", "viewer")
-def get_set(name: str) -> SetOverview:
+def get_set(name: str, query: WhichEngine) -> SetOverview:
     """Its sources, tuning, categories and notes."""
-    return SetOverview.model_validate(ask("rule_set", name=name))
+    return SetOverview.model_validate(ask("rule_set", name=name, engine=query.engine))
 
 
 @route("DELETE", "/rule-sets/<name>", "operator")
@@ -190,9 +210,10 @@ def write_local(name: str, json: LocalRules) -> SetChange:
 
 
 @route("POST", "/rule-sets/<name>/uploads", "operator", job=True)
-def upload_rules(name: str, form: Upload) -> Job[SetChange]:
-    """Add a file or an archive as a source. It replaces any of the same name."""
-    return hand_over("import_upload", name=name, label=file_name())
+def upload_rules(name: str, form: RulesUpload) -> Job[SetChange]:
+    """Add a file or an archive as a source. It replaces any of its name, or an earlier edition."""
+    choices = form.model_dump(include={"keep_both", "force"})
+    return hand_over("import_upload", name=name, label=file_name(), **choices)
 
 
 @route("POST", "/rule-sets/<name>/lists", "operator", job=True)
@@ -232,7 +253,7 @@ def set_history(name: str) -> SetHistory:
 
 
 @route("GET", "/rule-sets/<name>/difference", "viewer")
-def set_difference(name: str, query: Versions) -> SetDifference:
+def set_difference(name: str, query: RuleVersions) -> SetDifference:
     """The rules added, removed and changed: by default, since the version that runs."""
     return SetDifference.model_validate(ask("set_difference", name=name, **query.model_dump()))
 

@@ -24,7 +24,7 @@ from appliance.rules.results import (
 )
 from appliance.rules.sources import BUILT_IN
 from appliance.runtime import loaded_rules
-from appliance.service import applied, rollout, rule_costs, saved_chains
+from appliance.service import applied, judging, rollout, rule_costs, saved_chains
 from appliance.service import rule_sets as service_sets
 from appliance.service.results import Comparison, RuleCosts, SetRollout
 from appliance.sets.feeds import Feed
@@ -43,9 +43,8 @@ def rule_sets() -> list[ListedSet]:
 
 
 @quick
-def rule_set(name: Name) -> SetOverview:
-    details = service_sets.show(name).shortened(LISTED_MAX)
-    return SetOverview(**dict(details), categories=browsing.categories(name))
+def rule_set(name: Name, engine: EngineName | None = None) -> SetOverview:
+    return service_sets.overview(name, engine).shortened(LISTED_MAX)
 
 
 @quick
@@ -65,9 +64,15 @@ def set_history(name: Name) -> list[SetVersion]:
 
 @quick
 def search(
-    name: Name, query: str, state: str, category: str, offset: int, limit: int
+    name: Name,
+    query: str,
+    state: str,
+    category: str,
+    offset: int,
+    limit: int,
+    engine: EngineName | None = None,
 ) -> FoundRules:
-    return browsing.search(name, query, state, category, offset, limit)
+    return service_sets.search(name, query, state, category, offset, limit, engine)
 
 
 @quick
@@ -90,9 +95,9 @@ def _find_rule(chain: str, identity: str) -> ChainRule | None:
         ChainRule(**dict(browsing.described(tuned, identity)), set=name)
         for name, number in versions.items()
         if not is_list(name)
-        and identity in (tuned := store.tuned(store.version(name, number))).rules
+        and identity in (tuned := judging.judged(store.version(name, number))).rules
     ]
-    firing = [each for each in found if each.state not in ("off", "silent")]
+    firing = [each for each in found if each.state not in ("off", "silent", "rejected")]
     from_file = None if firing or not instance else service_sets.running_rule(instance, identity)
     return max(firing, key=lambda each: each.rev, default=from_file or next(iter(found), None))
 
@@ -135,8 +140,10 @@ def forget(
 @quick
 def write_local(name: Name, text: str, based_on: int) -> SetChange:
     result = service_sets.write_local(name, text.encode(errors="replace"), based_on)
-    rejected = service_sets.check_local(name).rejected
-    return result.model_copy(update={"rejected": rejected}).shortened(LISTED_MAX)
+    own = [each for each in result.rejected if each.file == "local"]
+    return result.model_copy(update={"rejected": own, "newly_rejected": len(own)}).shortened(
+        LISTED_MAX
+    )
 
 
 @quick
@@ -145,14 +152,19 @@ def remove_source(name: Name, label: str) -> SetChange:
 
 
 @quick
-def set_difference(name: Name, old: int | None, new: int | None) -> SetDifference:
-    return service_sets.difference(name, old, new).shortened(LISTED_MAX)
+def set_difference(
+    name: Name, old: int | None, new: int | None, engine: EngineName | None = None
+) -> SetDifference:
+    return service_sets.difference(name, old, new, engine).shortened(LISTED_MAX)
 
 
 @job
-def import_upload(name: Name, label: str) -> SetChange:
+def import_upload(
+    name: Name, label: str, keep_both: bool = False, force: bool = False
+) -> SetChange:
     stage("Reading the rules")
-    return service_sets.add_file(name, uploaded(), label, uploaded=True).shortened(LISTED_MAX)
+    placing = service_sets.Placing(keep_both, force)
+    return service_sets.add_file(name, uploaded(), label, True, placing).shortened(LISTED_MAX)
 
 
 @job
@@ -171,12 +183,15 @@ def import_feed(
     applies: bool,
     engine: EngineName | None,
     label: str | None,
+    keep_both: bool = False,
+    force: bool = False,
 ) -> SetChange:
     if url in BUILT_IN:
         return service_sets.add_built_in(name, url)
     stage("Downloading the feed")
     feed, schedule = Feed(url, token, checksum), Schedule(every_hours, applies)
-    return service_sets.add_feed(name, feed, schedule, engine, label).shortened(LISTED_MAX)
+    placing = service_sets.Placing(keep_both, force)
+    return service_sets.add_feed(name, feed, schedule, engine, label, placing).shortened(LISTED_MAX)
 
 
 @job

@@ -45,6 +45,11 @@ class Engine(Protocol):
         max_flows: int = ...,
     ) -> None: ...
 
+    @staticmethod
+    def build() -> str:
+        """It differs for any other build of the program, which is not started for this. Raises
+        TandemError if there is none."""
+
     def describe(self) -> str:
         """The program, its version and what it can do. Raises TandemError if it is unfit."""
 

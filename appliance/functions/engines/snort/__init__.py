@@ -85,6 +85,11 @@ class Snort:
     def _rules(self) -> list[syntax.Rule]:
         return self._split[0]
 
+    @staticmethod
+    def build() -> str:
+        found = (install.locate() / "bin" / "snort").stat()
+        return f"{found.st_size} {found.st_mtime_ns}"
+
     def describe(self) -> str:
         if self._install.has_latest_hooks:
             return f"Snort {self._install.version} with metadata and Hyperscan"

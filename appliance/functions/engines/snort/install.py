@@ -63,14 +63,20 @@ def _ask(program: Path, *arguments: str) -> str:
     return result.stdout + result.stderr
 
 
-def find() -> Install:
-    """Raises TandemError if Snort is absent or unfit."""
+def locate() -> Path:
+    """Its prefix. Raises TandemError if Snort is absent."""
     prefix = supplied.prefix("snort", ["bin/snort", "lib/snort_dynamicpreprocessor"])
     if prefix is None:
         raise _unusable("none is named")
-    program = prefix / "bin" / "snort"
-    if not program.is_file():
+    if not (prefix / "bin" / "snort").is_file():
         raise _unusable(f"{prefix} has no program bin/snort")
+    return prefix
+
+
+def find() -> Install:
+    """Raises TandemError if Snort is absent or unfit."""
+    prefix = locate()
+    program = prefix / "bin" / "snort"
     banner = _ask(program, "-V")
     version = re.search(r"Version (\d[\d.]*)", banner)
     if not version:

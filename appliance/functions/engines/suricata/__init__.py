@@ -179,6 +179,10 @@ class Suricata:
         )
         return repr(facts).encode()
 
+    @staticmethod
+    def build() -> str:
+        return repr(install.find().packages())
+
     def describe(self) -> str:
         self._description = self._description or self._install.describe()
         return self._description
