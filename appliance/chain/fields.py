@@ -6,21 +6,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from appliance.core.errors import FieldError as FieldError
+from appliance.core.errors import Location as Location
 from appliance.core.names import NAME
 
 BLOCK_SECONDS_MAX = 30 * 86400
 BLOCKS_MAX = 65_536
 PROTOCOLS = {"tcp": 6, "udp": 17}
-
-Location = tuple[str | int, ...]
-
-
-class FieldError(ValueError):
-    """A fault that is found in a whole, and lies in one of its parts."""
-
-    def __init__(self, location: Location, message: str) -> None:
-        super().__init__(message)
-        self.location = location
 
 
 def _name(text: str) -> str:

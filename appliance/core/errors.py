@@ -2,6 +2,16 @@
 
 from dataclasses import dataclass
 
+Location = tuple[str | int, ...]
+
+
+class FieldError(ValueError):
+    """A fault that is found in a whole, and lies in one of its parts."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
 
 @dataclass(frozen=True)
 class Diagnosis:

@@ -9,6 +9,7 @@ import yaml
 
 from appliance.chain import chainfile, plan
 from appliance.chain.chainfile import ChainError, ChainFile
+from appliance.core import yaml_files
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import inspection
 from appliance.functions.engines import ENGINES
@@ -34,7 +35,7 @@ def as_yaml(document: object) -> str:
     try:
         return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
     except RecursionError:
-        raise BadInputError(f"a chain may be nested {chainfile.DEPTH_MAX} deep") from None
+        raise BadInputError(f"a chain may be nested {yaml_files.DEPTH_MAX} deep") from None
 
 
 def _parse(text: str) -> ChainFile:
@@ -61,7 +62,7 @@ def validate(text: str) -> Validation:
         ]
     except ChainError as error:
         found.problems = [Problem(location=[*at], message=what) for at, what in error.problems]
-    except chainfile.TextError as error:
+    except yaml_files.TextError as error:
         where = f"line {error.line}: " if error.line else ""
         found.problems = [Problem(location=[], message=where + error.problem)]
     except BadInputError as error:

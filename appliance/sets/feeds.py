@@ -34,6 +34,10 @@ class Feed:
     checksum: str = "auto"
     etag: str = ""
     modified: str = ""
+    public: bool = False
+    """This and the next two are what a set file has said of it: see declared.Entry."""
+    address_from: str = ""
+    token_from: str = ""
 
     def __post_init__(self) -> None:
         if not CHECKSUM.fullmatch(self.checksum):

@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass, replace
 
 from appliance.chain import step_files
-from appliance.chain.chainfile import BLOCK, ChainFile
+from appliance.chain.chainfile import ChainFile
 from appliance.chain.model import Step
 from appliance.chain.steps.click import Click
 from appliance.core.errors import BadInputError
+from appliance.core.yaml_files import BLOCK
 
 NESTING_MAX = 32
 PORTS_HINT = "Connect input[0] to [0]output for outbound packets, and input[1] to [1]output"

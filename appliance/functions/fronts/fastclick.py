@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from appliance.chain import step_files
-from appliance.chain.chainfile import ERRORS_SHOWN, ChainFile
+from appliance.chain.chainfile import ChainFile
 from appliance.core import settings
 from appliance.core.errors import BadInputError
+from appliance.core.yaml_files import ERRORS_SHOWN
 from appliance.functions.fronts import click_config, click_package
 from appliance.functions.fronts.interface import Front
 from appliance.functions.invocation import (
