@@ -38,11 +38,7 @@ declare namespace Api {
     rejected_count: number;
   }
 
-  interface RuleSetSummary {
-    name: string;
-    version: number;
-    /** The versions that live chains have. */
-    running: number[];
+  interface RuleSetSummary extends Versioned {
     created: number | null;
     counts: RuleCounts;
   }
@@ -51,22 +47,11 @@ declare namespace Api {
     sets: RuleSetSummary[];
   }
 
-  interface RuleSource {
-    name: string;
-    location: string;
+  interface RuleSource extends Source {
     rules: number;
-    feed: {
-      every_hours: number | null;
-      applies: number | boolean;
-      checked: number;
-      error: string | null;
-    } | null;
   }
 
-  interface RuleSet extends RuleCounts, Rejections {
-    name: string;
-    version: number;
-    running: number[];
+  interface RuleSet extends Versioned, RuleCounts, Rejections {
     engine: string | null;
     notes: string[];
     sources: RuleSource[];
@@ -79,20 +64,6 @@ declare namespace Api {
     /** A reason for each GID:SID. */
     silent_rules: Record<string, string>;
     local: string;
-  }
-
-  interface RuleSetVersion {
-    version: number;
-    note: string;
-    created?: number;
-    author?: string;
-  }
-
-  interface RuleSetChange extends Outcome {
-    name: string;
-    version: number;
-    /** One for each live chain that has been given it. */
-    applied?: Outcome[];
   }
 
   interface RuleSetCheck extends Rejections {
@@ -126,10 +97,7 @@ declare namespace Api {
     warnings: string[];
   }
 
-  interface RuleDifference {
-    name: string;
-    from: number;
-    to: number;
+  interface RuleDifference extends Difference {
     added: Rule[];
     added_count: number;
     removed: Rule[];
@@ -138,6 +106,5 @@ declare namespace Api {
     changed_count: number;
     filters_added: string[];
     filters_removed: string[];
-    notes: string[];
   }
 }

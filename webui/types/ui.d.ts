@@ -76,15 +76,36 @@ declare namespace Ui {
     tone: "good" | "bad";
   }
 
-  /** What the tabs of a rule set's page share. */
-  interface RuleSetPage {
-    /** The set's path in the API. */
+  /** A rule set or a list. */
+  interface Stored {
+    name: string;
+    /** Its path in the API. */
     address: string;
-    set: Api.RuleSet;
-    /** Reads the set again, and redraws its summary. */
+    /** By default, from the version that runs to the newest. */
+    difference(versions?: { old: number; new: number }): Promise<{ to: number; content: Content }>;
+  }
+
+  /** What the tabs of its page share. */
+  interface StoredPage extends Stored {
+    /** Reads it again, and redraws its summary. */
     refresh(): Promise<void>;
     /** Redraws the whole page. */
     rebuild(): Promise<void>;
+  }
+
+  interface RuleSetPage extends StoredPage {
+    set: Api.RuleSet;
+  }
+
+  /** Where the sources of rule sets and of lists differ. */
+  interface SourceHandling<Source> {
+    size: Column<Source>;
+    details?: (source: Source) => Content;
+    /** What removing one does. */
+    removal: string;
+    addFeed(): Promise<unknown>;
+    uploadLabel: string;
+    upload(): Promise<unknown>;
   }
 }
 

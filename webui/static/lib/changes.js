@@ -1,7 +1,8 @@
-// Reviewing, trying and applying a change, for a chain or a rule set.
+// Reviewing, trying and applying a change, for a chain, a rule set or a list.
 
 import { get, path, post } from "./api.js";
 import { dialog, report } from "./dialogs.js";
+import { lineDifference, storedSet } from "./differences.js";
 import { h } from "./dom.js";
 import { explainedReason, loadReasons } from "./drop-reasons.js";
 import { count, endpoint, plural } from "./format.js";
@@ -12,62 +13,6 @@ const EFFECTS = {
   live: "This is applied live. Connections are kept.",
   restart: "The chain must restart. No packet passes meanwhile, and open connections may break.",
 };
-
-/** @param {string[]} lines */
-export function lineDifference(lines) {
-  /** @param {string} line */
-  const tone = (line) => ({ "+": "good", "-": "bad" })[line[0]] ?? "muted";
-  const shown = lines.filter((line, index) => index || !line.startsWith("@@"));
-  return h(
-    "pre",
-    shown.map((line) => h(`div.${tone(line)}`, line.startsWith("@@") ? "…" : line)),
-  );
-}
-
-/** @param {Api.RuleDifference} found */
-export function ruleDifference(found) {
-  /**
-   * @param {string} title
-   * @param {Api.ChangedRule[]} rules
-   * @param {number} total
-   */
-  const part = (title, rules, total) =>
-    total > 0 && [
-      h(
-        "h3",
-        `${title}: ${count(total)}${total > rules.length ? `, of which the first ${rules.length}` : ""}`,
-      ),
-      table(
-        [
-          ["SID", (rule) => rule.sid],
-          ["Rule", (rule) => rule.message, "text"],
-          [
-            "",
-            (rule) => [
-              rule.was && rule.was.state !== rule.state && [badge(rule.was.state), " → "],
-              badge(rule.state),
-            ],
-          ],
-        ],
-        rules,
-      ),
-    ];
-  const filters = [
-    ...found.filters_added.map((l) => `+${l}`),
-    ...found.filters_removed.map((l) => `-${l}`),
-  ];
-  const parts = [
-    part("Added", found.added, found.added_count),
-    part("Removed", found.removed, found.removed_count),
-    part("Changed", found.changed, found.changed_count),
-    filters.length > 0 && lineDifference(filters),
-  ].filter(Boolean);
-  return [
-    h("p.muted", `${found.name}, from version ${found.from} to ${found.to}`),
-    parts.length ? parts : h("p", "The engine's rules would not change."),
-    found.notes.map((note) => notice(note)),
-  ];
-}
 
 /** @param {Api.Trial} found */
 function effect(found) {
@@ -144,23 +89,6 @@ export async function tryOnCapture(address) {
   if (found) await dialog("What would change", effect(found));
 }
 
-/** @param {string} name */
-export async function applySet(name) {
-  const address = path`/rule-sets/${name}`;
-  /** @type {Api.RuleDifference} */
-  const found = await get(`${address}/difference`);
-  /** @type {Api.RuleSetChange | undefined} */
-  const result = await dialog(`Apply ${name}`, ruleDifference(found), "Apply", (_, wait) =>
-    wait(post(`${address}/apply?version=${found.to}`)),
-  );
-  if (result)
-    await report(
-      result.applied?.length ? `${name} is applied` : `No live chain uses ${name}`,
-      result,
-    );
-  return result;
-}
-
 /**
  * Why a change needs a restart, and what to know before making it.
  * @param {Api.ChainDifference} difference
@@ -185,10 +113,7 @@ export async function applyChain(name) {
   const chain = await get(address);
   /** @type {Api.ChainDifference} */
   const saved = await get(`${address}/difference`);
-  /** @type {Api.RuleDifference[]} */
-  const rules = await Promise.all(
-    chain.unapplied_sets.map((set) => get(path`/rule-sets/${set}/difference`)),
-  );
+  const stored = await Promise.all(chain.unapplied_sets.map((set) => storedSet(set).difference()));
   const result = await dialog(
     `Apply ${name}`,
     [
@@ -197,7 +122,7 @@ export async function applyChain(name) {
       saved.lines.length
         ? lineDifference(saved.lines)
         : h("p.muted", "The chain's steps do not change."),
-      rules.map(ruleDifference),
+      stored.map((each) => each.content),
     ],
     "Apply",
     (_, wait) => wait(post(`${address}/apply`, { version: saved.version })),

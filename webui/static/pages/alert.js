@@ -2,20 +2,20 @@ import { get, path, post, send, withQuery } from "../lib/api.js";
 import { captureOf, captureOffer } from "../lib/capture.js";
 import { liveFlow, sidesOf } from "../lib/connection.js";
 import { dialog, form, report } from "../lib/dialogs.js";
+import { storedSet } from "../lib/differences.js";
 import { fill, h, may, subject } from "../lib/dom.js";
 import { address, asText, hexDump, secondsOf, time } from "../lib/format.js";
 import { bothSides, connectionPath, hostLink, hostUntil } from "../lib/links.js";
 import { ruleFacts } from "../lib/rule-list.js";
+import { changeAndApply } from "../lib/versions.js";
 import {
   badge,
   button,
   card,
-  checkbox,
   facts,
   field,
   guarded,
   heading,
-  notice,
   page,
   select,
   severity,
@@ -51,30 +51,14 @@ const DURATIONS = [
  * @param {Api.Rule & {set: string}} rule
  * @param {string} title
  * @param {Ui.Content} content
- * @param {(set: string, given: Ui.Fields) => Promise<Api.RuleSetChange>} change
+ * @param {(set: string, given: Ui.Fields) => Promise<Api.Change>} change
  */
 async function tune(rule, title, content, change) {
-  const set = path`/rule-sets/${rule.set}`;
-  /** @type {Api.RuleSet} */
-  const { version, running } = await get(set);
-  /** @type {Api.RuleSetChange | undefined} */
-  const result = await dialog(
-    title,
-    [
-      h("p", `${rule.message} (${rule.sid}), in the set ${rule.set}.`),
-      content,
-      running.some((each) => each !== version) &&
-        notice("Earlier changes to this set are waiting, and would be applied too."),
-      checkbox("Apply to live chains now", "apply", { checked: true }),
-    ],
-    "Confirm",
-    async (given, wait) => {
-      const made = await change(set, given);
-      return given.apply ? wait(post(`${set}/apply?version=${made.version}`)) : made;
-    },
+  const set = storedSet(rule.set);
+  const about = h("p", `${rule.message} (${rule.sid}), in the set ${rule.set}.`);
+  const result = await changeAndApply(set, title, [about, content], (given) =>
+    change(set.address, given),
   );
-  if (result)
-    await report(result.applied?.length ? "The change is applied" : "The change is saved", result);
   if (result) await page(build);
 }
 

@@ -1,28 +1,19 @@
-import { get, path, post, send } from "../lib/api.js";
+import { get, post, send } from "../lib/api.js";
 import { engineSelect } from "../lib/chain-schema.js";
-import { applySet, ruleDifference, tryOnCapture } from "../lib/changes.js";
-import { changed, dialog, form, report } from "../lib/dialogs.js";
+import { tryOnCapture } from "../lib/changes.js";
+import { changed, dialog, form } from "../lib/dialogs.js";
+import { storedSet } from "../lib/differences.js";
 import { fill, h, may, subject } from "../lib/dom.js";
-import { count, plural, time } from "../lib/format.js";
+import { count, plural } from "../lib/format.js";
 import { costsTab } from "../lib/rule-costs.js";
 import { rulesTab } from "../lib/rule-list.js";
 import { sourcesTab } from "../lib/rule-sources.js";
 import { tuningTab } from "../lib/rule-tuning.js";
-import {
-  badge,
-  button,
-  card,
-  empty,
-  field,
-  heading,
-  notice,
-  page,
-  table,
-  tabs,
-  toast,
-} from "../lib/widgets.js";
+import { deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
+import { button, card, field, heading, notice, page, table, tabs, toast } from "../lib/widgets.js";
 
-const address = path`/rule-sets/${subject}`;
+const stored = storedSet(subject);
+const { address } = stored;
 const summary = h(".stack");
 
 /** @type {Api.RuleSet} */
@@ -36,7 +27,7 @@ let draft = null;
 
 /** @type {Ui.RuleSetPage} */
 const context = {
-  address,
+  ...stored,
   get set() {
     return set;
   },
@@ -112,7 +103,7 @@ function localTab() {
             "Someone else has changed the local rules. Take what you need of theirs, and save again.",
           );
         }
-        /** @type {Api.RuleSetChange & Api.Rejections} */
+        /** @type {Api.Change & Api.Rejections} */
         const result = await send("PUT", `${address}/local`, {
           rules,
           based_on: draft ? now.version : set.version,
@@ -124,59 +115,6 @@ function localTab() {
       },
     ),
     results,
-  );
-}
-
-/** @param {number} version */
-async function rollBack(version) {
-  /** @type {Api.RuleDifference} */
-  const found = await get(`${address}/difference`, { old: set.version, new: version });
-  const result = await dialog(
-    `Roll back to version ${version}`,
-    ruleDifference(found),
-    "Roll back",
-    (_, wait) => wait(post(`${address}/rollback`, { version })),
-  );
-  if (result) await report(`${subject} is rolled back`, result);
-  await context.rebuild();
-}
-
-async function historyTab() {
-  /** @type {{versions: Api.RuleSetVersion[]}} */
-  const { versions } = await get(`${address}/history`);
-  if (!versions.length) return card("", empty("It is as it came", "Each change makes a version."));
-  if (subject === "starter") versions.push({ version: 0, note: "as it came" });
-  /** @param {number} version */
-  const show = async (version) =>
-    dialog(
-      `Version ${version}`,
-      ruleDifference(await get(`${address}/difference`, { old: version - 1, new: version })),
-    );
-  return card(
-    "",
-    table(
-      [
-        [
-          "Version",
-          (each) => [
-            each.version,
-            " ",
-            set.running.includes(each.version) && badge("runs", "good"),
-          ],
-        ],
-        ["Made", (each) => each.created && time(each.created), "optional"],
-        ["By", (each) => each.author, "optional"],
-        ["Change", (each) => each.note, "text"],
-        [
-          "",
-          ({ version }, index) => [
-            version > 0 && button("View", () => show(version), "quiet"),
-            may("operator") && index > 0 && button("Roll back", () => rollBack(version), "quiet"),
-          ],
-        ],
-      ],
-      versions,
-    ),
   );
 }
 
@@ -193,15 +131,7 @@ async function check() {
   ]);
 }
 
-async function remove() {
-  const done = await dialog(
-    `Delete ${subject}`,
-    h("p", "All of its versions and tuning go."),
-    "Delete",
-    () => send("DELETE", address),
-  );
-  if (done) location.assign("/rules");
-}
+const remove = () => deleteStored(stored, "All of its versions and tuning go.", "/rules");
 
 async function build() {
   await context.refresh();
@@ -211,7 +141,7 @@ async function build() {
     button("Try on a capture", () => tryOnCapture(address)),
     button(
       "Review and apply",
-      async () => (await applySet(subject)) && context.rebuild(),
+      async () => (await reviewAndApply(stored)) && context.rebuild(),
       "primary",
     ),
   ];
@@ -224,7 +154,8 @@ async function build() {
       Tuning: () => tuningTab(context),
       Local: localTab,
       Cost: () => costsTab(context),
-      History: historyTab,
+      History: () =>
+        historyTab(context, set, subject === "starter" ? [{ version: 0, note: "as it came" }] : []),
     }),
   ];
 }

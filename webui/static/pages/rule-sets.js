@@ -2,19 +2,14 @@ import { get, path, post } from "../lib/api.js";
 import { dialog } from "../lib/dialogs.js";
 import { h, may } from "../lib/dom.js";
 import { count, time } from "../lib/format.js";
-import { badge, button, card, heading, input, page, table } from "../lib/widgets.js";
+import { liveState } from "../lib/versions.js";
+import { button, card, heading, input, page, table } from "../lib/widgets.js";
 
 async function create() {
   const name = input("Name", "name", { required: true }, "Up to 32 letters, digits, - and _");
-  /** @type {Api.RuleSetChange | undefined} */
+  /** @type {Api.Change | undefined} */
   const made = await dialog("New rule set", name, "Create", (fields) => post("/rule-sets", fields));
   if (made) location.assign(path`/rules/${made.name}#Sources`);
-}
-
-/** @param {Api.RuleSetSummary} set */
-function state({ running, version }) {
-  if (!running.length) return h("span.muted", "not in use");
-  return running.every((each) => each === version) ? badge("live", "good") : badge("unapplied");
 }
 
 async function build() {
@@ -27,7 +22,7 @@ async function build() {
       table(
         [
           ["Name", (set) => h("a", { href: path`/rules/${set.name}` }, set.name), "text"],
-          ["State", state],
+          ["State", liveState],
           ["Enabled", (set) => count(set.counts.enabled), "number"],
           ["Drop", (set) => count(set.counts.drop), "number.optional"],
           ["Off", (set) => count(set.counts.disabled), "number.optional"],

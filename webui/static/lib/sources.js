@@ -1,0 +1,132 @@
+// The sources and feeds of a rule set or a list.
+
+import { post, send, withQuery } from "./api.js";
+import { dialog } from "./dialogs.js";
+import { h, may } from "./dom.js";
+import { sentence, time } from "./format.js";
+import { badge, button, card, checkbox, empty, input, table } from "./widgets.js";
+
+/** A feed's address, and what else it takes to download it. */
+export const feedAddressFields = () => [
+  input(
+    "Address",
+    "address",
+    { type: "url", autocomplete: "off" },
+    "Credentials in it are never shown again.",
+  ),
+  h(
+    "details",
+    h("summary", "Token, checksum and name"),
+    h(
+      ".stack",
+      input(
+        "Authorization header",
+        "token",
+        { type: "password", autocomplete: "off" },
+        "If it needs one.",
+      ),
+      input(
+        "Checksum",
+        "checksum",
+        { value: "auto" },
+        "auto, required, none, or an MD5 or SHA-256.",
+      ),
+      input(
+        "Source's name",
+        "label",
+        {},
+        "Needed only if another source has the same file name. That name replaces it.",
+      ),
+    ),
+  ),
+];
+
+/**
+ * @param {number} hours
+ * @param {boolean} applies
+ */
+export const scheduleFields = (hours, applies) => [
+  input(
+    "Update every so many hours",
+    "hours",
+    { type: "number", min: 0.25, step: "any", value: hours },
+    "Empty for never.",
+  ),
+  checkbox("Apply each update to live chains", "applies", { checked: applies }),
+];
+
+/**
+ * What the API takes for the fields above.
+ * @param {Ui.Fields} given
+ */
+export const feedRequest = (given) => ({
+  url: given.address,
+  label: given.label || null,
+  token: given.token,
+  checksum: given.checksum,
+  every_hours: given.hours ? Number(given.hours) : null,
+  applies: "applies" in given,
+});
+
+/** @param {Api.Source} source */
+function origin({ location, feed }) {
+  const schedule = feed?.every_hours
+    ? `, every ${feed.every_hours} h${feed.applies ? ", and applied" : ""}`
+    : ", and not on a schedule";
+  return [
+    location,
+    feed && h("p.muted", `Checked ${time(feed.checked)}`, schedule),
+    feed?.error && h("p.error", badge("failing", "bad"), " ", sentence(feed.error)),
+  ];
+}
+
+/**
+ * @template {Api.Source} Source
+ * @param {Ui.StoredPage} context
+ * @param {Source[]} sources
+ * @param {Ui.SourceHandling<Source>} own
+ */
+export function sourcesCard({ address, rebuild }, sources, own) {
+  /** @param {() => Promise<unknown>} ask */
+  const then = (ask) => async () => (await ask()) && rebuild();
+  const update = async () => {
+    await dialog(
+      "Update the sources",
+      checkbox("Download again, and accept a source that has shrunk", "force"),
+      "Update",
+      (given, wait) => wait(post(`${address}/update`, { force: "force" in given })),
+    );
+    await rebuild();
+  };
+  /** @param {string} source */
+  const remove = (source) =>
+    then(() =>
+      dialog(`Remove ${source}`, h("p", own.removal), "Remove", () =>
+        send("DELETE", withQuery(`${address}/sources`, { source })),
+      ),
+    );
+  return card(
+    "",
+    sources.length
+      ? table(
+          [
+            ["Source", (source) => source.name, "lead"],
+            ["From", (source) => [origin(source), own.details?.(source)], "text"],
+            own.size,
+            ["", (source) => may("operator") && button("Remove", remove(source.name), "quiet")],
+          ],
+          sources,
+        )
+      : empty(
+          "No sources yet",
+          may("admin") ? "Add a feed, or upload a file." : "An admin can add a feed.",
+        ),
+    may("operator") &&
+      h(
+        ".row",
+        may("admin") && button("Add a feed", then(own.addFeed)),
+        button(own.uploadLabel, then(own.upload)),
+        sources.length > 0 && button("Update now", update),
+      ),
+  );
+}

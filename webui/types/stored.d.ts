@@ -1,0 +1,43 @@
+// What the API says of rule sets and lists alike.
+
+declare namespace Api {
+  interface Versioned {
+    name: string;
+    /** The newest. */
+    version: number;
+    /** The versions that live chains have. */
+    running: number[];
+  }
+
+  interface Source {
+    name: string;
+    location: string;
+    feed: {
+      every_hours: number | null;
+      applies: number | boolean;
+      checked: number;
+      error: string | null;
+    } | null;
+  }
+
+  interface Version {
+    version: number;
+    note: string;
+    created?: number;
+    author?: string;
+  }
+
+  interface Change extends Outcome {
+    name: string;
+    version: number;
+    /** One for each live chain that has been given it. */
+    applied?: Outcome[];
+  }
+
+  interface Difference {
+    name: string;
+    from: number;
+    to: number;
+    notes: string[];
+  }
+}
