@@ -19,6 +19,8 @@ _PAGES: list[tuple[str, str, str, Access]] = [
     ("/chains/<name>", "composer", "Chains", "viewer"),
     ("/rules", "rule-sets", "Rules", "viewer"),
     ("/rules/<name>", "rule-set", "Rules", "viewer"),
+    ("/lists", "lists", "Lists", "viewer"),
+    ("/lists/<name>", "list", "Lists", "viewer"),
     ("/alerts", "alerts", "Alerts", "viewer"),
     ("/alerts/<int:name>", "alert", "Alerts", "viewer"),
     ("/events", "events", "Events", "viewer"),

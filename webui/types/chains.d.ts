@@ -30,6 +30,8 @@ declare namespace Api {
     examples?: (string | string[])[];
     enum?: string[];
     items?: Schema;
+    /** The kinds of stored list that a field may name. */
+    list_kinds?: ListKind[];
     properties?: Record<string, Schema>;
   }
 
@@ -50,6 +52,7 @@ declare namespace Api {
     interfaces: string[];
     vm_sockets: string[];
     rule_sets: string[];
+    lists: Record<string, ListKind>;
   }
 
   interface Problem {
@@ -79,6 +82,7 @@ declare namespace Api {
     unapplied: string[];
     /** The rule sets that have a newer version. */
     unapplied_sets: string[];
+    unapplied_lists: string[];
   }
 
   interface ChainList {
@@ -87,6 +91,7 @@ declare namespace Api {
 
   interface Chain extends ChainSummary {
     yaml: string;
+    document: ChainDocument | null;
   }
 
   interface ChainVersion {

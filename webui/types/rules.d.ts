@@ -38,6 +38,14 @@ declare namespace Api {
     rejected_count: number;
   }
 
+  interface RuleException {
+    gid: number;
+    sid: number;
+    ip: string[];
+    track: "by_src" | "by_dst" | "by_either";
+    comment: string;
+  }
+
   interface RuleSetSummary extends Versioned {
     created: number | null;
     counts: RuleCounts;
@@ -58,6 +66,7 @@ declare namespace Api {
     categories: { category: string; rules: number }[];
     policy: { action: string; selects: string; origin: string }[];
     edits: { selects: string; find: string; replace: string }[];
+    exceptions: RuleException[];
     filters: { lines: string[] }[];
     /** An action for each GID:SID. */
     overrides: Record<string, string>;
@@ -106,5 +115,7 @@ declare namespace Api {
     changed_count: number;
     filters_added: string[];
     filters_removed: string[];
+    exceptions_added: RuleException[];
+    exceptions_removed: RuleException[];
   }
 }

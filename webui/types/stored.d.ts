@@ -38,6 +38,6 @@ declare namespace Api {
     name: string;
     from: number;
     to: number;
-    notes: string[];
+    notes?: string[];
   }
 }

@@ -97,6 +97,10 @@ declare namespace Ui {
     set: Api.RuleSet;
   }
 
+  interface ListPage extends StoredPage {
+    list: Api.List;
+  }
+
   /** Where the sources of rule sets and of lists differ. */
   interface SourceHandling<Source> {
     size: Column<Source>;

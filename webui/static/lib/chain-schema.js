@@ -28,6 +28,12 @@ export function stepSchemas(root) {
 }
 
 /**
+ * The kinds of stored list that a step takes in its `lists`.
+ * @param {Api.Schema} step
+ */
+export const listKindsOf = (step) => step.properties?.lists?.list_kinds ?? [];
+
+/**
  * A form's choice among the engines that a step can run.
  * @param {string | null} value
  */

@@ -2,7 +2,7 @@
 
 import { get, path, post } from "./api.js";
 import { dialog, report } from "./dialogs.js";
-import { lineDifference, storedSet } from "./differences.js";
+import { lineDifference, storedList, storedSet } from "./differences.js";
 import { h } from "./dom.js";
 import { explainedReason, loadReasons } from "./drop-reasons.js";
 import { count, endpoint, plural } from "./format.js";
@@ -69,7 +69,7 @@ function effect(found) {
   ];
 }
 
-/** @param {string} address A chain's or a rule set's path in the API. */
+/** @param {string} address The path in the API of a chain, a rule set or a list. */
 export async function tryOnCapture(address) {
   await loadReasons();
   /** @type {Api.Trial | undefined} */
@@ -113,7 +113,11 @@ export async function applyChain(name) {
   const chain = await get(address);
   /** @type {Api.ChainDifference} */
   const saved = await get(`${address}/difference`);
-  const stored = await Promise.all(chain.unapplied_sets.map((set) => storedSet(set).difference()));
+  const waiting = [
+    ...chain.unapplied_sets.map(storedSet),
+    ...chain.unapplied_lists.map(storedList),
+  ];
+  const stored = await Promise.all(waiting.map((each) => each.difference()));
   const result = await dialog(
     `Apply ${name}`,
     [

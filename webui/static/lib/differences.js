@@ -3,6 +3,7 @@
 import { get, path } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
+import { hostsOf } from "./rule-exceptions.js";
 import { badge, notice, table } from "./widgets.js";
 
 /** @param {string[]} lines */
@@ -16,6 +17,38 @@ export function lineDifference(lines) {
   );
 }
 
+/**
+ * @param {string} title
+ * @param {unknown[]} shown
+ * @param {number} total
+ */
+const counted = (title, shown, total) =>
+  h(
+    "h3",
+    `${title}: ${count(total)}${total > shown.length ? `, of which the first ${shown.length}` : ""}`,
+  );
+
+/** @param {Api.ListDifference} found */
+function listDifference(found) {
+  /**
+   * @param {string} title
+   * @param {string[]} entries
+   * @param {number} total
+   */
+  const part = (title, entries, total) =>
+    total > 0 && [counted(title, entries, total), h("pre.short", entries.join("\n"))];
+  const parts = [
+    found.settings.length > 0 &&
+      h(
+        "ul",
+        found.settings.map((line) => h("li", line)),
+      ),
+    part("Added", found.added, found.added_count),
+    part("Removed", found.removed, found.removed_count),
+  ].filter(Boolean);
+  return parts.length ? parts : h("p", "Nothing would change.");
+}
+
 /** @param {Api.RuleDifference} found */
 function ruleDifference(found) {
   /**
@@ -25,10 +58,7 @@ function ruleDifference(found) {
    */
   const part = (title, rules, total) =>
     total > 0 && [
-      h(
-        "h3",
-        `${title}: ${count(total)}${total > rules.length ? `, of which the first ${rules.length}` : ""}`,
-      ),
+      counted(title, rules, total),
       table(
         [
           ["SID", (rule) => rule.sid],
@@ -44,7 +74,11 @@ function ruleDifference(found) {
         rules,
       ),
     ];
+  /** @param {Api.RuleException} each */
+  const exception = (each) => `exception to ${each.gid}:${each.sid} ${hostsOf(each)}`;
   const filters = [
+    ...found.exceptions_added.map((each) => `+${exception(each)}`),
+    ...found.exceptions_removed.map((each) => `-${exception(each)}`),
     ...found.filters_added.map((l) => `+${l}`),
     ...found.filters_removed.map((l) => `-${l}`),
   ];
@@ -73,7 +107,7 @@ const stored = (name, address, show) => ({
     const content = [
       h("p.muted", `${name}, from version ${found.from} to ${found.to}`),
       show(found),
-      found.notes.map((note) => notice(note)),
+      found.notes?.map((note) => notice(note)),
     ];
     return { to: found.to, content };
   },
@@ -81,3 +115,6 @@ const stored = (name, address, show) => ({
 
 /** @param {string} name */
 export const storedSet = (name) => stored(name, path`/rule-sets/${name}`, ruleDifference);
+
+/** @param {string} name */
+export const storedList = (name) => stored(name, path`/lists/${name}`, listDifference);

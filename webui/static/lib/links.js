@@ -1,4 +1,4 @@
-// Where a connection, a host and a trace are.
+// Where a connection, a host, a list and a trace are.
 
 import { path, withQuery } from "./api.js";
 import { h } from "./dom.js";
@@ -9,6 +9,9 @@ import { address, endpoint, protocol } from "./format.js";
  * @param {number} flowId
  */
 export const connectionPath = (chain, flowId) => path`/connections/${chain}/${flowId}`;
+
+/** @param {string} name */
+export const listPath = (name) => path`/lists/${name}`;
 
 /** @param {string} host */
 export const hostPath = (host) => path`/hosts/${address(host)}`;

@@ -3,8 +3,8 @@
 import { get, send, withQuery } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { debounced, fill, h, may } from "./dom.js";
-import { count, plural } from "./format.js";
-import { badge, button, card, empty, facts, guarded, select, severity, table } from "./widgets.js";
+import { count } from "./format.js";
+import { badge, card, empty, facts, guarded, pager, select, severity, table } from "./widgets.js";
 
 const PAGE = 50;
 
@@ -145,15 +145,7 @@ export async function rulesTab(context) {
         ],
         rules,
       ),
-      h(
-        ".row",
-        h(
-          "span.muted.grow",
-          `${count(from + 1)} to ${count(from + rules.length)} of ${plural(total, "rule")}`,
-        ),
-        button("Previous", () => show(from - PAGE), "", { disabled: !from }),
-        button("Next", () => show(from + PAGE), "", { disabled: from + PAGE >= total }),
-      ),
+      pager(from, PAGE, total, show),
     );
   }
 

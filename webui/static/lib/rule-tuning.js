@@ -1,11 +1,26 @@
-// A set's policy, overrides and filters.
+// A set's policy, overrides, exceptions and filters.
 
-import { post, send, withQuery } from "./api.js";
+import { get, post, send, withQuery } from "./api.js";
 import { dialog } from "./dialogs.js";
-import { h, may } from "./dom.js";
-import { badge, button, card, checkbox, field, input, select, table } from "./widgets.js";
-
-const SHOWN = 500;
+import { debounced, fill, h, may } from "./dom.js";
+import {
+  drops,
+  exceptionCommentField,
+  exceptionOffer,
+  hostsOf,
+  TRACKS,
+} from "./rule-exceptions.js";
+import {
+  badge,
+  button,
+  card,
+  checkbox,
+  field,
+  firstRows,
+  guarded,
+  input,
+  select,
+} from "./widgets.js";
 
 /** The fields of a policy's line that each take a list. */
 const LISTS = [
@@ -65,32 +80,64 @@ function ruleIdentity(text) {
   return { gid, sid };
 }
 
-const sidInput = () => input("SID", "sid", { required: true });
+/** @param {Ui.Attributes<HTMLInputElement>} attributes */
+const sidInput = (attributes = {}) => input("SID", "sid", { required: true, ...attributes });
+
+const trackField = () => field("At", select(TRACKS, { name: "track" }));
 
 /** @param {Ui.RuleSetPage} context */
-const suppressionDialog = ({ address }) =>
+const exceptionDialog = ({ address }) =>
   dialog(
-    "Suppress a rule",
-    h(
-      ".fields",
-      sidInput(),
-      input("Addresses or networks", "ip", {}, "Empty for all."),
-      field(
-        "At",
-        select(
-          [
-            ["by_either", "either end"],
-            ["by_src", "the source"],
-            ["by_dst", "the destination"],
-          ],
-          { name: "track" },
-        ),
+    "Let hosts through a rule",
+    [
+      h("p.muted", "The rule will neither drop nor alert on their packets. Other rules still do."),
+      h(
+        ".fields",
+        sidInput(),
+        input("Addresses or networks", "ip", { required: true }),
+        trackField(),
       ),
-    ),
-    "Suppress",
-    ({ sid, ip, track }) =>
-      post(`${address}/suppressions`, { ...ruleIdentity(sid), ip: ip || null, track }),
+      exceptionCommentField(),
+    ],
+    "Add",
+    (given) => post(`${address}/exceptions`, { ...given, ...ruleIdentity(given.sid) }),
   );
+
+/** @param {Ui.RuleSetPage} context */
+function suppressionDialog({ address }) {
+  const offer = h(".stack");
+  let typed = "";
+  const look = debounced(
+    guarded(async () => {
+      const { gid, sid } = ruleIdentity(typed);
+      /** @type {{rules: Api.Rule[]}} */
+      const { rules } = await get(`${address}/rules`, { q: `${gid}:${sid}`, limit: 1 });
+      fill(
+        offer,
+        rules.some((rule) => rule.sid === Number(sid) && drops(rule)) && exceptionOffer(),
+      );
+    }),
+  );
+  const sid = sidInput({
+    oninput: ({ target }) => {
+      typed = target.value;
+      look();
+    },
+  });
+  return dialog(
+    "Suppress a rule",
+    [
+      h(".fields", sid, input("Addresses or networks", "ip", {}, "Empty for all."), trackField()),
+      offer,
+    ],
+    "Suppress",
+    ({ sid, ip, track, except }) => {
+      if (except && !ip) throw new Error("Give the addresses to let through.");
+      const request = { ...ruleIdentity(sid), ip: ip || null, track };
+      return post(`${address}/${except ? "exceptions" : "suppressions"}`, request);
+    },
+  );
+}
 
 /** @param {Ui.RuleSetPage} context */
 const thresholdDialog = ({ address }) =>
@@ -128,9 +175,9 @@ const thresholdDialog = ({ address }) =>
   );
 
 /** @param {Ui.RuleSetPage} context */
-const listDialog = ({ address }) =>
+const tuningFileDialog = ({ address }) =>
   dialog(
-    "Import a list",
+    "Import a tuning file",
     input(
       "File",
       "file",
@@ -151,7 +198,7 @@ export function tuningTab(context) {
    */
   const act = (text, ask, style) =>
     may("operator") && button(text, async () => (await ask(context)) && context.rebuild(), style);
-  /** @type {(part: "policy" | "edits" | "filters") => Ui.Column<unknown>} */
+  /** @type {(part: "policy" | "edits" | "filters" | "exceptions") => Ui.Column<unknown>} */
   const forget = (part) => [
     "",
     (_, index) =>
@@ -165,19 +212,6 @@ export function tuningTab(context) {
         "quiet",
       ),
   ];
-  /**
-   * @template Row
-   * @param {Row[]} rows
-   * @param {string} none
-   * @param {Ui.Column<Row>[]} columns
-   */
-  const list = (rows, none, columns) =>
-    rows.length
-      ? [
-          table(columns, rows.slice(0, SHOWN)),
-          rows.length > SHOWN && h("p.muted", `These are the first ${SHOWN}.`),
-        ]
-      : h("p.muted", none);
   /** @param {[string, string]} entry */
   const rule = ([identity]) =>
     h("a", { href: withQuery(location.pathname, { q: identity }) }, identity);
@@ -185,18 +219,18 @@ export function tuningTab(context) {
   return [
     card(
       "Policy",
-      list(set.policy, "Every rule is as it came. Later lines win over earlier ones.", [
+      firstRows(set.policy, "Every rule is as it came. Later lines win over earlier ones.", [
         ["Action", (line) => badge(line.action)],
         ["Rules", (line) => line.selects, "text"],
         ["From", (line) => line.origin],
         forget("policy"),
       ]),
-      h(".row", act("Add a line", policyDialog), act("Import a list", listDialog)),
+      h(".row", act("Add a line", policyDialog), act("Import a tuning file", tuningFileDialog)),
     ),
     set.edits.length > 0 &&
       card(
         "Edits",
-        list(set.edits, "", [
+        firstRows(set.edits, "", [
           ["Rules", (edit) => edit.selects, "text"],
           ["Find", (edit) => edit.find, "mono"],
           ["Replace", (edit) => edit.replace, "mono"],
@@ -205,7 +239,7 @@ export function tuningTab(context) {
       ),
     card(
       "Overrides",
-      list(
+      firstRows(
         Object.entries(set.overrides),
         "None. Set one rule's action under Rules, and it wins over the policy.",
         [
@@ -224,8 +258,21 @@ export function tuningTab(context) {
       ),
     ),
     card(
+      "Exceptions",
+      firstRows(
+        set.exceptions,
+        "None. An exception lets a host through one rule. A suppression only hides the alert.",
+        [
+          ["Rule", ({ gid, sid }) => rule([`${gid}:${sid}`, ""])],
+          ["Leaves alone", (each) => [hostsOf(each), h("p.muted", each.comment)], "text"],
+          forget("exceptions"),
+        ],
+      ),
+      h(".row", act("Let hosts through", exceptionDialog)),
+    ),
+    card(
       "Suppressions and thresholds",
-      list(set.filters, "None.", [
+      firstRows(set.filters, "None.", [
         ["Filter", (filter) => filter.lines.map((line) => h(".mono", line)), "text"],
         forget("filters"),
       ]),
@@ -234,7 +281,7 @@ export function tuningTab(context) {
     silent.length > 0 &&
       card(
         "Silent, for their flowbits",
-        list(silent, "", [
+        firstRows(silent, "", [
           ["Rule", rule],
           ["Why", ([, why]) => why, "text"],
         ]),

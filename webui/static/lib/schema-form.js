@@ -115,6 +115,8 @@ export class SchemaForm {
     const group = (...children) =>
       h(".field.wide", { role: "group", "aria-label": title }, title, children);
     const choices = this.suggest(location);
+    /** @type {Setter} */
+    const setOrClear = (ticked) => set(asList(ticked).length ? ticked : undefined);
     if (schema.properties) {
       const tidy = () => (Object.keys(open()).length ? this.onChange() : set(undefined));
       const inner = new SchemaForm(this.root, tidy, this.onReshape, this.suggest);
@@ -143,13 +145,19 @@ export class SchemaForm {
     if (schema.type === "array" && choices) {
       const chosen = (typeof value === "string" ? [value] : asList(value)).map(String);
       const isOpen = location[0] === "ports"; // a VM that is off has no port to offer
+      if (schema.list_kinds) {
+        const link = h(
+          "a",
+          { href: "/lists", target: "_blank" },
+          choices.length ? "See the lists" : "No stored list fits: add one",
+        );
+        return group(this.ticks(choices, chosen, setOrClear, false), h("small", help, " ", link));
+      }
       return group(this.ticks(choices, chosen, set, isOpen), isOpen && h("small", help));
     }
     const itemSchema = resolve(this.root, schema.items);
     if (itemSchema.enum) {
       const chosen = (typeof value === "string" ? [value] : asList(value)).map(String);
-      /** @type {Setter} */
-      const setOrClear = (ticked) => set(asList(ticked).length ? ticked : undefined);
       return group(this.ticks(itemSchema.enum, chosen, setOrClear, false), h("small", help));
     }
     if (itemSchema.properties) {

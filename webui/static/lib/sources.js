@@ -6,8 +6,11 @@ import { h, may } from "./dom.js";
 import { sentence, time } from "./format.js";
 import { badge, button, card, checkbox, empty, input, table } from "./widgets.js";
 
-/** A feed's address, and what else it takes to download it. */
-export const feedAddressFields = () => [
+/**
+ * A feed's address, and what else it takes to download it.
+ * @param {Ui.Content[]} rare More fields that few feeds need.
+ */
+export const feedAddressFields = (...rare) => [
   input(
     "Address",
     "address",
@@ -16,7 +19,7 @@ export const feedAddressFields = () => [
   ),
   h(
     "details",
-    h("summary", "Token, checksum and name"),
+    h("summary", "Authorization header, and more"),
     h(
       ".stack",
       input(
@@ -37,6 +40,7 @@ export const feedAddressFields = () => [
         {},
         "Needed only if another source has the same file name. That name replaces it.",
       ),
+      rare,
     ),
   ),
 ];
@@ -67,6 +71,12 @@ export const feedRequest = (given) => ({
   every_hours: given.hours ? Number(given.hours) : null,
   applies: "applies" in given,
 });
+
+/** @param {Record<string, string>} failing Why each source failed its last check. */
+export const failingFeeds = (failing) =>
+  Object.entries(failing).map(([source, why]) =>
+    h("p.error", badge("feed failing", "bad"), ` ${source}: ${why}. It keeps what it last had.`),
+  );
 
 /** @param {Api.Source} source */
 function origin({ location, feed }) {

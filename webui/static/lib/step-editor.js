@@ -1,6 +1,6 @@
 // The composer's forms: the chain's own settings, and a card for each step.
 
-import { stepSchemas } from "./chain-schema.js";
+import { listKindsOf, stepSchemas } from "./chain-schema.js";
 import { fill, h, may } from "./dom.js";
 import { SchemaForm, titled } from "./schema-form.js";
 import { button, card, select } from "./widgets.js";
@@ -15,8 +15,11 @@ const COMMON = ["name", "front", "ports", "home_net"];
  * @param {() => void} onChange
  */
 export function stepEditor(chain, composer, isNew, onChange) {
-  const { schema, interfaces, vm_sockets: sockets, rule_sets: sets } = composer;
+  const { schema, interfaces, vm_sockets: sockets, rule_sets: sets, lists } = composer;
   const root = h("fieldset.editor", { disabled: !may("operator") });
+  /** @param {string} kind Of step. */
+  const listsFor = (kind) =>
+    Object.keys(lists).filter((name) => listKindsOf(kinds[kind]).includes(lists[name]));
   /** @param {Api.Location} where */
   const suggest = (where) =>
     (where[0] === "ports" &&
@@ -25,6 +28,7 @@ export function stepEditor(chain, composer, isNew, onChange) {
         ...sockets,
       ]) ||
     (where[2] === "inspect" && where[3] === "rules" && sets) ||
+    (where[3] === "lists" && listsFor(String(where[2]))) ||
     undefined;
   const form = new SchemaForm(schema, onChange, draw, suggest);
   const kinds = stepSchemas(schema);

@@ -1,7 +1,9 @@
 // Tables, tabs, fields and messages.
 
 import { element, fill, h, main } from "./dom.js";
-import { messageOf, sentence } from "./format.js";
+import { count, messageOf, sentence } from "./format.js";
+
+const ROWS_SHOWN = 500;
 
 /** @type {Record<string, string>} */
 const TONES = {
@@ -129,6 +131,38 @@ export function table(columns, rows) {
     ),
   );
 }
+
+/**
+ * A table that may be empty, or too long to show.
+ * @template Row
+ * @param {Row[]} rows
+ * @param {string} none
+ * @param {Ui.Column<Row>[]} columns
+ */
+export const firstRows = (rows, none, columns) =>
+  rows.length
+    ? [
+        table(columns, rows.slice(0, ROWS_SHOWN)),
+        rows.length > ROWS_SHOWN && h("p.muted", `These are the first ${ROWS_SHOWN}.`),
+      ]
+    : h("p.muted", none);
+
+/**
+ * @param {number} offset
+ * @param {number} size Of a page.
+ * @param {number} total
+ * @param {(offset: number) => unknown} show
+ */
+export const pager = (offset, size, total, show) =>
+  h(
+    ".row",
+    h(
+      "span.muted.grow",
+      `${count(offset + 1)} to ${count(Math.min(offset + size, total))} of ${count(total)}`,
+    ),
+    button("Previous", () => show(offset - size), "", { disabled: !offset }),
+    button("Next", () => show(offset + size), "", { disabled: offset + size >= total }),
+  );
 
 /**
  * @param {Ui.Choice[]} choices

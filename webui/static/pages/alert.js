@@ -6,6 +6,7 @@ import { storedSet } from "../lib/differences.js";
 import { fill, h, may, subject } from "../lib/dom.js";
 import { address, asText, hexDump, secondsOf, time } from "../lib/format.js";
 import { bothSides, connectionPath, hostLink, hostUntil } from "../lib/links.js";
+import { drops, exceptionCommentField, exceptionOffer } from "../lib/rule-exceptions.js";
 import { ruleFacts } from "../lib/rule-list.js";
 import { changeAndApply } from "../lib/versions.js";
 import {
@@ -93,19 +94,44 @@ function tuningButtons(alert, rule) {
     tune(rule, title, h("p.muted", text), (set) =>
       send("PUT", `${set}/rules/${rule.gid}:${rule.sid}`, { action }),
     );
+  const { gid, sid } = rule;
+  /** @type {(set: string, given: Ui.Fields) => Promise<Api.Change>} */
+  const addException = async (set, { end, comment }) => {
+    if (!end) throw new Error("Choose the host to let through, or disable the rule.");
+    return post(`${set}/exceptions`, { gid, sid, ip: addressAt(alert, end), comment });
+  };
+  const letThrough = () =>
+    tune(
+      rule,
+      "Let a host through",
+      [
+        h("p.muted", "This rule will neither drop nor alert on packets from or to that host."),
+        field("Host", select(endsOf(alert), { name: "end" })),
+        exceptionCommentField(),
+      ],
+      addException,
+    );
   const suppress = () =>
     tune(
       rule,
       "Suppress",
-      field("For", select([...endsOf(alert), ["", "Every address"]], { name: "end" })),
-      (set, { end }) =>
-        post(`${set}/suppressions`, {
-          gid: rule.gid,
-          sid: rule.sid,
-          ...(end && { ip: addressAt(alert, end), track: end === "src" ? "by_src" : "by_dst" }),
-        }),
+      [
+        field("For", select([...endsOf(alert), ["", "Every address"]], { name: "end" })),
+        drops(rule) && exceptionOffer(),
+      ],
+      (set, given) => {
+        if (given.except) return addException(set, given);
+        const { end } = given;
+        const track = end === "src" ? "by_src" : "by_dst";
+        return post(`${set}/suppressions`, {
+          gid,
+          sid,
+          ...(end && { ip: addressAt(alert, end), track }),
+        });
+      },
     );
   return [
+    drops(rule) && endsOf(alert).length > 0 && button("Let a host through", letThrough),
     button("Suppress", suppress),
     button("Disable the rule", setTo("off", "Disable the rule", "It will neither alert nor drop.")),
     rule.state !== "drop" &&
