@@ -17,6 +17,7 @@ declare namespace Api {
   interface Outcome {
     warnings?: string[];
     notes?: string[];
+    new_notes?: string[];
   }
 
   /** The part of JSON Schema that describes a chain file. */

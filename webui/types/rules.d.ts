@@ -1,11 +1,19 @@
 // The API's data about rule sets, as far as the pages use it.
 
 declare namespace Api {
+  /** An engine, in a chain's step or with its default settings. */
+  interface Judge {
+    engine: string;
+    chain: string | null;
+    step: number | null;
+  }
+
   interface Rule {
     gid: number;
     sid: number;
     state: string;
     reason: string;
+    refusals: (Judge & { reason: string })[];
     message: string;
     category: string;
     classtype: string | null;
@@ -38,6 +46,18 @@ declare namespace Api {
     rejected_count: number;
   }
 
+  interface PolicyLine {
+    action: string;
+    among: "on" | "shipped" | "all" | "usual";
+    selects: string;
+    origin: string;
+    selected: number;
+    stayed_off: number;
+    woken: number;
+    overruled: number;
+    unmatched: string[];
+  }
+
   interface RuleException {
     gid: number;
     sid: number;
@@ -64,7 +84,8 @@ declare namespace Api {
     notes: string[];
     sources: RuleSource[];
     categories: { category: string; rules: number }[];
-    policy: { action: string; selects: string; origin: string }[];
+    judgements: (Judge & { decides: boolean; rejected: number; unchecked: number })[];
+    policy: PolicyLine[];
     edits: { selects: string; find: string; replace: string }[];
     exceptions: RuleException[];
     filters: { lines: string[] }[];
@@ -113,6 +134,8 @@ declare namespace Api {
     removed_count: number;
     changed: ChangedRule[];
     changed_count: number;
+    rejected: Rule[];
+    rejected_count: number;
     filters_added: string[];
     filters_removed: string[];
     exceptions_added: RuleException[];

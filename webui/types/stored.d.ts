@@ -30,6 +30,8 @@ declare namespace Api {
   interface Change extends Outcome {
     name: string;
     version: number;
+    /** false if it was already so. */
+    changed?: boolean;
     /** One for each live chain that has been given it. */
     applied?: Outcome[];
   }

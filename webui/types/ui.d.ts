@@ -65,7 +65,7 @@ declare namespace Ui {
   type Fields = Record<string, string>;
 
   /** Shows a job's progress in a form, and resolves to its result. */
-  type Wait = <Result = Api.Outcome>(job: Promise<Api.Job<Result>>) => Promise<Result>;
+  type Wait = <Result = Api.Change>(job: Promise<Api.Job<Result>>) => Promise<Result>;
 
   type Submit<Result> = (fields: Fields, wait: Wait, data: FormData) => Result | Promise<Result>;
 
@@ -107,9 +107,9 @@ declare namespace Ui {
     details?: (source: Source) => Content;
     /** What removing one does. */
     removal: string;
-    addFeed(): Promise<unknown>;
+    addFeed(): Promise<Api.Change | undefined>;
     uploadLabel: string;
-    upload(): Promise<unknown>;
+    upload(): Promise<Api.Change | undefined>;
   }
 }
 

@@ -39,7 +39,7 @@ export function withQuery(address, query = {}) {
 
 /**
  * The caller declares the reply's type, from those in webui/types.
- * @template [Reply=object]
+ * @template [Reply=Api.Change]
  * @param {"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} method
  * @param {string} address
  * @param {object} [body]
@@ -71,7 +71,7 @@ export async function send(method, address, body) {
 export const get = (address, query) => send("GET", withQuery(address, query));
 
 /**
- * @template [Reply=object]
+ * @template [Reply=Api.Change]
  * @param {string} address
  * @param {object} [body]
  * @returns {Promise<Reply>}

@@ -91,12 +91,21 @@ export function dialog(title, content, label = "", submit) {
 }
 
 /**
+ * What a change has to say. An update's `notes` has the old ones too.
+ * @param {Api.Outcome} result
+ */
+export const toldBy = (result) => [
+  ...(result.warnings ?? []),
+  ...(result.new_notes ?? result.notes ?? []),
+];
+
+/**
  * Says that a change is made, with any warnings that came with it.
  * @param {string} text
  * @param {Api.Outcome} result
  */
 export async function report(text, result) {
-  const lines = [...(result.warnings ?? []), ...(result.notes ?? [])];
+  const lines = toldBy(result);
   if (lines.length)
     await dialog(
       text,

@@ -4,6 +4,7 @@ import { get, path } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { hostsOf } from "./rule-exceptions.js";
+import { whyRejected } from "./rule-rejections.js";
 import { badge, notice, table } from "./widgets.js";
 
 /** @param {string[]} lines */
@@ -62,7 +63,7 @@ function ruleDifference(found) {
       table(
         [
           ["SID", (rule) => rule.sid],
-          ["Rule", (rule) => rule.message, "text"],
+          ["Rule", (rule) => [rule.message, whyRejected(rule)], "text"],
           [
             "",
             (rule) => [
@@ -86,6 +87,7 @@ function ruleDifference(found) {
     part("Added", found.added, found.added_count),
     part("Removed", found.removed, found.removed_count),
     part("Changed", found.changed, found.changed_count),
+    part("Rejected by the engine", found.rejected, found.rejected_count),
     filters.length > 0 && lineDifference(filters),
   ].filter(Boolean);
   return parts.length ? parts : h("p", "The engine's rules would not change.");

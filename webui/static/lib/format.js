@@ -8,8 +8,12 @@ export const count = (number) => number.toLocaleString("en");
 /** @param {number} number */
 export const compact = (number) => short.format(number);
 
-/** @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/**
+ * A name like disable.conf keeps its case.
+ * @param {string} text
+ */
+export const sentence = (text) =>
+  /^\S*\.\w/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);
 
 /**
  * @param {number} number

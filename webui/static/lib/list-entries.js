@@ -5,7 +5,7 @@ import { dialog } from "./dialogs.js";
 import { debounced, fill, h, may } from "./dom.js";
 import { KINDS } from "./list-kinds.js";
 import { entriesField, typedEntries } from "./list-sources.js";
-import { changeAndApply } from "./versions.js";
+import { afterChange, changeAndApply } from "./versions.js";
 import { button, card, empty, firstRows, guarded, pager, table } from "./widgets.js";
 
 const PAGE = 50;
@@ -134,9 +134,12 @@ export function typedCard(context, part) {
     entriesField(KINDS[part === "exempt" ? "addresses" : list.kind].example),
   ];
   const ask = async () =>
-    (await dialog(add, fields(), "Add", ({ entries }) =>
-      addTo(context, part, typedEntries(entries)),
-    )) && rebuild();
+    afterChange(
+      rebuild,
+      await dialog(add, fields(), "Add", ({ entries }) =>
+        addTo(context, part, typedEntries(entries)),
+      ),
+    );
   /** @param {string} entry */
   const remove = async (entry) => {
     await send("DELETE", withQuery(`${address}/entries`, { part, entry }));

@@ -61,19 +61,15 @@ const upload = (address) => (given, wait, data) => {
   return wait(post(`${address}/uploads`, data));
 };
 
-/** @type {(address: string) => Ui.Submit<Api.Change>} */
-const addTyped = (address) => (given) =>
-  post(`${address}/entries`, {
-    entries: typedEntries(given.entries),
-    kind: given.kind || null,
-    action: given.action,
-  });
+/** @type {Ui.Submit<Api.Change>} */
+const createTyped = ({ name, entries, kind, action }) =>
+  post("/lists", { name, entries: typedEntries(entries), kind: kind || null, action });
 
 /** @type {Record<string, {title: string, fields: () => Ui.Content, add: typeof addFeed}>} */
 const ORIGINS = {
   ...(may("admin") && { feed: { title: "A feed", fields: feedFields, add: addFeed } }),
   file: { title: "A file", fields: uploadFields, add: upload },
-  typed: { title: "Entries that I type", fields: () => entriesField(), add: addTyped },
+  typed: { title: "Entries that I type", fields: () => entriesField(), add: () => createTyped },
 };
 
 /**

@@ -4,6 +4,8 @@ import { get, send, withQuery } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { debounced, fill, h, may } from "./dom.js";
 import { count } from "./format.js";
+import { judgeName, whyRejected } from "./rule-rejections.js";
+import { afterChange } from "./versions.js";
 import { badge, card, empty, facts, guarded, pager, select, severity, table } from "./widgets.js";
 
 const PAGE = 50;
@@ -17,6 +19,10 @@ export function ruleFacts(rule) {
     h("pre.wrap", rule.text),
     facts([
       ["State", [badge(rule.state), " ", rule.reason]],
+      rule.refusals.length > 0 && [
+        "Rejected by",
+        rule.refusals.map((each) => h("p", `${judgeName(each)}: ${each.reason}`)),
+      ],
       rule.file && ["From", `${rule.file}:${rule.line}`],
       rule.classtype && ["Class", rule.classtype],
       rule.references.length > 0 && ["References", rule.references.map(link)],
@@ -52,7 +58,7 @@ export async function rulesTab(context) {
       ...control("category", "Category"),
       onchange: search,
     }),
-    select([["", "Any state"], "alert", "drop", "off", "silent"], {
+    select([["", "Any state"], "alert", "drop", "off", "silent", "rejected"], {
       ...control("state", "State"),
       onchange: search,
     }),
@@ -66,16 +72,18 @@ export async function rulesTab(context) {
     const choices = [...new Set(["alert", "drop", "off", rule.state])];
     if (identity in context.set.overrides) choices.push(["", "as the policy says"]);
     const onchange = guarded(async () => {
-      await send("PUT", `${context.address}/rules/${identity}`, { action: node.value || null });
-      await context.refresh();
-      await show(offset);
+      const change = await send("PUT", `${context.address}/rules/${identity}`, {
+        action: node.value || null,
+      });
+      await afterChange(() => context.refresh().then(() => show(offset)), change);
     });
     const node = select(choices, {
       value: rule.state,
       onchange,
       "aria-label": `Action of ${rule.sid}`,
     });
-    node.className = { drop: "bad", off: "muted", silent: "muted" }[rule.state] ?? "";
+    node.className =
+      { drop: "bad", rejected: "bad", off: "muted", silent: "muted" }[rule.state] ?? "";
     return node;
   }
 
@@ -119,7 +127,10 @@ export async function rulesTab(context) {
           ["SID", (rule) => rule.sid, "mono"],
           [
             "Message",
-            (rule) => h("a", { href: "#", onclick: open(rule) }, rule.message || "(none)"),
+            (rule) => [
+              h("a", { href: "#", onclick: open(rule) }, rule.message || "(none)"),
+              whyRejected(rule),
+            ],
             "text",
           ],
           ["Category", (rule) => rule.category, "optional"],

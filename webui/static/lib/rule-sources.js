@@ -6,7 +6,7 @@ import { dialog } from "./dialogs.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { feedAddressFields, feedRequest, scheduleFields, sourcesCard } from "./sources.js";
-import { field, input, select } from "./widgets.js";
+import { checkbox, field, input, select } from "./widgets.js";
 
 /** @type {Ui.Choice[]} */
 const PRESETS = [
@@ -15,6 +15,14 @@ const PRESETS = [
   ["starter", "Tandem's starter rules"],
   ["", "Another address"],
 ];
+
+const replacingFields = () =>
+  h(
+    "details",
+    h("summary", "If it replaces a source"),
+    checkbox("Keep an earlier edition under another name as well", "keep_both", { value: "true" }),
+    checkbox("Accept it even if it has under half of the rules", "force", { value: "true" }),
+  );
 
 /** @param {Ui.RuleSetPage} context */
 async function feedDialog({ address, set }) {
@@ -34,6 +42,7 @@ async function feedDialog({ address, set }) {
       own,
       field("For the engine", await engineSelect(set.engine)),
       scheduleFields(24, false),
+      replacingFields(),
     ],
     "Download",
     (given, wait) =>
@@ -42,6 +51,8 @@ async function feedDialog({ address, set }) {
           ...feedRequest(given),
           url: given.preset || given.address,
           engine: given.engine,
+          keep_both: "keep_both" in given,
+          force: "force" in given,
         }),
       ),
   );
@@ -51,12 +62,15 @@ async function feedDialog({ address, set }) {
 const uploadDialog = ({ address }) =>
   dialog(
     "Upload rules",
-    input(
-      "File",
-      "file",
-      { type: "file", required: true },
-      "A .rules file, or a tar, zip or gzip archive. It replaces any of the same name.",
-    ),
+    [
+      input(
+        "File",
+        "file",
+        { type: "file", required: true },
+        "A .rules file, or a tar, zip or gzip archive. It replaces a source of the same name, or an earlier edition of itself.",
+      ),
+      replacingFields(),
+    ],
     "Import",
     (_, wait, data) => wait(post(`${address}/uploads`, data)),
   );

@@ -3,6 +3,7 @@
 import { get, post, send, withQuery } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { debounced, fill, h, may } from "./dom.js";
+import { count, plural } from "./format.js";
 import {
   drops,
   exceptionCommentField,
@@ -10,17 +11,8 @@ import {
   hostsOf,
   TRACKS,
 } from "./rule-exceptions.js";
-import {
-  badge,
-  button,
-  card,
-  checkbox,
-  field,
-  firstRows,
-  guarded,
-  input,
-  select,
-} from "./widgets.js";
+import { afterChange } from "./versions.js";
+import { badge, button, card, field, firstRows, guarded, input, select } from "./widgets.js";
 
 /** The fields of a policy's line that each take a list. */
 const LISTS = [
@@ -30,6 +22,31 @@ const LISTS = [
   { name: "metadata", label: "Metadata", placeholder: "deployment perimeter" },
   { name: "sid", label: "SIDs", placeholder: "2000000-2000999" },
 ];
+
+/** @type {Ui.Choice[]} */
+const WAKING = [
+  ["on", "Stay off"],
+  ["shipped", "Turn on, if my tuning turned them off (--wake)"],
+  ["all", "Turn on, even if they came commented out (--wake-all)"],
+];
+
+/**
+ * What a line selects, and whatever it does that its action does not say.
+ * @param {Api.PolicyLine} line
+ */
+function lineEffect(line) {
+  const effects = [
+    `${plural(line.selected, "rule")} selected`,
+    line.stayed_off && `${count(line.stayed_off)} left off`,
+    line.woken && `${count(line.woken)} turned on again`,
+    line.overruled && `${count(line.overruled)} on all the same, by a later line or an override`,
+  ];
+  return [
+    line.selects,
+    h(line.selected ? "p.muted" : "p.warn", effects.filter(Boolean).join(", ")),
+    line.unmatched.length > 0 && h("p.warn", `No rule has ${line.unmatched.join(", ")}`),
+  ];
+}
 
 /** @param {Ui.RuleSetPage} context */
 function policyDialog({ address, set }) {
@@ -53,14 +70,14 @@ function policyDialog({ address, set }) {
         { id: "category" },
         set.categories.map((each) => h("option", each.category)),
       ),
-      checkbox("Also turn on rules that came commented out", "all"),
+      field("Selected rules that are off", select(WAKING, { name: "among" })),
     ],
     "Add",
     (given) =>
       post(`${address}/policy`, {
         action: given.action,
         pattern: given.pattern || null,
-        among: given.all ? "all" : "usual",
+        among: given.among,
         ...Object.fromEntries(
           LISTS.map(({ name }) => [
             name,
@@ -193,11 +210,12 @@ export function tuningTab(context) {
   const { address, set } = context;
   /**
    * @param {string} text
-   * @param {(context: Ui.RuleSetPage) => Promise<unknown>} ask
+   * @param {(context: Ui.RuleSetPage) => Promise<Api.Change | undefined>} ask
    * @param {string} [style]
    */
   const act = (text, ask, style) =>
-    may("operator") && button(text, async () => (await ask(context)) && context.rebuild(), style);
+    may("operator") &&
+    button(text, async () => afterChange(context.rebuild, await ask(context)), style);
   /** @type {(part: "policy" | "edits" | "filters" | "exceptions") => Ui.Column<unknown>} */
   const forget = (part) => [
     "",
@@ -221,10 +239,19 @@ export function tuningTab(context) {
       "Policy",
       firstRows(set.policy, "Every rule is as it came. Later lines win over earlier ones.", [
         ["Action", (line) => badge(line.action)],
-        ["Rules", (line) => line.selects, "text"],
+        ["Rules", lineEffect, "text"],
         ["From", (line) => line.origin],
         forget("policy"),
       ]),
+      set.policy.some((line) => line.among === "usual" && line.woken > 0) &&
+        h(
+          ".notice",
+          h(
+            "span.grow",
+            "A line from an earlier release turns on rules that were turned off before it.",
+          ),
+          act("Keep them off", () => post(`${address}/keep-off`)),
+        ),
       h(".row", act("Add a line", policyDialog), act("Import a tuning file", tuningFileDialog)),
     ),
     set.edits.length > 0 &&

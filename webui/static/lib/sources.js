@@ -4,6 +4,7 @@ import { post, send, withQuery } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { h, may } from "./dom.js";
 import { sentence, time } from "./format.js";
+import { afterChange } from "./versions.js";
 import { badge, button, card, checkbox, empty, input, table } from "./widgets.js";
 
 /**
@@ -97,16 +98,16 @@ function origin({ location, feed }) {
  * @param {Ui.SourceHandling<Source>} own
  */
 export function sourcesCard({ address, rebuild }, sources, own) {
-  /** @param {() => Promise<unknown>} ask */
-  const then = (ask) => async () => (await ask()) && rebuild();
+  /** @param {() => Promise<Api.Change | undefined>} ask */
+  const then = (ask) => async () => afterChange(rebuild, await ask());
   const update = async () => {
-    await dialog(
+    const change = await dialog(
       "Update the sources",
       checkbox("Download again, and accept a source that has shrunk", "force"),
       "Update",
       (given, wait) => wait(post(`${address}/update`, { force: "force" in given })),
     );
-    await rebuild();
+    await (change ? afterChange(rebuild, change) : rebuild()); // a feed may have failed
   };
   /** @param {string} source */
   const remove = (source) =>

@@ -1,7 +1,7 @@
 // The versions of a rule set or a list: what runs, their history, and applying or going back to one.
 
 import { get, post, send } from "./api.js";
-import { dialog, report } from "./dialogs.js";
+import { dialog, report, toldBy } from "./dialogs.js";
 import { h, may } from "./dom.js";
 import { time } from "./format.js";
 import { badge, button, card, checkbox, empty, notice, table } from "./widgets.js";
@@ -10,6 +10,18 @@ import { badge, button, card, checkbox, empty, notice, table } from "./widgets.j
 export function liveState({ running, version }) {
   if (!running.length) return h("span.muted", "not in use");
   return running.every((each) => each === version) ? badge("live", "good") : badge("unapplied");
+}
+
+/**
+ * After a change, unless it was cancelled: redraws the page, and shows what the change has to say.
+ * @param {() => unknown} redraw
+ * @param {Api.Change | undefined} change
+ */
+export async function afterChange(redraw, change) {
+  if (!change) return;
+  await redraw();
+  const title = change.changed ? `Saved as version ${change.version}` : "Nothing has changed";
+  if (!change.changed || toldBy(change).length) await report(title, change);
 }
 
 /**
@@ -55,7 +67,7 @@ export async function changeAndApply({ name, address }, title, content, change) 
       if (!given.apply) return made;
       /** @type {Api.Change} */
       const done = await wait(post(`${address}/apply?version=${made.version}`));
-      return { ...done, notes: [...(made.warnings ?? []), ...(made.notes ?? [])] };
+      return { ...done, notes: toldBy(made) };
     },
   );
   if (result)

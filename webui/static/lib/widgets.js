@@ -18,13 +18,14 @@ const TONES = {
   blocked: "bad",
   drop: "bad",
   reject: "bad",
+  rejected: "bad",
 };
 
 /** @param {string} text */
 export const badge = (text, tone = TONES[text] ?? "muted") => h(`span.badge.${tone}`, text);
 
 /** @param {string} text */
-export const notice = (text, tone = "") => h(`p.notice.${tone}`, sentence(text));
+export const notice = (text, tone = "") => h(`p.notice.${tone}`, h("span", prose(sentence(text))));
 
 /**
  * One of Tandem's own sentences, in which code is in backquotes.

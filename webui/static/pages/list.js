@@ -41,7 +41,7 @@ function action() {
   if (!may("operator")) return h("p", "On a match: ", badge(list.action));
   const onchange = guarded(async () => {
     try {
-      await send("PATCH", stored.address, { action: menu.value });
+      await send("PUT", `${stored.address}/action`, { action: menu.value });
     } finally {
       await context.rebuild();
     }

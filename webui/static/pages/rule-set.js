@@ -7,10 +7,11 @@ import { fill, h, may, subject } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { costsTab } from "../lib/rule-costs.js";
 import { rulesTab } from "../lib/rule-list.js";
+import { leftOut, rejections } from "../lib/rule-rejections.js";
 import { sourcesTab } from "../lib/rule-sources.js";
 import { tuningTab } from "../lib/rule-tuning.js";
 import { deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
-import { button, card, field, heading, notice, page, table, tabs, toast } from "../lib/widgets.js";
+import { button, card, field, heading, notice, page, tabs, toast } from "../lib/widgets.js";
 
 const stored = storedSet(subject);
 const { address } = stored;
@@ -44,36 +45,16 @@ const context = {
           : "No live chain uses it.",
       ),
       set.notes.map((note) => notice(note)),
-      set.rejected_count > 0 &&
-        h(
-          "details.card",
-          h("summary", `${plural(set.rejected_count, "rule")} left out`),
-          rejections(set),
-        ),
+      leftOut(set),
     );
     changed();
   },
   rebuild: () => page(build),
 };
 
-/** @param {Api.Rejections} found */
-function rejections({ rejected }) {
-  return (
-    rejected.length > 0 &&
-    table(
-      [
-        ["File", (each) => each.file],
-        ["Line", (each) => each.line, "number"],
-        ["Reason", (each) => each.reason, "text"],
-      ],
-      rejected,
-    )
-  );
-}
-
 function localTab() {
   const { local } = set;
-  const results = h("div");
+  const results = h(".stack");
   /** @type {HTMLTextAreaElement} */
   const text = h("textarea", {
     name: "rules",
@@ -109,7 +90,11 @@ function localTab() {
           based_on: draft ? now.version : set.version,
         });
         draft = null;
-        fill(results, rejections(result));
+        fill(
+          results,
+          result.notes?.map((note) => notice(note)),
+          rejections(result),
+        );
         toast(`Saved as version ${result.version}`);
         await context.refresh();
       },
@@ -125,6 +110,7 @@ async function check() {
     wait(post(`${address}/check`, fields)),
   );
   if (!found) return;
+  await context.rebuild(); // the set now knows what is rejected
   await dialog(`${plural(found.enabled, "rule")} load, and ${count(found.rejected_count)} do not`, [
     found.warnings.map((line) => notice(line)),
     rejections(found),
