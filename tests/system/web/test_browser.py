@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from appliance.chain.model import Step
 from appliance.core import paths
 from appliance.service import chains
+from browsing import confirm, press
 from harness import frozen, tandem
 from packets import CLIENT, Flow, write_pcap
 from served import PASSWORD
@@ -17,18 +18,6 @@ from wires import until
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 RULE = f'alert tcp any any -> any any (msg:"{MARKUP}"; flow:established; content:"/odd"; sid:7;)'
 REQUEST = b"GET /odd?<script>alert(2)</script> HTTP/1.1\r\nHost: a\r\n\r\n"
-
-
-def press(page, name):
-    dialog = page.get_by_role("dialog")
-    (dialog if dialog.count() else page).get_by_role("button", name=name, exact=True).first.click()
-
-
-def confirm(page, opener, label):
-    press(page, opener)
-    expect(page.get_by_role("dialog")).to_be_visible()
-    press(page, label)
-    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def titles(page):

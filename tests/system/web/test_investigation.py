@@ -9,15 +9,16 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
 from appliance.bench.lab import Lab
 from appliance.host import commands
+from browsing import log_in
 from harness import inspect_step, write_chain
-from served import PASSWORD
+from lab_programs import DNSMASQ, listening, run
 from wires import PORTS, live, until, within
 
 PUBLIC, SERVER, NAME = "203.0.113.9", "203.0.113.1", "files.example.test"
@@ -25,21 +26,6 @@ CLIENTS = {"inside": "10.0.0.2", "outside": "10.0.0.3"}
 """By the side of the NAT that is inspected."""
 RULE = 'drop http any any -> any any (msg:"Bad download"; http.uri; content:"/evil.exe"; sid:7;)'
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-
-
-def run(namespace, *command):
-    return commands.run(*Lab.within(namespace, *command))
-
-
-@contextmanager
-def listening(namespace, port, *command):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(Lab.within(namespace, *command), **quiet) as process:
-        try:
-            until(lambda: run(namespace, "ss", "-Hltn", f"sport = {port}"))
-            yield
-        finally:
-            process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +36,9 @@ def network(server, tmp_path_factory):
         run(lab.client, "ip", "address", "add", f"{address}/24", "dev", "wire")
     run(lab.client, "ip", "route", "add", "203.0.113.0/24", "via", "10.0.0.254")
     run(lab.server, "ip", "address", "add", f"{SERVER}/24", "dev", "wire")
-    dns = ["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts"]
     web = [sys.executable, "-m", "http.server", "--protocol", "HTTP/1.1", "--directory", site]
     with ExitStack() as stack:
-        stack.enter_context(listening(lab.server, 53, *dns, f"--host-record={NAME},{SERVER}"))
+        stack.enter_context(listening(lab.server, 53, *DNSMASQ, f"--host-record={NAME},{SERVER}"))
         stack.enter_context(listening(lab.server, 80, *web, 80))
         yield lab
 
@@ -70,15 +55,6 @@ def chain(request, network, tmp_path_factory):
     with live(network, write_chain(folder, *steps, **settings)) as running:
         running.client = CLIENTS[side]
         yield running
-
-
-def log_in(server, page, role):
-    server.token(role)
-    page.goto("/")
-    page.get_by_label("Name").fill(f"{role}1")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Log in").click()
-    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
 
 
 def click(within, name):
