@@ -1,8 +1,9 @@
 """Changes and looks at stored lists, with what only the chains can tell of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec
 
+from appliance.chain.model import Chain
 from appliance.lists import browsing, changes, importing, store
 from appliance.lists.changes import Changed
 from appliance.lists.results import (
@@ -22,17 +23,27 @@ from appliance.sets import schedule, versions
 _Arguments = ParamSpec("_Arguments")
 
 
+def _uses(chain: Chain) -> Iterator[tuple[str, int, str]]:
+    """Each list's name, with the number and the kind of a step that names it."""
+    for number, step in enumerate(chain.steps, 1):
+        for used in {use.name for use in step.settings.lists_used()}:
+            yield used, number, step.kind
+
+
 def _users() -> dict[str, list[ListUser]]:
-    """Of each list. A live chain counts as it runs, and any other as it would start."""
+    """Of each list. A live chain counts as it runs, and as it is saved for the lists that it does
+    not run yet. Any other counts as it would start."""
     live = {each.name: each for each in usage.live_deployments()}
-    chains = {name: last.chain for name, last in applied.every().items()} | usage.saved_chains()
+    waiting = {name: last.chain for name, last in applied.every().items()} | usage.saved_chains()
     found: dict[str, list[ListUser]] = {}
-    for name, chain in sorted((chains | {name: e.chain for name, e in live.items()}).items()):
-        for number, step in enumerate(chain.steps, 1):
-            for used in {use.name for use in step.settings.lists_used()}:
-                running = live[name].sets[used] if name in live else None
-                user = ListUser(chain=name, step=number, kind=step.kind, running=running)
-                found.setdefault(used, []).append(user)
+    for name in sorted(waiting.keys() | live.keys()):
+        runs = live[name].sets if name in live else {}
+        uses = [*_uses(live[name].chain)] if name in live else []
+        if name in waiting:
+            uses += [each for each in _uses(waiting[name]) if each[0] not in runs]
+        for used, number, kind in uses:
+            user = ListUser(chain=name, step=number, kind=kind, running=runs.get(used))
+            found.setdefault(used, []).append(user)
     return found
 
 

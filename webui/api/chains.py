@@ -10,6 +10,7 @@ from appliance.chain.flow_filter import FlowFilter
 from appliance.chain.model import Chain
 from appliance.core.models import Model, Omitted
 from appliance.core.rpc import Job
+from appliance.lists.kinds import Kind
 from appliance.lists.results import ListChange, ListUpdate
 from appliance.rules.results import SetChange, SetCheck, SetUpdate
 from appliance.runtime.status import Block as BlockedAddress
@@ -124,6 +125,7 @@ class Composer(Model):
     interfaces: list[str]
     vm_sockets: list[str]
     rule_sets: list[str]
+    lists: dict[str, Kind] = Field(description="What each stored list holds.")
 
 
 class Chains(Model):
@@ -148,13 +150,14 @@ def job(name: str) -> Job[JobResult]:
 
 @route("GET", "/composer", "viewer")
 def composer() -> Composer:
-    """The chain file's JSON Schema, templates, and the ports and rule sets to choose from."""
+    """The chain file's JSON Schema, templates, and the ports, sets and lists to choose from."""
     return Composer(
         chain_schema=Chain.model_json_schema(),
         templates=yaml.safe_load(TEMPLATES.read_text()),
         interfaces=ask("interfaces"),
         vm_sockets=ask("vm_socket_ports"),
         rule_sets=[each["name"] for each in ask("rule_sets")],
+        lists={each["name"]: each["kind"] for each in ask("stored_lists")},
     )
 
 

@@ -4,6 +4,8 @@ declare namespace Api {
   type End = "src" | "dest";
   type Endpoints = Partial<Record<`${End}_ip`, string> & Record<`${End}_port`, number>>;
 
+  type Handshake = { sni?: string; ja3?: { hash?: string }; ja4?: string };
+
   /** An EVE record. */
   interface Alert extends Endpoints {
     id: number;
@@ -13,6 +15,12 @@ declare namespace Api {
     flow_id?: number;
     proto?: string;
     app_proto?: string;
+    direction?: "to_server" | "to_client";
+    dns?: { queries?: { rrname?: string }[] };
+    http?: { hostname?: string; url?: string };
+    tls?: Handshake;
+    quic?: Handshake;
+    files?: { md5?: string; sha1?: string; sha256?: string }[];
     alert: {
       action: "allowed" | "blocked" | "unconfirmed";
       signature_id: number;

@@ -46,11 +46,16 @@ declare namespace Api {
     rejected_count: number;
   }
 
-  interface PolicyLine {
+  interface Imported {
+    /** The tuning file, or empty. */
+    origin: string;
+    tool: "suricata-update" | "pulledpork" | null;
+  }
+
+  interface PolicyLine extends Imported {
     action: string;
     among: "on" | "shipped" | "all" | "usual";
     selects: string;
-    origin: string;
     selected: number;
     stayed_off: number;
     woken: number;
@@ -86,7 +91,7 @@ declare namespace Api {
     categories: { category: string; rules: number }[];
     judgements: (Judge & { decides: boolean; rejected: number; unchecked: number })[];
     policy: PolicyLine[];
-    edits: { selects: string; find: string; replace: string }[];
+    edits: (Imported & { selects: string; find: string; replace: string })[];
     exceptions: RuleException[];
     filters: { lines: string[] }[];
     /** An action for each GID:SID. */

@@ -17,6 +17,15 @@ export function textFields(data) {
 }
 
 /**
+ * An upload without the fields that were left empty, which then have the API's defaults.
+ * @param {FormData} data
+ */
+export function withoutBlanks(data) {
+  for (const [name, value] of Object.entries(textFields(data))) if (!value) data.delete(name);
+  return data;
+}
+
+/**
  * Without a `label` it has no button to submit it.
  * @param {Ui.Content} content
  * @param {string | false} label

@@ -50,7 +50,7 @@ export const allowDialog = (list, choice) =>
   );
 
 /** @param {Api.Lookup} lookup */
-function verdict({ item, listed, matches, allowed_by: allowedBy }) {
+export function verdict({ item, listed, matches, allowed_by: allowedBy }) {
   const by = matches
     .map(({ entry, source }) => `${entry} ${source === "local" ? "of your own" : `in ${source}`}`)
     .join(", ");

@@ -1,7 +1,7 @@
 // Where a list's entries come from, and the form that makes a list.
 
 import { post } from "./api.js";
-import { dialog } from "./dialogs.js";
+import { dialog, withoutBlanks } from "./dialogs.js";
 import { storedList } from "./differences.js";
 import { fill, h, may } from "./dom.js";
 import { count, plural, sentence } from "./format.js";
@@ -55,11 +55,8 @@ const addFeed = (address) => (given, wait) =>
   );
 
 /** @type {(address: string) => Ui.Submit<Api.Change>} */
-const upload = (address) => (given, wait, data) => {
-  for (const [name, value] of Object.entries(given))
-    if (!value || name === "name" || name === "from") data.delete(name);
-  return wait(post(`${address}/uploads`, data));
-};
+const upload = (address) => (_, wait, data) =>
+  wait(post(`${address}/uploads`, withoutBlanks(data)));
 
 /** @type {Ui.Submit<Api.Change>} */
 const createTyped = ({ name, entries, kind, action }) =>

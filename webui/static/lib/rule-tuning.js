@@ -1,7 +1,7 @@
 // A set's policy, overrides, exceptions and filters.
 
 import { get, post, send, withQuery } from "./api.js";
-import { dialog } from "./dialogs.js";
+import { dialog, withoutBlanks } from "./dialogs.js";
 import { debounced, fill, h, may } from "./dom.js";
 import { count, plural } from "./format.js";
 import {
@@ -21,6 +21,14 @@ const LISTS = [
   { name: "severity", label: "Severities", placeholder: "1, 2" },
   { name: "metadata", label: "Metadata", placeholder: "deployment perimeter" },
   { name: "sid", label: "SIDs", placeholder: "2000000-2000999" },
+];
+
+const TOOLS = { "suricata-update": "suricata-update", pulledpork: "PulledPork" };
+
+/** @param {Api.Imported} line */
+const importedFrom = ({ origin, tool }) => [
+  origin,
+  tool && h("p.muted", `read as ${TOOLS[tool]}'s`),
 ];
 
 /** @type {Ui.Choice[]} */
@@ -195,14 +203,35 @@ const thresholdDialog = ({ address }) =>
 const tuningFileDialog = ({ address }) =>
   dialog(
     "Import a tuning file",
-    input(
-      "File",
-      "file",
-      { type: "file", required: true },
-      "An enable, disable, drop or modify list of PulledPork or suricata-update, or threshold.conf. Its name says which.",
-    ),
+    [
+      input(
+        "File",
+        "file",
+        { type: "file", required: true },
+        "An enable, disable, drop or modify file of PulledPork or suricata-update, or threshold.conf.",
+      ),
+      h(
+        ".fields",
+        field(
+          "Kind",
+          select([["", "Tell from its name"], "enable", "disable", "drop", "modify", "threshold"], {
+            name: "kind",
+          }),
+        ),
+        field(
+          "Written for",
+          select([["", "Tell from the file"], ...Object.entries(TOOLS)], { name: "tool" }),
+        ),
+        input(
+          "PulledPork's state_order",
+          "state_order",
+          { placeholder: "enable,drop,disable" },
+          "If pulledpork.conf sets one.",
+        ),
+      ),
+    ],
     "Import",
-    (_, wait, data) => wait(post(`${address}/lists`, data)),
+    (_, wait, data) => wait(post(`${address}/lists`, withoutBlanks(data))),
   );
 
 /** @param {Ui.RuleSetPage} context */
@@ -240,7 +269,7 @@ export function tuningTab(context) {
       firstRows(set.policy, "Every rule is as it came. Later lines win over earlier ones.", [
         ["Action", (line) => badge(line.action)],
         ["Rules", lineEffect, "text"],
-        ["From", (line) => line.origin],
+        ["From", importedFrom],
         forget("policy"),
       ]),
       set.policy.some((line) => line.among === "usual" && line.woken > 0) &&
@@ -261,6 +290,7 @@ export function tuningTab(context) {
           ["Rules", (edit) => edit.selects, "text"],
           ["Find", (edit) => edit.find, "mono"],
           ["Replace", (edit) => edit.replace, "mono"],
+          ["From", importedFrom],
           forget("edits"),
         ]),
       ),

@@ -6,6 +6,7 @@ import { storedSet } from "../lib/differences.js";
 import { fill, h, may, subject } from "../lib/dom.js";
 import { address, asText, hexDump, secondsOf, time } from "../lib/format.js";
 import { bothSides, connectionPath, hostLink, hostUntil } from "../lib/links.js";
+import { listCard, listOf } from "../lib/list-alerts.js";
 import { drops, exceptionCommentField, exceptionOffer } from "../lib/rule-exceptions.js";
 import { ruleFacts } from "../lib/rule-list.js";
 import { changeAndApply } from "../lib/versions.js";
@@ -268,10 +269,25 @@ function comments({ id, comments: found }) {
   );
 }
 
+/** @param {Api.AlertRule | null} rule */
+const ruleCard = (rule) =>
+  card(
+    "Rule",
+    rule
+      ? [
+          ruleFacts(rule),
+          rule.set
+            ? h("a", { href: path`/rules/${rule.set}?q=${rule.sid}` }, `In the set ${rule.set}`)
+            : h("p.muted", "It is from a file. Import that into a rule set to tune it here."),
+        ]
+      : h("p.muted", "No rule set has this rule now."),
+  );
+
 async function build() {
   /** @type {Api.AlertDetail} */
   const alert = await get(path`/alerts/${subject}`);
   const { rule, decoded, comments: _, ...eve } = alert;
+  const list = !rule?.set && listOf(alert);
   /**
    * @param {Ui.Content} text
    * @param {Record<string, string | number>} query
@@ -297,17 +313,7 @@ async function build() {
           alert.acknowledged && ["State", badge("acknowledged", "good")],
         ]),
       ),
-      card(
-        "Rule",
-        rule
-          ? [
-              ruleFacts(rule),
-              rule.set
-                ? h("a", { href: path`/rules/${rule.set}?q=${rule.sid}` }, `In the set ${rule.set}`)
-                : h("p.muted", "It is from a file. Import that into a rule set to tune it here."),
-            ]
-          : h("p.muted", "No rule set has this rule now."),
-      ),
+      list ? await listCard(alert, list, () => page(build)) : ruleCard(rule),
     ),
     connection(alert),
     packet(alert),
