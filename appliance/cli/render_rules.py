@@ -143,6 +143,7 @@ def difference(result: SetDifference) -> None:
         "Changed", [f"{_rule(r)} (was {r.was.state}, revision {r.was.rev})" for r in result.changed]
     )
     section("Rejected", [f"{r.gid}:{r.sid:<9} {r.message}: {r.reason}" for r in result.rejected])
+    section("Data files", result.data_files)
     section("Filters added", result.filters_added)
     section("Filters removed", result.filters_removed)
     section("Exceptions added", [each.describe() for each in result.exceptions_added])

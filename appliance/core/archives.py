@@ -179,20 +179,35 @@ def _start(file: IO[bytes]) -> bytes:
     return start
 
 
-def _from_file(
-    file: IO[bytes], label: str, wanted: Wanted, budget: Budget, is_packed: bool = False
-) -> Iterator[Member]:
+def _is_tar(start: bytes) -> bool:
+    return start[257:262] == b"ustar" and b"\0" in start
+
+
+def _is_zip(start: bytes) -> bool:
+    return start.startswith(b"PK") and b"\0" in start
+
+
+def _from_file(file: IO[bytes], label: str, wanted: Wanted, budget: Budget) -> Iterator[Member]:
     start = _start(file)
-    if start[257:262] == b"ustar" and b"\0" in start:
+    if _is_tar(start):
         yield from _from_tar(file, label, wanted, budget)
-    elif not (start.startswith(b"PK") and b"\0" in start):
+    elif not _is_zip(start):
         yield Member("", label, budget.read(file))
-    elif is_packed:  # a zip archive is read from its end
+    elif not isinstance(file, io.BufferedReader):  # compressed, and a zip is read from its end
         with tempfile.TemporaryFile() as plain:
             budget.copy(file, plain)
             yield from _from_zip(plain, label, wanted, budget)
     else:
         yield from _from_zip(file, label, wanted, budget)
+
+
+@contextmanager
+def _decompressed(path: Path) -> Iterator[IO[bytes]]:
+    with path.open("rb") as file:
+        start = _start(file)
+        unpack = next((each for magic, each in _PACKERS.items() if start.startswith(magic)), None)
+        with unpack(file) if unpack else file as plain:
+            yield plain
 
 
 def _members(path: Path, label: str, wanted: Wanted, budget: Budget) -> Iterator[Member]:
@@ -207,11 +222,8 @@ def _members(path: Path, label: str, wanted: Wanted, budget: Budget) -> Iterator
             f"{label} is over {PACKED_MAX >> 20} MiB, and {budget.subject} may come to "
             f"{budget.size_max >> 20} MiB. Use a smaller file"
         )
-    with path.open("rb") as file:
-        start = _start(file)
-        unpack = next((each for magic, each in _PACKERS.items() if start.startswith(magic)), None)
-        with unpack(file) if unpack else file as plain:
-            yield from _from_file(plain, label, wanted, budget, is_packed=bool(unpack))
+    with _decompressed(path) as file:
+        yield from _from_file(file, label, wanted, budget)
 
 
 @contextmanager
@@ -233,3 +245,11 @@ def read(path: Path, label: str, wanted: Wanted, budget: Budget) -> list[Member]
     The content tells what it is, and not the name. Raises ValueError, with the cure."""
     with explained(label):
         return list(_members(path, label, wanted, budget))
+
+
+def is_archive(path: Path) -> bool:
+    """Raises ValueError."""
+    if not path.is_file():
+        return False
+    with explained(str(path)), _decompressed(path) as file:
+        return _is_tar(start := _start(file)) or _is_zip(start)

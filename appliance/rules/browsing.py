@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from appliance.rules import store
+from appliance.rules import kept_data, store
 from appliance.rules.results import (
     Category,
     ChangedRule,
@@ -146,6 +146,7 @@ def difference(name: str, old: int, new: int, view: View = store.tuned) -> SetDi
             for each in sorted(after.unloaded)
             if each not in before.unloaded or before.reasons[each] != after.reasons[each]
         ],
+        data_files=kept_data.changes(pair[0].recipe, pair[1].recipe),
         filters_added=sorted(filters[1] - filters[0]),
         filters_removed=sorted(filters[0] - filters[1]),
         exceptions_added=[each for text, each in has.items() if text not in had],

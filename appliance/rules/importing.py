@@ -7,7 +7,7 @@ from pathlib import Path
 from appliance import supported
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError
-from appliance.rules import remarks, sets, store, succession, syntax
+from appliance.rules import kept_data, remarks, sets, store, succession, syntax
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.results import SetChange
 from appliance.rules.sources import RuleSet
@@ -35,7 +35,7 @@ USUAL = Placing()
 def _read(path: Path, source: Source) -> RuleSet:
     rules = RuleSet()
     try:
-        rules.add_path(path, source.name)
+        rules.add_path(path, source.name, alone=source.kind != "path")
     except ValueError as error:
         raise BadInputError(str(error)) from None
     return rules
@@ -48,13 +48,14 @@ def _filled(db: Connection, source: Source, rules: RuleSet, force: bool) -> Sour
         statements = list(syntax.read(file.content, file.origin))
         store.remember(file.origin, digest, statements)
         count += sum(not each.problem for each in statements)
-    if count == 0:
+    data = kept_data.keep(db, source, rules.data, force)
+    if count == 0 and not data.digests:
         raise BadInputError(f"{source.location} holds no rule")
     if not force:
         sources.refuse_shrinking(source, source.rules, count, "rules")
     for table, contents in rules.tables.items():
         files += [(table, versions.keep_file(db, content)) for content in contents]
-    return source.model_copy(update={"files": files, "rules": count})
+    return source.model_copy(update={"files": files, "rules": count, "data": data})
 
 
 def _with_source(recipe: Recipe, source: Source) -> Recipe:

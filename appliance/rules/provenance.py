@@ -25,8 +25,6 @@ def write(folder: Path, rules: RuleSet, *given: bytes) -> None:
     digest = hashlib.sha256()
     for part in given:
         digest.update(part)
-    for name, content in sorted(rules.data.items()):
-        digest.update(name.encode() + hashlib.sha256(content).digest())
     for each in rules.lists:
         digest.update(each.stored.digest.encode())
     provenance = Provenance(digest=digest.hexdigest()[:12], sets=rules.versions)

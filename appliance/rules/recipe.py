@@ -123,8 +123,18 @@ class Edit(Selector):
     )
 
 
+class KeptData(_Part):
+    """A source's data files, by their paths in it."""
+
+    digests: dict[str, str] = {}
+    faults: dict[str, str] = {}
+    folders: dict[str, str] = {}
+    """Of each rule file that names any, by its origin."""
+
+
 class Source(sources.Source):
     rules: int = 0
+    data: KeptData = KeptData()
 
 
 class Recipe(_Part):

@@ -221,6 +221,7 @@ class SetDifference(Model):
     removed: list[RuleDetails]
     changed: list[ChangedRule]
     rejected: list[RuleDetails] = Field(description="Those that the engine newly rejects.")
+    data_files: list[str] = Field(default=[], description="How each that differs has changed.")
     filters_added: list[str]
     filters_removed: list[str]
     exceptions_added: list[RuleException]

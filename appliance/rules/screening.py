@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from appliance.core import settings
+from appliance.rules import references, stubs
 from appliance.rules.syntax import Rejection, Rule
 
 # After any semicolon that either engine could take for the end of an option.
 _UNSAFE = re.compile(
     r";(?<![^\\]\\;)\s*+(?=[dfls])"
-    r"(?:(lua|luajit|luaxform|logto|session|filemd5|filesha1|filesha256|datarep)\s*:"
-    r"|(dataset)\s*:(?:[^;]|\\;)*\b(?:load|save|state)\b)",
+    r"(?:(lua|luajit|luaxform|logto|session|filemd5|filesha1|filesha256)\s*:"
+    r"|(dataset|datarep)\s*:(?:[^;]|\\;)*,\s*(?:load|save|state)\s)",
     re.I,
 )
 
@@ -36,10 +37,22 @@ def one_of_each(
     return list(kept.values()), rejected
 
 
+def _without_data_files(rule: Rule) -> Rule:
+    """An engine is never given these options as they are, but pointed at a copy of the file."""
+    named = (each for each in references.of(rule) if each.keyword not in references.SCRIPTS)
+    if not (harmless := {each.position for each in named if each.file}):
+        return rule
+    return rule.with_options([each for n, each in enumerate(rule.options) if n not in harmless])
+
+
 def _unsafe(rule: Rule) -> str | None:
-    if found := _UNSAFE.search(" ;" + rule.text.partition("(")[2]):
+    def search(rule: Rule) -> re.Match[str] | None:
+        return _UNSAFE.search(" ;" + rule.text.partition("(")[2])
+
+    if search(rule) and (found := search(_without_data_files(rule))):
         return (
-            f"`{found[1] or found[2]}` would have the engine run code or use files. "
+            f"`{found[1] or found[2]}` would have the engine run code or use files other than the "
+            "data files beside its rules. "
             f"To allow that, put `{settings.UNSAFE_RULES}: true` in {settings.path()}"
         )
     return None
@@ -61,7 +74,8 @@ def screen(
     kept, rejected = [], []
     for rule in (each for each in rules if each.enabled):
         reason = rule.problem or (None if allow_unsafe else _unsafe(rule))
-        if reason := reason or objection(rule) or undefined(rule.header):
+        reason = reason or stubs.of_shared_object(rule) or objection(rule)
+        if reason := reason or undefined(rule.header):
             rejected.append(rule.rejection(reason))
         else:
             kept.append(rule)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
-from appliance.rules import flowbits, syntax, tables, tuning
+from appliance.rules import data_files, flowbits, kept_data, syntax, tables, tuning
 from appliance.rules.notes import Notes
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.sources import BUILT_IN, TABLES, RuleSet
@@ -165,7 +165,8 @@ def add_to(rules: RuleSet, name: str, engine: str, number: int | None = None) ->
         found = version(name, number)
     result = tuned(found)
     rules.versions[name] = found.number
-    rules.stored += [*result.rules.values(), *result.filters]
+    rules.data += (data := kept_data.load(name, found.recipe))
+    rules.stored += [*data_files.attached(result.rules.values(), data), *result.filters]
     rules.exceptions += found.recipe.exceptions
     rules.rejected += result.rejected
     rules.notes += (f"{name}: {note}" for note in result.notes)

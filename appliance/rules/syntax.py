@@ -5,6 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from appliance.rules.data_files import SourceData
 
 ACTIONS = (
     *("alert", "drop", "pass", "reject", "rejectsrc", "rejectdst", "rejectboth"),
@@ -12,6 +16,9 @@ ACTIONS = (
 )
 FILTERS = ("event_filter", "rate_filter", "suppress", "threshold")
 LENGTH_MAX = 32_000
+ADDRESS_LINE = re.compile(
+    r"\s*([0-9]+(\.[0-9]+){3}|[0-9a-fA-F]*:[0-9a-fA-F]*:\S*)(/[0-9]+)?\s*(#|$)"
+)
 
 _FILTER_STARTS = tuple(f"{each} " for each in FILTERS)
 _COMMENTED = re.compile(rf"#[#\s]*((?:{'|'.join(ACTIONS)})\s.*\bsid\s*:\s*\d.*)", re.I)
@@ -47,6 +54,8 @@ class Rule:
     problem: str = ""
     written: str = field(default="", compare=False)
     """All but its action, if its file spelt that otherwise. Other tools' patterns expect it."""
+    data: tuple["SourceData", ...] = field(default=(), compare=False, repr=False)
+    """The sources whose data files it may use, if it names any."""
 
     @property
     def action(self) -> str:
@@ -175,6 +184,11 @@ def _spell(text: str, legacy: bool) -> str:
     if _FIREWALL_ACTION.match(first):
         raise ValueError(
             "it is for an engine's firewall mode, which Tandem does not use. Use a `firewall` step"
+        )
+    if ADDRESS_LINE.match(text):
+        raise ValueError(
+            "it is an address, as in a list for Snort's reputation preprocessor. Give such a file "
+            "to `tandem lists import`"
         )
     if first not in ACTIONS:
         raise ValueError(

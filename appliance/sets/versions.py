@@ -149,7 +149,9 @@ def content(db: Connection, digest: str) -> bytes:
 def _drop_unused_files(db: Connection) -> None:
     db.execute(
         "DELETE FROM files WHERE digest NOT IN (SELECT file.value ->> 1 FROM versions, "
-        "json_each(recipe, '$.sources') AS source, json_each(source.value, '$.files') AS file)"
+        "json_each(recipe, '$.sources') AS source, json_each(source.value, '$.files') AS file "
+        "UNION SELECT file.value FROM versions, json_each(recipe, '$.sources') AS source, "
+        "json_each(source.value, '$.data.digests') AS file)"
     )
 
 

@@ -1,6 +1,5 @@
 import codecs
 import gzip
-import io
 import tarfile
 import zipfile
 from resource import RLIMIT_AS, RLIMIT_CPU
@@ -11,6 +10,7 @@ from appliance.core import archives
 from appliance.rules import sources
 from appliance.rules.sources import RuleSet
 from harness import tandem
+from packing import pack
 
 RULE = b'alert tcp any any -> any any (content:"a"; sid:1;)'
 FILES = {
@@ -27,23 +27,6 @@ def collect(tmp_path, *names):
     for name in names:
         rules.add(name, tmp_path)
     return rules
-
-
-def pack(path, files):
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, data in files.items():
-                archive.writestr(name, data)
-    elif path.suffix:
-        with tarfile.open(path, "w:gz") as archive:
-            for name, data in files.items():
-                member = tarfile.TarInfo(name)
-                member.size = len(data)
-                archive.addfile(member, io.BytesIO(data))
-    else:
-        for name, data in files.items():
-            (path / name).parent.mkdir(parents=True, exist_ok=True)
-            (path / name).write_bytes(data)
 
 
 @pytest.mark.parametrize("name", ["folder", "set.tar.gz", "set.zip"])

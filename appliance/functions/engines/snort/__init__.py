@@ -171,7 +171,8 @@ class Snort:
         self._said = result.stdout
         if result.returncode == 0:
             return None
-        death = validation.Complaint(f"Snort ends with status {result.returncode}", None)
+        last = validation.last_words(result.stdout)
+        death = validation.Complaint(f"Snort ends with status {result.returncode} ({last})", None)
         return next(iter(validation.complaints(result.stdout)), death)
 
     def config_text(self, folder: Path) -> str:

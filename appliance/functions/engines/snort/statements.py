@@ -23,8 +23,6 @@ def _objection(rule: Rule, in_path: bool) -> str | None:
         return f"it is written for {other}"
     if rule.action == "log" or (rule.action == "sdrop" and not in_path):
         return f"a {rule.action} rule would do nothing here. Make it an alert rule"
-    if "shared" in rule.text.lower() and "engine shared" in rule.metadata:
-        return "shared-object rules are not supported"
     return None
 
 

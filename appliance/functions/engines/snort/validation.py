@@ -15,7 +15,10 @@ REJECTED_MAX = 1000
 
 _BATCH = 2000
 """Writing all the rest for each start would take longer than the start."""
-_PLACE = re.compile(r"\S*?([^/\s]+?) ?\((\d{1,9})\)[\s:=>]*")
+_PLACE = re.compile(
+    r"\S*?([^/\s]+?)(?: ?\(|(?<=\.rules)(?::| Line ))(-?\d{1,10})(?:\)|(?=:| =>))[\s:=>]*"
+)
+_QUITTING = "Fatal Error, Quitting.."
 _DAQ_FAILED = re.compile(r"Can't start DAQ \(-?\d+\) - ")
 _UNKNOWN_KEYWORD = re.compile(r"Unknown rule option: '(.+)'\.")
 _HOOKS_TAG = "Tandem"
@@ -41,6 +44,12 @@ def without_place(text: str) -> str:
     return _PLACE.sub("", text, 1).strip()
 
 
+def last_words(log: str) -> str:
+    """For a failure that has no error, or an empty one."""
+    lines = (line.strip(" =+-\t") for line in reversed(log.replace(_QUITTING, "").splitlines()))
+    return next(filter(None, (without_place(each.removeprefix("ERROR:")) for each in lines)), "")
+
+
 def complaints(log: str) -> list[Complaint]:
     found = []
     for text in re.findall(r"^ERROR: *(.*)", log, re.M):
@@ -48,7 +57,8 @@ def complaints(log: str) -> list[Complaint]:
         text = _DAQ_FAILED.sub("Tandem's DAQ module: ", text)
         place = _PLACE.search(text)
         rule = int(place[2]) - 1 if place and place[1] == RULES else None
-        found.append(Complaint(without_place(text) or "Snort cannot read it", rule, from_plugin))
+        reason = without_place(text.removesuffix(_QUITTING)) or last_words(log)
+        found.append(Complaint(reason or "Snort gives no cause", rule, from_plugin))
     return found
 
 

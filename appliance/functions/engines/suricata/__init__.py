@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +26,7 @@ from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.profile import Profile
 from appliance.functions.engines.report import RefusalError, RuleReport, Running, Verdicts, in_order
 from appliance.functions.engines.suricata import (
+    beside_rules,
     catalogue,
     changes,
     datasets,
@@ -37,10 +39,11 @@ from appliance.functions.engines.suricata import (
     stored_lists,
     updates,
 )
+from appliance.functions.engines.suricata.binding import Bound
 from appliance.functions.engines.suricata.list_rules import ListRules
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
-from appliance.rules import filters, provenance, screening, syntax, tables
+from appliance.rules import filters, provenance, screening, stubs, syntax, tables
 from appliance.rules.sources import TABLES, RuleSet
 from appliance.rules.syntax import Rejection, Rule
 
@@ -84,7 +87,7 @@ def _objection(rule: Rule) -> str | None:
             filters.parse(rule.text)
         except ValueError as error:
             return str(error)
-    return None
+    return stubs.of_built_in(rule)
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,7 @@ class _Screened:
     """For the threshold file."""
     rejected: list[Rejection]
     notes: list[str]
+    data: Bound
 
 
 class Suricata:
@@ -133,14 +137,16 @@ class Suricata:
         variables = {name for group in groups for name in group}
         variables |= {key.split(".")[-1] for key in self._options.values if key.startswith("vars.")}
         kept, rejected = screening.screen(self._rule_set.enabled(), variables, _objection, False)
-        kept, notes = excepting.apply(kept, self._rule_set.exceptions, self._notation())
+        data = beside_rules.bind(kept, self._rule_set, self._reputation, _objection)
+        kept, notes = excepting.apply(data.rules, self._rule_set.exceptions, self._notation())
         kept, unbound = self._lists.bind(kept)
         parsed = (filters.parse(each.text) for each in kept if each.is_filter)
         return _Screened(
             rules=[each for each in kept if not each.is_filter] + self._lists.rules,
             filters="".join(f"{line}\n" for each in parsed for line in each.lines()),
-            rejected=self._rule_set.rejected + rejected + unbound,
-            notes=notes,
+            rejected=self._rule_set.rejected + rejected + data.rejected + unbound,
+            notes=data.notes + notes,
+            data=data,
         )
 
     def _notation(self) -> SuricataNotation:
@@ -156,8 +162,8 @@ class Suricata:
     @cached_property
     def _sized(self) -> Capacity:
         """Which lists are loaded is known only once the rules have been screened."""
-        _ = self._screened
-        return replace(self._capacity, list_bytes=self._lists.memory_bytes)
+        data_bytes = self._screened.data.memory_bytes
+        return replace(self._capacity, list_bytes=self._lists.memory_bytes + data_bytes)
 
     @cached_property
     def _rule_file(self) -> bytes:
@@ -208,7 +214,8 @@ class Suricata:
         self, folder: Path, path_map: PathMap = HOST, running: Path | None = None
     ) -> None:
         config = self._write(folder, path_map)
-        provenance.write(folder, self._rule_set, self._rule_file, self._screened.filters.encode())
+        given = (self._screened.filters.encode(), beside_rules.digest(folder, self._screened.data))
+        provenance.write(folder, self._rule_set, self._rule_file, *given)
         if running:
             stored_lists.inherit(folder, running)
             # The first release's workers run Suricata 7, and name its plug-in only in this file.
@@ -227,8 +234,7 @@ class Suricata:
         stored_lists.write(folder, self._rule_set.lists, self._lists, self._reputation)
         for key, path in self._options.files.items():
             shutil.copyfile(path, folder / key)
-        for name, content in self._rule_set.data.items():
-            (folder / name).write_bytes(content)
+        beside_rules.write(folder, self._screened.data)
         classes, references = (folder / name for name in TABLES)
         classes.write_text(self._tables.classification_text())
         references.write_text(self._tables.reference_text())
@@ -353,6 +359,7 @@ class Suricata:
     def check_reload(self, running: Path) -> None:
         """It builds a second detection engine, which shares no limit with the first."""
         stored_lists.check_reload(self._rule_set.lists, running)
+        beside_rules.check_reload(self._screened.data, running)
 
     def prepare_reload(self, alerts: Path) -> signal.Signals:
         return signal.SIGUSR2
@@ -360,9 +367,14 @@ class Suricata:
     def read_log(self, log: str) -> RuleReport:
         return self._report(log, range(len(self._rules)))
 
+    def _log_of(self, rules: list[Rule]) -> str:
+        with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
+            return self._test(Path(scratch) / "engine", only=rules).stdout
+
     def _report(self, log: str, asked: Sequence[int]) -> RuleReport:
         """Of all the rules. The log is of those with these indexes, and the rest are good."""
-        report, refused = messages.about_rules(log, [self._rules[index] for index in asked])
+        rules = [self._rules[index] for index in asked]
+        report, refused = messages.about_rules(log, rules, self._log_of)
         if report.loaded + len(refused) == len(asked) and not report.errors:
             basis = changes.digest([self._circumstances, self._rule_file])
             report.verdicts = Verdicts(basis, [asked[each] for each in refused])

@@ -30,6 +30,7 @@ class NoCategoryError(Exception):
 class _Category:
     number: int
     entries: Callable[[], Iterable[str]]
+    score: Callable[[str], int] | None
 
 
 def _name(number: int) -> str:
@@ -45,10 +46,17 @@ class Reputation:
         """`own_categories` is the file that the step's options name."""
         self._own = own_categories.read_bytes() if own_categories else b""
         taken = set(map(int, re.findall(rb"^([0-9]{1,2}),", self._own, re.M)))
+        names = re.findall(rb"^[0-9]{1,2},([^,\r\n]+)", self._own, re.M)
+        self.own_names = {each.decode(errors="replace") for each in names}
         self._free = [number for number in _NUMBERS if number not in taken]
         self._used: dict[str, _Category] = {}
 
-    def category(self, key: str, entries: Callable[[], Iterable[str]]) -> str:
+    def category(
+        self,
+        key: str,
+        entries: Callable[[], Iterable[str]],
+        score: Callable[[str], int] | None = None,
+    ) -> str:
         """The name that a rule must use for these addresses. Raises NoCategoryError."""
         if key not in self._used:
             if len(self._used) == len(self._free):
@@ -56,7 +64,7 @@ class Reputation:
                     f"Suricata has only {len(_NUMBERS)} categories of reputation, and all are "
                     "taken. Join some lists of addresses into one"
                 )
-            self._used[key] = _Category(self._free[len(self._used)], entries)
+            self._used[key] = _Category(self._free[len(self._used)], entries, score)
         return _name(self._used[key].number)
 
     def write(self, folder: Path) -> None:
@@ -64,8 +72,11 @@ class Reputation:
         (folder / CATEGORIES).write_bytes(self._own + b"\n" + ours.encode())
         with (folder / ADDRESSES).open("w") as file:
             for category in self._used.values():
-                end = f",{category.number},{SCORE}\n"
-                file.writelines(_network(entry) + end for entry in category.entries())
+                number, score = category.number, category.score
+                file.writelines(
+                    f"{_network(entry)},{number},{score(entry) if score else SCORE}\n"
+                    for entry in category.entries()
+                )
 
 
 def is_in(folder: Path) -> bool:
