@@ -26,7 +26,10 @@ def _check_address(item: str) -> None:
 
 def _addresses(text: str) -> str:
     """Lists within a list are merged into it, unless one is negated."""
-    text = "".join(text.split())
+    if apart := re.search(r"[\w.:]+\s+[\w$]+", text):
+        raise ValueError(f"{apart[0][:50]!r} is no address. Put commas between addresses")
+    text = re.sub(r",+(?=[],])", "", "".join(text.split()))
+    text = re.sub(r"(?<![\w$])any\b", "any", text, flags=re.I)
     items = [re.sub(r"^(!?\[)+", "", each).rstrip("]") for each in text.split(",")]
     for item in items:
         _check_address(item)
