@@ -17,12 +17,13 @@ from appliance.cli.common import (
     timeout_option,
 )
 from appliance.core.errors import BadInputError, TandemError
-from appliance.rules import lists, recipe, store
+from appliance.rules import recipe, store
 from appliance.rules.exceptions import RuleException
-from appliance.rules.filters import Suppression, Threshold
-from appliance.rules.recipe import Choice
+from appliance.rules.filters import Suppression, Threshold, Track
+from appliance.rules.recipe import Choice, Tool
 from appliance.rules.results import SetChange
 from appliance.rules.sources import BUILT_IN
+from appliance.rules.tuning_files import kinds, lines
 from appliance.service import rollout, rule_costs, rule_sets
 from appliance.service.results import TriedDifference
 from appliance.supported import DEFAULT_ENGINE, RULE_FEEDS, EngineName
@@ -216,7 +217,7 @@ def add_exception(name: str, sid: str, ip: list[str], as_json: bool, **fields: A
 @click.option("--count", type=int, required=True)
 @click.option("--seconds", type=int, required=True)
 @click.option("--type", type=click.Choice(["limit", "threshold", "both"]))
-@click.option("--track", type=click.Choice(["by_src", "by_dst", "by_rule", "by_both"]))
+@click.option("--track", type=click.Choice(get_args(Track)))
 @json_option
 def threshold(name: str, sid: str, as_json: bool, **fields: Any) -> None:
     """Limit how often a rule alerts."""
@@ -245,14 +246,28 @@ def remove(name: str, part: str, which: str, as_json: bool) -> None:
 @rules.command("import-lists")
 @set_argument
 @click.argument("files", type=PATH, nargs=-1, required=True)
-@click.option("--kind", type=click.Choice(lists.KINDS), help="If a file's name does not say.")
+@click.option("--kind", type=click.Choice(kinds.KINDS), help="If a file's name does not say.")
+@click.option(
+    "--tool",
+    type=click.Choice([each.value for each in Tool]),
+    help="Whose files they are, if their names and lines do not say.",
+)
+@click.option("--state-order", metavar="A,B,C", help="PulledPork's. At first, enable,drop,disable.")
 @json_option
-def import_lists(name: str, files: list[Path], kind: lists.Kind | None, as_json: bool) -> None:
-    """Import the lists of PulledPork or suricata-update, and threshold.conf."""
-    contents = {each.name: sets.read_file(each, lists.SIZE_MAX) for each in files}
+def import_lists(
+    name: str,
+    files: list[Path],
+    kind: kinds.Kind | None,
+    tool: str | None,
+    state_order: str | None,
+    as_json: bool,
+) -> None:
+    """Import the tuning files of PulledPork or suricata-update, and threshold.conf."""
+    contents = {each.name: sets.read_file(each, lines.SIZE_MAX) for each in files}
     if len(contents) < len(files):
         raise BadInputError("two of these files have one name. Join them")
-    _changed(rule_sets.import_lists(name, contents, kind), as_json)
+    whose = Tool(tool) if tool else None
+    _changed(rule_sets.import_lists(name, contents, kind, whose, state_order), as_json)
 
 
 @rules.command()

@@ -9,8 +9,7 @@ from appliance.core.models import Model
 from appliance.core.rpc import Job
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression, Threshold
-from appliance.rules.lists import Kind
-from appliance.rules.recipe import Action, Choice
+from appliance.rules.recipe import Action, Choice, Tool
 from appliance.rules.results import (
     FoundRules,
     ListedSet,
@@ -22,6 +21,7 @@ from appliance.rules.results import (
     SetUpdate,
     SetVersion,
 )
+from appliance.rules.tuning_files.kinds import Kind
 from appliance.service.results import Comparison, RuleCosts, SetRollout
 from appliance.supported import DEFAULT_ENGINE, EngineName
 from webui.api.chains import Trial, WhichVersion
@@ -89,6 +89,10 @@ class RulesUpload(Upload):
 
 class ListUpload(Upload):
     kind: Kind | None = None
+    tool: Tool | None = Field(default=None, description="If its name and lines do not say.")
+    state_order: str | None = Field(
+        default=None, max_length=40, description="PulledPork's, like disable,drop,enable."
+    )
 
 
 class Checking(Body):
@@ -218,8 +222,15 @@ def upload_rules(name: str, form: RulesUpload) -> Job[SetChange]:
 
 @route("POST", "/rule-sets/<name>/lists", "operator", job=True)
 def upload_list(name: str, form: ListUpload) -> Job[SetChange]:
-    """Import a list of PulledPork or suricata-update, or threshold.conf."""
-    return hand_over("import_list", name=name, label=file_name(), kind=form.kind)
+    """Import a tuning file of PulledPork or suricata-update, or threshold.conf."""
+    return hand_over(
+        "import_list",
+        name=name,
+        label=file_name(),
+        kind=form.kind,
+        tool=form.tool,
+        state_order=form.state_order,
+    )
 
 
 @route("POST", "/rule-sets/<name>/feeds", "admin", job=True)

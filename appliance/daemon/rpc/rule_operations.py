@@ -7,10 +7,10 @@ from pydantic import Field
 from appliance.core.progress import stage
 from appliance.daemon.rpc.chain_operations import Name
 from appliance.daemon.rpc.registry import job, quick, uploaded
-from appliance.rules import browsing, exceptions, lists, store
+from appliance.rules import browsing, exceptions, store
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
-from appliance.rules.recipe import Action, Choice, Identity
+from appliance.rules.recipe import Action, Choice, Identity, Tool
 from appliance.rules.results import (
     ChainRule,
     FoundRules,
@@ -23,6 +23,7 @@ from appliance.rules.results import (
     SetVersion,
 )
 from appliance.rules.sources import BUILT_IN
+from appliance.rules.tuning_files import kinds, lines
 from appliance.runtime import loaded_rules
 from appliance.service import applied, judging, rollout, rule_costs, saved_chains
 from appliance.service import rule_sets as service_sets
@@ -168,9 +169,16 @@ def import_upload(
 
 
 @job
-def import_list(name: Name, label: str, kind: lists.Kind | None) -> SetChange:
+def import_list(
+    name: Name,
+    label: str,
+    kind: kinds.Kind | None,
+    tool: Tool | None = None,
+    state_order: str | None = None,
+) -> SetChange:
     with uploaded().open("rb") as file:
-        return service_sets.import_lists(name, {label: file.read(lists.SIZE_MAX + 1)}, kind)
+        files = {label: file.read(lines.SIZE_MAX + 1)}
+    return service_sets.import_lists(name, files, kind, tool, state_order)
 
 
 @job
