@@ -21,7 +21,7 @@ from appliance.core.errors import TandemError
 from appliance.functions import inspection, programs
 from appliance.functions.engines import ENGINES, dialects
 from appliance.functions.engines.report import RefusalError, RuleReport
-from appliance.rules import rejections, store
+from appliance.rules import kept_data, rejections, store
 from appliance.rules.rejections import Judge
 from appliance.rules.results import Judgement
 from appliance.rules.sources import RuleSet
@@ -29,6 +29,7 @@ from appliance.rules.store import Version
 from appliance.rules.syntax import Rejection, Rule
 from appliance.rules.tuning import Tuned
 from appliance.service import applied
+from appliance.sets import versions
 from appliance.supported import DEFAULT_ENGINE, EngineName
 
 _SAMPLE = 400
@@ -126,6 +127,13 @@ def _is_dependent(rule: Rule) -> bool:
     return _DEPENDENT.search(rule.text) is not None
 
 
+def _has_new_data(found: Version) -> bool:
+    """Whether its data files differ from those of the version before."""
+    if found.number < 2 or not versions.has(found.name, found.number - 1):
+        return False
+    return kept_data.differ(store.version(found.name, found.number - 1).recipe, found.recipe)
+
+
 def _trial(seat: _Seat, found: Version, some: list[Rule]) -> RuleReport:
     store.add_to(rules := RuleSet(), found.name, seat.judge.engine, found.number)
     places = {(each.file, each.line) for each in some}
@@ -139,7 +147,7 @@ def _trial(seat: _Seat, found: Version, some: list[Rule]) -> RuleReport:
 def _ask(seat: _Seat, found: Version, again: bool) -> None:
     tuned, verdicts = store.tuned(found), rejections.known(found.name, seat.judge)
     asked = rejections.unchecked(tuned, verdicts, refused_too=again)
-    if again or any(map(_is_dependent, asked)):
+    if again or any(map(_is_dependent, asked)) or _has_new_data(found):
         asked += filter(_is_dependent, rejections.statements(tuned))
     if len(seat.step.rules) > 1 or seat.step.lists:  # only the whole step can tell of these
         asked = [each for each in rejections.unchecked(tuned, verdicts) if not _is_dependent(each)]
