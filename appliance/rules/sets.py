@@ -281,7 +281,7 @@ def show(
         running=sorted(running),
         engine=recipe.engine,
         sources=[
-            SourceState(**each.model_dump(exclude={"files"}), feed=feeds.get(each.name))
+            SourceState(**each.model_dump(exclude={"files", "data"}), feed=feeds.get(each.name))
             for each in recipe.sources
         ],
         policy=notes.policy(),
