@@ -8,6 +8,7 @@ from functools import partial
 from appliance.bench import (
     alert_store,
     capture,
+    domain_list,
     drop_flood,
     event_store,
     failover,
@@ -48,6 +49,7 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "rule_change": rule_change.run,
     "capture": capture.run,
     "drop_flood": drop_flood.run,
+    "domain_list": domain_list.run,
     "flow_growth": small_packets.flow_growth,
     "rule_growth": mixes.rule_growth,
     "snort_paths": snort_paths.run,

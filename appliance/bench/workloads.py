@@ -97,6 +97,11 @@ def encrypted_bulk(folder: Path, engine: str) -> Workload:
     return Workload(folder / "bulk.pcap", frames, plain.rules)
 
 
+def with_more_frames(folder: Path, workload: Workload, more: Iterator[bytes]) -> Workload:
+    frames = _write(folder / "more.pcap", chain(_read(workload.capture), more))
+    return Workload(folder / "more.pcap", frames, workload.rules)
+
+
 def with_fewer_rules(folder: Path, workload: Workload, count: int) -> Workload | None:
     """A fixed sample of its rules, or None if it has no more than that."""
     enabled = [each.text for each in workload.rule_set().statements() if each.enabled]
