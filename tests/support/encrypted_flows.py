@@ -19,7 +19,7 @@ CLIENT_PORT, SERVER_PORT = 60_000, 10_000
 SEGMENT = 1400
 
 
-def _contexts(version):
+def contexts(version):
     with tempfile.NamedTemporaryFile() as file:
         commands.run(
             *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
@@ -39,7 +39,7 @@ def _tls_handshake(version):
     """OpenSSL's own, with itself."""
     wires = [ssl.MemoryBIO(), ssl.MemoryBIO()]
     inboxes = [ssl.MemoryBIO(), ssl.MemoryBIO()]
-    client, server = _contexts(version)
+    client, server = contexts(version)
     ends = [
         client.wrap_bio(inboxes[CLIENT], wires[CLIENT], server_hostname=NAME),
         server.wrap_bio(inboxes[SERVER], wires[SERVER], server_side=True),

@@ -51,7 +51,7 @@ class Reloader:
             time.sleep(0.05)
         return now
 
-    def _reload(self, index: int, name: str, seconds: float) -> None:
+    def _reload(self, index: int, name: str, seconds: float) -> WorkerRules:
         progress.stage(f"Loading the rules into {name}")
         told = self._tell(index, name, seconds)
         now = self._wait(index, name)
@@ -59,7 +59,7 @@ class Reloader:
             raise TandemError(f"{name} has not finished its reload after {seconds:.0f} s")
         if now.coming or now.started != told.started:
             raise TandemError(f"{name} died in its reload. See {self._instance.log(name)}")
-        self._require_lists(index, name, told.log_size)
+        return told
 
     def _require_lists(self, index: int, name: str, log_start: int) -> None:
         """A worker may fail to load what the trial on this host could."""
@@ -87,7 +87,8 @@ class Reloader:
             self._point(index, folder)
             for name in loaded_rules.workers(self._instance, index):
                 try:
-                    self._reload(index, name, self._patience(index))
+                    told = self._reload(index, name, self._patience(index))
+                    self._require_lists(index, name, told.log_size)
                 except TandemError as error:
                     raise TandemError(f"{error}. The chain goes back to the old rules") from None
 

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 import harness
+import live_lists
 from appliance.alerts import event_logs
 from appliance.bench import lab
 from appliance.core import paths
@@ -224,6 +225,14 @@ def test_rules_reload_in_the_guest(chain, connection):
     assert status["steps"][1]["workers"][0]["rules"]["digest"] != digest
     client.sendall(b"still here")
     assert server.recv(100) == b"still here"
+    assert guests(chain) == before
+
+
+def test_a_guest_blocks_by_a_list_and_by_its_next_version(chain, pairing):
+    before = guests(chain)
+    if pairing[1] == "suricata":
+        live_lists.check_domains(chain, chain.path, 1)
+    live_lists.check_addresses(chain, chain.path, 1)
     assert guests(chain) == before
 
 
