@@ -81,12 +81,13 @@ class Overlap:
 
     def named(self) -> str:
         """Such as `10.0.0.0/8 (home_net), 224.0.0.0/3 (broadcasts, multicast)`."""
-        return _some(
-            [
-                f"{text} ({', '.join(dict.fromkeys(need.purpose for need in covered))})"
-                for text, covered in self.covering.items()
-            ]
-        )
+        purposes: dict[str, dict[str, None]] = {}
+        for text, covered in self.covering.items():
+            for need in covered:
+                is_whole = ranges.covers((networks.span(text),), (need.addresses,))
+                name = text if is_whole else f"{next(networks.texts(need.addresses))} in pieces"
+                purposes.setdefault(name, {})[need.purpose] = None
+        return _some([f"{name} ({', '.join(each)})" for name, each in purposes.items()])
 
     def warnings(self, label: str, verb: str = "blocked", cure: str = "") -> Iterator[str]:
         """`label` is such as `the list firehol`, and `verb` is what happens to a listed address."""

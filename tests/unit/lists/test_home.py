@@ -42,7 +42,9 @@ def test_allowing_one_host_does_not_get_the_rest_of_home_blocked():
     pieces = map(str, ip_network("10.0.0.0/8").address_exclude(ip_network("10.1.0.9/32")))
     blocked, warnings = judged(list(pieces), allowed=["10.1.0.9"])
     assert [*map(blocked, ["10.1.0.8", "10.1.200.1", "10.2.0.1"])] == [False, False, True]
-    assert len(warnings) == 1
+    assert [each.split(": ")[1] for each in warnings] == [
+        "10.1.0.0/16 in pieces (home_net). Those parts are not blocked"
+    ]
 
 
 def test_a_subnet_that_is_listed_on_purpose_leaves_the_gateway_to_the_other_hosts():
