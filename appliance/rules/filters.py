@@ -175,3 +175,14 @@ def parse(line: str, patterns: bool = False) -> Filter:
         raise ValueError(
             f"{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}"
         ) from None
+
+
+def check_for_suricata(found: Filter) -> None:
+    """Raises ValueError for Snort's forms, of which Suricata says only that a pattern failed."""
+    if isinstance(found, RateFilter) and found.apply_to:
+        raise ValueError("only Snort has `apply_to`")
+    if isinstance(found, Suppression) and "!" in (found.ip or ""):
+        raise ValueError(
+            "Suricata takes no `!` in a suppression. List the addresses, or name a variable that "
+            "has the `!`"
+        )

@@ -286,6 +286,8 @@ def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
             others = [option for option in rule.options if option[0] != "threshold"]
             tuned.rules[each.identity] = rule.with_options(others)  # an engine may allow only one
     hidden = {each.identity for _, each in filters if isinstance(each, Suppression)}
+    for gid in [each.removesuffix("0") for each in hidden if each.endswith(":0")]:
+        hidden |= {each for each in tuned.rules if gid == "0:" or each.startswith(gid)}
     tuned.note(
         "these are suppressed but still drop, with no alert. To let a host through, use "
         "`tandem rules except SET SID --ip ADDRESS`. Or set them to alert or off",

@@ -61,6 +61,5 @@ def test_a_form_of_the_other_engine_is_reported_and_costs_only_itself(rules, rep
     harness.require(engine)
     sets.import_lists("set", {"threshold.conf": f"{line}\nsuppress gen_id 1, sig_id 3".encode()})
     found = replay(PACKETS, {"inspect": {"engine": engine, "rules": ["set"]}})
-    print(found.stderr)
     assert (found.sids.count(1), found.sids.count(3)) == (12, 0)
     assert "filters:1" in found.stderr

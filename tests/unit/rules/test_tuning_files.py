@@ -163,8 +163,8 @@ def test_pulledporks_state_order_is_kept_for_later_files():
         (r'1,4 "\$EXTERNAL_NET" "$HOME_NET"', "1:4", "alert udp $HOME_NET any"),
         (r'4 "AA" "A\;B" # why', "1:4", r'content:"A\;B"'),
         (r'4 "\(msg:"" "\(msg:"SAM ";', "1:4", '(msg:"SAM PROTOCOL-DNS'),
-        ("regex:'four' \"four\" \"4\"", "1:4", 'DNS 4"'),
-        ("regex:'FOUR' \"four\" \"4\"", "1:4", 'DNS four"'),
+        ('regex:\'four\' "four" "4"', "1:4", 'DNS 4"'),
+        ('regex:\'FOUR\' "four" "4"', "1:4", 'DNS four"'),
         ('2 "classtype: misc" "classtype: bad"', "1:2", "classtype:bad-activity"),
     ],
 )
@@ -260,3 +260,11 @@ def test_a_filter_by_pattern_covers_later_rules_and_the_last_threshold_holds(fol
     rule_sets.update("set")
     found = (filters.parse(each.text) for each in tuned().filters)
     assert {each.sid: each.count for each in found} == {1: 2, 4: 1, 9: 1}
+
+
+@pytest.mark.parametrize(("gid", "named"), [(0, "1:4, 2:6"), (2, "2:6")])
+def test_a_suppression_of_every_rule_warns_of_those_that_drop(gid, named):
+    take({"drop.conf": "4,2:6"})
+    note = take({"threshold.conf": f"suppress gen_id {gid}, sig_id 0"})
+    assert "suppressed but still drop" in note
+    assert note.endswith(f"off: {named}")

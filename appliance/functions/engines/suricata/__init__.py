@@ -84,7 +84,7 @@ def _objection(rule: Rule) -> str | None:
         return f"it is over {LENGTH_MAX:,} bytes long"
     if rule.is_filter:
         try:
-            filters.parse(rule.text)
+            filters.check_for_suricata(filters.parse(rule.text))
         except ValueError as error:
             return str(error)
     return stubs.of_built_in(rule)
