@@ -51,8 +51,10 @@ class Near:
             value = value.removesuffix(".rules")
         elif field == "category":
             value = value.removesuffix(".rules").removeprefix("emerging-")
+        if field in ("category", "classtype") and "," in value:
+            return " and ".join(value.split(",")) + ", each given by itself"
         # One CVE's number is always near another's.
-        cutoff = 0.92 if field == "reference" else 0.7
+        cutoff = 0.92 if field == "reference" else 0.65
         close = difflib.get_close_matches(value, self._known[field], 1, cutoff)
         longer = (each for each in self._known[field] if len(value) > 2 and value in each)
         return close[0] if close else min(longer, key=len, default=None)

@@ -161,7 +161,7 @@ class Notes:
 
     def _with_guess(self, finding: _Finding) -> str:
         guess = self._near.to(finding.unmatched, finding.subject)
-        return finding.subject + (f" (did you mean {guess}?)" if guess else "")
+        return (finding.subject or "''") + (f" (did you mean {guess}?)" if guess else "")
 
     def _worded(self, findings: Iterable[_Finding]) -> list[str]:
         grouped = defaultdict(list)
@@ -197,15 +197,14 @@ class Notes:
 
     def of_staying_off(self, identities: set[str]) -> list[str]:
         tuned_off = {each for each in identities if self._tuned.shipped[each].enabled}
+        causes = {
+            "turned off by your tuning (--wake overrules that)": tuned_off,
+            "commented out in the source (--wake-all overrules that)": identities - tuned_off,
+        }
         return [
-            *tuning.noted(
-                f"{len(tuned_off):,} of the selected rules stayed off, as your tuning has turned "
-                "them off. A line with --wake turns them on",
-                tuned_off,
-            ),
-            *tuning.noted(
-                f"{len(identities - tuned_off):,} of the selected rules stayed off, as they came "
-                "commented out. A line with --wake-all turns them on",
-                identities - tuned_off,
-            ),
+            note
+            for cause, found in causes.items()
+            for note in tuning.noted(
+                f"{len(found):,} of the selected rules stayed off, {cause}", found
+            )
         ]

@@ -168,6 +168,7 @@ def applied(name: str, tuned: Tuned, judges: Sequence[Judge]) -> Tuned:
             if identity:
                 result.unloaded.add(identity)
                 result.reasons[identity] = f"{judge.title} rejects it: {reason}"
+    result.rejected = list(dict.fromkeys(result.rejected))  # a filter may be several statements
     result.silent = tuned.silent - result.unloaded
     return result
 

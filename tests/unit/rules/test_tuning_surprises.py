@@ -140,7 +140,8 @@ def test_a_threshold_says_which_it_replaces(feed):
     told = sets.import_lists("set", {"threshold.conf": (line % 2 + line % 3).encode()}).notes
     pair = "count %d, seconds 5` replaces `type limit, track by_src, count %d,"
     assert pair % (3, 2) in told[0] and pair % (3, 1) in told[1]
-    [note] = sets.add_filter("set", Threshold(sid=0, pattern="shell|six", count=4, seconds=5)).notes[:1]
+    by_pattern = Threshold(sid=0, pattern="shell|six", count=4, seconds=5)
+    note = sets.add_filter("set", by_pattern).notes[0]
     assert "1:6 (`type limit, track by_src, count 3, seconds 5` is unused)" in note
 
 
