@@ -55,7 +55,7 @@ def listing(found: list[ListSummary]) -> None:
             f"{each.name:<16} version {each.version:<4} {_about(each)}"
             + (f"; version {running} is live" if running else "")
             + ("" if each.users else "; no chain uses it")
-            + "".join(f"; {source} has failed" for source in each.failing)
+            + "".join(f"; {source} is not up to date" for source in each.failing)
         )
     if not found:
         say("There is no list. Make one with `tandem lists import`.")

@@ -29,7 +29,7 @@ class ListSummary(Model):
     entries: int
     running: list[int] = Field(description="The versions that live chains run.")
     users: list[ListUser] = Field(description="In live, saved and stopped chains.")
-    failing: dict[str, str] = Field(description="Why each of these feeds failed its last check.")
+    failing: dict[str, str] = Field(description="Why each of these feeds is not up to date.")
 
 
 class ListChange(ListSummary):

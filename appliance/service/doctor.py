@@ -20,6 +20,7 @@ from appliance.service import engine_updates, watching
 from appliance.service.findings import Finding as Finding
 from appliance.service.findings import Status
 from appliance.service.placement_findings import hugepages, pinning
+from appliance.sets import schedule, versions
 from tandem_ovs import switch
 from tandem_ovs.ports import FRAME_MAX
 
@@ -238,6 +239,20 @@ def _live_chains(only: str | None) -> Iterator[Finding]:
             yield Finding("chain", "warning", f"{chain.name}: {warning}")
 
 
+def feeds() -> Iterator[Finding]:
+    """Those of rule sets and lists that fail, or that nobody fetches."""
+    try:
+        problems = schedule.problems()
+    except TandemError as error:  # it takes root
+        yield Finding.of("feeds", "note", error.diagnosis)
+        return
+    for name, sources in problems.items():
+        cure = f"Then run `tandem {versions.holds(name)} update {name}`"
+        for source, problem in sources.items():
+            if problem:
+                yield Finding("feeds", "warning", f"{name}: {source}: {problem}", cure)
+
+
 def examine(chain_path: Path | None) -> list[Finding]:
     if lacking := _packages():  # the other checks run programs from them
         return [lacking]
@@ -255,5 +270,6 @@ def examine(chain_path: Path | None) -> list[Finding]:
         *_ports(ports, chain.ports.vlans if chain.ports else []),
         _runtime(file),
         *map(updates, supported.BUNDLED_ENGINES),
+        *feeds(),
         *_live_chains(chain.name if chain_path else None),
     ]

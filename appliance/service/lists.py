@@ -48,7 +48,7 @@ def _users() -> dict[str, list[ListUser]]:
 
 
 def _summary(found: StoredList, users: dict[str, list[ListUser]]) -> dict[str, Any]:
-    own = users.get(found.name, [])
+    own, feeds = users.get(found.name, []), schedule.problems().get(found.name, {})
     return {
         "name": found.name,
         "version": found.version,
@@ -57,7 +57,7 @@ def _summary(found: StoredList, users: dict[str, list[ListUser]]) -> dict[str, A
         "entries": found.count,
         "running": sorted({each.running for each in own if each.running is not None}),
         "users": own,
-        "failing": schedule.failing().get(found.name, {}),
+        "failing": {source: problem for source, problem in feeds.items() if problem},
     }
 
 

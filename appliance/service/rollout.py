@@ -77,7 +77,7 @@ def after_update(name: str, number: int) -> tuple[SetRollout, dict[str, str]]:
     """Apply a feed's update. Also returns why each of some chains is left out: a change that waits
     for someone's review is never applied along with a feed's."""
     versions.mark_automatic(name, number)
-    holds = Holds.LISTS if versions.is_list(name) else Holds.RULES
+    holds = versions.holds(name)
     running = {each.name: each.sets[name] for each in trial_chains.live_users(name)}
     skipped = {
         chain: f"it runs version {version}, and the changes since then wait for a review. Run "

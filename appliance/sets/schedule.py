@@ -18,6 +18,8 @@ from appliance.sets.versions import Holds
 
 RETRY_SECONDS = 900
 HOURS_MIN, HOURS_MAX = 0.25, 24 * 365
+OVERDUE_HOURS = 2
+"""A feed that is so long past its time has nobody to fetch it."""
 
 # A feed that has been taken out of its set stays in the table.
 _IN_USE = (
@@ -44,6 +46,9 @@ class FeedState(Model):
     applies: Literal[0, 1] = Field(description="1 if its updates go to live chains.")
     checked: float
     error: str = Field(description="Of the last check, or empty.")
+
+
+_STATE = ", ".join(FeedState.model_fields)
 
 
 class Due(NamedTuple):
@@ -90,18 +95,28 @@ def note_check(name: str, label: str, feed: Feed, error: str) -> None:
 def states(name: str) -> dict[str, FeedState]:
     """By the name of the source."""
     with versions.connect() as db:
-        query = "SELECT source, every_hours, applies, checked, error FROM feeds WHERE name = ?"
+        query = f"SELECT {_STATE} FROM feeds WHERE name = ?"
         return {row["source"]: FeedState(**row) for row in db.execute(query, (name,))}
 
 
-def failing() -> dict[str, dict[str, str]]:
-    """Why the last check failed, by set and source."""
+def _problem(state: FeedState) -> str:
+    hours = (time.time() - state.checked) / 3600
+    if state.every_hours and hours > state.every_hours + OVERDUE_HOURS:
+        return (
+            f"it was last checked {hours:,.0f} hours ago. Start the controller, or run "
+            "`update --due` from cron"
+        )
+    return state.error
+
+
+def problems() -> dict[str, dict[str, str]]:
+    """Why each feed is not up to date, by set and source. Empty text for one that is."""
     found: dict[str, dict[str, str]] = {}
     if versions.path().exists():
         with versions.connect() as db:
-            query = f"SELECT name, source, error FROM feeds WHERE error != '' AND {_IN_USE}"
-            for name, source, error in db.execute(query):
-                found.setdefault(name, {})[source] = error
+            for name, *state in db.execute(f"SELECT name, {_STATE} FROM feeds WHERE {_IN_USE}"):
+                feed = FeedState(**dict(zip(FeedState.model_fields, state, strict=True)))
+                found.setdefault(name, {})[feed.source] = _problem(feed)
     return found
 
 

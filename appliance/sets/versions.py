@@ -18,6 +18,8 @@ from appliance.core.errors import BadInputError, ConflictError, NotFoundError
 from appliance.core.names import NAME
 
 NUMBER_MAX = 1 << 62
+STARTER = "starter"
+"""The rule set that exists without being stored."""
 
 
 class Holds(StrEnum):
@@ -52,6 +54,10 @@ def is_list(name: str) -> bool:
     return name in latest(Holds.LISTS)
 
 
+def holds(name: str) -> Holds:
+    return Holds.LISTS if is_list(name) else Holds.RULES
+
+
 def check_name(name: str, holds: Holds) -> None:
     """That it is well formed, and not the name of a set of the other sort."""
     if not NAME.fullmatch(name):
@@ -59,7 +65,7 @@ def check_name(name: str, holds: Holds) -> None:
             f"{name[:40]!r}: a {holds.noun}'s name has up to 32 letters, digits, - and _"
         )
     other = Holds.LISTS if holds is Holds.RULES else Holds.RULES
-    if name in latest(other):
+    if name in latest(other) or (holds is Holds.LISTS and name == STARTER):
         raise ConflictError(f"{name} is a {other.noun}. Use `tandem {other}`, or another name")
 
 

@@ -140,3 +140,11 @@ groups:
         annotations:
           summary: "Records expired before they reached the target {{ $labels.target }}"
           description: Mend the target, or keep records for longer.
+
+      - alert: TandemFeedStale
+        expr: tandem_feed_stale == 1
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "The feed {{ $labels.source }} of {{ $labels.set }} is not being updated"
+          description: "`tandem doctor` says why. Its last content stays in force."

@@ -43,5 +43,7 @@ def serving_feeds(monkeypatch):
         made.port = made.server_address[1]
         made.url = f"http://me:{SECRET}@127.0.0.1:{made.port}{PATH}?code={SECRET}"
         threading.Thread(target=made.serve_forever, args=[0.01]).start()
-        yield made
-        made.shutdown()
+        try:
+            yield made
+        finally:
+            made.shutdown()

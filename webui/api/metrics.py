@@ -194,12 +194,24 @@ def _of_targets(found: list[TargetState]) -> Iterator[Metric]:
         yield _family(f"forward_{name}", about, ["target"], values)
 
 
+def _of_feeds(problems: dict[str, dict[str, str]]) -> Metric:
+    stale: Samples = [
+        ([name, source], bool(problem))
+        for name, sources in problems.items()
+        for source, problem in sources.items()
+    ]
+    return _family(
+        "feed_stale", "1 if its last check failed, or is overdue", ["set", "source"], stale
+    )
+
+
 class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
-            chains, answers = [ChainStatus.model_validate(each) for each in ask("status")], True
+            chains = [ChainStatus.model_validate(each) for each in ask("status")]
+            feeds, answers = ask("feed_problems"), True
         except UnreachableError:
-            chains, answers = [], False
+            chains, feeds, answers = [], {}, False
         yield _family("controller_up", "1 if it answers", [], [([], answers)])
         yield from _of_health(chains)
         yield from _of_ports(chains)
@@ -212,6 +224,7 @@ class _Collector(Collector):
         yield from _of_losses(chains)
         yield from _of_stores(chains)
         yield from _of_targets(targets.states())
+        yield _of_feeds(feeds)
 
 
 @route("GET", "/metrics", "viewer", streams=("text/plain",))

@@ -19,6 +19,7 @@ from appliance.daemon.rpc.registry import Descriptor, quick
 from appliance.host import facts, vm_sockets
 from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import chains
+from appliance.sets import schedule
 
 __all__ = [
     "capture_operations",
@@ -50,6 +51,11 @@ def interfaces() -> list[str]:
 def vm_socket_ports() -> list[str]:
     """Those of the VMs that are running."""
     return [named_socket_port(name) for name in vm_sockets.names()]
+
+
+@quick
+def feed_problems() -> dict[str, dict[str, str]]:
+    return schedule.problems()
 
 
 @quick

@@ -51,6 +51,8 @@ tests:
         values: 90000-1000x40
       - series: 'tandem_forward_lost_total{target="siem"}'
         values: 5x40
+      - series: 'tandem_feed_stale{set="bad", source="hosts.txt"}'
+        values: 0+0x14 1x25
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -98,6 +100,8 @@ tests:
         values: 20000+1000x40
       - series: 'tandem_forward_lost_total{target="siem"}'
         values: 0+0x28 1x10
+      - series: 'tandem_feed_stale{set="bad", source="hosts.txt"}'
+        values: 1x40
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -119,3 +123,4 @@ tests:
           - {labels: '{alertname="TandemForwardingFails"}', value: 1}
           - {labels: '{alertname="TandemForwardingFallsBehind"}', value: 1}
           - {labels: '{alertname="TandemForwardingLostRecords"}', value: 1}
+          - {labels: '{alertname="TandemFeedStale"}', value: 1}

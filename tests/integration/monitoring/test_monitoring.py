@@ -65,7 +65,8 @@ STATUS = FIRST_RELEASE | {
 @pytest.fixture
 def scrape(own_state, monkeypatch):
     """Returns the samples of /metrics by name, for a controller that gives that status."""
-    monkeypatch.setattr(metrics, "ask", lambda _: [STATUS])
+    answers = {"status": [STATUS], "feed_problems": {"bad": {"a.txt": "status 500", "b.txt": ""}}}
+    monkeypatch.setattr(metrics, "ask", answers.get)
     targets.save("siem", Target(protocol="tcp", host="127.0.0.1"))
 
     def run():
@@ -95,6 +96,10 @@ def test_the_steps_have_their_series_and_the_largest_firewall_has_few(scrape):
     }
     lost = by(found["tandem_lost_total"], "kind", "where")
     assert lost == {"alerts log": 4, "records log": 0, "alerts guest": 0, "records guest": 6}
+
+
+def test_each_feed_has_a_series(scrape):
+    assert by(scrape()["tandem_feed_stale"], "set", "source") == {"bad a.txt": 1, "bad b.txt": 0}
 
 
 def add_alerts(chain, *severities):
