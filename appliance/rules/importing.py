@@ -32,7 +32,7 @@ class Placing:
 USUAL = Placing()
 
 
-def _read(path: Path, source: Source) -> RuleSet:
+def read(path: Path, source: Source) -> RuleSet:
     rules = RuleSet()
     try:
         rules.add_path(path, source.name, alone=source.kind != "path")
@@ -41,7 +41,7 @@ def _read(path: Path, source: Source) -> RuleSet:
     return rules
 
 
-def _filled(db: Connection, source: Source, rules: RuleSet, force: bool) -> Source:
+def filled(db: Connection, source: Source, rules: RuleSet, force: bool) -> Source:
     files, count = [], 0
     for file in rules.files:
         files.append((file.origin, digest := versions.keep_file(db, file.content)))
@@ -87,7 +87,7 @@ def _add(
     old = found.source if found and not placing.keeps_both else None
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
-        recipe, new = prepare(db, recipe), _filled(db, source, rules, True)
+        recipe, new = prepare(db, recipe), filled(db, source, rules, True)
         if found and old:
             remarks.tell(
                 f"{new.name} replaces the source {old.name}, since {found.sign}. To keep both, "
@@ -123,7 +123,7 @@ def add_file(
         return recipe
 
     placing = replace(placing, keeps_both=True) if label and not uploaded else placing
-    return _add(name, source, _read(path, source), placing, prepare)
+    return _add(name, source, read(path, source), placing, prepare)
 
 
 def add_built_in(name: str, which: str) -> SetChange:
@@ -155,7 +155,7 @@ def add_feed(
         engine, label = _engine_of(name, engine), label or feed.url
         feed = replace(feed, url=preset[engine])
     source = Source.of_feed(feed.url, label)
-    feed, rules = updating.download(feed, source, _read)
+    feed, rules = updating.download(feed, source, read)
     assert rules
 
     def prepare(db: Connection, recipe: Recipe) -> Recipe:
@@ -187,9 +187,9 @@ def update(name: str, force: bool, only: str | None) -> updating.Outcome:
         def make(db: Connection, recipe: Recipe) -> Recipe:
             if source not in recipe.sources:  # someone has changed it meanwhile
                 return recipe
-            return _with_source(recipe, _filled(db, source, rules, force))
+            return _with_source(recipe, filled(db, source, rules, force))
 
         return sets.change(name, f"updated {source.name}", make).changed
 
     known = store.version(name).recipe.sources
-    return updating.update(name, known, _read, keep, force=force, only=only)
+    return updating.update(name, known, read, keep, force=force, only=only)

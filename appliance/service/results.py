@@ -7,9 +7,10 @@ from pydantic import BaseModel, Field
 from appliance.chain.steps.status import HoldingRules
 from appliance.core.models import Model, Omitted
 from appliance.functions.engines.profile import RuleProfile
-from appliance.lists.results import ListDifference, ListUpdate
-from appliance.rules.results import SetDifference, SetUpdate
+from appliance.lists.results import ListChange, ListDifference, ListUpdate
+from appliance.rules.results import SetChange, SetDifference, SetUpdate
 from appliance.rules.syntax import Rejection
+from appliance.sets.files import Loading
 
 
 class LoadedRules(BaseModel):
@@ -199,3 +200,10 @@ class Validation(BaseModel):
     document: dict[str, Any] | None = Field(description="Unless the text does not fit the model.")
     problems: list[Problem]
     warnings: list[Problem] = Field(default=[], description="Valid, but perhaps not meant.")
+
+
+class SetLoad(Loading):
+    name: str
+    based_on: int = Field(description="The version that the file was compared with, or 0.")
+    change: SetChange | ListChange | None = Field(description="null for a dry run.")
+    rollout: SetRollout | None = Field(default=None, description="If it was also applied.")

@@ -78,15 +78,19 @@ def _reviewed(result: SetChange, earlier: int) -> SetChange:
     return result.model_copy(update=tuned.counts().model_dump() | found)
 
 
+def finished(result: SetChange) -> SetChange:
+    """After a change, engines check the set, and its old versions go."""
+    result = _reviewed(result, result.version - result.changed)
+    if result.changed:
+        sets.prune(result.name, usage.needed(result.name))
+    return result
+
+
 def _pruning(change: _Change[_Arguments]) -> _Change[_Arguments]:
-    """A change to the set that is named first. Then engines check it, and its old versions go."""
+    """A change to the set that is named first."""
 
     def changed(name: str, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> SetChange:
-        result = change(name, *args, **kwargs)
-        result = _reviewed(result, result.version - result.changed)
-        if result.changed:
-            sets.prune(name, usage.needed(name))
-        return result
+        return finished(change(name, *args, **kwargs))
 
     return changed
 

@@ -82,6 +82,14 @@ def keep(db: Connection, name: str, label: str, feed: Feed, schedule: Schedule) 
     )
 
 
+def amend(db: Connection, name: str, label: str, feed: Feed, schedule: Schedule) -> None:
+    """As keep(), for one that has not just been checked."""
+    db.execute(
+        "UPDATE feeds SET feed = ?, every_hours = ?, applies = ? WHERE (name, source) = (?, ?)",
+        (json.dumps(asdict(feed)), *asdict(schedule).values(), name, label),
+    )
+
+
 def note_check(name: str, label: str, feed: Feed, error: str) -> None:
     """Unless the source has been given another address meanwhile."""
     with versions.connect() as db:

@@ -78,5 +78,5 @@ def refuse_shrinking(source: Source, before: int, after: int, things: str) -> No
     if has_shrunk(before, after):
         raise BadInputError(
             f"{source.location} has shrunk from {before:,} {things} to {after:,}. If that is "
-            "right, update with --force"
+            "right, run it again with --force"
         )

@@ -16,6 +16,7 @@ from webui.api import (
     lists,
     metrics,
     rules,
+    set_files,
     trace,
     users,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "lists",
     "register",
     "rules",
+    "set_files",
     "trace",
     "users",
 ]

@@ -24,6 +24,7 @@ from appliance.service.results import (
     ChainVersion,
     Comparison,
     RuleCosts,
+    SetLoad,
     SetRollout,
     Stopped,
     Validation,
@@ -43,6 +44,7 @@ JobResult = (
     | ListChange
     | ListUpdate
     | SetCheck
+    | SetLoad
     | SetRollout
     | TracedPacket
 )

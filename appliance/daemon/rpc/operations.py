@@ -13,6 +13,7 @@ from appliance.daemon.rpc import (
     jobs,
     list_operations,
     rule_operations,
+    set_file_operations,
     trace_operations,
 )
 from appliance.daemon.rpc.registry import Descriptor, quick
@@ -26,6 +27,7 @@ __all__ = [
     "chain_operations",
     "list_operations",
     "rule_operations",
+    "set_file_operations",
     "trace_operations",
 ]
 

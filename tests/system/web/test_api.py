@@ -61,6 +61,22 @@ def test_only_the_controller_is_root(server):
     assert not any("Uid:\t0" in each or "NoNewPrivs:\t0" in each for each in statuses)
 
 
+def test_sets_and_lists_go_to_files_and_back(server):
+    text = "version: 1\n\nsources:\n  - built_in: starter\n"
+    loaded = server.upload("/rule-sets/filed/file", "a.yaml", text.encode())["result"]
+    assert (loaded["based_on"], loaded["change"]["version"]) == (0, 1)
+    exception = {"sid": 9000001, "ip": "10.0.0.7"}
+    server.api("POST", "/rule-sets/filed/exceptions", exception, role="operator")
+    text += "\nexceptions:\n  - sid: 9000001\n    ip: [10.0.0.7]\n"
+    assert server.api("GET", "/rule-sets/filed/file", role="viewer")["yaml"] == text
+    refused = server.upload("/lists/named/file", "a.yaml", b"kind: urls\nsources:\n- path: a.txt")
+    assert refused["error"].startswith("a.yaml:3: sources[0].path: the web UI may only keep")
+    server.upload("/lists/named/file", "a.yaml", b"kind: ports\nlocal: 80")
+    assert server.api("GET", "/lists/named/file")["yaml"].endswith("local:\n  - 80\n")
+    for path in ("/rule-sets/filed", "/lists/named"):
+        server.api("DELETE", path)
+
+
 @pytest.mark.parametrize(
     ("changes", "place"),
     [
