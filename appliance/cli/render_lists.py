@@ -19,7 +19,7 @@ from appliance.service.results import ListFeedUpdate, TriedListDifference
 
 def _about(found: ListSummary) -> str:
     size = f"{MANY[found.kind]}: {found.entries:,}"
-    return size if found.kind is Kind.PORTS else f"{size}; action: {found.action}"
+    return size if found.kind is Kind.PORTS else f"{size}; in inspect steps: {found.action}"
 
 
 def _unused(found: ListSummary) -> str:
@@ -44,8 +44,6 @@ def changed(result: ListChange) -> None:
         say(_unused(result))
     elif not chains and set(result.running) - {result.version}:
         say(f"Live chains get it with `tandem lists apply {result.name}`.")
-    if result.action != "drop" and any(each.kind == "blocklist" for each in result.users):
-        say("A blocklist step drops what is listed, whatever the action.")
 
 
 def listing(found: list[ListSummary]) -> None:
