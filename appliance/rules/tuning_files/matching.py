@@ -25,10 +25,6 @@ def lines(rule: Rule) -> list[str]:
     return [raw(rule)] if rule.enabled else [f"# {raw(rule)}", f"#{raw(rule)}"]
 
 
-def _body(rule: Rule) -> str:
-    return raw(rule).removeprefix(rule.action)
-
-
 class Matcher:
     """Over a set's rules as they came. It tries each term on each of them once."""
 
@@ -38,7 +34,7 @@ class Matcher:
         self._rules = rules
         self._sources = sources
         self._patience = patience
-        self._holders: dict[str, list[str]] = {}
+        self._holders: dict[tuple[str, ...], dict[str, str]] = {}
         self._found: dict[Term, set[str]] = {}
 
     @cached_property
@@ -55,18 +51,19 @@ class Matcher:
     def ignored(self, tool: Tool) -> set[str]:
         return self._in_files(lambda file: file.is_ignored(tool))
 
-    @cached_property
-    def _lower_case(self) -> list[tuple[str, str]]:
-        return [(identity, raw(rule).lower()) for identity, rule in self._rules.items()]
+    def _holding(self, needs: tuple[str, ...]) -> dict[str, str]:
+        """The rules that have all of these texts, each with its own in lower case."""
+        if needs not in self._holders:
+            if needs:
+                among = self._holding(needs[:-1]).items()
+                self._holders[needs] = {each: text for each, text in among if needs[-1] in text}
+            else:
+                self._holders[needs] = {i: raw(rule).lower() for i, rule in self._rules.items()}
+        return self._holders[needs]
 
-    def _holding(self, text: str) -> Iterable[str]:
-        if not text:
-            return self._rules
-        if text not in self._holders:
-            self._holders[text] = [each for each, whole in self._lower_case if text in whole]
-        return self._holders[text]
-
-    def _by_text(self, term: Term, rules: dict[str, Rule], among: Iterable[str]) -> set[str]:
+    def _by_text(self, term: Term) -> set[str]:
+        rules = self._rules
+        among = self._holding(term.needs).keys() if term.needs else rules.keys()
         if term.form is Form.METADATA:
             return {each for each in among if term.value in rules[each].metadata}
         flags = 0 if term.form is Form.EXACT_LINE else regex.IGNORECASE
@@ -107,20 +104,19 @@ class Matcher:
             case Form.CATEGORY:
                 return self._by_category(value)
             case Form.METADATA | Form.RAW | Form.LINE | Form.EXACT_LINE:
-                return self._by_text(term, self._rules, self._holding(term.needs))
+                return self._by_text(term)
 
     def of(self, texts: Iterable[str], now: dict[str, Rule] | None = None) -> set[str]:
         """The rules that any of these terms selects. `now` is what tuning has made of them."""
-        now = now or {}
-        changed = {each for each, rule in now.items() if rule is not self._rules[each]}
-        edited = {each for each in changed if _body(now[each]) != _body(self._rules[each])}
+        changed = {i: rule for i, rule in (now or {}).items() if rule is not self._rules[i]}
+        again = Matcher(changed, self._sources, self._patience)
         found: set[str] = set()
         for term in map(terms.read, texts):
             if term not in self._found:
                 self._found[term] = self._as_they_came(term)
             if changed and (term.is_pattern or term.form is Form.METADATA):
-                doubtful = changed.intersection(self._holding(term.needs)) | edited
-                found |= (self._found[term] - doubtful) | self._by_text(term, now, doubtful)
+                found |= {each for each in self._found[term] if each not in changed}
+                found |= again._by_text(term)
             else:
                 found |= self._found[term]
         return found

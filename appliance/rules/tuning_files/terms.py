@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from appliance.rules import patterns
-from appliance.rules.syntax import ACTIONS
 
 
 class Form(Enum):
@@ -29,8 +28,8 @@ class Form(Enum):
 class Term:
     form: Form
     value: str = ""
-    needs: str = ""
-    """Lower-case text that every matching rule has after its action, to spare a search."""
+    needs: tuple[str, ...] = ()
+    """Lower-case texts that every matching rule has. Each narrows the search further."""
 
     @property
     def is_pattern(self) -> bool:
@@ -48,11 +47,16 @@ def from_perl(pattern: str) -> str:
     return re.sub(r"\\x\{([0-9a-fA-F]{1,6})\}|\\.", respelt, pattern)
 
 
-def _plain(pattern: str) -> str:
-    """Itself, if it matches only its own letters, and cannot start in a rule's action."""
-    is_plain = re.fullmatch(r"[\w ,:;/=-]+", pattern, re.ASCII)
-    first = pattern.lower().partition(" ")[0]
-    return pattern.lower() if is_plain and not any(first in each for each in ACTIONS) else ""
+def _start(pattern: str) -> str:
+    """In lower case, the text that each of its matches starts with, as far as that is plain."""
+    found = re.match(r"[\w ,:;/=-]+(?![?*{])", pattern, re.ASCII)
+    return found[0].lower().strip() if found and "|" not in pattern else ""
+
+
+def _searching(form: Form, pattern: str) -> Term:
+    """Many terms of a file start alike, as with `cve,` and `cve,2021`."""
+    start = _start(pattern)
+    return Term(form, pattern, tuple(dict.fromkeys(filter(None, (start[:4], start[:8], start)))))
 
 
 def of_suricata_update(text: str) -> Term | None:
@@ -62,26 +66,27 @@ def of_suricata_update(text: str) -> Term | None:
         return Term(Form.EVERY)
     if re.fullmatch(r"[0-9]{1,10}:[0-9]{1,10}:[0-9]{1,10}", text):
         return Term(Form.REVISION, ":".join(str(int(each)) for each in text.split(":")))
-    forms = {"re": Form.RAW, "filename": Form.FILENAME, "group": Form.GROUP}
+    if colon and prefix == "re":
+        return _searching(Form.RAW, value)
+    forms = {"filename": Form.FILENAME, "group": Form.GROUP}
     if colon and prefix in forms:
-        return Term(forms[prefix], value, _plain(value))
-    if text.endswith(".rules") and prefix.lower() not in ("pcre", *forms):
+        return Term(forms[prefix], value)
+    if text.endswith(".rules") and prefix.lower() not in ("pcre", "re", *forms):
         return Term(Form.GROUP, text)
     if prefix == "metadata" and " " in value:
-        return Term(Form.METADATA, " ".join(value.lower().split()), value.lower().split()[-1])
+        return Term(Form.METADATA, " ".join(value.lower().split()), tuple(value.lower().split()))
     return None
 
 
 def of_pulledpork(text: str) -> Term | None:
     if found := re.fullmatch(r"pcre:(.+)", text, re.I):
-        return Term(Form.LINE, from_perl(found[1]), _plain(found[1]))
+        return _searching(Form.LINE, from_perl(found[1]))
     if found := re.fullmatch(r"regex:'(.+)'", text):
-        return Term(Form.EXACT_LINE, from_perl(found[1]))
-    if found := re.fullmatch(r"([a-z]+):(.+)|(MS[0-9]+-).+", text, re.I):
-        start = found[3] or f"{found[1]},"
-        pattern = from_perl(text if found[3] else start + found[2])
-        is_needed = not re.search(r"\||^[?*{]", pattern.removeprefix(start))
-        return Term(Form.LINE, pattern, start.lower() if is_needed else "")
+        return _searching(Form.EXACT_LINE, from_perl(found[1]))
+    if re.fullmatch(r"[a-z]+:.+", text, re.I):
+        return _searching(Form.LINE, from_perl(text.replace(":", ",", 1)))
+    if re.fullmatch(r"MS[0-9]+-.+", text, re.I):
+        return _searching(Form.LINE, from_perl(text))
     if found := re.fullmatch(r"(\w[\w-]*)(?:[.*][\w.*-]*)?", text, re.ASCII):
         return Term(Form.CATEGORY, found[1])
     return None

@@ -72,6 +72,7 @@ def tuned():
         ("disablesid.conf", "cve:2003-11", [1, 3]),
         ("disablesid.conf", r"CVE:2003-\d{4}", [1]),
         ("disablesid.conf", "cve:1999|four", [4]),
+        ("disablesid.conf", "pcre:fourx?,pcre:fivex{0},pcre:sixy*", [4, 5, 6]),
         ("disablesid.conf", "pcre:four,cve:2003-1111,2:6", [1, 4, 6]),
         ("disablesid.conf", r"pcre:a\x{2c}b", [1]),
         ("disablesid.conf", "1:3-1:6", [3, 4, 5]),
