@@ -22,7 +22,6 @@ UNNAMED = Path("<chain>")
 FORMAT = Format("chain file", "A chain needs a name and steps", VERSION)
 
 ChainError = PlacedError
-ERRORS_SHOWN = yaml_files.ERRORS_SHOWN
 
 
 @dataclass(frozen=True)

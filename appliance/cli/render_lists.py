@@ -33,7 +33,7 @@ def _unused(found: ListSummary) -> str:
     return f"No chain uses it yet. {cure}."
 
 
-def changed(result: ListChange) -> None:
+def changed(result: ListChange, will_apply: bool = False) -> None:
     how = "is now" if result.changed else "is still"
     say(f"{result.name} {how} version {result.version}; {_about(result)}")
     section("Notes", result.notes, whole=True)
@@ -42,7 +42,7 @@ def changed(result: ListChange) -> None:
         say(f"{chain.name} runs it")
     if not result.users:
         say(_unused(result))
-    elif not chains and set(result.running) - {result.version}:
+    elif not (chains or will_apply) and set(result.running) - {result.version}:
         say(f"Live chains get it with `tandem lists apply {result.name}`.")
 
 

@@ -47,7 +47,7 @@ def checked(result: SetCheck) -> None:
     _rejected(result.rejected)
 
 
-def changed(result: SetChange | SetUpdate) -> None:
+def changed(result: SetChange | SetUpdate, will_apply: bool = False) -> None:
     how = "is now" if result.changed else "is still"
     say(f"{result.name} {how} version {result.version}: {_counts(result)}")
     _rejected(result.rejected[: result.newly_rejected])
@@ -56,7 +56,7 @@ def changed(result: SetChange | SetUpdate) -> None:
     chains = result.applied if isinstance(result, FeedUpdate) else []
     for chain in chains:
         say(f"{chain.name} runs it")
-    if result.changed and not chains:
+    if result.changed and not (chains or will_apply):
         say(f"Live chains get it with `tandem rules apply {result.name}`.")
 
 

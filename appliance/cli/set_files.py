@@ -36,8 +36,7 @@ def _write(path: Path, text: str) -> None:
         raise BadInputError(f"{path}: {error.strerror}") from None
 
 
-def _show(result: SetLoad, holds: Holds, show_change: Callable[[Any], None]) -> None:
-    change = result.change
+def _show_difference(result: SetLoad, holds: Holds) -> None:
     render_sets.section("Difference", result.difference, whole=True)
     if result.added or result.removed or result.modified:
         counts = f"{result.added:,} added, {result.removed:,} removed"
@@ -49,10 +48,13 @@ def _show(result: SetLoad, holds: Holds, show_change: Callable[[Any], None]) -> 
         render_sets.say("Nothing differs.")
     for note in result.notes:
         render_sets.say(note)
-    show_change(change) if change else render_sets.say("This was a dry run, so nothing is stored.")
+    if not result.change:
+        render_sets.say("This was a dry run, so nothing is stored.")
 
 
-def _add_commands(group: click.Group, holds: Holds, show_change: Callable[[Any], None]) -> None:
+def _add_commands(
+    group: click.Group, holds: Holds, show_change: Callable[[Any, bool], None]
+) -> None:
     name_argument = click.argument("name", metavar="SET" if holds is Holds.RULES else "LIST")
 
     @group.command(help=f"Write a {holds.noun} as YAML, to FILE or to standard output.")
@@ -97,7 +99,9 @@ def _add_commands(group: click.Group, holds: Holds, show_change: Callable[[Any],
         with progress():
             result = set_files.load(holds, name, request)
         if not as_json:
-            _show(result, holds, show_change)
+            _show_difference(result, holds)
+            if result.change:
+                show_change(result.change, applies)
         if applies:
             with progress():
                 result = set_files.applied(result, timeout)

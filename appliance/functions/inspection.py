@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from appliance.chain import own_network, step_files
-from appliance.chain.chainfile import ERRORS_SHOWN, ChainError, ChainFile
+from appliance.chain.chainfile import ChainError, ChainFile
 from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
 from appliance.core import progress, settings
 from appliance.core.errors import TandemError
+from appliance.core.yaml_files import ERRORS_SHOWN
 from appliance.functions.engines import ENGINES, Engine, LenientEngine, dialects
 from appliance.functions.engines.report import PluginError, RefusalError, RuleReport, Running
 from appliance.rules import step_lists, store

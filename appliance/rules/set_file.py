@@ -146,5 +146,5 @@ def load(name: str, request: Request) -> tuple[Loading, SetChange | None]:
         files.rehearse(make, before.recipe)
         return outcome[0], None
     note = f"loaded {request.path.name}"
-    change = sets.change(name, note, make, creates=True, based_on=before.number)
+    change = sets.change(name, note, make, creates=name not in BUILT_IN, based_on=before.number)
     return outcome[0], change

@@ -19,7 +19,7 @@ from appliance.chain.steps.inspect import Inspect
 from appliance.core import progress, release, settings
 from appliance.core.errors import TandemError
 from appliance.functions import inspection, programs
-from appliance.functions.engines import ENGINES, dialects
+from appliance.functions.engines import ENGINES, dialects, excepting
 from appliance.functions.engines.report import RefusalError, RuleReport
 from appliance.rules import kept_data, rejections, store
 from appliance.rules.rejections import Judge
@@ -134,6 +134,15 @@ def _has_new_data(found: Version) -> bool:
     return kept_data.differ(store.version(found.name, found.number - 1).recipe, found.recipe)
 
 
+def _newly_excepted(found: Version) -> list[Rule]:
+    """The rules to which this version adds an exception."""
+    has_earlier = found.number > 1 and versions.has(found.name, found.number - 1)
+    had = store.version(found.name, found.number - 1).recipe.exceptions if has_earlier else []
+    known = {each.describe() for each in had}
+    new = {each.identity for each in found.recipe.exceptions if each.describe() not in known}
+    return [each for each in rejections.statements(store.tuned(found)) if each.identity in new]
+
+
 def _trial(seat: _Seat, found: Version, some: list[Rule]) -> RuleReport:
     store.add_to(rules := RuleSet(), found.name, seat.judge.engine, found.number)
     places = {(each.file, each.line) for each in some}
@@ -144,27 +153,34 @@ def _trial(seat: _Seat, found: Version, some: list[Rule]) -> RuleReport:
         return engine.try_out(Path(scratch) / "engine")
 
 
-def _ask(seat: _Seat, found: Version, again: bool) -> None:
+def _ask(seat: _Seat, found: Version, again: bool) -> list[str]:
+    """Returns what a chain's step has to say of new exceptions."""
     tuned, verdicts = store.tuned(found), rejections.known(found.name, seat.judge)
     asked = rejections.unchecked(tuned, verdicts, refused_too=again)
     if again or any(map(_is_dependent, asked)) or _has_new_data(found):
         asked += filter(_is_dependent, rejections.statements(tuned))
     if len(seat.step.rules) > 1 or seat.step.lists:  # only the whole step can tell of these
         asked = [each for each in rejections.unchecked(tuned, verdicts) if not _is_dependent(each)]
-    if asked:
-        report = _trial(seat, found, asked)
-        rejections.remember(found.name, seat.judge, tuned, asked, report.rejected)
+    excepted = [e for e in _newly_excepted(found) if not _is_dependent(e)] if again else []
+    if not (asked := asked + excepted):
+        return []
+    report = _trial(seat, found, asked)
+    rejections.remember(found.name, seat.judge, tuned, asked, report.rejected)
+    starts = tuple(f"{excepting.NOTE_START}{each.identity} " for each in excepted)
+    notes = (each for each in report.notes if seat.judge.chain and each.startswith(starts))
+    return [f"in step {seat.judge.step} of {seat.judge.chain}, {each}" for each in notes]
 
 
 def review(found: Version, again: bool = False) -> list[str]:
-    """Have the deciding engines load the rules that are new to them. Returns why any cannot.
+    """Have the deciding engines load the rules that are new to them. Returns why any cannot,
+    and where a new exception does not act as it says.
 
     With `again`, also those whose fate may have changed with the set's files or exceptions.
     """
     failures = []
     for seat in {e.judge.basis: e for e in _seats(found) if e.judge.decides}.values():
         try:
-            _ask(seat, found, again)
+            failures += _ask(seat, found, again)
         except (TandemError, RefusalError, OSError) as error:
             why = "; ".join(error.reasons[:3]) if isinstance(error, RefusalError) else str(error)
             if seat.is_present or again:

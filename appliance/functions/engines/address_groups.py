@@ -1,13 +1,13 @@
 """The addresses in a rule's header as numbers, and back. The engines read one text differently."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from appliance.core import networks, ranges
 from appliance.core.ranges import Ranges
 
 DEPTH_MAX = 32
-ITEMS_MAX = 20_000
+ITEMS_MAX = 100_000
 
 _V4: Ranges = (networks.ADDRESSES[4],)
 _V6: Ranges = (networks.ADDRESSES[6],)
@@ -60,6 +60,11 @@ class Group:
     """What its negations were taken from."""
     is_plain: bool
     """It has neither a negation nor a range."""
+    written: str = field(default="", compare=False)
+    """While it is as a rule has it."""
+
+    def narrowed(self, addresses: Ranges, cover: Ranges) -> "Group":
+        return self if addresses == self.addresses else Group(addresses, cover, self.is_plain)
 
 
 class Notation:
@@ -119,7 +124,7 @@ class Notation:
         cover = self._cover(named, negated)
         if not (addresses := ranges.without(cover, negated)):
             raise ValueError(f"{text[:60]} holds no address")
-        return Group(addresses, cover, self._is_plain)
+        return Group(addresses, cover, self._is_plain, text)
 
     def write(self, addresses: Ranges, cover: Ranges) -> str:
         """As `cover` less some holes, where the engine can read that."""

@@ -15,6 +15,8 @@ from appliance.rules import exceptions, flowbits
 from appliance.rules.exceptions import COPY_GID_STEP, RuleException
 from appliance.rules.syntax import Rule
 
+NOTE_START = "the exceptions to "
+
 _SUBJECT = re.compile(r"\bgen_id\s+(\d{1,10})\s*,\s*sig_id\s+(\d{1,10})\b")
 _REQUEST_BUFFER = re.compile(
     r"http[._](uri|raw_uri|method|host|raw_host|user_agent|request_\w+|client_body|referer|accept)"
@@ -30,11 +32,11 @@ class _End:
 
     def only(self, addresses: Ranges) -> "_End":
         left = common(self.group.addresses, addresses)
-        return replace(self, group=replace(self.group, addresses=left, cover=left))
+        return replace(self, group=self.group.narrowed(left, left))
 
     def without(self, addresses: Ranges) -> "_End":
         left = ranges.without(self.group.addresses, addresses)
-        return replace(self, group=replace(self.group, addresses=left))
+        return replace(self, group=self.group.narrowed(left, self.group.cover))
 
 
 @dataclass(frozen=True)
@@ -119,15 +121,21 @@ def _with_header(rule: Rule, way: _Way, notation: Notation) -> Rule:
     groups = way.source.group, way.destination.group
     start, body = rule.header.split()[:2], rule.text[len(rule.header) :]
     plainly = all(each.is_plain for each in groups) and notation.needs_plain(rule.keywords)
+    too_long = ValueError(f"they would make it over {notation.line_max:,} bytes long")
+    if any(
+        not e.written and len(e.addresses) * len("1.1.1.1,") > notation.line_max for e in groups
+    ):
+        raise too_long
     for is_plain in (True, False) if plainly else (False,):
         source, destination = (
-            notation.write(each.addresses, each.addresses if is_plain else each.cover)
+            each.written
+            or notation.write(each.addresses, each.addresses if is_plain else each.cover)
             for each in groups
         )
         words = [*start, source, way.source.ports, way.arrow, destination, way.destination.ports]
         if len((text := " ".join(words) + body).encode()) <= notation.line_max:
             return replace(rule, text=text, written="")
-    raise ValueError(f"they would make it over {notation.line_max:,} bytes long")
+    raise too_long
 
 
 def _copy(rule: Rule, number: int, notation: Notation) -> Rule:
@@ -194,17 +202,17 @@ def apply(
         if sources != destinations and " => " in rule.header and not _starts_with_request(rule):
             sources = destinations = ranges.merged(sources + destinations)
             notes.append(
-                f"the exceptions to {rule.identity} hold for both ends, since Suricata may try "
+                f"{NOTE_START}{rule.identity} hold for both ends, since Suricata may try "
                 "its header on a request or on the response"
             )
         try:
             acting, silent = _rewritten(rule, sources, destinations, notation)
         except ValueError as error:
-            notes.append(f"the exceptions to {rule.identity} have no effect: {error}")
+            notes.append(f"{NOTE_START}{rule.identity} have no effect: {error}")
             result.append(rule)
             continue
         if not acting:
-            notes.append(f"the exceptions to {rule.identity} leave it no address to act on")
+            notes.append(f"{NOTE_START}{rule.identity} leave it no address to act on")
         result += acting + silent
         for copy in acting[1:]:
             more_filters |= {new.text: new for new in _filters_of(rule, copy, filters)}

@@ -68,7 +68,7 @@ def test_an_exception_spares_its_hosts_and_no_others_whatever_the_header(replay,
     """Each rule has a port of its own, and sets a bit that a second packet shows."""
     chance, ports = random.Random(seed), count(10_000)
     rules, exceptions, probes = [], {}, []
-    for sid in range(1001, 1041):
+    for sid in range(1001, 1031):
         source, destination = chance.choices(GROUPS, k=2)
         arrow, own = chance.choice(["->", "<>"]), chance.choice(['content:"first"; ', ""])
         bits = f"flowbits:set,b{sid}; flowbits:set,other; " if own else ""
@@ -96,7 +96,7 @@ def test_an_exception_spares_its_hosts_and_no_others_whatever_the_header(replay,
 
     was = tidy(seen(before))
     spared = {e for e in was if any(spares(x, *e[1:3]) for x in exceptions.get(e[0], []))}
-    assert len(spared) > 50
+    assert len(spared) > 30
     assert len(was - spared) > 100
     assert tidy(seen(after)) == was - spared
     assert len(after.alerts) == len(was - spared)

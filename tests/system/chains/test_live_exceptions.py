@@ -64,4 +64,6 @@ def test_an_exception_comes_and_goes_without_a_restart(tmp_path, engine):
         chain.run("rules", "remove", "set", "exception", 1)
         chain.run("rules", "apply", "set")
         assert not arrives(connect(network, client), b"ONE")
+        said = chain.run("rules", "except", "set", 1, "--ip", "192.0.2.1", "--track", "by_src")
+        assert "in step 1 of test, the exceptions to 1:1 have no effect" in said.stdout
         assert chain.pid("step1-worker1") == worker

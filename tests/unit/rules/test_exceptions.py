@@ -38,6 +38,15 @@ def test_the_header_loses_the_addresses(notation, source, ip, left):
     assert given(notation, f"{source} any -> any 80", ip) == ([f"{left} any -> any 80"], [])
 
 
+def test_an_end_that_loses_nothing_is_left_as_it_is_written():
+    long = SnortNotation(
+        {"LONG": ",".join(f"11.0.{n // 99}.{n % 99 * 2}" for n in range(5000))}, 999
+    )
+    [header], _ = given(long, "any any -> $LONG 80", "10.0.0.7", "by_either")
+    assert header == "[0.0.0.0/0,!10.0.0.7,::/0] any -> $LONG 80"
+    assert "over 999 bytes" in given(long, "any any -> $LONG 80", "11.0.0.2", "by_dst")[1][0]
+
+
 def test_a_rule_with_no_address_left_is_not_loaded_and_says_so():
     assert given(SNORT, "$HOME_NET any -> any 80", "10.0.0.0/7") == (
         [],

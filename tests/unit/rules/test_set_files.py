@@ -187,6 +187,10 @@ def test_the_commands_load_compare_and_write_the_same_file(folder):
     assert "Nothing differs.\nset is still version 1" in shown
 
 
+def test_a_built_in_set_is_left_as_it_came(folder):
+    assert not load(set_file.export("starter", folder).yaml, folder, "starter")[1].changed
+
+
 def test_shorthand_means_the_same(folder):
     load(EXAMPLE, folder)
     short = EXAMPLE.replace("[a]", "A").replace("action: drop", "action: Drop") + "edits:\n"

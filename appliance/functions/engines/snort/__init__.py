@@ -77,6 +77,7 @@ class Snort:
         lists, in_path = self._rule_set.lists, self._step.mode == "ips"
         names = {*variables, *map(list_rules.variable, lists)}
         kept, rejected = statements.split(self._rule_set, in_path, names)
+        variables |= list_rules.values(lists if self._rule_set.exceptions else [])
         notation = SnortNotation(variables, syntax.LENGTH_MAX)
         kept, self._exception_notes = excepting.apply(kept, self._rule_set.exceptions, notation)
         return [*kept, *list_rules.rules(lists, in_path)], rejected

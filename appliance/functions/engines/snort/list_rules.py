@@ -48,9 +48,19 @@ def _addresses(source: StepList) -> Ranges:
     return ranges.without(listed, _UNSAYABLE)
 
 
+def _entries(addresses: Ranges) -> list[str]:
+    """A variable with no address gets a reserved one."""
+    return [text for span in addresses for text in networks.texts(span)] or ["100::"]
+
+
+def values(lists: Sequence[StepList]) -> dict[str, str]:
+    """Of the variables that the user's own rules may use."""
+    return {variable(each): ",".join(_entries(_addresses(each))) for each in lists}
+
+
 def _definition(name: str, addresses: Ranges) -> Iterator[str]:
-    """In parts, since a line has a limit. One with no address gets a reserved one."""
-    entries = [text for span in addresses for text in networks.texts(span)] or ["100::"]
+    """In parts, since a line has a limit."""
+    entries = _entries(addresses)
     parts = {
         f"{name}_PART{start}": ",".join(entries[start : start + _LINE_ENTRIES])
         for start in range(0, len(entries), _LINE_ENTRIES)
