@@ -16,11 +16,10 @@ from appliance.functions.engines import UPDATERS
 from appliance.host import commands, facts, native, stacked, system_packages
 from appliance.images import manifest
 from appliance.runtime import choice, port_checks, reservations
-from appliance.service import engine_updates, watching
+from appliance.service import engine_updates, feed_health, watching
 from appliance.service.findings import Finding as Finding
 from appliance.service.findings import Status
 from appliance.service.placement_findings import hugepages, pinning
-from appliance.sets import schedule, versions
 from tandem_ovs import switch
 from tandem_ovs.ports import FRAME_MAX
 
@@ -240,17 +239,16 @@ def _live_chains(only: str | None) -> Iterator[Finding]:
 
 
 def feeds() -> Iterator[Finding]:
-    """Those of rule sets and lists that fail, or that nobody fetches."""
+    """Those of rule sets and lists that are not up to date."""
     try:
-        problems = schedule.problems()
+        problems = feed_health.problems()
     except TandemError as error:  # it takes root
         yield Finding.of("feeds", "note", error.diagnosis)
         return
     for name, sources in problems.items():
-        cure = f"Then run `tandem {versions.holds(name)} update {name}`"
         for source, problem in sources.items():
             if problem:
-                yield Finding("feeds", "warning", f"{name}: {source}: {problem}", cure)
+                yield Finding("feeds", "warning", f"{name}: {source}: {problem}")
 
 
 def examine(chain_path: Path | None) -> list[Finding]:

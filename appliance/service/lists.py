@@ -17,7 +17,7 @@ from appliance.lists.results import (
     ListVersion,
 )
 from appliance.lists.store import StoredList
-from appliance.service import applied, usage
+from appliance.service import applied, feed_health, usage
 from appliance.sets import schedule, versions
 
 _Arguments = ParamSpec("_Arguments")
@@ -48,7 +48,7 @@ def _users() -> dict[str, list[ListUser]]:
 
 
 def _summary(found: StoredList, users: dict[str, list[ListUser]]) -> dict[str, Any]:
-    own, feeds = users.get(found.name, []), schedule.problems().get(found.name, {})
+    own, feeds = users.get(found.name, []), feed_health.problems(found.name).get(found.name, {})
     return {
         "name": found.name,
         "version": found.version,

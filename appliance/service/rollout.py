@@ -10,7 +10,7 @@ from appliance.core.progress import Progress
 from appliance.lists.results import ListDifference, ListUpdate
 from appliance.rules import store
 from appliance.rules.results import SetDifference, SetUpdate
-from appliance.service import chains, comparison, lists, rule_sets, trial_chains
+from appliance.service import chains, comparison, feed_health, lists, rule_sets, trial_chains
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.results import (
     ChainChange,
@@ -73,12 +73,10 @@ def effect(
     return comparison.compare(before, after)
 
 
-def after_update(name: str, number: int) -> tuple[SetRollout, dict[str, str]]:
-    """Apply a feed's update. Also returns why each of some chains is left out: a change that waits
-    for someone's review is never applied along with a feed's."""
-    versions.mark_automatic(name, number)
-    holds = versions.holds(name)
-    running = {each.name: each.sets[name] for each in trial_chains.live_users(name)}
+def _catch_up(name: str) -> tuple[SetRollout, dict[str, str]]:
+    """Apply the last automatic update. Also returns why each of some chains is left out: a change
+    that waits for someone's review is never applied along with a feed's."""
+    holds, (number, running) = versions.holds(name), feed_health.lagging(name)
     skipped = {
         chain: f"it runs version {version}, and the changes since then wait for a review. Run "
         f"`tandem {holds} diff {name}` and `tandem {holds} apply {name}`"
@@ -90,9 +88,11 @@ def after_update(name: str, number: int) -> tuple[SetRollout, dict[str, str]]:
 
 def _passed_on(due: Due, update: SetUpdate | ListUpdate) -> dict[str, Any]:
     """The fields of an update, with what has become of it in the live chains."""
-    if not (due.applies and update.changed):
+    if due.applies and update.changed:
+        versions.mark_automatic(due.name, update.version)
+    if not due.applies or versions.last_automatic(due.name) != update.version:
         return dict(update, applied=[], skipped={})
-    done, skipped = after_update(due.name, update.version)
+    done, skipped = _catch_up(due.name)
     return dict(update, applied=done.applied, skipped=skipped, failed=update.failed | done.failed)
 
 

@@ -107,7 +107,8 @@ def states(name: str) -> dict[str, FeedState]:
         return {row["source"]: FeedState(**row) for row in db.execute(query, (name,))}
 
 
-def _problem(state: FeedState) -> str:
+def problem(state: FeedState) -> str:
+    """Why what is stored of a feed is not up to date, or nothing."""
     hours = (time.time() - state.checked) / 3600
     if state.every_hours and hours > state.every_hours + OVERDUE_HOURS:
         return (
@@ -117,14 +118,13 @@ def _problem(state: FeedState) -> str:
     return state.error
 
 
-def problems() -> dict[str, dict[str, str]]:
-    """Why each feed is not up to date, by set and source. Empty text for one that is."""
-    found: dict[str, dict[str, str]] = {}
+def in_use() -> dict[str, list[FeedState]]:
+    """By the name of their set."""
+    found: dict[str, list[FeedState]] = {}
     if versions.path().exists():
         with versions.connect() as db:
-            for name, *state in db.execute(f"SELECT name, {_STATE} FROM feeds WHERE {_IN_USE}"):
-                feed = FeedState(**dict(zip(FeedState.model_fields, state, strict=True)))
-                found.setdefault(name, {})[feed.source] = _problem(feed)
+            for row in map(dict, db.execute(f"SELECT name, {_STATE} FROM feeds WHERE {_IN_USE}")):
+                found.setdefault(row.pop("name"), []).append(FeedState(**row))
     return found
 
 

@@ -133,6 +133,13 @@ def mark_automatic(name: str, number: int) -> None:
         )
 
 
+def last_automatic(name: str) -> int:
+    """0 if there is none."""
+    with connect() as db:
+        query = "SELECT ifnull(max(number), 0) FROM versions WHERE name = ? AND automatic"
+        return int(db.execute(query, (name,)).fetchone()[0])
+
+
 def needs_review(name: str, old: int, new: int) -> bool:
     """Whether anything but automatic updates leads from the one version to the other."""
     with connect() as db:

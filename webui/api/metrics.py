@@ -200,9 +200,7 @@ def _of_feeds(problems: dict[str, dict[str, str]]) -> Metric:
         for name, sources in problems.items()
         for source, problem in sources.items()
     ]
-    return _family(
-        "feed_stale", "1 if its last check failed, or is overdue", ["set", "source"], stale
-    )
+    return _family("feed_stale", "1 if it is not up to date", ["set", "source"], stale)
 
 
 class _Collector(Collector):

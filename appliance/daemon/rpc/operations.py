@@ -19,8 +19,7 @@ from appliance.daemon.rpc import (
 from appliance.daemon.rpc.registry import Descriptor, quick
 from appliance.host import facts, vm_sockets
 from appliance.runtime.status import ChainStatus, Rates
-from appliance.service import chains
-from appliance.sets import schedule
+from appliance.service import chains, feed_health
 
 __all__ = [
     "capture_operations",
@@ -57,7 +56,7 @@ def vm_socket_ports() -> list[str]:
 
 @quick
 def feed_problems() -> dict[str, dict[str, str]]:
-    return schedule.problems()
+    return feed_health.problems()
 
 
 @quick

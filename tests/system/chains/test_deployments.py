@@ -18,6 +18,8 @@ import harness
 from appliance.bench import lab
 from appliance.core import paths
 from appliance.rules import sets
+from appliance.service import feed_health
+from appliance.sets import versions
 from harness import frozen, inspect_step, tandem, write_chain
 from packets import Flow, write_pcap
 from served import served
@@ -179,9 +181,15 @@ def test_a_scheduled_feed_reaches_the_chain_or_says_why_not(site, monkeypatch):
         site.path.write_text("name: [")
         update(1, 2)
         assert site.rules() == [2]
+        # As for a chain that was starting when the update came.
+        tandem("rules", "rollback", site.name, "--no-apply")
+        versions.mark_automatic(site.name, 3)
+        assert f"has not reached {site.name}" in feed_health.problems()[site.name]["a.rules"]
+        update(1, 2, 4)
+        assert (site.rules(), feed_health.problems()[site.name]) == ([3], {"a.rules": ""})
         sets.write_local(site.name, rule(9).encode())
-        assert f"{site.name} does not get this update: it runs version 2" in update(1, 2, 3)
-        assert site.rules() == [2]
+        assert f"{site.name} does not get this update: it runs version 4" in update(1, 2, 3)
+        assert site.rules() == [3]
         feed.shutdown()
 
 
