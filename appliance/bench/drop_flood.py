@@ -22,18 +22,18 @@ _LABELS = {"drop_flood": "with the drop log", "drop_flood_unlogged": "with `drop
 
 
 @dataclass(frozen=True)
-class _Flood:
+class Flood:
     delivered_percent: float
     p99_microseconds: float
     front_nanoseconds: float
 
 
-def _flood(chain: Contender, sweeps: int) -> _Flood:
+def flood(chain: Contender, sweeps: int) -> Flood:
     """A sweep has one packet from each address."""
     [front] = (each for each in chain.processes if each.name == FRONT)
     before = front.cpu_seconds()
     outcome = chain.wires.order(sweeps * ADDRESSES, ADDRESSES, RATE)
-    return _Flood(
+    return Flood(
         100 * outcome.delivered / (sweeps * ESTABLISHED),
         outcome.p99_ns / 1000,
         1e9 * (front.cpu_seconds() - before) / outcome.sent,
@@ -51,14 +51,14 @@ def run(options: Options, report: Report) -> None:
                 traffic.chain(wires, {}, steps=STEPS, drop_log=name == "drop_flood")
             )
             chain.measure(10 * ESTABLISHED, ESTABLISHED, traffic.WARM_UP_TRIES)
-            floods[name] = partial(_flood, chain, sweeps)
+            floods[name] = partial(flood, chain, sweeps)
         found = interleave("a flood of drops", options, floods)
     costs = {name: [each.front_nanoseconds for each in found[name]] for name in _LABELS}
     for name, label in _LABELS.items():
-        flood = f"{RATE:,} packets/s from {ADDRESSES:,} addresses, {label}"
+        load = f"{RATE:,} packets/s from {ADDRESSES:,} addresses, {label}"
         report.add(
             f"{name}_delivered",
-            f"percent of the established flows' packets that arrive, among {flood}",
+            f"percent of the established flows' packets that arrive, among {load}",
             (each.delivered_percent for each in found[name]),
         )
         report.add(

@@ -133,8 +133,8 @@ _IN_THE_FRONT_END = {
         "See the worker's `answers_lost` in `tandem status --json`, and give it a core of its own.",
     ),
     "blocklist": (
-        "The packet was from or for an address in the files of a `blocklist` step.",
-        "Edit those files, and run `tandem reload`.",
+        "The packet was from or for an address in a list or file of a `blocklist` step.",
+        "Its drop record names which. Use `tandem lists allow`, or edit the file and reload.",
     ),
     "address_blocked": (
         "The packet was from or for an address that is blocked for a time.",

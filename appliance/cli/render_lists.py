@@ -66,7 +66,8 @@ def _source(source: ListSourceState) -> list[str]:
 
 def _user(user: ListUser) -> str:
     state = "is not live" if user.running is None else f"runs version {user.running}"
-    return f"{user.chain}, step {user.step} ({user.kind}), {state}"
+    place = f"step {user.step} ({user.kind})" if user.step else user.kind
+    return f"{user.chain}, {place}, {state}"
 
 
 def shown(result: ListDetails) -> None:

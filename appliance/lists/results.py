@@ -14,8 +14,8 @@ class ListUser(Model):
     """A step that names the list."""
 
     chain: str
-    step: int = Field(description="Counted from 1.")
-    kind: str = Field(description="Of the step.")
+    step: int = Field(description="Counted from 1. It is 0 for the `match` of a capture.")
+    kind: str = Field(description="Of the step, or `capture`.")
     running: int | None = Field(description="The version that it runs. null unless it is live.")
 
 

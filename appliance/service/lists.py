@@ -28,6 +28,9 @@ def _uses(chain: Chain) -> Iterator[tuple[str, int, str]]:
     for number, step in enumerate(chain.steps, 1):
         for used in {use.name for use in step.settings.lists_used()}:
             yield used, number, step.kind
+    if chain.capture:
+        for name in {use.name for use in chain.capture.lists_used()}:
+            yield name, 0, "capture"
 
 
 def _users() -> dict[str, list[ListUser]]:

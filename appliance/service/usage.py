@@ -47,6 +47,11 @@ def steps_using(chain: Chain, name: str) -> list[int]:
     ]
 
 
+def _names(chain: Chain, name: str) -> bool:
+    of_capture = chain.capture.lists_used() if chain.capture else ()
+    return bool(steps_using(chain, name)) or any(use.name == name for use in of_capture)
+
+
 def refuse_deletion(name: str) -> None:
     """Raises ConflictError if a chain needs the set. A built-in one only loses its tuning."""
     if running(name) - {0}:
@@ -61,7 +66,7 @@ def refuse_deletion(name: str) -> None:
         for chain, last in applied.every().items()
         if name in last.sets and not (last.stopped and chain in saved)
     }
-    naming = {chain for chain, each in saved_chains().items() if steps_using(each, name)}
+    naming = {chain for chain, each in saved_chains().items() if _names(each, name)}
     if users := sorted(starting | naming):
         raise ConflictError(
             f"{name} is needed by {', '.join(users)}. Take it out of that chain, or delete the "
