@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from appliance.bench import mixes, traffic, workloads
-from appliance.bench.measure import Options, Report, interleave, ratio
+from appliance.bench.measure import Options, Report, Run, interleave, ratio
+from appliance.bench.traffic import Contender
 from appliance.bench.workloads import Workload
 from appliance.core.errors import TandemError
 from appliance.host import commands
@@ -24,7 +25,7 @@ PROBES = 10
 """So many of them, from all over the list, are asked for in each copy of the mix."""
 
 _LIST = "domains"
-_SHARE_OF_PACKETS = 0.5
+_SHARE_OF_PACKETS = 0.25
 _ENDINGS = ("com", "net", "org", "info", "xyz", "top", "co.uk", "com.br")
 _PEAK_KB = (
     "import resource, subprocess, sys;"
@@ -67,27 +68,45 @@ def _queries(listed: list[str]) -> Iterator[bytes]:
         yield synthetic.Flow(number, 53).udp(synthetic.CLIENT, question)
 
 
+def _joined(one: Run, other: Run) -> Run:
+    cpu_seconds = {name: spent + other.cpu_seconds[name] for name, spent in one.cpu_seconds.items()}
+    return Run(one.delivered + other.delivered, one.seconds + other.seconds, cpu_seconds)
+
+
+def _measure(chains: dict[str, Contender], copies: int, options: Options) -> dict[str, list[Run]]:
+    for each in chains.values():
+        each.measure(1, 0)
+    plays = {key: partial(each.measure, copies, 0) for key, each in chains.items()}
+    return interleave("the mix with a list of domains", options, plays)
+
+
 def _compare(workload: Workload, state: Path, options: Options, report: Report) -> None:
+    """Two chains get different cores, which matters more than the list does. So halfway through
+    the list changes chains, and a round is a run from each half."""
     home_net = list(map(str, workloads.HOME_NET))
-    step = {"rules": [str(workload.rules)], "options": mixes.OPTIONS["suricata"]}
+    plain = {"rules": [str(workload.rules)], "options": mixes.OPTIONS["suricata"]}
+    steps = {"without": plain, "with": plain | {"lists": [_LIST]}}
     copies = max(1, round(options.packets * _SHARE_OF_PACKETS / workload.frames))
     with ExitStack() as stack:
         chains = {}
-        for key, lists in (("without", []), ("with", [_LIST])):
+        for key, step in steps.items():
             options.progress(f"Starting Tandem {key} the list", 0, None)
             wires = stack.enter_context(traffic.capture(True, workload.capture, home_net))
-            started = traffic.chain(wires, step | {"lists": lists}, state, home_net=home_net)
-            chains[key] = stack.enter_context(started)
+            chains[key] = stack.enter_context(traffic.chain(wires, step, state, home_net=home_net))
             chains[key].measure(0, 0, traffic.WARM_UP_TRIES)
-            chains[key].measure(1, 0)
-        plays = {key: partial(each.measure, copies, 0) for key, each in chains.items()}
-        runs = interleave("the mix with a list of domains", options, plays)
+        first = _measure(chains, copies, options)
         costs = {key: each.costs() for key, each in chains.items()}
-        alerts = {key: each.finish() for key, each in chains.items()}
-    matched = sum(alerts["with"].pop(sid, 0) for sid in step_lists.sids(_LIST))
-    if matched != (asked := PROBES * (1 + copies * options.rounds)):
+        options.progress("Moving the list to the other chain", 0, None)
+        chains = {"without": chains["with"], "with": chains["without"]}
+        for key, each in chains.items():
+            each.reload([{"inspect": steps[key]}])
+        second = _measure(chains, copies, options)
+        alerts = [each.finish() for each in chains.values()]
+    mixes.require_same(*alerts)
+    matched = sum(each[sid] for each in alerts for sid in step_lists.sids(_LIST))
+    if matched != (asked := 2 * PROBES * (1 + copies * options.rounds)):
         raise TandemError(f"the list matched {matched} times for {asked} names, so the run is void")
-    mixes.require_same(alerts["with"], alerts["without"])
+    runs = {key: list(map(_joined, first[key], second[key])) for key in steps}
     about = f"the mix: with a list of {DOMAINS:,} domains, beside none"
     report.add_rate(
         "domain_list", about, runs["with"], runs["without"], costs["with"], alerts=matched

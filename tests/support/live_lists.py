@@ -74,15 +74,14 @@ def reaches_server(chain, seconds=PATIENCE):
 
 
 @contextmanager
-def gaining(chain, path, step, name):
-    """The chain has that list for a while."""
+def gaining(chain, path, step, *names):
+    """The chain has those lists for a while."""
     before = path.read_text()
     document = yaml.safe_load(before)
-    document["steps"][step]["inspect"]["lists"] = [name]
+    document["steps"][step]["inspect"]["lists"] = list(names)
     path.write_text(yaml.safe_dump(document))
     try:
-        chain.run("reload", path)
-        yield
+        yield chain.run("reload", path)
     finally:
         path.write_text(before)
         chain.run("reload", path)
@@ -92,7 +91,7 @@ def _rules(chain, step):
     return chain.status()["steps"][step]["workers"][0]["rules"]
 
 
-def _blocked_by(chain, name):
+def blocked_by(chain, name):
     alerts = (each for each in chain.json("alerts", "--limit", 0))
     ours = (each for each in alerts if f"list {name}:" in each["alert"]["signature"])
     return {each["proto"] for each in ours if each["alert"]["action"] == "blocked"}
@@ -105,7 +104,7 @@ def check_domains(chain, path, step):
         assert resolved(chain, "www.bad.example", "worse.example") == ["worse.example"]
         assert shakes_hands(chain, "worse.example")
         assert not shakes_hands(chain, "www.bad.example", 1)
-        until(lambda: _blocked_by(chain, "names") == {"UDP", "TCP"})
+        until(lambda: blocked_by(chain, "names") == {"UDP", "TCP"})
 
         first = _rules(chain, step)
         chain.run("lists", "add", "names", "worse.example")
@@ -126,7 +125,7 @@ def check_addresses(chain, path, step):
     chain.run("lists", "set", "hosts", "drop")
     with gaining(chain, path, step, "hosts"):
         assert not reaches_server(chain, 0.5)
-        until(lambda: "UDP" in _blocked_by(chain, "hosts"))
+        until(lambda: "UDP" in blocked_by(chain, "hosts"))
         chain.run("lists", "remove", "hosts", "local", lab.SERVER[4])
         chain.run("lists", "apply", "hosts")
         assert reaches_server(chain)

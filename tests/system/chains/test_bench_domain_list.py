@@ -12,5 +12,5 @@ def test_the_list_is_imported_and_matches(monkeypatch):
     monkeypatch.setattr(workloads, "rules", lambda *_: "starter")
     report = Report()
     domain_list.run(Options(rounds=1, packets=0, progress=lambda *_: None), report)
-    assert report.results["domain_list"].alerts == 2 * domain_list.PROBES
+    assert report.results["domain_list"].alerts == 4 * domain_list.PROBES
     assert report.results["domain_list_import_mb"].value.median > 0

@@ -1,5 +1,8 @@
 """A live chain with jailed workers gains lists, and gets their new versions."""
 
+import hashlib
+import socket
+
 import pytest
 
 import live_lists
@@ -8,8 +11,8 @@ from appliance.core.errors import TandemError
 from appliance.functions.engines.suricata import stored_lists
 from appliance.service import chains
 from harness import inspect_step, require, write_chain
-from listed_traffic import keep_list
-from wires import PORTS, live
+from listed_traffic import keep_list, tls_hello
+from wires import PORTS, live, until, within
 
 RULE = 'alert udp any any -> any any (msg:"noted"; content:"NOTED"; sid:2;)\n'
 
@@ -52,3 +55,16 @@ def test_a_version_that_a_worker_cannot_load_is_taken_back(chain, monkeypatch):
             chains.reload(chain.name)
         assert live_lists.resolved(chain, "bad.example", "worse.example") == ["worse.example"]
         assert chain.status()["steps"][0]["workers"][0]["rules"]["sets"] == {"kept": 1}
+
+
+@only_suricata
+def test_a_fingerprint_is_computed_at_once_and_long_files_need_a_restart(chain):
+    keep_list("prints", "ja3", [hashlib.md5(b"771,4865,0-43-13,,").hexdigest()])
+    keep_list("files", "hashes", [64 * "a"])
+    with live_lists.gaining(chain, chain.path, 0, "prints", "files") as reloaded:
+        assert "no HTTP file of over 100 KiB" in reloaded.stderr
+        listener = within(chain.network.server, lambda: socket.create_server((lab.SERVER[4], 0)))
+        address = listener.getsockname()
+        with listener, within(chain.network.client, lambda: socket.create_connection(address)) as c:
+            c.sendall(tls_hello("a.example"))
+            until(lambda: live_lists.blocked_by(chain, "prints"))
