@@ -9,7 +9,7 @@ from appliance.rules.tuning_files import kinds, loose, pulledpork, suricata_upda
 from appliance.rules.tuning_files.kinds import Kind
 from appliance.rules.tuning_files.lines import TuningFile
 
-Line = TypeVar("Line", Choice, Edit)
+_Line = TypeVar("_Line", bound=Choice | Edit)
 
 _ACTIONS: dict[str, Action] = {"disable": "off", "enable": "on", "drop": "drop"}
 """In suricata-update's order."""
@@ -28,7 +28,7 @@ def _in_order(recipe: Recipe) -> Recipe:
     return recipe.but(policy=sorted(recipe.policy, key=rank))
 
 
-def _replaced(old: Sequence[Line], new: list[Line], origin: str) -> list[Line]:
+def _replaced(old: Sequence[_Line], new: list[_Line], origin: str) -> list[_Line]:
     """A file that is imported again keeps its place."""
     place = next((n for n, each in enumerate(old) if each.origin == origin), len(old))
     return [*old[:place], *new, *(each for each in old[place:] if each.origin != origin)]
