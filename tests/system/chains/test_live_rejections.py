@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("own_state")
 def test_a_step_s_rejections_are_remembered_and_old_notes_are_not_repeated(tmp_path):
     """The set is changed below the service, so only the chain has the engine load it."""
     import_feed(tmp_path)
-    sets.override("set", ["4"], "off")
+    sets.override("set", ["4", "5"], "off")
     local = f"alert udp $MINE any -> any any (sid:7;)\n{UDP}(colour:red; sid:8;)\n"
     sets.write_local("set", local.encode())
     (tmp_path / "own.rules").write_text(UDP + "(flowbits:isset,b; sid:50;)")
