@@ -48,10 +48,6 @@ def _digests(recipe: Recipe) -> dict[str, str]:
     }
 
 
-def differ(old: Recipe, new: Recipe) -> bool:
-    return _digests(old) != _digests(new)
-
-
 def changes(old: Recipe, new: Recipe) -> list[str]:
     """A line for each file that differs."""
     before, after, said = _digests(old), _digests(new), []

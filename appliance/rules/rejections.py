@@ -6,8 +6,9 @@ the settings that it ran with. So it no longer counts once either has changed.
 
 import hashlib
 import json
+import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from appliance.core import database
@@ -23,6 +24,7 @@ BASES_KEPT = 32
 _EARLIER_KEPT = 2000
 """Verdicts on the rules of other versions may number this many more than those on the latest."""
 _DIGEST_BYTES = 8
+_DEPENDENT = re.compile(r"[(;] ?(?:data(?:set|rep)|lua\w*|iprep|file(?:md5|sha\d+)):")
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,18 @@ class Verdicts:
         return key in self.taken or key in self.refused
 
 
-def _key(rule: Rule) -> bytes:
-    """Every engine takes both of the actions that tuning gives."""
-    text = rule.text.removeprefix("alert").removeprefix("drop")
-    return hashlib.sha256(text.encode(errors="replace")).digest()[:_DIGEST_BYTES]
+def is_dependent(rule: Rule) -> bool:
+    """More than its own text decides whether it loads: files, other rules, or a step's lists."""
+    return _DEPENDENT.search(rule.text) is not None
+
+
+def _keyed(tuned: Tuned, some: Iterable[Rule] | None = None) -> Iterator[tuple[bytes, Rule]]:
+    """By default all of its statements. Every engine takes both actions that tuning gives."""
+    data = hashlib.sha256(tuned.data.encode()).hexdigest()
+    for rule in statements(tuned) if some is None else some:
+        text = rule.text.removeprefix("alert").removeprefix("drop")
+        text += data if tuned.data and is_dependent(rule) else ""
+        yield hashlib.sha256(text.encode(errors="replace")).digest()[:_DIGEST_BYTES], rule
 
 
 def statements(tuned: Tuned) -> list[Rule]:
@@ -85,7 +95,7 @@ def known(name: str, judge: Judge) -> Verdicts:
 
 def unchecked(tuned: Tuned, verdicts: Verdicts, refused_too: bool = False) -> list[Rule]:
     settled = verdicts.taken if refused_too else verdicts
-    return [each for each in statements(tuned) if _key(each) not in settled]
+    return [rule for key, rule in _keyed(tuned) if key not in settled]
 
 
 def _write(db: Connection, name: str, basis: str, verdicts: Verdicts) -> None:
@@ -107,11 +117,11 @@ def remember(
     """The engine has loaded the statements that were `asked` about, all but the `rejected` ones."""
     reasons = {(each.file, each.line): each.reason for each in rejected}
     new = Verdicts()
-    for rule in asked:
+    for key, rule in _keyed(tuned, asked):
         if reasons and (reason := reasons.get((rule.file, rule.line))):
-            new.refused[_key(rule)] = reason
+            new.refused[key] = reason
         else:
-            new.taken.add(_key(rule))
+            new.taken.add(key)
     if not new.refused and not versions.path().exists():
         return  # `starter` needs no database
     with versions.connect() as db, database.transaction(db):
@@ -121,7 +131,7 @@ def remember(
             {key: why for key, why in old.refused.items() if key not in new.taken} | new.refused,
         )
         if len(kept.taken) + len(kept.refused) > 2 * len(tuned.rules) + _EARLIER_KEPT:
-            present = set(map(_key, statements(tuned)))
+            present = {key for key, _ in _keyed(tuned)}
             kept.taken &= present
             kept.refused = {key: why for key, why in kept.refused.items() if key in present}
         if kept != old:
@@ -154,8 +164,8 @@ def applied(name: str, tuned: Tuned, judges: Sequence[Judge]) -> Tuned:
         refusals={},
         unloaded=set(),
     )
-    for rule in statements(tuned):
-        if (key := _key(rule)) not in suspects:
+    for key, rule in _keyed(tuned):
+        if key not in suspects:
             continue
         against = [(judge, each.refused[key]) for judge, each in heard if key in each.refused]
         identity = None if rule.is_filter else rule.identity
@@ -175,7 +185,7 @@ def applied(name: str, tuned: Tuned, judges: Sequence[Judge]) -> Tuned:
 
 def judgements(name: str, tuned: Tuned, judges: Sequence[Judge]) -> list[Judgement]:
     """Of the judges that decide, and of the others that have been asked."""
-    keys, found = list(map(_key, statements(tuned))), []
+    keys, found = [key for key, _ in _keyed(tuned)], []
     for judge in judges:
         verdicts = known(name, judge)
         if judge.decides or verdicts != Verdicts():

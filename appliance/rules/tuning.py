@@ -64,6 +64,8 @@ class Tuned:
     """The numbers of those that change no rule."""
     thresholds: dict[str, list[Threshold]] = field(default_factory=dict)
     """Those of the recipe that are for each rule. The last one holds."""
+    data: str = ""
+    """It differs whenever the sources' data files do, and is empty if they have none."""
     refusals: dict[str, list[Refusal]] = field(default_factory=dict)
     """What engines have said against each rule. rules/rejections.py fills in this and the next."""
     unloaded: set[str] = field(default_factory=set)
@@ -301,6 +303,8 @@ def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
         [*statements, *syntax.read(recipe.local.encode(), LOCAL)], tables, recipe.sources
     )
     shipped = tuned.shipped
+    data = (each.data.model_dump_json(exclude_defaults=True) for each in recipe.sources)
+    tuned.data = "".join(each for each in data if each != "{}")
     _follow_policy(tuned, recipe)
     _edit_as(tuned, recipe, None)
     for identity in recipe.overrides.keys() & tuned.rules.keys():

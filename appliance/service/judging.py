@@ -5,7 +5,6 @@ an engine's default settings only while no chain does.
 """
 
 import hashlib
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -21,8 +20,8 @@ from appliance.core.errors import TandemError
 from appliance.functions import inspection, programs
 from appliance.functions.engines import ENGINES, dialects, excepting
 from appliance.functions.engines.report import RefusalError, RuleReport
-from appliance.rules import kept_data, rejections, store
-from appliance.rules.rejections import Judge
+from appliance.rules import rejections, store
+from appliance.rules.rejections import Judge, is_dependent
 from appliance.rules.results import Judgement
 from appliance.rules.sources import RuleSet
 from appliance.rules.store import Version
@@ -34,9 +33,6 @@ from appliance.supported import DEFAULT_ENGINE, EngineName
 
 _SAMPLE = 400
 """How many rules tell which engine a set is written for."""
-
-_DEPENDENT = re.compile(r"[(;] ?(?:data(?:set|rep)|lua\w*|iprep|file(?:md5|sha\d+)):")
-"""More than their own text decides whether these load: other rules, files, or a step's lists."""
 
 
 @dataclass(frozen=True)
@@ -123,17 +119,6 @@ def judgements(found: Version, engine: EngineName | None = None) -> list[Judgeme
     return rejections.judgements(found.name, store.tuned(found), judges)
 
 
-def _is_dependent(rule: Rule) -> bool:
-    return _DEPENDENT.search(rule.text) is not None
-
-
-def _has_new_data(found: Version) -> bool:
-    """Whether its data files differ from those of the version before."""
-    if found.number < 2 or not versions.has(found.name, found.number - 1):
-        return False
-    return kept_data.differ(store.version(found.name, found.number - 1).recipe, found.recipe)
-
-
 def _newly_excepted(found: Version) -> list[Rule]:
     """The rules to which this version adds an exception."""
     has_earlier = found.number > 1 and versions.has(found.name, found.number - 1)
@@ -157,11 +142,11 @@ def _ask(seat: _Seat, found: Version, again: bool) -> list[str]:
     """Returns what a chain's step has to say of new exceptions."""
     tuned, verdicts = store.tuned(found), rejections.known(found.name, seat.judge)
     asked = rejections.unchecked(tuned, verdicts, refused_too=again)
-    if again or any(map(_is_dependent, asked)) or _has_new_data(found):
-        asked += filter(_is_dependent, rejections.statements(tuned))
+    if again or any(map(is_dependent, asked)):
+        asked += filter(is_dependent, rejections.statements(tuned))
     if len(seat.step.rules) > 1 or seat.step.lists:  # only the whole step can tell of these
-        asked = [each for each in rejections.unchecked(tuned, verdicts) if not _is_dependent(each)]
-    excepted = [e for e in _newly_excepted(found) if not _is_dependent(e)] if again else []
+        asked = [each for each in rejections.unchecked(tuned, verdicts) if not is_dependent(each)]
+    excepted = [e for e in _newly_excepted(found) if not is_dependent(e)] if again else []
     if not (asked := asked + excepted):
         return []
     report = _trial(seat, found, asked)

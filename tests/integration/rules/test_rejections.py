@@ -81,3 +81,13 @@ def test_the_step_that_uses_a_set_decides(source, tmp_path):
     assert rule_sets.write_local("set", (own % 3).encode()).enabled == 2
     assert states() == ["alert", "rejected", "alert"]
     assert "in step 1 of" in rule_sets.search("set", "2").rules[0].reason
+
+
+def test_a_data_file_decides_it_for_each_version(source):
+    source.write_text(GOOD + f"{UDP}(ip.src; dataset:isset,a,type ipv4,load a.lst; sid:2;)")
+    (data := source.with_name("a.lst")).write_text("10.0.0.1\n")
+    assert rule_sets.add_file("set", source).enabled == 2
+    data.unlink()
+    assert rule_sets.update("set").enabled == 1
+    assert [each.sid for each in rule_sets.difference("set").rejected] == [2]
+    assert rule_sets.show("set", 1).enabled == 2

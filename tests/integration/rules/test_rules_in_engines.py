@@ -67,7 +67,8 @@ def test_a_kill_in_mid_import_loses_nothing(feed, place, enabled):
     script = (
         "import os; from appliance.sets import versions as store;"
         "from appliance.service import rule_sets;"
-        f"real = store.{place}; store.{place} = lambda *a: (real(*a), os.kill(os.getpid(), 9));"
+        f"real = store.{place}; "
+        f"store.{place} = lambda *a, **k: (real(*a, **k), os.kill(os.getpid(), 9));"
         "rule_sets.update('set')"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9

@@ -61,6 +61,18 @@ def test_only_the_controller_is_root(server):
     assert not any("Uid:\t0" in each or "NoNewPrivs:\t0" in each for each in statuses)
 
 
+def test_an_upload_replaces_its_earlier_edition_and_a_rejected_rule_says_why(server):
+    text = b"alert udp any any -> any any (sid:1;)\nalert udp any any -> any any (colour:1; sid:2;)"
+    server.upload("/rule-sets/dated/uploads", "a-2026-01.rules", text)
+    result = server.upload("/rule-sets/dated/uploads", "a-2026-02.rules", text)["result"]
+    assert (result["replaced"], result["enabled"]) == ("a-2026-01.rules", 1)
+    [rule] = server.api("GET", "/rule-sets/dated/rules?state=rejected")["rules"]
+    assert "colour" in rule["refusals"][0]["reason"]
+    assert server.api("GET", "/rule-sets/dated?engine=snort")["enabled"] == 2
+    assert not server.api("POST", "/rule-sets/dated/keep-off", role="operator")["changed"]
+    server.api("DELETE", "/rule-sets/dated")
+
+
 def test_sets_and_lists_go_to_files_and_back(server):
     text = "version: 1\n\nsources:\n  - built_in: starter\n"
     loaded = server.upload("/rule-sets/filed/file", "a.yaml", text.encode())["result"]

@@ -37,6 +37,15 @@ def test_updates_are_conditional_and_checked(server):
     assert (found.enabled, found.sources[0].feed.error) == (31, "")
 
 
+def test_a_feed_under_a_new_name_replaces_the_old_one_and_its_schedule(server):
+    importing.add_feed("a", Feed(server.url), Schedule(24), None)
+    server.replies["/next.rules.gz"] = (200, {}, rules(31))
+    later = Feed(f"http://127.0.0.1:{server.port}/next.rules.gz")
+    result = importing.add_feed("a", later, Schedule(), None)
+    assert (result.replaced, result.enabled, result.rejected) == ("a.rules.gz", 31, [])
+    assert "a.rules.gz is no longer fetched every 24 h" in result.notes
+
+
 @pytest.mark.parametrize(
     ("reply", "message"),
     [
