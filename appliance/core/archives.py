@@ -8,6 +8,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import stat
 import tarfile
 import tempfile
@@ -25,6 +26,8 @@ PACKED_MAX = 512 << 20
 UNPACKED_MAX = 4 << 30
 ENTRIES_MAX = 100_000
 """These two count what is passed over as well."""
+RATIO_MAX, RATIO_FROM = 50, 1 << 30
+"""Past that many bytes, a tar archive may unpack to only so many times its size."""
 
 _HEADERS_MAX = 160 << 20
 """Of a tar archive, which keeps long names and attributes in headers of any length."""
@@ -140,7 +143,8 @@ def _from_zip(file: IO[bytes], label: str, wanted: Wanted, budget: Budget) -> It
 class _Metered:
     """A tar archive, of which only so much is read. What is skipped does not count."""
 
-    def __init__(self, file: IO[bytes], label: str, most: int) -> None:
+    def __init__(self, file: IO[bytes], label: str, most: int, packed_size: int) -> None:
+        self._plausible = max(RATIO_FROM, RATIO_MAX * packed_size)
         self._file, self._label, self._left = file, label, most
         self.tell = file.tell
 
@@ -148,11 +152,19 @@ class _Metered:
         self._left -= size
         if size < 0 or self._left < 0:
             raise _too_large(self._label)
+        self._check_ratio(self._file.tell() + size)
         return self._file.read(size)
+
+    def _check_ratio(self, offset: int) -> None:
+        if offset > self._plausible:
+            raise ValueError(
+                f"{self._label} unpacks to over {RATIO_MAX} times its size. Do not trust this one"
+            )
 
     def seek(self, offset: int) -> int:
         if offset > UNPACKED_MAX:
             raise _too_large(self._label)
+        self._check_ratio(offset)
         return self._file.seek(offset)
 
     def seekable(self) -> bool:
@@ -160,7 +172,8 @@ class _Metered:
 
 
 def _from_tar(file: IO[bytes], label: str, wanted: Wanted, budget: Budget) -> Iterator[Member]:
-    metered: Any = _Metered(file, label, budget.size_max + _HEADERS_MAX)
+    packed_size = os.fstat(file.fileno()).st_size
+    metered: Any = _Metered(file, label, budget.size_max + _HEADERS_MAX, packed_size)
     with tarfile.open(fileobj=metered, mode="r:") as tar:
         for count, each in enumerate(tar, 1):
             name = _checked_name(label, each.name, each.isfile() or each.isdir())

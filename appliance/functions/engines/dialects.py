@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 
 from appliance import supported
@@ -12,6 +12,7 @@ from appliance.rules.syntax import Rule
 SET_MIN = 50
 """Fewer rules than this are reported one by one, whoever they were written for."""
 _SAMPLE = 500
+_PLAIN_HEADER = "alert tcp any any -> any any"
 _FOREIGN_SHARE, _TYPICAL_SHARE = 0.5, 0.25
 """Of a set's rules. Many are plain enough for every engine, whoever they were written for."""
 
@@ -57,6 +58,20 @@ def foreign(rule: Rule, own: Dialect) -> str | None:
     """The title of its dialect, if something gives away that this is not `own`."""
     dialect = _of(rule)
     return None if dialect is None or dialect is own else dialect.title
+
+
+@lru_cache(maxsize=4096)
+def _gives_away(header: str, keyword: str, title: str) -> bool:
+    dialect = _of(Rule("", 0, f"{header} ({keyword};)"))
+    return dialect is not None and dialect.title == title
+
+
+def giveaway(rule: Rule, title: str) -> str:
+    """What shows that a rule is in the dialect with this title."""
+    if _gives_away(rule.header, "sid", title):
+        return f"its header, `{rule.header[:60]}`"
+    found = (each for each in rule.keywords if _gives_away(_PLAIN_HEADER, each, title))
+    return f"`{keyword}`" if (keyword := next(found, "")) else "an option in that form"
 
 
 def _manner_of(rule: Rule) -> Dialect | None:

@@ -147,6 +147,17 @@ def test_a_stub_never_matches_everything(tmp_path, replay, engine):
     assert all("stub" in each["reason"] for each in rejected)
 
 
+def test_snorts_rejections_name_their_causes(tmp_path):
+    harness.require("snort")
+    cases = {
+        'http.uri; content:"a"': "it is written for Suricata: Snort 2.9 does not take `http.uri`",
+        "flow:sideways": "Unknown Flow Option: 'sideways'",
+        'pcre:"abc"': 'unable to parse pcre regex "abc"',
+    }
+    (tmp_path / "a.rules").write_bytes(rules(*cases, header="tcp any any -> any any"))
+    assert list(checked(tmp_path / "a.rules", "snort")[1].values()) == list(cases.values())
+
+
 def test_suricatas_rejections_name_their_causes(tmp_path):
     cases = {
         "geoip:src,AQ": "GeoIP",

@@ -92,6 +92,13 @@ def test_an_ignored_bomb_is_refused_by_its_header(tmp_path, kind):
         collect(tmp_path, "a.tgz")
 
 
+def test_an_archive_that_is_packed_too_well_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "RATIO_FROM", 2 << 20)
+    pack(tmp_path / "a.tgz", {f"{n}.so": bytes(1 << 20) for n in range(3)} | {"a.rules": RULE})
+    with pytest.raises(ValueError, match="over 50 times its size"):
+        collect(tmp_path, "a.tgz")
+
+
 @pytest.mark.parametrize("name", ["../a.rules", "/etc/a.rules", "a/../../README", "..\\a.rules"])
 @pytest.mark.parametrize("archive", ["set.tar.gz", "set.zip"])
 def test_a_path_that_escapes_is_refused(tmp_path, archive, name):

@@ -20,7 +20,9 @@ def _objection(rule: Rule, in_path: bool) -> str | None:
     if rule.is_filter:
         return None
     if other := dialects.foreign(rule, dialect.OWN):
-        return f"it is written for {other}"
+        return (
+            f"it is written for {other}: Snort 2.9 does not take {dialects.giveaway(rule, other)}"
+        )
     if rule.action == "log" or (rule.action == "sdrop" and not in_path):
         return f"a {rule.action} rule would do nothing here. Make it an alert rule"
     return None

@@ -20,6 +20,7 @@ SCORE_MAX = 65535
 _BASE64 = re.compile(
     rb"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?"
 )
+_COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _HEX = re.compile(rb"[0-9A-Fa-f]*")
 
 
@@ -153,7 +154,7 @@ def _json_entries(name: str, content: bytes, array_key: str | None) -> Iterable[
 
 def _json_line(entry: Any) -> bytes | None:
     try:
-        line = json.dumps(entry, ensure_ascii=False, allow_nan=False, separators=",:").encode()
+        line = _COMPACT.encode(entry).encode()
     except (ValueError, RecursionError):
         return None
     return line if len(line) <= JSON_ENTRY_MAX and b"\\u0000" not in line else None
