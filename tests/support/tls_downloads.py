@@ -23,7 +23,7 @@ TCP_RTO_MAX_MS = 44
 
 
 @cache
-def contexts():
+def _contexts():
     with tempfile.NamedTemporaryFile() as file:
         commands.run(
             *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
@@ -68,7 +68,7 @@ class Download:
 
     def _serve(self):
         digest, dice = hashlib.sha256(), random.Random(self.port)
-        with contexts()[1].wrap_socket(self.server.dup(), server_side=True) as secured:
+        with _contexts()[1].wrap_socket(self.server.dup(), server_side=True) as secured:
             secured.recv(100)
             while not self._ending.wait(PAUSE_SECONDS):
                 secured.sendall(chunk := dice.randbytes(CHUNK))
@@ -79,7 +79,7 @@ class Download:
 
     def _fetch(self):
         digest = hashlib.sha256()
-        with contexts()[0].wrap_socket(self.client.dup(), server_hostname=SERVER_NAME) as secured:
+        with _contexts()[0].wrap_socket(self.client.dup(), server_hostname=SERVER_NAME) as secured:
             secured.sendall(b"GET /file\n")
             while chunk := secured.recv(CHUNK):
                 digest.update(chunk)
@@ -127,7 +127,7 @@ class Download:
 def download(near, far, address=lab.SERVER[4], port=443, source=None):
     """By a client in the namespace `near`, from a server in `far`."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    contexts()
+    _contexts()
     with ExitStack() as stack:
         with within(far, lambda: socket.create_server((address, port), family=family)) as listener:
             arguments = (address, port), PATIENCE, source and (source, 0)

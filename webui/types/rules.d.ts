@@ -141,6 +141,7 @@ declare namespace Api {
     changed_count: number;
     rejected: Rule[];
     rejected_count: number;
+    data_files: string[];
     filters_added: string[];
     filters_removed: string[];
     exceptions_added: RuleException[];

@@ -36,6 +36,14 @@ declare namespace Api {
     applied?: Outcome[];
   }
 
+  /** What loading a YAML file does, or would do. */
+  interface Loading extends Outcome {
+    /** A unified diff. */
+    difference: string[];
+    based_on: number;
+    change: Change | null;
+  }
+
   interface Difference {
     name: string;
     from: number;

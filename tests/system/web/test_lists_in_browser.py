@@ -1,10 +1,7 @@
 """A domain feed is added in Chromium, and a real chain blocks dig and a TLS client by it."""
 
 import re
-import socket
-import ssl
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,8 +15,8 @@ from browsing import confirm, log_in, press
 from feed_server import SECRET, serving_feeds
 from harness import tandem
 from lab_programs import DNSMASQ, listening
-from tls_downloads import contexts
-from wires import until, within
+from live_lists import shakes_hands
+from wires import until
 
 PATH = "/hosts.txt"
 MARKUP = "<img/src=x/onerror=alert(1)><b>bold</b>"
@@ -30,7 +27,7 @@ BLOCKED_SECONDS, PASSING_SECONDS = 1, 60
 
 
 def hosts_file(*names):
-    lines = ["# A feed", *(f"0.0.0.0 {name}" for name in (*names, *OTHERS)), f"0.0.0.0 {MARKUP}"]
+    lines = ["# A feed", *(f"0.0.0.0 {name}" for name in (*names, *OTHERS)), MARKUP]
     return 200, {}, "\n".join(lines).encode()
 
 
@@ -43,38 +40,21 @@ def feed(in_lab, monkeypatch):
 
 
 @pytest.fixture
-def network(server):
+def resolver(server):
     with listening(server.network.server, 53, *DNSMASQ, f"--address=/test/{lab.SERVER[4]}"):
-        yield server.network
+        yield
     tandem("down", network=server.network)
 
 
-def resolves(network, name, tries):
+def resolves(server, name, tries):
     dig = ["dig", "+short", "+time=1", f"+tries={tries}", f"@{lab.SERVER[4]}", name]
-    done = subprocess.run(Lab.within(network.client, *dig), capture_output=True, text=True)
+    done = subprocess.run(Lab.within(server.network.client, *dig), capture_output=True, text=True)
     return done.stdout.strip() == lab.SERVER[4]
 
 
-def shakes_hands(network, name, seconds):
-    anyone = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    anyone.check_hostname, anyone.verify_mode = False, ssl.CERT_NONE
-    listener = within(network.server, lambda: socket.create_server((lab.SERVER[4], 0)))
-    arguments = listener.getsockname(), PASSING_SECONDS
-    near = within(network.client, lambda: socket.create_connection(*arguments))
-    with listener, near, listener.accept()[0] as far, ThreadPoolExecutor(1) as thread:
-        for end in (near, far):
-            end.settimeout(seconds)
-        accepted = thread.submit(contexts()[1].wrap_socket, far, server_side=True)
-        try:
-            with anyone.wrap_socket(near, server_hostname=name), accepted.result():
-                return True
-        except (TimeoutError, ConnectionError, ssl.SSLEOFError):
-            return False
-
-
-def assert_passes(network, name):
-    assert resolves(network, name, PASSING_SECONDS)
-    assert shakes_hands(network, name, PASSING_SECONDS)
+def assert_passes(server, name):
+    assert resolves(server, name, PASSING_SECONDS)
+    assert shakes_hands(server, name, PASSING_SECONDS)
 
 
 def blocked_alerts(server):
@@ -87,8 +67,8 @@ def blocked_alerts(server):
 
 
 def assert_blocked(server, name):
-    assert not resolves(server.network, name, BLOCKED_SECONDS)
-    assert not shakes_hands(server.network, name, BLOCKED_SECONDS)
+    assert not resolves(server, name, BLOCKED_SECONDS)
+    assert not shakes_hands(server, name, BLOCKED_SECONDS)
     until(lambda: {("dns", name), ("tls", name)} <= blocked_alerts(server).keys())
 
 
@@ -148,9 +128,9 @@ def let_through_from_alerts(server, page):
     page.goto(f"/alerts/{blocked_alerts(server)['tls', LATER]}")
     confirm(page, "Allow this entry", "Confirm")
     expect(page.get_by_text(f"{LATER} is not listed, since {LATER} is allowed")).to_be_visible()
-    assert_passes(server.network, LATER)
+    assert_passes(server, LATER)
     confirm(page, "Exempt this host", "Confirm")
-    assert_passes(server.network, OTHERS[0])
+    assert_passes(server, OTHERS[0])
     page.get_by_role("link", name="threats", exact=True).click()
     page.get_by_role("tab", name="Exceptions").click()
     expect(page.get_by_role("tabpanel").get_by_role("row", name="Remove")).to_contain_text(
@@ -195,24 +175,24 @@ def look_as_a_viewer(server, page):
         assert page.evaluate("document.documentElement.scrollWidth") <= 380, path
 
 
-def test_a_domain_feed_blocks_and_is_updated_on_schedule(server, page, feed, network):
+def test_a_domain_feed_blocks_and_is_updated_on_schedule(server, page, feed, resolver):
     log_in(server, page, "admin")
     start_a_chain(page)
     add_the_feed(page, feed)
-    assert_passes(network, LISTED)
+    assert_passes(server, LISTED)
     add_it_to_the_chain(page)
     [worker] = chains.running("edge")[0].processes("step1-worker1")
     assert Path(f"/proc/{worker.pid}").stat().st_uid != 0
     assert_blocked(server, f"www.{LISTED}")
-    assert_passes(network, INNOCENT)
-    assert_passes(network, LATER)
+    assert_passes(server, INNOCENT)
+    assert_passes(server, LATER)
     look_up(page, f"WWW.{LISTED}", f"www.{LISTED} is listed, by the entry {LISTED}")
 
     feed.replies[PATH] = hosts_file(LATER)
     let_its_time_come(server)
     until(lambda: server.api("GET", "/lists/threats")["running"] == [2])
     assert_blocked(server, LATER)
-    assert_passes(network, LISTED)
+    assert_passes(server, LISTED)
 
     let_through_from_alerts(server, page)
     roll_back(server, page)

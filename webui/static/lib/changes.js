@@ -6,7 +6,7 @@ import { lineDifference, storedList, storedSet } from "./differences.js";
 import { h } from "./dom.js";
 import { explainedReason, loadReasons } from "./drop-reasons.js";
 import { count, endpoint, plural } from "./format.js";
-import { badge, checkbox, input, notice, table } from "./widgets.js";
+import { badge, bullets, checkbox, input, notice, table } from "./widgets.js";
 
 const EFFECTS = {
   start: "The chain will start.",
@@ -95,13 +95,7 @@ export async function tryOnCapture(address) {
  */
 export function cautions({ reasons = [], warnings = [] }) {
   return [
-    reasons.length > 0 && [
-      h("h3", "Why it must restart"),
-      h(
-        "ul",
-        reasons.map((reason) => h("li", reason)),
-      ),
-    ],
+    reasons.length > 0 && [h("h3", "Why it must restart"), bullets(reasons)],
     warnings.map((warning) => notice(warning)),
   ];
 }

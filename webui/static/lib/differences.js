@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { hostsOf } from "./rule-exceptions.js";
 import { whyRejected } from "./rule-rejections.js";
-import { badge, notice, table } from "./widgets.js";
+import { badge, bullets, notice, table } from "./widgets.js";
 
 /** @param {string[]} lines */
 export function lineDifference(lines) {
@@ -39,11 +39,7 @@ function listDifference(found) {
   const part = (title, entries, total) =>
     total > 0 && [counted(title, entries, total), h("pre.short", entries.join("\n"))];
   const parts = [
-    found.settings.length > 0 &&
-      h(
-        "ul",
-        found.settings.map((line) => h("li", line)),
-      ),
+    bullets(found.settings),
     part("Added", found.added, found.added_count),
     part("Removed", found.removed, found.removed_count),
   ].filter(Boolean);
@@ -88,6 +84,7 @@ function ruleDifference(found) {
     part("Removed", found.removed, found.removed_count),
     part("Changed", found.changed, found.changed_count),
     part("Rejected by the engine", found.rejected, found.rejected_count),
+    bullets(found.data_files),
     filters.length > 0 && lineDifference(filters),
   ].filter(Boolean);
   return parts.length ? parts : h("p", "The engine's rules would not change.");

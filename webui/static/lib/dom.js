@@ -55,6 +55,14 @@ export function element(selector, within = document) {
   return found;
 }
 
+/**
+ * Has the browser save a text.
+ * @param {string} name
+ * @param {string} text
+ */
+export const download = (name, text) =>
+  h("a", { href: URL.createObjectURL(new Blob([text])), download: name }).click();
+
 export const main = element("main");
 
 /** The chain, rule set, alert, host or CHAIN/FLOW_ID that the page's address names. */

@@ -7,7 +7,7 @@ import { fill, h, may } from "./dom.js";
 import { count, plural, sentence } from "./format.js";
 import { ACTIONS, KINDS } from "./list-kinds.js";
 import { feedAddressFields, feedRequest, scheduleFields, sourcesCard } from "./sources.js";
-import { field, input, prose, select } from "./widgets.js";
+import { field, input, select } from "./widgets.js";
 
 const columnField = () =>
   input(
@@ -109,7 +109,7 @@ export function newListDialog(taken) {
 
 /** @param {Api.ListSource} source */
 function howItWasRead({ form, skipped, notes }) {
-  const lines = notes.map((note) => h("p", prose(note)));
+  const lines = notes.map((note) => h("p", note));
   return [
     h("p.muted", `Read as ${form}`),
     skipped > 0

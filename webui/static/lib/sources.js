@@ -73,10 +73,10 @@ export const feedRequest = (given) => ({
   applies: "applies" in given,
 });
 
-/** @param {Record<string, string>} failing Why each source failed its last check. */
+/** @param {Record<string, string>} failing Why each source is not up to date. */
 export const failingFeeds = (failing) =>
   Object.entries(failing).map(([source, why]) =>
-    h("p.error", badge("feed failing", "bad"), ` ${source}: ${why}. It keeps what it last had.`),
+    h("p.error", badge("feed failing", "bad"), ` ${source}: ${why}`),
   );
 
 /** @param {Api.Source} source */

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { dropsLink, explanation } from "./drop-reasons.js";
 import { endpoint, exactTime, plural, secondsOf, size } from "./format.js";
-import { connectionLink, hostLink, hostLinks } from "./links.js";
+import { connectionLink, hostLink, hostLinks, listPath } from "./links.js";
 import { badge, prose } from "./widgets.js";
 
 /** @type {Record<string, string>} */
@@ -61,6 +61,7 @@ export function recordRow(record, isAlone, explained) {
   const reason = record.event_type === "drop" ? String(record.drop?.reason) : "";
   const isNew = reason && !explained.has(reason);
   explained.add(reason);
+  const list = String(record.drop?.line).match(/^list ([\w-]+)$/)?.[1];
   const whole = h("details", h("summary", "Record"));
   whole.addEventListener(
     "toggle",
@@ -86,6 +87,7 @@ export function recordRow(record, isAlone, explained) {
         hostLinks(record) || macs(record),
         !isAlone && otherSide(record),
         !isAlone && [h("span.muted", record.chain), connectionLink(record)],
+        list && h("a", { href: listPath(list) }, `The list ${list}`),
         isNew && dropsLink(reason, record.chain, "Flows dropped for this reason"),
         whole,
       ),

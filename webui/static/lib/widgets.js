@@ -32,7 +32,7 @@ export const notice = (text, tone = "") => h(`p.notice.${tone}`, h("span", prose
  * @param {string} text
  */
 export const prose = (text) =>
-  text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 
 /**
  * @param {string} title
@@ -60,6 +60,14 @@ export const facts = (pairs) =>
   h(
     "dl",
     pairs.map((pair) => pair && [h("dt", pair[0]), h("dd", pair[1])]),
+  );
+
+/** @param {string[]} lines */
+export const bullets = (lines) =>
+  lines.length > 0 &&
+  h(
+    "ul",
+    lines.map((line) => h("li", line)),
   );
 
 /** @param {number} level */

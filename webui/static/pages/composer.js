@@ -2,7 +2,7 @@ import { ApiError, get, path, post, send } from "../lib/api.js";
 import { applyChain, cautions, tryOnCapture } from "../lib/changes.js";
 import { diagram } from "../lib/diagram.js";
 import { changed, dialog, report } from "../lib/dialogs.js";
-import { debounced, fill, h, main, may, subject } from "../lib/dom.js";
+import { debounced, download, fill, h, main, may, subject } from "../lib/dom.js";
 import { plural, time } from "../lib/format.js";
 import { showProblems, titled } from "../lib/schema-form.js";
 import { stepEditor } from "../lib/step-editor.js";
@@ -201,11 +201,6 @@ async function yamlTab() {
     text.value = await readText(file.files[0]);
     edited({ yaml: text.value });
   });
-  const download = () =>
-    h("a", {
-      href: URL.createObjectURL(new Blob([text.value])),
-      download: `${name || "chain"}.yaml`,
-    }).click();
   setTimeout(paint);
   return card(
     "",
@@ -213,7 +208,7 @@ async function yamlTab() {
     h(
       ".row",
       may("operator") && button("Open a file", () => file.click()),
-      button("Download", download),
+      button("Download", () => download(`${name || "chain"}.yaml`, text.value)),
       file,
     ),
   );
@@ -239,7 +234,7 @@ async function rollBack({ version, yaml }) {
       cautions(difference),
       h(
         "p.muted",
-        "It is saved as the newest version, and applied. Rule sets keep their own history.",
+        "It is saved as the newest version, and applied. Rule sets and lists keep their own history.",
       ),
       h("pre", lines.length ? lines.slice(1).join("\n") : yaml),
     ],

@@ -7,6 +7,7 @@ import { searchTab, typedCard } from "../lib/list-entries.js";
 import { ACTIONS, holdings } from "../lib/list-kinds.js";
 import { sourcesTab } from "../lib/list-sources.js";
 import { useCard } from "../lib/list-use.js";
+import { fileTab } from "../lib/set-files.js";
 import { failingFeeds } from "../lib/sources.js";
 import { deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
 import { badge, button, guarded, heading, page, select, tabs } from "../lib/widgets.js";
@@ -69,6 +70,7 @@ async function build() {
       Search: () => searchTab(context),
       "Own entries": () => typedCard(context, "local"),
       Exceptions: () => [typedCard(context, "allowed"), typedCard(context, "exempt")],
+      File: () => fileTab(context),
       History: () => historyTab(context, list),
     }),
   ];

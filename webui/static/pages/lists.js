@@ -1,9 +1,11 @@
 import { get } from "../lib/api.js";
+import { storedList } from "../lib/differences.js";
 import { h, may } from "../lib/dom.js";
 import { listPath } from "../lib/links.js";
 import { holdings } from "../lib/list-kinds.js";
 import { newListDialog } from "../lib/list-sources.js";
 import { whyNotInForce } from "../lib/list-use.js";
+import { loadButton } from "../lib/set-files.js";
 import { failingFeeds } from "../lib/sources.js";
 import { liveState } from "../lib/versions.js";
 import { badge, button, card, empty, heading, page, table } from "../lib/widgets.js";
@@ -34,7 +36,7 @@ async function build() {
   const about =
     "A list holds addresses, domains, URLs, fingerprints or file hashes from a feed, a file or your keyboard. A chain can alert on them or drop them, and you write no rule.";
   return [
-    heading("Lists", lists.length > 0 && add),
+    heading("Lists", loadButton(storedList, listPath), lists.length > 0 && add),
     card(
       "",
       lists.length

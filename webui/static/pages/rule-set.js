@@ -10,6 +10,7 @@ import { rulesTab } from "../lib/rule-list.js";
 import { leftOut, rejections } from "../lib/rule-rejections.js";
 import { sourcesTab } from "../lib/rule-sources.js";
 import { tuningTab } from "../lib/rule-tuning.js";
+import { fileTab } from "../lib/set-files.js";
 import { deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
 import { button, card, field, heading, notice, page, tabs, toast } from "../lib/widgets.js";
 
@@ -140,6 +141,7 @@ async function build() {
       Tuning: () => tuningTab(context),
       Local: localTab,
       Cost: () => costsTab(context),
+      File: () => fileTab(context),
       History: () =>
         historyTab(context, set, subject === "starter" ? [{ version: 0, note: "as it came" }] : []),
     }),

@@ -1,7 +1,9 @@
 import { get, path, post } from "../lib/api.js";
 import { dialog } from "../lib/dialogs.js";
+import { storedSet } from "../lib/differences.js";
 import { h, may } from "../lib/dom.js";
 import { count, time } from "../lib/format.js";
+import { loadButton } from "../lib/set-files.js";
 import { liveState } from "../lib/versions.js";
 import { button, card, heading, input, page, table } from "../lib/widgets.js";
 
@@ -16,7 +18,11 @@ async function build() {
   /** @type {Api.RuleSetList} */
   const { sets } = await get("/rule-sets");
   return [
-    heading("Rule sets", may("operator") && button("New rule set", create, "primary")),
+    heading(
+      "Rule sets",
+      loadButton(storedSet, (name) => path`/rules/${name}`),
+      may("operator") && button("New rule set", create, "primary"),
+    ),
     card(
       "",
       table(
