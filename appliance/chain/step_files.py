@@ -58,7 +58,7 @@ def _version(file: ChainFile, use: ListUse) -> int:
 
 def lists(file: ChainFile) -> dict[str, int]:
     """The version of each stored list that the chain names, once it is known to fit its place."""
-    found = {}
+    found: dict[str, int] = {}
     for place, user in _users_of_lists(file):
         with _placed(file, place):
             found |= {use.name: _version(file, use) for use in user.lists_used()}

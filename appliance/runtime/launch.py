@@ -360,7 +360,7 @@ class Launcher:
         for index, step in enumerate(front.config["steps"]):
             copies = front_files.write(self._file, index, folder)
             steps.append(step | {key: path_map(path) for key, path in copies.items()})
-        config = front.config | {"steps": steps}
+        config: dict[str, Any] = front.config | {"steps": steps}
         if CAPTURE in config:
             copies = front_files.write_for_capture(self._file, folder)
             config[CAPTURE] = config[CAPTURE] | {

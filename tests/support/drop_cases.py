@@ -52,7 +52,7 @@ def is_from_inside(packet):
 def guarding_steps(folder, **inspect):
     (folder / "listed.txt").write_text(LISTED)
     return [
-        {"blocklist": {"files": [str(folder / "listed.txt")]}},
+        {"blocklist": {"files": ["listed.txt"]}},
         {"firewall": {"default": "deny", "rules": FIREWALL_RULES}},
         inspect_step(folder, RULES, **inspect),
         {"limit": {"match": "udp to any port 5000", "rate": "8kbit", "queue_ms": 0}},
@@ -76,7 +76,13 @@ def guarding_cases(engine="suricata"):
     tcp_rule, udp_rule = (
         (7, 8) if engine == "suricata" or install.find().has_latest_hooks else (None, None)
     )
-    yield Case("blocklist", 1, [Flow(hosts=(HOSTS[4][CLIENT], LISTED)).udp(CLIENT, b"hello")])
+    yield Case(
+        "blocklist",
+        1,
+        [Flow(hosts=(HOSTS[4][CLIENT], LISTED)).udp(CLIENT, b"hello")],
+        1,
+        "file listed.txt",
+    )
     yield Case("firewall", 2, [Flow(23).tcp(CLIENT, "S")], 1, "deny tcp to any port 23")
     yield Case("firewall", 2, [Flow(25).tcp(CLIENT, "S")], 2, FIREWALL_RULES[1])
     yield Case("firewall", 2, [Flow(26).udp(SERVER, b"hello")], "default", "default: deny")

@@ -305,9 +305,9 @@ static bool is_in_groups(const struct searches *searches, const struct ends *end
            has_address(groups[DST4], ends->v6, ends->dst);
 }
 
-/* `ends` is NULL if no group need be searched. */
-static uint32_t first_rule(const struct tdm_acl *acl, const struct vector *vectors,
-                           const struct ends *ends)
+/* `ends` is NULL if no group need be searched. Inlined, so that such a caller pays nothing. */
+__attribute__((always_inline)) static inline uint32_t
+first_rule(const struct tdm_acl *acl, const struct vector *vectors, const struct ends *ends)
 {
     for (uint32_t block = 0; block < acl->fields[PROTOCOL].block_count; block++) {
         struct tdm_block common = vectors[0].blocks[vectors[0].indexes[block]];
@@ -330,6 +330,12 @@ static uint32_t first_rule(const struct tdm_acl *acl, const struct vector *vecto
     return 0;
 }
 
+__attribute__((noinline)) static uint32_t
+first_rule_with_groups(const struct tdm_acl *acl, const struct vector *vectors, struct ends ends)
+{
+    return first_rule(acl, vectors, &ends);
+}
+
 static uint32_t match(const struct tdm_acl *acl, const struct tdm_packet *packet,
                       enum tdm_side side, bool reversed)
 {
@@ -345,7 +351,8 @@ static uint32_t match(const struct tdm_acl *acl, const struct tdm_packet *packet
         rows_with_address(acl, SRC4, v6, ends.src),
         rows_with_address(acl, DST4, v6, ends.dst),
     };
-    return first_rule(acl, vectors, acl->searches ? &ends : NULL);
+    return acl->searches ? first_rule_with_groups(acl, vectors, ends)
+                         : first_rule(acl, vectors, NULL);
 }
 
 void tdm_acl_match(const struct tdm_acl *acl, const struct tdm_packet *const *packets,
