@@ -2,9 +2,8 @@
 
 import re
 import socket
-from ipaddress import IPv4Address, IPv6Address, summarize_address_range
-from typing import NamedTuple
 
+from appliance.core import networks
 from appliance.lists.faults import TooWideError
 
 _OCTETS = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})")
@@ -12,15 +11,11 @@ _WITH_PORT = re.compile(r"([0-9.]+):[0-9]{1,5}|\[([0-9A-Fa-f:.]+)\](?::[0-9]{1,5
 _STARRED = re.compile(r"((?:[0-9]{1,3}\.){1,3})\*(?:\.\*)*")
 _MAPPED = 0xFFFF << 32  # where IPv6 keeps the addresses of IPv4
 _IPV4_LAST = (1 << 32) - 1
+_IN_USE = [(0, networks.span("223.0.0.0/8")[1]), networks.span("2000::/3")]
 
 
-class Address(NamedTuple):
-    value: int
-    bits: int
-
-
-def parse(text: str) -> Address:
-    """Padded octets are decimal, as in every list that pads them. Raises ValueError."""
+def parse(text: str) -> tuple[int, int]:
+    """Its value and its number of bits. Padded octets are decimal. Raises ValueError."""
     family, bits = (socket.AF_INET6, 128) if ":" in text else (socket.AF_INET, 32)
     try:
         packed = socket.inet_pton(family, text)
@@ -28,16 +23,16 @@ def parse(text: str) -> Address:
         if not (padded := _OCTETS.fullmatch(text)):
             raise ValueError from None
         packed = bytes(map(int, padded.groups()))
-    return Address(int.from_bytes(packed), bits)
+    return int.from_bytes(packed), bits
 
 
 def prefix_length(text: str, bits: int) -> int:
     """From `24` or `255.255.255.0`. Raises ValueError."""
     if text.isascii() and text.isdigit() and int(text) <= bits:
         return int(text)
-    mask = parse(text)
-    spare = mask.value ^ _IPV4_LAST
-    if bits != 32 or mask.bits != 32 or spare & (spare + 1):
+    mask, mask_bits = parse(text)
+    spare = mask ^ _IPV4_LAST
+    if bits != 32 or mask_bits != 32 or spare & (spare + 1):
         raise ValueError
     return 32 - spare.bit_length()
 
@@ -59,28 +54,41 @@ def _network(value: int, bits: int, length: int) -> str:
 def _range(start: str, end: str) -> list[str]:
     if end.isdigit():  # 192.0.2.1-9
         end = f"{start.rpartition('.')[0]}.{end}"
-    first, last = parse(start), parse(end)
-    if first.bits != last.bits or first.value > last.value:
+    (first, bits), (last, last_bits) = parse(start), parse(end)
+    if bits != last_bits or first > last:
         raise ValueError
-    if last.value - first.value >= 1 << (first.bits - 1):
+    if last - first >= 1 << (bits - 1):
         raise TooWideError("holds most addresses")
-    family = IPv4Address if first.bits == 32 else IPv6Address
-    return [
-        _network(int(network.network_address), first.bits, network.prefixlen)
-        for network in summarize_address_range(family(first.value), family(last.value))
-    ]
+    low = networks.ADDRESSES[4 if bits == 32 else 6][0]
+    found = networks.texts((low + first, low + last))
+    return [entry for network in found for entry in entries(network)]
 
 
 def is_block(start: str, end: str) -> bool:
     """Whether two addresses with no hyphen between them are plainly the ends of a range."""
     try:
-        first, last = parse(start), parse(end)
+        (first, bits), (last, last_bits) = parse(start), parse(end)
     except ValueError:
         return False
-    aligned = first.value % 4 == 0 and last.value % 4 == 3
-    return (
-        aligned and first.bits == last.bits and 0 < last.value - first.value < 1 << (last.bits - 8)
-    )
+    aligned = first % 4 == 0 and last % 4 == 3
+    return aligned and bits == last_bits and 0 < last - first < 1 << (bits - 8)
+
+
+def is_network(address: str, length: str) -> bool:
+    """Whether a prefix of this length or mask begins at the address."""
+    try:
+        value, bits = parse(address)
+        return value % (1 << bits - prefix_length(length, bits)) == 0
+    except ValueError:
+        return False
+
+
+def is_very_wide(entry: str) -> bool:
+    """Wider than a /8, and not in the unused space that lists of bogons hold."""
+    if entry[-2] != "/" or entry[-1] > "7":
+        return False
+    first, last = networks.span(entry)
+    return any(first <= high and low <= last for low, high in _IN_USE)
 
 
 def entries(text: str) -> list[str]:
@@ -92,7 +100,7 @@ def entries(text: str) -> list[str]:
     if "-" in text:
         start, _, end = text.partition("-")
         return _range(start.strip(), end.strip())
-    if starred := _STARRED.fullmatch(text):
+    if "*" in text and (starred := _STARRED.fullmatch(text)):
         given = starred[1].count(".")
         return entries(f"{starred[1]}{'.'.join('0' * (4 - given))}/{8 * given}")
     if with_port := _WITH_PORT.fullmatch(text):

@@ -11,9 +11,9 @@ SINK = re.compile(r"0|0\.0\.0\.0|127\.[0-9.]+|::[01]?|0(?::0){6}:[01]")
 """An address that leads nowhere, which is how a resolver blocks a name."""
 
 _OWN_NAME = re.compile(
-    r"localhost[46]?(\..*)?|local|broadcasthost|ip6-[a-z]+|.*\.localdomain[46]?|0\.0\.0\.0",
-    re.IGNORECASE,
+    r"localhost[46.]?|local|broadcasthost|ip6-[a-z]+|.*\.localdomain[46]?|0\.0\.0\.0", re.IGNORECASE
 )
+_OWN_ADDRESS = "127.0.1.1"  # which Debian gives to the machine's name
 _WHOLE_NAME = re.compile(r"(@@)?\|\|((?:\*\.)?[^/^$|*]+)(?:\^\|?(?:\$(.*))?|\$(.*))")
 _WHOLE_NAME_OPTIONS = {"", "all", "doc", "document", "important", "badfilter"}
 _UNBOUND_PASSES = ("transparent", "nodefault", "inform", "noview", "block_a")
@@ -38,15 +38,14 @@ def _redirection(tally: Tally, number: int, line: str) -> None:
 def hosts(tally: Tally, number: int, line: str, sinkhole: str | None) -> None:
     """`sinkhole` is a real address that this file sends its blocked names to."""
     address, *names = line.partition("#")[0].split()
-    # A name without a dot is that of the machine on which the file was made.
-    names = [name for name in names if "." in name and not _OWN_NAME.fullmatch(name)]
+    names = [name for name in names if address != _OWN_ADDRESS and not _OWN_NAME.fullmatch(name)]
     if names and address != sinkhole and not SINK.fullmatch(address):
         return _redirection(tally, number, line)
     for name in names:
         if name[-1].isdigit() and entries.kind_of(name) is Kind.ADDRESSES:
             tally.skip(number, name, Why.UNREADABLE, "is not a name")
         else:
-            tally.add(number, name)
+            _name(tally, number, name)
 
 
 def adblock(tally: Tally, number: int, line: str) -> None:
@@ -109,8 +108,8 @@ _RULES: list[tuple[str, re.Pattern[str], Callable[[Tally, int, re.Match[str]], N
         ("ipset", r"(?:ipset\s+)?(?:create|flush|swap|destroy|-N)\s|COMMIT$", _setting),
         ("ipset", rf"(?:{_IPSET_HEADER}):(?: |$)", _setting),
         ("nginx", r"deny\s+([^\s;]+);", _entry),
-        ("P2P", r"[^#;]*[^#;\s]\s*:\s*((?:\d+\.){3}\d+ ?- ?(?:\d+\.){3}\d+)$", _entry),
-        ("P2P", r"[^\d].*:((?:\d+\.){3}\d+-(?:\d+\.){3}\d+)$", _entry),
+        ("BIND", r'zone\s+"([^"]+)"\s*(?:IN\s*)?\{\s*type (?:master|primary);.*\};', _entry),
+        ("P2P", r"(?![\d.]{7}[^:]*[#;]).*: ?((?:\d+\.){3}\d+ ?- ?(?:\d+\.){3}\d+)$", _entry),
     )
 ]
 

@@ -21,8 +21,8 @@ def _set(words: str) -> frozenset[str]:
 
 _NAMES = {
     Kind.ADDRESSES: _set(
-        "ip ips ipv4 ipv6 ipaddress addr address addresses cidr cidrs prefix prefixes network "
-        "networks net netblock subnet subnets range ranges host"
+        "ip ips ipv4 ipv6 ipaddress ipaddr addr address addresses cidr cidrs prefix prefixes "
+        "network networks net netblock subnet subnets range ranges host"
     ),
     Kind.DOMAINS: _set("domain domains host hosts hostname hostnames fqdn sni"),
     Kind.URLS: _set("url urls uri"),
@@ -39,6 +39,7 @@ _NEVER = _set(
     "allow allowed allowlist whitelist fuzzylist exclude excluded exceptions"
 )
 _NEVER_ALONE = _set("source malware file_name as_name info manual")
+_DOTTED_ENDS = _set("ip url fqdn port hash md5 sha1 sha256 domain source type time asn")
 _STARTS, _ENDS = _set("start first from begin low"), _set("end last to stop high")
 _LENGTHS = _set("mask netmask prefix prefixlen length len bits cidr")
 
@@ -53,6 +54,11 @@ def is_heading(text: str) -> bool:
     """Whether this is what people call a column of entries."""
     named = bool(words(text) & _ANY_KIND.union(*_NAMES.values()))
     return named and bool(re.fullmatch(r'"?[A-Za-z]\w*([ -]\w+)?"?', text))
+
+
+def is_dotted_heading(text: str) -> bool:
+    """`source.ip` and `time.source` are formed like domains."""
+    return text.rpartition(".")[2].lower() in _DOTTED_ENDS
 
 
 @lru_cache(maxsize=1024)
@@ -134,8 +140,9 @@ def _with_partner(column: Column, columns: list[Column]) -> Choice | None:
             continue
         if other.name.isdigit() and sum(addresses.is_block(*p) for p in pairs) > len(pairs) * 0.8:
             return Choice([column], other, "-")
-        masks = all(value.startswith("255.") for _, value in pairs)
-        if masks or (words(other.name) & _LENGTHS and all(v.isdigit() for _, v in pairs)):
+        # A host may come with the length of its provider's network, which is not what is listed.
+        lengths = words(other.name) & _LENGTHS or all(v.startswith("255.") for _, v in pairs)
+        if lengths and sum(addresses.is_network(*pair) for pair in pairs) > len(pairs) * 0.8:
             return Choice([column], other, "/")
     return None
 
@@ -198,6 +205,9 @@ def choose(tally: Tally, columns: list[Column], asked: str | None) -> Choice:
             f"{tally.label} has {MANY[wanted]} in the columns {_listed(fitting)}",
             "Name the column to read, or several with commas between them",
         )
+    others = [c for c in usable if c.kind is kind and c not in fitting]
+    if others and kind not in (Kind.PORTS, Kind.HASHES):
+        tally.notes.append(f"{tally.label}: the {MANY[kind]} in {_listed(others)} are not read")
     return Choice(fitting)
 
 

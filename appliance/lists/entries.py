@@ -103,7 +103,7 @@ def entries_of(kind: Kind, text: str) -> list[str]:
     """What one typed entry stands for. Only a range of addresses stands for several."""
     text = text.strip()
     plain = refang(text)
-    if kind is Kind.URLS and "://" not in plain:
+    if kind is Kind.URLS and not re.match(r"\w+://", plain):
         plain = f"http://{plain}"
     try:
         return PARSERS[kind](plain)

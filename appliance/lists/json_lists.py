@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import islice
 
 from appliance.core.errors import BadInputError
 from appliance.lists import columns, entries, faults, lines
@@ -24,7 +26,12 @@ def is_json(first_line: str) -> bool:
 
 def _is_entry(key: str) -> bool:
     marked = "." in key or ":" in key or len(key) >= 32
-    return marked and bool(entries.kind_of(key)) and not columns.is_heading(key.split(".")[-1])
+    return marked and not columns.is_dotted_heading(key) and bool(entries.kind_of(key))
+
+
+@lru_cache(maxsize=256)
+def _are_entries(keys: tuple[str, ...]) -> bool:
+    return sum(map(_is_entry, keys)) * 2 > len(keys)
 
 
 def _cells(value: object, key: str = _BARE) -> Iterator[tuple[str, str]]:
@@ -32,10 +39,11 @@ def _cells(value: object, key: str = _BARE) -> Iterator[tuple[str, str]]:
     if isinstance(value, str):
         yield key, value.strip()
     elif isinstance(value, dict):
+        keyed_by_entries = _are_entries(tuple(islice(value, 20)))
         for name, inner in value.items():
             # What is under `whitelist` or `reference` is no entry, whatever its own key.
             outer = f"{key}." if columns.is_aside(key) else ""
-            if _is_entry(name):
+            if keyed_by_entries:
                 yield outer + _KEYS, name
                 name = _REMARKS
             yield from _cells(inner, key if name.isdigit() else outer + name)
@@ -53,6 +61,8 @@ def _refuse_an_error(label: str, document: object) -> None:
     said = document.get("error") or document.get("errors")
     if document.get("success") is False or document.get("query_status", "ok") != "ok":
         said = said or document.get("query_status") or document.get("message") or "no success"
+    if flat and re.fullmatch(r"[45][0-9][0-9]|error|fail(ed|ure)?", str(document.get("status"))):
+        said = said or document.get("message") or document["status"]
     if said := said or (flat and (document.get("message") or document.get("detail"))):
         raise faults.not_a_list(label, f"a server's error message ({entries.shown(str(said))})")
 
@@ -113,7 +123,7 @@ def _take(tally: Tally, records: _Records, found: list[Column], column: str | No
 
 
 def _read(tally: Tally, text: str, column: str | None) -> str:
-    start = re.search(r"^\s*[\[{]", text, re.MULTILINE)
+    start = re.search(r"^[^\S\n]*[\[{]", text, re.MULTILINE)
     assert start
     try:
         document, end = json.JSONDecoder().raw_decode(text, start.end() - 1)

@@ -4,19 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from appliance.lists import addresses, blocker_rules, columns, entries, names
+from appliance.lists import addresses, blocker_rules, columns, entries, runs
 from appliance.lists.kinds import Kind
 from appliance.lists.tally import Tally, Why
 
 COMMENT = ("#", ";", "//", "!")
+LENGTH_MAX = 4096
+"""A longer line can only be entries with commas or spaces between them."""
 
-_OCTET = r"(?:1[0-9][0-9]|2[0-4][0-9]|25[0-5]|[1-9]?[0-9])"
 _ADBLOCK = re.compile(r"\|\||@@|\[Adblock|[^\s#]*[a-z*]#[@?$%]{0,2}#\S")
 _HOSTS = re.compile(r"(0|[0-9.]{7,15}|[0-9a-f]*:[0-9a-f:]*(?:%\w+)?)\s+([^\s#;/]+)(?:\s|#|$)")
 _REMARK = re.compile(r"[#;]|\s//")
 _URL_START = re.compile(r"[^\s/,;#]*(?::\]?//|[A-Za-z](?::[0-9]+)?/)|[0-9.:]+/[0-9]*[A-Za-z]")
 _WORDS = re.compile(r"""[^\s,|"']+""")
-_SPACED = re.compile(r"(?<=[0-9a-fA-F])\s*[-\N{EN DASH}]\s*(?=[0-9a-fA-F]+[.:][0-9a-fA-F:])")
+_SPACED = re.compile(
+    r"(?<=[0-9a-fA-F:])\s*(?:[-\N{EN DASH}]| to )\s*(?=[0-9a-fA-F]+[.:][0-9a-fA-F:])"
+)
 _SPACED_PORTS = re.compile(r"^([0-9]+)\s*[-\N{EN DASH}]\s*(?=[0-9]+\b)")
 _SPACED_PREFIX = re.compile(r"(?<=[0-9:])\s*/\s*(?=[0-9])|\s+(?:net)?mask\s+(?=255\.)")
 _ONE_WORD = re.compile(r"[\w.:/-]+")
@@ -31,16 +34,6 @@ def numbered(text: str) -> Iterator[tuple[int, str]]:
         block = text[start:end].split("\n")
         yield from enumerate(block, number)
         number, start = number + len(block), end + 1
-
-
-def _run(before: str, entry: str, after: str = "") -> re.Pattern[str]:
-    return re.compile(rf"(?:{before}{entry}{after}\n){{1,1000}}")
-
-
-# Most of a long list is runs of lines that are stored as they stand. Those are taken in bulk.
-_ADDRESS_RUN = _run("", rf"{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}")
-_DOMAIN_RUN = _run("", names.STORED_DOMAIN)
-_HOSTS_RUN = _run(r"(?:0\.0\.0\.0|127\.0\.0\.1)[ \t]+", names.STORED_DOMAIN, r"(?<!localdomain)")
 
 
 def _hosts_address(line: str) -> str | None:
@@ -98,10 +91,10 @@ def _texts(line: str, wanted: Kind | None) -> list[str] | None:
     kind = entries.kind_of(words[0])
     if kind is None or kind is not entries.kind_of(words[1]):
         return words[:1] if kind else None
-    if kind is Kind.PORTS and "," not in line:
-        return words if len(words) > 2 else None
-    # Two addresses may be a range, or a network and a wildcard mask.
-    return None if kind is Kind.ADDRESSES and len(words) == 2 and "," not in line else words
+    if any(entries.kind_of(word) is not kind for word in words[2:]):
+        return words[:1] if kind in (Kind.PORTS, Kind.HASHES) else None
+    # The second of two may end a range, or be a mask, a count or the site that reported it.
+    return words if len(words) > 2 or "," in line or kind is Kind.HASHES else None
 
 
 class _Reader:
@@ -109,28 +102,21 @@ class _Reader:
         self.tally = tally
         self.adblock = _is_adblock(sample)
         self.sinkhole = _sinkhole(sample)
-        self.forms: Counter[str] = Counter()
 
-    def run(self, text: str, start: int, number: int) -> tuple[int, int] | None:
-        """Takes a run of lines if one begins at `start`. Gives its end, and how many it has."""
-        if self.adblock:
-            return None
-        if run := _ADDRESS_RUN.match(text, start):
-            kind, form, found = Kind.ADDRESSES, "plain", run[0].split()
-        elif run := _DOMAIN_RUN.match(text, start):
-            kind, form, found = Kind.DOMAINS, "plain", run[0].split()
-        elif run := _HOSTS_RUN.match(text, start):
-            kind, form, found = Kind.DOMAINS, "hosts", run[0].split()[1::2]
-        else:
-            return None
-        self.tally.keep(number, found[0], kind, found, len(found))
-        self.forms[form] += len(found)
-        return run.end(), len(found)
+    def _long_line(self, number: int, line: str) -> None:
+        words = _WORDS.findall(_REMARK.split(line, 1)[0])
+        if self.adblock or _URL_START.match(line) or not all(map(entries.kind_of, words[:3])):
+            return self.tally.skip(number, line, Why.UNREADABLE, "is too long")
+        for word in words:
+            self.tally.add(number, word)
 
     def line(self, number: int, line: str) -> str:
         """Takes a line, and names its form."""
         tally = self.tally
         if not tally.seen and (line.startswith("[Adblock") or columns.is_heading(line)):
+            return "plain"
+        if len(line) > LENGTH_MAX and not _ADBLOCK.match(line[:LENGTH_MAX]):
+            self._long_line(number, line)
             return "plain"
         if not self.adblock and _ONE_WORD.fullmatch(line) and line.count(":") != 1:
             tally.add(number, line)
@@ -156,15 +142,23 @@ class _Reader:
 def read(tally: Tally, text: str, sample: list[str]) -> str:
     """Gives the name of the commonest form. `sample` is some lines that are not comments."""
     reader = _Reader(tally, sample)
+    shapes = runs.shapes(sample, reader.adblock)
+    forms: Counter[str] = Counter()
     number, start = 1, 0
     while start < len(text):
-        if run := reader.run(text, start, number):
-            start, number = run[0], number + run[1]
+        before = start
+        for shape in shapes:
+            if run := shape.take(tally, text, start, number):
+                start, number = run[0], number + run[1]
+                forms[shape.form] += run[1]
+        if start > before:
             continue
         end = text.find("\n", start)
         end = len(text) if end < 0 else end
         line = text[start:end].strip()
         if line and not line.startswith(COMMENT):
-            reader.forms[reader.line(number, line)] += 1
+            forms[reader.line(number, line)] += 1
+        elif line[:1] == "!" and entries.kind_of(line[1:].strip()) is Kind.ADDRESSES:
+            tally.skip(number, line, Why.UNREADABLE, "is a negation, which a list cannot hold")
         start, number = end + 1, number + 1
-    return reader.forms.most_common(1)[0][0]
+    return forms.most_common(1)[0][0]

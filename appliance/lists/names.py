@@ -11,6 +11,7 @@ from appliance.lists.faults import TooWideError
 
 URL_LENGTH_MAX = 2048
 
+_NAME_LENGTH_MAX = 253
 _LABEL = r"[a-z0-9_-]{1,63}"
 _TOP_LEVEL = r"[a-z][a-z0-9-]{0,61}[a-z0-9]"
 _REGISTRY = r"(?:ac|com?|edu|gov|net|org)\.[a-z]{2}"  # co.uk, com.br and their like
@@ -23,13 +24,15 @@ _URL = re.compile(
     re.IGNORECASE,
 )
 
-STORED_DOMAIN = rf"(?!{_REGISTRY}\n)(?=.{{1,253}}\n)(?!localhost\.){_HOST.pattern}"
-"""Matches the rest of a line if that is a domain which needs no change and no further check."""
+STORED_DOMAIN = rf"(?!{_REGISTRY}(?![\w.-]))(?![\w.-]{{{_NAME_LENGTH_MAX + 1}}}){_HOST.pattern}"
+"""Matches a domain that needs no change and no further check."""
 
 
 def _ascii(name: str) -> str:
     if name.isascii():
         return name.lower().removesuffix(".")
+    if len(name) > _NAME_LENGTH_MAX:
+        raise ValueError
     # idna.encode() would refuse symbols that browsers take, and that phishing therefore uses.
     labels = idna.uts46_remap(name, std3_rules=False).removesuffix(".").split(".")
     return ".".join(
@@ -38,7 +41,7 @@ def _ascii(name: str) -> str:
 
 
 def _host(name: str) -> str:
-    if len(name) > 253 or not _HOST.fullmatch(name):
+    if len(name) > _NAME_LENGTH_MAX or not _HOST.fullmatch(name):
         raise ValueError
     return name
 
@@ -47,8 +50,8 @@ def domain(text: str) -> list[str]:
     """Raises ValueError."""
     bare = text.removeprefix("*").removeprefix(".") if text.startswith(("*.", ".")) else text
     name = _ascii(_PORT.sub("", bare) if ":" in bare else bare)
-    # A lone word is more often junk than a top-level domain, unless a dot marks it as a name.
-    if "." in text and _SUFFIX.fullmatch(name):
+    # A lone word is more often junk than a top-level domain, unless a dot comes before it.
+    if "." in text[:-1] and _SUFFIX.fullmatch(name):
         raise TooWideError(f"holds every domain that ends in .{name}")
     return [_host(name)]
 

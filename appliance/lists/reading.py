@@ -17,13 +17,13 @@ __all__ = ["SIZE_MAX", "EmptyListError", "Reading", "entries_of", "read"]
 
 SIZE_MAX = 256 << 20
 FILES_MAX = 100
+LINES_MAX = 20_000_000
 
 _NOT_A_LIST = re.compile(
     r"(readme|licen[cs]e|copying|changelog|usage|(md5|sha[0-9]+)sums?)(\.\w+)?"
     r"|.*(whitelist|allowlist).*|.*\.(asc|sig|md|html|pdf)",
     re.IGNORECASE,
 )
-_LINE_LENGTH_MAX = 1 << 16
 _HTTP_ERROR = re.compile(
     "|".join(rf"{status.value}\W+{status.phrase}" for status in HTTPStatus if status >= 400)
     + r"|[^#;]*(too many requests|rate.limit(ed| exceeded)|access denied)",
@@ -40,19 +40,17 @@ def _sample(text: str) -> tuple[list[str], list[str]]:
     comments: list[str] = []
     sample: list[str] = []
     offset = 0
-    for _, whole in lines.numbered(text):
-        offset += len(whole) + 1
-        if (line := whole.strip(" "))[:1] == "\t" and line.strip().startswith(lines.COMMENT):
-            line = line.strip()
-        if line.startswith(lines.COMMENT):
-            comments += [] if sample else [line]
+    for _, line in lines.numbered(text):
+        offset += len(line) + 1
+        if line.strip().startswith(lines.COMMENT):
+            comments += [] if sample else [line.strip()[: lines.LENGTH_MAX]]
         elif line.strip():
-            sample.append(line[:_LINE_LENGTH_MAX])
+            sample.append(line[: lines.LENGTH_MAX])
             if len(sample) == columns.SAMPLE_SIZE // 2:
                 break
     step = max(1, (len(text) - offset) // (columns.SAMPLE_SIZE // 2))
     while (offset := text.find("\n", offset + step) + 1) > 0:
-        line = text[offset : offset + _LINE_LENGTH_MAX].partition("\n")[0]
+        line = text[offset : offset + lines.LENGTH_MAX].partition("\n")[0]
         if line.strip() and not line.strip().startswith(lines.COMMENT):
             sample.append(line)
     return comments[-200:], sample
@@ -103,6 +101,8 @@ def _read_file(
         text = user_text.read(file.content, SIZE_MAX)
     except ValueError as error:
         raise BadInputError(f"{label}: {error}") from None
+    if text.count("\n") > LINES_MAX:
+        raise BadInputError(f"{label} has over {LINES_MAX:,} lines", "Use a shorter list")
     tally = Tally(label, kind)
     comments, sample = _sample(text)
     if kind is None:

@@ -12,8 +12,10 @@ from appliance.lists.kinds import Kind
 from appliance.lists.tally import Tally, Why
 
 _FORMS = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "CSV"}
+_SPACES = " "  # only when a column is asked for
 _TITLES_MAX = 5
 _CELL_LINES_MAX = 100
+_LIKE_DATA = re.compile(r"^[0-9]|\.[0-9]+\.[0-9]+\.")  # such as an address with a typo
 _REMARK = re.compile(r"\s(?:#|;|//).*")
 
 
@@ -28,6 +30,8 @@ class Table:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == _SPACES:
+        return line.split()
     if '"' not in line:
         return [cell.strip() for cell in line.split(delimiter)]
     try:
@@ -39,14 +43,12 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _ends_in_quotes(row: str, delimiter: str) -> bool:
     """A quotation mark in the middle of a cell opens nothing."""
-    return _cells(f"{row}{delimiter}", delimiter)[-1] != ""
+    return delimiter in ",;" and _cells(f"{row}{delimiter}", delimiter)[-1] != ""
 
 
 def _are_headings(cells: list[str]) -> bool:
-    """`source.ip` is a heading, though it is formed like a domain."""
     return any(cells) and not any(
-        cell[:1].isdigit()
-        or (entries.kind_of(cell) and not columns.is_heading(cell.split(".")[-1]))
+        _LIKE_DATA.search(cell) or (entries.kind_of(cell) and not columns.is_dotted_heading(cell))
         for cell in cells
     )
 
@@ -67,7 +69,7 @@ def _begins_with_entries(rows: list[list[str]], delimiter: str, wanted: Kind | N
         return len(rows) == 1 or len({len(row) for row in rows}) > 1
     if kind is Kind.PORTS:
         return all(entries.kind_of(cell) in (None, kind) for row in rows for cell in row)
-    regular = delimiter == "," and len(rows) > 1 and len({len(row) for row in rows}) == 1
+    regular = delimiter != ";" and len(rows) > 1 and len({len(row) for row in rows}) == 1
     if regular and kind is entries.kind_of(rows[0][1]):
         return False  # pairs, of which the user may mean one side
     return kind is not None and wanted in (None, kind)
@@ -86,7 +88,7 @@ def _table(delimiter: str, sample: list[str], comments: list[str]) -> Table | No
     if written:
         titles = [line.strip() for line in sample[:above]]
         chosen = next((row for row in written[::-1] if any(map(columns.is_heading, row))), None)
-        if chosen or len(written[-1]) == width:
+        if chosen or (body and len(written[-1]) == width):
             return Table(delimiter, chosen or written[-1], titles, body)
     return Table(delimiter, _commented_headings(comments, delimiter, width) or [], [], rows)
 
@@ -97,7 +99,7 @@ def recognise(
     """`comments` are those above the first line of `sample`."""
     tables = [table for mark in _FORMS if (table := _table(mark, sample, comments))]
     if not tables:
-        return None
+        return None if column is None else _table(_SPACES, sample, comments)
     table = max(tables, key=lambda table: (len(table.headings), len(table.rows and table.rows[-1])))
     if column is not None or table.above or (table.headings and table.delimiter != ";"):
         return table
@@ -115,7 +117,7 @@ def _columns(table: Table) -> list[Column]:
 
 def read(tally: Tally, text: str, table: Table, column: str | None) -> str:
     """Gives the name of the form."""
-    form = _FORMS[table.delimiter]
+    form = _FORMS.get(table.delimiter, "plain")
     if not table.rows:
         return form
     found = _columns(table)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from itertools import groupby
 
 from appliance.core.errors import BadInputError
-from appliance.lists import entries, faults
+from appliance.lists import addresses, entries, faults
 from appliance.lists.entries import EXAMPLE, MANY, ONE, shown
 from appliance.lists.kinds import ENTRIES_MAX, Kind
 
@@ -62,15 +62,13 @@ class Tally:
         self.excepted: set[str] = set()
         """Entries that the file itself takes back."""
         self.last_unreadable = -1
+        self.taken = 0
         self._found: dict[Kind, list[str]] = defaultdict(list)
         self._counts: Counter[Kind] = Counter()
         self._first: dict[Kind, tuple[int, str]] = {}
         self._skipped = {why: _Skipped() for why in Why}
+        self._very_wide: list[tuple[int, str]] = []
         self._likely = Kind.ADDRESSES
-
-    @property
-    def taken(self) -> int:
-        return self._counts.total()
 
     @property
     def seen(self) -> int:
@@ -90,6 +88,8 @@ class Tally:
                     return self.skip(line, text, Why.TOO_WIDE, str(too_wide))
                 case _:
                     return self.skip(line, text, Why.UNREADABLE)
+        if self._likely is Kind.ADDRESSES and any(map(addresses.is_very_wide, found)):
+            self._very_wide.append((line, text))
         self.keep(line, text, self._likely, found, 1)
 
     def keep(self, line: int, text: str, kind: Kind, found: list[str], count: int) -> None:
@@ -97,6 +97,7 @@ class Tally:
         if kind not in self._first:
             self._first[kind] = line, text
         self._counts[kind] += count
+        self.taken += count
         kept = self._found[kind]
         kept += found
         if len(kept) > _REPEATS_MAX * ENTRIES_MAX:
@@ -159,6 +160,8 @@ class Tally:
         if self.wanted is None:
             if most < 0.8 * self.taken or (self.typed and len(ranked) > 1):
                 raise BadInputError(f"{self.label} holds {holds}", "Give the kind to take from it")
+            if commonest is Kind.PORTS and most == 1:  # as likely a server's status code
+                raise BadInputError(f"{self.label} holds one number", "Give its kind, if a port")
             return commonest
         if self._counts[self.wanted] < (1 if self.typed else 0.2 * self.taken):
             line, text = self._first[commonest]
@@ -206,5 +209,8 @@ class Tally:
             raise BadInputError(f"{self.label} has an exception for each entry", "Use another list")
         if len(found) > ENTRIES_MAX:
             raise too_many(self.label)
+        if kind is Kind.ADDRESSES:
+            for line, text in self._very_wide[:_LINES_QUOTED]:
+                self.notes.append(self._sentence(line, text, "is very wide, but is kept", kind))
         skipped = self.seen - self._counts[kind]
         return Reading(kind, found, form, skipped, self.notes + self._notes_of_skipped(kind))
