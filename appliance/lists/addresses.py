@@ -4,7 +4,7 @@ import re
 import socket
 
 from appliance.core import networks
-from appliance.lists.faults import TooWideError
+from appliance.lists.faults import ShortPrefixError, TooWideError
 
 _OCTETS = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})")
 _WITH_PORT = re.compile(r"([0-9.]+):[0-9]{1,5}|\[([0-9A-Fa-f:.]+)\](?::[0-9]{1,5})?")
@@ -43,7 +43,7 @@ def _network(value: int, bits: int, length: int) -> str:
     if length == 0 or (length == 96 and first == _MAPPED):
         raise TooWideError("holds every address" if length == 0 else "holds all of IPv4")
     if length < 8 and first != value:
-        raise TooWideError("is far wider than its address suggests, as if a digit were missing")
+        raise ShortPrefixError(_network(first, bits, length))
     if bits == 128 and first >> 32 == _MAPPED >> 32:
         return _network(first - _MAPPED, 32, length - 96)
     family = socket.AF_INET if bits == 32 else socket.AF_INET6

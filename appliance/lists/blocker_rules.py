@@ -104,12 +104,12 @@ _RULES: list[tuple[str, re.Pattern[str], Callable[[Tally, int, re.Match[str]], N
         ("RouterOS", r"add\s(?:.*\s)?address=(\S+)", _entry),
         ("RouterOS", r"/ip(?:v6)? firewall address-list$", _setting),
         ("ipset", r"(?:ipset\s+)?(?:add|-A)\s+\S+\s+([0-9a-fA-F][^\s,]*)", _ipset),
-        ("ipset", r"([0-9a-fA-F.:/]+)\s(?:.*\s)?nomatch\b", _ipset),
+        ("ipset", r"([0-9a-fA-F.:/]+)\s(?:[^#;]*\s)?nomatch\b", _ipset),
         ("ipset", r"(?:ipset\s+)?(?:create|flush|swap|destroy|-N)\s|COMMIT$", _setting),
         ("ipset", rf"(?:{_IPSET_HEADER}):(?: |$)", _setting),
         ("nginx", r"deny\s+([^\s;]+);", _entry),
         ("BIND", r'zone\s+"([^"]+)"\s*(?:IN\s*)?\{\s*type (?:master|primary);.*\};', _entry),
-        ("P2P", r"(?![\d.]{7}[^:]*[#;]).*: ?((?:\d+\.){3}\d+ ?- ?(?:\d+\.){3}\d+)$", _entry),
+        ("P2P", r"(?![\da-fA-F.:/]{3,}\s*[#;]).*: ?((?:\d+\.){3}\d+ ?- ?(?:\d+\.){3}\d+)$", _entry),
     )
 ]
 

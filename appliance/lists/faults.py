@@ -7,6 +7,14 @@ class TooWideError(ValueError):
     """An entry is well formed, but would block far too much. The text follows it in a sentence."""
 
 
+class ShortPrefixError(TooWideError):
+    """Such as 192.0.2.0/2. A blocklist step's own files may hold it, as they always could."""
+
+    def __init__(self, network: str) -> None:
+        super().__init__("is far wider than its address suggests, as if a digit were missing")
+        self.network = network
+
+
 class EmptyListError(BadInputError):
     """A file holds nothing but comments and headers."""
 

@@ -128,7 +128,7 @@ def _read(tally: Tally, text: str, column: str | None) -> str:
     try:
         document, end = json.JSONDecoder().raw_decode(text, start.end() - 1)
     except json.JSONDecodeError as error:
-        if error.pos >= len(text.rstrip()) - 5 or error.msg.startswith("Unterminated"):
+        if not re.search(r"[\]}]", text[error.pos :]) or error.msg.startswith("Unterminated"):
             raise faults.cut_short(tally.place(error.lineno), "the JSON does not end") from None
         raise BadInputError(
             f"{tally.place(error.lineno)}: this is not valid JSON ({error.msg})", "Correct it"

@@ -12,7 +12,7 @@ COMMENT = ("#", ";", "//", "!")
 LENGTH_MAX = 4096
 """A longer line can only be entries with commas or spaces between them."""
 
-_ADBLOCK = re.compile(r"\|\||@@|\[Adblock|[^\s#]*[a-z*]#[@?$%]{0,2}#\S")
+_ADBLOCK = re.compile(r"\|\||@@|\[Adblock|[^\s#;]*[a-z*]#[@?$%]{0,2}#\S")
 _HOSTS = re.compile(r"(0|[0-9.]{7,15}|[0-9a-f]*:[0-9a-f:]*(?:%\w+)?)\s+([^\s#;/]+)(?:\s|#|$)")
 _REMARK = re.compile(r"[#;]|\s//")
 _URL_START = re.compile(r"[^\s/,;#]*(?::\]?//|[A-Za-z](?::[0-9]+)?/)|[0-9.:]+/[0-9]*[A-Za-z]")
@@ -22,6 +22,7 @@ _SPACED = re.compile(
 )
 _SPACED_PORTS = re.compile(r"^([0-9]+)\s*[-\N{EN DASH}]\s*(?=[0-9]+\b)")
 _SPACED_PREFIX = re.compile(r"(?<=[0-9:])\s*/\s*(?=[0-9])|\s+(?:net)?mask\s+(?=255\.)")
+_LONE = re.compile(r"([0-9a-fA-F.:/]+)\s*(?:[#;]|$)")
 _ONE_WORD = re.compile(r"[\w.:/-]+")
 
 
@@ -36,6 +37,19 @@ def numbered(text: str) -> Iterator[tuple[int, str]]:
         number, start = number + len(block), end + 1
 
 
+def _lone_address(line: str) -> str | None:
+    """An address with at most a comment behind it is just that, whatever the comment holds."""
+    found = _LONE.match(line)
+    return found[1] if found and entries.kind_of(found[1]) is Kind.ADDRESSES else None
+
+
+def are_addresses(sample: list[str]) -> bool:
+    return (
+        bool(_lone_address(sample[0]))
+        and sum(map(bool, map(_lone_address, sample))) > len(sample) / 2
+    )
+
+
 def _hosts_address(line: str) -> str | None:
     """The address, if the line is one that is followed by a name."""
     found = _HOSTS.match(line)
@@ -45,7 +59,7 @@ def _hosts_address(line: str) -> str | None:
 
 
 def _is_adblock(sample: list[str]) -> bool:
-    rules = sum(bool(_ADBLOCK.match(line)) for line in sample)
+    rules = sum(bool(_ADBLOCK.match(line)) and not _lone_address(line) for line in sample)
     return sample[0].startswith("[Adblock") or rules > len(sample) / 2
 
 
@@ -115,6 +129,9 @@ class _Reader:
         tally = self.tally
         if not tally.seen and (line.startswith("[Adblock") or columns.is_heading(line)):
             return "plain"
+        if not self.adblock and (address := _lone_address(line)):
+            tally.add(number, address)
+            return "plain"
         if len(line) > LENGTH_MAX and not _ADBLOCK.match(line[:LENGTH_MAX]):
             self._long_line(number, line)
             return "plain"
@@ -151,6 +168,7 @@ def read(tally: Tally, text: str, sample: list[str]) -> str:
             if run := shape.take(tally, text, start, number):
                 start, number = run[0], number + run[1]
                 forms[shape.form] += run[1]
+                break
         if start > before:
             continue
         end = text.find("\n", start)

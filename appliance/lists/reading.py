@@ -60,7 +60,10 @@ def _take(
     tally: Tally, text: str, comments: list[str], sample: list[str], column: str | None
 ) -> str:
     """Gives the text to the reader of its form, and names that."""
-    first = sample[0].strip()
+    stripped = [line.strip() for line in sample]
+    first = stripped[0]
+    if column is None and tally.wanted in (None, Kind.ADDRESSES) and lines.are_addresses(stripped):
+        return lines.read(tally, text, stripped)
     if first.startswith("<"):
         raise faults.not_a_list(tally.label, "a web page or XML")
     if json_lists.is_json(first):
@@ -70,7 +73,6 @@ def _take(
     if column is None and zones.is_zone(first):
         zones.read(tally, lines.numbered(text))
         return "RPZ"
-    stripped = [line.strip() for line in sample]
     are_rules = column is None and lines.are_rules(stripped)
     if not are_rules and (table := tables.recognise(sample, comments, tally.wanted, column)):
         return tables.read(tally, text, table, column)
@@ -103,13 +105,13 @@ def _read_file(
         raise BadInputError(f"{label}: {error}") from None
     if text.count("\n") > LINES_MAX:
         raise BadInputError(f"{label} has over {LINES_MAX:,} lines", "Use a shorter list")
-    tally = Tally(label, kind)
+    tally = Tally(label, kind, strict)
     comments, sample = _sample(text)
     if kind is None:
         tally.hint = columns.digest_hint(" ".join([label, *comments, *sample[:1]]))
     form = _take(tally, text, comments, sample, column) if sample else "plain"
     _check_the_end(tally, text, comments)
-    reading = tally.reading(form, strict)
+    reading = tally.reading(form)
     if reading.kind is Kind.HASHES and re.search(r"certificate", " ".join(comments), re.I):
         reading.notes.append(f"{label} speaks of certificates, but hashes are compared with files")
     return reading

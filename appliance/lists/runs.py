@@ -23,7 +23,7 @@ class Shape:
         self.form = form
         self._kind = kind
         self._run = re.compile(rf"(?:{before}{entry}{after}\n){{1,1000}}")
-        self._entries = re.compile(rf"{before}([^\s^]+).*\n").findall
+        self._entries = re.compile(rf"{before}([^\s^]+).*\n").findall if after else str.split
 
     def fits(self, line: str) -> bool:
         return bool(self._run.match(f"{line}\n"))
@@ -43,6 +43,7 @@ class Shape:
 
 _ADBLOCK = Shape("Adblock", Kind.DOMAINS, r"\|\|", names.STORED_DOMAIN, r"\^")
 _OTHERS = [
+    Shape("plain", Kind.ADDRESSES, "", _IPV4, ""),
     Shape("plain", Kind.ADDRESSES, "", _IPV4, _COUNT_OR_COMMENT),
     Shape("plain", Kind.DOMAINS, r"(?:\*?\.)?", names.STORED_DOMAIN, _COMMENT),
     Shape(

@@ -15,7 +15,7 @@ _FORMS = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "CSV"}
 _SPACES = " "  # only when a column is asked for
 _TITLES_MAX = 5
 _CELL_LINES_MAX = 100
-_LIKE_DATA = re.compile(r"^[0-9]|\.[0-9]+\.[0-9]+\.")  # such as an address with a typo
+_LIKE_AN_ADDRESS = re.compile(r"\.[0-9]+\.[0-9]+\.")  # also one with a typo
 _REMARK = re.compile(r"\s(?:#|;|//).*")
 
 
@@ -46,11 +46,13 @@ def _ends_in_quotes(row: str, delimiter: str) -> bool:
     return delimiter in ",;" and _cells(f"{row}{delimiter}", delimiter)[-1] != ""
 
 
+def _like_an_entry(cell: str) -> bool:
+    is_one = entries.kind_of(cell) and not columns.is_dotted_heading(cell)
+    return bool(is_one or _LIKE_AN_ADDRESS.search(cell))
+
+
 def _are_headings(cells: list[str]) -> bool:
-    return any(cells) and not any(
-        _LIKE_DATA.search(cell) or (entries.kind_of(cell) and not columns.is_dotted_heading(cell))
-        for cell in cells
-    )
+    return any(cells) and not any(cell[:1].isdigit() or _like_an_entry(cell) for cell in cells)
 
 
 def _commented_headings(comments: list[str], delimiter: str, width: int) -> list[str] | None:
@@ -75,13 +77,23 @@ def _begins_with_entries(rows: list[list[str]], delimiter: str, wanted: Kind | N
     return kind is not None and wanted in (None, kind)
 
 
+def _rows_above(rows: list[list[str]]) -> int:
+    """How many of the first rows are titles or headings."""
+    above = 0
+    for number, row in enumerate(rows[:_TITLES_MAX], 1):
+        if _are_headings(row):
+            above = number
+        elif any(map(_like_an_entry, row)):
+            break
+    return above
+
+
 def _table(delimiter: str, sample: list[str], comments: list[str]) -> Table | None:
     rows = [_cells(line if '"' in line else _REMARK.sub("", line), delimiter) for line in sample]
-    if sum(len(row) > 1 for row in rows) < len(rows) * 0.6:
+    above = _rows_above(rows)
+    untitled = rows[max(0, above - 1) :]
+    if sum(len(row) > 1 for row in untitled) < len(untitled) * 0.6:
         return None
-    above = 0
-    while above < min(len(rows), _TITLES_MAX) and _are_headings(rows[above]):
-        above += 1
     body = [row for row in rows[above:] if any(row)]
     width = Counter(map(len, body or rows)).most_common(1)[0][0]
     written = [row for row in rows[:above] if sum(map(bool, row)) > 1]

@@ -51,9 +51,10 @@ def too_many(label: str) -> BadInputError:
 class Tally:
     """A form's reader gives it each text that should be an entry. Line 0 means an unknown line."""
 
-    def __init__(self, label: str, wanted: Kind | None) -> None:
+    def __init__(self, label: str, wanted: Kind | None, strict: bool) -> None:
         self.label = label
         self.wanted = wanted
+        self._strict = strict
         self.notes: list[str] = []
         self.typed = False
         """The file says of each entry what kind it is, so it is meant to hold several."""
@@ -84,6 +85,8 @@ class Tally:
             match entries.recognise(text):
                 case (kind, list(found)):
                     self._likely = kind
+                case (kind, faults.ShortPrefixError(network=network)) if self._strict:
+                    self._likely, found = kind, [network]
                 case (_, too_wide):
                     return self.skip(line, text, Why.TOO_WIDE, str(too_wide))
                 case _:
@@ -195,13 +198,13 @@ class Tally:
                     notes[-1] += f", with {more:,} more of that sort"
         return notes
 
-    def reading(self, form: str, strict: bool) -> Reading:
+    def reading(self, form: str) -> Reading:
         """Raises BadInputError if what was found is not a list of the wanted kind."""
         self._refuse_if_unreadable()
         self._refuse_if_empty()
         self._tell_ja3_from_md5()
         kind = self._kind()
-        if strict and self.seen <= STRICT_ENTRIES_MAX:
+        if self._strict and self.seen <= STRICT_ENTRIES_MAX:
             self._refuse_a_typo(kind)
         self._found[kind].sort()
         found = [entry for entry, _ in groupby(self._found[kind]) if entry not in self.excepted]

@@ -101,7 +101,7 @@ def test_a_column_that_is_not_there_is_an_error(read):
         *("192.0.2.256", "192.0.2", "192.0.2.1/33", "192.0.2.1/", "192.0.2.l", "192,0.2.1"),
         *("192.0.2.9-192.0.2.1", "192.0.2.1 192.0.2.9", "10.0.0.0 0.0.0.255", "fe80::1%eth0"),
         *("192.0.2.1 - 192.0.2", "!192.0.2.1"),
-        *("10.0.0.0/255.0.255.0", "bad.example", "\x1b[2Jx", "192.0.2.0/2"),
+        *("10.0.0.0/255.0.255.0", "bad.example", "\x1b[2Jx"),
         *("0.0.0.0/0", "::/0", "::ffff:0:0/96", "1.0.0.0-255.255.255.255", "0.0.0.0/0.0.0.0"),
     ],
 )
@@ -118,6 +118,14 @@ def test_a_bad_line_stops_a_short_file_and_is_told_of_in_a_feed(read, line):
 def test_a_mistyped_first_line_is_no_heading(read):
     with pytest.raises(BadInputError, match=r"^feed:1: "):
         read("l92.0.2.1, Bob\n192.0.2.2, Al\n192.0.2.3, Al\n", ADDRESSES, strict=True)
+
+
+def test_a_prefix_that_lost_a_digit_is_kept_only_where_it_always_was(read):
+    text = "10.0.0.1\n192.0.2.0/2"
+    assert read(text).entries == ["10.0.0.1"]
+    own = read(text, strict=True)
+    assert own.entries == ["10.0.0.1", "192.0.0.0/2"]
+    assert own.notes == ["feed:2: '192.0.2.0/2' is very wide, but is kept"]
 
 
 def test_many_bad_lines_make_few_notes(read):

@@ -17,6 +17,10 @@ ADDRESSES = {
     "comments": (f"# a\n; b\n// c\n{A}#d\n{B} // e, f\n{NET} ; SBL1\n", [A, B, NET]),
     "an address in a comment": (f"{A};{B} was wrong\n{NET};192.0.2.9 too\n", [A, NET]),
     "commas in comments": (f"# hosts, by Bob\n{A} # a, b\n{B} # c, d\n", [A, B]),
+    "indented": (
+        f'\t{A} ; "a\n\t{NET};b.example\n\t2001:db8::a## nomatch\n',
+        [A, NET, "2001:db8::a"],
+    ),
     "counts after": (f"# IP\tnumber of lists\n{A}\t7\n{B}\t24\n", [A, B]),
     "counts before": (f"     12 {A}\n      3 {B}\n", [A, B]),
     "remarks": (f"{A} scans a lot\n{B} host.isp.example\n", [A, B]),
@@ -74,7 +78,10 @@ ADDRESSES = {
     "no headings": (f"{SEEN},{A},443\n{SEEN},{B},80\n", [A, B]),
     "a reporter's address": (f"reporter_ip,ip\n10.0.0.1,{A}\n10.0.0.1,{B}\n", [A, B]),
     "dotted headings": (f"time.source,source.ip\n{SEEN},{A}\n", [A]),
-    "a spreadsheet": (f"sep=;\nOur list;;\n;;\nSeen;Address;Why\n1.1.24;{A};a,b\n;;\n", [A]),
+    "a spreadsheet": (
+        f"sep=;\nOur list;;\n31.12.2024\n;;\nSeen;Address;Why\n1.1.24;{A};a,b\n;;\n",
+        [A],
+    ),
     "a cell of two lines": (f'ip,why\n{A},"a\n{NET}"\n{B},5" disk\n', [A, B]),
     "start and end": ("ip_from,ip_to,cc\n192.0.2.1,192.0.2.3,US\n", [A, "192.0.2.2/31"]),
     "start and end, bare": (
