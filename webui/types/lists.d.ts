@@ -10,7 +10,7 @@ declare namespace Api {
   /** A step that names a list. */
   interface ListUser {
     chain: string;
-    /** From 1. */
+    /** From 1, or 0 for the chain's capture. */
     step: number;
     kind: string;
     /** The list's version that it runs. */

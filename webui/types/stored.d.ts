@@ -40,6 +40,10 @@ declare namespace Api {
   interface Loading extends Outcome {
     /** A unified diff. */
     difference: string[];
+    /** Rules or entries. */
+    added: number;
+    removed: number;
+    modified: number;
     based_on: number;
     change: Change | null;
   }

@@ -118,6 +118,14 @@ def discard_what_waits(server, page):
     assert server.api("GET", "/chains/edge")["unapplied"] == ["version 5 of mine"]
 
 
+def let_the_client_through(server, page):
+    page.goto("/alerts/1")
+    confirm(page, "Make it drop", "Confirm")
+    assert not server.reaches_server(REQUEST, 1)
+    confirm(page, "Let a host through", "Confirm")
+    assert server.delivers(REQUEST)
+
+
 def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     log_in(server, page)
     make_rule_set(page)
@@ -167,6 +175,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
         expect(page.get_by_role("heading", level=1)).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 380, path
     discard_what_waits(server, page)
+    let_the_client_through(server, page)
 
 
 def test_an_operator_puts_vms_behind_a_chain(server, page):

@@ -71,7 +71,7 @@ const exempt = (stored, hosts) =>
     stored,
     "Exempt this host",
     [
-      h("p", `${stored.name} will not be applied to any traffic from or to it.`),
+      h("p", `The list ${stored.name} will not be applied to any traffic from or to it.`),
       field(
         "Host",
         select(hosts, { name: "host" }),

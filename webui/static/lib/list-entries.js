@@ -45,7 +45,10 @@ export const allowDialog = (list, choice) =>
   changeAndApply(
     list,
     "Allow this entry",
-    [h("p", `${list.name} will let it pass for every host, whatever its sources say.`), choice],
+    [
+      h("p", `The list ${list.name} will let it pass for every host, whatever its sources say.`),
+      choice,
+    ],
     ({ entry }) => addTo(list, "allowed", [entry]),
   );
 

@@ -172,11 +172,20 @@ export async function useCard(context) {
     "",
     h(".row", h("h2.grow", "Where it is used"), add),
     why && notice(`This list is not in force: ${why}.`),
+    list.running.some((version) => version !== list.version) &&
+      notice(`Version ${list.version}, which this page shows, is not in force until you apply it.`),
     list.users.length > 0 &&
       table(
         [
           ["Chain", ({ chain }) => h("a", { href: chainPath(chain) }, chain)],
-          ["Step", (user) => `Step ${user.step}, ${user.kind}, ${does(user)}`, "text"],
+          [
+            "Step",
+            (user) =>
+              user.step
+                ? `Step ${user.step}, ${user.kind}, ${does(user)}`
+                : "Its capture's match names it",
+            "text",
+          ],
           ["State", state],
         ],
         list.users,

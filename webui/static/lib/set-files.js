@@ -4,6 +4,7 @@ import { get, post } from "./api.js";
 import { dialog, report, toldBy } from "./dialogs.js";
 import { lineDifference } from "./differences.js";
 import { download, h, may } from "./dom.js";
+import { count } from "./format.js";
 import { button, card, checkbox, input, notice } from "./widgets.js";
 
 /**
@@ -42,6 +43,11 @@ async function load(target, ...fields) {
     `Make ${stored.name} equal to the file`,
     [
       found.difference.length ? lineDifference(found.difference) : h("p", "It is so already."),
+      found.added + found.removed + found.modified > 0 &&
+        h(
+          "p",
+          `It adds ${count(found.added)}, removes ${count(found.removed)} and changes ${count(found.modified)} of its rules or entries.`,
+        ),
       toldBy(found).map((note) => notice(note)),
       h("p.muted", "Live chains get it only once you apply it."),
     ],
