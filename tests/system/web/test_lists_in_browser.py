@@ -46,8 +46,8 @@ def resolver(server):
     tandem("down", network=server.network)
 
 
-def resolves(server, name, tries):
-    dig = ["dig", "+short", "+time=1", f"+tries={tries}", f"@{lab.SERVER[4]}", name]
+def resolves(server, name, seconds):
+    dig = ["dig", "+short", f"+time={seconds}", "+tries=1", f"@{lab.SERVER[4]}", name]
     done = subprocess.run(Lab.within(server.network.client, *dig), capture_output=True, text=True)
     return done.stdout.strip() == lab.SERVER[4]
 
@@ -169,7 +169,7 @@ def look_as_a_viewer(server, page):
     tabs = [f"/lists/threats?{tab}#{tab}" for tab in ("Sources", "Search", "Exceptions", "History")]
     for path in ("/lists", *tabs, f"/alerts/{alert}"):
         page.goto(path)
-        expect(page.locator("[role=tabpanel] > *, td.lead").first).to_be_visible()
+        expect(page.locator("[role=tabpanel] > *, h1:text-is('Lists')").first).to_be_visible()
         controls = page.locator("main :is(button, select):not([role=tab])").all_inner_texts()
         assert set(controls) <= {"View", "Previous", "Next"}, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 380, path

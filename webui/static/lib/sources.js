@@ -76,7 +76,12 @@ export const feedRequest = (given) => ({
 /** @param {Record<string, string>} failing Why each source is not up to date. */
 export const failingFeeds = (failing) =>
   Object.entries(failing).map(([source, why]) =>
-    h("p.error", badge("feed failing", "bad"), ` ${source}: ${why}`),
+    h(
+      "p.error",
+      badge("feed failing", "bad"),
+      " ",
+      why.includes(source) ? why : `${source}: ${why}`,
+    ),
   );
 
 /** @param {Api.Source} source */
@@ -121,7 +126,7 @@ export function sourcesCard({ address, rebuild }, sources, own) {
     sources.length
       ? table(
           [
-            ["Source", (source) => source.name, "lead"],
+            ["Source", (source) => source.name],
             ["From", (source) => [origin(source), own.details?.(source)], "text"],
             own.size,
             ["", (source) => may("operator") && button("Remove", remove(source.name), "quiet")],

@@ -42,7 +42,7 @@ async function build() {
       lists.length
         ? table(
             [
-              ["Name", ({ name }) => h("a", { href: listPath(name) }, name), "lead"],
+              ["Name", ({ name }) => h("a", { href: listPath(name) }, name)],
               ["State", state, "text"],
               ["Holds", holdings, "optional"],
               ["Action", (list) => list.kind !== "ports" && badge(list.action)],
