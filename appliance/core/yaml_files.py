@@ -159,7 +159,9 @@ class Format:
 def resolved(schema: Schema, node: Schema) -> Schema:
     """The node itself, for one that is optional or that refers to it."""
     node = node.get("anyOf", [node])[0]
-    return schema["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+    if "$ref" in node:
+        node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+    return node
 
 
 def tagged(schema: Schema, node: Schema, tag: object) -> Schema:

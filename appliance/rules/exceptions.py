@@ -42,7 +42,7 @@ def _split(value: object) -> object:
 
 
 def _one_line(text: str) -> str:
-    if not (text := " ".join(text.split())).isprintable():
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", text := " ".join(text.split())):
         raise ValueError("it holds a control character. Delete it")
     return text
 

@@ -15,7 +15,8 @@ from appliance.sets.versions import Holds
 
 
 def export(holds: Holds, name: str, folder: Path | None, public: Collection[str] = ()) -> SetFile:
-    return (set_file if holds is Holds.RULES else list_file).export(name, folder, public)
+    write = set_file.export if holds is Holds.RULES else list_file.export
+    return write(name, folder, public)
 
 
 def load(holds: Holds, name: str, request: Request) -> SetLoad:

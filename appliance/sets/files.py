@@ -64,7 +64,7 @@ class Request:
 
 def model_of(recipe: type[_Recipe], entry: type[Entry]) -> type[_Recipe]:
     """A file has the keys of its recipe, so a new field needs nothing here."""
-    sources = (list[entry], Field(default=[], max_length=SOURCES_MAX))  # type: ignore[valid-type]
+    sources: Any = (list[entry], Field(default=[], max_length=SOURCES_MAX))  # type: ignore[valid-type]
     return create_model("File", __base__=recipe, sources=sources)
 
 

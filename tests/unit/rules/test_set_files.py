@@ -27,7 +27,15 @@ RULE = 'alert tcp any any -> any any (msg:"%s"; content:"a"; sid:%d;)'
 AWKWARD = (
     *("no", "null", "~", "1:2", "007", "1e3", "a: b", "a #b", "- a", "[a]", "{a}", "'a'", '"a"'),
     *("a\\\\b", "*a", "&a", "!a", "%a", "@a", "|", ">", "<<", "---", "...", "caf\xe9", "a,b", "?"),
-    *("a\N{NO-BREAK SPACE}b", "a\N{LINE SEPARATOR}b", "a\x85b", "a\tb", " a ", "\U0001f600", "="),
+    *(
+        "a\N{NO-BREAK SPACE}b",
+        "a\N{LINE SEPARATOR}b",
+        "a\x85b",
+        "a\tb",
+        " a ",
+        "\U0001f469\u200d\U0001f4bb",
+        "=",
+    ),
 )
 EXAMPLE = """\
 version: 1
