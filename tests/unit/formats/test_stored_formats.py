@@ -10,7 +10,11 @@ import pytest
 from appliance.chain import chainfile
 from appliance.core import database
 from appliance.core.errors import TandemError
-from appliance.service import applied, backup
+from appliance.lists import store as list_store
+from appliance.rules import data_files
+from appliance.rules import store as rule_store
+from appliance.rules.sources import RuleSet
+from appliance.service import applied, backup, lists
 from packets import chain_header
 from stored import CHECKS, FIXTURES, PLACES, versions
 
@@ -26,12 +30,35 @@ def test_the_newest_version_of_each_has_a_fixture():
         assert [int(each.name.split(".")[0]) for each in versions(kind)] == [*range(1, number + 1)]
 
 
-@pytest.mark.parametrize(("kind", "dump"), [(k, each) for k in PLACES for each in versions(k)])
-def test_a_database(own_state, kind, dump):
+def restore(kind, dump):
     PLACES[kind]().parent.mkdir(parents=True)
     with closing(sqlite3.connect(PLACES[kind]())) as db:
         db.executescript(dump.read_text())
+
+
+@pytest.mark.parametrize(("kind", "dump"), [(k, each) for k in PLACES for each in versions(k)])
+def test_a_database(own_state, kind, dump):
+    restore(kind, dump)
     CHECKS[kind]()
+
+
+@pytest.mark.parametrize("dump", versions("rules")[1:])
+def test_lists_and_what_a_rule_set_has_besides_rules(own_state, dump):
+    restore("rules", dump)
+    found = lists.show("bad")
+    assert (found.action, found.allowed, found.exempt) == (
+        "drop",
+        ["ok.bad.example"],
+        ["10.0.0.53"],
+    )
+    assert (found.sources[0].feed.every_hours, found.sources[0].feed.applies) == (1, 1)
+    assert list_store.load("bad").entries() == ["bad.example", "worse.example"]
+    vendor = rule_store.version("vendor")
+    tuned = rule_store.tuned(vendor)
+    assert [tuned.state(each) for each in ("1:1", "1:2")] == ["drop", "off"]
+    assert [each.ip for each in vendor.recipe.exceptions] == [["10.0.0.7"]]
+    rule_store.add_to(rules := RuleSet(), "vendor", "suricata")
+    assert data_files.content(rules.enabled()[0], "names.lst") == b"YmFkLmV4YW1wbGU=\n"
 
 
 @pytest.mark.parametrize("kind", PLACES)
