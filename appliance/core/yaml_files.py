@@ -159,9 +159,8 @@ class Format:
 def resolved(schema: Schema, node: Schema) -> Schema:
     """The node itself, for one that is optional or that refers to it."""
     node = node.get("anyOf", [node])[0]
-    if "$ref" in node:
-        node = schema["$defs"][node["$ref"].rpartition("/")[2]]
-    return node
+    found: Schema = schema["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+    return found
 
 
 def tagged(schema: Schema, node: Schema, tag: object) -> Schema:
