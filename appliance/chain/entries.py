@@ -11,8 +11,9 @@ from typing import NamedTuple
 from appliance.chain import groups, matching
 from appliance.chain.fields import FieldError
 from appliance.chain.groups import Part, Selection
-from appliance.chain.matching import ADDRESSES, EVERYWHERE, PROTOCOLS, Addresses, Network, Rule
+from appliance.chain.matching import PROTOCOLS, Addresses, Rule
 from appliance.core import networks, ranges
+from appliance.core.networks import ADDRESSES, EVERYWHERE, Network
 from appliance.core.ranges import Range, Ranges
 from appliance.lists.kinds import Kind
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from appliance.chain import entries, matching
 from appliance.chain.entries import Entry
-from appliance.core import ranges
+from appliance.core import networks, ranges
 from appliance.core.ranges import Ranges
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class TooNewError(ValueError):
 
 
 def _networks(addresses: Ranges, version: int) -> list[str]:
-    span, address = matching.ADDRESSES[version], IPv4Address if version == 4 else IPv6Address
+    span, address = networks.ADDRESSES[version], IPv4Address if version == 4 else IPv6Address
     return [
         str(network)
         for first, last in ranges.within(addresses, span)

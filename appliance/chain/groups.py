@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from appliance.chain.fields import FieldError, Location
 from appliance.core import networks, ranges
 from appliance.core.ranges import Range, Ranges
+from appliance.lists import coverage
 from appliance.lists.kinds import Kind
 from appliance.lists.store import StoredList
 
@@ -29,7 +30,7 @@ HEAP_MB = 16
 KEYS: Range = (0, (1 << 56) - 1)
 
 _EVERYTHING: dict[Kind, Ranges] = {
-    Kind.ADDRESSES: tuple(networks.ADDRESSES.values()),
+    Kind.ADDRESSES: networks.EVERYWHERE,
     Kind.PORTS: ((0, 65535),),
 }
 
@@ -83,13 +84,8 @@ class Use(NamedTuple):
     selection: Selection
 
 
-def _ports(entry: str) -> Range:
-    first, _, last = entry.partition("-")
-    return int(first), int(last or first)
-
-
 def _values(stored: StoredList) -> Iterator[Range]:
-    return map(networks.span if stored.kind is Kind.ADDRESSES else _ports, stored.entries())
+    return coverage.spans(stored.kind, stored.entries())
 
 
 def _packed(key: int, values: Ranges) -> bytes:

@@ -8,9 +8,7 @@ from typing import Literal, TypeVar, cast
 from appliance.chain.groups import SIGN, Part, Selection
 from appliance.core import networks, ranges
 from appliance.core.names import NAME
-from appliance.core.networks import ADDRESSES as ADDRESSES
-from appliance.core.networks import Network as Network
-from appliance.core.networks import parse_network as parse_network
+from appliance.core.networks import EVERYWHERE
 from appliance.core.ranges import Range, Ranges
 from appliance.lists.kinds import Kind
 
@@ -26,7 +24,6 @@ BOTH_SIDES = 3
 
 # Protocols are as in dataplane/lib/match/acl.h.
 PROTOCOLS: dict[int, Range] = {4: (0, 255), 6: (256, 511)}
-EVERYWHERE: Ranges = tuple(ADDRESSES.values())
 ALL_IP: Range = (0, 511)
 NOT_IP: Range = (512, 513)
 ALL_PORTS: Range = (0, 65535)

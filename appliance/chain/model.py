@@ -6,11 +6,11 @@ from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
 from appliance import supported
 from appliance.chain.capture import Capture
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name
-from appliance.chain.matching import Network, parse_network
 from appliance.chain.ports import Ports
 from appliance.chain.steps import Step as Step
 from appliance.chain.steps.base import Settings
 from appliance.chain.steps.inspect import Inspect
+from appliance.core.networks import Network, parse_network
 
 DEFAULT_MAX_FLOWS = 1_000_000
 STEPS_MAX = 8

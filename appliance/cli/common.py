@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import click
-from pydantic import ValidationError
 from rich import progress as bars
 
 from appliance.chain import chainfile
@@ -108,9 +107,3 @@ def progress() -> Iterator[Progress]:
 @click.version_option(package_name="tandem")
 def tandem() -> None:
     """Run chains of network security functions on Open vSwitch-DPDK."""
-
-
-def first_fault(error: ValidationError) -> tuple[str, str]:
-    """The field, which is empty for a fault of several together, and what is wrong."""
-    first = error.errors()[0]
-    return str(next(iter(first["loc"]), "")), first["msg"].removeprefix("Value error, ")

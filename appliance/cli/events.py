@@ -15,9 +15,10 @@ from appliance.alerts.eve import flow_id
 from appliance.alerts.store import SECOND
 from appliance.chain import drop_reasons
 from appliance.cli import render
-from appliance.cli.common import first_fault, name_argument, print_json, progress, tandem
+from appliance.cli.common import name_argument, print_json, progress, tandem
 from appliance.core import paths
 from appliance.core.errors import BadInputError
+from appliance.core.models import first_fault
 from appliance.core.text import printable
 from appliance.events import retention, search, summaries, timelines
 from appliance.events.records import part

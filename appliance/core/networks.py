@@ -4,11 +4,12 @@ import socket
 from collections.abc import Iterator
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from appliance.core.ranges import Range
+from appliance.core.ranges import Range, Ranges
 
 Network = IPv4Network | IPv6Network
 
 ADDRESSES: dict[int, Range] = {4: (0, (1 << 32) - 1), 6: (1 << 128, (2 << 128) - 1)}
+EVERYWHERE: Ranges = tuple(ADDRESSES.values())
 
 
 def parse_network(text: str) -> Network:

@@ -34,6 +34,10 @@ def without(whole: Ranges, parts: Ranges) -> Ranges:
     return tuple(found)
 
 
+def common(one: Ranges, other: Ranges) -> Ranges:
+    return without(one, without(one, other))
+
+
 def within(ranges: Ranges, bounds: Range) -> Ranges:
     low, high = bounds
     return tuple((max(a, low), min(b, high)) for a, b in ranges if a <= high and b >= low)

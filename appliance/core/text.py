@@ -1,8 +1,11 @@
 """Text as editors save it, and as a terminal may show it."""
 
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
+
+_Item = TypeVar("_Item")
 
 _NOT_TEXT = "it is not text. Save it as UTF-8"
 _MARK = "\N{BYTE ORDER MARK}"
@@ -48,3 +51,9 @@ def normalise(data: bytes) -> bytes:
 def printable(text: object) -> str:
     """Keep control characters away from the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+
+
+def first_few(items: Sequence[_Item], most: int, name: Callable[[_Item], str] = str) -> str:
+    """Such as `a, b and 3 more`."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(name, items[:most])) + more

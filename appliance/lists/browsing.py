@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from appliance.core.errors import BadInputError
-from appliance.lists import coverage, reading, store
+from appliance.lists import coverage, store
+from appliance.lists.entries import entries_of
 from appliance.lists.recipe import ListRecipe
 from appliance.lists.results import FoundEntries, ListDifference, Lookup, Match
 from appliance.lists.store import StoredList
@@ -23,7 +24,7 @@ def _matches(found: StoredList, item: str) -> Iterator[Match]:
 
 def _lookup(found: StoredList, text: str) -> Lookup | None:
     try:
-        [item] = reading.entries_of(found.kind, text)
+        [item] = entries_of(found.kind, text)
     except (BadInputError, ValueError):  # it is a part of an entry, or a range of several
         return None
     matches = list(_matches(found, item))

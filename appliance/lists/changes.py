@@ -11,6 +11,8 @@ from pydantic import ValidationError
 from appliance.core import database
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
+from appliance.core.models import first_fault
+from appliance.core.text import first_few
 from appliance.lists import coverage, entries, store
 from appliance.lists.kinds import ENTRIES_MAX, Kind
 from appliance.lists.recipe import ListAction, ListRecipe, Part
@@ -59,8 +61,8 @@ def change(
         try:
             recipe = make(db, before.recipe)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise BadInputError(f"{name}: {first['loc'][0]}: {first['msg']}") from None
+            field, cause = first_fault(error)
+            raise BadInputError(f"{name}: {field}: {cause}") from None
         if recipe == before.recipe and before.version:
             return Changed(before, False)
         after = StoredList(name, before.version + 1, recipe, len(store.merged(db, recipe)))
@@ -77,8 +79,7 @@ def _typed(kind: Kind, part: Part, texts: Iterable[str]) -> set[str]:
 
 
 def _described(verb: str, part: Part, changed: Collection[str]) -> str:
-    more = f" and {len(changed) - NAMED:,} more" if len(changed) > NAMED else ""
-    return f"{part}: {verb} {', '.join(sorted(changed)[:NAMED])}{more}"
+    return f"{part}: {verb} {first_few(sorted(changed), NAMED)}"
 
 
 def _kind_shown_by(texts: Sequence[str]) -> Kind:

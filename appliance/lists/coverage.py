@@ -17,6 +17,11 @@ def _span(kind: Kind, entry: str) -> Range:
     return int(low), int(high or low)
 
 
+def spans(kind: Kind, entries: Iterable[str]) -> Iterator[Range]:
+    """Of addresses or of ports."""
+    return (_span(kind, each) for each in entries)
+
+
 def _entries(kind: Kind, span: Range) -> Iterable[str]:
     if kind is Kind.ADDRESSES:
         return networks.texts(span)
@@ -24,7 +29,7 @@ def _entries(kind: Kind, span: Range) -> Iterable[str]:
 
 
 def _cut_out(kind: Kind, entries: Iterable[str], allowed: Iterable[str]) -> Iterator[str]:
-    holes = ranges.merged(_span(kind, each) for each in allowed)
+    holes = ranges.merged(spans(kind, allowed))
     for entry in entries:
         if not ranges.overlaps(holes, span := _span(kind, entry)):
             yield entry

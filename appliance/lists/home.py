@@ -12,6 +12,7 @@ from typing import NamedTuple
 from appliance.core import networks, ranges
 from appliance.core.networks import Network
 from appliance.core.ranges import Range
+from appliance.core.text import first_few
 
 HOME = "home_net"
 NAMED_MAX = 8
@@ -56,11 +57,6 @@ def needs(home_net: Iterable[Network], own: Iterable[str] = ()) -> tuple[Need, .
     )
 
 
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - NAMED_MAX
-    return ", ".join(names[:NAMED_MAX]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
 @dataclass(frozen=True)
 class Overlap:
     """What a list has to do with a chain's needs."""
@@ -87,7 +83,8 @@ class Overlap:
                 is_whole = ranges.covers((networks.span(text),), (need.addresses,))
                 name = text if is_whole else f"{next(networks.texts(need.addresses))} in pieces"
                 purposes.setdefault(name, {})[need.purpose] = None
-        return _some([f"{name} ({', '.join(each)})" for name, each in purposes.items()])
+        names = [f"{name} ({', '.join(each)})" for name, each in purposes.items()]
+        return first_few(names, NAMED_MAX)
 
     def warnings(self, label: str, verb: str = "blocked", cure: str = "") -> Iterator[str]:
         """`label` is such as `the list firehol`, and `verb` is what happens to a listed address."""
@@ -97,7 +94,8 @@ class Overlap:
                 f"{verb}" + (f". {cure}" if cure else "")
             )
         if self.inside:
-            yield f"{label} holds addresses inside home_net, which are {verb}: {_some(self.inside)}"
+            named = first_few(self.inside, NAMED_MAX)
+            yield f"{label} holds addresses inside home_net, which are {verb}: {named}"
 
 
 def _near(entries: Iterable[str], wanted: Sequence[Need]) -> list[_Entry]:

@@ -8,8 +8,8 @@ from appliance.lists import changes, reading, store
 from appliance.lists.changes import Changed
 from appliance.lists.entries import MANY
 from appliance.lists.kinds import Kind
-from appliance.lists.reading import Reading
 from appliance.lists.recipe import Choices, ListRecipe, ListSource
+from appliance.lists.tally import Reading
 from appliance.sets import schedule, sources, updating, versions
 from appliance.sets.feeds import Feed
 from appliance.sets.schedule import Schedule

@@ -11,9 +11,9 @@ from appliance.core.database import Connection
 from appliance.lists import changes, entries, importing, store
 from appliance.lists.changes import Changed
 from appliance.lists.kinds import Kind
-from appliance.lists.reading import Reading
 from appliance.lists.recipe import ListRecipe, ListSource, Part
 from appliance.lists.store import StoredList
+from appliance.lists.tally import Reading
 from appliance.sets import declared, files, sources, versions
 from appliance.sets.declared import Context, Entry, Reader, Wanted
 from appliance.sets.files import Loading, Parsed, Request, SetFile, Writer

@@ -8,12 +8,9 @@ from appliance.core import archives
 from appliance.core import text as user_text
 from appliance.core.errors import BadInputError
 from appliance.lists import columns, faults, json_lists, lines, tables, zones
-from appliance.lists.entries import MANY, entries_of, shown
-from appliance.lists.faults import EmptyListError
+from appliance.lists.entries import MANY, shown
 from appliance.lists.kinds import ENTRIES_MAX, Kind
 from appliance.lists.tally import STRICT_ENTRIES_MAX, Reading, Tally, too_many
-
-__all__ = ["SIZE_MAX", "EmptyListError", "Reading", "entries_of", "read"]
 
 SIZE_MAX = 256 << 20
 FILES_MAX = 100
@@ -126,7 +123,7 @@ def _read_several(
     for file in files:
         try:
             readings.append(_read_file(file, kind, column, strict=False))
-        except (EmptyListError, faults.WrongKindError) as error:
+        except (faults.EmptyListError, faults.WrongKindError) as error:
             passed_over.append(error)
     if not readings:
         raise passed_over[0]

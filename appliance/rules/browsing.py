@@ -119,16 +119,11 @@ def categories(name: str, view: View = store.tuned) -> list[Category]:
     ]
 
 
-def _loaded(tuned: Tuned) -> dict[str, str]:
-    rules = tuned.rules.items()
-    return {each: r.text for each, r in rules if r.enabled and each not in tuned.unloaded}
-
-
 def difference(name: str, old: int, new: int, view: View = store.tuned) -> SetDifference:
     pair = [store.version(name, each) for each in (old, new)]
     before, after = map(view, pair)
     had, has = ({e.describe(): e for e in each.recipe.exceptions} for each in pair)
-    was, now = _loaded(before), _loaded(after)
+    was, now = before.loaded(), after.loaded()
     filters = [{each.text for each in tuned.filters} for tuned in (before, after)]
     return SetDifference(
         name=name,

@@ -1,12 +1,13 @@
 """Suppressions and thresholds, as threshold.conf writes them for either engine."""
 
 import re
-from ipaddress import ip_network
 from itertools import accumulate
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from appliance.core.models import first_fault
+from appliance.core.networks import parse_network
 from appliance.rules.patterns import Pattern
 
 Number = Annotated[int, Field(ge=0, lt=1 << 32)]
@@ -17,9 +18,7 @@ Track = Literal["by_src", "by_dst", "by_rule", "by_both", "by_flow"]
 def _check_address(item: str) -> None:
     if not re.fullmatch(r"!?\$\w+|any", item, re.ASCII):
         try:
-            if "%" in item:
-                raise ValueError
-            ip_network(item.removeprefix("!"), strict=False)
+            parse_network(item.removeprefix("!"))
         except ValueError:
             raise ValueError(f"{item[:50]!r} is no address, network or $VARIABLE") from None
 
@@ -171,10 +170,7 @@ def parse(line: str, patterns: bool = False) -> Filter:
     try:
         return kind.model_validate({k: -1 if v == "-1" else v for k, v in fields.items()} | subject)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(
-            f"{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}"
-        ) from None
+        raise ValueError(": ".join(first_fault(error))) from None
 
 
 def check_for_suricata(found: Filter) -> None:

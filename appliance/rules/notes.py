@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from appliance.core.text import first_few
 from appliance.rules import filters, thresholds, tuning
 from appliance.rules.filters import Filter, Threshold
 from appliance.rules.near import Near
@@ -172,9 +173,7 @@ class Notes:
             if not group[0].unmatched:
                 notes += tuning.noted(text, (each.subject for each in group))
                 continue
-            rest = len(group) - UNMATCHED_NAMED
-            named = ", ".join(map(self._with_guess, group[:UNMATCHED_NAMED]))
-            notes.append(f"{text}: {named}" + (f" and {rest:,} more" if rest > 0 else ""))
+            notes.append(f"{text}: {first_few(group, UNMATCHED_NAMED, self._with_guess)}")
         return notes
 
     def every(self) -> list[str]:

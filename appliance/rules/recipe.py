@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
+from appliance.core.text import first_few
 from appliance.rules.exceptions import RuleException, within_limit
 from appliance.rules.filters import Filter
 from appliance.rules.patterns import PATTERN_MAX, Pattern
@@ -82,8 +83,7 @@ class Selector(_Part):
     def describe(self) -> str:
         given = self.model_dump(include=set(Selector.model_fields), exclude_defaults=True)
         parts = (
-            f"{name} {value if isinstance(value, str) else ', '.join(map(str, value[:8]))}"
-            + (f" and {len(value) - 8:,} more" if isinstance(value, list) and value[8:] else "")
+            f"{name} {value if isinstance(value, str) else first_few(value, 8)}"
             for name, value in given.items()
         )
         return "; ".join(parts) or "every rule"

@@ -6,13 +6,13 @@ the settings that it ran with. So it no longer counts once either has changed.
 
 import hashlib
 import json
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from appliance.core import database
 from appliance.core.database import Connection
+from appliance.rules import references
 from appliance.rules.results import Judgement, Refusal
 from appliance.rules.syntax import Rejection, Rule
 from appliance.rules.tuning import Tuned
@@ -24,7 +24,6 @@ BASES_KEPT = 32
 _EARLIER_KEPT = 2000
 """Verdicts on the rules of other versions may number this many more than those on the latest."""
 _DIGEST_BYTES = 8
-_DEPENDENT = re.compile(r"[(;] ?(?:data(?:set|rep)|lua\w*|iprep|file(?:md5|sha\d+)):")
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Verdicts:
 
 def is_dependent(rule: Rule) -> bool:
     """More than its own text decides whether it loads: files, other rules, or a step's lists."""
-    return _DEPENDENT.search(rule.text) is not None
+    return bool(references.of(rule))
 
 
 def _keyed(tuned: Tuned, some: Iterable[Rule] | None = None) -> Iterator[tuple[bytes, Rule]]:

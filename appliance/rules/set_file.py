@@ -14,7 +14,6 @@ from appliance.rules.notes import Notes
 from appliance.rules.recipe import Recipe, Source, identity
 from appliance.rules.results import SetChange
 from appliance.rules.sources import BUILT_IN, RuleSet
-from appliance.rules.tuning import Tuned
 from appliance.sets import declared, files, versions
 from appliance.sets.declared import Context, Entry, Reader, Wanted
 from appliance.sets.files import Loading, Parsed, Request, SetFile, Writer
@@ -100,10 +99,6 @@ def _filled(
     return importing.filled(db, source, wanted.content, force)
 
 
-def _enabled(tuned: Tuned) -> dict[str, str]:
-    return {each: rule.text for each, rule in tuned.rules.items() if rule.enabled}
-
-
 def load(name: str, request: Request) -> tuple[Loading, SetChange | None]:
     """Makes the set equal to the file. A dry run gives no change."""
     versions.check_name(name, Holds.RULES)
@@ -127,7 +122,7 @@ def load(name: str, request: Request) -> tuple[Loading, SetChange | None]:
         declared.keep_feeds(db, name, wanted)
         after = tuning.but(sources=filled)
         earlier, later = (store.tuned_in(db, each) for each in (recipe, after))
-        was, now = _enabled(earlier), _enabled(later)
+        was, now = earlier.loaded(), later.loaded()
         notes = files.source_notes(recipe.sources, filled, wanted)
         if request.dry_run:
             notes += Notes(name, after, later).since(Notes(name, recipe, earlier))

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from appliance.core import database, text
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
+from appliance.core.models import first_fault
 from appliance.rules import exceptions, remarks, store, syntax, thresholds, tuning
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
@@ -63,10 +64,8 @@ def change(
         try:
             after = Version(name, before.number + 1, make(db, before.recipe))
         except ValidationError as error:
-            first = error.errors()[0]
-            raise BadInputError(
-                f"{name}: {first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}"
-            ) from None
+            field, cause = first_fault(error)
+            raise BadInputError(f"{name}: {field}: {cause}") from None
         result = store.tuned_in(db, after.recipe)
         if changed := after.recipe != before.recipe or is_new:
             store.save(db, after, result, note)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import regex
 
 from appliance.core.errors import BadInputError
+from appliance.core.text import first_few
 from appliance.rules import exceptions, flowbits, screening, syntax
 from appliance.rules.filters import Filter, Suppression, Threshold
 from appliance.rules.patterns import too_slow
@@ -85,6 +86,11 @@ class Tuned:
     def fires(self, identity: str) -> bool:
         return self.state(identity) not in (OFF, SILENT, REJECTED)
 
+    def loaded(self) -> dict[str, str]:
+        """The text of each rule that is on, unless the engines reject it."""
+        rules = self.rules.items()
+        return {each: r.text for each, r in rules if r.enabled and each not in self.unloaded}
+
     def counts(self) -> RuleCounts:
         states = Counter(map(self.state, self.rules))
         return RuleCounts(
@@ -101,8 +107,7 @@ class Tuned:
 
 def noted(text: str, subjects: Iterable[str]) -> list[str]:
     found = sorted(subjects)
-    more = f" and {len(found) - NAMED:,} more" if len(found) > NAMED else ""
-    return [f"{text}: {', '.join(found[:NAMED])}{more}"] if found else []
+    return [f"{text}: {first_few(found, NAMED)}"] if found else []
 
 
 def _drops(action: str) -> bool:

@@ -7,7 +7,7 @@ from appliance.sets import schedule, versions
 def lagging(name: str) -> tuple[int, dict[str, int]]:
     """A set's last automatic update, and the version in each live chain that lacks it."""
     number = versions.last_automatic(name)
-    users = (each for each in usage.live_deployments() if name in each.sets) if number else ()
+    users = usage.live_users(name) if number else []
     return number, {each.name: each.sets[name] for each in users if each.sets[name] < number}
 
 

@@ -10,7 +10,7 @@ from appliance.core.progress import Progress
 from appliance.lists.results import ListDifference, ListUpdate
 from appliance.rules import store
 from appliance.rules.results import SetDifference, SetUpdate
-from appliance.service import chains, comparison, feed_health, lists, rule_sets, trial_chains
+from appliance.service import chains, comparison, feed_health, lists, rule_sets, trial_chains, usage
 from appliance.service.change.apply import FAILURES, Options
 from appliance.service.results import (
     ChainChange,
@@ -52,7 +52,7 @@ def apply(
     number = versions.latest(Holds.LISTS).get(name) or store.version(name).number
     if reviewed not in (None, number):
         raise ConflictError(f"{name} has changed since version {reviewed}. Review it again")
-    users = [each.name for each in trial_chains.live_users(name)]
+    users = [each.name for each in usage.live_users(name)]
     return _roll_out(name, number, users, timeout_seconds)
 
 

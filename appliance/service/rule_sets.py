@@ -86,7 +86,7 @@ def finished(result: SetChange) -> SetChange:
     return result
 
 
-def _pruning(change: _Change[_Arguments]) -> _Change[_Arguments]:
+def _finishing(change: _Change[_Arguments]) -> _Change[_Arguments]:
     """A change to the set that is named first."""
 
     def changed(name: str, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> SetChange:
@@ -97,20 +97,20 @@ def _pruning(change: _Change[_Arguments]) -> _Change[_Arguments]:
 
 Placing = importing.Placing
 
-create = _pruning(sets.create)
-choose = _pruning(sets.choose)
-keep_off = _pruning(sets.keep_off)
-override = _pruning(sets.override)
-add_filter = _pruning(sets.add_filter)
-add_exception = _pruning(sets.add_exception)
-forget = _pruning(sets.forget)
-import_lists = _pruning(sets.import_lists)
-roll_back = _pruning(sets.roll_back)
-add_built_in = _pruning(importing.add_built_in)
-add_file = _pruning(importing.add_file)
-add_feed = _pruning(importing.add_feed)
-remove_source = _pruning(importing.remove)
-write_local = _pruning(sets.write_local)
+create = _finishing(sets.create)
+choose = _finishing(sets.choose)
+keep_off = _finishing(sets.keep_off)
+override = _finishing(sets.override)
+add_filter = _finishing(sets.add_filter)
+add_exception = _finishing(sets.add_exception)
+forget = _finishing(sets.forget)
+import_lists = _finishing(sets.import_lists)
+roll_back = _finishing(sets.roll_back)
+add_built_in = _finishing(importing.add_built_in)
+add_file = _finishing(importing.add_file)
+add_feed = _finishing(importing.add_feed)
+remove_source = _finishing(importing.remove)
+write_local = _finishing(sets.write_local)
 
 
 def update(name: str, force: bool = False, only: str | None = None) -> SetUpdate:

@@ -23,10 +23,6 @@ class Trial(NamedTuple):
     """It only stands in for a chain, with every setting at its default."""
 
 
-def live_users(name: str) -> list[Deployment]:
-    return [each for each in usage.live_deployments() if name in each.sets]
-
-
 def _plain_step(name: str, engine: str | None) -> dict[str, object]:
     if not versions.is_list(name):
         engine = engine or store.version(name).recipe.engine
@@ -44,7 +40,7 @@ def _plain(name: str, engine: str | None) -> Deployment:
 def find(name: str, path: Path | None, engine: EngineName | None = None) -> Trial:
     """That file's chain, or else a live one, or else a plain one. It must give the set to this
     engine, if one is named."""
-    given = [deployments.resolve(chainfile.load(path))] if path else live_users(name)
+    given = [deployments.resolve(chainfile.load(path))] if path else usage.live_users(name)
     for each in given:
         engines = {index: step.engine for index, step in each.chain.inspect_steps()}
         for index in usage.steps_using(each.chain, name):

@@ -16,11 +16,15 @@ def live_deployments() -> list[Deployment]:
     return [deployments.of(each) for each in chains.running() if each.record.ready]
 
 
+def live_users(name: str) -> list[Deployment]:
+    return [each for each in live_deployments() if name in each.sets]
+
+
 def running(name: str) -> set[int]:
     """The versions that workers have loaded or, of a list, that live chains were given."""
     if not versions.is_list(name):
         return loaded_rules.versions_in_use(name)
-    return {each.sets[name] for each in live_deployments() if name in each.sets}
+    return {each.sets[name] for each in live_users(name)}
 
 
 def needed(name: str) -> set[int]:

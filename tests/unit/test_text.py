@@ -45,3 +45,8 @@ def test_the_settings_are_read_as_any_text_is(tmp_path, monkeypatch, encoding):
     monkeypatch.setenv("TANDEM_SETTINGS", str(tmp_path / "settings.yaml"))
     settings.path().write_bytes("# café\r\nallow_unsafe_rules: True\r\n".encode(encoding))
     assert settings.allows(settings.UNSAFE_RULES)
+
+
+def test_a_long_list_is_named_by_its_first_few():
+    assert text.first_few(["a", "b"], 2) == "a, b"
+    assert text.first_few(range(1003), 2, hex) == "0x0, 0x1 and 1,001 more"

@@ -12,6 +12,7 @@ from appliance.chain.fields import FieldError, Location
 from appliance.core import networks, ranges
 from appliance.core.errors import BadInputError
 from appliance.lists import home, reading
+from appliance.lists.faults import EmptyListError
 from appliance.lists.kinds import ENTRIES_MAX, Kind
 from appliance.lists.store import StoredList
 
@@ -110,7 +111,7 @@ def _read(source: Source) -> tuple[list[str], list[str]]:
         return content.entries(), []
     try:
         found = reading.read(content.path, source.label, Kind.ADDRESSES, strict=True)
-    except reading.EmptyListError:
+    except EmptyListError:
         return [], []
     except (BadInputError, OSError) as error:
         raise FieldError(("files",), str(error)) from None

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from appliance.chain import first_release, matching
+from appliance.chain import first_release
 from appliance.chain.fields import (
     ANY_CASE,
     AS_TEXT,
@@ -21,13 +21,14 @@ from appliance.chain.fields import (
 from appliance.chain.steps import translating
 from appliance.chain.steps.base import WAITING_MBUFS, Settings
 from appliance.chain.steps.status import Count, Metric, Sample, Shown, StepStatus
+from appliance.core import networks
 
 if TYPE_CHECKING:
     from appliance.chain.model import Chain
 
 
 def _network(text: str) -> str:
-    network = matching.parse_network(text)
+    network = networks.parse_network(text)
     if network.version != 4:
         raise ValueError("only IPv4 is translated. Remove it")
     return str(network)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from appliance.core import networks, ranges
+from appliance.core.networks import EVERYWHERE
 from appliance.core.ranges import Ranges
 
 DEPTH_MAX = 32
@@ -11,17 +12,12 @@ ITEMS_MAX = 100_000
 
 _V4: Ranges = (networks.ADDRESSES[4],)
 _V6: Ranges = (networks.ADDRESSES[6],)
-ANY = _V4 + _V6
-
-
-def common(one: Ranges, other: Ranges) -> Ranges:
-    return ranges.without(one, ranges.without(one, other))
 
 
 def of_item(text: str) -> Ranges:
     """An address, a network, FIRST-LAST or `any`. Raises ValueError."""
     if text.lower() == "any":
-        return ANY
+        return EVERYWHERE
     first, _, last = text.partition("-")
     low, high = networks.span(first)[0], networks.span(last or first)[1]
     if low > high or (":" in first) != (":" in (last or first)):
@@ -128,11 +124,12 @@ class Notation:
 
     def write(self, addresses: Ranges, cover: Ranges) -> str:
         """As `cover` less some holes, where the engine can read that."""
-        if addresses == ANY:
+        if addresses == EVERYWHERE:
             return "any"
         words: list[str] = []
         for version in (_V4, _V6):
-            forms = (list(_carved(addresses, common(c, version))) for c in (cover, addresses, ANY))
+            covers = (ranges.common(each, version) for each in (cover, addresses, EVERYWHERE))
+            forms = (list(_carved(addresses, each)) for each in covers)
             words += next(each for each in forms if all(map(self._can_say, each)))
         return f"[{','.join(words)}]"
 
@@ -143,7 +140,9 @@ class SuricataNotation(Notation):
 
     def _cover(self, named: Ranges, negated: Ranges) -> Ranges:
         """A negation stands for the rest of its own IP version, unless some of that is named."""
-        whole = (v[0] for v in (_V4, _V6) if common(negated, v) and not common(named, v))
+        whole = (
+            v[0] for v in (_V4, _V6) if ranges.common(negated, v) and not ranges.common(named, v)
+        )
         return ranges.merged([*named, *whole])
 
     def needs_plain(self, keywords: list[str]) -> bool:
@@ -156,12 +155,12 @@ class SnortNotation(Notation):
         return negated, named
 
     def _cover(self, named: Ranges, negated: Ranges) -> Ranges:
-        return named or ANY
+        return named or EVERYWHERE
 
     def _item(self, text: str) -> Ranges:
         """Any network that starts at 0.0.0.0 matches all of IPv4."""
         found = of_item(text)
-        return _V4 if found != ANY and found[0][0] == 0 else found
+        return _V4 if found != EVERYWHERE and found[0][0] == 0 else found
 
     def start_of_copy(self, number: int, keywords: list[str]) -> list[tuple[str, str]]:
         """Rules that start alike share their checks, and then Snort sets a flowbit only if all of

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from appliance.core import ranges
 from appliance.core.ranges import Ranges
-from appliance.functions.engines.address_groups import Group, Notation, common, of_item
+from appliance.functions.engines.address_groups import Group, Notation, of_item
 from appliance.rules import exceptions, flowbits
 from appliance.rules.exceptions import COPY_GID_STEP, RuleException
 from appliance.rules.syntax import Rule
@@ -31,7 +31,7 @@ class _End:
     ports: str
 
     def only(self, addresses: Ranges) -> "_End":
-        left = common(self.group.addresses, addresses)
+        left = ranges.common(self.group.addresses, addresses)
         return replace(self, group=self.group.narrowed(left, left))
 
     def without(self, addresses: Ranges) -> "_End":

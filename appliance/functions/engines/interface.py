@@ -5,9 +5,9 @@ from pathlib import Path
 from signal import Signals
 from typing import ClassVar, Protocol, runtime_checkable
 
-from appliance.chain.matching import Network
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
+from appliance.core.networks import Network
 from appliance.functions.engines.profile import Profile
 from appliance.functions.engines.report import RuleReport, Running
 from appliance.functions.engines.updating import Updater

@@ -12,7 +12,7 @@ from appliance.chain import matching
 from appliance.chain.model import Chain
 from appliance.chain.steps.hop import Headers
 from appliance.chain.trace_replies import Side
-from appliance.core import ranges
+from appliance.core import networks, ranges
 from appliance.core.errors import BadInputError
 from appliance.service.trace.results import PAYLOAD_MAX, Description
 from appliance.service.trace.wording import TCP_FLAGS
@@ -113,7 +113,7 @@ def _one_or(default: int, numbers: matching.Numbers, everything: ranges.Range, w
 
 def _address(end: matching.End, what: str) -> Address:
     number = _one(end.addresses.listed + end.addresses.excepted, f"{what} address")
-    first_of_six = matching.ADDRESSES[6][0]
+    first_of_six = networks.ADDRESSES[6][0]
     return IPv6Address(number - first_of_six) if number >= first_of_six else IPv4Address(number)
 
 

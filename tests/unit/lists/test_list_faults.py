@@ -14,6 +14,8 @@ import pytest
 
 from appliance.core.errors import BadInputError
 from appliance.lists import reading, runs, tally
+from appliance.lists.entries import entries_of
+from appliance.lists.faults import EmptyListError
 from appliance.lists.kinds import Kind
 
 ADDRESSES, DOMAINS, URLS = Kind.ADDRESSES, Kind.DOMAINS, Kind.URLS
@@ -38,7 +40,7 @@ def read(tmp_path):
     ],
 )
 def test_a_file_without_entries_is_an_error(read, text):
-    with pytest.raises(reading.EmptyListError, match="feed has no entries"):
+    with pytest.raises(EmptyListError, match="feed has no entries"):
         read(text)
 
 
@@ -203,8 +205,8 @@ def test_a_list_has_a_greatest_length(read, monkeypatch):
     ],
 )
 def test_a_typed_entry_is_stored_in_one_way(kind, text, expected):
-    assert reading.entries_of(kind, text) == expected
-    assert reading.entries_of(kind, expected[0]) == expected[:1]
+    assert entries_of(kind, text) == expected
+    assert entries_of(kind, expected[0]) == expected[:1]
 
 
 @pytest.mark.parametrize(
@@ -223,7 +225,7 @@ def test_a_typed_entry_is_stored_in_one_way(kind, text, expected):
 )
 def test_a_wrong_typed_entry_is_refused(kind, text, message):
     with pytest.raises(BadInputError, match=message):
-        reading.entries_of(kind, text)
+        entries_of(kind, text)
 
 
 def test_a_range_holds_exactly_its_addresses():
@@ -231,7 +233,7 @@ def test_a_range_holds_exactly_its_addresses():
     for _ in range(200):
         first = ipaddress.ip_address(chance.getrandbits(31))
         last = first + chance.getrandbits(chance.randrange(30))
-        found = reading.entries_of(ADDRESSES, f"{first}-{last}")
+        found = entries_of(ADDRESSES, f"{first}-{last}")
         expected = list(ipaddress.summarize_address_range(first, last))
         assert list(map(ipaddress.ip_network, found)) == expected
 

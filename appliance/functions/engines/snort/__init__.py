@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from appliance.alerts import spool
-from appliance.chain.matching import Network
 from appliance.chain.model import DEFAULT_MAX_FLOWS
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
+from appliance.core.networks import Network
 from appliance.functions.engines import excepting, hyperscan
 from appliance.functions.engines.address_groups import SnortNotation
 from appliance.functions.engines.capacity import Capacity

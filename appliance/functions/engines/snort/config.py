@@ -10,8 +10,8 @@ from pathlib import Path
 import yaml
 
 from appliance.chain.fields import FieldError
-from appliance.chain.matching import Network
 from appliance.chain.steps.inspect import Inspect
+from appliance.core.networks import Network
 from appliance.functions.engines.snort.install import Install
 from appliance.functions.engines.snort.sizing import Sizes
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from appliance import supported
 from appliance.chain.fields import FieldError
 from appliance.core import networks, ranges
+from appliance.core.networks import EVERYWHERE
 from appliance.core.ranges import Ranges
-from appliance.functions.engines.address_groups import ANY, SnortNotation
+from appliance.functions.engines.address_groups import SnortNotation
 from appliance.lists.kinds import Kind
 from appliance.rules.step_lists import StepList, sids
 from appliance.rules.syntax import Rule
@@ -87,7 +88,7 @@ def rules(lists: Sequence[StepList], in_path: bool) -> Iterator[Rule]:
     for source in (each for each in lists if each.is_on):
         action = source.stored.action if in_path else "alert"
         listed = "$" + (_own_variable(source) if source.exempt else variable(source))
-        others = SnortNotation({}, 0).write(ranges.without(ANY, source.exempt), ANY)
+        others = SnortNotation({}, 0).write(ranges.without(EVERYWHERE, source.exempt), EVERYWHERE)
         ways = (("to", f"{others} any -> {listed} any"), ("from", f"{listed} any -> {others} any"))
         for row, (protocol, tests) in enumerate((*_FIRST_PACKETS, _OTHER_PACKETS)):
             for column, (word, ends) in enumerate(ways):

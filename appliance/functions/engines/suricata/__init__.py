@@ -14,11 +14,11 @@ from typing import Any, ClassVar
 
 import yaml
 
-from appliance.chain.matching import Network
 from appliance.chain.model import DEFAULT_MAX_FLOWS
 from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
 from appliance.core import settings
+from appliance.core.networks import Network
 from appliance.functions.engines import excepting, hyperscan
 from appliance.functions.engines.address_groups import SuricataNotation
 from appliance.functions.engines.capacity import Capacity

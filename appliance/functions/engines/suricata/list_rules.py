@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from appliance.chain.fields import FieldError
 from appliance.core import ranges
-from appliance.functions.engines.address_groups import ANY, SuricataNotation
+from appliance.core.networks import EVERYWHERE
+from appliance.functions.engines.address_groups import SuricataNotation
 from appliance.functions.engines.suricata import catalogue, datasets, reputation
 from appliance.functions.engines.suricata.datasets import DIGITS, Dataset, Form
 from appliance.functions.engines.suricata.reputation import NoCategoryError, Reputation
@@ -123,8 +124,8 @@ class ListRules:
         if not source.exempt:
             return "any"
         name = f"TANDEM_EXEMPT_{sids(source.name)[0]}"
-        others = ranges.without(ANY, source.exempt)
-        self.variables[name] = SuricataNotation({}, 0).write(others, ANY)
+        others = ranges.without(EVERYWHERE, source.exempt)
+        self.variables[name] = SuricataNotation({}, 0).write(others, EVERYWHERE)
         return f"${name}"
 
     def _of(self, source: StepList) -> Iterator[Rule]:
