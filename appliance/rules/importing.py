@@ -7,7 +7,7 @@ from pathlib import Path
 from appliance import supported
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError
-from appliance.rules import kept_data, remarks, sets, store, succession, syntax
+from appliance.rules import editions, kept_data, remarks, sets, store, syntax
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.results import SetChange
 from appliance.rules.sources import RuleSet
@@ -83,7 +83,7 @@ def _add(
     prepare: Callable[[Connection, Recipe], Recipe],
 ) -> SetChange:
     known = store.version(name) if name in store.latest() else store.first(name)
-    found = succession.predecessor(source.name, rules, known.recipe.sources)
+    found = editions.predecessor(source.name, rules, known.recipe.sources)
     old = found.source if found and not placing.keeps_both else None
 
     def make(db: Connection, recipe: Recipe) -> Recipe:

@@ -13,9 +13,9 @@ from functools import cached_property
 from appliance.core.text import first_few
 from appliance.rules import filters, thresholds, tuning
 from appliance.rules.filters import Filter, Threshold
-from appliance.rules.near import Near
 from appliance.rules.recipe import Choice, Edit, Recipe, Selector
 from appliance.rules.results import PolicyLine
+from appliance.rules.suggestions import Suggestions
 from appliance.rules.tuning import Tuned
 
 UNMATCHED_NAMED = 20
@@ -49,7 +49,7 @@ def _line(choice: Choice) -> str:
 class Notes:
     def __init__(self, name: str, recipe: Recipe, tuned: Tuned) -> None:
         self._name, self._recipe, self._tuned = name, recipe, tuned
-        self._near = Near(tuned.shipped)
+        self._suggestions = Suggestions(tuned.shipped)
 
     def _unmatched(self, line: Selector) -> list[tuple[str, str]]:
         """Each value that no rule fits even by itself, after its field."""
@@ -161,7 +161,7 @@ class Notes:
         return [*found, *self._of_policy(), *self._of_edits(), *self._of_filters()]
 
     def _with_guess(self, finding: _Finding) -> str:
-        guess = self._near.to(finding.unmatched, finding.subject)
+        guess = self._suggestions.instead_of(finding.unmatched, finding.subject)
         return (finding.subject or "''") + (f" (did you mean {guess}?)" if guess else "")
 
     def _worded(self, findings: Iterable[_Finding]) -> list[str]:

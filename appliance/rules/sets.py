@@ -14,7 +14,6 @@ from appliance.core.models import first_fault
 from appliance.rules import exceptions, remarks, store, syntax, thresholds, tuning
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
-from appliance.rules.near import Near
 from appliance.rules.notes import Given, Notes, Part
 from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Edit, Recipe, Tool, identity
 from appliance.rules.results import (
@@ -28,6 +27,7 @@ from appliance.rules.results import (
 )
 from appliance.rules.sources import BUILT_IN
 from appliance.rules.store import Version
+from appliance.rules.suggestions import Suggestions
 from appliance.rules.tuning_files import importing
 from appliance.rules.tuning_files.kinds import Kind
 from appliance.sets import schedule, versions
@@ -142,7 +142,7 @@ def override(name: str, sids: list[str], action: Action | None) -> SetChange:
     def make(db: Connection, recipe: Recipe) -> Recipe:
         rules = store.tuned_in(db, recipe).shipped
         if unknown := [e for e in named if e not in rules and e not in recipe.overrides]:
-            guess = Near(rules).to("sid", unknown[0])
+            guess = Suggestions(rules).instead_of("sid", unknown[0])
             cure = f"Did you mean {guess}?" if guess else "See `tandem rules search`"
             raise NotFoundError(f"{name} has no rule {', '.join(unknown[:8])}. {cure}")
         if action is None:

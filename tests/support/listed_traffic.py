@@ -1,4 +1,4 @@
-"""Stored lists, and traffic in which their entries can be seen."""
+"""Traffic in which the entries of lists can be seen."""
 
 import hmac
 import struct
@@ -6,20 +6,9 @@ import subprocess
 
 from scapy.layers.dns import DNS, DNSQR
 
-from appliance.lists import changes
-from appliance.lists.kinds import Kind
 from packets import CLIENT, SERVER
 
 _INITIAL_SALT = bytes.fromhex("38762cf7f55934b34d179ae6a4c80cadccbb7f0a")  # RFC 9001, 5.2
-
-
-def keep_list(name, kind, entries, action="drop", **more):
-    """Makes a list, or its next version."""
-
-    def make(_, recipe):
-        return recipe.but(local=sorted(entries), action=action, **more)
-
-    return changes.change(name, "test", make, creates=Kind(kind))[0]
 
 
 def query(name, number=1, answer=False):

@@ -4,11 +4,10 @@ from appliance.lists import changes
 from appliance.lists.kinds import Kind
 
 
-def store(name, entries, kind=Kind.ADDRESSES, **more):
-    """A new version with just these entries. `more` may have `allowed` and `exempt`."""
-    given = {"allowed": [], "exempt": []} | more
+def keep_list(name, kind, entries, action="drop", allowed=(), exempt=()):
+    """Makes a list or its next version, with just these entries. Returns the version."""
 
-    def make(db, recipe):
-        return recipe.but(local=sorted(entries), **given)
+    def make(_, recipe):
+        return recipe.but(local=sorted(entries), action=action, allowed=allowed, exempt=exempt)
 
-    return changes.change(name, "typed", make, creates=kind)[0].version
+    return changes.change(name, "typed", make, creates=Kind(kind)).stored.version

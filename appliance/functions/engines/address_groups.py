@@ -10,8 +10,8 @@ from appliance.core.ranges import Ranges
 DEPTH_MAX = 32
 ITEMS_MAX = 100_000
 
-_V4: Ranges = (networks.ADDRESSES[4],)
-_V6: Ranges = (networks.ADDRESSES[6],)
+IPV4: Ranges = (networks.ADDRESSES[4],)
+IPV6: Ranges = (networks.ADDRESSES[6],)
 
 
 def of_item(text: str) -> Ranges:
@@ -127,47 +127,8 @@ class Notation:
         if addresses == EVERYWHERE:
             return "any"
         words: list[str] = []
-        for version in (_V4, _V6):
+        for version in (IPV4, IPV6):
             covers = (ranges.common(each, version) for each in (cover, addresses, EVERYWHERE))
             forms = (list(_carved(addresses, each)) for each in covers)
             words += next(each for each in forms if all(map(self._can_say, each)))
         return f"[{','.join(words)}]"
-
-
-class SuricataNotation(Notation):
-    def _negated(self, named: Ranges, negated: Ranges) -> tuple[Ranges, Ranges]:
-        return (), ranges.without(self._cover(named, negated), negated)
-
-    def _cover(self, named: Ranges, negated: Ranges) -> Ranges:
-        """A negation stands for the rest of its own IP version, unless some of that is named."""
-        whole = (
-            v[0] for v in (_V4, _V6) if ranges.common(negated, v) and not ranges.common(named, v)
-        )
-        return ranges.merged([*named, *whole])
-
-    def needs_plain(self, keywords: list[str]) -> bool:
-        """An IP-only rule is tried once for each way of a flow, but with one on every packet."""
-        return "content" not in keywords and "pcre" not in keywords
-
-
-class SnortNotation(Notation):
-    def _negated(self, named: Ranges, negated: Ranges) -> tuple[Ranges, Ranges]:
-        return negated, named
-
-    def _cover(self, named: Ranges, negated: Ranges) -> Ranges:
-        return named or EVERYWHERE
-
-    def _item(self, text: str) -> Ranges:
-        """Any network that starts at 0.0.0.0 matches all of IPv4."""
-        found = of_item(text)
-        return _V4 if found != EVERYWHERE and found[0][0] == 0 else found
-
-    def start_of_copy(self, number: int, keywords: list[str]) -> list[tuple[str, str]]:
-        """Rules that start alike share their checks, and then Snort sets a flowbit only if all of
-        them match. So each copy starts with a check of its own, which every packet passes."""
-        return [("isdataat", f"!{65535 - number}")] if "flowbits" in keywords else []
-
-    def _can_say(self, item: str) -> bool:
-        """It takes `::` for `any`, too."""
-        network = item.removeprefix("!")
-        return network == "0.0.0.0/0" or not (network == "::" or network.startswith("0.0.0.0"))

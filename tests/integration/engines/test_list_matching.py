@@ -15,13 +15,13 @@ from listed_traffic import (
     asking,
     download,
     http2_request,
-    keep_list,
     query,
     quic_hello,
     request,
     tls_hello,
 )
 from packets import CLIENT, SERVER, Flow
+from typed_lists import keep_list
 
 pytestmark = pytest.mark.usefixtures("own_state")
 

@@ -11,7 +11,7 @@ from appliance.core.errors import BadInputError
 from appliance.service import web_policy
 from harness import tandem, write_chain
 from packets import CLIENT, SERVER, Flow, frames
-from typed_lists import store
+from typed_lists import keep_list
 
 STEP = {"blocklist": {"files": "bad.txt"}}
 
@@ -59,8 +59,10 @@ def udp(source, destination):
 
 def test_bogons_leave_the_lan_alone_and_each_drop_names_its_list(replay, tmp_path, own_state):
     bogons = ["0.0.0.0/8", "10.0.0.0/8", "224.0.0.0/3", "::/8", "8000::/1", "198.51.100.0/24"]
-    store("bogons", [*bogons, "10.1.0.66"], allowed=["10.1.0.9"], exempt=["10.1.0.7"])
-    store("second", ["198.51.100.2", "192.0.2.1"], exempt=["10.1.0.8"])
+    keep_list(
+        "bogons", "addresses", [*bogons, "10.1.0.66"], allowed=["10.1.0.9"], exempt=["10.1.0.7"]
+    )
+    keep_list("second", "addresses", ["198.51.100.2", "192.0.2.1"], exempt=["10.1.0.8"])
     (tmp_path / "bad.txt").write_text("192.0.2.1\n")
     passed = [
         udp("0.0.0.0", "255.255.255.255"),

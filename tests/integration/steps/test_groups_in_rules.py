@@ -4,10 +4,9 @@ import json
 import random
 from ipaddress import IPv4Address
 
-from appliance.lists.kinds import Kind
 from harness import tandem
 from packets import CLIENT, Flow, frames
-from typed_lists import store
+from typed_lists import keep_list
 
 FIRST = IPv4Address("100.64.0.0")
 NETWORKS = 100_000
@@ -33,8 +32,8 @@ def test_a_feed_and_small_groups_decide_as_their_entries_say(replay, tmp_path, o
     (tmp_path / "feed.txt").write_text("\n".join([*feed, "2001:db8:bad::/48\n"]))
     tandem("lists", "import", "feed", tmp_path / "feed.txt")
     servers = [str(FIRST + 1), str(FIRST + 2), "2001:db8:bad::1"]
-    store("servers", servers)
-    store("web", ["80", "8000-8002"], Kind.PORTS)
+    keep_list("servers", "addresses", servers)
+    keep_list("web", "ports", ["80", "8000-8002"])
     end = 4 * NETWORKS
     offsets = [*range(-1, 5), *range(end - 4, end + 1), *random.Random(1).sample(range(end), 30)]
     hosts = {str(FIRST + n): 0 <= n < end and n % 4 < 2 for n in offsets}

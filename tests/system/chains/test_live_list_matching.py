@@ -11,7 +11,8 @@ from appliance.core.errors import TandemError
 from appliance.functions.engines.suricata import stored_lists
 from appliance.service import chains
 from harness import inspect_step, require, write_chain
-from listed_traffic import keep_list, tls_hello
+from listed_traffic import tls_hello
+from typed_lists import keep_list
 from wires import PORTS, live, until, within
 
 RULE = 'alert udp any any -> any any (msg:"noted"; content:"NOTED"; sid:2;)\n'

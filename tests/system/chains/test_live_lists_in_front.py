@@ -5,12 +5,11 @@ import subprocess
 
 from appliance.bench import lab
 from appliance.daemon.controller import Controller
-from appliance.lists.kinds import Kind
 from appliance.service import chains
 from harness import tandem, write_chain
 from offloading import offloading
 from tracing import describe
-from typed_lists import store
+from typed_lists import keep_list
 
 HOST, FAR = lab.CLIENT[4], lab.SERVER[4]
 BOGONS = ["0.0.0.0/8", "10.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "8000::/1"]
@@ -18,9 +17,9 @@ RULE = "deny tcp to @live-servers port @live-ports"
 
 
 def test_a_new_version_stops_just_the_offloaded_flows_that_it_lists(tmp_path, front):
-    store("live-bad", BOGONS)
-    store("live-servers", [FAR])
-    store("live-ports", ["23"], Kind.PORTS)
+    keep_list("live-bad", "addresses", BOGONS)
+    keep_list("live-servers", "addresses", [FAR])
+    keep_list("live-ports", "ports", ["23"])
     steps = [{"blocklist": {"lists": "live-bad"}}, {"firewall": {"rules": ["deny gre", RULE]}}]
     settings = {"front": front, "home_net": ["10.99.0.0/24", "fd99::/64"]}
     with offloading(tmp_path, "kernel", steps, **settings) as chain:
@@ -34,22 +33,22 @@ def test_a_new_version_stops_just_the_offloaded_flows_that_it_lists(tmp_path, fr
         assert "10.0.0.0/8 (home_net)" in chain.status()["warnings"][0]
 
         with chain.download() as denied, chain.download(port=444) as allowed:
-            version = store("live-ports", ["443"], Kind.PORTS)
+            version = keep_list("live-ports", "ports", ["443"])
             assert chain.status()["unapplied"] == [f"version {version} of live-ports"]
             chain.run("lists", "apply", "live-ports")
             chain.stops(denied, "firewall")
             chain.carries(allowed.port)
             assert describe(chain.name, f"tcp from {HOST} to {FAR} port 443").steps[1].line == RULE
 
-            store("live-bad", [*BOGONS, FAR])
+            keep_list("live-bad", "addresses", [*BOGONS, FAR])
             said = chain.run("lists", "apply", "live-bad").stderr
             assert f"which are blocked: {FAR}" in " ".join(said.split())
             chain.stops(allowed, "blocklist")
             (step,) = describe(chain.name, f"tcp from {HOST} to {FAR} port 444").steps
             assert step.text == "the list live-bad holds one of its addresses"
 
-            store("live-bad", [*BOGONS, FAR], exempt=[HOST])
-            store("live-ports", ["23"], Kind.PORTS)
+            keep_list("live-bad", "addresses", [*BOGONS, FAR], exempt=[HOST])
+            keep_list("live-ports", "ports", ["23"])
             chain.run("reload", chain.write(*steps))
             status = chain.adds_up()
             assert status["steps"][0]["dropped"] == status["dropped"]["blocklist"]

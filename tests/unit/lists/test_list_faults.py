@@ -2,16 +2,14 @@
 
 import bz2
 import gzip
-import io
 import ipaddress
 import json
 import lzma
 import random
-import tarfile
-import zipfile
 
 import pytest
 
+import packing
 from appliance.core.errors import BadInputError
 from appliance.lists import reading, runs, tally
 from appliance.lists.entries import entries_of
@@ -150,28 +148,17 @@ def test_a_doubt_is_a_note(read, text, note):
     assert note in found
 
 
-def zipped(files):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return packed.getvalue()
-
-
-def tarred(files):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
-        for name, text in files.items():
-            (member := tarfile.TarInfo(name)).size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return packed.getvalue()
-
-
 @pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress])
 def test_a_compressed_list_is_read(read, pack):
     assert read(pack(MANY.encode())) == read(MANY)
 
 
-@pytest.mark.parametrize("pack", [zipped, tarred])
-def test_an_archive_gives_its_lists_of_one_kind(read, pack):
+@pytest.mark.parametrize("name", ["lists.zip", "lists.tgz"])
+def test_an_archive_gives_its_lists_of_one_kind(read, tmp_path, name):
+    def pack(files):
+        packing.pack(tmp_path / name, {each: text.encode() for each, text in files.items()})
+        return (tmp_path / name).read_bytes()
+
     files = {"README.md": "good.example", "whitelist/domains": "good.example", "a/usage": "black"}
     files |= {"a/domains": "bad.example", "b/domains": "worse.example", "a/urls": "x.example/y"}
     found = read(pack(files), DOMAINS)

@@ -5,7 +5,8 @@ from pydantic import ValidationError
 
 from appliance.core.errors import BadInputError, NotFoundError
 from appliance.functions.engines import excepting
-from appliance.functions.engines.address_groups import SnortNotation, SuricataNotation
+from appliance.functions.engines.snort.notation import SnortNotation
+from appliance.functions.engines.suricata.notation import SuricataNotation
 from appliance.rules import sets, syntax
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression

@@ -6,10 +6,9 @@ import pytest
 
 from appliance.chain import chainfile, step_files
 from appliance.core.errors import BadInputError
-from appliance.lists.kinds import Kind
 from appliance.service import composing, deployments
 from harness import write_chain
-from typed_lists import store
+from typed_lists import keep_list
 
 STEP = {"blocklist": {"files": "bad.txt"}}
 
@@ -62,8 +61,8 @@ def test_a_chain_that_has_run_with_an_empty_file_goes_on_with_a_warning(tmp_path
 
 
 def test_the_web_ui_may_name_lists_of_addresses(own_state):
-    store("bad", ["192.0.2.1"])
-    store("web", ["80"], Kind.PORTS)
+    keep_list("bad", "addresses", ["192.0.2.1"])
+    keep_list("web", "ports", ["80"])
 
     def problems(step):
         return [each.message for each in composing.validate(f"name: a\nsteps: [{step}]").problems]

@@ -7,21 +7,20 @@ import pytest
 
 from appliance.chain import chainfile, groups, plan, step_files
 from appliance.core.errors import BadInputError
-from appliance.lists.kinds import Kind
 from appliance.service import deployments
 from appliance.service.change import steps as step_changes
 from appliance.service.change.apply import NeedsRestartError
 from appliance.service.change.diff import Effect, diff
-from typed_lists import store
+from typed_lists import keep_list
 
 CLICK = {"click": {"elements": "input -> output"}}
 
 
 @pytest.fixture(autouse=True)
 def stored(own_state):
-    store("Bad-1", ["192.0.2.0/24", "2001:db8:bad::/48"])
-    store("bogons", ["10.0.0.0/8", "198.51.100.0/24"])
-    store("web", ["80", "8000-8080"], Kind.PORTS)
+    keep_list("Bad-1", "addresses", ["192.0.2.0/24", "2001:db8:bad::/48"])
+    keep_list("bogons", "addresses", ["10.0.0.0/8", "198.51.100.0/24"])
+    keep_list("web", "ports", ["80", "8000-8080"])
 
 
 def load(*steps, **settings):
@@ -107,7 +106,7 @@ def test_a_denied_group_that_holds_home_is_warned_of_where_it_cuts_the_lan_off(r
 
 
 def test_an_empty_group_and_exempt_hosts_are_warned_of():
-    store("none", [], exempt=["10.1.0.1"])
+    keep_list("none", "addresses", [], exempt=["10.1.0.1"])
     empty, exempt = warnings("deny ip to not @none")
     assert "nothing is in @none" in empty
     assert "the exempt hosts of none mean nothing" in exempt
@@ -124,7 +123,7 @@ def test_an_empty_group_and_exempt_hosts_are_warned_of():
 )
 def test_a_new_version_edits_the_step_and_keeps_it(step):
     before = deployments.resolve(load(step, CLICK, front="fastclick"))
-    change = diff(before, before.with_set("Bad-1", store("Bad-1", ["192.0.2.1"])))
+    change = diff(before, before.with_set("Bad-1", keep_list("Bad-1", "addresses", ["192.0.2.1"])))
     assert (change.effect, change.changed, change.reloaded) == (Effect.LIVE, [0], [])
     assert change.keeps_outline
 
@@ -132,7 +131,7 @@ def test_a_new_version_edits_the_step_and_keeps_it(step):
 def test_a_new_version_edits_the_capture():
     file = load({"firewall": {}}, capture={"size_mb": 16, "match": "tcp to any port @web"})
     before = deployments.resolve(file)
-    assert diff(before, before.with_set("web", store("web", ["81"], Kind.PORTS))).edits_capture
+    assert diff(before, before.with_set("web", keep_list("web", "ports", ["81"]))).edits_capture
 
 
 @pytest.mark.parametrize(
@@ -144,7 +143,7 @@ def test_a_new_version_edits_the_capture():
     ],
 )
 def test_a_front_end_of_the_first_release_is_not_given_what_it_cannot_do(step, said):
-    store("partial", ["192.0.2.1"], exempt=["10.1.0.1"])
+    keep_list("partial", "addresses", ["192.0.2.1"], exempt=["10.1.0.1"])
     wanted = deployments.resolve(load(step))
     checked = SimpleNamespace(wanted=wanted, file=wanted.file, plan=plan.live(wanted.chain))
     old = SimpleNamespace(ask=lambda *_: {"packets_in": 0})

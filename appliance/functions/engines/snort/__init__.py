@@ -14,7 +14,6 @@ from appliance.chain.steps.inspect import Inspect
 from appliance.chain.steps.status import HoldingRules
 from appliance.core.networks import Network
 from appliance.functions.engines import excepting, hyperscan
-from appliance.functions.engines.address_groups import SnortNotation
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.profile import Profile
@@ -31,6 +30,7 @@ from appliance.functions.engines.snort import (
     validation,
 )
 from appliance.functions.engines.snort.config import MATCHES
+from appliance.functions.engines.snort.notation import SnortNotation
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import GUEST_PROGRAMS, HOST, GuestFiles, Invocation, PathMap
 from appliance.rules import provenance, syntax

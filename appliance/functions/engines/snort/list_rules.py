@@ -10,7 +10,7 @@ from appliance.chain.fields import FieldError
 from appliance.core import networks, ranges
 from appliance.core.networks import EVERYWHERE
 from appliance.core.ranges import Ranges
-from appliance.functions.engines.address_groups import SnortNotation
+from appliance.functions.engines.snort.notation import SnortNotation
 from appliance.lists.kinds import Kind
 from appliance.rules.step_lists import StepList, sids
 from appliance.rules.syntax import Rule

@@ -20,7 +20,6 @@ from appliance.chain.steps.status import HoldingRules
 from appliance.core import settings
 from appliance.core.networks import Network
 from appliance.functions.engines import excepting, hyperscan
-from appliance.functions.engines.address_groups import SuricataNotation
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.profile import Profile
@@ -41,6 +40,7 @@ from appliance.functions.engines.suricata import (
 )
 from appliance.functions.engines.suricata.binding import Bound
 from appliance.functions.engines.suricata.list_rules import ListRules
+from appliance.functions.engines.suricata.notation import SuricataNotation
 from appliance.functions.engines.updating import Updater
 from appliance.functions.invocation import HOST, GuestFiles, Invocation, PathMap
 from appliance.rules import filters, provenance, screening, stubs, syntax, tables

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from appliance.chain.fields import FieldError
 from appliance.core import ranges
 from appliance.core.networks import EVERYWHERE
-from appliance.functions.engines.address_groups import SuricataNotation
 from appliance.functions.engines.suricata import catalogue, datasets, reputation
 from appliance.functions.engines.suricata.datasets import DIGITS, Dataset, Form
+from appliance.functions.engines.suricata.notation import SuricataNotation
 from appliance.functions.engines.suricata.reputation import NoCategoryError, Reputation
 from appliance.lists.kinds import Kind
 from appliance.rules.step_lists import StepList, sids

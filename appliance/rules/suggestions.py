@@ -21,7 +21,7 @@ _VALUES: dict[str, Callable[[Rule], Iterable[str]]] = {
 }
 
 
-def _slips(sid: str) -> Iterator[str]:
+def _typos(sid: str) -> Iterator[str]:
     """With one digit more, fewer or other, or with two swapped."""
     for at in range(len(sid) + 1):
         start, rest = sid[:at], sid[at:]
@@ -30,7 +30,7 @@ def _slips(sid: str) -> Iterator[str]:
         yield from (start + digit + end for digit in digits for end in (rest, rest[1:]))
 
 
-class Near:
+class Suggestions:
     def __init__(self, rules: dict[str, Rule]) -> None:
         self._rules = rules
         self._known: dict[str, list[str]] = {}
@@ -40,7 +40,7 @@ class Near:
         gid, _, sid = identity.partition(":")
         found = {each for each in self._rules if each.endswith(f":{sid}")}
         if not found and len(sid) >= _SID_DIGITS:
-            found = {f"{gid}:{each}" for each in _slips(sid)} & self._rules.keys()
+            found = {f"{gid}:{each}" for each in _typos(sid)} & self._rules.keys()
         return found.pop() if len(found) == 1 else None
 
     def _word(self, field: str, value: str) -> str | None:
@@ -67,7 +67,7 @@ class Near:
             return stem and f"{stem}.rules"
         return self._word("metadata", term.value) if term.form is Form.METADATA else None
 
-    def to(self, field: str, value: str) -> str | None:
+    def instead_of(self, field: str, value: str) -> str | None:
         """`field` is a selector's."""
         if field == "sid":
             return self._sid(value)
