@@ -109,7 +109,7 @@ class RateFilter(_Filter):
     seconds: Number
     new_action: Literal["alert", "drop", "pass", "reject", "log", "sdrop"]
     timeout: Number
-    apply_to: Addresses | None = Field(default=None, description="Only Snort has this.")
+    apply_to: Addresses | None = Field(default=None, description="Not every engine has this.")
 
     def lines(self) -> list[str]:
         return [
@@ -129,7 +129,7 @@ _KINDS: dict[str, type[Filter]] = {
 }
 _START = re.compile(rf"({'|'.join(_KINDS)})(?: |$|(?=gen_id))(.*)", re.I)
 _NAMES = "gen_id|sig_id|gid|sid|type|track|count|seconds|new_action|timeout|ip|apply_to"
-# Suricata needs no space after a name, and no brackets around a list of addresses.
+# A name needs no space after it, and a list of addresses no brackets around it.
 _FIELD = re.compile(
     rf"(ip|apply_to) ?(.*?)(?=(?:,|(?<=\])) ?(?:{_NAMES})|,?$)|({_NAMES}|\w+(?= )) ?([^,]*)", re.I
 )
@@ -164,21 +164,10 @@ def parse(line: str, patterns: bool = False) -> Filter:
         raise ValueError("`track` needs `ip`. Without both, every alert of the rule is hidden")
     if fields.get("type") == "backoff":
         raise ValueError(
-            "Suricata takes `backoff` only in a rule's own `threshold` option. Add that to the "
-            "rule with a modify.conf"
+            "`backoff` works only in a rule's own `threshold` option. Add that to the rule with a "
+            "modify.conf"
         )
     try:
         return kind.model_validate({k: -1 if v == "-1" else v for k, v in fields.items()} | subject)
     except ValidationError as error:
         raise ValueError(": ".join(first_fault(error))) from None
-
-
-def check_for_suricata(found: Filter) -> None:
-    """Raises ValueError for Snort's forms, of which Suricata says only that a pattern failed."""
-    if isinstance(found, RateFilter) and found.apply_to:
-        raise ValueError("only Snort has `apply_to`")
-    if isinstance(found, Suppression) and "!" in (found.ip or ""):
-        raise ValueError(
-            "Suricata takes no `!` in a suppression. List the addresses, or name a variable that "
-            "has the `!`"
-        )

@@ -62,7 +62,7 @@ def _is_table(member: archives.Member) -> bool:
 
 
 def _without_addresses(content: bytes) -> bytes:
-    """Snort's lists of addresses are named *.rules too. One line will do to say so."""
+    """Some lists of addresses are named *.rules too. One line will do to say so."""
     lines = re.finditer(rb"^[ \t]*[^#\s].*", content, re.M)
     first = None
     for line in lines:

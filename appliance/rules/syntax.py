@@ -187,7 +187,7 @@ def _spell(text: str, legacy: bool) -> str:
         )
     if ADDRESS_LINE.match(text):
         raise ValueError(
-            "it is an address, as in a list for Snort's reputation preprocessor. Give such a file "
+            "it is an address, as in a list for a reputation preprocessor. Give such a file "
             "to `tandem lists import`"
         )
     if first not in ACTIONS:

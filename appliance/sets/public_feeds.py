@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+from appliance import supported
 from appliance.sets import feeds
 
 NUMBERS_MAX = 4
@@ -12,8 +13,8 @@ _WORDS = re.compile(
     r"(address(es)?|all|api|archive|bad|blacklist|block|blocked|blocklist|blockrule|community|csv"
     r"|current|data|domain|download|drop|emerging|export|feed|file|format|full|gz|hash(es)?|host"
     r"|hostfile|ip|ipv|ja|json|latest|level|list|main|malware|master|online|open|phishing|plain"
-    r"|pub|public|raw|recent|release|rule|ruleset|snort|static|suricata|tar|text|threat|txt|url|v"
-    r"|zip)s?"
+    r"|pub|public|raw|recent|release|rule|ruleset|static|tar|text|threat|txt|url|v|zip"
+    rf"|{'|'.join(supported.ENGINES)})s?"
 )
 _OPEN_HOSTS = ("raw.githubusercontent.com",)
 """They take credentials only in a query or a header."""

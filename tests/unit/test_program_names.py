@@ -21,9 +21,12 @@ HOMES = (
 EXEMPT_FILES = {
     "appliance/bench/": "a benchmark names the peers that it compares",
     "appliance/cli/engines.py": "the commands `suricata` and `snort-hooks`",
+    "appliance/rules/tuning_files/": "other tools' files and their vendors' names, for any engine",
+    "appliance/rules/stubs.py": "a kind of published rule that every engine must be kept from",
 }
 EXEMPT_WORDS = {
     "suricata-update": "a tool whose lists can be imported for any engine",
+    "SURICATA_UPDATE": "the same",
     "snort-community": "a feed's name, in the help",
     "Snort event": "what readers of unified2 call an unknown rule. Guests lack the adapters",
     "`front: fastclick`": "the help of the step that needs it",

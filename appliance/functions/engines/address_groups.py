@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from appliance.core import networks, ranges
 from appliance.core.networks import EVERYWHERE
 from appliance.core.ranges import Ranges
+from appliance.rules.syntax import Rule
 
 DEPTH_MAX = 32
 ITEMS_MAX = 100_000
@@ -89,6 +90,10 @@ class Notation:
     def needs_plain(self, keywords: list[str]) -> bool:
         """Whether a negation would change how a rule with these options runs."""
         return False
+
+    def confuses_ends(self, rule: Rule) -> str | None:
+        """Why the engine cannot tell this rule's source from its destination, if so."""
+        return None
 
     def start_of_copy(self, number: int, keywords: list[str]) -> list[tuple[str, str]]:
         """Options for a rule's copy to start with."""

@@ -18,11 +18,6 @@ from appliance.rules.syntax import Rule
 NOTE_START = "the exceptions to "
 
 _SUBJECT = re.compile(r"\bgen_id\s+(\d{1,10})\s*,\s*sig_id\s+(\d{1,10})\b")
-_REQUEST_BUFFER = re.compile(
-    r"http[._](uri|raw_uri|method|host|raw_host|user_agent|request_\w+|client_body|referer|accept)"
-    r".*|dns[._]query|tls[._]sni|ja3[._].*|ja4\..*|sip\.(method|uri|request_line)"
-)
-_BUFFER = re.compile(r"\w+\..*|(http|dns|tls|file|pkt|base64)_.*")
 
 
 @dataclass(frozen=True)
@@ -102,19 +97,6 @@ def _keeps_state(rule: Rule) -> bool:
         or any(not value.lstrip().startswith("is") for value in rule.values("dataset"))
         or any(re.search(r",\s*flow:", value) for value in rule.values("pcre"))
     )
-
-
-def _starts_with_request(rule: Rule) -> bool:
-    """For `=>`. Suricata tries the header on the packet that has the fast pattern, which it takes
-    from the request if it can. Otherwise that may be a packet of either way."""
-    in_request = found = False
-    for name, value in rule.options:
-        if _BUFFER.fullmatch(name):
-            in_request = _REQUEST_BUFFER.fullmatch(name) is not None
-        elif name in ("fast_pattern", "prefilter"):
-            return in_request and name == "fast_pattern"
-        found |= in_request and name == "content" and not value.startswith("!")
-    return found
 
 
 def _with_header(rule: Rule, way: _Way, notation: Notation) -> Rule:
@@ -199,12 +181,9 @@ def apply(
             result.append(rule)
             continue
         sources, destinations = _excepted(own, "by_src"), _excepted(own, "by_dst")
-        if sources != destinations and " => " in rule.header and not _starts_with_request(rule):
+        if sources != destinations and (why := notation.confuses_ends(rule)):
             sources = destinations = ranges.merged(sources + destinations)
-            notes.append(
-                f"{NOTE_START}{rule.identity} hold for both ends, since Suricata may try "
-                "its header on a request or on the response"
-            )
+            notes.append(f"{NOTE_START}{rule.identity} hold for both ends, since {why}")
         try:
             acting, silent = _rewritten(rule, sources, destinations, notation)
         except ValueError as error:

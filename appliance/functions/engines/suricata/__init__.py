@@ -79,12 +79,23 @@ def write_yaml(path: Path, config: dict[str, Any]) -> None:
     path.write_text(_as_yaml(config))
 
 
+def _check_filter(found: filters.Filter) -> None:
+    """Raises ValueError for Snort's forms, of which Suricata says only that a pattern failed."""
+    if isinstance(found, filters.RateFilter) and found.apply_to:
+        raise ValueError("only Snort has `apply_to`")
+    if isinstance(found, filters.Suppression) and "!" in (found.ip or ""):
+        raise ValueError(
+            "Suricata takes no `!` in a suppression. List the addresses, or name a variable that "
+            "has the `!`"
+        )
+
+
 def _objection(rule: Rule) -> str | None:
     if len(rule.text) > LENGTH_MAX // 4 and len(rule.text.encode()) > LENGTH_MAX:
         return f"it is over {LENGTH_MAX:,} bytes long"
     if rule.is_filter:
         try:
-            filters.check_for_suricata(filters.parse(rule.text))
+            _check_filter(filters.parse(rule.text))
         except ValueError as error:
             return str(error)
     return stubs.of_built_in(rule)
