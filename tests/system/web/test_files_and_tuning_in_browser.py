@@ -82,7 +82,7 @@ def test_lists_are_typed_or_uploaded_and_offered_where_they_fit(server, page):
     page.goto("/lists")
     press(page, "New list")
     page.get_by_label("Name", exact=True).fill("scanners")
-    choose_file(page, "scanners.csv", "seen,ip\n2026-01-01,192.0.2.9\n2026-01-02,192.0.2.10\n")
+    choose_file(page, "scanners.csv", "seen,ip\n2026-01-01,192.0.2.9\n2026-01-02,10.0.0.0/8\n")
     press(page, "Create")
     expect(page.get_by_role("main")).to_contain_text("Version 1: 2 addresses")
     page.get_by_label("On a match").select_option("drop")
@@ -107,8 +107,9 @@ def test_lists_are_typed_or_uploaded_and_offered_where_they_fit(server, page):
     expect(inspect.locator("label")).to_have_text(["names", "scanners"])
     expect(blocklist.locator("label")).to_have_text(["scanners"])
     blocklist.get_by_label("scanners").check()
-    press(page, "Save")
-    expect(page.get_by_text("Saved as version 1")).to_be_visible()
+    press(page, "Review and apply")
+    expect(page.get_by_role("dialog")).to_contain_text("10.0.0.0/8 (home_net)")
+    press(page, "Cancel")
     steps = yaml.safe_load(server.api("GET", "/chains/edge")["yaml"])["steps"]
     assert steps[1] == {"blocklist": {"lists": ["scanners"]}}
     page.goto("/lists")

@@ -100,6 +100,18 @@ export function cautions({ reasons = [], warnings = [] }) {
   ];
 }
 
+/**
+ * What is valid and perhaps not meant, such as a list that holds the home network.
+ * @param {Api.Validation} found
+ */
+export const chainWarnings = ({ warnings = [] }) =>
+  warnings.map(({ location, message }) => {
+    const parts = location.map((part) => (typeof part === "number" ? part + 1 : part));
+    const [first, step, ...within] = parts;
+    const place = first === "steps" ? `Step ${step}, ${within.join(" ")}` : parts.join(" ");
+    return notice(`${place}: ${message}`);
+  });
+
 /** @param {string} name */
 export async function applyChain(name) {
   const address = path`/chains/${name}`;
@@ -107,6 +119,8 @@ export async function applyChain(name) {
   const chain = await get(address);
   /** @type {Api.ChainDifference} */
   const saved = await get(`${address}/difference`);
+  /** @type {Api.Validation} */
+  const checked = await post("/composer/validate", { yaml: chain.yaml });
   const waiting = [
     ...chain.unapplied_sets.map(storedSet),
     ...chain.unapplied_lists.map(storedList),
@@ -117,6 +131,7 @@ export async function applyChain(name) {
     [
       notice(EFFECTS[saved.effect], saved.effect === "restart" ? "" : "good"),
       cautions(saved),
+      chainWarnings(checked),
       saved.lines.length
         ? lineDifference(saved.lines)
         : h("p.muted", "The chain's steps do not change."),

@@ -135,7 +135,9 @@ export function sourcesCard({ address, rebuild }, sources, own) {
         )
       : empty(
           "No sources yet",
-          may("admin") ? "Add a feed, or upload a file." : "An admin can add a feed.",
+          may("admin")
+            ? "Add a feed, or upload a file."
+            : "Upload a file. An admin can add a feed.",
         ),
     may("operator") &&
       h(

@@ -1,5 +1,5 @@
 import { ApiError, get, path, post, send } from "../lib/api.js";
-import { applyChain, cautions, tryOnCapture } from "../lib/changes.js";
+import { applyChain, cautions, chainWarnings, tryOnCapture } from "../lib/changes.js";
 import { diagram } from "../lib/diagram.js";
 import { changed, dialog, report } from "../lib/dialogs.js";
 import { debounced, download, fill, h, main, may, subject } from "../lib/dom.js";
@@ -72,10 +72,7 @@ function paint() {
     rest.map(({ location, message }) =>
       notice([location.join("."), message].filter(Boolean).join(": "), "bad"),
     ),
-    (checked.warnings ?? []).map(({ location: [, index, kind, ...within], message }) => {
-      const parts = within.map((part) => (typeof part === "number" ? part + 1 : part));
-      return notice(`Step ${Number(index) + 1}, ${[kind, ...parts].join(" ")}: ${message}`);
-    }),
+    chainWarnings(checked),
   );
   fill(
     state,
