@@ -11,7 +11,7 @@ from webui.app import create_app
 
 PUBLIC = {"GET /login", "GET /chart.js", "GET /static/x", "GET /api/v1/openapi.json"}
 PUBLIC |= {"GET /api/v1/session", "POST /api/v1/session"}
-FOR_ADMINS = re.compile(r"\w+ (/api/v1)?/(users|audit|settings)|POST .*/feeds")
+FOR_ADMINS = re.compile(r"\w+ (/api/v1)?/(users|audit|settings)|POST .*/(feeds|file)$")
 WHOLE_CONNECTIONS = re.compile(r"GET .*/connection.*/pcap")
 TRACES = re.compile(r"GET .*/traces/")
 HARMLESS = re.compile(r"GET (?!/compose$)|\w+ /api/v1/(account|composer|session)")
