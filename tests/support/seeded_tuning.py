@@ -17,7 +17,7 @@ METADATA = ["deployment Perimeter", "deployment Internal", "signature_severity M
 SIDS = 120
 
 PATTERNS = [
-    *("heartbleed", "JAVA", r"java\b", r"MS(0[7-9]|10)-\d+", "a,b", r"sid:\d{1,2};", "^drop"),
+    *("heartbleed", "JAVA", r"java\b", r"MS(0[3-8]|1[07])-\d+", "a,b", r"sid:\d{1,2};", "^drop"),
     *("^alert tcp", "^#", "flowbits:isset", "classtype: trojan", "classtype:trojan", r"\$HOME_NET"),
     *("threshold: type", "threshold:type", r"rev:2;\)$", "shell|java.*nocase", "drop", "no such"),
 ]

@@ -10,11 +10,13 @@ import pytest
 from appliance.chain import chainfile
 from appliance.core import database
 from appliance.core.errors import TandemError
+from appliance.lists import list_file
 from appliance.lists import store as list_store
-from appliance.rules import data_files
+from appliance.rules import data_files, set_file
 from appliance.rules import store as rule_store
 from appliance.rules.sources import RuleSet
 from appliance.service import applied, backup, lists
+from appliance.sets import files
 from packets import chain_header
 from stored import CHECKS, FIXTURES, PLACES, versions
 
@@ -23,6 +25,8 @@ def test_the_newest_version_of_each_has_a_fixture():
     newest = {kind: len(list((database.MIGRATIONS / kind).glob("*.sql"))) for kind in PLACES}
     newest |= {
         "chain": chainfile.VERSION,
+        "set": files.FORMAT.version,
+        "list": files.FORMAT.version,
         "backup": backup.FORMAT,
         "applied": applied.Applied(text="").format,
     }
@@ -98,6 +102,16 @@ def test_a_chain_file_means_what_it_meant(path):
     chain = chainfile.load(path).chain
     del written["version"]
     assert holds(chain.model_dump(mode="json"), written)
+
+
+@pytest.mark.parametrize(
+    ("module", "path"),
+    [(set_file, each) for each in versions("set")]
+    + [(list_file, each) for each in versions("list")],
+)
+def test_a_set_file_means_what_it_meant(own_state, module, path):
+    module.load("mine", files.Request(path, path.read_text(), path.parent))
+    assert module.export("mine", path.parent).yaml == path.read_text()
 
 
 def test_the_chain_header():

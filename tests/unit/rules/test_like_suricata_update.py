@@ -61,7 +61,7 @@ def test_generated_rules(tmp_path, seed):
 @pytest.mark.parametrize("seed", SEEDS[:: len(SEEDS) if len(SEEDS) <= 12 else 1])
 def test_et_open(tmp_path, corpus, seed):
     groups = ["emerging-dns", "dns", "*info*", "emerging-web_*", "*deleted*", "botcc", "*policy"]
-    words = ["heartbleed", r"MS(0[7-9]|10)-\d+", "classtype:trojan", "ET (INFO|POLICY)", "java"]
+    words = ["heartbleed", r"MS(0[3-8]|1[07])-\d+", "classtype:trojan", "ET (INFO|POLICY)", "java"]
     files = seeded_tuning.tuning_files(
         random.Random(seed), list(range(2_010_000, 2_030_000)), groups, words
     )
