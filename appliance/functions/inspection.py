@@ -14,6 +14,7 @@ from appliance.chain.steps.status import HoldingRules
 from appliance.core import progress, settings
 from appliance.core.errors import TandemError
 from appliance.core.yaml_files import ERRORS_SHOWN
+from appliance.functions import reactions
 from appliance.functions.engines import ENGINES, Engine, LenientEngine, dialects
 from appliance.functions.engines.report import PluginError, RefusalError, RuleReport, Running
 from appliance.rules import step_lists, store
@@ -96,6 +97,8 @@ def prepare(
             if refuses_foreign and found.loses_most:
                 raise file.error((*where, "rules"), found.text)
             rules.notes.insert(0, found.text)
+        if reads_rules:
+            rules.notes += reactions.notes(step, rules)
         engines[index] = engine_of(file, index, step, rules)
     return engines
 

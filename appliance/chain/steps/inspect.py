@@ -54,12 +54,12 @@ def _without_repeats(names: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _sid_range(text: str) -> tuple[int, int]:
+def sid_range(text: str) -> tuple[int, int]:
     return number_range(text, "a rule's sid", (1 << 32) - 1)
 
 
 def _sids(text: str) -> str:
-    _sid_range(text)
+    sid_range(text)
     return text
 
 
@@ -224,7 +224,7 @@ class Inspect(Selective):
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         reactions = [
-            each.model_dump(exclude_none=True) | {"sids": _sid_range(text)}
+            each.model_dump(exclude_none=True) | {"sids": sid_range(text)}
             for each in self.on_match
             for text in each.sids
         ]

@@ -21,12 +21,14 @@ def test_a_step_s_rejections_are_remembered_and_old_notes_are_not_repeated(tmp_p
     sets.write_local("set", local.encode())
     (tmp_path / "own.rules").write_text(UDP + "(flowbits:isset,b; sid:50;)")
     step = {"rules": ["set", "own.rules"], "options": {"vars.address-groups.MINE": "10.0.0.1"}}
+    step["on_match"] = [{"sids": [7, 77], "mark": "m"}]
     path = write_chain(tmp_path, {"inspect": step}, ports=PORTS)
     with lab.network(addressed=False) as network, live(network, path) as chain:
         [rule] = rule_sets.search("set", "", "rejected").rules
         assert (rule.sid, rule.refusals[0].chain, rule.refusals[0].step) == (8, "test", 1)
         said = chain.run("reload", path).stderr
         assert "colour" in said and "flowbits" not in said
+        assert "alerts with them: 77\n" in said
         rule_sets.choose("set", Choice(action="off", category=["web"]))
         assert "another source: 1:5" in chain.run("rules", "apply", "set").stderr
         assert "flowbits" not in chain.run("reload", path).stderr
