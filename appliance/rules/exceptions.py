@@ -5,7 +5,7 @@ values of a step's variables.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from ipaddress import ip_interface
 from typing import Annotated, Literal
 
@@ -98,6 +98,11 @@ def original(identity: str) -> str:
     """Of the rule that an alert's `GID:SID` stands for, which may be a copy's."""
     gid, sid = identity.split(":")
     return f"{int(gid) % COPY_GID_STEP}:{sid}"
+
+
+def owner(identity: str, known: Container[str]) -> str:
+    """The same, unless one of the `known` rules has that GID itself, or none is the original."""
+    return identity if identity in known or original(identity) not in known else original(identity)
 
 
 def obstacle(rule: Rule) -> str | None:

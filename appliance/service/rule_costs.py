@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from appliance.core.errors import TandemError
 from appliance.core.progress import Progress
 from appliance.functions import inspection
 from appliance.functions.engines.profile import Profile, RuleProfile
-from appliance.rules import store, syntax
+from appliance.rules import exceptions, store, syntax
 from appliance.rules.tuning import Tuned
 from appliance.runtime.instance import Instance
 from appliance.runtime.status import ReplaySummary
@@ -36,6 +36,14 @@ class _Measured:
     profiles: list[Profile] = field(default_factory=list)
     alerts: Counter[_Identity] = field(default_factory=Counter)
     messages: dict[str | None, str] = field(default_factory=dict)
+
+    def count_for_owners(self, known: Container[str]) -> None:
+        """A copy's alerts are its rule's, and the engine may have had only the copy."""
+        copied, self.alerts = self.alerts, Counter()
+        for (gid, sid), count in copied.items():
+            self.alerts[_owner(gid, sid, known)] += count
+        named = self.messages.items()
+        self.messages = {exceptions.owner(each, known): text for each, text in named if each}
 
 
 def _measure(
@@ -67,19 +75,24 @@ def _measure(
     return summary, found
 
 
-def _summed(profiles: Iterable[Profile]) -> list[RuleProfile]:
-    """Over the workers, with the dearest first."""
+def _owner(gid: int, sid: int, known: Container[str]) -> _Identity:
+    return int(exceptions.owner(f"{gid}:{sid}", known).partition(":")[0]), sid
+
+
+def _summed(profiles: Iterable[Profile], known: Container[str]) -> list[RuleProfile]:
+    """Over the workers, and the copies that exceptions make of `known` rules. The dearest first."""
     by_rule: defaultdict[_Identity, list[RuleProfile]] = defaultdict(list)
     for rule in (rule for profile in profiles for rule in profile.rules):
-        by_rule[rule.gid, rule.sid].append(rule)
+        by_rule[_owner(rule.gid, rule.sid, known)].append(rule)
     sums = (
         parts[0].model_copy(
             update={
+                "gid": gid,
                 "checks": sum(part.checks for part in parts),
                 "seconds": sum(part.seconds for part in parts),
             }
         )
-        for parts in by_rule.values()
+        for (gid, _), parts in by_rule.items()
     )
     return sorted(sums, key=lambda rule: (-rule.seconds, -rule.checks, rule.gid, rule.sid))
 
@@ -120,7 +133,9 @@ def measure(
     trial, index, is_plain = trial_chains.find(name, chain, engine)
     file = trial.with_set(name, version.number).file
     summary, found = _measure(file, index, capture, fix_checksums, progress)
-    rules, tuned = _summed(found.profiles), store.tuned(version)
+    tuned = store.tuned(version)
+    rules = _summed(found.profiles, tuned.rules)
+    found.count_for_owners(tuned.rules)
     engine_seconds = sum(profile.engine_seconds for profile in found.profiles)
     account = summary.steps[index]
     assert isinstance(account, InspectStatus)

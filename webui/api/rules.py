@@ -1,5 +1,6 @@
 """Rule sets."""
 
+from collections import Counter
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -7,6 +8,7 @@ from pydantic import BaseModel, Field
 from appliance.alerts import queries, store
 from appliance.core.models import Model
 from appliance.core.rpc import Job
+from appliance.rules import exceptions
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression, Threshold
 from appliance.rules.recipe import Action, Choice, Tool
@@ -155,9 +157,11 @@ def search(name: str, query: Search) -> RulePage:
     """A page of rules, each with the number of its stored alerts."""
     asked = query.model_dump(exclude={"q"})
     found = FoundRules.model_validate(ask("search", name=name, query=query.q, **asked))
+    shown, hits = {f"{each.gid}:{each.sid}" for each in found.rules}, Counter[str]()
     with store.connect() as db:
-        hits = queries.hits(db)
-    rules = [RuleWithHits(**dict(r), hits=hits.get(f"{r.gid}:{r.sid}", 0)) for r in found.rules]
+        for identity, count in queries.hits(db).items():
+            hits[exceptions.owner(identity, shown)] += count
+    rules = [RuleWithHits(**dict(r), hits=hits[f"{r.gid}:{r.sid}"]) for r in found.rules]
     return RulePage(total=found.total, rules=rules)
 
 

@@ -10,6 +10,7 @@ from appliance.core.errors import TandemError
 from appliance.functions.engines.snort import profiling
 from appliance.functions.engines.snort.install import Install
 from appliance.rules import sets
+from appliance.rules.exceptions import RuleException
 from harness import inspect_step, tandem, write_chain
 from packets import CLIENT, Flow, write_pcap
 
@@ -68,6 +69,20 @@ def test_checks_and_alerts_are_counted_with_a_chains_tuning_and_variables(
     assert times == sorted(times, reverse=True)
     assert 0 < times[0] <= found["checks_seconds"] <= found["engine_seconds"]
     assert found["rules"][0]["share"] == pytest.approx(times[0] / found["engine_seconds"], abs=1e-6)
+
+
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_the_copies_that_an_exception_makes_are_charged_to_their_rule(tmp_path, engine):
+    harness.require(engine)
+    rule = 'alert udp 10.0.0.0/8 any <> any 53 (msg:"m"; content:"bad"; flowbits:set,b; sid:1;)'
+    sets.write_local("set", rule.encode())
+    sets.add_exception("set", RuleException(sid=1, ip="10.0.0.7", track="by_src"))
+    ends = [("10.0.0.7", "192.0.2.1"), ("10.0.0.8", "192.0.2.1"), ("10.0.0.9", "10.0.0.7")]
+    packets = [Flow(53, hosts=hosts).udp(CLIENT, b"bad") for hosts in ends]
+    flags = ("--capture", write_pcap(tmp_path / "a.pcap", packets), "--engine", engine, "--json")
+    [found] = json.loads(tandem("rules", "cost", "set", *flags).stdout)["rules"]
+    assert found.items() >= {"gid": 1, "state": "alert", "message": "m", "alerts": 2}.items()
+    assert found["checks"] >= 3
 
 
 def test_people_get_the_costliest_rules_and_what_to_do(capture):
