@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from appliance.rules.syntax import Rule
+from appliance.rules.syntax import Rejection, Rule
 
 _CHECKS = ("isset", "isnotset")
 _EFFECTS = {"bypass", "replace", "resp", "react", "tag", "filestore"}
@@ -56,3 +56,18 @@ def resolve(rules: dict[str, Rule]) -> tuple[dict[str, tuple[str, str]], dict[st
                     needed[other] = (bit, identity)
                     active.append(other)
     return needed, orphans
+
+
+def stranded(rules: Iterable[Rule], rejected: Iterable[Rejection]) -> list[str]:
+    """The rules that load, and check a bit that only rejected rules change. Each with that bit."""
+    places = {(each.file, each.line) for each in rejected}
+    lost, kept, checked = set[str](), set[str](), set[tuple[str | None, str]]()
+    for rule in rules:
+        is_loaded = (rule.file, rule.line) not in places
+        for checks, bit in uses(rule):
+            if not checks:
+                (kept if is_loaded else lost).add(bit)
+            elif is_loaded:
+                checked.add((rule.identity, bit))
+    lost -= kept
+    return [f"{identity} ({bit})" for identity, bit in checked if bit in lost]

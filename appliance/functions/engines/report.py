@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from appliance.rules import flowbits, tuning
+from appliance.rules.sources import RuleSet
 from appliance.rules.syntax import Rejection
 
 
@@ -56,4 +58,14 @@ class Running:
 
 
 def in_order(rejected: list[Rejection]) -> list[Rejection]:
-    return sorted(rejected, key=lambda each: (each.file, each.line))
+    """Once each, though the copies that exceptions make of a rule are refused one by one."""
+    return sorted(dict.fromkeys(rejected), key=lambda each: (each.file, each.line))
+
+
+def consequences(rules: RuleSet, rejected: list[Rejection]) -> list[str]:
+    """What leaving some rules out does to the others."""
+    return tuning.noted(
+        "these check a flowbit that only rules which are left out would set, so their `isset` "
+        "never holds and their `isnotset` always does",
+        flowbits.stranded(rules.enabled(), rejected) if rejected else (),
+    )

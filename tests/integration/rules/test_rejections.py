@@ -1,13 +1,17 @@
 """A rule that the engine rejects is not shown as enabled, and its reason is remembered."""
 
+import json
+
 import pytest
 
 import harness
 from appliance.chain import chainfile
 from appliance.functions.engines import ENGINES
+from appliance.rules import sets
+from appliance.rules.exceptions import RuleException
 from appliance.rules.recipe import Choice
 from appliance.service import applied, deployments, judging, rule_sets
-from harness import write_chain
+from harness import tandem, write_chain
 from sample_rules import UDP
 
 pytestmark = pytest.mark.usefixtures("own_state")
@@ -91,3 +95,22 @@ def test_a_data_file_decides_it_for_each_version(source):
     assert rule_sets.update("set").enabled == 1
     assert [each.sid for each in rule_sets.difference("set").rejected] == [2]
     assert rule_sets.show("set", 1).enabled == 2
+
+
+@pytest.mark.parametrize("engine", ["suricata", "snort"])
+def test_a_rejected_rule_is_told_once_and_so_are_the_rules_that_need_it(engine):
+    """Its exception gives it silent copies. Another rule sets one of its bits too."""
+    harness.require(engine)
+    options = [
+        "colour:red; flowbits:set,lost; flowbits:set,kept; flowbits:isset,lost;",
+        "flowbits:set,kept;",
+        "flowbits:isset,kept;",
+        "flowbits:isnotset,lost;",
+    ]
+    rules = (f"{UDP}({each} sid:{sid};)\n" for sid, each in enumerate(options, 1))
+    sets.write_local("set", "".join(rules).encode())
+    sets.add_exception("set", RuleException(sid=1, ip="10.0.0.7"))
+    found = json.loads(tandem("rules", "check", "set", "--engine", engine, "--json").stdout)
+    assert [each["line"] for each in found["rejected"]] == [1]
+    [warning] = (each for each in found["warnings"] if "flowbit" in each)
+    assert warning.endswith("always does: 1:4 (lost)")

@@ -17,7 +17,13 @@ from appliance.functions.engines import excepting, hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.profile import Profile
-from appliance.functions.engines.report import RefusalError, RuleReport, Running, in_order
+from appliance.functions.engines.report import (
+    RefusalError,
+    RuleReport,
+    Running,
+    consequences,
+    in_order,
+)
 from appliance.functions.engines.snort import (
     config,
     holding,
@@ -309,7 +315,7 @@ class Snort:
             notes += sizing.warnings(self._capacity)
         ours = bool(complaints) and complaints[0].from_plugin
         rejected = in_order(self._split[1])
-        notes += self._exception_notes
+        notes += self._exception_notes + consequences(self._rule_set, rejected)
         return RuleReport(count, rejected, errors, notes, plugin_failed=ours)
 
     def enable_profile(self) -> None:

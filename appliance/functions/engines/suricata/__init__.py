@@ -23,7 +23,14 @@ from appliance.functions.engines import excepting, hyperscan
 from appliance.functions.engines.capacity import Capacity
 from appliance.functions.engines.interface import Engine
 from appliance.functions.engines.profile import Profile
-from appliance.functions.engines.report import RefusalError, RuleReport, Running, Verdicts, in_order
+from appliance.functions.engines.report import (
+    RefusalError,
+    RuleReport,
+    Running,
+    Verdicts,
+    consequences,
+    in_order,
+)
 from appliance.functions.engines.suricata import (
     beside_rules,
     catalogue,
@@ -392,6 +399,7 @@ class Suricata:
         report.loaded += len(self._rules) - len(asked)
         report.rejected += stored_lists.losses(self._lists, log, report.errors)
         report.rejected = in_order(self._screened.rejected + report.rejected)
+        report.notes += consequences(self._rule_set, report.rejected)
         said = messages.about_options(log, self._options.written)
         report.notes += self._rule_set.notes + self._screened.notes + self._options.warnings()
         report.notes += [why[:200] for why in said.values() if why not in report.errors]
