@@ -24,6 +24,7 @@ _DATE_OR_VERSION = re.compile(
     r"|\d+(?:\.\d+)+"
 )
 _ENDINGS = re.compile(r"(?:\.(?:rules|tar|t?gz|t?bz2|t?xz|zip))+$")
+_ARCHIVE = re.compile(r"\.(?:tar(?:\.\w+)?|tgz|tbz2|txz|zip)$", re.I)
 _SID = re.compile(rb"sid\s*:\s*(\d+)")
 
 
@@ -31,6 +32,8 @@ class Predecessor(NamedTuple):
     source: Source
     sign: str
     """How it shows."""
+    is_certain: bool = True
+    """Or else it is kept. Plain files like cve-2019-0708 and cve-2020-0601 only look dated."""
 
 
 def _sids(contents: Iterable[bytes]) -> set[bytes]:
@@ -77,5 +80,6 @@ def predecessor(name: str, rules: RuleSet, others: Sequence[Source]) -> Predeces
             sign = "their names and SIDs are alike"
         else:
             continue
-        found.append((shared, Predecessor(old, sign)))
+        is_certain = shared > 0 or all(map(_ARCHIVE.search, (old.name, name)))
+        found.append(((shared, is_certain), Predecessor(old, sign, is_certain)))
     return max(found, key=lambda each: each[0])[1] if found else None

@@ -1,5 +1,6 @@
 """Brings sources into stored rule sets, and brings them up to date."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -84,7 +85,7 @@ def _add(
 ) -> SetChange:
     known = store.version(name) if name in store.latest() else store.first(name)
     found = editions.predecessor(source.name, rules, known.recipe.sources)
-    old = found.source if found and not placing.keeps_both else None
+    old = found.source if found and found.is_certain and not placing.keeps_both else None
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
         recipe, new = prepare(db, recipe), filled(db, source, rules, True)
@@ -94,7 +95,13 @@ def _add(
                 f"run `tandem rules rollback {name} --no-apply` and import it with --keep-both"
             )
             return _succeeded(name, recipe, old, new, placing.force)
-        if found:
+        if found and not found.is_certain and not placing.keeps_both:
+            remarks.tell(
+                f"{new.name} is kept beside {found.source.name}, since they share no SID. If it "
+                f"is a later edition, run `tandem rules remove {name} source "
+                f"{shlex.quote(found.source.name)}`"
+            )
+        elif found:
             remarks.tell(f"{new.name} is kept beside {found.source.name}, though {found.sign}")
         for each in recipe.sources:
             if each.name == new.name and sources.has_shrunk(each.rules, new.rules):

@@ -1,6 +1,7 @@
 """Tuning does what it says: off stays off, and nothing is passed over without a word."""
 
 import json
+import tarfile
 
 import pytest
 
@@ -155,6 +156,10 @@ def test_a_standing_note_is_told_once_and_then_only_shown(feed):
 
 def add(folder, name, sids, **choices):
     (folder / name).write_text("\n".join(f"{UDP}(sid:{sid};)" for sid in sids))
+    if name.endswith(".tar.gz"):
+        rules = (folder / name).rename(folder / "packed.rules")
+        with tarfile.open(folder / name, "w:gz") as tar:
+            tar.add(rules, rules.name)
     return importing.add_file("set", folder / name, **choices)
 
 
@@ -165,12 +170,15 @@ def source_names():
 @pytest.mark.parametrize(
     ("old", "new", "sids", "replaces"),
     [
-        ("et-2026-01.rules", "et-2026-02.rules", range(50, 60), True),
-        ("et.rules", "et_20260201.rules", range(50, 60), True),
-        ("Vendor Dec 2025.rules", "vendor january 2026.rules", range(50, 60), True),
-        ("pack-v1.9.rules", "pack-v2.rules", range(50, 60), True),
+        ("et-2026-01.rules", "et-2026-02.rules", range(10, 20), True),
+        ("et.rules", "et_20260201.rules", range(10, 20), True),
+        ("Vendor Dec 2025.rules", "vendor january 2026.rules", range(10, 20), True),
+        ("pack-v1.9.rules", "pack-v2.rules", range(10, 20), True),
         ("snapshot-29190.rules", "snapshot-29200.rules", range(1, 40), True),
         ("one.rules", "other.rules", range(3, 13), True),
+        ("et-2026-01.tar.gz", "et-2026-02.tar.gz", range(50, 60), True),
+        ("cve-2019-0708.rules", "cve-2020-0601.rules", range(50, 60), False),
+        ("smb-v1.rules", "smb-v2.rules", range(50, 60), False),
         ("part-1.rules", "part-2.rules", range(50, 60), False),
         ("web-2026-01.rules", "dns-2026-01.rules", range(50, 60), False),
         ("market.rules", "marker.rules", range(50, 60), False),
@@ -197,6 +205,13 @@ def test_both_editions_can_be_kept(tmp_path, choices, count):
     add(tmp_path, "a-2026-01.rules", range(1, 11))
     assert "a-2026-01.rules" in add(tmp_path, "a-2026-02.rules", range(1, 11), **choices).notes[0]
     assert len(source_names()) == count
+
+
+def test_a_dated_file_with_other_sids_is_added_and_that_is_told(tmp_path):
+    add(tmp_path, "seen 2026-01.rules", range(1, 11))
+    result = add(tmp_path, "seen 2026-02.rules", range(11, 21))
+    assert result.enabled == 20
+    assert "`tandem rules remove set source 'seen 2026-01.rules'`" in result.notes[0]
 
 
 def test_a_later_edition_may_not_shrink_unasked(tmp_path):
