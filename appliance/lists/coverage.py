@@ -44,6 +44,13 @@ def _with_parents(domain: str) -> Iterator[str]:
         domain = domain.partition(".")[2]
 
 
+def _standing_for(kind: Kind, item: str) -> Iterable[str]:
+    """The entries that would match it. A URL without a query stands for its path with any."""
+    if kind is Kind.DOMAINS:
+        return _with_parents(item)
+    return dict.fromkeys([item, item.partition("?")[0]]) if kind is Kind.URLS else [item]
+
+
 def _holds(entries: list[str], entry: str) -> bool:
     at = bisect_left(entries, entry)
     return entries[at : at + 1] == [entry]
@@ -66,5 +73,4 @@ def covering(kind: Kind, entries: list[str], item: str) -> list[str]:
     if kind in _NUMBERED:
         wanted = (_span(kind, item),)
         return [each for each in entries if ranges.overlaps(wanted, _span(kind, each))]
-    candidates = _with_parents(item) if kind is Kind.DOMAINS else [item]
-    return [each for each in candidates if _holds(entries, each)]
+    return [each for each in _standing_for(kind, item) if _holds(entries, each)]

@@ -61,6 +61,16 @@ def test_sources_and_own_entries_are_joined_and_allowed_ones_left_out(tmp_path):
     assert "is allowed, so it is not listed" in tandem("lists", "add", "bad", "fine.example").stdout
 
 
+@pytest.mark.parametrize(
+    ("url", "is_listed"),
+    [("x.exe", True), ("x.exe?id=1", True), ("x.exe?safe", False), ("y?a", True), ("y?b", False)],
+)
+def test_a_search_says_of_a_url_what_an_engine_does(url, is_listed):
+    lists.create("urls", None, "drop", ["a.example/x.exe", "a.example/y?a"])
+    lists.add("urls", "allowed", ["a.example/x.exe?safe"])
+    assert browsing.search("urls", f"http://a.example/{url}").lookup.listed == is_listed
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_allowed_addresses_are_cut_out_of_networks(seed):
     chance = random.Random(seed)

@@ -23,10 +23,7 @@ const SEEN = {
     (tls ?? quic)?.sni,
     http?.hostname,
   ],
-  urls: ({ http }) => {
-    const url = http?.url?.startsWith("/") ? `${http.hostname}${http.url}` : http?.url;
-    return [url, url?.split("?")[0]];
-  },
+  urls: ({ http }) => [http?.url?.startsWith("/") ? `${http.hostname}${http.url}` : http?.url],
   ja3: ({ tls, quic }) => [(tls ?? quic)?.ja3?.hash],
   ja4: ({ tls, quic }) => [(tls ?? quic)?.ja4],
   hashes: ({ files = [] }) => files.flatMap((file) => [file.sha256, file.sha1, file.md5]),
