@@ -4,16 +4,19 @@ from bisect import bisect_left
 
 from appliance.chain.steps.inspect import Inspect, sid_range
 from appliance.rules import step_lists, tuning
-from appliance.rules.exceptions import COPY_GID_STEP
+from appliance.rules.exceptions import COPIES_MAX, COPY_GID_STEP
 from appliance.rules.sources import RuleSet
+
+_REPORTED_GIDS = range(1, COPIES_MAX * COPY_GID_STEP + 2, COPY_GID_STEP)
+"""Workers report only the rules of GID 1, and their copies."""
 
 
 def _alerting(rules: RuleSet) -> list[int]:
-    """In order. Workers report only the rules of GID 1, and their copies."""
+    """In order."""
     own = (
         each.number("sid", -1)
         for each in rules.enabled()
-        if not each.is_filter and not each.is_silent and each.number("gid", 1) % COPY_GID_STEP == 1
+        if not each.is_filter and not each.is_silent and each.number("gid", 1) in _REPORTED_GIDS
     )
     of_lists = (sid for each in rules.lists if each.is_on for sid in step_lists.sids(each.name))
     return sorted([*own, *of_lists])

@@ -19,6 +19,7 @@ COMMENT_MAX = 200
 COPY_GID_STEP = 1000
 """A copy of a rule has its SID, and its GID plus a multiple of this.
 Snort's filters take no GID over 8128. link/worker.h has the same number."""
+COPIES_MAX = 8
 
 _WORDS = {"by_src": "from", "by_dst": "to", "by_either": "from or to"}
 
@@ -100,9 +101,10 @@ def original(identity: str) -> str:
     return f"{int(gid) % COPY_GID_STEP}:{sid}"
 
 
-def owner(identity: str, known: Container[str]) -> str:
-    """The same, unless one of the `known` rules has that GID itself, or none is the original."""
-    return identity if identity in known or original(identity) not in known else original(identity)
+def owner(gid: int, sid: int, known: Container[str]) -> tuple[int, int]:
+    """The GID and SID of the `known` rule that this is a copy of. Or else its own."""
+    nearest_first = (gid - number * COPY_GID_STEP for number in range(COPIES_MAX + 1))
+    return next((each for each in nearest_first if f"{each}:{sid}" in known), gid), sid
 
 
 def obstacle(rule: Rule) -> str | None:

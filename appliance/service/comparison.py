@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 from appliance.chain.chainfile import ChainFile
 from appliance.core.progress import Progress
+from appliance.functions import inspection
+from appliance.rules import exceptions, store
 from appliance.service import replay, replay_drops
 from appliance.service.results import BeforeAndAfter, Comparison, DroppedFlow, RuleAlerts
+from appliance.sets import versions
 
 FLOWS_SHOWN = 10
 
@@ -53,6 +56,13 @@ def _dropped_flows(records: Path) -> dict[str, list[DroppedFlow]]:
     }
 
 
+def _excepted(chain: ChainFile) -> set[str]:
+    """The rules of which its engines may have copies."""
+    pinned = inspection.newest_sets(chain) if chain.sets is None else chain.sets
+    sets = (store.version(name, n) for name, n in pinned.items() if not versions.is_list(name))
+    return {each.identity for found in sets for each in found.recipe.exceptions}
+
+
 def outcome(
     chain: ChainFile,
     capture: Path,
@@ -64,10 +74,11 @@ def outcome(
         summary = replay.run(chain, capture, Path(scratch), fix_checksums, progress, runtime)
         flows = _dropped_flows(Path(scratch, replay_drops.RECORDS))
         found = Outcome(summary.packets_in, summary.dropped, summary.warnings, flows)
+        excepted = _excepted(chain)
         with Path(scratch, "alerts.jsonl").open() as lines:
             for alert in map(json.loads, lines):
                 rule = alert["alert"]
-                identity = rule.get("gid", 1), rule["signature_id"]
+                identity = exceptions.owner(rule.get("gid", 1), rule["signature_id"], excepted)
                 found.messages[identity] = rule["signature"]
                 place = tuple(map(alert.get, _PLACE))
                 found.alerts[_Alert(*identity, rule["action"], place)] += 1

@@ -35,15 +35,15 @@ class _Measured:
 
     profiles: list[Profile] = field(default_factory=list)
     alerts: Counter[_Identity] = field(default_factory=Counter)
-    messages: dict[str | None, str] = field(default_factory=dict)
+    messages: dict[_Identity, str] = field(default_factory=dict)
 
     def count_for_owners(self, known: Container[str]) -> None:
         """A copy's alerts are its rule's, and the engine may have had only the copy."""
         copied, self.alerts = self.alerts, Counter()
         for (gid, sid), count in copied.items():
-            self.alerts[_owner(gid, sid, known)] += count
+            self.alerts[exceptions.owner(gid, sid, known)] += count
         named = self.messages.items()
-        self.messages = {exceptions.owner(each, known): text for each, text in named if each}
+        self.messages = {exceptions.owner(*each, known): text for each, text in named}
 
 
 def _measure(
@@ -65,7 +65,11 @@ def _measure(
             for alert in eve.forwards(log) if log.exists() else ():
                 found.alerts[alert["alert"].get("gid", 1), alert["alert"]["signature_id"]] += 1
         rules = syntax.read((instance.engine_folder(index) / engine.RULES).read_bytes(), "")
-        found.messages = {rule.identity: rule.message for rule in rules if not rule.is_filter}
+        found.messages = {
+            (rule.number("gid", 1), rule.number("sid", 0)): rule.message
+            for rule in rules
+            if not rule.is_filter
+        }
 
     with tempfile.TemporaryDirectory(prefix="tandem-", dir="/var/tmp") as scratch:
         # Guests' images need not have the profiler, and emulation would distort the times.
@@ -75,15 +79,11 @@ def _measure(
     return summary, found
 
 
-def _owner(gid: int, sid: int, known: Container[str]) -> _Identity:
-    return int(exceptions.owner(f"{gid}:{sid}", known).partition(":")[0]), sid
-
-
 def _summed(profiles: Iterable[Profile], known: Container[str]) -> list[RuleProfile]:
     """Over the workers, and the copies that exceptions make of `known` rules. The dearest first."""
     by_rule: defaultdict[_Identity, list[RuleProfile]] = defaultdict(list)
     for rule in (rule for profile in profiles for rule in profile.rules):
-        by_rule[_owner(rule.gid, rule.sid, known)].append(rule)
+        by_rule[exceptions.owner(rule.gid, rule.sid, known)].append(rule)
     sums = (
         parts[0].model_copy(
             update={
@@ -101,7 +101,7 @@ def _cost(rule: RuleProfile, found: _Measured, engine_seconds: float, tuned: Tun
     identity = f"{rule.gid}:{rule.sid}"
     return RuleCost(
         **dict(rule),
-        message=found.messages[identity],
+        message=found.messages[rule.gid, rule.sid],
         state=tuned.state(identity) if identity in tuned.rules else None,
         alerts=found.alerts[rule.gid, rule.sid],
         share=round(rule.seconds / engine_seconds, 6) if engine_seconds else 0,

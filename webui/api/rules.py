@@ -157,11 +157,12 @@ def search(name: str, query: Search) -> RulePage:
     """A page of rules, each with the number of its stored alerts."""
     asked = query.model_dump(exclude={"q"})
     found = FoundRules.model_validate(ask("search", name=name, query=query.q, **asked))
-    shown, hits = {f"{each.gid}:{each.sid}" for each in found.rules}, Counter[str]()
+    shown, hits = {f"{each.gid}:{each.sid}" for each in found.rules}, Counter[tuple[int, int]]()
     with store.connect() as db:
         for identity, count in queries.hits(db).items():
-            hits[exceptions.owner(identity, shown)] += count
-    rules = [RuleWithHits(**dict(r), hits=hits[f"{r.gid}:{r.sid}"]) for r in found.rules]
+            gid, sid = map(int, identity.split(":"))
+            hits[exceptions.owner(gid, sid, shown)] += count
+    rules = [RuleWithHits(**dict(r), hits=hits[r.gid, r.sid]) for r in found.rules]
     return RulePage(total=found.total, rules=rules)
 
 

@@ -1,5 +1,6 @@
 """Exceptions in the real engines. What a rule does without them is taken from the engine too."""
 
+import json
 import random
 from ipaddress import ip_address, ip_network
 from itertools import count, permutations
@@ -10,7 +11,7 @@ import harness
 from appliance.rules import sets
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import RateFilter, Threshold
-from packets import CLIENT, SERVER, Flow
+from packets import CLIENT, SERVER, Flow, write_pcap
 
 pytestmark = pytest.mark.usefixtures("own_state")
 
@@ -154,6 +155,17 @@ def test_a_copy_sets_off_blocks_and_obeys_filters_as_its_rule_does(replay, engin
     ]
     assert passed(found, spared)
     assert found.summary["steps"][0]["blocks"] == 1
+
+
+def test_a_preview_shows_only_the_alerts_that_an_exception_takes_away(tmp_path):
+    store('alert udp 10.0.0.0/8 any <> any 53 (content:"bad"; sid:1;)')
+    sets.add_exception("set", RuleException(sid=1, ip=SPARED, track="by_src"))
+    ends = (SPARED, SERVER_HOST), (OTHER, SPARED)
+    capture = write_pcap(tmp_path / "a.pcap", [Flow(53, hosts=e).udp(CLIENT, b"bad") for e in ends])
+    said = harness.tandem("rules", "diff", "set", "--capture", capture, "--json")
+    effect = json.loads(said.stdout)["effect"]
+    assert effect["appear"] == []
+    assert [(each["gid"], each["alerts"]) for each in effect["vanish"]] == [(1, 1)]
 
 
 def test_an_ip_only_rule_still_alerts_once_for_a_flow(replay):

@@ -7,7 +7,7 @@ from appliance.core.errors import BadInputError, NotFoundError
 from appliance.functions.engines import excepting
 from appliance.functions.engines.snort.notation import SnortNotation
 from appliance.functions.engines.suricata.notation import SuricataNotation
-from appliance.rules import sets, syntax
+from appliance.rules import exceptions, sets, syntax
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression
 from appliance.service import rule_sets
@@ -118,3 +118,10 @@ def test_an_exception_for_one_end_warns_if_replies_would_still_match():
     told = sets.add_exception("set", RuleException(sid=1, ip="10.0.0.7", track="by_src")).notes
     assert "packets that go the other way" in told[0]
     assert sets.add_exception("set", RuleException(sid=1, ip="10.0.0.7")).notes == []
+
+
+@pytest.mark.parametrize(
+    ("gid", "owner"), [(1, 1), (2001, 1), (2, 2), (1_001_001, 1_000_001), (2_000_001, 2_000_001)]
+)
+def test_a_copy_is_traced_to_its_rule_whatever_that_rule_s_gid(gid, owner):
+    assert exceptions.owner(gid, 5, {"1:5", "1000001:5"}) == (owner, 5)
