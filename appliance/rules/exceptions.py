@@ -18,7 +18,7 @@ NETWORKS_MAX = 64
 COMMENT_MAX = 200
 COPY_GID_STEP = 1000
 """A copy of a rule has its SID, and its GID plus a multiple of this.
-Snort's filters take no GID over 8128. link/worker.h has the same number."""
+One engine's filters take no GID over 8128. link/worker.h has the same number."""
 COPIES_MAX = 8
 
 _WORDS = {"by_src": "from", "by_dst": "to", "by_either": "from or to"}
