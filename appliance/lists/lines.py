@@ -143,6 +143,9 @@ class _Reader:
         ):
             blocker_rules.hosts(tally, number, line, self.sinkhole)
             return "hosts"
+        if self.sinkhole and line.split()[0] == self.sinkhole:
+            tally.skip(number, line, Why.UNREADABLE, "has no name behind its address")
+            return "hosts"
         if self.adblock or _ADBLOCK.match(line):
             blocker_rules.adblock(tally, number, line)
             return "Adblock"

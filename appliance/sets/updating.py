@@ -33,8 +33,10 @@ def download(
         try:
             after = feeds.download(feed, path := Path(scratch) / "feed")
             return (after, read(path, source)) if after else (feed, None)
-        except (FeedError, BadInputError) as error:
+        except FeedError as error:
             raise FeedError(f"{source.location}: {error}") from None
+        except BadInputError as error:  # which names the source
+            raise FeedError(str(error)) from None
 
 
 def update(

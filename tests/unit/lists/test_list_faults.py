@@ -115,6 +115,11 @@ def test_a_bad_line_stops_a_short_file_and_is_told_of_in_a_feed(read, line):
     assert note.isprintable()
 
 
+def test_a_bad_name_in_a_hosts_file_does_not_list_its_address(read):
+    found = read("0.0.0.0 a.example\n0.0.0.0 <b>x</b>\n0.0.0.0 c.example\n0.0.0.0 d.example\n")
+    assert (found.entries, found.skipped) == (["a.example", "c.example", "d.example"], 1)
+
+
 def test_a_mistyped_first_line_is_no_heading(read):
     with pytest.raises(BadInputError, match=r"^feed:1: "):
         read("l92.0.2.1, Bob\n192.0.2.2, Al\n192.0.2.3, Al\n", ADDRESSES, strict=True)
