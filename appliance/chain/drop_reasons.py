@@ -53,7 +53,10 @@ _AT_THE_SWITCH = {
 }
 
 _SEE_STRICTNESS = "If the traffic is innocent, lower the inspect step's `strictness`."
-_SEE_RULE = "The record names the rule's SID. Give that rule or its list an exception, or set it to `alert`."
+_SEE_RULE = (
+    "The record names the rule's SID. Give that rule or its list an exception, or set it to "
+    "`alert`."
+)
 
 _IN_THE_FRONT_END = {
     "too_short": ("The frame was under 14 bytes.", "Repair its sender, or the capture."),
