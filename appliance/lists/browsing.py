@@ -31,7 +31,7 @@ def _lookup(found: StoredList, text: str) -> Lookup | None:
     is_left = bool(coverage.less(found.kind, [item], found.recipe.allowed))
     return Lookup(
         item=item,
-        listed=is_left and bool(matches and coverage.covering(found.kind, found.entries(), item)),
+        listed=is_left and coverage.is_listed(found.kind, found.entries(), item),
         matches=matches[:MATCHES_SHOWN],
         allowed_by=coverage.covering(found.kind, found.recipe.allowed, item),
     )

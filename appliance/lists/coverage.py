@@ -74,3 +74,9 @@ def covering(kind: Kind, entries: list[str], item: str) -> list[str]:
         wanted = (_span(kind, item),)
         return [each for each in entries if ranges.overlaps(wanted, _span(kind, each))]
     return [each for each in _standing_for(kind, item) if _holds(entries, each)]
+
+
+def is_listed(kind: Kind, entries: list[str], item: str) -> bool:
+    """Whether the sorted entries stand for all of an item."""
+    found = covering(kind, entries, item)
+    return not less(kind, [item], found) if kind in _NUMBERED else bool(found)

@@ -81,7 +81,7 @@ class Lookup(Model):
     """What a list says of one address, name or the like."""
 
     item: str = Field(description="As the list would write it.")
-    listed: bool
+    listed: bool = Field(description="Of a network or a range: whether all of it is.")
     matches: list[Match] = Field(description="The entries that stand for it, allowed or not.")
     allowed_by: list[str]
 

@@ -282,3 +282,6 @@ def test_a_list_that_cannot_be_matched_is_an_error(tmp_path):
     assert "Raise memory_mb" in refusal(lists_step("a", "b", memory_mb=256))
     require("snort")
     assert "`engine: suricata`" in refusal(lists_step("prints", engine="snort"))
+    for name in ("x-y", "x__y"):
+        keep_list(name, "addresses", ["192.0.2.1"])
+    assert "one variable for x__y and x-y" in refusal(lists_step("x-y", "x__y", engine="snort"))

@@ -89,6 +89,16 @@ def test_allowed_addresses_are_cut_out_of_networks(seed):
     assert addresses(left) == addresses(listed) - addresses(allowed)
 
 
+def test_a_network_is_listed_only_if_all_of_it_is():
+    lists.create("bad", None, "alert", ["192.0.2.0/25", "192.0.2.128/26"])
+    found = [browsing.search("bad", f"192.0.2.0/{length}").lookup for length in (24, 25, 30)]
+    assert [(each.listed, len(each.matches)) for each in found] == [
+        (False, 2),
+        (True, 1),
+        (True, 1),
+    ]
+
+
 def test_allowed_ports_are_cut_out_of_ranges():
     left = coverage.less(Kind.PORTS, ["22", "80-90"], ["22", "81", "90"])
     assert left == ["80", "82-89"]

@@ -84,9 +84,11 @@ export async function historyTab({ name, address, difference, rebuild }, now, bu
   /** @type {{versions: Api.Version[]}} */
   const { versions } = await get(`${address}/history`);
   if (!versions.length) return card("", empty("It is as it came", "Each change makes a version."));
-  /** @param {number} version */
-  const show = async (version) =>
-    dialog(`Version ${version}`, (await difference({ old: version - 1, new: version })).content);
+  /** @param {number} version It is compared with the last one before it that is still kept. */
+  const show = async (version) => {
+    const old = versions.find((each) => each.version < version)?.version ?? 0;
+    await dialog(`Version ${version}`, (await difference({ old, new: version })).content);
+  };
   /** @param {number} version */
   const rollBack = async (version) => {
     const { content } = await difference({ old: now.version, new: version });

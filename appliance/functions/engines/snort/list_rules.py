@@ -29,7 +29,11 @@ _UNSAYABLE = (networks.span("0.0.0.0"), networks.span("::"))
 def check(lists: Sequence[StepList]) -> None:
     """Raises FieldError for what Snort cannot match."""
     total, elsewhere = 0, f"a step with `engine: {supported.DEFAULT_ENGINE}`"
+    owners: dict[str, str] = {}
     for position, each in enumerate(lists):
+        if (other := owners.setdefault(variable(each).lower(), each.name)) != each.name:
+            problem = f"Snort would have one variable for {each.name} and {other}"
+            raise FieldError(("lists", position), f"{problem}. Give one of them another name")
         if each.kind is not Kind.ADDRESSES:
             problem = f"{each.name} holds {each.kind}, and Snort matches only addresses"
             raise FieldError(("lists", position), f"{problem}. Move it to {elsewhere}")
