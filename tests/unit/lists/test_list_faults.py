@@ -61,7 +61,7 @@ def test_a_file_without_entries_is_an_error(read, text):
         ('ip,why\n"192.0.2.1","a"\n"192.0.2.2', None, "feed:3: .*cut short"),
         ("seen,ip,why\n1,192.0.2.1,a\n2,192.0.2.2", None, "feed:3: .*cut short"),
         (MANY + "10.9.", None, "feed:1101: .*cut short"),
-        (gzip.compress(MANY.encode())[:-20], None, "cannot be unpacked"),
+        (gzip.compress(MANY.encode(), mtime=0)[:-20], None, "cannot be unpacked"),
         ("[" * 100_000, None, "too deep"),
         ("0.0.0.0 bad.example\n", ADDRESSES, "holds domains"),
         ("192.0.2.1\n", DOMAINS, "holds addresses"),
