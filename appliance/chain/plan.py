@@ -13,6 +13,7 @@ from tandem_ovs.steering import Link, ServicePath, Tap, Wire
 
 FRONT = "front"
 FEEDER = "feeder"
+REPLAY_PORTS = (FEEDER, f"{FRONT}-replay")
 CAPTURE = "capture"
 """The recorder of the rolling capture."""
 
@@ -232,5 +233,5 @@ def replay(chain: Chain, job: dict[str, Any]) -> Plan:
         "translated": any(step.settings.may_rewrite() for step in chain.steps),
     }
     plan.functions.append(Function(FEEDER, [FEEDER], _memory_mb(4096, chain.max_flows), config))
-    plan.links.append(Wire(FEEDER, f"{FRONT}-replay"))
+    plan.links.append(Wire(*REPLAY_PORTS))
     return plan

@@ -28,6 +28,7 @@ from appliance.runtime.launch import Launcher
 from appliance.runtime.status import CaptureScan, ReplaySummary
 from appliance.service import health, replay_drops
 from tandem_ovs.ports import FRAME_MAX
+from tandem_ovs.switch import COMMAND_SECONDS
 
 OUTPUTS = (
     "alerts.jsonl",
@@ -149,10 +150,19 @@ def _reports(launcher: Launcher) -> Iterator[dict[str, int]]:
         launcher.check_children()
 
 
+def _is_linked(instance: instances.Instance) -> bool:
+    """The switch takes a vhost-user port into use some time after its program has started it, and
+    drops what is sent there until then."""
+    numbers = {name: instance.record.port_numbers[name] for name in plan.REPLAY_PORTS}
+    ports = instance.switch.ports(numbers, COMMAND_SECONDS)
+    return all(name in ports and ports[name].link for name in numbers)
+
+
 def _feed(launcher: Launcher, frames: int, progress: Progress) -> tuple[int, float]:
     """Returns how many frames were written, and how many seconds that took."""
     reports = _reports(launcher)
     last = next(reports)  # the feeder's port is up
+    launcher.wait("the switch's ports", lambda: _is_linked(launcher.instance))
     go = launcher.children[plan.FEEDER].stdin
     assert go
     started = time.monotonic()
