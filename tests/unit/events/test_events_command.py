@@ -41,7 +41,7 @@ def test_a_search_and_a_timeline(own_state, monkeypatch):
     assert lines[3].endswith(r"query A a\x1b[2J\n\u202e[red].test  [1]")
     assert lines[5].endswith("ids_rule: 1 packet at step 2 (inspect), SID 7  [1]")
     assert lines[7].startswith("ids_rule: ")
-    assert "Disable that rule" in lines[8]
+    assert "an exception" in lines[8]
     assert events("--connection", "1").splitlines() == lines
     assert "--port does not go" in events("--host", "10.0.0.1", "--port", "80", status=2)
 
