@@ -5,7 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -95,10 +96,21 @@ def hugepages(wanted=True, pages=640):
         setting.write_text(str(before))
 
 
+def _is_running(thread):
+    with suppress(FileNotFoundError, ProcessLookupError):  # it has ended
+        return (thread / "stat").read_text().rpartition(") ")[2][0] in "RS"
+    return False
+
+
 @contextmanager
 def frozen(pid):
+    """The other threads go on until the one that takes the signal gets a core, so it waits."""
+    threads = list(Path(f"/proc/{pid}/task").iterdir())
     os.kill(pid, signal.SIGSTOP)
     try:
+        while any(map(_is_running, threads)):
+            time.sleep(0.001)
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        with suppress(ProcessLookupError):  # the test, or a watchdog, has killed it
+            os.kill(pid, signal.SIGCONT)
