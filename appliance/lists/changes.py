@@ -15,7 +15,7 @@ from appliance.core.models import first_fault
 from appliance.core.text import first_few
 from appliance.lists import coverage, entries, store
 from appliance.lists.kinds import ENTRIES_MAX, Kind
-from appliance.lists.recipe import ListAction, ListRecipe, Part
+from appliance.lists.recipe import ListAction, ListRecipe, Part, kind_of_part
 from appliance.lists.store import ListCounts, StoredList
 from appliance.sets import versions
 from appliance.sets.versions import Holds
@@ -74,7 +74,7 @@ def change(
 
 
 def _typed(kind: Kind, part: Part, texts: Iterable[str]) -> set[str]:
-    kind = Kind.ADDRESSES if part == "exempt" else kind
+    kind = kind_of_part(kind, part)
     return {entry for text in texts for entry in entries.entries_of(kind, text)}
 
 

@@ -10,8 +10,7 @@ from pydantic import ValidationError
 from appliance.core.database import Connection
 from appliance.lists import changes, entries, importing, store
 from appliance.lists.changes import Changed
-from appliance.lists.kinds import Kind
-from appliance.lists.recipe import ListRecipe, ListSource, Part
+from appliance.lists.recipe import ListRecipe, ListSource, Part, kind_of_part
 from appliance.lists.store import StoredList
 from appliance.lists.tally import Reading
 from appliance.sets import declared, files, sources, versions
@@ -47,7 +46,7 @@ def _typed(parsed: Parsed[ListRecipe]) -> ListRecipe:
     """All but its sources."""
     recipe = ListRecipe.model_validate(dict(parsed.content) | {"sources": []})
     for part in get_args(Part):
-        kind, found = Kind.ADDRESSES if part == "exempt" else recipe.kind, set[str]()
+        kind, found = kind_of_part(recipe.kind, part), set[str]()
         for index, text in enumerate(getattr(recipe, part)):
             with parsed.at(part, index):
                 found.update(entries.entries_of(kind, text))

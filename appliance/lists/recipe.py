@@ -17,6 +17,11 @@ Part = Literal["local", "allowed", "exempt"]
 """Those of a recipe that hold typed entries."""
 
 
+def kind_of_part(kind: Kind, part: Part) -> Kind:
+    """What that part holds, in a list of this kind."""
+    return Kind.ADDRESSES if part == "exempt" else kind
+
+
 class ListSource(Source):
     """Its one file has its entries, one on each line, in order."""
 

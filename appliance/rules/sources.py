@@ -12,8 +12,9 @@ from appliance.rules.data_files import Needs, SourceData
 from appliance.rules.exceptions import RuleException
 from appliance.rules.step_lists import StepList
 from appliance.rules.syntax import Rejection, Rule
+from appliance.sets.versions import STARTER
 
-BUILT_IN = {"starter": Path(__file__).with_name("starter.rules")}
+BUILT_IN = {STARTER: Path(__file__).with_name("starter.rules")}
 SIZE_MAX = 256 << 20
 FILES_MAX = 10_000
 TABLES = ("classification.config", "reference.config")
