@@ -33,7 +33,7 @@ class Lab:
         return self.within(self.middle, sys.executable, "-P", "-m", "appliance", *arguments)
 
 
-def _silence_ipv6(namespace: str) -> None:
+def silence_ipv6(namespace: str) -> None:
     setting = "/proc/sys/net/ipv6/conf/default/disable_ipv6"
     commands.run(*Lab.within(namespace, "sh", "-c", f"[ ! -e {setting} ] || echo 1 >{setting}"))
 
@@ -60,7 +60,7 @@ def network(addressed: bool = True) -> Iterator[Lab]:
         for namespace in namespaces:
             commands.run("ip", "netns", "add", namespace)
             if namespace == lab.middle or not addressed:
-                _silence_ipv6(namespace)
+                silence_ipv6(namespace)
         _join(lab, lab.client, "inside", CLIENT if addressed else None)
         _join(lab, lab.server, "outside", SERVER if addressed else None)
         yield lab
