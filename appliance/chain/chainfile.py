@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from appliance.chain.fields import FieldError, Location
 from appliance.chain.model import Chain
@@ -95,9 +96,30 @@ def read(path: Path, data: bytes | None = None) -> str:
     return FORMAT.read(path, data)
 
 
-def parse(path: Path, source: str) -> ChainFile:
+def _on_member(file: ChainFile, data: dict[str, Any], member: str) -> ChainFile:
+    """With that member's own settings in place of the chain's, and their lines."""
+    place = ("cluster", "members", member)
+    own = {key: v for key, v in data["cluster"]["members"][member].items() if v is not None}
+    try:
+        chain = yaml_files.validated(Chain, data | own, file.path, file.lines)
+    except ChainError as error:
+        problems = [
+            ((*place, *at), what) if at and at[0] in own else (at, f"on {member}: {what}")
+            for at, what in error.problems
+        ]
+        raise ChainError(file.path, file.lines, problems) from None
+    lines = {at: line for at, line in file.lines.items() if not at or at[0] not in own}
+    lines |= {at[3:]: line for at, line in file.lines.items() if at[:3] == place and at[3:]}
+    return replace(file, chain=chain, lines=lines)
+
+
+def parse(path: Path, source: str, member: str | None = None) -> ChainFile:
+    """The chain as this member of a cluster runs it. Every member's settings are checked."""
     data, lines = FORMAT.document(path, source)
-    return ChainFile(path, yaml_files.validated(Chain, data, path, lines), lines, source)
+    file = ChainFile(path, yaml_files.validated(Chain, data, path, lines), lines, source)
+    assert isinstance(data, dict)
+    on_members = {name: _on_member(file, data, name) for name in file.chain.cluster.members}
+    return on_members.get(member, file) if member else file
 
 
 def load(path: Path, content: bytes | None = None) -> ChainFile:

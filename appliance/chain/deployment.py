@@ -11,11 +11,12 @@ from appliance.chain import chainfile
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.model import Chain
 from appliance.core import paths
+from appliance.core.models import Omitted
 
 
 @lru_cache(maxsize=16)
-def _parsed(text: str, source: Path | None) -> ChainFile:
-    return chainfile.parse(source or chainfile.UNNAMED, text)
+def _parsed(text: str, source: Path | None, member: str | None) -> ChainFile:
+    return chainfile.parse(source or chainfile.UNNAMED, text, member)
 
 
 class Deployment(BaseModel):
@@ -38,10 +39,12 @@ class Deployment(BaseModel):
     """Where the programs are that the operator supplies."""
     runtime: str | None = None
     """In place of the one that the text names."""
+    member: Omitted[str] = None
+    """This host's name in its cluster, for which the text may have other ports and cores."""
 
     @property
     def chain(self) -> Chain:
-        return _parsed(self.text, self.source).chain
+        return _parsed(self.text, self.source, self.member).chain
 
     @property
     def name(self) -> str:
@@ -54,7 +57,7 @@ class Deployment(BaseModel):
             name: paths.copies_dir() / digest for name, digest in self.files.items() if digest
         }
         return replace(
-            _parsed(self.text, self.source),
+            _parsed(self.text, self.source, self.member),
             base=self.base,
             copies={name: copy for name, copy in copies.items() if copy.exists()},
             sets=self.sets,

@@ -5,6 +5,7 @@ from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
 
 from appliance import supported
 from appliance.chain.capture import Capture
+from appliance.chain.clustering import ON_OR_OFF, Clustering
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, FieldError, Model, Name
 from appliance.chain.ports import Ports
 from appliance.chain.steps import Step as Step
@@ -78,6 +79,9 @@ class Chain(Model):
     capture: Capture | None = Field(
         default=None, description="A rolling capture of whole connections. It is off by default."
     )
+    cluster: Annotated[Clustering, ON_OR_OFF] = Field(
+        default=Clustering(), description="In a cluster, off keeps the chain to this host."
+    )
     steps: list[Step] = Field(
         min_length=1, max_length=STEPS_MAX, description="From inside to outside."
     )
@@ -85,6 +89,11 @@ class Chain(Model):
     @property
     def is_one_armed(self) -> bool:
         return self.ports is not None and self.ports.span is not None
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether it is the cluster's, if this host is a member of one."""
+        return self.cluster.enabled
 
     def steps_of(self, kind: type[_Kind]) -> list[tuple[int, _Kind]]:
         """The index and the settings of each."""

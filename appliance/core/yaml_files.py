@@ -175,6 +175,8 @@ def _known_keys(model: type[BaseModel], location: Location) -> list[str]:
     for part in location[:-1]:
         if "discriminator" in node:
             node = tagged(schema, node, part)
+        elif "properties" not in node and "additionalProperties" in node:
+            node = resolved(schema, node["additionalProperties"])
         else:
             node = resolved(
                 schema, node["items"] if isinstance(part, int) else node["properties"][part]

@@ -143,7 +143,10 @@ def _edits_drop_log(before: Chain, after: Chain) -> bool:
 
 
 def _obstacles(before: Chain, after: Chain, change: Change) -> Iterator[Obstacle]:
-    free = {"steps", "cpus", "capture", *_DROP_LOG} | ({"ports"} if change.edits_ports else set())
+    free = {"steps", "cpus", "capture", "cluster", *_DROP_LOG}
+    free |= {"ports"} if change.edits_ports else set()
+    if before.is_clustered != after.is_clustered:
+        yield Obstacle(("cluster",), "a live chain cannot change this")
     old, new = (chain.model_dump(exclude=free) for chain in (before, after))
     for key in (key for key in new if new[key] != old[key]):
         yield Obstacle((key,), "a live chain cannot change this")

@@ -1,0 +1,1 @@
+"""Several hosts that run the same chains."""
