@@ -16,6 +16,8 @@ from appliance.core.networks import Network, parse_network
 DEFAULT_MAX_FLOWS = 1_000_000
 STEPS_MAX = 8
 MARKS_MAX = 16
+CORES_MAX = 32
+"""For the switch, and for the front end."""
 DROP_LOG_RATE_MAX = 5_000
 """As in dataplane/lib/chain/event_log.h."""
 PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
@@ -48,14 +50,18 @@ class Chain(Model):
     front_cores: int = Field(
         default=1,
         ge=1,
-        le=3,
-        description="With 2 or 3, the front end's ports have their own cores.",
+        le=CORES_MAX,
+        description="The front end's shards. Each is a thread with its own share of the flows.",
+    )
+    switch_cores: int = Field(
+        default=1, ge=1, le=CORES_MAX, description="The switch's pollers, each on a CPU of its own."
     )
     runtime: Annotated[Literal["auto", "process", "vm"], ANY_CASE] = Field(
         default="auto", description="auto is vm where there are KVM and images."
     )
     cpus: list[Annotated[int, Field(ge=0, le=1023)]] = Field(
-        default=[], description="A core for the switch, the front end and each worker, in order."
+        default=[],
+        description="A CPU for each of the switch's pollers, each shard and each worker, in order.",
     )
     latency: Annotated[Literal["normal", "low"], ANY_CASE] = Field(
         default="normal", description="low spends a core on a switch that never sleeps."
@@ -151,11 +157,12 @@ class Chain(Model):
 
     @model_validator(mode="after")
     def _a_core_for_each(self) -> Self:
-        if self.is_one_armed and self.front_cores > 2:
-            raise FieldError(("front_cores",), "one port has work for 2 at most. Use that")
-        pollers = 1 + self.front_cores + sum(step.settings.engine_count() for step in self.steps)
+        workers = sum(step.settings.engine_count() for step in self.steps)
+        pollers = self.switch_cores + self.front_cores + workers
         if self.cpus and len(self.cpus) != pollers:
             raise FieldError(
-                ("cpus",), f"list {pollers} cores: the switch's, the front end's, and each worker's"
+                ("cpus",),
+                f"list {pollers} cores: {self.switch_cores} for the switch, then "
+                f"{self.front_cores} for the front end, then {workers} for the workers",
             )
         return self

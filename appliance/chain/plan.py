@@ -23,6 +23,8 @@ SPARE_MBUFS, SPARE_MB = 4096, 24
 _CAPTURE_PATH = 3
 _MBUF_KB = 10
 _FLOW_BYTES = 256
+_SHARD_MB = 8
+"""For each further shard's rings, queues and stack."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class Function:
     records: bool = False
     threads: tuple[str, ...] = ()
     """Those that poll beside its first."""
+
+    @property
+    def shards(self) -> int:
+        return int(self.config.get("shards", 1))
+
+    @property
+    def queues(self) -> int:
+        """The queue pairs of each of its ports."""
+        return int(self.config.get("queues", 1))
 
     @property
     def on_host(self) -> bool:
@@ -91,7 +102,17 @@ def _memory_mb(mbufs: int, flows: int = 0) -> int:
     return 40 + mbufs * _MBUF_KB // 1024 + (flows * _FLOW_BYTES >> 20)
 
 
-def _front(chain: Chain, roles: list[str], layout: list[Placement]) -> Function:
+def _front_mb(chain: Chain, shards: int, live: bool) -> int:
+    """Each shard has its own buffers and tables, and room for over its share of the flows."""
+    steps = [step.settings for step in chain.steps]
+    mbufs = 10240 + sum(step.mbufs() for step in steps) + (SPARE_MBUFS if live else 0)
+    mbufs += capture.MBUFS if live and chain.capture else 0
+    tables_mb = sum(step.tables_mb(chain) for step in steps) + (SPARE_MB if live else 0)
+    flows = chain.max_flows if shards == 1 else chain.max_flows * 5 // 4
+    return _memory_mb(shards * mbufs, flows) + shards * tables_mb + (shards - 1) * _SHARD_MB
+
+
+def _front(chain: Chain, roles: list[str], layout: list[Placement], shards: int) -> Function:
     ports = {role: f"{FRONT}-{role}" for role in roles}
     steps = [step.settings for step in chain.steps]
     live = "replay" not in roles
@@ -109,24 +130,25 @@ def _front(chain: Chain, roles: list[str], layout: list[Placement]) -> Function:
         config["drop_log_rate"] = chain.drop_log_rate
     if live and chain.ports and chain.ports.shares_uplink:
         config["shares_uplink"] = True
-    mbufs = 10240 + sum(step.mbufs() for step in steps) + (SPARE_MBUFS if live else 0)
     if live and chain.capture:
         config["capture"] = chain.capture.front_config(chain)
-        mbufs += capture.MBUFS
-    memory_mb = _memory_mb(mbufs, chain.max_flows) + sum(step.tables_mb(chain) for step in steps)
+    if shards > 1:
+        config |= {"shards": shards, "queues": 1}
     return Function(
         FRONT,
         list(ports.values()),
-        memory_mb + (SPARE_MB if live else 0),
+        _front_mb(chain, shards, live),
         config,
         role="primary" if any(step.shares_memory() for step in steps) else "alone",
-        threads=tuple(f"{FRONT}-edge{n}" for n in range(1, chain.front_cores if live else 1)),
+        threads=tuple(f"{FRONT}-shard{n}" for n in range(1, chain.front_cores)),
     )
 
 
-def _around_front(chain: Chain, edge_roles: list[str], layout: list[Placement] | None) -> Plan:
+def _around_front(
+    chain: Chain, edge_roles: list[str], layout: list[Placement] | None, shards: int
+) -> Plan:
     layout = layout or [Placement(index) for index in range(len(chain.steps))]
-    plan = Plan([_front(chain, ["workers", *edge_roles], layout)], [], layout)
+    plan = Plan([_front(chain, ["workers", *edge_roles], layout, shards)], [], layout)
 
     def add(name: str, path: int, index: int, config: dict[str, Any]) -> None:
         own = config | {"port": device(name)}
@@ -186,14 +208,20 @@ def _add_offloader(plan: Plan, chain: Chain, vlans: tuple[int, ...]) -> None:
     )
 
 
-def live(chain: Chain, layout: list[Placement] | None = None, has_offloader: bool = True) -> Plan:
+def live(
+    chain: Chain,
+    layout: list[Placement] | None = None,
+    has_offloader: bool = True,
+    shards: int | None = None,
+) -> Plan:
     """A chain on the switch's edge ports, which have the names of Ports.by_side().
 
-    A switch that an earlier release started has no offloader.
+    If an earlier release started it, its switch may have no offloader, and its front end has one
+    shard whatever `front_cores` says.
     """
     offloads = has_offloader and chain.fast_path != "off" and not chain.is_one_armed
     sides = ["span"] if chain.is_one_armed else ["inside", "outside"]
-    plan = _around_front(chain, sides, layout)
+    plan = _around_front(chain, sides, layout, shards or chain.front_cores)
     vlans = tuple(sorted(set(chain.ports.vlans))) if chain.ports else ()
     if chain.ports and chain.ports.shares_uplink:
         plan.links.append(_shared_uplink(chain, chain.ports, vlans, offloads))
@@ -218,7 +246,7 @@ def replay(chain: Chain, job: dict[str, Any]) -> Plan:
 
     `job` names the files.
     """
-    plan = _around_front(chain, ["replay"], None)
+    plan = _around_front(chain, ["replay"], None, chain.front_cores)
     # enum tdm_wait. Only an ips step delays a packet. A firewall beside one needs to see a flow's
     # opening first, and a second engine, a monitor or a recorder needs every packet in order.
     wait = 0

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
 
-from appliance.core.errors import TandemError
+from appliance.core.errors import Diagnosis, TandemError
 from appliance.host.topology import Pool
 from appliance.runtime.cores import Cores, Poller
-from appliance.runtime.dpdk import LCORES, SWITCH_MB, Memory
-from appliance.runtime.instance import SWITCH
+from appliance.runtime.dpdk import LCORES, Memory, switch_mb
+from appliance.runtime.instance import SWITCH, switch_pollers
+from tandem_ovs import pollers
 
 ADVISED_PAGE_MB = 2
 """Each program takes whole pages, so with those of 1 GB most of them would go to waste."""
@@ -28,6 +29,7 @@ class Request:
     """Pollers that are to have cores of their own, if there are enough."""
     cpus: dict[str, int] = field(default_factory=dict)
     """Those that the chain file pins."""
+    switch_cores: int = 1
     low_latency: bool = False
     """Whether the switch is never to sleep, even if it is not pinned."""
     may_pack: bool = False
@@ -35,6 +37,7 @@ class Request:
     nic_nodes: list[int] = field(default_factory=list)
     pci_nodes: list[int] = field(default_factory=list)
     """Those of the NICs that DPDK drives, which need their buffers there."""
+    pci_ports: int = 0
     hugepages: bool = True
     need_hugepages: frozenset[str] = frozenset()
     """The programs that cannot do without."""
@@ -46,8 +49,12 @@ class Allocation(BaseModel):
     spinning: set[str] = set()
     """The pollers that never sleep."""
     switch_cpu: int
+    """Of the switch's first poller."""
+    further_switch_cpus: list[int] = []
+    pool_buffers: int = pollers.POOL_BUFFERS
+    """In each of the switch's pools."""
     packs: bool = False
-    """Whether the pollers share that CPU while they keep up: see dataplane/lib/base/packing.h."""
+    """Whether all share the switch's CPU while they keep up: see dataplane/lib/base/packing.h."""
     switch_threads_cpus: list[int] = []
     """For its threads that do not poll."""
     switch_nodes: list[int] = []
@@ -58,9 +65,15 @@ class Allocation(BaseModel):
     pages: dict[int, int] = {}
     """The hugepages that the programs which are about to start will take, by node."""
 
+    @property
+    def switch_cpus(self) -> dict[str, int]:
+        """By poller. Open vSwitch has one on a CPU, so there may be fewer than were asked for."""
+        cpus = [self.switch_cpu, *self.further_switch_cpus]
+        return dict(zip(switch_pollers(len(cpus)), cpus, strict=True))
+
     def kept_cpus(self) -> dict[str, int]:
         """Those that other threads keep off: the pinned pollers', and a spinning switch's."""
-        return self.cpus or ({SWITCH: self.switch_cpu} if SWITCH in self.spinning else {})
+        return self.cpus or (self.switch_cpus if SWITCH in self.spinning else {})
 
     def on_ordinary_pages(self) -> list[str]:
         return [name for name, memory in self.memory.items() if not memory.page_mb]
@@ -99,7 +112,7 @@ def _nodes_for_unpinned(cores: Cores, found: Allocation) -> list[int]:
     host = cores.host
     home = host.nearest(host.node_of[found.switch_cpu])
     programs = Counter(each.node for name, each in found.memory.items() if name not in found.cpus)
-    programs[home] += SWITCH not in found.kept_cpus()
+    programs[home] += 0 if SWITCH in found.kept_cpus() else len(found.switch_cpus)
 
     def cost(node: int) -> tuple[float, int]:
         cpus = len(cores.unpinned_on(node))
@@ -142,9 +155,35 @@ def _switch_threads_cpus(cores: Cores, switch_cpu: int) -> list[int]:
     return next((cpus for cpus in by_node if cpus and min(cpus) < LCORES), sorted(host.shared))
 
 
-def _unpinned_switch_cpu(cores: Cores, request: Request, home: int) -> int:
-    free = cores.free(home) if request.low_latency else []
-    return free[0] if free else cores.for_unpinned_switch(home)
+def _switch_cpus(cores: Cores, request: Request, pinned: dict[str, int], home: int) -> list[int]:
+    if pinned:
+        return list(dict.fromkeys(pinned[name] for name in switch_pollers(request.switch_cores)))
+    cpus = cores.free(home)[: request.switch_cores] if request.low_latency else []
+    while len(cpus) < request.switch_cores:
+        if (cpu := cores.for_unpinned_switch(home, cpus)) is None:
+            break
+        cpus.append(cpu)
+    return cpus
+
+
+def warnings(cores: Cores, request: Request, found: Allocation) -> Iterator[Diagnosis]:
+    """What will slow a chain that has these CPUs."""
+    cpus, switch_cpus = request.cpus or found.cpus, list(found.switch_cpus.values())
+    if (count := len(switch_cpus)) < request.switch_cores:
+        yield Diagnosis(
+            f"the switch has {count} of its {request.switch_cores} pollers, since each needs a CPU "
+            "of its own",
+            "List different CPUs for them in `cpus`" if cpus else f"Use `switch_cores: {count}`",
+        )
+    yield from cores.warnings(cpus, request.nic_nodes)
+    if request.low_latency and not cpus:
+        yield from cores.low_latency_warnings(switch_cpus)
+
+
+def _spinning(cores: Cores, request: Request, cpus: dict[str, int]) -> set[str]:
+    """Open vSwitch has one setting for all of its pollers."""
+    alone, switch = cores.alone(cpus), set(switch_pollers(request.switch_cores))
+    return alone | switch if request.low_latency or switch <= alone else alone - switch
 
 
 def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Allocation]:
@@ -152,9 +191,15 @@ def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Alloca
     host = cores.host
     for home in _homes(cores, request):
         cpus = request.cpus or cores.pin(request.to_pin, home)
-        switch_cpu = cpus[SWITCH] if cpus else _unpinned_switch_cpu(cores, request, home)
-        found = Allocation(cpus=cpus, switch_cpu=switch_cpu, page_mb=page_mb)
-        found.spinning = cores.alone(cpus) | ({SWITCH} if request.low_latency else set())
+        switch_cpu, *further = _switch_cpus(cores, request, cpus, home)
+        found = Allocation(
+            cpus=cpus,
+            switch_cpu=switch_cpu,
+            further_switch_cpus=further,
+            pool_buffers=pollers.pool_buffers(1 + len(further), request.pci_ports),
+            page_mb=page_mb,
+        )
+        found.spinning = _spinning(cores, request, cpus)
         found.packs = request.may_pack and not found.kept_cpus()
         beside = with_own(cores, found.kept_cpus())
         found.switch_threads_cpus = _switch_threads_cpus(beside, switch_cpu)
@@ -162,7 +207,8 @@ def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Alloca
             first = min(found.switch_threads_cpus)  # DPDK panics if it has no memory there
             nodes = (host.node_of[switch_cpu], host.node_of[first], *request.pci_nodes)
             found.switch_nodes = sorted(set(map(host.nearest, nodes)))
-        if all(_take(cores, found, node, SWITCH_MB) for node in found.switch_nodes):
+        size_mb = switch_mb(found.pool_buffers)
+        if all(_take(cores, found, node, size_mb) for node in found.switch_nodes):
             _give_memory(cores, found, request.sizes_mb)
             yield found
 
@@ -187,7 +233,7 @@ def extend(cores: Cores, running: Allocation, request: Request) -> Allocation:
     found = running.model_copy(update={"pages": {}}, deep=True)
     if not request.sizes_mb:
         return found
-    if offline := cores.offline([running.switch_cpu, *running.cpus.values()]):
+    if offline := cores.offline([*running.switch_cpus.values(), *running.cpus.values()]):
         raise TandemError(offline.cause, offline.cure)
     new = [name for name in request.to_pin if running.cpus and name not in running.cpus]
     home = cores.host.node_of[running.switch_cpu]

@@ -14,7 +14,7 @@ from appliance.host.topology import Topology
 from appliance.images import manifest
 from appliance.runtime.allocation import Request
 from appliance.runtime.in_guests import InGuests, guest_mb
-from appliance.runtime.instance import SWITCH, Instance
+from appliance.runtime.instance import SWITCH, Instance, switch_pollers
 from appliance.runtime.interface import Runtime
 from appliance.runtime.on_host import OnHost
 
@@ -54,10 +54,11 @@ def for_edit(instance: Instance, file: ChainFile, engines: dict[int, Engine]) ->
     return runtime(file, engines, instance.record.runtime)
 
 
-def pollers(plan: Plan) -> list[str]:
+def pollers(chain: Chain, plan: Plan) -> list[str]:
     """In the order of a chain file's `cpus`."""
     pinned = (function for function in plan.functions if not function.on_host)
-    return [SWITCH, *(name for each in pinned for name in (each.name, *each.threads))]
+    threads = (name for each in pinned for name in (each.name, *each.threads))
+    return [*switch_pollers(chain.switch_cores), *threads]
 
 
 def _listed_cpus(file: ChainFile, plan: Plan, host: Topology) -> dict[str, int]:
@@ -68,7 +69,7 @@ def _listed_cpus(file: ChainFile, plan: Plan, host: Topology) -> dict[str, int]:
             raise file.error(
                 ("cpus", position), f"Tandem's cpuset does not have core {cpu}. Use one that it has"
             )
-    return dict(zip(pollers(plan), file.chain.cpus, strict=False))
+    return dict(zip(pollers(file.chain, plan), file.chain.cpus, strict=False))
 
 
 def _distinct(nodes: Iterable[int | None]) -> list[int]:
@@ -76,7 +77,7 @@ def _distinct(nodes: Iterable[int | None]) -> list[int]:
 
 
 def replay_request(file: ChainFile, plan: Plan, in_guests: bool) -> Request:
-    """A replay has no NICs, and is not pinned."""
+    """A replay has no NICs, and is not pinned. One poller keeps its packets in order."""
     primaries = [each.name for each in plan.functions if each.role == "primary"]
     return Request(
         {
@@ -94,12 +95,15 @@ def request(file: ChainFile, plan: Plan, in_guests: bool, host: Topology) -> Req
     pci_nodes = [topology.pci_node(port) for port in ports if is_pci_address(port)]
     kernel_nodes = [topology.interface_node(port) for port in ports if is_interface(port)]
     base = replay_request(file, plan, in_guests)
+    is_spread = file.chain.front_cores > 1 or file.chain.switch_cores > 1
     return replace(
         base,
-        to_pin=pollers(plan) if in_guests and facts.has_kvm() else [],
+        to_pin=pollers(file.chain, plan) if in_guests and facts.has_kvm() else [],
         cpus=_listed_cpus(file, plan, host),
         low_latency=file.chain.latency == "low",
-        may_pack=not (in_guests or pci_nodes or _rings(file.chain) or file.chain.front_cores > 1),
+        may_pack=not (in_guests or pci_nodes or _rings(file.chain) or is_spread),
+        switch_cores=file.chain.switch_cores,
+        pci_ports=len(pci_nodes),
         nic_nodes=_distinct([*pci_nodes, *kernel_nodes]),
         pci_nodes=_distinct(pci_nodes),
         need_hugepages=base.need_hugepages | ({SWITCH} if pci_nodes else set()),

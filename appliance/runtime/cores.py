@@ -1,7 +1,7 @@
 """Picks the CPUs on which a chain polls. Nothing here touches the host."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -11,7 +11,7 @@ from appliance.host.topology import Topology
 
 @dataclass(frozen=True)
 class Poller:
-    """Of a chain or a replay that is running. Even a switch that is not pinned keeps to one CPU."""
+    """Of a chain or a replay that is running. Even unpinned, a switch's keeps to one CPU."""
 
     chain: str
     name: str
@@ -58,18 +58,18 @@ class Cores:
         pollers = Counter(map(core_of.get, [*cpus.values(), *(each.cpu for each in self.others)]))
         return {name for name, cpu in cpus.items() if pollers[core_of.get(cpu)] == 1}
 
-    def for_unpinned_switch(self, home: int) -> int:
-        """The CPU on which it disturbs least."""
+    def for_unpinned_switch(self, home: int, taken: Collection[int] = ()) -> int | None:
+        """The CPU on which a poller disturbs least, besides those that its switch has `taken`."""
         host, pinned = self.host, self._pinned_cores()
         on_cpu = Counter(each.cpu for each in self.others)
-        on_core = Counter(host.core_of.get(each.cpu) for each in self.others)
+        on_core = Counter(map(host.core_of.get, [*on_cpu.elements(), *taken]))
 
         def cost(cpu: int) -> tuple[object, ...]:
             core = host.core_of[cpu]
             crowding = core in pinned, on_core[core], on_cpu[cpu]
             return *crowding, self._remoteness(cpu, home), core == self._hosts_core(), -cpu
 
-        return min(host.shared, key=cost)
+        return min(host.shared.difference(taken), key=cost, default=None)
 
     def unpinned_on(self, node: int | None) -> list[int]:
         """The shared CPUs of a node, or of all, that are not on a pinned poller's core."""
@@ -100,14 +100,14 @@ class Cores:
             return f"a physical core (CPUs {first} and {second})"
         return None
 
-    def low_latency_warnings(self, cpu: int) -> Iterator[Diagnosis]:
-        """For a switch that is not pinned, and spins on this CPU."""
+    def low_latency_warnings(self, cpus: list[int]) -> Iterator[Diagnosis]:
+        """For a switch that is not pinned, and spins on these CPUs."""
         cure = "Use `latency: normal`, or a host with more cores"
-        core = self.host.core_of.get(cpu)
-        if rivals := [each for each in self.others if self.host.core_of.get(each.cpu) == core]:
+        own = set(map(self.host.core_of.get, cpus))
+        if rivals := [each for each in self.others if self.host.core_of.get(each.cpu) in own]:
             rival = f"{rivals[0].name} of {rivals[0].chain}"
             yield Diagnosis(f"the switch never sleeps, and shares its core with {rival}", cure)
-        elif all(self.host.core_of[each] == core for each in self.unpinned_on(None)):
+        elif all(self.host.core_of[each] in own for each in self.unpinned_on(None)):
             yield Diagnosis("the switch never sleeps, and leaves the functions no core", cure)
 
     def warnings(self, cpus: dict[str, int], nic_nodes: list[int]) -> Iterator[Diagnosis]:

@@ -8,10 +8,7 @@ from pathlib import Path
 
 from appliance.chain.plan import device
 from appliance.host.topology import Topology
-from tandem_ovs.switch import POOL_MB
-
-SWITCH_MB = POOL_MB + 32
-"""On each NUMA node where it has a buffer pool."""
+from tandem_ovs.pollers import POOL_BUFFERS, pool_mb
 
 LCORES = 128
 """Open vSwitch does not start DPDK unless it may run on a CPU with a lower number than this."""
@@ -53,17 +50,24 @@ def _whole_pages(size_mb: int, page_mb: int) -> int:
     return math.ceil(size_mb / page_mb) * page_mb
 
 
-def switch_arguments(host: Topology, page_mb: int, nodes: list[int]) -> list[str]:
+def switch_mb(buffers: int = POOL_BUFFERS) -> int:
+    """On each NUMA node where it has a pool of so many buffers."""
+    return pool_mb(buffers) + 32
+
+
+def switch_arguments(
+    host: Topology, page_mb: int, nodes: list[int], buffers: int = POOL_BUFFERS
+) -> list[str]:
     """Open vSwitch makes a buffer pool for each NUMA node that it has a port on, and drops a port
     whose pool it cannot make. With hugepages, it is to have pools on these `nodes`."""
     if not page_mb:
         # DPDK then has one heap, whose pages may be anywhere, and a vhost-user port is on the node
         # of the page that describes it. The room for a pool that is never made is never touched.
-        size = SWITCH_MB + POOL_MB * len(host.memory_nodes - {0})
+        size = switch_mb(buffers) + pool_mb(buffers) * len(host.memory_nodes - {0})
         return [*_PRIVATE, *_WITHOUT_HUGEPAGES, "-m", str(size)]
     # A vhost-user port moves to its guest's node, unless DPDK may take no memory there. To DPDK,
     # a limit of 0 is none.
-    size = _whole_pages(SWITCH_MB, page_mb)
+    size = _whole_pages(switch_mb(buffers), page_mb)
     sizes = [size if node in nodes else 0 for node in range(max(host.node_of.values()) + 1)]
     return [
         *(*_PRIVATE, "--in-memory", "--socket-mem", ",".join(map(str, sizes))),
@@ -72,7 +76,7 @@ def switch_arguments(host: Topology, page_mb: int, nodes: list[int]) -> list[str
 
 
 def pages_needed(function_sizes_mb: list[int], page_mb: int) -> int:
-    return sum(math.ceil(size / page_mb) for size in [*function_sizes_mb, SWITCH_MB])
+    return sum(math.ceil(size / page_mb) for size in [*function_sizes_mb, switch_mb()])
 
 
 def choose_memory(function_sizes_mb: list[int], free_pages: dict[int, int]) -> Memory:
@@ -89,14 +93,16 @@ def function_arguments(
     sockets: dict[str, Path],
     cpu: int | None = None,
     anywhere: Sequence[int] = (),
+    queues: int = 1,
 ) -> list[str]:
     """For a program with a virtio-user device on each of these switch ports."""
     # Unless it is pinned, the kernel places it on those CPUs. It sleeps when idle.
     anywhere = anywhere or sorted(os.sched_getaffinity(0))
     cpus = ",".join(map(str, anywhere if cpu is None else [cpu]))
     arguments = ["--lcores", f"0@({cpus})", "--no-pci", *memory.for_function(size_mb)]
+    options = _VIRTIO + (f",queues={queues}" if queues > 1 else "")
     for port, socket in sockets.items():
-        arguments += ["--vdev", f"{device(port)},path={socket},{_VIRTIO}"]
+        arguments += ["--vdev", f"{device(port)},path={socket},{options}"]
     return arguments
 
 

@@ -53,7 +53,7 @@ def guest_mb(file: ChainFile, function: Function) -> int:
     heap = EDITS_MB + sum(step.heap_mb() for step in steps)
     heap += groups.HEAP_MB * sum(bool(step.group_uses(file.chain)) for step in steps)
     heap += file.chain.capture.heap_mb(file.chain) if file.chain.capture else 0
-    return SYSTEM_MB + heap + saved + dpdk_mb(function)
+    return SYSTEM_MB + heap * function.shards + saved + dpdk_mb(function)
 
 
 def _require_room(instance: Instance, function: str, size_mb: int, seconds: float) -> None:
@@ -146,7 +146,7 @@ class InGuests:
             settings["run"] = instance.record.run
             settings["spare_cpus"] = [0]
         first = 1 if place.cpu is None else 2
-        settings["edge_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]
+        settings["shard_cpus"] = [[first + n] for n in range(len(place.thread_cpus))]
         if self.accelerator == "tcg":
             slow = dict.fromkeys(("timeout_ms", "failover_ms"), EMULATED_TIMEOUT_MS)
             settings["steps"] = [

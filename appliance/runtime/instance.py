@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, computed_field, field_validator
 
 from appliance.alerts import spool
 from appliance.chain import plan
@@ -43,6 +43,10 @@ _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 
+def switch_pollers(count: int) -> list[str]:
+    return [SWITCH, *(f"{SWITCH}-poller{number}" for number in range(1, count))]
+
+
 class Unfinished(BaseModel):
     """A live change that has begun, and what it takes to make the chain fit its record again."""
 
@@ -67,6 +71,10 @@ class Record(BaseModel):
     images: list[Path] = []
     cpus: dict[str, int] = {}
     """Of the pollers that are pinned."""
+    switch_cpus: list[int] = []
+    """Of each of its switch's pollers, pinned or not. Earlier releases had one, and noted none."""
+    shards: int = 1
+    """Of its front end."""
     steps: list[dict[str, Any]] = []
     """Each step's kind, and the settings that `status` shows."""
     list_warnings: list[str] = Field(default=[], exclude_if=lambda value: not value)
@@ -94,6 +102,12 @@ class Record(BaseModel):
     run: int = 0
     """Tells this start of the chain from any other. Its timed blocks end with it."""
     ready: bool = False
+
+    @field_validator("cpus")
+    @classmethod
+    def _by_todays_names(cls, cpus: dict[str, int]) -> dict[str, int]:
+        """In earlier releases, a front end's further threads served its edge ports."""
+        return {name.replace("front-edge", "front-shard"): cpu for name, cpu in cpus.items()}
 
     @property
     def chain(self) -> Chain:

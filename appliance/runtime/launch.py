@@ -140,10 +140,10 @@ class Launcher:
             raise TandemError(f"{what} hugepages. {self._more_hugepages()}")
 
     def _placement_warnings(self) -> list[str]:
-        found, nic_nodes = self._allocation, self._request(self._cores).nic_nodes
-        warnings = list(map(str, self._cores.warnings(found.cpus, nic_nodes)))
-        if found.kept_cpus() and not found.cpus:
-            warnings += map(str, self._cores.low_latency_warnings(found.switch_cpu))
+        found = self._allocation
+        warnings = list(
+            map(str, allocation.warnings(self._cores, self._request(self._cores), found))
+        )
         if found.page_mb and (names := ", ".join(found.on_ordinary_pages())):
             warnings.append(f"no hugepages are left for {names}. {self._more_hugepages()}")
         return warnings
@@ -181,7 +181,7 @@ class Launcher:
         def extend(cores: Cores) -> Allocation:
             request = self._request(cores)
             sizes_mb = {each.name: request.sizes_mb[each.name] for each in functions}
-            to_pin = choice.pollers(self._plan)
+            to_pin = choice.pollers(self._file.chain, self._plan)
             return allocation.extend(
                 cores, running, replace(request, sizes_mb=sizes_mb, to_pin=to_pin)
             )
@@ -254,6 +254,8 @@ class Launcher:
         record.runtime, record.accelerator = runtime.name, runtime.accelerator
         record.images = runtime.images
         record.hugepages, record.page_mb = self._allocation.page_mb > 0, self._allocation.page_mb
+        record.switch_cpus = list(self._allocation.switch_cpus.values())
+        record.shards = self._plan.functions[0].shards
         record.layout = self.instance.layout = self._plan.layout
         # A chain without workers still has the port, with no rule that leads to it.
         record.port_numbers = steering.port_numbers(self._plan.links, {f"{FRONT}-workers": 1})
@@ -392,7 +394,8 @@ class Launcher:
         elif function.name == CAPTURE:
             function = self._with_folder(function, folders.make(self._file.chain.name))
         cpus = self.instance.record.cpus
-        threads = tuple(map(cpus.get, function.threads))
+        shards = function.threads[: function.shards - 1]
+        threads = tuple(map(cpus.get, shards))
         # The first release noted no function's own memory.
         memory = self._allocation.memory.get(function.name, dpdk.Memory(self._allocation.page_mb))
         cores = allocation.with_own(self._cores, cpus or self._allocation.kept_cpus())
@@ -401,7 +404,7 @@ class Launcher:
         spins = {
             "spins": function.name in spinning,
             "lingers": self._file.chain.latency == "low" and not self.instance.is_replay,
-            "edge_spins": [thread in spinning for thread in function.threads],
+            "shard_spins": [shard in spinning for shard in shards],
         }
         packs = self._allocation.packs and not function.records
         packing = {"packing_cpu": self._allocation.switch_cpu} if packs else {}

@@ -49,12 +49,12 @@ class OnHost:
         memory = replace(place.memory, shared=shared)
         settings = function.config | {
             "dpdk": dpdk.function_arguments(
-                memory, function.memory_mb, sockets, place.cpu, place.anywhere
+                memory, function.memory_mb, sockets, place.cpu, place.anywhere, function.queues
             ),
             "control": str(instance.control_socket(function.name)),
         }
         if place.thread_cpus:
-            settings["edge_cpus"] = [
+            settings["shard_cpus"] = [
                 list(place.anywhere) if cpu is None else [cpu] for cpu in place.thread_cpus
             ]
         if function.name == FRONT and not instance.is_replay:

@@ -61,8 +61,8 @@ def cores_beside(name: str) -> Cores:
     for other in _others(name):
         if found := of(other, host):
             chain, kept = other.record.name, found.kept_cpus()
-            pollers += [Poller(chain, poller, cpu) for poller, cpu in kept.items()]
-            pollers += [] if kept else [Poller(chain, SWITCH, found.switch_cpu, pinned=False)]
+            cpus = kept or found.switch_cpus
+            pollers += [Poller(chain, poller, cpu, bool(kept)) for poller, cpu in cpus.items()]
     return Cores(host, pollers)
 
 

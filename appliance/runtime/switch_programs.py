@@ -36,10 +36,10 @@ class SwitchPrograms:
         ports = chain.ports if chain else None
         switch, folder = self._instance.switch, self._instance.folder
         devices = [word for address in self._pci_devices for word in ("-a", address)]
-        memory = dpdk.switch_arguments(host, found.page_mb, found.switch_nodes)
+        memory = dpdk.switch_arguments(host, found.page_mb, found.switch_nodes, found.pool_buffers)
         command = switch.prepare_daemon(
             memory + (devices or ["--no-pci"]),
-            found.switch_cpu,
+            list(found.switch_cpus.values()),
             native.path("tandem-edge.so"),
             spins=SWITCH in found.spinning,
             hardware_offload=chain is not None and chain.fast_path == "hardware",

@@ -51,7 +51,8 @@ def _placement(file: ChainFile) -> list[Finding]:
     chain, planned = file.chain, plan.live(file.chain)
     cores = reservations.cores_beside(chain.name)
     usable = len(cores.host.shared | cores.host.isolated)
-    processor = cpu(_cpu_flags(), usable, len(planned.functions) + 1)
+    threads = sum(1 + len(each.threads) for each in planned.functions)
+    processor = cpu(_cpu_flags(), usable, chain.switch_cores + threads)
     try:
         in_guests = choice.runtime_name(chain, None) == "vm"
         request = choice.request(file, planned, in_guests, cores.host)

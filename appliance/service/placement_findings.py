@@ -62,13 +62,11 @@ def pinning(cores: Cores, request: Request, running: Allocation | None = None) -
     """None for a chain that is not meant to be pinned."""
     found = running or allocation.allocate(cores, request)
     cpus = request.cpus or found.cpus
-    if warnings := list(cores.warnings(cpus, request.nic_nodes)):
+    if warnings := list(allocation.warnings(cores, request, found)):
         return [Finding.of("pinning", "warning", each) for each in warnings]
     if cpus:
         listed = ", ".join(f"{name} on CPU {cpu}" for name, cpu in cpus.items())
         return [Finding("pinning", "ok", listed)]
-    if request.low_latency and (warnings := list(cores.low_latency_warnings(found.switch_cpu))):
-        return [Finding.of("pinning", "warning", each) for each in warnings]
     if request.to_pin:
         detail = f"{len(request.to_pin)} physical cores are not free, so no poller is pinned"
         return [Finding("pinning", "note", detail, "List cores in `cpus` to pin them all the same")]

@@ -21,9 +21,6 @@ SCHEMA = Path("/usr/share/openvswitch/vswitch.ovsschema")
 BRIDGE = "tandem"
 COMMAND_SECONDS = 60
 
-POOL_MB = 224
-"""Holds Open vSwitch's smallest buffer pool, 16,384 frames, which all ports share."""
-
 IDLE_SLEEP_MICROSECONDS = 200
 """The poller's longest nap, which a frame from a PCI port may have to wait out. Other ports wake
 it: see dataplane/edge/sleep.h."""
@@ -106,18 +103,18 @@ class Switch:
     def prepare_daemon(
         self,
         dpdk: list[str],
-        cpu: int,
+        cpus: list[int],
         edge_driver: Path,
         spins: bool = False,
         hardware_offload: bool = False,
     ) -> list[str]:
         """Configure the switch in its running database, and return the command that runs it.
-        The poller of one that `spins` never sleeps."""
+        It has a poller on each of the `cpus`. If it `spins`, they never sleep."""
         longest_nap = 0 if spins else IDLE_SLEEP_MICROSECONDS
         settings = {
             "dpdk-init": "true",
             "dpdk-extra": " ".join(dpdk),
-            "pmd-cpu-mask": f"{1 << cpu:#x}",
+            "pmd-cpu-mask": f"{sum(1 << cpu for cpu in cpus):#x}",
             "pmd-sleep-max": longest_nap,
             "pmd-maxsleep": longest_nap,  # its name before Open vSwitch 3.2
             "max-idle": CACHED_FLOW_IDLE_MS,

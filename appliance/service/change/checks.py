@@ -75,7 +75,8 @@ def _prepare_live(
     engines = inspection.prepare(file, reads_rules, change.kept.keys() - change.reloaded)
     runtime = (choice.for_edit if edits else choice.of_live)(instance, file, engines)
     places = layout.arrange(file.chain, instance.record.layout, change.kept)
-    planned = plan.live(file.chain, places, offloader.NAME in instance.record.port_numbers)
+    has_offloader = offloader.NAME in instance.record.port_numbers
+    planned = plan.live(file.chain, places, has_offloader, instance.record.shards)
     return Checked(wanted, change, file, planned, engines, runtime)
 
 

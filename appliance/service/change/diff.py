@@ -105,7 +105,7 @@ def _match(before: list[_Traits], after: list[_Traits]) -> dict[int, int]:
 
 def _cores(chain: Chain) -> dict[tuple[int, int], int]:
     """By step and worker. The switch and the front end count as step -1."""
-    pollers = [(-1, number) for number in range(1 + chain.front_cores)]
+    pollers = [(-1, number) for number in range(chain.switch_cores + chain.front_cores)]
     pollers += [(index, n) for index, step in chain.inspect_steps() for n in range(step.workers)]
     return dict(zip(pollers, chain.cpus, strict=False))
 

@@ -150,7 +150,7 @@ def remove_strays(instance: Instance, checked: Checked) -> None:
     _stop_strays(instance)
     _remove_stray_ports(instance)
     _remove_stray_files(instance)
-    pollers = choice.pollers(checked.plan)
+    pollers = choice.pollers(record.chain, checked.plan)
     record.cpus = {name: cpu for name, cpu in record.cpus.items() if name in pollers}
     instance.save()
     supervisor.notify(instance)

@@ -149,7 +149,9 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
         until(other.database_is_ready)
         dpdk = ["--no-huge", "--no-shconf", "--legacy-mem", "--no-pci", "--no-telemetry"]
         start(
-            other.prepare_daemon(dpdk, min(os.sched_getaffinity(0)), native.path("tandem-edge.so"))
+            other.prepare_daemon(
+                dpdk, [min(os.sched_getaffinity(0))], native.path("tandem-edge.so")
+            )
         )
         until(other.is_ready)
         before = links(network)

@@ -18,8 +18,8 @@ from appliance.runtime.instance import Instance
 from harness import tandem, write_chain
 from packets import read_pcap
 from servers import Server, far_siblings
+from tandem_ovs.pollers import pool_mb
 from tandem_ovs.ports import PciPort
-from tandem_ovs.switch import POOL_MB
 from wires import PORTS, Live, until
 
 # `tandem`, with a Mellanox NIC at an address that no host has. Its interface is mlx0.
@@ -58,7 +58,7 @@ def bare(network, private_folders, tmp_path, monkeypatch):
     try:
         start(switch.prepare_database())
         until(switch.database_is_ready)
-        start(switch.prepare_daemon(arguments, cpu, native.path("tandem-edge.so")))
+        start(switch.prepare_daemon(arguments, [cpu], native.path("tandem-edge.so")))
         until(switch.is_ready)
         yield instance
     finally:
@@ -93,7 +93,7 @@ def test_full_size_qinq_frames_pass_and_another_node_has_room_for_its_pool(bare,
 
     control = str(bare.switch.folder / "switch.ctl")
     heaps = commands.run("ovs-appctl", "-t", control, "dpdk/get-malloc-stats")
-    assert int(re.search(r"Free_size:(\d+)", heaps)[1]) >> 20 >= POOL_MB
+    assert int(re.search(r"Free_size:(\d+)", heaps)[1]) >> 20 >= pool_mb()
 
 
 def test_a_mellanox_interface_is_lent_to_the_switch_and_put_back(network, tmp_path):

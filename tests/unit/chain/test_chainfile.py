@@ -21,6 +21,7 @@ def test_defaults(tmp_path):
         "home_net": ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"],
         "front": "builtin",
         "front_cores": 1,
+        "switch_cores": 1,
         "runtime": "auto",
         "cpus": [],
         "latency": "normal",

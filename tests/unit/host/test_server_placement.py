@@ -21,7 +21,7 @@ from appliance.runtime.instance import Instance
 from appliance.service import placement_findings
 from harness import write_chain
 from servers import POOL, Server, alternating, far_siblings, near_siblings
-from tandem_ovs.switch import POOL_MB
+from tandem_ovs.pollers import pool_mb
 
 NICS = {"inside": "0000:3b:00.0", "outside": "0000:3b:00.1"}
 SIZES_MB = {"front": 300, "worker": 100}
@@ -112,7 +112,7 @@ def test_nics_that_name_no_node_go_where_the_hugepages_are(server, asked):
 def test_the_switch_has_a_pool_on_the_node_of_each_nic(server, asked):
     cores = server(far_siblings(), pages=PLENTY, nics=dict(zip(NICS.values(), (1, 0), strict=True)))
     found = allocation.allocate(cores, asked(cores, ports=NICS))
-    assert found.pages[0] == dpdk.SWITCH_MB // 2
+    assert found.pages[0] == dpdk.switch_mb() // 2
     assert option(switch_arguments(cores, found), "--socket-mem") == "256,256"
 
 
@@ -128,7 +128,7 @@ def test_sparse_nodes_are_listed_by_number_and_the_others_are_closed(server):
 def test_without_hugepages_there_is_room_for_a_pool_on_any_node(server, without, pools):
     cores = server(far_siblings() | {2: []}, without_memory=without)
     size = option(switch_arguments(cores, allocation.allocate(cores, UNPINNED)), "-m")
-    assert int(size) // POOL_MB == pools
+    assert int(size) // pool_mb() == pools
 
 
 def test_a_node_without_memory_is_served_by_the_nearest(server, asked):
@@ -389,6 +389,7 @@ def test_a_worker_that_an_edit_adds_spins_only_on_a_core_of_its_own(server):
         ({"latency": "low"}, False, False),
         ({"cpus": [1, 2]}, False, False),
         ({"front_cores": 2}, False, False),
+        ({"switch_cores": 2}, False, False),
     ],
 )
 def test_only_unpinned_processes_share_the_switchs_cpu(

@@ -68,10 +68,11 @@ def test_the_examples_load(path):
     assert plan.live(chainfile.load(path).chain).functions
 
 
-def test_cpus_go_to_the_front_ends_threads_before_the_workers(tmp_path):
-    path = write_chain(tmp_path, {"record": {}}, {"inspect": INSPECT}, front_cores=3)
-    names = ["switch", "front", "front-edge1", "front-edge2", "step2-worker1"]
-    assert choice.pollers(plan.live(chainfile.load(path).chain)) == names
+def test_cpus_go_to_the_switch_then_the_shards_then_the_workers(tmp_path):
+    steps = {"record": {}}, {"inspect": INSPECT}
+    chain = chainfile.load(write_chain(tmp_path, *steps, front_cores=3, switch_cores=2)).chain
+    names = ["switch", "switch-poller1", "front", "front-shard1", "front-shard2", "step2-worker1"]
+    assert choice.pollers(chain, plan.live(chain)) == names
 
 
 def test_a_step_keeps_its_slot_while_its_identity_lasts(tmp_path):
