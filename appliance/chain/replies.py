@@ -50,6 +50,15 @@ class Offload(Report):
     """Why flows cannot take such a path. They pass all the same."""
 
 
+class Shard(Report):
+    """One of the front end's threads, and the flows that it owns."""
+
+    packets: Count
+    """Those of its flows that have come in, with the `offloaded` ones."""
+    offloaded: Count = 0
+    flows: Count = 0
+
+
 class EventLog(Report):
     """The front end's `drop`, `firewall` and `nat` records, since it started."""
 
@@ -104,6 +113,8 @@ class Account(Report):
     """A replay has none, and neither has a front end of the first release."""
     flows: FlowTable = FlowTable(active=0, max=0, created=0, evicted=0, refused=0)
     steps: list[AnyStepStatus] = Field(default=[])
+    shards: list[Shard] = Field(default=[], max_length=32)
+    """One for each of `front_cores`. A front end from before there were shards does not say."""
 
     @classmethod
     def around(cls, account: "Account", known: dict[str, Any]) -> Self:

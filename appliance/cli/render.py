@@ -69,6 +69,13 @@ def _paths(counters: Account) -> None:
         )
 
 
+def _shards(counters: Account) -> None:
+    total = sum(each.packets for each in counters.shards)
+    if len(counters.shards) > 1 and total:
+        shares = ", ".join(_share(each.packets, total) for each in counters.shards)
+        out.print(f"  shards    {shares} of the packets")
+
+
 def _event_log(log: EventLog | None) -> None:
     if log is None:
         text = "none, since the front end is of an earlier release"
@@ -96,6 +103,7 @@ def account(counters: Account) -> None:
         + (f"; {counts(pressure)}" if any(pressure.values()) else "")
     )
     _paths(counters)
+    _shards(counters)
     if unsaved := table.given().get("journal_refused"):
         out.print(
             printable(

@@ -86,6 +86,17 @@ def _of_paths(chains: list[ChainStatus]) -> Iterator[Metric]:
     yield _family("path_bytes_total", "Bytes that took a path", labels, sizes)
 
 
+def _of_shards(chains: list[ChainStatus]) -> Iterator[Metric]:
+    shards = [([c.name, str(index)], each) for c in chains for index, each in enumerate(c.shards)]
+    for name, key, about in (
+        ("shard_packets_total", "packets", "Packets of a shard's flows"),
+        ("shard_offloaded_total", "offloaded", "Those of them that went past the front end"),
+        ("shard_flows", "flows", "Flows in a shard's table"),
+    ):
+        values: Samples = [(labels, getattr(each, key)) for labels, each in shards]
+        yield _family(name, about, ["chain", "shard"], values)
+
+
 def _of_offloads(chains: list[ChainStatus]) -> Iterator[Metric]:
     offloads = [(each.name, each.offload) for each in chains if each.offload]
     for name, key, about in (
@@ -215,6 +226,7 @@ class _Collector(Collector):
         yield from _of_ports(chains)
         yield from _of_chains(chains)
         yield from _of_paths(chains)
+        yield from _of_shards(chains)
         yield from _of_offloads(chains)
         yield from _of_steps(chains)
         yield from _of_queues(chains)

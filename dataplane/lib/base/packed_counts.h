@@ -24,6 +24,23 @@ static inline size_t tdm_counts_size(const json_t *value)
     return json_string_length(tdm_counts_bytes(value)) / sizeof(uint64_t);
 }
 
+/* Adds each of another list's counts to its own, if the two are as long. */
+static inline void tdm_counts_add(json_t *packed, const json_t *other)
+{
+    size_t size = tdm_counts_size(packed);
+    char *bytes = (char *)json_string_value(tdm_counts_bytes(packed));
+    const char *others = json_string_value(tdm_counts_bytes(other));
+    if (size != tdm_counts_size(other))
+        return;
+    for (size_t at = 0; at < size * sizeof(uint64_t); at += sizeof(uint64_t)) {
+        uint64_t count, more;
+        memcpy(&count, bytes + at, sizeof count);
+        memcpy(&more, others + at, sizeof more);
+        count += more;
+        memcpy(bytes + at, &count, sizeof count);
+    }
+}
+
 /* A new reference. */
 static inline json_t *tdm_counts_unpack(const json_t *packed)
 {

@@ -49,9 +49,9 @@ void tdm_step_register(struct tdm_step_registration *registration)
     registrations = registration;
 }
 
-static const struct tdm_step_kind *kind_of(const json_t *config)
+const struct tdm_step_kind *tdm_step_kind_of(const json_t *step)
 {
-    const char *name = json_string_value(json_object_get(config, "kind"));
+    const char *name = json_string_value(json_object_get(step, "kind"));
     return name ? kind_named(name) : NULL;
 }
 
@@ -60,7 +60,7 @@ static unsigned mbufs_for_steps(const json_t *config)
     const json_t *steps = json_object_get(config, "steps");
     unsigned count = json_object_get(config, "capture") ? TDM_CAPTURING_MBUFS : 0;
     for (size_t i = 0; i < json_array_size(steps); i++) {
-        const struct tdm_step_kind *kind = kind_of(json_array_get(steps, i));
+        const struct tdm_step_kind *kind = tdm_step_kind_of(json_array_get(steps, i));
         if (kind)
             count +=
                 kind->mbufs_needed ? kind->mbufs_needed(json_array_get(steps, i)) : kind->mbufs;
@@ -179,7 +179,7 @@ void tdm_chain_poll_leaving(struct tdm_chain *chain, uint64_t now_ns)
 static bool draft_step(struct tdm_edit *edit, json_t *config, struct tdm_error *error)
 {
     struct tdm_chain *chain = edit->chain;
-    const struct tdm_step_kind *kind = kind_of(config);
+    const struct tdm_step_kind *kind = tdm_step_kind_of(config);
     if (!kind)
         return tdm_fail(error, "step %u is of an unknown kind", edit->count + 1);
     if (edit->count == TDM_STEPS_MAX)

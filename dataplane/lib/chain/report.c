@@ -45,6 +45,19 @@ static json_t *report_paths(const struct tdm_chain *chain)
     return out;
 }
 
+/* A list of one: see chain/merging.h. */
+static json_t *report_shard(const struct tdm_chain *chain)
+{
+    json_t *out = json_object();
+    tdm_json_set_count(out, "packets",
+                       chain->packets_in[TDM_INSIDE] + chain->packets_in[TDM_OUTSIDE]);
+    tdm_json_set_count(out, "offloaded",
+                       chain->paths[TDM_PATH_SWITCH].packets +
+                           chain->paths[TDM_PATH_KERNEL].packets);
+    tdm_json_set_count(out, "flows", tdm_flow_table_stats(chain->tracker.flows)->active);
+    return json_pack("[o]", out);
+}
+
 json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
 {
     json_t *dropped = json_object();
@@ -86,6 +99,7 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
         json_object_set_new(out, "event_log", tdm_event_log_report(chain->event_log));
     json_object_set_new(out, "flows", report_table(chain->tracker.flows));
     json_object_set_new(out, "steps", steps);
+    json_object_set_new(out, "shards", report_shard(chain));
     return out;
 }
 

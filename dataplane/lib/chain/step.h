@@ -60,6 +60,9 @@ struct tdm_step_kind {
     void (*report)(const struct tdm_step *step, json_t *out);
 
     /* Optional. */
+    /* The counts in its report that all shards have in common, such as "backends.port", and then
+     * NULL. The chain's is the highest of them, and not their sum. */
+    const char *const *common_counts;
     /* `process` for one packet that is only described, on a flat copy of the step: see
      * chain/rehearsal.h. It must change nothing that the step points to, so most kinds give
      * `process` itself. Without this, a trace says that the step could not be asked. */
@@ -111,6 +114,9 @@ struct tdm_step_registration {
 
 /* Only before main(). Aborts if another kind has the same name. */
 void tdm_step_register(struct tdm_step_registration *registration);
+
+/* The kind that a step's configuration or report names, or NULL. */
+const struct tdm_step_kind *tdm_step_kind_of(const json_t *step);
 
 /* At file scope, after the struct tdm_step_kind that `variable` names: chains may use that kind. */
 #define TDM_REGISTER_STEP(variable)                                                                \

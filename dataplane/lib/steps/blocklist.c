@@ -189,5 +189,6 @@ static const struct tdm_step_kind blocklist_kind = {
     .rehearse = process,
     .done_with = done_with,
     .report = report,
+    .common_counts = (const char *const[]){"networks", NULL},
 };
 TDM_REGISTER_STEP(blocklist_kind)

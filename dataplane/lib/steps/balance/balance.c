@@ -367,6 +367,8 @@ static const struct tdm_step_kind balance_kind = {
     .poll = poll_backends,
     .load = load,
     .report = report,
+    .common_counts =
+        (const char *const[]){"backends.port", "backends.weight", "backends.failures", NULL},
     .finish = finish,
     .release = finish,
     .flow_ended = flow_ended,
