@@ -30,6 +30,7 @@ def test_defaults(tmp_path):
         "drop_log": True,
         "drop_log_rate": 100,
         "hugepages": True,
+        "cluster": {"enabled": True, "members": {}},
         "steps": [
             {
                 "inspect": {
