@@ -155,7 +155,7 @@ def _around_front(
         plan.functions.append(
             Function(name, [name], _memory_mb(4096), own, index, records=bool(config))
         )
-        plan.links.append(ServicePath(path, f"{FRONT}-workers", name))
+        plan.links.append(ServicePath(path, f"{FRONT}-workers", name, chain.front_cores))
 
     for index, (step, place) in enumerate(zip(chain.steps, layout, strict=True)):
         for worker in range(step.settings.engine_count()):
@@ -202,7 +202,9 @@ def _add_offloader(plan: Plan, chain: Chain, vlans: tuple[int, ...]) -> None:
     in_kernel = len(edges) == 2 and all(map(is_interface, edges))
     hardware = chain.fast_path == "hardware"
     plan.functions[0].config["offload"] = True
-    plan.links.append(ServicePath(offloader.PATH, f"{FRONT}-workers", offloader.NAME))
+    plan.links.append(
+        ServicePath(offloader.PATH, f"{FRONT}-workers", offloader.NAME, chain.front_cores)
+    )
     plan.links.append(
         offloader.Offloader(f"{FRONT}-inside", f"{FRONT}-outside", in_kernel, vlans, hardware)
     )
@@ -231,11 +233,13 @@ def live(
         if port := step.settings.tap():
             name = f"tap{place.slot + 1}"
             plan.taps[name] = port
-            plan.links.append(Tap(_path(place.slot), f"{FRONT}-workers", name))
+            plan.links.append(Tap(_path(place.slot), f"{FRONT}-workers", name, chain.front_cores))
     if chain.capture:
         config = {"port": device(CAPTURE), "size_mb": chain.capture.size_mb}
         plan.functions.append(Function(CAPTURE, [CAPTURE], _memory_mb(4096), config, records=True))
-        plan.links.append(ServicePath(_CAPTURE_PATH, f"{FRONT}-workers", CAPTURE))
+        plan.links.append(
+            ServicePath(_CAPTURE_PATH, f"{FRONT}-workers", CAPTURE, chain.front_cores)
+        )
     if offloads:
         _add_offloader(plan, chain, vlans)
     return plan

@@ -9,6 +9,11 @@ REQUEST, ANSWER = 255, 254
 """NSH service indexes: towards a worker, and back."""
 
 
+def _path_matches(path: int, shards: int) -> list[str]:
+    """Each shard of the front end has a path of its own, and the switch cannot mask a path."""
+    return [f"dl_type=0x894f,nsh_spi={shard << 16 | path:#x}" for shard in range(shards)]
+
+
 @dataclass(frozen=True)
 class Wire:
     """Joins two ports, whatever the frames hold: a chain header means nothing here."""
@@ -33,7 +38,7 @@ class Wire:
 
 @dataclass(frozen=True)
 class ServicePath:
-    """Carries one NSH path from the front end to a worker and back.
+    """Carries an NSH path from each of the front end's shards to a worker and back.
 
     The way back is tied to the worker's port, so that no worker can answer for another.
     """
@@ -41,6 +46,7 @@ class ServicePath:
     path: int
     front: str
     worker: str
+    shards: int = 1
 
     @property
     def ports(self) -> tuple[str, str]:
@@ -48,10 +54,10 @@ class ServicePath:
 
     def rules(self, numbers: dict[str, int]) -> list[str]:
         front, worker = numbers[self.front], numbers[self.worker]
-        match = f"dl_type=0x894f,nsh_spi={self.path:#x}"
         return [
-            f"in_port={front},{match},nsh_si={REQUEST},actions=output:{worker}",
-            f"in_port={worker},{match},nsh_si={ANSWER},actions=output:{front}",
+            f"in_port={source},{match},nsh_si={index},actions=output:{target}"
+            for match in _path_matches(self.path, self.shards)
+            for source, index, target in ((front, REQUEST, worker), (worker, ANSWER, front))
         ]
 
 
@@ -62,14 +68,18 @@ class Tap:
     path: int
     front: str
     port: str
+    shards: int = 1
 
     @property
     def ports(self) -> tuple[str, str]:
         return self.front, self.port
 
     def rules(self, numbers: dict[str, int]) -> list[str]:
-        match = f"in_port={numbers[self.front]},dl_type=0x894f,nsh_spi={self.path:#x}"
-        return [f"{match},nsh_si={REQUEST},actions=decap(),decap(),output:{numbers[self.port]}"]
+        front, port = numbers[self.front], numbers[self.port]
+        return [
+            f"in_port={front},{match},nsh_si={REQUEST},actions=decap(),decap(),output:{port}"
+            for match in _path_matches(self.path, self.shards)
+        ]
 
 
 Link = Wire | SharedUplink | ServicePath | Tap | Offloader

@@ -8,7 +8,7 @@
 #include "chain/step.h"
 #include "link/ring_link.h"
 
-enum { TDM_CHANNEL_SIZE = 2048, TDM_CHANNEL_ENDS = 128 };
+enum { TDM_CHANNEL_SIZE = 2048, TDM_CHANNEL_ENDS = 128, TDM_CHANNEL_EPOCHS = 31 };
 
 struct tdm_channel_owner {
     void *context;
@@ -79,7 +79,7 @@ bool tdm_channel_post(struct tdm_channel *channel, uint8_t kind, const uint8_t *
 static inline void tdm_channel_recognise(struct tdm_channel *channel, uint64_t incarnation)
 {
     if (incarnation != channel->incarnation && channel->incarnation)
-        channel->epoch = channel->epoch % UINT8_MAX + 1;
+        channel->epoch = channel->epoch % TDM_CHANNEL_EPOCHS + 1;
     channel->incarnation = incarnation;
 }
 

@@ -7,7 +7,7 @@
 
 enum { ENTRIES_A_FLOW = 4, ENTRIES_MAX = 1 << 22 };
 
-/* An entry is the top 24 bits of a hash, and then its value. */
+/* An entry is the top 24 bits of a hash, and then a byte of zeros, XORed with its value. */
 struct tdm_checkpoint {
     uint32_t *entries;
     uint32_t count;
@@ -43,14 +43,15 @@ static uint32_t tag(uint64_t hash)
     return (uint32_t)(hash >> 40);
 }
 
-uint8_t tdm_checkpoint_read(const struct tdm_checkpoint *checkpoint, uint64_t hash)
+uint16_t tdm_checkpoint_read(const struct tdm_checkpoint *checkpoint, uint64_t hash)
 {
     uint32_t entry = checkpoint ? checkpoint->entries[(uint32_t)hash % checkpoint->count] : 0;
-    return entry >> 8 == tag(hash) ? (uint8_t)entry : 0;
+    uint32_t value = entry ^ tag(hash) << 8;
+    return entry && value < TDM_CHECKPOINT_VALUES ? (uint16_t)value : 0;
 }
 
-void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint8_t value)
+void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint16_t value)
 {
     if (checkpoint && (value || tdm_checkpoint_read(checkpoint, hash)))
-        checkpoint->entries[(uint32_t)hash % checkpoint->count] = tag(hash) << 8 | value;
+        checkpoint->entries[(uint32_t)hash % checkpoint->count] = tag(hash) << 8 ^ value;
 }

@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+enum { TDM_CHECKPOINT_VALUES = 1 << 9 };
+
 struct tdm_checkpoint;
 
 /* Keeps what an earlier front end wrote there. NULL if `path` is, or if there is no room. */
@@ -12,5 +14,5 @@ struct tdm_checkpoint *tdm_checkpoint_open(const char *path, uint32_t flows);
 void tdm_checkpoint_close(struct tdm_checkpoint *checkpoint);
 
 /* A value of 0 removes the entry, and is what is read where there is none. */
-void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint8_t value);
-uint8_t tdm_checkpoint_read(const struct tdm_checkpoint *checkpoint, uint64_t hash);
+void tdm_checkpoint_write(struct tdm_checkpoint *checkpoint, uint64_t hash, uint16_t value);
+uint16_t tdm_checkpoint_read(const struct tdm_checkpoint *checkpoint, uint64_t hash);

@@ -29,7 +29,7 @@ void tdm_header_write(uint8_t out[TDM_HEADER_LEN], const struct tdm_header *head
 {
     memcpy(out, fixed, sizeof fixed);
     out[NEXT_PROTOCOL] = carries_frame(header->kind) ? NEXT_ETHERNET : NEXT_EXPERIMENT;
-    tdm_put32(out + PATH, header->path << 8 | header->index);
+    tdm_put32(out + PATH, (uint32_t)header->shard << 24 | header->path << 8 | header->index);
     uint8_t *context = out + CONTEXT;
     context[0] = TDM_HEADER_VERSION;
     context[1] = header->kind;
@@ -41,7 +41,7 @@ void tdm_header_write(uint8_t out[TDM_HEADER_LEN], const struct tdm_header *head
     tdm_put16(context + 26, header->l4);
     tdm_put16(context + 28, header->payload);
     context[30] = header->worker;
-    context[31] = 0;
+    context[31] = header->credit;
     tdm_put32(context + 32, header->mark);
 }
 
@@ -60,7 +60,7 @@ static bool body_fits(const struct tdm_header *header, uint32_t len)
     return header->kind != TDM_KIND_FLOW_END || len % TDM_FLOW_END_LEN == 0;
 }
 
-/* Leaves the path and the index. */
+/* Leaves the shard, the path and the index. */
 static bool read_context(struct tdm_header *header, const uint8_t *context, uint32_t body_len)
 {
     header->kind = context[1];
@@ -74,6 +74,7 @@ static bool read_context(struct tdm_header *header, const uint8_t *context, uint
     header->l4 = tdm_get16(context + 26);
     header->payload = tdm_get16(context + 28);
     header->worker = context[30];
+    header->credit = context[31];
     header->mark = tdm_get32(context + 32);
     return context[0] == TDM_HEADER_VERSION && body_fits(header, body_len);
 }
@@ -83,9 +84,11 @@ bool tdm_header_read(struct tdm_header *header, const uint8_t *message, uint32_t
     if (len < TDM_HEADER_LEN || len > TDM_MESSAGE_MAX || tdm_get16(message + 12) != TDM_ETHER_NSH ||
         memcmp(message + TLV, fixed + TLV, 4) != 0)
         return false;
-    header->path = tdm_get32(message + PATH) >> 8;
+    header->shard = message[PATH];
+    header->path = tdm_get16(message + PATH + 1);
     header->index = message[PATH + 3];
-    return read_context(header, message + CONTEXT, len - TDM_HEADER_LEN);
+    return header->shard < TDM_HEADER_SHARDS &&
+           read_context(header, message + CONTEXT, len - TDM_HEADER_LEN);
 }
 
 bool tdm_bundle_add(uint8_t body[TDM_FRAME_MAX], uint32_t *used, const uint8_t *message,
@@ -106,6 +109,7 @@ bool tdm_bundle_take(struct tdm_message *bundle, struct tdm_message *message)
         return false;
     message->len = tdm_get16(bundle->body);
     message->body = bundle->body + ENTRY_HEADER;
+    message->header.shard = bundle->header.shard;
     message->header.path = bundle->header.path;
     message->header.index = bundle->header.index;
     if (message->len > bundle->len - ENTRY_HEADER ||

@@ -12,6 +12,12 @@ enum {
     TDM_MATCH_LEN = 4,
 };
 
+/* The shards of a front end that a worker can serve. */
+enum { TDM_HEADER_SHARDS = 32 };
+
+/* A request gives its worker's credit in units of so many answers: see link/credit.h. */
+enum { TDM_CREDIT_UNIT = 2 };
+
 /* NSH service indexes. */
 enum { TDM_INDEX_REQUEST = 255, TDM_INDEX_ANSWER = 254 };
 
@@ -36,6 +42,7 @@ enum tdm_kind {
     TDM_KIND_TALLIES = 13,
     TDM_KIND_OFFER = 14,    /* the offloader's answer to a heartbeat */
     TDM_KIND_CAPTURED = 15, /* see link/captured.h */
+    TDM_KIND_RECEIPT = 16,  /* see link/credit.h */
 };
 
 enum tdm_header_flag {
@@ -55,10 +62,13 @@ enum tdm_header_flag {
     /* With verdicts: the worker takes frames that have this flag. With a frame: its flow ID is
      * only for the logs, and no flow end follows. tdm_header_read() moves it to `logged_id`. */
     TDM_H_LOGGED_ID = 1 << 13,
+    /* With verdicts: the worker keeps to its credit, and tells shards apart. */
+    TDM_H_CREDITED = 1 << 14,
+    TDM_H_WANT_RECEIPT = 1 << 15, /* with any answer: its time field is to come back in a receipt */
 };
 
 struct tdm_header {
-    uint32_t path;
+    uint32_t path; /* without the shard, which is the NSH path's top byte */
     uint8_t index;
     uint8_t kind;
     uint16_t flags;
@@ -69,6 +79,8 @@ struct tdm_header {
     uint64_t time_ns;
     uint16_t l3, l4, payload;
     uint8_t worker;
+    uint8_t shard;  /* of the front end; an answer has that of its request */
+    uint8_t credit; /* 0 is no limit */
 };
 
 enum tdm_action { TDM_PASS, TDM_DROP, TDM_REPLACE, TDM_BYPASS, TDM_BLOCK, TDM_ACTIONS };

@@ -16,11 +16,11 @@ static unsigned spread(uint64_t hash, unsigned workers)
     return (unsigned)worker;
 }
 
-static unsigned spread_over(uint64_t hash, unsigned workers)
+static unsigned spread_over(uint64_t hash, uint64_t workers)
 {
-    for (unsigned skip = spread(~hash, (unsigned)__builtin_popcount(workers)); skip; skip--)
+    for (unsigned skip = spread(~hash, (unsigned)__builtin_popcountll(workers)); skip; skip--)
         workers &= workers - 1;
-    return (unsigned)__builtin_ctz(workers);
+    return (unsigned)__builtin_ctzll(workers);
 }
 
 unsigned tdm_inspect_choose(struct inspect *inspect, const struct tdm_buffer *buffer,
@@ -56,10 +56,11 @@ void tdm_inspect_check_health(struct inspect *inspect, uint64_t now_ns)
     for (unsigned i = 0; i < inspect->worker_count; i++) {
         const struct tdm_channel *channel = inspect->channels[i];
         if (channel->up && now_ns - channel->heard_ns < inspect->failover_ns / 2)
-            inspect->healthy |= 1u << i;
+            inspect->healthy |= UINT64_C(1) << i;
     }
     for (unsigned i = 0; i < inspect->worker_count && !inspect->step.chain->host.lossless; i++) {
-        bool hurry = (inspect->healthy & ~(1u << i)) || (inspect->in_path && inspect->fail_open);
+        bool hurry =
+            (inspect->healthy & ~(UINT64_C(1) << i)) || (inspect->in_path && inspect->fail_open);
         inspect->channels[i]->timeout_ns =
             hurry ? inspect->failover_ns : RTE_MAX(inspect->timeout_ns, inspect->failover_ns);
     }
@@ -121,10 +122,10 @@ uint16_t tdm_inspect_resync(struct inspect *inspect, struct tdm_channel *channel
     if (!tdm_packet_is_tcp(&buffer->packet) || (buffer->track.flags & TDM_T_STRAY)) {
         /* A connection waits for one of its own segments, and not for an error or a tail. */
         if (buffer->packet.proto == IPPROTO_UDP)
-            state->epoch = channel->epoch;
+            keep_epoch(state, channel);
         return 0;
     }
-    state->epoch = channel->epoch;
+    keep_epoch(state, channel);
     if (buffer->track.flags & TDM_T_OPENS) /* an engine picks that up by itself */
         return 0;
     if (tdm_flow_is_opener(&buffer->packet)) {

@@ -149,7 +149,7 @@ static void adopt(struct tdm_step *step)
     }
     if (!old->step.selective)
         inspect->first_flow = old->first_flow;
-    inspect->healthy = old->healthy & ((1u << inspect->worker_count) - 1);
+    inspect->healthy = old->healthy & UINT64_MAX >> (WORKERS_MAX - inspect->worker_count);
     inspect->followers = old->followers;
     inspect->rules_changes = old->rules_changes;
     inspect->counted = old->counted;

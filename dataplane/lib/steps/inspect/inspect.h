@@ -6,7 +6,7 @@
 #include "steps/inspect/bypass.h"
 #include "steps/inspect/reactions.h"
 
-enum { WORKERS_MAX = 8 };
+enum { WORKERS_MAX = 64 };
 
 /* Beside the engines' actions. */
 enum {
@@ -30,7 +30,7 @@ struct inspect {
     uint32_t rules_editions[WORKERS_MAX]; /* each one's latest, or 0 */
     struct tdm_channel *channels[WORKERS_MAX];
     unsigned worker_count, window;
-    unsigned healthy; /* a bit for each worker that has just answered, and so can take flows over */
+    uint64_t healthy; /* a bit for each worker that has just answered, and so can take flows over */
     /* The second is in place of the first where there is something better to do than wait. */
     uint64_t timeout_ns, failover_ns;
     unsigned followers;  /* bypassed packets waiting behind one of their flow's that is inspected */
@@ -76,18 +76,23 @@ struct flow_state {
     uint8_t cause : 4;      /* for which it was blocked or reset */
     uint8_t action : 3;     /* pass, bypass, block, given up or let go */
     enum request_state request : 2;
-    uint8_t worker : 3;
-    uint8_t epoch; /* its channel's, for as long as the engine has seen all of it */
     enum block_state block : 2;
+    bool resumed : 1; /* its engine may pick it up, in any of these states */
+    uint8_t worker : 6;
     enum acceptance acceptance : 2;
+    uint8_t epoch : 5; /* its channel's, for as long as the engine has seen all of it */
 
     /* These hold or not in any of the states above. */
-    bool resumed : 1;      /* its engine may pick it up */
     bool checkpointed : 1; /* the chain's checkpoint has it as it is */
     bool reversed : 1;     /* its initiator is the connection's server */
     bool was_let_go : 1;   /* now or earlier */
 };
 _Static_assert(sizeof(struct flow_state) <= 8, "a step has eight bytes of each flow");
+
+static inline void keep_epoch(struct flow_state *state, const struct tdm_channel *channel)
+{
+    state->epoch = channel->epoch & TDM_CHANNEL_EPOCHS;
+}
 
 static inline struct flow_state *state_of(const struct inspect *inspect,
                                           const struct tdm_buffer *buffer)

@@ -4,9 +4,19 @@
 #include "flow/checkpoint.h"
 #include "steps/inspect/inspect.h"
 
-/* An entry of the checkpoint, above the worker's number. */
-enum { PRESENT = WORKERS_MAX, BLOCKED = PRESENT << 1, CLIENT_IS_END_1 = PRESENT << 2 };
+/* An entry of the checkpoint has the worker's number in two halves, below and above these. */
+enum { PRESENT = 1 << 3, BLOCKED = PRESENT << 1, CLIENT_IS_END_1 = PRESENT << 2 };
 enum { BLOCKED_HOLD = 600 };
+
+static unsigned entry_for(unsigned worker)
+{
+    return PRESENT | (worker & 7) | (worker >> 3) << 6;
+}
+
+static unsigned worker_in(uint16_t entry)
+{
+    return (entry & 7u) | (entry >> 6u) << 3;
+}
 
 static uint64_t checkpoint_hash(const struct inspect *inspect, const struct tdm_flow *flow)
 {
@@ -17,17 +27,17 @@ static uint64_t checkpoint_hash(const struct inspect *inspect, const struct tdm_
 void tdm_inspect_checkpoint(const struct inspect *inspect, const struct tdm_flow *flow,
                             struct flow_state *state, bool ended)
 {
-    unsigned entry = PRESENT | state->worker | (has_block(state) ? BLOCKED : 0) |
+    unsigned entry = entry_for(state->worker) | (has_block(state) ? BLOCKED : 0) |
                      (flow->initiator ^ state->reversed ? CLIENT_IS_END_1 : 0);
     state->checkpointed = true;
     if (!ended || !has_block(state)) /* a blocked connection may well try again much later */
         tdm_checkpoint_write(inspect->step.chain->checkpoint, checkpoint_hash(inspect, flow),
-                             ended ? 0 : (uint8_t)entry);
+                             ended ? 0 : (uint16_t)entry);
 }
 
 /* For a flow with no block and no request yet. True if it is back with its worker. */
 static bool apply_entry(const struct inspect *inspect, const struct tdm_flow *flow,
-                        struct flow_state *state, uint8_t entry)
+                        struct flow_state *state, uint16_t entry)
 {
     state->checkpointed = true;
     state->reversed = flow->initiator != !!(entry & CLIENT_IS_END_1);
@@ -37,11 +47,11 @@ static bool apply_entry(const struct inspect *inspect, const struct tdm_flow *fl
         state->action = TDM_BLOCK;
         state->hold = BLOCKED_HOLD;
     }
-    state->worker = entry & (WORKERS_MAX - 1);
+    state->worker = worker_in(entry) & (WORKERS_MAX - 1);
     if (state->worker >= inspect->worker_count)
         return false;
     state->request = REQUEST_ANSWERED;
-    state->epoch = inspect->channels[state->worker]->epoch;
+    keep_epoch(state, inspect->channels[state->worker]);
     return true;
 }
 
@@ -51,7 +61,7 @@ bool tdm_inspect_recover(const struct inspect *inspect, const struct tdm_buffer 
     const struct tdm_flow *flow = buffer->track.flow.flow;
     if (!tdm_packet_is_tcp(&buffer->packet))
         return false;
-    uint8_t entry =
+    uint16_t entry =
         tdm_checkpoint_read(inspect->step.chain->checkpoint, checkpoint_hash(inspect, flow));
     if (!entry || (tdm_flow_is_opener(&buffer->packet) && !(entry & BLOCKED)))
         return false;
@@ -87,7 +97,7 @@ static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved
         return;
     }
     /* If only the front end has been restarted, a worker still has the connection. */
-    uint8_t entry = tdm_checkpoint_read(step->chain->checkpoint, checkpoint_hash(inspect, flow));
+    uint16_t entry = tdm_checkpoint_read(step->chain->checkpoint, checkpoint_hash(inspect, flow));
     if (entry && !(entry & BLOCKED)) {
         apply_entry(inspect, flow, state, entry);
         return;
