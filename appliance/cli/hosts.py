@@ -33,7 +33,9 @@ def examine(chain: Path | None, as_json: bool) -> None:
 
 
 @tandem.command("install-packages")
-@click.argument("extras", type=click.Choice(["build", CLICK_FRONT, "guests", "images"]), nargs=-1)
+@click.argument(
+    "extras", type=click.Choice(["build", "cluster", CLICK_FRONT, "guests", "images"]), nargs=-1
+)
 def install_packages(extras: tuple[str, ...]) -> None:
     """Install the Debian packages that Tandem lacks, and those for these extras."""
     system_packages.install(*native.package_groups(), *extras)

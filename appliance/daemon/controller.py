@@ -18,6 +18,7 @@ from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
 from appliance.core import log, paths
 from appliance.core.errors import BadInputError, TandemError
+from appliance.daemon.member.keeper import Keeper
 from appliance.host import facts, privileges
 from appliance.runtime import attachments, supervisor
 from appliance.runtime import instance as instances
@@ -244,10 +245,12 @@ def run(folder: Path | None, each_turn: Callable[[], None] = lambda: None) -> No
     if folder:
         os.environ[paths.ADMINISTERED] = str(folder.absolute())
     controller = Controller([paths.web_chains_dir(), *([folder] if folder else [])])
+    keeper = Keeper()
     hangups, hang_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.signal(signal.SIGHUP, lambda *_: os.write(hang_up, b"."))
     with suppress(KeyboardInterrupt):
         _attempt("systemd", partial(_notify, "READY=1"))
+        _attempt("the cluster", keeper.tend)
         controller.scan()
         controller.apply_due(first_time=True)
         while True:
@@ -255,6 +258,6 @@ def run(folder: Path | None, each_turn: Callable[[], None] = lambda: None) -> No
                 os.read(hangups, 1 << 16)
                 controller.rescan()
             _reap()
-            for duty in (controller.tend, controller.update_feeds, each_turn):
+            for duty in (controller.tend, controller.update_feeds, keeper.tend, each_turn):
                 _attempt("the controller", duty)
             controller.apply_due()
