@@ -212,6 +212,10 @@ _IN_THE_FRONT_END = {
         "The packet was still with a worker that an edit removed.",
         "Nothing is needed, since this ends with the edit.",
     ),
+    "shard_overload": (
+        "The packet had to move to another shard of the front end, which was too far behind.",
+        "Give each shard a core of its own, with `cpus`.",
+    ),
     "output_full": (
         "The front end's queue towards the switch was full.",
         "Give the switch a core of its own, with `cpus`.",

@@ -55,7 +55,7 @@ groups:
       - alert: TandemOverloaded
         expr: |
           rate(tandem_dropped_total{
-            reason=~"edge_overflow|switch_overflow|ids_overload|ids_memory|output_full"
+            reason=~"edge_overflow|switch_overflow|ids_overload|ids_memory|shard_overload|output_full"
           }[2m]) > 0
         for: 5m
         labels: {severity: warning}

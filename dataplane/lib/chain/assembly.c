@@ -1,25 +1,20 @@
 /* Makes a chain's steps from their configuration, at the start and at each edit. */
-#include "base/clock.h"
-#include "chain/attribution.h"
 #include "chain/capturing.h"
-#include "chain/checksums.h"
 #include "chain/event_log.h"
-#include "chain/neighbours.h"
-#include "chain/offload.h"
-#include "chain/step.h"
+#include "chain/shard_state.h"
 #include "chain/sweep.h"
 #include "chain/trace.h"
-#include "flow/checkpoint.h"
 #include "match/acl.h"
-#include "match/blocklist.h"
 
 /* Edits may add steps until each has only this fraction of the mbufs that it asks for. */
 enum { SQUEEZE_MAX = 4 };
 
 static struct tdm_step_registration *registrations;
 
+/* One shard's part of an edit. The first stands for the whole. */
 struct tdm_edit {
     struct tdm_chain *chain;
+    struct tdm_edit *first, *next;
     json_t *config;
     /* The steps that the chain is to have. Those that stay as they are, are the chain's own. */
     struct tdm_step *steps[TDM_STEPS_MAX], *slots[TDM_STEPS_MAX];
@@ -27,7 +22,8 @@ struct tdm_edit {
     /* Those that are freed with the edit: the new ones, and after its commit the old ones. */
     struct tdm_step *unused[TDM_STEPS_MAX];
     unsigned unused_count;
-    struct tdm_capturing *capturing; /* likewise */
+    unsigned begun;                  /* of the new ones: how many have had their `init` */
+    struct tdm_capturing *capturing; /* the new one, and then the old */
 };
 
 static const struct tdm_step_kind *kind_named(const char *name)
@@ -96,7 +92,9 @@ static bool compile_step(struct tdm_step *step, struct tdm_error *error)
 {
     const json_t *match = json_object_get(step->config, "match");
     const json_t *groups = json_object_get(step->config, "match_groups");
-    if (match && !(step->match = tdm_acl_load_with_groups(match, groups, UINT32_MAX, error)))
+    if (step->model)
+        step->match = step->model->match;
+    else if (match && !(step->match = tdm_acl_load_with_groups(match, groups, UINT32_MAX, error)))
         return false;
     return !step->kind->compile || step->kind->compile(step, step->config, error);
 }
@@ -127,7 +125,9 @@ static void free_step(struct tdm_step *step)
 {
     if (step->kind->discard)
         step->kind->discard(step);
-    tdm_acl_destroy(step->match);
+    if (!step->model)
+        tdm_acl_destroy(step->match);
+    tdm_twins_shared_drop(step->kind, step->shared);
     json_decref(step->config);
     free(step);
 }
@@ -145,6 +145,14 @@ static void destroy_leaving(struct tdm_chain *chain, unsigned slot)
     destroy_step(chain->leaving[slot]);
     chain->leaving[slot] = NULL;
     chain->leaving_count--;
+}
+
+void tdm_chain_destroy_steps(struct tdm_chain *chain)
+{
+    for (unsigned i = 0; i < chain->step_count; i++)
+        destroy_step(chain->steps[i]);
+    for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++)
+        destroy_leaving(chain, slot);
 }
 
 static void put_aside(struct tdm_edit *edit, struct tdm_step *step)
@@ -176,6 +184,16 @@ void tdm_chain_poll_leaving(struct tdm_chain *chain, uint64_t now_ns)
     }
 }
 
+static bool share_with_twins(struct tdm_step *step, struct tdm_error *error)
+{
+    const struct tdm_step *sharer = step->model ? step->model : step->replaced;
+    if (!step->kind->shared_size)
+        return true;
+    step->shared =
+        sharer ? tdm_twins_shared_keep(sharer->shared) : tdm_twins_shared_create(step->kind);
+    return step->shared || tdm_fail(error, "out of memory");
+}
+
 static bool draft_step(struct tdm_edit *edit, json_t *config, struct tdm_error *error)
 {
     struct tdm_chain *chain = edit->chain;
@@ -190,11 +208,14 @@ static bool draft_step(struct tdm_edit *edit, json_t *config, struct tdm_error *
         return tdm_fail(error, "step %u has no slot of its own", edit->count + 1);
 
     struct tdm_step *old = chain->slots[slot];
-    if (old && json_equal(old->config, config)) {
+    const struct tdm_step *model = edit == edit->first ? NULL : edit->first->slots[slot];
+    bool stays =
+        model ? model == edit->first->chain->slots[slot] : old && json_equal(old->config, config);
+    if (stays) {
         edit->slots[slot] = edit->steps[edit->count++] = old;
         return true;
     }
-    struct tdm_step *step = calloc(1, kind->size);
+    struct tdm_step *step = tdm_alloc_apart(kind->size);
     if (!step)
         return tdm_fail(error, "out of memory");
     bool follows = old && old->kind == kind && serial(old->config) == serial(config);
@@ -204,10 +225,11 @@ static bool draft_step(struct tdm_edit *edit, json_t *config, struct tdm_error *
                               .slot = slot,
                               .config = json_incref(config),
                               .previous = follows && kind->adopt ? old : NULL,
-                              .replaced = follows ? old : NULL};
+                              .replaced = follows ? old : NULL,
+                              .model = model};
     edit->slots[slot] = edit->steps[edit->count++] = step;
     edit->unused[edit->unused_count++] = step;
-    return compile_step(step, error);
+    return share_with_twins(step, error) && compile_step(step, error);
 }
 
 /* Whether a host that routes can go on doing so. */
@@ -339,42 +361,63 @@ static void swap_steps(struct tdm_edit *edit)
         chain->host.route = NULL;
 }
 
+static bool draft_shard(struct tdm_edit *edit, struct tdm_error *error)
+{
+    const json_t *capture = json_object_get(edit->config, "capture");
+    return draft_steps(edit, edit->config, error) &&
+           (!capture || (edit->capturing = tdm_capturing_create(edit->chain, capture, error)));
+}
+
 struct tdm_edit *tdm_edit_prepare(struct tdm_chain *chain, const json_t *config,
                                   struct tdm_error *error)
 {
-    struct tdm_edit *edit = calloc(1, sizeof *edit);
-    if (!edit) {
-        tdm_fail(error, "out of memory");
-        return NULL;
+    struct tdm_edit *first = NULL, **link = &first;
+    for (unsigned shard = 0; shard < chain->shard_count; shard++) {
+        struct tdm_edit *edit = *link = calloc(1, sizeof *edit);
+        if (edit) {
+            edit->chain = tdm_shard_chain(chain, shard);
+            edit->first = first;
+            edit->config = json_incref((json_t *)config);
+            link = &edit->next;
+        }
+        if (!(edit ? draft_shard(edit, error) : tdm_fail(error, "out of memory"))) {
+            tdm_edit_destroy(first);
+            return NULL;
+        }
     }
-    edit->chain = chain;
-    edit->config = json_incref((json_t *)config);
-    const json_t *capture = json_object_get(config, "capture");
-    if (draft_steps(edit, config, error) &&
-        (!capture || (edit->capturing = tdm_capturing_create(chain, capture, error))))
-        return edit;
-    tdm_edit_destroy(edit);
+    return first;
+}
+
+/* What one shard does of a commit. */
+struct commit {
+    struct tdm_edit *edit;
+    struct tdm_error *error;
+    bool failed;
+};
+
+static json_t *init_new_steps(struct tdm_chain *chain, void *argument)
+{
+    struct commit *commit = argument;
+    struct tdm_edit *edit = commit->edit;
+    tdm_sweep_finish(chain);
+    if (edit != edit->first) /* a mark has the same bit in all, also after an edit that failed */
+        memcpy(chain->mark_names, edit->first->chain->mark_names, sizeof chain->mark_names);
+    while (edit->begun < edit->unused_count && !commit->failed)
+        commit->failed = !init_step(edit->unused[edit->begun++], commit->error);
     return NULL;
 }
 
-static bool init_new_steps(struct tdm_edit *edit, struct tdm_error *error)
+static json_t *give_up(__rte_unused struct tdm_chain *chain, void *argument)
 {
-    for (unsigned i = 0; i < edit->unused_count; i++) {
-        if (init_step(edit->unused[i], error))
-            continue;
-        for (unsigned begun = 0; begun <= i; begun++)
-            clean_up_step(edit->unused[begun]);
-        return false;
-    }
-    return true;
+    const struct tdm_edit *edit = ((struct commit *)argument)->edit;
+    for (unsigned i = 0; i < edit->begun; i++)
+        clean_up_step(edit->unused[i]);
+    return NULL;
 }
 
-bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
+static json_t *apply(struct tdm_chain *chain, void *argument)
 {
-    struct tdm_chain *chain = edit->chain;
-    tdm_sweep_finish(chain);
-    if (!init_new_steps(edit, error))
-        return false;
+    struct tdm_edit *edit = ((struct commit *)argument)->edit;
     edit->unused_count = 0;
     if (chain->trace)
         tdm_trace_edited(chain);
@@ -387,16 +430,41 @@ bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
     unsigned wanted = RTE_MAX(mbufs_for_steps(edit->config), 1u);
     chain->queue_limit =
         wanted > chain->mbufs ? TDM_QUEUE_MAX * chain->mbufs / wanted : TDM_QUEUE_MAX;
-    return true;
+    return NULL;
+}
+
+static void call_each(struct tdm_edit *first, tdm_shard_fn *run, struct commit *commit)
+{
+    for (commit->edit = first; commit->edit; commit->edit = commit->edit->next)
+        tdm_shard_call(first->chain, commit->edit->chain->shard_index, run, commit);
+}
+
+bool tdm_edit_commit(struct tdm_edit *edit, struct tdm_error *error)
+{
+    struct commit commit = {.error = error};
+    tdm_shards_hold(edit->chain);
+    call_each(edit, init_new_steps, &commit);
+    call_each(edit, commit.failed ? give_up : apply, &commit);
+    tdm_shards_release(edit->chain);
+    return !commit.failed;
 }
 
 void tdm_edit_destroy(struct tdm_edit *edit)
 {
-    for (unsigned i = 0; i < edit->unused_count; i++)
-        free_step(edit->unused[i]);
-    tdm_capturing_destroy(edit->capturing);
-    json_decref(edit->config);
-    free(edit);
+    for (struct tdm_edit *next; edit; edit = next) {
+        next = edit->next;
+        for (unsigned i = 0; i < edit->unused_count; i++)
+            free_step(edit->unused[i]);
+        tdm_capturing_destroy(edit->capturing);
+        json_decref(edit->config);
+        free(edit);
+    }
+}
+
+static json_t *finish_sweep(struct tdm_chain *chain, __rte_unused void *argument)
+{
+    tdm_sweep_finish(chain);
+    return NULL;
 }
 
 bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
@@ -406,85 +474,6 @@ bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_er
         return false;
     bool done = tdm_edit_commit(edit, error);
     tdm_edit_destroy(edit);
-    tdm_sweep_finish(chain);
+    json_decref(tdm_shards_gather(chain, finish_sweep, NULL));
     return done;
-}
-
-static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_flow_key *key)
-{
-    struct tdm_chain *chain = context;
-    if (flow->offload)
-        tdm_offload_flow_ended(chain->offload, flow);
-    for (unsigned i = 0; i < chain->step_count; i++) {
-        struct tdm_step *step = chain->steps[i];
-        if (step->kind->flow_ended)
-            step->kind->flow_ended(step, flow, key);
-    }
-}
-
-static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error *error)
-{
-    /* Fewer than one flow starts each nanosecond, so no earlier run has reached this ID. */
-    struct tdm_flow_table_config flows = {
-        .capacity = (uint32_t)json_integer_value(json_object_get(config, "max_flows")),
-        .first_id = tdm_clock_ns(CLOCK_REALTIME),
-        .ended = flow_ended,
-        .context = chain,
-    };
-    if (!tdm_tracker_init(&chain->tracker, &flows))
-        return tdm_fail(error, "cannot make a table of %u flows", flows.capacity);
-    if (!(chain->blocking_rules = tdm_blocking_rules_create(flows.capacity)))
-        return tdm_fail(error, "out of memory");
-    chain->tracker.found = tdm_checksums_decide;
-    /* The key is as it was released. */
-    chain->checkpoint =
-        tdm_checkpoint_open(json_string_value(json_object_get(config, "ledger")), flows.capacity);
-    chain->mbufs = tdm_chain_mbufs_needed(config);
-    if (json_is_true(json_object_get(config, "offload")) &&
-        !(chain->offload = tdm_offload_create(chain)))
-        return tdm_fail(error, "out of memory");
-    if (json_object_get(config, "events") &&
-        !(chain->event_log = tdm_event_log_create(chain, config, error)))
-        return false;
-    chain->running = tdm_chain_edit(chain, config, error);
-    return chain->running;
-}
-
-struct tdm_chain *tdm_chain_create(const json_t *config, const struct tdm_chain_host *host,
-                                   struct tdm_error *error)
-{
-    struct tdm_chain *chain = calloc(1, sizeof *chain);
-    if (!chain) {
-        tdm_fail(error, "out of memory");
-        return NULL;
-    }
-    chain->host = *host;
-    if (!init(chain, config, error)) {
-        tdm_chain_destroy(chain);
-        return NULL;
-    }
-    return chain;
-}
-
-void tdm_chain_destroy(struct tdm_chain *chain)
-{
-    tdm_event_log_destroy(chain->event_log);
-    chain->event_log = NULL;
-    for (unsigned i = 0; i < chain->step_count; i++)
-        destroy_step(chain->steps[i]);
-    for (unsigned slot = 0; slot < TDM_STEPS_MAX; slot++)
-        destroy_leaving(chain, slot);
-    for (struct tdm_buffer *buffer = chain->turned, *next; buffer; buffer = next) {
-        next = buffer->next_follower;
-        rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
-    }
-    tdm_capturing_destroy(chain->capturing);
-    tdm_trace_destroy(chain);
-    tdm_offload_destroy(chain->offload);
-    tdm_blocklist_destroy(chain->blocklist);
-    tdm_neighbours_destroy(chain->neighbours);
-    tdm_checkpoint_close(chain->checkpoint);
-    tdm_tracker_cleanup(&chain->tracker);
-    free(chain->blocking_rules);
-    free(chain);
 }

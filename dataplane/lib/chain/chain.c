@@ -1,13 +1,12 @@
 #include "chain/step.h"
 
-#include <rte_ethdev.h>
-
 #include "chain/capturing.h"
 #include "chain/checksums.h"
 #include "chain/event_log.h"
 #include "chain/local.h"
 #include "chain/offload.h"
 #include "chain/recovery.h"
+#include "chain/shard_state.h"
 #include "chain/sweep.h"
 #include "chain/trace.h"
 #include "link/port.h"
@@ -377,6 +376,7 @@ static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf, uint64_t now
     struct tdm_header header;
     if (!tdm_message_read(mbuf, &header) || header.index != TDM_INDEX_ANSWER)
         return false;
+    header.path -= tdm_shard_path(chain, 0); /* another shard's then fits nothing */
     if (header.path == TDM_PATH_OFFLOADER)
         return chain->offload && tdm_offload_receive(chain->offload, &header, mbuf, now_ns);
     if (header.path == TDM_PATH_CAPTURE)
@@ -399,19 +399,29 @@ void tdm_chain_run_kept(struct tdm_chain *chain)
     run_resumed(chain);
 }
 
-bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
+void tdm_chain_take_answer(struct tdm_chain *chain, struct rte_mbuf *mbuf, uint64_t now_ns)
+{
+    if (!deliver(chain, mbuf, now_ns)) {
+        chain->bad_messages++;
+        rte_pktmbuf_free(mbuf);
+    }
+    run_resumed(chain); /* or one step's packet could overtake those of the next */
+}
+
+static bool take_answers(struct tdm_chain *chain, uint64_t now_ns)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
-    uint16_t count = rte_eth_rx_burst(chain->host.worker_port, 0, mbufs, TDM_BURST);
+    uint16_t count = tdm_port_receive(chain->host.worker_port, mbufs, TDM_BURST);
+    for (unsigned i = 0; i < count; i++)
+        tdm_chain_take_answer(chain, mbufs[i], now_ns);
+    return count > 0;
+}
+
+bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
+{
+    bool is_alone = chain->shard_count == 1;
     chain->awaited = 0;
-    for (unsigned i = 0; i < count; i++) {
-        if (!deliver(chain, mbufs[i], now_ns)) {
-            chain->bad_messages++;
-            rte_pktmbuf_free(mbufs[i]);
-        }
-        run_resumed(chain); /* or one step's packet could overtake those of the next */
-    }
-    bool answered = count > 0;
+    bool answered = is_alone ? take_answers(chain, now_ns) : tdm_handoff_poll(chain, now_ns);
     for (unsigned i = 0; i < chain->step_count; i++) {
         if (chain->steps[i]->kind->poll)
             answered |= chain->steps[i]->kind->poll(chain->steps[i], now_ns);
@@ -429,6 +439,10 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
         tdm_event_log_poll(chain->event_log, now_ns);
     if (chain->offload)
         answered |= tdm_offload_poll(chain->offload, now_ns);
+    if (!is_alone)
+        tdm_handoff_flush(chain);
+    else if (unlikely(tdm_shard_state(chain)->unpublished)) /* it has posted to itself */
+        answered |= tdm_shard_exchange(chain);
     return answered;
 }
 
@@ -467,7 +481,7 @@ bool tdm_chain_congested(const struct tdm_chain *chain)
 
 bool tdm_chain_busy(const struct tdm_chain *chain)
 {
-    return heaviest_load(chain) != TDM_STEP_EMPTY ||
+    return heaviest_load(chain) != TDM_STEP_EMPTY || tdm_shard_has_mail(chain) ||
            (chain->capturing && tdm_capturing_busy(chain->capturing)) ||
            (chain->offload && tdm_offload_busy(chain->offload));
 }
@@ -477,7 +491,7 @@ unsigned tdm_chain_awaited(const struct tdm_chain *chain)
     bool ticks = heaviest_load(chain) >= TDM_STEP_BUSY ||
                  (chain->offload && tdm_offload_busy(chain->offload));
     return chain->awaited | (ticks ? TDM_AWAITS_TIMER : 0) |
-           (tdm_chain_lagging(chain) ? TDM_AWAITS_SILENT : 0);
+           (tdm_chain_lagging(chain) || tdm_shard_has_mail(chain) ? TDM_AWAITS_SILENT : 0);
 }
 
 bool tdm_chain_lagging(const struct tdm_chain *chain)

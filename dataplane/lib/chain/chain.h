@@ -18,9 +18,12 @@ enum { TDM_ARRIVED = -1 };
 /* Takes 1 to TDM_BURST packets of one side, that have just arrived or crossed the step `after`. */
 typedef void tdm_route_fn(void *context, int after, struct tdm_buffer **buffers, unsigned count);
 
+struct tdm_chain;
+struct tdm_sleeper;
+
 struct tdm_chain_host {
     struct rte_mempool *pool; /* with a struct tdm_buffer as each mbuf's private area */
-    uint16_t worker_port;     /* started; reaches every worker */
+    uint16_t worker_port;     /* a started queue that reaches every worker: see link/port.h */
     /* For replays: workers may take any time, and the host heeds tdm_chain_congested(). */
     bool lossless;
     bool one_armed;       /* both directions arrive from inside, and nothing leaves */
@@ -37,9 +40,14 @@ struct tdm_chain_host {
      * list of steps. It knows each step by its "slot", which is its index unless one is given. */
     tdm_route_fn *route;
     void *route_context;
-};
 
-struct tdm_chain;
+    /* For one of several shards: see chain/shard_host.h. */
+    bool sends_only;             /* another shard receives from the worker port */
+    struct tdm_sleeper *sleeper; /* optional: woken when something is handed to this shard */
+    /* Starts the buffers of up to TDM_BURST frames that were steered here, and inputs them. */
+    void (*take)(struct tdm_chain *chain, struct rte_mbuf **mbufs, unsigned count,
+                 enum tdm_side side);
+};
 
 /* How many mbufs the steps in `config` may keep at once. */
 unsigned tdm_chain_mbufs_needed(const json_t *config);
@@ -49,7 +57,8 @@ struct tdm_chain *tdm_chain_create(const json_t *config, const struct tdm_chain_
 void tdm_chain_destroy(struct tdm_chain *chain);
 
 /* Changes to the steps in `config`, or fails and changes nothing. Flows stay. A step with the same
- * "slot", "serial" and kind as before takes over what that one knew. */
+ * "slot", "serial" and kind as before takes over what that one knew. Given the first of
+ * several shards, it changes all. */
 bool tdm_chain_edit(struct tdm_chain *chain, const json_t *config, struct tdm_error *error);
 
 /* The same in three parts, of which only the second stops packets. Another thread may call the

@@ -31,6 +31,7 @@
     X(ADDRESS_CLASH, "address_clash")                                                              \
     X(CONSUMED, "consumed")                                                                        \
     X(STEP_REMOVED, "step_removed")                                                                \
+    X(SHARD_OVERLOAD, "shard_overload")                                                            \
     X(OUTPUT_FULL, "output_full")
 
 enum { TDM_DROPS_MAX = 128 };

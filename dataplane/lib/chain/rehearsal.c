@@ -36,6 +36,8 @@ static bool copy_chain(struct tdm_chain *copy, const struct tdm_chain *chain)
         .tracker = {.flows = tdm_flow_table_create_view(chain->tracker.flows, chain->tracker.now),
                     .now = chain->tracker.now},
         .real = chain,
+        .shard_index = chain->shard_index,
+        .shard_count = chain->shard_count,
         .time_ns = chain->time_ns,
         .screens = chain->screens,
         .running = true,

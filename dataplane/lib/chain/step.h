@@ -29,6 +29,13 @@ struct tdm_step {
     struct tdm_step *previous;
     /* For `compile` and `init`: the step that this is a new version of, with or without `adopt`. */
     const struct tdm_step *replaced;
+    /* NULL in the first shard. In the others, its twin there, which has had `compile` and `init`
+     * before it. It may borrow tables that never change from that, and then does not free them.
+     * Once an edit has removed it, the twin and those tables may be gone. */
+    const struct tdm_step *model;
+    /* `shared_size` bytes, at first zeroed, that all twins have in common. A new version of the
+     * step has the same ones. */
+    void *shared;
 };
 
 enum tdm_step_load {
@@ -40,7 +47,8 @@ enum tdm_step_load {
 
 struct tdm_step_kind {
     const char *name;
-    size_t size;     /* of its structure, which the chain allocates zeroed */
+    size_t size; /* of its structure, which the chain allocates zeroed */
+    size_t shared_size;
     unsigned mbufs;  /* the most that it keeps, unless `mbufs_needed` tells */
     bool guards;     /* it sees a packet of which it cannot be told whether `match` fits */
     bool translates; /* a flow for which it has state cannot outlive it */
@@ -71,6 +79,8 @@ struct tdm_step_kind {
     void (*cleanup)(struct tdm_step *step); /* also after a failed init */
     /* Frees what `compile` made, even if that failed. It comes last, and beside the traffic. */
     void (*discard)(struct tdm_step *step);
+    /* Frees what `shared` points to, after the last twin of the last version. On any thread. */
+    void (*discard_shared)(void *shared);
     /* True if it took in answers that did not come through `receive`. */
     bool (*poll)(struct tdm_step *step, uint64_t now_ns);
     enum tdm_step_load (*load)(const struct tdm_step *step);
@@ -137,6 +147,12 @@ struct tdm_sweep {
 
 struct tdm_chain {
     struct tdm_chain_host host;
+    struct tdm_shards *shards; /* see chain/shard.h */
+    unsigned shard_index, shard_count;
+    /* Optional. The shard of a new packet that is no later fragment, in place of `by_hash`. */
+    unsigned (*place)(const struct tdm_chain *chain, const struct tdm_packet *packet,
+                      enum tdm_side side, unsigned by_hash);
+    uint32_t max_flows; /* of all shards together */
     struct tdm_tracker tracker;
     struct tdm_checkpoint *checkpoint; /* NULL unless the configuration names its file */
     uint64_t time_ns;
@@ -209,6 +225,8 @@ uint16_t tdm_chain_mark(struct tdm_chain *chain, const char *name, struct tdm_er
 
 /* Polls the steps that linger, and destroys those that are done. */
 void tdm_chain_poll_leaving(struct tdm_chain *chain, uint64_t now_ns);
+
+void tdm_chain_destroy_steps(struct tdm_chain *chain);
 
 /* The only way in which a packet is dropped. That is the doing of the step that has it. */
 void tdm_chain_drop(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_drop reason);

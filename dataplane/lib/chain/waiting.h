@@ -16,7 +16,7 @@ typedef unsigned tdm_judge_fn(struct tdm_step *step, struct tdm_buffer *buffer, 
 struct tdm_waiting {
     struct tdm_buffer *buffers[TDM_WAITING_MAX];
     unsigned count;
-    uint32_t tried_at, arp_heard;
+    uint32_t tried_at, arp_heard, heads_seen;
     bool retry_due; /* its step sets this when a packet may have become ready */
 };
 
@@ -29,7 +29,8 @@ unsigned tdm_waiting_process(struct tdm_waiting *waiting, struct tdm_step *step,
                              tdm_judge_fn *judge, struct tdm_buffer **buffers, unsigned count);
 
 /* Judges the packets again if they have been stirred, after ARP, once a second, and at their
- * `last_chance`. Not from within `process`. */
+ * `last_chance`. A fragment whose head has gone to another shard goes on waiting there, in the same
+ * member of the step's twin. Not from within `process`. */
 void tdm_waiting_retry(struct tdm_waiting *waiting, struct tdm_step *step, tdm_judge_fn *judge,
                        bool last_chance);
 

@@ -38,7 +38,10 @@ struct tdm_flow_table {
     struct tdm_journal *journal;
     struct tdm_flow_table *original; /* of a view, or NULL */
     struct age_list lists[TDM_FLOW_STATES];
-    uint64_t next_id;
+    uint64_t next_id, id_step;
+    /* Of a shared capacity: what it has taken, the least that it keeps, and how much it takes at
+     * once, so that few new flows touch the budget's cache line. */
+    uint32_t credit, reserve, portion;
     struct tdm_flow_table_config config;
     struct tdm_flow_table_stats stats;
 };
@@ -54,6 +57,49 @@ static int compare_keys(const void *a, const void *b, __rte_unused size_t len)
     return memcmp(a, b, sizeof(struct tdm_flow_key)) != 0;
 }
 
+static void join_budget(struct tdm_flow_table *table)
+{
+    enum { SLACK = 1024, PORTION_MAX = 64 };
+    uint32_t share = table->config.capacity / table->config.sharers;
+    table->id_step = table->config.sharers;
+    table->stats.capacity = RTE_MIN(table->config.capacity, 2 * share + SLACK);
+    table->portion = RTE_MIN(share / 256 + 1, (uint32_t)PORTION_MAX);
+    table->credit = table->reserve = share / 4;
+    table->config.budget->taken += table->reserve;
+}
+
+static uint32_t entries_used(const struct tdm_flow_table *table)
+{
+    return table->stats.active + table->stats.aliases;
+}
+
+static bool take_credit(struct tdm_flow_table *table)
+{
+    atomic_uint *budget = &table->config.budget->taken;
+    uint32_t taken = *budget, portion;
+    do {
+        portion = RTE_MIN(table->portion, table->config.capacity - taken);
+    } while (portion && !atomic_compare_exchange_weak(budget, &taken, taken + portion));
+    table->credit += portion;
+    return portion > 0;
+}
+
+/* It keeps room for one more flow, for which an old one may just have made way. */
+static void return_credit(struct tdm_flow_table *table)
+{
+    if (table->credit > entries_used(table) + table->portion &&
+        table->credit >= table->reserve + table->portion) {
+        table->credit -= table->portion;
+        table->config.budget->taken -= table->portion;
+    }
+}
+
+static bool has_room(struct tdm_flow_table *table)
+{
+    return entries_used(table) < table->stats.capacity &&
+           (!table->config.budget || entries_used(table) < table->credit || take_credit(table));
+}
+
 struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config *config)
 {
     struct tdm_flow_table *table = rte_zmalloc(NULL, sizeof *table, 0);
@@ -61,7 +107,10 @@ struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config 
         return NULL;
     table->config = *config;
     table->next_id = config->first_id;
+    table->id_step = 1;
     table->stats.capacity = config->capacity;
+    if (config->budget)
+        join_budget(table);
     for (unsigned state = 0; state < TDM_FLOW_STATES; state++)
         table->lists[state] = (struct age_list){NONE, NONE};
 
@@ -69,14 +118,14 @@ struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config 
     snprintf(name, sizeof name, "f%p", (void *)table);
     table->hash = rte_hash_create(&(struct rte_hash_parameters){
         .name = name,
-        .entries = config->capacity,
+        .entries = table->stats.capacity,
         .key_len = sizeof(struct tdm_flow_key),
         .hash_func = hash_key,
         .hash_func_init_val = (uint32_t)rte_rand(),
         .socket_id = SOCKET_ID_ANY,
         .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE, /* every entry is usable */
     });
-    table->flows = rte_calloc(NULL, config->capacity, sizeof *table->flows, 0);
+    table->flows = rte_calloc(NULL, table->stats.capacity, sizeof *table->flows, 0);
     table->journal = tdm_journal_create();
     if (!table->hash || !table->flows || !table->journal) {
         tdm_flow_table_destroy(table);
@@ -195,7 +244,7 @@ struct tdm_flow_table *tdm_flow_table_create_view(struct tdm_flow_table *origina
         &(struct tdm_flow_table_config){.capacity = VIEW_ENTRIES, .first_id = original->next_id});
     if (!view)
         return NULL;
-    uint32_t room = original->stats.capacity - original->stats.active - original->stats.aliases;
+    uint32_t room = has_room(original) ? original->stats.capacity - entries_used(original) : 0;
     for (unsigned state = 0; state < TDM_FLOW_STATES; state++) {
         const struct tdm_flow *flow = oldest(original, state);
         if (flow && now - flow->last_seen >= states[state].evictable_after)
@@ -232,8 +281,7 @@ static bool evict(struct tdm_flow_table *table, uint32_t now)
 static struct tdm_flow *new_entry(struct tdm_flow_table *table, const struct tdm_flow_key *key,
                                   uint32_t now)
 {
-    bool room = table->stats.active + table->stats.aliases < table->stats.capacity ||
-                tdm_flow_table_expire(table, now, 1) || evict(table, now);
+    bool room = has_room(table) || tdm_flow_table_expire(table, now, 1) || evict(table, now);
     int32_t position = room ? rte_hash_add_key(table->hash, key) : -1;
     if (position < 0) {
         table->stats.refused++;
@@ -291,7 +339,8 @@ struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct t
     struct tdm_flow *flow = new_entry(table, key, now);
     if (!flow)
         return NULL;
-    *flow = (struct tdm_flow){.id = table->next_id++, .first_seen = now};
+    *flow = (struct tdm_flow){.id = table->next_id, .first_seen = now};
+    table->next_id += table->id_step;
     link_flow(table, flow, state, now);
     table->stats.active++;
     table->stats.created++;
@@ -322,6 +371,8 @@ void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
     unlink_flow(table, flow);
     flow->id = 0;
     table->stats.active--;
+    if (table->config.budget)
+        return_credit(table);
 }
 
 unsigned tdm_flow_table_expire(struct tdm_flow_table *table, uint32_t now, unsigned limit)

@@ -5,6 +5,7 @@
  * ends: keep a tdm_flow_ref, never a bare pointer. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stddef.h>
 
 #include "flow/flow_key.h"
@@ -79,11 +80,20 @@ static inline struct tdm_flow *tdm_flow_deref(struct tdm_flow_ref ref)
 typedef void tdm_flow_ended_fn(void *context, struct tdm_flow *flow,
                                const struct tdm_flow_key *key);
 
+/* Zeroed, and the same for all tables that share a capacity. Their threads may differ. */
+struct tdm_flow_budget {
+    atomic_uint taken;
+};
+
 struct tdm_flow_table_config {
     uint32_t capacity;        /* at least 16 */
     uint64_t first_id;        /* IDs count up from here; above 0 */
     tdm_flow_ended_fn *ended; /* optional; must not change the table */
     void *context;
+    /* Optional: so many tables have `capacity` between them, and count their IDs in steps of that
+     * number. Each is sure of a quarter of an even share, and can hold about two shares. */
+    unsigned sharers;
+    struct tdm_flow_budget *budget;
 };
 
 struct tdm_flow_table_stats {

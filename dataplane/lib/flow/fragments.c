@@ -44,8 +44,7 @@ void tdm_fragments_destroy(struct tdm_fragments *fragments)
     free(fragments);
 }
 
-static struct set *locate(struct tdm_fragments *fragments, const struct tdm_packet *packet,
-                          struct key *key)
+static uint64_t make_key(const struct tdm_packet *packet, uint64_t seed, struct key *key)
 {
     /* IPv6 reassembles on addresses and ID alone, whatever protocol a tail names. */
     *key = (struct key){.id = packet->fragment_id,
@@ -53,7 +52,19 @@ static struct set *locate(struct tdm_fragments *fragments, const struct tdm_pack
                         .proto = packet->family == 4 ? packet->proto : 0};
     memcpy(key->addresses, tdm_packet_src(packet), (size_t)2 * tdm_packet_address_len(packet));
     memcpy(key->vlan, packet->vlan, sizeof key->vlan);
-    return &fragments->sets[XXH3_64bits_withSeed(key, sizeof *key, fragments->seed) % SETS];
+    return XXH3_64bits_withSeed(key, sizeof *key, seed);
+}
+
+uint64_t tdm_fragments_hash(const struct tdm_packet *fragment, uint64_t seed)
+{
+    struct key key;
+    return make_key(fragment, seed, &key);
+}
+
+static struct set *locate(struct tdm_fragments *fragments, const struct tdm_packet *packet,
+                          struct key *key)
+{
+    return &fragments->sets[make_key(packet, fragments->seed, key) % SETS];
 }
 
 static struct entry *search(struct set *set, const struct key *key)

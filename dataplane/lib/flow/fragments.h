@@ -18,6 +18,9 @@ struct tdm_fragments;
 struct tdm_fragments *tdm_fragments_create(void);
 void tdm_fragments_destroy(struct tdm_fragments *fragments);
 
+/* The same for all fragments of a datagram. */
+uint64_t tdm_fragments_hash(const struct tdm_packet *fragment, uint64_t seed);
+
 /* Replaces what an earlier head with the same ID left. */
 void tdm_fragments_remember(struct tdm_fragments *fragments, const struct tdm_packet *head,
                             struct tdm_datagram datagram, uint32_t now);

@@ -188,12 +188,17 @@ bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_p
            (flow->local || !(flow->heard & (1u << track.sender)));
 }
 
+bool tdm_tracker_key(const struct tdm_packet *packet, struct tdm_flow_key *key)
+{
+    struct tdm_track track;
+    prepare(packet, key, &track);
+    return packet->flags & TDM_P_IP;
+}
+
 uint32_t tdm_tracker_pair_hash(const struct tdm_packet *packet)
 {
     struct tdm_flow_key key;
-    struct tdm_track track;
-    prepare(packet, &key, &track);
-    return packet->flags & TDM_P_IP ? tdm_flow_key_pair_hash(&key) : 0;
+    return tdm_tracker_key(packet, &key) ? tdm_flow_key_pair_hash(&key) : 0;
 }
 
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,

@@ -53,6 +53,10 @@ bool tdm_tracker_has_local_flow(struct tdm_tracker *tracker, const struct tdm_pa
  * outside. An end that has been heard from the real outside is not. */
 bool tdm_tracker_is_local_answer(struct tdm_tracker *tracker, const struct tdm_packet *packet);
 
+/* The key by which a packet finds its flow: for an ICMP error, that of its quote. A later
+ * fragment's has no ports. False if the packet is not IP. */
+bool tdm_tracker_key(const struct tdm_packet *packet, struct tdm_flow_key *key);
+
 /* Of the two hosts: the same for a flow, its fragments and its errors. 0 if the packet is not IP.
  */
 uint32_t tdm_tracker_pair_hash(const struct tdm_packet *packet);

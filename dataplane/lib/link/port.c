@@ -5,7 +5,8 @@
 #include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
-#include <rte_ethdev.h>
+
+#include "link/relay.h"
 
 enum { ARGUMENTS_MAX = 64, POOL_CACHE = 256, VIRTIO_HEADER = 12, LINK_CHECK_US = 200000 };
 
@@ -74,6 +75,12 @@ static void watch_link(void *context)
 bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port,
                     struct tdm_error *error)
 {
+    return tdm_port_start_queues(device, pool, 1, port, error);
+}
+
+bool tdm_port_start_queues(const char *device, struct rte_mempool *pool, unsigned queues,
+                           uint16_t *port, struct tdm_error *error)
+{
     if (!device || rte_eth_dev_get_port_by_name(device, port) != 0)
         return tdm_fail(error, "no DPDK device named %s", device ? device : "(none)");
     struct rte_eth_conf config = {.rxmode.mtu = TDM_MESSAGE_MAX - RTE_ETHER_HDR_LEN};
@@ -83,12 +90,15 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
         uint32_t most = RTE_MIN((uint32_t)info.max_mtu,
                                 info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
         config.rxmode.mtu = RTE_MIN(config.rxmode.mtu, most);
-        status = rte_eth_dev_configure(*port, 1, 1, &config);
+        if (queues > RTE_MIN(info.max_rx_queues, info.max_tx_queues))
+            return tdm_fail(error, "%s has fewer than %u queues", device, queues);
+        status = rte_eth_dev_configure(*port, (uint16_t)queues, (uint16_t)queues, &config);
     }
-    if (status == 0)
-        status = rte_eth_rx_queue_setup(*port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool);
-    if (status == 0)
-        status = rte_eth_tx_queue_setup(*port, 0, SEND_RING_SIZE, SOCKET_ID_ANY, NULL);
+    for (uint16_t queue = 0; queue < queues && status == 0; queue++) {
+        status = rte_eth_rx_queue_setup(*port, queue, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool);
+        if (status == 0)
+            status = rte_eth_tx_queue_setup(*port, queue, SEND_RING_SIZE, SOCKET_ID_ANY, NULL);
+    }
     if (status == 0)
         status = rte_eth_dev_start(*port);
     if (status == 0 && strcmp(info.driver_name, "net_virtio_user") == 0) {
@@ -100,7 +110,10 @@ bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port
 
 uint16_t tdm_port_send(uint16_t port, struct rte_mbuf **mbufs, uint16_t count)
 {
-    return disconnected[port] ? 0 : rte_eth_tx_burst(port, 0, mbufs, count);
+    if (unlikely(tdm_is_relay(port)))
+        return tdm_relay_send(port, mbufs, count);
+    uint16_t device = tdm_queue_port(port);
+    return disconnected[device] ? 0 : rte_eth_tx_burst(device, tdm_queue_index(port), mbufs, count);
 }
 
 void tdm_message_fill(struct rte_mbuf *mbuf, const struct tdm_header *header, const uint8_t *body,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <rte_ethdev.h>
 #include <rte_mbuf.h>
 
 #include "base/error.h"
@@ -24,7 +25,35 @@ struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struc
 bool tdm_port_start(const char *device, struct rte_mempool *pool, uint16_t *port,
                     struct tdm_error *error);
 
-/* Returns how many it took: none while the switch is away. */
+/* Likewise, with so many. Each queue is for one thread. */
+bool tdm_port_start_queues(const char *device, struct rte_mempool *pool, unsigned queues,
+                           uint16_t *port, struct tdm_error *error);
+
+/* Wherever a port is given to send or receive, this names one of its queues. A port's own number
+ * names its first. */
+enum { TDM_QUEUE_SHIFT = 10, TDM_PORT_QUEUES_MAX = 32 };
+static inline uint16_t tdm_port_queue(uint16_t port, unsigned queue)
+{
+    return (uint16_t)(queue << TDM_QUEUE_SHIFT | port);
+}
+
+static inline uint16_t tdm_queue_port(uint16_t queue)
+{
+    return queue & ((1u << TDM_QUEUE_SHIFT) - 1);
+}
+
+static inline uint16_t tdm_queue_index(uint16_t queue)
+{
+    return queue >> TDM_QUEUE_SHIFT;
+}
+
+static inline uint16_t tdm_port_receive(uint16_t port, struct rte_mbuf **mbufs, uint16_t count)
+{
+    return rte_eth_rx_burst(tdm_queue_port(port), tdm_queue_index(port), mbufs, count);
+}
+
+/* Returns how many it took: none while the switch is away. It may be given a relay: see
+ * link/relay.h. */
 uint16_t tdm_port_send(uint16_t port, struct rte_mbuf **mbufs, uint16_t count);
 
 /* Writes a message into an empty mbuf. `len` is at most TDM_FRAME_MAX. */

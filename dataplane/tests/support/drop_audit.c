@@ -16,6 +16,7 @@ static const char *const kinds[][2] = {
     {"fragment_*", "@(firewall|nat|balance|inspect)"},
     {"@(ids_*|flow_blocked|step_removed)", "inspect"},
     {"bad_checksum", "@(inspect|nat|balance)"},
+    {"shard_overload", "@(nat|balance)"},
     {"blocklist", "blocklist"},
     {"@(nat_no_binding|nat_ports_exhausted|gateway_*)", "nat"},
     {"@(nat_untranslatable|ttl_expired|no_neighbour|address_clash)", "@(nat|balance)"},

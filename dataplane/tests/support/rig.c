@@ -4,7 +4,7 @@
 #include <rte_ethdev.h>
 
 #include "base/clock.h"
-#include "chain/step.h"
+#include "chain/shard_host.h"
 #include "drop_audit.h"
 #include "eal.h"
 #include "engine.h"
@@ -95,6 +95,28 @@ static void settled(__rte_unused void *context, uint32_t tag)
     mentions[tag]++;
 }
 
+/* The rig has started their buffers, for the sake of their tags. */
+static void take(struct tdm_chain *chain, struct rte_mbuf **mbufs, unsigned count,
+                 __rte_unused enum tdm_side side)
+{
+    struct tdm_buffer *buffers[TDM_BURST];
+    for (unsigned i = 0; i < count; i++)
+        buffers[i] = tdm_buffer_of(mbufs[i]);
+    tdm_chain_input(chain, buffers, count);
+}
+
+struct tdm_chain *rig_shard(unsigned index)
+{
+    return tdm_shard_chain(rig.chain, index);
+}
+
+unsigned rig_shard_of(enum tdm_side side, struct frame frame)
+{
+    struct tdm_packet packet;
+    tdm_packet_parse(&packet, frame.data, frame.len);
+    return tdm_shard_of(rig.chain, &packet, side);
+}
+
 static void add_worker(uint32_t path, const json_t *step)
 {
     struct tdm_error error;
@@ -174,9 +196,16 @@ void rig_start_steps(json_t *const *steps)
                                   .skips_checksums = rig.skips_checksums,
                                   .forward = forward,
                                   .settled = settled,
-                                  .route = rig.route};
+                                  .route = rig.route,
+                                  .take = take};
+    struct tdm_chain_host hosts[TDM_SHARDS_MAX];
+    rig.shards = rig.shards ? rig.shards : 1;
+    for (unsigned i = 0; i < rig.shards; i++) {
+        hosts[i] = host;
+        hosts[i].sends_only = i > 0;
+    }
     struct tdm_error error;
-    rig.chain = tdm_chain_create(config, &host, &error);
+    rig.chain = tdm_shards_create(config, hosts, rig.shards, &error);
     if (!rig.chain)
         fail_msg("%s", error.text);
     link_count = 1;
@@ -217,17 +246,23 @@ struct frame rig_pass(enum tdm_side side, struct frame frame)
 
 void rig_input_burst(enum tdm_side side, const struct frame *frames, unsigned count)
 {
-    struct tdm_buffer *buffers[TDM_BURST];
+    struct rte_mbuf *mbufs[TDM_BURST];
     assert_true(count <= TDM_BURST && rig.input_count + count <= RIG_LOG_MAX);
     for (unsigned i = 0; i < count; i++) {
-        struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
+        struct rte_mbuf *mbuf = mbufs[i] = rte_pktmbuf_alloc(pool);
         assert_non_null(mbuf);
         char *data = rte_pktmbuf_append(mbuf, (uint16_t)frames[i].len);
         assert_non_null(data);
         memcpy(data, frames[i].data, frames[i].len);
-        buffers[i] = tdm_buffer_start(mbuf, side, seconds * TDM_SECOND, rig.input_count++);
+        tdm_buffer_start(mbuf, side, seconds * TDM_SECOND, rig.input_count++);
     }
-    tdm_chain_input(rig.chain, buffers, count);
+    if (rig.shards == 1) {
+        take(rig.chain, mbufs, count, side);
+        return;
+    }
+    tdm_shard_steer(rig_shard(rig.receiver), mbufs, count, side);
+    for (unsigned i = 0; i < rig.shards; i++)
+        tdm_shard_exchange(rig_shard((rig.receiver + i) % rig.shards));
 }
 
 void rig_input(enum tdm_side side, struct frame frame)
@@ -240,7 +275,7 @@ static struct link *destination(const struct rte_mbuf *mbuf)
     struct tdm_header header;
     assert_true(tdm_message_read(mbuf, &header));
     unsigned i = 1;
-    while (i < link_count && links[i].path != header.path)
+    while (i < link_count && links[i].path != (uint16_t)header.path)
         i++;
     if (i == link_count)
         return NULL;
@@ -254,7 +289,8 @@ static bool switch_from(struct link *link, unsigned *to_lose)
     for (void *sent; rte_ring_dequeue(link->from_function, &sent) == 0; moved = true) {
         struct tdm_message message = {.body = tdm_message_body(sent),
                                       .len = tdm_message_body_len(sent)};
-        if (tdm_message_read(sent, &message.header) && message.header.path == TDM_PATH_OFFLOADER) {
+        if (tdm_message_read(sent, &message.header) &&
+            (uint16_t)message.header.path == TDM_PATH_OFFLOADER) {
             rig.offloader(&message);
         } else if (*to_lose) {
             --*to_lose;
@@ -274,8 +310,11 @@ static bool switch_from(struct link *link, unsigned *to_lose)
 
 bool rig_turn(void)
 {
-    bool moved = tdm_chain_poll(rig.chain, now_ns);
-    moved |= switch_from(front, &rig.lose_requests);
+    bool moved = false;
+    for (unsigned i = 0; i < rig.shards; i++) {
+        moved |= tdm_chain_poll(rig_shard(i), now_ns);
+        moved |= switch_from(front, &rig.lose_requests);
+    }
     for (unsigned i = 1; i < link_count && !rig.stalled; i++) {
         if (rig.hung >> (i - 1) & 1)
             continue;
@@ -307,7 +346,8 @@ void rig_wait_ms(unsigned ms)
 void rig_age(uint32_t more)
 {
     seconds += more;
-    tdm_chain_advance(rig.chain, seconds, seconds * TDM_SECOND);
+    for (unsigned i = 0; i < rig.shards; i++)
+        tdm_chain_advance(rig_shard(i), seconds, seconds * TDM_SECOND);
 }
 
 void rig_post(struct tdm_header header, struct frame body)
@@ -323,9 +363,9 @@ void rig_forge(struct tdm_header header, struct frame body)
     rig_settle();
 }
 
-uint64_t rig_count(const char *path)
+uint64_t rig_shard_count(unsigned shard, const char *path)
 {
-    json_t *report = tdm_chain_report(rig.chain), *value = report;
+    json_t *report = tdm_chain_report(rig_shard(shard)), *value = report;
     for (size_t len; *path; path += len + (path[len] == '.')) {
         len = strcspn(path, ".");
         value = json_is_array(value) ? json_array_get(value, strtoul(path, NULL, 10))
@@ -337,16 +377,28 @@ uint64_t rig_count(const char *path)
     return count;
 }
 
+uint64_t rig_count(const char *path)
+{
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < rig.shards; i++)
+        sum += rig_shard_count(i, path);
+    return sum;
+}
+
 /* Returns their sum. */
 static uint64_t read_drops(uint64_t drops[TDM_DROPS_MAX])
 {
-    json_t *report = tdm_chain_report(rig.chain), *dropped = json_object_get(report, "dropped");
     uint64_t sum = 0;
-    for (unsigned i = 0; i < tdm_drop_count(); i++) {
-        drops[i] = (uint64_t)json_integer_value(json_object_get(dropped, tdm_drop_name(i)));
-        sum += drops[i];
+    memset(drops, 0, TDM_DROPS_MAX * sizeof *drops);
+    for (unsigned shard = 0; shard < rig.shards; shard++) {
+        json_t *report = tdm_chain_report(rig_shard(shard));
+        for (unsigned i = 0; i < tdm_drop_count(); i++) {
+            json_t *count = json_object_get(json_object_get(report, "dropped"), tdm_drop_name(i));
+            drops[i] += (uint64_t)json_integer_value(count);
+            sum += (uint64_t)json_integer_value(count);
+        }
+        json_decref(report);
     }
-    json_decref(report);
     return sum;
 }
 
@@ -375,7 +427,8 @@ const char *rig_send_expecting(enum tdm_side side, struct frame frame, const cha
 {
     bool is_drop =
         strcmp(fate, "out") != 0 && strcmp(fate, "kept") != 0 && strcmp(fate, "other") != 0;
-    bool traces = is_drop && !rig.chain->trace && !rig.offloader; /* it would take flows back */
+    bool traces = is_drop && !rig.chain->trace && rig.shards == 1 &&
+                  !rig.offloader; /* it would take flows back */
     if (traces)
         audit_begin_trace(rig.chain, now_ns);
     const char *found = rig_send(side, frame);
@@ -396,7 +449,8 @@ int rig_stop(__rte_unused void **unused_state)
     rig.lose_requests = rig.lose_answers = rig.hung = 0;
     rig_wait_ms(2 * RIG_TIMEOUT_MS);
     for (unsigned round = 0; round < 3; round++) {
-        tdm_chain_finish(rig.chain);
+        for (unsigned i = 0; i < rig.shards; i++)
+            tdm_chain_finish(rig_shard(i));
         rig_settle();
     }
 
@@ -406,8 +460,9 @@ int rig_stop(__rte_unused void **unused_state)
     uint64_t on_paths = rig_count("paths.engine.packets") + rig_count("paths.front.packets");
     bool counters_agree = rig_count("packets_in") == rig.input_count + rig.offloaded &&
                           rig_count("packets_out") == rig.output_count + rig.offloaded &&
-                          on_paths == rig.input_count && rig_count("in_flight") == 0 &&
-                          !tdm_chain_busy(rig.chain);
+                          on_paths == rig.input_count && rig_count("in_flight") == 0;
+    for (unsigned i = 0; i < rig.shards; i++)
+        counters_agree &= !tdm_chain_busy(rig_shard(i));
     unsigned misreported = 0;
     for (unsigned tag = 0; tag < rig.input_count; tag++)
         misreported += mentions[tag] != 1;

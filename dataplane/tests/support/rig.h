@@ -46,6 +46,8 @@ extern struct rig {
     unsigned max_flows;     /* likewise; RIG_FLOWS if zero */
     const char *checkpoint; /* likewise */
     const char *events;     /* likewise: the file of its log */
+    unsigned shards;        /* likewise; 1 if zero. One thread takes the turns of all */
+    unsigned receiver;      /* the shard on whose queue frames arrive */
     unsigned drop_log_rate; /* before rig_start() or rig_edit() */
     /* Likewise. It is given the messages for the switch's offloader. */
     void (*offloader)(const struct tdm_message *message);
@@ -62,7 +64,7 @@ extern struct rig {
     uint64_t offloaded; /* packets that tallies have told of */
 
     /* For a test to read. */
-    struct tdm_chain *chain;
+    struct tdm_chain *chain; /* the first shard */
     unsigned input_count, output_count, request_count;
     struct rig_output outputs[RIG_LOG_MAX];
     struct rig_request requests[RIG_LOG_MAX];
@@ -90,6 +92,9 @@ json_t *rig_with(json_t *step, const char *members);
 /* Changes to these steps, and to their workers. Returns NULL, or why the chain refused. */
 #define rig_edit(...) rig_edit_steps((json_t *[]){__VA_ARGS__, NULL})
 const char *rig_edit_steps(json_t *const *steps);
+
+struct tdm_chain *rig_shard(unsigned index);
+unsigned rig_shard_of(enum tdm_side side, struct frame frame);
 
 /* Puts a new worker in the place of the first one. */
 void rig_restart_worker(void);
@@ -128,7 +133,9 @@ const char *rig_send_expecting(enum tdm_side side, struct frame frame, const cha
 #define expect_fate(side, frame, fate)                                                             \
     assert_string_equal(rig_send_expecting(side, frame, fate), fate)
 
-/* A number or a truth value in the chain's report, such as "steps.0.inspected". */
+/* A number or a truth value in the chain's report, such as "steps.0.inspected": in one
+ * shard's, and the sum of all. */
+uint64_t rig_shard_count(unsigned shard, const char *path);
 uint64_t rig_count(const char *path);
 #define expect_count(path, count) assert_int_equal(rig_count(path), count)
 
