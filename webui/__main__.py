@@ -13,6 +13,7 @@ from gunicorn.app.base import BaseApplication
 
 from appliance import accounts
 from appliance.alerts import store
+from appliance.cluster import identity
 from appliance.core import database, log
 from appliance.core.errors import TandemError
 from appliance.forwarding import first_release, to_file
@@ -59,7 +60,8 @@ def main(settings: dict[str, Any]) -> None:
     # At INFO the rate limiter logs the name that was tried, which may be a misplaced password.
     logging.getLogger().setLevel(logging.WARNING)
     pem = settings["pem"]
-    web_user.enter(Path(__file__).parent, to_file.folder(), *([Path(pem).parent] if pem else []))
+    readable = [Path(__file__).parent, to_file.folder(), identity.public_folder()]
+    web_user.enter(*readable, *([Path(pem).parent] if pem else []))
     with suppress(TandemError):  # the forwarder says why, and tries again
         first_release.adopt()
     app = create_app(secure=bool(pem))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from flask import Blueprint, Response, render_template, send_file
 
+from appliance.cluster import identity
 from webui import security
 from webui.security import Access, needs
 
@@ -28,6 +29,7 @@ _PAGES: list[tuple[str, str, str, Access]] = [
     ("/hosts/<name>", "host", "Events", "viewer"),
     ("/flows", "flows", "Flows", "viewer"),
     ("/trace", "trace", "Trace", "viewer"),
+    ("/cluster", "cluster", "Cluster", "viewer"),
     ("/account", "account", "Account", "viewer"),
     ("/settings", "settings", "Settings", "admin"),
     ("/audit", "audit", "Audit", "admin"),
@@ -48,7 +50,7 @@ for _number, (_path, _script, _title, _access) in enumerate(_PAGES):
 
 @blueprint.app_context_processor
 def _who() -> dict[str, object]:
-    return {"who": security.identity()}
+    return {"who": security.identity(), "member": identity.public_name()}
 
 
 @blueprint.get("/login")

@@ -17,6 +17,7 @@ Alert = dict[str, Any]
 """An EVE record, with whatever keys its engine gave it."""
 
 RECORD_START = b'{"timestamp"'
+FOLLOW_SECONDS = 0.2
 
 _BLOCK = 1 << 16
 
@@ -62,7 +63,7 @@ def parse(log: Path, lines: Iterable[bytes]) -> Iterator[Alert]:
             break
 
 
-def _time(alert: Alert) -> datetime:
+def time_of(alert: Alert) -> datetime:
     return datetime.fromisoformat(alert["timestamp"])
 
 
@@ -86,7 +87,7 @@ def _lines_backwards(log: Path, end: int) -> Iterator[bytes]:
 
 def every(folder: Path) -> Iterator[Alert]:
     """All of a chain's alerts, each worker's in the order in which it raised them."""
-    return heapq.merge(*map(forwards, logs(folder)), key=_time)
+    return heapq.merge(*map(forwards, logs(folder)), key=time_of)
 
 
 class Reader:
@@ -111,20 +112,24 @@ class Reader:
         found: list[Alert] = []
         for log, end in self._offsets.items():
             found += reversed(list(islice(self._label(log, _lines_backwards(log, end)), limit)))
-        found.sort(key=_time)
+        found.sort(key=time_of)
         return found[-limit:] if limit else found
+
+    def new(self) -> Iterator[Alert]:
+        """Those that have come since it was made, or last asked."""
+        for log in self._logs():
+            with suppress(FileNotFoundError), log.open("rb") as file:
+                offset = self._offsets.get(log, 0)
+                file.seek(offset if offset <= log.stat().st_size else 0)  # 0 after a rotation
+                self._offsets[log] = file.tell()
+                while (line := file.readline()).endswith(b"\n"):
+                    self._offsets[log] += len(line)
+                    yield from self._label(log, [line])
 
     def follow(self) -> Iterator[Alert]:
         while True:
-            for log in self._logs():
-                with suppress(FileNotFoundError), log.open("rb") as file:
-                    offset = self._offsets.get(log, 0)
-                    file.seek(offset if offset <= log.stat().st_size else 0)  # 0 after a rotation
-                    self._offsets[log] = file.tell()
-                    while (line := file.readline()).endswith(b"\n"):
-                        self._offsets[log] += len(line)
-                        yield from self._label(log, [line])
-            time.sleep(0.2)
+            yield from self.new()
+            time.sleep(FOLLOW_SECONDS)
 
 
 def remove_if_empty(folder: Path) -> None:

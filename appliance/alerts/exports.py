@@ -34,13 +34,14 @@ def _cell(value: object) -> object:
     return f"'{value}" if risky and value else value
 
 
-def csv_lines(alerts: Iterable[Alert], header: bool) -> str:
+def csv_lines(alerts: Iterable[Alert], header: bool, with_member: bool = False) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
     if header:
-        writer.writerow(COLUMNS)
+        writer.writerow([*COLUMNS, *["member"] * with_member])
     for alert in alerts:
         values = [*map(alert.get, _OWN), *map(alert["alert"].get, _RULES), alert["acknowledged"]]
+        values += [alert["member"]] if with_member else []
         writer.writerow(map(_cell, values))
     return out.getvalue().encode(errors="replace").decode()
 

@@ -68,6 +68,7 @@ class Filter(BaseModel):
     chain: str | None = Field(default=None, max_length=64)
     text: str | None = Field(default=None, max_length=200, description="In the signature.")
     acknowledged: bool | None = None
+    member: str | None = Field(default=None, max_length=32, description="Of the host's cluster.")
 
 
 class Query:
@@ -78,7 +79,7 @@ class Query:
             "text": "instr(lower(signature), lower(:text))",
         }
         self._connection = wanted.model_dump(include={"flow_id", "community_id"})
-        of_alerts = {"since", "until", "address", *self._connection}
+        of_alerts = {"since", "until", "address", "member", *self._connection}
         given = wanted.model_dump(exclude_none=True, exclude=of_alerts)
         where = " AND ".join(tests.get(name, f"{name} = :{name}") for name in given) or "1"
         self.kinds = {r["id"]: r for r in db.execute(f"SELECT * FROM kinds WHERE {where}", given)}
@@ -220,13 +221,13 @@ class Query:
             groups=list(map(group, top)), signatures=len(signatures), partial=self.partial
         )
 
-    def histogram(self) -> Histogram:
+    def histogram(self, least_seconds: int = 0) -> Histogram:
         now = int(time.time() * SECOND)
         oldest = self._db.execute("SELECT min(time) FROM alerts").fetchone()[0]
         newest = self._db.execute("SELECT max(time) FROM alerts").fetchone()[0]
         start = self.since or min(oldest or now, now - 600 * SECOND)
         end = max(start + 1, self.until if self.until < END else max(now, newest or 0) + 1)
-        least = (end - start) // SECOND // BARS_MAX + 1
+        least = max(least_seconds, (end - start) // SECOND // BARS_MAX + 1)
         # Bars under a minute come from single alerts, which a storm would make too many.
         fine = least < 60 and sum(self._sums("0", SPANS).values()) <= COUNTED_MAX
         days = -(-least // 86400) * 86400

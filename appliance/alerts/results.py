@@ -4,11 +4,15 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
-from appliance.core.models import Model
+from appliance.core.models import Model, Omitted
 
 _Item = TypeVar("_Item")
 _Pair = Annotated[list[_Item], Field(min_length=2, max_length=2)]
 _Total = Annotated[int, Field(exclude_if=lambda count: count == 0)]
+Silent = Annotated[
+    Omitted[dict[str, str]],
+    Field(description="Only on a member of a cluster: those whose alerts are missing, and why."),
+]
 
 
 class Totals(Model):
@@ -36,6 +40,7 @@ class Groups(Model):
     groups: list[Group]
     signatures: int = Field(description="How many there are, whatever the limit.")
     partial: bool
+    silent: Silent = None
 
 
 class Histogram(Model):
@@ -43,6 +48,7 @@ class Histogram(Model):
     bars: list[_Pair[int]] = Field(description="Each one's start and count.")
     total: int
     partial: bool
+    silent: Silent = None
 
 
 class AlertComment(Model):

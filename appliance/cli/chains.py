@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from appliance.alerts import eve
 from appliance.chain import chainfile
 from appliance.cli import render
 from appliance.cli.common import (
@@ -20,11 +21,12 @@ from appliance.cli.common import (
     tandem,
     timeout_option,
 )
+from appliance.cluster import identity
 from appliance.core.text import printable
 from appliance.forwarding import health as forwarding_health
 from appliance.functions import inspection
 from appliance.functions.fronts import click_config
-from appliance.service import chains, lost, replay, watching
+from appliance.service import chains, lost, member_alerts, replay, watching
 
 
 @tandem.command()
@@ -135,10 +137,15 @@ def status(name: str | None, check: bool, as_json: bool) -> None:
 @name_argument
 @click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")
 @click.option("--follow", "-f", is_flag=True, help="Go on showing new ones until Ctrl-C.")
+@click.option("--member", help="Only those of this member of the cluster.")
 @click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
-def alerts(name: str | None, limit: int, follow: bool, as_json: bool) -> None:
-    """Show the latest alerts, oldest first."""
-    reader = watching.alert_reader(name)
+def alerts(name: str | None, limit: int, follow: bool, member: str | None, as_json: bool) -> None:
+    """Show the latest alerts, oldest first. In a cluster, those of all its members."""
+    reader: eve.Reader | member_alerts.Logs
+    if member is not None or identity.is_member():
+        reader = member_alerts.Logs(name, member, lambda text: render.warnings([text]))
+    else:
+        reader = watching.alert_reader(name)
     latest = reader.latest(limit + 1 if limit else None)
     if limit and len(latest) > limit:
         latest = latest[1:]

@@ -186,9 +186,10 @@ def _endpoint(record: dict[str, Any], end: str) -> str:
 
 def alert(record: dict[str, Any]) -> None:
     rule = record["alert"]
+    where = "  ".join(str(record[key]) for key in ("member", "chain") if key in record)
     out.print(
         Text.assemble(
-            f"{record['timestamp'][:19].replace('T', ' ')}  {record['chain']}  ",
+            printable(f"{record['timestamp'][:19].replace('T', ' ')}  {where}  "),
             (rule["action"], "red" if rule["action"] == "blocked" else "yellow"),
             printable(
                 f"  {rule['signature_id']}  {rule['signature']}  {record.get('proto', '')} "

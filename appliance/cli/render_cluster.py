@@ -17,6 +17,10 @@ def _state(state: str) -> Text:
 
 def _chain(chain: MemberChain) -> None:
     notes = [] if chain.is_clustered else ["this host's own"]
+    if path := chain.path:
+        role = "" if path.role == "spread" else f" as {path.role}"
+        why = (path.reason or "").replace("_", " ")
+        notes.append(f"in the path{role}" if path.state == "in" else f"out of the path ({why})")
     notes.append(f"{chain.flows:,} flows")
     name, rest = printable(f"  chain {chain.name}: "), printable(f", {', '.join(notes)}")
     out.print(Text.assemble(name, _state(chain.state), rest))

@@ -6,6 +6,7 @@ before etcd's and deleted after it, and `tidy` finishes whatever was interrupted
 """
 
 import ipaddress
+import itertools
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,6 +69,13 @@ class _State:
 
     def as_it_is(self, member: Member) -> dict[str, int]:
         return {_key(member): self.revisions[_key(member)]}
+
+    def free_number(self) -> int:
+        """A former member's comes round again only after thousands of others."""
+        taken = {each.number for each in self.members.values()}
+        counts = itertools.count(len(self.members) + len(self.revoked))
+        numbers = (1 + count % members.NUMBER_MAX for count in counts)
+        return next(each for each in numbers if each not in taken)
 
     def roster(self) -> Roster:
         return Roster(members=list(self.members.values()), revoked=self.revoked)
@@ -154,7 +162,7 @@ def admit(store: Store, own: Identity, applicant: Application) -> Admission:
     authority = Authority.of(own)
     certificate = authority.certify(applicant, applicant.public_key)
     member = _described(applicant, certificate).model_copy(
-        update={"is_joining": True, "invitation": invitation}
+        update={"is_joining": True, "invitation": invitation, "number": state.free_number()}
     )
     expected = {_JOINING: 0, _key(member): 0, invitations.use_key(invitation): 0}
     if not store.commit(expected, {_JOINING: member.name}, store.lease(JOIN_SECONDS)):
@@ -207,13 +215,9 @@ def expel(store: Store, name: str) -> None:
         _forget(store, _State.read(store) if member.is_joining else state, member)
 
 
-def majority(voters: int) -> int:
-    return voters // 2 + 1
-
-
 def require_quorum_without(name: str, voters: Collection[str], alive: Collection[str]) -> None:
     rest = set(voters) - {name}
-    if len(rest & set(alive)) < majority(len(rest)):
+    if len(rest & set(alive)) < members.majority(len(rest)):
         missing = ", ".join(sorted(rest - set(alive)))
         raise ConflictError(
             f"without {name} the cluster would have no quorum, since these are missing: {missing}",

@@ -3,6 +3,8 @@
 import ssl
 from pathlib import Path
 
+from pydantic import Field
+
 from appliance.cluster.records import Record
 from appliance.core import files, paths
 from appliance.core.errors import BadInputError, TandemError
@@ -44,7 +46,7 @@ class Host(Record):
 class Identity(Host):
     cluster: str
     """A random name, which the members of one cluster share."""
-    first_peers: dict[str, str] = {}
+    first_peers: dict[str, str] = Field(default={})
     """The etcd URLs of those that were members when this one joined. A founder has none."""
 
     @property
@@ -98,7 +100,24 @@ def is_member() -> bool:
     try:
         return path().exists()
     except PermissionError:
-        return folder().exists()
+        return public_name() is not None
+
+
+def public_folder() -> Path:
+    return paths.state_dir() / "membership"
+
+
+def make_public_folder() -> None:
+    public_folder().mkdir(exist_ok=True)
+    public_folder().chmod(0o755)
+
+
+def public_name() -> str | None:
+    """This member's, for a process that is not root. None on a host that is no member."""
+    try:
+        return (public_folder() / "name").read_text()
+    except OSError:
+        return None
 
 
 def own() -> Identity | None:
@@ -108,7 +127,7 @@ def own() -> Identity | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except PermissionError:
-        if not folder().exists():
+        if not is_member():
             return None
         raise TandemError("on a member of a cluster, this needs root. Run it with sudo") from None
     except ValueError:
@@ -126,3 +145,12 @@ def required() -> Identity:
 
 def save(identity: Identity) -> None:
     files.write(path(), identity.model_dump_json(), 0o600)
+    make_public_folder()
+    with files.replacing(public_folder() / "name") as draft:
+        draft.write_text(identity.name)
+        draft.chmod(0o644)
+
+
+def forget() -> None:
+    (public_folder() / "name").unlink(missing_ok=True)
+    path().unlink(missing_ok=True)

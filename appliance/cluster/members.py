@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from appliance.cluster import identity
 from appliance.cluster.identity import Host
 from appliance.cluster.records import Record
@@ -9,20 +11,23 @@ from appliance.core import files
 
 MOST = 9
 """Every member votes, and each write waits for most of them."""
+NUMBER_MAX = (1 << 13) - 1
 
 
 class Member(Host):
     fingerprint: str
     """The SHA-256 of its certificate. No other certificate is taken for this member's."""
     serial: int
+    number: int = Field(default=1, ge=1, le=NUMBER_MAX)
+    """No other member has it. It tells this one's alerts from theirs."""
     is_joining: bool = False
     """It does not vote yet, and is forgotten unless its join finishes."""
     invitation: str = ""
 
 
 class Roster(Record):
-    members: list[Member] = []
-    revoked: list[int] = []
+    members: list[Member] = Field(default=[])
+    revoked: list[int] = Field(default=[])
     """The serial numbers of former members' certificates."""
 
 
@@ -51,6 +56,10 @@ def others() -> list[Member]:
     """With witnesses."""
     own = identity.own()
     return [each for each in known() if own and each.name != own.name]
+
+
+def majority(voters: int) -> int:
+    return voters // 2 + 1
 
 
 def _removal() -> Path:

@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from pydantic import Field
+
 from appliance.cluster import identity, members, peers
 from appliance.cluster.members import Member
 from appliance.cluster.records import Record
@@ -10,7 +12,7 @@ from appliance.cluster.records import Record
 STREAM, VIEW = "reports", "view"
 """The services: a member's report whenever it changes, and all that a member has heard."""
 ETCD, FAULTS = "etcd", "faults"
-"""The sections that every member has: whether it has a quorum, and what has failed in its daemon."""
+"""Every member has these sections: whether it has a quorum, and what has failed in its daemon."""
 REPORT_MAX = 1 << 20
 
 Section = dict[str, Any]
@@ -18,7 +20,9 @@ Section = dict[str, Any]
 
 class Report(Record):
     release: str
-    sections: dict[str, Section] = {}
+    sent: float | None = Field(default=None, allow_inf_nan=False)
+    """By that member's clock."""
+    sections: dict[str, Section] = Field(default={})
     """Each is a duty's."""
 
 
@@ -27,6 +31,7 @@ class Heard(Record):
     """The last, which a member that has stopped answering keeps."""
     silent_seconds: float | None = None
     """Since that report."""
+    clock_ahead_seconds: float = 0
     error: str | None = None
     """Why it does not answer now."""
 

@@ -13,6 +13,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from appliance.cluster import identity
 from appliance.core import database, files, log, paths
 from appliance.core.errors import BadInputError, TandemError
 from appliance.daemon import controller, sampler
@@ -149,6 +150,7 @@ def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | Non
         url = f"http{'s' if pem else ''}://{f'[{shown}]' if ':' in shown else shown}:{port}"
         _publish(address_file(), url.encode())
         to_file.prepare()
+        identity.make_public_folder()
         server.start()
         sampler.start()
         settings = json.dumps({"socket": listener.fileno(), "pem": pem and str(pem), "url": url})

@@ -16,7 +16,7 @@ from appliance.functions.engines import UPDATERS
 from appliance.host import commands, facts, native, stacked, system_packages
 from appliance.images import manifest
 from appliance.runtime import choice, port_checks, reservations
-from appliance.service import engine_updates, feed_health, watching
+from appliance.service import cluster_findings, engine_updates, feed_health, watching
 from appliance.service.findings import Finding as Finding
 from appliance.service.findings import Status
 from appliance.service.placement_findings import hugepages, pinning
@@ -270,5 +270,6 @@ def examine(chain_path: Path | None) -> list[Finding]:
         _runtime(file),
         *map(updates, supported.BUNDLED_ENGINES),
         *feeds(),
+        *cluster_findings.examine(),
         *_live_chains(chain.name if chain_path else None),
     ]

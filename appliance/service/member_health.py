@@ -1,5 +1,7 @@
 """What a member of a cluster tells the others about its chains."""
 
+from pydantic import Field
+
 from appliance.cluster import draining
 from appliance.cluster.records import Record
 from appliance.core.errors import TandemError
@@ -14,15 +16,15 @@ class ChainSummary(Record):
     name: str
     state: str
     traffic: str = "unknown"
-    problems: list[str] = []
+    problems: list[str] = Field(default=[])
     is_clustered: bool = True
-    sets: dict[str, int] = {}
+    sets: dict[str, int] = Field(default={})
     packets_in: int = 0
     flows: int = 0
 
 
 class Health(Record):
-    chains: list[ChainSummary] = []
+    chains: list[ChainSummary] = Field(default=[])
     is_draining: bool = False
 
 

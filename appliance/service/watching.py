@@ -27,13 +27,21 @@ def flows(name: str | None) -> Iterator[Flow]:
     return live_flows.every(name, FlowFilter())
 
 
-def alert_reader(name: str | None) -> eve.Reader:
+def alert_folders(name: str | None) -> list[Path]:
     """For one chain or all, whether up or not."""
     folders: list[Path] = []
     with suppress(FileNotFoundError):
         folders = [each for each in paths.alerts_dir().iterdir() if name in (None, each.name)]
-    if name and not folders:
-        raise BadInputError(f"no chain named {name} is up or has left alerts. Check the name")
     if not all(os.access(folder, os.R_OK) for folder in folders):
         privileges.require_root("Reading alerts")
+    return folders
+
+
+def no_alerts_of(name: str) -> BadInputError:
+    return BadInputError(f"no chain named {name} is up or has left alerts. Check the name")
+
+
+def alert_reader(name: str | None) -> eve.Reader:
+    if not (folders := alert_folders(name)) and name:
+        raise no_alerts_of(name)
     return eve.Reader(folders)

@@ -2,34 +2,29 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import islice
 from json import dumps
-from typing import Literal, cast
+from typing import Literal, NotRequired, cast
 
 from flask import Response
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from appliance.alerts import exports, queries, store
+from appliance.alerts import exports, questions
 from appliance.alerts.eve import Alert
-from appliance.alerts.queries import Filter, Query
-from appliance.alerts.results import (
-    AlertComment,
-    DecodedPacket,
-    Groups,
-    Histogram,
-)
-from appliance.core import database
+from appliance.alerts.queries import Filter
+from appliance.alerts.results import AlertComment, DecodedPacket, Groups, Histogram, Silent
 from appliance.core.errors import TandemError
 from appliance.core.models import Model
+from appliance.core.rpc import UnreachableError
 from appliance.rules.results import ChainRule
 from webui import security
+from webui.api.cluster import alert_stores
 from webui.api.routing import Body, Empty, Number, ask, bounded, route
 
 EXPORT_MAX = 1_000_000
-ACKNOWLEDGED_MAX = 100_000
 
 _CSV, _EVE, _PCAP = "text/csv", "application/x-ndjson", "application/vnd.tcpdump.pcap"
-_BULK = ("payload", "packet", "payload_printable")
 
 _log = logging.getLogger(__name__)
 
@@ -48,6 +43,9 @@ class Grouping(Filter):
 class Export(Filter):
     format: Literal["csv", "eve"] = "eve"
     limit: int = Field(default=EXPORT_MAX, ge=1, le=EXPORT_MAX)
+    skip_silent: bool = Field(
+        default=False, description="Leave out members that do not answer, instead of failing."
+    )
 
 
 class Acknowledging(Body):
@@ -70,6 +68,7 @@ class StoredAlert(TypedDict):
     id: int
     chain: str
     acknowledged: bool
+    member: NotRequired[str]
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -84,11 +83,13 @@ class AlertDetails(StoredAlert):
 class AlertPage(TypedDict):
     alerts: list[StoredAlert]
     next: str | None
+    silent: NotRequired[dict[str, str]]
 
 
 class Acknowledged(Model):
     changed: int
     more: bool = Field(description="Whether the filter may fit more than were changed.")
+    silent: Silent = None
 
 
 def _rule_of(alert: Alert) -> ChainRule | None:
@@ -101,10 +102,6 @@ def _rule_of(alert: Alert) -> ChainRule | None:
     return ChainRule.model_validate(found) if found else None
 
 
-def _query(db: database.Connection, wanted: Filter) -> Query:
-    return Query(db, Filter.model_construct(**wanted.model_dump(include=set(Filter.model_fields))))
-
-
 def _download(body: bytes | Iterator[str], kind: str, name: str) -> Response:
     headers = {"Content-Disposition": f"attachment; filename={name}"}
     return Response(body, mimetype=kind, headers=headers)
@@ -112,46 +109,52 @@ def _download(body: bytes | Iterator[str], kind: str, name: str) -> Response:
 
 @route("GET", "/alerts", "viewer")
 def list_alerts(query: Page) -> AlertPage:
-    """A page of EVE records without their packets, newest first."""
+    """A page of EVE records without their packets, newest first.
+
+    In a cluster each has its `member`, and `silent` says why any member's are missing.
+    """
     moment, _, number = (query.before or "").partition("-")
-    with store.connect() as db:
-        found = _query(db, query)
-        rows = found.latest(query.limit + 1, (int(moment), int(number)) if number else None)
-        records = found.records(rows[: query.limit])
-    brief = [{k: v for k, v in each.items() if k not in _BULK} for each in records]
-    return AlertPage(
-        alerts=cast(list[StoredAlert], brief),
-        next="{}-{}".format(*rows[-2]) if len(rows) > query.limit else None,
+    before = (int(moment), int(number)) if number else None
+    stores = alert_stores()
+    found = list(islice(stores.latest(query, query.limit + 1, before, True), query.limit + 1))
+    page = AlertPage(
+        alerts=[cast(StoredAlert, alert) for _, alert in found[: query.limit]],
+        next="{}-{}".format(*found[-2][0]) if len(found) > query.limit else None,
     )
+    if stores.own:
+        page["silent"] = stores.silent
+    return page
 
 
 @route("GET", "/alerts/groups", "viewer")
 def groups(query: Grouping) -> Groups:
     """Counts by signature, highest first. `partial` if only the latest 50,000 were counted."""
-    with store.connect() as db:
-        return _query(db, query).groups(query.limit)
+    return alert_stores().groups(query, query.limit)
 
 
 @route("GET", "/alerts/histogram", "viewer")
 def histogram(query: Filter) -> Histogram:
     """Counts over time."""
-    with store.connect() as db:
-        return Query(db, query).histogram()
+    return alert_stores().histogram(query)
 
 
 @route("GET", "/alerts/export", "viewer", streams=(_EVE, _CSV))
 def export(query: Export) -> Response:
     """As CSV or as lines of EVE, newest first."""
+    stores = alert_stores()
+    found = islice(stores.latest(query, min(query.limit, questions.PAGE_MAX)), query.limit)
+    if stores.silent and not query.skip_silent:
+        cure = "Add skip_silent=true to export the others' alerts"
+        raise UnreachableError("; ".join(stores.silent.values()), cure)
 
     def lines() -> Iterator[str]:
-        yield exports.csv_lines([], header=True) if query.format == "csv" else ""
-        with store.connect() as db:
-            found = _query(db, query)
-            for records in map(found.records, found.pages(query.limit)):
-                if query.format == "csv":
-                    yield exports.csv_lines(records, header=False)
-                else:
-                    yield "".join(dumps(each) + "\n" for each in records)
+        with_member = bool(stores.own)
+        yield exports.csv_lines([], True, with_member) if query.format == "csv" else ""
+        while records := [alert for _, alert in islice(found, questions.PAGE_MAX)]:
+            if query.format == "csv":
+                yield exports.csv_lines(records, False, with_member)
+            else:
+                yield "".join(dumps(each) + "\n" for each in records)
 
     if query.format == "csv":
         return _download(lines(), _CSV, "alerts.csv")
@@ -161,21 +164,16 @@ def export(query: Export) -> Response:
 @route("POST", "/alerts/acknowledge", "operator")
 def acknowledge(json: Acknowledging) -> Acknowledged:
     """Acknowledge alerts, or take that back."""
-    with store.connect() as db:
-        changed = store.acknowledge(db, json.ids, json.acknowledged)
-        if json.filter:
-            others = json.filter.model_copy(update={"acknowledged": not json.acknowledged})
-            for rows in Query(db, others).pages(ACKNOWLEDGED_MAX, store.BATCH):
-                changed += store.acknowledge(db, [row[1] for row in rows], json.acknowledged)
-    return Acknowledged(changed=changed, more=changed >= ACKNOWLEDGED_MAX)
+    stores = alert_stores()
+    counts = stores.acknowledge(json.ids, json.filter, json.acknowledged)
+    more = any(each >= questions.ACKNOWLEDGED_MAX for each in counts)
+    return Acknowledged(changed=sum(counts), more=more, silent=stores.missing)
 
 
 @route("GET", "/alerts/<int:number>", "viewer")
 def get_alert(number: int) -> AlertDetails:
     """An EVE record, with its comments, its rule and its decoded packet."""
-    with store.connect() as db:
-        alert = queries.one(db, bounded(number))
-        comments = queries.comments(db, number)
+    alert, comments = alert_stores().one(bounded(number))
     added = {"comments": comments, "rule": _rule_of(alert), "decoded": exports.decoded(alert)}
     return cast(AlertDetails, alert | added)
 
@@ -183,14 +181,12 @@ def get_alert(number: int) -> AlertDetails:
 @route("GET", "/alerts/<int:number>/pcap", "viewer", streams=(_PCAP,))
 def get_pcap(number: int) -> Response:
     """An alert's packet."""
-    with store.connect() as db:
-        capture = exports.pcap(queries.one(db, bounded(number)))
-    return _download(capture, _PCAP, f"alert-{number}.pcap")
+    alert, _ = alert_stores().one(bounded(number))
+    return _download(exports.pcap(alert), _PCAP, f"alert-{number}.pcap")
 
 
 @route("POST", "/alerts/<int:number>/comments", "operator")
 def comment(number: int, json: Comment) -> Empty:
     """Comment on an alert."""
-    with store.connect() as db:
-        store.comment(db, bounded(number), security.user().name, json.text)
+    alert_stores().comment(bounded(number), security.user().name, json.text)
     return Empty()

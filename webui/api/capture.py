@@ -2,12 +2,12 @@
 
 from flask import Response, g
 
-from appliance.alerts import queries, store
 from appliance.capture.connection import Connection
 from appliance.capture.folders import Found
 from appliance.capture.results import CapturedConnection
 from appliance.core.errors import NotFoundError
 from webui import security
+from webui.api.cluster import alert_stores
 from webui.api.routing import bounded, controller, route
 
 _PCAPNG = "application/x-pcapng"
@@ -44,8 +44,10 @@ def get_connection_pcap(chain: str, flow_id: int) -> Response:
 def get_alert_connection_pcap(number: int) -> Response:
     """The packets of an alert's connection, as pcapng. Each download is in the audit log."""
     security.audit_reading()
-    with store.connect() as db:
-        alert = queries.one(db, bounded(number))
+    stores = alert_stores()
+    alert, _ = stores.one(bounded(number))
+    if stores.own and alert["member"] != stores.own:
+        raise NotFoundError(f"the capture of this alert's connection is on {alert['member']}")
     flow_id = alert.get("flow_id")
     if type(flow_id) is not int or flow_id < 0:
         raise NotFoundError("this alert has no flow_id, so its connection cannot be found")

@@ -1,7 +1,7 @@
 """Prometheus metrics."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from flask import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -16,6 +16,8 @@ from appliance.events import store as event_store
 from appliance.forwarding import targets
 from appliance.forwarding.model import TargetState
 from appliance.runtime.status import ChainStatus
+from appliance.service.cluster_status import ClusterStatus, MemberStatus
+from webui.api.cluster import get_cluster
 from webui.api.routing import ask, route
 
 Samples = list[tuple[list[str], float]]
@@ -214,13 +216,39 @@ def _of_feeds(problems: dict[str, dict[str, str]]) -> Metric:
     return _family("feed_stale", "1 if it is not up to date", ["set", "source"], stale)
 
 
+def _of_cluster(cluster: ClusterStatus) -> Iterator[Metric]:
+    """As this member sees it. Each member's own metrics have its chains in detail."""
+    for name, about, value in (
+        ("quorum", "1 if changes can be made from this member", cluster.has_quorum),
+        ("voters", "Members that have a vote", cluster.voters),
+        ("can_lose", "How many more may fail before changes stop", cluster.can_lose),
+    ):
+        yield _family(f"cluster_{name}", about, [], [([], value)])
+    tests: dict[str, tuple[str, Callable[[MemberStatus], bool]]] = {
+        "answers": ("1 if its daemon answers", lambda each: each.state != "silent"),
+        "up": ("1 if it has no problem", lambda each: each.state == "up"),
+        "draining": ("1 if it is drained", lambda each: each.is_draining),
+    }
+    for name, (about, test) in tests.items():
+        values: Samples = [([each.name], test(each)) for each in cluster.members]
+        yield _family(f"cluster_member_{name}", about, ["member"], values)
+    releases: Samples = [([e.name, e.release], 1) for e in cluster.members if e.release]
+    yield _family("cluster_member_info", "Its release", ["member", "release"], releases)
+    labels = ["member", "chain"]
+    chains = [([m.name, each.name], each) for m in cluster.members for each in m.chains]
+    up: Samples = [(names, each.state == "up") for names, each in chains]
+    yield _family("cluster_chain_up", "1 if it has no problem on that member", labels, up)
+    paths: Samples = [(names, each.path.state == "in") for names, each in chains if each.path]
+    yield _family("cluster_chain_in_path", "1 if that member is in its path", labels, paths)
+
+
 class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             chains = [ChainStatus.model_validate(each) for each in ask("status")]
-            feeds, answers = ask("feed_problems"), True
+            feeds, cluster, answers = ask("feed_problems"), get_cluster(), True
         except UnreachableError:
-            chains, feeds, answers = [], {}, False
+            chains, feeds, cluster, answers = [], {}, ClusterStatus(), False
         yield _family("controller_up", "1 if it answers", [], [([], answers)])
         yield from _of_health(chains)
         yield from _of_ports(chains)
@@ -235,6 +263,8 @@ class _Collector(Collector):
         yield from _of_stores(chains)
         yield from _of_targets(targets.states())
         yield _of_feeds(feeds)
+        if cluster.member:
+            yield from _of_cluster(cluster)
 
 
 @route("GET", "/metrics", "viewer", streams=("text/plain",))

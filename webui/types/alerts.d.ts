@@ -12,6 +12,8 @@ declare namespace Api {
     acknowledged: boolean;
     timestamp: string;
     chain: string;
+    /** Only in a cluster. */
+    member?: string;
     flow_id?: number;
     proto?: string;
     app_proto?: string;
@@ -50,6 +52,7 @@ declare namespace Api {
     alerts: Alert[];
     /** The cursor of the older ones. */
     next: string | null;
+    silent?: Silent;
   }
 
   interface AlertGroups {
@@ -63,6 +66,7 @@ declare namespace Api {
       last: number;
     }[];
     signatures: number;
+    silent?: Silent;
   }
 
   interface Histogram {

@@ -20,7 +20,7 @@ class Context:
         self.stopping = threading.Event()
         self._published = threading.Condition()
         self._report = Report(release=release.version())
-        self._heard: dict[str, tuple[Report, float]] = {}
+        self._heard: dict[str, tuple[Heard, float]] = {}
         self._errors: dict[str, str] = {}
 
     def wait(self, seconds: float) -> bool:
@@ -59,7 +59,8 @@ class Context:
             return self._report
 
     def note_report(self, member: str, report: Report) -> None:
-        self._heard[member] = report, time.monotonic()
+        ahead = report.sent - time.time() if report.sent else 0
+        self._heard[member] = Heard(report=report, clock_ahead_seconds=ahead), time.monotonic()
         self._errors.pop(member, None)
 
     def note_silence(self, member: str, error: str) -> None:
@@ -71,8 +72,8 @@ class Context:
         error = self._errors.get(member)
         if member not in self._heard:
             return Heard(error=error or f"{member} has not answered yet")
-        report, when = self._heard[member]
-        return Heard(report=report, silent_seconds=time.monotonic() - when, error=error)
+        heard, when = self._heard[member]
+        return heard.model_copy(update={"silent_seconds": time.monotonic() - when, "error": error})
 
     def view(self) -> dict[str, Heard]:
         return {each.name: self._of(each.name) for each in members.known()}

@@ -17,6 +17,7 @@ OF_EVERY_MEMBER = ("membership", "hearing")
 
 WITH_CHAINS: tuple[str, ...] = (
     # One to a line.
+    "alerts",
     "health",
 )
 

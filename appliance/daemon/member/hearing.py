@@ -3,6 +3,7 @@
 import logging
 import ssl
 import threading
+import time
 
 from appliance.cluster import members, peers, reports
 from appliance.cluster.members import Member
@@ -44,7 +45,7 @@ def run(member: Context) -> None:
         report = None
         while not member.stopping.is_set():
             report = member.next_report(report, REPEAT_SECONDS)
-            peers.send(connection, report.model_dump())
+            peers.send(connection, report.model_dump() | {"sent": time.time()})
 
     peers.handle(reports.STREAM, tell)
     peers.answer(reports.VIEW, lambda *_: {"members": member.view()})

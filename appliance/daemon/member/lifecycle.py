@@ -133,7 +133,7 @@ def _dissolve() -> list[str]:
     """End this host's membership here, whatever the others think. Returns warnings."""
     with uninterrupted():
         daemon_process.stop()
-        identity.path().unlink(missing_ok=True)
+        identity.forget()
         warnings = []
         for name in duties.WITH_CHAINS:
             try:

@@ -10,6 +10,7 @@ from appliance.daemon import sampler
 from appliance.daemon.rpc import (
     capture_operations,
     chain_operations,
+    cluster_operations,
     jobs,
     list_operations,
     rule_operations,
@@ -24,6 +25,7 @@ from appliance.service import chains, feed_health
 __all__ = [
     "capture_operations",
     "chain_operations",
+    "cluster_operations",
     "list_operations",
     "rule_operations",
     "set_file_operations",

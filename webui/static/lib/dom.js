@@ -68,6 +68,9 @@ export const main = element("main");
 /** The chain, rule set, alert, host or CHAIN/FLOW_ID that the page's address names. */
 export const subject = document.body.dataset.subject ?? "";
 
+/** This host's name in its cluster. It is empty on a host that is no member. */
+export const ownMember = document.body.dataset.member ?? "";
+
 /** @type {Api.Role[]} */
 export const ROLES = ["viewer", "operator", "admin"];
 

@@ -1,5 +1,6 @@
 import { get, path, post, send, withQuery } from "../lib/api.js";
 import { captureOf, captureOffer } from "../lib/capture.js";
+import { isElsewhere } from "../lib/cluster.js";
 import { liveFlow, sidesOf } from "../lib/connection.js";
 import { dialog, form, report } from "../lib/dialogs.js";
 import { storedSet } from "../lib/differences.js";
@@ -204,6 +205,11 @@ function connection(alert) {
       "Connection",
       h("p.muted", "This alert has no flow ID, so its connection is not known."),
     );
+  if (isElsewhere(alert))
+    return card(
+      "Connection",
+      h("p.muted", `Its records and packets are in the web UI of ${alert.member}.`),
+    );
   const [ends, offer] = [h(".stack"), h(".stack", h("p.muted", "Looking in the capture…"))];
   const look = guarded(async () => {
     /** @type {[Api.ConnectionTimeline, Api.Flow | string]} */
@@ -306,6 +312,7 @@ async function build() {
           ["Severity", [severity(alert.alert.severity), " ", alert.alert.category]],
           ["Time", time(alert.timestamp)],
           ["Chain", alert.chain],
+          alert.member ? ["Member", h("a", { href: "/cluster" }, alert.member)] : false,
           ["Source", hostLink(alert, "src")],
           ["Destination", hostLink(alert, "dest")],
           ["Protocol", [alert.proto, alert.app_proto].filter(Boolean).join(", ")],

@@ -1,8 +1,9 @@
 import { AddressFilter, chainNames } from "../lib/address-filter.js";
 import { get, post, withQuery } from "../lib/api.js";
 import { chart } from "../lib/charts.js";
+import { isElsewhere, memberNames, silenceNotices } from "../lib/cluster.js";
 import { dialog } from "../lib/dialogs.js";
-import { fill, h, may } from "../lib/dom.js";
+import { fill, h, may, ownMember } from "../lib/dom.js";
 import { address, count, endpoint, messageOf, plural, time } from "../lib/format.js";
 import { connectionLink } from "../lib/links.js";
 import {
@@ -21,6 +22,7 @@ import {
 } from "../lib/widgets.js";
 
 const [results, total, links] = [h(".stack"), h("span.muted.grow"), h("span.row")];
+const silence = h(".stack", { hidden: true });
 const live = checkbox("Live", "live", { checked: true });
 /** @type {Api.Histogram} */
 let bars = { seconds: 0, bars: [], total: 0, partial: false };
@@ -28,6 +30,8 @@ let bars = { seconds: 0, bars: [], total: 0, partial: false };
 let cursors = [];
 /** @type {string[]} */
 let chains = [];
+/** @type {string[]} */
+let members = [];
 let turn = 0;
 let shown = "";
 
@@ -75,6 +79,7 @@ function fields() {
     ]),
     search.choice("Action", "action", [["", "Any"], "allowed", "blocked", "unconfirmed"]),
     search.chain(chains),
+    ownMember && search.choice("Member", "member", [["", "Any"], ...members]),
     search.choice("Show", "acknowledged", [
       ["false", "New"],
       ["true", "Acknowledged"],
@@ -89,8 +94,10 @@ function fields() {
 
 /** @param {{ids: number[]} | {filter: Record<string, string | number>}} which */
 async function acknowledge(which, acknowledged = true) {
-  /** @type {{changed: number, more: boolean}} */
-  const { changed, more } = await post("/alerts/acknowledge", { ...which, acknowledged });
+  /** @type {{changed: number, more: boolean, silent?: Api.Silent}} */
+  const { changed, more, silent } = await post("/alerts/acknowledge", { ...which, acknowledged });
+  for (const name of Object.keys(silent ?? {}))
+    toast(`The alerts of ${name} are unchanged, since it does not answer`, "bad");
   if (changed > 1)
     toast(`${plural(changed, "alert")} acknowledged${more ? ". There are more" : ""}`);
   await refresh();
@@ -113,6 +120,8 @@ function listView({ alerts, next }) {
     cursors = list;
     return refresh();
   };
+  /** @type {Ui.Column<Api.Alert>[]} */
+  const member = ownMember ? [["Member", (alert) => alert.member, "optional"]] : [];
   return (
     alerts.length > 0 && [
       table(
@@ -137,8 +146,9 @@ function listView({ alerts, next }) {
           ["Source", (alert) => end(alert, "src"), "optional"],
           ["Destination", (alert) => end(alert, "dest"), "optional"],
           ["Chain", (alert) => alert.chain, "optional"],
+          ...member,
           ["Action", (alert) => badge(alert.alert.action)],
-          ["", (alert) => connectionLink(alert), "optional"],
+          ["", (alert) => !isElsewhere(alert) && connectionLink(alert), "optional"],
           [
             "",
             ({ id, acknowledged }) =>
@@ -233,13 +243,17 @@ async function refresh() {
   const latest = JSON.stringify([found, wanted]);
   if (latest === shown) return;
   shown = latest;
+  const notices = silenceNotices(found.silent);
+  fill(silence, notices);
+  silence.hidden = !notices.length;
+  const exported = { ...wanted, skip_silent: notices.length ? "true" : "" };
   fill(
     links,
     [
       ["CSV", "csv"],
       ["EVE JSON", "eve"],
     ].map(([text, format]) =>
-      h("a.button", { href: withQuery("/api/v1/alerts/export", { ...wanted, format }) }, text),
+      h("a.button", { href: withQuery("/api/v1/alerts/export", { ...exported, format }) }, text),
     ),
   );
   fill(
@@ -272,7 +286,7 @@ async function acknowledgeAll() {
 }
 
 page(async () => {
-  chains = await chainNames();
+  [chains, members] = await Promise.all([chainNames(), memberNames()]);
   search.draw();
   await refresh();
   repeat(
@@ -281,6 +295,7 @@ page(async () => {
   );
   return [
     heading("Alerts", live, links),
+    silence,
     card("", search.bar, histogram.node),
     card(
       "",

@@ -1,0 +1,108 @@
+"""What the web UI asks of an alert store, as plain JSON. So it can ask another member's too."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, cast
+
+from pydantic import Field, ValidationError, validate_call
+from pydantic_core import to_jsonable_python
+
+from appliance.alerts import queries, store
+from appliance.alerts.queries import END, Filter, Query
+from appliance.core.errors import BadInputError
+from appliance.core.models import first_fault
+
+ACKNOWLEDGED_MAX = 100_000
+PAGE_MAX, PAGE_BYTES = 2000, 4 << 20
+GROUPS_MAX = 2000
+
+Answer = dict[str, Any]
+
+_BULK = ("payload", "packet", "payload_printable")
+_Number = Annotated[int, Field(ge=0, lt=1 << 63)]
+_QUESTIONS: dict[str, Callable[..., object]] = {}
+
+
+def _question(function: Callable[..., object]) -> Callable[..., object]:
+    _QUESTIONS[function.__name__] = function
+    return function
+
+
+@_question
+def page(
+    wanted: Filter,
+    limit: Annotated[int, Field(ge=1, le=PAGE_MAX)],
+    before: tuple[_Number, _Number] = (END, 0),
+    is_brief: bool = False,
+) -> object:
+    """Each alert with its time, newest first, and where the next page begins."""
+    with store.connect() as db:
+        query = Query(db, wanted)
+        rows = query.latest(limit, before)
+        records = query.records(rows)
+    times = {number: moment for moment, number, _ in rows}
+    found, size = [], 0
+    for record in records:
+        alert = {key: value for key, value in record.items() if not (is_brief and key in _BULK)}
+        found.append((times[alert["id"]], alert))
+        if (size := size + len(json.dumps(alert))) > PAGE_BYTES:
+            return {"alerts": found, "next": (times[alert["id"]], alert["id"])}
+    return {"alerts": found, "next": rows[-1][:2] if len(rows) == limit else None}
+
+
+@_question
+def groups(wanted: Filter, limit: Annotated[int, Field(ge=1, le=GROUPS_MAX)]) -> object:
+    with store.connect() as db:
+        return Query(db, wanted).groups(limit).model_dump()
+
+
+@_question
+def histogram(wanted: Filter, least_seconds: Annotated[int, Field(ge=0, le=END)] = 0) -> object:
+    with store.connect() as db:
+        return Query(db, wanted).histogram(least_seconds).model_dump()
+
+
+@_question
+def one(number: _Number) -> object:
+    with store.connect() as db:
+        alert = queries.one(db, number)
+        return {"alert": alert, "comments": to_jsonable_python(queries.comments(db, number))}
+
+
+@_question
+def acknowledge(numbers: list[_Number], wanted: Filter | None, done: bool) -> object:
+    with store.connect() as db:
+        changed = store.acknowledge(db, numbers, done)
+        if wanted:
+            others = wanted.model_copy(update={"acknowledged": not done})
+            for rows in Query(db, others).pages(ACKNOWLEDGED_MAX, store.BATCH):
+                changed += store.acknowledge(db, [row[1] for row in rows], done)
+    return {"changed": changed}
+
+
+@_question
+def comment(
+    number: _Number,
+    author: Annotated[str, Field(max_length=64)],
+    text: Annotated[str, Field(max_length=4000)],
+) -> object:
+    with store.connect() as db:
+        store.comment(db, number, author, text)
+    return {}
+
+
+@cache
+def _checked(question: str) -> Callable[..., Answer]:
+    return cast(Callable[..., Answer], validate_call(_QUESTIONS[question]))
+
+
+def answer(question: str, arguments: dict[str, Any]) -> Answer:
+    """In a process of the store's owner."""
+    unknown = "a member of another release has asked what this one cannot answer"
+    if question not in _QUESTIONS:
+        raise BadInputError(unknown)
+    try:
+        return _checked(question)(**arguments)
+    except ValidationError as error:
+        raise BadInputError(f"{unknown}: {': '.join(first_fault(error))}") from None

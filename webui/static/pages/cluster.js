@@ -1,0 +1,117 @@
+import { get, withQuery } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { count, duration, messageOf, plural } from "../lib/format.js";
+import { badge, card, empty, facts, heading, notice, page, repeat, table } from "../lib/widgets.js";
+
+const POLL_SECONDS = 2;
+
+/** @type {Record<string, string>} */
+const TONES = { up: "good", joining: "warn", starting: "warn" };
+
+/** @param {string} name */
+const words = (name) => name.replaceAll("_", " ");
+
+/** @param {string} state */
+const stateBadge = (state) => badge(words(state), TONES[state] ?? "bad");
+
+/** @param {Api.MemberChain} chain */
+function pathOf({ path, is_clustered: isClustered }) {
+  if (!path) return h("span.muted", isClustered ? "not known" : "this host's own");
+  if (path.state === "in") return [badge("in", "good"), path.role === "active" && " active"];
+  return [badge("out", "warn"), ` ${words(path.reason ?? "")}`];
+}
+
+/** @param {Api.MemberChain[]} chains */
+const chainTable = (chains) =>
+  table(
+    [
+      ["Chain", (chain) => chain.name],
+      ["State", (chain) => stateBadge(chain.state)],
+      ["Path", pathOf],
+      ["Flows", (chain) => count(chain.flows), "number.optional"],
+      ["Packets", (chain) => count(chain.packets_in), "number.optional"],
+    ],
+    chains,
+  );
+
+/** @param {Api.Member} member */
+function about({ address, port, release, silent_seconds: silence }) {
+  return [
+    address.includes(":") ? `[${address}]:${port}` : `${address}:${port}`,
+    release && `release ${release}`,
+    silence !== null && `last heard ${duration(silence)} ago`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** @param {Api.Member} member */
+function memberCard(member) {
+  const { name, state, chains, is_witness: isWitness } = member;
+  const hasChains = !isWitness && (state === "up" || state === "degraded");
+  return h(
+    "section.card.stack",
+    { "aria-label": `Member ${name}` },
+    h(
+      ".row",
+      h("h2", name),
+      stateBadge(state),
+      member.is_self && badge("this host", "blue"),
+      isWitness && badge("witness"),
+      member.is_draining && badge("drained", "warn"),
+      h("span.muted.grow", about(member)),
+      hasChains && h("a.button", { href: withQuery("/alerts", { member: name }) }, "Alerts"),
+    ),
+    member.problems.map((problem) => notice(problem, "bad")),
+    hasChains && (chains.length ? chainTable(chains) : h("p.muted", "It runs no chain.")),
+    chains.map((chain) => chain.problems.map((each) => notice(`${chain.name}: ${each}`, "bad"))),
+  );
+}
+
+/** @param {Api.Cluster} cluster */
+function view(cluster) {
+  if (!cluster.member)
+    return card(
+      "",
+      empty(
+        "This host is not a member of a cluster",
+        "Make one with `tandem cluster create --address IP`.",
+      ),
+    );
+  const voting = cluster.members.filter((each) => each.has_quorum).length;
+  return [
+    cluster.problems.map((each) => notice(each, "bad")),
+    cluster.warnings.map((each) => notice(each)),
+    card(
+      "",
+      facts([
+        ["State", stateBadge(cluster.state)],
+        ["Votes", `${voting} of ${cluster.voters}`],
+        ["Changes", cluster.has_quorum ? "possible" : h("strong.bad", "not possible")],
+        cluster.has_quorum && ["It can lose", plural(cluster.can_lose, "member")],
+      ]),
+    ),
+    cluster.members.map(memberCard),
+  ];
+}
+
+const body = h(".stack");
+let shown = "";
+
+async function refresh() {
+  try {
+    /** @type {Api.Cluster} */
+    const cluster = await get("/cluster");
+    const latest = JSON.stringify(cluster);
+    if (latest !== shown) fill(body, view(cluster));
+    shown = latest;
+  } catch (error) {
+    shown = "";
+    fill(body, notice(`The cluster's state is not known: ${messageOf(error)}`, "bad"));
+  }
+}
+
+page(async () => {
+  await repeat(POLL_SECONDS, refresh);
+  return [heading("Cluster"), body];
+});

@@ -1,0 +1,45 @@
+// The API's data about a cluster, as far as the pages use it.
+
+declare namespace Api {
+  /** Why each of these members' alerts are missing. */
+  type Silent = Record<string, string>;
+
+  interface MemberChain {
+    name: string;
+    state: string;
+    problems: string[];
+    is_clustered: boolean;
+    /** That member's version of each rule set and list. */
+    sets: Record<string, number>;
+    packets_in: number;
+    flows: number;
+    path: { state: string; reason: string | null; role: string } | null;
+  }
+
+  interface Member {
+    name: string;
+    address: string;
+    port: number;
+    is_witness: boolean;
+    is_self: boolean;
+    state: "up" | "degraded" | "silent" | "joining";
+    release: string | null;
+    silent_seconds: number | null;
+    has_quorum: boolean;
+    is_draining: boolean;
+    problems: string[];
+    chains: MemberChain[];
+  }
+
+  interface Cluster {
+    /** null on a host that is no member. */
+    member: string | null;
+    state: "none" | "up" | "degraded" | "no_quorum" | "removed";
+    has_quorum: boolean;
+    voters: number;
+    can_lose: number;
+    members: Member[];
+    problems: string[];
+    warnings: string[];
+  }
+}
