@@ -58,7 +58,8 @@ capture_library = static_library(
 capture = declare_dependency(link_with: capture_library, dependencies: [tandem, zlib])
 
 front_library = static_library(
-  'front', 'front/edges_live.c', 'front/edges_replay.c', 'front/edges_threaded.c', 'front/front.c',
+  'front', 'front/edges_live.c', 'front/edges_replay.c', 'front/front.c', 'front/ports.c',
+  'front/requests.c', 'front/stopping.c', 'front/threads.c',
   include_directories: headers, pic: true, gnu_symbol_visibility: 'hidden',
   dependencies: library_needs)
 front = declare_dependency(link_with: front_library, dependencies: tandem_chain)

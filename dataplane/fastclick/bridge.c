@@ -23,19 +23,20 @@ const char *tdm_bridge_start(const char *config_path, tdm_bridge_route_fn *route
         return "a process can run only one front end";
     route_to_elements = route;
     json_t *config = tdm_config_load(config_path, &error);
-    bool started = config && tdm_front_start(&front, config, route_with_side, context, &error);
+    void *contexts[TDM_SHARDS_MAX] = {context};
+    bool started = config && tdm_front_start(&front, config, route_with_side, contexts, &error);
     json_decref(config);
     return started ? NULL : error.text;
 }
 
 bool tdm_bridge_turn(void)
 {
-    return tdm_front_turn(&front);
+    return tdm_front_turn(&front, 0);
 }
 
 bool tdm_bridge_stopped(void)
 {
-    return front.stopped;
+    return tdm_front_has_stopped(&front);
 }
 
 /* The operator's elements may have timers and tasks, which run only between turns. */
@@ -50,7 +51,7 @@ static bool has_click_step(void)
 
 void tdm_bridge_idle(bool worked)
 {
-    tdm_front_rest(&front, worked, !worked && has_click_step() ? TDM_AWAITS_TIMER : 0);
+    tdm_front_rest(&front, 0, worked, !worked && has_click_step() ? TDM_AWAITS_TIMER : 0);
 }
 
 const char *tdm_bridge_kind(int step)

@@ -1,11 +1,12 @@
 /* One port for both sides, so that a capture keeps its order. A chain header gives each frame its
- * side, time and number, and every number is answered: with the frame, or with "settled". */
+ * side, time and number, and every number is answered: with the frame, or with "settled".
+ *
+ * One thread takes the turns of all shards, and one shard's requests leave before the next gets a
+ * frame. So each worker sees the capture's order, however many shards there are. */
 #include "edges.h"
 
-#include <rte_ethdev.h>
-
 #include "base/clock.h"
-#include "link/port.h"
+#include "parts.h"
 
 /* A click step may send any number of frames for one, so the feeder's window does not bound what
  * is on its way back. The feeder echoes a heartbeat once it has read all that came before. */
@@ -20,7 +21,7 @@ enum { BACKLOG_MAX = TDM_RING_SIZE / 2 };
 static struct {
     struct tdm_buffer *buffers[BACKLOG_MAX];
     uint32_t head, tail;
-    uint8_t last_side;
+    uint8_t last_side, last_shard;
 } backlog;
 
 static struct tdm_outbox outbox;
@@ -81,19 +82,20 @@ static void settled(__rte_unused void *context, uint32_t tag)
     tell(TDM_KIND_SETTLED, tag);
 }
 
-static bool start(const json_t *config, struct tdm_chain_host *host, struct tdm_sleeper *sleeper,
+static bool start(struct tdm_front *front, const json_t *config, struct tdm_chain_host *host,
                   struct tdm_error *error)
 {
+    uint16_t queues[TDM_SHARDS_MAX];
     const json_t *ports = json_object_get(config, "ports");
     pool = host->pool;
     host->lossless = true;
     host->forward = forward;
     host->settled = settled;
     host->backpressure = backpressure;
-    if (!tdm_port_start(json_string_value(json_object_get(ports, "replay")), pool, &outbox.port,
-                        error))
+    if (!tdm_front_open_port(front, json_string_value(json_object_get(ports, "replay")), pool,
+                             queues, error))
         return false;
-    tdm_sleeper_watch(sleeper, outbox.port);
+    outbox.port = queues[0];
     return true;
 }
 
@@ -102,7 +104,7 @@ static unsigned read_port(void)
 {
     struct rte_mbuf *mbufs[TDM_BURST];
     uint32_t room = RTE_MIN(BACKLOG_MAX - (backlog.tail - backlog.head), (uint32_t)TDM_BURST);
-    uint16_t received = rte_eth_rx_burst(outbox.port, 0, mbufs, (uint16_t)room);
+    uint16_t received = tdm_port_receive(outbox.port, mbufs, (uint16_t)room);
     for (unsigned i = 0; i < received; i++) {
         struct tdm_header header;
         bool valid = tdm_message_read(mbufs[i], &header);
@@ -120,47 +122,81 @@ static unsigned read_port(void)
     return received;
 }
 
-/* Gives the chain up to `limit` frames from one side and one second, and returns their number. A
+static bool any_shard(const struct tdm_front *front, bool (*is)(const struct tdm_chain *chain))
+{
+    bool found = false;
+    for (unsigned i = 0; i < front->shard_count && !found; i++)
+        found = is(front->shards[i].chain);
+    return found;
+}
+
+static unsigned shard_for(const struct tdm_front *front, const struct tdm_buffer *buffer)
+{
+    return tdm_shard_assign(front->chain, &buffer->packet, buffer->side);
+}
+
+/* Has the shard that got the last frames send its requests, and the others take what it has told
+ * them. False if some must wait. */
+static bool catch_up(const struct tdm_front *front, uint64_t now_ns)
+{
+    struct tdm_chain *last = front->shards[backlog.last_shard].chain;
+    tdm_chain_poll(last, now_ns);
+    for (unsigned i = 0; i < front->shard_count; i++) {
+        if (tdm_shard_has_mail(front->shards[i].chain))
+            tdm_chain_poll(front->shards[i].chain, now_ns);
+    }
+    return !last->holds_requests && !tdm_chain_lagging(last);
+}
+
+/* Gives one shard up to `limit` frames from one side and one second, and returns their number. A
  * frame must not overtake one from the other side that a step has put off. */
-static unsigned input_run(struct tdm_chain *chain, unsigned limit)
+static unsigned input_run(const struct tdm_front *front, unsigned limit, uint64_t now_ns)
 {
     if (backlog.head == backlog.tail)
         return 0;
     const struct tdm_buffer *first = backlog.buffers[backlog.head % BACKLOG_MAX];
-    if (first->side != backlog.last_side && tdm_chain_lagging(chain))
+    if (first->side != backlog.last_side && any_shard(front, tdm_chain_lagging))
+        return 0;
+    uint64_t second = first->time_ns / TDM_SECOND;
+    for (unsigned i = 0; i < front->shard_count; i++)
+        tdm_chain_advance(front->shards[i].chain, (uint32_t)second, first->time_ns);
+    if (shard_for(front, first) != backlog.last_shard && !catch_up(front, now_ns))
         return 0;
     backlog.last_side = first->side;
-    uint64_t second = first->time_ns / TDM_SECOND;
-    tdm_chain_advance(chain, (uint32_t)second, first->time_ns);
+    backlog.last_shard = (uint8_t)shard_for(front, first);
 
     struct tdm_buffer *buffers[TDM_BURST];
     unsigned count = 0;
     for (; count < limit && backlog.head != backlog.tail; backlog.head++) {
         struct tdm_buffer *buffer = backlog.buffers[backlog.head % BACKLOG_MAX];
-        if (buffer->side != first->side || buffer->time_ns / TDM_SECOND != second)
+        if (buffer->side != first->side || buffer->time_ns / TDM_SECOND != second ||
+            shard_for(front, buffer) != backlog.last_shard)
             break;
         buffers[count++] = buffer;
     }
-    tdm_chain_input(chain, buffers, count);
+    tdm_chain_input(front->shards[backlog.last_shard].chain, buffers, count);
     return count;
 }
 
-static unsigned receive(struct tdm_chain *chain, __rte_unused uint64_t now_ns)
+static unsigned receive(struct tdm_front_shard *first, uint64_t now_ns)
 {
+    const struct tdm_front *front = first->front;
     if (ending) {
-        tdm_chain_finish(chain);
-        ending = tdm_chain_busy(chain);
+        for (unsigned i = 0; i < front->shard_count; i++)
+            tdm_chain_finish(front->shards[i].chain);
+        ending = any_shard(front, tdm_chain_busy);
         if (!ending)
             tell(TDM_KIND_END, 0);
     }
     unsigned received = read_port();
     unsigned total = 0;
-    for (unsigned run = !tdm_chain_congested(chain); run && total < TDM_BURST; total += run)
-        run = input_run(chain, TDM_BURST - total);
+    for (unsigned run = !any_shard(front, tdm_chain_congested); run && total < TDM_BURST;
+         total += run)
+        run = input_run(front, TDM_BURST - total, now_ns);
     return RTE_MAX(received, total);
 }
 
-static bool flush(void)
+static bool flush(__rte_unused struct tdm_front_shard *shard)
 {
     uint32_t tail = outbox.tail;
     outbox.tail = echoed + RTE_MIN(tail - echoed, (uint32_t)UNREAD_MAX);

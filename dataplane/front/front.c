@@ -1,271 +1,215 @@
+/* Starts a front end, and takes its shards' turns. */
 #include "front.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/jail.h"
 #include "base/time_slice.h"
 #include "chain/recovery.h"
-#include "chain/rehearsal.h"
-#include "chain/trace.h"
-#include "link/port.h"
+#include "edges.h"
+#include "parts.h"
 
-/* Three ports' rings, and two outboxes. */
+/* For each shard: three ports' rings, and two outboxes. */
 enum { PORT_MBUFS = 6 * TDM_RING_SIZE + 2 * TDM_OUTBOX_SIZE };
-
-/* A status with more counts than this in its lists is written beside the traffic. */
-enum { SHORT_STATUS_MAX = 256 };
 
 /* So many packets without a rest are a long queue, though no ring is half full: base/packing.h. */
 enum { LONG_QUEUE = 3 * TDM_RING_SIZE / 8 };
 
-#define DRAIN_NS (500 * TDM_MILLISECOND)
-#define SETTLE_NS (200 * TDM_MILLISECOND)
-
-static volatile sig_atomic_t stopping;
-
-static void stop(__rte_unused int signal_number)
+static json_int_t read_count(const json_t *config, const char *key)
 {
-    stopping = 1;
+    const json_t *count = json_object_get(config, key);
+    return count ? json_integer_value(count) : 1;
 }
 
-static json_t *outcome(const char *problem)
+static bool read_counts(struct tdm_front *front, const json_t *config, struct tdm_error *error)
 {
-    json_t *text = problem ? json_string(problem) : json_null();
-    return json_pack("{so}", "refused", text ? text : json_string("for a reason that is not text"));
-}
-
-/* Takes nothing in until the workers have answered, so that those who go hold no packet. */
-static void let_settle(struct tdm_front *front)
-{
-    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC), deadline_ns = now_ns + SETTLE_NS;
-    for (; tdm_chain_busy(front->chain) && now_ns < deadline_ns;
-         now_ns = tdm_clock_ns(CLOCK_MONOTONIC)) {
-        tdm_front_rest(front, tdm_chain_poll(front->chain, now_ns), TDM_AWAITS_SILENT);
-        front->edges->flush();
-    }
-}
-
-static json_t *edit_outcome(const struct tdm_editor *editor)
-{
-    return outcome(editor->failed ? editor->error.text : NULL);
-}
-
-/* A client repeats its request, with the same ticket, until the reply is no longer "pending". So no
- * request keeps a guest's one line to the host busy. Without a ticket, the reply comes at the end.
- */
-static json_t *edit(struct tdm_front *front, const json_t *request)
-{
-    struct tdm_editor *editor = &front->editor;
-    json_int_t ticket = json_integer_value(json_object_get(request, "ticket"));
-    if (ticket && ticket == front->edit.ticket) {
-        if (!tdm_editor_undecided(editor))
-            return edit_outcome(editor);
-    } else if (editor->state == TDM_EDITOR_IDLE) {
-        front->edit.ticket = ticket;
-        front->edit.settles = json_is_true(json_object_get(request, "settle"));
-        front->edit.client = ticket ? -1 : tdm_control_take_client(&front->control);
-        tdm_editor_begin(editor, json_string_value(json_object_get(request, "path")));
-    } else if (!ticket) {
-        return outcome("another edit is under way");
-    }
-    return json_pack("{sb}", "pending", true);
-}
-
-static void advance_edit(struct tdm_front *front)
-{
-    if (tdm_editor_poll(&front->editor) == TDM_EDITOR_READY) {
-        if (front->edit.settles)
-            let_settle(front);
-        tdm_editor_swap(&front->editor);
-    }
-    if (front->edit.client >= 0 && front->editor.state == TDM_EDITOR_IDLE) {
-        tdm_control_reply(front->edit.client, edit_outcome(&front->editor));
-        close(front->edit.client);
-        front->edit.client = -1;
-    }
-}
-
-static void send_long_status(void *argument)
-{
-    struct tdm_front *front = argument;
-    tdm_control_reply(front->long_status.client, tdm_snapshot_unpack(front->long_status.snapshot));
-    close(front->long_status.client);
-}
-
-static json_t *status(struct tdm_front *front)
-{
-    json_t *snapshot = tdm_chain_snapshot(front->chain);
-    json_object_set_new(snapshot, "editing", json_boolean(tdm_editor_undecided(&front->editor)));
-    if (front->edges != &tdm_edges_replay) /* its summary is about the capture */
-        json_object_set_new(snapshot, "sleep", tdm_sleeper_report(&front->sleeper));
-    if (tdm_snapshot_size(snapshot) <= SHORT_STATUS_MAX)
-        return tdm_snapshot_unpack(snapshot);
-    front->long_status.snapshot = snapshot;
-    front->long_status.client = tdm_control_take_client(&front->control);
-    struct tdm_error ignored;
-    if (!tdm_background_start(&front->long_status.background, &front->editor.cpus, send_long_status,
-                              front, &ignored))
-        send_long_status(front);
-    return NULL;
-}
-
-static json_t *block(struct tdm_chain *chain, const json_t *request)
-{
-    struct tdm_prefix address;
-    json_int_t seconds = json_integer_value(json_object_get(request, "seconds"));
-    if (!tdm_prefix_parse(&address, json_string_value(json_object_get(request, "address"))))
-        return outcome("the address is not valid");
-    bool done = tdm_chain_block(chain, &address, (uint32_t)seconds, false);
-    return outcome(done ? NULL : "65,536 addresses are blocked already");
-}
-
-static json_t *serve(void *context, const char *command, const json_t *request)
-{
-    struct tdm_front *front = context;
-    uint32_t cursor = (uint32_t)json_integer_value(json_object_get(request, "cursor"));
-    if (strcmp(command, "status") == 0)
-        return status(front);
-    if (strcmp(command, "flows") == 0)
-        return tdm_chain_report_flows(front->chain, request);
-    if (strcmp(command, "blocks") == 0)
-        return tdm_chain_report_blocks(front->chain, cursor);
-    if (strcmp(command, "block") == 0)
-        return block(front->chain, request);
-    if (strcmp(command, "trace_start") == 0)
-        return tdm_trace_start(front->chain, request, tdm_clock_ns(CLOCK_MONOTONIC));
-    if (strcmp(command, "trace_read") == 0)
-        return tdm_trace_read(front->chain, request, tdm_clock_ns(CLOCK_MONOTONIC));
-    if (strcmp(command, "rehearse") == 0)
-        return tdm_rehearse(front->chain, request);
-    return strcmp(command, "edit") == 0 ? edit(front, request) : NULL;
-}
-
-static const struct tdm_edges *edges_for(const json_t *config)
-{
-    if (json_object_get(json_object_get(config, "ports"), "replay"))
-        return &tdm_edges_replay;
-    return json_array_size(json_object_get(config, "edge_cpus")) ? &tdm_edges_threaded
-                                                                 : &tdm_edges_live;
-}
-
-static bool open_flows_file(struct tdm_front *front, const char *path, struct tdm_error *error)
-{
-    front->flows_file = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
-    return !path || front->flows_file >= 0 ||
-           tdm_fail(error, "cannot open %s: %s", path, strerror(errno));
-}
-
-/* Only once: after a crash they would be out of date, and could set a blocked connection free. */
-static bool restore_flows(struct tdm_front *front, struct tdm_error *error)
-{
-    if (front->flows_file < 0)
-        return true;
-    tdm_chain_advance(front->chain, (uint32_t)(tdm_clock_ns(CLOCK_MONOTONIC) / TDM_SECOND),
-                      tdm_clock_ns(CLOCK_REALTIME));
-    if (!tdm_flows_restore(front->chain, front->flows_file))
-        fputs("warning: the saved flows are damaged or of another version\n", stderr);
-    tdm_recovery_start(front->chain);
-    return ftruncate(front->flows_file, 0) == 0 ||
-           tdm_fail(error, "cannot empty the file of saved flows: %s", strerror(errno));
-}
-
-static void save_flows(struct tdm_front *front)
-{
-    if (front->flows_file < 0 || tdm_flows_save(front->chain, front->flows_file))
-        return;
-    perror("warning: cannot save the flows");
-    if (ftruncate(front->flows_file, 0) != 0)
-        perror("warning: cannot empty the file of saved flows");
-}
-
-bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn *route,
-                     void *route_context, struct tdm_error *error)
-{
-    const json_t *ports = json_object_get(config, "ports");
-    *front = (struct tdm_front){.edges = edges_for(config), .edit.client = -1};
-    tdm_time_slice_shorten();
-    tdm_sleeper_init(&front->sleeper, json_is_true(json_object_get(config, "spins")));
-    front->sleeper.lingers = json_is_true(json_object_get(config, "lingers"));
-    front->sleeper.control = &front->control;
-    tdm_sleeper_pack(&front->sleeper, config, LONG_QUEUE);
-    struct tdm_chain_host host = {
-        .pool = tdm_pool_create(PORT_MBUFS + tdm_chain_mbufs_needed(config),
-                                sizeof(struct tdm_buffer), error),
-        .route = route,
-        .route_context = route_context,
-    };
-    if (!host.pool || !front->edges->start(config, &host, &front->sleeper, error) ||
-        !tdm_port_start(json_string_value(json_object_get(ports, "workers")), host.pool,
-                        &host.worker_port, error))
-        return false;
-    tdm_sleeper_watch(&front->sleeper, host.worker_port);
-    front->chain = tdm_chain_create(config, &host, error);
-    if (front->chain)
-        tdm_recovery_open(front->chain, config);
-    front->editor.chain = front->chain;
-    front->editor.cpus = tdm_cpu_set_read(json_object_get(config, "spare_cpus"));
-    /* A guest may have written the saved flows, so they are read in the jail. */
-    if (!front->chain ||
-        !open_flows_file(front, json_string_value(json_object_get(config, "flows")), error) ||
-        !tdm_control_open(&front->control, json_string_value(json_object_get(config, "control")),
-                          serve, front, error) ||
-        !tdm_jail_enter(json_object_get(config, "jail"), error) || !restore_flows(front, error))
-        return false;
-    signal(SIGTERM, stop);
+    json_int_t shards = read_count(config, "shards"), queues = read_count(config, "queues");
+    if (shards < 1 || shards > TDM_SHARDS_MAX || queues < 1 || queues > shards)
+        return tdm_fail(error, "a front end has 1 to %d shards, and no more queues than shards",
+                        TDM_SHARDS_MAX);
+    bool is_replay = json_object_get(json_object_get(config, "ports"), "replay");
+    front->edges = is_replay ? &tdm_edges_replay : &tdm_edges_live;
+    front->shard_count = (unsigned)shards;
+    front->queue_count = is_replay ? 1 : (unsigned)queues;
+    front->thread_count = is_replay ? 1 : (unsigned)shards;
     return true;
 }
 
-static bool drain(struct tdm_front *front, uint64_t now_ns)
+static bool prepare_shards(struct tdm_front *front, const json_t *config, struct tdm_error *error)
 {
-    if (!front->drain_until_ns) {
-        front->drain_until_ns = now_ns + DRAIN_NS;
-        front->drain_limit_ns = now_ns + 3 * DRAIN_NS;
+    front->shards = tdm_alloc_apart(front->shard_count * sizeof *front->shards);
+    if (!front->shards)
+        return tdm_fail(error, "out of memory");
+    for (unsigned i = 0; i < front->shard_count; i++) {
+        struct tdm_front_shard *shard = &front->shards[i];
+        const json_t *spins = i ? json_array_get(json_object_get(config, "shard_spins"), i - 1)
+                                : json_object_get(config, "spins");
+        shard->front = front;
+        shard->has_queues = i < front->queue_count;
+        if (i)
+            shard->cpus =
+                tdm_cpu_set_read(json_array_get(json_object_get(config, "shard_cpus"), i - 1));
+        tdm_sleeper_init(&shard->sleeper, json_is_true(spins));
+        shard->sleeper.lingers = json_is_true(json_object_get(config, "lingers"));
+        if (front->thread_count > 1 && !tdm_sleeper_add_doorbell(&shard->sleeper, error))
+            return false;
     }
-    tdm_chain_finish(front->chain);
-    bool worked = tdm_chain_poll(front->chain, now_ns);
-    bool empty = front->edges->flush() && !tdm_chain_busy(front->chain);
-    if (worked && now_ns < front->drain_limit_ns) /* a monitor may have many flows to log */
-        front->drain_until_ns = now_ns + DRAIN_NS;
-    front->stopped = empty || now_ns >= front->drain_until_ns;
-    if (front->stopped) {
-        tdm_control_close(&front->control);
-        tdm_chain_flush_log(front->chain);
-        save_flows(front);
-        tdm_background_wait(&front->editor.background);
-        tdm_background_wait(&front->long_status.background);
+    front->shards[0].sleeper.control = &front->control;
+    if (front->thread_count == 1) /* several are meant to run side by side */
+        tdm_sleeper_pack(&front->shards[0].sleeper, config, LONG_QUEUE);
+    return true;
+}
+
+static struct rte_mempool *create_pool(unsigned shards, const json_t *config,
+                                       struct tdm_error *error)
+{
+    unsigned each =
+        PORT_MBUFS + tdm_chain_mbufs_needed(config) + (shards > 1 ? TDM_HANDOFF_MBUFS : 0);
+    return tdm_pool_create(shards * each, sizeof(struct tdm_buffer), error);
+}
+
+static bool create_chain(struct tdm_front *front, const json_t *config, tdm_route_fn *route,
+                         void *const *route_contexts, struct tdm_error *error)
+{
+    const json_t *device = json_object_get(json_object_get(config, "ports"), "workers");
+    struct tdm_chain_host host = {.pool = create_pool(front->shard_count, config, error),
+                                  .route = route};
+    uint16_t worker_ports[TDM_SHARDS_MAX];
+    if (!host.pool || !front->edges->start(front, config, &host, error) ||
+        !tdm_front_open_port(front, json_string_value(device), host.pool, worker_ports, error))
+        return false;
+    struct tdm_chain_host hosts[TDM_SHARDS_MAX];
+    for (unsigned i = 0; i < front->shard_count; i++) {
+        struct tdm_front_shard *shard = &front->shards[i];
+        hosts[i] = host;
+        hosts[i].context = shard;
+        hosts[i].route_context = route_contexts ? route_contexts[i] : NULL;
+        hosts[i].worker_port = worker_ports[i];
+        hosts[i].sends_only = !shard->has_queues;
+        hosts[i].sleeper = front->thread_count > 1 ? &shard->sleeper : NULL;
+    }
+    front->chain = tdm_shards_create(config, hosts, front->shard_count, error);
+    for (unsigned i = 0; front->chain && i < front->shard_count; i++)
+        front->shards[i].chain = tdm_shard_chain(front->chain, i);
+    return front->chain != NULL;
+}
+
+bool tdm_front_start(struct tdm_front *front, const json_t *config, tdm_route_fn *route,
+                     void *const *route_contexts, struct tdm_error *error)
+{
+    *front = (struct tdm_front){.edit.client = -1};
+    tdm_time_slice_shorten();
+    if (!read_counts(front, config, error) || !prepare_shards(front, config, error) ||
+        !create_chain(front, config, route, route_contexts, error))
+        return false;
+    tdm_recovery_open(front->chain, config);
+    front->editor.chain = front->chain;
+    front->editor.cpus = tdm_cpu_set_read(json_object_get(config, "spare_cpus"));
+    /* A guest may have written the saved flows, so they are read in the jail. */
+    if (!tdm_front_open_flows_file(front, json_string_value(json_object_get(config, "flows")),
+                                   error) ||
+        !tdm_control_open(&front->control, json_string_value(json_object_get(config, "control")),
+                          tdm_front_serve, front, error) ||
+        !tdm_jail_enter(json_object_get(config, "jail"), error) ||
+        !tdm_front_restore_flows(front, error))
+        return false;
+    tdm_front_catch_sigterm();
+    return true;
+}
+
+/* How many shards a thread has, from its own on. */
+static unsigned shards_of_thread(const struct tdm_front *front)
+{
+    return front->thread_count == 1 ? front->shard_count : 1;
+}
+
+static bool poll_and_send(struct tdm_front_shard *shard, uint64_t now_ns)
+{
+    struct tdm_front *front = shard->front;
+    bool worked = false;
+    for (unsigned i = 0; i < shards_of_thread(front); i++)
+        worked |= tdm_chain_poll(shard[i].chain, now_ns);
+    shard->has_unsent = !front->edges->flush(shard);
+    if (shard->relay_count) {
+        worked |= tdm_front_pass_on(shard);
+        shard->has_unsent |= !tdm_front_has_passed_all_on(shard);
     }
     return worked;
 }
 
-bool tdm_front_turn(struct tdm_front *front)
+static bool drain(struct tdm_front_shard *shard, uint64_t now_ns)
 {
+    for (unsigned i = 0; i < shards_of_thread(shard->front); i++)
+        tdm_chain_finish(shard[i].chain);
+    bool worked = poll_and_send(shard, now_ns);
+    for (unsigned i = 0; i < shards_of_thread(shard->front); i++)
+        shard[i].is_empty = !shard->has_unsent && !tdm_chain_busy(shard[i].chain);
+    if (worked)
+        shard->worked_ns = now_ns;
+    return worked;
+}
+
+bool tdm_front_move_packets(struct tdm_front_shard *shard, uint64_t now_ns)
+{
+    if (unlikely(tdm_front_stopping))
+        return drain(shard, now_ns);
+    unsigned received = shard->front->settling ? 0 : shard->front->edges->receive(shard, now_ns);
+    tdm_packing_note_packets(&shard->sleeper.packing, received, now_ns);
+    tdm_packing_note_work(&shard->sleeper.packing, received, now_ns);
+    return poll_and_send(shard, now_ns) || received;
+}
+
+static bool while_waiting(void *context)
+{
+    struct tdm_front *front = context;
+    return tdm_front_move_packets(&front->shards[0], tdm_clock_ns(CLOCK_MONOTONIC));
+}
+
+static bool first_turn(struct tdm_front *front)
+{
+    if (unlikely(!front->has_begun)) {
+        if (front->thread_count > 1)
+            tdm_shards_use_threads(front->chain, while_waiting, front);
+        front->has_begun = true;
+    }
     uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
-    if (stopping)
-        return drain(front, now_ns);
-    unsigned received = front->edges->receive(front->chain, now_ns);
-    tdm_packing_note_packets(&front->sleeper.packing, received, now_ns);
-    tdm_packing_note_work(&front->sleeper.packing, received, now_ns);
-    bool worked = tdm_chain_poll(front->chain, now_ns) || received;
-    front->has_unsent = !front->edges->flush();
+    bool worked = tdm_front_move_packets(&front->shards[0], now_ns);
+    if (unlikely(tdm_front_stopping)) {
+        tdm_front_watch_drain(front, now_ns);
+        return worked;
+    }
     if (front->editor.state != TDM_EDITOR_IDLE)
-        advance_edit(front);
+        tdm_front_advance_edit(front);
     if (!tdm_background_busy(&front->long_status.background))
         tdm_control_poll(&front->control, now_ns);
     return worked;
 }
 
-void tdm_front_rest(struct tdm_front *front, bool worked, unsigned awaited)
+bool tdm_front_turn(struct tdm_front *front, unsigned index)
 {
+    if (index == 0)
+        return first_turn(front);
+    struct tdm_front_shard *shard = &front->shards[index];
+    bool served = tdm_shard_serve(shard->chain);
+    if (front->stopped)
+        return true;
+    bool swept = tdm_chain_sweep(shard->chain);
+    return tdm_front_move_packets(shard, tdm_clock_ns(CLOCK_MONOTONIC)) || served || swept;
+}
+
+void tdm_front_rest(struct tdm_front *front, unsigned index, bool worked, unsigned awaited)
+{
+    struct tdm_front_shard *shard = &front->shards[index];
+    if (front->stopped)
+        return;
     if (worked) {
-        tdm_sleeper_worked(&front->sleeper);
+        tdm_sleeper_worked(&shard->sleeper);
         return;
     }
-    if (stopping || front->has_unsent || front->editor.state != TDM_EDITOR_IDLE ||
-        tdm_background_busy(&front->long_status.background))
+    bool awaits_job = index == 0 && (front->editor.state != TDM_EDITOR_IDLE ||
+                                     tdm_background_busy(&front->long_status.background));
+    if (tdm_front_stopping || front->settling || shard->has_unsent || awaits_job)
         awaited |= TDM_AWAITS_SILENT;
-    tdm_sleeper_idle(&front->sleeper, awaited | tdm_chain_awaited(front->chain));
+    for (unsigned i = 0; i < shards_of_thread(front); i++)
+        awaited |= tdm_chain_awaited(shard[i].chain);
+    tdm_sleeper_idle(&shard->sleeper, awaited);
 }

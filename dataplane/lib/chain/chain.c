@@ -374,9 +374,9 @@ void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_
 static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf, uint64_t now_ns)
 {
     struct tdm_header header;
-    if (!tdm_message_read(mbuf, &header) || header.index != TDM_INDEX_ANSWER)
+    if (!tdm_message_read(mbuf, &header) || header.index != TDM_INDEX_ANSWER ||
+        header.shard != chain->shard_index)
         return false;
-    header.path -= tdm_shard_path(chain, 0); /* another shard's then fits nothing */
     if (header.path == TDM_PATH_OFFLOADER)
         return chain->offload && tdm_offload_receive(chain->offload, &header, mbuf, now_ns);
     if (header.path == TDM_PATH_CAPTURE)
@@ -421,6 +421,7 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
 {
     bool is_alone = chain->shard_count == 1;
     chain->awaited = 0;
+    chain->holds_requests = false;
     bool answered = is_alone ? take_answers(chain, now_ns) : tdm_handoff_poll(chain, now_ns);
     for (unsigned i = 0; i < chain->step_count; i++) {
         if (chain->steps[i]->kind->poll)

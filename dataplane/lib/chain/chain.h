@@ -27,7 +27,6 @@ struct tdm_chain_host {
     /* For replays: workers may take any time, and the host heeds tdm_chain_congested(). */
     bool lossless;
     bool one_armed;       /* both directions arrive from inside, and nothing leaves */
-    bool verifies;        /* the host has called tdm_checksum_verify() for each packet */
     bool skips_checksums; /* of the flows that no step reads: see chain/checksums.h */
     void *context;
     /* Takes a packet that has crossed every step, or returns false if it has no room. */

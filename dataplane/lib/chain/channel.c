@@ -271,6 +271,7 @@ void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns)
     else if (channel->end_count && now_ns - channel->ends_since_ns >= ENDS_DELAY_NS)
         queue_ends(channel);
     transmit(channel, now_ns);
+    channel->chain->holds_requests |= channel->up && channel->sent != channel->tail;
     if (channel->up && tdm_channel_count(channel))
         channel->chain->awaited |= TDM_AWAITS_VERDICT | (channel->rings ? TDM_AWAITS_SILENT : 0);
 }

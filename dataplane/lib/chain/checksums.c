@@ -14,7 +14,7 @@ void tdm_checksums_admit(struct tdm_chain *chain, struct tdm_buffer *buffer)
         chain->checksums_skipped++;
     else if (chain->host.skips_checksums)
         tdm_checksum_verify_or_put_off(&buffer->packet);
-    else if (!chain->host.verifies)
+    else
         tdm_checksum_verify(&buffer->packet);
     count_if_bad(chain, buffer);
 }

@@ -343,8 +343,7 @@ bool tdm_handoff_poll(struct tdm_chain *chain, uint64_t now_ns)
     self->now_ns = now_ns;
     for (unsigned i = 0; i < count; i++) {
         struct tdm_header header;
-        unsigned shard = tdm_message_read(mbufs[i], &header) ? header.path >> TDM_SHARD_PATH_SHIFT
-                                                             : TDM_NO_SHARD;
+        unsigned shard = tdm_message_read(mbufs[i], &header) ? header.shard : TDM_NO_SHARD;
         /* One that makes no sense is counted here. */
         send_to(self, shard < chain->shard_count ? shard : chain->shard_index, mbufs[i], ANSWER);
     }

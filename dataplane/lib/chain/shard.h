@@ -10,14 +10,6 @@
 #include "chain/step.h"
 #include "flow/steering.h"
 
-enum { TDM_SHARD_PATH_SHIFT = 16 };
-
-/* The NSH path that this shard sends on. Answers reach it with the shard taken off again. */
-static inline uint32_t tdm_shard_path(const struct tdm_chain *chain, uint32_t path)
-{
-    return chain->shard_index << TDM_SHARD_PATH_SHIFT | path;
-}
-
 /* Another shard. What its thread changes may be touched only before the threads start, after they
  * have ended, or by the first shard while it holds the others. */
 struct tdm_chain *tdm_shard_chain(const struct tdm_chain *chain, unsigned index);

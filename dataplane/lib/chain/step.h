@@ -171,7 +171,8 @@ struct tdm_chain {
     const struct tdm_chain *real;
     struct tdm_buffer *rehearsed;
     struct tdm_sweep sweep;
-    unsigned awaited; /* by its channels at the last poll: a set of enum tdm_awaited */
+    unsigned awaited;    /* by its channels at the last poll: a set of enum tdm_awaited */
+    bool holds_requests; /* likewise: one had no room to send all that it has */
 
     struct tdm_buffer *resumed[TDM_BURST];
     unsigned resumed_count;

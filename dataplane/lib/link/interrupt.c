@@ -7,11 +7,11 @@
 #include <ethdev_driver.h>
 #include <rte_interrupts.h>
 
-int tdm_port_interrupt(uint16_t port)
+int tdm_port_interrupt(uint16_t port, uint16_t queue)
 {
     struct rte_eth_dev_info info;
     if (rte_eth_dev_info_get(port, &info) != 0 || strcmp(info.driver_name, "net_virtio_user") != 0)
         return -1;
-    int fd = rte_intr_efds_index_get(rte_eth_devices[port].intr_handle, 0);
+    int fd = rte_intr_efds_index_get(rte_eth_devices[port].intr_handle, queue);
     return fd < 0 ? -1 : fd;
 }

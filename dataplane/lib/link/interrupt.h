@@ -7,4 +7,4 @@
  *
  * -1 for all but virtio-user ports. In a guest, DPDK's virtio driver has receive interrupts only
  * through VFIO and MSI-X, and a guest has neither. */
-int tdm_port_interrupt(uint16_t port);
+int tdm_port_interrupt(uint16_t port, uint16_t queue);

@@ -9,6 +9,7 @@
 #include <rte_pause.h>
 
 #include "link/interrupt.h"
+#include "link/port.h"
 
 enum { LONG_WAIT_MS = 9, TIMER_WAIT_MS = 1 };
 
@@ -34,7 +35,7 @@ void tdm_sleeper_pack(struct tdm_sleeper *sleeper, const json_t *config, unsigne
 
 void tdm_sleeper_watch(struct tdm_sleeper *sleeper, uint16_t port)
 {
-    int interrupt = tdm_port_interrupt(port);
+    int interrupt = tdm_port_interrupt(tdm_queue_port(port), tdm_queue_index(port));
     if (interrupt < 0 || sleeper->port_count == TDM_SLEEPER_PORTS) {
         sleeper->naps_only = true;
         return;
@@ -52,6 +53,8 @@ bool tdm_sleeper_add_doorbell(struct tdm_sleeper *sleeper, struct tdm_error *err
 /* Either this sees that the sleeper is armed, or the sleeper's last turn sees the work. */
 void tdm_sleeper_wake(struct tdm_sleeper *sleeper)
 {
+    if (sleeper->spins)
+        return;
     atomic_thread_fence(memory_order_seq_cst);
     if (atomic_load_explicit(&sleeper->armed, memory_order_relaxed))
         eventfd_write(sleeper->doorbell, 1);
@@ -60,7 +63,8 @@ void tdm_sleeper_wake(struct tdm_sleeper *sleeper)
 static void arm(struct tdm_sleeper *sleeper)
 {
     for (unsigned i = 0; i < sleeper->port_count; i++)
-        rte_eth_dev_rx_intr_enable(sleeper->ports[i], 0);
+        rte_eth_dev_rx_intr_enable(tdm_queue_port(sleeper->ports[i]),
+                                   tdm_queue_index(sleeper->ports[i]));
     sleeper->armed = true;
     atomic_thread_fence(memory_order_seq_cst);
 }
@@ -70,7 +74,8 @@ static void disarm(struct tdm_sleeper *sleeper)
     if (!sleeper->armed)
         return;
     for (unsigned i = 0; i < sleeper->port_count; i++)
-        rte_eth_dev_rx_intr_disable(sleeper->ports[i], 0);
+        rte_eth_dev_rx_intr_disable(tdm_queue_port(sleeper->ports[i]),
+                                    tdm_queue_index(sleeper->ports[i]));
     sleeper->armed = false;
 }
 

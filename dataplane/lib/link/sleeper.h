@@ -7,6 +7,8 @@
 
 #include <stdatomic.h>
 
+#include <rte_config.h>
+
 #include "base/control.h"
 #include "base/moderation.h"
 #include "base/packing.h"
@@ -32,6 +34,8 @@ struct tdm_sleeper {
     int doorbell;      /* an eventfd for other threads, or -1 */
     atomic_bool armed; /* it has asked for interrupts */
 
+    /* Other threads read the members above in each turn, so these stay out of their cache line. */
+    char apart[RTE_CACHE_LINE_SIZE];
     struct tdm_packing packing; /* its owner notes the work */
     struct tdm_moderation moderation;
     struct tdm_idle idle;
@@ -47,7 +51,7 @@ void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins);
 /* Has the calling thread share the CPU that `config` names as "packing_cpu", if it names one. */
 void tdm_sleeper_pack(struct tdm_sleeper *sleeper, const json_t *config, unsigned limit);
 
-/* For each started port from which the poller receives. */
+/* For each started queue from which the poller receives. */
 void tdm_sleeper_watch(struct tdm_sleeper *sleeper, uint16_t port);
 
 /* Lets other threads call tdm_sleeper_wake(), each time that they have handed it work. */

@@ -275,7 +275,7 @@ static struct link *destination(const struct rte_mbuf *mbuf)
     struct tdm_header header;
     assert_true(tdm_message_read(mbuf, &header));
     unsigned i = 1;
-    while (i < link_count && links[i].path != (uint16_t)header.path)
+    while (i < link_count && links[i].path != header.path)
         i++;
     if (i == link_count)
         return NULL;
@@ -289,8 +289,7 @@ static bool switch_from(struct link *link, unsigned *to_lose)
     for (void *sent; rte_ring_dequeue(link->from_function, &sent) == 0; moved = true) {
         struct tdm_message message = {.body = tdm_message_body(sent),
                                       .len = tdm_message_body_len(sent)};
-        if (tdm_message_read(sent, &message.header) &&
-            (uint16_t)message.header.path == TDM_PATH_OFFLOADER) {
+        if (tdm_message_read(sent, &message.header) && message.header.path == TDM_PATH_OFFLOADER) {
             rig.offloader(&message);
         } else if (*to_lose) {
             --*to_lose;
