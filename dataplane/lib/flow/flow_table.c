@@ -44,6 +44,8 @@ struct tdm_flow_table {
     uint32_t credit, reserve, portion;
     struct tdm_flow_table_config config;
     struct tdm_flow_table_stats stats;
+    struct tdm_directory *directory; /* or NULL */
+    unsigned shard;
 };
 
 /* Not the CRC that rte_hash defaults to: keys that collide under a CRC do so for every seed. */
@@ -143,6 +145,41 @@ void tdm_flow_table_destroy(struct tdm_flow_table *table)
     rte_free(table->flows);
     tdm_journal_destroy(table->journal);
     rte_free(table);
+}
+
+static struct tdm_listing listing_of(const struct tdm_flow_table *table,
+                                     const struct tdm_flow *flow)
+{
+    return (struct tdm_listing){table->shard, flow->state == TDM_FLOW_ESTABLISHED};
+}
+
+/* A key that cannot be listed is left to the rule that has brought its first packet here. */
+static void list_keys(struct tdm_flow_table *table, const struct tdm_flow *flow)
+{
+    struct tdm_listing listing = listing_of(table, flow);
+    bool swapped;
+    tdm_directory_add(table->directory, tdm_flow_table_key(table, flow), listing);
+    if (flow->alias_link)
+        tdm_directory_add(table->directory, tdm_flow_table_alias_key(table, flow, &swapped),
+                          listing);
+}
+
+void tdm_flow_table_publish(struct tdm_flow_table *table, struct tdm_directory *directory,
+                            unsigned shard)
+{
+    table->directory = directory;
+    table->shard = shard;
+    for (uint32_t at = 0; at < table->stats.reach; at++) {
+        if (table->flows[at].id)
+            list_keys(table, &table->flows[at]);
+    }
+}
+
+static void delete_key(struct tdm_flow_table *table, const struct tdm_flow_key *key)
+{
+    rte_hash_del_key(table->hash, key);
+    if (table->directory)
+        tdm_directory_remove(table->directory, key, table->shard);
 }
 
 static void unlink_flow(struct tdm_flow_table *table, const struct tdm_flow *flow)
@@ -294,7 +331,7 @@ static struct tdm_flow *new_entry(struct tdm_flow_table *table, const struct tdm
 static void remove_alias(struct tdm_flow_table *table, struct tdm_flow *flow)
 {
     struct tdm_flow_key key = *tdm_flow_table_key(table, &table->flows[flow->alias_link - 1]);
-    rte_hash_del_key(table->hash, &key);
+    delete_key(table, &key);
     table->stats.aliases--;
     flow->alias_link = 0;
 }
@@ -312,7 +349,9 @@ bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
     if (flow->alias_link)
         remove_alias(table, flow);
     struct tdm_flow *alias = new_entry(table, key, now);
-    if (alias && !flow->id) { /* the flow itself has given way */
+    /* The flow itself may have given way. */
+    if (alias && (!flow->id || (table->directory && !tdm_directory_take(table->directory, key,
+                                                                      listing_of(table, flow))))) {
         rte_hash_del_key(table->hash, key);
         alias = NULL;
     }
@@ -344,6 +383,8 @@ struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct t
     link_flow(table, flow, state, now);
     table->stats.active++;
     table->stats.created++;
+    if (table->directory)
+        list_keys(table, flow);
     return flow;
 }
 
@@ -354,8 +395,11 @@ void tdm_flow_table_touch(struct tdm_flow_table *table, struct tdm_flow *flow,
         return;
     if (flow->state != state && flow->journal_place)
         tdm_journal_set_state(table->journal, flow->journal_place, (uint8_t)state);
+    bool was_established = flow->state == TDM_FLOW_ESTABLISHED;
     unlink_flow(table, flow);
     link_flow(table, flow, state, now);
+    if (table->directory && was_established != (state == TDM_FLOW_ESTABLISHED))
+        list_keys(table, flow);
 }
 
 void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
@@ -363,7 +407,7 @@ void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
     struct tdm_flow_key key = *tdm_flow_table_key(table, flow);
     if (table->config.ended)
         table->config.ended(table->config.context, flow, &key);
-    rte_hash_del_key(table->hash, &key);
+    delete_key(table, &key);
     if (flow->alias_link)
         remove_alias(table, flow);
     if (flow->journal_place)

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "flow/directory.h"
 #include "flow/flow_key.h"
 #include "flow/journal.h"
 
@@ -113,6 +114,11 @@ struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config 
 struct tdm_flow_table *tdm_flow_table_create_view(struct tdm_flow_table *original, uint32_t now);
 
 void tdm_flow_table_destroy(struct tdm_flow_table *table);
+
+/* Lists every key that the table has, or gets from now on, as this shard's. A second key then also
+ * clashes with other shards' flows. The directory must outlast the table's last change. */
+void tdm_flow_table_publish(struct tdm_flow_table *table, struct tdm_directory *directory,
+                            unsigned shard);
 
 /* Looks up 1 to TDM_BURST keys. A flow past its timeout may still be returned: see
  * tdm_flow_table_check(). */

@@ -2,8 +2,8 @@
  *
  * An entry is in the file when the call that writes it returns, and is never found half written.
  * The file may be sparse: places are used again, the last freed first, so it takes only as much
- * memory as the most entries that it has held at once. One thread uses a journal. Until it has been
- * opened and replayed, it takes no entry. */
+ * memory as the most entries that it has held at once. One thread uses a journal, but several
+ * journals may share a file. Until that has been opened and replayed, it takes no entry. */
 #pragma once
 
 #include <stdbool.h>
@@ -32,6 +32,11 @@ void tdm_journal_destroy(struct tdm_journal *journal);
 /* Maps a file or a device's memory, and keeps what is there. False, with errno set, if that fails:
  * then every entry is counted as refused. */
 bool tdm_journal_open(struct tdm_journal *journal, const char *path, size_t bytes);
+
+/* Has `journal` write to the file of `first`, which has been opened, or has failed to be. One replay
+ * of any of them shows all entries, and must end before other threads write. The file does not tell
+ * how many have shared it. False if memory is short: then its entries are refused. */
+bool tdm_journal_share(struct tdm_journal *journal, struct tdm_journal *first);
 
 /* False if it was never to be opened, so that there is no need to make entries. */
 bool tdm_journal_is_wanted(const struct tdm_journal *journal);

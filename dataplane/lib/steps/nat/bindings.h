@@ -1,8 +1,9 @@
 /* A NAT's bindings between the ports of one outside address and endpoints inside. Each endpoint
- * keeps its port whoever it talks to, and no port is shared (RFC 4787). One thread uses a table. */
+ * keeps its port whoever it talks to, and no port is shared (RFC 4787). One thread uses a table.
+ * With several shards, each has a table of the bindings that it has made, and of all forwards. */
 #pragma once
 
-#include "chain/saved_flows.h"
+#include "steps/nat/claims.h"
 
 /* In place of a VLAN ID, for a port that is forwarded on every VLAN. */
 enum { TDM_ANY_VLAN = 0xffff };
@@ -18,6 +19,7 @@ struct tdm_binding {
     uint8_t mac[TDM_MAC_LEN];
     uint8_t proto; /* 0 if it is unused */
     bool forwarded, has_mac;
+    uint8_t shard; /* whose table has it */
 };
 
 struct tdm_bindings;
@@ -26,11 +28,27 @@ struct tdm_bindings;
 struct tdm_bindings *tdm_bindings_create(struct tdm_journal *journal);
 void tdm_bindings_destroy(struct tdm_bindings *table);
 
+/* Has an empty table share the ports of `address` with those of other shards. */
+void tdm_bindings_share(struct tdm_bindings *table, struct tdm_claims *claims, unsigned shard,
+                        uint32_t address);
+
 /* `proto` is TCP, UDP or ICMP. Each returns NULL if there is no such binding. */
 struct tdm_binding *tdm_bindings_by_port(struct tdm_bindings *table, uint8_t proto, uint16_t port,
                                          uint32_t now);
 struct tdm_binding *tdm_bindings_by_inside(struct tdm_bindings *table, uint8_t proto,
                                            struct tdm_endpoint inside, uint16_t vlan, uint32_t now);
+
+/* Like tdm_bindings_by_port(), but another shard's binding is described in `*copy`. That has no
+ * flows or lifetime, and of its peers it knows only the table's own address. */
+const struct tdm_binding *tdm_bindings_of_any_shard(struct tdm_bindings *table, uint8_t proto,
+                                                    uint16_t port, uint32_t now,
+                                                    struct tdm_binding *copy);
+
+/* Of a shared table: the shard that has bound a port, or TDM_NO_SHARD. A forward has none. */
+int tdm_bindings_shard_of(const struct tdm_bindings *table, uint8_t proto, uint16_t port);
+
+/* Whether any shard has a binding of this port. */
+bool tdm_bindings_is_taken(struct tdm_bindings *table, uint8_t proto, uint16_t port, uint32_t now);
 
 /* Gives an endpoint that has no binding its own port if that is free, else one of the same parity,
  * else any. With a `range` from 1, a port below 1024 gets one below 1024 if it can, and no other
@@ -48,6 +66,10 @@ void tdm_bindings_forward(struct tdm_bindings *table, uint8_t proto, uint16_t po
                           struct tdm_endpoint inside, uint16_t vlan);
 void tdm_bindings_remove(struct tdm_bindings *table, struct tdm_binding *binding);
 
+/* Its host's. Without `known`, that is to be asked for by ARP. */
+void tdm_bindings_note_mac(struct tdm_bindings *table, struct tdm_binding *binding,
+                           const uint8_t mac[TDM_MAC_LEN], bool known);
+
 /* Which outside addresses a binding has sent to. That is a cache, so under a flood some are
  * forgotten early. */
 void tdm_bindings_note_peer(struct tdm_bindings *table, const struct tdm_binding *binding,
@@ -59,5 +81,5 @@ bool tdm_bindings_knows_peer(struct tdm_bindings *table, const struct tdm_bindin
 struct tdm_binding *tdm_bindings_next(struct tdm_bindings *table, uint32_t *cursor);
 
 /* Ends some that have expired. Cheap enough for every turn of the loop. */
-void tdm_bindings_sweep(struct tdm_bindings *table, uint32_t now);
+void tdm_bindings_sweep(struct tdm_bindings *table, const uint16_t range[2], uint32_t now);
 uint32_t tdm_bindings_count(const struct tdm_bindings *table);

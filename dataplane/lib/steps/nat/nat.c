@@ -12,9 +12,10 @@ static bool stands_for(const struct tdm_step *step, uint8_t proto, uint32_t addr
         *host = 0;
         return link && link->gateway == address;
     }
+    struct tdm_binding copy;
     const struct tdm_binding *binding =
         proto == IPPROTO_TCP || proto == IPPROTO_UDP
-            ? tdm_bindings_by_port(nat->bindings, proto, port, step->chain->tracker.now)
+            ? tdm_bindings_of_any_shard(nat->bindings, proto, port, step->chain->tracker.now, &copy)
             : NULL;
     *host = binding ? binding->inside.address : 0;
     return true;
@@ -63,7 +64,7 @@ static bool poll_waiting(struct tdm_step *step, __rte_unused uint64_t now_ns)
 {
     struct nat *nat = (struct nat *)step;
     tdm_nat_retry(nat, false);
-    tdm_bindings_sweep(nat->bindings, step->chain->tracker.now);
+    tdm_bindings_sweep(nat->bindings, nat->range, step->chain->tracker.now);
     return false;
 }
 

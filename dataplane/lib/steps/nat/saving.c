@@ -58,10 +58,8 @@ static struct tdm_binding *bind_again(struct nat *nat, const struct tdm_translat
         return NULL;
     binding = tdm_bindings_add(nat->bindings, (uint8_t)proto, inside, vlan,
                                (uint16_t[]){was->own_port, was->own_port}, now);
-    if (binding) {
-        memcpy(binding->mac, was->mac, TDM_MAC_LEN);
-        binding->has_mac = was->flags & TDM_SAVED_MAC;
-    }
+    if (binding)
+        tdm_bindings_note_mac(nat->bindings, binding, was->mac, was->flags & TDM_SAVED_MAC);
     return binding;
 }
 

@@ -28,10 +28,10 @@ static void refresh(const struct context *at, struct tdm_binding *binding)
     binding->expires = at->now + lifetime(binding->proto);
     tdm_bindings_note_peer(at->nat->bindings, binding, at->tuple.ends[TDM_DESTINATION].address,
                            binding->expires);
-    if (binding->inside.address == tdm_get32(tdm_packet_src(&at->buffer->packet))) {
-        memcpy(binding->mac, at->buffer->packet.data + TDM_MAC_LEN, TDM_MAC_LEN);
-        binding->has_mac = !binding->forwarded; /* a server may move without a word to us */
-    }
+    /* A forward's server may move without a word to us. */
+    if (binding->inside.address == tdm_get32(tdm_packet_src(&at->buffer->packet)))
+        tdm_bindings_note_mac(at->nat->bindings, binding, at->buffer->packet.data + TDM_MAC_LEN,
+                              !binding->forwarded);
 }
 
 static const uint8_t *inside_mac(const struct context *at, const struct tdm_binding *binding)
@@ -84,14 +84,15 @@ static bool has_turned_before(const struct context *at, const struct tdm_binding
            at->flow->state == TDM_FLOW_ESTABLISHED;
 }
 
-static struct tdm_binding *hairpin_target(const struct context *at)
+/* `copy` is room for another shard's binding. */
+static const struct tdm_binding *hairpin_target(const struct context *at, struct tdm_binding *copy)
 {
     const struct tdm_packet *packet = &at->buffer->packet;
     uint16_t port = at->tuple.ends[TDM_DESTINATION].port;
     if (at->state && (packet->flags & TDM_P_TAIL))
         port = at->state->hairpin_port;
-    struct tdm_binding *target =
-        tdm_bindings_by_port(at->nat->bindings, at->tuple.proto, port, at->now);
+    const struct tdm_binding *target =
+        tdm_bindings_of_any_shard(at->nat->bindings, at->tuple.proto, port, at->now, copy);
     if (!target || at->tuple.proto == IPPROTO_ICMP)
         return NULL;
     /* A host on another VLAN has the rights of one outside, and keeps those that it has had. */
@@ -136,7 +137,7 @@ static bool has_lost_binding(const struct context *at)
         return true;
     return !tdm_bindings_by_inside(nat->bindings, IPPROTO_TCP, source, packet->vlan[0], at->now) &&
            (source.port < nat->range[0] || source.port > nat->range[1] ||
-            tdm_bindings_by_port(nat->bindings, IPPROTO_TCP, source.port, at->now));
+            tdm_bindings_is_taken(nat->bindings, IPPROTO_TCP, source.port, at->now));
 }
 
 static unsigned reset_connection(const struct context *at)
@@ -195,7 +196,9 @@ static unsigned outbound(const struct context *at)
     bool routed = is_sent_to(nat, packet);
     if (at->tuple.proto == IPPROTO_ICMP && !tail && at->tuple.ping_type == 0)
         return refuse(at, drop_nat_no_binding);
-    const struct tdm_binding *target = destination == nat->address ? hairpin_target(at) : NULL;
+    struct tdm_binding copy;
+    const struct tdm_binding *target =
+        destination == nat->address ? hairpin_target(at, &copy) : NULL;
     enum tdm_drop reason = destination == nat->address ? barred(nat, target) : TDM_DROP_NONE;
     if (reason != TDM_DROP_NONE)
         return refuse(at, reason);
