@@ -1,6 +1,7 @@
 /* Makes a chain's steps from their configuration, at the start and at each edit. */
 #include "chain/capturing.h"
 #include "chain/event_log.h"
+#include "chain/recovery.h"
 #include "chain/shard_state.h"
 #include "chain/sweep.h"
 #include "chain/trace.h"
@@ -424,6 +425,7 @@ static json_t *apply(struct tdm_chain *chain, void *argument)
     swap_steps(edit);
     edit->capturing = tdm_capturing_apply(chain, edit->capturing);
     tdm_chain_recall_flows(chain);
+    tdm_recovery_note_mark_names(chain);
     if (chain->event_log)
         tdm_event_log_configure(chain->event_log, edit->config);
     chain->shares_uplink = json_is_true(json_object_get(edit->config, "shares_uplink"));

@@ -1,7 +1,9 @@
 #include "chain/flow_record.h"
 
 #include "base/clock.h"
+#include "chain/placement.h"
 #include "chain/recovery.h"
+#include "chain/shard.h"
 
 /* A key is written from its ports on, and then only as much of each address as its family has. */
 enum { KEY_HEAD = offsetof(struct tdm_flow_key, port) };
@@ -188,6 +190,39 @@ static bool restore_translations(struct tdm_chain *chain, struct tdm_flow *flow,
     return whole;
 }
 
+/* Whether the inside host knows the flow by its second key. */
+static bool is_alias_inside(const struct tdm_record_head *head)
+{
+    return head->alias != TDM_NO_ALIAS && head->initiator_side == TDM_OUTSIDE;
+}
+
+static unsigned home_of(const struct tdm_chain *chain, const struct tdm_translation *translation)
+{
+    return tdm_placement_home(
+        chain, (struct tdm_endpoint){translation->host_address, translation->host_port});
+}
+
+unsigned tdm_record_shard(const struct tdm_chain *chain, const struct tdm_flow_record *record)
+{
+    unsigned listed = tdm_placement_find(chain, &record->key);
+    if (listed != TDM_NO_SHARD)
+        return listed;
+    for (unsigned i = 0; chain->directory && i < record->head.translation_count; i++) {
+        const struct tdm_translation *each = &record->translations[i];
+        if (each->kind == TDM_SAVED_NAT && !(each->flags & TDM_SAVED_FORWARDED))
+            return home_of(chain, each);
+    }
+    /* That key is what is left of it, if the chain translates no more. */
+    return tdm_steer_key(is_alias_inside(&record->head) ? &record->alias : &record->key,
+                         chain->shard_count);
+}
+
+unsigned tdm_record_binding_shard(const struct tdm_chain *chain,
+                                  const struct tdm_saved_binding *binding)
+{
+    return home_of(chain, &binding->translation);
+}
+
 void tdm_record_restore(const struct tdm_record_source *source,
                         const struct tdm_flow_record *record)
 {
@@ -216,7 +251,7 @@ void tdm_record_restore(const struct tdm_record_source *source,
     /* It cannot go on. It stays as the inside host knows it, for the steps to reset it. */
     if (flow->id)
         tdm_flow_table_remove(chain->tracker.flows, flow);
-    bool by_alias = head->alias != TDM_NO_ALIAS && head->initiator_side == TDM_OUTSIDE;
+    bool by_alias = is_alias_inside(head);
     if (record->key.proto != IPPROTO_TCP)
         return;
     flow = add(source, head, by_alias ? &record->alias : &record->key,
@@ -232,4 +267,25 @@ void tdm_record_restore_binding(struct tdm_chain *chain, const struct tdm_saved_
         if (saving->restore_binding)
             saving->restore_binding(chain->steps[i], binding);
     }
+}
+
+void tdm_restorer_init(struct tdm_restorer *restorer, struct tdm_chain *first,
+                       const struct tdm_record_preface *preface)
+{
+    for (unsigned i = 0; i < first->shard_count; i++)
+        restorer->sources[i] = tdm_record_source(tdm_shard_chain(first, i), preface);
+}
+
+void tdm_restorer_add_flow(const struct tdm_restorer *restorer,
+                           const struct tdm_flow_record *record)
+{
+    unsigned shard = tdm_record_shard(restorer->sources[0].chain, record);
+    tdm_record_restore(&restorer->sources[shard], record);
+}
+
+void tdm_restorer_add_binding(const struct tdm_restorer *restorer,
+                              const struct tdm_saved_binding *binding)
+{
+    unsigned shard = tdm_record_binding_shard(restorer->sources[0].chain, binding);
+    tdm_record_restore_binding(restorer->sources[shard].chain, binding);
 }

@@ -49,6 +49,12 @@ struct tdm_record_preface {
 struct tdm_record_source tdm_record_source(struct tdm_chain *chain,
                                            const struct tdm_record_preface *preface);
 
+/* The shard in which a flow or a binding is to be restored. Any shard may ask, and it does not
+ * matter how many the writer had. */
+unsigned tdm_record_shard(const struct tdm_chain *chain, const struct tdm_flow_record *record);
+unsigned tdm_record_binding_shard(const struct tdm_chain *chain,
+                                  const struct tdm_saved_binding *binding);
+
 /* Makes the flow again, unless it has timed out. Records must come from the longest idle on. */
 void tdm_record_restore(const struct tdm_record_source *source,
                         const struct tdm_flow_record *record);
@@ -61,3 +67,15 @@ static inline const struct tdm_saving *tdm_saving_of(const struct tdm_step *step
     static const struct tdm_saving none;
     return step->kind->saving ? step->kind->saving : &none;
 }
+
+/* Restores records in whichever shards they belong to, before those have their threads. */
+struct tdm_restorer {
+    struct tdm_record_source sources[TDM_SHARDS_MAX];
+};
+
+void tdm_restorer_init(struct tdm_restorer *restorer, struct tdm_chain *first,
+                       const struct tdm_record_preface *preface);
+void tdm_restorer_add_flow(const struct tdm_restorer *restorer,
+                           const struct tdm_flow_record *record);
+void tdm_restorer_add_binding(const struct tdm_restorer *restorer,
+                              const struct tdm_saved_binding *binding);

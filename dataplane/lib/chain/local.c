@@ -2,11 +2,17 @@
 
 enum { DESTINATION_MAC = 0, SOURCE_MAC = 6, GROUP_BIT = 1 };
 
-static bool is_flagged(const struct tdm_buffer *buffer)
+static bool is_flagged(const struct tdm_packet *packet, enum tdm_side side)
 {
-    const struct tdm_packet *packet = &buffer->packet;
-    return buffer->side == TDM_INSIDE && packet->len >= TDM_FRAME_MIN &&
+    return side == TDM_INSIDE && packet->len >= TDM_FRAME_MIN &&
            (packet->data[SOURCE_MAC] & GROUP_BIT);
+}
+
+bool tdm_local_is_certain(const struct tdm_chain *chain, const struct tdm_packet *packet,
+                          enum tdm_side side)
+{
+    return chain->shares_uplink && is_flagged(packet, side) &&
+           !(packet->data[DESTINATION_MAC] & GROUP_BIT);
 }
 
 unsigned tdm_local_sort(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
@@ -14,7 +20,7 @@ unsigned tdm_local_sort(struct tdm_chain *chain, struct tdm_buffer **buffers, un
     for (unsigned run = 0; run < count; run++) {
         struct tdm_buffer *buffer = buffers[run];
         struct tdm_packet *packet = &buffer->packet;
-        bool flagged = is_flagged(buffer);
+        bool flagged = is_flagged(packet, buffer->side);
         bool local = flagged && (!(packet->data[DESTINATION_MAC] & GROUP_BIT) ||
                                  tdm_tracker_has_local_flow(&chain->tracker, packet));
         bool answers = local && tdm_tracker_is_local_answer(&chain->tracker, packet);

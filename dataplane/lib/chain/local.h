@@ -17,6 +17,10 @@
  * how many. They agree in both, and must be admitted before the next call. */
 unsigned tdm_local_sort(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count);
 
+/* For a packet that is not sorted yet: whether the switch knows that it is for another VM. */
+bool tdm_local_is_certain(const struct tdm_chain *chain, const struct tdm_packet *packet,
+                          enum tdm_side side);
+
 /* For a step that keeps a frame from inside off the uplink. True if other VMs may want it: the
  * frame is then local, and the step lets it go on. */
 bool tdm_local_keep_inside(const struct tdm_chain *chain, struct tdm_buffer *buffer);

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "chain/shard.h"
 #include "chain/trace.h"
 #include "packet/checksum.h"
 
@@ -21,10 +22,28 @@ struct key {
 struct entry {
     struct key key;
     uint32_t used_at, fresh_until, next_ask;
-    uint32_t asker; /* the address of the last station that used it */
+    uint32_t asker;     /* the address of the last station that used it */
+    uint32_t wanted_by; /* a bit for each other shard that has asked the first for it */
     uint8_t mac[TDM_MAC_LEN], asker_mac[TDM_MAC_LEN];
     bool known;
     uint8_t asks; /* that have had no answer */
+};
+
+/* From another shard to the first: a station and the address that it is looking for. */
+struct question {
+    uint32_t address, asker;
+    unsigned shard;
+    enum tdm_side side;
+    uint16_t l3, vlan[TDM_VLANS_MAX];
+    uint8_t asker_mac[TDM_MAC_LEN];
+    uint8_t link[TDM_FRAME_MIN + TDM_VLANS_MAX * TDM_TAG_LEN];
+};
+
+/* From the first shard to another. */
+struct news {
+    struct key key;
+    uint32_t fresh_until;
+    uint8_t mac[TDM_MAC_LEN];
 };
 
 struct tdm_neighbours {
@@ -87,11 +106,8 @@ const struct tdm_packet *tdm_tagging(struct tdm_tagging *tagging, uint16_t vlan)
 }
 
 /* With `add`, an entry takes the place of one that never answered, or else of the least used. */
-static struct entry *locate(struct tdm_chain *chain, const struct tdm_station *station,
-                            uint32_t address, bool add)
+static struct entry *locate_key(struct tdm_chain *chain, struct key key, bool add)
 {
-    struct key key = {.address = address, .side = (uint16_t)station->side};
-    memcpy(key.vlan, station->like->vlan, sizeof key.vlan);
     struct entry *set =
         chain->neighbours->sets[tdm_hash_bytes(&key, sizeof key, chain->neighbours->seed) % SETS];
     struct entry *least = set;
@@ -104,6 +120,68 @@ static struct entry *locate(struct tdm_chain *chain, const struct tdm_station *s
     if (add)
         *least = (struct entry){.key = key};
     return add ? least : NULL;
+}
+
+static struct entry *locate(struct tdm_chain *chain, const struct tdm_station *station,
+                            uint32_t address, bool add)
+{
+    struct key key = {.address = address, .side = (uint16_t)station->side};
+    memcpy(key.vlan, station->like->vlan, sizeof key.vlan);
+    return locate_key(chain, key, add);
+}
+
+static void learn(struct entry *entry, const uint8_t mac[TDM_MAC_LEN], uint32_t fresh_until)
+{
+    memcpy(entry->mac, mac, TDM_MAC_LEN);
+    entry->known = true;
+    entry->asks = 0;
+    entry->fresh_until = fresh_until;
+}
+
+static void take_news(struct tdm_chain *chain, const void *data)
+{
+    const struct news *news = data;
+    struct entry *entry = locate_key(chain, news->key, false);
+    if (entry)
+        learn(entry, news->mac, news->fresh_until);
+    chain->arp_heard++;
+}
+
+/* A shard that misses this asks again within a second of needing to. */
+static void tell_shards(struct tdm_chain *chain, const struct entry *entry, uint32_t shards)
+{
+    struct news news = {.key = entry->key, .fresh_until = entry->fresh_until};
+    memcpy(news.mac, entry->mac, TDM_MAC_LEN);
+    for (; shards; shards &= shards - 1)
+        tdm_shard_post(chain, (unsigned)__builtin_ctz(shards), take_news, &news, sizeof news);
+}
+
+static void take_question(struct tdm_chain *chain, const void *data)
+{
+    struct question question = *(const struct question *)data;
+    struct tdm_packet like = {.data = question.link, .l3 = question.l3};
+    memcpy(like.vlan, question.vlan, sizeof like.vlan);
+    struct tdm_station station = {.address = question.asker, .side = question.side, .like = &like};
+    memcpy(station.mac, question.asker_mac, TDM_MAC_LEN);
+    bool known = tdm_neighbours_find(chain, &station, question.address);
+    struct entry *entry = locate(chain, &station, question.address, false);
+    entry->wanted_by |= 1u << question.shard;
+    if (known)
+        tell_shards(chain, entry, 1u << question.shard);
+}
+
+static void ask_first_shard(struct tdm_chain *chain, const struct tdm_station *station,
+                            uint32_t address)
+{
+    struct question question = {.address = address,
+                                .asker = station->address,
+                                .shard = chain->shard_index,
+                                .side = station->side,
+                                .l3 = RTE_MIN(station->like->l3, (uint16_t)sizeof question.link)};
+    memcpy(question.vlan, station->like->vlan, sizeof question.vlan);
+    memcpy(question.asker_mac, station->mac, TDM_MAC_LEN);
+    memcpy(question.link, station->like->data, question.l3);
+    tdm_shard_post(chain, 0, take_question, &question, sizeof question);
 }
 
 uint32_t tdm_station_link(const struct tdm_station *station, const uint8_t to[TDM_MAC_LEN],
@@ -148,10 +226,12 @@ bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffe
     /* Only those who have been asked for are learnt, so a flood of ARP pushes nobody out. */
     struct entry *entry = sender ? locate(chain, &station, sender, false) : NULL;
     if (entry) {
-        memcpy(entry->mac, arp + 8, TDM_MAC_LEN);
-        entry->known = true;
-        entry->asks = 0;
-        entry->fresh_until = chain->tracker.now + FRESH_SECONDS;
+        uint32_t fresh_until = chain->tracker.now + FRESH_SECONDS;
+        bool is_news =
+            entry->fresh_until != fresh_until || memcmp(entry->mac, arp + 8, TDM_MAC_LEN) != 0;
+        learn(entry, arp + 8, fresh_until);
+        if (is_news)
+            tell_shards(chain, entry, entry->wanted_by);
     }
     if (tdm_get32(arp + 24) != address)
         return false;
@@ -183,7 +263,10 @@ const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_sta
         entry->known &= entry->asks < ASKS_MAX;
         entry->asks += entry->asks < ASKS_MAX;
         entry->next_ask = now + 1;
-        send_arp(chain, station, NULL, address, NULL);
+        if (chain->shard_index && !chain->real)
+            ask_first_shard(chain, station, address);
+        else
+            send_arp(chain, station, NULL, address, NULL);
     }
     if (entry->known)
         return entry->mac;

@@ -1,4 +1,7 @@
-/* ARP, for steps that have IPv4 addresses of their own. Addresses are in host order. */
+/* ARP, for steps that have IPv4 addresses of their own. Addresses are in host order.
+ *
+ * Of several shards, the first gets all ARP, and it alone asks and answers. The others ask it, and
+ * it tells them what it learns of the neighbours that they have asked for. */
 #pragma once
 
 #include "chain/step.h"

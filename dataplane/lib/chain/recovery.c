@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "chain/flow_record.h"
+#include "chain/shard.h"
 
 enum { FLOW = 1, BINDING, BLOCK };
 
@@ -31,17 +32,24 @@ void tdm_recovery_open(struct tdm_chain *chain, const json_t *config)
 {
     const char *path = json_string_value(json_object_get(config, "journal"));
     size_t bytes = (size_t)json_integer_value(json_object_get(config, "journal_bytes"));
-    chain->run = (uint64_t)json_integer_value(json_object_get(config, "run"));
-    if (path && !tdm_journal_open(journal_of(chain), path, bytes))
+    bool opened = !path || tdm_journal_open(journal_of(chain), path, bytes);
+    for (unsigned i = 0; i < chain->shard_count; i++) {
+        struct tdm_chain *shard = tdm_shard_chain(chain, i);
+        shard->run = (uint64_t)json_integer_value(json_object_get(config, "run"));
+        if (path && shard != chain)
+            opened &= tdm_journal_share(journal_of(shard), journal_of(chain));
+    }
+    if (!opened)
         fprintf(stderr, "warning: no binding, mark or block will outlast a crash: %s: %s\n", path,
                 strerror(errno));
 }
 
-/* NULL until the earlier front end's has been read. */
+/* NULL until the earlier front end's has been read, and in any shard but the first. */
 static struct tdm_record_preface *own_preface(const struct tdm_chain *chain)
 {
     struct tdm_journal *journal = journal_of(chain);
-    return tdm_journal_is_writing(journal) ? tdm_journal_preface(journal) : NULL;
+    return !chain->shard_index && tdm_journal_is_writing(journal) ? tdm_journal_preface(journal)
+                                                                  : NULL;
 }
 
 void tdm_recovery_note_time(struct tdm_chain *chain)
@@ -51,14 +59,11 @@ void tdm_recovery_note_time(struct tdm_chain *chain)
         preface->alive_at = chain->time_ns / TDM_SECOND;
 }
 
-/* An edit may have named them since the start. */
-static void note_mark_names(const struct tdm_chain *chain, uint16_t marks)
+void tdm_recovery_note_mark_names(struct tdm_chain *chain)
 {
     struct tdm_record_preface *preface = own_preface(chain);
-    for (unsigned i = 0; preface && marks >> i; i++) {
-        if (marks >> i & 1)
-            memcpy(preface->mark_names[i], chain->mark_names[i], TDM_MARK_NAME_MAX);
-    }
+    for (unsigned i = 0; preface && i < TDM_MARKS_MAX; i++)
+        memcpy(preface->mark_names[i], chain->mark_names[i], TDM_MARK_NAME_MAX);
 }
 
 void tdm_recovery_note_flow(struct tdm_chain *chain, struct tdm_flow *flow)
@@ -70,8 +75,6 @@ void tdm_recovery_note_flow(struct tdm_chain *chain, struct tdm_flow *flow)
     tdm_record_describe(&record, chain, flow);
     if (!flow->marks && !flow->alias_link && !record.head.translation_count)
         return;
-    if (flow->marks)
-        note_mark_names(chain, flow->marks);
     uint8_t bytes[sizeof record];
     memset(bytes, 0, LEFT_OUT + TDM_JOURNAL_BODY);
     bool fits = tdm_record_encode(&record, bytes) <= LEFT_OUT + TDM_JOURNAL_BODY;
@@ -145,15 +148,15 @@ static void bring_up_to_date(struct tdm_flow_record *record, enum tdm_flow_state
 
 static void take_entry(void *context, const struct tdm_journal_entry *entry)
 {
-    const struct tdm_record_source *source = context;
+    const struct tdm_restorer *restorer = context;
     if (entry->kind == BLOCK) {
-        take_block(source->chain, entry);
+        take_block(restorer->sources[0].chain, entry);
         return;
     }
     if (entry->kind == BINDING) {
         struct tdm_saved_binding binding;
         memcpy(&binding, entry->body, sizeof binding);
-        tdm_record_restore_binding(source->chain, &binding);
+        tdm_restorer_add_binding(restorer, &binding);
         return;
     }
     uint8_t bytes[LEFT_OUT + TDM_JOURNAL_BODY] = {0};
@@ -163,7 +166,7 @@ static void take_entry(void *context, const struct tdm_journal_entry *entry)
         !tdm_record_decode(&record, bytes, sizeof bytes))
         return;
     bring_up_to_date(&record, entry->state);
-    tdm_record_restore(source, &record);
+    tdm_restorer_add_flow(restorer, &record);
 }
 
 void tdm_recovery_start(struct tdm_chain *chain)
@@ -172,7 +175,9 @@ void tdm_recovery_start(struct tdm_chain *chain)
     if (!written)
         return;
     struct tdm_record_preface preface = *written;
-    struct tdm_record_source source = tdm_record_source(chain, &preface);
-    tdm_journal_replay(journal_of(chain), take_entry, &source);
+    struct tdm_restorer restorer;
+    tdm_restorer_init(&restorer, chain, &preface);
+    tdm_journal_replay(journal_of(chain), take_entry, &restorer);
+    tdm_recovery_note_mark_names(chain);
     tdm_recovery_note_time(chain);
 }

@@ -1,7 +1,10 @@
 /* What outlasts a front end that is killed: every flow that is translated or marked, the bindings
  * that outlast their flows, and the blocked addresses. Each goes into the journal before the packet
  * that made it leaves, so nothing is left to do at the end. No later packet is written down, and a
- * flow comes back without its sequence numbers, as if it had been active until the end. */
+ * flow comes back without its sequence numbers, as if it had been active until the end.
+ *
+ * All shards write to one file, which a front end with any number of them can read. The first three
+ * functions take the first shard and do all, while those have no threads. */
 #pragma once
 
 #include "chain/saved_flows.h"
@@ -28,6 +31,9 @@ void tdm_recovery_note_binding(struct tdm_chain *chain, uint32_t *place,
 
 /* Its context is the chain. */
 tdm_block_watcher_fn tdm_recovery_note_block;
+
+/* After an edit, which may have named more marks. */
+void tdm_recovery_note_mark_names(struct tdm_chain *chain);
 
 /* Once a second, so that the next front end knows for how long there was none. */
 void tdm_recovery_note_time(struct tdm_chain *chain);

@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "chain/event_log.h"
 #include "chain/neighbours.h"
+#include "chain/placement.h"
 #include "match/blocklist.h"
 #include "packet/checksum.h"
 
@@ -168,13 +169,19 @@ bool tdm_rewrite_find_host(const struct tdm_chain *chain, const struct tdm_flow 
     return tdm_rewrite_resolve(chain, key->proto, key->port[end], host);
 }
 
+static bool is_taken(const struct tdm_chain *chain, const struct tdm_flow_key *key)
+{
+    return tdm_flow_table_find(chain->tracker.flows, key) ||
+           tdm_placement_find(chain, key) != TDM_NO_SHARD;
+}
+
 enum tdm_drop tdm_rewrite_register(struct tdm_chain *chain, struct tdm_buffer *buffer)
 {
     struct tdm_flow_table *table = chain->tracker.flows;
     struct tdm_flow_key key;
     bool swapped = tdm_flow_key_make(&key, &buffer->packet) != buffer->track.sender;
     if (!tdm_flow_table_alias(table, tdm_buffer_flow(buffer), &key, swapped, chain->tracker.now))
-        return tdm_flow_table_find(table, &key) ? TDM_DROP_ADDRESS_CLASH : TDM_DROP_FLOW_TABLE_FULL;
+        return is_taken(chain, &key) ? TDM_DROP_ADDRESS_CLASH : TDM_DROP_FLOW_TABLE_FULL;
     if (chain->event_log)
         tdm_event_log_translation(chain->event_log, buffer);
     return TDM_DROP_NONE;

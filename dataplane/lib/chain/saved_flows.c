@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "chain/flow_record.h"
 #include "chain/recovery.h"
+#include "chain/shard.h"
 #include "match/blocklist.h"
 
 enum { VERSION = 3 };
@@ -61,34 +62,52 @@ static void put_flow(struct writer *writer, struct tdm_chain *chain, struct tdm_
     put(writer, bytes, tdm_record_encode(&record, bytes));
 }
 
-static int descending(const void *a, const void *b)
+/* Where a flow is. */
+struct position {
+    uint32_t idle, shard, index;
+};
+
+static int longest_idle_first(const void *a, const void *b)
 {
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first < second) - (first > second);
+    const struct position *first = a, *second = b;
+    return (first->idle < second->idle) - (first->idle > second->idle);
 }
 
-/* The next table must be filled in order of last use. */
-static bool put_flows(struct writer *writer, struct tdm_chain *chain)
+/* Returns the end of those that it has written. */
+static struct position *list_flows(const struct tdm_chain *chain, struct position *next)
 {
     struct tdm_flow_table *table = chain->tracker.flows;
-    const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(table);
-    uint64_t *order = calloc(stats->active + 1, sizeof *order); /* idle time, and then index */
-    if (!order)
-        return false;
-    size_t count = 0;
-    for (uint32_t at = 0; at < stats->reach; at++) {
+    for (uint32_t at = 0; at < tdm_flow_table_stats(table)->reach; at++) {
         const struct tdm_flow *flow = tdm_flow_table_at(table, at);
         if (flow)
-            order[count++] = (uint64_t)(chain->tracker.now - flow->last_seen) << 32 | at;
+            *next++ =
+                (struct position){chain->tracker.now - flow->last_seen, chain->shard_index, at};
     }
-    qsort(order, count, sizeof *order, descending);
-    for (size_t i = 0; i < count; i++)
-        put_flow(writer, chain, tdm_flow_table_at(table, (uint32_t)order[i]));
+    return next;
+}
+
+/* The next tables must be filled in order of last use. */
+static bool put_flows(struct writer *writer, struct tdm_chain *first)
+{
+    size_t most = 1;
+    for (unsigned i = 0; i < first->shard_count; i++)
+        most += tdm_flow_table_stats(tdm_shard_chain(first, i)->tracker.flows)->reach;
+    struct position *order = calloc(most, sizeof *order), *end = order;
+    if (!order)
+        return false;
+    for (unsigned i = 0; i < first->shard_count; i++)
+        end = list_flows(tdm_shard_chain(first, i), end);
+    qsort(order, (size_t)(end - order), sizeof *order, longest_idle_first);
+    for (const struct position *each = order; each < end; each++) {
+        struct tdm_chain *chain = tdm_shard_chain(first, each->shard);
+        put_flow(writer, chain, tdm_flow_table_at(chain->tracker.flows, each->index));
+    }
     free(order);
     return true;
 }
 
-static void put_bindings(struct writer *writer, const struct tdm_chain *chain)
+/* Returns how many. */
+static uint64_t put_bindings(struct writer *writer, const struct tdm_chain *chain)
 {
     uint64_t count = 0;
     for (unsigned i = 0; i < chain->step_count; i++) {
@@ -99,7 +118,7 @@ static void put_bindings(struct writer *writer, const struct tdm_chain *chain)
              count++)
             put(writer, &binding, sizeof binding);
     }
-    put(writer, &count, sizeof count);
+    return count;
 }
 
 bool tdm_flows_save(struct tdm_chain *chain, int file)
@@ -114,14 +133,17 @@ bool tdm_flows_save(struct tdm_chain *chain, int file)
         memcpy(header.preface.mark_names[i], chain->mark_names[i], TDM_MARK_NAME_MAX);
     put(&writer, &header, sizeof header);
     bool complete = put_flows(&writer, chain);
-    put_bindings(&writer, chain);
+    uint64_t bindings = 0;
+    for (unsigned i = 0; i < chain->shard_count; i++)
+        bindings += put_bindings(&writer, tdm_shard_chain(chain, i));
+    put(&writer, &bindings, sizeof bindings);
     uint64_t checksum = XXH3_64bits_digest(&writer.checksum);
     put(&writer, &checksum, sizeof checksum);
     complete &= !ferror(writer.file);
     return fclose(writer.file) == 0 && complete;
 }
 
-static bool restore_flows(const struct tdm_record_source *source, const uint8_t *at,
+static bool restore_flows(const struct tdm_restorer *restorer, const uint8_t *at,
                           const uint8_t *end)
 {
     for (uint16_t last_idle = UINT16_MAX; at < end;) {
@@ -129,7 +151,7 @@ static bool restore_flows(const struct tdm_record_source *source, const uint8_t 
         size_t len = tdm_record_decode(&record, at, (size_t)(end - at));
         if (!len || record.head.idle > last_idle)
             return false;
-        tdm_record_restore(source, &record);
+        tdm_restorer_add_flow(restorer, &record);
         last_idle = record.head.idle;
         at += len;
     }
@@ -161,13 +183,14 @@ static bool restore_all(struct tdm_chain *chain, const uint8_t *bytes, size_t le
         return false;
 
     tdm_recovery_take_blocks(chain);
-    struct tdm_record_source source = tdm_record_source(chain, &header.preface);
+    struct tdm_restorer restorer;
+    tdm_restorer_init(&restorer, chain, &header.preface);
     const uint8_t *flows_end = bytes + len - bindings * sizeof binding;
-    if (!restore_flows(&source, bytes + sizeof header, flows_end))
+    if (!restore_flows(&restorer, bytes + sizeof header, flows_end))
         return false;
     for (const uint8_t *at = flows_end; at < bytes + len; at += sizeof binding) {
         memcpy(&binding, at, sizeof binding);
-        tdm_record_restore_binding(chain, &binding);
+        tdm_restorer_add_binding(&restorer, &binding);
     }
     return true;
 }

@@ -57,6 +57,9 @@ struct tdm_saving {
     void (*restore_binding)(struct tdm_step *step, const struct tdm_saved_binding *saved);
 };
 
+/* Both take the first shard and do all, while those have no threads. The file does not tell how
+ * many there were. */
+
 /* Writes to an empty file. False, with errno set, if that fails. */
 bool tdm_flows_save(struct tdm_chain *chain, int file);
 

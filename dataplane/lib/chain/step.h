@@ -94,6 +94,10 @@ struct tdm_step_kind {
     /* Sees each packet as it arrives, before it has a flow. True if it was for the step
      * itself, and then no other sees it. */
     bool (*claim)(struct tdm_step *step, const struct tdm_buffer *buffer);
+    /* The shard for an IPv4 packet whose flow none has yet, or TDM_NO_SHARD if any will do. It is
+     * asked by the shard that has received the packet: see chain/placement.h. */
+    unsigned (*place)(const struct tdm_step *step, const struct tdm_packet *packet,
+                      enum tdm_side side);
     /* Whether it would drop this packet in silence, were it to get that far. */
     bool (*denies)(struct tdm_step *step, const struct tdm_buffer *buffer);
     /* Whether this IPv4 address is its own. If so, `host` gets the address of the host for which
@@ -152,7 +156,8 @@ struct tdm_chain {
     /* Optional. The shard of a new packet that is no later fragment, in place of `by_hash`. */
     unsigned (*place)(const struct tdm_chain *chain, const struct tdm_packet *packet,
                       enum tdm_side side, unsigned by_hash);
-    uint32_t max_flows; /* of all shards together */
+    struct tdm_directory *directory; /* NULL unless `place` is chain/placement.h's */
+    uint32_t max_flows;              /* of all shards together */
     struct tdm_tracker tracker;
     struct tdm_checkpoint *checkpoint; /* NULL unless the configuration names its file */
     uint64_t time_ns;

@@ -96,11 +96,11 @@ static _Atomic uint64_t *free_way(const struct location *at)
     return found[room[1] > room[0]];
 }
 
-int tdm_directory_find(const struct tdm_directory *directory, const struct tdm_flow_key *key)
+unsigned tdm_directory_find(const struct tdm_directory *directory, const struct tdm_flow_key *key)
 {
     struct location at = locate(directory, key);
     uint64_t entry;
-    return search(&at, &entry) ? (int)(entry & SHARD_MASK) : TDM_NO_SHARD;
+    return search(&at, &entry) ? entry & SHARD_MASK : TDM_NO_SHARD;
 }
 
 /* Two shards that add one key at the same moment may both succeed. Then all packets go to the one

@@ -5,9 +5,7 @@
 
 #include <stddef.h>
 
-#include "flow/flow_key.h"
-
-enum { TDM_NO_SHARD = -1 };
+#include "flow/steering.h"
 
 struct tdm_directory;
 
@@ -18,7 +16,7 @@ size_t tdm_directory_bytes(uint32_t keys);
 struct tdm_directory *tdm_directory_join(void *memory, uint32_t keys);
 
 /* A shard, or TDM_NO_SHARD. */
-int tdm_directory_find(const struct tdm_directory *directory, const struct tdm_flow_key *key);
+unsigned tdm_directory_find(const struct tdm_directory *directory, const struct tdm_flow_key *key);
 
 /* A shard's claim to a key. */
 struct tdm_listing {

@@ -350,8 +350,9 @@ bool tdm_flow_table_alias(struct tdm_flow_table *table, struct tdm_flow *flow,
         remove_alias(table, flow);
     struct tdm_flow *alias = new_entry(table, key, now);
     /* The flow itself may have given way. */
-    if (alias && (!flow->id || (table->directory && !tdm_directory_take(table->directory, key,
-                                                                      listing_of(table, flow))))) {
+    if (alias &&
+        (!flow->id || (table->directory &&
+                       !tdm_directory_take(table->directory, key, listing_of(table, flow))))) {
         rte_hash_del_key(table->hash, key);
         alias = NULL;
     }

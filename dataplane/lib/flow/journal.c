@@ -21,7 +21,7 @@ static const char magic[8] = "TDMJRNL1";
 struct header {
     char magic[8];
     _Atomic uint32_t reach; /* no place above this is in use */
-    uint32_t attempts; /* replays that began and did not end */
+    uint32_t attempts;      /* replays that began and did not end */
     _Alignas(8) uint8_t preface[TDM_JOURNAL_PREFACE];
 };
 

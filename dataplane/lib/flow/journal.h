@@ -33,9 +33,9 @@ void tdm_journal_destroy(struct tdm_journal *journal);
  * then every entry is counted as refused. */
 bool tdm_journal_open(struct tdm_journal *journal, const char *path, size_t bytes);
 
-/* Has `journal` write to the file of `first`, which has been opened, or has failed to be. One replay
- * of any of them shows all entries, and must end before other threads write. The file does not tell
- * how many have shared it. False if memory is short: then its entries are refused. */
+/* Has `journal` write to the file of `first`, which has been opened, or has failed to be. One
+ * replay of any of them shows all entries, and must end before other threads write. The file does
+ * not tell how many have shared it. False if memory is short: then its entries are refused. */
 bool tdm_journal_share(struct tdm_journal *journal, struct tdm_journal *first);
 
 /* False if it was never to be opened, so that there is no need to make entries. */

@@ -181,6 +181,12 @@ static json_t *config_of(json_t *const *steps)
     return config;
 }
 
+static unsigned default_shards(void)
+{
+    const char *text = getenv("TANDEM_TEST_SHARDS");
+    return text ? (unsigned)strtoul(text, NULL, 10) : 1;
+}
+
 void rig_start_steps(json_t *const *steps)
 {
     json_t *config = config_of(steps);
@@ -199,7 +205,7 @@ void rig_start_steps(json_t *const *steps)
                                   .route = rig.route,
                                   .take = take};
     struct tdm_chain_host hosts[TDM_SHARDS_MAX];
-    rig.shards = rig.shards ? rig.shards : 1;
+    rig.shards = rig.shards ? rig.shards : default_shards();
     for (unsigned i = 0; i < rig.shards; i++) {
         hosts[i] = host;
         hosts[i].sends_only = i > 0;

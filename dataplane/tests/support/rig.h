@@ -46,7 +46,7 @@ extern struct rig {
     unsigned max_flows;     /* likewise; RIG_FLOWS if zero */
     const char *checkpoint; /* likewise */
     const char *events;     /* likewise: the file of its log */
-    unsigned shards;        /* likewise; 1 if zero. One thread takes the turns of all */
+    unsigned shards;        /* likewise; if zero, TANDEM_TEST_SHARDS or 1. One thread has all */
     unsigned receiver;      /* the shard on whose queue frames arrive */
     unsigned drop_log_rate; /* before rig_start() or rig_edit() */
     /* Likewise. It is given the messages for the switch's offloader. */

@@ -80,6 +80,23 @@ struct tdm_backend *tdm_backends_find(struct tdm_backends *backends, struct tdm_
     return NULL;
 }
 
+bool tdm_backends_has_address(const struct tdm_backends *backends, uint32_t address)
+{
+    for (unsigned i = 0; i < backends->count; i++) {
+        if (backends->each[i].at.address == address)
+            return true;
+    }
+    return false;
+}
+
+static uint64_t those_down(const struct tdm_backends *backends)
+{
+    uint64_t down = 0;
+    for (unsigned i = 0; i < backends->count; i++)
+        down |= (uint64_t)!backends->each[i].up << i;
+    return down;
+}
+
 void tdm_backends_adopt(struct tdm_backends *backends, struct tdm_backends *old)
 {
     for (struct tdm_backend *now = backends->each; now < backends->each + backends->count; now++) {
@@ -93,6 +110,7 @@ void tdm_backends_adopt(struct tdm_backends *backends, struct tdm_backends *old)
         now->up |= backends->check == TDM_CHECK_NONE;
         now->awaited = now->unsent = false;
     }
+    backends->followed = those_down(backends);
 }
 
 struct tdm_backend *tdm_backends_pick(struct tdm_backends *backends, struct tdm_endpoint client)
@@ -114,6 +132,21 @@ struct tdm_backend *tdm_backends_pick(struct tdm_backends *backends, struct tdm_
     return best;
 }
 
+void tdm_backends_publish(const struct tdm_backends *backends)
+{
+    backends->health->down = those_down(backends);
+}
+
+void tdm_backends_follow(struct tdm_backends *backends)
+{
+    uint64_t down = backends->health->down;
+    if (down == backends->followed)
+        return;
+    backends->followed = down;
+    for (unsigned i = 0; i < backends->count; i++)
+        backends->each[i].up = !(down >> i & 1);
+}
+
 static void record(const struct tdm_backends *backends, struct tdm_backend *backend, bool healthy)
 {
     backend->awaited = backend->unsent = false;
@@ -122,6 +155,7 @@ static void record(const struct tdm_backends *backends, struct tdm_backend *back
         backend->up = healthy;
         backend->streak = 0;
         backend->failures += !healthy;
+        tdm_backends_publish(backends);
     }
 }
 
@@ -191,7 +225,7 @@ void tdm_backends_poll(struct tdm_backends *backends, uint64_t now_ns)
 {
     bool due = now_ns >= backends->next_check_ns;
     if (backends->check == TDM_CHECK_NONE || backends->chain->host.lossless ||
-        (!due && backends->arp_heard == backends->chain->arp_heard))
+        backends->chain->shard_index || (!due && backends->arp_heard == backends->chain->arp_heard))
         return;
     backends->arp_heard = backends->chain->arp_heard;
     if (due)
@@ -217,18 +251,23 @@ static bool answers(const struct tdm_backends *backends, const struct tdm_backen
            tdm_get32(header + 8) == backend->probe_seq + 1;
 }
 
+bool tdm_backends_may_answer(const struct tdm_backends *backends, const struct tdm_packet *packet)
+{
+    /* Clients' packets need no search: no check comes from a port below FIRST_PROBE_PORT. */
+    if (!tdm_packet_is_bare_ip(packet) || packet->family != 4 ||
+        tdm_get32(tdm_packet_dst(packet)) != backends->virtual.address ||
+        (packet->dport < FIRST_PROBE_PORT && !tdm_packet_is_icmp(packet)))
+        return false;
+    return tdm_backends_has_address(backends, tdm_get32(tdm_packet_src(packet)));
+}
+
 bool tdm_backends_hear(struct tdm_backends *backends, const struct tdm_buffer *buffer)
 {
     const struct tdm_packet *packet = &buffer->packet;
     if (packet->ether_type == TDM_ETHER_ARP)
         return tdm_neighbours_hear(backends->chain, buffer, backends->virtual.address,
                                    backends->mac);
-    if (!tdm_packet_is_bare_ip(packet) || packet->family != 4 ||
-        tdm_get32(tdm_packet_dst(packet)) != backends->virtual.address ||
-        (packet->flags & TDM_P_BAD_SUM))
-        return false;
-    /* Clients' packets need no search: no check comes from a port below FIRST_PROBE_PORT. */
-    if (packet->dport < FIRST_PROBE_PORT && !tdm_packet_is_icmp(packet))
+    if (!tdm_backends_may_answer(backends, packet) || (packet->flags & TDM_P_BAD_SUM))
         return false;
     for (struct tdm_backend *each = backends->each; each < backends->each + backends->count;
          each++) {

@@ -21,6 +21,12 @@ struct tdm_backend {
     uint64_t active, connections, failures;
 };
 
+/* What the shards of a step share: a bit for each back end that is down, by its place in the list.
+ * The first shard writes it. */
+struct tdm_backends_health {
+    _Atomic uint64_t down;
+};
+
 enum tdm_check { TDM_CHECK_NONE, TDM_CHECK_TCP, TDM_CHECK_PING };
 
 struct tdm_backends {
@@ -35,7 +41,9 @@ struct tdm_backends {
     unsigned fall, rise;
     uint64_t interval_ns, next_check_ns;
     uint32_t arp_heard;
-    struct tdm_tagging tagging; /* the VLAN on which checks are sent */
+    struct tdm_backends_health *health; /* its step sets this */
+    uint64_t followed;                  /* the `down` that `up` was last set by */
+    struct tdm_tagging tagging;         /* the VLAN on which checks are sent */
 
     /* Beside a gateway: */
     bool parted, retags; /* the second if clients are on another VLAN than that */
@@ -50,13 +58,22 @@ bool tdm_backends_init(struct tdm_backends *backends, struct tdm_chain *chain,
 void tdm_backends_adopt(struct tdm_backends *backends, struct tdm_backends *old);
 
 struct tdm_backend *tdm_backends_find(struct tdm_backends *backends, struct tdm_endpoint at);
+bool tdm_backends_has_address(const struct tdm_backends *backends, uint32_t address);
 
 /* By weighted rendezvous hashing: a client keeps its back end whatever happens to the others. NULL
  * if none takes new connections. One that is blocked takes none. */
 struct tdm_backend *tdm_backends_pick(struct tdm_backends *backends, struct tdm_endpoint client);
 
-/* Sends the checks that are due. A replay has none. */
+/* Sends the checks that are due. A replay has none, and of several shards only the first has. */
 void tdm_backends_poll(struct tdm_backends *backends, uint64_t now_ns);
+
+/* The first shard publishes `up` after an edit, and by itself after a check. Each shard follows
+ * that before it uses it. */
+void tdm_backends_publish(const struct tdm_backends *backends);
+void tdm_backends_follow(struct tdm_backends *backends);
+
+/* Whether a packet has the addresses and port of an answer to a check. */
+bool tdm_backends_may_answer(const struct tdm_backends *backends, const struct tdm_packet *packet);
 
 /* True if the packet is ARP for the virtual address, or answers a check. */
 bool tdm_backends_hear(struct tdm_backends *backends, const struct tdm_buffer *buffer);

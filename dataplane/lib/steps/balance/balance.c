@@ -1,6 +1,7 @@
 /* The balance step: spreads the flows to a virtual IPv4 address and port over back ends on the
  * chain's other side. They see each client's own address. */
 #include "base/bytes.h"
+#include "chain/placement.h"
 #include "chain/recovery.h"
 #include "chain/waiting.h"
 #include "packet/reject.h"
@@ -172,9 +173,8 @@ static unsigned judge_ipv4(struct tdm_step *step, struct tdm_buffer *buffer, boo
     struct tdm_packet *packet = &buffer->packet;
     struct tdm_endpoint virtual = balance->backends.virtual;
     if (tdm_waiting_is_orphan(step->chain, buffer)) {
-        bool ours = tdm_get32(tdm_packet_dst(packet)) == virtual.address;
-        for (unsigned i = 0; i < balance->backends.count; i++)
-            ours |= balance->backends.each[i].at.address == tdm_get32(tdm_packet_src(packet));
+        bool ours = tdm_get32(tdm_packet_dst(packet)) == virtual.address ||
+                    tdm_backends_has_address(&balance->backends, tdm_get32(tdm_packet_src(packet)));
         return ours && packet->proto == balance->proto && !last_chance ? TDM_KEEP : TDM_GO;
     }
     unsigned outcome = state_of(step, buffer) ? TDM_TAKEN : judge_new(balance, buffer, last_chance);
@@ -236,7 +236,9 @@ static unsigned judge(struct tdm_step *step, struct tdm_buffer *buffer, bool las
 
 static unsigned process(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
 {
-    return tdm_waiting_process(&((struct balance *)step)->waiting, step, judge, buffers, count);
+    struct balance *balance = (struct balance *)step;
+    tdm_backends_follow(&balance->backends);
+    return tdm_waiting_process(&balance->waiting, step, judge, buffers, count);
 }
 
 static bool done_with(struct tdm_step *step, struct tdm_flow *flow)
@@ -250,6 +252,15 @@ static bool done_with(struct tdm_step *step, struct tdm_flow *flow)
 static bool claim(struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     return tdm_backends_hear(&((struct balance *)step)->backends, buffer);
+}
+
+/* The first shard has sent the checks. */
+static unsigned place(const struct tdm_step *step, const struct tdm_packet *packet,
+                      __rte_unused enum tdm_side side)
+{
+    return tdm_backends_may_answer(&((const struct balance *)step)->backends, packet)
+               ? 0
+               : TDM_NO_SHARD;
 }
 
 static bool stands_for(const struct tdm_step *step, __rte_unused uint8_t proto, uint32_t address,
@@ -269,6 +280,7 @@ static bool poll_backends(struct tdm_step *step, uint64_t now_ns)
 {
     struct balance *balance = (struct balance *)step;
     tdm_backends_poll(&balance->backends, now_ns);
+    tdm_backends_follow(&balance->backends);
     tdm_waiting_retry(&balance->waiting, step, judge, false);
     return false;
 }
@@ -296,13 +308,16 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     if ((balance->proto != IPPROTO_TCP && balance->proto != IPPROTO_UDP) ||
         !tdm_backends_init(&balance->backends, step->chain, config))
         return tdm_step_invalid(step, error);
-    return tdm_neighbours_init(step->chain, error);
+    balance->backends.health = step->shared;
+    return tdm_neighbours_init(step->chain, error) && tdm_placement_init(step->chain, error);
 }
 
 static void adopt(struct tdm_step *step)
 {
     struct balance *balance = (struct balance *)step, *old = (struct balance *)step->previous;
     tdm_backends_adopt(&balance->backends, &old->backends);
+    if (step->chain->shard_index == 0)
+        tdm_backends_publish(&balance->backends);
     balance->waiting = old->waiting;
     old->waiting.count = 0;
 }
@@ -354,12 +369,14 @@ static const struct tdm_saving saving = {.save = save, .translate = translate};
 static const struct tdm_step_kind balance_kind = {
     .name = "balance",
     .size = sizeof(struct balance),
+    .shared_size = sizeof(struct tdm_backends_health),
     .translates = true,
     .mbufs = TDM_WAITING_MAX,
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,
     .claim = claim,
+    .place = place,
     .stands_for = stands_for,
     .process = process,
     .rehearse = process,

@@ -151,7 +151,7 @@ const struct tdm_binding *tdm_bindings_of_any_shard(struct tdm_bindings *table, 
     return copy;
 }
 
-int tdm_bindings_shard_of(const struct tdm_bindings *table, uint8_t proto, uint16_t port)
+unsigned tdm_bindings_shard_of(const struct tdm_bindings *table, uint8_t proto, uint16_t port)
 {
     return tdm_claim_shard(claim_at(table, proto, port));
 }

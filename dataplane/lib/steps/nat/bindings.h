@@ -45,7 +45,7 @@ const struct tdm_binding *tdm_bindings_of_any_shard(struct tdm_bindings *table, 
                                                     struct tdm_binding *copy);
 
 /* Of a shared table: the shard that has bound a port, or TDM_NO_SHARD. A forward has none. */
-int tdm_bindings_shard_of(const struct tdm_bindings *table, uint8_t proto, uint16_t port);
+unsigned tdm_bindings_shard_of(const struct tdm_bindings *table, uint8_t proto, uint16_t port);
 
 /* Whether any shard has a binding of this port. */
 bool tdm_bindings_is_taken(struct tdm_bindings *table, uint8_t proto, uint16_t port, uint32_t now);

@@ -51,7 +51,7 @@ void tdm_claim_release(struct tdm_claim *claim)
     claim->holder = 0;
 }
 
-int tdm_claim_shard(const struct tdm_claim *claim)
+unsigned tdm_claim_shard(const struct tdm_claim *claim)
 {
     union holder_word word = {claim->holder};
     return word.used ? word.shard : TDM_NO_SHARD;
@@ -62,10 +62,10 @@ bool tdm_claim_read(const struct tdm_claim *claim, struct tdm_claim_holder *hold
     union holder_word word = {claim->holder};
     union link_word link = {claim->link};
     *holder = (struct tdm_claim_holder){.shard = word.shard,
-                                       .inside = {word.address, word.port},
-                                       .vlan = link.vlan,
-                                       .has_mac = link.has_mac,
-                                       .hairpins_until = claim->hairpins_until};
+                                        .inside = {word.address, word.port},
+                                        .vlan = link.vlan,
+                                        .has_mac = link.has_mac,
+                                        .hairpins_until = claim->hairpins_until};
     memcpy(holder->mac, link.mac, TDM_MAC_LEN);
     return word.used && link.used && claim->holder == word.bits;
 }

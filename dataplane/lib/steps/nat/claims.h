@@ -37,7 +37,7 @@ void tdm_claim_release(struct tdm_claim *claim);
 void tdm_claim_update(struct tdm_claim *claim, const struct tdm_claim_holder *holder);
 
 /* A shard, or TDM_NO_SHARD. */
-int tdm_claim_shard(const struct tdm_claim *claim);
+unsigned tdm_claim_shard(const struct tdm_claim *claim);
 
 /* False if the port is free, or is just changing hands. */
 bool tdm_claim_read(const struct tdm_claim *claim, struct tdm_claim_holder *holder);

@@ -2,6 +2,7 @@
  * its life: settings, timers, edits and reports. */
 #include "steps/nat/nat.h"
 #include "base/control.h"
+#include "chain/placement.h"
 
 static bool stands_for(const struct tdm_step *step, uint8_t proto, uint32_t address, uint16_t port,
                        uint32_t *host)
@@ -131,6 +132,29 @@ static void open_forwards(struct nat *nat)
         tdm_bindings_forward(nat->bindings, each->proto, each->port, each->to, each->vlan);
 }
 
+/* What the twins share. */
+struct shared {
+    struct tdm_claims *claims;
+};
+
+/* They have their `init` one after the other. */
+static bool share_ports(struct nat *nat)
+{
+    const struct tdm_chain *chain = nat->step.chain;
+    struct shared *shared = nat->step.shared;
+    if (chain->shard_count == 1)
+        return true;
+    if (!shared->claims && !(shared->claims = calloc(1, sizeof *shared->claims)))
+        return false;
+    tdm_bindings_share(nat->bindings, shared->claims, chain->shard_index, nat->address);
+    return true;
+}
+
+static void discard_shared(void *shared)
+{
+    free(((struct shared *)shared)->claims);
+}
+
 static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
 {
     struct nat *nat = (struct nat *)step;
@@ -153,10 +177,10 @@ static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *
     if (step->previous)
         return true;
     nat->bindings = tdm_bindings_create(tdm_flow_table_journal(step->chain->tracker.flows));
-    if (!nat->bindings)
+    if (!nat->bindings || !share_ports(nat))
         return tdm_fail(error, "no memory for the bindings of step %u", step->index + 1);
     open_forwards(nat);
-    return tdm_neighbours_init(step->chain, error);
+    return tdm_neighbours_init(step->chain, error) && tdm_placement_init(step->chain, error);
 }
 
 static void adopt(struct tdm_step *step)
@@ -188,12 +212,15 @@ static void cleanup(struct tdm_step *step)
 static const struct tdm_step_kind nat_kind = {
     .name = "nat",
     .size = sizeof(struct nat),
+    .shared_size = sizeof(struct shared),
     .translates = true,
     .mbufs = TDM_WAITING_MAX,
     .init = init,
     .adopt = adopt,
     .cleanup = cleanup,
+    .discard_shared = discard_shared,
     .claim = tdm_nat_claim,
+    .place = tdm_nat_place,
     .stands_for = stands_for,
     .process = tdm_nat_process,
     .rehearse = tdm_nat_process,

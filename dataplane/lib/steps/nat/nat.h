@@ -156,6 +156,20 @@ unsigned tdm_nat_process(struct tdm_step *step, struct tdm_buffer **buffers, uns
 /* Tries again with the packets that wait for a neighbour, or for their first fragment. */
 void tdm_nat_retry(struct nat *nat, bool last_chance);
 
+/* sharding.c */
+
+unsigned tdm_nat_place(const struct tdm_step *step, const struct tdm_packet *packet,
+                       enum tdm_side side);
+
+/* For a packet from inside whose sender needs a binding. If only another shard may make that, this
+ * ends the flow, gives the packet to that shard, and is true. */
+bool tdm_nat_send_home(const struct context *at);
+
+/* Turns a packet round, from the binding `sender` to the host of `target`, in the shard that has
+ * the flow that it then belongs to. */
+void tdm_nat_turn_round(const struct context *at, const struct tdm_binding *sender,
+                        const struct tdm_binding *target);
+
 /* saving.c */
 
 extern const struct tdm_saving tdm_nat_saving;

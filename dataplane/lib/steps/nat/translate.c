@@ -118,7 +118,7 @@ static unsigned hairpin(const struct context *at, const struct tdm_binding *bind
         return refuse(at, TDM_DROP_TOO_LONG);
     at->buffer->flags |= TDM_B_ADDRESSED;
     at->nat->counted.hairpinned++;
-    tdm_chain_turn_round(at->nat->step.chain, at->buffer);
+    tdm_nat_turn_round(at, binding, target);
     return TDM_TAKEN;
 }
 
@@ -210,6 +210,8 @@ static unsigned outbound(const struct context *at)
         return tdm_nat_expire(at);
     if (has_lost_binding(at))
         return reset_connection(at);
+    if (nat->step.chain->directory && tdm_nat_send_home(at))
+        return TDM_TAKEN;
 
     struct tdm_binding *binding = bind_sender(at, &reason);
     if (!binding)
