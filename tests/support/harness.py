@@ -21,6 +21,8 @@ TANDEM = [sys.executable, "-m", "appliance"]
 HOME_NET = ["10.0.0.0/8", "2001:db8:1::/48"]
 CHAIN_DEFAULTS, INSPECT_DEFAULTS = {}, {}
 """What write_chain() fills in. The conformance tests set them."""
+SHARDS = int(os.environ.get("TANDEM_TEST_SHARDS", "0"))
+"""The `front_cores` of each chain whose test does not choose that, or 0."""
 
 
 def tandem(*arguments, status=0, network=None, limits=None, prefix=None):
@@ -45,6 +47,8 @@ def write_chain(folder, *steps, **settings):
         for each in steps
     ]
     chain = {"name": "test", "home_net": HOME_NET, "steps": steps}
+    if SHARDS:
+        chain["front_cores"] = SHARDS
     path.write_text(yaml.safe_dump(chain | CHAIN_DEFAULTS | settings))
     return path
 

@@ -18,7 +18,7 @@ import pytest
 from appliance.bench import lab
 from appliance.host import commands
 from appliance.service import watching
-from harness import inspect_step, write_chain
+from harness import SHARDS, inspect_step, write_chain
 from packets import read_pcap
 from wires import PORTS, live, until, within
 
@@ -154,7 +154,7 @@ def chain(tmp_path_factory, front):
 
         def write(*others, **settings):
             own = {"name": "gateway", "ports": PORTS, "front": front}
-            own["front_cores"] = 1 if front == "builtin" else 2
+            own["front_cores"] = SHARDS or (1 if front == "builtin" else 2)
             return write_chain(folder, *others, **own | {"max_flows": 10000} | settings)
 
         running = stack.enter_context(live(network, write(*steps)))
