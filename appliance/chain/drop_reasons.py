@@ -223,6 +223,14 @@ _IN_THE_FRONT_END = {
 }
 
 _NO_FAULTS = {
+    "out_of_path": (
+        "The packet was LACP or BFD, at a member of a cluster that is out of the path.",
+        "See `path` in `tandem status`.",
+    ),
+    "standby": (
+        "The packet reached a standby, or that would have sent it.",
+        "Nothing is needed, since the active member carries the traffic.",
+    ),
     "diverted": ("The packet left by the port of a `divert` step.", "Nothing is needed."),
     "consumed": (
         "The packet ended here as it should. It was ARP, ping or a check's answer for a step's "

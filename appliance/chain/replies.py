@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
+from appliance.chain.membership import PathStatus
 from appliance.chain.steps import AnyStepStatus
 from appliance.chain.steps.status import Address, Count, PortNumber, Report, Worker
 
@@ -107,6 +108,8 @@ class Account(Report):
     dropped: dict[str, Count] = Field(default={})
     paths: Paths | None = None
     """The first release does not say."""
+    path: PathStatus | None = None
+    """Only for a chain of a cluster."""
     offload: Offload | None = None
     """Only for a chain that has a switch or kernel path."""
     event_log: EventLog | None = None

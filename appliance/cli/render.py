@@ -69,6 +69,11 @@ def _paths(counters: Account) -> None:
         )
 
 
+def _path(counters: Account) -> None:
+    if counters.path:
+        out.print(f"  path      {counters.path}")
+
+
 def _shards(counters: Account) -> None:
     total = sum(each.packets for each in counters.shards)
     if len(counters.shards) > 1 and total:
@@ -103,6 +108,7 @@ def account(counters: Account) -> None:
         + (f"; {counts(pressure)}" if any(pressure.values()) else "")
     )
     _paths(counters)
+    _path(counters)
     _shards(counters)
     if unsaved := table.given().get("journal_refused"):
         out.print(

@@ -41,9 +41,7 @@ def _read(shape: type[_Reply], function: str, reply: object) -> _Reply | None:
         return None
 
 
-def ask_front(
-    instance: Instance, shape: type[_Reply], command: str, **arguments: int | str
-) -> _Reply:
+def ask_front(instance: Instance, shape: type[_Reply], command: str, **arguments: object) -> _Reply:
     """Raises TandemError if it gives no such reply."""
     reply = _read(shape, FRONT, instance.ask(FRONT, command, **arguments))
     if reply is None:

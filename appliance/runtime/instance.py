@@ -28,7 +28,7 @@ from appliance.core.names import NAME
 from appliance.functions.engines.report import RuleReport
 from appliance.host import commands, facts, privileges, processes
 from appliance.host.processes import Process, Program, Role
-from appliance.runtime import kernel_ports, lent_interfaces, port_holds, port_namespace
+from appliance.runtime import kernel_ports, lent_interfaces, lost_link, port_holds, port_namespace
 from tandem_ovs.switch import Switch, sleep_in_earnest
 
 SWITCH = "switch"
@@ -205,7 +205,7 @@ class Instance:
                 return None
         return reply
 
-    def ask(self, function: str, command: str, **arguments: int | str) -> dict[str, Any] | None:
+    def ask(self, function: str, command: str, **arguments: object) -> dict[str, Any] | None:
         seconds = ANSWER_SECONDS[self.record.accelerator]
         return self.request(function, {"command": command, **arguments}, seconds, [])
 
@@ -308,6 +308,8 @@ class Instance:
             with lent_interfaces.taken_back(self.folder, self.among_ports):
                 self._stop("switch", 0)  # its namespace goes with it
             processes.reap(self.processes())
+            if (lost := lost_link.read(self.folder)) and (lowered := lost.lowered):
+                self.among_ports(lambda: lost_link.raise_interface(lowered))
             self.release_interfaces(set())
             if self.hugetlbfs.is_mount():
                 commands.run("umount", "--lazy", str(self.hugetlbfs))

@@ -28,6 +28,7 @@ from appliance.runtime import (
     counters,
     dpdk,
     front_files,
+    gate,
     reservations,
     rolling_capture,
     seal,
@@ -408,8 +409,10 @@ class Launcher:
         }
         packs = self._allocation.packs and not function.records
         packing = {"packing_cpu": self._allocation.switch_cpu} if packs else {}
-        secret = seal.front_settings(self.instance) if function.name == FRONT else {}
-        function = replace(function, config=function.config | spins | packing | secret)
+        of_front = seal.front_settings(self.instance) if function.name == FRONT else {}
+        if function.name == FRONT and not self.instance.is_replay:
+            of_front |= gate.front_settings(self._file.chain)
+        function = replace(function, config=function.config | spins | packing | of_front)
         place = Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
         return self._with_events(place)
 

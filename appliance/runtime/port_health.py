@@ -9,7 +9,7 @@ from typing import Literal, cast
 
 from appliance.chain.ports import is_pci_address, side_of, vhost_socket
 from appliance.core.errors import Diagnosis
-from appliance.runtime import port_history, program_health
+from appliance.runtime import lost_link, port_history, program_health
 from appliance.runtime.instance import Instance
 from appliance.runtime.port_history import MTU_MAX, Histories, History, Reading
 from appliance.runtime.port_states import PortState
@@ -123,6 +123,9 @@ def _outage(
     instance: Instance, survey: Survey, port: _Port, history: History | None
 ) -> Fault | None:
     """Why no frame can cross it."""
+    if (lost := lost_link.read(instance.folder)) and lost.lowered == port.port:
+        problem = f"{port.port} is set down, because {lost.port} has no link"
+        return "down", Diagnosis(problem, "It comes up again with that link")
     if port.kernel and (fault := _kernel_fault(port.kernel)):
         return fault
     if survey.switch is None:

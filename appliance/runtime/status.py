@@ -85,6 +85,7 @@ Reason = Literal[
     "disk_full",
     "capture",
     "alerts_lost",
+    "out_of_path",
     "unreadable",
 ]
 

@@ -23,6 +23,7 @@ from appliance.host import processes
 from appliance.host.processes import Program
 from appliance.runtime import counters, edge_drops
 from appliance.runtime.instance import SUPERVISOR, SWITCH, Instance
+from appliance.runtime.link_relay import LinkRelay
 from appliance.runtime.port_watch import PortWatch
 from appliance.runtime.watchdog import Watchdog
 from tandem_ovs.switch import SwitchError
@@ -173,6 +174,7 @@ if __name__ == "__main__":
     log.start()
     threading.Thread(target=Watchdog(Path(sys.argv[1])).run, daemon=True).start()
     threading.Thread(target=PortWatch(Path(sys.argv[1])).run, daemon=True).start()
+    threading.Thread(target=LinkRelay(Path(sys.argv[1])).run, daemon=True).start()
     threading.Thread(target=log_files.keep_bounded, daemon=True).start()
     threading.Thread(target=edge_drops.keep_logging, args=[Path(sys.argv[1])], daemon=True).start()
     Supervisor(Instance.open(Path(sys.argv[1]))).run()

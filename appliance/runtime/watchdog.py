@@ -10,7 +10,7 @@ from appliance.chain.plan import FRONT
 from appliance.chain.steps.status import Worker
 from appliance.core import log
 from appliance.host.processes import Process
-from appliance.runtime import counters
+from appliance.runtime import counters, gate
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import SWITCH, Instance
 
@@ -74,6 +74,8 @@ class Watchdog:
             self._kill(instance, FRONT, "hangs")
         if not status or not switching:  # then silence says nothing about a worker's link
             self._connected.clear()
+        if status and status.path and not gate.applies(instance.record.chain):
+            gate.order(instance, None)  # it started with the settings of a former member
         if status and counters.has_planned_steps(instance, status):
             counters.name_workers(instance, status)
             self._check_workers(instance, status.workers())

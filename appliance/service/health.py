@@ -13,6 +13,7 @@ from appliance.guests.sinks import Position
 from appliance.runtime import (
     counters,
     engine_health,
+    gate,
     loaded_rules,
     port_health,
     program_health,
@@ -103,7 +104,7 @@ class _Findings:
     guests: list[GuestStatus] = field(default_factory=list)
     unapplied: list[str] = field(default_factory=list)
     capture: CaptureStatus | None = None
-    capture_warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def note(self, reason: Reason, subject: str, problems: Iterable[str]) -> None:
         """Problems that do not hold traffic up, and whose text has their cure."""
@@ -118,10 +119,13 @@ def _examine(instance: Instance) -> _Findings:
     if instance.record.deployment and instance.record.chain.capture:
         capture = rolling_capture.Examination(instance, found.replies)
         result.causes += list(capture.causes(result.causes))
-        result.capture, result.capture_warnings = capture.status(), list(capture.warnings())
+        result.capture, result.warnings = capture.status(), list(capture.warnings())
     rules, stuck = loaded_rules.report(instance)
     if account:
         result.account = account
+        of_path = gate.findings(instance, account.path)
+        result.causes += of_path.causes
+        result.warnings += of_path.warnings
         engine_health.add_problems(instance, account)
         for worker in account.workers():
             result.note("engine", worker.name, worker.problems)
@@ -167,7 +171,7 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
         warnings["warnings"] += found.account.event_log.warnings()
     for guest in found.guests:
         warnings["warnings"] += missing_events(guest.name, guest.events_refused, guest.events_lost)
-    warnings["warnings"] += found.capture_warnings + record.list_warnings
+    warnings["warnings"] += found.warnings + record.list_warnings
     if found.capture:
         known.capture = found.capture
     return ChainStatus.around(found.account, known.given() | warnings)

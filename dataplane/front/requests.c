@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "chain/gate.h"
 #include "chain/merging.h"
 #include "chain/rehearsal.h"
 #include "chain/trace.h"
@@ -156,6 +157,8 @@ json_t *tdm_front_serve(void *context, const char *command, const json_t *reques
         return tdm_trace_start(front->chain, request, tdm_clock_ns(CLOCK_MONOTONIC));
     if (strcmp(command, "trace_read") == 0)
         return tdm_trace_read(front->chain, request, tdm_clock_ns(CLOCK_MONOTONIC));
+    if (strcmp(command, "gate") == 0)
+        return tdm_gate_answer(front->chain, request);
     if (strcmp(command, "rehearse") == 0)
         return tdm_rehearse(front->chain, request);
     return strcmp(command, "edit") == 0 ? edit(front, request) : NULL;

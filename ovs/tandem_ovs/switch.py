@@ -193,6 +193,10 @@ class Switch:
         if problem := self.port_error(port.name):
             raise SwitchError(f"port {port.name}: {problem}")
 
+    def set_port(self, number: int, is_up: bool) -> None:
+        """A NIC's driver takes its link down too, if it can."""
+        self._ofctl("mod-port", str(number), "up" if is_up else "down")
+
     def remove_port(self, name: str) -> None:
         self._vsctl("--if-exists", "del-port", BRIDGE, name)
 

@@ -3,6 +3,7 @@
 #include "chain/capturing.h"
 #include "chain/checksums.h"
 #include "chain/event_log.h"
+#include "chain/gate.h"
 #include "chain/local.h"
 #include "chain/offload.h"
 #include "chain/recovery.h"
@@ -213,6 +214,8 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
     bool screens = chain->screens;
     unsigned kept = 0;
     chain->packets_in[buffers[0]->local ? TDM_INSIDE : buffers[0]->side] += count;
+    if (unlikely(chain->gated))
+        count = tdm_gate_filter(chain->gate, buffers, count);
     for (unsigned i = 0; i < count; i++) {
         struct tdm_buffer *buffer = buffers[i];
         uint32_t len = tdm_buffer_mbuf(buffer)->pkt_len;
@@ -323,6 +326,10 @@ void tdm_chain_emit(struct tdm_chain *chain, const uint8_t *frame, uint32_t len,
                     const struct tdm_buffer *cause)
 {
     chain->packets_made++;
+    if (chain->silent) {
+        tdm_chain_drop_unbuffered(chain, NULL, frame, len, TDM_DROP_STANDBY);
+        return;
+    }
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(chain->host.pool);
     if (!mbuf) {
         tdm_chain_drop_unbuffered(chain, NULL, frame, len, TDM_DROP_OUTPUT_FULL);
@@ -432,6 +439,7 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
         tdm_chain_run_kept(chain);
     if (unlikely(chain->trace))
         tdm_trace_poll(chain, now_ns);
+    tdm_gate_poll(chain->gate, now_ns);
     if (chain->leaving_count)
         tdm_chain_poll_leaving(chain, now_ns);
     if (chain->capturing)

@@ -4,6 +4,7 @@
 #include "chain/capturing.h"
 #include "chain/checksums.h"
 #include "chain/event_log.h"
+#include "chain/gate.h"
 #include "chain/neighbours.h"
 #include "chain/offload.h"
 #include "chain/shard_state.h"
@@ -58,6 +59,8 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     chain->checkpoint =
         tdm_checkpoint_open(json_string_value(json_object_get(config, "ledger")), chain->max_flows);
     chain->mbufs = tdm_chain_mbufs_needed(config);
+    if (!(chain->gate = tdm_gate_create(chain, config)))
+        return tdm_fail(error, "out of memory");
     if (json_is_true(json_object_get(config, "offload")) &&
         !(chain->offload = tdm_offload_create(chain)))
         return tdm_fail(error, "out of memory");
@@ -81,6 +84,7 @@ static void destroy_shard(struct tdm_chain *chain)
     tdm_neighbours_destroy(chain->neighbours);
     tdm_checkpoint_close(chain->checkpoint);
     tdm_tracker_cleanup(&chain->tracker);
+    free(chain->gate);
     free(chain->blocking_rules);
     free(chain);
 }

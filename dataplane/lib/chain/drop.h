@@ -30,6 +30,8 @@
     X(NO_NEIGHBOUR, "no_neighbour")                                                                \
     X(ADDRESS_CLASH, "address_clash")                                                              \
     X(CONSUMED, "consumed")                                                                        \
+    X(OUT_OF_PATH, "out_of_path")                                                                  \
+    X(STANDBY, "standby")                                                                          \
     X(STEP_REMOVED, "step_removed")                                                                \
     X(SHARD_OVERLOAD, "shard_overload")                                                            \
     X(OUTPUT_FULL, "output_full")

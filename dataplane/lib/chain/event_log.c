@@ -397,8 +397,9 @@ struct tdm_event_log *tdm_event_log_create(struct tdm_chain *chain, const json_t
     log->seed = rte_rand();
     log->cpus = tdm_cpu_set_read(json_object_get(config, "spare_cpus"));
     for (unsigned reason = 0; reason < tdm_drop_count(); reason++)
-        log->is_harmless[reason] =
-            reason == TDM_DROP_CONSUMED || strcmp(tdm_drop_name(reason), "diverted") == 0;
+        log->is_harmless[reason] = reason == TDM_DROP_CONSUMED || reason == TDM_DROP_OUT_OF_PATH ||
+                                   reason == TDM_DROP_STANDBY ||
+                                   strcmp(tdm_drop_name(reason), "diverted") == 0;
     log->gathering = calloc(1, sizeof *log->gathering);
     log->writing = calloc(1, sizeof *log->writing);
     log->file.unread_max =

@@ -212,6 +212,11 @@ static void send_arp(struct tdm_chain *chain, const struct tdm_station *station,
     tdm_chain_emit(chain, frame, sizeof frame, station->side, cause);
 }
 
+void tdm_station_announce(struct tdm_chain *chain, const struct tdm_station *station)
+{
+    send_arp(chain, station, NULL, station->address, NULL);
+}
+
 bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffer, uint32_t address,
                          const uint8_t mac[TDM_MAC_LEN])
 {

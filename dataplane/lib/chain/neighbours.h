@@ -71,6 +71,9 @@ void tdm_station_send(struct tdm_chain *chain, const struct tdm_station *station
                       const uint8_t mac[TDM_MAC_LEN], uint32_t to, uint8_t proto,
                       const uint8_t *body, uint32_t len, const struct tdm_buffer *cause);
 
+/* Sends a gratuitous ARP. */
+void tdm_station_announce(struct tdm_chain *chain, const struct tdm_station *station);
+
 /* Answers a whole, sound ping. False for any other packet. */
 bool tdm_station_answer_ping(struct tdm_chain *chain, const struct tdm_buffer *buffer,
                              const uint8_t mac[TDM_MAC_LEN]);

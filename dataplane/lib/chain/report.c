@@ -6,6 +6,7 @@
 #include "chain/capturing.h"
 #include "chain/event_log.h"
 #include "chain/flow_filter.h"
+#include "chain/gate.h"
 #include "chain/offload.h"
 #include "flow/identity.h"
 #include "match/blocklist.h"
@@ -91,6 +92,8 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
     tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
     json_object_set_new(out, "dropped", dropped);
     json_object_set_new(out, "paths", report_paths(chain));
+    if (chain->gated && chain->shard_index == 0)
+        json_object_set_new(out, "path", tdm_gate_report(chain->gate));
     if (chain->offload)
         json_object_set_new(out, "offload", tdm_offload_report(chain->offload));
     if (chain->capturing)

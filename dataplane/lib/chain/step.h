@@ -113,6 +113,10 @@ struct tdm_step_kind {
     /* Packets of an offloaded flow, from one side, have gone by without the front end. */
     void (*count_offloaded)(struct tdm_step *step, struct tdm_flow *flow, enum tdm_side side,
                             struct tdm_traffic traffic);
+    /* Whether it has no engine that answers, so that a cluster's other members would do better. */
+    bool (*is_blind)(const struct tdm_step *step);
+    /* This member has become the active one: it tells the links of its addresses. */
+    void (*announce)(struct tdm_step *step);
     /* Takes what it needs from step->previous, whose state in each flow then stays valid. */
     void (*adopt)(struct tdm_step *step);
     /* An edit is removing it: it resumes or drops every packet that it keeps. */
@@ -166,6 +170,8 @@ struct tdm_chain {
     struct tdm_step *leaving[TDM_STEPS_MAX]; /* by slot: removed, and lingering */
     unsigned leaving_count;
     bool screens;       /* a step claims packets, or an address has been blocked */
+    bool gated;         /* it is a cluster's: see chain/gate.h */
+    bool silent;        /* it is a standby, and sends nothing */
     bool running;       /* so a step that is made now comes from an edit */
     bool shares_uplink; /* among several inside ports: see chain/local.h */
     /* How long a step's queue may grow. Steps that an edit adds share the first ones' mbufs. */
@@ -189,8 +195,9 @@ struct tdm_chain {
     uint32_t arp_heard;                /* changes whenever it may have learnt something */
     struct tdm_offload *offload;       /* NULL if the switch has no offloader */
     struct tdm_blocking_rule *blocking_rules; /* see chain/attribution.h */
-    struct tdm_capturing *capturing;          /* NULL without a rolling capture */
-    struct tdm_event_log *event_log;          /* NULL unless the configuration names its file */
+    struct tdm_gate *gate;
+    struct tdm_capturing *capturing; /* NULL without a rolling capture */
+    struct tdm_event_log *event_log; /* NULL unless the configuration names its file */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_messages;

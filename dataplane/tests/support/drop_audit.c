@@ -9,7 +9,7 @@
 
 /* Patterns of reasons, and of the kinds that drop for them. "none" is for no step. */
 static const char *const kinds[][2] = {
-    {"@(too_short|output_full)", "none"},
+    {"@(too_short|out_of_path|standby|output_full)", "none"},
     {"@(too_long|address_blocked|consumed)", "@(none|nat|balance)"},
     {"firewall*", "firewall"},
     {"flow_table_full", "@(firewall|nat|balance)"},

@@ -225,7 +225,8 @@ void tdm_backends_poll(struct tdm_backends *backends, uint64_t now_ns)
 {
     bool due = now_ns >= backends->next_check_ns;
     if (backends->check == TDM_CHECK_NONE || backends->chain->host.lossless ||
-        backends->chain->shard_index || (!due && backends->arp_heard == backends->chain->arp_heard))
+        backends->chain->shard_index || backends->chain->silent ||
+        (!due && backends->arp_heard == backends->chain->arp_heard))
         return;
     backends->arp_heard = backends->chain->arp_heard;
     if (due)
@@ -234,6 +235,14 @@ void tdm_backends_poll(struct tdm_backends *backends, uint64_t now_ns)
         if (due)
             start_check(backends, &backends->each[i]);
         send_check(backends, &backends->each[i]);
+    }
+}
+
+void tdm_backends_announce(const struct tdm_backends *backends)
+{
+    for (unsigned side = TDM_INSIDE; side <= TDM_OUTSIDE; side++) {
+        struct tdm_station own = station(backends, side);
+        tdm_station_announce(backends->chain, &own);
     }
 }
 

@@ -75,6 +75,8 @@ void tdm_backends_follow(struct tdm_backends *backends);
 /* Whether a packet has the addresses and port of an answer to a check. */
 bool tdm_backends_may_answer(const struct tdm_backends *backends, const struct tdm_packet *packet);
 
+void tdm_backends_announce(const struct tdm_backends *backends);
+
 /* True if the packet is ARP for the virtual address, or answers a check. */
 bool tdm_backends_hear(struct tdm_backends *backends, const struct tdm_buffer *buffer);
 

@@ -322,6 +322,11 @@ static void adopt(struct tdm_step *step)
     old->waiting.count = 0;
 }
 
+static void announce(struct tdm_step *step)
+{
+    tdm_backends_announce(&((struct balance *)step)->backends);
+}
+
 static void cleanup(struct tdm_step *step)
 {
     tdm_waiting_cleanup(&((struct balance *)step)->waiting);
@@ -377,6 +382,7 @@ static const struct tdm_step_kind balance_kind = {
     .cleanup = cleanup,
     .claim = claim,
     .place = place,
+    .announce = announce,
     .stands_for = stands_for,
     .process = process,
     .rehearse = process,

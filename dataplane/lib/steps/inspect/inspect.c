@@ -13,6 +13,17 @@ static enum tdm_step_load load(const struct tdm_step *step)
     return result;
 }
 
+static bool is_blind(const struct tdm_step *step)
+{
+    const struct inspect *inspect = (const struct inspect *)step;
+    for (unsigned i = 0; i < inspect->worker_count; i++) {
+        const struct tdm_channel *channel = inspect->channels[i];
+        if (channel->up && channel->polled_ns - channel->waiting_since_ns < inspect->failover_ns)
+            return false;
+    }
+    return true;
+}
+
 static void report(const struct tdm_step *step, json_t *out)
 {
     const struct inspect *inspect = (const struct inspect *)step;
@@ -189,6 +200,7 @@ static const struct tdm_step_kind inspect_kind = {
     .report_flow = report_flow,
     .receive = tdm_inspect_receive,
     .inspects = inspects,
+    .is_blind = is_blind,
     .done_with = tdm_inspect_done_with,
     .count_offloaded = tdm_inspect_count_offloaded,
     .saving = &tdm_inspect_saving,

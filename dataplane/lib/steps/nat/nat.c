@@ -221,6 +221,7 @@ static const struct tdm_step_kind nat_kind = {
     .discard_shared = discard_shared,
     .claim = tdm_nat_claim,
     .place = tdm_nat_place,
+    .announce = tdm_nat_announce,
     .stands_for = stands_for,
     .process = tdm_nat_process,
     .rehearse = tdm_nat_process,

@@ -116,6 +116,7 @@ static inline unsigned await(const struct context *at, enum tdm_drop reason)
 /* routing.c. What returns `unsigned` says what becomes of the packet: see chain/waiting.h. */
 
 bool tdm_nat_claim(struct tdm_step *step, const struct tdm_buffer *buffer);
+void tdm_nat_announce(struct tdm_step *step);
 
 /* TDM_KEEP if the packet is to be translated, TDM_GO if it keeps its addresses, or why it is to be
  * dropped. */

@@ -42,6 +42,21 @@ bool tdm_nat_claim(struct tdm_step *step, const struct tdm_buffer *buffer)
            (gateway && tdm_neighbours_hear(step->chain, buffer, gateway, nat->mac));
 }
 
+static void announce_on(const struct nat *nat, enum tdm_side side, uint16_t vlan)
+{
+    struct tdm_tagging tagging;
+    struct tdm_station own = station(nat, side, tdm_tagging(&tagging, vlan));
+    tdm_station_announce(nat->step.chain, &own);
+}
+
+void tdm_nat_announce(struct tdm_step *step)
+{
+    const struct nat *nat = (const struct nat *)step;
+    announce_on(nat, TDM_OUTSIDE, nat->links.outside_vlan);
+    for (unsigned i = 0; i < nat->links.count; i++)
+        announce_on(nat, TDM_INSIDE, nat->links.inside[i].vlan);
+}
+
 unsigned tdm_nat_expire(const struct context *at)
 {
     const struct tdm_packet *packet = &at->buffer->packet;
