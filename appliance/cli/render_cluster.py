@@ -45,8 +45,9 @@ def _member(member: MemberStatus) -> None:
 def status(found: ClusterStatus) -> None:
     if found.member is None:
         return out.print("This host is not a member of a cluster.")
-    voting = sum(each.has_quorum for each in found.members)
-    out.print(Text.assemble("Cluster: ", _state(found.state), f", {voting} of {found.voters} vote"))
+    answering = sum(each.state in ("up", "degraded") for each in found.members)
+    count = f", {answering} of {found.voters} members answer"
+    out.print(Text.assemble("Cluster: ", _state(found.state), count))
     for member in found.members:
         _member(member)
     for problem in found.problems:

@@ -15,7 +15,7 @@ from pydantic import Field, field_validator
 
 from appliance.cluster import certificates, invitations, members
 from appliance.cluster.certificates import Authority
-from appliance.cluster.identity import PORTS, Host, Identity, endpoint
+from appliance.cluster.identity import DEFAULT_PORT, PORTS, Host, Identity, endpoint
 from appliance.cluster.members import Member, Roster
 from appliance.cluster.records import Record
 from appliance.cluster.store import RefusedError, Store
@@ -31,7 +31,7 @@ _MEMBERS, _REVOKED, _JOINING = f"{_ROSTER}members/", f"{_ROSTER}revoked/", f"{_R
 
 class Application(Host):
     name: str = Field(pattern=f"^{NAME.pattern}$")
-    port: int = Field(ge=1, le=65536 - PORTS)
+    port: int = Field(default=DEFAULT_PORT, ge=1, le=65536 - PORTS)
     secret: str = Field(repr=False)
     public_key: str
 

@@ -98,9 +98,11 @@ def path() -> Path:
 def is_member() -> bool:
     """Any user may ask."""
     try:
-        return path().exists()
+        return bool(path().stat())
     except PermissionError:
         return public_name() is not None
+    except (FileNotFoundError, NotADirectoryError):
+        return False
 
 
 def public_folder() -> Path:

@@ -146,14 +146,14 @@ def dial(
     return connection
 
 
-def _described(member: Member) -> str:
-    return f"{member.name} at {endpoint(member.address, member.port)}"
+def described(member: Member) -> str:
+    return f"the member {member.name} at {endpoint(member.address, member.port)}"
 
 
 def connect(member: Member, service: str, seconds: float = ANSWER_SECONDS) -> ssl.SSLSocket:
     """The connection keeps that timeout. Raises a PeerError, which is an OSError too."""
     context = identity.required().client_context()
-    with reaching(_described(member)):
+    with reaching(described(member)):
         return dial(member.address, member.port, context, service, seconds, member.fingerprint)
 
 
@@ -161,7 +161,7 @@ def ask(member: Member, service: str, request: Message, seconds: float = ANSWER_
     """`seconds` is for the reply. A TandemError of the member's is raised here."""
     with connect(member, service, min(seconds, ANSWER_SECONDS)) as connection:
         connection.settimeout(seconds)
-        with reaching(_described(member)):
+        with reaching(described(member)):
             send(connection, request)
             reply = receive(connection)
     return accepted(reply)

@@ -54,7 +54,7 @@ class View(Record):
 
 def _ask(member: Member) -> Heard:
     try:
-        with peers.connect(member, STREAM) as connection, peers.reaching(member.name):
+        with peers.connect(member, STREAM) as connection, peers.reaching(peers.described(member)):
             report = Report.model_validate(peers.receive(connection, REPORT_MAX))
     except (OSError, ValueError) as error:
         return Heard(error=str(error))

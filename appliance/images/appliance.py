@@ -24,7 +24,7 @@ _PACKAGES = [
     *("systemd-sysv", "systemd-resolved", "systemd-timesyncd", "udev", "dbus", "libpam-systemd"),
     *("cloud-init", "openssh-server", "sudo", "ca-certificates", "netbase"),
     *("curl", "iputils-ping", "less", "nano", "pciutils", "tcpdump"),
-    "qemu-system-x86",
+    *("qemu-system-x86", "etcd-server"),
     # The .deb would bring these. Here they are unpacked once, and not at each change of the code.
     *("openvswitch-switch-dpdk", "ethtool", "iproute2"),
 ]

@@ -21,6 +21,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import BaseModel, ValidationError
 
 from appliance.alerts import eve, store
+from appliance.cluster import identity
 from appliance.core import database, files, paths, release, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.models import Model
@@ -149,6 +150,8 @@ def _drafts(scratch: Path, with_alerts: bool) -> Iterator[tuple[str, Path, int]]
 
 
 def _left_out() -> Iterator[str]:
+    if identity.is_member():  # a copy of its keys and etcd's data could vote a second time
+        yield "a backup does not hold this host's membership. After a restore, join again"
     for live in (deployments.of(each) for each in chains.running() if each.record.ready):
         if live.source and not any(live.source.is_relative_to(_place(f)) for f in _FOLDERS):
             yield f"{live.name} runs from {live.source}, which a backup does not hold"
@@ -279,6 +282,9 @@ def _put_in_place(stage: Path, name: str) -> None:
 def restore(source: Path, replace: bool) -> Restored:
     """Nothing changes until all of it has been checked. What it replaces is set aside."""
     privileges.require_root("A restore")
+    if identity.is_member():
+        cause = "this host is a member of a cluster, which decides what it runs"
+        raise TandemError(cause, "Run `tandem cluster leave` first")
     (lock := paths.state_dir() / "serving").mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:

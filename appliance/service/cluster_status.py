@@ -92,7 +92,7 @@ def _member(member: Member, heard: Heard, own: str) -> MemberStatus:
     if member.is_joining:
         state = "joining"
     elif not heard.current:
-        state, faults = "silent", [heard.error or f"{member.name} has not answered yet"]
+        state, faults = "silent", [heard.error or "it has not answered yet"]
     silence = heard.silent_seconds if state == "silent" else None
     return MemberStatus(
         name=member.name,

@@ -51,7 +51,7 @@ def ask_stores(question: str, arguments: Mapping[str, object]) -> dict[str, dict
 
 def _batches(peer: Member, request: peers.Message) -> Iterator[tuple[list[Alert], bool]]:
     """Each says whether the present has been reached."""
-    with peers.connect(peer, LOG) as connection, peers.reaching(peer.name):
+    with peers.connect(peer, LOG) as connection, peers.reaching(peers.described(peer)):
         connection.settimeout(ANSWER_SECONDS)
         peers.send(connection, request)
         while True:

@@ -148,3 +148,21 @@ groups:
         annotations:
           summary: "The feed {{ $labels.source }} of {{ $labels.set }} is not being updated"
           description: "`tandem doctor` says why. Its last content stays in force."
+
+  - name: tandem-cluster
+    rules:
+      - alert: TandemClusterHasNoQuorum
+        expr: tandem_cluster_quorum == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster cannot be changed from {{ $labels.instance }}"
+          description: Traffic goes on as it is. `tandem cluster status` shows who is missing.
+
+      - alert: TandemMemberSilent
+        expr: tandem_cluster_member_answers == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The member {{ $labels.member }} does not answer {{ $labels.instance }}"
+          description: Bring it back, or run `tandem cluster remove` if it is gone for good.

@@ -71,7 +71,7 @@ class Context:
             return Heard(report=self._report, silent_seconds=0)
         error = self._errors.get(member)
         if member not in self._heard:
-            return Heard(error=error or f"{member} has not answered yet")
+            return Heard(error=error or f"the member {member} has not answered yet")
         heard, when = self._heard[member]
         return heard.model_copy(update={"silent_seconds": time.monotonic() - when, "error": error})
 

@@ -22,7 +22,10 @@ def _listen_to(peer: Member, member: Context) -> None:
     was_silent = False
     while peer in members.others() and not members.is_removed():
         try:
-            with peers.connect(peer, reports.STREAM) as connection, peers.reaching(peer.name):
+            with (
+                peers.connect(peer, reports.STREAM) as connection,
+                peers.reaching(peers.described(peer)),
+            ):
                 while True:
                     said = peers.receive(connection, reports.REPORT_MAX)
                     member.note_report(peer.name, Report.model_validate(said))

@@ -415,5 +415,6 @@ def start() -> None:
 
 
 def stop() -> None:
-    with _alone("Stopping a member"):
-        daemon_process.stop()
+    if identity.is_member():
+        with _alone("Stopping a member"):
+            daemon_process.stop()

@@ -53,6 +53,10 @@ tests:
         values: 5x40
       - series: 'tandem_feed_stale{set="bad", source="hosts.txt"}'
         values: 0+0x14 1x25
+      - series: 'tandem_cluster_quorum{instance="a"}'
+        values: 1x28 0 1x10
+      - series: 'tandem_cluster_member_answers{instance="a", member="b"}'
+        values: 1x28 0 1x10
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -102,6 +106,10 @@ tests:
         values: 0+0x28 1x10
       - series: 'tandem_feed_stale{set="bad", source="hosts.txt"}'
         values: 1x40
+      - series: 'tandem_cluster_quorum{instance="a"}'
+        values: 0x40
+      - series: 'tandem_cluster_member_answers{instance="a", member="b"}'
+        values: 0x40
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -124,3 +132,5 @@ tests:
           - {labels: '{alertname="TandemForwardingFallsBehind"}', value: 1}
           - {labels: '{alertname="TandemForwardingLostRecords"}', value: 1}
           - {labels: '{alertname="TandemFeedStale"}', value: 1}
+          - {labels: '{alertname="TandemClusterHasNoQuorum"}', value: 1}
+          - {labels: '{alertname="TandemMemberSilent"}', value: 1}

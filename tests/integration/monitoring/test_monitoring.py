@@ -12,6 +12,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 import event_records
+import sample_cluster
 from appliance.alerts import store
 from appliance.chain import drop_reasons
 from appliance.chain.steps.firewall import FIREWALL_RULES_MAX
@@ -67,6 +68,7 @@ def scrape(own_state, monkeypatch):
     """Returns the samples of /metrics by name, for a controller that gives that status."""
     answers = {"status": [STATUS], "feed_problems": {"bad": {"a.txt": "status 500", "b.txt": ""}}}
     monkeypatch.setattr(metrics, "ask", answers.get)
+    monkeypatch.setattr(metrics, "get_cluster", lambda: sample_cluster.STATUS)
     targets.save("siem", Target(protocol="tcp", host="127.0.0.1"))
 
     def run():
@@ -100,6 +102,13 @@ def test_the_steps_have_their_series_and_the_largest_firewall_has_few(scrape):
 
 def test_each_feed_has_a_series(scrape):
     assert by(scrape()["tandem_feed_stale"], "set", "source") == {"bad a.txt": 1, "bad b.txt": 0}
+
+
+def test_each_member_has_its_series(scrape):
+    found = scrape()
+    assert by(found["tandem_cluster_member_answers"], "member") == {"a": 1, "b": 0}
+    assert by(found["tandem_cluster_chain_in_path"], "member", "chain") == {"a edge": 0}
+    assert by(found["tandem_cluster_quorum"]) == {"": 0}
 
 
 def add_alerts(chain, *severities):

@@ -14,6 +14,9 @@ const words = (name) => name.replaceAll("_", " ");
 /** @param {string} state */
 const stateBadge = (state) => badge(words(state), TONES[state] ?? "bad");
 
+/** @param {Api.Member} member */
+const answers = ({ state }) => state === "up" || state === "degraded";
+
 /** @param {Api.MemberChain} chain */
 function pathOf({ path, is_clustered: isClustered }) {
   if (!path) return h("span.muted", isClustered ? "not known" : "this host's own");
@@ -48,7 +51,7 @@ function about({ address, port, release, silent_seconds: silence }) {
 /** @param {Api.Member} member */
 function memberCard(member) {
   const { name, state, chains, is_witness: isWitness } = member;
-  const hasChains = !isWitness && (state === "up" || state === "degraded");
+  const hasChains = !isWitness && answers(member);
   return h(
     "section.card.stack",
     { "aria-label": `Member ${name}` },
@@ -78,7 +81,7 @@ function view(cluster) {
         "Make one with `tandem cluster create --address IP`.",
       ),
     );
-  const voting = cluster.members.filter((each) => each.has_quorum).length;
+  const answering = cluster.members.filter(answers).length;
   return [
     cluster.problems.map((each) => notice(each, "bad")),
     cluster.warnings.map((each) => notice(each)),
@@ -86,7 +89,7 @@ function view(cluster) {
       "",
       facts([
         ["State", stateBadge(cluster.state)],
-        ["Votes", `${voting} of ${cluster.voters}`],
+        ["Members", `${answering} of ${cluster.voters} answer`],
         ["Changes", cluster.has_quorum ? "possible" : h("strong.bad", "not possible")],
         cluster.has_quorum && ["It can lose", plural(cluster.can_lose, "member")],
       ]),
