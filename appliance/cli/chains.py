@@ -63,6 +63,7 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
         now.warnings = result.warnings + now.warnings
         return print_json(now)
     render.status(now)
+    render.members(result.members)
 
 
 @tandem.command()
@@ -84,23 +85,28 @@ def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
         f"; steps {how}: {', '.join(map(str, each))}" for how, each in numbers.items() if each
     )
     render.out.print(f"{result.name} now runs {rules:,} IDS rules{changes}")
+    render.members(result.members)
 
 
 @tandem.command()
 @name_argument
+@click.option("--here", is_flag=True, help="In a cluster, leave it up on the other members.")
 @json_option
-def down(name: str | None, as_json: bool) -> None:
+def down(name: str | None, here: bool, as_json: bool) -> None:
     """Stop the named chain, or all of them. Their alerts are kept.
 
     A named chain stays down until you start it. With no name, as for a shutdown, the controller
-    brings its own chains back when it next starts.
+    brings its own chains back when it next starts. In a cluster, only a named chain stops on the
+    other members too.
     """
-    result = chains.down(name)
+    with progress():
+        result = chains.down(name, only_here=here)
     render.warnings(result.warnings)
     if as_json:
         return print_json(result.model_dump())
     nothing = f"No chain named {name} is up." if name else "No chain is up."
     render.out.print("\n".join(f"{each} is down" for each in result.stopped) or nothing)
+    render.members(result.members)
 
 
 @tandem.command()

@@ -15,6 +15,7 @@ from appliance.core.text import printable
 from appliance.images.manifest import Manifest
 from appliance.runtime.status import CaptureStatus, ChainStatus, Flow
 from appliance.service.doctor import Finding
+from appliance.service.results import MemberChange
 
 if TYPE_CHECKING:  # other commands start sooner without it
     from appliance.bench.results import Benchmark
@@ -287,3 +288,12 @@ def benchmark(result: "Benchmark") -> None:
         out.print("TANDEM_CORPUS is not set, so any mixed traffic and its rules were made up.")
     for name, reason in result.skipped.items():
         out.print(printable(f"Skipped {name}: {reason}"))
+
+
+def members(changes: list[MemberChange] | None) -> None:
+    """What a change has done on each member of a cluster."""
+    words = {"none": "unchanged", "live": "changed without stopping", "restart": "restarted"}
+    words |= {"start": "started", "stop": "stopped"}
+    for each in changes or ():
+        said = f"later, since {each.reason}" if each.reason else words.get(each.effect, each.effect)
+        out.print(printable(f"  {each.member}: {said}"), soft_wrap=True)

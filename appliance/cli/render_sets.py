@@ -65,5 +65,6 @@ def applied(result: SetRollout) -> None:
     for chain in result.applied:
         render.warnings(chain.warnings)
         say(f"{chain.name} now runs version {result.version} of {result.name}")
+        render.members(chain.members)
     if not result.applied and not result.failed:
         say(f"No live chain uses {result.name}. The next to start gets its newest version.")

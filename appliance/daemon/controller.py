@@ -25,6 +25,7 @@ from appliance.runtime import instance as instances
 from appliance.runtime.instance import SUPERVISOR, BusyError, Instance
 from appliance.service import applied, chains, deployments
 from appliance.service.change.apply import FAILURES, Options
+from appliance.service.cluster_changes import here, ledger
 from appliance.service.results import ChainChange
 from appliance.sets import schedule
 from appliance.sets.versions import Holds
@@ -66,6 +67,11 @@ def _report(result: ChainChange) -> None:
 
 def _origin(deployment: Deployment) -> Origin:
     return deployment.source or deployment.name
+
+
+def _is_clusters(deployment: Deployment) -> bool:
+    """Then any member's file may change it."""
+    return deployment.chain.is_clustered and ledger.member() is not None
 
 
 def _live() -> dict[Origin, str]:
@@ -134,7 +140,7 @@ class Controller:
             # With no earlier files to go back to, refusing an empty one would keep the chain down.
             has_no_fallback = self._resuming and not live and not (last and last.files)
             if file:
-                if live and live.source != file.path:
+                if live and live.source != file.path and not _is_clusters(live):
                     chains.require_down(name, live)
                 wanted = deployments.resolve(file, live, last, accepts_empty=has_no_fallback)
             elif (own := live or last) and own.source is None:
@@ -147,6 +153,8 @@ class Controller:
             return wanted.keeping_sets_of(last.deployment()) if last and resumes else wanted
 
         try:
+            if here.leaves_to_cluster(name, file, self._resuming):
+                raise _LeftAloneError(f"{name} runs as its cluster has it")
             _report(chains.deploy(name, want, Options(may_restart=True)))
         except _LeftAloneError as reason:
             _log.info("%s", reason)
@@ -251,6 +259,7 @@ def run(folder: Path | None, each_turn: Callable[[], None] = lambda: None) -> No
     with suppress(KeyboardInterrupt):
         _attempt("systemd", partial(_notify, "READY=1"))
         _attempt("the cluster", keeper.tend)
+        _attempt("the cluster", ledger.let_start)
         controller.scan()
         controller.apply_due(first_time=True)
         while True:

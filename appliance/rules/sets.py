@@ -246,10 +246,6 @@ def prune(name: str, needed: Collection[int]) -> None:
     versions.prune(name, needed, store.KEPT_VERSIONS, store.KEPT_SECONDS)
 
 
-def delete(name: str) -> None:
-    versions.delete(name)
-
-
 def history(name: str) -> list[SetVersion]:
     """Newest first."""
     if store.version(name).number == 0:

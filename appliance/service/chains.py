@@ -1,33 +1,25 @@
 """Starts, changes and stops chains. Each function only says which deployment is wanted."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from appliance.chain import chainfile
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
-from appliance.core.errors import ConflictError, NotFoundError, TandemError
+from appliance.cluster import draining
+from appliance.core.errors import NotFoundError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.host import privileges
-from appliance.runtime import attachments, saved_flows
+from appliance.runtime import attachments
 from appliance.runtime import instance as instances
-from appliance.runtime.instance import Record
 from appliance.runtime.instance import running as running
-from appliance.service import applied, chain_store, deployments, judging, repeats
-from appliance.service.change import lifecycle, target
-from appliance.service.change.apply import Options, apply
-from appliance.service.change.diff import Change, Effect
-from appliance.service.results import (
-    ChainChange,
-    ChainCheck,
-    CheckedStep,
-    LoadedRules,
-    StepRules,
-    Stopped,
-)
-
-Want = Callable[[Deployment | None], Deployment]
-"""Takes what the chain runs. It is called under the chain's lock, so no other change is lost."""
+from appliance.service import applied, deployments, local_chains
+from appliance.service.change.apply import Options
+from appliance.service.cluster_changes import chains as cluster_chains
+from appliance.service.cluster_changes import here, ledger, own_chains
+from appliance.service.cluster_changes.calls import Manner
+from appliance.service.local_chains import Want
+from appliance.service.results import ChainChange, ChainCheck, CheckedStep, LoadedRules, Stopped
 
 
 def check(file: ChainFile, finds_holds: bool = False, refuses_foreign: bool = False) -> ChainCheck:
@@ -48,21 +40,15 @@ def check(file: ChainFile, finds_holds: bool = False, refuses_foreign: bool = Fa
     return ChainCheck(name=file.chain.name, steps=steps, warnings=warnings)
 
 
-def _result(record: Record, change: Change, warnings: list[str]) -> ChainChange:
-    hows = {Effect.NONE: "is unchanged", Effect.LIVE: "has been changed without stopping"}
-    return ChainChange(
-        name=record.name,
-        effect=change.effect.value,
-        how=hows.get(change.effect, f"is up, in the {record.runtime} runtime"),
-        steps=[
-            StepRules(step=index + 1, loaded=report.loaded, rejected=report.rejected)
-            for index, report in sorted(record.rules.items())
-        ],
-        added=[index + 1 for index in change.added],
-        changed=[index + 1 for index in change.changed],
-        removed=[index + 1 for index in change.removed],
-        warnings=list(dict.fromkeys(warnings)),
-    )
+def _is_for_cluster(name: str, want: Want) -> bool:
+    """A chain with `cluster: off` needs no etcd, so this asks none."""
+    if not ledger.member():
+        return False
+    if live := own_chains.live().get(name):
+        return live.chain.is_clustered
+    with suppress(NotFoundError):  # it is not up here, but may be on other members
+        return bool(own_chains.last_run(name)) or want(None).chain.is_clustered
+    return True
 
 
 def deploy(
@@ -70,19 +56,10 @@ def deploy(
 ) -> ChainChange:
     """Every start and every change of a chain comes through here."""
     privileges.require_root("Starting or changing a chain")
-    instances.sweep()
-    with target.locked(name, timeout_seconds) as chain:
-        chain.note = note
-        last = chain.running or applied.deployment_of(name)
-        before = list(chain.instance.record.rules.values())
-        change = apply(chain, wanted := want(chain.running), options)
-        reports = chain.instance.record.rules.items()
-        if fresh := {index: e for index, e in reports if all(e is not old for old in before)}:
-            chain.warnings[:] = repeats.without_old(chain.warnings, wanted, last, before)
-            chain.warnings += judging.note_chain(wanted, fresh)
-        only_rules = change.effect == Effect.LIVE and not change.edits_steps
-        of_settings = wanted.file.list_warnings() if only_rules else wanted.file.warnings()
-        return _result(chain.instance.record, change, of_settings + chain.warnings)
+    if not _is_for_cluster(name, want):
+        return local_chains.deploy(name, want, options, timeout_seconds, note)
+    manner = Manner(**vars(options), timeout_seconds=timeout_seconds)
+    return cluster_chains.deploy(name, want, manner, note)
 
 
 def require_live(name: str, live: Deployment | None) -> Deployment:
@@ -100,6 +77,8 @@ def require_down(name: str, live: Deployment | None) -> None:
 def up(path: Path, runtime: str | None = None) -> ChainChange:
     file = chainfile.load(path)
     name = file.chain.name
+    if file.chain.is_clustered and ledger.member() and (started := here.start(file)):
+        return started
 
     def want(live: Deployment | None) -> Deployment:
         require_down(name, live)
@@ -125,29 +104,34 @@ def reload(
 
 def finish_interrupted(name: str) -> ChainChange:
     """Clear up after a change that was killed."""
-    return deploy(name, lambda live: require_live(name, live), Options())
+    return local_chains.deploy(name, lambda live: require_live(name, live), Options())
 
 
-def _stop(name: str, for_good: bool) -> list[str]:
-    with target.locked(name) as chain:
-        deployment = chain.running
-        chain.warnings += lifecycle.stop(chain.instance)
-        if for_good and (deployment := deployment or applied.deployment_of(name)):
-            chain.remember(deployment, stopped=True)
-    return chain.warnings
+def _is_clusters(name: str) -> bool:
+    own = ledger.member() and (own_chains.live().get(name) or applied.of(name))
+    return own.chain.is_clustered if own else ledger.member() is not None
 
 
-def down(name: str | None, for_good: bool = True) -> Stopped:
+def _stop_here(name: str, for_good: bool) -> list[str]:
+    return here.stop(name) if _is_clusters(name) else local_chains.stop(name, for_good)
+
+
+def down(name: str | None, for_good: bool = True, only_here: bool = False) -> Stopped:
     """Stopping what is not up is no error.
 
     A chain that is stopped by name stays down. With no name all stop, as for a shutdown, and the
-    controller starts its own again when it next starts.
+    controller starts its own again when it next starts. Other members stop only a chain that is
+    named, and not for a host that is drained.
     """
+    if name and _is_clusters(name) and not (only_here or draining.is_draining()):
+        return cluster_chains.down(name)
+    if ledger.member():  # or the member's daemon would start them
+        for each in filter(own_chains.last_run, [name] if name else ledger.chains()):
+            ledger.stop_here(each)
     stopped = [each.record.name for each in running() if name in (None, each.record.name)]
     waiting = [name] if name and for_good and not stopped and applied.of(name) else []
-    warnings = [
-        line for each in stopped + waiting for line in _stop(each, for_good and name is not None)
-    ]
+    stays_down = for_good and name is not None
+    warnings = [line for each in stopped + waiting for line in _stop_here(each, stays_down)]
     instances.sweep()
     return Stopped(stopped=stopped, warnings=warnings)
 
@@ -155,11 +139,4 @@ def down(name: str | None, for_good: bool = True) -> Stopped:
 def forget(name: str) -> None:
     """Delete a chain's versions, and all that was kept for its next start. Its alerts stay."""
     privileges.require_root("Forgetting a chain")
-    with target.locked(name) as chain:
-        if chain.running:
-            raise ConflictError(f"{name} is up. Stop it first")
-        if not chain_store.history(name) and not applied.of(name):
-            raise NotFoundError(f"there is no chain {name}")
-        applied.forget(name)
-        saved_flows.forget(name)
-        chain_store.delete(name)
+    cluster_chains.forget(name) if _is_clusters(name) else local_chains.forget(name)

@@ -6,6 +6,8 @@ from pathlib import Path
 from appliance.chain import chainfile, step_files
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
+from appliance.chain.model import Chain
+from appliance.cluster import identity
 from appliance.core import settings
 from appliance.functions import inspection
 from appliance.runtime import loaded_rules
@@ -29,6 +31,22 @@ def _lists(file: ChainFile) -> dict[str, int]:
     return found
 
 
+def prefixes_for(
+    chain: Chain, live: Deployment | None, last: Mapping[str, Path]
+) -> dict[str, Path]:
+    """Where the operator's programs are that a chain needs."""
+    known = {**last, **settings.install_prefixes(), **(live.prefixes if live else {})}
+    needed = {chain.front, *(step.engine for _, step in chain.inspect_steps())}
+    return {name: prefix for name, prefix in known.items() if name in needed}
+
+
+def _member(chain: Chain, earlier: Deployment | None) -> str | None:
+    """A host that has left its cluster keeps the ports and cores that were its own."""
+    if not chain.cluster.members:
+        return None
+    return own.name if (own := identity.own()) else earlier.member if earlier else None
+
+
 def resolve(
     file: ChainFile,
     live: Deployment | None = None,
@@ -44,11 +62,8 @@ def resolve(
     refused, unless the chain has run with that very file, or this `accepts_empty` ones.
     """
     sets = inspection.newest_sets(file) | _lists(file)
-    prefixes = settings.install_prefixes() | (live.prefixes if live else {})
     if live and live.chain.runtime == file.chain.runtime:
         runtime = live.runtime
-    needed = {file.chain.front, *(step.engine for _, step in file.chain.inspect_steps())}
-    known = (last.prefixes if last else {}) | prefixes
     digests = {name: file_copies.digest(path) for name, path in _inputs(file, sets).items()}
     if file.base and (earlier := live or last):
         digests = {name: earlier.files.get(name, "") for name in digests}
@@ -61,8 +76,9 @@ def resolve(
         base=file.base,
         sets=sets,
         files=digests,
-        prefixes={name: prefix for name, prefix in known.items() if name in needed},
+        prefixes=prefixes_for(file.chain, live, last.prefixes if last else {}),
         runtime=runtime,
+        member=_member(file.chain, live or last),
     )
 
 

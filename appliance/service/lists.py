@@ -18,6 +18,7 @@ from appliance.lists.results import (
 )
 from appliance.lists.store import StoredList
 from appliance.service import applied, feed_health, usage
+from appliance.service.cluster_changes import sets as cluster_sets
 from appliance.sets import schedule, versions
 
 _Arguments = ParamSpec("_Arguments")
@@ -64,11 +65,14 @@ def _summary(found: StoredList, users: dict[str, list[ListUser]]) -> dict[str, A
     }
 
 
+def prune(name: str) -> None:
+    versions.prune(name, usage.needed(name), changes.KEPT_VERSIONS, kept_seconds=0)
+
+
 def finished(result: Changed) -> ListChange:
     """After a change, a list's old versions go."""
     if result.changed:
-        name = result.stored.name
-        versions.prune(name, usage.needed(name), changes.KEPT_VERSIONS, kept_seconds=0)
+        prune(result.stored.name)
     summary = _summary(result.stored, _users())
     return ListChange(**summary, changed=result.changed, notes=list(result.notes))
 
@@ -77,7 +81,9 @@ def _finishing(
     change: Callable[Concatenate[str, _Arguments], Changed],
 ) -> Callable[Concatenate[str, _Arguments], ListChange]:
     def changed(name: str, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> ListChange:
-        return finished(change(name, *args, **kwargs))
+        with cluster_sets.changing(name) as later:
+            result = finished(change(name, *args, **kwargs))
+        return result.model_copy(update={"notes": result.notes + later})
 
     return changed
 
@@ -94,14 +100,16 @@ remove_source = _finishing(importing.remove)
 
 def update(name: str, force: bool = False, only: str | None = None) -> ListUpdate:
     """Read its sources again, or only one."""
-    result, failed = importing.update(name, force, only)
-    return ListUpdate(**dict(finished(result)), failed=failed)
+    with cluster_sets.changing(name) as later:
+        changed, failed = importing.update(name, force, only)
+        result = finished(changed)
+    return ListUpdate(**dict(result) | {"notes": result.notes + later}, failed=failed)
 
 
 def delete(name: str) -> None:
     store.load(name)  # which refuses an unknown name
     usage.refuse_deletion(name)
-    versions.delete(name)
+    cluster_sets.delete(name)
 
 
 def listing() -> list[ListSummary]:

@@ -40,6 +40,14 @@ class ChainCheck(BaseModel):
     warnings: list[str]
 
 
+class MemberChange(BaseModel):
+    """What a change has done on one member of a cluster."""
+
+    member: str
+    effect: str = Field(description="As a chain's, or `stop`, or `later` if it is to catch up.")
+    reason: str = Field(default="", description="Why it gets the change later.")
+
+
 class ChainChange(BaseModel):
     """What a start, a reload or an apply has done. Steps are counted from 1."""
 
@@ -51,10 +59,27 @@ class ChainChange(BaseModel):
     changed: list[int]
     removed: list[int] = Field(description="By the numbers that they had.")
     warnings: list[str]
+    members: Omitted[list[MemberChange]] = None
 
 
 class Stopped(BaseModel):
     stopped: list[str]
+    warnings: list[str]
+    members: Omitted[list[MemberChange]] = None
+
+
+class DrainedChain(BaseModel):
+    name: str
+    state: Literal["in", "out", "standby"] = Field(description="Whether it is in the path.")
+    problem: str = Field(default="", description="Why it is not yet as was asked.")
+
+
+class Drain(BaseModel):
+    """A member after a drain, or after its return."""
+
+    member: str
+    is_drained: bool
+    chains: list[DrainedChain]
     warnings: list[str]
 
 

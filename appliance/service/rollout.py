@@ -1,6 +1,6 @@
 """Takes a new version of a rule set or a list to the live chains that use it, or previews that."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,9 @@ from appliance.rules import store
 from appliance.rules.results import SetDifference, SetUpdate
 from appliance.service import chains, comparison, feed_health, lists, rule_sets, trial_chains, usage
 from appliance.service.change.apply import FAILURES, Options
+from appliance.service.cluster_changes import chains as cluster_chains
+from appliance.service.cluster_changes import ledger
+from appliance.service.cluster_changes import sets as cluster_sets
 from appliance.service.results import (
     ChainChange,
     Comparison,
@@ -52,8 +55,8 @@ def apply(
     number = versions.latest(Holds.LISTS).get(name) or store.version(name).number
     if reviewed not in (None, number):
         raise ConflictError(f"{name} has changed since version {reviewed}. Review it again")
-    users = [each.name for each in usage.live_users(name)]
-    return _roll_out(name, number, users, timeout_seconds)
+    users = {*(each.name for each in usage.live_users(name)), *cluster_chains.users_of(name)}
+    return _roll_out(name, number, sorted(users), timeout_seconds)
 
 
 def effect(
@@ -73,10 +76,11 @@ def effect(
     return comparison.compare(before, after)
 
 
-def _catch_up(name: str) -> tuple[SetRollout, dict[str, str]]:
+def _catch_up(name: str, only: Collection[str] | None = None) -> tuple[SetRollout, dict[str, str]]:
     """Apply the last automatic update. Also returns why each of some chains is left out: a change
     that waits for someone's review is never applied along with a feed's."""
     holds, (number, running) = versions.holds(name), feed_health.lagging(name)
+    running = {chain: at for chain, at in running.items() if only is None or chain in only}
     skipped = {
         chain: f"it runs version {version}, and the changes since then wait for a review. Run "
         f"`tandem {holds} diff {name}` and `tandem {holds} apply {name}`"
@@ -86,21 +90,39 @@ def _catch_up(name: str) -> tuple[SetRollout, dict[str, str]]:
     return _roll_out(name, number, [e for e in running if e not in skipped], None), skipped
 
 
+def catch_up_own_chains(name: str) -> SetRollout:
+    """With an automatic update that another member has fetched, those that have `cluster: off`."""
+    own = {each.name for each in usage.live_users(name) if not each.chain.is_clustered}
+    return _catch_up(name, own)[0]
+
+
 def _passed_on(due: Due, update: SetUpdate | ListUpdate) -> dict[str, Any]:
     """The fields of an update, with what has become of it in the live chains."""
-    if due.applies and update.changed:
-        versions.mark_automatic(due.name, update.version)
     if not due.applies or versions.last_automatic(due.name) != update.version:
         return dict(update, applied=[], skipped={})
     done, skipped = _catch_up(due.name)
     return dict(update, applied=done.applied, skipped=skipped, failed=update.failed | done.failed)
 
 
+def _update_due(
+    holds: Holds, update: Callable[..., SetUpdate | ListUpdate]
+) -> Iterator[dict[str, Any]]:
+    """In a cluster, the first member that finds a feed due fetches it for all."""
+    if ledger.member() and ledger.stopped_here():  # it would not pass an update on to those chains
+        return
+    for due in schedule.due(holds):
+        with cluster_sets.changing(due.name):
+            if due not in schedule.due(holds):
+                continue
+            result = update(due.name, only=due.source)
+            if due.applies and result.changed:
+                versions.mark_automatic(due.name, result.version)
+        yield _passed_on(due, result)
+
+
 def update_due() -> Iterator[FeedUpdate]:
-    for due in schedule.due(Holds.RULES):
-        yield FeedUpdate(**_passed_on(due, rule_sets.update(due.name, only=due.source)))
+    return (FeedUpdate(**each) for each in _update_due(Holds.RULES, rule_sets.update))
 
 
 def update_due_lists() -> Iterator[ListFeedUpdate]:
-    for due in schedule.due(Holds.LISTS):
-        yield ListFeedUpdate(**_passed_on(due, lists.update(due.name, only=due.source)))
+    return (ListFeedUpdate(**each) for each in _update_due(Holds.LISTS, lists.update))

@@ -46,6 +46,7 @@ from appliance.rules.tuning import Tuned
 from appliance.runtime import loaded_rules
 from appliance.runtime.instance import Instance
 from appliance.service import judging, usage
+from appliance.service.cluster_changes import sets as cluster_sets
 from appliance.sets import versions
 from appliance.supported import EngineName
 
@@ -78,11 +79,15 @@ def _reviewed(result: SetChange, earlier: int) -> SetChange:
     return result.model_copy(update=tuned.counts().model_dump() | found)
 
 
+def prune(name: str) -> None:
+    sets.prune(name, usage.needed(name))
+
+
 def finished(result: SetChange) -> SetChange:
     """After a change, engines check the set, and its old versions go."""
     result = _reviewed(result, result.version - result.changed)
     if result.changed:
-        sets.prune(result.name, usage.needed(result.name))
+        prune(result.name)
     return result
 
 
@@ -90,7 +95,9 @@ def _finishing(change: _Change[_Arguments]) -> _Change[_Arguments]:
     """A change to the set that is named first."""
 
     def changed(name: str, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> SetChange:
-        return finished(change(name, *args, **kwargs))
+        with cluster_sets.changing(name) as later:
+            result = finished(change(name, *args, **kwargs))
+        return result.model_copy(update={"notes": result.notes + later})
 
     return changed
 
@@ -115,15 +122,16 @@ write_local = _finishing(sets.write_local)
 
 def update(name: str, force: bool = False, only: str | None = None) -> SetUpdate:
     """Read its sources again, or only one."""
-    before = store.version(name)
-    changed, failed = importing.update(name, force, only)
-    news = _reviewed(sets.since(before), before.number)
-    if changed:
-        sets.prune(name, usage.needed(name))
+    with cluster_sets.changing(name) as later:
+        before = store.version(name)
+        changed, failed = importing.update(name, force, only)
+        news = _reviewed(sets.since(before), before.number)
+        if changed:
+            prune(name)
     return SetUpdate(
         **dict(show(name, news.version)) | {"rejected": news.rejected},
         changed=changed,
-        new_notes=news.notes,
+        new_notes=news.notes + later,
         newly_rejected=news.newly_rejected,
         failed=failed,
     )
@@ -132,7 +140,7 @@ def update(name: str, force: bool = False, only: str | None = None) -> SetUpdate
 def delete(name: str) -> None:
     store.version(name)  # which refuses an unknown name
     usage.refuse_deletion(name)
-    sets.delete(name)
+    cluster_sets.delete(name)
 
 
 def _view(engine: EngineName | None) -> store.View:

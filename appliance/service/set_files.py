@@ -8,6 +8,7 @@ from appliance.lists.results import ListChange
 from appliance.rules import set_file
 from appliance.rules.results import SetChange
 from appliance.service import lists, rollout, rule_sets
+from appliance.service.cluster_changes import sets as cluster_sets
 from appliance.service.results import SetLoad
 from appliance.sets import versions
 from appliance.sets.files import Request, SetFile
@@ -19,7 +20,7 @@ def export(holds: Holds, name: str, folder: Path | None, public: Collection[str]
     return write(name, folder, public)
 
 
-def load(holds: Holds, name: str, request: Request) -> SetLoad:
+def _load(holds: Holds, name: str, request: Request) -> SetLoad:
     before = versions.latest(holds).get(name, 0)
     change: SetChange | ListChange | None
     if holds is Holds.RULES:
@@ -29,6 +30,16 @@ def load(holds: Holds, name: str, request: Request) -> SetLoad:
         loading, changed = list_file.load(name, request)
         change = changed and lists.finished(changed)
     return SetLoad(**dict(loading), name=name, based_on=before, change=change)
+
+
+def load(holds: Holds, name: str, request: Request) -> SetLoad:
+    if request.dry_run:
+        return _load(holds, name, request)
+    with cluster_sets.changing(name) as later:
+        result = _load(holds, name, request)
+    if result.change:
+        result.change.notes.extend(later)
+    return result
 
 
 def applied(result: SetLoad, timeout_seconds: float | None = None) -> SetLoad:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from appliance.chain import chainfile
 from appliance.chain.deployment import Deployment
+from appliance.cluster import identity
 from appliance.core.errors import BadInputError
 from appliance.runtime import loaded_rules
 from appliance.runtime.instance import Instance
@@ -35,7 +36,8 @@ def source_differs(running: Deployment) -> bool:
         text = chainfile.read(source)
         if text == running.text:
             return False
-        return chainfile.parse(source, text).chain.model_dump() != running.chain.model_dump()
+        written = chainfile.parse(source, text, running.member).chain
+        return written.model_dump() != running.chain.model_dump()
     except BadInputError:  # it is gone, or half edited
         return True
 
@@ -43,7 +45,8 @@ def source_differs(running: Deployment) -> bool:
 def of(instance: Instance) -> Unapplied:
     running, newest = deployments.of(instance), versions.latest()
     file, source = running.file, running.source
-    inputs = ((file.locate(name), digest) for name, digest in running.files.items())
+    originals = {} if running.base and identity.is_member() else running.files  # another member's
+    inputs = ((file.locate(name), digest) for name, digest in originals.items())
     return Unapplied(
         [
             *([source] if source and source_differs(running) else []),

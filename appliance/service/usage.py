@@ -7,13 +7,14 @@ from appliance.chain.deployment import Deployment
 from appliance.chain.model import Chain
 from appliance.core.errors import BadInputError, ConflictError
 from appliance.rules.sources import BUILT_IN
+from appliance.runtime import instance as instances
 from appliance.runtime import loaded_rules
-from appliance.service import applied, chain_store, chains, deployments
+from appliance.service import applied, chain_store, deployments
 from appliance.sets import versions
 
 
 def live_deployments() -> list[Deployment]:
-    return [deployments.of(each) for each in chains.running() if each.record.ready]
+    return [deployments.of(each) for each in instances.running() if each.record.ready]
 
 
 def live_users(name: str) -> list[Deployment]:

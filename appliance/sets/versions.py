@@ -159,7 +159,7 @@ def content(db: Connection, digest: str) -> bytes:
     return zlib.decompress(row[0])
 
 
-def _drop_unused_files(db: Connection) -> None:
+def drop_unused_files(db: Connection) -> None:
     db.execute(
         "DELETE FROM files WHERE digest NOT IN (SELECT file.value ->> 1 FROM versions, "
         "json_each(recipe, '$.sources') AS source, json_each(source.value, '$.files') AS file "
@@ -183,11 +183,11 @@ def prune(name: str, needed: Collection[int], kept: int, kept_seconds: float) ->
             },
         )
         if gone.rowcount:
-            _drop_unused_files(db)
+            drop_unused_files(db)
 
 
 def delete(name: str) -> None:
     with connect() as db, database.transaction(db):
         for table in ("versions", "feeds", "verdicts"):
             db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))
-        _drop_unused_files(db)
+        drop_unused_files(db)

@@ -18,6 +18,7 @@ OF_EVERY_MEMBER = ("membership", "hearing")
 WITH_CHAINS: tuple[str, ...] = (
     # One to a line.
     "alerts",
+    "deploying",
     "health",
 )
 

@@ -1,6 +1,6 @@
 """A chain on this host, as apply() works on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
@@ -16,6 +16,9 @@ from appliance.service.change.apply import FAILURES
 from appliance.service.change.checks import Checked
 from appliance.service.change.diff import Change, Effect
 
+BeforeRestart = Callable[[Instance], list[str]]
+"""Returns warnings, or raises an error that leaves the chain as it is."""
+
 
 @dataclass
 class HostChain:
@@ -24,6 +27,7 @@ class HostChain:
     """For each worker's reload."""
     note: str = ""
     """With one, the history gets a new version even if the chain already runs its text."""
+    before_restart: BeforeRestart | None = None
     warnings: list[str] = field(default_factory=list)
     _blocks: lifecycle.Blocks = field(default_factory=dict)
     until_unlocked: ExitStack = field(default_factory=ExitStack)
@@ -62,6 +66,8 @@ class HostChain:
 
     def stop(self) -> None:
         """For a restart, which keeps the timed blocks."""
+        if self.before_restart:
+            self.warnings += self.before_restart(self.instance)
         try:
             self._blocks = lifecycle.blocks_of(self.instance)
         except TandemError as error:

@@ -134,7 +134,7 @@ export function stepEditor(chain, composer, isNew, onChange) {
 
   function draw() {
     const rare = Object.keys(schema.properties ?? {}).filter(
-      (key) => ![...COMMON, "steps"].includes(key),
+      (key) => ![...COMMON, "steps", "cluster"].includes(key),
     );
     /** @param {string[]} keys */
     const settings = (keys) => form.fields(schema, chain, () => chain, [], keys);
