@@ -66,6 +66,8 @@ front = declare_dependency(link_with: front_library, dependencies: tandem_chain)
 
 executable('tandem-front', 'front/main.c',
            dependencies: front, install: true, install_dir: destination)
+executable('tandem-front-bench', 'bench/from_memory.c', include_directories: 'front',
+           dependencies: front, install: true, install_dir: destination)
 executable('tandem-record', 'recorder/main.c', 'recorder/rotation.c',
            dependencies: tandem, install: true, install_dir: destination)
 rolling_library = static_library('rolling', 'recorder/rolling.c', 'recorder/segment.c',

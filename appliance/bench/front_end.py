@@ -41,7 +41,7 @@ def _denials(count: int) -> list[tuple[str, str, str, int]]:
     ]
 
 
-def _steps(count: int) -> list[dict[str, object]]:
+def steps(count: int) -> list[dict[str, object]]:
     rules = ["deny {} from {} to {} port {}".format(*each) for each in _denials(count)]
     return [{"firewall": {"rules": rules}}]
 
@@ -49,7 +49,7 @@ def _steps(count: int) -> list[dict[str, object]]:
 @contextmanager
 def _alone(wires: Wires, count: int) -> Iterator[Contender]:
     """On the very ports that the peer has, so without a switch."""
-    front = plan.live(Chain.model_validate({"name": "bench", "steps": _steps(count)})).functions[0]
+    front = plan.live(Chain.model_validate({"name": "bench", "steps": steps(count)})).functions[0]
     control, path = wires.folder / "front.ctl", wires.folder / "front.json"
     config = front.config | {
         "ports": dict(zip(SIDES, wires.dpdk_devices(), strict=True)) | {"workers": "net_ring0"},
@@ -81,7 +81,7 @@ def run(count: int, options: Options, report: Report) -> None:
         f"{name}_peer": ("stock FastClick", partial(_stock, count=count, program=program)),
         f"{name}_switched": (
             "Tandem's front end and its switch",
-            partial(traffic.chain, step={}, steps=_steps(count)),
+            partial(traffic.chain, step={}, steps=steps(count)),
         ),
     }
     with ExitStack() as stack:

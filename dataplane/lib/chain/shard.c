@@ -6,6 +6,9 @@
 /* How long the first shard waits for the others before it looks for packets again. */
 enum { PATIENCE_NS = 100000 };
 
+/* Before the watchdog ends the front end, its log names the shard that hangs. */
+enum { WARNING_SECONDS = 5 };
+
 struct tdm_shared {
     struct tdm_shared *next;
     const void *key;
@@ -152,7 +155,12 @@ static void ask(struct tdm_shards *shards, unsigned begin, unsigned end, tdm_sha
 static json_t *await_result(struct tdm_shards *shards, unsigned index)
 {
     struct tdm_shard *shard = &shards->each[index];
+    uint64_t warn_at_ns = tdm_clock_ns(CLOCK_MONOTONIC) + WARNING_SECONDS * TDM_SECOND;
     while (shard->called) {
+        if (tdm_clock_ns(CLOCK_MONOTONIC) >= warn_at_ns) {
+            fprintf(stderr, "warning: shard %u has not answered for %d s\n", index, WARNING_SECONDS);
+            warn_at_ns = UINT64_MAX;
+        }
         if (!shards->holding && shards->meanwhile(shards->context))
             continue;
         uint64_t until_ns = tdm_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;

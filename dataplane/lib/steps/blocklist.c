@@ -69,6 +69,13 @@ static const char *path_of(const json_t *config, const char *key)
 static bool compile(struct tdm_step *step, const json_t *config, struct tdm_error *error)
 {
     struct blocklist *list = (struct blocklist *)step;
+    const struct blocklist *model = (const struct blocklist *)step->model;
+    if (model) {
+        list->listed = model->listed;
+        list->exempt = model->exempt;
+        list->networks = model->networks;
+        return true;
+    }
     const char *table = path_of(config, "table"), *exempt = path_of(config, "exempt");
     if (!table)
         return tdm_step_invalid(step, error);
@@ -88,6 +95,8 @@ static bool init(struct tdm_step *step, __rte_unused const json_t *config,
 
 static void discard(struct tdm_step *step)
 {
+    if (step->model)
+        return;
     tdm_prefix_index_destroy(((struct blocklist *)step)->listed);
     tdm_prefix_index_destroy(((struct blocklist *)step)->exempt);
 }

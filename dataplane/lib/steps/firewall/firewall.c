@@ -32,6 +32,9 @@ struct flow_state {
 static bool compile(struct tdm_step *step, const json_t *config, struct tdm_error *error)
 {
     const struct firewall *replaced = (const struct firewall *)step->replaced;
+    const struct firewall *model = (const struct firewall *)step->model;
+    if (model)
+        return tdm_rules_borrow(&((struct firewall *)step)->rules, &model->rules, error);
     return tdm_rules_compile(&((struct firewall *)step)->rules, config,
                              replaced ? &replaced->rules : NULL, error);
 }

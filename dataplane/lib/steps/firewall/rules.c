@@ -1,5 +1,7 @@
 #include "steps/firewall/rules.h"
 
+#include "base/ring.h"
+
 #define NONE UINT32_MAX
 
 struct tdm_rule_id {
@@ -62,7 +64,7 @@ bool tdm_rules_compile(struct tdm_rules *rules, const json_t *config,
     if (rules->count == 0)
         return tdm_fail(error, "the firewall has no default");
     rules->actions = calloc(rules->count, sizeof *rules->actions);
-    rules->hits = calloc(rules->count, sizeof *rules->hits);
+    rules->hits = tdm_alloc_apart(rules->count * sizeof *rules->hits);
     rules->ids = calloc(rules->count, sizeof *rules->ids);
     rules->earlier = calloc(rules->count, sizeof *rules->earlier);
     rules->logs = calloc(rules->count, sizeof *rules->logs);
@@ -79,6 +81,15 @@ bool tdm_rules_compile(struct tdm_rules *rules, const json_t *config,
     return rules->acl != NULL;
 }
 
+bool tdm_rules_borrow(struct tdm_rules *rules, const struct tdm_rules *model,
+                      struct tdm_error *error)
+{
+    *rules = *model;
+    rules->borrowed = true;
+    rules->hits = tdm_alloc_apart(rules->count * sizeof *rules->hits);
+    return rules->hits || tdm_fail(error, "out of memory");
+}
+
 void tdm_rules_take_hits(struct tdm_rules *rules, const struct tdm_rules *replaced)
 {
     for (size_t rule = 0; rule < rules->count; rule++) {
@@ -89,9 +100,11 @@ void tdm_rules_take_hits(struct tdm_rules *rules, const struct tdm_rules *replac
 
 void tdm_rules_cleanup(struct tdm_rules *rules)
 {
+    free(rules->hits);
+    if (rules->borrowed)
+        return;
     tdm_acl_destroy(rules->acl);
     free(rules->actions);
-    free(rules->hits);
     free(rules->logs);
     free(rules->ids);
     free(rules->earlier);

@@ -16,6 +16,7 @@ struct tdm_rules {
     struct tdm_rule_id *ids; /* sorted */
     size_t id_count;
     uint32_t *earlier; /* for each rule, its number among those that these replace, or none */
+    bool borrowed;     /* all but `hits` */
 };
 
 /* `config` has "allow", with a truth value for each rule, and the "entries" of match/acl.h. It may
@@ -24,6 +25,10 @@ struct tdm_rules {
  * use. */
 bool tdm_rules_compile(struct tdm_rules *rules, const json_t *config,
                        const struct tdm_rules *replaced, struct tdm_error *error);
+
+/* The same rules for another shard, with hit counts of their own. They work while `model` lasts. */
+bool tdm_rules_borrow(struct tdm_rules *rules, const struct tdm_rules *model,
+                      struct tdm_error *error);
 
 /* Once `replaced` has made its last decision. */
 void tdm_rules_take_hits(struct tdm_rules *rules, const struct tdm_rules *replaced);
