@@ -18,6 +18,12 @@ STEPS_MAX = 8
 MARKS_MAX = 16
 CORES_MAX = 32
 """For the switch, and for the front end."""
+ALL_WORKERS_MAX = 256
+"""In all of a chain's steps."""
+RING_PATHS_MAX = 256
+"""Workers with `link: ring`, times the shards. DPDK has room for 2,560 rings and pools in all."""
+WINDOW = 512
+"""The requests that a worker may have at once."""
 DROP_LOG_RATE_MAX = 5_000
 """As in dataplane/lib/chain/event_log.h."""
 PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
@@ -123,9 +129,10 @@ class Chain(Model):
         return {address for step in self.steps for address in step.settings.own_addresses()}
 
     def channel_config(self) -> dict[str, Any]:
-        """Every worker's answers come back through one ring of 1,024."""
+        """A front end or a worker of an earlier release knows no credit. With those, `window` is
+        all that keeps the answers of all workers within one ring."""
         workers = sum(step.settings.worker_count() for step in self.steps)
-        return {"window": 512 // workers, "timeout_ms": 2000}
+        return {"own_window": WINDOW, "window": WINDOW // workers, "timeout_ms": 2000}
 
     def _check_step(self, step: Step) -> None:
         step.settings.check(self)
@@ -144,6 +151,20 @@ class Chain(Model):
                 raise FieldError(("steps", index, step.kind, *error.location), str(error)) from None
         if len(self.marks()) > MARKS_MAX:
             raise FieldError(("steps",), f"they set over {MARKS_MAX} marks. Use fewer")
+        return self
+
+    @model_validator(mode="after")
+    def _workers_fit(self) -> Self:
+        steps = [step for _, step in self.inspect_steps()]
+        if sum(step.workers for step in steps) > ALL_WORKERS_MAX:
+            raise FieldError(("steps",), f"they have over {ALL_WORKERS_MAX} workers. Use fewer")
+        most = RING_PATHS_MAX // self.front_cores
+        if sum(step.workers for step in steps if step.shares_memory()) > most:
+            raise FieldError(
+                ("steps",),
+                f"with `front_cores: {self.front_cores}`, {most} workers can have `link: ring`. "
+                "Use fewer, or `link: vhost-user`",
+            )
         return self
 
     @model_validator(mode="after")

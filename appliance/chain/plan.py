@@ -105,7 +105,7 @@ def _memory_mb(mbufs: int, flows: int = 0) -> int:
 def _front_mb(chain: Chain, shards: int, live: bool) -> int:
     """Each shard has its own buffers and tables, and room for over its share of the flows."""
     steps = [step.settings for step in chain.steps]
-    mbufs = 10240 + sum(step.mbufs() for step in steps) + (SPARE_MBUFS if live else 0)
+    mbufs = 10240 + sum(step.mbufs(shards) for step in steps) + (SPARE_MBUFS if live else 0)
     mbufs += capture.MBUFS if live and chain.capture else 0
     tables_mb = sum(step.tables_mb(chain) for step in steps) + (SPARE_MB if live else 0)
     flows = chain.max_flows if shards == 1 else chain.max_flows * 5 // 4

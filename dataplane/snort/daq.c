@@ -40,6 +40,8 @@ struct attachment {
     void *user;
     bool inspecting;
     bool had_last; /* the latest frame was its flow's last, and the worker will end the flow */
+    bool has_shards;
+    time_t latest_second;
     DAQ_Stats_t stats;
     uint64_t lost_before;
     struct tdm_error error;
@@ -66,13 +68,26 @@ static suseconds_t next_leap(void)
     return (suseconds_t)(leaps++ % LEAPS + 1) << LEAP_BITS;
 }
 
+/* One shard's frames may overtake another's. If Snort's clock goes back to an earlier second, its
+ * thresholds and detection filters start counting again. */
+static struct timeval time_for(struct attachment *self, const struct tdm_header *header)
+{
+    enum { OVERTAKING_MAX_SECONDS = 3 };
+    time_t seconds = (time_t)(header->time_ns / TDM_SECOND);
+    self->has_shards |= header->shard != 0;
+    if (self->has_shards && !self->replay && seconds < self->latest_second &&
+        self->latest_second - seconds <= OVERTAKING_MAX_SECONDS)
+        return (struct timeval){self->latest_second, 0};
+    self->latest_second = seconds;
+    return (struct timeval){seconds, (suseconds_t)(header->time_ns % TDM_SECOND / 1000)};
+}
+
 static DAQ_Verdict show(struct attachment *self, const struct tdm_header *header,
                         const uint8_t *frame, uint32_t len, struct tdm_placing placing)
 {
     int side = tdm_header_side(header);
     DAQ_PktHdr_t about = {
-        .ts = {(time_t)(header->time_ns / TDM_SECOND),
-               (suseconds_t)(header->time_ns % TDM_SECOND / 1000)},
+        .ts = time_for(self, header),
         .caplen = len,
         .pktlen = len,
         .ingress_index = side,

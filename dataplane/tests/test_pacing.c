@@ -8,10 +8,9 @@
 /* How many requests that take this long each are served before their verdicts are due. */
 static unsigned batch_of(uint64_t each_ns, unsigned pushed)
 {
-    uint64_t now_ns = TDM_SECOND;
-    struct tdm_batch batch = tdm_batch_begin(now_ns);
+    struct tdm_batch batch = {0};
     unsigned served = 0;
-    for (; !tdm_batch_is_due(&batch, now_ns); now_ns += each_ns)
+    for (uint64_t age_ns = 0; !tdm_batch_is_due(&batch, age_ns); age_ns += each_ns)
         tdm_batch_add(&batch, &(struct tdm_header){.flags = ++served == pushed ? TDM_H_PUSH : 0});
     return served;
 }

@@ -166,7 +166,7 @@ class Balance(Settings):
             raise first_release.TooNewError("a balance step's `log`")
         return config
 
-    def mbufs(self) -> int:
+    def mbufs(self, shards: int) -> int:
         return WAITING_MBUFS
 
     def own_addresses(self) -> set[str]:

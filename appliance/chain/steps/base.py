@@ -146,8 +146,8 @@ class Settings(Model):
 
     # What it needs.
 
-    def mbufs(self) -> int:
-        """The most packets that it keeps. No fewer than its tdm_step_kind asks for."""
+    def mbufs(self, shards: int) -> int:
+        """The most packets that it keeps in each shard. No fewer than its kind in C asks for."""
         return QUEUE_MBUFS
 
     def tables_mb(self, chain: "Chain") -> int:

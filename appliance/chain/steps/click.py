@@ -76,7 +76,7 @@ class Click(Settings):
             problem = str(error)
         raise FieldError(("file",), f"{file.locate(self.file)}: {problem}")
 
-    def mbufs(self) -> int:
+    def mbufs(self, shards: int) -> int:
         return 9216 + WAITING_MBUFS  # with 30 MB for the packets that Click makes
 
     def may_rewrite(self) -> bool:

@@ -227,5 +227,5 @@ class Firewall(Selective):
         elif passed:
             yield "its flow has been allowed already"
 
-    def mbufs(self) -> int:
+    def mbufs(self, shards: int) -> int:
         return WAITING_MBUFS

@@ -29,11 +29,13 @@ if TYPE_CHECKING:
     from appliance.chain.chainfile import ChainFile
     from appliance.chain.model import Chain
 
-WORKERS_MAX = 8
+WORKERS_MAX = 64
 LISTS_MAX = 64
 LIST_KINDS = tuple(kind for kind in Kind if kind is not Kind.PORTS)
 RING_MBUFS = 1536
 """For the rings of a worker that shares the front end's memory."""
+QUEUES_MBUFS, QUEUE_MIN = 32 * QUEUE_MBUFS, 256
+"""What a step's queues share, one for each worker in each shard, and the least that one gets."""
 
 LogKind = Literal["dns", "http", "tls", "ssh", "files", "flow"]
 EVENT_TYPES = {kind: "fileinfo" if kind == "files" else kind for kind in get_args(LogKind)}
@@ -241,6 +243,7 @@ class Inspect(Selective):
                 "metadata": self.metadata,
                 "link": self.link,
                 "workers": self.workers,
+                "queue": self._queue_size(chain.front_cores),
                 "by_flow": self.hash == "flow",
                 "on_match": reactions,
                 "offload": self.offload == "auto" and "flow" not in self.log,
@@ -294,8 +297,11 @@ class Inspect(Selective):
     def rule_sources(self) -> list[str]:
         return self.rules
 
-    def mbufs(self) -> int:
-        each = QUEUE_MBUFS + (RING_MBUFS if self.shares_memory() else 0)
+    def _queue_size(self, shards: int) -> int:
+        return max(QUEUE_MIN, min(QUEUE_MBUFS, QUEUES_MBUFS // (self.workers * shards)))
+
+    def mbufs(self, shards: int) -> int:
+        each = self._queue_size(shards) + (RING_MBUFS if self.shares_memory() else 0)
         return self.workers * each + QUEUE_MBUFS + WAITING_MBUFS
 
     def engine_count(self) -> int:

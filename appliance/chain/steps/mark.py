@@ -30,7 +30,7 @@ class Mark(Selective):
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         return super().front_config(chain) | {"name": self.name}
 
-    def mbufs(self) -> int:
+    def mbufs(self, shards: int) -> int:
         return WAITING_MBUFS
 
     def is_passive(self) -> bool:

@@ -294,7 +294,7 @@ class Nat(Settings):
             raise first_release.TooNewError("a nat step's `log`")
         return config
 
-    def mbufs(self) -> int:
+    def mbufs(self, shards: int) -> int:
         return WAITING_MBUFS
 
     def tables_mb(self, chain: "Chain") -> int:

@@ -1,5 +1,6 @@
 /* Makes a chain's steps from their configuration, at the start and at each edit. */
 #include "chain/capturing.h"
+#include "chain/channel.h"
 #include "chain/event_log.h"
 #include "chain/recovery.h"
 #include "chain/shard_state.h"
@@ -430,6 +431,7 @@ static json_t *apply(struct tdm_chain *chain, void *argument)
         tdm_event_log_configure(chain->event_log, edit->config);
     chain->shares_uplink = json_is_true(json_object_get(edit->config, "shares_uplink"));
     unsigned wanted = RTE_MAX(mbufs_for_steps(edit->config), 1u);
+    chain->credit = tdm_channel_credit(edit->config);
     chain->queue_limit =
         wanted > chain->mbufs ? TDM_QUEUE_MAX * chain->mbufs / wanted : TDM_QUEUE_MAX;
     return NULL;

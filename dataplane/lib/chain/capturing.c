@@ -401,7 +401,7 @@ struct tdm_capturing *tdm_capturing_apply(struct tdm_chain *chain, struct tdm_ca
 bool tdm_capturing_receive(struct tdm_capturing *capturing, const struct tdm_header *header,
                            struct rte_mbuf *mbuf)
 {
-    if (header->kind != TDM_KIND_VERDICTS)
+    if (!tdm_channel_hear(&capturing->channel, header) || header->kind != TDM_KIND_VERDICTS)
         return false;
     tdm_channel_take_verdicts(&capturing->channel, header->seq, tdm_message_body(mbuf),
                               tdm_message_body_len(mbuf) / TDM_VERDICT_LEN);

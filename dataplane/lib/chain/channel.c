@@ -1,6 +1,5 @@
 #include "chain/channel.h"
 
-#include <rte_ethdev.h>
 #include <rte_random.h>
 
 #include "base/clock.h"
@@ -11,13 +10,64 @@
 #define HEARTBEAT_NS (100 * TDM_MILLISECOND)
 #define ENDS_DELAY_NS (10 * TDM_MILLISECOND)
 #define OVERDUE_NS (10 * TDM_MILLISECOND)
+#define STARVED_NS (2 * TDM_MILLISECOND)
 
 /* Copying a request of up to this length into a bundle costs less than its own way through the
  * switch. */
 enum { BUNDLED_MAX = 1024 };
-enum { LOOKAHEAD = 8, PROBES_MAX = 8 };
+enum { LOOKAHEAD = 8, PROBES_MAX = 8, PROBES_MIN = 2 };
+
+/* A worker's ring holds its window, the probes, and a receipt for each answer of its credit. The
+ * front end's holds the credit of all workers, and what the offloader sends. */
+enum { OWN_WINDOW_MAX = TDM_RING_SIZE / 2, CREDIT_MAX = 448, CREDIT_OF_ALL = TDM_RING_SIZE - 128 };
+_Static_assert(OWN_WINDOW_MAX + PROBES_MIN * TDM_HEADER_SHARDS + CREDIT_MAX <= TDM_RING_SIZE,
+               "a worker's ring never fills");
 
 _Static_assert((int)TDM_CHANNEL_SIZE == TDM_QUEUE_MAX, "the chain's queue_limit bounds a channel");
+
+static uint32_t setting(const json_t *step, const char *name, uint32_t otherwise, uint32_t most)
+{
+    json_int_t value = json_integer_value(json_object_get(step, name));
+    return value > 0 ? (uint32_t)RTE_MIN(value, (json_int_t)most) : otherwise;
+}
+
+uint8_t tdm_channel_credit(const json_t *config)
+{
+    const json_t *steps = json_object_get(config, "steps");
+    uint32_t workers = json_object_get(config, "capture") != NULL;
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        if (json_object_get(json_array_get(steps, i), "window"))
+            workers += setting(json_array_get(steps, i), "workers", 1, UINT8_MAX);
+    }
+    uint32_t each = workers * CREDIT_MAX > CREDIT_OF_ALL ? CREDIT_OF_ALL / workers : CREDIT_MAX;
+    return (uint8_t)RTE_MAX(each / TDM_CREDIT_UNIT, 1u);
+}
+
+uint32_t tdm_channel_queue_size(const json_t *step)
+{
+    return setting(step, "queue", TDM_CHANNEL_SIZE, TDM_CHANNEL_SIZE);
+}
+
+/* Rings are this channel's alone. */
+static void choose_window(struct tdm_channel *channel)
+{
+    uint32_t whole = channel->credited ? channel->own_window : channel->shared_window;
+    channel->window = channel->rings ? RTE_MIN(channel->own_window, channel->queue_size)
+                                     : RTE_MAX(whole / channel->chain->shard_count, 1u);
+}
+
+static uint32_t probes_max(const struct tdm_channel *channel)
+{
+    return RTE_MAX(PROBES_MAX / channel->chain->shard_count, (uint32_t)PROBES_MIN);
+}
+
+void tdm_channel_configure(struct tdm_channel *channel, const json_t *step)
+{
+    channel->shared_window = setting(step, "window", 1, TDM_RING_SIZE);
+    channel->own_window = setting(step, "own_window", channel->shared_window, OWN_WINDOW_MAX);
+    channel->queue_size = tdm_channel_queue_size(step);
+    choose_window(channel);
+}
 
 void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint32_t path,
                       uint32_t window, uint64_t timeout_ns, struct tdm_channel_owner owner)
@@ -27,7 +77,9 @@ void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint
     *channel = (struct tdm_channel){.chain = chain,
                                     .owner = owner,
                                     .path = path,
-                                    .window = window,
+                                    .own_window = window,
+                                    .shared_window = window,
+                                    .queue_size = TDM_CHANNEL_SIZE,
                                     .timeout_ns = timeout_ns,
                                     .heard = chain->running,
                                     .up = chain->running,
@@ -35,6 +87,7 @@ void tdm_channel_init(struct tdm_channel *channel, struct tdm_chain *chain, uint
                                     .head = first,
                                     .sent = first,
                                     .tail = first};
+    choose_window(channel);
 }
 
 static void free_with_followers(struct tdm_buffer *buffer)
@@ -55,6 +108,8 @@ void tdm_channel_cleanup(struct tdm_channel *channel)
 
 static void address(const struct tdm_channel *channel, struct tdm_header *header, uint8_t kind)
 {
+    header->shard = (uint8_t)channel->chain->shard_index;
+    header->credit = channel->chain->credit;
     header->path = channel->path;
     header->index = TDM_INDEX_REQUEST;
     header->worker = (uint8_t)channel->path;
@@ -64,7 +119,7 @@ static void address(const struct tdm_channel *channel, struct tdm_header *header
 
 bool tdm_channel_post(struct tdm_channel *channel, uint8_t kind, const uint8_t *body, uint32_t len)
 {
-    if (tdm_channel_count(channel) >= channel->chain->queue_limit)
+    if (!tdm_channel_has_room(channel, 1))
         return false;
     struct tdm_header header = {.time_ns = channel->chain->time_ns};
     address(channel, &header, kind);
@@ -112,7 +167,7 @@ bool tdm_channel_submit(struct tdm_channel *channel, struct tdm_buffer *buffer,
      * not cut a batch short. */
     if (channel->end_count && (header->flags & TDM_H_FIRST))
         queue_ends(channel);
-    if (tdm_channel_count(channel) >= channel->chain->queue_limit)
+    if (!tdm_channel_has_room(channel, 1))
         return false;
     address(channel, header, header->kind ? header->kind : TDM_KIND_FRAME);
     header->flags |= pace(channel);
@@ -158,10 +213,32 @@ static void prefetch(struct tdm_buffer *buffer)
         tdm_buffer_prefetch(tdm_buffer_mbuf(buffer));
 }
 
+bool tdm_channel_hear(struct tdm_channel *channel, const struct tdm_header *header)
+{
+    if (header->flags & TDM_H_WANT_RECEIPT) {
+        channel->owes_receipt = true;
+        channel->receipt = header->time_ns;
+    }
+    if (header->kind != TDM_KIND_VERDICTS)
+        return true;
+    if (header->flow_id != channel->incarnation && channel->incarnation)
+        channel->epoch = channel->epoch % TDM_CHANNEL_EPOCHS + 1;
+    channel->incarnation = header->flow_id;
+    channel->takes_logged_ids = header->flags & TDM_H_LOGGED_ID;
+    if (channel->credited != !!(header->flags & TDM_H_CREDITED)) {
+        channel->credited = !channel->credited;
+        choose_window(channel);
+    }
+    channel->outdated = !channel->credited && channel->chain->shard_count > 1;
+    return !channel->outdated;
+}
+
 void tdm_channel_take_verdicts(struct tdm_channel *channel, uint32_t first_seq,
                                const uint8_t *verdicts, unsigned count)
 {
-    channel->heard = true;
+    /* A worker that comes back must first clear its ring of the requests that were given up. */
+    channel->heard |=
+        channel->up || channel->sent - (first_seq + count) <= channel->window / 2 + PROBES_MAX;
     for (unsigned i = 0; i < count; i++) {
         uint32_t seq = first_seq + i;
         if (seq - channel->head >= channel->sent - channel->head)
@@ -211,14 +288,47 @@ static struct rte_mbuf *pack(const struct tdm_channel *channel, uint32_t *next, 
     return mbuf;
 }
 
-static void transmit(struct tdm_channel *channel, uint64_t now_ns)
+/* It is no request, and so needs no room in the window. */
+static void send_receipt(struct tdm_channel *channel)
 {
-    /* Were a whole window lost, nothing would show it but the answer to one request more. */
-    uint32_t out = channel->sent - channel->head;
-    bool probe =
-        now_ns - channel->last_sent_ns >= HEARTBEAT_NS && out < channel->window + PROBES_MAX;
-    uint32_t allowed = RTE_MAX(channel->window, out + probe);
-    uint32_t end = channel->head + RTE_MIN(tdm_channel_count(channel), allowed);
+    struct tdm_header header = {.time_ns = channel->receipt};
+    address(channel, &header, TDM_KIND_RECEIPT);
+    struct rte_mbuf *mbuf = tdm_message_create(channel->chain->host.pool, &header, NULL, 0);
+    if (mbuf && tdm_port_send(channel->chain->host.worker_port, &mbuf, 1) == 1)
+        channel->owes_receipt = false;
+    else
+        rte_pktmbuf_free(mbuf);
+}
+
+/* Channels are polled in a fixed order. While the switch is slow, the first would take all the room
+ * in the port, and the last would seem to be down. */
+static bool gives_way(const struct tdm_channel *channel, uint64_t now_ns)
+{
+    const struct tdm_chain *chain = channel->chain;
+    return unlikely(chain->starved.since_ns) && !channel->rings &&
+           now_ns - chain->starved.renewed_ns < STARVED_NS &&
+           (!channel->refused_ns || channel->refused_ns > chain->starved.since_ns);
+}
+
+static void note_refusal(struct tdm_channel *channel, bool refused, uint64_t now_ns)
+{
+    struct tdm_chain *chain = channel->chain;
+    if (!refused) {
+        if (channel->refused_ns == chain->starved.since_ns)
+            chain->starved.since_ns = 0;
+        channel->refused_ns = 0;
+    } else if (!channel->refused_ns) {
+        channel->refused_ns = now_ns;
+    } else if (now_ns - channel->refused_ns >= STARVED_NS && !channel->rings &&
+               !gives_way(channel, now_ns)) {
+        chain->starved.since_ns = channel->refused_ns;
+        chain->starved.renewed_ns = now_ns;
+    }
+}
+
+/* Sends the requests before `end`, until the link takes no more. */
+static void send_until(struct tdm_channel *channel, uint32_t end, uint64_t now_ns)
+{
     while (channel->sent != end) {
         struct rte_mbuf *mbufs[TDM_BURST];
         uint32_t reached[TDM_BURST + 1] = {channel->sent}; /* once so many messages have gone */
@@ -236,6 +346,21 @@ static void transmit(struct tdm_channel *channel, uint64_t now_ns)
         if (sent < count)
             return;
     }
+}
+
+static void transmit(struct tdm_channel *channel, uint64_t now_ns)
+{
+    /* Were a whole window lost, nothing would show it but the answer to one request more. */
+    uint32_t out = channel->sent - channel->head;
+    bool probe = now_ns - channel->last_sent_ns >= HEARTBEAT_NS &&
+                 out < channel->window + probes_max(channel);
+    uint32_t allowed = RTE_MAX(channel->window, out + probe);
+    uint32_t end = channel->head + RTE_MIN(tdm_channel_count(channel), allowed);
+    uint32_t first = channel->sent;
+    if (first != end && !gives_way(channel, now_ns))
+        send_until(channel, end, now_ns);
+    if (first != end || channel->refused_ns)
+        note_refusal(channel, first != end && channel->sent == first, now_ns);
 }
 
 static void watch(struct tdm_channel *channel, uint64_t now_ns)
@@ -270,16 +395,22 @@ void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns)
         channel->ends_since_ns = now_ns;
     else if (channel->end_count && now_ns - channel->ends_since_ns >= ENDS_DELAY_NS)
         queue_ends(channel);
+    if (unlikely(channel->owes_receipt))
+        send_receipt(channel);
     transmit(channel, now_ns);
-    channel->chain->holds_requests |= channel->up && channel->sent != channel->tail;
+    /* A worker reads its shards' rings in any order, so only an answer shows that it has read. */
+    uint32_t in_order = channel->rings ? channel->head : channel->sent;
+    channel->chain->holds_requests |= channel->up && in_order != channel->tail;
     if (channel->up && tdm_channel_count(channel))
         channel->chain->awaited |= TDM_AWAITS_VERDICT | (channel->rings ? TDM_AWAITS_SILENT : 0);
 }
 
 enum tdm_step_load tdm_channel_load(const struct tdm_channel *channel)
 {
-    if (tdm_channel_count(channel) > TDM_CHANNEL_SIZE / 2)
+    if (tdm_channel_count(channel) > channel->queue_size / 2)
         return TDM_STEP_CONGESTED;
+    if (channel->owes_receipt && channel->up)
+        return TDM_STEP_BUSY;
     if (!channel->up || !(tdm_channel_count(channel) || channel->end_count))
         return TDM_STEP_EMPTY;
     /* No interrupt says that the port has room again, or that the worker has failed. */
@@ -292,6 +423,8 @@ enum tdm_step_load tdm_channel_load(const struct tdm_channel *channel)
 json_t *tdm_channel_report(const struct tdm_channel *channel)
 {
     json_t *out = json_pack("{sb}", "up", channel->up);
+    if (channel->outdated)
+        json_object_set_new(out, "outdated", json_true());
     tdm_json_set_count(out, "packets", channel->frames);
     tdm_json_set_count(out, "flows", channel->flows);
     tdm_json_set_count(out, "queued", tdm_channel_count(channel));

@@ -37,6 +37,7 @@ struct tdm_recording *tdm_recording_create(struct tdm_step *step, struct tdm_err
     tdm_channel_init(&recording->channel, step->chain, tdm_header_path(step->slot, 0), window,
                      step->chain->host.lossless ? 0 : timeout_ms * TDM_MILLISECOND,
                      (struct tdm_channel_owner){recording, answered, failed});
+    tdm_channel_configure(&recording->channel, step->config);
     return recording;
 }
 
@@ -49,7 +50,7 @@ void tdm_recording_destroy(struct tdm_recording *recording)
 
 void tdm_recording_reconfigure(struct tdm_recording *recording, const struct tdm_step *step)
 {
-    recording->channel.window = RTE_MAX(setting(step, "window"), 1u);
+    tdm_channel_configure(&recording->channel, step->config);
 }
 
 void tdm_recording_add(struct tdm_recording *recording, struct tdm_buffer *buffer)
@@ -69,7 +70,8 @@ void tdm_recording_add(struct tdm_recording *recording, struct tdm_buffer *buffe
 bool tdm_recording_receive(struct tdm_recording *recording, const struct tdm_header *header,
                            struct rte_mbuf *mbuf)
 {
-    if (header->path != recording->channel.path || header->kind != TDM_KIND_VERDICTS)
+    if (header->path != recording->channel.path || !tdm_channel_hear(&recording->channel, header) ||
+        header->kind != TDM_KIND_VERDICTS)
         return false;
     tdm_channel_take_verdicts(&recording->channel, header->seq, tdm_message_body(mbuf),
                               tdm_message_body_len(mbuf) / TDM_VERDICT_LEN);

@@ -184,6 +184,10 @@ struct tdm_chain {
     struct tdm_sweep sweep;
     unsigned awaited;    /* by its channels at the last poll: a set of enum tdm_awaited */
     bool holds_requests; /* likewise: one had no room to send all that it has */
+    uint8_t credit;      /* of each worker: see tdm_channel_credit() */
+    struct {
+        uint64_t since_ns, renewed_ns;
+    } starved; /* the channel that the others let send first, unless `since_ns` is 0 */
 
     struct tdm_buffer *resumed[TDM_BURST];
     unsigned resumed_count;

@@ -8,16 +8,11 @@
 
 enum { TDM_BATCH_VERDICTS = 256, TDM_BATCH_NS = 500000 };
 
+/* Each shard of the front end has a batch of its own. */
 struct tdm_batch {
-    uint64_t began_ns;
     unsigned served;
     bool pushed;
 };
-
-static inline struct tdm_batch tdm_batch_begin(uint64_t now_ns)
-{
-    return (struct tdm_batch){.began_ns = now_ns};
-}
 
 static inline void tdm_batch_add(struct tdm_batch *batch, const struct tdm_header *request)
 {
@@ -25,8 +20,7 @@ static inline void tdm_batch_add(struct tdm_batch *batch, const struct tdm_heade
     batch->pushed |= !!(request->flags & TDM_H_PUSH);
 }
 
-static inline bool tdm_batch_is_due(const struct tdm_batch *batch, uint64_t now_ns)
+static inline bool tdm_batch_is_due(const struct tdm_batch *batch, uint64_t age_ns)
 {
-    return batch->pushed || batch->served >= TDM_BATCH_VERDICTS ||
-           now_ns - batch->began_ns >= TDM_BATCH_NS;
+    return batch->pushed || batch->served >= TDM_BATCH_VERDICTS || age_ns >= TDM_BATCH_NS;
 }

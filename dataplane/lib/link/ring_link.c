@@ -15,7 +15,7 @@ struct tdm_ring_link {
     struct rte_mbuf *lent[TDM_RING_SIZE];
 };
 
-static struct tdm_ring_link *open_link(uint32_t path, struct rte_mempool *pool,
+static struct tdm_ring_link *open_link(unsigned shard, uint32_t path, struct rte_mempool *pool,
                                        struct tdm_error *error)
 {
     struct tdm_ring_link *link = calloc(1, sizeof *link);
@@ -26,7 +26,7 @@ static struct tdm_ring_link *open_link(uint32_t path, struct rte_mempool *pool,
     link->pool = pool;
     for (unsigned i = 0; i < RINGS; i++) {
         char name[RTE_RING_NAMESIZE];
-        snprintf(name, sizeof name, "tandem%x.%u", path, i);
+        snprintf(name, sizeof name, "tandem%x.%u", shard << 16 | path, i);
         unsigned size = i == REQUESTS ? sizeof(struct tdm_ring_request) : sizeof(void *);
         link->rings[i] = pool ? rte_ring_create_elem(name, size, TDM_RING_SIZE, SOCKET_ID_ANY,
                                                      RING_F_SP_ENQ | RING_F_SC_DEQ)
@@ -40,15 +40,15 @@ static struct tdm_ring_link *open_link(uint32_t path, struct rte_mempool *pool,
     return link;
 }
 
-struct tdm_ring_link *tdm_ring_link_create(uint32_t path, struct rte_mempool *pool,
+struct tdm_ring_link *tdm_ring_link_create(unsigned shard, uint32_t path, struct rte_mempool *pool,
                                            struct tdm_error *error)
 {
-    return open_link(path, pool, error);
+    return open_link(shard, path, pool, error);
 }
 
-struct tdm_ring_link *tdm_ring_link_attach(uint32_t path, struct tdm_error *error)
+struct tdm_ring_link *tdm_ring_link_attach(unsigned shard, uint32_t path, struct tdm_error *error)
 {
-    return open_link(path, NULL, error);
+    return open_link(shard, path, NULL, error);
 }
 
 static void reclaim(struct tdm_ring_link *link, unsigned unconsumed)

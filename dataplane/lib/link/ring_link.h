@@ -1,4 +1,4 @@
-/* A line between the front end and a worker that is its DPDK secondary process.
+/* A line between a shard of the front end and a worker that is its DPDK secondary process.
  *
  * No frame is copied: the worker reads each request in the front end's own buffer. The front end
  * also lends it the buffers for its answers, so the worker never uses the pool, and one that dies
@@ -23,14 +23,14 @@ struct tdm_ring_request {
 struct tdm_ring_link;
 
 /* The front end's end. */
-struct tdm_ring_link *tdm_ring_link_create(uint32_t path, struct rte_mempool *pool,
+struct tdm_ring_link *tdm_ring_link_create(unsigned shard, uint32_t path, struct rte_mempool *pool,
                                            struct tdm_error *error);
 /* Like a port, it takes the first so many of up to TDM_BURST mbufs, and frees each later. */
 uint16_t tdm_ring_link_send(struct tdm_ring_link *link, struct rte_mbuf **mbufs, uint16_t count);
 uint16_t tdm_ring_link_receive(struct tdm_ring_link *link, struct rte_mbuf **mbufs, uint16_t max);
 
 /* The worker's end. What it peeks at stays valid until it is consumed. */
-struct tdm_ring_link *tdm_ring_link_attach(uint32_t path, struct tdm_error *error);
+struct tdm_ring_link *tdm_ring_link_attach(unsigned shard, uint32_t path, struct tdm_error *error);
 unsigned tdm_ring_link_peek(struct tdm_ring_link *link, struct tdm_ring_request *requests,
                             unsigned max);
 void tdm_ring_link_consume(struct tdm_ring_link *link, unsigned count);

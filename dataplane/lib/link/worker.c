@@ -1,6 +1,5 @@
 #include "link/worker.h"
 
-#include <rte_ethdev.h>
 #include <rte_random.h>
 #include <unistd.h>
 
@@ -9,22 +8,29 @@
 #include "base/control.h"
 #include "base/jail.h"
 #include "link/batch.h"
-#include "link/port.h"
-#include "link/ring_link.h"
 #include "link/sleeper.h"
+#include "link/worker_link.h"
 
-enum { MBUFS = 2 * TDM_RING_SIZE + TDM_OUTBOX_SIZE, LOOKAHEAD = 3, MATCHES_MAX = 64 };
+enum { LOOKAHEAD = 3, MATCHES_MAX = 64 };
 
 /* So many pushes without a rest are most of a window, whatever its size: see base/packing.h. */
 enum { LONG_QUEUE_PUSHES = 2 };
 
 enum { PRIMARY_PAUSE_US = 10000, PRIMARY_TRIES = 90000 };
 
+/* What one shard of the front end is owed. */
+struct shard {
+    uint32_t path;
+    uint8_t number, worker;
+    struct tdm_batch batch;
+    /* Verdicts not yet sent, for consecutive requests. */
+    uint32_t first_seq;
+    unsigned verdict_count;
+    uint8_t verdicts[TDM_BATCH_VERDICTS * TDM_VERDICT_LEN];
+};
+
 struct tdm_worker {
     struct tdm_engine engine;
-    struct tdm_ring_link *rings; /* or else a pool and a port */
-    struct rte_mempool *pool;
-    struct tdm_outbox outbox;
     struct tdm_control control;
     bool has_control;
     struct tdm_sleeper sleeper;
@@ -34,45 +40,50 @@ struct tdm_worker {
     unsigned request_count;
     const struct tdm_message *request; /* the one being served */
 
-    /* Verdicts not yet sent, for consecutive requests. */
-    uint8_t verdicts[TDM_BATCH_VERDICTS * TDM_VERDICT_LEN];
-    unsigned verdict_count;
-    uint32_t first_seq;
-    struct tdm_batch batch;
-    bool has_answered; /* in this poll */
+    uint32_t batching; /* a bit for each shard whose batch has begun */
+    uint64_t poll_began_ns;
+    bool has_answered; /* every shard, in this poll */
 
     uint8_t matches[MATCHES_MAX * TDM_MATCH_LEN]; /* of the request being served */
     uint32_t matches_len;
     uint32_t dropping_rule; /* likewise, or 0 */
 
-    uint64_t packets, vouched, flow_ends, flows_released, bad_messages, answers_lost;
+    uint64_t packets, vouched, flow_ends, flows_released;
     struct tdm_engine_history history;
+    struct tdm_worker_link link;
+    struct shard shards[TDM_HEADER_SHARDS];
 };
+
+static struct tdm_worker *create(struct tdm_engine engine)
+{
+    struct tdm_worker *worker = calloc(1, sizeof *worker);
+    if (!worker)
+        return NULL;
+    worker->engine = engine;
+    worker->incarnation = rte_rand() | 1;
+    for (unsigned i = 0; i < TDM_HEADER_SHARDS; i++)
+        worker->shards[i].number = (uint8_t)i;
+    tdm_sleeper_init(&worker->sleeper, false);
+    return worker;
+}
 
 struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
                                      struct tdm_engine engine)
 {
-    struct tdm_worker *worker = calloc(1, sizeof *worker);
-    if (worker) {
-        worker->engine = engine;
-        worker->incarnation = rte_rand() | 1;
-        worker->pool = pool;
-        worker->outbox.port = port;
-        tdm_sleeper_init(&worker->sleeper, false);
-    }
+    struct tdm_worker *worker = create(engine);
+    if (worker)
+        tdm_worker_link_use_port(&worker->link, port, pool);
     return worker;
 }
 
 struct tdm_worker *tdm_worker_attach(uint32_t path, struct tdm_engine engine,
                                      struct tdm_error *error)
 {
-    struct tdm_ring_link *rings = tdm_ring_link_attach(path, error);
-    struct tdm_worker *worker = rings ? tdm_worker_create(0, NULL, engine) : NULL;
-    if (worker)
-        worker->rings = rings;
-    else
-        tdm_ring_link_destroy(rings);
-    return worker;
+    struct tdm_worker *worker = create(engine);
+    if (worker && tdm_worker_link_use_rings(&worker->link, path, error))
+        return worker;
+    tdm_worker_destroy(worker);
+    return NULL;
 }
 
 void tdm_worker_destroy(struct tdm_worker *worker)
@@ -81,7 +92,7 @@ void tdm_worker_destroy(struct tdm_worker *worker)
         return;
     if (worker->has_control)
         tdm_control_close(&worker->control);
-    tdm_ring_link_destroy(worker->rings);
+    tdm_worker_link_cleanup(&worker->link);
     free(worker);
 }
 
@@ -99,8 +110,10 @@ json_t *tdm_worker_report(struct tdm_worker *worker)
     tdm_json_set_count(out, "vouched", worker->vouched);
     tdm_json_set_count(out, "flow_ends", worker->flow_ends);
     tdm_json_set_count(out, "flows_released", worker->flows_released);
-    tdm_json_set_count(out, "bad_messages", worker->bad_messages);
-    tdm_json_set_count(out, "answers_lost", worker->answers_lost);
+    tdm_json_set_count(out, "bad_messages", worker->link.bad_messages);
+    tdm_json_set_count(out, "answers_lost", worker->link.answers_lost);
+    tdm_json_set_count(out, "answers_delayed", worker->link.answers_delayed);
+    tdm_json_set_count(out, "credit_written_off", worker->link.credit.written_off);
     json_object_set_new(out, "sleep", tdm_sleeper_report(&worker->sleeper));
     if (worker->engine.report)
         worker->engine.report(worker->engine.context, out);
@@ -130,7 +143,7 @@ static struct tdm_worker *open_link(const json_t *config, struct tdm_engine engi
         return tdm_worker_attach((uint32_t)json_integer_value(json_object_get(config, "path")),
                                  engine, error);
     uint16_t port;
-    struct rte_mempool *pool = tdm_pool_create(MBUFS, 0, error);
+    struct rte_mempool *pool = tdm_pool_create(TDM_WORKER_LINK_MBUFS, 0, error);
     if (!pool ||
         !tdm_port_start(json_string_value(json_object_get(config, "port")), pool, &port, error))
         return NULL;
@@ -149,10 +162,10 @@ static struct tdm_worker *start(const json_t *config, struct tdm_engine engine,
     worker->sleeper.lingers = json_is_true(json_object_get(config, "lingers"));
     worker->sleeper.control = &worker->control;
     tdm_sleeper_pack(&worker->sleeper, config, LONG_QUEUE_PUSHES);
-    if (worker->rings)
+    if (worker->link.ring_count)
         worker->sleeper.naps_only = true;
     else
-        tdm_sleeper_watch(&worker->sleeper, worker->outbox.port);
+        tdm_sleeper_watch(&worker->sleeper, worker->link.outbox.port);
     if (!tdm_control_open(&worker->control, json_string_value(json_object_get(config, "control")),
                           serve, worker, error) ||
         !tdm_jail_enter(json_object_get(config, "jail"), error)) {
@@ -171,45 +184,43 @@ struct tdm_worker *tdm_worker_start(const char *path, struct tdm_engine engine,
     return worker;
 }
 
-/* The front end notices a missing answer, and counts its packet. */
-static void answer(struct tdm_worker *worker, struct tdm_header header, const uint8_t *body,
-                   uint32_t len)
+static struct shard *served_shard(struct tdm_worker *worker)
 {
-    header.path = worker->request->header.path;
-    header.worker = worker->request->header.worker;
-    header.index = TDM_INDEX_ANSWER;
-    if (worker->rings) {
-        worker->answers_lost += !tdm_ring_link_answer(worker->rings, &header, body, len);
-        return;
-    }
-    struct rte_mbuf *mbuf = tdm_message_create(worker->pool, &header, body, len);
-    if (!mbuf || !tdm_outbox_push(&worker->outbox, mbuf)) {
-        rte_pktmbuf_free(mbuf);
-        worker->answers_lost++;
-    }
+    return &worker->shards[worker->request->header.shard];
 }
 
-static void send_verdicts(struct tdm_worker *worker)
+static void answer(struct tdm_worker *worker, const struct shard *shard, struct tdm_header header,
+                   const uint8_t *body, uint32_t len)
+{
+    header.shard = shard->number;
+    header.path = shard->path;
+    header.worker = shard->worker;
+    header.index = TDM_INDEX_ANSWER;
+    tdm_worker_link_answer(&worker->link, header, body, len);
+}
+
+static void send_verdicts(struct tdm_worker *worker, struct shard *shard)
 {
     const struct tdm_engine *engine = &worker->engine;
-    if (worker->verdict_count)
-        answer(worker,
+    if (shard->verdict_count)
+        answer(worker, shard,
                (struct tdm_header){
                    .kind = TDM_KIND_VERDICTS,
-                   .flags = engine->logs_flow_ids ? TDM_H_LOGGED_ID : 0,
-                   .seq = worker->first_seq,
+                   .flags = TDM_H_CREDITED | (engine->logs_flow_ids ? TDM_H_LOGGED_ID : 0),
+                   .seq = shard->first_seq,
                    .mark = engine->rules_edition ? engine->rules_edition(engine->context) : 0,
                    .flow_id = worker->incarnation},
-               worker->verdicts, worker->verdict_count * TDM_VERDICT_LEN);
-    worker->verdict_count = 0;
+               shard->verdicts, shard->verdict_count * TDM_VERDICT_LEN);
+    shard->verdict_count = 0;
 }
 
 static void send_frame(struct tdm_worker *worker, uint8_t kind, const uint8_t *frame, uint32_t len,
                        bool back)
 {
-    send_verdicts(worker); /* so that it cannot overtake the packets before it */
+    struct shard *shard = served_shard(worker);
+    send_verdicts(worker, shard); /* so that it cannot overtake the packets before it */
     uint16_t side = (worker->request->header.flags & TDM_H_OUTSIDE) ^ (back ? TDM_H_OUTSIDE : 0);
-    answer(worker,
+    answer(worker, shard,
            (struct tdm_header){.kind = kind, .seq = worker->request->header.seq, .flags = side},
            frame, len);
 }
@@ -251,9 +262,9 @@ static void send_matches(struct tdm_worker *worker, struct tdm_verdict verdict)
                                 .flags = worker->request->header.flags & TDM_H_OUTSIDE,
                                 .mark = drops ? worker->dropping_rule : 0};
     if (worker->matches_len) /* the marks and blocks that they cause are not for earlier packets */
-        send_verdicts(worker);
+        send_verdicts(worker, served_shard(worker));
     if (worker->matches_len || header.mark)
-        answer(worker, header, worker->matches, worker->matches_len);
+        answer(worker, served_shard(worker), header, worker->matches, worker->matches_len);
     worker->matches_len = worker->dropping_rule = 0;
 }
 
@@ -313,42 +324,61 @@ static void expect(const struct tdm_worker *worker, unsigned index)
     }
 }
 
-static void send_batch(struct tdm_worker *worker, uint64_t now_ns)
+/* Sends the batches that are due, or all of them. */
+static void send_batches(struct tdm_worker *worker, uint64_t now_ns, bool all)
 {
-    send_verdicts(worker);
-    tdm_outbox_flush(&worker->outbox);
-    tdm_packing_note_packets(&worker->sleeper.packing, worker->batch.served, now_ns);
-    tdm_packing_note_work(&worker->sleeper.packing, worker->batch.pushed, now_ns);
-    worker->batch = tdm_batch_begin(now_ns);
-    worker->has_answered = true;
+    struct tdm_batch sent = {0};
+    for (uint32_t left = worker->batching; left; left &= left - 1) {
+        struct shard *shard = &worker->shards[__builtin_ctz(left)];
+        if (!all && !tdm_batch_is_due(&shard->batch, now_ns - worker->poll_began_ns))
+            continue;
+        send_verdicts(worker, shard);
+        sent.served += shard->batch.served;
+        sent.pushed |= shard->batch.pushed;
+        shard->batch = (struct tdm_batch){0};
+        worker->batching &= ~(1u << shard->number);
+    }
+    if (!all && !sent.served)
+        return;
+    tdm_worker_link_flush(&worker->link);
+    tdm_packing_note_packets(&worker->sleeper.packing, sent.served, now_ns);
+    tdm_packing_note_work(&worker->sleeper.packing, sent.pushed, now_ns);
+    worker->has_answered |= !worker->batching;
 }
 
-static void serve_requests(struct tdm_worker *worker)
+static void judge(struct tdm_worker *worker, const struct tdm_message *request)
 {
+    worker->request = request;
+    struct shard *shard = served_shard(worker);
+    uint32_t seq = request->header.seq;
+    if (seq != shard->first_seq + shard->verdict_count ||
+        shard->verdict_count == TDM_BATCH_VERDICTS)
+        send_verdicts(worker, shard);
+    shard->path = request->header.path;
+    shard->worker = request->header.worker;
+    tdm_batch_add(&shard->batch, &request->header);
+    worker->batching |= 1u << shard->number;
+    struct tdm_verdict verdict = serve_request(worker);
+    if (shard->verdict_count == 0)
+        shard->first_seq = seq;
+    tdm_verdict_write(shard->verdicts + (size_t)shard->verdict_count++ * TDM_VERDICT_LEN, verdict);
+}
+
+static void serve_requests(void *context)
+{
+    struct tdm_worker *worker = context;
     if (!worker->request_count)
         return;
     for (unsigned i = 0; i < LOOKAHEAD; i++)
         expect(worker, i);
     for (unsigned i = 0; i < worker->request_count; i++) {
         expect(worker, i + LOOKAHEAD);
-        worker->request = &worker->requests[i];
-        uint32_t seq = worker->request->header.seq;
-        tdm_batch_add(&worker->batch, &worker->request->header);
-        if (seq != worker->first_seq + worker->verdict_count ||
-            worker->verdict_count == TDM_BATCH_VERDICTS)
-            send_verdicts(worker);
-        struct tdm_verdict verdict = serve_request(worker);
-        if (worker->verdict_count == 0)
-            worker->first_seq = seq;
-        tdm_verdict_write(worker->verdicts + (size_t)worker->verdict_count++ * TDM_VERDICT_LEN,
-                          verdict);
+        judge(worker, &worker->requests[i]);
     }
     worker->request_count = 0;
     /* Where pollers stay awake for the sake of latency, a batch would spare no wake-up. */
-    bool gathers = !worker->sleeper.spins && !worker->sleeper.lingers;
-    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
-    if (!gathers || tdm_batch_is_due(&worker->batch, now_ns))
-        send_batch(worker, now_ns);
+    bool hurries = worker->sleeper.spins || worker->sleeper.lingers;
+    send_batches(worker, tdm_clock_ns(CLOCK_MONOTONIC), hurries);
 }
 
 static void accept_request(struct tdm_worker *worker, const struct tdm_message *request)
@@ -358,69 +388,29 @@ static void accept_request(struct tdm_worker *worker, const struct tdm_message *
         serve_requests(worker);
 }
 
-/* False for a heartbeat, or for what is no request. */
-static bool accept_message(struct tdm_worker *worker, uint8_t *data, uint32_t len)
+static void accept_message(void *context, struct tdm_message *message)
 {
-    struct tdm_message message = {.body = data + TDM_HEADER_LEN, .len = len - TDM_HEADER_LEN};
-    if (!tdm_header_read(&message.header, data, len) || message.header.index != TDM_INDEX_REQUEST) {
-        worker->bad_messages++;
-        return false;
+    struct tdm_worker *worker = context;
+    if (message->header.kind != TDM_KIND_BUNDLE) {
+        accept_request(worker, message);
+        return;
     }
-    if (message.header.kind != TDM_KIND_BUNDLE) {
-        accept_request(worker, &message);
-        return message.header.kind != TDM_KIND_HEARTBEAT;
-    }
-    for (uint32_t at = 0; at < message.len; at += RTE_CACHE_LINE_SIZE)
-        rte_prefetch1(message.body + at);
-    for (struct tdm_message part; tdm_bundle_take(&message, &part);)
+    for (uint32_t at = 0; at < message->len; at += RTE_CACHE_LINE_SIZE)
+        rte_prefetch1(message->body + at);
+    for (struct tdm_message part; tdm_bundle_take(message, &part);)
         accept_request(worker, &part);
-    worker->bad_messages += message.len > 0;
-    return true;
-}
-
-static bool poll_port(struct tdm_worker *worker)
-{
-    struct rte_mbuf *mbufs[TDM_BURST];
-    uint16_t count = rte_eth_rx_burst(worker->outbox.port, 0, mbufs, TDM_BURST);
-    bool traffic = false;
-    for (unsigned i = 0; i < count; i++)
-        rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
-    for (unsigned i = 0; i < count; i++)
-        traffic |= accept_message(worker, rte_pktmbuf_mtod(mbufs[i], uint8_t *),
-                                  mbufs[i]->nb_segs == 1 ? mbufs[i]->data_len : 0);
-    serve_requests(worker);
-    rte_pktmbuf_free_bulk(mbufs, count);
-    return traffic;
-}
-
-static bool poll_rings(struct tdm_worker *worker)
-{
-    struct tdm_ring_request requests[TDM_BURST];
-    unsigned count = tdm_ring_link_peek(worker->rings, requests, TDM_BURST);
-    bool traffic = false;
-    for (unsigned i = 0; i < count; i++)
-        rte_prefetch0(requests[i].data);
-    for (unsigned i = 0; i < count; i++)
-        traffic |= accept_message(worker, requests[i].data, (uint32_t)requests[i].len);
-    serve_requests(worker);
-    tdm_ring_link_consume(worker->rings, count);
-    return traffic;
-}
-
-static bool poll_link(struct tdm_worker *worker)
-{
-    return worker->rings ? poll_rings(worker) : poll_port(worker);
+    worker->link.bad_messages += message->len > 0;
 }
 
 bool tdm_worker_poll(struct tdm_worker *worker)
 {
-    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
-    worker->batch = tdm_batch_begin(now_ns);
+    const struct tdm_request_reader reader = {worker, accept_message, serve_requests};
+    uint64_t now_ns = worker->poll_began_ns = tdm_clock_ns(CLOCK_MONOTONIC);
     worker->has_answered = false;
-    bool traffic = poll_link(worker);
+    bool traffic = tdm_worker_link_read(&worker->link, &reader);
     for (bool more = traffic; more && !worker->has_answered;)
-        more = poll_link(worker);
-    send_batch(worker, now_ns);
+        more = tdm_worker_link_read(&worker->link, &reader);
+    send_batches(worker, now_ns, true);
     if (worker->engine.stats && now_ns - worker->history.read_ns >= TDM_SECOND)
         read_stats(worker, now_ns);
     if (worker->has_control)
@@ -434,5 +424,5 @@ void tdm_worker_rest(struct tdm_worker *worker, bool worked)
         tdm_sleeper_worked(&worker->sleeper);
     else
         tdm_sleeper_idle(&worker->sleeper,
-                         tdm_outbox_count(&worker->outbox) ? TDM_AWAITS_SILENT : 0);
+                         tdm_worker_link_is_behind(&worker->link) ? TDM_AWAITS_SILENT : 0);
 }

@@ -1,7 +1,8 @@
 /* An IDS worker's end of the chain: all that an engine's adapter needs besides its engine.
  *
- * One thread uses a worker. Every request is answered, in order, before tdm_worker_poll()
- * returns. */
+ * One thread uses a worker. It serves every shard of the front end, each in the order of its
+ * requests. So a flow's requests are in order, but times and flow IDs do not only rise. Every
+ * request that the engine is given is answered before tdm_worker_poll() returns. */
 #pragma once
 
 #include <jansson.h>
@@ -46,7 +47,7 @@ struct tdm_worker *tdm_worker_start(const char *path, struct tdm_engine engine,
 /* Uses a port that is already started. */
 struct tdm_worker *tdm_worker_create(uint16_t port, struct rte_mempool *pool,
                                      struct tdm_engine engine);
-/* Uses the rings that a front end has made for this path. */
+/* Uses the rings that the shards of a front end have made for this path. */
 struct tdm_worker *tdm_worker_attach(uint32_t path, struct tdm_engine engine,
                                      struct tdm_error *error);
 void tdm_worker_destroy(struct tdm_worker *worker);

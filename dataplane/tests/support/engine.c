@@ -43,6 +43,8 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     } else if (says(&packet, "remark")) {
         verdict = (struct tdm_verdict){.cause = (uint8_t)(data[len - 1] - '0')};
     } else if (says(&packet, "replace")) {
+        if (isdigit(data[len - 1]))
+            tdm_worker_matched(worker, (uint32_t)(data[len - 1] - '0'));
         memcpy(data, rig.replacement.data, len);
         verdict.action = TDM_REPLACE;
     } else if (says(&packet, "reset")) {

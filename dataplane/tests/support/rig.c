@@ -10,7 +10,8 @@
 #include "engine.h"
 #include "link/port.h"
 
-enum { WORKERS_MAX = 4, MBUFS = 8191, AUDIT_RATE = 100 };
+/* DPDK has room for few ports, so each worker gets a queue of one. */
+enum { PORT_QUEUES = 16, WORKERS_MAX = 5 * PORT_QUEUES, MBUFS = 8191, AUDIT_RATE = 100 };
 
 struct rig rig;
 
@@ -37,11 +38,23 @@ static struct rte_ring *make_ring(const char *prefix, unsigned index)
     return ring;
 }
 
-static void start_port(uint16_t port)
+static void start_port(unsigned first_link, uint16_t count)
 {
-    assert_int_equal(rte_eth_dev_configure(port, 1, 1, &(struct rte_eth_conf){0}), 0);
-    assert_int_equal(rte_eth_rx_queue_setup(port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool), 0);
-    assert_int_equal(rte_eth_tx_queue_setup(port, 0, TDM_RING_SIZE, SOCKET_ID_ANY, NULL), 0);
+    struct rte_ring *to[PORT_QUEUES], *from[PORT_QUEUES];
+    for (unsigned i = 0; i < count; i++) {
+        to[i] = links[first_link + i].to_function = make_ring("to", first_link + i);
+        from[i] = links[first_link + i].from_function = make_ring("from", first_link + i);
+    }
+    int made = rte_eth_from_rings(to[0]->name, to, count, from, count, rte_socket_id());
+    assert_true(made >= 0);
+    uint16_t port = (uint16_t)made;
+    assert_int_equal(rte_eth_dev_configure(port, count, count, &(struct rte_eth_conf){0}), 0);
+    for (uint16_t i = 0; i < count; i++) {
+        assert_int_equal(rte_eth_rx_queue_setup(port, i, TDM_RING_SIZE, SOCKET_ID_ANY, NULL, pool),
+                         0);
+        assert_int_equal(rte_eth_tx_queue_setup(port, i, TDM_RING_SIZE, SOCKET_ID_ANY, NULL), 0);
+        links[first_link + i].port = tdm_port_queue(port, i);
+    }
     assert_int_equal(rte_eth_dev_start(port), 0);
 }
 
@@ -52,16 +65,9 @@ int rig_setup(void **unused_state)
         return -1;
     pool = tdm_pool_create(MBUFS, sizeof(struct tdm_buffer), &error);
     assert_non_null(pool);
-    for (unsigned i = 0; i < COUNT(links); i++) {
-        struct link *link = &links[i];
-        link->to_function = make_ring("to", i);
-        link->from_function = make_ring("from", i);
-        int port = rte_eth_from_rings(link->to_function->name, &link->to_function, 1,
-                                      &link->from_function, 1, rte_socket_id());
-        assert_true(port >= 0);
-        link->port = (uint16_t)port;
-        start_port(link->port);
-    }
+    start_port(0, 1);
+    for (unsigned i = 1; i < COUNT(links); i += PORT_QUEUES)
+        start_port(i, PORT_QUEUES);
     return 0;
 }
 
@@ -292,7 +298,8 @@ static struct link *destination(const struct rte_mbuf *mbuf)
 static bool switch_from(struct link *link, unsigned *to_lose)
 {
     bool moved = false;
-    for (void *sent; rte_ring_dequeue(link->from_function, &sent) == 0; moved = true) {
+    unsigned left = link == front && rig.switch_takes ? rig.switch_takes : UINT_MAX;
+    for (void *sent; left-- && rte_ring_dequeue(link->from_function, &sent) == 0; moved = true) {
         struct tdm_message message = {.body = tdm_message_body(sent),
                                       .len = tdm_message_body_len(sent)};
         if (tdm_message_read(sent, &message.header) && message.header.path == TDM_PATH_OFFLOADER) {
@@ -304,6 +311,7 @@ static bool switch_from(struct link *link, unsigned *to_lose)
                                   .len = tdm_message_body_len(sent)};
             rig.tapped[rig.tapped_count++] = frame_resize(frame, frame.len);
         } else {
+            rig.messages[message.header.kind]++;
             struct rte_mbuf *copy = rte_pktmbuf_copy(sent, pool, 0, UINT32_MAX);
             assert_non_null(copy);
             assert_int_equal(rte_ring_enqueue(destination(copy)->to_function, copy), 0);
@@ -321,7 +329,7 @@ bool rig_turn(void)
         moved |= switch_from(front, &rig.lose_requests);
     }
     for (unsigned i = 1; i < link_count && !rig.stalled; i++) {
-        if (rig.hung >> (i - 1) & 1)
+        if (i <= 64 && rig.hung >> (i - 1) & 1)
             continue;
         moved |= !rte_ring_empty(links[i].to_function);
         moved |= tdm_worker_poll(links[i].worker);
@@ -337,6 +345,11 @@ void rig_settle(void)
         still = rig_turn() ? 0 : still + 1;
         assert_true(turns < 10000);
     }
+}
+
+void rig_tick_ms(unsigned ms)
+{
+    now_ns += ms * TDM_MILLISECOND;
 }
 
 void rig_wait_ms(unsigned ms)
@@ -451,7 +464,7 @@ static void drain(struct rte_ring *ring)
 int rig_stop(__rte_unused void **unused_state)
 {
     rig.stalled = false;
-    rig.lose_requests = rig.lose_answers = rig.hung = 0;
+    rig.hung = rig.lose_requests = rig.lose_answers = rig.switch_takes = 0;
     rig_wait_ms(2 * RIG_TIMEOUT_MS);
     for (unsigned round = 0; round < 3; round++) {
         for (unsigned i = 0; i < rig.shards; i++)

@@ -11,6 +11,7 @@
  *   unknown               drops as midstream, unless it is told to pick the connection up
  *   remarkN               passes with cause N
  *   replace               makes the frame rig.replacement, which has the same length
+ *   replaceN              the same, and says that rule N has matched
  *   reset                 rejects to both ends, and drops
  *   matchN                says that rule N has matched, and passes
  *   inject                sends rig.injection ahead of the frame, and passes */
@@ -56,10 +57,11 @@ extern struct rig {
     bool (*recorder)(void *context, const uint8_t *body, uint32_t len);
     tdm_route_fn *route;                  /* likewise */
     bool stalled;                         /* workers leave their rings alone */
-    unsigned hung;                        /* a bit for each one that alone does so */
+    uint64_t hung;                        /* a bit for each one that alone does so */
     bool output_full;                     /* the host refuses every frame */
     unsigned lose_requests, lose_answers; /* the switch loses the next so many */
-    unsigned reloads;                     /* of the engines' rules */
+    unsigned switch_takes; /* at most so many from the front end in a turn, unless 0 */
+    unsigned reloads;      /* of the engines' rules */
     struct frame replacement, injection;
     uint64_t offloaded; /* packets that tallies have told of */
 
@@ -68,7 +70,8 @@ extern struct rig {
     unsigned input_count, output_count, request_count;
     struct rig_output outputs[RIG_LOG_MAX];
     struct rig_request requests[RIG_LOG_MAX];
-    unsigned tapped_count; /* frames on a path that has no worker */
+    unsigned messages[UINT8_MAX + 1]; /* by kind: those carried to and from workers */
+    unsigned tapped_count;            /* frames on a path that has no worker */
     struct frame tapped[RIG_LOG_MAX];
 } rig;
 
@@ -119,6 +122,9 @@ void rig_settle(void);
 /* Moves the machine's clock, settling every 10 ms; and moves the traffic's clock. */
 void rig_wait_ms(unsigned ms);
 void rig_age(uint32_t seconds);
+
+/* Moves the machine's clock alone. */
+void rig_tick_ms(unsigned ms);
 
 /* Gives the chain a message as if from a worker. The first moves no message. */
 void rig_post(struct tdm_header header, struct frame body);

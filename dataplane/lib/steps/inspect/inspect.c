@@ -79,7 +79,7 @@ static bool uses_rings(const json_t *config)
 
 static unsigned mbufs_needed(const json_t *config)
 {
-    unsigned each = TDM_CHANNEL_SIZE + (uses_rings(config) ? TDM_RING_MBUFS : 0);
+    unsigned each = tdm_channel_queue_size(config) + (uses_rings(config) ? TDM_RING_MBUFS : 0);
     return worker_count(config) * each + TDM_QUEUE_MAX + TDM_WAITING_MAX;
 }
 
@@ -91,10 +91,12 @@ static bool add_channel(struct inspect *inspect, unsigned worker, struct tdm_err
         return tdm_fail(error, "out of memory");
     tdm_channel_init(channel, chain, tdm_header_path(inspect->step.slot, worker), inspect->window,
                      chain->host.lossless ? 0 : inspect->timeout_ns, tdm_inspect_owner(inspect));
-    if (!uses_rings(inspect->step.config))
-        return true;
-    channel->rings = tdm_ring_link_create(channel->path, chain->host.pool, error);
-    return channel->rings != NULL;
+    if (uses_rings(inspect->step.config) &&
+        !(channel->rings =
+              tdm_ring_link_create(chain->shard_index, channel->path, chain->host.pool, error)))
+        return false;
+    tdm_channel_configure(channel, inspect->step.config);
+    return true;
 }
 
 static bool init(struct tdm_step *step, const json_t *config, struct tdm_error *error)
@@ -154,7 +156,7 @@ static void adopt(struct tdm_step *step)
     for (unsigned i = 0; i < RTE_MIN(inspect->worker_count, old->worker_count); i++) {
         inspect->channels[i] = old->channels[i];
         inspect->channels[i]->owner.context = inspect;
-        inspect->channels[i]->window = inspect->window;
+        tdm_channel_configure(inspect->channels[i], step->config);
         old->channels[i] = NULL;
         inspect->rules_editions[i] = old->rules_editions[i];
     }

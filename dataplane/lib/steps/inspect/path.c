@@ -76,7 +76,7 @@ bool tdm_inspect_submit(struct inspect *inspect, struct tdm_channel *channel,
         header.logged_id = buffer->track.flow.id;
     }
     if (state && state->epoch != channel->epoch) {
-        if (tdm_channel_count(channel) + 3 > channel->chain->queue_limit) /* with flow ends */
+        if (!tdm_channel_has_room(channel, 3)) /* with flow ends */
             return false;
         header.flags |= tdm_inspect_resync(inspect, channel, buffer, state);
     }
@@ -172,7 +172,7 @@ static __rte_always_inline bool show(struct inspect *inspect, struct tdm_channel
     struct tdm_chain *chain = inspect->step.chain;
     bool shown;
     if (tracing && chain->real)
-        shown = channel->up && tdm_channel_count(channel) < chain->queue_limit;
+        shown = channel->up && tdm_channel_has_room(channel, 1);
     else if (inspect->in_path)
         shown = channel->up && tdm_inspect_submit(inspect, channel, buffer, state);
     else
@@ -331,9 +331,9 @@ bool tdm_inspect_receive(struct tdm_step *step, const struct tdm_header *header,
     if ((header->path & 0xff) >= inspect->worker_count)
         return false;
     struct tdm_channel *channel = inspect->channels[header->path & 0xff];
+    if (!tdm_channel_hear(channel, header))
+        return false;
     if (header->kind == TDM_KIND_VERDICTS) {
-        tdm_channel_recognise(channel, header->flow_id);
-        channel->takes_logged_ids = header->flags & TDM_H_LOGGED_ID;
         tdm_inspect_note_rules(inspect, header->path & 0xff, header->mark);
         unsigned count = tdm_message_body_len(mbuf) / TDM_VERDICT_LEN;
         if (unlikely(step->chain->trace))
