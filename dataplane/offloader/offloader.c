@@ -17,6 +17,14 @@
 
 enum { POLLER, THREAD, MAILBOX_BYTES = 2 << 20, MESSAGES_A_TURN = 256, FEW_ROUTES = 256 };
 
+/* One shard of the front end. Each has its own routes, though all draw on one range of numbers. */
+struct client {
+    uint64_t id, lease_end_ns;
+    unsigned running;
+    uint8_t tallies[TDM_FRAME_MAX];
+    uint32_t tallies_len;
+};
+
 struct tdm_offloader {
     pthread_t thread;
     int mailbox[2];
@@ -29,18 +37,17 @@ struct tdm_offloader {
     struct tdm_route routes[TDM_ROUTES_MAX];
     unsigned running, ending;
 
-    uint64_t id, front_id;
-    uint64_t now_ns, lease_end_ns;
+    uint64_t id, now_ns;
     uint64_t adds_paid_until_ns; /* bounds the rate of new routes */
-    uint8_t tallies[TDM_FRAME_MAX];
-    uint32_t tallies_len;
+    struct client clients[TDM_HEADER_SHARDS];
 };
 
-static void answer(struct tdm_offloader *offloader, struct tdm_header header, const void *body,
-                   size_t len)
+static void answer(struct tdm_offloader *offloader, unsigned shard, struct tdm_header header,
+                   const void *body, size_t len)
 {
     uint8_t head[TDM_HEADER_LEN];
     header.path = TDM_PATH_OFFLOADER;
+    header.shard = (uint8_t)shard;
     header.index = TDM_INDEX_ANSWER;
     header.flow_id = offloader->id;
     tdm_header_write(head, &header);
@@ -50,46 +57,60 @@ static void answer(struct tdm_offloader *offloader, struct tdm_header header, co
         offloader->answers_waiting++;
 }
 
-static void send_tallies(struct tdm_offloader *offloader)
+static void send_tallies(struct tdm_offloader *offloader, unsigned shard)
 {
-    if (offloader->tallies_len)
-        answer(offloader, (struct tdm_header){.kind = TDM_KIND_TALLIES}, offloader->tallies,
-               offloader->tallies_len);
-    offloader->tallies_len = 0;
+    struct client *client = &offloader->clients[shard];
+    if (client->tallies_len)
+        answer(offloader, shard, (struct tdm_header){.kind = TDM_KIND_TALLIES}, client->tallies,
+               client->tallies_len);
+    client->tallies_len = 0;
 }
 
-static void add_tally(struct tdm_offloader *offloader, const struct tdm_order *order,
-                      enum tdm_tally_state state, struct tdm_traffic traffic)
+static void add_tally(struct tdm_offloader *offloader, unsigned shard,
+                      const struct tdm_order *order, enum tdm_tally_state state,
+                      struct tdm_traffic traffic)
 {
-    if (offloader->tallies_len + TDM_TALLY_LEN > sizeof offloader->tallies)
-        send_tallies(offloader);
+    struct client *client = &offloader->clients[shard];
+    if (client->tallies_len + TDM_TALLY_LEN > sizeof client->tallies)
+        send_tallies(offloader, shard);
     struct tdm_tally tally = {order->route, (uint8_t)state, (uint8_t)offloader->path->kind->path,
                               order->serial, traffic};
-    tdm_tally_write(offloader->tallies + offloader->tallies_len, &tally);
-    offloader->tallies_len += TDM_TALLY_LEN;
+    tdm_tally_write(client->tallies + client->tallies_len, &tally);
+    client->tallies_len += TDM_TALLY_LEN;
 }
 
 static void tally_changes(struct tdm_offloader *offloader)
 {
     offloader->running = offloader->ending = 0;
+    for (unsigned shard = 0; shard < TDM_HEADER_SHARDS; shard++)
+        offloader->clients[shard].running = 0;
     for (unsigned i = 0; i < offloader->path->reach; i++) {
         struct tdm_route *route = &offloader->routes[i];
         if (route->changed)
-            add_tally(offloader, &route->order,
+            add_tally(offloader, route->shard, &route->order,
                       route->state == TDM_ROUTE_ENDED ? TDM_TALLY_ENDED : TDM_TALLY_RUNNING,
                       route->traffic);
         route->changed = false;
+        offloader->clients[route->shard].running += route->state == TDM_ROUTE_RUNNING;
         offloader->running += route->state == TDM_ROUTE_RUNNING;
         offloader->ending += route->state == TDM_ROUTE_ENDING;
     }
-    send_tallies(offloader);
+    for (unsigned shard = 0; shard < TDM_HEADER_SHARDS; shard++)
+        send_tallies(offloader, shard);
 }
 
 static void note_removal(struct tdm_offloader *offloader, struct tdm_route *route)
 {
     route->state = TDM_ROUTE_ENDING;
     route->removed_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    offloader->clients[route->shard].running--;
     offloader->running--;
+}
+
+static void remove_one(struct tdm_offloader *offloader, struct tdm_route *route)
+{
+    offloader->path->kind->remove(offloader->path, &route->order);
+    note_removal(offloader, route);
 }
 
 static void remove_all(struct tdm_offloader *offloader)
@@ -104,6 +125,34 @@ static void remove_all(struct tdm_offloader *offloader)
     }
 }
 
+static void remove_those_of(struct tdm_offloader *offloader, unsigned shard)
+{
+    const struct client *client = &offloader->clients[shard];
+    if (client->running == offloader->running)
+        remove_all(offloader);
+    for (unsigned i = 0; client->running && i < offloader->path->reach; i++) {
+        struct tdm_route *route = &offloader->routes[i];
+        if (route->state == TDM_ROUTE_RUNNING && route->shard == shard) {
+            remove_one(offloader, route);
+            offloader->path->hurried = true;
+        }
+    }
+}
+
+/* Ends the routes of shards that have gone silent. Returns when the next one's would be due. */
+static uint64_t follow_leases(struct tdm_offloader *offloader)
+{
+    uint64_t first_end_ns = 0;
+    for (unsigned shard = 0; shard < TDM_HEADER_SHARDS; shard++) {
+        const struct client *client = &offloader->clients[shard];
+        if (client->running && offloader->now_ns >= client->lease_end_ns)
+            remove_those_of(offloader, shard);
+        if (client->running && (!first_end_ns || client->lease_end_ns < first_end_ns))
+            first_end_ns = client->lease_end_ns;
+    }
+    return first_end_ns;
+}
+
 /* A second's worth may come at once. */
 static bool may_add(struct tdm_offloader *offloader)
 {
@@ -115,7 +164,7 @@ static bool may_add(struct tdm_offloader *offloader)
     return true;
 }
 
-static bool add(struct tdm_offloader *offloader, const struct tdm_order *order)
+static bool add(struct tdm_offloader *offloader, unsigned shard, const struct tdm_order *order)
 {
     struct tdm_fast_path *path = offloader->path;
     struct tdm_route *route = &offloader->routes[order->route];
@@ -123,27 +172,30 @@ static bool add(struct tdm_offloader *offloader, const struct tdm_order *order)
         !path->kind->ready(path, offloader->now_ns) ||
         !path->kind->add(path, order, offloader->now_ns))
         return false;
-    *route = (struct tdm_route){.order = *order, .state = TDM_ROUTE_RUNNING, .changed = true};
+    *route = (struct tdm_route){
+        .order = *order, .shard = (uint8_t)shard, .state = TDM_ROUTE_RUNNING, .changed = true};
     path->reach = order->route < path->reach ? path->reach : order->route + 1u;
+    offloader->clients[shard].running++;
     offloader->running++;
     return true;
 }
 
-static void obey(struct tdm_offloader *offloader, const struct tdm_order *order)
+/* Whatever makes one shard take all flows back is true of the others, so that order is for all. */
+static void obey(struct tdm_offloader *offloader, unsigned shard, const struct tdm_order *order)
 {
     struct tdm_route *route = &offloader->routes[order->route];
-    bool known = route->order.action && route->order.serial == order->serial;
+    bool known =
+        route->order.action && route->shard == shard && route->order.serial == order->serial;
     offloader->path->hurried |= order->urgent;
     if (order->action == TDM_ORDER_REMOVE_ALL) {
         remove_all(offloader);
     } else if (!known && order->action == TDM_ORDER_REMOVE) {
-        add_tally(offloader, order, TDM_TALLY_ENDED, (struct tdm_traffic){0});
+        add_tally(offloader, shard, order, TDM_TALLY_ENDED, (struct tdm_traffic){0});
     } else if (!known) {
-        if (!add(offloader, order))
-            add_tally(offloader, order, TDM_TALLY_REFUSED, (struct tdm_traffic){0});
+        if (!add(offloader, shard, order))
+            add_tally(offloader, shard, order, TDM_TALLY_REFUSED, (struct tdm_traffic){0});
     } else if (order->action == TDM_ORDER_REMOVE && route->state == TDM_ROUTE_RUNNING) {
-        offloader->path->kind->remove(offloader->path, &route->order);
-        note_removal(offloader, route);
+        remove_one(offloader, route);
     } else {
         route->changed = true; /* its last tally may have been lost */
     }
@@ -197,32 +249,35 @@ static void follow_settings(struct tdm_offloader *offloader)
     open_path(offloader);
 }
 
-static void make_offer(struct tdm_offloader *offloader)
+static void make_offer(struct tdm_offloader *offloader, unsigned shard)
 {
     struct tdm_fast_path *path = offloader->path;
     bool ready = path && path->kind->ready(path, offloader->now_ns);
     const char *problem = path ? path->problem.text : "the offloader cannot read its settings";
     struct tdm_header header = {.kind = TDM_KIND_OFFER, .mark = ready ? path->kind->path : 0};
-    answer(offloader, header, problem, strlen(problem));
+    answer(offloader, shard, header, problem, strlen(problem));
 }
 
 static void take_message(struct tdm_offloader *offloader, const uint8_t *message, uint32_t len)
 {
     struct tdm_header header;
-    if (!tdm_header_read(&header, message, len) || header.path != TDM_PATH_OFFLOADER)
+    if (!tdm_header_read(&header, message, len) || header.path != TDM_PATH_OFFLOADER ||
+        header.shard >= TDM_HEADER_SHARDS)
         return;
-    if (header.flow_id != offloader->front_id)
-        remove_all(offloader);
-    offloader->front_id = header.flow_id;
-    offloader->lease_end_ns = offloader->now_ns + TDM_OFFLOAD_LEASE_MS * TDM_MILLISECOND;
+    unsigned shard = header.shard;
+    struct client *client = &offloader->clients[shard];
+    if (header.flow_id != client->id)
+        remove_those_of(offloader, shard);
+    client->id = header.flow_id;
+    client->lease_end_ns = offloader->now_ns + TDM_OFFLOAD_LEASE_MS * TDM_MILLISECOND;
     if (header.kind == TDM_KIND_HEARTBEAT)
-        make_offer(offloader);
+        make_offer(offloader, shard);
     if (header.kind != TDM_KIND_ORDERS || !offloader->path)
         return;
     struct tdm_order order;
     for (uint32_t at = TDM_HEADER_LEN;
          at + TDM_ORDER_LEN <= len && tdm_order_read(&order, message + at); at += TDM_ORDER_LEN)
-        obey(offloader, &order);
+        obey(offloader, shard, &order);
 }
 
 /* False once the poller's end has been closed. */
@@ -265,9 +320,7 @@ static void *run(void *argument)
         struct tdm_fast_path *path = offloader->path;
         if (!path)
             continue;
-        if (offloader->now_ns >= offloader->lease_end_ns)
-            remove_all(offloader);
-        bool sound = path->kind->attend(path, offloader->now_ns, offloader->lease_end_ns);
+        bool sound = path->kind->attend(path, offloader->now_ns, follow_leases(offloader));
         path->hurried = false;
         if (!sound)
             remove_all(offloader);

@@ -13,7 +13,7 @@ struct tdm_offloader *tdm_offloader_start(const char *settings_path);
 /* Ends every route. */
 void tdm_offloader_stop(struct tdm_offloader *offloader);
 
-/* The rest is for the switch's poller, and never waits. */
+/* The rest is for the switch's pollers, and never waits. Any of them may give, and one takes. */
 
 /* A message for which there is no room is lost. */
 void tdm_offloader_give(struct tdm_offloader *offloader, const void *message, uint32_t len);

@@ -18,6 +18,7 @@ enum tdm_route_state {
 
 struct tdm_route {
     struct tdm_order order; /* the last that added it */
+    uint8_t shard;          /* that gave that order */
     uint8_t state;
     bool changed; /* since its last tally */
     uint64_t removed_ns;

@@ -28,10 +28,13 @@ static void start_afresh(struct tdm_offload *offload, uint64_t offloader_id)
 
 struct tdm_offload *tdm_offload_create(struct tdm_chain *chain)
 {
-    struct tdm_offload *offload = calloc(1, sizeof *offload);
+    static const char key;
+    struct common *common = tdm_shards_shared(chain, &key, sizeof *common, NULL);
+    struct tdm_offload *offload = common ? calloc(1, sizeof *offload) : NULL;
     if (!offload)
         return NULL;
     offload->chain = chain;
+    offload->common = common;
     offload->last_serial = (uint32_t)rte_rand();
     offload->offloader.outbox.port = chain->host.worker_port;
     start_afresh(offload, 0);
@@ -55,6 +58,7 @@ void tdm_offload_destroy(struct tdm_offload *offload)
 static struct rte_mbuf *new_message(struct tdm_offload *offload, enum tdm_kind kind)
 {
     struct tdm_header header = {.path = TDM_PATH_OFFLOADER,
+                                .shard = (uint8_t)offload->chain->shard_index,
                                 .index = TDM_INDEX_REQUEST,
                                 .kind = (uint8_t)kind,
                                 .flow_id = offload->offloader.own_id};

@@ -27,7 +27,7 @@ unsigned tdm_offload_leaving(struct tdm_offload *offload, struct tdm_buffer **bu
 /* For a flow whose `offload` is not 0. */
 void tdm_offload_flow_ended(struct tdm_offload *offload, struct tdm_flow *flow);
 
-/* Has every flow looked at again without delay, as after a block. */
+/* Has every flow looked at again without delay. */
 void tdm_offload_review_soon(struct tdm_offload *offload);
 
 /* Takes a message on the offloader's path. False, leaving `mbuf`, if it makes no sense. */

@@ -37,19 +37,30 @@ static struct counts counts_now(const struct tdm_offload *offload)
 
 void tdm_offload_note_counts(struct tdm_offload *offload)
 {
-    if (offload->now_ns - offload->earlier[1].time_ns >= RECENT_NS) {
-        offload->earlier[0] = offload->earlier[1];
-        offload->earlier[1] = counts_now(offload);
-    }
+    if (offload->now_ns - offload->earlier[1].time_ns < RECENT_NS)
+        return;
+    struct counts then = offload->earlier[0] = offload->earlier[1];
+    struct counts now = offload->earlier[1] = counts_now(offload);
+    unsigned shard = offload->chain->shard_index;
+    offload->common->recent[shard].all = now.all - then.all;
+    offload->common->recent[shard].inspected = now.inspected - then.inspected;
 }
 
 /* While the switch has any route, each other packet costs it more, by about half of what a routed
  * one saves. So while over a third of all packets go to an engine, a flow must be longer. */
 static bool pays(const struct tdm_offload *offload, const struct tdm_track *track)
 {
+    if (offload->offloader.path == TDM_PATH_KERNEL || track->kb >= SURELY_PAYS_KB)
+        return true;
     struct counts now = counts_now(offload), then = offload->earlier[0];
-    return offload->offloader.path == TDM_PATH_KERNEL || track->kb >= SURELY_PAYS_KB ||
-           3 * (now.inspected - then.inspected) <= now.all - then.all;
+    uint64_t all = now.all - then.all, inspected = now.inspected - then.inspected;
+    for (unsigned shard = 0; shard < offload->chain->shard_count; shard++) {
+        if (shard != offload->chain->shard_index) {
+            all += offload->common->recent[shard].all;
+            inspected += offload->common->recent[shard].inspected;
+        }
+    }
+    return 3 * inspected <= all;
 }
 
 /* Whether a route would carry it. */

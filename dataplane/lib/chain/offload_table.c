@@ -42,12 +42,27 @@ bool tdm_offload_is_allowed(const struct tdm_chain *chain, struct tdm_flow *flow
            (!chain->capturing || tdm_capturing_done_with(chain->capturing, flow));
 }
 
+/* The lowest that no shard uses, or -1. */
+static int take_number(struct tdm_offload *offload)
+{
+    for (unsigned word = 0; word < flows_max(offload) / NUMBERS_A_WORD; word++) {
+        _Atomic uint64_t *taken = &offload->common->taken[word];
+        for (uint64_t bits = *taken; ~bits;) {
+            unsigned bit = (unsigned)__builtin_ctzll(~bits);
+            if (atomic_compare_exchange_weak(taken, &bits, bits | UINT64_C(1) << bit))
+                return (int)(word * NUMBERS_A_WORD + bit);
+        }
+    }
+    return -1;
+}
+
 struct entry *tdm_offload_add_entry(struct tdm_offload *offload, struct tdm_flow *flow)
 {
-    if (offload->used >= flows_max(offload))
+    int index = take_number(offload);
+    if (index < 0)
         return NULL;
-    unsigned free_count = offload->reach - offload->used++;
-    unsigned index = free_count ? offload->free_entries[free_count - 1] : offload->reach++;
+    offload->used++;
+    offload->reach = RTE_MAX(offload->reach, (unsigned)index + 1);
     offload->entries[index] = (struct entry){.flow = {flow, flow->id},
                                              .used = true,
                                              .recalls = offload->chain->recalls,
@@ -64,7 +79,9 @@ static void free_if_ended(struct tdm_offload *offload, struct entry *entry)
     if (flow)
         flow->offload = 0;
     entry->used = false;
-    offload->free_entries[offload->reach - offload->used--] = (uint16_t)(entry - offload->entries);
+    offload->used--;
+    size_t index = (size_t)(entry - offload->entries);
+    offload->common->taken[index / NUMBERS_A_WORD] &= ~(UINT64_C(1) << index % NUMBERS_A_WORD);
 }
 
 static void send_order(struct tdm_offload *offload, struct route *route)
@@ -220,7 +237,7 @@ static void review_entry(struct tdm_offload *offload, struct entry *entry)
     struct tdm_chain *chain = offload->chain;
     if (must_stop(chain, entry)) {
         bool singly = !entry->recalled && entry->recalls == chain->recalls;
-        if (singly && ++offload->review.stopped == STOPPED_SINGLY_MAX)
+        if (singly && ++offload->review.stopped == STOPPED_SINGLY_MAX / chain->shard_count)
             tdm_chain_recall_flows(chain);
         tdm_offload_take_back(offload, entry, AT_ONCE);
     } else if (offload->now_ns - entry->active_ns >= IDLE_NS) {
@@ -238,8 +255,17 @@ void tdm_offload_review_soon(struct tdm_offload *offload)
     offload->review.wanted = true;
 }
 
+static void note_blocks(struct tdm_offload *offload)
+{
+    uint32_t blocks = tdm_blocklist_additions(offload->chain->blocklist);
+    offload->review.wanted |= blocks != offload->review.blocks;
+    offload->review.blocks = blocks;
+}
+
 bool tdm_offload_review(struct tdm_offload *offload)
 {
+    if (offload->chain->blocklist)
+        note_blocks(offload);
     if (offload->review.recalls != offload->chain->recalls) {
         offload->review.recalls = offload->chain->recalls;
         offload->review.wanted = true;

@@ -1,7 +1,10 @@
 /* The table of offloaded flows, and what the files behind chain/offload.h share. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "chain/offload.h"
+#include "chain/shard.h"
 #include "link/port.h"
 
 enum { PORT_BUCKETS = 4096, HELD_MAX = 64, SWITCH_FLOWS_MAX = 1024 };
@@ -37,13 +40,26 @@ struct entry {
     } handover;
 };
 
+enum { NUMBERS_A_WORD = 64 };
+
+/* What all shards share. */
+struct common {
+    /* A bit for each entry that one of them uses. So routes' numbers are unique, and their limit is
+     * the chain's. */
+    _Atomic uint64_t taken[TDM_OFFLOAD_FLOWS_MAX / NUMBERS_A_WORD];
+    /* Each one's packets in its last stretch of time. */
+    struct {
+        _Atomic uint64_t all, inspected;
+    } recent[TDM_SHARDS_MAX];
+};
+
 struct tdm_offload {
     struct tdm_chain *chain;
+    struct common *common;
     uint64_t now_ns;
     bool finishing;
 
     struct entry entries[TDM_OFFLOAD_FLOWS_MAX];
-    uint16_t free_entries[TDM_OFFLOAD_FLOWS_MAX];
     unsigned used, reach; /* no entry at `reach` or above is used */
     uint32_t last_serial;
 
@@ -57,7 +73,7 @@ struct tdm_offload {
         unsigned next, stopped;
         bool running, wanted;
         uint64_t due_ns;
-        uint32_t recalls;
+        uint32_t recalls, blocks; /* the chain's and its blocklist's counts, as last seen */
     } review;
 
     struct {
