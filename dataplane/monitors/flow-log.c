@@ -30,3 +30,4 @@ static const char *start(struct tdm_monitor *monitor)
 }
 
 const struct tdm_module tdm_module = {TDM_MONITOR_VERSION, 0, start, NULL};
+const bool tdm_module_per_shard = true;

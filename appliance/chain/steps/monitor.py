@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 SHIPPED = ("changed-retransmissions", "flow-log", "syn-retransmissions")
 SIZE_MAX = 64 << 20
 TRIAL_SECONDS = 10
+RELAY_MB = 16
+"""For the packets that other shards copy to the first. dataplane/lib/steps/monitor/relay.c."""
 
 
 def shipped() -> dict[str, Path]:
@@ -36,6 +38,7 @@ class MonitorStatus(StepStatus):
     flows: Count
     flows_active: Count = 0
     flows_refused: Count
+    packets_missed: Count = 0
     memory: Count = 0
     bytes_missing: Count
     overflows: Count = 0
@@ -48,8 +51,13 @@ class MonitorStatus(StepStatus):
     def line(self) -> str:
         own = "".join(f"; {name} {count:,}" for name, count in self.counters.items())
         logged = f"; {self.lines:,} lines in {self.folder}" if self.lines else ""
-        trouble = self.listed_if_any("flows_refused", "bytes_missing", "lines_lost")
+        trouble = self.listed_if_any(
+            "flows_refused", "packets_missed", "bytes_missing", "lines_lost"
+        )
         return f"monitor {self.module}; {self.flows:,} flows{own}{logged}{trouble}"
+
+    def unaccounted(self) -> int:
+        return self.packets_missed
 
 
 class Monitor(Recording):
@@ -134,4 +142,4 @@ class Monitor(Recording):
             raise _bad_module(result.stderr.strip().rpartition("\n")[2][:300])
 
     def heap_mb(self) -> int:
-        return self.memory_mb
+        return self.memory_mb + RELAY_MB

@@ -96,6 +96,11 @@ struct tdm_module {
 };
 extern __attribute__((visibility("default"))) const struct tdm_module tdm_module;
 
+/* A module that relates no flow to another may also define this as true. Each of `front_cores` then
+ * runs an instance of it, with its own variables, for the flows of that shard. The instances run at
+ * the same time, and share the libraries that they call. */
+extern __attribute__((visibility("default"))) const bool tdm_module_per_shard;
+
 /* Use the functions below, and not these members. */
 struct tdm_monitor {
     void (*on)(struct tdm_monitor *, int, tdm_handler_fn *);

@@ -119,6 +119,8 @@ bool tdm_module_start(struct tdm_loaded *loaded, const char *path, const json_t 
                         module->version, TDM_MONITOR_VERSION);
     if (!module->start || module->state_size > STATE_MAX)
         return tdm_fail(error, "the monitor has no start, or over %d bytes of state", STATE_MAX);
+    const bool *per_shard = dlsym(loaded->handle, "tdm_module_per_shard");
+    loaded->per_shard = per_shard && *per_shard;
     loaded->starting = true;
     const char *refusal = module->start(&loaded->api);
     loaded->starting = false;

@@ -16,6 +16,7 @@ struct tdm_loaded {
     int file;
     const json_t *options;
     bool starting, started;
+    bool per_shard; /* see tdm_module_per_shard */
     const char *misuse;
 
     struct {

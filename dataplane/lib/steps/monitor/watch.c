@@ -88,6 +88,7 @@ struct tdm_watch *tdm_watch_start(struct tdm_watches *all, const struct tdm_buff
 {
     bool room = all->streams.total + watch_size(all) <= all->streams.total_max;
     struct tdm_watch *watch = room ? calloc(1, watch_size(all)) : NULL;
+    ++*(watch ? &all->started : &all->refused);
     if (!watch)
         return NULL;
     all->streams.total += watch_size(all);

@@ -9,7 +9,7 @@
 struct tdm_watches {
     struct tdm_loaded loaded;
     struct tdm_streams streams; /* whose total includes the watches themselves */
-    uint64_t active;
+    uint64_t active, started, refused;
 };
 
 struct tdm_watch;
