@@ -168,6 +168,8 @@ class FlowEntry(FlowEnds):
     vlan: list[Count]
     state: str
     from_side: str = Field(default="", alias="from")
+    shard: Count = 0
+    """The one that owns it, from 0."""
     packets: Count
     bytes: Count
     age: Count = 0

@@ -16,6 +16,8 @@ from appliance.runtime.instance import Instance, running
 from appliance.runtime.status import Flow
 
 SEARCH_SECONDS = 2
+_SPARE_ENTRIES = 32 * 1024
+"""Each shard's table has room for twice its share of `max_flows`, and for 1,024 more."""
 
 
 class Flows(Model):
@@ -31,11 +33,12 @@ def _pages(
 ) -> Iterator[tuple[list[Flow], int | None]]:
     """Each page's flows that fit, and the cursor of the next."""
     record = instance.record
+    end = 2 * record.max_flows + _SPARE_ENTRIES
     cursor = start if record.ready else None
     while cursor is not None:
         page = counters.ask_front(instance, FlowPage, "flows", cursor=cursor, **wanted.for_front())
         # A guest is not trusted to come to an end.
-        cursor = page.next if cursor < (page.next or 0) <= record.max_flows else None
+        cursor = page.next if cursor < (page.next or 0) <= end else None
         fitting = filter(wanted.fits, page.flows)
         yield (
             [Flow.model_validate(each.given() | {"chain": record.name}) for each in fitting],

@@ -91,9 +91,6 @@ static json_t *take_snapshot(struct tdm_chain *chain, __rte_unused void *argumen
     if (shard->front->edges == &tdm_edges_replay) /* its summary is about the capture */
         return snapshot;
     json_object_set_new(snapshot, "sleep", tdm_sleeper_report(&shard->sleeper));
-    if (chain->shard_count > 1)
-        json_object_update_new(json_array_get(json_object_get(snapshot, "shards"), 0),
-                               tdm_shard_report(chain));
     return snapshot;
 }
 

@@ -17,7 +17,7 @@ TEST(counts_add_up_and_shards_are_listed)
 {
     expect_merged("{'packets_in': 3, 'in_flight': -1, 'flows': {'max': 8}, 'shards': [{'n': 3}]}",
                   "{'packets_in': 4, 'in_flight': 1, 'flows': {'max': 8}, 'shards': [{'n': 4}]}",
-                  "{'packets_in': 7, 'in_flight': 0, 'flows': {'max': 16},"
+                  "{'packets_in': 7, 'in_flight': 0, 'flows': {'max': 8},"
                   " 'shards': [{'n': 3}, {'n': 4}]}");
 }
 

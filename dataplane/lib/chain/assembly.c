@@ -352,7 +352,7 @@ static void swap_steps(struct tdm_edit *edit)
     memcpy(chain->steps, edit->steps, sizeof chain->steps);
     memcpy(chain->slots, edit->slots, sizeof chain->slots);
     chain->step_count = edit->count;
-    chain->screens = chain->blocklist != NULL;
+    chain->screens = false;
     for (unsigned i = 0; i < chain->step_count; i++) {
         chain->steps[i]->index = i;
         chain->screens |= chain->steps[i]->kind->claim != NULL;

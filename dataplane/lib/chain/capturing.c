@@ -14,11 +14,12 @@
 
 /* In messages. The engines' windows take half of the ring that all share. */
 enum { WINDOW = 128 };
-/* Also in messages. The backlog's 128 MiB carry the capture over the pauses that any disk makes. */
+/* Also in messages. The backlog's 128 MiB carry the capture over the pauses that any disk makes.
+ * Each shard has its share of that. */
 enum { QUEUED_MAX = 2 * WINDOW, BACKLOG = 14336 };
 _Static_assert(QUEUED_MAX + 2 <= TDM_CAPTURING_MBUFS, "with one being filled, and a heartbeat");
 /* A flow with more bytes than this leaves the backlog's last eighth to shorter ones. */
-enum { LONG_FLOW_BYTES = 1 << 20, BACKLOG_OF_LONG_FLOWS = BACKLOG - BACKLOG / 8 };
+enum { LONG_FLOW_BYTES = 1 << 20 };
 enum { REVIEWED_A_POLL = 4096 };
 
 #define TIMEOUT_NS (5 * TDM_SECOND)
@@ -283,8 +284,8 @@ static void add(struct tdm_capturing *capturing, const struct tdm_buffer *buffer
     state->number++;
     state->bytes += RTE_MIN(packet->len, UINT32_MAX - state->bytes);
 
-    bool gives_way =
-        state->bytes > LONG_FLOW_BYTES && capturing->backlog.count >= BACKLOG_OF_LONG_FLOWS;
+    const struct tdm_backlog *backlog = &capturing->backlog;
+    bool gives_way = state->bytes > LONG_FLOW_BYTES && backlog->count >= backlog->size / 8 * 7;
     uint8_t *place = gives_way ? NULL : append(capturing, &captured);
     struct tdm_buffer copy;
     if (!place) {
@@ -347,7 +348,7 @@ struct tdm_capturing *tdm_capturing_create(struct tdm_chain *chain, const json_t
     struct tdm_capturing *capturing = calloc(1, sizeof *capturing);
     uint32_t capacity = tdm_flow_table_stats(chain->tracker.flows)->capacity;
     if (!capturing || !(capturing->flows = calloc(capacity, sizeof *capturing->flows)) ||
-        !tdm_backlog_init(&capturing->backlog, BACKLOG)) {
+        !tdm_backlog_init(&capturing->backlog, BACKLOG / chain->shard_count)) {
         tdm_capturing_destroy(capturing);
         tdm_fail(error, "no memory for the capture");
         return NULL;

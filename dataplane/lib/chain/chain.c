@@ -1,5 +1,6 @@
 #include "chain/step.h"
 
+#include "chain/blocks.h"
 #include "chain/capturing.h"
 #include "chain/checksums.h"
 #include "chain/event_log.h"
@@ -13,7 +14,6 @@
 #include "link/port.h"
 #include "link/sleeper.h"
 #include "match/acl.h"
-#include "match/blocklist.h"
 #include "packet/checksum.h"
 
 /* Ending flows shares the loop with packets, so each call does a bounded amount. */
@@ -211,7 +211,7 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
 {
     const struct tdm_packet *packets[TDM_BURST];
     struct tdm_track *tracks[TDM_BURST];
-    bool screens = chain->screens;
+    bool screens = chain->screens || tdm_blocks_count(chain);
     unsigned kept = 0;
     chain->packets_in[buffers[0]->local ? TDM_INSIDE : buffers[0]->side] += count;
     if (unlikely(chain->gated))
@@ -354,18 +354,6 @@ void tdm_chain_turn_round(struct tdm_chain *chain, struct tdm_buffer *buffer)
     chain->last_turned = buffer;
 }
 
-bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, uint32_t seconds,
-                     bool at_least)
-{
-    if (!chain->blocklist &&
-        !(chain->blocklist = tdm_blocklist_create(tdm_recovery_note_block, chain)))
-        return false;
-    chain->screens = true;
-    if (chain->offload)
-        tdm_offload_review_soon(chain->offload);
-    return tdm_blocklist_set(chain->blocklist, address, chain->tracker.now, seconds, at_least);
-}
-
 void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_ns)
 {
     chain->time_ns = time_ns;
@@ -374,8 +362,7 @@ void tdm_chain_advance(struct tdm_chain *chain, uint32_t seconds, uint64_t time_
         tdm_recovery_note_time(chain);
     }
     tdm_flow_table_expire(chain->tracker.flows, chain->tracker.now, EXPIRY_BATCH);
-    if (chain->blocklist)
-        tdm_blocklist_sweep(chain->blocklist, chain->tracker.now);
+    tdm_blocks_sweep(chain);
 }
 
 static bool deliver(struct tdm_chain *chain, struct rte_mbuf *mbuf, uint64_t now_ns)

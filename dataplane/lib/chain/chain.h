@@ -115,9 +115,10 @@ bool tdm_chain_lagging(const struct tdm_chain *chain);
 unsigned tdm_chain_awaited(const struct tdm_chain *chain);
 
 /* New references: the counters, and one page of flows or blocks with the cursor of the next. A
- * request for flows has a `cursor`, and may have a filter: see chain/flow_filter.h. */
+ * request for flows has a `cursor`, and may have a filter: see chain/flow_filter.h. The counters
+ * are one shard's: see chain/merging.h. The pages are of the whole chain, given its first. */
 json_t *tdm_chain_report(const struct tdm_chain *chain);
-json_t *tdm_chain_report_flows(const struct tdm_chain *chain, const json_t *request);
+json_t *tdm_chain_report_flows(struct tdm_chain *first, const json_t *request);
 json_t *tdm_chain_report_blocks(const struct tdm_chain *chain, uint32_t cursor);
 
 /* tdm_chain_report() in two parts. A snapshot is quick to make, since its lists of counts are still

@@ -1,6 +1,7 @@
 /* Makes a chain's shards, and ends them. Their steps are chain/assembly.c's. */
 #include "base/clock.h"
 #include "chain/attribution.h"
+#include "chain/blocks.h"
 #include "chain/capturing.h"
 #include "chain/checksums.h"
 #include "chain/event_log.h"
@@ -10,7 +11,6 @@
 #include "chain/shard_state.h"
 #include "chain/trace.h"
 #include "flow/checkpoint.h"
-#include "match/blocklist.h"
 
 static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_flow_key *key)
 {
@@ -61,6 +61,8 @@ static bool init(struct tdm_chain *chain, const json_t *config, struct tdm_error
     chain->mbufs = tdm_chain_mbufs_needed(config);
     if (!(chain->gate = tdm_gate_create(chain, config)))
         return tdm_fail(error, "out of memory");
+    if (chain->shard_count > 1 && !tdm_blocks_open(chain))
+        return tdm_fail(error, "out of memory");
     if (json_is_true(json_object_get(config, "offload")) &&
         !(chain->offload = tdm_offload_create(chain)))
         return tdm_fail(error, "out of memory");
@@ -80,7 +82,7 @@ static void destroy_shard(struct tdm_chain *chain)
     tdm_capturing_destroy(chain->capturing);
     tdm_trace_destroy(chain);
     tdm_offload_destroy(chain->offload);
-    tdm_blocklist_destroy(chain->blocklist);
+    tdm_blocks_close(chain);
     tdm_neighbours_destroy(chain->neighbours);
     tdm_checkpoint_close(chain->checkpoint);
     tdm_tracker_cleanup(&chain->tracker);

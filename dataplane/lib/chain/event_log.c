@@ -4,11 +4,13 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/allowance.h"
 #include "base/background.h"
 #include "base/clock.h"
 #include "base/control.h"
 #include "chain/attribution.h"
 #include "chain/log_file.h"
+#include "chain/shard.h"
 
 #define PERIOD_NS TDM_SECOND
 #define HARMLESS_PERIOD_NS (60 * TDM_SECOND)
@@ -58,8 +60,15 @@ struct batch {
     struct noted_flow flows[2 * TDM_FLOW_LOG_RATE];
 };
 
+/* What the logs of all shards share. */
+struct common {
+    struct tdm_allowance of_reason[TDM_DROPS_MAX], of_type[TDM_LOG_NAT + 1];
+    struct tdm_log_end end;
+};
+
 struct tdm_event_log {
     struct tdm_chain *chain;
+    struct common *common;
     unsigned rate;
     uint64_t seed;
     uint64_t drops_left_out, flows_left_out;
@@ -224,7 +233,9 @@ static void write_drop(struct tdm_event_log *log, const struct tdm_step *step,
     struct tdm_log_entry entry = begin_drop(step, buffer, reason, false);
     describe_packet(log->chain, &entry, buffer);
     count_packet(&entry, buffer);
-    tdm_log_file_add(&log->file, &entry, buffer->packet.data, buffer->packet.len);
+    /* A replay has one thread, and its drops stay in order. */
+    struct tdm_event_log *first = tdm_shard_chain(log->chain, 0)->event_log;
+    tdm_log_file_add(&first->file, &entry, buffer->packet.data, buffer->packet.len);
 }
 
 /* False if edits have brought more steps than there is room for. */
@@ -284,6 +295,15 @@ static uint64_t gathering_hash(const struct tdm_event_log *log, const struct tdm
     return XXH3_64bits_withSeed(parts, sizeof parts, log->seed);
 }
 
+/* Each shard keeps to a rate in its own periods. This holds them to it together. */
+static bool others_leave_room(const struct tdm_event_log *log, struct tdm_allowance *allowance,
+                              unsigned rate)
+{
+    const struct tdm_chain *chain = log->chain;
+    return chain->shard_count == 1 || chain->host.lossless ||
+           tdm_allowance_take(allowance, chain->tracker.now, rate);
+}
+
 static void gather_drop(struct tdm_event_log *log, const struct tdm_step *step,
                         const struct tdm_buffer *buffer, enum tdm_drop reason)
 {
@@ -303,8 +323,9 @@ static void gather_drop(struct tdm_event_log *log, const struct tdm_step *step,
         }
     }
     struct cause *cause = find_cause(batch, step, buffer, reason);
-    bool within_rate = batch->of_reason[reason] < log->rate && batch->drop_count < batch->room;
-    if (!within_rate && cause->records >= RECORDS_FOR_EACH_CAUSE) {
+    bool within_rate = batch->of_reason[reason] < log->rate && batch->drop_count < batch->room &&
+                       others_leave_room(log, &log->common->of_reason[reason], log->rate);
+    if (!within_rate && cause->records * log->chain->shard_count >= RECORDS_FOR_EACH_CAUSE) {
         count_packet(&cause->left_out, buffer);
         log->drops_left_out++;
         return;
@@ -333,7 +354,8 @@ void tdm_event_log_drop(struct tdm_event_log *log, const struct tdm_buffer *buff
 static void note_flow(struct tdm_event_log *log, const struct tdm_log_entry *entry,
                       const struct tdm_buffer *buffer)
 {
-    if (log->gathering->of_type[entry->type] == TDM_FLOW_LOG_RATE) {
+    if (log->gathering->of_type[entry->type] == TDM_FLOW_LOG_RATE ||
+        !others_leave_room(log, &log->common->of_type[entry->type], TDM_FLOW_LOG_RATE)) {
         if (!log->chain->host.lossless) {
             log->flows_left_out++;
             return;
@@ -390,10 +412,16 @@ struct tdm_event_log *tdm_event_log_create(struct tdm_chain *chain, const json_t
                                            struct tdm_error *error)
 {
     tdm_fail(error, "out of memory"); /* unless something says otherwise */
-    struct tdm_event_log *log = calloc(1, sizeof *log);
+    static const char key;
+    struct common *common = tdm_shards_shared(chain, &key, sizeof *common, NULL);
+    struct tdm_event_log *log = common ? calloc(1, sizeof *log) : NULL;
     if (!log)
         return NULL;
     log->chain = chain;
+    log->common = common;
+    log->file.end = &common->end;
+    if (chain->shard_index == 0)
+        pthread_mutex_init(&common->end.lock, NULL);
     log->seed = rte_rand();
     log->cpus = tdm_cpu_set_read(json_object_get(config, "spare_cpus"));
     for (unsigned reason = 0; reason < tdm_drop_count(); reason++)

@@ -4,7 +4,9 @@
  * The packet thread gathers entries for a second, and a background job then writes them. While a
  * disk holds that job up, the gathering goes on within the same limits. So memory is bounded, no
  * packet waits, and every drop is in some record's count. A replay has no limits: it writes a
- * record for each drop, with the frame, and may wait. */
+ * record for each drop, with the frame, and may wait.
+ *
+ * Each shard has a log. They share the file and the rates. */
 #pragma once
 
 #include "chain/step.h"

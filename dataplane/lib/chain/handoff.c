@@ -6,6 +6,7 @@
  * which then reads no port. */
 #include "base/control.h"
 #include "chain/shard_state.h"
+#include "chain/trace.h"
 #include "link/port.h"
 #include "link/sleeper.h"
 
@@ -222,9 +223,7 @@ static void take_handed(struct tdm_chain *chain, const void *data)
     const struct handed *handed = data;
     struct tdm_buffer *buffer = handed->buffer;
     struct tdm_step *twin = chain->slots[handed->slot];
-    /* Both lead into the sender's memory. */
-    buffer->track.flow = (struct tdm_flow_ref){0};
-    buffer->traced = 0;
+    buffer->track.flow = (struct tdm_flow_ref){0}; /* it leads into the sender's memory */
     if (twin && twin->kind == handed->kind)
         handed->then(twin, buffer, handed->argument);
     else if (buffer->flags & TDM_B_COPY)
@@ -238,8 +237,12 @@ bool tdm_shard_try_hand_over(struct tdm_step *step, struct tdm_buffer *buffer, u
 {
     struct handed handed = {buffer, step->kind, then, argument, step->slot};
     buffer->sampled = false; /* its flow here is not the one that it leaves with */
-    return overflow_count(tdm_shard_state(step->chain)) < OVERFLOW_MAX &&
-           tdm_shard_post(step->chain, shard, take_handed, &handed, sizeof handed);
+    if (overflow_count(tdm_shard_state(step->chain)) >= OVERFLOW_MAX ||
+        !tdm_shard_post(step->chain, shard, take_handed, &handed, sizeof handed))
+        return false;
+    if (unlikely(buffer->traced)) /* the other shard sees the packet only after the next flush */
+        tdm_trace_hand_over(step->chain, buffer, shard);
+    return true;
 }
 
 void tdm_shard_hand_over(struct tdm_step *step, struct tdm_buffer *buffer, unsigned shard,

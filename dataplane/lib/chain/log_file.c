@@ -22,7 +22,7 @@ bool tdm_log_file_open(struct tdm_log_file *file, const char *path, struct tdm_e
     file->descriptor = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (file->descriptor < 0)
         return tdm_fail(error, "cannot open %s: %s", path, strerror(errno));
-    file->torn = ends_inside_a_line(file->descriptor);
+    file->end->torn = ends_inside_a_line(file->descriptor);
     file->lines = open_memstream(&file->text, &file->len);
     return file->lines || tdm_fail(error, "out of memory");
 }
@@ -64,7 +64,7 @@ static size_t append(struct tdm_log_file *file, const char *text, size_t len)
         done += count > 0 ? (size_t)count : 0;
     }
     if (done)
-        file->torn = text[done - 1] != '\n';
+        file->end->torn = text[done - 1] != '\n';
     return done;
 }
 
@@ -73,10 +73,12 @@ void tdm_log_file_flush(struct tdm_log_file *file)
     if (!file->waiting)
         return;
     await_reader(file);
-    if (file->torn)
+    pthread_mutex_lock(&file->end->lock);
+    if (file->end->torn)
         append(file, "\n", 1);
-    bool ready = !file->torn && fflush(file->lines) == 0 && !ferror(file->lines);
+    bool ready = !file->end->torn && fflush(file->lines) == 0 && !ferror(file->lines);
     size_t done = ready ? append(file, file->text, file->len) : 0;
+    pthread_mutex_unlock(&file->end->lock);
     uint64_t whole = 0;
     for (const char *at = file->text;
          done && (at = memchr(at, '\n', done - (size_t)(at - file->text))); at++)

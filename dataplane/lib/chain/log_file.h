@@ -2,18 +2,26 @@
  * time uses it. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/error.h"
 #include "flow/log_entry.h"
 
+/* What all that append to one file share. Only writes take the lock, and no packet waits for one.
+ */
+struct tdm_log_end {
+    pthread_mutex_t lock;
+    bool torn; /* the file may end inside a line */
+};
+
 struct tdm_log_file {
+    struct tdm_log_end *end; /* its owner sets this, before it is opened */
     int descriptor;
     FILE *lines; /* those that are not yet in the file */
     char *text;
     size_t len;
     uint64_t waiting; /* how many they are */
-    bool torn;        /* the file may end inside a line */
     /* If not 0, a write waits while the file takes more bytes than this. Its reader frees them. */
     uint64_t unread_max;
     _Atomic uint64_t written, lost; /* records; any thread may read these */

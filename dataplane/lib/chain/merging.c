@@ -1,10 +1,10 @@
 #include "chain/merging.h"
 
 #include "base/packed_counts.h"
-#include "chain/step.h"
+#include "chain/shard.h"
 
-static const char *const common_to_chain[] = {"addresses_blocked", "steps_leaving", "offload.max",
-                                              "event_log.drop_rate", NULL};
+static const char *const common_to_chain[] = {
+    "addresses_blocked", "steps_leaving", "flows.max", "offload.max", "event_log.drop_rate", NULL};
 
 /* When a worker dies, each shard's channel to it fails. */
 static const char *const common_to_steps[] = {"workers.failures", NULL};
@@ -102,4 +102,14 @@ json_t *tdm_snapshots_merge(json_t *snapshots)
     }
     json_decref(snapshots);
     return total;
+}
+
+static json_t *snapshot(struct tdm_chain *chain, __rte_unused void *argument)
+{
+    return tdm_chain_snapshot(chain);
+}
+
+json_t *tdm_shards_report(struct tdm_chain *first)
+{
+    return tdm_snapshot_unpack(tdm_snapshots_merge(tdm_shards_gather(first, snapshot, NULL)));
 }

@@ -1,7 +1,7 @@
 /* Makes one report of the chain from those of its shards. */
 #pragma once
 
-#include <jansson.h>
+#include "chain/chain.h"
 
 /* Takes the reference to an array with each shard's tdm_chain_snapshot(), and returns a snapshot of
  * the whole chain. Any thread may call it.
@@ -10,3 +10,6 @@
  * chain/step.h. Something is "up" only if all say so, and any other truth holds if one does. A text
  * is that of the first shard which has one. Each snapshot's "shards" are listed in order. */
 json_t *tdm_snapshots_merge(json_t *snapshots);
+
+/* tdm_chain_report() for the whole chain. For the first shard's thread, between bursts. */
+json_t *tdm_shards_report(struct tdm_chain *first);

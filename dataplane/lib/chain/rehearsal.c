@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "chain/neighbours.h"
+#include "chain/shard.h"
 #include "chain/sweep.h"
 #include "chain/trace.h"
 #include "packet/checksum.h"
@@ -141,19 +142,29 @@ static struct tdm_buffer *describe(const struct tdm_chain *chain, const json_t *
     return buffer;
 }
 
-json_t *tdm_rehearse(const struct tdm_chain *chain, const json_t *request)
+/* NULL, leaving the packet, if memory is short. */
+static json_t *rehearse_here(struct tdm_chain *chain, void *buffer)
 {
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(chain->host.pool);
-    struct tdm_buffer *buffer = mbuf ? describe(chain, request, mbuf) : NULL;
     struct tdm_chain copy = {0};
-    json_t *reply;
-    if (buffer && copy_chain(&copy, chain)) {
+    json_t *report = NULL;
+    if (copy_chain(&copy, chain)) {
         run(&copy, chain->step_count, buffer);
-        reply = json_pack("{sn so}", "refused", "packet", tdm_trace_first_report(&copy));
-    } else {
-        reply = json_pack("{ss}", "refused", mbuf && !buffer ? "invalid" : "memory");
-        rte_pktmbuf_free(mbuf);
+        report = tdm_trace_first_report(&copy);
     }
     discard_copy(&copy);
-    return reply;
+    return report;
+}
+
+json_t *tdm_rehearse(struct tdm_chain *first, const json_t *request)
+{
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(first->host.pool);
+    struct tdm_buffer *buffer = mbuf ? describe(first, request, mbuf) : NULL;
+    json_t *report = NULL;
+    if (buffer)
+        report = tdm_shard_call(first, tdm_shard_of(first, &buffer->packet, buffer->side),
+                                rehearse_here, buffer);
+    if (report)
+        return json_pack("{sn so}", "refused", "packet", report);
+    rte_pktmbuf_free(mbuf);
+    return json_pack("{ss}", "refused", mbuf && !buffer ? "invalid" : "memory");
 }

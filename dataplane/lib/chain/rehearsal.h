@@ -11,4 +11,4 @@
 /* For the control socket. The request has the "side", the "length" of a frame, and its "head" in
  * hexadecimal. The rest is zeros, and the checksums are filled in. It must be whole IP. Returns a
  * new reference, with a "packet" as in a trace. */
-json_t *tdm_rehearse(const struct tdm_chain *chain, const json_t *request);
+json_t *tdm_rehearse(struct tdm_chain *first, const json_t *request);

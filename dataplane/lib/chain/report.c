@@ -3,25 +3,27 @@
 
 #include "base/control.h"
 #include "base/packed_counts.h"
+#include "chain/blocks.h"
 #include "chain/capturing.h"
 #include "chain/event_log.h"
 #include "chain/flow_filter.h"
 #include "chain/gate.h"
 #include "chain/offload.h"
+#include "chain/shard_host.h"
 #include "flow/identity.h"
-#include "match/blocklist.h"
 
 /* A page is built between two bursts, so both its size and its search are bounded. */
 enum { PAGE_FLOWS = 128, PAGE_BLOCKS = 512 };
 
-static json_t *report_table(const struct tdm_flow_table *table)
+static json_t *report_table(const struct tdm_chain *chain)
 {
+    const struct tdm_flow_table *table = chain->tracker.flows;
     const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(table);
     const struct tdm_journal_stats *journal = tdm_journal_stats(tdm_flow_table_journal(table));
     json_t *out = json_object();
     tdm_json_set_count(out, "active", stats->active);
     tdm_json_set_count(out, "translated", stats->aliases);
-    tdm_json_set_count(out, "max", stats->capacity);
+    tdm_json_set_count(out, "max", chain->max_flows);
     tdm_json_set_count(out, "created", stats->created);
     tdm_json_set_count(out, "expired", stats->expired);
     tdm_json_set_count(out, "evicted", stats->evicted);
@@ -49,7 +51,7 @@ static json_t *report_paths(const struct tdm_chain *chain)
 /* A list of one: see chain/merging.h. */
 static json_t *report_shard(const struct tdm_chain *chain)
 {
-    json_t *out = json_object();
+    json_t *out = chain->shard_count > 1 ? tdm_shard_report(chain) : json_object();
     tdm_json_set_count(out, "packets",
                        chain->packets_in[TDM_INSIDE] + chain->packets_in[TDM_OUTSIDE]);
     tdm_json_set_count(out, "offloaded",
@@ -87,8 +89,7 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
     tdm_json_set_count(out, "bad_checksums", chain->bad_checksums);
     tdm_json_set_count(out, "checksums_skipped", chain->checksums_skipped);
     tdm_json_set_count(out, "bad_messages", chain->bad_messages);
-    tdm_json_set_count(out, "addresses_blocked",
-                       chain->blocklist ? tdm_blocklist_count(chain->blocklist) : 0);
+    tdm_json_set_count(out, "addresses_blocked", tdm_blocks_count(chain));
     tdm_json_set_count(out, "steps_leaving", chain->leaving_count);
     json_object_set_new(out, "dropped", dropped);
     json_object_set_new(out, "paths", report_paths(chain));
@@ -100,7 +101,7 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
         json_object_set_new(out, "capture", tdm_capturing_report(chain->capturing));
     if (chain->event_log && !chain->host.lossless)
         json_object_set_new(out, "event_log", tdm_event_log_report(chain->event_log));
-    json_object_set_new(out, "flows", report_table(chain->tracker.flows));
+    json_object_set_new(out, "flows", report_table(chain));
     json_object_set_new(out, "steps", steps);
     json_object_set_new(out, "shards", report_shard(chain));
     return out;
@@ -200,6 +201,7 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
                   flow->initiator_side == TDM_INSIDE ? "inside" : "outside");
     tdm_json_set_count(out, "flow_id", tdm_eve_flow_id(flow->id));
     report_ends(out, key, flow->initiator);
+    tdm_json_set_count(out, "shard", chain->shard_index);
     tdm_json_set_count(out, "packets", flow->packets);
     tdm_json_set_count(out, "bytes", flow->bytes);
     tdm_json_set_count(out, "age", chain->tracker.now - flow->first_seen);
@@ -223,23 +225,42 @@ static bool is_wanted(const struct tdm_chain *chain, const struct tdm_flow_filte
            (!filter->path || strcmp(filter->path, path_names[path_of(chain, flow)]) == 0);
 }
 
-json_t *tdm_chain_report_flows(const struct tdm_chain *chain, const json_t *request)
+/* A walk through one shard's table. */
+struct flow_search {
+    struct tdm_flow_filter filter;
+    uint32_t next;
+    bool ended;
+};
+
+static json_t *search_flows(struct tdm_chain *chain, void *argument)
 {
-    uint32_t cursor = (uint32_t)json_integer_value(json_object_get(request, "cursor"));
-    struct tdm_flow_filter filter = tdm_flow_filter_read(request);
-    unsigned stride = tdm_flow_filter_stride(&filter);
-    const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(chain->tracker.flows);
-    uint32_t end = stats->reach;
+    struct flow_search *search = argument;
+    unsigned stride = tdm_flow_filter_stride(&search->filter);
+    uint32_t end = tdm_flow_table_stats(chain->tracker.flows)->reach;
     json_t *flows = json_array();
     for (unsigned searched = 0;
-         cursor < end && searched < stride && json_array_size(flows) < PAGE_FLOWS;
-         searched++, cursor++) {
-        struct tdm_flow *flow = tdm_flow_table_at(chain->tracker.flows, cursor);
-        if (flow && is_wanted(chain, &filter, flow))
+         search->next < end && searched < stride && json_array_size(flows) < PAGE_FLOWS;
+         searched++, search->next++) {
+        struct tdm_flow *flow = tdm_flow_table_at(chain->tracker.flows, search->next);
+        if (flow && is_wanted(chain, &search->filter, flow))
             json_array_append_new(flows, report_flow(chain, flow));
     }
-    return json_pack("{so so}", "flows", flows, "next",
-                     cursor < end ? json_integer(cursor) : json_null());
+    search->ended = search->next >= end;
+    return flows;
+}
+
+/* The cursor runs through the shards' tables, which are all of one size. */
+json_t *tdm_chain_report_flows(struct tdm_chain *first, const json_t *request)
+{
+    uint32_t cursor = (uint32_t)json_integer_value(json_object_get(request, "cursor"));
+    uint32_t size = tdm_flow_table_stats(first->tracker.flows)->capacity, shard = cursor / size;
+    if (shard >= first->shard_count)
+        return json_pack("{s[] sn}", "flows", "next");
+    struct flow_search search = {.filter = tdm_flow_filter_read(request), .next = cursor % size};
+    json_t *flows = tdm_shard_call(first, shard, search_flows, &search);
+    bool is_last = search.ended && shard + 1 == first->shard_count;
+    uint32_t next = shard * size + (search.ended ? size : search.next);
+    return json_pack("{so so}", "flows", flows, "next", is_last ? json_null() : json_integer(next));
 }
 
 json_t *tdm_chain_report_blocks(const struct tdm_chain *chain, uint32_t cursor)

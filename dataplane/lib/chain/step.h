@@ -169,7 +169,7 @@ struct tdm_chain {
     unsigned step_count;
     struct tdm_step *leaving[TDM_STEPS_MAX]; /* by slot: removed, and lingering */
     unsigned leaving_count;
-    bool screens;       /* a step claims packets, or an address has been blocked */
+    bool screens;       /* a step claims packets */
     bool gated;         /* it is a cluster's: see chain/gate.h */
     bool silent;        /* it is a standby, and sends nothing */
     bool running;       /* so a step that is made now comes from an edit */
@@ -193,9 +193,9 @@ struct tdm_chain {
     unsigned resumed_count;
     struct tdm_buffer *turned, *last_turned;
 
-    struct tdm_blocklist *blocklist;   /* NULL until it is needed */
+    struct tdm_blocklist *blocklist;   /* see chain/blocks.h */
     uint64_t run;                      /* the same for all front ends from one `up` to its `down` */
-    struct tdm_neighbours *neighbours; /* likewise */
+    struct tdm_neighbours *neighbours; /* NULL until it is needed */
     uint32_t arp_heard;                /* changes whenever it may have learnt something */
     struct tdm_offload *offload;       /* NULL if the switch has no offloader */
     struct tdm_blocking_rule *blocking_rules; /* see chain/attribution.h */

@@ -24,11 +24,18 @@ static const char *const state_names[] = {[TRACE_CHOOSING] = "running",
 static struct tdm_trace *create(unsigned wanted)
 {
     struct tdm_trace *trace = calloc(1, sizeof *trace + wanted * sizeof *trace->packets);
-    if (trace) {
+    if (trace)
         trace->wanted = wanted;
-        trace->offloaded = json_object();
-    }
     return trace;
+}
+
+static void join(struct tdm_chain *chain, struct tdm_trace *trace)
+{
+    chain->trace = trace;
+    trace->users++;
+    trace->offloaded[chain->shard_index] = json_object();
+    if (chain->offload)
+        tdm_offload_review_soon(chain->offload);
 }
 
 static void discard_packets(struct tdm_trace *trace)
@@ -40,19 +47,28 @@ static void discard_packets(struct tdm_trace *trace)
 void tdm_trace_destroy(struct tdm_chain *chain)
 {
     struct tdm_trace *trace = chain->trace;
-    if (!trace)
+    chain->trace = NULL;
+    if (!trace || --trace->users)
         return;
     discard_packets(trace);
-    json_decref(trace->offloaded);
+    for (unsigned shard = 0; shard < TDM_SHARDS_MAX; shard++)
+        json_decref(trace->offloaded[shard]);
     tdm_acl_destroy(trace->match);
     free(trace);
-    chain->trace = NULL;
+}
+
+static void destroy_in_all(struct tdm_chain *first)
+{
+    for (unsigned shard = 0; shard < first->shard_count; shard++)
+        tdm_trace_destroy(tdm_shard_chain(first, shard));
 }
 
 bool tdm_trace_create_for_one(struct tdm_chain *chain)
 {
-    chain->trace = create(1);
-    return chain->trace != NULL;
+    struct tdm_trace *trace = create(1);
+    if (trace)
+        join(chain, trace);
+    return trace != NULL;
 }
 
 bool tdm_trace_first_has_ended(const struct tdm_chain *chain)
@@ -84,26 +100,29 @@ json_t *tdm_trace_start(struct tdm_chain *chain, const json_t *request, uint64_t
         return refusal("busy");
     if (count < 1 || count > TDM_TRACE_PACKETS_MAX || seconds < 1 || seconds > SECONDS_MAX)
         return refusal("invalid");
-    tdm_trace_destroy(chain);
-    struct tdm_trace *trace = chain->trace = create((unsigned)count);
+    struct tdm_trace *trace = create((unsigned)count);
     if (!trace)
         return refusal("memory");
     if (match && !(trace->match = tdm_acl_load(match, UINT32_MAX, &ignored))) {
-        tdm_trace_destroy(chain);
+        free(trace);
         return refusal("invalid");
     }
     trace->id = number_in(request, "id");
     trace->read_ns = now_ns;
     trace->deadline_ns = now_ns + (uint64_t)seconds * TDM_SECOND;
-    if (chain->offload)
-        tdm_offload_review_soon(chain->offload);
+    tdm_shards_hold(chain);
+    destroy_in_all(chain);
+    for (unsigned shard = 0; shard < chain->shard_count; shard++)
+        join(tdm_shard_chain(chain, shard), trace);
+    tdm_shards_release(chain);
     return refusal(NULL);
 }
 
 static void choose_no_more(struct tdm_trace *trace, enum trace_state why)
 {
-    if (trace->state == TRACE_CHOOSING)
-        trace->state = why;
+    enum trace_state choosing = TRACE_CHOOSING;
+    if (trace->state == choosing)
+        atomic_compare_exchange_strong(&trace->state, &choosing, why);
 }
 
 void tdm_trace_edited(struct tdm_chain *chain)
@@ -128,7 +147,15 @@ static bool is_ready(const struct tdm_trace *trace, const struct traced_packet *
     return now_ns >= trace->deadline_ns + PATIENCE_NS;
 }
 
-json_t *tdm_trace_read(struct tdm_chain *chain, const json_t *request, uint64_t now_ns)
+static int flows_taken_back(const struct tdm_trace *trace)
+{
+    size_t count = 0;
+    for (unsigned shard = 0; shard < TDM_SHARDS_MAX; shard++)
+        count += json_object_size(trace->offloaded[shard]);
+    return (int)count;
+}
+
+static json_t *read_page(struct tdm_chain *chain, const json_t *request, uint64_t now_ns)
 {
     struct tdm_trace *trace = chain->trace;
     if (!trace || trace->id != number_in(request, "id"))
@@ -144,13 +171,20 @@ json_t *tdm_trace_read(struct tdm_chain *chain, const json_t *request, uint64_t 
     for (; next < trace->count && json_array_size(packets) < PAGE_PACKETS &&
            (stops || is_ready(trace, &trace->packets[next], now_ns));
          next++)
-        json_array_append(packets, trace->packets[next].report);
+        json_array_append_new(packets, json_deep_copy(trace->packets[next].report));
     bool more = trace->state == TRACE_CHOOSING || next < trace->count;
-    json_t *reply =
-        json_pack("{ss so sb si}", "state", state_names[trace->state], "packets", packets, "more",
-                  more, "flows_taken_back", (int)json_object_size(trace->offloaded));
+    json_t *reply = json_pack("{ss so sb si}", "state", state_names[trace->state], "packets",
+                              packets, "more", more, "flows_taken_back", flows_taken_back(trace));
     if (!more)
-        tdm_trace_destroy(chain);
+        destroy_in_all(chain);
+    return reply;
+}
+
+json_t *tdm_trace_read(struct tdm_chain *chain, const json_t *request, uint64_t now_ns)
+{
+    tdm_shards_hold(chain);
+    json_t *reply = read_page(chain, request, now_ns);
+    tdm_shards_release(chain);
     return reply;
 }
 
@@ -210,13 +244,24 @@ static bool chooses(const struct tdm_chain *chain, const struct tdm_buffer *buff
            (flow && flow_fits(chain, flow, flow->initiator));
 }
 
+static void add(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    struct tdm_trace *trace = chain->trace;
+    unsigned index = trace->count;
+    do {
+        if (index == trace->wanted) /* another shard has just taken the last */
+            return;
+    } while (!atomic_compare_exchange_weak(&trace->count, &index, index + 1));
+    tdm_trace_begin(chain, buffer, index);
+    if (index + 1 == trace->wanted)
+        choose_no_more(trace, TRACE_COUNTED);
+}
+
 void tdm_trace_arrived(struct tdm_chain *chain, struct tdm_buffer *const *buffers, unsigned count)
 {
     for (unsigned i = 0; i < count && chain->trace->state == TRACE_CHOOSING; i++) {
         if (chooses(chain, buffers[i]))
-            tdm_trace_begin(chain, buffers[i]);
-        if (chain->trace->count == chain->trace->wanted)
-            choose_no_more(chain->trace, TRACE_COUNTED);
+            add(chain, buffers[i]);
     }
 }
 
@@ -226,6 +271,6 @@ bool tdm_trace_wants(struct tdm_chain *chain, const struct tdm_flow *flow, enum 
     if (trace->state != TRACE_CHOOSING ||
         (trace->match && !flow_fits(chain, flow, 0) && !flow_fits(chain, flow, 1)))
         return false;
-    tdm_trace_note_path(trace, flow, path);
+    tdm_trace_note_path(chain, flow, path);
     return true;
 }

@@ -1,7 +1,7 @@
 /* Records what each step does to some chosen packets. docs/trace.md is for its users.
  *
  * `chain->trace` is NULL unless a trace is on. The chain tests that once for each burst, and only
- * then calls the functions here. A chain has one trace at a time. */
+ * then calls the functions here. A chain has one trace at a time, for all of its shards. */
 #pragma once
 
 #include "chain/step.h"
@@ -29,7 +29,8 @@ void tdm_trace_add_notes(const struct tdm_step *step, const struct tdm_buffer *b
  * has done so. The packet's report waits for that, for a second at most. */
 void tdm_trace_await(const struct tdm_step *step, const struct tdm_buffer *buffer, bool awaits);
 
-/* For the control socket. Each returns a new reference. `now_ns` is monotonic.
+/* For the control socket, with the first shard. Each returns a new reference. `now_ns` is
+ * monotonic.
  *
  * A request to start has an "id", a "count", its "seconds", and may have the entries of a "match".
  * One to read has that "id" and a "cursor", and with "stop" no more packets are chosen. The trace
@@ -53,6 +54,10 @@ void tdm_trace_leaving(struct tdm_chain *chain, struct tdm_buffer *const *buffer
 void tdm_trace_dropped(struct tdm_chain *chain, const struct tdm_buffer *buffer,
                        enum tdm_drop reason);
 
+/* The packet's report goes with it to another shard. */
+void tdm_trace_hand_over(const struct tdm_chain *chain, const struct tdm_buffer *buffer,
+                         unsigned shard);
+
 /* Whether the flow must cross the front end, for the trace to see it. `path` is its present one. */
 bool tdm_trace_wants(struct tdm_chain *chain, const struct tdm_flow *flow, enum tdm_path path);
 
@@ -67,5 +72,5 @@ bool tdm_trace_create_for_one(struct tdm_chain *chain);
 bool tdm_trace_first_has_ended(const struct tdm_chain *chain);
 json_t *tdm_trace_first_report(const struct tdm_chain *chain);
 
-/* Also if it has none. */
+/* This shard lets go of its trace, if it has one. The last one frees it. */
 void tdm_trace_destroy(struct tdm_chain *chain);

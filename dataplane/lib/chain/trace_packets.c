@@ -26,10 +26,16 @@ static struct flow_name name_of(const struct tdm_flow *flow)
     return name;
 }
 
-void tdm_trace_note_path(struct tdm_trace *trace, const struct tdm_flow *flow, enum tdm_path path)
+static json_t *offloaded_of(const struct tdm_chain *chain)
+{
+    return chain->trace->offloaded[chain->shard_index];
+}
+
+void tdm_trace_note_path(const struct tdm_chain *chain, const struct tdm_flow *flow,
+                         enum tdm_path path)
 {
     if (path != TDM_PATH_FRONT)
-        json_object_set_new(trace->offloaded, name_of(flow).text,
+        json_object_set_new(offloaded_of(chain), name_of(flow).text,
                             json_string(path == TDM_PATH_KERNEL ? "kernel" : "switch"));
 }
 
@@ -79,36 +85,35 @@ static struct tdm_flow_key key_of(const struct tdm_packet *packet)
     return key;
 }
 
-static json_t *report_flow(const struct tdm_trace *trace, const struct tdm_buffer *buffer,
+static json_t *report_flow(const struct tdm_chain *chain, const struct tdm_buffer *buffer,
                            const struct tdm_flow *flow)
 {
     return json_pack(
-        "{sI sb sb ss sb sO?}", "flow_id", (json_int_t)tdm_eve_flow_id(flow->id), "new",
+        "{sI sb sb ss sb so?}", "flow_id", (json_int_t)tdm_eve_flow_id(flow->id), "new",
         buffer->track.flags & TDM_T_NEW, "answer", buffer->track.sender != flow->initiator, "state",
         tdm_flow_state_name(flow->state), "wrong_side", buffer->track.flags & TDM_T_STRAY,
-        "offloaded", json_object_get(trace->offloaded, name_of(flow).text));
+        "offloaded", json_copy(json_object_get(offloaded_of(chain), name_of(flow).text)));
 }
 
-void tdm_trace_begin(struct tdm_chain *chain, struct tdm_buffer *buffer)
+void tdm_trace_begin(struct tdm_chain *chain, struct tdm_buffer *buffer, unsigned index)
 {
-    struct tdm_trace *trace = chain->trace;
     const struct tdm_packet *packet = &buffer->packet;
     const struct tdm_flow *flow = tdm_buffer_flow(buffer);
     if (flow && chain->real && chain->real->offload)
-        tdm_trace_note_path(trace, flow, tdm_offload_path_of(chain->real->offload, flow));
+        tdm_trace_note_path(chain, flow, tdm_offload_path_of(chain->real->offload, flow));
     json_t *report = json_pack("{sI ss si sb so so? s[]}", "time_ns", (json_int_t)buffer->time_ns,
                                "side", side_name(buffer->local ? TDM_INSIDE : buffer->side),
                                "length", (int)tdm_buffer_mbuf(buffer)->pkt_len, "bad_checksum",
                                packet->flags & TDM_P_BAD_SUM, "headers", report_headers(packet),
-                               "flow", flow ? report_flow(trace, buffer, flow) : NULL, "hops");
-    trace->packets[trace->count++] = (struct traced_packet){
-        .report = report,
-        .time_ns = buffer->time_ns,
-        .arrived_ns = tdm_clock_ns(CLOCK_MONOTONIC),
-        .key = key_of(packet),
-        .marks = flow ? flow->marks : 0,
-    };
-    buffer->traced = (uint8_t)trace->count;
+                               "flow", flow ? report_flow(chain, buffer, flow) : NULL, "hops");
+    struct traced_packet *traced = &chain->trace->packets[index];
+    traced->report = report;
+    traced->time_ns = buffer->time_ns;
+    traced->arrived_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    traced->key = key_of(packet);
+    traced->marks = flow ? flow->marks : 0;
+    traced->holder = chain->shard_index + 1;
+    buffer->traced = (uint8_t)(index + 1);
 }
 
 /* NULL unless the chain's present trace has chosen it. */
@@ -118,7 +123,16 @@ static struct traced_packet *find(const struct tdm_chain *chain, const struct td
     if (!trace || !buffer->traced || buffer->traced > trace->count)
         return NULL;
     struct traced_packet *traced = &trace->packets[buffer->traced - 1];
-    return traced->time_ns == buffer->time_ns ? traced : NULL;
+    return traced->holder == chain->shard_index + 1 && traced->time_ns == buffer->time_ns ? traced
+                                                                                          : NULL;
+}
+
+void tdm_trace_hand_over(const struct tdm_chain *chain, const struct tdm_buffer *buffer,
+                         unsigned shard)
+{
+    struct traced_packet *traced = find(chain, buffer);
+    if (traced && !(buffer->flags & TDM_B_COPY))
+        traced->holder = shard + 1;
 }
 
 static json_t *hops_of(const struct traced_packet *traced)

@@ -1,5 +1,7 @@
 #include "match/blocklist.h"
 
+#include <stdatomic.h>
+
 #include "base/hash.h"
 
 enum { SWEEP_BATCH = 256 };
@@ -7,22 +9,23 @@ enum { SWEEP_BATCH = 256 };
 struct key {
     uint8_t address[16];
     uint32_t family;
+    uint32_t zeros[3]; /* DPDK compares keys of this length without a call */
 };
 
 struct tdm_blocklist {
     struct rte_hash *hash;
     tdm_block_watcher_fn *watcher;
     void *context;
-    uint32_t count, reach;
-    uint32_t swept_at, cursor;
-    uint32_t until[TDM_BLOCKS_MAX]; /* by the key's position: its last second, or 0 if unused */
+    _Atomic uint32_t count, additions;
+    _Atomic uint32_t until[TDM_BLOCKS_MAX]; /* by the key's position: its last second, or 0 */
+    uint32_t reach, swept_at, cursor;
     uint32_t notes[TDM_BLOCKS_MAX];
 };
 
 struct tdm_blocklist *tdm_blocklist_create(tdm_block_watcher_fn *watcher, void *context)
 {
     struct tdm_blocklist *list = calloc(1, sizeof *list);
-    if (!list || !(list->hash = tdm_hash_create(list, TDM_BLOCKS_MAX, sizeof(struct key)))) {
+    if (!list || !(list->hash = tdm_hash_create_shared(list, TDM_BLOCKS_MAX, sizeof(struct key)))) {
         free(list);
         return NULL;
     }
@@ -65,8 +68,12 @@ static void lift(struct tdm_blocklist *list, struct key key)
     if (position >= 0) {
         struct tdm_prefix address = address_of(key);
         list->watcher(list->context, &address, 0, &list->notes[position]);
-        list->until[position] = list->notes[position] = 0;
+        list->until[position] = 0;
+        list->notes[position] = 0;
         list->count--;
+        /* A reader that has just found the key may take its successor's time. It then drops one
+         * more packet of an address that was blocked a moment ago. */
+        rte_hash_free_key_with_position(list->hash, position);
     }
 }
 
@@ -81,12 +88,14 @@ bool tdm_blocklist_set(struct tdm_blocklist *list, const struct tdm_prefix *addr
     int32_t position = rte_hash_add_key(list->hash, &key);
     if (position < 0)
         return false;
+    bool is_new = list->until[position] <= now;
     list->count += !list->until[position];
     uint32_t until = now + RTE_MIN(seconds, UINT32_MAX - now);
     if (!at_least || until > list->until[position]) {
         list->until[position] = until;
         list->watcher(list->context, address, seconds, &list->notes[position]);
     }
+    list->additions += is_new;
     list->reach = RTE_MAX(list->reach, (uint32_t)position + 1);
     return true;
 }
@@ -128,6 +137,11 @@ uint32_t tdm_blocklist_count(const struct tdm_blocklist *list)
     return list->count;
 }
 
+uint32_t tdm_blocklist_additions(const struct tdm_blocklist *list)
+{
+    return list->additions;
+}
+
 uint32_t tdm_blocklist_next(const struct tdm_blocklist *list, uint32_t *cursor, uint32_t now,
                             struct tdm_prefix *address)
 {
@@ -135,7 +149,7 @@ uint32_t tdm_blocklist_next(const struct tdm_blocklist *list, uint32_t *cursor, 
         uint32_t position = (*cursor)++;
         if (list->until[position] && list->until[position] >= now) {
             *address = address_of(key_at(list, position));
-            return RTE_MAX(list->until[position] - now, 1u);
+            return RTE_MAX((uint32_t)list->until[position] - now, 1u);
         }
     }
     return 0;

@@ -1,4 +1,6 @@
-/* Addresses that are blocked for a time. One thread uses a list. Times are as in the flow table. */
+/* Addresses that are blocked for a time. Times are as in the flow table.
+ *
+ * One thread changes and walks a list. Any other may look addresses up and read its counts. */
 #pragma once
 
 #include "match/prefix.h"
@@ -35,6 +37,9 @@ void tdm_blocklist_sweep(struct tdm_blocklist *list, uint32_t now);
 
 /* Includes those that have ended since the last second began. */
 uint32_t tdm_blocklist_count(const struct tdm_blocklist *list);
+
+/* Changes once an address is blocked that may not have been. */
+uint32_t tdm_blocklist_additions(const struct tdm_blocklist *list);
 
 /* For walks, from a cursor of 0: the seconds left of the next block, or 0 at the end. */
 uint32_t tdm_blocklist_next(const struct tdm_blocklist *list, uint32_t *cursor, uint32_t now,

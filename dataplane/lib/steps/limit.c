@@ -1,6 +1,7 @@
 /* The limit step: holds each direction to a rate. Packets over it wait their turn in a short queue,
  * which TCP takes far better than the drops of a policer. */
 #include <math.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/control.h"
@@ -27,13 +28,26 @@ struct schedule {
     uint32_t next[2];
 };
 
+/* The schedule of the whole step, which is also for packets without a flow. All shards share it. */
+struct common {
+    _Atomic uint32_t next[2];
+    _Atomic uint64_t last_used;
+};
+
+/* What a packet is given. */
+struct turn {
+    uint64_t now;
+    int64_t wait;
+    uint32_t next; /* for the schedule, or 0 if the packet is to be dropped */
+    bool queues;
+};
+
 struct limit {
     struct tdm_step step;
     double ticks_per_byte;
     uint32_t burst, max_wait, horizon; /* ticks */
     bool shared;
-    struct schedule all; /* also for packets without a flow */
-    uint64_t now, last_used;
+    uint64_t now;
     struct queue queue;
     uint64_t passed, delayed, dropped;
 };
@@ -67,18 +81,67 @@ static struct tdm_buffer *pop(struct queue *queue)
     return first;
 }
 
-static struct schedule *schedule_of(struct limit *limit, const struct tdm_buffer *buffer,
+static struct turn find_turn(const struct limit *limit, const struct tdm_buffer *buffer,
+                             uint32_t next, uint64_t now)
+{
+    const struct tdm_chain *chain = limit->step.chain;
+    struct turn turn = {.now = now, .wait = (int32_t)(next - (uint32_t)now)};
+    if (!next || turn.wait < -(int64_t)limit->burst || turn.wait > limit->horizon)
+        turn.wait = -(int64_t)limit->burst;
+    /* By another shard's clock, packets may be due that are still in this one's queue. */
+    turn.queues =
+        !chain->host.lossless && (turn.wait > 0 || (now > limit->now && limit->queue.count));
+    if (turn.wait > limit->max_wait || (turn.queues && limit->queue.count >= chain->queue_limit))
+        return turn;
+    uint32_t after = (uint32_t)now + (uint32_t)turn.wait +
+                     (uint32_t)llround(buffer->packet.len * limit->ticks_per_byte);
+    turn.next = after ? after : 1;
+    return turn;
+}
+
+static struct turn take_flows_turn(struct limit *limit, const struct tdm_buffer *buffer,
+                                   struct schedule *schedule, uint64_t now)
+{
+    if (buffer->track.idle > STALE_SECONDS)
+        *schedule = (struct schedule){0};
+    struct turn turn = find_turn(limit, buffer, schedule->next[buffer->side], now);
+    if (turn.next)
+        schedule->next[buffer->side] = turn.next;
+    return turn;
+}
+
+static void clear(struct common *common)
+{
+    common->next[TDM_INSIDE] = common->next[TDM_OUTSIDE] = 0;
+}
+
+static void note_use(struct common *common, uint64_t now)
+{
+    uint64_t last = common->last_used;
+    if (now > last + (STALE_SECONDS * TDM_SECOND >> TICK_SHIFT))
+        clear(common);
+    while (now > last && !atomic_compare_exchange_weak(&common->last_used, &last, now))
+        continue;
+}
+
+/* A shard that has just woken has an old clock. So all go by the latest that any has shown. */
+static struct turn take_common_turn(struct limit *limit, const struct tdm_buffer *buffer,
                                     uint64_t now)
 {
-    struct tdm_flow *flow = limit->shared ? NULL : tdm_buffer_flow(buffer);
-    struct schedule *schedule = flow ? tdm_step_state(&limit->step, flow) : &limit->all;
-    bool stale = flow ? buffer->track.idle > STALE_SECONDS
-                      : now > limit->last_used + (STALE_SECONDS * TDM_SECOND >> TICK_SHIFT);
-    if (stale)
-        *schedule = (struct schedule){0};
-    if (!flow)
-        limit->last_used = now;
-    return schedule;
+    const struct tdm_chain *chain = limit->step.chain;
+    struct common *common = limit->step.shared, rehearsed;
+    if (chain->real) {
+        rehearsed = (struct common){{common->next[0], common->next[1]}, common->last_used};
+        common = &rehearsed;
+    }
+    note_use(common, now);
+    uint32_t next = common->next[buffer->side];
+    struct turn turn;
+    do {
+        turn = find_turn(limit, buffer, next, chain->host.lossless ? now : common->last_used);
+    } while (turn.next &&
+             !atomic_compare_exchange_weak(&common->next[buffer->side], &next, turn.next));
+    return turn;
 }
 
 /* True if the packet goes on at once. A replay drops the same packets, but delays none. */
@@ -88,25 +151,24 @@ static bool handle(struct limit *limit, struct tdm_buffer *buffer)
     if ((buffer->flags & TDM_B_MADE) || buffer->packet.ether_type == TDM_ETHER_ARP)
         return true;
     uint64_t now = chain->host.lossless ? buffer->time_ns >> TICK_SHIFT : limit->now;
-    uint32_t *next = &schedule_of(limit, buffer, now)->next[buffer->side];
-    int64_t wait = (int32_t)(*next - (uint32_t)now);
-    if (!*next || wait < -(int64_t)limit->burst || wait > limit->horizon)
-        wait = -(int64_t)limit->burst;
-    if (wait > limit->max_wait || (wait > 0 && limit->queue.count >= chain->queue_limit)) {
+    struct tdm_flow *flow = limit->shared ? NULL : tdm_buffer_flow(buffer);
+    struct turn turn = flow
+                           ? take_flows_turn(limit, buffer, tdm_step_state(&limit->step, flow), now)
+                           : take_common_turn(limit, buffer, now);
+    if (!turn.next) {
         limit->dropped++;
         tdm_chain_drop(chain, buffer, drop_rate_limit);
         return false;
     }
-    uint32_t after = (uint32_t)now + (uint32_t)wait +
-                     (uint32_t)llround(buffer->packet.len * limit->ticks_per_byte);
-    *next = after ? after : 1;
     limit->passed++;
-    limit->delayed += wait > 0;
-    if (wait <= 0 || chain->host.lossless)
+    limit->delayed += turn.wait > 0;
+    if (!turn.queues)
         return true;
-    tdm_trace_note(&limit->step, buffer, "{sI}", "delay_us",
-                   (json_int_t)(wait << TICK_SHIFT) / 1000);
-    push(&limit->queue, buffer, now + (uint64_t)wait);
+    uint64_t wait = (uint64_t)RTE_MAX(turn.wait, 0);
+    if (wait)
+        tdm_trace_note(&limit->step, buffer, "{sI}", "delay_us",
+                       (json_int_t)(wait << TICK_SHIFT) / 1000);
+    push(&limit->queue, buffer, turn.now + wait);
     return false;
 }
 
@@ -177,6 +239,7 @@ static void adopt(struct tdm_step *step)
 {
     struct limit *limit = (struct limit *)step, *old = (struct limit *)step->previous;
     finish(step->previous);
+    clear(step->shared);
     limit->now = old->now;
     limit->passed = old->passed;
     limit->delayed = old->delayed;
@@ -193,6 +256,7 @@ static void cleanup(struct tdm_step *step)
 static const struct tdm_step_kind limit_kind = {
     .name = "limit",
     .size = sizeof(struct limit),
+    .shared_size = sizeof(struct common),
     .mbufs = TDM_QUEUE_MAX,
     .init = init,
     .adopt = adopt,

@@ -20,6 +20,7 @@ static bool has_room(const struct mirror *mirror)
 static struct tdm_header header_for(const struct tdm_step *step, const struct tdm_buffer *buffer)
 {
     return (struct tdm_header){.path = tdm_header_path(step->slot, 0),
+                               .shard = (uint8_t)step->chain->shard_index,
                                .index = TDM_INDEX_REQUEST,
                                .kind = TDM_KIND_FRAME,
                                .flags = buffer->side == TDM_OUTSIDE ? TDM_H_OUTSIDE : 0,

@@ -321,6 +321,7 @@ static const struct tdm_saving saving = {.restore = restore};
 static const struct tdm_step_kind firewall_kind = {
     .name = "firewall",
     .size = sizeof(struct firewall),
+    .shared_size = sizeof(struct tdm_reject_limits),
     .guards = true,
     .mbufs = TDM_WAITING_MAX,
     .compile = compile,

@@ -25,22 +25,18 @@ static void say_port_unreachable(uint8_t *frame, uint32_t len)
 }
 
 /* Counts one more answer to this packet's sender, unless that is one too many. */
-static bool within_limits(struct tdm_rejects *rejects, const struct tdm_packet *packet,
-                          uint32_t now)
+static bool within_limits(const struct tdm_step *step, const struct tdm_packet *packet)
 {
-    if (rejects->second != now) {
-        rejects->second = now;
-        rejects->in_second = 0;
-        memset(rejects->to_hosts, 0, sizeof rejects->to_hosts);
-    }
+    struct tdm_reject_limits *limits = step->shared;
+    uint32_t now = step->chain->tracker.now;
     uint64_t hash = XXH3_64bits(tdm_packet_src(packet), tdm_packet_address_len(packet));
-    uint8_t *to_host = &rejects->to_hosts[hash % TDM_REJECT_HOSTS];
-    if (rejects->in_second == TDM_REJECTS_A_SECOND || *to_host == TDM_REJECTS_A_SECOND_TO_A_HOST ||
-        rejects->flow_count == TDM_REJECTS_UNDER_WAY)
+    struct tdm_allowance *to_host = &limits->to_hosts[hash % TDM_REJECT_HOSTS];
+    if (!tdm_allowance_has_any(&limits->all, now, TDM_REJECTS_A_SECOND))
         return false;
-    rejects->in_second++;
-    ++*to_host;
-    return true;
+    if (step->chain->real) /* a rehearsal takes nothing */
+        return tdm_allowance_has_any(to_host, now, TDM_REJECTS_A_SECOND_TO_A_HOST);
+    return tdm_allowance_take(to_host, now, TDM_REJECTS_A_SECOND_TO_A_HOST) &&
+           tdm_allowance_take(&limits->all, now, TDM_REJECTS_A_SECOND);
 }
 
 bool tdm_rejects_answer(struct tdm_rejects *rejects, struct tdm_step *step,
@@ -54,7 +50,7 @@ bool tdm_rejects_answer(struct tdm_rejects *rejects, struct tdm_step *step,
     uint32_t len = tdm_reject_build(packet, TDM_REJECT_SENDER, frame);
     if (!len)
         return false;
-    if (!within_limits(rejects, packet, step->chain->tracker.now)) {
+    if (rejects->flow_count == TDM_REJECTS_UNDER_WAY || !within_limits(step, packet)) {
         rejects->limited++;
         return false;
     }

@@ -2,6 +2,7 @@
  * those the firewall could be made to flood a third party. */
 #pragma once
 
+#include "base/allowance.h"
 #include "chain/step.h"
 
 enum {
@@ -11,11 +12,13 @@ enum {
     TDM_REJECTS_UNDER_WAY = 8 * TDM_BURST,
 };
 
+/* What a firewall's twins share. */
+struct tdm_reject_limits {
+    struct tdm_allowance all, to_hosts[TDM_REJECT_HOSTS];
+};
+
 struct tdm_rejects {
     uint64_t sent, limited;
-
-    uint32_t second, in_second;
-    uint8_t to_hosts[TDM_REJECT_HOSTS];
 
     /* Flows that a rejected packet has started. The answer needs its flow on the way back, for
      * other steps to undo their translations. */
