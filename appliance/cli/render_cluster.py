@@ -6,7 +6,8 @@ from appliance.cli import render
 from appliance.cli.render import out
 from appliance.cluster.identity import endpoint
 from appliance.core.text import printable
-from appliance.service.cluster_status import ClusterStatus, MemberChain, MemberStatus
+from appliance.service.cluster_status import ClusterStatus
+from appliance.service.member_status import MemberChain, MemberDeployment, MemberStatus
 
 _STYLES = {"up": "green", "joining": "yellow", "starting": "yellow"}
 
@@ -15,15 +16,27 @@ def _state(state: str) -> Text:
     return Text(printable(state.replace("_", " ")), _STYLES.get(state, "red"))
 
 
+def _deployment(found: MemberDeployment) -> str:
+    state = found.state.replace("_", " ")
+    if found.state == "behind" and found.cluster_revision:
+        state += f" revision {found.cluster_revision}"
+    return f"revision {found.revision} ({state})" if found.revision else state
+
+
 def _chain(chain: MemberChain) -> None:
-    notes = [] if chain.is_clustered else ["this host's own"]
-    if path := chain.path:
-        role = "" if path.role == "spread" else f" as {path.role}"
-        why = (path.reason or "").replace("_", " ")
-        notes.append(f"in the path{role}" if path.state == "in" else f"out of the path ({why})")
-    notes.append(f"{chain.flows:,} flows")
-    name, rest = printable(f"  chain {chain.name}: "), printable(f", {', '.join(notes)}")
-    out.print(Text.assemble(name, _state(chain.state), rest))
+    notes = []
+    if not chain.is_clustered:
+        notes.append("this host's own")
+    elif chain.deployment:
+        notes.append(_deployment(chain.deployment))
+    if chain.state != "down":
+        notes.append(f"{chain.flows:,} flows")
+    if (path := chain.path) and path.state == "in":
+        notes.append("in the path" + " as the active member" * (path.role == "active"))
+    elif path:
+        notes.append(f"out of the path because {path.meaning}")
+    rest = printable("".join(f", {each}" for each in notes if each))
+    out.print(Text.assemble(printable(f"  chain {chain.name}: "), _state(chain.state), rest))
     for problem in chain.problems:
         out.print(printable(f"    {problem}"), style="red")
 

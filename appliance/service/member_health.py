@@ -18,7 +18,6 @@ class ChainSummary(Record):
     traffic: str = "unknown"
     problems: list[str] = Field(default=[])
     is_clustered: bool = True
-    sets: dict[str, int] = Field(default={})
     packets_in: int = 0
     flows: int = 0
 
@@ -33,14 +32,12 @@ def _summary(instance: Instance) -> ChainSummary:
         status = health.of(instance)
     except (TandemError, OSError, ValueError) as error:
         status = health.unreadable(instance, error)
-    deployment = instance.record.deployment
     return ChainSummary(
         name=status.name,
         state=status.state,
         traffic=status.traffic,
         problems=status.problems[:PROBLEMS_MAX],
-        is_clustered=not deployment or deployment.chain.is_clustered,
-        sets=deployment.sets if deployment else {},
+        is_clustered=not instance.record.deployment or instance.record.chain.is_clustered,
         packets_in=status.packets_in,
         flows=status.flows.active,
     )

@@ -8,7 +8,7 @@ _CHAIN = {
     "traffic": "passes",
     "problems": [],
     "is_clustered": True,
-    "sets": {},
+    "deployment": {"state": "behind", "revision": 1, "cluster_revision": 2},
     "packets_in": 9,
     "flows": 2,
     "path": {"state": "out", "reason": "draining", "role": "spread"},

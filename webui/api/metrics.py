@@ -16,7 +16,8 @@ from appliance.events import store as event_store
 from appliance.forwarding import targets
 from appliance.forwarding.model import TargetState
 from appliance.runtime.status import ChainStatus
-from appliance.service.cluster_status import ClusterStatus, MemberStatus
+from appliance.service.cluster_status import ClusterStatus
+from appliance.service.member_status import MemberStatus
 from webui.api.cluster import get_cluster
 from webui.api.routing import ask, route
 
@@ -38,6 +39,8 @@ def _of_health(chains: list[ChainStatus]) -> Iterator[Metric]:
     yield _family("chain_up", "1 if it has no problem", ["chain"], up)
     passing: Samples = [([each.name], each.traffic == "passes") for each in chains]
     yield _family("chain_passing", "1 if nothing holds up any of its traffic", ["chain"], passing)
+    if paths := [([each.name], float(each.path.state == "in")) for each in chains if each.path]:
+        yield _family("chain_in_path", "1 if this member is in its path", ["chain"], paths)
     causes = Counter((c.name, each.reason, each.subject) for c in chains for each in c.causes)
     problems: Samples = [([*labels], count) for labels, count in causes.items()]
     yield _family("chain_problems", "Why it is degraded", ["chain", "reason", "subject"], problems)
@@ -240,6 +243,8 @@ def _of_cluster(cluster: ClusterStatus) -> Iterator[Metric]:
     yield _family("cluster_chain_up", "1 if it has no problem on that member", labels, up)
     paths: Samples = [(names, each.path.state == "in") for names, each in chains if each.path]
     yield _family("cluster_chain_in_path", "1 if that member is in its path", labels, paths)
+    behind: Samples = [(n, e.deployment.state == "behind") for n, e in chains if e.deployment]
+    yield _family("cluster_chain_behind", "1 if that member lacks a change to it", labels, behind)
 
 
 class _Collector(Collector):

@@ -4,16 +4,27 @@ declare namespace Api {
   /** Why each of these members' alerts are missing. */
   type Silent = Record<string, string>;
 
+  /** Whether the switches or routers may send a member a chain's traffic. */
+  interface Path {
+    state: string;
+    reason: string | null;
+    role: string;
+  }
+
+  /** Only on a member. */
+  interface ChainStatus {
+    path?: Path | null;
+  }
+
   interface MemberChain {
     name: string;
     state: string;
     problems: string[];
     is_clustered: boolean;
-    /** That member's version of each rule set and list. */
-    sets: Record<string, number>;
     packets_in: number;
     flows: number;
-    path: { state: string; reason: string | null; role: string } | null;
+    path: (Path & { meaning: string | null }) | null;
+    deployment: { state: string; revision: number | null; cluster_revision: number | null } | null;
   }
 
   interface Member {

@@ -37,6 +37,8 @@ from appliance.host.processes import uninterrupted
 from appliance.runtime import instance as instances
 
 START_SECONDS = 60
+TURN_SECONDS = 3
+"""For the controller, which has the lock while it starts the daemon."""
 CHANGE_SECONDS = 30
 """For a member to make a change to the list of members."""
 
@@ -51,10 +53,15 @@ def _alone(action: str) -> Iterator[None]:
     identity.folder().mkdir(exist_ok=True)
     identity.folder().chmod(0o700)
     with ExitStack() as stack:
-        try:
-            stack.enter_context(instances.locked(identity.folder()))
-        except instances.BusyError:
-            raise ConflictError("another `tandem cluster` command is at work here") from None
+        deadline = time.monotonic() + TURN_SECONDS
+        while True:
+            try:
+                stack.enter_context(instances.locked(identity.folder()))
+                break
+            except instances.BusyError:
+                if time.monotonic() > deadline:
+                    raise ConflictError("another `tandem cluster` command is at work") from None
+                time.sleep(0.1)
         try:
             yield
         finally:

@@ -108,6 +108,7 @@ def test_each_member_has_its_series(scrape):
     found = scrape()
     assert by(found["tandem_cluster_member_answers"], "member") == {"a": 1, "b": 0}
     assert by(found["tandem_cluster_chain_in_path"], "member", "chain") == {"a edge": 0}
+    assert by(found["tandem_cluster_chain_behind"], "member", "chain") == {"a edge": 1}
     assert by(found["tandem_cluster_quorum"]) == {"": 0}
 
 

@@ -17,10 +17,17 @@ const TRAFFIC = {
   stopped: "Traffic cannot pass",
 };
 
+/** @param {Api.Path} path */
+const pathBadge = ({ state, reason, role }) =>
+  state === "in"
+    ? badge(role === "active" ? "in the path: active" : "in the path", "good")
+    : badge(`out of the path: ${reason?.replaceAll("_", " ")}`, "warn");
+
 /** @param {Api.ChainStatus} chain */
 export const stateOf = (chain) => [
   badge(chain.state),
   chain.state === "degraded" && h("strong.bad", ` ${TRAFFIC[chain.traffic]}`),
+  chain.path && [" ", pathBadge(chain.path)],
 ];
 
 /** @param {Api.Cause} cause */

@@ -6,7 +6,15 @@ import { badge, card, empty, facts, heading, notice, page, repeat, table } from 
 const POLL_SECONDS = 2;
 
 /** @type {Record<string, string>} */
-const TONES = { up: "good", joining: "warn", starting: "warn" };
+const TONES = {
+  up: "good",
+  joining: "warn",
+  starting: "warn",
+  current: "good",
+  changing: "warn",
+  unknown: "warn",
+  stopped_here: "warn",
+};
 
 /** @param {string} name */
 const words = (name) => name.replaceAll("_", " ");
@@ -18,10 +26,22 @@ const stateBadge = (state) => badge(words(state), TONES[state] ?? "bad");
 const answers = ({ state }) => state === "up" || state === "degraded";
 
 /** @param {Api.MemberChain} chain */
-function pathOf({ path, is_clustered: isClustered }) {
-  if (!path) return h("span.muted", isClustered ? "not known" : "this host's own");
+function pathOf({ path }) {
+  if (!path) return false;
   if (path.state === "in") return [badge("in", "good"), path.role === "active" && " active"];
-  return [badge("out", "warn"), ` ${words(path.reason ?? "")}`];
+  return [badge("out", "warn"), ` ${path.meaning}`];
+}
+
+/** @param {Api.MemberChain} chain */
+function deploymentOf({ deployment, is_clustered: isClustered }) {
+  if (!isClustered) return h("span.muted", "that host's own");
+  if (!deployment) return false;
+  const { state, revision, cluster_revision: newest } = deployment;
+  return [
+    stateBadge(state),
+    revision !== null && ` revision ${revision}`,
+    newest !== null && newest !== revision && h("span.muted", ` (the cluster has ${newest})`),
+  ];
 }
 
 /** @param {Api.MemberChain[]} chains */
@@ -30,7 +50,8 @@ const chainTable = (chains) =>
     [
       ["Chain", (chain) => chain.name],
       ["State", (chain) => stateBadge(chain.state)],
-      ["Path", pathOf],
+      ["Deployment", deploymentOf],
+      ["Path", pathOf, "text"],
       ["Flows", (chain) => count(chain.flows), "number.optional"],
       ["Packets", (chain) => count(chain.packets_in), "number.optional"],
     ],
