@@ -27,7 +27,7 @@ def drain(undo: bool, force: bool, timeout: float | None, as_json: bool) -> None
     with progress():
         result = service.undo(timeout) if undo else service.drain(force, timeout)
     render.warnings(result.warnings)
-    problems = {each.name: each.problem for each in result.chains if each.problem}
+    problems = result.problems()
     if as_json:
         print_json(result)
     else:

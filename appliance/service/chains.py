@@ -7,6 +7,7 @@ from appliance.chain import chainfile
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
 from appliance.cluster import draining
+from appliance.cluster.store import NoQuorumError
 from appliance.core.errors import NotFoundError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.host import privileges
@@ -124,7 +125,11 @@ def down(name: str | None, for_good: bool = True, only_here: bool = False) -> St
     named, and not for a host that is drained.
     """
     if name and _is_clusters(name) and not (only_here or draining.is_draining()):
-        return cluster_chains.down(name)
+        try:
+            return cluster_chains.down(name)
+        except NoQuorumError as error:
+            cure = f"`tandem down --here {name}` stops it on this host alone"
+            raise NoQuorumError(error.diagnosis.cause, cure) from None
     if ledger.member():  # or the member's daemon would start them
         for each in filter(own_chains.last_run, [name] if name else ledger.chains()):
             ledger.stop_here(each)

@@ -82,6 +82,9 @@ class Drain(BaseModel):
     chains: list[DrainedChain]
     warnings: list[str]
 
+    def problems(self) -> dict[str, str]:
+        return {each.name: each.problem for each in self.chains if each.problem}
+
 
 class SetRollout(BaseModel):
     """A version of a rule set or a list, and how each live chain that uses it has taken it."""

@@ -100,7 +100,7 @@ def wanted(name: str, version: ChainVersion, before: Deployment | None) -> Deplo
     """The web UI's limits do not hold for what root has applied from a file. That is the text and
     the files that it named then, so whoever can write those now gains nothing."""
     last = applied.of(name)
-    if before and before.source and before.text == version.yaml:
+    if before and (before.source or before.base) and before.text == version.yaml:
         return deployments.resolve(before.file, before, last)
     if not (approved := chain_store.from_file(name, version.yaml)):
         return deployments.resolve(composing.load(version.yaml, name), before, last)

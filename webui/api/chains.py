@@ -23,6 +23,7 @@ from appliance.service.results import (
     ChainSummary,
     ChainVersion,
     Comparison,
+    Drain,
     RuleCosts,
     SetLoad,
     SetRollout,
@@ -37,6 +38,7 @@ TEMPLATES = Path(__file__).parents[1] / "chain-templates.yaml"
 JobResult = (
     ChainChange
     | Stopped
+    | Drain
     | Comparison
     | RuleCosts
     | SetChange

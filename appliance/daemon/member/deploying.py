@@ -35,7 +35,7 @@ from appliance.sets import versions
 from appliance.sets.versions import Holds
 
 LOOK_SECONDS = 1
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 30
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 60
 TASKS_AT_ONCE = 4
 
 _log = logging.getLogger(__name__)
@@ -195,6 +195,8 @@ class _Follower:
 def run(member: Context) -> None:
     peers.handle(calls.SERVICE, _answer)
     peers.handle(content.SERVICE, content.serve)
+    with suppress(NoQuorumError):  # etcd gets a few seconds, before a chain starts without it
+        ChainRecord.being_changed(member.store)
     follower = _Follower(Store(member.identity, patience=0), ThreadPoolExecutor(TASKS_AT_ONCE))
     while True:
         member.publish(standing.SECTION, follower.look())

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from pydantic import Field
+
 from appliance.chain.fields import Name
 from appliance.cluster import members, peers, reports
 from appliance.cluster.members import Member
@@ -44,7 +46,7 @@ class Call(Record):
     set: SetRecord | None = None
     content_before: str = ""
     """Of the chain, as the cluster runs it."""
-    added: list[str] = []
+    added: list[str] = Field(default=[])
     """The keys of the versions that are to be taken back."""
     manner: Manner = Manner()
 
@@ -53,7 +55,7 @@ class Answer(Record):
     left_out: str = ""
     """Why the member takes no part in this change."""
     effect: str = "none"
-    warnings: list[str] = []
+    warnings: list[str] = Field(default=[])
 
 
 def on(member: str, error: BaseException) -> TandemError:

@@ -4,13 +4,12 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from appliance.cluster import identity, members, reports
+from appliance.cluster import identity, members, reports, succession
 from appliance.cluster.reports import Heard
 from appliance.cluster.store import Store
 from appliance.runtime import counters
 from appliance.runtime.instance import Instance
 
-SECTION = "path"
 RESTART_LOCK = "a restart"
 """In etcd. Its holder alone may leave the path."""
 DRAINED = "drained/"
@@ -42,7 +41,7 @@ class Position:
 
 
 def position(heard: Heard | None, chain: str) -> Position:
-    found = heard.section(SECTION).get(chain) if heard else None
+    found = heard.section(succession.SECTION).get(chain) if heard else None
     if not isinstance(found, dict):
         return Position()
     return Position(str(found.get("state")), found.get("reason"))

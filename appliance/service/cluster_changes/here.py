@@ -5,9 +5,9 @@ from contextlib import suppress
 from appliance.chain.chainfile import ChainFile
 from appliance.cluster import draining, identity
 from appliance.cluster.store import NoQuorumError, Store
-from appliance.core.errors import ConflictError, TandemError
+from appliance.core.errors import ConflictError
 from appliance.service import applied, local_chains
-from appliance.service.change.apply import FAILURES, NeedsRestartError, Options
+from appliance.service.change.apply import FAILURES, Options
 from appliance.service.cluster_changes import chains, ledger, own_chains, restarts, sets
 from appliance.service.cluster_changes.calls import Manner
 from appliance.service.cluster_changes.records import ChainRecord
@@ -78,14 +78,7 @@ def _fit(store: Store, name: str) -> None:
     if not (record := ChainRecord.read(store, name)):
         _resume(name)
     elif own_chains.why_left_out(name, record.content) == own_chains.BEHIND or not record.is_up:
-        try:
-            own_chains.take(store, record, Manner(may_restart=restarts.is_alone()))
-        except NeedsRestartError:
-            raise TandemError(
-                f"it must restart for revision {record.revision}, and waits until another member "
-                "can carry its traffic",
-                f"To restart it now, run `tandem down --here {name}` and `tandem up`",
-            ) from None
+        own_chains.take(store, record, Manner(may_restart=restarts.is_alone()))
 
 
 def catch_up(name: str) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pydantic import Field
+
 from appliance.cluster import identity
 from appliance.cluster.identity import Identity
 from appliance.cluster.records import Record
@@ -15,7 +17,7 @@ from appliance.core import files
 class ChainNote(Record):
     revision: int = 0
     """The last that this member has been given."""
-    seen_files: dict[Path, str] = {}
+    seen_files: dict[Path, str] = Field(default={})
     """A digest of the text that each chain file here had when the chain last took notice of it."""
 
 

@@ -12,7 +12,7 @@ from appliance.core import release
 from appliance.core.errors import BadInputError, NotFoundError, TandemError
 from appliance.runtime import instance as instances
 from appliance.service import applied, deployments, file_copies, local_chains
-from appliance.service.change.apply import Options
+from appliance.service.change.apply import NeedsRestartError, Options
 from appliance.service.cluster_changes import content, ledger, own_sets, restarts
 from appliance.service.cluster_changes.calls import Manner
 from appliance.service.cluster_changes.records import ChainRecord
@@ -139,7 +139,12 @@ def give(store: Store, wanted: Deployment, manner: Manner, note: str = "") -> Ch
     options = Options(may_restart, manner.reloads_anyway)
     with restarts.Restart(store, name, manner.may_restart) as restart:
         seconds = manner.timeout_seconds
-        result = local_chains.deploy(name, lambda _: wanted, options, seconds, note, restart.leave)
+        try:
+            result = local_chains.deploy(
+                name, lambda _: wanted, options, seconds, note, restart.leave
+            )
+        except NeedsRestartError as error:
+            raise (error if restarts.is_alone() else restarts.uncovered(name)) from None
         if problem := restart.come_back():
             raise TandemError(problem)
     ledger.let_start(name)
@@ -163,8 +168,9 @@ def take(store: Store, record: ChainRecord, manner: Manner) -> tuple[str, list[s
     """The caller has its turn. Returns the effect, and warnings."""
     name = record.name
     if record.is_up:
-        wanted = deployment_of(record)
-        result = give(store, wanted, manner, note="" if wanted.source else f"from {record.member}")
+        wanted, last = deployment_of(record), applied.of(name)
+        is_news = not (wanted.source or (last and last.text == wanted.text))
+        result = give(store, wanted, manner, note=f"from {record.member}" if is_news else "")
         note_source(wanted)
         ledger.note_chain(name, revision=record.revision)
         return result.effect, result.warnings

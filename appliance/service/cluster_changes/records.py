@@ -111,10 +111,10 @@ class ChainRecord(Agreed):
     """The chain file, on the member that made the change."""
     base: Path | None = None
     """Where its relative paths start there."""
-    sets: dict[Name, Digest] = {}
+    sets: dict[Name, Digest] = Field(default={})
     """The key of each version. It is empty for a built-in set as it came."""
-    files: dict[str, Digest] = {}
-    prefixes: dict[str, Path] = {}
+    files: dict[str, Digest] = Field(default={})
+    prefixes: dict[str, Path] = Field(default={})
     runtime: Literal["process", "vm"] | None = None
 
     @property
@@ -135,9 +135,9 @@ class SetRecord(Agreed):
     NOUN = "set"
 
     holds: Holds
-    versions: list[Digest] = []
+    versions: list[Digest] = Field(default=[])
     """The keys of the last few, oldest first. A set that has been deleted has none."""
-    feeds: list[StoredFeed] = []
+    feeds: list[StoredFeed] = Field(default=[])
 
     @property
     def is_deleted(self) -> bool:

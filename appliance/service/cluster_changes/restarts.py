@@ -26,6 +26,13 @@ def is_alone() -> bool:
     return all(each.is_witness for each in members.others())
 
 
+def uncovered(chain: str) -> ConflictError:
+    return ConflictError(
+        f"{chain} must restart for this change, and no other member can carry it meanwhile",
+        f"Bring one back, or accept an outage with `tandem down {chain}` and `tandem up`",
+    )
+
+
 class Restart(ExitStack):
     """Around a change that may need one. It holds etcd's lock until the chain is back."""
 
@@ -44,10 +51,7 @@ class Restart(ExitStack):
         if not is_covered(chain, carrying.drained_members(store)):
             if self._accepts_outage:
                 return [] if is_alone() else [f"no other member has carried {chain} meanwhile"]
-            raise ConflictError(
-                f"{chain} must restart, and no other member can carry its traffic meanwhile",
-                "See `tandem cluster status`",
-            )
+            raise uncovered(chain)
         progress.stage(f"Taking {chain} out of the path")
         self.enter_context(self._mark).enter_context(draining.for_restart(chain))
         self._has_left = True

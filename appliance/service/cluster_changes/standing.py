@@ -30,7 +30,7 @@ class Standing(Record):
     """What a member publishes of its deployments."""
 
     is_drained: bool = False
-    chains: dict[str, ChainStanding] = {}
+    chains: dict[str, ChainStanding] = Field(default={})
     sets: dict[str, str] = Field(
         default={}, description="Why it lacks the newest of each of these."
     )

@@ -1,7 +1,19 @@
-import { get, withQuery } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { get, send, withQuery } from "../lib/api.js";
+import { dialog } from "../lib/dialogs.js";
+import { fill, h, may } from "../lib/dom.js";
 import { count, duration, messageOf, plural } from "../lib/format.js";
-import { badge, card, empty, facts, heading, notice, page, repeat, table } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  facts,
+  heading,
+  notice,
+  page,
+  repeat,
+  table,
+} from "../lib/widgets.js";
 
 const POLL_SECONDS = 2;
 
@@ -70,6 +82,19 @@ function about({ address, port, release, silent_seconds: silence }) {
 }
 
 /** @param {Api.Member} member */
+function drainButton({ name, is_draining: isDrained }) {
+  const [label, text] = isDrained
+    ? ["Bring back", "Its chains go into the path again, and the neighbours send it traffic."]
+    : ["Drain", "The other members take its traffic over until you bring it back."];
+  const ask = () =>
+    isDrained ? send("DELETE", "/cluster/drain") : send("POST", "/cluster/drain", {});
+  return button(label, async () => {
+    await dialog(`${label} ${name}`, h("p", text), label, (_, wait) => wait(ask()));
+    await refresh();
+  });
+}
+
+/** @param {Api.Member} member */
 function memberCard(member) {
   const { name, state, chains, is_witness: isWitness } = member;
   const hasChains = !isWitness && answers(member);
@@ -84,6 +109,7 @@ function memberCard(member) {
       isWitness && badge("witness"),
       member.is_draining && badge("drained", "warn"),
       h("span.muted.grow", about(member)),
+      hasChains && member.is_self && may("operator") && drainButton(member),
       hasChains && h("a.button", { href: withQuery("/alerts", { member: name }) }, "Alerts"),
     ),
     member.problems.map((problem) => notice(problem, "bad")),
