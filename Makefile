@@ -38,7 +38,7 @@ export CCACHE_NOHASHDIR := true
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo test install uninstall clean packages test-packages native lint format \
-	test-c test-python deb test-installs images demo-stop appliance box test-appliance \
+	test-c test-python deb test-installs images demo-stop demo-cluster appliance box test-appliance \
 	test-unit test-chains test-fuzz test-programs fuzzers fuzz soak sanitized lint-js test-libvirt
 .NOTPARALLEL:
 
@@ -50,6 +50,10 @@ build: native $(VENV)/.run
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
+
+demo-cluster: build
+	scripts/install-packages --cluster
+	$(VENV)/bin/python examples/demo_cluster.py
 
 demo-stop:
 	$(VENV)/bin/python examples/demo.py --stop

@@ -8,6 +8,7 @@ from functools import partial
 from appliance.bench import (
     alert_store,
     capture,
+    cluster_failover,
     domain_list,
     drop_flood,
     event_store,
@@ -48,6 +49,8 @@ SUITES: dict[str, Callable[[Options, Report], None]] = {
     "offered_load": offered_load.run,
     "ping": ping.run,
     "failover": failover.run,
+    "cluster_failover": cluster_failover.spread,
+    "cluster_standby": cluster_failover.standby,
     "live_change": live_change.run,
     "rule_change": rule_change.run,
     "capture": capture.run,

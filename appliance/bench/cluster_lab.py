@@ -7,6 +7,7 @@ client, on a bridge ┼── inside  host2  outside ──┼ server, on a brid
 The bridges stand for the operator's switches. Each host also has a management link.
 """
 
+import json
 import os
 import signal
 import subprocess
@@ -17,7 +18,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from appliance.bench import lab
 from appliance.bench.lab import Lab
@@ -30,14 +31,6 @@ Liveness = Literal["bfd", "lacp"]
 
 BRIDGE = "wire"
 PATIENCE_SECONDS = 180
-
-
-def wait(what: str, condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TandemError(f"gave up waiting for {what}")
-        time.sleep(0.05)
 
 
 def _processes_in(namespace: str) -> list[Process]:
@@ -67,6 +60,14 @@ class Host:
 
     def tandem(self, *arguments: object) -> str:
         return commands.run(*self.command(*arguments))
+
+    def json(self, *arguments: object) -> Any:
+        return json.loads(self.tandem(*arguments, "--json"))
+
+    def revive(self) -> None:
+        """As the controller would after a reboot."""
+        self.tandem("cluster", "start")
+        self.tandem("drain", "--undo")
 
     def kill(self) -> None:
         """As if it had crashed. Its links stay up, so only BFD or LACP can tell."""
@@ -110,12 +111,28 @@ class Site:
     """The client is in its namespace."""
     outside: Bridge
 
+    def form_cluster(self, witnesses: int = 0) -> None:
+        """The last hosts are the witnesses."""
+        first, *others = self.hosts
+        first.tandem("cluster", "create", "--name", first.name, "--address", first.address)
+        for host in others:
+            flags = ["--witness"] * (host in self.hosts[len(self.hosts) - witnesses :])
+            token = first.json("cluster", "invite", *flags)["token"]
+            host.tandem(
+                "cluster", "join", token, "--name", host.name, "--address", host.address, *flags
+            )
+
+    def wait_for(self, condition: Callable[[set[str]], bool]) -> set[str]:
+        """Until both bridges use the same hosts, and their names fit. Returns those."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (condition(names := self.inside.members()) and names == self.outside.members()):
+            if time.monotonic() > deadline:
+                raise TandemError(f"the bridges go on using {', '.join(names) or 'no host'}")
+            time.sleep(0.1)
+        return names
+
     def wait_for_members(self, hosts: list[Host]) -> None:
-        names = {each.name for each in hosts}
-        wait(
-            f"the bridges to use {', '.join(sorted(names)) or 'no host'}",
-            lambda: self.inside.members() == self.outside.members() == names,
-        )
+        self.wait_for(lambda names: names == {each.name for each in hosts})
 
 
 @contextmanager

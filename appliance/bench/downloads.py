@@ -4,7 +4,6 @@ Both ends are threads of this process, and do as little as real ones can: the se
 file, and the client reads into one buffer.
 """
 
-import ctypes
 import socket
 import ssl
 import struct
@@ -17,7 +16,7 @@ from pathlib import Path
 from random import Random
 
 from appliance.bench import lab, traffic
-from appliance.bench.measure import UnavailableError, require_programs
+from appliance.bench.measure import require_programs
 from appliance.bench.traffic import Wires
 from appliance.host import commands
 
@@ -32,18 +31,10 @@ _RECORD_BYTES = (1 << 14) + 17
 """A full record of TLS 1.3, with its inner type and its tag."""
 _BLOCK_RECORDS = 64
 _PATIENCE_SECONDS = 20
-_CLONE_NEWNET = 0x40000000
 
 
 def _socket_in(namespace: str) -> socket.socket:
-    def make() -> socket.socket:
-        with Path("/run/netns", namespace).open("rb") as handle:
-            if ctypes.CDLL(None).setns(handle.fileno(), _CLONE_NEWNET) != 0:
-                raise UnavailableError(f"cannot enter the network namespace {namespace}")
-        return socket.socket()
-
-    with ThreadPoolExecutor(1) as thread:  # the namespace is the thread's, and ends with it
-        made = thread.submit(make).result()
+    made = lab.socket_in(namespace, socket.SOCK_STREAM)
     made.settimeout(_PATIENCE_SECONDS)
     return made
 

@@ -4,18 +4,25 @@ client namespace        middle namespace         server namespace
      wire  ───────────  inside      outside  ───────────  wire
 """
 
+import ctypes
 import os
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
+from appliance.bench.measure import UnavailableError
 from appliance.host import commands
 from appliance.host.processes import uninterrupted
 
 CLIENT = {4: "10.99.0.1", 6: "fd99::1"}
 SERVER = {4: "10.99.0.2", 6: "fd99::2"}
+
+_CLONE_NEWNET = 0x40000000
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,17 @@ class Lab:
     def tandem(self, *arguments: object) -> list[str]:
         """A Tandem command that sees the interfaces named inside and outside."""
         return self.within(self.middle, sys.executable, "-P", "-m", "appliance", *arguments)
+
+
+def socket_in(namespace: str, kind: socket.SocketKind) -> socket.socket:
+    def make() -> socket.socket:
+        with Path("/run/netns", namespace).open("rb") as handle:
+            if ctypes.CDLL(None).setns(handle.fileno(), _CLONE_NEWNET) != 0:
+                raise UnavailableError(f"cannot enter the network namespace {namespace}")
+        return socket.socket(type=kind)
+
+    with ThreadPoolExecutor(1) as thread:  # the namespace is the thread's, and ends with it
+        return thread.submit(make).result()
 
 
 def silence_ipv6(namespace: str) -> None:
