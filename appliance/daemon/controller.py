@@ -130,6 +130,7 @@ class Controller:
 
     def rescan(self) -> None:
         self._resuming = False
+        _attempt("the cluster", ledger.let_start)
         self.scan()
 
     def _deploy(self, name: str, file: ChainFile | None) -> None:
