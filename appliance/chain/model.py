@@ -107,6 +107,11 @@ class Chain(Model):
         """Whether it is the cluster's, if this host is a member of one."""
         return self.cluster.enabled
 
+    @property
+    def shards(self) -> int:
+        every = (step.settings.can_be_sharded() for step in self.steps)
+        return self.front_cores if all(every) else 1
+
     def steps_of(self, kind: type[_Kind]) -> list[tuple[int, _Kind]]:
         """The index and the settings of each."""
         every = enumerate(step.settings for step in self.steps)

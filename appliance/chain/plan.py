@@ -155,7 +155,7 @@ def _around_front(
         plan.functions.append(
             Function(name, [name], _memory_mb(4096), own, index, records=bool(config))
         )
-        plan.links.append(ServicePath(path, f"{FRONT}-workers", name, chain.front_cores))
+        plan.links.append(ServicePath(path, f"{FRONT}-workers", name, chain.shards))
 
     for index, (step, place) in enumerate(zip(chain.steps, layout, strict=True)):
         for worker in range(step.settings.engine_count()):
@@ -202,9 +202,7 @@ def _add_offloader(plan: Plan, chain: Chain, vlans: tuple[int, ...]) -> None:
     in_kernel = len(edges) == 2 and all(map(is_interface, edges))
     hardware = chain.fast_path == "hardware"
     plan.functions[0].config["offload"] = True
-    plan.links.append(
-        ServicePath(offloader.PATH, f"{FRONT}-workers", offloader.NAME, chain.front_cores)
-    )
+    plan.links.append(ServicePath(offloader.PATH, f"{FRONT}-workers", offloader.NAME, chain.shards))
     plan.links.append(
         offloader.Offloader(f"{FRONT}-inside", f"{FRONT}-outside", in_kernel, vlans, hardware)
     )
@@ -223,7 +221,7 @@ def live(
     """
     offloads = has_offloader and chain.fast_path != "off" and not chain.is_one_armed
     sides = ["span"] if chain.is_one_armed else ["inside", "outside"]
-    plan = _around_front(chain, sides, layout, shards or chain.front_cores)
+    plan = _around_front(chain, sides, layout, shards or chain.shards)
     vlans = tuple(sorted(set(chain.ports.vlans))) if chain.ports else ()
     if chain.ports and chain.ports.shares_uplink:
         plan.links.append(_shared_uplink(chain, chain.ports, vlans, offloads))
@@ -233,13 +231,11 @@ def live(
         if port := step.settings.tap():
             name = f"tap{place.slot + 1}"
             plan.taps[name] = port
-            plan.links.append(Tap(_path(place.slot), f"{FRONT}-workers", name, chain.front_cores))
+            plan.links.append(Tap(_path(place.slot), f"{FRONT}-workers", name, chain.shards))
     if chain.capture:
         config = {"port": device(CAPTURE), "size_mb": chain.capture.size_mb}
         plan.functions.append(Function(CAPTURE, [CAPTURE], _memory_mb(4096), config, records=True))
-        plan.links.append(
-            ServicePath(_CAPTURE_PATH, f"{FRONT}-workers", CAPTURE, chain.front_cores)
-        )
+        plan.links.append(ServicePath(_CAPTURE_PATH, f"{FRONT}-workers", CAPTURE, chain.shards))
     if offloads:
         _add_offloader(plan, chain, vlans)
     return plan
@@ -250,7 +246,7 @@ def replay(chain: Chain, job: dict[str, Any]) -> Plan:
 
     `job` names the files.
     """
-    plan = _around_front(chain, ["replay"], None, chain.front_cores)
+    plan = _around_front(chain, ["replay"], None, chain.shards)
     # enum tdm_wait. Only an ips step delays a packet. A firewall beside one needs to see a flow's
     # opening first, and a second engine, a monitor or a recorder needs every packet in order.
     wait = 0

@@ -29,6 +29,7 @@ from appliance.runtime import (
     dpdk,
     front_files,
     gate,
+    program_health,
     reservations,
     rolling_capture,
     seal,
@@ -488,6 +489,9 @@ class Launcher:
         status = counters.front_status(self.instance)
         if status is None or not rolling_capture.has_reached_recorder(status.model_extra):
             return False
+        if any(worker.outdated for worker in status.workers()):
+            found = program_health.outdated("a worker's image")
+            raise TandemError(found.cause, found.cure)
         return all(worker.up for worker in status.workers())
 
     def _review_rules(self, indexes: list[int]) -> list[str]:

@@ -26,6 +26,13 @@ def switch_cure(instance: Instance) -> str:
     return f"Run `kill {pids}`, and the switch is started again as it should be"
 
 
+def outdated(worker: str) -> Diagnosis:
+    return Diagnosis(
+        f"{worker} is of an earlier release, which cannot serve several shards",
+        "Run `sudo tandem images build`, or set `front_cores: 1`",
+    )
+
+
 def death(instance: Instance, name: str, traffic: Traffic) -> Cause:
     return Cause.of("died", name, Diagnosis(f"{name} has died. See {instance.log(name)}"), traffic)
 
@@ -101,6 +108,8 @@ class _Examination:
         who = "the front end" if function == FRONT else function
         cure = f"It is starting, or it hangs. See {self._instance.log(function)}"
         traffic = self._without(function)
+        if any(e.outdated for e in (self._account or Account()).workers() if e.name == function):
+            return Cause.of("silent", function, outdated(function), traffic)
         if self._survey.replies.get(function) is not None and function != FRONT:
             cure = "It runs, but its heartbeats do not come back through the switch"
         elif self._is_relay(function) and function not in self._unheard and traffic != "passes":

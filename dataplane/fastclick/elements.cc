@@ -1,4 +1,5 @@
 #include "elements.hh"
+#include "handlers.hh"
 
 #include <click/args.hh>
 #include <click/error.hh>
@@ -101,7 +102,10 @@ TandemElement::TandemElement()
 int TandemElement::initialize(ErrorHandler *errh)
 {
     for (int port = 0; port < std::min(noutputs(), SIDES); port++) {
-        if (!dynamic_cast<TandemElement *>(output(port).element()) || output(port).port() != port)
+        auto *next = dynamic_cast<TandemElement *>(output(port).element());
+        if (next && next->_shard != _shard)
+            return errh->error("output %d leads into another shard", port);
+        if (!next || output(port).port() != port)
             return errh->error("output %d must lead to input %d of a Tandem element", port, port);
     }
     return 0;
@@ -152,7 +156,7 @@ unsigned TandemElement::process(int, tdm_buffer **, unsigned count)
 
 String TandemElement::read_field(const char *name) const
 {
-    char *json = tdm_bridge_read(_step, name);
+    char *json = tdm_bridge_shard_read(_shard, _step, name);
     String text(json ? json : "");
     free(json);
     return text;
@@ -208,12 +212,12 @@ void TandemStep::add_counter_handlers()
 
 unsigned TandemStep::process(int, tdm_buffer **buffers, unsigned count)
 {
-    return tdm_bridge_cross(_step, buffers, count);
+    return tdm_bridge_shard_cross(_shard, _step, buffers, count);
 }
 
-void TandemIdle::turn(bool worked)
+void TandemIdle::turn(unsigned shard, bool worked)
 {
-    tdm_bridge_idle(worked);
+    tdm_bridge_shard_idle(shard, worked);
     if (worked)
         return;
     _sleeps++;
@@ -226,77 +230,161 @@ void TandemIdle::add_handlers()
     add_data_handlers("sleeps", Handler::f_read, &_sleeps);
 }
 
-TandemFront::TandemFront() : _task(this)
+TandemShard::TandemShard() : _task(this)
 {
+}
+
+int TandemShard::configure(Vector<String> &conf, ErrorHandler *errh)
+{
+    if (Args(conf, this, errh).read_mp("SHARD", _shard).complete() < 0)
+        return -1;
+    if (_shard < 1 || _shard >= TDM_BRIDGE_SHARDS)
+        return errh->error("SHARD must be from 1 to %d", TDM_BRIDGE_SHARDS - 1);
+    return name().find_right('/') > 0 ? 0 : errh->error("it must be in a compound element");
+}
+
+bool TandemShard::encloses(const Element *element) const
+{
+    return element->name().starts_with(name().substring(0, name().find_right('/') + 1));
+}
+
+int TandemShard::adopt(Element *element, ErrorHandler *errh)
+{
+    if (auto *own = dynamic_cast<TandemElement *>(element))
+        own->join(_shard);
+    if (auto *idle = dynamic_cast<TandemIdle *>(element))
+        _idle = idle;
+    if (auto *source = dynamic_cast<TandemFromEdges *>(element))
+        _source = source;
+    if (auto *step = dynamic_cast<TandemStep *>(element)) {
+        const char *kind = tdm_bridge_kind(step->step());
+        if (!kind || !step->can_run(kind) || _steps[step->step()])
+            return errh->error("%s is not the chain's step %d", step->name().c_str(),
+                               step->step() + 1);
+        _steps[step->step()] = step;
+        step->add_counter_handlers();
+    }
+    return 0;
+}
+
+int TandemShard::begin(bool takes_turns, ErrorHandler *errh)
+{
+    String where = _shard ? " in shard " + String(_shard) : String();
+    for (int i = 0; i < TDM_BRIDGE_STEPS; i++) {
+        if (tdm_bridge_kind(i) && !_steps[i])
+            return errh->error("the chain's step %d has no element%s", i + 1, where.c_str());
+    }
+    if (!_source)
+        return errh->error("there is no TandemFromEdges%s", where.c_str());
+    _entered = _shard == 0;
+    _task.initialize(this, takes_turns);
+    return 0;
+}
+
+void TandemShard::route(void *context, int after, int side, tdm_buffer **buffers, unsigned count)
+{
+    auto *shard = static_cast<TandemShard *>(context);
+    (after == TDM_BRIDGE_NO_STEP ? shard->_source : shard->_steps[after])
+        ->emit(side, buffers, count);
+}
+
+bool TandemShard::run_task(Task *)
+{
+    if (!_entered) {
+        tdm_bridge_shard_enter(_shard);
+        _entered = true;
+    }
+    bool worked = tdm_bridge_shard_turn(_shard);
+    if (tdm_bridge_stopped()) {
+        if (_shard == 0)
+            router()->set_runcount(Router::STOP_RUNCOUNT);
+        return worked;
+    }
+    if (_idle)
+        _idle->turn(_shard, worked);
+    _task.fast_reschedule();
+    return worked;
+}
+
+void TandemShard::add_handlers()
+{
+    add_fields({"in_flight", "dropped", "packets_made", "bad_messages"});
 }
 
 int TandemFront::configure(Vector<String> &conf, ErrorHandler *errh)
 {
-    return Args(conf, this, errh)
-        .read_mp("CONFIG", FilenameArg(), _config)
-        .read("CHECK", _check)
-        .complete();
+    if (master()->nthreads() > 1)
+        router()->set_thread_sched(this);
+    int status = Args(conf, this, errh)
+                     .read_mp("CONFIG", FilenameArg(), _config)
+                     .read("CHECK", _check)
+                     .complete();
+    return status < 0 ? status : find_shards(errh);
 }
 
-int TandemFront::find_elements(ErrorHandler *errh)
+int TandemFront::find_shards(ErrorHandler *errh)
 {
-    for (int i = 0; i < router()->nelements(); i++) {
-        Element *element = router()->element(i);
-        if (auto *idle = dynamic_cast<TandemIdle *>(element))
-            _idle = idle;
-        if (auto *source = dynamic_cast<TandemFromEdges *>(element))
-            _source = source;
-        if (auto *step = dynamic_cast<TandemStep *>(element)) {
-            const char *kind = tdm_bridge_kind(step->step());
-            if (!kind || !step->can_run(kind) || _steps[step->step()])
-                return errh->error("%s is not the chain's step %d", step->name().c_str(),
-                                   step->step() + 1);
-            _steps[step->step()] = step;
-            step->add_counter_handlers();
-        }
+    for (Element *element : router()->elements()) {
+        auto *other = dynamic_cast<TandemShard *>(element);
+        if (!other || other->shard() < 1 || other->shard() >= TDM_BRIDGE_SHARDS)
+            continue;
+        if (_shards[other->shard()])
+            return errh->error("there are two TandemShard(%u)", other->shard());
+        _shards[other->shard()] = other;
     }
-    for (int i = 0; i < TDM_BRIDGE_STEPS; i++) {
-        if (tdm_bridge_kind(i) && !_steps[i])
-            return errh->error("the chain's step %d has no element", i + 1);
+    while (_shard_count < TDM_BRIDGE_SHARDS && _shards[_shard_count])
+        _shard_count++;
+    return 0;
+}
+
+TandemShard *TandemFront::shard_of(const Element *element)
+{
+    for (unsigned i = 1; i < _shard_count; i++) {
+        if (_shards[i]->encloses(element))
+            return _shards[i];
     }
-    return _source ? 0 : errh->error("there is no TandemFromEdges");
+    return this;
+}
+
+int TandemFront::initial_home_thread_id(const Element *element)
+{
+    return static_cast<int>(shard_of(element)->shard());
+}
+
+int TandemFront::share_out(Element *element, ErrorHandler *errh)
+{
+    TandemShard *owner = shard_of(element);
+    if (owner->adopt(element, errh) < 0)
+        return -1;
+    if (master()->nthreads() == 1)
+        return 0;
+    if (router()->home_thread_id(element) != initial_home_thread_id(element))
+        return errh->error("%s must stay on the thread of its shard", element->name().c_str());
+    ConfinedHandler::confine(element, owner->shard());
+    return 0;
 }
 
 int TandemFront::initialize(ErrorHandler *errh)
 {
     if (_check)
         _Exit(0);
-    if (!dpdk_enabled || master()->nthreads() != 1)
-        return errh->error("run Click with --dpdk, on one core");
-    if (const char *problem = tdm_bridge_start(_config.c_str(), route, this))
+    if (!dpdk_enabled)
+        return errh->error("run Click with --dpdk, on one core for each shard");
+    auto threads = static_cast<unsigned>(master()->nthreads());
+    void *contexts[TDM_BRIDGE_SHARDS];
+    std::copy_n(_shards, _shard_count, contexts);
+    if (const char *problem =
+            tdm_bridge_start_shards(_config.c_str(), route, contexts, _shard_count, threads))
         return errh->error("%s", problem);
-    _task.initialize(this, true);
-    return find_elements(errh);
-}
-
-void TandemFront::route(void *context, int after, int side, tdm_buffer **buffers, unsigned count)
-{
-    auto *front = static_cast<TandemFront *>(context);
-    (after == TDM_BRIDGE_NO_STEP ? front->_source : front->_steps[after])
-        ->emit(side, buffers, count);
-}
-
-bool TandemFront::run_task(Task *)
-{
-    bool worked = tdm_bridge_turn();
-    if (tdm_bridge_stopped()) {
-        router()->set_runcount(Router::STOP_RUNCOUNT);
-        return worked;
+    for (Element *element : router()->elements()) {
+        if (share_out(element, errh) < 0)
+            return -1;
     }
-    if (_idle)
-        _idle->turn(worked);
-    _task.fast_reschedule();
-    return worked;
-}
-
-void TandemFront::add_handlers()
-{
-    add_fields({"in_flight", "dropped", "packets_made", "bad_messages"});
+    for (unsigned i = 0; i < _shard_count; i++) {
+        if (_shards[i]->begin(i < threads, errh) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 void TandemFromEdges::add_handlers()
@@ -306,7 +394,7 @@ void TandemFromEdges::add_handlers()
 
 unsigned TandemFlowID::process(int, tdm_buffer **buffers, unsigned count)
 {
-    return tdm_bridge_admit(buffers, count);
+    return tdm_bridge_shard_admit(_shard, buffers, count);
 }
 
 void TandemFlowID::add_handlers()
@@ -325,7 +413,8 @@ unsigned TandemClick::process(int side, tdm_buffer **buffers, unsigned count)
     for (unsigned i = 0; i < count; i++) {
         uint64_t cookie;
         tdm_bridge_frame frame = tdm_bridge_frame_of(buffers[i]);
-        Packet *packet = view(frame, release_handle, tdm_bridge_handle(_step, buffers[i], &cookie));
+        Packet *packet = view(frame, release_handle,
+                              tdm_bridge_shard_handle(_shard, _step, buffers[i], &cookie));
         packet->set_anno_u64(COOKIE_ANNO, cookie);
         packet->set_mac_header(packet->data());
         packet->set_timestamp_anno(
@@ -348,8 +437,8 @@ void TandemClick::push_batch(int port, PacketBatch *batch)
         bool sole = packet->buffer_destructor() == release_handle && !packet->shared();
         auto *holder =
             static_cast<tdm_click_handle *>(sole ? packet->destructor_argument() : nullptr);
-        if (tdm_bridge_reinject(_step, port - SIDES, packet->data(), packet->length(),
-                                packet->anno_u64(COOKIE_ANNO), holder))
+        if (tdm_bridge_shard_reinject(_shard, _step, port - SIDES, packet->data(), packet->length(),
+                                      packet->anno_u64(COOKIE_ANNO), holder))
             packet->set_buffer_destructor(Packet::empty_destructor);
         packet->kill();
     }
@@ -357,7 +446,7 @@ void TandemClick::push_batch(int port, PacketBatch *batch)
 
 unsigned TandemToEdges::process(int, tdm_buffer **buffers, unsigned count)
 {
-    tdm_bridge_leave(buffers, count);
+    tdm_bridge_shard_leave(_shard, buffers, count);
     return 0;
 }
 
@@ -377,6 +466,7 @@ extern "C" int init_module()
     provide<TandemFromEdges>();
     provide<TandemFront>();
     provide<TandemIdle>();
+    provide<TandemShard>();
     provide<TandemStep>();
     provide<TandemToEdges>();
     uintptr_t index = 0;

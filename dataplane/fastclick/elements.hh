@@ -10,6 +10,7 @@
 #endif
 
 #include <click/batchelement.hh>
+#include <click/standard/threadsched.hh>
 #include <click/task.hh>
 
 #include <initializer_list>
@@ -40,6 +41,15 @@ class TandemElement : public BatchElement
     /* Sends buffers that are in no Click packet yet. */
     void emit(int side, tdm_buffer **buffers, unsigned count);
 
+    unsigned shard() const
+    {
+        return _shard;
+    }
+    void join(unsigned shard)
+    {
+        _shard = shard;
+    }
+
   protected:
     /* Leaves the buffers that go on at the front, in order, and returns their number. */
     virtual unsigned process(int side, tdm_buffer **buffers, unsigned count);
@@ -50,6 +60,7 @@ class TandemElement : public BatchElement
     String read_field(const char *name) const;
 
     int _step = TDM_BRIDGE_NO_STEP;
+    unsigned _shard = 0;
 };
 
 /*
@@ -65,6 +76,7 @@ gives the core away while there is no traffic
 
 After each turn of TandemFront that found no work, sleeps for 20 microseconds at first and for up
 to 1 millisecond, and then runs the timers that are due. Without it, TandemFront polls flat out.
+Each TandemShard has its own.
 
 =h sleeps read-only
 
@@ -80,10 +92,68 @@ class TandemIdle : public Element
         return "TandemIdle";
     }
     void add_handlers() override;
-    void turn(bool worked);
+    void turn(unsigned shard, bool worked);
 
   private:
     uint64_t _sleeps = 0;
+};
+
+/*
+=c
+
+TandemShard(SHARD)
+
+=s tandem
+
+runs one further shard of the chain, on a thread of its own
+
+=d
+
+A chain with several shards has one for each but the first, which TandemFront runs. SHARD counts
+from 1, and is also the number of Click's thread. Its compound element holds a whole graph, from
+TandemFromEdges to TandemToEdges, and all elements in there run on that thread. In a replay, one
+thread runs all shards.
+
+It has the handlers of TandemFront. Those of all Tandem elements in its compound element report for
+this shard alone.
+
+=a TandemFront
+*/
+class TandemShard : public TandemElement
+{
+  public:
+    TandemShard();
+
+    const char *class_name() const override
+    {
+        return "TandemShard";
+    }
+    const char *port_count() const override
+    {
+        return PORTS_0_0;
+    }
+    int configure_phase() const override
+    {
+        return CONFIGURE_PHASE_FIRST - 2;
+    }
+    int configure(Vector<String> &conf, ErrorHandler *errh) override;
+    void add_handlers() override;
+    bool run_task(Task *task) override;
+
+    bool encloses(const Element *element) const;
+
+    /* Once the chain has started: takes each element of its shard, and then begins its turns. */
+    int adopt(Element *element, ErrorHandler *errh);
+    int begin(bool takes_turns, ErrorHandler *errh);
+
+    static void route(void *context, int after, int side, tdm_buffer **buffers, unsigned count);
+
+  private:
+    Task _task;
+    bool _entered = false;
+    TandemIdle *_idle = nullptr;
+    TandemElement *_source = nullptr;
+    TandemElement *_steps[TDM_BRIDGE_STEPS] = {};
 };
 
 /*
@@ -100,6 +170,9 @@ runs the ports, the chain and the control socket
 A configuration has exactly one. CONFIG is the JSON file that Tandem writes for a front end, with
 its ports, flow table and steps. Its task polls the edges and the workers, and answers C<tandem
 status> and C<tandem flows>. On SIGTERM it lets the packets inside leave, and stops the driver.
+
+It runs the first shard, which has every element that no TandemShard has. The handlers of those
+Tandem elements report for the whole chain.
 
 With CHECK true, the process exits with status 0 once every element is configured, and before any
 is initialized.
@@ -120,20 +193,14 @@ Packets that engines and the user's elements have made.
 
 Messages from workers that made no sense.
 
-=a TandemFromEdges, TandemIdle
+=a TandemFromEdges, TandemIdle, TandemShard
 */
-class TandemFront : public TandemElement
+class TandemFront : public TandemShard, public ThreadSched
 {
   public:
-    TandemFront();
-
     const char *class_name() const override
     {
         return "TandemFront";
-    }
-    const char *port_count() const override
-    {
-        return PORTS_0_0;
     }
     int configure_phase() const override
     {
@@ -141,19 +208,17 @@ class TandemFront : public TandemElement
     }
     int configure(Vector<String> &conf, ErrorHandler *errh) override;
     int initialize(ErrorHandler *errh) override;
-    void add_handlers() override;
-    bool run_task(Task *task) override;
+    int initial_home_thread_id(const Element *element) override;
 
   private:
-    int find_elements(ErrorHandler *errh);
-    static void route(void *context, int after, int side, tdm_buffer **buffers, unsigned count);
+    int find_shards(ErrorHandler *errh);
+    TandemShard *shard_of(const Element *element);
+    int share_out(Element *element, ErrorHandler *errh);
 
-    Task _task;
     String _config;
     bool _check = false;
-    TandemIdle *_idle = nullptr;
-    TandemElement *_source = nullptr;
-    TandemElement *_steps[TDM_BRIDGE_STEPS] = {};
+    TandemShard *_shards[TDM_BRIDGE_SHARDS] = {this};
+    unsigned _shard_count = 1;
 };
 
 /*

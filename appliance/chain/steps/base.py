@@ -150,6 +150,10 @@ class Settings(Model):
         """The most packets that it keeps in each shard. No fewer than its kind in C asks for."""
         return QUEUE_MBUFS
 
+    def can_be_sharded(self) -> bool:
+        """Whether it works in a front end with several shards."""
+        return True
+
     def tables_mb(self, chain: "Chain") -> int:
         """What it takes of DPDK's memory, besides those."""
         return 0

@@ -1,8 +1,9 @@
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from appliance.chain.fields import FieldError
+from appliance.chain.fields import FieldError, Location
 from appliance.chain.steps.base import WAITING_MBUFS, Settings
 from appliance.chain.steps.status import Count, StepStatus
 from appliance.core import text
@@ -41,6 +42,10 @@ class Click(Settings):
     file: Annotated[str, Field(min_length=1)] | None = Field(
         default=None, description="A file with that text, relative to the chain file."
     )
+    per_shard: bool = Field(
+        default=False,
+        description="Gives each shard its own copy of the elements. Otherwise the chain has one.",
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -54,6 +59,15 @@ class Click(Settings):
                 (),
                 f"the {chain.front} front end runs no Click elements. Set `front: {CLICK_FRONT}`",
             )
+
+    def can_be_sharded(self) -> bool:
+        return self.per_shard
+
+    def warnings(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
+        yield from super().warnings(chain)
+        if chain.front_cores > 1 and not self.per_shard:
+            cure = "If they keep nothing across flows and change no address, set `per_shard: true`"
+            yield (), f"these elements keep the front end on one of its `front_cores`. {cure}"
 
     def outline(self) -> list[str]:
         return ["your own elements"]
@@ -83,7 +97,7 @@ class Click(Settings):
         return True
 
     def identity(self) -> object:
-        return self.elements
+        return self.elements, self.per_shard
 
     def fixes_graph(self) -> bool:
         return True

@@ -243,7 +243,7 @@ class Inspect(Selective):
                 "metadata": self.metadata,
                 "link": self.link,
                 "workers": self.workers,
-                "queue": self._queue_size(chain.front_cores),
+                "queue": self._queue_size(chain.shards),
                 "by_flow": self.hash == "flow",
                 "on_match": reactions,
                 "offload": self.offload == "auto" and "flow" not in self.log,

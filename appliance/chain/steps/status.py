@@ -120,6 +120,8 @@ class Worker(Report):
     """A worker or a recorder. The front end gives the counts, and the controller the rest."""
 
     up: bool
+    outdated: bool = False
+    """It is of a release that cannot serve several shards."""
     packets: Count = 0
     flows: Count = 0
     queued: Count = 0

@@ -159,45 +159,70 @@ def _path(port: int, names: list[str]) -> list[str]:
     return [f"from_edges[{port}]", *hops, f"    -> [{port}]to_edges;"]
 
 
-def compile_chain(file: ChainFile, slots: list[int] | None = None, aliases: bool = False) -> Config:
+class _Writer:
+    def __init__(self, file: ChainFile, slots: list[int] | None, aliases: bool) -> None:
+        self._file, self._slots, self._aliases = file, slots, aliases
+        self.lines: list[str] = []
+        self.spans: list[Span] = []
+
+    def add_graph(self, shard: int) -> None:
+        self.lines += [
+            "idle :: TandemIdle;",
+            "from_edges :: TandemFromEdges;",
+            "flow_id :: TandemFlowID;",
+            "to_edges :: TandemToEdges;",
+        ]
+        names = [f"step{index + 1}" for index in range(len(self._file.chain.steps))]
+        for index, name in enumerate(names):
+            self._add_step(index, name, shard)
+        self.lines += ["", "// Outbound", *_path(0, names), "", "// Inbound"]
+        self.lines += _path(1, names[::-1])
+
+    def _add_step(self, index: int, name: str, shard: int) -> None:
+        lines, step = self.lines, self._file.chain.steps[index]
+        if shard == 0:
+            title, *details = step.settings.outline()
+            lines += ["", f"// Step {index + 1}: {title}", *(f"//   {each}" for each in details)]
+        start = len(lines) + 1
+        slot = self._slots[index] if self._slots else index
+        lines.append(f"{name} :: {_element(step, self._aliases)}(STEP {slot + 1});")
+        if not isinstance(step.settings, Click):
+            return
+        user = _read(self._file, index, step.settings)
+        _confine(user)
+        variable = f" define($SHARD {shard});" if step.settings.per_shard else ""
+        lines.append(f"{name}_elements :: {{{variable}")
+        # Indented, so that Click takes no line for a directive.
+        body = [f"    {line}".rstrip(" ") for line in user.body.rstrip("\n").split("\n")]
+        own_lines = range(len(lines) + 1, len(lines) + 1 + len(body))
+        lines += [*body, "};", f"{name}[2, 3] => [0, 1]{name}_elements[0, 1] => [2, 3]{name};"]
+        self.spans.append(Span(user, range(start, len(lines) + 1), own_lines))
+
+
+def compile_chain(
+    file: ChainFile, slots: list[int] | None = None, aliases: bool = False, shards: int = 1
+) -> Config:
     """A step's slot in the front end is its index, until the chain is edited.
 
     With `aliases`, a package that was built before there was a TandemStep can load it too.
     """
-    lines = [
+    writer = _Writer(file, slots, aliases)
+    writer.lines += [
         f"// The chain {file.chain.name}, as Tandem runs it. To change it, edit the chain file.",
         "",
         'require(package "tandem");',
         "define($CONFIG front.json, $CHECK false);",
         "",
         "front :: TandemFront($CONFIG, CHECK $CHECK);",
-        "idle :: TandemIdle;",
-        "from_edges :: TandemFromEdges;",
-        "flow_id :: TandemFlowID;",
-        "to_edges :: TandemToEdges;",
     ]
-    names, spans = [], []
-    for index, step in enumerate(file.chain.steps):
-        name = f"step{index + 1}"
-        names.append(name)
-        title, *details = step.settings.outline()
-        lines += ["", f"// Step {index + 1}: {title}", *(f"//   {each}" for each in details)]
-        start = len(lines) + 1
-        slot = slots[index] if slots else index
-        lines.append(f"{name} :: {_element(step, aliases)}(STEP {slot + 1});")
-        if isinstance(step.settings, Click):
-            user = _read(file, index, step.settings)
-            _confine(user)
-            lines.append(f"{name}_elements :: {{")
-            # Indented, so that Click takes no line for a directive.
-            body = [f"    {line}".rstrip(" ") for line in user.body.rstrip("\n").split("\n")]
-            own_lines = range(len(lines) + 1, len(lines) + 1 + len(body))
-            lines += [*body, "};", f"{name}[2, 3] => [0, 1]{name}_elements[0, 1] => [2, 3]{name};"]
-            spans.append(Span(user, range(start, len(lines) + 1), own_lines))
-    lines += ["", "// Outbound", *_path(0, names), "", "// Inbound", *_path(1, names[::-1])]
-    return Config("\n".join(lines) + "\n", spans)
+    writer.add_graph(0)
+    for shard in range(1, shards):
+        writer.lines += ["", f"shard{shard} :: {{", f"front :: TandemShard({shard});"]
+        writer.add_graph(shard)
+        writer.lines.append("};")
+    return Config("\n".join(writer.lines) + "\n", writer.spans)
 
 
 def render(file: ChainFile) -> str:
     """The .click file that `front: fastclick` runs for this chain."""
-    return compile_chain(file).text
+    return compile_chain(file, shards=file.chain.shards).text

@@ -15,7 +15,7 @@ from appliance.host import commands, native, supplied
 
 PACKAGE = "tandem.uo"
 
-_SOURCES = ("bridge.h", "elements.cc", "elements.hh")
+_SOURCES = ("bridge.h", "elements.cc", "elements.hh", "handlers.hh")
 _BRIDGE = "libtandem-bridge.so"
 _FLAGS = [
     *("-std=gnu++17", "-O2", "-fPIC", "-shared", "-DCLICK_USERLEVEL", "-DHAVE_CONFIG_H"),
@@ -49,6 +49,10 @@ class Install:
     @property
     def program(self) -> Path:
         return self.prefix / "bin" / "click"
+
+    @property
+    def has_threads(self) -> bool:
+        return self.defines.get("HAVE_USER_MULTITHREAD", "0") != "0"
 
 
 def find() -> Install:

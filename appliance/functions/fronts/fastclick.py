@@ -7,11 +7,12 @@ import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from appliance.chain import step_files
 from appliance.chain.chainfile import ChainFile
 from appliance.core import settings
-from appliance.core.errors import BadInputError
+from appliance.core.errors import BadInputError, TandemError
 from appliance.core.yaml_files import ERRORS_SHOWN
 from appliance.functions.fronts import click_config, click_package
 from appliance.functions.fronts.interface import Front
@@ -31,6 +32,16 @@ _CHECK_DPDK = ["--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", "-m", "
 _COMPLAINT = re.compile(r"^\S*\.click:(\d{1,9}): (.*(?:\n  .*)*)", re.MULTILINE)
 
 
+def _with_shard_threads(config: dict[str, Any]) -> list[str]:
+    """DPDK's arguments. Click makes a thread of each lcore, and a replay needs only one."""
+    arguments: list[str] = list(config["dpdk"])
+    threads = 1 if "replay" in config["ports"] else config.get("shards", 1)
+    for shard in range(1, threads):
+        cpus = ",".join(map(str, config["shard_cpus"][shard - 1]))
+        arguments[arguments.index("--lcores") + 1] += f",{shard}@({cpus})"
+    return arguments
+
+
 class FastClick:
     def __init__(self, file: ChainFile) -> None:
         self._file = file
@@ -45,6 +56,11 @@ class FastClick:
     def check(self) -> None:
         """Have FastClick configure every element. None is started."""
         step_files.check(self._file)
+        if self._file.chain.shards > 1 and not self._install.has_threads:
+            raise TandemError(
+                f"the FastClick in {self._install.prefix} was configured without multithreading",
+                "Install one that has it, or set `front_cores: 1`",
+            )
         core = ["--lcores", f"0@{min(os.sched_getaffinity(0))}"]
         with tempfile.TemporaryDirectory(prefix="tandem-") as scratch:
             command = self._command(Path(scratch) / "front.click", core + _CHECK_DPDK, HOST)
@@ -89,10 +105,12 @@ class FastClick:
 
     def command(self, config: Path, path_map: PathMap) -> list[str]:
         given = json.loads(config.read_text())
-        dpdk, slots = given["dpdk"], [step["slot"] for step in given["steps"]]
+        dpdk, slots = _with_shard_threads(given), [step["slot"] for step in given["steps"]]
         source = config.with_suffix(".click")
         # After a live edit, a guest restarts with its own package, which may be an older release's.
-        self._config = click_config.compile_chain(self._file, slots, aliases=source.exists())
+        self._config = click_config.compile_chain(
+            self._file, slots, aliases=source.exists(), shards=given.get("shards", 1)
+        )
         return [*self._command(source, dpdk, path_map), f"CONFIG={path_map(config)}"]
 
     def _command(self, source: Path, dpdk: list[str], path_map: PathMap) -> list[str]:

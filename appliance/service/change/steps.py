@@ -27,6 +27,8 @@ EDIT_SECONDS = 120
 BUILD_SECONDS = 600
 """While the front end says that it is still building, which it does at a low priority."""
 POLL_SECONDS = 0.02
+UNSHARDED_WORKERS_MAX = 8
+"""In a step of a front end from before there were shards."""
 
 _COME_AND_GO = ("step", "tap", CAPTURE)
 """How the names begin of the ports that an edit may remove."""
@@ -37,6 +39,10 @@ _log = logging.getLogger(__name__)
 def launcher_for(instance: Instance, checked: Checked) -> Launcher:
     """One that gives the front end its steps in a form that it reads, whatever its release."""
     status = instance.ask(FRONT, "status")
+    most = max((step.workers for _, step in checked.file.chain.inspect_steps()), default=0)
+    if status and "shards" not in status and most > UNSHARDED_WORKERS_MAX:
+        reason = f"the front end's release allows {UNSHARDED_WORKERS_MAX} workers in a step"
+        raise NeedsRestartError(checked.wanted, Obstacle(("steps",), reason))
     if status and "editing" in status:
         return checked.launcher(instance)
     try:

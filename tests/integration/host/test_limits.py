@@ -40,7 +40,7 @@ CHAINS = {
     "steps": (chain(*[{"firewall": {}}] * 9), "at most 8"),
     "home_net": (chain(home_net=MANY.split(",")), "at most 128"),
     "max_flows": (chain(max_flows=16_000_001), "16000000"),
-    "workers": (chain(inspect(workers=9)), "equal to 8"),
+    "workers": (chain(inspect(workers=65)), "equal to 64"),
     "firewall rules": (chain({"firewall": {"rules": ["deny ip"] * 5001}}), "at most 5000 items"),
     "combinations": (chain({"firewall": {"rules": [f"deny ip from {MANY} to {MANY}"]}}), "20,000"),
     "patterns": (chain(inspect(match=["tcp"] * 257)), "at most 256 items"),

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+from collections import Counter
 
 import pytest
 import yaml
@@ -319,3 +320,55 @@ def test_an_edited_front_end_restarts_with_the_elements_that_every_release_has(t
         inside.send(datagrams(1))
         assert outside.receive(1) == datagrams(1)
         assert read_handler(handlers, "step1.rule_hits") == [1]
+
+
+def per_shard(*elements, **more):
+    return {"click": click(*elements, **more)["click"] | {"per_shard": True}}
+
+
+def many_flows():
+    return [
+        bytes(Flow(53, 1000 + n, hosts=(f"10.0.0.{n}", "192.0.2.9")).udp(CLIENT, b"x"))
+        for n in range(1, 61)
+    ]
+
+
+def test_a_replay_takes_each_shards_packets_through_its_own_elements(replay):
+    packets = many_flows()
+    step = per_shard("Queue -> Unqueue -> StoreData(42, $SHARD)")
+    result = replay(packets, step, front="fastclick", front_cores=3, max_flows=4096)
+    marks = Counter(frame[42:43] for frame in result.frames)
+    assert [marks[b"%d" % n] for n in range(3)] == [e["packets"] for e in result.summary["shards"]]
+    assert (len(marks), marks.total()) == (3, len(packets))
+
+
+def test_click_threads_run_the_shards_and_handlers_report_for_the_chain(tmp_path):
+    handlers = paths.run_dir() / "test/handlers"
+    socket_of_shard = f"ControlSocket(UNIX, {handlers}$SHARD);"
+    own = per_shard("seen :: Counter -> Queue -> DelayShaper(0.1) -> Unqueue", more=socket_of_shard)
+    settings = {"front": "fastclick", "front_cores": 3, "ports": PORTS}
+    path = write_chain(tmp_path, {"firewall": {}}, own, **settings)
+    packets = many_flows()
+    with lab.network(addressed=False) as network, live(network, path) as chain:
+        inside, outside = Wire(network.client), Wire(network.server)
+        inside.send(packets)
+        assert sorted(outside.receive(60)) == sorted(packets)
+        shares = [shard["packets"] for shard in chain.status()["shards"]]
+        assert all(shares)
+        for shard, prefix in enumerate(("", "shard1/", "shard2/")):
+            count = f"{prefix}step2_elements/seen.count"
+            assert read_handler(f"{handlers}0", count) == shares[shard]
+            assert read_handler(f"{handlers}{shard}", count) == shares[shard]
+            assert read_handler(f"{handlers}0", f"{prefix}step2_elements/seen.home_thread") == shard
+        assert read_handler(f"{handlers}0", "step2.passed") == 60
+        assert read_handler(f"{handlers}0", "shard2/step2.passed") == shares[2]
+
+        chain.run(
+            "reload", write_chain(tmp_path, {"firewall": {"rules": "allow udp"}}, own, **settings)
+        )
+        inside.send(packets)
+        until(lambda: read_handler(f"{handlers}0", "step2.entered") == 120)
+        front = Process.of("front", chain.pid("front"))
+        os.kill(front.pid, signal.SIGTERM)
+        assert sorted(outside.receive(60)) == sorted(packets)
+        until(lambda: not front.alive())
