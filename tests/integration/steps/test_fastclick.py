@@ -346,7 +346,7 @@ def test_click_threads_run_the_shards_and_handlers_report_for_the_chain(tmp_path
     handlers = paths.run_dir() / "test/handlers"
     socket_of_shard = f"ControlSocket(UNIX, {handlers}$SHARD);"
     own = per_shard("seen :: Counter -> Queue -> DelayShaper(0.1) -> Unqueue", more=socket_of_shard)
-    settings = {"front": "fastclick", "front_cores": 3, "ports": PORTS}
+    settings = {"front": "fastclick", "front_cores": 3, "ports": PORTS, "max_flows": 4096}
     path = write_chain(tmp_path, {"firewall": {}}, own, **settings)
     packets = many_flows()
     with lab.network(addressed=False) as network, live(network, path) as chain:

@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,14 +19,20 @@ from wires import PORTS, live, spinning, until
 WORKERS = ("step1-worker1", "step1-worker2")
 
 
-@pytest.fixture(scope="module")
-def chain(tmp_path_factory, pairing):
+@contextmanager
+def two_workers(folder, **settings):
     step = {"inspect": {"rules": ["starter"], "workers": 2}}
-    path = write_chain(tmp_path_factory.mktemp("failover"), step, name="failover", ports=PORTS)
+    path = write_chain(folder, step, ports=PORTS, **settings)
     with lab.network() as network, web_server(network) as seen, live(network, path) as running:
         running.seen = seen
         yield running
         assert MARKED not in seen
+
+
+@pytest.fixture(scope="module")
+def chain(tmp_path_factory, pairing):
+    with two_workers(tmp_path_factory.mktemp("failover"), name="failover") as running:
+        yield running
 
 
 def status(chain):
@@ -66,6 +72,23 @@ def check_all_work_and_are_inspected(chain, clients):
         client.download(seed=1)
         client.ask(MARKED)
         until(lambda: client.port in blocked_ports(chain))  # noqa: B023
+
+
+def test_every_shard_moves_a_hung_workers_connections_to_the_other(tmp_path, pairing):
+    with two_workers(tmp_path, name="sharded", front_cores=2) as chain, ExitStack() as stack:
+        by_shard = {}
+        while len(by_shard) < 2:
+            before = [shard["packets"] for shard in status(chain)["shards"]]
+            client = stack.enter_context(Client(chain.network))
+            client.download()
+            after = [shard["packets"] for shard in status(chain)["shards"]]
+            if any(e.src_port == client.port and e.worker == 1 for e in watching.flows(chain.name)):
+                by_shard[after[1] - before[1] > after[0] - before[0]] = client
+        with frozen(pid(chain, WORKERS[0])):
+            check_all_work_and_are_inspected(chain, by_shard.values())
+            step = status(chain)["steps"][0]
+            assert (step["flows_moved"] >= 2, step["uninspected"]) == (True, 0)
+        restart(chain, WORKERS[0])
 
 
 def test_a_hung_workers_connections_go_on_with_the_other(chain, clients):
