@@ -21,20 +21,23 @@ unsigned tdm_nat_place(const struct tdm_step *step, const struct tdm_packet *pac
                                       : TDM_NO_SHARD;
 }
 
-/* A flow is away from home if it began before the step, or under a forward that has gone. */
+/* A flow is away from home if it began before the step, or under a forward that has gone. Its packet
+ * starts again from the first step, or those before this one would not know its answers. That cannot
+ * be if one of them has rewritten it, and then the binding is made here. */
 bool tdm_nat_send_home(const struct context *at)
 {
     struct nat *nat = at->nat;
     struct tdm_chain *chain = nat->step.chain;
     struct tdm_endpoint sender = at->tuple.ends[TDM_SOURCE];
-    if (!at->may_bind || chain->real || binding_of_flow(nat, at->state, at->tuple.proto, at->now))
+    if (!at->may_bind || binding_of_flow(nat, at->state, at->tuple.proto, at->now) ||
+        (at->buffer->flags & TDM_B_ADDRESSED))
         return false;
     unsigned home = tdm_placement_home(chain, sender);
     if (home == chain->shard_index || tdm_bindings_by_inside(nat->bindings, at->tuple.proto, sender,
                                                              at->buffer->packet.vlan[0], at->now))
         return false;
     tdm_flow_table_remove(chain->tracker.flows, at->flow);
-    tdm_shard_hand_over(&nat->step, at->buffer, home, tdm_shard_enter_step, 0);
+    tdm_shard_hand_over(chain->steps[0], at->buffer, home, tdm_shard_enter_step, 0);
     return true;
 }
 
@@ -63,8 +66,8 @@ void tdm_nat_turn_round(const struct context *at, const struct tdm_binding *send
 {
     struct tdm_step *step = &at->nat->step;
     struct tdm_chain *chain = step->chain;
-    /* No step judges a packet that one has made, so it needs no flow. */
-    bool stays = !chain->directory || chain->real || (at->buffer->flags & TDM_B_MADE);
+    /* A rehearsal has no directory. A packet that a step has made needs no flow. */
+    bool stays = !chain->directory || (at->buffer->flags & TDM_B_MADE);
     unsigned shard = stays               ? TDM_NO_SHARD
                      : target->forwarded ? find_turned_flow(at, sender, target)
                                          : target->shard;
