@@ -92,7 +92,8 @@ compile_bpf = [find_program('clang'), '-target', 'bpf', '-O2', '-g', '-Wall', '-
 subdir('offloader')
 
 shared_library('tandem-edge', 'edge/device.c', 'edge/driver.c', 'edge/interface.c', 'edge/pool.c',
-               'edge/queues.c', 'edge/registry.c', 'edge/seal.c', 'edge/sending.c', 'edge/sleep.c',
+               'edge/queues.c', 'edge/receiver.c', 'edge/receiving.c', 'edge/registry.c',
+               'edge/seal.c', 'edge/sending.c', 'edge/sleep.c', 'edge/socket.c', 'edge/pollers.c',
                offloader_sources, name_prefix: '',
                c_args: driver_headers + ['-DALLOW_INTERNAL_API'],
                dependencies: [tandem, libbpf,

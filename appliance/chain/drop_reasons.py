@@ -18,7 +18,7 @@ class DropReason(Model):
 _AT_THE_SWITCH = {
     "edge_overflow": (
         "The edge port's receive queue was full.",
-        "Give the switch a core of its own, with `cpus`.",
+        "Give the switch a core of its own, with `cpus`, or raise `switch_cores`.",
     ),
     "edge_unusable": (
         "The frame was over 9,216 bytes, or was merged by an offload inside a tunnel.",

@@ -20,9 +20,13 @@ CAPTURE = "capture"
 SPARE_MBUFS, SPARE_MB = 4096, 24
 """What a live front end keeps for the steps that edits add."""
 
+QUEUES_MAX = 8
+"""The most queue pairs that DPDK's virtio-user device has. Further shards use hand-off."""
+
 _CAPTURE_PATH = 3
 _MBUF_KB = 10
 _FLOW_BYTES = 256
+_HANDOFF_MBUFS = 2048
 _SHARD_MB = 8
 """For each further shard's rings, queues and stack."""
 
@@ -86,6 +90,10 @@ def device(port: str) -> str:
     return f"net_virtio_user_{port}"
 
 
+def shard_name(number: int) -> str:
+    return f"{FRONT}-shard{number}" if number else FRONT
+
+
 def worker_name(slot: int, worker: int) -> str:
     return f"step{slot + 1}-worker{worker + 1}"
 
@@ -103,12 +111,14 @@ def _memory_mb(mbufs: int, flows: int = 0) -> int:
 
 
 def _front_mb(chain: Chain, shards: int, live: bool) -> int:
-    """Each shard has its own buffers and tables, and room for over its share of the flows."""
+    """Each shard has its own buffers and tables, and room for twice its share of the flows."""
     steps = [step.settings for step in chain.steps]
     mbufs = 10240 + sum(step.mbufs(shards) for step in steps) + (SPARE_MBUFS if live else 0)
     mbufs += capture.MBUFS if live and chain.capture else 0
     tables_mb = sum(step.tables_mb(chain) for step in steps) + (SPARE_MB if live else 0)
-    flows = chain.max_flows if shards == 1 else chain.max_flows * 5 // 4
+    flows = chain.max_flows
+    if shards > 1:
+        mbufs, flows = mbufs + _HANDOFF_MBUFS, 2 * flows + shards * 1024
     return _memory_mb(shards * mbufs, flows) + shards * tables_mb + (shards - 1) * _SHARD_MB
 
 
@@ -133,14 +143,14 @@ def _front(chain: Chain, roles: list[str], layout: list[Placement], shards: int)
     if live and chain.capture:
         config["capture"] = chain.capture.front_config(chain)
     if shards > 1:
-        config |= {"shards": shards, "queues": 1}
+        config |= {"shards": shards, "queues": min(shards, QUEUES_MAX) if live else 1}
     return Function(
         FRONT,
         list(ports.values()),
         _front_mb(chain, shards, live),
         config,
         role="primary" if any(step.shares_memory() for step in steps) else "alone",
-        threads=tuple(f"{FRONT}-shard{n}" for n in range(1, chain.front_cores)),
+        threads=tuple(map(shard_name, range(1, chain.front_cores))),
     )
 
 

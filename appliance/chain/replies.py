@@ -7,7 +7,7 @@ from pydantic import Field
 
 from appliance.chain.membership import PathStatus
 from appliance.chain.steps import AnyStepStatus
-from appliance.chain.steps.status import Address, Count, PortNumber, Report, Worker
+from appliance.chain.steps.status import Address, Count, Load, PortNumber, Report, Worker
 
 
 class FlowTable(Report):
@@ -58,6 +58,7 @@ class Shard(Report):
     """Those of its flows that have come in, with the `offloaded` ones."""
     offloaded: Count = 0
     flows: Count = 0
+    load: Load | None = None
 
 
 class EventLog(Report):

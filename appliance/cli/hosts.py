@@ -6,7 +6,7 @@ from typing import TextIO
 
 import click
 
-from appliance.cli import render
+from appliance.cli import render, render_cores
 from appliance.cli.common import PATH, json_option, print_json, progress, tandem
 from appliance.core import paths
 from appliance.core.errors import BadInputError, TandemError
@@ -22,12 +22,18 @@ from appliance.supported import CLICK_FRONT
 @click.argument("chain", type=PATH, required=False)
 @json_option
 def examine(chain: Path | None, as_json: bool) -> None:
-    """Examine this host, and the ports of a chain file. Exits with 1 if it cannot run."""
+    """Examine this host, and the ports of a chain file. Exits with 1 if it cannot run.
+
+    With a chain file, it also proposes how to spread the chain over the host's cores.
+    """
     found = doctor.examine(chain)
+    placement = doctor.placement(chain) if chain else None
     if as_json:
-        print_json({"checks": found})
+        print_json({"checks": found} | ({"placement": placement} if placement else {}))
     else:
         render.findings(found)
+        if placement:
+            render_cores.placement(placement)
     if any(finding.status == "failed" for finding in found):
         sys.exit(1)
 

@@ -147,6 +147,18 @@ def _capture(capture: CaptureStatus) -> None:
     out.print(f"  capture   {line}")
 
 
+def _load(chain: ChainStatus) -> None:
+    """The busiest poller of each stage."""
+    busiest: dict[str, int] = {}
+    for each in chain.pollers:
+        stage = f"step {each.step}" if each.step else _PATHS[each.stage]
+        busiest[stage] = max(busiest.get(stage, 0), each.busy_percent)
+    if busiest:
+        out.print(f"  busy      {', '.join(f'{name} {n}%' for name, n in busiest.items())}")
+    if chain.bottleneck:
+        out.print(f"  bottleneck {printable(chain.bottleneck)}", style="yellow")
+
+
 def status(chain: ChainStatus) -> None:
     named = [f"{port} ({side})" for side, port in chain.ports.items()]
     ports = " and ".join(filter(None, (", ".join(named[:-1]), *named[-1:])))
@@ -172,6 +184,7 @@ def status(chain: ChainStatus) -> None:
     of_ports = [each for port in chain.port_states for each in port.warnings]
     for warning in of_ports + chain.warnings:
         out.print(f"  warning   {printable(warning)}", style="yellow")
+    _load(chain)
     if restarts := {each.name: each.restarts for each in chain.processes if each.restarts}:
         out.print(f"  restarts  {counts(restarts)}")
     for change in chain.unapplied:

@@ -69,14 +69,15 @@ def command(guest: Guest, listen: Opener, read: Opener) -> list[str]:
         *(*server("console", guest.file("serial")), "-serial", "chardev:console"),
         *(*server("qmp", guest.file("qmp")), "-mon", "chardev=qmp,mode=control"),
     ]
+    queues, multiqueue = (f",queues={guest.queues}", ",mq=on") if guest.queues > 1 else ("", "")
     for index in range(len(guest.nics)):
         name, slot = f"nic{index}", nic_address(index).rpartition(":")[2]
         words += [
             "-chardev",
             f"socket,id={name},path=/proc/self/fd/{nics}/{index},server=on,wait=off",
         ]
-        words += ["-netdev", f"vhost-user,id={name},chardev={name}"]
-        words += ["-device", f"{_NIC},netdev={name},addr={slot}"]
+        words += ["-netdev", f"vhost-user,id={name},chardev={name}{queues}"]
+        words += ["-device", f"{_NIC},netdev={name},addr={slot}{multiqueue}"]
     if guest.journal_bytes:
         journal = f"mem-path=/proc/self/fd/{read(guest.file('journal'))},size={guest.journal_bytes}"
         words += ["-object", f"memory-backend-file,id=journal,{journal},share=on"]

@@ -41,6 +41,8 @@ class Guest(BaseModel):
     node: int | None = None
     """The host's NUMA node for its memory."""
     nics: list[Path]
+    queues: int = 1
+    """The queue pairs of each."""
     alerts: Path | None
     """The host's log of them. A front end has none."""
     events: Path | None = None

@@ -134,14 +134,14 @@ def _give_memory(cores: Cores, found: Allocation, sizes_mb: dict[str, int]) -> N
         found.memory[name] = memory if host.is_numa else replace(memory, node=None)
 
 
-def _homes(cores: Cores, request: Request) -> list[int]:
+def homes(cores: Cores, nic_nodes: list[int]) -> list[int]:
     """The nodes around which the chain may be built: its NICs', or else the least busy first."""
     host = cores.host
 
     def free_cores(node: int) -> int:
         return sum(host.node_of[cpu] == node for cpu in cores.free(node))
 
-    return request.nic_nodes or sorted(host.nodes, key=lambda node: (-free_cores(node), -node))
+    return nic_nodes or sorted(host.nodes, key=lambda node: (-free_cores(node), -node))
 
 
 def _switch_threads_cpus(cores: Cores, switch_cpu: int) -> list[int]:
@@ -189,7 +189,7 @@ def _spinning(cores: Cores, request: Request, cpus: dict[str, int]) -> set[str]:
 def _candidates(cores: Cores, request: Request, page_mb: int) -> Iterator[Allocation]:
     """One for each home on which the switch can have such pages."""
     host = cores.host
-    for home in _homes(cores, request):
+    for home in homes(cores, request.nic_nodes):
         cpus = request.cpus or cores.pin(request.to_pin, home)
         switch_cpu, *further = _switch_cpus(cores, request, cpus, home)
         found = Allocation(

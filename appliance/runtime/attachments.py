@@ -1,5 +1,6 @@
-"""Joins a live chain's switch to the host's ports: its edges, and those of its mirrors."""
+"""Joins a live chain's switch to its functions, and to the host's ports: its edges and mirrors."""
 
+import math
 import os
 from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
@@ -17,7 +18,7 @@ from appliance.runtime import guard_nftables, kernel_ports, port_checks, port_ho
 from appliance.runtime import instance as instances
 from appliance.runtime.instance import Instance, Record
 from appliance.runtime.port_holds import Hold
-from tandem_ovs.ports import FRAME_MAX, KernelPort, PciPort, Port, VhostPort
+from tandem_ovs.ports import FRAME_MAX, VM_QUEUES, KernelPort, PciPort, Port, VhostPort
 from tandem_ovs.switch import SwitchError
 
 
@@ -174,11 +175,22 @@ def _fixed_index(instance: Instance, port: str) -> int:
     return interface.index
 
 
+def _receive_queues(record: Record, name: str, port: str) -> int:
+    """One for each poller, which several inside ports divide among them. Nothing is taken from a
+    mirror's port. A NIC would part the two directions on a span port, and so mix up their order."""
+    if name not in record.ports or (name == "span" and is_pci_address(port)):
+        return 1
+    sharing = sum(side_of(each) == side_of(name) for each in record.ports)
+    return math.ceil(record.pollers.count / sharing)
+
+
 def _switch_port(instance: Instance, name: str, port: str, mtu: int, hold: Hold | None) -> Port:
+    is_spread = instance.record.pollers.count > 1
+    queues = _receive_queues(instance.record, name, port)
     if is_pci_address(port):
-        return PciPort(name, port, mtu)
+        return PciPort(name, port, mtu, queues=queues, has_short_rings=is_spread)
     if socket := vhost_socket(port):
-        return VhostPort(name, Path(socket))
+        return VhostPort(name, Path(socket), VM_QUEUES, by_hash=is_spread)
     if not hold:
         return KernelPort(name, _fixed_index(instance, port), instance.namespace)
     assignment, namespace = (
@@ -186,19 +198,19 @@ def _switch_port(instance: Instance, name: str, port: str, mtu: int, hold: Hold 
         for path in (hold.assignment, instance.namespace)
     )
     # What listens to a mirror or a diversion expects the packets of the wire, with their checksums.
-    return KernelPort(name, assignment, namespace, joins=side_of(name) in ("inside", "outside"))
+    joins = side_of(name) in ("inside", "outside")
+    return KernelPort(name, assignment, namespace, joins, queues)
 
 
 def _add_port(instance: Instance, port: Port) -> Diagnosis | None:
     """A NIC may refuse the larger MTU that leaves room for VLAN tags."""
-    number = instance.record.port_numbers[port.name]
     try:
-        instance.switch.add_port(port, number)
+        instance.add_port(port)
     except SwitchError:
         if not isinstance(port, PciPort):
             raise
         instance.switch.remove_port(port.name)
-        instance.switch.add_port(replace(port, room_for_tags=False), number)
+        instance.add_port(replace(port, room_for_tags=False))
         return Diagnosis(
             f"{port.address} takes no MTU over {port.mtu}, so it drops full-size frames with two "
             "VLAN tags",
@@ -239,6 +251,14 @@ def attach(instance: Instance, ports: dict[str, str], mtu: int = 1500) -> list[s
     """
     _hold(instance, ports)
     return _join(instance, ports, mtu)
+
+
+def attach_function(instance: Instance, function: plan.Function, port: str) -> None:
+    """The front end's queues go round the pollers together. With as many of each, a shard's three
+    queues have one poller."""
+    queues, socket = function.queues, instance.port_socket(port)
+    first = function.ports.index(port) * queues if function.name == plan.FRONT else None
+    instance.add_port(VhostPort(port, socket, queues, by_hash=queues > 1), first)
 
 
 def guarded_meanwhile(instance: Instance) -> AbstractContextManager[None]:

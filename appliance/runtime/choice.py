@@ -89,11 +89,21 @@ def replay_request(file: ChainFile, plan: Plan, in_guests: bool) -> Request:
     )
 
 
+def _pci_nodes(chain: Chain) -> list[int | None]:
+    ports = chain.ports.by_side().values() if chain.ports else []
+    return [topology.pci_node(port) for port in ports if is_pci_address(port)]
+
+
+def nic_nodes(chain: Chain) -> list[int]:
+    """The NUMA nodes of its NICs, with those of PCI ports first."""
+    ports = chain.ports.by_side().values() if chain.ports else []
+    kernel_nodes = [topology.interface_node(port) for port in ports if is_interface(port)]
+    return _distinct([*_pci_nodes(chain), *kernel_nodes])
+
+
 def request(file: ChainFile, plan: Plan, in_guests: bool, host: Topology) -> Request:
     """Of a live chain. Guests under KVM are pinned unasked."""
-    ports = file.chain.ports.by_side().values() if file.chain.ports else []
-    pci_nodes = [topology.pci_node(port) for port in ports if is_pci_address(port)]
-    kernel_nodes = [topology.interface_node(port) for port in ports if is_interface(port)]
+    pci_nodes = _pci_nodes(file.chain)
     base = replay_request(file, plan, in_guests)
     is_spread = file.chain.front_cores > 1 or file.chain.switch_cores > 1
     return replace(
@@ -104,7 +114,7 @@ def request(file: ChainFile, plan: Plan, in_guests: bool, host: Topology) -> Req
         may_pack=not (in_guests or pci_nodes or _rings(file.chain) or is_spread),
         switch_cores=file.chain.switch_cores,
         pci_ports=len(pci_nodes),
-        nic_nodes=_distinct([*pci_nodes, *kernel_nodes]),
+        nic_nodes=nic_nodes(file.chain),
         pci_nodes=_distinct(pci_nodes),
         need_hugepages=base.need_hugepages | ({SWITCH} if pci_nodes else set()),
     )

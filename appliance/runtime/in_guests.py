@@ -208,6 +208,7 @@ class InGuests:
             anywhere=list(place.anywhere),
             node=place.memory.node,
             nics=[instance.port_socket(port) for port in function.ports],
+            queues=function.queues,
             alerts=place.alerts,
             events=place.events,
             event_types=list(place.event_types),

@@ -29,6 +29,8 @@ from appliance.functions.engines.report import RuleReport
 from appliance.host import commands, facts, privileges, processes
 from appliance.host.processes import Process, Program, Role
 from appliance.runtime import kernel_ports, lent_interfaces, lost_link, port_holds, port_namespace
+from tandem_ovs.pollers import Pollers
+from tandem_ovs.ports import Port
 from tandem_ovs.switch import Switch, sleep_in_earnest
 
 SWITCH = "switch"
@@ -114,6 +116,10 @@ class Record(BaseModel):
         return (self.deployment or Deployment(text=self.text)).chain
 
     @property
+    def pollers(self) -> Pollers:
+        return Pollers(self.switch_cpus, self.shards)
+
+    @property
     def max_flows(self) -> int:
         return self.chain.max_flows if self.deployment or self.text else 0
 
@@ -168,6 +174,12 @@ class Instance:
 
     def port_socket(self, port: str) -> Path:
         return self.folder / f"{port}.sock"
+
+    def add_port(self, port: Port, first_poller: int | None = None) -> None:
+        """To its switch. Unless told, ports take turns at whose poller gets their first queue."""
+        number = self.record.port_numbers[port.name]
+        first = number if first_poller is None else first_poller
+        self.switch.add_port(port, number, self.record.pollers.port_settings(port.queues, first))
 
     def slot(self, step: int) -> int:
         return self.layout[step].slot if self.layout else step

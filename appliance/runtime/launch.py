@@ -24,6 +24,7 @@ from appliance.host import commands, native, processes
 from appliance.host.processes import Program
 from appliance.runtime import (
     allocation,
+    attachments,
     choice,
     counters,
     dpdk,
@@ -41,7 +42,7 @@ from appliance.runtime.interface import Place, Runtime
 from appliance.runtime.on_host import OnHost
 from appliance.runtime.switch_programs import SwitchPrograms
 from tandem_ovs import offloader, steering
-from tandem_ovs.ports import OffloaderPort, VhostPort
+from tandem_ovs.ports import OffloaderPort
 from tandem_ovs.switch import VSWITCHD
 
 START_SECONDS = 900
@@ -468,19 +469,15 @@ class Launcher:
         numbers = self.instance.record.port_numbers
         switch.steer(self._plan.links, numbers)
         if offloader.NAME in numbers:
-            switch.add_port(OffloaderPort(offloader.NAME), numbers[offloader.NAME])
+            self.instance.add_port(OffloaderPort(offloader.NAME))
 
     def _connect(self, functions: list[Function]) -> None:
         # A port that is added before its function listens would be retried only once a second.
-        waiting = [port for function in functions for port in function.ports]
+        waiting = {port: function for function in functions for port in function.ports}
 
         def connect_those_listening() -> bool:
             for port in [port for port in waiting if self.instance.port_socket(port).exists()]:
-                number = self.instance.record.port_numbers[port]
-                self.instance.switch.add_port(
-                    VhostPort(port, self.instance.port_socket(port)), number
-                )
-                waiting.remove(port)
+                attachments.attach_function(self.instance, waiting.pop(port), port)
             return not waiting
 
         self.wait("the functions' ports", connect_those_listening)

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from appliance.chain.replies import Account, BlockEntry, FlowEntry
-from appliance.chain.steps.status import Count, Report
+from appliance.chain.steps.status import Count, Load, Report
 from appliance.core.errors import Diagnosis
 
 
@@ -157,6 +157,33 @@ class CaptureStatus(Report):
     """By `connection_kb`."""
 
 
+Stage = Literal["switch", "front", "workers"]
+
+
+class PollerLoad(Load):
+    """One of the switch's pollers, a shard or a worker, and its last two seconds."""
+
+    name: str
+    stage: Stage
+    step: int | None
+    """A worker's, from 1."""
+
+
+class Bottleneck(Report):
+    """The stage that cannot keep up."""
+
+    stage: Stage
+    step: int | None
+    """Of the workers, from 1."""
+    poller: str | None
+    """Its name, if one is overloaded while the stage's others have time to spare."""
+    problem: str
+    cure: str
+
+    def __str__(self) -> str:
+        return str(Diagnosis(self.problem, self.cure))
+
+
 class ChainHealth(Report):
     """What the host knows of a live chain without its front end."""
 
@@ -186,6 +213,9 @@ class ChainStatus(Account, ChainHealth):
 
     rates: Rates | None = None
     """From the controller, once that has read the counters twice."""
+    pollers: list[PollerLoad] = Field(default=[])
+    bottleneck: Bottleneck | None = None
+    """None while the chain keeps up."""
     warnings: list[str] = Field(default=[])
     """What is amiss, and does not keep traffic from passing or from being inspected."""
 

@@ -39,11 +39,12 @@ class SwitchPrograms:
         memory = dpdk.switch_arguments(host, found.page_mb, found.switch_nodes, found.pool_buffers)
         command = switch.prepare_daemon(
             memory + (devices or ["--no-pci"]),
-            list(found.switch_cpus.values()),
+            self._instance.record.pollers,
             native.path("tandem-edge.so"),
             spins=SWITCH in found.spinning,
             hardware_offload=chain is not None and chain.fast_path == "hardware",
         )
+        command = ["env", f"TANDEM_POOL_BUFFERS={found.pool_buffers}", *command]
         if found.packs:  # for dataplane/edge/sleep.c
             command = ["env", "TANDEM_PACKING=1", *command]
         if ports and (ports.has_named_socket or ports.shares_uplink):  # an edit may add a socket

@@ -16,6 +16,7 @@ from appliance.functions.engines import UPDATERS
 from appliance.host import commands, facts, native, stacked, system_packages
 from appliance.images import manifest
 from appliance.runtime import choice, port_checks, reservations
+from appliance.runtime.proposal import Proposal, propose
 from appliance.service import cluster_findings, engine_updates, feed_health, watching
 from appliance.service.findings import Finding as Finding
 from appliance.service.findings import Status
@@ -273,3 +274,9 @@ def examine(chain_path: Path | None) -> list[Finding]:
         *cluster_findings.examine(),
         *_live_chains(chain.name if chain_path else None),
     ]
+
+
+def placement(chain_path: Path) -> Proposal:
+    """The one that would get the most from this host's free cores."""
+    chain = chainfile.load(chain_path).chain
+    return propose(chain, reservations.cores_beside(chain.name), choice.nic_nodes(chain))

@@ -11,6 +11,7 @@ from appliance.core import paths
 from appliance.core.errors import Diagnosis
 from appliance.guests.sinks import Position
 from appliance.runtime import (
+    bottleneck,
     counters,
     engine_health,
     gate,
@@ -174,7 +175,10 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
     warnings["warnings"] += found.warnings + record.list_warnings
     if found.capture:
         known.capture = found.capture
-    return ChainStatus.around(found.account, known.given() | warnings)
+    pollers = list(bottleneck.loads(instance, found.account)) if record.ready else []
+    slowest = bottleneck.find(record.chain, pollers) if pollers else None
+    load = {"pollers": pollers, "bottleneck": slowest}
+    return ChainStatus.around(found.account, known.given() | warnings | load)
 
 
 def of(instance: Instance) -> ChainStatus:

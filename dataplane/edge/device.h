@@ -1,4 +1,4 @@
-/* What Tandem's DPDK drivers have in common: one queue each way, whose data is the device's own. */
+/* What Tandem's DPDK drivers have in common. */
 #pragma once
 
 #include <bus_vdev_driver.h>
@@ -10,11 +10,15 @@ int tdm_device_describe(struct rte_eth_dev *device, struct rte_eth_dev_info *inf
 int tdm_device_set_up_sending(struct rte_eth_dev *device, uint16_t queue, uint16_t descriptors,
                               unsigned socket, const struct rte_eth_txconf *config);
 
-/* Those, for the initialiser of a struct eth_dev_ops. */
-#define TDM_DEVICE_OPERATIONS                                                                      \
+/* For the initialiser of a struct eth_dev_ops. */
+#define TDM_DEVICE_BASIC_OPERATIONS                                                                \
     .dev_configure = tdm_device_do_nothing, .dev_start = tdm_device_do_nothing,                    \
-    .dev_stop = tdm_device_do_nothing, .dev_infos_get = tdm_device_describe,                       \
-    .mtu_set = tdm_device_accept_mtu, .tx_queue_setup = tdm_device_set_up_sending
+    .dev_stop = tdm_device_do_nothing, .mtu_set = tdm_device_accept_mtu
+
+/* Likewise, for a device with one queue each way, whose data is the device's own. */
+#define TDM_DEVICE_OPERATIONS                                                                      \
+    TDM_DEVICE_BASIC_OPERATIONS, .dev_infos_get = tdm_device_describe,                             \
+                                 .tx_queue_setup = tdm_device_set_up_sending
 
 /* Ends a probe that has succeeded. The device has room for its MAC address. */
 void tdm_device_announce(struct rte_eth_dev *device, const struct eth_dev_ops *operations,

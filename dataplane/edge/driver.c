@@ -1,9 +1,10 @@
 /* A DPDK driver that makes a kernel interface a port of the switch:
  *
- *     net_tandem_edge0,assignment=../ports/inside.edge,netns=/proc/1/ns/net,join=1
+ *     net_tandem_edge0,assignment=../ports/inside.edge,netns=/proc/1/ns/net,join=1,queues=4
  *
  * A relative path starts at the switch's folder, which is OVS_RUNDIR. With `join`, the TCP
- * segments of a frame that arrived offloaded leave as one again.
+ * segments of a frame that arrived offloaded leave as one again. Open vSwitch must poll all of the
+ * `queues`, since the kernel spreads flows over them.
  *
  * The port stays while interfaces come and go: assignment.h says how it learns which to use. A
  * chain that the first release started has `ifindex=3` instead, and keeps to that one.
@@ -30,14 +31,21 @@
 
 enum { CHECKS_A_SECOND = 10 };
 
+/* One queue, as its poller sees it. */
+struct lane {
+    struct edge *edge;
+    unsigned number;
+    uint64_t packets, bytes;
+} __rte_cache_aligned;
+
 struct edge {
     struct tdm_interface interface;
+    struct lane receiving[TDM_INTERFACE_QUEUES_MAX], sending[TDM_INTERFACE_SEND_QUEUES];
     struct tdm_edge_assignment *assignment;
     uint64_t followed;   /* the last that was wanted */
     uint64_t next_check; /* in cycles */
     struct rte_mempool *pool;
     uint64_t seal_flag;
-    struct rte_eth_stats stats;
     uint16_t port;
 };
 
@@ -45,28 +53,30 @@ static void follow_assignment(struct edge *edge)
 {
     uint64_t wanted = edge->assignment->wanted;
     uint64_t now = rte_get_tsc_cycles();
-    if (wanted != edge->followed)
-        tdm_edge_bind(&edge->interface, (int)(wanted & TDM_EDGE_INDEX_MASK));
-    else if (now < edge->next_check)
+    if (wanted == edge->followed && now < edge->next_check)
         return;
+    if (wanted != edge->followed || tdm_interface_can_use_more_queues(&edge->interface))
+        tdm_edge_bind(&edge->interface, (int)(wanted & TDM_EDGE_INDEX_MASK));
     edge->followed = wanted;
     edge->next_check = now + rte_get_tsc_hz() / CHECKS_A_SECOND;
     edge->assignment->bound =
         tdm_interface_is_bound(&edge->interface) ? wanted : wanted & ~TDM_EDGE_INDEX_MASK;
 }
 
-static uint16_t receive(void *queue, struct rte_mbuf **mbufs, uint16_t wanted)
+static uint16_t receive(void *context, struct rte_mbuf **mbufs, uint16_t wanted)
 {
-    struct edge *edge = queue;
-    follow_assignment(edge);
+    struct lane *lane = context;
+    struct edge *edge = lane->edge;
+    struct tdm_receive_queue *queue = &edge->interface.receive_queues[lane->number];
+    if (lane->number == 0)
+        follow_assignment(edge);
     uint16_t count = 0;
-    while (count < wanted && tdm_interface_has_frame(&edge->interface)) {
+    while (count < wanted && tdm_interface_has_frame(queue)) {
         struct rte_mbuf *mbuf = rte_pktmbuf_alloc(edge->pool);
         if (!mbuf)
             break; /* the frames wait in the ring */
         bool sealable;
-        uint32_t len =
-            tdm_interface_receive(&edge->interface, rte_pktmbuf_mtod(mbuf, uint8_t *), &sealable);
+        uint32_t len = tdm_interface_receive(queue, rte_pktmbuf_mtod(mbuf, uint8_t *), &sealable);
         if (len == 0) {
             rte_pktmbuf_free(mbuf);
             break;
@@ -74,24 +84,25 @@ static uint16_t receive(void *queue, struct rte_mbuf **mbufs, uint16_t wanted)
         mbuf->pkt_len = mbuf->data_len = (uint16_t)len;
         mbuf->port = edge->port;
         mbuf->ol_flags |= sealable ? edge->seal_flag : 0;
-        edge->stats.ibytes += len;
+        lane->bytes += len;
         mbufs[count++] = mbuf;
     }
-    edge->stats.ipackets += count;
-    tdm_sleep_watch(edge->interface.receiver, count);
+    lane->packets += count;
+    tdm_sleep_watch(queue->receiver->fd, count);
     return count;
 }
 
-static uint16_t transmit(void *queue, struct rte_mbuf **mbufs, uint16_t count)
+static uint16_t transmit(void *context, struct rte_mbuf **mbufs, uint16_t count)
 {
-    struct edge *edge = queue;
+    struct lane *lane = context;
+    struct tdm_send_queue *queue = &lane->edge->interface.send_queues[lane->number];
     struct iovec frames[TDM_INTERFACE_SEND_MAX];
     count = RTE_MIN(count, (uint16_t)TDM_INTERFACE_SEND_MAX);
     for (unsigned i = 0; i < count; i++) {
         frames[i] = (struct iovec){rte_pktmbuf_mtod(mbufs[i], void *), mbufs[i]->data_len};
-        edge->stats.obytes += mbufs[i]->data_len;
+        lane->bytes += mbufs[i]->data_len;
     }
-    edge->stats.opackets += tdm_interface_send(&edge->interface, frames, count);
+    lane->packets += tdm_interface_send(queue, frames, count);
     rte_pktmbuf_free_bulk(mbufs, count);
     return count;
 }
@@ -117,7 +128,29 @@ static int set_up_receiving(struct rte_eth_dev *device, uint16_t queue,
     struct edge *edge = device->data->dev_private;
     edge->pool = pool;
     edge->seal_flag = tdm_edge_seal_flag();
-    device->data->rx_queues[queue] = edge;
+    edge->receiving[queue].edge = edge;
+    edge->receiving[queue].number = queue;
+    device->data->rx_queues[queue] = &edge->receiving[queue];
+    return 0;
+}
+
+static int set_up_sending(struct rte_eth_dev *device, uint16_t queue,
+                          __rte_unused uint16_t descriptors, __rte_unused unsigned socket,
+                          __rte_unused const struct rte_eth_txconf *config)
+{
+    struct edge *edge = device->data->dev_private;
+    edge->sending[queue].edge = edge;
+    edge->sending[queue].number = queue;
+    device->data->tx_queues[queue] = &edge->sending[queue];
+    return 0;
+}
+
+static int describe(struct rte_eth_dev *device, struct rte_eth_dev_info *info)
+{
+    const struct edge *edge = device->data->dev_private;
+    tdm_device_describe(device, info);
+    info->max_rx_queues = (uint16_t)edge->interface.queues;
+    info->max_tx_queues = TDM_INTERFACE_SEND_QUEUES;
     return 0;
 }
 
@@ -133,7 +166,14 @@ static int update_link(struct rte_eth_dev *device, __rte_unused int wait)
 static int get_stats(struct rte_eth_dev *device, struct rte_eth_stats *stats)
 {
     struct edge *edge = device->data->dev_private;
-    *stats = edge->stats;
+    for (unsigned i = 0; i < RTE_DIM(edge->receiving); i++) {
+        stats->ipackets += edge->receiving[i].packets;
+        stats->ibytes += edge->receiving[i].bytes;
+    }
+    for (unsigned i = 0; i < RTE_DIM(edge->sending); i++) {
+        stats->opackets += edge->sending[i].packets;
+        stats->obytes += edge->sending[i].bytes;
+    }
     stats->imissed = tdm_interface_missed(&edge->interface);
     stats->ierrors = edge->assignment->losses.unusable;
     stats->oerrors = edge->assignment->losses.unsent;
@@ -159,7 +199,9 @@ static int get_extended_stats(struct rte_eth_dev *device, struct rte_eth_xstat *
 }
 
 static const struct eth_dev_ops operations = {
-    TDM_DEVICE_OPERATIONS,
+    TDM_DEVICE_BASIC_OPERATIONS,
+    .dev_infos_get = describe,
+    .tx_queue_setup = set_up_sending,
     .dev_close = close_device,
     .rx_queue_setup = set_up_receiving,
     .link_update = update_link,
@@ -200,12 +242,15 @@ static int open_interface(struct edge *edge, const char *arguments)
     char paths[2][PATH_MAX];
     const char *path = path_argument(list, "assignment", paths[0]);
     const char *index = rte_kvargs_get(list, "ifindex");
+    const char *queues = rte_kvargs_get(list, "queues");
     const char *namespace_path = path_argument(list, "netns", paths[1]);
     int status = (path || index) && namespace_path ? map_assignment(edge, path) : -EINVAL;
     if (edge->assignment) {
         if (index)
             edge->assignment->wanted = strtoul(index, NULL, 10);
-        status = tdm_interface_open(&edge->interface, namespace_path, &edge->assignment->losses);
+        status = tdm_interface_open(&edge->interface, namespace_path,
+                                    queues ? (unsigned)strtoul(queues, NULL, 10) : 1,
+                                    &edge->assignment->losses);
         edge->interface.joins = rte_kvargs_count(list, "join") > 0;
         if (status == 0)
             follow_assignment(edge);
@@ -239,7 +284,7 @@ static int probe(struct rte_vdev_device *vdev)
     return 0;
 }
 
-/* The switch has no thread yet, so its poller will inherit this. */
+/* The switch has no thread yet, so its pollers will inherit this. */
 RTE_INIT(let_the_poller_wake_at_once)
 {
     tdm_time_slice_shorten();

@@ -1,118 +1,94 @@
+/* Opens an interface's sockets, and moves them from one interface to the next. */
 #include "interface.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/ethtool.h>
-#include <linux/filter.h>
-#include <linux/if_packet.h>
 #include <linux/sockios.h>
-#include <linux/virtio_net.h>
 #include <net/ethernet.h>
 #include <net/if.h>
-#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <rte_hash_crc.h>
-
-#include "base/bytes.h"
 #include "mark.h"
-#include "packet/checksum.h"
-#include "packet/seal.h"
+#include "socket.h"
 
-/* A frame too long for a slot is queued on the socket as well, and its slot keeps its turn. */
-enum { SLOT_SIZE = 2048, SLOTS = 4096, BLOCK_SIZE = 1 << 16, RING_BYTES = SLOT_SIZE * SLOTS };
-enum { QUEUE_BYTES = 16 << 20, TAG_LEN = 4, SCTP_CHECKSUM_FIELD = 8, TCP_CHECKSUM_FIELD = 16 };
-
-static bool set_option(int fd, int level, int name, int value)
+/* A socket that lasts as long as the port, for questions about the interface. */
+static int lasting_socket(const struct tdm_interface *interface)
 {
-    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+    return interface->senders[0].lone;
 }
 
-static bool attach(int fd, int index, uint16_t protocol)
+static bool open_sending_socket(int *fd, int namespace)
 {
-    struct sockaddr_ll address = {
-        .sll_family = AF_PACKET, .sll_protocol = htons(protocol), .sll_ifindex = index};
-    return bind(fd, (struct sockaddr *)&address, sizeof address) == 0;
+    *fd = tdm_socket_open(namespace);
+    return *fd >= 0 && tdm_socket_set(*fd, SOL_SOCKET, SO_SNDBUFFORCE, TDM_SOCKET_QUEUE_BYTES) &&
+           tdm_socket_set(*fd, SOL_SOCKET, SO_MARK, TDM_EDGE_MARK);
 }
 
-static bool set_up_sender(int fd)
+static bool open_queue(struct tdm_interface *interface, unsigned number)
 {
-    return set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, QUEUE_BYTES) &&
-           set_option(fd, SOL_SOCKET, SO_MARK, TDM_EDGE_MARK);
+    struct tdm_sender *sender = &interface->senders[number];
+    struct tdm_receive_queue *queue = &interface->receive_queues[number];
+    queue->interface = interface;
+    queue->receiver = interface->newest[number] = tdm_receiver_open(interface->namespace);
+    return queue->receiver && open_sending_socket(&sender->lone, interface->namespace) &&
+           open_sending_socket(&sender->joined, interface->namespace) &&
+           tdm_socket_set(sender->joined, SOL_PACKET, PACKET_VNET_HDR, 1);
 }
 
-static bool set_up(struct tdm_interface *interface)
-{
-    int fd = interface->receiver;
-    struct tpacket_req ring = {BLOCK_SIZE, RING_BYTES / BLOCK_SIZE, SLOT_SIZE, SLOTS};
-    if (!set_option(fd, SOL_PACKET, PACKET_VERSION, TPACKET_V2) ||
-        !set_option(fd, SOL_PACKET, PACKET_VNET_HDR, 1) ||
-        !set_option(fd, SOL_PACKET, PACKET_COPY_THRESH, 1) ||
-        !set_option(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1) ||
-        !set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, QUEUE_BYTES) ||
-        !set_up_sender(interface->sender) || !set_up_sender(interface->joined_sender) ||
-        !set_option(interface->joined_sender, SOL_PACKET, PACKET_VNET_HDR, 1) ||
-        setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &ring, sizeof ring) != 0)
-        return false;
-    void *mapped = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (mapped == MAP_FAILED)
-        return false;
-    interface->ring = mapped;
-    return true;
-}
-
-/* A socket belongs for life to the namespace in which it was made. */
-static int make_sockets(struct tdm_interface *interface, const char *namespace_path)
-{
-    int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-    int away = open(namespace_path, O_RDONLY | O_CLOEXEC);
-    int status = home >= 0 && away >= 0 && setns(away, CLONE_NEWNET) == 0 ? 0 : -errno;
-    if (status == 0) {
-        interface->receiver = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        interface->sender = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        interface->joined_sender = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (interface->receiver < 0 || interface->sender < 0 || interface->joined_sender < 0)
-            status = -errno;
-        if (setns(home, CLONE_NEWNET) != 0)
-            status = -errno;
-    }
-    if (home >= 0)
-        close(home);
-    if (away >= 0)
-        close(away);
-    return status;
-}
-
-int tdm_interface_open(struct tdm_interface *interface, const char *namespace_path,
+int tdm_interface_open(struct tdm_interface *interface, const char *namespace_path, unsigned queues,
                        struct tdm_edge_losses *losses)
 {
     memset(interface, 0, sizeof *interface);
-    pthread_mutex_init(&interface->sending, NULL);
+    if (queues < 1 || queues > TDM_INTERFACE_QUEUES_MAX)
+        return -EINVAL;
+    interface->receive_queues = calloc(queues, sizeof *interface->receive_queues);
+    if (!interface->receive_queues)
+        return -ENOMEM;
+    interface->queues = queues;
     interface->losses = losses;
-    interface->receiver = interface->sender = interface->joined_sender = -1;
-    int status = make_sockets(interface, namespace_path);
-    if (status == 0 && !set_up(interface))
-        status = -errno;
-    if (status != 0)
+    pthread_mutex_init(&interface->binding, NULL);
+    for (unsigned i = 0; i < queues; i++)
+        interface->senders[i] = (struct tdm_sender){-1, -1};
+    for (unsigned i = 0; i < TDM_INTERFACE_SEND_QUEUES; i++) {
+        struct tdm_send_queue *queue = &interface->send_queues[i];
+        queue->interface = interface;
+        queue->sender = &interface->senders[i % queues];
+        pthread_mutex_init(&queue->sending, NULL);
+    }
+    interface->namespace = open(namespace_path, O_RDONLY | O_CLOEXEC);
+    bool opened = interface->namespace >= 0;
+    for (unsigned i = 0; opened && i < queues; i++)
+        opened = open_queue(interface, i);
+    int status = opened ? 0 : -errno;
+    if (!opened)
         tdm_interface_close(interface);
     return status;
 }
 
+static void close_if_open(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
 void tdm_interface_close(struct tdm_interface *interface)
 {
-    if (interface->ring)
-        munmap(interface->ring, RING_BYTES);
-    if (interface->receiver >= 0)
-        close(interface->receiver);
-    if (interface->sender >= 0)
-        close(interface->sender);
-    if (interface->joined_sender >= 0)
-        close(interface->joined_sender);
-    interface->ring = NULL;
-    interface->receiver = interface->sender = interface->joined_sender = -1;
+    if (!interface->queues)
+        return;
+    for (unsigned i = 0; i < interface->queues; i++) {
+        tdm_receiver_close(interface->receive_queues[i].receiver);
+        close_if_open(interface->senders[i].lone);
+        close_if_open(interface->senders[i].joined);
+    }
+    close_if_open(interface->namespace);
+    free(interface->receive_queues);
+    interface->queues = 0;
+    interface->index = 0;
 }
 
 static bool set_promiscuous(int fd, int index, bool on)
@@ -120,15 +96,6 @@ static bool set_promiscuous(int fd, int index, bool on)
     struct packet_mreq request = {.mr_ifindex = index, .mr_type = PACKET_MR_PROMISC};
     int option = on ? PACKET_ADD_MEMBERSHIP : PACKET_DROP_MEMBERSHIP;
     return setsockopt(fd, SOL_PACKET, option, &request, sizeof request) == 0;
-}
-
-/* A packet socket cannot be unbound: to bind(), index 0 means every interface. */
-static bool set_deaf(int fd, bool on)
-{
-    struct sock_filter nothing = BPF_STMT(BPF_RET | BPF_K, 0);
-    struct sock_fprog filter = {.len = 1, .filter = &nothing};
-    int option = on ? SO_ATTACH_FILTER : SO_DETACH_FILTER;
-    return setsockopt(fd, SOL_SOCKET, option, &filter, sizeof filter) == 0;
 }
 
 static bool may_be_veth(int fd, int index)
@@ -141,169 +108,138 @@ static bool may_be_veth(int fd, int index)
     return ioctl(fd, SIOCETHTOOL, &request) != 0 || strcmp(about.driver, "veth") == 0;
 }
 
+static bool has_flag(int fd, int index, short flag)
+{
+    struct ifreq request = {.ifr_ifindex = index};
+    return ioctl(fd, SIOCGIFNAME, &request) == 0 && ioctl(fd, SIOCGIFFLAGS, &request) == 0 &&
+           (request.ifr_flags & flag);
+}
+
+static void count_missed(struct tdm_interface *interface)
+{
+    for (unsigned i = 0; i < interface->queues; i++)
+        interface->losses->missed += tdm_receiver_take_missed(interface->newest[i]);
+}
+
+static bool deafen(struct tdm_interface *interface)
+{
+    bool deaf = true;
+    for (unsigned i = 0; i < interface->queues; i++)
+        deaf &= tdm_receiver_deafen(interface->newest[i]);
+    return deaf;
+}
+
+/* Each queue moves on to its new one once it has emptied the old one's ring. */
+static void hand_over(struct tdm_interface *interface, struct tdm_receiver *const *receivers)
+{
+    deafen(interface);
+    count_missed(interface);
+    for (unsigned i = 0; i < interface->queues; i++) {
+        interface->newest[i]->successor = receivers[i];
+        interface->newest[i] = receivers[i];
+    }
+}
+
+/* Before Linux 6.13, no group can form on an interface that is down. The first queue then gets
+ * every frame, until the port is bound again. */
+static bool receive_in_group(struct tdm_interface *interface, int index)
+{
+    bool is_up = has_flag(lasting_socket(interface), index, IFF_UP), ready = true;
+    unsigned listeners = is_up ? interface->queues : 1;
+    struct tdm_receiver *receivers[TDM_INTERFACE_QUEUES_MAX] = {0};
+    for (unsigned i = 0; ready && i < interface->queues; i++) {
+        receivers[i] = tdm_receiver_open(interface->namespace);
+        ready =
+            receivers[i] && (i >= listeners || tdm_socket_bind(receivers[i]->fd, index, ETH_P_ALL));
+    }
+    if (!ready || (is_up && !tdm_receivers_group(receivers, listeners))) {
+        for (unsigned i = 0; i < interface->queues; i++)
+            tdm_receiver_close(receivers[i]);
+        return false;
+    }
+    hand_over(interface, receivers);
+    interface->lacks_group = !is_up;
+    for (unsigned i = 0; i < listeners; i++)
+        ready &= tdm_receiver_listen(receivers[i], true);
+    return ready;
+}
+
+static bool receive_alone(struct tdm_interface *interface, int index)
+{
+    struct tdm_receiver *receiver = interface->newest[0];
+    return tdm_receiver_deafen(receiver) && tdm_socket_bind(receiver->fd, index, ETH_P_ALL) &&
+           tdm_receiver_listen(receiver, false);
+}
+
+static bool bind_senders(struct tdm_interface *interface, int index)
+{
+    bool bound = true;
+    for (unsigned i = 0; bound && i < interface->queues; i++)
+        bound = tdm_socket_bind(interface->senders[i].lone, index, 0) &&
+                tdm_socket_bind(interface->senders[i].joined, index, 0);
+    return bound;
+}
+
 void tdm_interface_bind(struct tdm_interface *interface, int index)
 {
-    int fd = interface->receiver;
-    int earlier = atomic_exchange(&interface->index, 0);
+    int fd = lasting_socket(interface), earlier = interface->index;
+    pthread_mutex_lock(&interface->binding);
+    if (index != earlier)
+        interface->index = 0;
     if (earlier)
         set_promiscuous(fd, earlier, false);
     interface->is_veth = may_be_veth(fd, index);
-    if (set_deaf(fd, true) && index > 0 && attach(fd, index, ETH_P_ALL) &&
-        attach(interface->sender, index, 0) && attach(interface->joined_sender, index, 0) &&
-        set_promiscuous(fd, index, true) && set_deaf(fd, false))
-        interface->index = index;
+    interface->lacks_group = false;
+    bool promiscuous =
+        index > 0 && bind_senders(interface, index) && set_promiscuous(fd, index, true);
+    bool bound = promiscuous && (interface->queues > 1 ? receive_in_group(interface, index)
+                                                       : receive_alone(interface, index));
+    if (!bound)
+        deafen(interface);
+    if (!bound && promiscuous)
+        set_promiscuous(fd, index, false);
+    interface->index = bound ? index : 0;
+    pthread_mutex_unlock(&interface->binding);
 }
 
 bool tdm_interface_is_bound(const struct tdm_interface *interface)
 {
     struct sockaddr_ll address = {0};
     socklen_t len = sizeof address;
-    return interface->index &&
-           getsockname(interface->receiver, (struct sockaddr *)&address, &len) == 0 &&
-           address.sll_ifindex == interface->index;
+    int index = interface->index;
+    return index &&
+           getsockname(lasting_socket(interface), (struct sockaddr *)&address, &len) == 0 &&
+           address.sll_ifindex == index;
 }
 
-static struct tpacket2_hdr *filled_slot(const struct tdm_interface *interface)
+bool tdm_interface_can_use_more_queues(const struct tdm_interface *interface)
 {
-    struct tpacket2_hdr *slot =
-        (struct tpacket2_hdr *)(interface->ring + (size_t)interface->next_slot * SLOT_SIZE);
-    return __atomic_load_n(&slot->tp_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER ? slot : NULL;
+    return interface->lacks_group && tdm_interface_is_bound(interface) &&
+           has_flag(lasting_socket(interface), interface->index, IFF_UP);
 }
 
-bool tdm_interface_has_frame(const struct tdm_interface *interface)
+int tdm_interface_filter(struct tdm_interface *interface, int program)
 {
-    return tdm_segment_pending(&interface->segmenter) || filled_slot(interface);
-}
-
-static bool read_queued(const struct tdm_interface *interface, uint8_t *to, uint32_t room)
-{
-    struct virtio_net_hdr again;
-    struct iovec parts[] = {{&again, sizeof again}, {to, room}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
-    ssize_t len = recvmsg(interface->receiver, &message, 0);
-    if (len < 0 && errno == ENETDOWN) /* reported once after the link has been down */
-        len = recvmsg(interface->receiver, &message, 0);
-    return len > 0 && !(message.msg_flags & MSG_TRUNC);
-}
-
-/* Copies the slot's frame to `to` with its tag in place. Returns its length, or 0. */
-static uint32_t fetch(struct tdm_interface *interface, const struct tpacket2_hdr *slot,
-                      uint32_t tag_len, uint8_t *to, uint32_t room)
-{
-    bool whole;
-    if (slot->tp_status & TP_STATUS_COPY) {
-        whole = read_queued(interface, to + tag_len, room - tag_len);
-    } else if (slot->tp_snaplen < slot->tp_len) {
-        interface->losses->missed++; /* the socket's queue was full */
-        return 0;
-    } else {
-        memcpy(to + tag_len, (const uint8_t *)slot + slot->tp_mac, slot->tp_len);
-        whole = true;
+    int status = 0;
+    pthread_mutex_lock(&interface->binding);
+    for (unsigned i = 0; status == 0 && i < interface->queues; i++) {
+        if (!tdm_socket_set(interface->newest[i]->fd, SOL_SOCKET, SO_ATTACH_BPF, program))
+            status = -errno;
     }
-    if (!whole || slot->tp_len < TDM_FRAME_MIN) {
-        interface->losses->unusable++;
-        return 0;
-    }
-    if (tag_len) {
-        memmove(to, to + TAG_LEN, (size_t)2 * ETHER_ADDR_LEN);
-        tdm_put16(to + 12, slot->tp_vlan_tpid);
-        tdm_put16(to + 14, slot->tp_vlan_tci);
-    }
-    return slot->tp_len + tag_len;
-}
-
-static void finish_checksum(uint8_t *frame, uint32_t len, uint32_t start, uint32_t field)
-{
-    if (field == SCTP_CHECKSUM_FIELD && start + field + 4 <= len) {
-        memset(frame + start + field, 0, 4);
-        uint32_t crc = htole32(~rte_hash_crc(frame + start, len - start, UINT32_MAX));
-        memcpy(frame + start + field, &crc, sizeof crc);
-    } else if (start + field + 2 <= len) {
-        tdm_checksum_finish(frame + start, len - start, field);
-    }
-}
-
-static void note_offloading_peer(struct tdm_interface *interface, const uint8_t *frame,
-                                 uint32_t len, uint32_t start, uint32_t field)
-{
-    if (field == TCP_CHECKSUM_FIELD && start + field <= len) {
-        uint32_t ports = tdm_get32(frame + start);
-        atomic_store_explicit(&interface->offloading_peers[ports % TDM_INTERFACE_PEERS], ports,
-                              memory_order_relaxed);
-    }
-}
-
-/* Returns the frame's length, or 0 if it was lost or has gone to the segmenter. */
-static uint32_t take(struct tdm_interface *interface, const struct tpacket2_hdr *slot,
-                     uint8_t *frame)
-{
-    struct virtio_net_hdr offload;
-    memcpy(&offload, (const uint8_t *)slot + slot->tp_mac - sizeof offload, sizeof offload);
-    uint32_t tag_len = slot->tp_status & TP_STATUS_VLAN_VALID ? TAG_LEN : 0;
-    bool unfinished = offload.flags & VIRTIO_NET_HDR_F_NEEDS_CSUM;
-
-    if (offload.gso_type == VIRTIO_NET_HDR_GSO_NONE) {
-        uint32_t len = fetch(interface, slot, tag_len, frame, TDM_FRAME_MAX);
-        if (len && unfinished) {
-            uint32_t start = offload.csum_start + tag_len;
-            finish_checksum(frame, len, start, offload.csum_offset);
-            note_offloading_peer(interface, frame, len, start, offload.csum_offset);
-        }
-        return len;
-    }
-    uint32_t len = fetch(interface, slot, tag_len, interface->whole, sizeof interface->whole);
-    if (len) {
-        struct tdm_packet whole;
-        tdm_segment_parse(&whole, interface->whole, len);
-        bool in_tunnel = unfinished && offload.csum_start + tag_len != whole.l4;
-        if (in_tunnel || !tdm_segment_start(&interface->segmenter, &whole, offload.gso_size))
-            interface->losses->unusable++;
-        else
-            tdm_join_allow(&tdm_interface_joiner, &whole);
-    }
-    return 0;
-}
-
-static uint32_t cut(struct tdm_segmenter *segmenter, uint8_t *frame, bool *sealable)
-{
-    struct tdm_packet segment = segmenter->whole;
-    segment.len = segment.end = tdm_segment_next(segmenter, frame);
-    *sealable = tdm_seal_suits(&segment);
-    return segment.len;
-}
-
-uint32_t tdm_interface_receive(struct tdm_interface *interface, uint8_t frame[TDM_FRAME_MAX],
-                               bool *sealable)
-{
-    uint32_t len = 0;
-    *sealable = false;
-    for (unsigned tries = 0; len == 0 && tries < SLOTS; tries++) {
-        if (tdm_segment_pending(&interface->segmenter))
-            return cut(&interface->segmenter, frame, sealable);
-        struct tpacket2_hdr *slot = filled_slot(interface);
-        if (!slot)
-            break;
-        len = take(interface, slot, frame);
-        __atomic_store_n(&slot->tp_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
-        interface->next_slot = (interface->next_slot + 1) % SLOTS;
-    }
-    return len;
+    pthread_mutex_unlock(&interface->binding);
+    return status;
 }
 
 uint64_t tdm_interface_missed(struct tdm_interface *interface)
 {
-    struct tpacket_stats stats; /* reading them clears them */
-    socklen_t len = sizeof stats;
-    if (getsockopt(interface->receiver, SOL_PACKET, PACKET_STATISTICS, &stats, &len) == 0)
-        interface->losses->missed += stats.tp_drops;
+    pthread_mutex_lock(&interface->binding);
+    count_missed(interface);
+    pthread_mutex_unlock(&interface->binding);
     return interface->losses->missed;
 }
 
 bool tdm_interface_has_link(const struct tdm_interface *interface)
 {
-    struct ifreq request = {.ifr_ifindex = interface->index};
     return tdm_interface_is_bound(interface) &&
-           ioctl(interface->sender, SIOCGIFNAME, &request) == 0 &&
-           ioctl(interface->sender, SIOCGIFFLAGS, &request) == 0 &&
-           (request.ifr_flags & IFF_RUNNING);
+           has_flag(lasting_socket(interface), interface->index, IFF_RUNNING);
 }

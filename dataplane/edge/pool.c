@@ -1,13 +1,14 @@
 /* Decides how large the switch's buffer pools are, and on which NUMA nodes. Open vSwitch has no
  * setting for either. This library is preloaded, so these two functions replace DPDK's. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include <ethdev_driver.h>
 #include <rte_errno.h>
 #include <rte_mbuf.h>
 #include <rte_memory.h>
 
-/* The fewest that Open vSwitch settles for. POOL_MB in tandem_ovs/switch.py holds them. */
+/* The fewest that Open vSwitch settles for. tandem_ovs/pollers.py says when it needs more. */
 #define POOL_BUFFERS 16384
 
 /* Open vSwitch makes a pool for each node that it has a port on. It asks for 262,144 buffers, and
@@ -16,7 +17,8 @@ __attribute__((visibility("default"))) struct rte_mempool *
 rte_pktmbuf_pool_create(const char *name, unsigned n, unsigned cache_size, uint16_t priv_size,
                         uint16_t data_room_size, int socket_id)
 {
-    if (n > POOL_BUFFERS) {
+    const char *wanted = getenv("TANDEM_POOL_BUFFERS");
+    if (n > (wanted ? strtoul(wanted, NULL, 10) : POOL_BUFFERS)) {
         rte_errno = ENOMEM;
         return NULL;
     }

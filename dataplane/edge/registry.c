@@ -1,12 +1,10 @@
 #include "registry.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
 
 struct entry {
     const char *name;
@@ -82,7 +80,7 @@ int tdm_edge_namespace(const char *name)
 {
     pthread_mutex_lock(&lock);
     const struct entry *entry = named(name);
-    int fd = entry ? ioctl(entry->interface->receiver, SIOCGSKNS) : -1;
+    int fd = entry ? fcntl(entry->interface->namespace, F_DUPFD_CLOEXEC, 0) : -1;
     int result = fd >= 0 ? fd : entry ? -errno : -ENODEV;
     pthread_mutex_unlock(&lock);
     return result;
@@ -92,11 +90,8 @@ void tdm_edge_while_paused(const char *name, void (*change)(int index))
 {
     pthread_mutex_lock(&lock);
     const struct entry *entry = named(name);
-    if (entry) {
-        pthread_mutex_lock(&entry->interface->sending);
-        change(entry->interface->index);
-        pthread_mutex_unlock(&entry->interface->sending);
-    }
+    if (entry)
+        tdm_interface_while_paused(entry->interface, change);
     pthread_mutex_unlock(&lock);
 }
 
@@ -105,9 +100,8 @@ int tdm_edge_filter(const char *name, struct tdm_edge_binding binding, int progr
     pthread_mutex_lock(&lock);
     const struct entry *entry = named(name);
     int status = entry && entry->serial == binding.serial && binding.index ? 0 : -ENODEV;
-    if (status == 0 && setsockopt(entry->interface->receiver, SOL_SOCKET, SO_ATTACH_BPF, &program,
-                                  sizeof program) != 0)
-        status = -errno;
+    if (status == 0)
+        status = tdm_interface_filter(entry->interface, program);
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -1,4 +1,4 @@
-/* The switch's kernel ports by name, for threads other than their poller.
+/* The switch's kernel ports by name, for threads other than their pollers.
  *
  * A port can be bound anew or closed at any moment, so those threads never hold one. */
 #pragma once
@@ -25,7 +25,7 @@ struct tdm_edge_binding tdm_edge_binding(const char *name);
 int tdm_edge_namespace(const char *name);
 
 /* Calls `change` with the index of the port's interface. What is due to leave by the port waits
- * meanwhile, and so does its poller. */
+ * meanwhile, and so do the pollers. */
 void tdm_edge_while_paused(const char *name, void (*change)(int index));
 
 /* Has an eBPF socket filter pick the frames that the port receives, if it is still bound so.

@@ -19,14 +19,15 @@ enum { TAG_LEN = 4 };
 struct tdm_joiner tdm_interface_joiner;
 
 /* Returns how many went. */
-static unsigned send_each(struct tdm_interface *interface, struct iovec *frames, unsigned count)
+static unsigned send_each(struct tdm_send_queue *queue, struct iovec *frames, unsigned count)
 {
+    struct tdm_interface *interface = queue->interface;
     struct mmsghdr messages[TDM_INTERFACE_SEND_MAX];
     for (unsigned i = 0; i < count; i++)
         messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &frames[i], .msg_iovlen = 1}};
     unsigned sent = 0;
     for (unsigned at = 0; at < count && interface->index;) {
-        int run = sendmmsg(interface->sender, messages + at, count - at, 0);
+        int run = sendmmsg(queue->sender->lone, messages + at, count - at, 0);
         if (run < 0 && errno == EMSGSIZE) {
             interface->losses->last_oversize_bytes = frames[at].iov_len;
             interface->losses->oversize++;
@@ -38,12 +39,12 @@ static unsigned send_each(struct tdm_interface *interface, struct iovec *frames,
 }
 
 /* The kernel makes this test of a lone frame, but not of an offloaded one's segments. */
-static bool fits_mtu(const struct tdm_interface *interface, const struct iovec *frame)
+static bool fits_mtu(const struct tdm_send_queue *queue, const struct iovec *frame)
 {
-    struct ifreq request = {.ifr_ifindex = interface->index};
+    struct ifreq request = {.ifr_ifindex = queue->interface->index};
     bool tagged = tdm_get16((const uint8_t *)frame->iov_base + 12) == TDM_ETHER_VLAN;
-    return ioctl(interface->sender, SIOCGIFNAME, &request) == 0 &&
-           ioctl(interface->sender, SIOCGIFMTU, &request) == 0 &&
+    return ioctl(queue->sender->lone, SIOCGIFNAME, &request) == 0 &&
+           ioctl(queue->sender->lone, SIOCGIFMTU, &request) == 0 &&
            frame->iov_len <= (size_t)request.ifr_mtu + ETHER_HDR_LEN + (tagged ? TAG_LEN : 0);
 }
 
@@ -56,11 +57,11 @@ static bool can_be_received(const struct tdm_interface *interface, const struct 
 }
 
 /* Returns how many of the segments went. */
-static unsigned send_joined(struct tdm_interface *interface, struct tdm_joined *joined,
+static unsigned send_joined(struct tdm_send_queue *queue, struct tdm_joined *joined,
                             struct iovec *segments, unsigned count)
 {
-    if (!fits_mtu(interface, &segments[0]))
-        return send_each(interface, segments, count);
+    if (!fits_mtu(queue, &segments[0]))
+        return send_each(queue, segments, count);
     struct virtio_net_hdr offload = {
         .flags = VIRTIO_NET_HDR_F_NEEDS_CSUM,
         .gso_type = joined->family == 4 ? VIRTIO_NET_HDR_GSO_TCPV4 : VIRTIO_NET_HDR_GSO_TCPV6,
@@ -75,28 +76,38 @@ static unsigned send_joined(struct tdm_interface *interface, struct tdm_joined *
         parts[2 + i] = (struct iovec){(uint8_t *)segments[i].iov_base + joined->payload,
                                       segments[i].iov_len - joined->payload};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2 + (size_t)count};
-    if (sendmsg(interface->joined_sender, &message, 0) >= 0)
+    if (sendmsg(queue->sender->joined, &message, 0) >= 0)
         return count;
     /* A queue that refuses the frame may have taken some of it. Any other refusal is of all. */
-    return errno == ENOBUFS ? 0 : send_each(interface, segments, count);
+    return errno == ENOBUFS ? 0 : send_each(queue, segments, count);
 }
 
-unsigned tdm_interface_send(struct tdm_interface *interface, struct iovec *frames, unsigned count)
+unsigned tdm_interface_send(struct tdm_send_queue *queue, struct iovec *frames, unsigned count)
 {
+    struct tdm_interface *interface = queue->interface;
     unsigned sent = 0, done = 0;
-    pthread_mutex_lock(&interface->sending);
+    pthread_mutex_lock(&queue->sending);
     for (unsigned at = 0, run; interface->joins && at < count; at += run) {
         struct tdm_joined joined;
         run = tdm_join(&tdm_interface_joiner, &joined, frames + at, count - at);
         if (run > 1 && can_be_received(interface, &joined)) {
-            sent += send_each(interface, frames + done, at - done);
-            sent += send_joined(interface, &joined, frames + at, run);
+            sent += send_each(queue, frames + done, at - done);
+            sent += send_joined(queue, &joined, frames + at, run);
             done = at + run;
         }
     }
-    sent += send_each(interface, frames + done, count - done);
-    pthread_mutex_unlock(&interface->sending);
+    sent += send_each(queue, frames + done, count - done);
+    pthread_mutex_unlock(&queue->sending);
     if (sent < count)
         interface->losses->unsent += count - sent;
     return sent;
+}
+
+void tdm_interface_while_paused(struct tdm_interface *interface, void (*change)(int index))
+{
+    for (unsigned i = 0; i < TDM_INTERFACE_SEND_QUEUES; i++)
+        pthread_mutex_lock(&interface->send_queues[i].sending);
+    change(interface->index);
+    for (unsigned i = 0; i < TDM_INTERFACE_SEND_QUEUES; i++)
+        pthread_mutex_unlock(&interface->send_queues[i].sending);
 }

@@ -13,6 +13,7 @@
 
 #include "base/moderation.h"
 #include "base/packing.h"
+#include "pollers.h"
 
 /* The poller comes back this often by itself, which is how often Open vSwitch quiesces it. */
 #define TICK_NS (10 * TDM_MILLISECOND)
@@ -149,6 +150,7 @@ rte_vhost_dequeue_burst(int vid, uint16_t queue_id, struct rte_mempool *mbuf_poo
     if (poller)
         set_kicks(poller, vid, queue_id);
     uint16_t received = dpdks_dequeue_burst(vid, queue_id, mbuf_pool, pkts, count);
+    tdm_poller_received((uint64_t)vid << 16 | queue_id, pkts, received);
     if (poller && received)
         note_work(poller, received);
     return received;
@@ -227,6 +229,7 @@ __attribute__((visibility("default"))) int nanosleep(const struct timespec *requ
                                                      struct timespec *remaining)
 {
     if (own && requested_time->tv_sec == 0 && requested_time->tv_nsec < (long)TDM_MILLISECOND) {
+        tdm_poller_rests();
         rest(own, requested_time->tv_nsec);
         return 0;
     }

@@ -1,4 +1,4 @@
-/* Lets the switch's poller sleep until a port has a frame for it.
+/* Lets each of the switch's pollers sleep until one of its queues has a frame.
  *
  * Open vSwitch only naps, for up to 200 us, and a packet crosses it four times. This library is
  * preloaded, so it sees which vhost-user queues the poller reads, and takes over its naps. A driver

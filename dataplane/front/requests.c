@@ -91,6 +91,8 @@ static json_t *take_snapshot(struct tdm_chain *chain, __rte_unused void *argumen
     if (shard->front->edges == &tdm_edges_replay) /* its summary is about the capture */
         return snapshot;
     json_object_set_new(snapshot, "sleep", tdm_sleeper_report(&shard->sleeper));
+    json_t *own = json_array_get(json_object_get(snapshot, "shards"), 0);
+    json_object_set_new(own, "load", tdm_sleeper_report_load(&shard->sleeper));
     return snapshot;
 }
 

@@ -6,6 +6,7 @@
  * changes. */
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
+#include <linux/if_packet.h>
 #include <linux/in.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
@@ -135,6 +136,8 @@ static __always_inline bool read_frame(const struct __sk_buff *frame, struct par
 SEC("socket")
 int tandem_pick(struct __sk_buff *frame)
 {
+    if (frame->pkt_type == PACKET_OUTGOING) /* before Linux 6.2, a fanout group sees these too */
+        return NOT_FOR_SWITCH;
     __u32 zero = 0;
     struct kernel_shared *state = bpf_map_lookup_elem(&shared, &zero);
     struct decision *decision = bpf_map_lookup_elem(&decisions, &zero);

@@ -7,11 +7,12 @@ their own. It shares no socket, database, datapath or tap device with any other 
 import os
 import socket
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from tandem_ovs import offloader, port_reports, shared_uplink, steering
+from tandem_ovs.pollers import Pollers
 from tandem_ovs.port_reports import PortReport
 from tandem_ovs.ports import FUNCTION_MTU, Port, quote
 
@@ -103,18 +104,18 @@ class Switch:
     def prepare_daemon(
         self,
         dpdk: list[str],
-        cpus: list[int],
+        pollers: Pollers,
         edge_driver: Path,
         spins: bool = False,
         hardware_offload: bool = False,
     ) -> list[str]:
         """Configure the switch in its running database, and return the command that runs it.
-        It has a poller on each of the `cpus`. If it `spins`, they never sleep."""
+        The pollers of one that `spins` never sleep."""
         longest_nap = 0 if spins else IDLE_SLEEP_MICROSECONDS
         settings = {
             "dpdk-init": "true",
             "dpdk-extra": " ".join(dpdk),
-            "pmd-cpu-mask": f"{sum(1 << cpu for cpu in cpus):#x}",
+            **pollers.switch_settings(),
             "pmd-sleep-max": longest_nap,
             "pmd-maxsleep": longest_nap,  # its name before Open vSwitch 3.2
             "max-idle": CACHED_FLOW_IDLE_MS,
@@ -133,7 +134,7 @@ class Switch:
         driver.symlink_to(edge_driver)
         (self.folder / offloader.PROGRAMS).symlink_to(edge_driver.with_name(offloader.PROGRAMS))
         return [
-            *("env", f"LD_PRELOAD={driver}"),
+            *("env", f"LD_PRELOAD={driver}", *pollers.environment()),
             *(str(VSWITCHD), f"unix:{self.database_socket}", "--disable-system"),
             *self._daemon_options("switch"),
         ]
@@ -184,10 +185,11 @@ class Switch:
         """Those that it has learned on the port with this number."""
         self._ofctl("del-flows", f"cookie={shared_uplink.LEARNED | number:#x}/-1")
 
-    def add_port(self, port: Port, number: int) -> None:
+    def add_port(self, port: Port, number: int, pinning: Sequence[str] = ()) -> None:
+        """`pinning` is from Pollers.port_settings()."""
         self._vsctl(
             *("add-port", BRIDGE, port.name, "--", "set", "Interface", port.name),
-            *(f"ofport_request={number}", *port.settings()),
+            *(f"ofport_request={number}", *port.settings(), *pinning),
         )
         # ovs-vsctl exits with 0 even when the port could not be set up.
         if problem := self.port_error(port.name):

@@ -31,7 +31,7 @@ def _replace_veth(namespace, addresses):
 
 
 @contextmanager
-def vhost_hosts(network, sides=tuple(PORTS), addressed=True):
+def vhost_hosts(network, sides=tuple(PORTS), addressed=True, queues=1):
     """Yields a chain's `ports`. The other side, if any, keeps its veth."""
     ends = {"inside": (network.client, lab.CLIENT), "outside": (network.server, lab.SERVER)}
     with ExitStack() as stack:
@@ -41,7 +41,8 @@ def vhost_hosts(network, sides=tuple(PORTS), addressed=True):
             namespace, addresses = ends[side]
             taps[plan.device(side)] = tap = _replace_veth(namespace, addressed and addresses)
             stack.callback(os.close, tap)
-        config = {"dpdk": dpdk.function_arguments(dpdk.Memory(0), 96, sockets), "taps": taps}
+        arguments = dpdk.function_arguments(dpdk.Memory(0), 96 * queues, sockets, queues=queues)
+        config = {"dpdk": arguments, "taps": taps, "queues": queues}
         (folder / "config.json").write_text(json.dumps(config))
         program = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", PROGRAM, folder / "config.json"],

@@ -102,6 +102,28 @@ def _of_shards(chains: list[ChainStatus]) -> Iterator[Metric]:
         yield _family(name, about, ["chain", "shard"], values)
 
 
+def _of_loads(chains: list[ChainStatus]) -> Iterator[Metric]:
+    labels = ["chain", "stage", "step"]
+    pollers = [([c.name, e.stage, str(e.step or "")], c, e) for c in chains for e in c.pollers]
+    for key, about in (
+        ("busy", "The share of the last two seconds in which a poller had work"),
+        ("backlog", "The share in which it had a queue behind it"),
+    ):
+        shares: Samples = [
+            ([*stage, each.name], getattr(each, f"{key}_percent") / 100)
+            for stage, _, each in pollers
+        ]
+        yield _family(f"poller_{key}_ratio", about, [*labels, "poller"], shares)
+    stages = {
+        tuple(stage): bool(
+            (slowest := chain.bottleneck) and (slowest.stage, slowest.step) == (e.stage, e.step)
+        )
+        for stage, chain, e in pollers
+    }
+    found: Samples = [([*stage], is_slowest) for stage, is_slowest in stages.items()]
+    yield _family("bottleneck", "1 for the stage that cannot keep up", labels, found)
+
+
 def _of_offloads(chains: list[ChainStatus]) -> Iterator[Metric]:
     offloads = [(each.name, each.offload) for each in chains if each.offload]
     for name, key, about in (
@@ -260,6 +282,7 @@ class _Collector(Collector):
         yield from _of_chains(chains)
         yield from _of_paths(chains)
         yield from _of_shards(chains)
+        yield from _of_loads(chains)
         yield from _of_offloads(chains)
         yield from _of_steps(chains)
         yield from _of_queues(chains)

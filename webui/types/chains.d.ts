@@ -227,6 +227,7 @@ declare namespace Api {
     causes: Cause[];
     warnings?: string[];
     port_states: PortStatus[];
+    bottleneck?: { problem: string; cure: string } | null;
     runtime: "process" | "vm";
     accelerator: string | null;
     latency: "normal" | "low";

@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic.json_schema import JsonSchemaValue
 
 Count = Annotated[int, Field(ge=0, lt=1 << 64)]
+Percent = Annotated[int, Field(ge=0, le=100)]
 PortNumber = Annotated[int, Field(ge=0, le=65535)]
 Address = Annotated[str, Field(pattern=r"^[0-9A-Fa-f:.]{0,45}$")]
 
@@ -99,6 +100,17 @@ class HoldingRules(Report):
             yield f"{rest:,} more of the rules hold flows. `tandem check --json` lists them all"
 
 
+class Load(Report):
+    """How a poller has spent the last two seconds."""
+
+    busy_percent: Percent
+    backlog_percent: Percent
+    """In long stretches of work, in which it never found its queues empty."""
+
+    def shares(self) -> dict[str, int]:
+        return {"busy_percent": self.busy_percent, "backlog_percent": self.backlog_percent}
+
+
 class EngineReport(Report):
     """What a worker or a recorder says of itself."""
 
@@ -106,6 +118,7 @@ class EngineReport(Report):
     skipped: dict[str, Count] = {}
     skipped_seconds_ago: dict[str, Count] = {}
     holding_rules: HoldingRules | None = None
+    load: Load | None = None
 
 
 class RulesInUse(Report):

@@ -131,17 +131,13 @@ void tdm_sleeper_worked(struct tdm_sleeper *sleeper)
 {
     disarm(sleeper);
     sleeper->has_worked = true;
+    tdm_load_note_work(&sleeper->load, sleeper->rested_ns);
     tdm_moderation_note_work(&sleeper->moderation);
     tdm_idle_turn(&sleeper->idle, true);
 }
 
-void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
+static void give_way(struct tdm_sleeper *sleeper, unsigned awaited, uint64_t now_ns)
 {
-    if (sleeper->spins) {
-        rte_pause();
-        return;
-    }
-    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
     if (sleeper->has_worked)
         sleeper->linger_until_ns = now_ns + LINGER_NS;
     sleeper->has_worked = false;
@@ -160,6 +156,25 @@ void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
     arm(sleeper);
     if (has_looked_again)
         wait_for_interrupt(sleeper, awaited & TDM_AWAITS_TIMER ? TIMER_WAIT_MS : LONG_WAIT_MS);
+}
+
+void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited)
+{
+    sleeper->rested_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    tdm_load_note_rest(&sleeper->load, sleeper->rested_ns);
+    if (sleeper->spins) {
+        rte_pause();
+        return;
+    }
+    give_way(sleeper, awaited, sleeper->rested_ns);
+    sleeper->rested_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+}
+
+json_t *tdm_sleeper_report_load(const struct tdm_sleeper *sleeper)
+{
+    struct tdm_load_shares shares = tdm_load_read(&sleeper->load, tdm_clock_ns(CLOCK_MONOTONIC));
+    return json_pack("{sisi}", "busy_percent", (int)shares.busy_percent, "backlog_percent",
+                     (int)shares.backlog_percent);
 }
 
 json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper)

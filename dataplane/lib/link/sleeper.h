@@ -10,6 +10,7 @@
 #include <rte_config.h>
 
 #include "base/control.h"
+#include "base/load.h"
 #include "base/moderation.h"
 #include "base/packing.h"
 
@@ -39,6 +40,8 @@ struct tdm_sleeper {
     struct tdm_packing packing; /* its owner notes the work */
     struct tdm_moderation moderation;
     struct tdm_idle idle;
+    struct tdm_load load;
+    uint64_t rested_ns; /* when its last rest ended */
     bool has_worked; /* since its last turn without work */
     uint64_t linger_until_ns;
     uint64_t crowded_until_ns; /* it does not linger on a core that others keep busy */
@@ -64,3 +67,6 @@ void tdm_sleeper_idle(struct tdm_sleeper *sleeper, unsigned awaited);
 
 /* A new reference: how it waits, and how often it has. */
 json_t *tdm_sleeper_report(const struct tdm_sleeper *sleeper);
+
+/* A new reference: how busy it has been lately. */
+json_t *tdm_sleeper_report_load(const struct tdm_sleeper *sleeper);

@@ -115,6 +115,7 @@ json_t *tdm_worker_report(struct tdm_worker *worker)
     tdm_json_set_count(out, "answers_delayed", worker->link.answers_delayed);
     tdm_json_set_count(out, "credit_written_off", worker->link.credit.written_off);
     json_object_set_new(out, "sleep", tdm_sleeper_report(&worker->sleeper));
+    json_object_set_new(out, "load", tdm_sleeper_report_load(&worker->sleeper));
     if (worker->engine.report)
         worker->engine.report(worker->engine.context, out);
     if (worker->engine.stats) {

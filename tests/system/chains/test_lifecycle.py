@@ -17,6 +17,7 @@ from appliance.host import commands, facts, native
 from harness import REPOSITORY, inspect_step, tandem, write_chain
 from packets import CLIENT, Flow
 from tandem_ovs import switch
+from tandem_ovs.pollers import Pollers
 from wires import PORTS, Live, Wire, leftovers, live, until
 
 STARTER = {"inspect": {"rules": ["starter"]}}
@@ -150,7 +151,7 @@ def test_another_switch_on_the_host_is_left_alone(network, tmp_path, private_fol
         dpdk = ["--no-huge", "--no-shconf", "--legacy-mem", "--no-pci", "--no-telemetry"]
         start(
             other.prepare_daemon(
-                dpdk, [min(os.sched_getaffinity(0))], native.path("tandem-edge.so")
+                dpdk, Pollers([min(os.sched_getaffinity(0))]), native.path("tandem-edge.so")
             )
         )
         until(other.is_ready)

@@ -6,6 +6,8 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,10 +19,12 @@ from appliance.runtime import attachments, dpdk
 from appliance.runtime.instance import Instance
 from harness import tandem, write_chain
 from packets import read_pcap
+from queues import passes_in_order, pollers_of_queues, received_by_pollers
 from servers import Server, far_siblings
+from tandem_ovs import steering
 from tandem_ovs.pollers import pool_mb
 from tandem_ovs.ports import PciPort
-from wires import PORTS, Live, until
+from wires import PORTS, Live, Wire, until
 
 # `tandem`, with a Mellanox NIC at an address that no host has. Its interface is mlx0.
 WITH_MELLANOX = """
@@ -36,20 +40,20 @@ runpy.run_module("appliance", run_name="__main__")
 
 
 @pytest.fixture
-def network():
-    with lab.network() as made:
+def network(request):
+    """A parameter says whether its hosts have addresses."""
+    with lab.network(addressed=getattr(request, "param", True)) as made:
         yield made
 
 
 @pytest.fixture
 def bare(network, private_folders, tmp_path, monkeypatch):
     """A switch without functions or hugepages, sized for a host with two NUMA nodes."""
-    cpu = max(os.sched_getaffinity(0))
+    cpus = sorted(os.sched_getaffinity(0))[-2:]
     Server(far_siblings()).install(tmp_path, monkeypatch)
     arguments = [*dpdk.switch_arguments(topology.read(), 0, []), "--no-pci"]
-    (private_folders / "bare").mkdir()
-    instance, children = Instance.open(private_folders / "bare"), []
-    switch = instance.switch
+    instance, children = Instance.open(Path(tempfile.mkdtemp(dir=private_folders))), []
+    switch, instance.record.switch_cpus = instance.switch, cpus
 
     def start(command):
         environment = os.environ | switch.environment | {"RUNTIME_DIRECTORY": str(switch.folder)}
@@ -58,7 +62,9 @@ def bare(network, private_folders, tmp_path, monkeypatch):
     try:
         start(switch.prepare_database())
         until(switch.database_is_ready)
-        start(switch.prepare_daemon(arguments, [cpu], native.path("tandem-edge.so")))
+        start(
+            switch.prepare_daemon(arguments, instance.record.pollers, native.path("tandem-edge.so"))
+        )
         until(switch.is_ready)
         yield instance
     finally:
@@ -94,6 +100,23 @@ def test_full_size_qinq_frames_pass_and_another_node_has_room_for_its_pool(bare,
     control = str(bare.switch.folder / "switch.ctl")
     heaps = commands.run("ovs-appctl", "-t", control, "dpdk/get-malloc-stats")
     assert int(re.search(r"Free_size:(\d+)", heaps)[1]) >> 20 >= pool_mb()
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.parametrize("network", [False], indirect=True, ids=["silent"])
+def test_each_poller_has_a_queue_of_a_nic_that_has_enough(bare, network):
+    bare.record.ports = dict.fromkeys(PORTS, "0000:3b:00.0")
+    for number, (side, queues) in enumerate((("inside", 2), ("outside", 1)), 1):
+        bare.record.port_numbers[side] = number
+        port = attachments._switch_port(bare, side, bare.record.ports[side], 1500, None)
+        device = f"net_af_packet_{side},iface={side},qpairs={queues}"
+        attachments._add_port(bare, replace(port, address=device))
+    bare.switch.steer([steering.Wire(*PORTS)], bare.record.port_numbers)
+    queues = pollers_of_queues(bare)
+    assert (sorted(queues["inside"]), len(queues["outside"])) == (bare.record.switch_cpus, 1)
+    passes_in_order(Wire(network.client), Wire(network.server))
+    assert all(received_by_pollers(bare))
+    assert len(bare.record.pollers.loads(bare.switch.folder)) == 2
 
 
 def test_a_mellanox_interface_is_lent_to_the_switch_and_put_back(network, tmp_path):

@@ -30,7 +30,7 @@ export const stateOf = (chain) => [
   chain.path && [" ", pathBadge(chain.path)],
 ];
 
-/** @param {Api.Cause} cause */
+/** @param {{problem: string, cure: string}} cause */
 export const withCure = ({ problem, cure }) => (cure ? `${problem}. ${cure}` : problem);
 
 /**

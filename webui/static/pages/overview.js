@@ -266,7 +266,11 @@ function chainCard(name) {
     );
     say(
       chain.causes.map(withCure),
-      chain.port_states.flatMap((port) => port.warnings).concat(chain.warnings ?? []),
+      [
+        ...(chain.bottleneck ? [`Bottleneck: ${withCure(chain.bottleneck)}`] : []),
+        ...chain.port_states.flatMap((port) => port.warnings),
+        ...(chain.warnings ?? []),
+      ],
     );
     const steps = chain.steps?.map(stepNode) ?? [{ title: "No counters", lines: [], tone: "bad" }];
     const busy = Boolean(chain.rates?.packets_in) && chain.traffic !== "stopped";

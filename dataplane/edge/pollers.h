@@ -1,0 +1,26 @@
+/* Sees each burst that one of the switch's pollers receives, from any kind of port.
+ *
+ * It measures the poller's load, and writes that to the file `load` in the switch's folder, which
+ * tandem_ovs/pollers.py reads.
+ *
+ * It also picks the queue by which a frame leaves a vhost-user port that has several. Left to
+ * itself, Open vSwitch lends a poller a queue, and may lend it another after any change of ports.
+ * Frames would then overtake each other. With `tx-steering=hash` it takes the frame's hash modulo
+ * the number of queues, and this sets that hash:
+ *
+ *   - A message with a chain header gets its path's shard, so an answer needs no hand-off.
+ *   - Any other frame gets its poller's number, so with as many queues as pollers none is shared.
+ *
+ * Any choice is safe, so a forged header does no harm. Two environment variables are for this:
+ *
+ *     TANDEM_POLLERS   the pollers' CPUs, with commas between them, in the order of their numbers
+ *     TANDEM_STEERING  is set if hashes are to be */
+#pragma once
+
+#include <rte_mbuf.h>
+
+/* For each look at a queue, even an empty one. `queue` tells it from the poller's others. */
+void tdm_poller_received(uint64_t queue, struct rte_mbuf **mbufs, unsigned count);
+
+/* Before a nap. */
+void tdm_poller_rests(void);
