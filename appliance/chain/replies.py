@@ -87,6 +87,40 @@ class EventLog(Report):
             )
 
 
+class Copies(Report):
+    """What a member's front end has of its peers' flows."""
+
+    held: Count
+    picked_up: Count
+    no_room: Count
+    unusable: Count
+    overflows: Count
+    sent: Count
+    received: Count
+    waited: Count
+    waited_in_vain: Count
+
+    @property
+    def lost(self) -> int:
+        return self.no_room + self.unusable
+
+
+class OneWayExample(Report):
+    """The direction of a connection that crosses the chain."""
+
+    sender: str
+    receiver: str
+    side: str
+
+
+class OneWay(Report):
+    """TCP connections whose other direction does not cross the chain."""
+
+    flows: Count
+    example: OneWayExample | None
+    """Only while they are a problem."""
+
+
 class Account(Report):
     """A chain's counters: packets_in + packets_made = packets_out + all dropped + in_flight."""
 
@@ -115,6 +149,10 @@ class Account(Report):
     """Only for a chain that has a switch or kernel path."""
     event_log: EventLog | None = None
     """A replay has none, and neither has a front end of the first release."""
+    copies: Copies | None = None
+    """Only on a member of a cluster."""
+    one_way: OneWay | None = None
+    """A replay has none, and neither has a front end from before there were clusters."""
     flows: FlowTable = FlowTable(active=0, max=0, created=0, evicted=0, refused=0)
     steps: list[AnyStepStatus] = Field(default=[])
     shards: list[Shard] = Field(default=[], max_length=32)

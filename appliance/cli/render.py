@@ -194,6 +194,17 @@ def status(chain: ChainStatus) -> None:
         _loaded_rules(chain.workers())
     if chain.capture:
         _capture(chain.capture)
+    _copies(chain)
+
+
+def _copies(chain: ChainStatus) -> None:
+    if chain.copy_links:
+        links = ", ".join(f"{each.member} {each.state}" for each in chain.copy_links)
+        out.print(printable(f"  peers     {links}"))
+    if copies := chain.copies:
+        out.print(
+            f"  copies    {copies.held:,} held, {copies.picked_up:,} picked up, {copies.lost:,} lost"
+        )
 
 
 def _endpoint(record: dict[str, Any], end: str) -> str:

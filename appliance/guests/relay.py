@@ -29,7 +29,7 @@ from appliance.host import privileges
 PATIENCE_SECONDS = {"kvm": 60, "tcg": 600}
 """For a guest to boot, and for each answer."""
 
-REQUEST_MAX = 1024
+REQUEST_MAX = 96 << 10
 REPLY_MAX = 1 << 20
 
 _GIVEN_UP = (ConnectionError, TimeoutError)

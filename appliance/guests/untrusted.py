@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from appliance.chain import trace_replies
+from appliance.chain import copy_replies, trace_replies
 from appliance.chain.replies import BlockPage, FlowPage, FrontStatus
 from appliance.chain.steps.hop import Told
 from appliance.chain.steps.status import Address, Count, MemoryPool, PortNumber
@@ -87,6 +87,7 @@ _FRONT_REPLIES: dict[str, type[BaseModel]] = {
     "blocks": BlockPage,
     "block": _Outcome,
     "edit": _EditOutcome,
+    **copy_replies.REPLIES,
     **trace_replies.REPLIES,
 }
 

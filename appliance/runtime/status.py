@@ -86,6 +86,8 @@ Reason = Literal[
     "capture",
     "alerts_lost",
     "out_of_path",
+    "copies",
+    "one_way",
     "unreadable",
 ]
 
@@ -184,6 +186,20 @@ class Bottleneck(Report):
         return str(Diagnosis(self.problem, self.cure))
 
 
+LinkState = Literal["copying", "linked", "absent", "broken"]
+
+
+class CopyLink(Report):
+    """How a chain gets copies of another member's connections."""
+
+    member: str
+    state: LinkState
+    """It is `copying` until the first full copy has come, and `absent` if that member does not run
+    the chain."""
+    error: str | None = None
+    """Why it is broken."""
+
+
 class ChainHealth(Report):
     """What the host knows of a live chain without its front end."""
 
@@ -205,6 +221,8 @@ class ChainHealth(Report):
     guests: list[GuestStatus]
     capture: CaptureStatus | None = None
     """Only for a chain that has a rolling capture."""
+    copy_links: list[CopyLink] | None = None
+    """Only for a cluster's chain."""
     lost: Lost = Field(default_factory=Lost)
 
 

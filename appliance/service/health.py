@@ -12,6 +12,7 @@ from appliance.core.errors import Diagnosis
 from appliance.guests.sinks import Position
 from appliance.runtime import (
     bottleneck,
+    copy_links,
     counters,
     engine_health,
     gate,
@@ -27,6 +28,7 @@ from appliance.runtime.status import (
     Cause,
     ChainHealth,
     ChainStatus,
+    CopyLink,
     GuestStatus,
     PortStatus,
     ProcessStatus,
@@ -104,6 +106,7 @@ class _Findings:
     ports: list[PortStatus] = field(default_factory=list)
     guests: list[GuestStatus] = field(default_factory=list)
     unapplied: list[str] = field(default_factory=list)
+    copy_links: list[CopyLink] | None = None
     capture: CaptureStatus | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -127,12 +130,15 @@ def _examine(instance: Instance) -> _Findings:
         of_path = gate.findings(instance, account.path)
         result.causes += of_path.causes
         result.warnings += of_path.warnings
+        result.causes += copy_links.one_way_causes(instance, account)
         engine_health.add_problems(instance, account)
         for worker in account.workers():
             result.note("engine", worker.name, worker.problems)
             worker.rules = rules.get(worker.name)
         if found.switch:
             counters.add_edges(instance, account, found.switch)
+    result.copy_links, of_links = copy_links.examine(instance)
+    result.causes += of_links
     result.guests = list(_guests(instance, found))
     for guest in result.guests:
         result.note("guest", guest.name, _guest_problems(guest, found))
@@ -173,6 +179,8 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
     for guest in found.guests:
         warnings["warnings"] += missing_events(guest.name, guest.events_refused, guest.events_lost)
     warnings["warnings"] += found.warnings + record.list_warnings
+    if found.copy_links is not None:
+        known.copy_links = found.copy_links
     if found.capture:
         known.capture = found.capture
     pollers = list(bottleneck.loads(instance, found.account)) if record.ready else []

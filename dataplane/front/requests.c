@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "chain/copy_requests.h"
 #include "chain/gate.h"
 #include "chain/merging.h"
 #include "chain/rehearsal.h"
@@ -160,5 +161,7 @@ json_t *tdm_front_serve(void *context, const char *command, const json_t *reques
         return tdm_gate_answer(front->chain, request);
     if (strcmp(command, "rehearse") == 0)
         return tdm_rehearse(front->chain, request);
-    return strcmp(command, "edit") == 0 ? edit(front, request) : NULL;
+    if (strcmp(command, "edit") == 0)
+        return edit(front, request);
+    return tdm_copy_requests_answer(front->chain, &front->control, command, request);
 }

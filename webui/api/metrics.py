@@ -139,6 +139,27 @@ def _of_offloads(chains: list[ChainStatus]) -> Iterator[Metric]:
     yield _family("offload_up", "1 if flows can be offloaded", ["chain"], works)
 
 
+def _of_copies(chains: list[ChainStatus]) -> Iterator[Metric]:
+    links: Samples = [
+        ([chain.name, each.member], each.state != "broken")
+        for chain in chains
+        for each in chain.copy_links or []
+    ]
+    yield _family("copy_link_up", "1 unless the link to it is broken", ["chain", "member"], links)
+    copies = [(each.name, each.copies) for each in chains if each.copies]
+    for name, key, about in (
+        ("held", "held", "Flows that other members carry"),
+        ("picked_up_total", "picked_up", "Flows that have moved to this member"),
+        ("lost_total", "lost", "Copies that found no room, or that its steps cannot use"),
+        ("overflows_total", "overflows", "Changes that the peers got only by a full copy"),
+        ("waited_total", "waited", "Packets that have waited for a copy"),
+    ):
+        values: Samples = [([chain], getattr(each, key)) for chain, each in copies]
+        yield _family(f"copies_{name}", about, ["chain"], values)
+    one_way: Samples = [([each.name], each.one_way.flows) for each in chains if each.one_way]
+    yield _family("one_way_flows_total", "Connections seen in one direction", ["chain"], one_way)
+
+
 def _of_steps(chains: list[ChainStatus]) -> Iterator[Metric]:
     found: dict[status.Metric, Samples] = {
         metric: [] for kind in KINDS.values() for metric in kind.STATUS.METRICS
@@ -284,6 +305,7 @@ class _Collector(Collector):
         yield from _of_shards(chains)
         yield from _of_loads(chains)
         yield from _of_offloads(chains)
+        yield from _of_copies(chains)
         yield from _of_steps(chains)
         yield from _of_queues(chains)
         yield from _of_captures(chains)

@@ -18,8 +18,10 @@ OF_EVERY_MEMBER = ("membership", "hearing")
 WITH_CHAINS: tuple[str, ...] = (
     # One to a line.
     "alerts",
+    "copying",
     "deploying",
     "health",
+    "path",
 )
 
 

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 
-enum { REQUEST_MAX = 1024, REPLY_MAX = 1 << 20, BACKLOG = 16 };
+enum { REQUEST_MAX = 96 << 10, REPLY_MAX = 1 << 20, BACKLOG = 16 };
 enum { LISTENER_POLL_MS = 10, CLIENT_POLL_MS = 1 };
 
 bool tdm_control_open(struct tdm_control *control, const char *path, tdm_control_fn *handler,
@@ -92,7 +92,7 @@ void tdm_control_poll(struct tdm_control *control, uint64_t now_ns)
             drop_client(control);
     }
     control->next_poll_ns =
-        now_ns + (control->client < 0 ? LISTENER_POLL_MS : CLIENT_POLL_MS) * TDM_MILLISECOND;
+        now_ns + (control->client < 0 && !control->is_eager ? LISTENER_POLL_MS : CLIENT_POLL_MS) * TDM_MILLISECOND;
 }
 
 void tdm_control_woke(struct tdm_control *control, bool readable, uint64_t now_ns)

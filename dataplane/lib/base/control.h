@@ -15,6 +15,7 @@ typedef json_t *tdm_control_fn(void *context, const char *command, const json_t 
 struct tdm_control {
     int listener, client;
     uint64_t next_poll_ns, client_deadline_ns;
+    bool is_eager; /* requests come too often to be kept waiting for long by a busy loop */
     tdm_control_fn *handler;
     void *context;
 };

@@ -1,5 +1,6 @@
 #include "chain/blocks.h"
 
+#include "chain/copying.h"
 #include "chain/recovery.h"
 #include "chain/shard.h"
 
@@ -47,6 +48,8 @@ bool tdm_chain_block(struct tdm_chain *chain, const struct tdm_prefix *address, 
 {
     if (chain->shard_index)
         return ask_first_shard(chain, &(struct request){*address, seconds, at_least});
+    if (chain->copying)
+        tdm_copying_note_block(chain->copying, address, seconds, at_least);
     return tdm_blocks_open(chain) &&
            tdm_blocklist_set(chain->blocklist, address, chain->tracker.now, seconds, at_least);
 }

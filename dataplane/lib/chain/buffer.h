@@ -15,6 +15,7 @@ enum tdm_buffer_flag {
     TDM_B_RETRIED = 1 << 4,   /* the step that keeps it has shown it to an engine a second time */
     TDM_B_ADDRESSED = 1 << 5, /* a step has received it, and has chosen its next receiver */
     TDM_B_SEALED = 1 << 6,    /* the switch has made its checksums: see packet/seal.h */
+    TDM_B_AFRESH = 1 << 7,    /* the engines are to pick its connection up: see chain/moves.c */
 };
 
 /* In place of a packet's slot: see chain/attribution.h. */

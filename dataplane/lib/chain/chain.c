@@ -3,6 +3,7 @@
 #include "chain/blocks.h"
 #include "chain/capturing.h"
 #include "chain/checksums.h"
+#include "chain/copying.h"
 #include "chain/event_log.h"
 #include "chain/gate.h"
 #include "chain/local.h"
@@ -138,6 +139,8 @@ void tdm_chain_leave(struct tdm_chain *chain, struct tdm_buffer **buffers, unsig
             tdm_chain_drop_outside_steps(chain, buffers[i], TDM_DROP_CONSUMED);
         return;
     }
+    if (chain->copying)
+        tdm_copying_leaving(chain->copying, buffers, count);
     if (chain->offload)
         count = tdm_offload_leaving(chain->offload, buffers, count);
     for (unsigned i = 0; i < count; i++) {
@@ -207,6 +210,14 @@ static void turn_away(struct tdm_chain *chain, struct tdm_buffer *buffer, enum t
     tdm_chain_drop(chain, buffer, reason);
 }
 
+void tdm_chain_take_back_arrival(struct tdm_chain *chain, struct tdm_buffer *buffer)
+{
+    chain->packets_in[buffer->side]--;
+    chain->bytes_in -= buffer->uncounted;
+    chain->checksums_skipped -= !!(buffer->flags & TDM_B_SEALED);
+    tdm_chain_defer(chain, buffer);
+}
+
 unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, unsigned count)
 {
     const struct tdm_packet *packets[TDM_BURST];
@@ -239,7 +250,9 @@ unsigned tdm_chain_admit(struct tdm_chain *chain, struct tdm_buffer **buffers, u
         tracks[kept] = &buffer->track;
         buffers[kept++] = buffer;
     }
-    if (kept)
+    if (kept && chain->copying)
+        kept = tdm_copying_track(chain->copying, buffers, kept, side_for_tracking(chain, *buffers));
+    else if (kept)
         tdm_tracker_track(&chain->tracker, packets, tracks, kept,
                           side_for_tracking(chain, *buffers));
     if (chain->capturing)
@@ -417,6 +430,8 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
     chain->awaited = 0;
     chain->holds_requests = false;
     bool answered = is_alone ? take_answers(chain, now_ns) : tdm_handoff_poll(chain, now_ns);
+    if (chain->copying)
+        tdm_copying_poll(chain->copying, now_ns);
     for (unsigned i = 0; i < chain->step_count; i++) {
         if (chain->steps[i]->kind->poll)
             answered |= chain->steps[i]->kind->poll(chain->steps[i], now_ns);
@@ -444,6 +459,8 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
 
 void tdm_chain_finish(struct tdm_chain *chain)
 {
+    if (chain->copying)
+        tdm_copying_finish(chain->copying);
     if (chain->offload)
         tdm_offload_finish(chain->offload);
     if (chain->capturing)
@@ -462,7 +479,8 @@ void tdm_chain_flush_log(struct tdm_chain *chain)
 
 static enum tdm_step_load heaviest_load(const struct tdm_chain *chain)
 {
-    enum tdm_step_load heaviest = chain->turned ? TDM_STEP_BUSY : TDM_STEP_EMPTY;
+    bool keeps = chain->turned || (chain->copying && tdm_copying_busy(chain->copying));
+    enum tdm_step_load heaviest = keeps ? TDM_STEP_BUSY : TDM_STEP_EMPTY;
     for (unsigned i = 0; i < chain->step_count; i++) {
         if (chain->steps[i]->kind->load)
             heaviest = RTE_MAX(heaviest, chain->steps[i]->kind->load(chain->steps[i]));

@@ -4,6 +4,7 @@
 #include "chain/blocks.h"
 #include "chain/capturing.h"
 #include "chain/checksums.h"
+#include "chain/copying.h"
 #include "chain/event_log.h"
 #include "chain/gate.h"
 #include "chain/neighbours.h"
@@ -15,6 +16,8 @@
 static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_flow_key *key)
 {
     struct tdm_chain *chain = context;
+    if (chain->copying)
+        tdm_copying_flow_ending(chain->copying, flow);
     if (flow->offload)
         tdm_offload_flow_ended(chain->offload, flow);
     for (unsigned i = 0; i < chain->step_count; i++) {
@@ -22,6 +25,8 @@ static void flow_ended(void *context, struct tdm_flow *flow, const struct tdm_fl
         if (step->kind->flow_ended)
             step->kind->flow_ended(step, flow, key);
     }
+    if (chain->copying)
+        tdm_copying_flow_ended(chain->copying, flow);
 }
 
 static bool init_flows(struct tdm_chain *chain, struct tdm_error *error)
@@ -79,6 +84,7 @@ static void destroy_shard(struct tdm_chain *chain)
         next = buffer->next_follower;
         rte_pktmbuf_free(tdm_buffer_mbuf(buffer));
     }
+    tdm_copying_destroy(chain->copying);
     tdm_capturing_destroy(chain->capturing);
     tdm_trace_destroy(chain);
     tdm_offload_destroy(chain->offload);

@@ -132,6 +132,14 @@ struct tdm_record_source tdm_record_source(struct tdm_chain *chain,
     return source;
 }
 
+uint16_t tdm_record_marks(const struct tdm_record_source *source, uint16_t marks)
+{
+    uint16_t own = 0;
+    for (unsigned i = 0; marks >> i; i++)
+        own |= marks >> i & 1 ? source->marks[i] : 0;
+    return own;
+}
+
 static uint8_t swap_ends(uint8_t bits, bool swap)
 {
     return swap ? (uint8_t)(bits >> 1 | (bits & 1) << 1) : bits;
@@ -162,8 +170,7 @@ static struct tdm_flow *add(const struct tdm_record_source *source,
     flow->initiator = head->initiator ^ swap;
     flow->initiator_side = head->initiator_side;
     flow->local = head->local;
-    for (unsigned i = 0; head->marks >> i; i++)
-        flow->marks |= head->marks >> i & 1 ? source->marks[i] : 0;
+    flow->marks = tdm_record_marks(source, head->marks);
     return flow;
 }
 
@@ -258,6 +265,21 @@ void tdm_record_restore(const struct tdm_record_source *source,
                by_alias && head->alias == TDM_SWAPPED_ALIAS, last_seen);
     if (flow && head->state == TDM_FLOW_ESTABLISHED)
         flow->heard = 3; /* which a journal does not say */
+}
+
+struct tdm_flow *tdm_record_copy(const struct tdm_record_source *source,
+                                 const struct tdm_flow_record *record, uint32_t last_seen)
+{
+    struct tdm_flow_table *table = source->chain->tracker.flows;
+    struct tdm_flow *flow = add(source, &record->head, &record->key, false, last_seen);
+    if (!flow)
+        return NULL;
+    tdm_flow_table_take_as_copy(table, flow, record->id);
+    if (restore_translations(source->chain, flow, record))
+        return flow;
+    if (flow->id)
+        tdm_flow_table_remove(table, flow);
+    return NULL;
 }
 
 void tdm_record_restore_binding(struct tdm_chain *chain, const struct tdm_saved_binding *binding)

@@ -59,6 +59,14 @@ unsigned tdm_record_binding_shard(const struct tdm_chain *chain,
 void tdm_record_restore(const struct tdm_record_source *source,
                         const struct tdm_flow_record *record);
 
+/* Makes a copy of another host's flow, with its ID and translations. NULL if its keys are taken, or
+ * no step goes on with a translation. */
+struct tdm_flow *tdm_record_copy(const struct tdm_record_source *source,
+                                 const struct tdm_flow_record *record, uint32_t last_seen);
+
+/* The writer's marks, as the reader has them. */
+uint16_t tdm_record_marks(const struct tdm_record_source *source, uint16_t marks);
+
 /* Offers a binding to each step. */
 void tdm_record_restore_binding(struct tdm_chain *chain, const struct tdm_saved_binding *binding);
 

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "chain/copying.h"
 #include "chain/shard.h"
 #include "chain/trace.h"
 #include "packet/checksum.h"
@@ -138,6 +139,26 @@ static void learn(struct entry *entry, const uint8_t mac[TDM_MAC_LEN], uint32_t 
     entry->fresh_until = fresh_until;
 }
 
+static struct tdm_known_neighbour describe(const struct entry *entry)
+{
+    struct tdm_known_neighbour neighbour = {.address = entry->key.address, .side = entry->key.side};
+    memcpy(neighbour.vlan, entry->key.vlan, sizeof neighbour.vlan);
+    memcpy(neighbour.mac, entry->mac, TDM_MAC_LEN);
+    return neighbour;
+}
+
+void tdm_neighbours_adopt(struct tdm_chain *chain, const struct tdm_known_neighbour *neighbour)
+{
+    struct key key = {.address = neighbour->address, .side = (uint16_t)neighbour->side};
+    memcpy(key.vlan, neighbour->vlan, sizeof key.vlan);
+    struct entry *entry = chain->neighbours ? locate_key(chain, key, true) : NULL;
+    if (entry && chain->tracker.now >= entry->fresh_until) {
+        learn(entry, neighbour->mac, 0);
+        entry->used_at = chain->tracker.now;
+        chain->arp_heard++;
+    }
+}
+
 static void take_news(struct tdm_chain *chain, const void *data)
 {
     const struct news *news = data;
@@ -237,6 +258,10 @@ bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffe
         learn(entry, arp + 8, fresh_until);
         if (is_news)
             tell_shards(chain, entry, entry->wanted_by);
+        if (is_news && chain->copying) {
+            struct tdm_known_neighbour neighbour = describe(entry);
+            tdm_copying_note_neighbour(chain->copying, &neighbour);
+        }
     }
     if (tdm_get32(arp + 24) != address)
         return false;
@@ -281,6 +306,19 @@ const uint8_t *tdm_neighbours_find(struct tdm_chain *chain, const struct tdm_sta
 static struct entry *numbered(const struct tdm_chain *chain, uint32_t number)
 {
     return &chain->neighbours->sets[(number - 1) / WAYS][(number - 1) % WAYS];
+}
+
+bool tdm_neighbours_next(const struct tdm_chain *chain, uint32_t *cursor,
+                         struct tdm_known_neighbour *neighbour)
+{
+    while (chain->neighbours && !chain->shard_index && *cursor < SETS * WAYS) {
+        const struct entry *entry = numbered(chain, ++*cursor);
+        if (entry->known) {
+            *neighbour = describe(entry);
+            return true;
+        }
+    }
+    return false;
 }
 
 uint32_t tdm_neighbours_in_use(const struct tdm_chain *chain, enum tdm_side side,

@@ -62,6 +62,21 @@ bool tdm_neighbours_keep(struct tdm_chain *chain, uint32_t number, const uint8_t
 void tdm_neighbours_mark_stale(struct tdm_chain *chain, const struct tdm_station *station,
                                uint32_t address);
 
+/* What one member of a cluster tells the others of a neighbour. */
+struct tdm_known_neighbour {
+    uint32_t address;
+    uint16_t vlan[TDM_VLANS_MAX];
+    uint8_t mac[TDM_MAC_LEN];
+    enum tdm_side side;
+};
+
+/* For a walk from a cursor of 0, on the first shard. False at the end. Any chain may call these. */
+bool tdm_neighbours_next(const struct tdm_chain *chain, uint32_t *cursor,
+                         struct tdm_known_neighbour *neighbour);
+
+/* It is used at once, and asked for again then. One that has just been heard stays as it is. */
+void tdm_neighbours_adopt(struct tdm_chain *chain, const struct tdm_known_neighbour *neighbour);
+
 /* Writes an Ethernet header with the station's tags, and returns its length. */
 uint32_t tdm_station_link(const struct tdm_station *station, const uint8_t to[TDM_MAC_LEN],
                           uint16_t ether_type, uint8_t *frame);

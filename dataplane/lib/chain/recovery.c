@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "chain/copying.h"
 #include "chain/flow_record.h"
 #include "chain/shard.h"
 
@@ -69,6 +70,8 @@ void tdm_recovery_note_mark_names(struct tdm_chain *chain)
 void tdm_recovery_note_flow(struct tdm_chain *chain, struct tdm_flow *flow)
 {
     struct tdm_journal *journal = journal_of(chain);
+    if (chain->copying)
+        tdm_copying_note_flow(chain->copying, flow);
     if (!tdm_journal_is_wanted(journal))
         return;
     struct tdm_flow_record record;
@@ -92,6 +95,8 @@ void tdm_recovery_note_flow(struct tdm_chain *chain, struct tdm_flow *flow)
 void tdm_recovery_note_binding(struct tdm_chain *chain, uint32_t *place,
                                const struct tdm_saved_binding *binding)
 {
+    if (chain->copying)
+        tdm_copying_note_binding(chain->copying, binding);
     struct tdm_journal_entry entry = {.kind = BINDING};
     memcpy(entry.body, binding, sizeof *binding);
     tdm_journal_write(journal_of(chain), place, &entry);

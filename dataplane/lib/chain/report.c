@@ -5,6 +5,7 @@
 #include "base/packed_counts.h"
 #include "chain/blocks.h"
 #include "chain/capturing.h"
+#include "chain/copying.h"
 #include "chain/event_log.h"
 #include "chain/flow_filter.h"
 #include "chain/gate.h"
@@ -21,7 +22,7 @@ static json_t *report_table(const struct tdm_chain *chain)
     const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(table);
     const struct tdm_journal_stats *journal = tdm_journal_stats(tdm_flow_table_journal(table));
     json_t *out = json_object();
-    tdm_json_set_count(out, "active", stats->active);
+    tdm_json_set_count(out, "active", stats->active - stats->copies);
     tdm_json_set_count(out, "translated", stats->aliases);
     tdm_json_set_count(out, "max", chain->max_flows);
     tdm_json_set_count(out, "created", stats->created);
@@ -57,7 +58,8 @@ static json_t *report_shard(const struct tdm_chain *chain)
     tdm_json_set_count(out, "offloaded",
                        chain->paths[TDM_PATH_SWITCH].packets +
                            chain->paths[TDM_PATH_KERNEL].packets);
-    tdm_json_set_count(out, "flows", tdm_flow_table_stats(chain->tracker.flows)->active);
+    const struct tdm_flow_table_stats *stats = tdm_flow_table_stats(chain->tracker.flows);
+    tdm_json_set_count(out, "flows", stats->active - stats->copies);
     return json_pack("[o]", out);
 }
 
@@ -97,6 +99,11 @@ json_t *tdm_chain_snapshot(const struct tdm_chain *chain)
         json_object_set_new(out, "path", tdm_gate_report(chain->gate));
     if (chain->offload)
         json_object_set_new(out, "offload", tdm_offload_report(chain->offload));
+    if (chain->copying)
+        json_object_set_new(out, "copies", tdm_copying_report(chain->copying));
+    if (!chain->host.lossless)
+        json_object_set_new(out, "one_way",
+                            tdm_one_way_report(&chain->tracker.one_way, chain->tracker.now));
     if (chain->capturing)
         json_object_set_new(out, "capture", tdm_capturing_report(chain->capturing));
     if (chain->event_log && !chain->host.lossless)
@@ -221,7 +228,7 @@ static json_t *report_flow(const struct tdm_chain *chain, struct tdm_flow *flow)
 static bool is_wanted(const struct tdm_chain *chain, const struct tdm_flow_filter *filter,
                       struct tdm_flow *flow)
 {
-    return tdm_flow_filter_fits(filter, chain->tracker.flows, flow) &&
+    return !flow->copy && tdm_flow_filter_fits(filter, chain->tracker.flows, flow) &&
            (!filter->path || strcmp(filter->path, path_names[path_of(chain, flow)]) == 0);
 }
 

@@ -50,6 +50,11 @@ struct tdm_saving {
                       const struct tdm_translation *translation);
     /* For a flow that has all of its translations back. */
     void (*restore)(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict);
+    /* For a flow that another host has told of, each time that it does: see chain/copying.h. The
+     * flow may be in use here, and no verdict takes back an earlier one. */
+    void (*follow)(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict);
+    /* Whether it blocks a flow that is not TCP. Only other hosts are told that. */
+    bool (*blocks_datagrams)(const struct tdm_step *step, struct tdm_flow *flow);
     /* For a walk from a cursor of 0. False at the end. */
     bool (*next_binding)(const struct tdm_step *step, uint32_t *cursor,
                          struct tdm_saved_binding *saved);

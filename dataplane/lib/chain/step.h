@@ -202,6 +202,7 @@ struct tdm_chain {
     struct tdm_gate *gate;
     struct tdm_capturing *capturing; /* NULL without a rolling capture */
     struct tdm_event_log *event_log; /* NULL unless the configuration names its file */
+    struct tdm_copying *copying;     /* NULL except on a member of a cluster */
     char mark_names[TDM_MARKS_MAX][TDM_MARK_NAME_MAX + 1];
 
     uint64_t packets_in[2], bytes_in, packets_made, packets_out, bad_messages;
@@ -267,6 +268,9 @@ void tdm_chain_run_kept(struct tdm_chain *chain);
 
 /* Says that a kept packet may wait for others that arrive after it. */
 void tdm_chain_defer(struct tdm_chain *chain, struct tdm_buffer *buffer);
+
+/* For a packet that is kept before it has a flow, and is to be given to tdm_chain_input() again. */
+void tdm_chain_take_back_arrival(struct tdm_chain *chain, struct tdm_buffer *buffer);
 
 /* Finds a packet's flow afresh. */
 void tdm_chain_retrack(struct tdm_chain *chain, struct tdm_buffer *buffer);

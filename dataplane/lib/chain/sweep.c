@@ -16,7 +16,7 @@ void tdm_sweep_start(struct tdm_chain *chain, uint8_t changed_slots, uint8_t emp
 /* Takes NULL. */
 static void clear(const struct tdm_sweep *sweep, struct tdm_flow *flow)
 {
-    if (!flow || flow->id >= sweep->first_flow || flow->edition == sweep->edition)
+    if (!flow || !tdm_flow_is_before(flow, sweep->first_flow) || flow->edition == sweep->edition)
         return;
     flow->edition = sweep->edition;
     flow->decided &= (uint8_t)~sweep->changed_slots;
@@ -24,6 +24,11 @@ static void clear(const struct tdm_sweep *sweep, struct tdm_flow *flow)
         if (sweep->emptied_slots >> slot & 1)
             memset(flow->step_state[slot], 0, sizeof flow->step_state[slot]);
     }
+}
+
+void tdm_sweep_flow(struct tdm_chain *chain, struct tdm_flow *flow)
+{
+    clear(&chain->sweep, flow);
 }
 
 void tdm_sweep_packets(struct tdm_chain *chain, struct tdm_buffer *const *buffers, unsigned count)

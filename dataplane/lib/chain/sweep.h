@@ -10,5 +10,6 @@ void tdm_sweep_start(struct tdm_chain *chain, uint8_t changed_slots, uint8_t emp
 
 /* While chain->sweep.running: clears these packets' flows, unless that has been done. */
 void tdm_sweep_packets(struct tdm_chain *chain, struct tdm_buffer *const *buffers, unsigned count);
+void tdm_sweep_flow(struct tdm_chain *chain, struct tdm_flow *flow);
 
 void tdm_sweep_finish(struct tdm_chain *chain);

@@ -37,7 +37,7 @@ struct tdm_flow_table {
     struct tdm_flow *flows;
     struct tdm_journal *journal;
     struct tdm_flow_table *original; /* of a view, or NULL */
-    struct age_list lists[TDM_FLOW_STATES];
+    struct age_list lists[2][TDM_FLOW_STATES]; /* of its own flows, and of copies */
     uint64_t next_id, id_step;
     /* Of a shared capacity: what it has taken, the least that it keeps, and how much it takes at
      * once, so that few new flows touch the budget's cache line. */
@@ -96,10 +96,16 @@ static void return_credit(struct tdm_flow_table *table)
     }
 }
 
-static bool has_room(struct tdm_flow_table *table)
+static bool has_room(struct tdm_flow_table *table, unsigned entries)
 {
-    return entries_used(table) < table->stats.capacity &&
-           (!table->config.budget || entries_used(table) < table->credit || take_credit(table));
+    uint32_t needed = entries_used(table) + entries;
+    if (needed > table->stats.capacity)
+        return false;
+    while (table->config.budget && needed > table->credit) {
+        if (!take_credit(table))
+            return false;
+    }
+    return true;
 }
 
 struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config *config)
@@ -114,7 +120,7 @@ struct tdm_flow_table *tdm_flow_table_create(const struct tdm_flow_table_config 
     if (config->budget)
         join_budget(table);
     for (unsigned state = 0; state < TDM_FLOW_STATES; state++)
-        table->lists[state] = (struct age_list){NONE, NONE};
+        table->lists[false][state] = table->lists[true][state] = (struct age_list){NONE, NONE};
 
     char name[RTE_HASH_NAMESIZE];
     snprintf(name, sizeof name, "f%p", (void *)table);
@@ -184,7 +190,7 @@ static void delete_key(struct tdm_flow_table *table, const struct tdm_flow_key *
 
 static void unlink_flow(struct tdm_flow_table *table, const struct tdm_flow *flow)
 {
-    struct age_list *list = &table->lists[flow->state];
+    struct age_list *list = &table->lists[flow->copy][flow->state];
     *(flow->older == NONE ? &list->oldest : &table->flows[flow->older].newer) = flow->newer;
     *(flow->newer == NONE ? &list->newest : &table->flows[flow->newer].older) = flow->older;
 }
@@ -192,7 +198,7 @@ static void unlink_flow(struct tdm_flow_table *table, const struct tdm_flow *flo
 static void link_flow(struct tdm_flow_table *table, struct tdm_flow *flow,
                       enum tdm_flow_state state, uint32_t now)
 {
-    struct age_list *list = &table->lists[state];
+    struct age_list *list = &table->lists[flow->copy][state];
     uint32_t index = (uint32_t)(flow - table->flows);
     flow->state = (uint8_t)state;
     flow->last_seen = now;
@@ -202,9 +208,9 @@ static void link_flow(struct tdm_flow_table *table, struct tdm_flow *flow,
     list->newest = index;
 }
 
-static struct tdm_flow *oldest(struct tdm_flow_table *table, unsigned state)
+static struct tdm_flow *oldest(struct tdm_flow_table *table, bool copy, unsigned state)
 {
-    uint32_t index = table->lists[state].oldest;
+    uint32_t index = table->lists[copy][state].oldest;
     return index == NONE ? NULL : &table->flows[index];
 }
 
@@ -245,6 +251,7 @@ static struct tdm_flow *copy_entry(struct tdm_flow_table *view, const struct tdm
         return NULL;
     view->stats.capacity++;
     ++*(entry->id ? &view->stats.active : &view->stats.aliases);
+    view->stats.copies += entry->copy;
     view->flows[position] = *entry;
     view->flows[position].journal_place = 0;
     view->flows[position].alias_link = 0;
@@ -281,10 +288,11 @@ struct tdm_flow_table *tdm_flow_table_create_view(struct tdm_flow_table *origina
         &(struct tdm_flow_table_config){.capacity = VIEW_ENTRIES, .first_id = original->next_id});
     if (!view)
         return NULL;
-    uint32_t room = has_room(original) ? original->stats.capacity - entries_used(original) : 0;
+    uint32_t room = has_room(original, 1) ? original->stats.capacity - entries_used(original) : 0;
     for (unsigned state = 0; state < TDM_FLOW_STATES; state++) {
-        const struct tdm_flow *flow = oldest(original, state);
-        if (flow && now - flow->last_seen >= states[state].evictable_after)
+        const struct tdm_flow *flow = oldest(original, false, state);
+        if (original->stats.copies ||
+            (flow && now - flow->last_seen >= states[state].evictable_after))
             room = VIEW_ENTRIES;
     }
     view->original = original;
@@ -297,28 +305,70 @@ struct tdm_flow *tdm_flow_table_check(struct tdm_flow_table *table, struct tdm_f
 {
     if (!flow || now - flow->last_seen <= states[flow->state].timeout)
         return flow;
-    table->stats.expired++;
+    table->stats.expired += !flow->copy;
     tdm_flow_table_remove(table, flow);
     return NULL;
 }
 
+static bool evict_oldest(struct tdm_flow_table *table, bool copy, enum tdm_flow_state state,
+                         uint32_t now)
+{
+    struct tdm_flow *flow = oldest(table, copy, state);
+    if (!flow || (!copy && now - flow->last_seen < states[state].evictable_after))
+        return false;
+    table->stats.evicted += !copy;
+    table->stats.copies_evicted += copy && state >= TDM_FLOW_ANSWERED;
+    tdm_flow_table_remove(table, flow);
+    return true;
+}
+
+/* A flood of flows that get no answer pushes out no copy of one that is under way. */
 static bool evict(struct tdm_flow_table *table, uint32_t now)
 {
-    for (unsigned state = 0; state < TDM_FLOW_STATES; state++) {
-        struct tdm_flow *flow = oldest(table, state);
-        if (flow && now - flow->last_seen >= states[state].evictable_after) {
-            table->stats.evicted++;
-            tdm_flow_table_remove(table, flow);
+    for (unsigned state = 0; state < TDM_FLOW_ANSWERED; state++) {
+        if (evict_oldest(table, true, state, now) || evict_oldest(table, false, state, now))
             return true;
-        }
     }
-    return false;
+    return evict_oldest(table, true, TDM_FLOW_ANSWERED, now) ||
+           evict_oldest(table, true, TDM_FLOW_ESTABLISHED, now) ||
+           evict_oldest(table, false, TDM_FLOW_ANSWERED, now);
+}
+
+bool tdm_flow_table_make_room_for_copy(struct tdm_flow_table *table, unsigned entries, uint32_t now)
+{
+    while (!has_room(table, entries)) {
+        if (!evict_oldest(table, true, TDM_FLOW_CLOSED, now) &&
+            !evict_oldest(table, false, TDM_FLOW_CLOSED, now) &&
+            !evict_oldest(table, true, TDM_FLOW_UNANSWERED, now) &&
+            !evict_oldest(table, true, TDM_FLOW_OPENING, now))
+            return false;
+    }
+    return true;
+}
+
+void tdm_flow_table_set_copy(struct tdm_flow_table *table, struct tdm_flow *flow, bool copy,
+                             uint32_t now)
+{
+    if (flow->copy == copy)
+        return;
+    unlink_flow(table, flow);
+    flow->copy = copy;
+    link_flow(table, flow, flow->state, now);
+    table->stats.copies = copy ? table->stats.copies + 1 : table->stats.copies - 1;
+}
+
+void tdm_flow_table_take_as_copy(struct tdm_flow_table *table, struct tdm_flow *flow, uint64_t id)
+{
+    tdm_flow_table_set_copy(table, flow, true, flow->last_seen);
+    flow->id = id;
+    flow->foreign_id = true;
+    table->stats.created--;
 }
 
 static struct tdm_flow *new_entry(struct tdm_flow_table *table, const struct tdm_flow_key *key,
                                   uint32_t now)
 {
-    bool room = has_room(table) || tdm_flow_table_expire(table, now, 1) || evict(table, now);
+    bool room = has_room(table, 1) || tdm_flow_table_expire(table, now, 1) || evict(table, now);
     int32_t position = room ? rte_hash_add_key(table->hash, key) : -1;
     if (position < 0) {
         table->stats.refused++;
@@ -416,19 +466,26 @@ void tdm_flow_table_remove(struct tdm_flow_table *table, struct tdm_flow *flow)
     unlink_flow(table, flow);
     flow->id = 0;
     table->stats.active--;
+    table->stats.copies -= flow->copy;
     if (table->config.budget)
         return_credit(table);
 }
 
-unsigned tdm_flow_table_expire(struct tdm_flow_table *table, uint32_t now, unsigned limit)
+static unsigned expire(struct tdm_flow_table *table, bool copies, uint32_t now, unsigned limit)
 {
     unsigned ended = 0;
     for (unsigned state = 0; state < TDM_FLOW_STATES; state++) {
-        while (ended < limit && oldest(table, state) &&
-               !tdm_flow_table_check(table, oldest(table, state), now))
+        while (ended < limit && oldest(table, copies, state) &&
+               !tdm_flow_table_check(table, oldest(table, copies, state), now))
             ended++;
     }
     return ended;
+}
+
+unsigned tdm_flow_table_expire(struct tdm_flow_table *table, uint32_t now, unsigned limit)
+{
+    unsigned ended = expire(table, false, now, limit);
+    return table->stats.copies ? ended + expire(table, true, now, limit - ended) : ended;
 }
 
 struct tdm_flow *tdm_flow_table_at(struct tdm_flow_table *table, uint32_t index)

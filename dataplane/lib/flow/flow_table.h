@@ -39,6 +39,7 @@ struct tdm_flow_tcp {
     uint8_t handshake : 2;    /* enum tdm_handshake: how far that SYN has come */
     uint8_t opener : 1;       /* the end that sent it */
     uint8_t unsure : 2;       /* a bit for each end that may have sent more, past the front end */
+    uint8_t one_way : 1;   /* it has been counted as that: see flow/one_way.h */
     /* A bit for each step's slot that has blocked the connection. No reset or FIN then closes it,
      * and no SYN replaces it: they could be forged to make the step forget. */
     uint8_t blocked;
@@ -56,6 +57,8 @@ struct tdm_flow {
     uint8_t initiator_side : 1; /* enum tdm_side */
     uint8_t local : 1;          /* the end that stands outside is a VM: see chain/local.h */
     uint8_t found_no_room : 1;  /* for a route past the front end */
+    uint8_t copy : 1;           /* another host carries it: see chain/copying.h */
+    uint8_t foreign_id : 1;     /* another host has numbered it */
     uint16_t offload;           /* not 0 while it may have such routes: see chain/offload.h */
     uint16_t marks;
     uint8_t decided, chosen; /* a bit for each step's slot: whether its `match` fits */
@@ -76,6 +79,25 @@ struct tdm_flow_ref {
 static inline struct tdm_flow *tdm_flow_deref(struct tdm_flow_ref ref)
 {
     return ref.flow && ref.flow->id == ref.id ? ref.flow : NULL;
+}
+
+/* Whether the flow began before the one with this ID. Another host's is taken to have. */
+static inline bool tdm_flow_is_before(const struct tdm_flow *flow, uint64_t id)
+{
+    return flow->id < id || (flow->foreign_id && id);
+}
+
+/* The side on which one end of the flow stands. */
+static inline enum tdm_side tdm_flow_side_of(const struct tdm_flow *flow, unsigned end)
+{
+    return flow->initiator_side ^ (end != flow->initiator);
+}
+
+/* Where a flow has gone past the front end, a reset cannot be told from a forged one. */
+static inline bool tdm_flow_is_surely_closed(const struct tdm_flow *flow)
+{
+    return flow->state == TDM_FLOW_CLOSED && !flow->tcp.blocked &&
+           !(flow->tcp.reset & flow->tcp.unsure);
 }
 
 typedef void tdm_flow_ended_fn(void *context, struct tdm_flow *flow,
@@ -101,6 +123,8 @@ struct tdm_flow_table_stats {
     uint32_t capacity, active, aliases;
     uint32_t reach; /* no entry at this index or above has been used */
     uint64_t created, expired, evicted, refused;
+    uint32_t copies; /* they are among the active ones, and in none of the four counts above */
+    uint64_t copies_evicted;
 };
 
 struct tdm_flow_table;
@@ -133,6 +157,18 @@ struct tdm_flow *tdm_flow_table_check(struct tdm_flow_table *table, struct tdm_f
 /* `key` is not in the table. A full table evicts a flow first, or returns NULL if none may go. */
 struct tdm_flow *tdm_flow_table_add(struct tdm_flow_table *table, const struct tdm_flow_key *key,
                                     enum tdm_flow_state state, uint32_t now);
+
+/* A copy gives way before any flow of the table's own that is under way, and makes none give way
+ * that is not closed. False if that leaves no room for so many entries. */
+bool tdm_flow_table_make_room_for_copy(struct tdm_flow_table *table, unsigned entries,
+                                       uint32_t now);
+
+/* Makes a flow that has just been added into the copy of another host's, which has this ID. */
+void tdm_flow_table_take_as_copy(struct tdm_flow_table *table, struct tdm_flow *flow, uint64_t id);
+
+/* For a flow that moves to another host or from one. That restarts its timeout. */
+void tdm_flow_table_set_copy(struct tdm_flow_table *table, struct tdm_flow *flow, bool copy,
+                             uint32_t now);
 
 /* Restarts the flow's timeout, in the given state. */
 void tdm_flow_table_touch(struct tdm_flow_table *table, struct tdm_flow *flow,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include <rte_branch_prediction.h>
 #include <rte_common.h>
 
 #include "flow/tcp_state.h"
@@ -62,7 +63,7 @@ static struct tdm_flow *start_flow(struct tdm_tracker *tracker, const struct tdm
 
 static bool stands_outside(const struct tdm_flow *flow, unsigned end)
 {
-    return flow->initiator_side ^ (end != flow->initiator);
+    return tdm_flow_side_of(flow, end) == TDM_OUTSIDE;
 }
 
 /* Where both ends' packets come in on one side, one end can forge a whole handshake. */
@@ -73,7 +74,7 @@ static bool could_be_forged(const struct tdm_flow *flow, const struct tdm_packet
            track->idle < ABANDONED_SECONDS && tdm_flow_is_opener(packet);
 }
 
-static void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
+static __rte_always_inline void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
                         const struct tdm_packet *packet, struct tdm_track *track,
                         enum tdm_side side)
 {
@@ -82,6 +83,10 @@ static void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
     /* The receiver will discard a damaged packet, so it changes no state here. */
     if (!(packet->flags & TDM_P_BAD_SUM)) {
         if (tdm_packet_is_tcp(packet)) {
+            if (unlikely(state == TDM_FLOW_OPENING) && flow->heard == 1u << sender &&
+                side != TDM_SIDE_UNKNOWN && tdm_one_way_is_shown_by(packet, flow, sender))
+                tdm_one_way_note(&tracker->one_way, tracker->flows, flow, sender,
+                                 tracker->now - flow->first_seen, tracker->now);
             if (!could_be_forged(flow, packet, track, side))
                 track->flags |= tdm_tcp_handshake_update(flow, packet, sender);
             state = tdm_tcp_state_update(flow, packet, sender, track->flags);
@@ -104,19 +109,12 @@ static bool by_swapped_alias(const struct tdm_tracker *tracker, const struct tdm
     return swapped && memcmp(alias, key, sizeof *key) == 0;
 }
 
-/* Where a flow has gone past the front end, a reset cannot be told from a forged one. */
-static bool is_surely_closed(const struct tdm_flow *flow)
-{
-    return flow->state == TDM_FLOW_CLOSED && !flow->tcp.blocked &&
-           !(flow->tcp.reset & flow->tcp.unsure);
-}
-
 /* `flow` is the live entry for `key`, if any. */
-static void track_own(struct tdm_tracker *tracker, const struct tdm_packet *packet,
+static __rte_always_inline void track_own(struct tdm_tracker *tracker, const struct tdm_packet *packet,
                       const struct tdm_flow_key *key, struct tdm_flow *flow,
                       struct tdm_track *track, enum tdm_side side)
 {
-    if (flow && is_surely_closed(flow) && tdm_flow_is_opener(packet) &&
+    if (flow && tdm_flow_is_surely_closed(flow) && tdm_flow_is_opener(packet) &&
         !(packet->flags & TDM_P_BAD_SUM)) {
         track->sender ^= by_swapped_alias(tracker, flow, key);
         tdm_flow_table_remove(tracker->flows, flow);
@@ -201,8 +199,11 @@ uint32_t tdm_tracker_pair_hash(const struct tdm_packet *packet)
     return tdm_tracker_key(packet, &key) ? tdm_flow_key_pair_hash(&key) : 0;
 }
 
-void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
-                       struct tdm_track *const *tracks, unsigned count, enum tdm_side side)
+/* Without `screen`, a constant, it has no code for one. */
+static __rte_always_inline void track_burst(struct tdm_tracker *tracker,
+                                            const struct tdm_packet *const *packets,
+                                            struct tdm_track *const *tracks, unsigned count,
+                                            enum tdm_side side, tdm_screen_fn *screen)
 {
     struct tdm_flow_key keys[TDM_BURST];
     struct tdm_flow_ref found[TDM_BURST];
@@ -230,7 +231,7 @@ void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *con
                 tracker->found(tracker, track, flow);
             if (track->flags & TDM_T_RELATED)
                 attach(track, flow, tracker->now);
-            else
+            else if (!screen || screen(tracker, track, flow))
                 track_own(tracker, packet, &keys[k], flow, track, side);
             k++;
         } else if (packet->flags & TDM_P_TAIL) {
@@ -247,4 +248,20 @@ void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *con
             track->kb = (uint32_t)(track->flow.flow->bytes >> 10);
         }
     }
+}
+
+void tdm_tracker_track(struct tdm_tracker *tracker,
+                                                const struct tdm_packet *const *packets,
+                                                struct tdm_track *const *tracks, unsigned count,
+                                                enum tdm_side side)
+{
+    track_burst(tracker, packets, tracks, count, side, NULL);
+}
+
+void tdm_tracker_track_screened(struct tdm_tracker *tracker,
+                                const struct tdm_packet *const *packets,
+                                struct tdm_track *const *tracks, unsigned count, enum tdm_side side,
+                                tdm_screen_fn *screen)
+{
+    track_burst(tracker, packets, tracks, count, side, screen);
 }

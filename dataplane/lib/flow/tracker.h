@@ -4,6 +4,7 @@
 
 #include "flow/flow_table.h"
 #include "flow/fragments.h"
+#include "flow/one_way.h"
 
 /* As a side: outside, for a packet of which tdm_tracker_is_local_answer() is true. */
 #define TDM_SIDE_LOCAL ((enum tdm_side)(TDM_SIDE_UNKNOWN + 1))
@@ -34,6 +35,7 @@ struct tdm_tracker {
     /* For a packet with TDM_P_SUM_PUT_OFF: its owner's last chance to verify it before it changes
      * any flow. `flow` is the one that it goes on with, or NULL. */
     void (*found)(struct tdm_tracker *tracker, struct tdm_track *track, struct tdm_flow *flow);
+    struct tdm_one_way one_way;
 };
 
 bool tdm_tracker_init(struct tdm_tracker *tracker, const struct tdm_flow_table_config *config);
@@ -42,6 +44,17 @@ void tdm_tracker_cleanup(struct tdm_tracker *tracker);
 /* Tracks up to TDM_BURST parsed and verified packets from one side, in order. */
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
                        struct tdm_track *const *tracks, unsigned count, enum tdm_side side);
+
+/* Sees a packet that is neither an error nor a later fragment, with its flow or NULL, before it
+ * changes that. If it returns false, the packet is left out. */
+typedef bool tdm_screen_fn(struct tdm_tracker *tracker, struct tdm_track *track,
+                           struct tdm_flow *flow);
+
+/* The same, with a `screen` that may be NULL. */
+void tdm_tracker_track_screened(struct tdm_tracker *tracker,
+                                const struct tdm_packet *const *packets,
+                                struct tdm_track *const *tracks, unsigned count, enum tdm_side side,
+                                tdm_screen_fn *screen);
 
 /* The flow that a packet that is not yet tracked would go on with. It is not counted there. */
 struct tdm_track tdm_tracker_peek(struct tdm_tracker *tracker, const struct tdm_packet *packet);

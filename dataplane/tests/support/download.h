@@ -15,14 +15,14 @@ static struct {
 static inline struct frame from_client(uint8_t flags, uint32_t ack)
 {
     return TCP(download.client, download.server, CLIENT_PORT, 443, .flags = flags,
-               .seq = flags & SYN ? 0 : CLIENT_SEQ, .ack = ack, .vlan = {download.vlan});
+               .seq = flags & SYN ? 0 : CLIENT_SEQ, .ack = ack, .window = 60000, .vlan = {download.vlan});
 }
 
 static inline struct frame from_server(uint8_t flags, uint32_t len, const char *text)
 {
     struct frame frame = TCP(download.server, download.seen_as, 443, CLIENT_PORT, .flags = flags,
                              .seq = download.seq, .ack = CLIENT_SEQ, .vlan = {download.vlan},
-                             .text = text, .len = len);
+                             .window = 60000, .text = text, .len = len);
     download.seq += frame.len - frame.payload + !!(flags & (SYN | FIN));
     return frame;
 }

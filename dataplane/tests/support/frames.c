@@ -87,6 +87,7 @@ static void write_transport(struct frame frame, const struct spec *spec, bool v6
         tdm_put32(header + 8, spec->ack);
         header[12] = 5 << 4;
         header[13] = spec->flags;
+        tdm_put16(header + 14, spec->window);
         field = 16;
     } else if (spec->proto == IPPROTO_UDP) {
         tdm_put32(header, (uint32_t)spec->sport << 16 | spec->dport);

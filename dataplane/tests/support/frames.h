@@ -21,6 +21,7 @@ struct spec {
     uint8_t proto;
     uint8_t flags;     /* TCP */
     uint32_t seq, ack; /* for ICMP, `seq` is the second word of the header */
+    uint16_t window;   /* TCP */
     uint16_t vlan[4];  /* outermost first, up to the first zero */
     uint8_t hop_limit; /* 64 if zero */
 

@@ -29,8 +29,20 @@ static uint64_t now_ns;
 static uint32_t seconds;
 static uint8_t mentions[RIG_LOG_MAX]; /* by tag: how often it left in turn or was settled */
 
+/* All of the above but the pool, for each member of a cluster while another is in use. */
+static struct parked {
+    struct rig rig;
+    struct link links[COUNT(links)];
+    unsigned link_count;
+    uint64_t now_ns;
+    uint32_t seconds;
+    uint8_t mentions[RIG_LOG_MAX];
+} parked[RIG_MEMBERS];
+static unsigned member_in_use;
+
 static struct rte_ring *make_ring(const char *prefix, unsigned index)
 {
+    index += member_in_use * (unsigned)COUNT(links);
     char name[RTE_RING_NAMESIZE];
     snprintf(name, sizeof name, "%s%u", prefix, index);
     struct rte_ring *ring = rte_ring_create(name, TDM_RING_SIZE, SOCKET_ID_ANY, RING_F_EXACT_SZ);
@@ -58,6 +70,13 @@ static void start_port(unsigned first_link, uint16_t count)
     assert_int_equal(rte_eth_dev_start(port), 0);
 }
 
+static void start_ports(void)
+{
+    start_port(0, 1);
+    for (unsigned i = 1; i < COUNT(links); i += PORT_QUEUES)
+        start_port(i, PORT_QUEUES);
+}
+
 int rig_setup(void **unused_state)
 {
     struct tdm_error error;
@@ -65,9 +84,7 @@ int rig_setup(void **unused_state)
         return -1;
     pool = tdm_pool_create(MBUFS, sizeof(struct tdm_buffer), &error);
     assert_non_null(pool);
-    start_port(0, 1);
-    for (unsigned i = 1; i < COUNT(links); i += PORT_QUEUES)
-        start_port(i, PORT_QUEUES);
+    start_ports();
     return 0;
 }
 
@@ -501,7 +518,53 @@ int rig_stop(__rte_unused void **unused_state)
     assert_true(counters_agree);
     assert_true(log_agrees);
     assert_int_equal(misreported, 0);
-    assert_int_equal(rte_mempool_in_use_count(pool), 0);
+    bool is_last = true;
+    for (unsigned member = 0; member < RIG_MEMBERS; member++)
+        is_last &= member == member_in_use || !parked[member].rig.chain;
+    if (is_last)
+        assert_int_equal(rte_mempool_in_use_count(pool), 0);
+    return 0;
+}
+
+/* The logs are long, and mostly empty. */
+static void copy_rig(struct rig *to, const struct rig *from)
+{
+    memcpy(to, from, offsetof(struct rig, outputs));
+    memcpy(to->outputs, from->outputs, from->output_count * sizeof *to->outputs);
+    memcpy(to->requests, from->requests, from->request_count * sizeof *to->requests);
+    to->tapped_count = from->tapped_count;
+    memcpy(to->tapped, from->tapped, from->tapped_count * sizeof *to->tapped);
+}
+
+void rig_use(unsigned member)
+{
+    struct parked *old = &parked[member_in_use], *new = &parked[member];
+    copy_rig(&old->rig, &rig);
+    memcpy(old->links, links, sizeof links);
+    memcpy(old->mentions, mentions, sizeof mentions);
+    old->link_count = link_count;
+    old->now_ns = now_ns;
+    old->seconds = seconds;
+    member_in_use = member;
+    copy_rig(&rig, &new->rig);
+    memcpy(links, new->links, sizeof links);
+    memcpy(mentions, new->mentions, sizeof mentions);
+    link_count = new->link_count;
+    now_ns = new->now_ns;
+    seconds = new->seconds;
+    if (member)
+        rig.events = "/dev/null";
+    if (!front->to_function)
+        start_ports();
+}
+
+int rig_stop_members(void **unused_state)
+{
+    for (unsigned member = RIG_MEMBERS; member-- > 0;) {
+        rig_use(member);
+        if (rig.chain)
+            rig_stop(unused_state);
+    }
     return 0;
 }
 

@@ -159,6 +159,15 @@ uint64_t rig_count(const char *path);
 int rig_stop(void **unused_state);
 #define RIG_TEST(test) cmocka_unit_test_teardown(test, rig_stop)
 
+/* For tests of a cluster: `rig` and every function here are about this member from now on. Each has
+ * its own chain, workers and clocks, and all but the first log no drops. */
+enum { RIG_MEMBERS = 3 };
+void rig_use(unsigned member);
+
+/* In place of rig_stop(), which it calls for each member that runs. */
+int rig_stop_members(void **unused_state);
+#define MEMBERS_TEST(test) cmocka_unit_test_teardown(test, rig_stop_members)
+
 /* A cmocka group set-up, in place of eal_start(). */
 int rig_setup(void **unused_state);
 

@@ -110,7 +110,7 @@ static uint32_t deciding_rule(const struct firewall *firewall, const struct tdm_
     const struct tdm_rules *rules = &firewall->rules;
     const struct tdm_packet *packet = &buffer->packet;
     const struct tdm_flow *flow = tdm_buffer_flow(buffer);
-    if (flow && flow->id < firewall->first_flow && buffer->track.sender != flow->initiator &&
+    if (flow && tdm_flow_is_before(flow, firewall->first_flow) && buffer->track.sender != flow->initiator &&
         !(buffer->track.flags & (TDM_T_RELATED | TDM_T_STRAY)) && !tdm_flow_is_opener(packet))
         return tdm_acl_match_reversed(rules->acl, packet, buffer->side);
     uint32_t rule;
@@ -173,7 +173,7 @@ static void log_admission(const struct firewall *firewall, const struct tdm_buff
 {
     struct tdm_event_log *log = firewall->step.chain->event_log;
     if (log && buffer->rule < firewall->rules.count && firewall->rules.logs[buffer->rule] &&
-        flow->id >= firewall->first_flow)
+        !tdm_flow_is_before(flow, firewall->first_flow))
         tdm_event_log_allow(log, buffer);
 }
 
@@ -316,7 +316,15 @@ static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved
         (struct flow_state){.restored = true, .blocked = verdict == TDM_SAVED_BLOCKED};
 }
 
-static const struct tdm_saving saving = {.restore = restore};
+/* Likewise, since the other host may have other rules. */
+static void follow(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict)
+{
+    struct flow_state *state = state_of((struct firewall *)step, flow);
+    state->restored = true;
+    state->blocked |= verdict == TDM_SAVED_BLOCKED;
+}
+
+static const struct tdm_saving saving = {.restore = restore, .follow = follow};
 
 static const struct tdm_step_kind firewall_kind = {
     .name = "firewall",

@@ -2,6 +2,7 @@
  *
  * The step holds such a block itself, so the engine is free to forget the old connection and judge
  * a new SYN. The block is lifted only by that SYN's answer: see flow/tcp_state.h. */
+#include "chain/copying.h"
 #include "chain/reset.h"
 #include "steps/inspect/inspect.h"
 
@@ -17,6 +18,8 @@ void tdm_inspect_block(struct inspect *inspect, const struct tdm_buffer *buffer,
     bool first = !has_block(state);
     set_block(state);
     state->resumed = false;
+    if (first && inspect->step.chain->copying)
+        tdm_copying_note_flow(inspect->step.chain->copying, flow);
     if (!tdm_packet_is_tcp(&buffer->packet))
         return;
     flow->tcp.blocked |= bit_of(inspect);

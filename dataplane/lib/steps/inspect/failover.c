@@ -71,7 +71,7 @@ static bool may_resume(const struct inspect *inspect, const struct tdm_flow *flo
 {
     /* It is by our own choice that an engine has missed a part of a flow that it let go. */
     return (inspect->resumes || state->was_let_go) && !has_block(state) &&
-           (is_accepted(state) || (flow->id < inspect->first_flow && flow->heard == 3));
+           (is_accepted(state) || (tdm_flow_is_before(flow, inspect->first_flow) && flow->heard == 3));
 }
 
 static bool only_closes(const struct tdm_packet *packet)
@@ -94,6 +94,10 @@ static bool prime(const struct inspect *inspect, struct tdm_channel *channel,
                      (int32_t)(seq - first[buffer->track.sender]) < 0;
     if (flow->heard != 3 || overtaken)
         first[buffer->track.sender] = seq;
+    if (buffer->flags & TDM_B_AFRESH) { /* what has gone by another host will not come here */
+        first[buffer->track.sender] = seq;
+        first[!buffer->track.sender] = flow->tcp.next_seq[!buffer->track.sender];
+    }
     if ((tdm_packet_tcp_flags(&buffer->packet) & (TDM_TCP_SYN | TDM_TCP_ACK)) != TDM_TCP_ACK)
         return false;
     struct rte_mbuf *mbuf =

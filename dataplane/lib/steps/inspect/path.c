@@ -194,6 +194,9 @@ static __rte_always_inline bool handle(struct inspect *inspect, struct tdm_buffe
     struct tdm_chain *chain = inspect->step.chain;
     struct flow_state *state = state_of(inspect, buffer);
     struct tdm_channel *channel = channel_for(inspect, buffer, state);
+    /* An engine that has let a flow go expects to miss parts of it. */
+    if (unlikely(buffer->flags & TDM_B_AFRESH) && state && state->action != LET_GO)
+        state->epoch = 0;
     if (state && (has_block(state) || (buffer->track.flags & (TDM_T_NEW_SYN | TDM_T_OPENS))))
         tdm_inspect_follow_ports(inspect, buffer, state);
     bool blocked = state && has_block(state) && is_blocked_connection(inspect, buffer);

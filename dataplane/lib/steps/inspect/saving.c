@@ -108,4 +108,32 @@ static void restore(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved
         tdm_inspect_checkpoint(inspect, flow, state, false);
 }
 
-const struct tdm_saving tdm_inspect_saving = {.save = save, .restore = restore};
+static void follow(struct tdm_step *step, struct tdm_flow *flow, enum tdm_saved_verdict verdict)
+{
+    const struct inspect *inspect = (const struct inspect *)step;
+    struct flow_state *state = tdm_step_state(step, flow);
+    bool tcp = tdm_flow_table_key(step->chain->tracker.flows, flow)->proto == IPPROTO_TCP;
+    if (verdict == TDM_SAVED_BLOCKED && inspect->in_path) {
+        set_block(state);
+        state->action = TDM_BLOCK;
+        state->cause = TDM_CAUSE_RULE;
+        state->hold = BLOCKED_HOLD;
+        state->resumed = false;
+        flow->tcp.blocked |= (uint8_t)(tcp << step->slot);
+    } else if (tcp && (verdict == TDM_SAVED_ACCEPTED || verdict == TDM_SAVED_UNSEEN)) {
+        accept_unjudged(state);
+    }
+    /* A SYN for its ports has crossed the other host, and the answer may come here. */
+    if (has_block(state) && flow->tcp.handshake == TDM_HANDSHAKE_ASKED &&
+        flow->state != TDM_FLOW_OPENING)
+        state->block = BLOCK_REOPENING;
+}
+
+static bool blocks_datagrams(const struct tdm_step *step, struct tdm_flow *flow)
+{
+    const struct flow_state *state = tdm_step_state(step, flow);
+    return state->action == TDM_BLOCK;
+}
+
+const struct tdm_saving tdm_inspect_saving = {
+    .save = save, .restore = restore, .follow = follow, .blocks_datagrams = blocks_datagrams};
