@@ -202,9 +202,8 @@ def _copies(chain: ChainStatus) -> None:
         links = ", ".join(f"{each.member} {each.state}" for each in chain.copy_links)
         out.print(printable(f"  peers     {links}"))
     if copies := chain.copies:
-        out.print(
-            f"  copies    {copies.held:,} held, {copies.picked_up:,} picked up, {copies.lost:,} lost"
-        )
+        counts = f"{copies.held:,} held, {copies.picked_up:,} picked up, {copies.lost:,} lost"
+        out.print(f"  copies    {counts}")
 
 
 def _endpoint(record: dict[str, Any], end: str) -> str:

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from pydantic import Field
+
 from appliance.chain.replies import Account
 from appliance.cluster import daemon_process, identity
 from appliance.cluster.records import Record
@@ -18,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class _Noted(Record):
-    links: list[CopyLink] = []
+    links: list[CopyLink] = Field(default=[])
     front_is_too_old: bool = False
 
 

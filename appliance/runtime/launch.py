@@ -411,7 +411,9 @@ class Launcher:
         }
         packs = self._allocation.packs and not function.records
         packing = {"packing_cpu": self._allocation.switch_cpu} if packs else {}
-        of_front = seal.front_settings(self.instance) if function.name == FRONT else {}
+        of_front: dict[str, object] = {}
+        if function.name == FRONT:
+            of_front |= seal.front_settings(self.instance)
         if function.name == FRONT and not self.instance.is_replay:
             of_front |= gate.front_settings(self._file.chain)
         function = replace(function, config=function.config | spins | packing | of_front)

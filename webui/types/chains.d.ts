@@ -227,6 +227,8 @@ declare namespace Api {
     causes: Cause[];
     warnings?: string[];
     port_states: PortStatus[];
+    /** Only on a member of a cluster. */
+    path?: MemberPath | null;
     bottleneck?: { problem: string; cure: string } | null;
     runtime: "process" | "vm";
     accelerator: string | null;

@@ -5,15 +5,10 @@ declare namespace Api {
   type Silent = Record<string, string>;
 
   /** Whether the switches or routers may send a member a chain's traffic. */
-  interface Path {
+  interface MemberPath {
     state: string;
     reason: string | null;
     role: string;
-  }
-
-  /** Only on a member. */
-  interface ChainStatus {
-    path?: Path | null;
   }
 
   interface MemberChain {
@@ -23,7 +18,7 @@ declare namespace Api {
     is_clustered: boolean;
     packets_in: number;
     flows: number;
-    path: (Path & { meaning: string | null }) | null;
+    path: (MemberPath & { meaning: string | null }) | null;
     deployment: { state: string; revision: number | null; cluster_revision: number | null } | null;
   }
 

@@ -38,7 +38,7 @@ class _Store:
             ours, theirs = socket.socketpair()
             with theirs:
                 command = [sys.executable, "-P", "-m", "appliance.daemon.member.alert_answers"]
-                self._child = subprocess.Popen(command, stdin=theirs), ours
+                self._child = subprocess.Popen(command, stdin=theirs.fileno()), ours
             ours.settimeout(member_alerts.ANSWER_SECONDS)
         return self._child[1]
 

@@ -11,6 +11,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pydantic import Field
+
 from appliance.chain.copy_replies import Batch
 from appliance.cluster import peers
 from appliance.cluster.records import Record
@@ -26,7 +28,7 @@ MESSAGE_BYTES = 1 << 18
 class Copies(Record):
     """One message."""
 
-    batches: list[Batch] = []
+    batches: list[Batch] = Field(default=[])
     complete: bool = False
     """The full copy has all been sent, with this message or before."""
     absent: bool = False

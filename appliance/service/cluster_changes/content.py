@@ -55,7 +55,7 @@ def serve(connection: ssl.SSLSocket, _peer: str) -> None:
     connection.settimeout(SILENCE_SECONDS)
     parts = _parts(peers.receive(connection))
     peers.send(connection, {"sizes": {name: len(data) for name, data in parts.items()}})
-    for data in map(memoryview, parts.values()):
+    for data in parts.values():
         for start in range(0, len(data), _CHUNK):  # the timeout is for each call
             connection.sendall(data[start : start + _CHUNK])
 

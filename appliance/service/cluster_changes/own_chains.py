@@ -82,7 +82,7 @@ def deployment_of(record: ChainRecord) -> Deployment:
         if digest:
             content.require_copy(file, digest, record.member)
     earlier = running or last
-    sources = filter(None, (earlier and earlier.source, record.source))
+    sources = filter(None, (earlier.source if earlier else None, record.source))
     source = next((each for each in sources if _holds_the_same(each, record)), None)
     present = {program: path for program, path in record.prefixes.items() if path.is_dir()}
     return Deployment(

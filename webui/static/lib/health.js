@@ -17,7 +17,7 @@ const TRAFFIC = {
   stopped: "Traffic cannot pass",
 };
 
-/** @param {Api.Path} path */
+/** @param {Api.MemberPath} path */
 const pathBadge = ({ state, reason, role }) =>
   state === "in"
     ? badge(role === "active" ? "in the path: active" : "in the path", "good")

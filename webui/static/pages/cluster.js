@@ -86,6 +86,7 @@ function drainButton({ name, is_draining: isDrained }) {
   const [label, text] = isDrained
     ? ["Bring back", "Its chains go into the path again, and the neighbours send it traffic."]
     : ["Drain", "The other members take its traffic over until you bring it back."];
+  /** @returns {Promise<Api.Job<unknown>>} */
   const ask = () =>
     isDrained ? send("DELETE", "/cluster/drain") : send("POST", "/cluster/drain", {});
   return button(label, async () => {

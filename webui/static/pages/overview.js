@@ -264,14 +264,11 @@ function chainCard(name) {
         restarts > 0 && `, ${plural(restarts, "restart")}`,
       ),
     );
-    say(
-      chain.causes.map(withCure),
-      [
-        ...(chain.bottleneck ? [`Bottleneck: ${withCure(chain.bottleneck)}`] : []),
-        ...chain.port_states.flatMap((port) => port.warnings),
-        ...(chain.warnings ?? []),
-      ],
-    );
+    say(chain.causes.map(withCure), [
+      ...(chain.bottleneck ? [`Bottleneck: ${withCure(chain.bottleneck)}`] : []),
+      ...chain.port_states.flatMap((port) => port.warnings),
+      ...(chain.warnings ?? []),
+    ]);
     const steps = chain.steps?.map(stepNode) ?? [{ title: "No counters", lines: [], tone: "bad" }];
     const busy = Boolean(chain.rates?.packets_in) && chain.traffic !== "stopped";
     fill(
