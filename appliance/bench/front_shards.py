@@ -24,8 +24,8 @@ START_SECONDS = 120
 
 _PEER = "front_shards_peer"
 _ROWS = {
-    "front_shards": (2, False, "two shards, which hand half of their frames to each other"),
-    "front_shards_sorted": (2, True, "two shards, whose frames arrive on their own queues"),
+    "front_shards": (2, True, "two shards, on the queues that the switch would choose"),
+    "front_shards_handed_off": (2, False, "two shards, which hand half of them to each other"),
     _PEER: (1, False, "one shard"),
 }
 

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/load.h"
+#include "flow/steering.h"
 #include "link/port.h"
 
 #define PUBLISH_NS (50 * TDM_MILLISECOND)
@@ -28,7 +29,7 @@ struct published {
 };
 
 static struct published *published; /* NULL if there is no such file */
-static bool steers;
+static unsigned shard_count;        /* 0 if hashes are left alone */
 
 static _Thread_local struct poller {
     bool is_numbered;
@@ -41,7 +42,8 @@ static _Thread_local struct poller {
 
 RTE_INIT(prepare_for_pollers)
 {
-    steers = getenv("TANDEM_STEERING") != NULL;
+    const char *shards = getenv("TANDEM_STEERING");
+    shard_count = shards ? (unsigned)strtoul(shards, NULL, 10) : 0;
     const size_t size = POLLERS_MAX * sizeof *published;
     const char *folder = getenv("OVS_RUNDIR");
     char path[PATH_MAX];
@@ -80,12 +82,22 @@ static void publish(uint64_t now_ns)
     published[own.number].time_ns = now_ns;
 }
 
+static uint32_t queue_for(struct rte_mbuf *mbuf)
+{
+    struct tdm_header header;
+    if (tdm_message_read(mbuf, &header))
+        return header.shard;
+    if (shard_count == 1)
+        return own.number;
+    unsigned shard =
+        tdm_steer_frame(rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->data_len, shard_count);
+    return shard == TDM_NO_SHARD ? own.number : shard;
+}
+
 static void steer(struct rte_mbuf **mbufs, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
-        struct tdm_header header;
-        bool is_message = tdm_message_read(mbufs[i], &header);
-        mbufs[i]->hash.rss = is_message ? header.shard : own.number;
+        mbufs[i]->hash.rss = queue_for(mbufs[i]);
         mbufs[i]->ol_flags |= RTE_MBUF_F_RX_RSS_HASH;
     }
 }
@@ -109,7 +121,7 @@ void tdm_poller_received(uint64_t queue, struct rte_mbuf **mbufs, unsigned count
         tdm_load_note_work(&own.load, now_ns);
         publish(now_ns);
         own.empty_looks = 0;
-        if (steers)
+        if (shard_count)
             steer(mbufs, count);
     } else if (own.empty_looks++ == 0) {
         own.first_empty = queue;

@@ -9,12 +9,14 @@
  * the number of queues, and this sets that hash:
  *
  *   - A message with a chain header gets its path's shard, so an answer needs no hand-off.
- *   - Any other frame gets its poller's number, so with as many queues as pollers none is shared.
+ *   - With several shards, a whole TCP or UDP packet gets its flow's shard. A hand-off between
+ *     cores would cost more than all else that a shard does for a packet.
+ *   - Any other frame gets its poller's number, so a datagram's fragments stay in order.
  *
  * Any choice is safe, so a forged header does no harm. Two environment variables are for this:
  *
  *     TANDEM_POLLERS   the pollers' CPUs, with commas between them, in the order of their numbers
- *     TANDEM_STEERING  is set if hashes are to be */
+ *     TANDEM_STEERING  the front end's number of shards, if hashes are to be set */
 #pragma once
 
 #include <rte_mbuf.h>

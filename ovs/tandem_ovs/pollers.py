@@ -49,7 +49,8 @@ class Pollers:
 
     def environment(self) -> list[str]:
         cpus = ",".join(map(str, self.cpus))
-        return [f"TANDEM_POLLERS={cpus}", *(["TANDEM_STEERING=1"] if self.steers else [])]
+        steering = [f"TANDEM_STEERING={self.shards}"] if self.steers else []
+        return [f"TANDEM_POLLERS={cpus}", *steering]
 
     def switch_settings(self) -> dict[str, str]:
         """A poller to which queues are pinned must still take any that are not."""

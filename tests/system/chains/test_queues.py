@@ -80,9 +80,11 @@ def test_flows_are_spread_over_pollers_and_shards_and_keep_their_order(chain):
     queues = pollers_of_queues(chain.instance)
     assert sorted(queues["inside"]) == sorted(queues["outside"]) == sorted(cpus)
     assert [queues[f"front-{role}"] for role in ("inside", "outside", "workers")] == [cpus] * 3
+    passes_in_order(Wire(chain.network.client), Wire(chain.network.server))
+    assert [each["handed_off"] for each in chain.status()["shards"]] == [0, 0]
     both_ways(chain.network)
     status = chain.status()
-    assert status["packets_in"] == status["packets_out"] == 2 * (FLOWS * ROUNDS + 3 * (FLOWS - 1))
+    assert status["packets_in"] == status["packets_out"] == 3 * FLOWS * ROUNDS + 6 * (FLOWS - 1)
     assert all(each["packets"] for each in status["shards"])
     assert all(count > FLOWS for count in received_by_pollers(chain.instance))
     assert spinning([chain.pid("switch")]) == []
