@@ -142,8 +142,8 @@ def test_a_vm_with_several_queues_and_more_pollers_than_cpus(tmp_path):
         vhost_hosts(network, queues=3, addressed=False) as ports,
     ):
         settings = {"switch_cores": min(cpus + 1, 32), "front_cores": 3, "hugepages": False}
-        path = write_chain(tmp_path, FIREWALL, ports=ports, max_flows=1024, **settings)
-        chain = Chain(network, "test")
+        path = write_chain(tmp_path, FIREWALL, name="vm", ports=ports, max_flows=1024, **settings)
+        chain = Chain(network, "vm")
         said = chain.run("up", path).stderr
         try:
             assert (f"the switch has {cpus} of its" in said) == (cpus < 32)
