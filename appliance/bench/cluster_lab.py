@@ -117,7 +117,7 @@ class Site:
         first.tandem("cluster", "create", "--name", first.name, "--address", first.address)
         for host in others:
             flags = ["--witness"] * (host in self.hosts[len(self.hosts) - witnesses :])
-            token = first.json("cluster", "invite", *flags)["token"]
+            token = first.json("cluster", "invite")["token"]
             host.tandem(
                 "cluster", "join", token, "--name", host.name, "--address", host.address, *flags
             )
