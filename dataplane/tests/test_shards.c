@@ -1,5 +1,8 @@
 /* Several shards in the rig: which one gets a packet, and what they hand to each other. */
+#include <rte_malloc.h>
+
 #include "chain/shard_host.h"
+#include "link/port.h"
 #include "support/rig.h"
 
 enum { SHARDS = 4 };
@@ -206,6 +209,19 @@ TEST(max_flows_is_for_the_chain_and_one_shard_may_have_more_than_its_share)
     expect_count("flows.evicted", evicted);
 }
 
+TEST(a_pool_takes_no_more_memory_than_the_plan_allows_for_it)
+{
+    enum { MBUFS = 4096, PLANNED_BYTES = 10 << 10, CACHES_BYTES = 2 << 20 };
+    struct rte_malloc_socket_stats before, after;
+    struct tdm_error error;
+    rte_malloc_get_socket_stats(0, &before);
+    struct rte_mempool *pool = tdm_pool_create(MBUFS, sizeof(struct tdm_buffer), &error);
+    rte_malloc_get_socket_stats(0, &after);
+    assert_int_equal(rte_mempool_avail_count(pool), MBUFS);
+    assert_in_range(after.heap_allocsz_bytes - before.heap_allocsz_bytes, MBUFS * TDM_FRAME_MAX,
+                    MBUFS * PLANNED_BYTES + CACHES_BYTES);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +235,7 @@ int main(void)
         RIG_TEST(an_edit_that_fails_in_one_shard_changes_none),
         RIG_TEST(flow_ids_differ_between_shards),
         RIG_TEST(max_flows_is_for_the_chain_and_one_shard_may_have_more_than_its_share),
+        cmocka_unit_test(a_pool_takes_no_more_memory_than_the_plan_allows_for_it),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);
 }

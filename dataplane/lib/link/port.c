@@ -5,6 +5,7 @@
 #include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_mbuf_pool_ops.h>
 
 #include "link/relay.h"
 
@@ -43,14 +44,43 @@ bool tdm_eal_start(const json_t *arguments, struct tdm_error *error)
     return true;
 }
 
+/* Without hugepages, DPDK would set three whole pages aside for each mbuf, if it can have them.
+ * That is a quarter more than it uses, and a large pool would leave no memory for the tables. */
+static bool populate(struct rte_mempool *pool)
+{
+    if (rte_eal_has_hugepages() || rte_eal_iova_mode() != RTE_IOVA_VA)
+        return rte_mempool_populate_default(pool) >= 0;
+    size_t bytes = (size_t)pool->size * (pool->header_size + pool->elt_size + pool->trailer_size);
+    const struct rte_memzone *zone = rte_memzone_reserve(pool->name, bytes, SOCKET_ID_ANY, 0);
+    return zone && rte_mempool_populate_iova(pool, zone->addr, zone->iova, zone->len, NULL, NULL) ==
+                       (int)pool->size;
+}
+
+static struct rte_mempool *create_pool(const char *name, unsigned count,
+                                       struct rte_pktmbuf_pool_private sizes)
+{
+    unsigned each = sizeof(struct rte_mbuf) + sizes.mbuf_priv_size + sizes.mbuf_data_room_size;
+    struct rte_mempool *pool =
+        rte_mempool_create_empty(name, count, each, POOL_CACHE, sizeof sizes, SOCKET_ID_ANY, 0);
+    if (!pool || rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), NULL) != 0 ||
+        !populate(pool)) {
+        rte_mempool_free(pool);
+        return NULL;
+    }
+    rte_pktmbuf_pool_init(pool, &sizes);
+    rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+    return pool;
+}
+
 struct rte_mempool *tdm_pool_create(unsigned count, unsigned private_size, struct tdm_error *error)
 {
     static unsigned pools;
     char name[RTE_MEMPOOL_NAMESIZE];
     snprintf(name, sizeof name, "tandem%u", pools++);
-    struct rte_mempool *pool = rte_pktmbuf_pool_create(
-        name, count, POOL_CACHE, (uint16_t)RTE_CACHE_LINE_ROUNDUP(private_size),
-        RTE_PKTMBUF_HEADROOM + TDM_MESSAGE_MAX + RTE_CACHE_LINE_SIZE, SOCKET_ID_ANY);
+    struct rte_pktmbuf_pool_private sizes = {
+        .mbuf_data_room_size = RTE_PKTMBUF_HEADROOM + TDM_MESSAGE_MAX + RTE_CACHE_LINE_SIZE,
+        .mbuf_priv_size = (uint16_t)RTE_CACHE_LINE_ROUNDUP(private_size)};
+    struct rte_mempool *pool = create_pool(name, count, sizes);
     if (!pool)
         tdm_fail(error, "no memory for %u packet buffers: %s", count, rte_strerror(rte_errno));
     return pool;
