@@ -7,7 +7,7 @@ from appliance.chain.steps.status import Report
 Role = Literal["spread", "active", "standby"]
 Hold = Literal["starting", "copying", "link_down", "draining", "removed"]
 """Why the member's daemon keeps it out."""
-Reason = Literal[Hold, "cannot_inspect", "standby", "negotiating"]
+Reason = Literal[Hold, "cannot_inspect", "standby", "replaced", "negotiating"]
 
 MEANINGS: dict[Reason, str] = {
     "starting": "the member's daemon has not let it in yet",
@@ -17,6 +17,7 @@ MEANINGS: dict[Reason, str] = {
     "removed": "this host has been removed from its cluster",
     "cannot_inspect": "it cannot inspect",
     "standby": "it is a standby",
+    "replaced": "it cannot reach the other members, and one of them has taken over",
     "negotiating": "the neighbours do not use it yet",
 }
 

@@ -65,6 +65,10 @@ def keeps_quorum_without_this(answering: int) -> bool:
     return 2 * answering > len(members.known())
 
 
+def can_lose_a_member() -> bool:
+    return keeps_quorum_without_this(len(members.others()))
+
+
 def is_heard_by_another(holder: str, askable: set[str]) -> bool:
     """Then only the link between that member and this one is broken."""
     for member in (each for each in members.others() if each.name in askable):

@@ -21,6 +21,8 @@ class Orders:
     hold: Hold | None = None
     last_resort: bool = False
     """It stays in the path even if it cannot inspect."""
+    isolated: bool = False
+    """It hears no other member. If the traffic shows that another is active, it stands down."""
     lease_seconds: int = 0
     """An active member that has had no orders for so long becomes a standby. 0 is never."""
 

@@ -209,6 +209,53 @@ TEST(an_active_member_steps_down_when_its_lease_runs_out)
     expect_fate(TDM_INSIDE, UDP(CLIENT, SERVER, 1, 2), "standby");
 }
 
+#define ISOLATED "'role': 'active', 'isolated': true"
+
+static void acknowledge_twice(enum tdm_side side, uint32_t ack)
+{
+    for (unsigned i = 0; i < 2; i++) {
+        rig_send(side, side == TDM_INSIDE
+                           ? TCP(CLIENT, SERVER, 1000, 80, .flags = ACK, .seq = 1, .ack = ack)
+                           : TCP(SERVER, CLIENT, 80, 1000, .flags = ACK, .seq = 1, .ack = ack));
+    }
+    rig_wait_ms(20);
+}
+
+TEST(an_isolated_member_stands_down_when_answers_go_by_another)
+{
+    rig_start(INSPECT());
+    order("'role': 'active'");
+    pass_seconds(3);
+    rig_send(TDM_INSIDE, TCP(CLIENT, SERVER, 1000, 80, .flags = SYN));
+    rig_send(TDM_OUTSIDE, TCP(SERVER, CLIENT, 80, 1000, .flags = SYN | ACK, .ack = 1));
+    acknowledge_twice(TDM_INSIDE, 1);
+    acknowledge_twice(TDM_INSIDE, 500);
+    order(ISOLATED);
+    acknowledge_twice(TDM_INSIDE, 1);
+    acknowledge_twice(TDM_OUTSIDE, 500);
+    expect_path("in");
+    acknowledge_twice(TDM_INSIDE, 500);
+    order(ISOLATED);
+    expect_path("replaced");
+    expect_both_ways(bfd(BFD_UP), "out_of_path");
+    order("'role': 'active'");
+    expect_both_ways(bfd(BFD_UP), "out");
+}
+
+TEST(an_isolated_member_stands_down_when_another_announces_its_address)
+{
+    rig_start(nat(""));
+    order(ISOLATED);
+    pass_seconds(3);
+    struct frame announcement = rig.outputs[0].frame;
+    for (unsigned i = 0; i < 2; i++)
+        rig_send(TDM_OUTSIDE, frame_arp(ARP_REQUEST, PUBLIC, PUBLIC));
+    expect_path("in");
+    for (unsigned i = 0; i < 2; i++)
+        rig_send(TDM_OUTSIDE, announcement);
+    expect_path("replaced");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -221,6 +268,8 @@ int main(void)
         RIG_TEST(a_standby_does_not_take_its_back_ends_for_dead),
         RIG_TEST(a_member_that_has_handed_over_forwards_until_the_neighbours_have_noticed),
         RIG_TEST(an_active_member_steps_down_when_its_lease_runs_out),
+        RIG_TEST(an_isolated_member_stands_down_when_answers_go_by_another),
+        RIG_TEST(an_isolated_member_stands_down_when_another_announces_its_address),
     };
     return cmocka_run_group_tests(tests, rig_setup, NULL);
 }

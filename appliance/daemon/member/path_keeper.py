@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from appliance.chain.membership import Hold, PathStatus
@@ -57,7 +56,7 @@ class PathKeeper:
         self._store = Store(member.identity, patience=0)
         self._aside = ThreadPoolExecutor(1)
         self._asking: Future[Term] | None = None
-        self._asked = 0.0
+        self._asked, self._hears_etcd = 0.0, True
         self._term = succession.remembered(self._chain)
         self._needs_copy = False
         self._findings: Findings | None = None
@@ -114,8 +113,8 @@ class PathKeeper:
         terms = [self._term, *(each.term for each in others.values())]
         if self._asking and self._asking.done():
             asking, self._asking = self._asking, None
-            with suppress(NoQuorumError):
-                terms.append(asking.result())
+            self._hears_etcd = not isinstance(asking.exception(), NoQuorumError)
+            terms += [asking.result()] if self._hears_etcd else []
         if (term := succession.latest(terms)) != self._term:
             self._term, claims = term, False
             _log.info("%s is now the active member for %s", term.member, self._chain)
@@ -147,6 +146,7 @@ class PathKeeper:
             role,
             None if hold == "draining" and has_standby and may_overlap else hold,
             last_resort=True,
+            isolated=not others and not self._hears_etcd and succession.can_lose_a_member(),
             lease_seconds=ANSWER_SECONDS[self._instance.record.accelerator] * can_be_replaced,
         )
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "chain/shard.h"
 #include "chain/trace.h"
+#include "flow/tcp_state.h"
 #include "packet/link_protocol.h"
 
 #define REVIEW_NS (5 * TDM_MILLISECOND)
@@ -18,18 +19,18 @@ enum {
     LACP_MEMORY = 95,
 };
 
-enum { ANNOUNCEMENTS = 3 };
+enum { ANNOUNCEMENTS = 3, RIVAL_SIGNS = 2 };
 
 enum role { OFF, SPREAD, ACTIVE, STANDBY, ROLES };
 static const char *const role_names[ROLES] = {NULL, "spread", "active", "standby"};
 
-enum hold { NO_HOLD, STARTING, COPYING, LINK_DOWN, DRAINING, REMOVED, HOLDS };
-static const char *const hold_names[HOLDS] = {NULL,        "starting", "copying",
-                                              "link_down", "draining", "removed"};
+enum hold { NO_HOLD, STARTING, COPYING, LINK_DOWN, DRAINING, REMOVED, REPLACED, HOLDS };
+static const char *const hold_names[HOLDS] = {NULL,       "starting", "copying", "link_down",
+                                              "draining", "removed",  "replaced"};
 
 struct orders {
     uint8_t role, hold;
-    uint16_t last_resort;
+    bool last_resort, isolated;
     uint32_t lease_until; /* or 0 */
 };
 
@@ -39,6 +40,7 @@ struct common {
     atomic_uint inspects_until[TDM_SHARDS_MAX];
     atomic_uint watched_until[2], used_until[2]; /* by the neighbour on each side */
     atomic_uint lingers_until, unheard_until;
+    atomic_uint rival_signs; /* since it has been isolated */
 };
 
 struct tdm_gate {
@@ -69,6 +71,8 @@ static struct orders orders_of(const struct tdm_gate *gate)
     struct orders orders = gate->common->orders;
     if (orders.lease_until && gate->chain->tracker.now >= orders.lease_until)
         return (struct orders){.role = STANDBY, .hold = STARTING};
+    if (orders.isolated && gate->common->rival_signs >= RIVAL_SIGNS)
+        return (struct orders){.role = STANDBY, .hold = REPLACED};
     return orders;
 }
 
@@ -172,9 +176,28 @@ static void take(struct tdm_chain *chain, struct tdm_buffer *buffer, enum tdm_dr
         tdm_chain_drop_outside_steps(chain, buffer, reason);
 }
 
+void tdm_gate_note_rival(struct tdm_gate *gate)
+{
+    if (orders_of(gate).isolated)
+        gate->common->rival_signs++;
+}
+
+/* Whether it acknowledges data that has not crossed here. The outside could forge that. */
+static bool acknowledges_unseen(struct tdm_chain *chain, const struct tdm_buffer *buffer)
+{
+    const struct tdm_packet *packet = &buffer->packet;
+    if (buffer->side != TDM_INSIDE || !tdm_tcp_acknowledges(packet))
+        return false;
+    struct tdm_track track = tdm_tracker_peek(&chain->tracker, packet);
+    const struct tdm_flow *flow = tdm_flow_deref(track.flow);
+    return flow && flow->state == TDM_FLOW_ESTABLISHED && !flow->tcp.unsure && !flow->copy &&
+           tdm_tcp_is_after(tdm_tcp_ack(packet), flow->tcp.next_seq[!track.sender]);
+}
+
 unsigned tdm_gate_filter(struct tdm_gate *gate, struct tdm_buffer **buffers, unsigned count)
 {
     struct tdm_chain *chain = gate->chain;
+    bool isolated = orders_of(gate).isolated;
     unsigned kept = 0;
     for (unsigned i = 0; i < count; i++) {
         struct tdm_buffer *buffer = buffers[i];
@@ -189,6 +212,8 @@ unsigned tdm_gate_filter(struct tdm_gate *gate, struct tdm_buffer **buffers, uns
         } else if (chain->silent) {
             take(chain, buffer, TDM_DROP_STANDBY);
         } else {
+            if (unlikely(isolated) && acknowledges_unseen(chain, buffer))
+                tdm_gate_note_rival(gate);
             buffers[kept++] = buffer;
         }
     }
@@ -208,10 +233,14 @@ static uint8_t number_of(const char *name, const char *const *names, uint8_t cou
 static void take_orders(struct tdm_gate *gate, const json_t *orders)
 {
     uint32_t lease = (uint32_t)json_integer_value(json_object_get(orders, "lease_seconds"));
+    bool isolated = json_is_true(json_object_get(orders, "isolated"));
+    if (!isolated)
+        gate->common->rival_signs = 0;
     gate->common->orders = (struct orders){
         .role = number_of(json_string_value(json_object_get(orders, "role")), role_names, ROLES),
         .hold = number_of(json_string_value(json_object_get(orders, "hold")), hold_names, HOLDS),
         .last_resort = json_is_true(json_object_get(orders, "last_resort")),
+        .isolated = isolated,
         .lease_until = lease ? gate->chain->tracker.now + lease : 0,
     };
     review(gate);

@@ -22,6 +22,9 @@ json_t *tdm_gate_report(const struct tdm_gate *gate);
 /* For each turn. It sets the chain's `gated` and `silent`. */
 void tdm_gate_poll(struct tdm_gate *gate, uint64_t now_ns);
 
+/* For a sign that another member is active too. It counts only while this one hears no other. */
+void tdm_gate_note_rival(struct tdm_gate *gate);
+
 /* For new packets of a chain that is `gated`. Leaves those for the steps at the front of `buffers`,
  * and returns their number. */
 unsigned tdm_gate_filter(struct tdm_gate *gate, struct tdm_buffer **buffers, unsigned count);

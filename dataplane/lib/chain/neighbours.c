@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "chain/copying.h"
+#include "chain/gate.h"
 #include "chain/shard.h"
 #include "chain/trace.h"
 #include "packet/checksum.h"
@@ -265,7 +266,9 @@ bool tdm_neighbours_hear(struct tdm_chain *chain, const struct tdm_buffer *buffe
     }
     if (tdm_get32(arp + 24) != address)
         return false;
-    if (tdm_get16(arp + 6) == ARP_REQUEST)
+    if (sender == address && memcmp(arp + 8, mac, TDM_MAC_LEN) == 0)
+        tdm_gate_note_rival(chain->gate);
+    else if (tdm_get16(arp + 6) == ARP_REQUEST)
         send_arp(chain, &station, arp + 8, sender, buffer);
     return true;
 }

@@ -140,6 +140,13 @@ def test_a_nat_pair_keeps_its_connections(tmp_path):
             until(lambda: status(other)["path"]["reason"] == "standby")
             assert is_up(site.outside, other)
 
-            one.kill()
+            one.set_link("manage", False)
+            until(lambda: status(one)["path"]["reason"] == "replaced")
             site.wait_for_members([other])
+            goes_on(connections, 100)
+            one.set_link("manage", True)
+            until(lambda: status(one)["path"]["reason"] == "standby")
+
+            other.kill()
+            site.wait_for_members([one])
             goes_on(connections, 100)
