@@ -99,6 +99,14 @@ def test_each_failover_is_an_outage(private_folders):
     assert values["failover_hung"] > 0
 
 
+def test_two_shards_are_measured_beside_one(private_folders):
+    result, values = bench(private_folders, "front_shards")
+    one = values.pop("front_shards_peer")
+    expected = {name: value / one for name, value in values.items()}
+    assert list(expected) == ["front_shards", "front_shards_handed_off"]
+    assert result["ratios"] == pytest.approx(expected, abs=0.001)
+
+
 def test_offered_load_gives_latencies(private_folders):
     _, values = bench(private_folders, "offered_load")
     for who in ("", "_kernel", "_peer"):

@@ -7,6 +7,7 @@ import struct
 from contextlib import contextmanager
 
 import pytest
+from scapy.contrib.bfd import BFD
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
@@ -98,7 +99,9 @@ def test_tags_and_jumbo_frames_cross_kernel_ports_byte_for_byte(tmp_path):
             link / Dot1AD(vlan=100) / Dot1Q(vlan=5) / datagram,
             link / Dot1AD(vlan=100) / Dot1Q(vlan=5) / datagram / bytes(9000),
             link / datagram / bytes(9216 - 42),
-            Ether(src=MACS[0], dst="01:80:c2:00:00:02", type=0x8809) / bytes(110),
+            Ether(src=MACS[0], dst="01:80:c2:00:00:02", type=0x8809) / bytes(110),  # LACP
+            Ether(src=MACS[0], dst="01:80:c2:00:00:0e", type=0x88CC) / bytes(46),  # LLDP
+            link / IP(src="10.0.0.1", dst="10.0.0.2", ttl=255) / UDP(dport=3784) / BFD(),
         ]
     )
     with wired(tmp_path, mtu=9400, mode="ids") as (chain, inside, outside):
