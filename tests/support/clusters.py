@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,7 +14,9 @@ from unittest import mock
 
 import pytest
 
+from appliance.bench import lab
 from appliance.cluster import daemon_process, etcd
+from appliance.host import commands
 from appliance.host.processes import Process
 from harness import tandem
 from wires import until
@@ -36,8 +39,16 @@ class Host:
 
     def run(self, *arguments, status=0):
         network = self.namespace and SimpleNamespace(middle=self.namespace)
+        # A fork has this checkout's code, and a member with a PYTHONPATH runs another release.
+        prefix = self.command() if "PYTHONPATH" in self.environment else None
         with self.here():
-            return tandem(*arguments, status=status, network=network)
+            return tandem(*arguments, status=status, network=network, prefix=prefix)
+
+    def command(self, *arguments):
+        """For a process of its own, in its namespace."""
+        settings = (f"{name}={value}" for name, value in self.environment.items())
+        program = ("env", *settings, sys.executable, "-P", "-m", "appliance")
+        return lab.Lab.within(self.namespace, *program, *arguments)
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)
@@ -123,4 +134,29 @@ def cluster(count, namespaces=None, addresses=None, witnesses=0):
             each.join(token if index == 1 else made[0].invite(), *flags)
         for each in made:
             until(lambda each=each: list(each.states().values()) == ["up"] * count)
+        yield made
+
+
+@contextmanager
+def cluster_in_labs(count):
+    """Each member has a lab of its own as `network`. A bridge joins their management links."""
+    with ExitStack() as stack:
+        labs = [stack.enter_context(lab.network()) for _ in range(count)]
+        addresses = [f"10.98.0.{index + 1}" for index in range(count)]
+        hub = ("ip", "-n", f"{labs[0].middle}-hub")
+        commands.run("ip", "netns", "add", hub[-1])
+        stack.callback(commands.run, "ip", "netns", "delete", hub[-1])
+        commands.run(*hub, "link", "add", "hub", "up", "type", "bridge")
+        for index, (each, address) in enumerate(zip(labs, addresses, strict=True)):
+            peer = ("peer", "name", "management", "netns", each.middle)
+            commands.run(
+                *hub, "link", "add", f"m{index}", "up", "master", "hub", "type", "veth", *peer
+            )
+            commands.run(
+                "ip", "-n", each.middle, "address", "add", f"{address}/24", "dev", "management"
+            )
+            commands.run("ip", "-n", each.middle, "link", "set", "management", "up")
+        made = stack.enter_context(cluster(count, [each.middle for each in labs], addresses))
+        for host, network in zip(made, labs, strict=True):
+            host.network = network
         yield made
