@@ -167,14 +167,17 @@ def test_any_value_in_any_step_is_refused_or_survives_saving():
 
 
 @settings(seeded, max_examples=100)
-@given(st.integers(-1, 10), st.integers(-2, 10_002) | st.sampled_from([-1, 0, 10_000, 10_001]))
+@given(
+    st.integers(-1, 66) | st.sampled_from([0, 1, 64, 65]),
+    st.integers(-2, 10_002) | st.sampled_from([-1, 0, 10_000, 10_001]),
+)
 def test_a_number_is_kept_if_it_is_in_its_range_and_refused_if_not(workers, queue_ms):
     steps = [
         {"inspect": {"rules": [], "workers": workers}},
         {"limit": {"rate": "1mbit", "queue_ms": queue_ms}},
     ]
     content = json.dumps({"name": "a", "steps": steps}).encode()
-    fits = 1 <= workers <= 8 and 0 <= queue_ms <= 10_000
+    fits = 1 <= workers <= 64 and 0 <= queue_ms <= 10_000
     assert survives_saving(content) == fits
     if fits:
         inspect, limit = (step.settings for step in load(content).steps)
