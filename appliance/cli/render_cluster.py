@@ -30,7 +30,7 @@ def _chain(chain: MemberChain) -> None:
     elif chain.deployment:
         notes.append(_deployment(chain.deployment))
     if chain.state != "down":
-        notes.append(f"{chain.flows:,} flows")
+        notes.append(f"{chain.flows:,} flow{'s' * (chain.flows != 1)}")
     if (path := chain.path) and path.state == "in":
         notes.append("in the path" + " as the active member" * (path.role == "active"))
     elif path:

@@ -89,6 +89,5 @@ def one_way_causes(instance: Instance, account: Account) -> Iterator[Cause]:
         "of links"
     )
     steps = instance.record.chain.steps
-    # Without the copies of the other direction, these steps drop what they cannot follow.
-    drops = not _is_copied(instance) and any(step.kind in ("inspect", "firewall") for step in steps)
+    drops = not _is_copied(instance) and any(e.settings.needs_both_directions() for e in steps)
     yield Cause.of("one_way", "", Diagnosis(problem, cure), "partial" if drops else "passes")

@@ -92,7 +92,7 @@ def _read(heard: Heard) -> tuple[Health, list[MemberChain], list[str]]:
     absent = {n: ChainSummary(name=n, state="down", traffic="stopped") for n in deployments.chains}
     chains = [
         MemberChain(
-            **summary.model_dump(exclude={"format"}),
+            **summary.model_dump(include=set(MemberChain.model_fields)),
             path=paths.get(name),
             deployment=deployments.chains.get(name),
         )

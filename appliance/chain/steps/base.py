@@ -195,6 +195,10 @@ class Settings(Model):
         """Whether it never delays, changes or drops a packet."""
         return False
 
+    def needs_both_directions(self) -> bool:
+        """Whether it may drop a connection of which it sees only one direction."""
+        return False
+
     def fails_open(self) -> bool:
         """Whether packets pass while none of its workers is up."""
         return False

@@ -227,5 +227,8 @@ class Firewall(Selective):
         elif passed:
             yield "its flow has been allowed already"
 
+    def needs_both_directions(self) -> bool:
+        return True
+
     def mbufs(self, shards: int) -> int:
         return WAITING_MBUFS

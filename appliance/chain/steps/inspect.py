@@ -315,5 +315,8 @@ class Inspect(Selective):
     def shares_memory(self) -> bool:
         return self.link == "ring"
 
+    def needs_both_directions(self) -> bool:
+        return True
+
     def fails_open(self) -> bool:
         return self.on_failure == "open"

@@ -24,6 +24,11 @@ STOP_SECONDS = 3
 MENDED_SECONDS = 30
 """A part that has failed counts as mended once it has run for so long."""
 LOG_MAX = 4 << 20
+ETCD_NOISE = (
+    "simple token is not cryptographically signed",
+    "ignoring common name in gRPC-gateway proxy request",
+)
+"""Warnings about etcd's own users, of which there are none."""
 
 _log = logging.getLogger("appliance.daemon.member")
 
@@ -66,7 +71,7 @@ class _Etcd:
                 pass
             self._last_words = text
             said = {each: when for each, when in said.items() if time.monotonic() - when < 60}
-            if text not in said:
+            if text not in said and text not in ETCD_NOISE:
                 said[text] = time.monotonic()
                 _log.warning("etcd: %s", text)
 
