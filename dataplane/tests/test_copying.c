@@ -12,12 +12,14 @@
 static char *listed(unsigned member, const char *key)
 {
     rig_use(member);
-    json_t *page = tdm_chain_report_flows(rig.chain, NULL);
-    const json_t *value = json_object_get(json_array_get(json_object_get(page, "flows"), 0), key);
     static char texts[3][128];
     memset(texts[member], 0, sizeof texts[member]);
-    json_dumpb(value, texts[member], sizeof texts[member] - 1, JSON_ENCODE_ANY | JSON_COMPACT);
-    json_decref(page);
+    for (unsigned i = 0; i < rig.shards && !*texts[member]; i++) {
+        json_t *page = tdm_chain_report_flows(rig_shard(i), NULL);
+        json_dumpb(json_object_get(json_array_get(json_object_get(page, "flows"), 0), key),
+                   texts[member], sizeof texts[member] - 1, JSON_ENCODE_ANY | JSON_COMPACT);
+        json_decref(page);
+    }
     return texts[member];
 }
 
@@ -280,6 +282,7 @@ TEST(copies_give_way_to_this_members_own_flows_and_never_the_other_way)
     join(A, stateful_firewall());
     rig_use(B);
     rig.max_flows = 16;
+    rig.shards = 1; /* a flow makes room only in its own shard */
     join(B, stateful_firewall());
     struct connection own[16];
     for (uint16_t i = 0; i < 8; i++)
@@ -344,9 +347,9 @@ TEST(an_overflow_is_counted_and_a_full_copy_cures_it)
     uint64_t overflows = rig_count("copies.overflows");
     assert_true(overflows > 0);
     copy(A, B);
-    expect_count("addresses_blocked", BLOCKS - overflows);
+    assert_int_equal(rig_shard_count(0, "addresses_blocked"), BLOCKS - overflows);
     give(B, take_all(A));
-    expect_count("addresses_blocked", BLOCKS);
+    assert_int_equal(rig_shard_count(0, "addresses_blocked"), BLOCKS);
 }
 
 static json_t *plain_nat(void)
@@ -365,7 +368,7 @@ static void join_gateway(unsigned member, unsigned shards)
 {
     rig_use(member);
     rig.shards = shards;
-    join(member, nat("'ports': [5000, 5003]"), balance("none", 0));
+    join(member, balance("none", 0), nat("'ports': [5000, 5003], 'exempt': ['" VIRTUAL "']"));
 }
 
 static uint16_t port_for(struct frame frame)
@@ -393,14 +396,14 @@ static void fail_over(unsigned active_shards, unsigned standby_shards, bool by_f
     struct frame visit = TCP(SERVER, VIRTUAL, 41000, 80, .flags = SYN, .seq = 100);
     rig_send(TDM_OUTSIDE, frame_to(visit, STEP_MAC, VIRTUAL));
     rig_send(TDM_INSIDE, frame_arp(ARP_REPLY, OTHER, VIRTUAL));
+    assert_int_equal(frame_parse(rig_last().frame).dport, 81);
     give(B, by_full_copy ? take_all(A) : take(A));
     expect_no_news(B);
     assert_int_equal(rig.output_count, 0);
 
     struct frame answer = TCP(SERVER, PUBLIC, 80, port, .flags = ACK, .seq = 501, .ack = 101);
     expect_packet(rig_pass(TDM_OUTSIDE, to_gateway(answer)),
-                  TCP(SERVER, CLIENT, 80, 40000, .flags = ACK, .seq = 501, .ack = 101,
-                      .hop_limit = 63));
+                  TCP(SERVER, CLIENT, 80, 40000, .flags = ACK, .seq = 501, .ack = 101));
     struct frame late = rig_pass(TDM_OUTSIDE, to_gateway(UDP(SERVER, PUBLIC, 53, lasting)));
     assert_int_equal(frame_parse(late).dport, 39999);
 
@@ -437,8 +440,18 @@ TEST(a_translated_flow_is_of_no_use_to_a_chain_without_that_step)
     expect_count("copies.held", 0);
 }
 
+/* For the tests that handle a shard's batches themselves. */
+static void use_one_shard(void)
+{
+    for (unsigned member = A; member <= B; member++) {
+        rig_use(member);
+        rig.shards = 1;
+    }
+}
+
 TEST(a_later_releases_items_are_skipped_and_another_format_is_refused)
 {
+    use_one_shard();
     join_two();
     open_by(A, 40000);
     uint8_t batch[4 * TDM_COPY_ITEM_MAX];
@@ -463,6 +476,7 @@ TEST(a_later_releases_items_are_skipped_and_another_format_is_refused)
 
 TEST(damaged_batches_harm_nothing)
 {
+    use_one_shard();
     join(A, mark("one", ""), plain_nat(), INSPECT(0));
     join(B, mark("one", ""), plain_nat(), INSPECT(0));
     rig_use(A);

@@ -117,6 +117,8 @@ TEST(segments_that_are_quicker_than_their_copy_wait_for_it)
 {
     join_two();
     struct connection ends = open_by(A, 40000);
+    rig_use(B);
+    rig_tick_ms(PATIENCE_MS); /* it has slept */
     expect_answer(B, &ends, "unknown", "kept");
     expect_request(B, &ends, "unknown", "kept");
     expect_answer(B, &ends, "unknown", "kept");
@@ -148,6 +150,28 @@ TEST(a_datagram_that_the_firewall_would_drop_waits_for_its_copy)
     expect_fate(TDM_OUTSIDE, UDP(SERVER, CLIENT, 53, 5000, .text = "answer"), "kept");
     copy(A, B);
     expect_only_passed(1);
+}
+
+TEST(an_error_passes_on_another_member_and_moves_no_connection)
+{
+    join_two();
+    struct connection ends = open_by(A, 40000);
+    struct frame question = UDP(CLIENT, SERVER, 5000, 33434);
+    expect_fate(TDM_INSIDE, question, "out");
+    rig_use(B);
+    expect_fate(TDM_OUTSIDE, frame_error("192.0.2.1", CLIENT, question), "kept");
+    copy(A, B);
+    struct frame about = segment(&ends, TDM_INSIDE, ACK, NULL);
+    expect_fate(TDM_OUTSIDE, frame_error("192.0.2.1", CLIENT, about), "out");
+    expect_only_passed(2);
+    expect_count("copies.held", 2);
+    expect_no_news(B);
+
+    expect_fate(TDM_OUTSIDE, frame_error("192.0.2.1", CLIENT, UDP(CLIENT, SERVER, 1, 2)), "kept");
+    rig_wait_ms(PATIENCE_MS);
+    expect_count("dropped.firewall", 1);
+    expect_request(B, &ends, "unknown", "out");
+    assert_int_equal(fresh_starts(), 1);
 }
 
 TEST(a_handshake_may_be_split_in_any_way)
@@ -235,6 +259,21 @@ TEST(an_engine_that_came_in_halfway_begins_again_at_the_next_request)
     assert_int_equal(fresh_starts(), 2);
 }
 
+TEST(an_engine_that_sees_no_answers_begins_again_before_its_parser_gives_up)
+{
+    join_two();
+    struct connection ends = open_by(A, 40000);
+    copy(A, B);
+    for (unsigned turn = 0; turn < 250; turn++) {
+        expect_request(B, &ends, "a request", "out");
+        unsigned starts = fresh_starts();
+        expect_request(B, &ends, "and its end", "out");
+        assert_int_equal(fresh_starts(), starts);
+        segment(&ends, TDM_OUTSIDE, ACK, "by the other member");
+    }
+    assert_int_equal(fresh_starts(), 3);
+}
+
 TEST(a_sender_cannot_make_the_engine_begin_again_and_again)
 {
     join_two();
@@ -250,10 +289,12 @@ TEST(a_sender_cannot_make_the_engine_begin_again_and_again)
 TEST(an_offloaded_flow_keeps_its_copy_and_loses_its_routes_when_it_moves)
 {
     rig_use(A);
+    rig.shards = 1; /* the rig's offloader serves no more */
     offloader_start();
     join(A, INSPECT(0));
     join(B, INSPECT(0));
     rig_use(A);
+    rig_age(10); /* so that nothing waits, though this server heeds no window */
     open_download(CLIENT, SERVER, CLIENT, 0);
     rig_pass(TDM_OUTSIDE, from_server(ACK, 0, "letgo"));
     offload_download();
@@ -296,11 +337,13 @@ int main(void)
         MEMBERS_TEST(segments_that_are_quicker_than_their_copy_wait_for_it),
         MEMBERS_TEST(a_segment_of_no_connection_is_judged_after_its_wait_and_without_peers_at_once),
         MEMBERS_TEST(a_datagram_that_the_firewall_would_drop_waits_for_its_copy),
+        MEMBERS_TEST(an_error_passes_on_another_member_and_moves_no_connection),
         MEMBERS_TEST(a_handshake_may_be_split_in_any_way),
         MEMBERS_TEST(a_connection_that_is_split_from_its_start_ends_on_both_members),
         MEMBERS_TEST(the_engine_is_shown_bytes_that_were_lost_with_the_other_member),
         MEMBERS_TEST(the_engine_waits_for_no_bytes_that_went_by_the_other_member),
         MEMBERS_TEST(an_engine_that_came_in_halfway_begins_again_at_the_next_request),
+        MEMBERS_TEST(an_engine_that_sees_no_answers_begins_again_before_its_parser_gives_up),
         MEMBERS_TEST(a_sender_cannot_make_the_engine_begin_again_and_again),
         MEMBERS_TEST(an_offloaded_flow_keeps_its_copy_and_loses_its_routes_when_it_moves),
     };

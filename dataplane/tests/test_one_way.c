@@ -1,5 +1,5 @@
 /* Traffic of which only one direction crosses the chain. */
-#include "chain/shard.h"
+#include "chain/merging.h"
 #include "support/members.h"
 
 static json_t *open_firewall(void)
@@ -11,7 +11,7 @@ static json_t *open_firewall(void)
 static const char *example(void)
 {
     static char text[128];
-    json_t *report = tdm_chain_report(rig.chain);
+    json_t *report = tdm_shards_report(rig.chain);
     const char *sender = "", *receiver = "", *side = "";
     bool found = json_unpack(report, "{s{s{ss ss ss}}}", "one_way", "example", "sender", &sender,
                              "receiver", &receiver, "side", &side) == 0;
@@ -60,6 +60,7 @@ TEST(so_is_one_that_was_under_way)
 
 TEST(short_connections_are_a_problem_if_they_keep_coming)
 {
+    rig.shards = 1; /* each judges by what it sees */
     rig_start(open_firewall());
     for (uint16_t second = 0; second < 15; second++, rig_age(1)) {
         struct connection ends = connection_from(40000 + second, 1000);

@@ -92,7 +92,8 @@ void tdm_control_poll(struct tdm_control *control, uint64_t now_ns)
             drop_client(control);
     }
     control->next_poll_ns =
-        now_ns + (control->client < 0 && !control->is_eager ? LISTENER_POLL_MS : CLIENT_POLL_MS) * TDM_MILLISECOND;
+        now_ns + (control->client < 0 && !control->is_eager ? LISTENER_POLL_MS : CLIENT_POLL_MS) *
+                     TDM_MILLISECOND;
 }
 
 void tdm_control_woke(struct tdm_control *control, bool readable, uint64_t now_ns)

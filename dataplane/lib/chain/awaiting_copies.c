@@ -1,7 +1,7 @@
 /* A packet can be quicker than the copy of its flow, or than the news that its flow has been
  * elsewhere. The steps would drop it, or reset its connection. So a packet that shows such signs
- * waits before it is tracked, and then arrives again. A sign alone changes nothing, since anyone can
- * forge it: without a word from a peer, the packet is then judged like any other. */
+ * waits before it is tracked, and then arrives again. A sign alone changes nothing, since anyone
+ * can forge it: without a word from a peer, the packet is then judged like any other. */
 #include "chain/copying_state.h"
 
 #include "base/clock.h"
@@ -42,8 +42,8 @@ static void note_window(struct windows *windows, const struct tdm_buffer *buffer
     const struct tdm_packet *packet = &buffer->packet;
     unsigned sender = buffer->track.sender;
     uint32_t room = tdm_get16(packet->data + packet->l4 + 14);
-    uint32_t edge =
-        tdm_tcp_ack(packet) + (windows->scaling == BOTH_ENDS ? room << windows->scale[sender] : room);
+    uint32_t edge = tdm_tcp_ack(packet) +
+                    (windows->scaling == BOTH_ENDS ? room << windows->scale[sender] : room);
     if (!(windows->known >> !sender & 1) || tdm_tcp_is_after(edge, windows->edge[!sender]))
         windows->edge[!sender] = edge;
     windows->known |= (1u << !sender) & BOTH_ENDS;
@@ -82,7 +82,7 @@ static bool is_denied(const struct tdm_chain *chain, const struct tdm_buffer *bu
     return false;
 }
 
-/* A datagram does not show that it is an answer, so it waits only if it has nothing to lose. Those
+/* A datagram or an ICMP error waits only if it has nothing to lose, since most need no copy. Those
  * leave half of the room to TCP. */
 static bool may_be_of_peers_flow(const struct tdm_copying *copying, const struct tdm_buffer *buffer)
 {
@@ -96,9 +96,9 @@ static bool may_be_of_peers_flow(const struct tdm_copying *copying, const struct
 static bool keep(struct tdm_copying *copying, struct tdm_buffer *buffer, struct carriage *carriage)
 {
     struct tdm_chain *chain = copying->chain;
-    if (!copying->waiting.again)
-        buffer->kept_since = now_ms(copying);
-    if (has_waited_enough(copying, buffer) || copying->waiting.count == WAITING_MAX) {
+    bool is_over =
+        copying->waiting.again ? has_waited_enough(copying, buffer) : copying->waiting.finishing;
+    if (is_over || copying->waiting.count == WAITING_MAX) {
         copying->counted.waited_in_vain++;
         if (carriage)
             carriage->waited_at = chain->tracker.now;
@@ -123,7 +123,7 @@ static bool screen(struct tdm_tracker *tracker, struct tdm_track *track, struct 
     bool may_wait = tracker->now < copying->peers_until && !(packet->flags & TDM_P_HEAD);
     if (!flow)
         return !(may_wait && may_be_of_peers_flow(copying, buffer) && keep(copying, buffer, NULL));
-    if (buffer->side != tdm_flow_side_of(flow, track->sender) ||
+    if ((track->flags & TDM_T_RELATED) || buffer->side != tdm_flow_side_of(flow, track->sender) ||
         (tdm_flow_is_opener(packet) && tdm_flow_is_surely_closed(flow)))
         return true;
     struct carriage *carriage = tdm_copying_carriage(copying, flow);
@@ -165,6 +165,9 @@ unsigned tdm_copying_track(struct tdm_copying *copying, struct tdm_buffer **buff
 
 void tdm_awaiting_poll(struct tdm_copying *copying)
 {
+    /* Not as they arrive, when the time is still that from before the front end's sleep. */
+    while (copying->waiting.timed < copying->waiting.count)
+        copying->waiting.buffers[copying->waiting.timed++]->kept_since = now_ms(copying);
     if (!copying->waiting.stirred && !has_waited_enough(copying, copying->waiting.buffers[0]))
         return;
     struct tdm_buffer *buffers[WAITING_MAX];
@@ -177,6 +180,7 @@ void tdm_awaiting_poll(struct tdm_copying *copying)
     for (unsigned at = 0; at < count; at += TDM_BURST)
         tdm_chain_input(copying->chain, buffers + at, RTE_MIN(count - at, (unsigned)TDM_BURST));
     copying->waiting.again = false;
+    copying->waiting.timed = copying->waiting.count;
 }
 
 bool tdm_copying_busy(const struct tdm_copying *copying)

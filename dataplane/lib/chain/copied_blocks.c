@@ -89,8 +89,8 @@ void tdm_copying_give_block(struct tdm_copying *copying, const struct tdm_copied
     struct order latest = latest_about(copying, &block->address);
     bool newer = block->ordered > latest.stamp;
     /* A rule's block only ever lengthens another. So does one from before a restart. */
-    bool lengthens = block->seconds && (block->ordered ? block->at_least && !latest.lifts
-                                                       : latest.stamp == 0);
+    bool lengthens =
+        block->seconds && (block->ordered ? block->at_least && !latest.lifts : latest.stamp == 0);
     tdm_copying_see_stamp(copying, block->ordered);
     if (newer)
         remember(copying, block);

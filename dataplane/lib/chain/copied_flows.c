@@ -1,6 +1,6 @@
-/* Takes in a peer's batch. Its items may be late, and may cross this host's own, so what they say of
- * one connection is only ever added to what is known: marks, a block, how far it has come. Only a
- * later connection on the same ports takes its place. */
+/* Takes in a peer's batch. Its items may be late, and may cross this host's own, so what they say
+ * of one connection is only ever added to what is known: marks, a block, how far it has come. Only
+ * a later connection on the same ports takes its place. */
 #include "chain/copying_state.h"
 
 #include "base/clock.h"

@@ -20,7 +20,8 @@ static json_t *encode(const uint8_t *batch, size_t len)
 {
     size_t size = (len + 2) / 3 * 4 + 1;
     char *text = malloc(size);
-    json_t *encoded = text && b64_ntop(batch, len, text, size) >= 0 ? json_string_nocheck(text) : NULL;
+    json_t *encoded =
+        text && b64_ntop(batch, len, text, size) >= 0 ? json_string_nocheck(text) : NULL;
     free(text);
     return encoded;
 }

@@ -15,6 +15,8 @@ struct pick_up {
     uint8_t silent : 2;         /* a bit for each end that has sent no data since */
     uint8_t unacknowledged : 2; /* and for each that may yet send bytes from before its start */
     uint8_t repairs_left;
+    uint8_t unanswered; /* the client's turns since then, whose answers have crossed a peer */
+    uint32_t turn_ack;  /* what the latest of those has acknowledged */
 };
 
 /* How far each end may send, for a connection whose handshake has crossed the chain. */
@@ -47,7 +49,7 @@ struct tdm_copying {
     uint64_t first_flow; /* those with lower IDs were there before the copying began */
     uint64_t stamp;      /* the latest that it has made or seen */
     uint64_t now_ns;
-    uint32_t peers_until; /* the second in which no copy can be expected any more */
+    uint32_t peers_until;     /* the second in which no copy can be expected any more */
     bool giving, ending_copy; /* what changes meanwhile is no news to the peers */
 
     /* Flows are described when they are taken, so each is in the queue once. */
@@ -61,8 +63,8 @@ struct tdm_copying {
 
     struct {
         struct tdm_buffer *buffers[WAITING_MAX];
-        unsigned count;
-        uint32_t round; /* goes up whenever they all arrive again */
+        unsigned count, timed; /* the first so many have their `kept_since` */
+        uint32_t round;        /* goes up whenever they all arrive again */
         bool stirred, again, finishing;
     } waiting;
 

@@ -2,10 +2,10 @@
  *
  * An engine that has missed a part of a connection is told to begin again at a segment, by
  * TDM_B_AFRESH. The first segment that comes here may be a poor start: earlier bytes may have been
- * lost with another host and be sent again, later ones may have gone by that host, or it may be from
- * the middle of a message, which no parser can read. A rule could then miss what follows. So the
- * engines begin once more when one of these shows. Each time they forget what they knew, so that is
- * done only a few times for a move. */
+ * lost with another host and be sent again, later ones may have gone by that host, or it may be
+ * from the middle of a message, which no parser can read. A rule could then miss what follows. So
+ * the engines begin once more when one of these shows. Each time they forget what they knew, so
+ * that is done only a few times for a move. */
 #include "chain/copying_state.h"
 
 #include "chain/offload.h"
@@ -15,6 +15,9 @@ enum { REPAIRS_MAX = 8 };
 
 /* An engine that sees no acknowledgements takes the largest window for an end's room. */
 enum { UNACKNOWLEDGED_MAX = 1 << 29 };
+
+/* And Suricata's HTTP parser gives up for good at 512 requests that have had no answer. */
+enum { UNANSWERED_MAX = 200 };
 
 void tdm_moves_cede(struct tdm_copying *copying, struct tdm_flow *flow, uint8_t ends)
 {
@@ -64,6 +67,7 @@ static void begin_at(struct tdm_buffer *buffer, struct tdm_flow *flow, struct ca
     pick_up->start[!sender] = *other_next;
     pick_up->silent = pick_up->unacknowledged = BOTH_ENDS;
     pick_up->due = false;
+    pick_up->unanswered = 0;
     buffer->flags |= TDM_B_AFRESH;
 }
 
@@ -90,6 +94,16 @@ static bool outruns_window(const struct pick_up *pick_up, const struct tdm_buffe
     unsigned sender = buffer->track.sender;
     return (int32_t)(tdm_tcp_seq(&buffer->packet) - pick_up->start[sender]) > UNACKNOWLEDGED_MAX ||
            (int32_t)(tdm_tcp_ack(&buffer->packet) - pick_up->start[!sender]) > UNACKNOWLEDGED_MAX;
+}
+
+/* For the client's data, while the server's crosses a peer. Counts it if it begins a turn. */
+static bool is_one_turn_too_many(struct pick_up *pick_up, const struct tdm_buffer *buffer)
+{
+    uint32_t ack = tdm_tcp_ack(&buffer->packet);
+    if (pick_up->unanswered && !tdm_tcp_is_after(ack, pick_up->turn_ack))
+        return false;
+    pick_up->turn_ack = ack;
+    return ++pick_up->unanswered > UNANSWERED_MAX;
 }
 
 /* For a segment whose other direction crosses a peer. */
@@ -131,6 +145,9 @@ void tdm_moves_follow(struct tdm_copying *copying, struct tdm_buffer *buffer, st
         begin_at(buffer, flow, carriage);
         pick_up->repairs_left = REPAIRS_MAX;
         pick_up->awaits_turn = true;
+    } else if (has_data && one_way && sender == flow->initiator &&
+               is_one_turn_too_many(pick_up, buffer)) {
+        begin_at(buffer, flow, carriage);
     } else if (has_data && pick_up->repairs_left) {
         bool missed = misses_start(pick_up, buffer);
         if (missed || begins_turn(pick_up, buffer, flow)) {

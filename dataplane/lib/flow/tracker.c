@@ -75,8 +75,8 @@ static bool could_be_forged(const struct tdm_flow *flow, const struct tdm_packet
 }
 
 static __rte_always_inline void update_flow(struct tdm_tracker *tracker, struct tdm_flow *flow,
-                        const struct tdm_packet *packet, struct tdm_track *track,
-                        enum tdm_side side)
+                                            const struct tdm_packet *packet,
+                                            struct tdm_track *track, enum tdm_side side)
 {
     unsigned sender = track->sender;
     enum tdm_flow_state state = flow->state;
@@ -110,9 +110,10 @@ static bool by_swapped_alias(const struct tdm_tracker *tracker, const struct tdm
 }
 
 /* `flow` is the live entry for `key`, if any. */
-static __rte_always_inline void track_own(struct tdm_tracker *tracker, const struct tdm_packet *packet,
-                      const struct tdm_flow_key *key, struct tdm_flow *flow,
-                      struct tdm_track *track, enum tdm_side side)
+static __rte_always_inline void track_own(struct tdm_tracker *tracker,
+                                          const struct tdm_packet *packet,
+                                          const struct tdm_flow_key *key, struct tdm_flow *flow,
+                                          struct tdm_track *track, enum tdm_side side)
 {
     if (flow && tdm_flow_is_surely_closed(flow) && tdm_flow_is_opener(packet) &&
         !(packet->flags & TDM_P_BAD_SUM)) {
@@ -229,9 +230,10 @@ static __rte_always_inline void track_burst(struct tdm_tracker *tracker,
                 track->sender ^= 1;
             if (packet->flags & TDM_P_SUM_PUT_OFF)
                 tracker->found(tracker, track, flow);
-            if (track->flags & TDM_T_RELATED)
+            bool goes_on = !screen || screen(tracker, track, flow);
+            if (goes_on && (track->flags & TDM_T_RELATED))
                 attach(track, flow, tracker->now);
-            else if (!screen || screen(tracker, track, flow))
+            else if (goes_on)
                 track_own(tracker, packet, &keys[k], flow, track, side);
             k++;
         } else if (packet->flags & TDM_P_TAIL) {
@@ -250,10 +252,8 @@ static __rte_always_inline void track_burst(struct tdm_tracker *tracker,
     }
 }
 
-void tdm_tracker_track(struct tdm_tracker *tracker,
-                                                const struct tdm_packet *const *packets,
-                                                struct tdm_track *const *tracks, unsigned count,
-                                                enum tdm_side side)
+void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
+                       struct tdm_track *const *tracks, unsigned count, enum tdm_side side)
 {
     track_burst(tracker, packets, tracks, count, side, NULL);
 }

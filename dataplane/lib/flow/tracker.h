@@ -45,8 +45,8 @@ void tdm_tracker_cleanup(struct tdm_tracker *tracker);
 void tdm_tracker_track(struct tdm_tracker *tracker, const struct tdm_packet *const *packets,
                        struct tdm_track *const *tracks, unsigned count, enum tdm_side side);
 
-/* Sees a packet that is neither an error nor a later fragment, with its flow or NULL, before it
- * changes that. If it returns false, the packet is left out. */
+/* Sees a packet that is not a later fragment, with its flow or NULL, before it changes that.
+ * If it returns false, the packet is left out. */
 typedef bool tdm_screen_fn(struct tdm_tracker *tracker, struct tdm_track *track,
                            struct tdm_flow *flow);
 

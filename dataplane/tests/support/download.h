@@ -15,7 +15,8 @@ static struct {
 static inline struct frame from_client(uint8_t flags, uint32_t ack)
 {
     return TCP(download.client, download.server, CLIENT_PORT, 443, .flags = flags,
-               .seq = flags & SYN ? 0 : CLIENT_SEQ, .ack = ack, .window = 60000, .vlan = {download.vlan});
+               .seq = flags & SYN ? 0 : CLIENT_SEQ, .ack = ack, .window = 60000,
+               .vlan = {download.vlan});
 }
 
 static inline struct frame from_server(uint8_t flags, uint32_t len, const char *text)

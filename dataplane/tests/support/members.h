@@ -118,9 +118,10 @@ static inline struct frame segment(struct connection *ends, enum tdm_side side, 
                                    const char *text)
 {
     bool out = side == TDM_INSIDE;
-    struct frame frame = TCP(out ? CLIENT : SERVER, out ? SERVER : CLIENT, out ? ends->port : 80,
-                             out ? 80 : ends->port, .flags = flags, .seq = ends->next[side],
-                             .ack = flags & ACK ? ends->next[!side] : 0, .window = 60000, .text = text);
+    struct frame frame =
+        TCP(out ? CLIENT : SERVER, out ? SERVER : CLIENT, out ? ends->port : 80,
+            out ? 80 : ends->port, .flags = flags, .seq = ends->next[side],
+            .ack = flags & ACK ? ends->next[!side] : 0, .window = 60000, .text = text);
     ends->next[side] += frame.len - frame.payload + !!(flags & (SYN | FIN));
     return frame;
 }

@@ -86,8 +86,11 @@ static bool needs_rules(const struct firewall *firewall, const struct tdm_buffer
     const struct tdm_packet *packet = &buffer->packet;
     if ((packet->flags & (TDM_P_IP | TDM_P_TAIL | TDM_P_MALFORMED)) != TDM_P_IP)
         return false;
-    return !admitted(firewall, tdm_buffer_flow(buffer)) || (buffer->track.flags & TDM_T_STRAY) ||
-           tdm_flow_is_opener(packet);
+    struct tdm_flow *flow = tdm_buffer_flow(buffer);
+    if (admitted(firewall, flow))
+        return (buffer->track.flags & TDM_T_STRAY) || tdm_flow_is_opener(packet);
+    /* An error often crosses another member than its flow, which its carrier has admitted. */
+    return !(flow && flow->copy && (buffer->track.flags & TDM_T_RELATED));
 }
 
 /* IPv6's ARP. A hop limit of 255 shows that no router has passed it on. */
@@ -110,7 +113,8 @@ static uint32_t deciding_rule(const struct firewall *firewall, const struct tdm_
     const struct tdm_rules *rules = &firewall->rules;
     const struct tdm_packet *packet = &buffer->packet;
     const struct tdm_flow *flow = tdm_buffer_flow(buffer);
-    if (flow && tdm_flow_is_before(flow, firewall->first_flow) && buffer->track.sender != flow->initiator &&
+    if (flow && tdm_flow_is_before(flow, firewall->first_flow) &&
+        buffer->track.sender != flow->initiator &&
         !(buffer->track.flags & (TDM_T_RELATED | TDM_T_STRAY)) && !tdm_flow_is_opener(packet))
         return tdm_acl_match_reversed(rules->acl, packet, buffer->side);
     uint32_t rule;

@@ -71,7 +71,8 @@ static bool may_resume(const struct inspect *inspect, const struct tdm_flow *flo
 {
     /* It is by our own choice that an engine has missed a part of a flow that it let go. */
     return (inspect->resumes || state->was_let_go) && !has_block(state) &&
-           (is_accepted(state) || (tdm_flow_is_before(flow, inspect->first_flow) && flow->heard == 3));
+           (is_accepted(state) ||
+            (tdm_flow_is_before(flow, inspect->first_flow) && flow->heard == 3));
 }
 
 static bool only_closes(const struct tdm_packet *packet)
