@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from appliance.chain.model import Chain
 from appliance.chain.replies import Account
 from appliance.cluster import daemon_process, identity
 from appliance.cluster.records import Record
@@ -14,7 +15,9 @@ from appliance.core.errors import Diagnosis
 from appliance.runtime.instance import Instance
 from appliance.runtime.status import Cause, CopyLink
 
-_HARM = "so a connection that moves may be cut, and a blocked one is inspected afresh"
+_HARM = "so a new connection may be cut if it moves, and a new block is not shared"
+_SHARD_MB, _ENTRY_BYTES = 6, 64
+"""What a member's front end allocates: see dataplane/lib/chain/copying_state.h."""
 
 _log = logging.getLogger(__name__)
 
@@ -39,8 +42,14 @@ def note(instance: Instance, links: list[CopyLink], front_is_too_old: bool) -> N
         _log.warning("status cannot show the links of %s: %s", instance.record.name, error)
 
 
-def _is_copied(instance: Instance) -> bool:
-    return identity.own() is not None and instance.record.chain.is_clustered
+def _is_copied(chain: Chain) -> bool:
+    return identity.is_member() and chain.is_clustered
+
+
+def heap_mb(chain: Chain, shards: int) -> int:
+    """Several shards have room for twice their share of the flows."""
+    entries = chain.max_flows * min(shards, 2)
+    return shards * _SHARD_MB + (entries * _ENTRY_BYTES >> 20) if _is_copied(chain) else 0
 
 
 def _read(instance: Instance) -> _Noted:
@@ -56,10 +65,10 @@ def _cause(subject: str, problem: str, cure: str) -> Cause:
 
 def examine(instance: Instance) -> tuple[list[CopyLink] | None, list[Cause]]:
     """A chain that is no cluster's has no links, and not even an empty list."""
-    if not _is_copied(instance):
+    if not _is_copied(instance.record.chain):
         return None, []
     if not daemon_process.running():
-        problem = "the member daemon is not running, and no connection is copied"
+        problem = "the member daemon is not running, and nothing new is copied"
         return [], [_cause("", problem, "Run `sudo tandem cluster start`")]
     noted = _read(instance)
     if noted.front_is_too_old:
@@ -68,7 +77,7 @@ def examine(instance: Instance) -> tuple[list[CopyLink] | None, list[Cause]]:
     return noted.links, [
         _cause(
             link.member,
-            f"no connections are copied from {link.member} ({link.error})",
+            f"nothing new is copied from {link.member} ({link.error})",
             f"Check that {link.member} runs, and that the management network reaches it",
         )
         for link in noted.links
@@ -88,6 +97,7 @@ def one_way_causes(instance: Instance, account: Account) -> Iterator[Cause]:
         "Give the switches or routers on both sides the same symmetric hash, and the same order "
         "of links"
     )
-    steps = instance.record.chain.steps
-    drops = not _is_copied(instance) and any(e.settings.needs_both_directions() for e in steps)
+    chain = instance.record.chain
+    needs_both = any(step.settings.needs_both_directions() for step in chain.steps)
+    drops = needs_both and not _is_copied(chain)
     yield Cause.of("one_way", "", Diagnosis(problem, cure), "partial" if drops else "passes")

@@ -21,7 +21,7 @@ from appliance.host import facts, processes
 from appliance.host.processes import Program
 from appliance.images import cache, manifest, payload
 from appliance.images.manifest import BUILD, Role
-from appliance.runtime import dpdk, saved_flows
+from appliance.runtime import copy_links, dpdk, saved_flows
 from appliance.runtime.instance import Instance
 from appliance.runtime.interface import Place
 
@@ -53,7 +53,8 @@ def guest_mb(file: ChainFile, function: Function) -> int:
     heap = EDITS_MB + sum(step.heap_mb() for step in steps)
     heap += groups.HEAP_MB * sum(bool(step.group_uses(file.chain)) for step in steps)
     heap += file.chain.capture.heap_mb(file.chain) if file.chain.capture else 0
-    return SYSTEM_MB + heap * function.shards + saved + dpdk_mb(function)
+    copies = copy_links.heap_mb(file.chain, function.shards)
+    return SYSTEM_MB + heap * function.shards + saved + copies + dpdk_mb(function)
 
 
 def _require_room(instance: Instance, function: str, size_mb: int, seconds: float) -> None:

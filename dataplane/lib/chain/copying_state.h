@@ -41,6 +41,8 @@ struct carriage {
     struct windows windows;
 };
 
+_Static_assert(sizeof(struct carriage) <= 64, "appliance/runtime/copy_links.py allows no more");
+
 struct tdm_copying {
     struct tdm_chain *chain;
     struct carriage *carriages;
