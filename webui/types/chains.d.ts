@@ -200,6 +200,9 @@ declare namespace Api {
     dropped: Record<string, number>;
     paths?: Record<Path, { packets: number; bytes: number }>;
     offload?: { flows: number; max: number; refused: number };
+    /** Only on a member of a cluster. */
+    copies?: { held: number; picked_up: number; no_room: number; unusable: number };
+    one_way?: { flows: number; example: { sender: string; receiver: string; side: string } | null };
     rates?: Rates;
   }
 
@@ -219,6 +222,12 @@ declare namespace Api {
     warnings: string[];
   }
 
+  interface CopyLink {
+    member: string;
+    state: "copying" | "linked" | "absent" | "broken";
+    error: string | null;
+  }
+
   /** It has no counters while its front end does not answer. */
   type ChainStatus = {
     name: string;
@@ -229,6 +238,7 @@ declare namespace Api {
     port_states: PortStatus[];
     /** Only on a member of a cluster. */
     path?: MemberPath | null;
+    copy_links?: CopyLink[] | null;
     bottleneck?: { problem: string; cure: string } | null;
     runtime: "process" | "vm";
     accelerator: string | null;
