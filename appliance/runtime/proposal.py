@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from appliance.chain.model import CORES_MAX, Chain
+from appliance.chain.model import ALL_WORKERS_MAX, CORES_MAX, RING_PATHS_MAX, Chain
 from appliance.chain.steps.inspect import WORKERS_MAX
 from appliance.runtime import allocation
 from appliance.runtime.cores import Cores
@@ -34,25 +34,37 @@ class _Stage:
     cost: float
     most: int
     cores: int = 1
+    on_rings: bool = False
 
 
 def _stages(chain: Chain) -> list[_Stage]:
     steps = [step for _, step in chain.inspect_steps()]
     by_switch = sum(not step.shares_memory() for step in steps)
+    can_shard = all(step.settings.can_be_sharded() for step in chain.steps)
     return [
         _Stage(_SWITCH_COST + by_switch * _SWITCH_COST_A_STEP, CORES_MAX),
-        _Stage(_FRONT_COST + len(steps) * _FRONT_COST_A_STEP, CORES_MAX),
-        *(_Stage(_WORKER_COST, WORKERS_MAX) for _ in steps),
+        _Stage(_FRONT_COST + len(steps) * _FRONT_COST_A_STEP, CORES_MAX if can_shard else 1),
+        *(_Stage(_WORKER_COST, WORKERS_MAX, on_rings=step.shares_memory()) for step in steps),
     ]
+
+
+def _is_valid(stages: list[_Stage]) -> bool:
+    _, front, *steps = stages
+    return (
+        all(each.cores <= each.most for each in stages)
+        and sum(each.cores for each in steps) <= ALL_WORKERS_MAX
+        and sum(each.cores for each in steps if each.on_rings) * front.cores <= RING_PATHS_MAX
+    )
 
 
 def _share_out(stages: list[_Stage], cores: int) -> None:
     """Each goes to the stage that would be the bottleneck, until that can take no more."""
     for _ in range(cores - len(stages)):
         slowest = max(stages, key=lambda each: each.cost / each.cores)
-        if slowest.cores == slowest.most:
-            return
         slowest.cores += 1
+        if not _is_valid(stages):
+            slowest.cores -= 1
+            return
 
 
 def propose(chain: Chain, cores: Cores, nic_nodes: list[int]) -> Proposal:

@@ -111,6 +111,16 @@ def test_a_proposal_fits_the_host_and_the_steps(server, tmp_path, nodes, steps, 
     assert (found.switch_cores, found.front_cores, found.workers, len(found.cpus)) == expected
 
 
+def test_a_proposal_keeps_to_the_limits_of_rings_and_of_click_steps(server, tmp_path):
+    server(far_siblings(128))
+    rings = {"inspect": INSPECT["inspect"] | {"link": "ring"}}
+    found = doctor.placement(write_chain(tmp_path, rings))
+    assert (found.front_cores, found.workers) == (8, [32])
+    click = {"click": {"elements": "input[0] -> [0]output; input[1] -> [1]output;"}}
+    found = doctor.placement(write_chain(tmp_path, click, INSPECT, front="fastclick"))
+    assert (found.front_cores, found.workers) == (1, [5])
+
+
 def test_a_proposal_leaves_other_chains_their_cores(server, tmp_path):
     cores = replace(server(far_siblings()), others=[Poller("other", "front", 9)])
     chain = chainfile.load(write_chain(tmp_path, INSPECT)).chain
