@@ -29,12 +29,13 @@ def network():
         yield found
 
 
-def round_trip(network):
-    near, far, flow = Wire(network.client), Wire(network.server), Flow()
-    for sender, receiver, side in ((near, far, CLIENT), (far, near, SERVER)):
-        frame = bytes(flow.udp(side, b"x" * 30))
-        sender.send([frame])
-        assert receiver.receive(1) == [frame]
+def round_trip(network, flows=1):
+    near, far = Wire(network.client), Wire(network.server)
+    for flow in (Flow(client_port=40000 + n) for n in range(flows)):
+        for sender, receiver, side in ((near, far, CLIENT), (far, near, SERVER)):
+            frame = bytes(flow.udp(side, b"x" * 30))
+            sender.send([frame])
+            assert receiver.receive(1) == [frame]
     near.socket.close()
     far.socket.close()
 
@@ -51,11 +52,11 @@ def test_lone_packets_wake_an_idle_chain(network, tmp_path, front_cores):
     path = write_chain(tmp_path, FIREWALL, ports=PORTS, max_flows=1024, front_cores=front_cores)
     with live(network, path) as chain:
         switch = chain.pid("switch")
-        until(lambda: len(kicks(switch)) == 3)
+        until(lambda: len(kicks(switch)) == 3 * front_cores)
 
         def wakeups():
-            round_trip(network)
-            return [*interrupts(chain), *sorted(kicks(switch).values())[1:]]
+            round_trip(network, flows=24)  # some for each shard's queues
+            return [*interrupts(chain), *sorted(kicks(switch).values())[front_cores:]]
 
         all_grow(wakeups)
         assert chain.status()["latency"] == "normal"
