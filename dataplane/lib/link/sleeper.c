@@ -22,7 +22,8 @@ enum { LINGER_NS = 300000 };
 
 void tdm_sleeper_init(struct tdm_sleeper *sleeper, bool spins)
 {
-    *sleeper = (struct tdm_sleeper){.spins = spins, .doorbell = -1};
+    *sleeper = (struct tdm_sleeper){
+        .spins = spins, .doorbell = -1, .rested_ns = tdm_clock_ns(CLOCK_MONOTONIC)};
 }
 
 void tdm_sleeper_pack(struct tdm_sleeper *sleeper, const json_t *config, unsigned limit)

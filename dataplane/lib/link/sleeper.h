@@ -42,7 +42,7 @@ struct tdm_sleeper {
     struct tdm_idle idle;
     struct tdm_load load;
     uint64_t rested_ns; /* when its last rest ended */
-    bool has_worked; /* since its last turn without work */
+    bool has_worked;    /* since its last turn without work */
     uint64_t linger_until_ns;
     uint64_t crowded_until_ns; /* it does not linger on a core that others keep busy */
     uint64_t naps, yields, waits, interrupted;

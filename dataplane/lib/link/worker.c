@@ -379,7 +379,11 @@ static void serve_requests(void *context)
     worker->request_count = 0;
     /* Where pollers stay awake for the sake of latency, a batch would spare no wake-up. */
     bool hurries = worker->sleeper.spins || worker->sleeper.lingers;
-    send_batches(worker, tdm_clock_ns(CLOCK_MONOTONIC), hurries);
+    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    send_batches(worker, now_ns, hurries);
+    /* One poll may bring a whole window. Under slow rules, `status` would take it for a hang. */
+    if (worker->has_control)
+        tdm_control_poll(&worker->control, now_ns);
 }
 
 static void accept_request(struct tdm_worker *worker, const struct tdm_message *request)
@@ -412,7 +416,7 @@ bool tdm_worker_poll(struct tdm_worker *worker)
     for (bool more = traffic; more && !worker->has_answered;)
         more = tdm_worker_link_read(&worker->link, &reader);
     send_batches(worker, now_ns, true);
-    if (worker->engine.stats && now_ns - worker->history.read_ns >= TDM_SECOND)
+    if (worker->engine.stats && now_ns >= worker->history.read_ns + TDM_SECOND)
         read_stats(worker, now_ns);
     if (worker->has_control)
         tdm_control_poll(&worker->control, now_ns);
