@@ -18,8 +18,10 @@ from appliance.alerts import event_logs
 from appliance.bench import lab
 from appliance.core import paths
 from appliance.host import commands, facts
+from appliance.runtime.instance import Instance
 from harness import frozen, inspect_step, write_chain
 from offloading import Offloading
+from queues import pollers_of_queues
 from wires import PORTS, leftovers, live, until, within
 
 RULES = """
@@ -38,12 +40,12 @@ def chain(tmp_path_factory, pairing, private_folders):
     firewall = {"firewall": {"rules": ["deny tcp to any port 23"]}}
     steps = [firewall, inspect_step(folder, RULES, **policy)]
     cores = sorted(os.sched_getaffinity(0))
-    # One pairing is pinned and on hugepages, and the other is neither.
+    # One pairing is pinned and on hugepages. The other has two shards and two pollers.
     tuned = pairing[0] != "builtin"
     settings = (
         {"cpus": [cores[0], cores[0], cores[-1]]}
         if tuned
-        else {"hugepages": False, "front_cores": 2}
+        else {"hugepages": False, "front_cores": 2, "switch_cores": min(2, len(cores))}
     )
     settings["capture"] = {"size_mb": 16, "connection_kb": 64}  # so long flows may be offloaded
     path = write_chain(folder, *steps, name="guests", ports=PORTS, runtime="vm", **settings)
@@ -115,6 +117,18 @@ def test_status_names_the_runtime_and_the_accelerator(chain):
     for guest in status["guests"]:
         assert (guest["accelerator"], guest["read_only"]) == (accelerator, True)
         assert "starting the agent" in Path(guest["console"]).read_text()
+
+
+def test_flows_are_spread_over_the_guests_queues_and_shards(chain):
+    if chain.tuned:
+        pytest.skip("it has one shard")
+    queues = pollers_of_queues(Instance.open(paths.run_dir() / chain.name))
+    assert [len(queues[f"front-{role}"]) for role in ("inside", "outside", "workers")] == [2] * 3
+    before = chain.status()["shards"]
+    assert all(crosses(chain, b"plain", SLOW) for _ in range(24))
+    status = chain.status()
+    assert all(a["flows"] < b["flows"] for a, b in zip(before, status["shards"], strict=True))
+    assert {"switch", "front", "front-shard1", WORKER} <= {e["name"] for e in status["pollers"]}
 
 
 def test_an_edit_takes_a_module_into_the_guest_and_its_files_come_out(chain):
