@@ -8,7 +8,7 @@ import sys
 import click
 
 from appliance.cli import render
-from appliance.cli.common import json_option, print_json, progress, tandem
+from appliance.cli.common import Duration, json_option, print_json, progress, tandem
 from appliance.cluster import identity, members
 from appliance.cluster.identity import DEFAULT_PORT, PORTS, Identity
 from appliance.host import privileges
@@ -68,7 +68,7 @@ def create(name: str | None, address: str, port: int, as_json: bool) -> None:
 @cluster.command()
 @click.option(
     "--minutes",
-    type=click.FloatRange(0, TOKEN_MINUTES_MAX, min_open=True),
+    type=Duration(0, TOKEN_MINUTES_MAX, min_open=True),
     default=TOKEN_MINUTES,
     show_default=True,
     help="How long the token lasts.",

@@ -1,9 +1,11 @@
 """The group of commands, and the options that they share."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 from rich import progress as bars
@@ -16,6 +18,16 @@ from appliance.core.progress import Progress, shown_by
 
 QUICK_SECONDS = 2
 
+
+class Duration(click.FloatRange):
+    """Click's own range lets `nan` through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
 PATH = click.Path(path_type=Path, readable=False)
 runtime_option = click.option(
     "--runtime",
@@ -23,7 +35,7 @@ runtime_option = click.option(
     help="By default the chain file's, or vm where there are KVM and images.",
 )
 timeout_option = click.option(
-    "--timeout", type=click.FloatRange(0.1, 86400), help="Seconds for each worker's reload."
+    "--timeout", type=Duration(0.1, 86400), help="Seconds for each worker's reload."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -3,7 +3,7 @@
 import click
 
 from appliance.cli import render
-from appliance.cli.common import json_option, print_json, progress, tandem
+from appliance.cli.common import Duration, json_option, print_json, progress, tandem
 from appliance.core.errors import BadInputError
 from appliance.service import drain as service
 from appliance.sets.updating import fail_if
@@ -14,7 +14,7 @@ _STATES = {"in": "is in the path", "out": "is out of the path", "standby": "stan
 @tandem.command()
 @click.option("--undo", is_flag=True, help="Bring this host back into the path.")
 @click.option("--force", is_flag=True, help="Even if no other member takes the traffic over.")
-@click.option("--timeout", type=click.FloatRange(0.1, 86400), help="Seconds to wait for the path.")
+@click.option("--timeout", type=Duration(0.1, 86400), help="Seconds to wait for the path.")
 @json_option
 def drain(undo: bool, force: bool, timeout: float | None, as_json: bool) -> None:
     """Move this host's traffic to the other members of its cluster, as for an upgrade.
