@@ -43,6 +43,7 @@ struct tdm_send_queue {
 } __rte_cache_aligned;
 
 struct tdm_interface {
+    struct tdm_send_queue send_queues[TDM_INTERFACE_SEND_QUEUES];
     _Atomic int index; /* 0 while it has none */
     int namespace;
     unsigned queues; /* that receive. There are as many senders */
@@ -51,7 +52,6 @@ struct tdm_interface {
     struct tdm_edge_losses *losses;
     struct tdm_receive_queue *receive_queues;
     struct tdm_sender senders[TDM_INTERFACE_QUEUES_MAX];
-    struct tdm_send_queue send_queues[TDM_INTERFACE_SEND_QUEUES];
 
     pthread_mutex_t binding;                               /* guards `newest` */
     struct tdm_receiver *newest[TDM_INTERFACE_QUEUES_MAX]; /* each queue's, or its last successor */
