@@ -24,6 +24,8 @@ BESIDE = nice -n 10 $(MAKE) $(AGAIN) -o build --keep-going
 # Line numbers are all that a sanitizer's report needs, and they are quicker to make.
 SANITIZED := -Doptimization=1 -Ddebug=false -Db_sanitize=address,undefined -Db_lundef=false \
 	-Db_lto=false
+# GCC warns that ThreadSanitizer ignores fences. Ours only keep a wake-up from being lost.
+THREADS := $(filter-out -Db_sanitize=%,$(SANITIZED)) -Db_sanitize=thread -Dc_args='-g1 -Wno-tsan'
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 	$(wildcard scripts/* packaging/p*) \
@@ -130,7 +132,7 @@ packages:
 		scripts/install-packages && scripts/fetch-headers $(BUILD)/headers; \
 		status=$$?; wait; exit $$status
 	scripts/fetch-suricata $(BUILD)/suricata
-	@for folder in $(addprefix $(BUILD)/,native sanitized fuzz); do \
+	@for folder in $(addprefix $(BUILD)/,native sanitized threads fuzz); do \
 		grep -qsF "$(SURICATA_HEADERS)" $$folder/meson-private/cmd_line.txt || rm -rf $$folder; \
 		test ! -f $$folder/build.ninja || find dataplane/lib dataplane/tests -type d \
 			-newer $$folder/build.ninja -exec touch -c $$folder/meson-private/coredata.dat ';'; \
@@ -192,8 +194,13 @@ format: test-packages $(VENV)/.test $(BUILD)/js/.installed
 	clang-format -i $(C_FILES)
 	$(JS_TOOLS)/biome check --write
 
+# ThreadSanitizer has a build of its own, of one test. GCC 12's cannot start where the kernel
+# randomizes addresses widely.
 test-c: sanitized
 	meson test -C $(BUILD)/sanitized --print-errorlogs --suite unit
+	test -f $(BUILD)/threads/build.ninja || $(MESON_SETUP) $(THREADS) -Dtests=true \
+		$(BUILD)/threads dataplane
+	meson test -C $(BUILD)/threads --print-errorlogs --wrapper 'setarch -R' shard_threads
 
 fuzzers: test-packages
 	test -f $(BUILD)/fuzz/build.ninja || CC='ccache clang' $(MESON_SETUP) $(SANITIZED) -Dfuzzers=true \

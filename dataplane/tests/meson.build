@@ -9,14 +9,15 @@ foreach file : run_command('sh', '-c', 'cd "$0" && LC_ALL=C ls test_*.c', meson.
 endforeach
 
 cmocka = dependency('cmocka')
-test_dependencies = [capture, tandem_chain, cmocka, hyperscan,
+test_dependencies = [capture, front, cmocka, hyperscan,
                      meson.get_compiler('c').find_library('rte_net_ring')]
 support = static_library(
   'support', files('support/drop_audit.c', 'support/eal.c', 'support/engine.c', 'support/frames.c',
                    'support/hosts.c', 'support/offloader.c', 'support/rig.c'),
   include_directories: headers, dependencies: [library_needs, cmocka])
 fatal_findings = {'ASAN_OPTIONS': 'halt_on_error=1:detect_leaks=1',
-                  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'}
+                  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+                  'TSAN_OPTIONS': 'halt_on_error=1'}
 
 probe = shared_module('probe', 'support/probe.c', name_prefix: '', include_directories: headers)
 

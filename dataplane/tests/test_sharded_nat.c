@@ -1,5 +1,5 @@
-/* What only several shards ask of nat and balance steps. The other tests of those steps, of restarts
- * and of crashes also run on several: see meson.build. */
+/* What only several shards ask of nat and balance steps. The other tests of those steps, of
+ * restarts and of crashes also run on several: see meson.build. */
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -53,8 +53,9 @@ TEST(each_endpoint_keeps_its_own_port_and_a_rival_gets_one_of_its_parity)
 {
     start_on(3, firewall(), nat(""));
     FOR_EACH_PORT(port)
-        assert_int_equal(pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53)).sport, port);
-    FOR_EACH_PORT(port) {
+    assert_int_equal(pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53)).sport, port);
+    FOR_EACH_PORT(port)
+    {
         uint16_t given = pass(TDM_INSIDE, UDP(OTHER, SERVER, port, 53)).sport;
         assert_true(given != port && given % 2 == port % 2);
         assert_int_equal(pass(TDM_INSIDE, UDP(OTHER, STRANGER, port, 99)).sport, given);
@@ -69,7 +70,8 @@ TEST(each_endpoint_keeps_its_own_port_and_a_rival_gets_one_of_its_parity)
 TEST(any_shard_may_have_the_last_port_once_another_is_done_with_it)
 {
     start_on(8, nat("'ports': [2000, 2000]"));
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         assert_int_equal(pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53)).sport, 2000);
         assert_int_equal(pass(TDM_OUTSIDE, UDP(SERVER, PUBLIC, 53, 2000)).dport, port);
         expect_fate(TDM_INSIDE, UDP(OTHER, SERVER, port, 53), "nat_ports_exhausted");
@@ -87,8 +89,10 @@ TEST(the_clients_of_a_forward_and_of_a_balancer_are_spread)
     for (size_t i = 0; i < COUNT(services); i++) {
         rig.lossless = true;
         start_on(4, balancer("none"), nat("'exempt': ['" VIRTUAL "']" FORWARD("")));
-        FOR_EACH_PORT(port) {
-            struct frame syn = TCP(SERVER, services[i].address, port, services[i].port, .flags = SYN);
+        FOR_EACH_PORT(port)
+        {
+            struct frame syn =
+                TCP(SERVER, services[i].address, port, services[i].port, .flags = SYN);
             pass(TDM_OUTSIDE, syn);
             pass(TDM_INSIDE, TCP(OTHER, SERVER, services[i].server_port, port, .flags = SYN | ACK));
             expect_packet(rig_last().frame, TCP(services[i].address, SERVER, services[i].port, port,
@@ -115,7 +119,8 @@ static void expect_fragments(struct frame sent, struct frame delivered, uint16_t
 TEST(a_hairpin_joins_the_bindings_of_two_shards)
 {
     start_on(4, nat(""));
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         uint16_t far = port + FLOWS;
         struct frame hello = UDP(OTHER, SERVER, far, 53);
         hello.data[11] = (uint8_t)port;
@@ -137,7 +142,8 @@ TEST(a_hairpin_finds_the_flow_that_a_forwards_server_has_opened)
     rig.lossless = true;
     start_on(4, nat("'forwards': [{'proto': 17, 'port': 53, 'address': '" OTHER "', "
                     "'to_port': 5353}]"));
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53));
         pass(TDM_INSIDE, UDP(OTHER, PUBLIC, 5353, port));
         expect_fragments(UDP(CLIENT, PUBLIC, port, 53, .len = 40),
@@ -150,7 +156,7 @@ TEST(all_shards_learn_from_one_request_and_arp_and_ping_get_one_answer)
 {
     start_on(4, nat("'gateway': '" GATEWAY "'"));
     FOR_EACH_PORT(port)
-        rig_send(TDM_INSIDE, frame_to(UDP(CLIENT, SERVER, port, 53), STEP_MAC, PUBLIC));
+    rig_send(TDM_INSIDE, frame_to(UDP(CLIENT, SERVER, port, 53), STEP_MAC, PUBLIC));
     assert_int_equal(rig.output_count, 1);
     assert_int_equal(outputs_that_are_arp(ARP_REQUEST, PUBLIC, ROUTER), 1);
     rig.receiver = 2;
@@ -163,12 +169,12 @@ TEST(all_shards_learn_from_one_request_and_arp_and_ping_get_one_answer)
     rig_send(TDM_OUTSIDE, moved);
     assert_int_equal(outputs_that_are_arp(ARP_REPLY, PUBLIC, ROUTER), 1);
     FOR_EACH_PORT(port)
-        assert_int_equal(
-            pass(TDM_INSIDE, frame_to(UDP(CLIENT, SERVER, port, 53), STEP_MAC, PUBLIC)).data[5], 77);
+    assert_int_equal(
+        pass(TDM_INSIDE, frame_to(UDP(CLIENT, SERVER, port, 53), STEP_MAC, PUBLIC)).data[5], 77);
 
     unsigned before = rig.output_count;
     FOR_EACH_PORT(id)
-        rig_send(TDM_INSIDE, ICMP(CLIENT, GATEWAY, 0, 8, .seq = (uint32_t)id << 16));
+    rig_send(TDM_INSIDE, ICMP(CLIENT, GATEWAY, 0, 8, .seq = (uint32_t)id << 16));
     assert_int_equal(rig.output_count, before + FLOWS);
 }
 
@@ -179,19 +185,20 @@ TEST(one_shard_checks_the_back_ends_and_all_go_by_that_through_an_edit)
     for (unsigned round = 0; round < 5; round++) {
         unsigned sent = rig.output_count;
         struct tdm_packet check = frame_parse(rig_last().frame);
-        rig_send(TDM_INSIDE, ICMP(OTHER, VIRTUAL, 0, 0, .seq = tdm_get32(check.data + check.l4 + 4)));
+        rig_send(TDM_INSIDE,
+                 ICMP(OTHER, VIRTUAL, 0, 0, .seq = tdm_get32(check.data + check.l4 + 4)));
         rig_wait_ms(100);
         assert_int_equal(rig.output_count, sent + 1);
     }
     FOR_EACH_PORT(port)
-        pass(TDM_OUTSIDE, TCP(SERVER, VIRTUAL, port, 80, .flags = SYN));
+    pass(TDM_OUTSIDE, TCP(SERVER, VIRTUAL, port, 80, .flags = SYN));
     rig_wait_ms(300);
     json_t *longer = balancer("ping");
     json_array_insert_new(json_object_get(longer, "backends"), 0,
                           rig_step("{'address': '" CLIENT "', 'port': 81, 'drain': true}"));
     assert_null(rig_edit(longer));
     FOR_EACH_PORT(port)
-        rig_send(TDM_OUTSIDE, TCP(STRANGER, VIRTUAL, port, 80, .flags = SYN));
+    rig_send(TDM_OUTSIDE, TCP(STRANGER, VIRTUAL, port, 80, .flags = SYN));
     expect_count("dropped.balance_no_backend", FLOWS);
 }
 
@@ -207,7 +214,8 @@ TEST(a_balanced_flow_takes_its_key_from_another_shard_unless_that_has_a_connecti
 {
     rig.lossless = true;
     start_on(4, balancer("none"));
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         open_to(OTHER, 81, port);
         expect_fate(TDM_OUTSIDE, TCP(SERVER, VIRTUAL, port, 80, .flags = SYN), "address_clash");
         expect_fate(TDM_INSIDE, TCP(OTHER, SERVER, 81, port, .flags = RST, .seq = 501), "out");
@@ -216,13 +224,14 @@ TEST(a_balanced_flow_takes_its_key_from_another_shard_unless_that_has_a_connecti
     rig_age(61);
     expect_count("flows.active", FLOWS);
     FOR_EACH_PORT(port)
-        assert_int_equal(pass(TDM_INSIDE, TCP(OTHER, SERVER, 81, port, .flags = ACK)).sport, 80);
+    assert_int_equal(pass(TDM_INSIDE, TCP(OTHER, SERVER, 81, port, .flags = ACK)).sport, 80);
 }
 
 static void expect_untranslated_flows_to_go_on(const char *host)
 {
     uint64_t created = rig_count("flows.created");
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         expect_fate(TDM_OUTSIDE, UDP(SERVER, host, 53, port), "out");
         expect_fate(TDM_INSIDE, UDP(host, SERVER, port, 53), "out");
     }
@@ -232,13 +241,15 @@ static void expect_untranslated_flows_to_go_on(const char *host)
 TEST(edits_move_no_flow_but_one_that_needs_a_binding)
 {
     start_on(4, firewall());
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53));
         pass(TDM_INSIDE, UDP(OTHER, SERVER, port, 53));
     }
     assert_null(rig_edit(firewall(), nat("'sources': ['" CLIENT "/32']")));
     expect_untranslated_flows_to_go_on(OTHER);
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         assert_int_equal(pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53)).sport, port);
         assert_int_equal(pass(TDM_INSIDE, UDP(CLIENT, STRANGER, port, 53)).sport, port);
         pass(TDM_OUTSIDE, UDP(SERVER, PUBLIC, 53, port));
@@ -252,12 +263,14 @@ TEST(edits_move_no_flow_but_one_that_needs_a_binding)
 TEST(a_connection_that_is_older_than_the_nat_is_reset)
 {
     start_on(4, firewall());
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         pass(TDM_INSIDE, TCP(CLIENT, SERVER, port, 80, .flags = SYN));
         pass(TDM_OUTSIDE, TCP(SERVER, CLIENT, 80, port, .flags = SYN | ACK, .ack = 1));
     }
     assert_null(rig_edit(firewall(), nat("")));
-    FOR_EACH_PORT(port) {
+    FOR_EACH_PORT(port)
+    {
         rig_send(TDM_INSIDE, TCP(CLIENT, SERVER, port, 80, .flags = ACK, .seq = 1, .ack = 1));
         struct tdm_packet reset = frame_parse(rig_last().frame);
         assert_true((tdm_packet_tcp_flags(&reset) & RST) && reset.dport == port);
@@ -295,11 +308,13 @@ TEST(flows_and_bindings_outlast_restarts_and_crashes_that_change_the_number_of_s
     uint16_t given[FLOWS], idle[FLOWS];
     start_with_all_kinds_of_flow(1, journal, saved_flows);
     FOR_EACH_PORT(port)
-        idle[port - FIRST_PORT] = pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53)).sport;
+    idle[port - FIRST_PORT] = pass(TDM_INSIDE, UDP(CLIENT, SERVER, port, 53)).sport;
     rig_age(40);
     expect_count("flows.active", 0);
-    FOR_EACH_PORT(port) {
-        given[port - FIRST_PORT] = pass(TDM_INSIDE, TCP(CLIENT, SERVER, port, 7, .flags = SYN)).sport;
+    FOR_EACH_PORT(port)
+    {
+        given[port - FIRST_PORT] =
+            pass(TDM_INSIDE, TCP(CLIENT, SERVER, port, 7, .flags = SYN)).sport;
         pass(TDM_OUTSIDE, TCP(SERVER, PUBLIC, port, 8080, .flags = SYN));
         open_to(VIRTUAL, 80, port);
     }
@@ -309,18 +324,24 @@ TEST(flows_and_bindings_outlast_restarts_and_crashes_that_change_the_number_of_s
         start_with_all_kinds_of_flow(counts[round], journal, saved_flows);
         expect_count("steps.2.bindings", 2 * FLOWS);
         expect_flows_in_every_shard();
-        FOR_EACH_PORT(port) {
+        FOR_EACH_PORT(port)
+        {
             uint16_t outside = given[port - FIRST_PORT];
-            assert_int_equal(pass(TDM_OUTSIDE, TCP(SERVER, PUBLIC, 7, outside, .flags = ACK)).dport, port);
-            assert_int_equal(pass(TDM_INSIDE, TCP(CLIENT, SERVER, port, 7, .flags = ACK)).sport, outside);
-            assert_int_equal(pass(TDM_INSIDE, TCP(OTHER, SERVER, 80, port, .flags = ACK)).sport, 8080);
-            assert_int_equal(pass(TDM_INSIDE, TCP(OTHER, SERVER, 81, port, .flags = ACK)).sport, 80);
+            assert_int_equal(pass(TDM_OUTSIDE, TCP(SERVER, PUBLIC, 7, outside, .flags = ACK)).dport,
+                             port);
+            assert_int_equal(pass(TDM_INSIDE, TCP(CLIENT, SERVER, port, 7, .flags = ACK)).sport,
+                             outside);
+            assert_int_equal(pass(TDM_INSIDE, TCP(OTHER, SERVER, 80, port, .flags = ACK)).sport,
+                             8080);
+            assert_int_equal(pass(TDM_INSIDE, TCP(OTHER, SERVER, 81, port, .flags = ACK)).sport,
+                             80);
         }
         expect_count("flows.created", 3 * FLOWS);
         expect_count("flows.journal_entries", 4 * FLOWS);
     }
     FOR_EACH_PORT(port)
-        assert_int_equal(pass(TDM_INSIDE, UDP(CLIENT, STRANGER, port, 53)).sport, idle[port - FIRST_PORT]);
+    assert_int_equal(pass(TDM_INSIDE, UDP(CLIENT, STRANGER, port, 53)).sport,
+                     idle[port - FIRST_PORT]);
     close(journal);
     close(saved_flows);
 }

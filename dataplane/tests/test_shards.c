@@ -111,8 +111,10 @@ TEST(messages_keep_their_order_and_are_not_lost_when_a_ring_is_full)
 {
     enum { MESSAGES = 1500 };
     start_sharded(only_outbound());
-    for (unsigned i = 0; i < MESSAGES; i++)
-        assert_true(tdm_shard_post_others(rig_shard(1), hear, &i, sizeof i));
+    for (unsigned i = 0; i < MESSAGES; i++) {
+        for (unsigned shard = 0; shard < SHARDS; shard++)
+            assert_true(shard == 1 || tdm_shard_post(rig_shard(1), shard, hear, &i, sizeof i));
+    }
     assert_true(tdm_shard_is_held_up(rig_shard(1)));
     rig_settle();
     assert_false(tdm_shard_is_held_up(rig_shard(1)));
@@ -120,12 +122,19 @@ TEST(messages_keep_their_order_and_are_not_lost_when_a_ring_is_full)
         assert_int_equal(heard[shard], shard == 1 ? 0 : MESSAGES);
 }
 
+static void leave_step(struct tdm_step *twin, struct tdm_buffer *buffer,
+                       __rte_unused uintptr_t argument)
+{
+    tdm_chain_retrack(twin->chain, buffer);
+    tdm_chain_resume(twin->chain, buffer);
+}
+
 /* Counts packets for the whole chain, and sends each on from the last shard. */
 static unsigned gather_packets(struct tdm_step *step, struct tdm_buffer **buffers, unsigned count)
 {
     *(atomic_uint *)step->shared += count;
     for (unsigned i = 0; i < count; i++)
-        tdm_shard_hand_over(step, buffers[i], SHARDS - 1, tdm_shard_leave_step, 0);
+        tdm_shard_hand_over(step, buffers[i], SHARDS - 1, leave_step, 0);
     return 0;
 }
 

@@ -209,15 +209,6 @@ bool tdm_shard_post(struct tdm_chain *chain, unsigned shard, tdm_message_fn *run
     return true;
 }
 
-bool tdm_shard_post_others(struct tdm_chain *chain, tdm_message_fn *run, const void *data,
-                           size_t len)
-{
-    bool all = true;
-    for (unsigned shard = 0; shard < chain->shard_count; shard++)
-        all &= shard == chain->shard_index || tdm_shard_post(chain, shard, run, data, len);
-    return all;
-}
-
 static void take_handed(struct tdm_chain *chain, const void *data)
 {
     const struct handed *handed = data;
@@ -266,13 +257,6 @@ void tdm_shard_enter_step(struct tdm_step *twin, struct tdm_buffer *buffer,
     find_flow(twin->chain, buffer);
     if (tdm_chain_cross(twin->chain, twin->slot, &buffer, 1))
         tdm_chain_resume(twin->chain, buffer);
-}
-
-void tdm_shard_leave_step(struct tdm_step *twin, struct tdm_buffer *buffer,
-                          __rte_unused uintptr_t argument)
-{
-    find_flow(twin->chain, buffer);
-    tdm_chain_resume(twin->chain, buffer);
 }
 
 static void admit(struct tdm_chain *chain, struct arrivals *arrivals, enum tdm_side side)

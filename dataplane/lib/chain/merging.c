@@ -1,7 +1,7 @@
 #include "chain/merging.h"
 
 #include "base/packed_counts.h"
-#include "chain/shard.h"
+#include "chain/step.h"
 
 static const char *const common_to_chain[] = {
     "addresses_blocked", "steps_leaving", "flows.max", "offload.max", "event_log.drop_rate", NULL};
@@ -102,14 +102,4 @@ json_t *tdm_snapshots_merge(json_t *snapshots)
     }
     json_decref(snapshots);
     return total;
-}
-
-static json_t *snapshot(struct tdm_chain *chain, __rte_unused void *argument)
-{
-    return tdm_chain_snapshot(chain);
-}
-
-json_t *tdm_shards_report(struct tdm_chain *first)
-{
-    return tdm_snapshot_unpack(tdm_snapshots_merge(tdm_shards_gather(first, snapshot, NULL)));
 }

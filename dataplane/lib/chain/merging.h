@@ -10,6 +10,3 @@
  * chain/step.h. Something is "up" only if all say so, and any other truth holds if one does. A text
  * is that of the first shard which has one. Each snapshot's "shards" are listed in order. */
 json_t *tdm_snapshots_merge(json_t *snapshots);
-
-/* tdm_chain_report() for the whole chain. For the first shard's thread, between bursts. */
-json_t *tdm_shards_report(struct tdm_chain *first);

@@ -35,10 +35,6 @@ typedef void tdm_message_fn(struct tdm_chain *chain, const void *data);
 bool tdm_shard_post(struct tdm_chain *chain, unsigned shard, tdm_message_fn *run, const void *data,
                     size_t len);
 
-/* The same for each of the other shards. False if any has missed it. */
-bool tdm_shard_post_others(struct tdm_chain *chain, tdm_message_fn *run, const void *data,
-                           size_t len);
-
 /* Takes a packet that has no flow any more. `argument` is the sender's. */
 typedef void tdm_handed_fn(struct tdm_step *twin, struct tdm_buffer *buffer, uintptr_t argument);
 
@@ -52,9 +48,8 @@ void tdm_shard_hand_over(struct tdm_step *step, struct tdm_buffer *buffer, unsig
 bool tdm_shard_try_hand_over(struct tdm_step *step, struct tdm_buffer *buffer, unsigned shard,
                              tdm_handed_fn *then, uintptr_t argument);
 
-/* For `then`. Both find the packet's flow afresh. The first shows it to the twin, and the second
- * sends it on as if it had crossed that. */
-tdm_handed_fn tdm_shard_enter_step, tdm_shard_leave_step;
+/* For `then`: finds the packet's flow afresh, and shows the packet to the twin. */
+tdm_handed_fn tdm_shard_enter_step;
 
 /* The rest is for the first shard's thread, between bursts. Each call returns when the other shards
  * have done their part, so a shard that hangs stops the control socket, and the watchdog sees that.
