@@ -229,7 +229,7 @@ static bool turn_into_echo(struct rte_mbuf *mbuf)
     struct tdm_packet packet;
     tdm_packet_parse(&packet, rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->data_len);
     if (packet.family != 4 || packet.proto != IPPROTO_UDP ||
-        tdm_get32(tdm_packet_src(&packet)) != RTE_IPV4(203, 0, 113, 9))
+        tdm_get32(tdm_packet_src(&packet)) != RTE_IPV4(203u, 0, 113, 9))
         return false;
     swap_halves(packet.data, RTE_ETHER_ADDR_LEN);
     swap_halves(tdm_packet_src(&packet), sizeof(uint32_t));
