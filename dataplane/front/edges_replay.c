@@ -136,7 +136,8 @@ static unsigned shard_for(const struct tdm_front *front, const struct tdm_buffer
 }
 
 /* Has the shard that got the last frames send its requests, and the others take what it has told
- * them. False if some must wait. */
+ * them. False until all are answered: the switch may put another shard's requests ahead of them,
+ * and a rule's threshold would then fall on another flow. */
 static bool catch_up(const struct tdm_front *front, uint64_t now_ns)
 {
     struct tdm_chain *last = front->shards[backlog.last_shard].chain;
@@ -145,7 +146,7 @@ static bool catch_up(const struct tdm_front *front, uint64_t now_ns)
         if (tdm_shard_has_mail(front->shards[i].chain))
             tdm_chain_poll(front->shards[i].chain, now_ns);
     }
-    return !last->holds_requests && !tdm_chain_lagging(last);
+    return !(last->awaited & TDM_AWAITS_VERDICT) && !tdm_chain_lagging(last);
 }
 
 /* Gives one shard up to `limit` frames from one side and one second, and returns their number. A

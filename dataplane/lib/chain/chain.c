@@ -428,7 +428,6 @@ bool tdm_chain_poll(struct tdm_chain *chain, uint64_t now_ns)
 {
     bool is_alone = chain->shard_count == 1;
     chain->awaited = 0;
-    chain->holds_requests = false;
     bool answered = is_alone ? take_answers(chain, now_ns) : tdm_handoff_poll(chain, now_ns);
     if (chain->copying)
         tdm_copying_poll(chain->copying, now_ns);

@@ -398,9 +398,6 @@ void tdm_channel_poll(struct tdm_channel *channel, uint64_t now_ns)
     if (unlikely(channel->owes_receipt))
         send_receipt(channel);
     transmit(channel, now_ns);
-    /* A worker reads its shards' rings in any order, so only an answer shows that it has read. */
-    uint32_t in_order = channel->rings ? channel->head : channel->sent;
-    channel->chain->holds_requests |= channel->up && in_order != channel->tail;
     if (channel->up && tdm_channel_count(channel))
         channel->chain->awaited |= TDM_AWAITS_VERDICT | (channel->rings ? TDM_AWAITS_SILENT : 0);
 }

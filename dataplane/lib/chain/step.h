@@ -182,9 +182,8 @@ struct tdm_chain {
     const struct tdm_chain *real;
     struct tdm_buffer *rehearsed;
     struct tdm_sweep sweep;
-    unsigned awaited;    /* by its channels at the last poll: a set of enum tdm_awaited */
-    bool holds_requests; /* likewise: one had no room to send all that it has */
-    uint8_t credit;      /* of each worker: see tdm_channel_credit() */
+    unsigned awaited; /* by its channels at the last poll: a set of enum tdm_awaited */
+    uint8_t credit;   /* of each worker: see tdm_channel_credit() */
     struct {
         uint64_t since_ns, renewed_ns;
     } starved; /* the channel that the others let send first, unless `since_ns` is 0 */

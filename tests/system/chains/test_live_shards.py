@@ -198,7 +198,9 @@ def test_connections_outlast_a_hung_worker_and_a_killed_front_end(chain):
         with frozen(pid("step2-worker1")):
             for client in clients:
                 client.download(seed=1)
-            step = until(lambda: chain.status().get("steps"))[1]
+            status = chain.status()
+            assert "steps" in status, status
+            step = status["steps"][1]
             assert (step["flows_moved"] >= len(clients), step["uninspected"]) == (True, 0)
         os.kill(before := pid("front"), signal.SIGKILL)
         until(lambda: pid("front") != before and chain.status()["state"] == "up")
