@@ -36,7 +36,7 @@ PATIENCE_SECONDS = 180
 def _processes_in(namespace: str) -> list[Process]:
     found = []
     for pid in commands.run("ip", "netns", "pids", namespace).split():
-        with suppress(OSError):  # it has just ended
+        with suppress(OSError, IndexError):  # it has just ended
             found.append(Process.of(namespace, int(pid)))
     return found
 
