@@ -265,7 +265,7 @@ TEST(peers_may_have_any_number_of_shards)
         join(member, stateful_firewall(), INSPECT(0));
     }
     struct connection each[32];
-    for (uint16_t i = 0; i < COUNT(each); i++)
+    for (uint16_t i = 0; i < (uint16_t)COUNT(each); i++)
         each[i] = i % 2 ? open_by(A, 40000 + i) : open_and_block(A, 40000 + i);
     rig_block("192.0.2.1", 100);
     copy(A, B);

@@ -76,7 +76,7 @@ TEST(scans_backscatter_dead_peers_and_unanswered_datagrams_are_none)
     uint64_t seed = 1;
     for (unsigned second = 0; second < 40; second++, rig_age(1)) {
         const uint8_t flags[] = {SYN, ACK, FIN, RST, RST | ACK, SYN | ACK, FIN | ACK, 0};
-        for (uint16_t i = 0; i < COUNT(flags); i++)
+        for (uint16_t i = 0; i < (uint16_t)COUNT(flags); i++)
             rig_send(TDM_OUTSIDE, TCP(SERVER, CLIENT, 40000, 1 + i, .flags = flags[i],
                                       .seq = random_below(&seed, UINT32_MAX), .ack = 7));
         rig_send(TDM_INSIDE, TCP(CLIENT, SERVER, 40000, 80, .flags = ACK, .seq = 1, .ack = 1,

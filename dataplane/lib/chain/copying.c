@@ -17,7 +17,7 @@ enum { REFRESH_SECONDS = 5, REFRESH_FLOWS = 4096, REFRESHES_IN_TIMEOUT = 3 };
 enum { PAGE_SEARCH_MAX = 1 << 14 };
 
 /* No peer's clock may take this one's stamps further ahead. */
-#define SKEW_MAX_NS (24 * 3600 * TDM_SECOND)
+#define SKEW_MAX_NS (TDM_SECOND * 24 * 3600)
 
 bool tdm_copying_start(struct tdm_chain *chain, uint32_t sender)
 {

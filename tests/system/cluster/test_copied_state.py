@@ -111,9 +111,8 @@ def pair(request, members, tmp_path_factory):
     require(front, engine)
     folder = tmp_path_factory.mktemp("copied")
     step = inspect_step(folder, RULES, engine=engine)
-    path = write_chain(
-        folder, FIREWALL, step, ports=PORTS, front=front, front_cores=2, max_flows=4096
-    )
+    sizes = {"front_cores": 2, "max_flows": 4096, "hugepages": False}
+    path = write_chain(folder, FIREWALL, step, ports=PORTS, front=front, **sizes)
     if members[0].host.json("status")["chains"]:
         members[0].host.run("down", "test")
     members[0].host.run("up", path)
