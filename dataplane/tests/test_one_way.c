@@ -11,7 +11,10 @@ static json_t *open_firewall(void)
 static const char *example(void)
 {
     static char text[128];
-    json_t *report = tdm_shards_report(rig.chain);
+    json_t *snapshots = json_array();
+    for (unsigned i = 0; i < rig.shards; i++)
+        json_array_append_new(snapshots, tdm_chain_snapshot(rig_shard(i)));
+    json_t *report = tdm_snapshots_merge(snapshots);
     const char *sender = "", *receiver = "", *side = "";
     bool found = json_unpack(report, "{s{s{ss ss ss}}}", "one_way", "example", "sender", &sender,
                              "receiver", &receiver, "side", &side) == 0;
