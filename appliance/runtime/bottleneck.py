@@ -79,7 +79,8 @@ def find(chain: Chain, pollers: list[PollerLoad], cpus: int | None = None) -> Bo
     others = [each.busy_percent for each in stage if each is not worst]
     is_alone = bool(others) and max(others) < BACKLOG_PERCENT and mean(others) < SPARE_PERCENT
     if is_alone:
-        problem = f"{worst.name} cannot keep up, though the rest of {_subject(worst)} can"
+        one = {"switch": "switch poller", "front": "shard", "workers": "worker"}[worst.stage]
+        problem = f"one {one} ({worst.name}) cannot keep up, though the others can"
         found = Diagnosis(problem, _even_out(worst, chain))
     else:
         cure = _raise(worst, len(stage), len(pollers), cpus or os.cpu_count() or 1)

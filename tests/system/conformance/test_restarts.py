@@ -43,6 +43,6 @@ def test_traffic_resumes_and_is_inspected(chain, port, name):
     until(lambda: any(each["dest_port"] == 100 + port for each in chain.json("alerts")))
     assert f"1 {name}" in chain.run("status").stdout or chain.status()["steps"][0]["link"] == "ring"
     if chain.status()["steps"][0]["link"] != "ring":  # heartbeats wake everyone, as before
-        switch = chain.pid("switch")
-        until(lambda: len(kicks(switch)) == 4)
+        switch, shards = chain.pid("switch"), len(chain.status()["shards"])
+        until(lambda: len(kicks(switch)) == 3 * shards + 1)
         all_grow(lambda: [*interrupts(chain), sum(kicks(switch).values())])
