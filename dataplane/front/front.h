@@ -27,6 +27,7 @@ struct tdm_front_shard {
     _Atomic uint64_t worked_ns;
 };
 
+/* Padded to keep threads apart. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct tdm_front {
     const struct tdm_edges *edges;
     struct tdm_front_shard *shards;

@@ -12,7 +12,8 @@
 enum { FLOWS = 48, FIRST_PORT = 20000, JOURNAL_BYTES = 1 << 16 };
 
 #define start_on(count, ...) (rig.shards = (count), rig.max_flows = 4096, rig_start(__VA_ARGS__))
-#define FOR_EACH_PORT(port) for (uint16_t port = FIRST_PORT; port < FIRST_PORT + FLOWS; port++)
+/* It declares its argument. NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define FOR_EACH_PORT(port) for (unsigned port = FIRST_PORT; port < FIRST_PORT + FLOWS; port++)
 
 /* It allows only what is opened from inside, or to the ports of the servers there. */
 static json_t *firewall(void)

@@ -28,6 +28,7 @@ struct tdm_chain_host {
     bool lossless;
     bool one_armed;       /* both directions arrive from inside, and nothing leaves */
     bool skips_checksums; /* of the flows that no step reads: see chain/checksums.h */
+    bool sends_only;      /* another shard receives from the worker port */
     void *context;
     /* Takes a packet that has crossed every step, or returns false if it has no room. */
     bool (*forward)(void *context, struct tdm_buffer *buffer);
@@ -41,7 +42,6 @@ struct tdm_chain_host {
     void *route_context;
 
     /* For one of several shards: see chain/shard_host.h. */
-    bool sends_only;             /* another shard receives from the worker port */
     struct tdm_sleeper *sleeper; /* optional: woken when something is handed to this shard */
     /* Starts the buffers of up to TDM_BURST frames that were steered here, and inputs them. */
     void (*take)(struct tdm_chain *chain, struct rte_mbuf **mbufs, unsigned count,

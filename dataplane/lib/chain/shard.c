@@ -158,7 +158,8 @@ static json_t *await_result(struct tdm_shards *shards, unsigned index)
     uint64_t warn_at_ns = tdm_clock_ns(CLOCK_MONOTONIC) + WARNING_SECONDS * TDM_SECOND;
     while (shard->called) {
         if (tdm_clock_ns(CLOCK_MONOTONIC) >= warn_at_ns) {
-            fprintf(stderr, "warning: shard %u has not answered for %d s\n", index, WARNING_SECONDS);
+            fprintf(stderr, "warning: shard %u has not answered for %d s\n", index,
+                    WARNING_SECONDS);
             warn_at_ns = UINT64_MAX;
         }
         if (!shards->holding && shards->meanwhile(shards->context))

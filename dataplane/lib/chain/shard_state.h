@@ -12,6 +12,7 @@ struct tdm_parcel {
     unsigned shard;
 };
 
+/* Padded to keep threads apart. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct tdm_shard {
     /* Its own thread's. */
     _Alignas(TDM_APART) struct tdm_ring_end to[TDM_SHARDS_MAX];

@@ -112,7 +112,8 @@ json_t *tdm_trace_start(struct tdm_chain *chain, const json_t *request, uint64_t
     trace->deadline_ns = now_ns + (uint64_t)seconds * TDM_SECOND;
     tdm_shards_hold(chain);
     destroy_in_all(chain);
-    for (unsigned shard = 0; shard < chain->shard_count; shard++)
+    join(chain, trace);
+    for (unsigned shard = 1; shard < chain->shard_count; shard++)
         join(tdm_shard_chain(chain, shard), trace);
     tdm_shards_release(chain);
     return refusal(NULL);

@@ -36,7 +36,7 @@ struct tdm_flow_table {
     struct rte_hash *hash; /* a key's position is its flow's index */
     struct tdm_flow *flows;
     struct tdm_journal *journal;
-    struct tdm_flow_table *original; /* of a view, or NULL */
+    struct tdm_flow_table *original;           /* of a view, or NULL */
     struct age_list lists[2][TDM_FLOW_STATES]; /* of its own flows, and of copies */
     uint64_t next_id, id_step;
     /* Of a shared capacity: what it has taken, the least that it keeps, and how much it takes at

@@ -39,7 +39,7 @@ struct tdm_flow_tcp {
     uint8_t handshake : 2;    /* enum tdm_handshake: how far that SYN has come */
     uint8_t opener : 1;       /* the end that sent it */
     uint8_t unsure : 2;       /* a bit for each end that may have sent more, past the front end */
-    uint8_t one_way : 1;   /* it has been counted as that: see flow/one_way.h */
+    uint8_t one_way : 1;      /* it has been counted as that: see flow/one_way.h */
     /* A bit for each step's slot that has blocked the connection. No reset or FIN then closes it,
      * and no SYN replaces it: they could be forged to make the step forget. */
     uint8_t blocked;

@@ -9,6 +9,7 @@
 enum { SETS = 8192, WAYS = 8 };
 enum { SHARD_BITS = 8, TIME_BITS = 16, MARK_SHIFT = SHARD_BITS + TIME_BITS };
 
+/* Padded to keep threads apart. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct tdm_datagram_owners {
     uint64_t seed;
     _Alignas(TDM_APART) atomic_uint version;

@@ -162,7 +162,9 @@ static void adopt(struct tdm_step *step)
     }
     if (!old->step.selective)
         inspect->first_flow = old->first_flow;
-    inspect->healthy = old->healthy & UINT64_MAX >> (WORKERS_MAX - inspect->worker_count);
+    inspect->healthy = old->healthy;
+    if (inspect->worker_count < WORKERS_MAX)
+        inspect->healthy &= (UINT64_C(1) << inspect->worker_count) - 1;
     inspect->followers = old->followers;
     inspect->rules_changes = old->rules_changes;
     inspect->counted = old->counted;

@@ -21,9 +21,9 @@ unsigned tdm_nat_place(const struct tdm_step *step, const struct tdm_packet *pac
                                       : TDM_NO_SHARD;
 }
 
-/* A flow is away from home if it began before the step, or under a forward that has gone. Its packet
- * starts again from the first step, or those before this one would not know its answers. That cannot
- * be if one of them has rewritten it, and then the binding is made here. */
+/* A flow is away from home if it began before the step, or under a forward that has gone. Its
+ * packet starts again from the first step, or those before this one would not know its answers.
+ * That cannot be if one of them has rewritten it, and then the binding is made here. */
 bool tdm_nat_send_home(const struct context *at)
 {
     struct nat *nat = at->nat;
