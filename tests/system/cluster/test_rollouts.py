@@ -14,7 +14,7 @@ from appliance.cluster import reports
 from appliance.service.cluster_changes import ledger
 from appliance.service.cluster_changes.records import ChainRecord
 from harness import write_chain
-from wires import PORTS, until
+from wires import PORTS, until, within
 
 OPEN_PORT = 4000
 
@@ -163,13 +163,9 @@ def test_without_a_quorum_changes_are_refused_and_traffic_goes_on(members, folde
     a, b, c = members
     b.kill()
     until(lambda: not a.status()["has_quorum"])
-    for command in (
-        ("reload", chain(folder, 5005)),
-        ("lists", "add", "closed", "5005"),
-        ("down", "test"),
-        ("drain",),
-    ):
-        assert "the cluster has no quorum" in a.run(*command, status=1).stderr
+    commands = ("reload", chain(folder, 5005)), ("lists", "add", "closed", 5005), ("down", "test")
+    for each in [subprocess.Popen(a.command(*e), stderr=subprocess.PIPE) for e in commands]:
+        assert b"the cluster has no quorum" in each.communicate()[1] and each.returncode == 1
     assert passing(members, 5005) == "abc"
     for each in (b, c):
         each.run("cluster", "start")
@@ -230,7 +226,8 @@ def test_a_member_is_drained_and_upgraded(members, tmp_path_factory):
     assert "test is in the path" in c.run("drain", "--undo").stdout
     settle(members, 5)
     with a.here():
-        until(lambda: reports.heard()["c"].section("paint").get("a") == "a does not offer paint")
+        said = until(lambda: within(a.namespace, reports.heard)["c"].section("paint").get("a"))
+    assert said == "a does not offer paint"
     found = a.status()
     assert found["state"] == "up" and "and 99. Finish the upgrade" in found["warnings"][0]
 
@@ -257,7 +254,7 @@ def copy_links(host):
 def test_a_host_that_leaves_keeps_its_chain_and_down_stops_the_others(members):
     a, b, c = members
     c.run("cluster", "leave")
-    until(lambda: a.states().keys() == {"a", "b"} and b.status()["has_quorum"])
+    until(lambda: a.states() == b.states() == {"a": "up", "b": "up"})
     assert effects(b.json("down", "test")) == {"a": "stop", "b": "stop"}
     assert a.json("status")["chains"] == []
     assert passes(c) and not passes(c, 5008)

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import clusters
 import event_records
 from appliance.bench import lab
-from browsing import log_in, press
+from browsing import confirm, log_in, press
 from served import Served
 from wires import until
 
@@ -86,6 +86,10 @@ def test_the_pages_show_both_members_and_say_when_one_is_silent(pair, server, pa
     log_in(server, page, "operator")
     page.get_by_role("link", name="Cluster").click()
     expect(page.get_by_text("If one more member fails")).to_be_visible()
+    confirm(page, "Drain", "Drain")
+    expect(page.get_by_label("Member a").get_by_text("drained")).to_be_visible()
+    confirm(page, "Bring back", "Bring back")
+    expect(page.get_by_text("drained")).to_have_count(0)
     page.get_by_label("Member b").get_by_role("link", name="Alerts").click()
     page.get_by_role("link", name="Rule 4").click()
     expect(page.get_by_text("in the web UI of b")).to_be_visible()
