@@ -40,10 +40,13 @@ def test_through_a_nat_gateway(tmp_path, path, front):
             address, port = download.server.getpeername()
             assert (address, port // 1000) == (PUBLIC, 2)
             blocks_and_completes(chain, download, lab.CLIENT[4])
-            counted = chain.status()["steps"][1]
-            assert counted["outbound"] + counted["inbound"] >= sum(
-                each.received for each in download.segments()
-            )
+            received = sum(each.received for each in download.segments())
+
+            def translated():
+                counted = chain.status()["steps"][1]
+                return counted["outbound"] + counted["inbound"]
+
+            until(lambda: translated() >= received)  # the last tally may be on its way
 
 
 def test_snort_lets_a_flow_go_too(tmp_path):
