@@ -109,7 +109,7 @@ def show(as_json: bool) -> None:
     from appliance.cli import render_cluster
     from appliance.service import cluster_status
 
-    found = cluster_status.of_cluster()
+    found = cluster_status.after_any_election()
     print_json(found) if as_json else render_cluster.status(found)
 
 

@@ -1,5 +1,6 @@
 """The state of a cluster, as this member sees it. Members say their own, so it needs no etcd."""
 
+import time
 from collections.abc import Iterator
 from typing import Literal
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from appliance.cluster import daemon_process, identity, members, reports
 from appliance.cluster.reports import Heard
+from appliance.cluster.store import ELECTION_SECONDS
 from appliance.core.errors import Diagnosis
 from appliance.core.models import Model
 from appliance.service import member_status
@@ -28,6 +30,11 @@ class ClusterStatus(Model):
     warnings: list[str] = Field(default=[])
 
 
+def _may_be_electing(found: ClusterStatus) -> bool:
+    answering = sum(each.state in ("up", "degraded") for each in found.members)
+    return found.state == "no_quorum" and answering >= members.majority(found.voters)
+
+
 def problems(found: ClusterStatus) -> Iterator[Diagnosis]:
     """Why changes cannot be made from here."""
     if found.state == "removed":
@@ -46,6 +53,12 @@ def problems(found: ClusterStatus) -> Iterator[Diagnosis]:
             "this member is cut off from etcd's quorum, so changes are not possible from here",
             f"Traffic goes on as it is. Make them on {others[0]}, and see "
             f"{daemon_process.log_path()}",
+        )
+    elif _may_be_electing(found):
+        yield Diagnosis(
+            "most members answer, but their etcd has no leader, so changes are not possible",
+            "Traffic goes on as it is. An election takes a few seconds. If this lasts, see that "
+            f"the members reach each other's second port, and see {daemon_process.log_path()}",
         )
     elif not found.has_quorum:
         yield Diagnosis(
@@ -104,3 +117,13 @@ def of_cluster() -> ClusterStatus:
     )
     said = {"problems": problems(status), "warnings": warnings(status)}
     return status.model_copy(update={key: list(map(str, each)) for key, each in said.items()})
+
+
+def after_any_election() -> ClusterStatus:
+    """The loss of etcd's leader looks like a lost quorum for a few seconds."""
+    deadline = time.monotonic() + ELECTION_SECONDS
+    while _may_be_electing(found := of_cluster()) and daemon_process.running():
+        if time.monotonic() >= deadline:
+            break
+        time.sleep(0.2)
+    return found

@@ -52,7 +52,7 @@ def _objections(own: Identity, store: Store) -> Iterator[str]:
 
 
 def _begin(own: Identity, force: bool) -> None:
-    store = Store(own, calls.QUORUM_SECONDS)
+    store = Store(own)
     if force or draining.is_draining():
         draining.begin()
         with suppress(NoQuorumError):  # the daemon tells etcd later

@@ -247,11 +247,20 @@ def _await_vote(own: Identity, inviter: Member) -> None:
                 return
 
 
-def _await_reports() -> None:
-    """Briefly, so that a status that is asked for next has the other members."""
+def _hear_each_other(own: Identity, other: Member) -> bool:
+    with suppress(peers.PeerError, ValueError):
+        view = reports.View.model_validate(peers.ask(other, reports.VIEW, {})).members
+        is_heard = own.name in view and view[own.name].has_quorum
+        return is_heard and reports.heard()[other.name].current is not None
+    return False
+
+
+def _await_reports(own: Identity) -> None:
+    """Briefly, so that the next status or change, on any member, includes this one."""
     deadline = time.monotonic() + peers.ANSWER_SECONDS
-    while time.monotonic() < deadline and not all(e.current for e in reports.heard().values()):
-        time.sleep(0.1)
+    for other in members.others():
+        while time.monotonic() < deadline and not _hear_each_other(own, other):
+            time.sleep(0.1)
 
 
 def _withdraw(inviter: Member) -> bool:
@@ -304,7 +313,7 @@ def join(text: str, name: str | None, address: str | None, port: int, is_witness
             ) from None
         _await_quorum(own)
         membership.refresh_all()
-        _await_reports()
+        _await_reports(own)
         return own
 
 

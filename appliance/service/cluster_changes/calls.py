@@ -1,5 +1,6 @@
 """What the member on which a change is made asks of each other member."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -26,8 +27,8 @@ BEAT_SECONDS = 2
 SILENCE_SECONDS = 30
 LOCK_SECONDS = 10
 """For so long does a lock outlast a command that has died."""
-QUORUM_SECONDS = 3
-"""A change waits so long for etcd to elect a leader, and is then refused."""
+CATCHING_UP_SECONDS = 3
+"""For a member that answers to notice an election's result, or to start its duties."""
 
 
 class Manner(Record):
@@ -82,25 +83,34 @@ def ask(member: Member, call: Call) -> Answer:
         raise TandemError(f"the answer of {member.name} is not well formed") from None
 
 
+def _reason_to_leave_out(member: Member, call: Call) -> str:
+    deadline = time.monotonic() + CATCHING_UP_SECONDS
+    while (state := reports.heard().get(member.name)) and state.current:
+        try:
+            if state.has_quorum:
+                return ask(member, call).left_out
+            why = "it is cut off from etcd"
+        except peers.UnknownServiceError:
+            why = "it is still starting"
+        except peers.PeerError:
+            break
+        if time.monotonic() >= deadline:
+            return why
+        time.sleep(0.2)
+    return "it does not answer"
+
+
 def canvass(call: Call) -> tuple[list[Member], dict[str, str]]:
     """Ask each other member beforehand. Returns those that take part, and why the rest do not.
 
     One that cannot be reached holds nothing up. One that refuses stops the change.
     """
-    heard, taking, left_out = reports.heard(), [], {}
+    taking, left_out = [], {}
     for member in (each for each in members.others() if not each.is_witness):
-        state = heard.get(member.name)
-        try:
-            if not (state and state.current):
-                left_out[member.name] = "it does not answer"
-            elif not state.has_quorum:
-                left_out[member.name] = "it is cut off from etcd"
-            elif reason := ask(member, call).left_out:
-                left_out[member.name] = reason
-            else:
-                taking.append(member)
-        except peers.PeerError:
-            left_out[member.name] = "it does not answer"
+        if reason := _reason_to_leave_out(member, call):
+            left_out[member.name] = reason
+        else:
+            taking.append(member)
     return taking, left_out
 
 

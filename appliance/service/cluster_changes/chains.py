@@ -94,7 +94,7 @@ class _Rollout:
 
 @contextmanager
 def _rollout(name: str, wait_seconds: float = WAIT_SECONDS) -> Iterator[_Rollout]:
-    store = Store(identity.required(), calls.QUORUM_SECONDS)
+    store = Store(identity.required())
     with (
         calls.locked(store, ChainRecord, name, wait_seconds) as lock,
         ledger.turn(ChainRecord.lock_name(name)),
@@ -221,7 +221,7 @@ def forget(name: str) -> None:
 
 
 def on_record(name: str) -> ChainRecord | None:
-    return ChainRecord.read(Store(identity.required(), calls.QUORUM_SECONDS), name)
+    return ChainRecord.read(Store(identity.required()), name)
 
 
 def users_of(set_name: str) -> list[str]:

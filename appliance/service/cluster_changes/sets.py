@@ -27,7 +27,7 @@ _changing: ContextVar[str | None] = ContextVar("changing", default=None)
 @contextmanager
 def _session(own: Identity, name: str) -> Iterator[tuple[Store, Lock, SetRecord | None]]:
     """Within it, this host has the cluster's newest version, and nobody else can change that."""
-    store, token = Store(own, calls.QUORUM_SECONDS), _changing.set(name)
+    store, token = Store(own), _changing.set(name)
     try:
         with (
             calls.locked(store, SetRecord, name, WAIT_SECONDS) as lock,

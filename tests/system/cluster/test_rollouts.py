@@ -152,7 +152,6 @@ def test_a_change_whose_command_dies_goes_back(members, folder):
 def test_a_member_that_was_away_catches_up(members, folder):
     a, b, c = members
     c.run("cluster", "stop")
-    until(lambda: a.status()["has_quorum"] and b.status()["has_quorum"])
     assert "c will get this change later" in import_words(a, folder, "beta", "gamma").stdout
     result = b.json("reload", chain(folder, 5004))
     assert effects(result) == {"a": "live", "b": "live", "c": "later"}
