@@ -1,9 +1,9 @@
 /* What goes from shard to shard: frames that have just arrived, workers' answers, and messages.
  *
- * Each is an mbuf, and each pair of shards has one ring for all of them. A shard sends its own
- * frames through a ring too, so that it takes them in full bursts. A shard always empties its
- * rings, so none can wait for another in a circle. What does not fit in a ring waits at its sender,
- * which then reads no port. */
+ * Each is an mbuf, and each pair of shards has one ring for all of them. If a burst has frames
+ * for others, a shard sends its own through a ring too, so that it takes them in full bursts. A
+ * shard always empties its rings, so none can wait for another in a circle. What does not fit in a
+ * ring waits at its sender, which then reads no port. */
 #include "base/control.h"
 #include "chain/shard_state.h"
 #include "chain/trace.h"
@@ -179,6 +179,7 @@ void tdm_shard_steer(struct tdm_chain *chain, struct rte_mbuf **mbufs, unsigned 
     struct tdm_shard *self = tdm_shard_state(chain);
     unsigned shard_count = chain->shard_count, own = chain->shard_index, kept = 0;
     bool by_hash = !chain->place;
+    uint8_t shards[TDM_BURST];
     for (unsigned i = 0; i < count; i++)
         rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
     for (unsigned i = 0; i < count; i++) {
@@ -189,10 +190,17 @@ void tdm_shard_steer(struct tdm_chain *chain, struct rte_mbuf **mbufs, unsigned 
         if (unlikely(shard == TDM_NO_SHARD))
             shard = assign_by_parse(chain, mbuf, side);
         kept += shard == own;
-        send_to(self, shard, mbuf, side);
+        shards[i] = (uint8_t)shard;
     }
     self->steered += count;
     self->kept += kept;
+    bool none_ahead = !overflow_count(self) && self->to[own].next == self->from[own].next;
+    if (kept == count && none_ahead) {
+        chain->host.take(chain, mbufs, count, side);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++)
+        send_to(self, shards[i], mbufs[i], side);
 }
 
 bool tdm_shard_post(struct tdm_chain *chain, unsigned shard, tdm_message_fn *run, const void *data,

@@ -28,8 +28,8 @@ bool tdm_shard_serve(struct tdm_chain *chain);
  * its queues, where the switch counts any that do not fit. */
 bool tdm_shard_is_held_up(const struct tdm_chain *chain);
 
-/* Passes frames that have just arrived to their shards, this one included, whose hosts `take` them.
- * Only the frames' headers are read. Only for a chain with several shards. */
+/* Passes a burst of frames that have just arrived to their shards, this one included, whose hosts
+ * `take` them. Only the frames' headers are read. Only for a chain with several shards. */
 void tdm_shard_steer(struct tdm_chain *chain, struct rte_mbuf **mbufs, unsigned count,
                      enum tdm_side side);
 
