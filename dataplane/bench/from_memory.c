@@ -142,8 +142,9 @@ static bool run(json_t *config, struct tdm_error *error)
     if (!tdm_front_run(&front, error))
         return false;
     pthread_join(timer, NULL);
-    json_t *result = json_pack("{sI sf so}", "packets", (json_int_t)measured_packets, "seconds",
-                               (double)measured_ns / TDM_SECOND, "status", tdm_front_report(&front));
+    json_t *result =
+        json_pack("{sI sf so}", "packets", (json_int_t)measured_packets, "seconds",
+                  (double)measured_ns / TDM_SECOND, "status", tdm_front_report(&front));
     return json_dumpf(result, stdout, 0) == 0 || tdm_fail(error, "cannot write the result");
 }
 

@@ -1,4 +1,5 @@
-/* Puts two functions in the place of a started port's driver. Each call gets its queue's context. */
+/* Puts two functions in the place of a started port's driver. Each call gets its queue's context.
+ */
 #pragma once
 
 #include <rte_ethdev.h>

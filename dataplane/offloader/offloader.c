@@ -261,8 +261,7 @@ static void make_offer(struct tdm_offloader *offloader, unsigned shard)
 static void take_message(struct tdm_offloader *offloader, const uint8_t *message, uint32_t len)
 {
     struct tdm_header header;
-    if (!tdm_header_read(&header, message, len) || header.path != TDM_PATH_OFFLOADER ||
-        header.shard >= TDM_HEADER_SHARDS)
+    if (!tdm_header_read(&header, message, len) || header.path != TDM_PATH_OFFLOADER)
         return;
     unsigned shard = header.shard;
     struct client *client = &offloader->clients[shard];

@@ -429,6 +429,26 @@ TEST(it_does_so_from_a_full_copy_and_with_other_shards)
     fail_over(2, 4, true);
 }
 
+TEST(an_answer_that_waits_follows_its_copy_to_another_shard)
+{
+    enum { FLOWS = 12 };
+    join(A, plain_nat());
+    rig_use(B);
+    rig.shards = 4;
+    join(B, plain_nat());
+    for (unsigned i = 0; i < FLOWS; i++) {
+        rig_use(A);
+        struct frame syn = TCP(CLIENT, SERVER, (uint16_t)(40000 + i), 80, .flags = SYN);
+        uint16_t port = frame_parse(rig_pass(TDM_INSIDE, syn)).sport;
+        rig_use(B);
+        rig_input(TDM_OUTSIDE, TCP(SERVER, PUBLIC, 80, port, .flags = SYN | ACK, .ack = 1));
+    }
+    assert_int_equal(rig.output_count, 0);
+    copy(A, B);
+    rig_wait_ms(PATIENCE_MS);
+    expect_only_passed(FLOWS);
+}
+
 TEST(a_translated_flow_is_of_no_use_to_a_chain_without_that_step)
 {
     join(A, plain_nat());
@@ -449,6 +469,13 @@ static void use_one_shard(void)
     }
 }
 
+static bool give_bytes(const uint8_t *batch, size_t len)
+{
+    static uint8_t shards[TDM_COPY_BATCH_MAX];
+    tdm_copying_assign(rig.chain, batch, len, shards);
+    return tdm_copying_give(rig.chain->copying, batch, len, shards);
+}
+
 TEST(a_later_releases_items_are_skipped_and_another_format_is_refused)
 {
     use_one_shard();
@@ -461,12 +488,12 @@ TEST(a_later_releases_items_are_skipped_and_another_format_is_refused)
     memcpy(batch + len, (uint8_t[]){0xff, 0xff, 200, 0, 1, 0xff}, 6);
     rig_use(B);
     batch[3]++;
-    assert_false(tdm_copying_give(rig.chain->copying, batch, len + 6));
+    assert_false(give_bytes(batch, len + 6));
     batch[3]--;
-    assert_false(tdm_copying_give(rig.chain->copying, batch + flow_at, len + 6 - flow_at));
-    assert_false(tdm_copying_give(rig.chain->copying, batch, len));
+    assert_false(give_bytes(batch + flow_at, len + 6 - flow_at));
+    assert_false(give_bytes(batch, len));
     expect_count("copies.held", 0);
-    assert_true(tdm_copying_give(rig.chain->copying, batch, len + 6));
+    assert_true(give_bytes(batch, len + 6));
     expect_count("copies.held", 1);
 
     json_t *reply = ask(B, "copies_give", json_pack("{ss}", "batch", "not base64!"));
@@ -494,7 +521,7 @@ TEST(damaged_batches_harm_nothing)
                                           round % 8 ? len : 1 + random_below(&seed, len));
         for (unsigned i = 0; i <= round % 4; i++)
             batch.data[random_below(&seed, batch.len)] ^= (uint8_t)(1 << random_below(&seed, 8));
-        tdm_copying_give(rig.chain->copying, batch.data, batch.len);
+        give_bytes(batch.data, batch.len);
         if (round % 100 == 0) {
             rig_age(20);
             json_decref(take_all(B));
@@ -527,6 +554,7 @@ int main(void)
         MEMBERS_TEST(an_overflow_is_counted_and_a_full_copy_cures_it),
         MEMBERS_TEST(a_standby_takes_over_ports_bindings_back_ends_and_neighbours),
         MEMBERS_TEST(it_does_so_from_a_full_copy_and_with_other_shards),
+        MEMBERS_TEST(an_answer_that_waits_follows_its_copy_to_another_shard),
         MEMBERS_TEST(a_translated_flow_is_of_no_use_to_a_chain_without_that_step),
         MEMBERS_TEST(a_later_releases_items_are_skipped_and_another_format_is_refused),
         MEMBERS_TEST(damaged_batches_harm_nothing),

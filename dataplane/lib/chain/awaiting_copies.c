@@ -5,6 +5,7 @@
 #include "chain/copying_state.h"
 
 #include "base/clock.h"
+#include "chain/shard_host.h"
 #include "flow/tcp_state.h"
 
 enum { WAIT_MS = 250, WAIT_AGAIN_SECONDS = 5 };
@@ -163,6 +164,21 @@ unsigned tdm_copying_track(struct tdm_copying *copying, struct tdm_buffer **buff
     return going;
 }
 
+/* Where no hash places a packet, its copy may have come to another shard. Returns how many stay. */
+static unsigned send_after_copies(struct tdm_chain *chain, struct tdm_buffer **buffers,
+                                  unsigned count)
+{
+    unsigned staying = 0;
+    for (unsigned i = 0; i < count; i++) {
+        struct rte_mbuf *mbuf = tdm_buffer_mbuf(buffers[i]);
+        if (tdm_shard_of(chain, &buffers[i]->packet, buffers[i]->side) == chain->shard_index)
+            buffers[staying++] = buffers[i];
+        else
+            tdm_shard_steer(chain, &mbuf, 1, buffers[i]->side);
+    }
+    return staying;
+}
+
 void tdm_awaiting_poll(struct tdm_copying *copying)
 {
     /* Not as they arrive, when the time is still that from before the front end's sleep. */
@@ -177,6 +193,8 @@ void tdm_awaiting_poll(struct tdm_copying *copying)
     copying->waiting.round++;
     copying->waiting.stirred = false;
     copying->waiting.again = true;
+    if (copying->chain->place)
+        count = send_after_copies(copying->chain, buffers, count);
     for (unsigned at = 0; at < count; at += TDM_BURST)
         tdm_chain_input(copying->chain, buffers + at, RTE_MIN(count - at, (unsigned)TDM_BURST));
     copying->waiting.again = false;

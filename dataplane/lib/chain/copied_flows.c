@@ -259,14 +259,15 @@ static void give_preface(struct giving *giving, const struct tdm_copy_preface *p
 }
 
 /* False if the item is another shard's to count. */
-static bool give_item(const struct giving *giving, const struct tdm_copy_item *item)
+static bool give_item(const struct giving *giving, const struct tdm_copy_item *item,
+                      unsigned flows_shard)
 {
     struct tdm_chain *chain = giving->copying->chain;
     unsigned shard = chain->shard_index;
     switch (item->kind) {
     case TDM_COPY_FLOW:
     case TDM_COPY_FLOW_END:
-        if (tdm_record_shard(chain, &item->flow.record) != shard)
+        if (flows_shard != shard)
             return false;
         (item->kind == TDM_COPY_FLOW ? give_flow : give_end)(giving, &item->flow);
         return true;
@@ -287,19 +288,32 @@ static bool give_item(const struct giving *giving, const struct tdm_copy_item *i
     }
 }
 
-bool tdm_copying_give(struct tdm_copying *copying, const uint8_t *batch, size_t len)
+void tdm_copying_assign(const struct tdm_chain *chain, const uint8_t *batch, size_t len,
+                        uint8_t *shards)
+{
+    struct tdm_copy_item item;
+    for (size_t at = 0, used; (used = tdm_copy_item_read(&item, batch + at, len - at));
+         at += used) {
+        bool is_flow = item.kind == TDM_COPY_FLOW || item.kind == TDM_COPY_FLOW_END;
+        shards[at] = is_flow ? (uint8_t)tdm_record_shard(chain, &item.flow.record) : 0;
+    }
+}
+
+bool tdm_copying_give(struct tdm_copying *copying, const uint8_t *batch, size_t len,
+                      const uint8_t *shards)
 {
     struct giving giving = {.copying = copying};
     copying->giving = copying->waiting.stirred = true;
     struct tdm_copy_item item;
-    for (size_t used; (used = tdm_copy_item_read(&item, batch, len)); batch += used, len -= used) {
+    size_t at = 0;
+    for (size_t used; (used = tdm_copy_item_read(&item, batch + at, len - at)); at += used) {
         if (item.kind == TDM_COPY_PREFACE)
             give_preface(&giving, &item.preface);
         else if (giving.sender)
-            copying->counted.received += give_item(&giving, &item);
+            copying->counted.received += give_item(&giving, &item, shards[at]);
         else
             break;
     }
     copying->giving = false;
-    return len == 0;
+    return at == len;
 }

@@ -142,13 +142,15 @@ static json_t *page(struct tdm_chain *first, const json_t *request)
 
 struct given {
     uint8_t batch[TDM_COPY_BATCH_MAX + 1]; /* the decoder wants a byte to spare */
+    uint8_t shards[TDM_COPY_BATCH_MAX + 1];
     int len;
 };
 
 static json_t *give_to_shard(struct tdm_chain *chain, void *argument)
 {
     const struct given *given = argument;
-    return json_boolean(tdm_copying_give(chain->copying, given->batch, (size_t)given->len));
+    return json_boolean(
+        tdm_copying_give(chain->copying, given->batch, (size_t)given->len, given->shards));
 }
 
 static json_t *give(struct tdm_chain *first, const json_t *request)
@@ -156,6 +158,8 @@ static json_t *give(struct tdm_chain *first, const json_t *request)
     const char *text = json_string_value(json_object_get(request, "batch"));
     struct given given;
     given.len = text ? b64_pton(text, given.batch, sizeof given.batch) : -1;
+    if (given.len >= 0)
+        tdm_copying_assign(first, given.batch, (size_t)given.len, given.shards);
     bool sound = given.len >= 0 && all_are_true(tdm_shards_gather(first, give_to_shard, &given));
     return json_pack("{sb}", "refused", !sound);
 }

@@ -30,9 +30,14 @@ bool tdm_copying_has_news(const struct tdm_copying *copying);
 size_t tdm_copying_take_all(struct tdm_copying *copying, uint64_t *cursor, uint8_t *batch,
                             size_t room);
 
-/* Takes in this shard's part of a peer's batch. False if it stops at something that makes no
- * sense. */
-bool tdm_copying_give(struct tdm_copying *copying, const uint8_t *batch, size_t len);
+/* Puts the shard of each flow in a peer's batch into `shards`, at the item's offset. That is done
+ * once for all, since taking the batch in changes where flows belong. */
+void tdm_copying_assign(const struct tdm_chain *chain, const uint8_t *batch, size_t len,
+                        uint8_t *shards);
+
+/* Takes in this shard's part of that batch. False if it stops at something that makes no sense. */
+bool tdm_copying_give(struct tdm_copying *copying, const uint8_t *batch, size_t len,
+                      const uint8_t *shards);
 
 /* For the chain and its steps, where `chain->copying` is set. */
 

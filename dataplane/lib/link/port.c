@@ -120,7 +120,7 @@ bool tdm_port_start_queues(const char *device, struct rte_mempool *pool, unsigne
         uint32_t most = RTE_MIN((uint32_t)info.max_mtu,
                                 info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
         config.rxmode.mtu = RTE_MIN(config.rxmode.mtu, most);
-        if (queues > RTE_MIN(info.max_rx_queues, info.max_tx_queues))
+        if (queues > info.max_rx_queues || queues > info.max_tx_queues)
             return tdm_fail(error, "%s has fewer than %u queues", device, queues);
         status = rte_eth_dev_configure(*port, (uint16_t)queues, (uint16_t)queues, &config);
     }
