@@ -95,6 +95,12 @@ def path() -> Path:
     return folder() / "identity.json"
 
 
+def with_chains() -> Identity | None:
+    """None unless this host runs the cluster's chains, which a witness does not."""
+    found = own()
+    return found if found and not found.is_witness else None
+
+
 def is_member() -> bool:
     """Any user may ask."""
     try:

@@ -20,7 +20,6 @@ ELECTION_SECONDS = 6
 """For so long a request waits for etcd to start, or to have a leader again."""
 VALUE_MAX = 1 << 20
 """For all the values of one request together."""
-OPERATIONS_MAX = 128
 
 _ROOT = "tandem/"
 _RETRY_SECONDS = 0.1

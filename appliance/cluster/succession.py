@@ -60,9 +60,9 @@ def role(name: str, mine: Standing, others: Mapping[str, Standing], may_overlap:
     return "active" if stays else "standby"
 
 
-def keeps_quorum_without_this(answering: int) -> bool:
-    """Given how many of the other members answer."""
-    return 2 * answering > len(members.known())
+def keeps_quorum_without_this(voters: int) -> bool:
+    """Given how many of the other members have a working etcd."""
+    return 2 * voters > len(members.known())
 
 
 def can_lose_a_member() -> bool:

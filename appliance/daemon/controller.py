@@ -16,6 +16,7 @@ from pathlib import Path
 from appliance.chain import chainfile
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
+from appliance.cluster import identity
 from appliance.core import log, paths
 from appliance.core.errors import BadInputError, TandemError
 from appliance.daemon.member.keeper import Keeper
@@ -71,7 +72,7 @@ def _origin(deployment: Deployment) -> Origin:
 
 def _is_clusters(deployment: Deployment) -> bool:
     """Then any member's file may change it."""
-    return deployment.chain.is_clustered and ledger.member() is not None
+    return deployment.chain.is_clustered and identity.with_chains() is not None
 
 
 def _live() -> dict[Origin, str]:

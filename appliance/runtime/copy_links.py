@@ -43,7 +43,7 @@ def note(instance: Instance, links: list[CopyLink], front_is_too_old: bool) -> N
 
 
 def _is_copied(chain: Chain) -> bool:
-    return identity.is_member() and chain.is_clustered
+    return chain.is_clustered and identity.with_chains() is not None
 
 
 def heap_mb(chain: Chain, shards: int) -> int:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from appliance.chain.membership import GateReply, Hold, PathStatus, Role
 from appliance.chain.model import Chain
+from appliance.chain.plan import FRONT
 from appliance.cluster import daemon_process, identity
 from appliance.core import files
 from appliance.core.errors import Diagnosis
@@ -34,8 +35,18 @@ class Findings(BaseModel):
     warnings: list[str] = []
 
 
+def is_wanted(chain: Chain) -> bool:
+    """If this host were a member."""
+    return chain.is_clustered and not chain.is_one_armed
+
+
 def applies(chain: Chain) -> bool:
-    return chain.is_clustered and not chain.is_one_armed and identity.is_member()
+    return is_wanted(chain) and identity.with_chains() is not None
+
+
+def is_missing(instance: Instance) -> bool:
+    """Whether its front end is of a release that has no gate."""
+    return instance.ask(FRONT, "gate") == {"error": "unknown request"}
 
 
 def has_one_active_member(chain: Chain) -> bool:
@@ -76,8 +87,7 @@ def findings(instance: Instance, path: PathStatus | None) -> Findings:
         traffic: Traffic = "stopped" if path and path.reason == "starting" else "passes"
         return Findings(causes=[Cause.of("out_of_path", "", found, traffic)])
     if not path:
-        cure = "If an earlier release started it, restart it"
-        return Findings(warnings=[f"it takes no part in the cluster's failover yet. {cure}"])
+        return Findings(warnings=["it takes no part in the cluster's failover yet"])
     try:
         return Findings.model_validate_json(_note(instance).read_bytes())
     except FileNotFoundError:

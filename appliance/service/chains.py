@@ -6,7 +6,7 @@ from pathlib import Path
 from appliance.chain import chainfile
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.deployment import Deployment
-from appliance.cluster import draining
+from appliance.cluster import draining, identity
 from appliance.cluster.store import NoQuorumError
 from appliance.core.errors import NotFoundError, TandemError
 from appliance.functions import fronts, inspection
@@ -43,7 +43,7 @@ def check(file: ChainFile, finds_holds: bool = False, refuses_foreign: bool = Fa
 
 def _is_for_cluster(name: str, want: Want) -> bool:
     """A chain with `cluster: off` needs no etcd, so this asks none."""
-    if not ledger.member():
+    if not identity.with_chains():
         return False
     if live := own_chains.live().get(name):
         return live.chain.is_clustered
@@ -78,7 +78,7 @@ def require_down(name: str, live: Deployment | None) -> None:
 def up(path: Path, runtime: str | None = None) -> ChainChange:
     file = chainfile.load(path)
     name = file.chain.name
-    if file.chain.is_clustered and ledger.member() and (started := here.start(file)):
+    if file.chain.is_clustered and identity.with_chains() and (started := here.start(file)):
         return started
 
     def want(live: Deployment | None) -> Deployment:
@@ -109,8 +109,8 @@ def finish_interrupted(name: str) -> ChainChange:
 
 
 def _is_clusters(name: str) -> bool:
-    own = ledger.member() and (own_chains.live().get(name) or applied.of(name))
-    return own.chain.is_clustered if own else ledger.member() is not None
+    own = identity.with_chains() and (own_chains.live().get(name) or applied.of(name))
+    return own.chain.is_clustered if own else identity.with_chains() is not None
 
 
 def _stop_here(name: str, for_good: bool) -> list[str]:
@@ -130,7 +130,7 @@ def down(name: str | None, for_good: bool = True, only_here: bool = False) -> St
         except NoQuorumError as error:
             cure = f"`tandem down --here {name}` stops it on this host alone"
             raise NoQuorumError(error.diagnosis.cause, cure) from None
-    if ledger.member():  # or the member's daemon would start them
+    if identity.with_chains():  # or the member's daemon would start them
         for each in filter(own_chains.last_run, [name] if name else ledger.chains()):
             ledger.stop_here(each)
     stopped = [each.record.name for each in running() if name in (None, each.record.name)]

@@ -10,6 +10,7 @@ from appliance.cluster.store import NoQuorumError, Store
 from appliance.core import progress
 from appliance.core.errors import BadInputError, ConflictError, TandemError
 from appliance.host import privileges
+from appliance.runtime import gate
 from appliance.runtime import instance as instances
 from appliance.service.cluster_changes import calls, carrying, ledger, own_chains, standing
 from appliance.service.cluster_changes.standing import Standing
@@ -38,7 +39,8 @@ def keep_on_record(store: Store) -> None:
 
 
 def _clustered() -> list[str]:
-    return [name for name, each in own_chains.live().items() if each.chain.is_clustered]
+    """A chain on a SPAN port is in no path."""
+    return [name for name, each in own_chains.live().items() if gate.applies(each.chain)]
 
 
 def _objections(own: Identity, store: Store) -> Iterator[str]:
@@ -93,7 +95,8 @@ def drain(force: bool = False, seconds: float | None = None) -> Drain:
     chains = [_leave(each, deadline) for each in _clustered()]
     warnings = [
         f"{name} has `cluster: off`, so it stays in the path"
-        for name in sorted(own_chains.live().keys() - set(_clustered()))
+        for name, each in sorted(own_chains.live().items())
+        if not each.chain.is_clustered and not each.chain.is_one_armed
     ]
     return Drain(member=own.name, is_drained=True, chains=chains, warnings=warnings)
 
@@ -115,6 +118,7 @@ def undo(seconds: float | None = None) -> Drain:
     with suppress(NoQuorumError):
         keep_on_record(Store(own, patience=0))
     deadline = time.monotonic() + (seconds or carrying.RETURNING_SECONDS)
-    names = sorted({*_clustered(), *filter(own_chains.last_run, ledger.chains())})
+    last = filter(None, map(own_chains.last_run, ledger.chains()))
+    names = sorted({*_clustered(), *(each.name for each in last if gate.applies(each.chain))})
     chains = [_return(own, each, deadline) for each in names]
     return Drain(member=own.name, is_drained=False, chains=chains, warnings=[])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from appliance.chain.deployment import Deployment
+from appliance.cluster import identity
 from appliance.core.errors import ConflictError
 from appliance.core.progress import Progress
 from appliance.lists.results import ListDifference, ListUpdate
@@ -108,8 +109,8 @@ def _update_due(
     holds: Holds, update: Callable[..., SetUpdate | ListUpdate]
 ) -> Iterator[dict[str, Any]]:
     """In a cluster, the first member that finds a feed due fetches it for all."""
-    if ledger.member() and ledger.stopped_here():  # it would not pass an update on to those chains
-        return
+    if identity.with_chains() and ledger.stopped_here():
+        return  # it would not pass an update on to those chains
     for due in schedule.due(holds):
         with cluster_sets.changing(due.name):
             if due not in schedule.due(holds):

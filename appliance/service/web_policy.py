@@ -6,7 +6,7 @@ from appliance.chain import step_files
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.fields import Location
 from appliance.chain.model import Chain
-from appliance.chain.ports import socket_name, vhost_socket
+from appliance.chain.ports import Ports, socket_name, vhost_socket
 from appliance.chain.steps.base import Settings
 from appliance.core import settings
 from appliance.functions import inspection
@@ -22,11 +22,18 @@ def _unsafe_in(step: Settings) -> Iterator[tuple[Location, str]]:
     yield from step.host_paths()
 
 
+def _unsafe_ports(ports: Ports | None, above: Location = ()) -> Iterator[tuple[Location, str]]:
+    if not ports:
+        return
+    for name, port in ports.by_side().items():
+        if vhost_socket(port) and not socket_name(port):
+            yield (*above, *ports.location(name)), "a socket's path (write vhost-user:NAME instead)"
+
+
 def _unsafe(chain: Chain) -> Iterator[tuple[Location, str]]:
-    if ports := chain.ports:
-        for name, port in ports.by_side().items():
-            if vhost_socket(port) and not socket_name(port):
-                yield ports.location(name), "a socket's path (write vhost-user:NAME instead)"
+    yield from _unsafe_ports(chain.ports)
+    for member, own in chain.cluster.members.items():
+        yield from _unsafe_ports(own.ports, ("cluster", "members", member))
     for index, step in enumerate(chain.steps):
         for where, what in _unsafe_in(step.settings):
             yield ("steps", index, step.kind, *where), what

@@ -48,10 +48,6 @@ class Context:
         """The other members whose daemons answer now."""
         return {name for name, each in self.view().items() if each.current} - {self.identity.name}
 
-    def has_tried_all(self) -> bool:
-        """Until then, a member that is missing from `sections` may just not have been asked."""
-        return all(each.name in self._heard.keys() | self._errors for each in members.others())
-
     def next_report(self, last: Report | None, seconds: float) -> Report:
         """This member's, as soon as it is no longer `last`, or after so long."""
         with self._published:

@@ -34,6 +34,7 @@ from appliance.core.names import NAME
 from appliance.daemon.member import duties, membership
 from appliance.host import privileges
 from appliance.host.processes import uninterrupted
+from appliance.runtime import gate
 from appliance.runtime import instance as instances
 
 START_SECONDS = 60
@@ -93,6 +94,16 @@ def _require_free(address: str, first: int) -> None:
             raise BadInputError(f"--address {address}: this host does not have it", cure) from None
 
 
+def _require_gates() -> None:
+    """The others would take such a chain for one that is down, and a NAT would be active twice."""
+    for each in instances.running():
+        if gate.is_wanted(each.record.chain) and gate.is_missing(each):
+            raise ConflictError(
+                f"an earlier release has started {each.record.name}, so it cannot fail over",
+                "Restart it first, with `tandem down` and `tandem up`",
+            )
+
+
 def _new_host(name: str | None, address: str, port: int, is_witness: bool) -> Host:
     if own := identity.own():
         raise ConflictError(
@@ -111,6 +122,8 @@ def _new_host(name: str | None, address: str, port: int, is_witness: bool) -> Ho
     if parsed.is_unspecified or parsed.is_multicast or is_scoped:
         cure = "Give this host's address on the management network"
         raise BadInputError(f"--address {address}: other members cannot connect to that", cure)
+    if not is_witness:
+        _require_gates()
     etcd.require()
     _require_free(str(parsed), port)
     return Host(name=name, address=str(parsed), port=port, is_witness=is_witness)

@@ -151,7 +151,8 @@ class PathKeeper:
         )
 
     def _keeps_quorum(self) -> bool:
-        return succession.keeps_quorum_without_this(len(self._member.answering()))
+        voters = {name for name, each in self._member.view().items() if each.has_quorum}
+        return succession.keeps_quorum_without_this(len(voters - {self._name}))
 
     def _problems(self, path: PathStatus) -> Iterator[Cause]:
         if self._negotiating.seconds(path.reason == "negotiating") > NEGOTIATION_SECONDS:

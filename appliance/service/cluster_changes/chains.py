@@ -227,7 +227,7 @@ def on_record(name: str) -> ChainRecord | None:
 def users_of(set_name: str) -> list[str]:
     """The cluster's live chains that use a set. This host may not be running them all."""
     with suppress(NoQuorumError):
-        if own := ledger.member():
+        if own := identity.with_chains():
             records = ChainRecord.read_all(Store(own, patience=0)).values()
             return [e.name for e in records if isinstance(e, ChainRecord) and set_name in e.sets]
     return []

@@ -97,9 +97,9 @@ def catch_up(name: str) -> None:
 def leaves_to_cluster(name: str, file: ChainFile | None, is_starting: bool) -> bool:
     """Whether the controller is to keep off a chain, since its file may be older than the cluster's
     deployment. A file counts once it has changed, and the controller is told to reload."""
-    running = own_chains.live().get(name) if ledger.member() else None
+    running = own_chains.live().get(name) if identity.with_chains() else None
     own = file or running or applied.of(name)
-    if not ledger.member() or not (own and own.chain.is_clustered):
+    if not identity.with_chains() or not (own and own.chain.is_clustered):
         return False
     if not (name in ledger.chains() and applied.of(name)):
         record = chains.on_record(name)

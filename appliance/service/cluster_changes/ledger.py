@@ -9,7 +9,6 @@ from pathlib import Path
 from pydantic import Field
 
 from appliance.cluster import identity
-from appliance.cluster.identity import Identity
 from appliance.cluster.records import Record
 from appliance.core import files
 
@@ -19,12 +18,6 @@ class ChainNote(Record):
     """The last that this member has been given."""
     seen_files: dict[Path, str] = Field(default={})
     """A digest of the text that each chain file here had when the chain last took notice of it."""
-
-
-def member() -> Identity | None:
-    """None if changes stay on this host, as they also do on a witness."""
-    own = identity.own()
-    return own if own and not own.is_witness else None
 
 
 def _path(folder: str, name: str) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
+from appliance.cluster import identity
 from appliance.cluster.identity import Identity
 from appliance.cluster.members import Member
 from appliance.cluster.store import Lock, Store
@@ -62,7 +63,7 @@ def changing(name: str) -> Iterator[list[str]]:
     """What the block does to this set reaches every member, or is undone. Afterwards, the list
     has warnings about the members that will get it later."""
     warnings: list[str] = []
-    if not (own := ledger.member()) or _changing.get() == name or not NAME.fullmatch(name):
+    if not (own := identity.with_chains()) or _changing.get() == name or not NAME.fullmatch(name):
         yield warnings
         return
     with _session(own, name) as (store, lock, before):
@@ -96,7 +97,7 @@ def publish(name: str) -> None:
 
 def delete(name: str) -> None:
     """Unless a chain on some member needs it."""
-    if not (own := ledger.member()):
+    if not (own := identity.with_chains()):
         return versions.delete(name)
     with _session(own, name) as (store, lock, before):
         usage.refuse_deletion(name)

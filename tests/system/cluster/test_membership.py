@@ -11,10 +11,12 @@ import pytest
 import requests
 
 import clusters
+from appliance.chain.model import Chain
 from appliance.cluster import admission, certificates, identity, members, peers, reports
 from appliance.cluster.invitations import Token
 from appliance.cluster.store import NoQuorumError, Store
 from appliance.core.errors import ConflictError
+from appliance.runtime import copy_links, gate
 from wires import until
 
 
@@ -91,6 +93,14 @@ def test_a_join_that_stops_halfway_costs_no_vote_and_can_be_tried_again(hosts):
     found = a.status()
     assert (found["state"], found["warnings"], found["problems"]) == ("up", [], [])
     assert [each["is_witness"] for each in found["members"]] == [False, False, True]
+
+
+def test_a_witnesss_own_chain_waits_for_no_cluster(hosts):
+    chain = Chain.model_validate({"name": "own", "steps": [{"firewall": {}}]})
+    for host, is_the_clusters in ((hosts[0], True), (hosts[2], False)):
+        with host.here():
+            assert bool(gate.front_settings(chain)) == is_the_clusters
+            assert bool(copy_links.heap_mb(chain, 1)) == is_the_clusters
 
 
 def test_members_share_a_store_and_its_locks(hosts):

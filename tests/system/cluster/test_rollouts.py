@@ -250,6 +250,15 @@ def copy_links(host):
     return host.json("status")["chains"][0]["copy_links"]
 
 
+def test_a_chain_that_only_listens_holds_up_no_drain(members, tmp_path):
+    a, b, _ = members
+    listening = {"inspect": {"mode": "ids", "rules": []}}
+    a.run("up", write_chain(tmp_path, listening, name="tap", ports={"span": "vhost-user:span"}))
+    for flags in ((), ("--undo",)):
+        assert [each["name"] for each in b.json("drain", *flags)["chains"]] == ["test"]
+    a.run("down", "tap")
+
+
 def test_a_host_that_leaves_keeps_its_chain_and_down_stops_the_others(members):
     a, b, c = members
     c.run("cluster", "leave")

@@ -162,6 +162,11 @@ def test_it_is_shown(chain):
     assert json.loads(chain.run(f"tandem flows {chain.name} --json"))
 
 
+def test_no_cluster_is_made_around_them(chains):
+    said = chains["web"].root.run("tandem cluster create --address 127.0.0.1", status=2)
+    assert "an earlier release has started" in said
+
+
 def test_they_take_a_set_and_nothing_else(chains):
     root = chains["web"].root
     root.path("/srv/new").write_text(rule(3))

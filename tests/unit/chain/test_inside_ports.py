@@ -57,6 +57,13 @@ def test_a_fault_is_shown_at_its_place(inside, more, where, words):
     assert words in problem.message
 
 
+def test_the_web_ui_may_not_give_one_member_a_sockets_path():
+    own = "cluster: {members: {b: {ports: {inside: 'vhost-user:/run/db', outside: up}}}}"
+    [problem] = composing.validate(f"name: a\nsteps: [firewall: {{}}]\n{own}").problems
+    assert problem.location == ["cluster", "members", "b", "ports", "inside"]
+    assert "may not set a socket's path" in problem.message
+
+
 def test_a_link_or_a_folder_that_is_open_to_all_is_refused(tmp_path):
     socket = tmp_path / "db.sock"
     assert vm_sockets.prepare(socket) is None
