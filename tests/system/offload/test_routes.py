@@ -243,8 +243,9 @@ def test_a_frame_that_is_too_long_for_the_other_port_is_counted(bridge):
     before = bridge.dropped().get("edge_send_failed", 0)
 
     def is_counted():
-        bridge.ends["inside"].send([frames["inside"] / DATA[:400]])
-        bridge.cross("inside", frames["inside"])
+        bridge.ends["inside"].send([frames["inside"] / DATA[:400], frames["inside"]])
+        # Until the route has the new MTU, the long one arrives too.
+        until(lambda: bytes(frames["inside"]) in arrivals(bridge.ends["outside"]))
         return bridge.dropped().get("edge_send_failed", 0) > before
 
     try:
