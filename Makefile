@@ -24,8 +24,11 @@ BESIDE = nice -n 10 $(MAKE) $(AGAIN) -o build --keep-going
 # Line numbers are all that a sanitizer's report needs, and they are quicker to make.
 SANITIZED := -Doptimization=1 -Ddebug=false -Db_sanitize=address,undefined -Db_lundef=false \
 	-Db_lto=false
+# DPDK includes every intrinsic, which takes GCC 0.3 s a file, but uses none past SSE 4.2.
+GCC_FOR_TESTS := -g1 -D_X86INTRIN_H_INCLUDED -include nmmintrin.h
 # GCC warns that ThreadSanitizer ignores fences. Ours only keep a wake-up from being lost.
-THREADS := $(filter-out -Db_sanitize=%,$(SANITIZED)) -Db_sanitize=thread -Dc_args='-g1 -Wno-tsan'
+THREADS := $(filter-out -Db_sanitize=%,$(SANITIZED)) -Db_sanitize=thread \
+	-Dc_args='$(GCC_FOR_TESTS) -Wno-tsan'
 C_FILES := $(shell find dataplane -name '*.[ch]' -o -name '*.cc' -o -name '*.hh')
 SCRIPTS := .ci/run $(addprefix vm-images/guest/,boot init provision) \
 	$(wildcard scripts/* packaging/p*) \
@@ -162,7 +165,7 @@ $(BUILD)/js/.installed: package.json package-lock.json | test-packages
 
 sanitized: test-packages
 	test -f $(BUILD)/sanitized/build.ninja || $(MESON_SETUP) $(SANITIZED) -Dtests=true \
-		-Dc_args=-g1 $(BUILD)/sanitized dataplane
+		-Dc_args='$(GCC_FOR_TESTS)' $(BUILD)/sanitized dataplane
 
 lint-js: $(BUILD)/js/.installed
 	$(JS_TOOLS)/biome ci --error-on-warnings --colors=off
