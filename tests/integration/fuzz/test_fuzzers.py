@@ -134,9 +134,10 @@ def test_a_fuzzer_finds_nothing(tmp_path, name, seeds, runs):
     for number, seed in enumerate(seeds(tmp_path)):
         (corpus / str(number)).write_bytes(seed)
     (tmp_path / "chain.json").write_text(json.dumps(name in STEPS and front_config(name)))
-    length = f"-max_total_time={SECONDS}" if SECONDS else f"-runs={runs}"
+    # Weighing the inputs by their entropy takes almost half the time of a brief run.
+    length = [f"-max_total_time={SECONDS}"] if SECONDS else [f"-runs={runs}", "-entropic=0"]
     result = subprocess.run(
-        [*command, "-seed=1", "-timeout=60", length, corpus],
+        [*command, "-seed=1", "-timeout=60", *length, corpus],
         cwd=tmp_path,
         env=os.environ | SANITIZERS | {"TANDEM_FUZZ_CHAIN": "chain.json", "RUNTIME_DIRECTORY": "."},
         capture_output=True,
