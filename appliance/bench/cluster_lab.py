@@ -124,11 +124,11 @@ class Site:
 
     def wait_for(self, condition: Callable[[set[str]], bool]) -> set[str]:
         """Until both bridges use the same hosts, and their names fit. Returns those."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        began = time.monotonic()
         while not (condition(names := self.inside.members()) and names == self.outside.members()):
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - began) > PATIENCE_SECONDS:
                 raise TandemError(f"the bridges go on using {', '.join(names) or 'no host'}")
-            time.sleep(0.1)
+            time.sleep(min(0.05 + waited / 5, 1))
         return names
 
     def wait_for_members(self, hosts: list[Host]) -> None:

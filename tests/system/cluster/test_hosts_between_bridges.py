@@ -1,8 +1,11 @@
 """Three hosts and a real etcd, between two Open vSwitch bridges, under long connections."""
 
 import json
+import os
 import signal
 from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -10,7 +13,7 @@ from appliance.bench import cluster_lab, lab, long_connections
 from appliance.cluster import etcd
 from appliance.host import commands
 from appliance.host.processes import Process
-from harness import write_chain
+from harness import tandem, write_chain
 from wires import until
 
 pytestmark = pytest.mark.skipif(not etcd.PROGRAM.exists(), reason="etcd is not installed")
@@ -25,6 +28,15 @@ CUT_OFF = """table inet cut {
     chain in { type filter hook input priority 0; tcp dport 7471 drop; }
     chain out { type filter hook output priority 0; tcp dport 7471 drop; }
 }"""
+
+
+@pytest.fixture(autouse=True)
+def commands_in_forks(monkeypatch):
+    def run(host, *arguments):
+        with mock.patch.dict(os.environ, host.environment):
+            return tandem(*arguments, network=SimpleNamespace(middle=host.namespace)).stdout
+
+    monkeypatch.setattr(cluster_lab.Host, "tandem", run)
 
 
 @contextmanager
