@@ -26,6 +26,8 @@ class Orders:
     """It hears no other member. If the traffic shows that another is active, it stands down."""
     lease_seconds: int = 0
     """An active member that has had no orders for so long becomes a standby. 0 is never."""
+    others_watched: bool = False
+    """Other members hear LACP or BFD, so this one waits for it. LACP may be silent for 30 s."""
 
 
 class Findings(BaseModel):

@@ -135,6 +135,46 @@ TEST(it_is_in_once_both_neighbours_use_it_or_neither_watches)
     expect_path("in");
 }
 
+TEST(it_waits_for_silent_neighbours_that_watch_the_other_members)
+{
+    rig_start(DENY_ALL);
+    order(SPREAD ", 'others_watched': true");
+    pass_seconds(29);
+    expect_path("negotiating");
+    expect_both_ways(lacp(LACP_UP), "out");
+    expect_path("in");
+}
+
+TEST(it_sends_on_each_sides_last_lacp_when_it_may_come_in)
+{
+    rig_start(DENY_ALL);
+    order("'role': 'standby'");
+    expect_both_ways(lacp(LACP_UP), "out_of_path");
+    expect_fate(TDM_OUTSIDE, lacp(LACP_DOWN), "out_of_path");
+    expect_both_ways(bfd(BFD_DOWN), "out_of_path");
+    pass_seconds(29);
+    assert_int_equal(rig.output_count, 0);
+    order("'role': 'active'");
+    pass_seconds(1);
+    assert_int_equal(rig.output_count, 2);
+    assert_int_not_equal(rig.outputs[0].from, rig.outputs[1].from);
+    for (unsigned i = 0; i < 2; i++) {
+        struct frame sent = lacp(rig.outputs[i].from == TDM_INSIDE ? LACP_UP : LACP_DOWN);
+        assert_int_equal(rig.outputs[i].frame.len, sent.len);
+        assert_memory_equal(rig.outputs[i].frame.data, sent.data, sent.len);
+    }
+}
+
+TEST(it_sends_on_no_lacp_of_a_neighbour_that_has_gone)
+{
+    rig_start(DENY_ALL);
+    order(SPREAD ", 'hold': 'draining'");
+    expect_both_ways(lacp(LACP_UP), "out_of_path");
+    rig_age(100);
+    order(SPREAD);
+    assert_int_equal(rig.output_count, 0);
+}
+
 TEST(it_leaves_when_no_worker_answers_unless_it_is_the_last_resort)
 {
     rig.shards = 2;
@@ -263,6 +303,9 @@ int main(void)
         RIG_TEST(what_only_looks_like_them_is_judged),
         RIG_TEST(a_member_that_is_out_stops_lacp_and_bfd_but_no_data),
         RIG_TEST(it_is_in_once_both_neighbours_use_it_or_neither_watches),
+        RIG_TEST(it_waits_for_silent_neighbours_that_watch_the_other_members),
+        RIG_TEST(it_sends_on_each_sides_last_lacp_when_it_may_come_in),
+        RIG_TEST(it_sends_on_no_lacp_of_a_neighbour_that_has_gone),
         RIG_TEST(it_leaves_when_no_worker_answers_unless_it_is_the_last_resort),
         RIG_TEST(a_standby_sends_nothing_and_announces_itself_when_it_takes_over),
         RIG_TEST(a_standby_does_not_take_its_back_ends_for_dead),

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from appliance.chain.membership import Hold, PathStatus
@@ -23,9 +24,10 @@ from appliance.runtime.status import Cause
 
 TURN_SECONDS = 0.2
 ETCD_SECONDS = 1
-HAND_OVER_SECONDS = 15
-"""The longest that the active member waits for the neighbours to use its successor."""
+VACANCY_SECONDS = 15
 NEGOTIATION_SECONDS = 40
+"""The longest that the neighbours may take to use a member. An active one waits so long for its
+successor."""
 
 _log = logging.getLogger(__name__)
 
@@ -137,7 +139,7 @@ class PathKeeper:
         is_leaving = mine.role == "active" and (
             hold == "draining" or self._term.member != self._name
         )
-        may_overlap = self._leaving.seconds(is_leaving) < HAND_OVER_SECONDS
+        may_overlap = self._leaving.seconds(is_leaving) < NEGOTIATION_SECONDS
         role = succession.role(self._name, mine, others, may_overlap)
         if role == "standby" or hold in ("removed", "starting", "copying"):
             return Orders("standby", hold)
@@ -157,11 +159,11 @@ class PathKeeper:
     def _problems(self, path: PathStatus) -> Iterator[Cause]:
         if self._negotiating.seconds(path.reason == "negotiating") > NEGOTIATION_SECONDS:
             found = Diagnosis(
-                "LACP or BFD crosses this host, but does not come up",
+                "LACP or BFD may cross this host, but does not come up",
                 "Check that its two ports lead to the two ends of one session",
             )
             yield Cause.of("out_of_path", "", found, "stopped")
-        if path.reason == "standby" and self._vacant_seconds > HAND_OVER_SECONDS:
+        if path.reason == "standby" and self._vacant_seconds > VACANCY_SECONDS:
             found = Diagnosis(
                 "no member is known to be active, and this one cannot take over",
                 "That needs a quorum. See `tandem cluster status`",
@@ -193,6 +195,8 @@ class PathKeeper:
         else:
             is_last = not any(each.state == "in" and each.inspects for each in others.values())
             orders = Orders("spread", hold, last_resort=is_last and _passes_uninspected(chain))
+        if orders:
+            orders = replace(orders, others_watched=any(each.watched for each in others.values()))
         if not orders or not (path := gate.order(instance, orders)):
             return Standing(term=self._term)
         if before and before.role == "active" and path.role == "standby":

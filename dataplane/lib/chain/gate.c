@@ -19,7 +19,7 @@ enum {
     LACP_MEMORY = 95,
 };
 
-enum { ANNOUNCEMENTS = 3, RIVAL_SIGNS = 2 };
+enum { ANNOUNCEMENTS = 3, RIVAL_SIGNS = 2, LACP_FRAME_MAX = 160 };
 
 enum role { OFF, SPREAD, ACTIVE, STANDBY, ROLES };
 static const char *const role_names[ROLES] = {NULL, "spread", "active", "standby"};
@@ -30,7 +30,7 @@ static const char *const hold_names[HOLDS] = {NULL,       "starting", "copying",
 
 struct orders {
     uint8_t role, hold;
-    bool last_resort, isolated;
+    bool last_resort : 1, isolated : 1, others_watched : 1;
     uint32_t lease_until; /* or 0 */
 };
 
@@ -43,11 +43,18 @@ struct common {
     atomic_uint rival_signs; /* since it has been isolated */
 };
 
+/* The last frame of LACP that this shard has dropped from one side. */
+struct withheld {
+    uint32_t until, len;
+    uint8_t frame[LACP_FRAME_MAX];
+};
+
 struct tdm_gate {
     struct tdm_chain *chain;
     struct common *common;
     uint64_t review_ns;
     unsigned announcements, announced_at;
+    struct withheld withheld[2];
 };
 
 static bool holds(const struct tdm_gate *gate, const atomic_uint *until)
@@ -96,6 +103,27 @@ static const char *why_shut(const struct tdm_gate *gate, struct orders orders)
     return orders.role == STANDBY ? "standby" : NULL;
 }
 
+static void withhold(struct tdm_gate *gate, const struct tdm_buffer *buffer)
+{
+    struct withheld *withheld = &gate->withheld[buffer->side];
+    if (buffer->packet.len > sizeof withheld->frame)
+        return;
+    withheld->until = gate->chain->tracker.now + LACP_MEMORY;
+    withheld->len = buffer->packet.len;
+    memcpy(withheld->frame, buffer->packet.data, withheld->len);
+}
+
+/* A switch that has lost its partner speaks only every 30 s, but answers at once. */
+static void send_withheld(struct tdm_gate *gate)
+{
+    for (enum tdm_side side = TDM_INSIDE; side <= TDM_OUTSIDE; side++) {
+        struct withheld *withheld = &gate->withheld[side];
+        if (gate->chain->tracker.now < withheld->until)
+            tdm_chain_emit(gate->chain, withheld->frame, withheld->len, !side, NULL);
+        withheld->until = 0;
+    }
+}
+
 static void review(struct tdm_gate *gate)
 {
     struct tdm_chain *chain = gate->chain;
@@ -119,6 +147,8 @@ static void review(struct tdm_gate *gate)
         keep(gate, &common->unheard_until, FIRST_WORD);
         set(&common->used_until[TDM_INSIDE], 0);
         set(&common->used_until[TDM_OUTSIDE], 0);
+    } else {
+        send_withheld(gate);
     }
 }
 
@@ -204,6 +234,8 @@ unsigned tdm_gate_filter(struct tdm_gate *gate, struct tdm_buffer **buffers, uns
         enum tdm_link_protocol protocol = tdm_link_protocol_of(&buffer->packet);
         if (protocol == TDM_LINK_LACP || protocol == TDM_LINK_BFD) {
             bool crosses = hear(gate, buffer, protocol == TDM_LINK_BFD ? BFD_MEMORY : LACP_MEMORY);
+            if (!crosses && protocol == TDM_LINK_LACP)
+                withhold(gate, buffer);
             take(chain, buffer, crosses ? TDM_DROP_NONE : TDM_DROP_OUT_OF_PATH);
         } else if (protocol == TDM_LINK_LLDP) {
             take(chain, buffer, TDM_DROP_NONE);
@@ -241,6 +273,7 @@ static void take_orders(struct tdm_gate *gate, const json_t *orders)
         .hold = number_of(json_string_value(json_object_get(orders, "hold")), hold_names, HOLDS),
         .last_resort = json_is_true(json_object_get(orders, "last_resort")),
         .isolated = isolated,
+        .others_watched = json_is_true(json_object_get(orders, "others_watched")),
         .lease_until = lease ? gate->chain->tracker.now + lease : 0,
     };
     review(gate);
@@ -265,7 +298,7 @@ json_t *tdm_gate_report(const struct tdm_gate *gate)
         used &= holds(gate, &common->used_until[side]);
     }
     const char *reason = why_shut(gate, orders);
-    if (!reason && (watched ? !used : holds(gate, &common->unheard_until)))
+    if (!reason && (watched || orders.others_watched ? !used : holds(gate, &common->unheard_until)))
         reason = "negotiating";
     return json_pack("{ss ss? ss sb sb}", "state", reason ? "out" : "in", "reason", reason, "role",
                      role_names[orders.role], "inspects", all_inspect(gate), "watched", watched);

@@ -162,3 +162,8 @@ def test_a_nat_pair_keeps_its_connections(tmp_path):
             other.kill()
             site.wait_for_members([one])
             goes_on(connections, 100)
+
+            other.revive()  # the bridges may now send it no LACP for 30 s
+            one.tandem("drain")
+            assert site.inside.members() == site.outside.members() == {other.name}
+            goes_on(connections, 100)
