@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from appliance.bench import cluster_lab, lab, probes
-from appliance.bench.cluster_lab import Host, Site
+from appliance.bench.cluster_lab import Host, Liveness, Site
 from appliance.bench.measure import Options, Report, interleave, optional
 from appliance.bench.probes import Outcome
 from appliance.cluster import etcd
@@ -17,14 +17,17 @@ _STEPS: list[dict[str, Any]] = [
     {"inspect": {"rules": ["starter"]}},
 ]
 _NAT = {"nat": {"to": "10.99.0.100"}}
+_SUFFIXES: dict[Liveness, str] = {"bfd": "", "lacp": "_lacp"}
 
 
 @contextmanager
-def _cluster(options: Options, steps: list[dict[str, Any]], witnesses: int) -> Iterator[Site]:
+def _cluster(
+    options: Options, steps: list[dict[str, Any]], liveness: Liveness, witnesses: int
+) -> Iterator[Site]:
     with optional():
         etcd.require()
     options.progress("Starting three hosts", 0, None)
-    with cluster_lab.site() as site:
+    with cluster_lab.site(liveness=liveness) as site:
         site.form_cluster(witnesses)
         chain = {
             "name": "bench",
@@ -83,12 +86,16 @@ def _add(report: Report, name: str, who: str, rounds: list[dict[str, Outcome]]) 
 
 
 def spread(options: Options, report: Report) -> None:
-    with _cluster(options, _STEPS, witnesses=0) as site:
-        found = interleave("failovers", options, {"all": partial(_spread_round, site)})
-    _add(report, "cluster", "one of three hosts", found["all"])
+    for liveness, suffix in _SUFFIXES.items():
+        with _cluster(options, _STEPS, liveness, witnesses=0) as site:
+            found = interleave("failovers", options, {"all": partial(_spread_round, site)})
+        who = f"one of three hosts under {liveness.upper()}"
+        _add(report, f"cluster{suffix}", who, found["all"])
 
 
 def standby(options: Options, report: Report) -> None:
-    with _cluster(options, [*_STEPS, _NAT], witnesses=1) as site:
-        found = interleave("a NAT's failovers", options, {"all": partial(_standby_round, site)})
-    _add(report, "cluster_standby", "a NAT's active member", found["all"])
+    for liveness, suffix in _SUFFIXES.items():
+        with _cluster(options, [*_STEPS, _NAT], liveness, witnesses=1) as site:
+            found = interleave("a NAT's failovers", options, {"all": partial(_standby_round, site)})
+        who = f"a NAT's active member under {liveness.upper()}"
+        _add(report, f"cluster_standby{suffix}", who, found["all"])
