@@ -25,6 +25,7 @@ from appliance.runtime.status import Cause
 TURN_SECONDS = 0.2
 ETCD_SECONDS = 1
 VACANCY_SECONDS = 15
+"""A standby reports a problem once it has known of no active member for so long."""
 NEGOTIATION_SECONDS = 40
 """The longest that the neighbours may take to use a member. An active one waits so long for its
 successor."""
