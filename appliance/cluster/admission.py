@@ -7,6 +7,7 @@ before etcd's and deleted after it, and `tidy` finishes whatever was interrupted
 
 import ipaddress
 import itertools
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from appliance.cluster.certificates import Authority
 from appliance.cluster.identity import DEFAULT_PORT, PORTS, Host, Identity, endpoint
 from appliance.cluster.members import Member, Roster
 from appliance.cluster.records import Record
-from appliance.cluster.store import RefusedError, Store
+from appliance.cluster.store import NoSuchMemberError, RefusedError, Store
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
 from appliance.core.names import NAME
 
@@ -95,6 +96,16 @@ def _seats(store: Store) -> dict[str, _Seat]:
     return {each["peerURLs"][0]: _Seat(each["ID"], each.get("isLearner", False)) for each in listed}
 
 
+def _seat_learner(store: Store, member: Member) -> None:
+    """etcd makes an ID from the peer URL and the second, and refuses one that it has removed."""
+    request = {"peerURLs": [member.etcd_peer_url], "isLearner": True}
+    try:
+        store.call("cluster/member/add", request)
+    except NoSuchMemberError:
+        time.sleep(1)
+        store.call("cluster/member/add", request)
+
+
 def _key(member: Member) -> str:
     return _MEMBERS + member.name
 
@@ -168,7 +179,7 @@ def admit(store: Store, own: Identity, applicant: Application) -> Admission:
     if not store.commit(expected, {_JOINING: member.name}, store.lease(JOIN_SECONDS)):
         raise busy
     store.put(_key(member), member.model_dump_json())
-    store.call("cluster/member/add", {"peerURLs": [member.etcd_peer_url], "isLearner": True})
+    _seat_learner(store, member)
     return Admission(
         cluster=own.cluster,
         certificate=certificate,
@@ -211,7 +222,8 @@ def expel(store: Store, name: str) -> None:
     state = _State.read(store)
     if member := state.members.get(name):
         if seat := _seats(store).get(member.etcd_peer_url):
-            store.call("cluster/member/remove", {"ID": seat.id})
+            with suppress(NoSuchMemberError):  # another member was quicker
+                store.call("cluster/member/remove", {"ID": seat.id})
         _forget(store, _State.read(store) if member.is_joining else state, member)
 
 

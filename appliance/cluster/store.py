@@ -40,6 +40,10 @@ class RefusedError(TandemError):
     """etcd has answered, and will not do it."""
 
 
+class NoSuchMemberError(RefusedError):
+    """No member of etcd has that ID, or the one that had it has been removed."""
+
+
 @dataclass(frozen=True)
 class Entry:
     key: str
@@ -74,7 +78,8 @@ def _refusal(said: str) -> TandemError:
         return NoQuorumError("this member's etcd does not answer, so the cluster cannot be changed")
     if code in _UNAVAILABLE or "timed out" in message or "deadline" in message:
         return NoQuorumError("the cluster has no quorum, so it cannot be changed")
-    return RefusedError(f"etcd refuses: {message.removeprefix('etcdserver: ')}")
+    kind = NoSuchMemberError if message.endswith("member not found") else RefusedError
+    return kind(f"etcd refuses: {message.removeprefix('etcdserver: ')}")
 
 
 class Store:

@@ -84,7 +84,8 @@ def test_a_join_that_stops_halfway_costs_no_vote_and_can_be_tried_again(hosts):
         name="c", address=c.address, secret=Token.parse(text).secret, public_key=key
     )
     with b.here():
-        admission.admit(store_of(b), identity.required(), applicant)
+        for _ in range(3):  # two of these tries fall in one second
+            admission.admit(store_of(b), identity.required(), applicant)
     assert seats(b) == [False, True, True]
     assert "c is joining" in d.join(a.invite(), status=2).stderr
     c.join(text, "--witness")
@@ -190,6 +191,25 @@ def test_without_a_quorum_status_says_so_and_recover_goes_on_alone(hosts):
     assert store_of(a).get("test/x").value == b"1"
     assert "--force" in b.run("cluster", "leave", status=2).stderr
     assert "have not been told" in b.run("cluster", "leave", "--force").stderr
+
+
+def test_two_members_may_give_up_the_same_join_at_once(hosts):
+    a, _, c, _ = hosts
+    key = certificates.public_part(certificates.new_key())
+    secret = Token.parse(a.invite()).secret
+    learner = admission.Application(name="c", address=c.address, secret=secret, public_key=key)
+
+    class Overtaken(Store):
+        def call(self, path, request):
+            if path == "cluster/member/remove":
+                super().call(path, request)
+            return super().call(path, request)
+
+    with a.here():
+        admission.admit(store_of(a), identity.required(), learner)
+        admission.expel(Overtaken(identity.required()), "c")
+    assert [each.name for each in admission.roster(store_of(a)).members] == ["a"]
+    assert seats(a) == [True]
 
 
 def test_a_former_member_joins_again_and_the_founder_leaves(hosts):
