@@ -108,6 +108,8 @@ def _load_tables(
     failure = on_devices.load(chains, verify=verify, force=any_taken)
     for hold in lacking:
         hold.nftables_failure = failure if hold.port in names else "it cannot name this interface"
+    for hold in holds:
+        hold.has_hooks = hold in lacking and not hold.nftables_failure
 
 
 def _let_go(hold: Hold, interfaces: dict[str, facts.Interface], lower: bool) -> None:
@@ -124,7 +126,7 @@ def _let_go(hold: Hold, interfaces: dict[str, facts.Interface], lower: bool) -> 
             commands.run("ip", "link", "set", "dev", name, "down")
         guard_tc.detach(name, hold.made_qdisc)
     hold.index, hold.devices = 0, []
-    hold.to_raise = hold.raised = hold.made_qdisc = hold.has_programs = False
+    hold.to_raise = hold.raised = hold.made_qdisc = hold.has_programs = hold.has_hooks = False
     hold.save()
 
 
@@ -136,7 +138,7 @@ def _taps() -> list[str]:
 def _take(hold: Hold, interface: facts.Interface, appeared: float | None) -> None:
     hold.index, hold.serial, hold.appeared = interface.index, hold.serial + 1, appeared
     hold.to_raise, hold.has_programs, hold.bpf_failure = not interface.up, False, ""
-    hold.is_tap = interface.name in _taps()
+    hold.has_hooks, hold.is_tap = False, interface.name in _taps()
     hold.save()
 
 

@@ -46,6 +46,8 @@ class Hold(BaseModel):
     devices: list[stacked.Device] = []
     """The host's, on top of it. The guard lets their frames through."""
     has_programs: bool = False
+    has_hooks: bool = False
+    """nftables guards it, in place of the programs."""
     bpf_failure: str = ""
     nftables_failure: str = ""
 

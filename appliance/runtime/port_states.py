@@ -57,8 +57,7 @@ class PortState:
 def guard_of(hold: Hold) -> Literal["bpf", "nftables"] | None:
     if hold.has_programs:
         return "bpf"
-    has_hooks = hold.index and hold.is_guarded_by_frame and not hold.nftables_failure
-    return "nftables" if has_hooks else None
+    return "nftables" if hold.has_hooks else None
 
 
 def unguarded(port: str, hold: Hold | None) -> Diagnosis | None:
@@ -71,6 +70,8 @@ def unguarded(port: str, hold: Hold | None) -> Diagnosis | None:
         )
     if guard_of(hold) or not hold.is_guarded_by_frame:
         return port_checks.host_use(port, hold.devices, hold.vlans)
+    if not (hold.bpf_failure and hold.nftables_failure):
+        return Diagnosis(f"{exposed}, since its guard is not in place yet", "Wait a moment")
     return Diagnosis(
         f"{exposed}, since neither BPF ({hold.bpf_failure}) nor nftables "
         f"({hold.nftables_failure}) works",

@@ -17,7 +17,7 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 from appliance.bench import lab
 from appliance.core.errors import TandemError
 from appliance.host import native, stacked
-from appliance.runtime import guard_nftables, guard_tc
+from appliance.runtime import guard_nftables, guard_tc, kernel_ports
 from harness import REPOSITORY, tandem, write_chain
 from packets import CLIENT, Flow
 from ports_lab import Chain, ip, link, on_host, plug
@@ -337,6 +337,27 @@ def test_the_host_keeps_a_macvlan_on_a_port_and_is_warned(network, tmp_path, lac
         assert exposure(network) == set()
     finally:
         chain.run("down", "test")
+
+
+@pytest.mark.parametrize("guard", ["bpf", "nftables"])
+def test_a_guard_is_not_reported_before_it_is_in_place(network, tmp_path, monkeypatch, guard):
+    add_macvlan(network, "passthru")
+    chain, reported, attach = Chain(network, "test"), [], guard_tc.attach
+
+    def attach_in_view(*arguments):
+        reported.append(chain.port())
+        if guard == "nftables":
+            raise TandemError("no BPF")
+        attach(*arguments)
+
+    monkeypatch.setattr(guard_tc, "attach", attach_in_view)
+    with live(network, chain_file(tmp_path)):
+        chain.kill("supervisor")
+        ip(network, "link delete host0")
+        folder = chain.instance.folder
+        within(network.middle, lambda: kernel_ports.tend(folder, kernel_ports.News()))
+        assert [each.guard for each in (*reported, chain.port())] == [None, guard]
+        assert "not in place yet" in reported[0].unguarded.cause
 
 
 @pytest.mark.parametrize("has_nftables", [True, False])
