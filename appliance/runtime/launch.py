@@ -1,8 +1,6 @@
 """Brings up a plan's switch and functions, in either runtime."""
 
-import json
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,11 +8,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from appliance.alerts import eve, event_logs
-from appliance.capture import folders
+from appliance.alerts import eve
 from appliance.chain.chainfile import ChainFile
 from appliance.chain.plan import CAPTURE, FEEDER, FRONT, Function, Plan
-from appliance.core import files, paths, progress, settings
+from appliance.core import progress, settings
 from appliance.core.errors import BadInputError, TandemError
 from appliance.functions import fronts, inspection
 from appliance.functions.engines import Engine
@@ -27,9 +24,7 @@ from appliance.runtime import (
     attachments,
     choice,
     counters,
-    dpdk,
     front_files,
-    gate,
     program_health,
     reservations,
     rolling_capture,
@@ -39,7 +34,7 @@ from appliance.runtime.allocation import Allocation, Request
 from appliance.runtime.cores import Cores
 from appliance.runtime.instance import DATABASE, SWITCH, Instance
 from appliance.runtime.interface import Place, Runtime
-from appliance.runtime.on_host import OnHost
+from appliance.runtime.places import Places
 from appliance.runtime.switch_programs import SwitchPrograms
 from tandem_ovs import offloader, steering
 from tandem_ovs.ports import OffloaderPort
@@ -83,10 +78,7 @@ class Launcher:
         self._working = False
         self.reports: dict[int, RuleReport] = {}
         """Of the engines that it has started."""
-        self.records = paths.records_dir() / file.chain.name
-        """For the files of steps that name no folder, and of all steps in a replay."""
-        self.events = paths.events_dir() / file.chain.name
-        """For the functions' logs of EVE records other than alerts."""
+        self.places = Places(instance, file, runtime)
 
     @cached_property
     def _cores(self) -> Cores:
@@ -109,9 +101,6 @@ class Launcher:
     def _allocate(self, cores: Cores) -> Allocation:
         return allocation.allocate(cores, self._request(cores))
 
-    def _runtime_of(self, function: Function) -> Runtime:
-        return OnHost() if function.on_host else self._runtime
-
     def check(self) -> None:
         """Raise an error for what the host lacks. The hugepages of a chain that is up will be free
         again when it restarts."""
@@ -129,7 +118,7 @@ class Launcher:
             )
         for function in self._plan.functions:
             if function.records and function.step is not None:
-                self._make_records_folder(function.step)
+                self.places.make_records_folder(function.step)
 
     def _has_rings(self) -> bool:
         return any(function.role == "primary" for function in self._plan.functions)
@@ -217,14 +206,14 @@ class Launcher:
 
     def offer_front_config(self) -> str:
         """Put the plan's steps where a live front end can read them, and return that path."""
-        path = self._write_config(self._live_front(), f"{FRONT}.next")
+        path = self.places.write_config(self._live_front(), f"{FRONT}.next")
         self._runtime.deliver(self.instance, FRONT)
         return self._runtime.path_map(self.instance, FRONT)(path)
 
     def keep_front_config(self) -> None:
         """Have the front end start with them too, should it die."""
         place = self._live_front()
-        config = self._write_config(place, FRONT)
+        config = self.places.write_config(place, FRONT)
         invocation = self._front_invocation(config)
         programs = {
             each.name: each for each in self._runtime.programs(self.instance, place, invocation)
@@ -240,7 +229,7 @@ class Launcher:
         """Give a live chain's rolling capture the plan's size. Returns warnings."""
         if not (recorder := self._capture()):
             return []
-        self._write_config(self._place(recorder, None), CAPTURE)
+        self.places.write_config(self._place(recorder, None), CAPTURE)
         warnings = rolling_capture.resize(self.instance, recorder.config["size_mb"])
         return warnings + rolling_capture.warnings_of_front(self.instance)
 
@@ -275,7 +264,7 @@ class Launcher:
         ]
         for function in self._plan.functions:
             if function.records and function.step is not None:
-                record.steps[function.step]["folder"] = str(self._records_of(function.step))
+                record.steps[function.step]["folder"] = str(self.places.records_of(function.step))
         for index, step in chain.inspect_steps():
             if index not in earlier:
                 engine = self._engines[index]
@@ -336,104 +325,16 @@ class Launcher:
             "mount", "-t", "hugetlbfs", "-o", options, "tandem", str(self.instance.hugetlbfs)
         )
 
-    def _records_of(self, index: int) -> Path:
-        recorder = self._file.chain.steps[index].settings.recorder()
-        assert recorder
-        if recorder.folder is None or self.instance.is_replay:
-            return self.records
-        return (self._file.folder / recorder.folder).absolute()
-
-    def _make_records_folder(self, index: int) -> Path:
-        folder = self._records_of(index)
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            where = ("steps", index, self._file.chain.steps[index].kind, "folder")
-            raise self._file.error(where, f"{folder}: {error.strerror}. Name another") from None
-        return folder
-
-    def _with_folder(self, recorder: Function, folder: Path) -> Function:
-        link = self.instance.folder / f"{recorder.name}.folder"  # its path need not be UTF-8
-        files.link(link, folder)
-        return replace(recorder, config=recorder.config | {"folder": str(link)})
-
-    def _with_files(self, front: Function) -> Function:
-        folder = self._runtime.folder(self.instance, FRONT)
-        folder.mkdir(exist_ok=True)
-        path_map, steps = self._runtime.path_map(self.instance, FRONT), []
-        for index, step in enumerate(front.config["steps"]):
-            copies = front_files.write(self._file, index, folder)
-            steps.append(step | {key: path_map(path) for key, path in copies.items()})
-        config: dict[str, Any] = front.config | {"steps": steps}
-        if CAPTURE in config:
-            copies = front_files.write_for_capture(self._file, folder)
-            config[CAPTURE] = config[CAPTURE] | {
-                key: path_map(path) for key, path in copies.items()
-            }
-        return replace(front, config=config)
-
-    def _event_types(self, function: Function) -> tuple[str, ...]:
-        if function.name == FRONT:
-            return event_logs.FRONT_TYPES
-        steps = self._file.chain.inspect_steps()
-        return next((step.event_types() for index, step in steps if index == function.step), ())
-
-    def _with_events(self, place: Place) -> Place:
-        function = place.function
-        if not (event_types := self._event_types(function)):
-            return place
-        self.events.mkdir(mode=0o700, parents=True, exist_ok=True)
-        log = event_logs.log_path(self.events, function.name)
-        own = self._runtime.events(self.instance, function.name, log)
-        function = replace(function, config=function.config | {"events": str(own)})
-        return replace(place, function=function, events=log, event_types=event_types)
-
     def _place(self, function: Function, log: Path | None) -> Place:
-        if function.name == FRONT:
-            function = self._with_files(function)
-        elif function.records and function.step is not None:
-            function = self._with_folder(function, self._make_records_folder(function.step))
-        elif function.name == CAPTURE:
-            function = self._with_folder(function, folders.make(self._file.chain.name))
-        cpus = self.instance.record.cpus
-        shards = function.threads[: function.shards - 1]
-        threads = tuple(map(cpus.get, shards))
-        # The first release noted no function's own memory.
-        memory = self._allocation.memory.get(function.name, dpdk.Memory(self._allocation.page_mb))
-        cores = allocation.with_own(self._cores, cpus or self._allocation.kept_cpus())
-        anywhere = (cores.anywhere if function.name in cpus else cores.on_node)(memory.node)
-        spinning = self._allocation.spinning
-        spins = {
-            "spins": function.name in spinning,
-            "lingers": self._file.chain.latency == "low" and not self.instance.is_replay,
-            "shard_spins": [shard in spinning for shard in shards],
-        }
-        packs = self._allocation.packs and not function.records
-        packing = {"packing_cpu": self._allocation.switch_cpu} if packs else {}
-        of_front: dict[str, object] = {}
-        if function.name == FRONT:
-            of_front |= seal.front_settings(self.instance)
-        if function.name == FRONT and not self.instance.is_replay:
-            of_front |= gate.front_settings(self._file.chain)
-        function = replace(function, config=function.config | spins | packing | of_front)
-        place = Place(function, memory, cpus.get(function.name), log, threads, tuple(anywhere))
-        return self._with_events(place)
-
-    def _write_config(self, place: Place, stem: str) -> Path:
-        runtime = self._runtime_of(place.function)
-        config = runtime.folder(self.instance, place.function.name) / f"{stem}.json"
-        config.parent.mkdir(exist_ok=True)
-        files.write(config, json.dumps(runtime.settings(self.instance, place)), durable=False)
-        return config
+        return self.places.of(function, log, self._cores, self._allocation)
 
     def _start_function(self, function: Function, alerts_folder: Path) -> None:
-        instance, name, runtime = self.instance, function.name, self._runtime_of(function)
+        instance, name, runtime = self.instance, function.name, self.places.runtime_of(function)
         inspecting = dict(self._file.chain.inspect_steps())
         step = None if function.step is None else inspecting.get(function.step)
         log = eve.log_path(alerts_folder, name, step.mode) if step else None
         place = self._place(function, log)
-        config = self._write_config(place, name)
+        config = self.places.write_config(place, name)
         path_map = runtime.path_map(instance, name)
         with processes.uninterrupted():
             if function.step is not None and step and log:

@@ -258,8 +258,8 @@ def run(
             if in_guests:
                 planned.functions[0].config["events_unread_max"] = replay_drops.GUEST_UNREAD_MAX
             launcher = Launcher(instance, file, planned, engines, runtime)
-            launcher.records = draft / RECORDS
-            launcher.events = events
+            launcher.places.records = draft / RECORDS
+            launcher.places.events = events
             warnings = file.warnings() + launcher.start(logs, [])
             written, seconds = _feed(launcher, found.frames, progress)
             account = _account(launcher, found, written)
