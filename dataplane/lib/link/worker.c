@@ -54,12 +54,23 @@ struct tdm_worker {
     struct shard shards[TDM_HEADER_SHARDS];
 };
 
+static uint64_t monotonic_ns(void)
+{
+    return tdm_clock_ns(CLOCK_MONOTONIC);
+}
+
+void tdm_worker_use_clock(struct tdm_worker *worker, uint64_t (*now_ns)(void))
+{
+    worker->link.now_ns = now_ns;
+}
+
 static struct tdm_worker *create(struct tdm_engine engine)
 {
     struct tdm_worker *worker = calloc(1, sizeof *worker);
     if (!worker)
         return NULL;
     worker->engine = engine;
+    tdm_worker_use_clock(worker, monotonic_ns);
     worker->incarnation = rte_rand() | 1;
     for (unsigned i = 0; i < TDM_HEADER_SHARDS; i++)
         worker->shards[i].number = (uint8_t)i;
@@ -119,7 +130,7 @@ json_t *tdm_worker_report(struct tdm_worker *worker)
     if (worker->engine.report)
         worker->engine.report(worker->engine.context, out);
     if (worker->engine.stats) {
-        read_stats(worker, tdm_clock_ns(CLOCK_MONOTONIC));
+        read_stats(worker, worker->link.now_ns());
         tdm_engine_history_report(&worker->history, out);
     }
     return out;
@@ -379,7 +390,7 @@ static void serve_requests(void *context)
     worker->request_count = 0;
     /* Where pollers stay awake for the sake of latency, a batch would spare no wake-up. */
     bool hurries = worker->sleeper.spins || worker->sleeper.lingers;
-    uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    uint64_t now_ns = worker->link.now_ns();
     send_batches(worker, now_ns, hurries);
     /* One poll may bring a whole window. Under slow rules, `status` would take it for a hang. */
     if (worker->has_control)
@@ -410,7 +421,7 @@ static void accept_message(void *context, struct tdm_message *message)
 bool tdm_worker_poll(struct tdm_worker *worker)
 {
     const struct tdm_request_reader reader = {worker, accept_message, serve_requests};
-    uint64_t now_ns = worker->poll_began_ns = tdm_clock_ns(CLOCK_MONOTONIC);
+    uint64_t now_ns = worker->poll_began_ns = worker->link.now_ns();
     worker->has_answered = false;
     bool traffic = tdm_worker_link_read(&worker->link, &reader);
     for (bool more = traffic; more && !worker->has_answered;)

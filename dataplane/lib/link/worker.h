@@ -52,6 +52,9 @@ struct tdm_worker *tdm_worker_attach(uint32_t path, struct tdm_engine engine,
                                      struct tdm_error *error);
 void tdm_worker_destroy(struct tdm_worker *worker);
 
+/* In place of CLOCK_MONOTONIC, for a front end whose time is simulated. */
+void tdm_worker_use_clock(struct tdm_worker *worker, uint64_t (*now_ns)(void));
+
 /* Serves requests until none is waiting or a batch is due (link/batch.h). False if there was no
  * traffic. */
 bool tdm_worker_poll(struct tdm_worker *worker);

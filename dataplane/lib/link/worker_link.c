@@ -159,7 +159,7 @@ static bool read_port(struct tdm_worker_link *link, const struct tdm_request_rea
     if (likely(!tdm_outbox_count(&link->unpaid)))
         return traffic;
     if ((count || !has_room) && !tdm_credit_is_left(&link->credit))
-        tdm_credit_note_waiting(&link->credit, tdm_clock_ns(CLOCK_MONOTONIC));
+        tdm_credit_note_waiting(&link->credit, link->now_ns());
     return release_answers(link) || traffic;
 }
 

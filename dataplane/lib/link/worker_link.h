@@ -19,6 +19,7 @@ struct tdm_request_reader {
 };
 
 struct tdm_worker_link {
+    uint64_t (*now_ns)(void);
     struct tdm_ring_link *rings[TDM_HEADER_SHARDS];
     unsigned ring_count; /* or else it has a pool and a port */
     struct rte_mempool *pool;

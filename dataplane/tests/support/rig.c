@@ -140,6 +140,11 @@ unsigned rig_shard_of(enum tdm_side side, struct frame frame)
     return tdm_shard_of(rig.chain, &packet, side);
 }
 
+static uint64_t simulated_ns(void)
+{
+    return now_ns;
+}
+
 static void add_worker(uint32_t path, const json_t *step)
 {
     struct tdm_error error;
@@ -156,6 +161,7 @@ static void add_worker(uint32_t path, const json_t *step)
     link->worker = kind && strcmp(kind, "ring") == 0 ? tdm_worker_attach(path, engine, &error)
                                                      : tdm_worker_create(link->port, pool, engine);
     assert_non_null(link->worker);
+    tdm_worker_use_clock(link->worker, simulated_ns);
 }
 
 static void add_workers(json_t *const *steps)
@@ -262,6 +268,7 @@ void rig_restart_worker(void)
 {
     tdm_worker_destroy(links[1].worker);
     links[1].worker = tdm_worker_create(links[1].port, pool, scripted_engine(&links[1].worker));
+    tdm_worker_use_clock(links[1].worker, simulated_ns);
 }
 
 struct frame rig_pass(enum tdm_side side, struct frame frame)
