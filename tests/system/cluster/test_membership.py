@@ -37,6 +37,16 @@ def seats(host):
     return sorted(not each.get("isLearner") for each in listed)
 
 
+def begin_join(host, member, token):
+    """The member admits the host as a learner, and the host goes no further."""
+    key = certificates.public_part(certificates.new_key())
+    applicant = admission.Application(
+        name=host.name, address=host.address, secret=Token.parse(token).secret, public_key=key
+    )
+    with member.here():
+        admission.admit(store_of(member), identity.required(), applicant)
+
+
 def test_a_host_that_is_no_member_says_so_and_stores_nothing(hosts):
     a = hosts[0]
     assert a.status()["state"] == "none"
@@ -79,13 +89,8 @@ def test_a_token_is_for_one_host_of_one_cluster_for_a_while(hosts):
 def test_a_join_that_stops_halfway_costs_no_vote_and_can_be_tried_again(hosts):
     a, b, c, d = hosts
     text = b.invite()
-    key = certificates.public_part(certificates.new_key())
-    applicant = admission.Application(
-        name="c", address=c.address, secret=Token.parse(text).secret, public_key=key
-    )
-    with b.here():
-        for _ in range(3):  # two of these tries fall in one second
-            admission.admit(store_of(b), identity.required(), applicant)
+    for _ in range(3):  # two of these tries fall in one second
+        begin_join(c, b, text)
     assert seats(b) == [False, True, True]
     assert "c is joining" in d.join(a.invite(), status=2).stderr
     c.join(text, "--witness")
@@ -175,11 +180,7 @@ def test_a_removed_member_is_refused_and_learns_why(hosts):
 
 def test_without_a_quorum_status_says_so_and_recover_goes_on_alone(hosts):
     a, b, c, _ = hosts
-    key = certificates.public_part(certificates.new_key())
-    secret = Token.parse(a.invite()).secret
-    with a.here():  # a join that is under way must not stand in the way
-        learner = admission.Application(name="c", address=c.address, secret=secret, public_key=key)
-        admission.admit(store_of(a), identity.required(), learner)
+    begin_join(c, a, a.invite())  # a join that is under way must not stand in the way
     b.kill()
     until(lambda: a.status()["state"] == "no_quorum")
     assert "changes are not possible" in a.run("cluster", "status").stderr
@@ -195,9 +196,7 @@ def test_without_a_quorum_status_says_so_and_recover_goes_on_alone(hosts):
 
 def test_two_members_may_give_up_the_same_join_at_once(hosts):
     a, _, c, _ = hosts
-    key = certificates.public_part(certificates.new_key())
-    secret = Token.parse(a.invite()).secret
-    learner = admission.Application(name="c", address=c.address, secret=secret, public_key=key)
+    begin_join(c, a, a.invite())
 
     class Overtaken(Store):
         def call(self, path, request):
@@ -206,7 +205,6 @@ def test_two_members_may_give_up_the_same_join_at_once(hosts):
             return super().call(path, request)
 
     with a.here():
-        admission.admit(store_of(a), identity.required(), learner)
         admission.expel(Overtaken(identity.required()), "c")
     assert [each.name for each in admission.roster(store_of(a)).members] == ["a"]
     assert seats(a) == [True]
