@@ -4,7 +4,7 @@ etcd decides: a standby takes over by changing one key, and the revision of that
 term. Members repeat the latest term to each other, so one that has lost etcd still learns of it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,6 +42,19 @@ class Standing(Record):
     @classmethod
     def of(cls, path: PathStatus, hold: Hold | None, term: Term) -> "Standing":
         return cls(**path.model_dump(), is_fit=path.inspects and not hold, term=term)
+
+
+class Contact:
+    """Tells when a member that has been out of touch hears the active one, or hears of it."""
+
+    def __init__(self, active: str) -> None:
+        self._active = active
+        self._heard: set[str] = set()
+
+    def is_regained(self, active: str, heard: Collection[str]) -> bool:
+        is_news = active not in self._heard and (active in heard or active != self._active)
+        self._active, self._heard = active, set(heard)
+        return is_news
 
 
 def latest(terms: Iterable[Term]) -> Term:

@@ -50,11 +50,18 @@ class _Chain:
         self._noting = threading.Lock()
         self._links: dict[str, CopyLink] = {}
         self._listeners: dict[Member, threading.Thread] = {}
+        self._asked_at: dict[str, float] = {}
+        """By peer: when it was last asked, once it has sent a full copy or has failed to."""
         self._is_caught_up = self._is_too_old = False
         self._taker = _start(self._keep_taking)
 
     def is_caught_up(self) -> bool:
         return (self._is_caught_up or self._is_too_old) and self.front.is_alive()
+
+    def has_asked(self, member: str, since: float) -> bool:
+        if self._is_too_old or member not in self._links:
+            return True
+        return self._asked_at.get(member, 0) >= since
 
     def is_working(self) -> bool:
         return self.front.is_alive() and (self._taker.is_alive() or self._is_too_old)
@@ -102,7 +109,11 @@ class _Chain:
             if not self.closed.is_set():
                 copy_links.note(self.live, list(self._links.values()), self._is_too_old)
 
-    def _note_link(self, peer: Member, state: LinkState, error: str | None = None) -> None:
+    def _note_link(
+        self, peer: Member, asked_at: float, state: LinkState, error: str | None = None
+    ) -> None:
+        if state != "copying":
+            self._asked_at[peer.name] = asked_at
         link, was = CopyLink(member=peer.name, state=state, error=error), self._links.get(peer.name)
         if was is None or was == link:
             return
@@ -117,14 +128,16 @@ class _Chain:
         deployment = self.live.record.deployment
         peers.send(connection, {"chain": self.live.record.name})
         while not self.closed.is_set() and self.live.record.deployment == deployment:
+            asked_at = time.monotonic()
             message = Copies.model_validate(peers.receive(connection, MESSAGE_MAX))
             self.front.give(message.batches)
             state: LinkState = "linked" if message.complete else "copying"
-            self._note_link(peer, "absent" if message.absent else state)
+            self._note_link(peer, asked_at, "absent" if message.absent else state)
             peers.send(connection, {})
 
     def _listen_to(self, peer: Member) -> None:
         while not self.closed.is_set() and not self._is_too_old and peer in members.others():
+            asked_at = time.monotonic()
             try:
                 with peers.connect(peer, SERVICE) as connection, peers.reaching(peer.name):
                     self._receive(peer, connection)
@@ -132,9 +145,10 @@ class _Chain:
             except FrontError:  # this host's own, which is no fault of the link
                 pass
             except TandemError as error:
-                self._note_link(peer, "broken", str(error))
+                self._note_link(peer, asked_at, "broken", str(error))
             except ValueError:
-                self._note_link(peer, "broken", f"{peer.name} sends what this release cannot read")
+                problem = f"{peer.name} sends what this release cannot read"
+                self._note_link(peer, asked_at, "broken", problem)
             self.closed.wait(RETRY_SECONDS)
 
 
@@ -146,6 +160,12 @@ def is_caught_up(chain: str) -> bool:
     """Whether its front end has had a full copy from each peer that runs it and answers."""
     found = _chains.get(chain)
     return found is not None and found.is_caught_up()
+
+
+def has_asked(chain: str, member: str, since: float) -> bool:
+    """Whether it has what that member had at this monotonic time, or has since asked in vain."""
+    found = _chains.get(chain)
+    return found is not None and found.has_asked(member, since)
 
 
 def flush(chain: str, seconds: float = 2) -> bool:

@@ -62,6 +62,8 @@ class PathKeeper:
         self._asked, self._hears_etcd = 0.0, True
         self._term = succession.remembered(self._chain)
         self._needs_copy = False
+        self._contact = succession.Contact(self._term.member)
+        self._behind_since: float | None = None
         self._findings: Findings | None = None
         self._leaving, self._unheard, self._vacant = _Since(), _Since(), _Since()
         self._negotiating, self._vacant_seconds = _Since(), 0.0
@@ -126,13 +128,22 @@ class PathKeeper:
             self._asked = time.monotonic()
             self._asking = self._aside.submit(self._ask_etcd, self._term, claims)
 
+    def _catch_up(self, others: dict[str, Standing]) -> None:
+        """After a cut, etcd or the reports may be back sooner than the link that brings copies."""
+        active = self._term.member
+        if self._contact.is_regained(active, others):
+            self._behind_since = time.monotonic()
+        if self._behind_since and copying.has_asked(self._chain, active, self._behind_since):
+            self._behind_since = None
+
     def _for_one_active(
         self, path: PathStatus | None, hold: Hold | None, others: dict[str, Standing]
     ) -> Orders | None:
-        is_fit = not hold and (path is None or path.inspects)
+        is_fit = not hold and not self._behind_since and (path is None or path.inspects)
         is_vacant = self._term.member != self._name and self._is_vacant(others)
         self._vacant_seconds = self._vacant.seconds(is_fit and is_vacant)
         self._follow_term(others, claims=is_fit and is_vacant)
+        self._catch_up(others)
         if not self._term.number and not (path and path.role != "spread"):
             return None  # it was up before it was the cluster's, and goes on until etcd has decided
         mine = Standing.of(path, hold, self._term) if path else Standing(term=self._term)
@@ -143,7 +154,7 @@ class PathKeeper:
         may_overlap = self._leaving.seconds(is_leaving) < NEGOTIATION_SECONDS
         role = succession.role(self._name, mine, others, may_overlap)
         if role == "standby" or hold in ("removed", "starting", "copying"):
-            return Orders("standby", hold)
+            return Orders("standby", hold or ("copying" if self._behind_since else None))
         can_be_replaced = has_standby and self._keeps_quorum()
         return Orders(
             role,
@@ -210,7 +221,7 @@ class PathKeeper:
         if findings != self._findings:
             gate.note(instance, findings)
             self._findings = findings
-        return Standing.of(path, hold, self._term)
+        return Standing.of(path, hold or orders.hold, self._term)
 
     def run(self) -> None:
         keeping = log.Recurring(_log, f"keeping {self._chain} in the path")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from appliance.cluster.succession import Standing, Term, latest, role
+from appliance.cluster.succession import Contact, Standing, Term, latest, role
 
 OF_B = Term(member="b", number=7)
 
@@ -45,3 +45,21 @@ def test_the_old_member_does_not_stay_if(inspects, others, may_overlap):
 def test_the_holder_stays_active_when_it_hears_nobody_or_a_stale_rival():
     assert role("b", standing("active"), {}, True) == "active"
     assert role("b", standing("active"), {"a": standing("active")}, True) == "active"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_regained"),
+    [
+        pytest.param(("a", []), ("b", []), True, id="replaced, as etcd says"),
+        pytest.param(("a", []), ("b", ["b"]), True, id="replaced, as the successor says"),
+        pytest.param(("b", []), ("b", ["b"]), True, id="heard again"),
+        pytest.param(("a", ["b"]), ("b", ["b"]), False, id="handed over"),
+        pytest.param(("b", ["b"]), ("b", []), False, id="silent"),
+        pytest.param(("b", ["b"]), ("b", ["b", "c"]), False, id="another standby is back"),
+    ],
+)
+def test_only_a_member_that_was_out_of_touch_must_catch_up(before, after, is_regained):
+    contact = Contact(before[0])
+    contact.is_regained(*before)
+    assert contact.is_regained(*after) == is_regained
+    assert not contact.is_regained(*after)
