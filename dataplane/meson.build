@@ -94,7 +94,7 @@ subdir('offloader')
 shared_library('tandem-edge', 'edge/device.c', 'edge/driver.c', 'edge/interface.c', 'edge/pool.c',
                'edge/queues.c', 'edge/receiver.c', 'edge/receiving.c', 'edge/registry.c',
                'edge/seal.c', 'edge/sending.c', 'edge/sleep.c', 'edge/socket.c', 'edge/pollers.c',
-               offloader_sources, name_prefix: '',
+               'edge/first_lookup.c', offloader_sources, name_prefix: '',
                c_args: driver_headers + ['-DALLOW_INTERNAL_API'],
                dependencies: [tandem, libbpf,
                               meson.get_compiler('c').find_library('rte_bus_vdev')],

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/load.h"
+#include "first_lookup.h"
 #include "flow/steering.h"
 #include "link/port.h"
 
@@ -32,7 +33,7 @@ static struct published *published; /* NULL if there is no such file */
 static unsigned shard_count;        /* 0 if hashes are left alone */
 
 static _Thread_local struct poller {
-    bool is_numbered;
+    bool is_numbered, has_received;
     uint32_t number;
     struct tdm_load load;
     uint64_t first_empty; /* the queue at which its present run of empty looks began */
@@ -117,6 +118,10 @@ void tdm_poller_received(uint64_t queue, struct rte_mbuf **mbufs, unsigned count
         own.is_numbered = true;
     }
     if (count) {
+        if (unlikely(!own.has_received)) {
+            own.has_received = true;
+            tdm_first_lookup_is_next();
+        }
         uint64_t now_ns = tdm_clock_ns(CLOCK_MONOTONIC);
         tdm_load_note_work(&own.load, now_ns);
         publish(now_ns);

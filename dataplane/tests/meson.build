@@ -21,8 +21,12 @@ fatal_findings = {'ASAN_OPTIONS': 'halt_on_error=1:detect_leaks=1',
 
 probe = shared_module('probe', 'support/probe.c', name_prefix: '', include_directories: headers)
 
+# The switch's library replaces functions of other libraries, so a test takes only its own part.
+more_sources = {'first_lookup': ['../edge/first_lookup.c']}
+
 foreach name : unit_tests
-  program = executable('test_' + name, 'test_' + name + '.c', include_directories: '../replay',
+  program = executable('test_' + name, 'test_' + name + '.c', more_sources.get(name, []),
+                       include_directories: '../replay',
                        link_with: [support, rolling_library], dependencies: test_dependencies,
                        c_args: '-Wno-missing-field-initializers')
   test(name, program, suite: 'unit', env: fatal_findings, timeout: 300,
