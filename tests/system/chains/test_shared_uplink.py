@@ -86,7 +86,7 @@ def test_vms_reach_each_other_only_through_the_steps(tmp_path):
         between = connect(one, two, address(2))
         for ends in (outward, between, connect(two, one, address(1))):
             talk(*ends)
-        flows = chain.json("flows")
+        flows = chain.json("flows", "--proto", "tcp")  # the router's IPv6 may have made one too
         assert [each["state"] for each in flows] == ["established"] * 3
         with pytest.raises(TimeoutError):
             connect(one, two, address(2), port=81, seconds=0.5)
