@@ -1,5 +1,5 @@
 # An IPS that sees inside addresses, and then stock Click elements that filter and translate them.
-# It needs FastClick: see docs/fastclick.md.
+# It needs FastClick: see docs/reference/fastclick.md.
 name: click
 home_net: [10.0.0.0/8]
 front: fastclick

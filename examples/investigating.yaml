@@ -1,4 +1,4 @@
-# A gateway that keeps all that an investigation needs. See docs/investigating.md.
+# A gateway that keeps all that an investigation needs. See docs/reference/investigating.md.
 name: edge
 home_net: [10.0.0.0/24]
 ports: {inside: eth1, outside: eth2}

@@ -1,4 +1,4 @@
-"""What the benchmark reports. docs/performance.md explains the figures."""
+"""What the benchmark reports. docs/reference/performance.md explains the figures."""
 
 from typing import Literal
 

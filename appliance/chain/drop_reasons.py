@@ -1,4 +1,4 @@
-"""Why a packet is dropped, and what to do about it. docs/counters.md has the same table."""
+"""Why a packet is dropped, and what to do about it. See docs/reference/counters.md."""
 
 from pydantic import Field
 

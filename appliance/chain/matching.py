@@ -1,4 +1,4 @@
-"""Reads the language of firewall rules and `match` patterns. docs/firewall.md describes it."""
+"""Reads the language of firewall rules and `match` patterns. See docs/reference/firewall.md."""
 
 import re
 from collections.abc import Callable, Iterator

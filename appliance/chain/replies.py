@@ -1,4 +1,4 @@
-"""What a front end answers on its control socket. docs/counters.md says what each count means."""
+"""What a front end answers on its control socket. docs/reference/counters.md has the counts."""
 
 from collections.abc import Iterator
 from typing import Any, Self

@@ -130,7 +130,7 @@ def _check_reason(db: Connection, reason: str | None) -> None:
         return
     if not any(index.has_any(db, each, [terms.REASON + reason]) for each in index.segments(db)):
         near = difflib.get_close_matches(reason, REASONS, 1)
-        cure = f"Did you mean {near[0]}?" if near else "docs/counters.md lists them"
+        cure = f"Did you mean {near[0]}?" if near else "docs/reference/counters.md lists them"
         raise BadInputError(f"reason: no packet is dropped as {reason}", cure)
 
 

@@ -138,7 +138,9 @@ def _installed(folder: str, name: str) -> Path:
             "Tandem was built without its DAQ module, which needs libdaq 2",
             "Debian 13 does not package that, so use the default engine, or Debian 12",
         )
-    raise TandemError(f"{found} is missing", "Install Tandem again, as docs/install.md describes")
+    raise TandemError(
+        f"{found} is missing", "Install Tandem again, as docs/reference/install.md describes"
+    )
 
 
 def path(name: str) -> Path:

@@ -1,4 +1,4 @@
-"""Reads a list in whichever form it was published. docs/list-formats.md describes the forms."""
+"""Reads a list in whichever form it was published. See docs/reference/list-formats.md."""
 
 import re
 from http import HTTPStatus

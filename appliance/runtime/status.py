@@ -93,7 +93,7 @@ Reason = Literal[
 
 
 class Cause(Report):
-    """One reason why a chain is degraded. docs/status.md lists them."""
+    """One reason why a chain is degraded. docs/reference/status.md lists them."""
 
     reason: Reason
     subject: str

@@ -24,7 +24,7 @@ from appliance.service.placement_findings import hugepages, pinning
 from tandem_ovs import switch
 from tandem_ovs.ports import FRAME_MAX
 
-INSTALL = "Install Tandem again, as docs/install.md describes"
+INSTALL = "Install Tandem again, as docs/reference/install.md describes"
 CORRECT = "Correct that first"
 
 

@@ -1,4 +1,4 @@
-"""What `status` says of a live chain. docs/status.md describes it."""
+"""What `status` says of a live chain. docs/reference/status.md describes it."""
 
 import logging
 import shutil

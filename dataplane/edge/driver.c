@@ -9,7 +9,8 @@
  * The port stays while interfaces come and go: assignment.h says how it learns which to use. A
  * chain that the first release started has `ifindex=3` instead, and keeps to that one.
  *
- * docs/architecture.md says why neither Open vSwitch's system ports nor net_af_packet will do. */
+ * docs/internals/architecture.md says why neither Open vSwitch's system ports nor net_af_packet
+ * will do. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Finds the IP datagrams that a frame carries inside one another, through the encapsulations that
- * Suricata or Snort decodes. docs/commands.md lists them.
+ * Suricata or Snort decodes. docs/reference/commands.md lists them.
  *
  * A UDP port or an MPLS label only suggests what follows it. A datagram behind either is believed
  * if its length agrees with its carrier's, or if its IPv4 header has a right checksum. */

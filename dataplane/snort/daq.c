@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The DAQ module `tandem`, for any Snort 2.9. docs/snort.md gives its variables. */
+/* The DAQ module `tandem`, for any Snort 2.9. docs/reference/snort.md gives its variables. */
 #include <daq.h>
 #include <daq_api.h>
 #include <pcap/dlt.h>

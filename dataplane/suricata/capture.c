@@ -211,7 +211,7 @@ static struct tdm_verdict inspect(void *context, const struct tdm_header *header
     return verdict;
 }
 
-/* What the front end should know of a segment that passes. See docs/header.md. */
+/* What the front end should know of a segment that passes. See docs/internals/header.md. */
 static enum tdm_cause pass_cause_of(const Packet *segment, bool tolerated)
 {
     const TcpSession *session = segment->flow ? segment->flow->protoctx : NULL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* What `strictness: normal` makes of packets that break Suricata's checks of TCP or of a protocol.
  * Inline, Suricata drops them all. Here one is dropped only if it could hide something from a rule.
- * docs/strictness.md gives the reasons. */
+ * docs/reference/strictness.md gives the reasons. */
 #include "adapter.h"
 
 #include "action-globals.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The rules that can match a TLS or SSH connection after its handshake, and so hold it with the
- * engine. docs/bypass.md has the reasoning. */
+ * engine. docs/reference/bypass.md has the reasoning. */
 #pragma once
 
 #include "adapter.h"

@@ -1,4 +1,4 @@
-<!-- The appliance as a libvirt domain. docs/appliance.md says how to make its disks. -->
+<!-- The appliance as a libvirt domain. docs/reference/appliance.md says how to make its disks. -->
 <domain type="kvm">
   <name>tandem</name>
   <memory unit="GiB">4</memory>

@@ -1,4 +1,4 @@
-"""The switch's part in sending long flows past the front end. See docs/offload.md.
+"""The switch's part in sending long flows past the front end. See docs/reference/offload.md.
 
 The offloader is a port of the switch: dataplane/offloader. On the front end's orders it adds a
 rule for each direction of a flow, or between two kernel ports an entry for a BPF program.

@@ -1,4 +1,4 @@
-# Alerting rules for Tandem's /metrics. docs/monitoring.md says how to load them.
+# Alerting rules for Tandem's /metrics. docs/reference/monitoring.md says how to load them.
 # Only TandemUnreachable depends on the scrape job being named `tandem`.
 groups:
   - name: tandem-traffic
@@ -61,7 +61,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Chain {{ $labels.chain }} keeps dropping packets as {{ $labels.reason }}"
-          description: It needs more cores, workers or memory. docs/counters.md says which.
+          description: It needs more cores, workers or memory. docs/reference/counters.md says which.
 
       - alert: TandemFlowTableFilling
         expr: tandem_flows / tandem_flows_max > 0.9

@@ -67,7 +67,7 @@ class Rsyslog:
         self.folder, self.prefix, self.process = folder, prefix, None
         self.output = folder / "tandem.jsonl"
         self.output.touch()
-        manual = (REPOSITORY / "docs/forwarding.md").read_text()
+        manual = (REPOSITORY / "docs/reference/forwarding.md").read_text()
         text = re.search(r"```rsyslog\n(.*?)```", manual, re.DOTALL)[1]
         for place in ("/etc/rsyslog.d/tls", "/var/log"):
             text = text.replace(place, str(folder))

@@ -62,7 +62,7 @@ def read_pcap(path):
 
 
 def chain_header(path, index, kind, flags=0):
-    """As docs/header.md gives it."""
+    """As docs/internals/header.md gives it."""
     ethernet = bytes.fromhex("0254444d00010254444d0002894f")
     nsh = struct.pack("!HBBI", 0x0FCC, 2, 3 if kind in (1, 5, 6) else 0xFE, path << 8 | index)
     context = struct.pack("!BBHIQQHHHBxI", 1, kind, flags, 0, 1, 0, 14, 34, 42, 0, 0)

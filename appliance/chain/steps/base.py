@@ -1,4 +1,4 @@
-"""What the settings of every kind of step share. docs/adding-a-step.md has an example."""
+"""What the settings of every kind of step share. docs/internals/adding-a-step.md has an example."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass

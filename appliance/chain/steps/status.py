@@ -1,4 +1,4 @@
-"""What the status of every kind of step shares. docs/counters.md says what each count means."""
+"""What the status of every kind of step shares. docs/reference/counters.md has the counts."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

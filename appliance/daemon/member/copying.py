@@ -1,7 +1,7 @@
 """The duty that copies connections between this host's front ends and the peers'.
 
 For each chain, this member connects to each peer and asks for its copies. So a front end that has
-just started gets a full copy simply by asking anew. docs/cluster-state.md describes it.
+just started gets a full copy simply by asking anew. docs/reference/cluster-state.md describes it.
 """
 
 import logging

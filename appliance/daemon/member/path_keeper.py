@@ -1,4 +1,4 @@
-"""Keeps one chain of this member in the path, or out of it. See docs/cluster-network.md."""
+"""Keeps this member's chain in the path, or out of it. See docs/reference/cluster-network.md."""
 
 import logging
 import threading

@@ -36,7 +36,7 @@ def unusable(problem: str) -> TandemError:
         f"`front: fastclick` needs FastClick, but {problem}",
         "Install it by its makers' instructions, with DPDK, batching and dynamic linking, and name "
         "its prefix or .deb in TANDEM_FASTCLICK or as `fastclick: FOLDER` in "
-        f"{settings.path()}. See docs/fastclick.md",
+        f"{settings.path()}. See docs/reference/fastclick.md",
     )
 
 

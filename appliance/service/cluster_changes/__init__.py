@@ -1,4 +1,4 @@
-"""Takes changes of chains, rule sets and lists to every member. See docs/cluster-changes.md.
+"""Takes changes of chains, rule sets and lists to every member: docs/reference/cluster-changes.md.
 
 etcd holds what all have agreed on. The member on which a change is made takes etcd's lock for that
 name, gives the change to each member in turn, and writes it to etcd last. Whenever nobody holds the

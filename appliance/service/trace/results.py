@@ -1,4 +1,4 @@
-"""What a trace is asked, and what it finds. docs/trace.md explains the keys."""
+"""What a trace is asked, and what it finds. docs/reference/trace.md explains the keys."""
 
 from typing import Literal
 

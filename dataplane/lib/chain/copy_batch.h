@@ -1,5 +1,5 @@
-/* What the members of a cluster send each other about connections: docs/cluster-state.md has the
- * format. A batch is a preface and then items, and two batches in a row are one. */
+/* What the members of a cluster send each other about connections: docs/reference/cluster-state.md
+ * has the format. A batch is a preface and then items, and two batches in a row are one. */
 #pragma once
 
 #include "chain/flow_record.h"

@@ -1,5 +1,5 @@
 /* Keeps the members of a cluster told of each other's connections, so that one that moves is picked
- * up and a blocked one stays blocked. docs/cluster-state.md has the whole story.
+ * up and a blocked one stays blocked. docs/reference/cluster-state.md has the whole story.
  *
  * A chain only notes what has changed. The member daemon takes that as batches, and gives it those
  * of its peers. A peer's flow becomes a *copy*: an entry of the flow table that no packet has used

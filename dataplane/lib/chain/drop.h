@@ -1,4 +1,4 @@
-/* The reasons for which the front end drops a packet. docs/counters.md explains each. */
+/* The reasons for which the front end drops a packet. docs/reference/counters.md explains each. */
 #pragma once
 
 #include <rte_common.h>

@@ -1,5 +1,5 @@
 /* A front end's own EVE records: drops, flows that a firewall's `log` rule allows, and
- * translations. docs/drops.md describes them.
+ * translations. docs/reference/drops.md describes them.
  *
  * The packet thread gathers entries for a second, and a background job then writes them. While a
  * disk holds that job up, the gathering goes on within the same limits. So memory is bounded, no

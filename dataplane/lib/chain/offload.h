@@ -3,7 +3,7 @@
  * The front end goes on owning such a flow. It learns what the steps do to the flow's frames by
  * watching one cross the chain each way, and orders a route for each direction from the offloader,
  * which is part of the switch. The offloader answers with tallies of what each route has carried.
- * docs/offload.md has the whole story. */
+ * docs/reference/offload.md has the whole story. */
 #pragma once
 
 #include "chain/step.h"

@@ -1,6 +1,6 @@
 /* One chain on several cores. Each shard is a whole struct tdm_chain, with its own thread, flows
  * and steps. The steps in one slot of all shards are "twins". Shard 0 is the first: it stands for
- * the whole chain in edits and in control requests. docs/cores.md has the design.
+ * the whole chain in edits and in control requests. docs/reference/cores.md has the design.
  *
  * chain->shard_index and chain->shard_count say which shard a chain is. Everything here also works
  * for a chain that has one shard, and is called by the thread of the chain that it is given. What

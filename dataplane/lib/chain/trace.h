@@ -1,4 +1,4 @@
-/* Records what each step does to some chosen packets. docs/trace.md is for its users.
+/* Records what each step does to some chosen packets. docs/reference/trace.md is for its users.
  *
  * `chain->trace` is NULL unless a trace is on. The chain tests that once for each burst, and only
  * then calls the functions here. A chain has one trace at a time, for all of its shards. */

@@ -1,4 +1,4 @@
-/* The two names that a flow has in EVE records. docs/investigating.md explains them.
+/* The two names that a flow has in EVE records. docs/reference/investigating.md explains them.
  * tdm_eve_flow_id() is in the header that monitors use too. */
 #pragma once
 

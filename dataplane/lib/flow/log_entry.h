@@ -1,5 +1,5 @@
 /* What an EVE `drop`, `firewall` or `nat` record says, in a form that is quick to fill in. Any
- * thread can write it out later. docs/drops.md gives the format. */
+ * thread can write it out later. docs/reference/drops.md gives the format. */
 #pragma once
 
 #include <jansson.h>

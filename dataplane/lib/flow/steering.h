@@ -1,4 +1,4 @@
-/* Which of several shards has a flow. docs/cores.md gives the rules.
+/* Which of several shards has a flow. docs/reference/cores.md gives the rules.
  *
  * The hash has no secret, so a flow has the same shard in every run with as many shards. */
 #pragma once

@@ -1,5 +1,5 @@
 /* An engine's own statistics, in words that all engines share: how full its memory is, and what it
- * has not inspected. docs/counters.md explains each. */
+ * has not inspected. docs/reference/counters.md explains each. */
 #pragma once
 
 #include <jansson.h>

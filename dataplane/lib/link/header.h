@@ -1,4 +1,4 @@
-/* The chain header and the bodies that follow it. docs/header.md gives the format. */
+/* The chain header and the bodies that follow it. docs/internals/header.md gives the format. */
 #pragma once
 
 #include "flow/flow_key.h"
@@ -85,7 +85,8 @@ struct tdm_header {
 
 enum tdm_action { TDM_PASS, TDM_DROP, TDM_REPLACE, TDM_BYPASS, TDM_BLOCK, TDM_ACTIONS };
 
-/* Why an engine dropped a packet. docs/header.md says what a cause means on one that passes. */
+/* Why an engine dropped a packet. docs/internals/header.md says what a cause means on one that
+ * passes. */
 enum tdm_cause {
     TDM_CAUSE_OTHER,
     TDM_CAUSE_RULE,

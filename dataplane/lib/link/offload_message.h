@@ -1,5 +1,5 @@
 /* What the front end and the switch's offloader tell each other, behind the chain header.
- * docs/header.md gives the format, and docs/offload.md the purpose. */
+ * docs/internals/header.md gives the format, and docs/reference/offload.md the purpose. */
 #pragma once
 
 #include "link/header.h"

@@ -1,5 +1,5 @@
 /* Tandem's interface for monitors: your own stateful functions, which a `monitor` step loads as
- * shared objects. docs/monitor.md is the guide.
+ * shared objects. docs/reference/monitor.md is the guide.
  *
  * A monitor only watches. All of its code runs in the front end's packet loop, on one thread, so it
  * needs no locks and must not block. Whatever an event points to lasts until the handler returns.

@@ -1,4 +1,4 @@
-"""The example of docs/adding-a-step.md, in a copy of the tree that has no other change."""
+"""The example of docs/internals/adding-a-step.md, in a copy of the tree with no other change."""
 
 import json
 import os
@@ -32,7 +32,7 @@ def python(tree, *arguments):
 
 
 def add_example(tree):
-    guide = (REPOSITORY / "docs/adding-a-step.md").read_text()
+    guide = (REPOSITORY / "docs/internals/adding-a-step.md").read_text()
     pieces = dict(re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", guide, re.DOTALL))
     listing = (tree / LIST).read_text()
     pieces[LIST] = listing.replace("\n]\n", f"\n{pieces[LIST]}]\n", 1)

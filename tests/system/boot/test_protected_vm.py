@@ -1,4 +1,4 @@
-"""Follows docs/protecting-a-vm.md, with two real guests under libvirt. `make test-libvirt` runs
+"""Follows docs/guides/protecting-a-vm.md, with two real libvirt guests. `make test-libvirt` runs
 this file, which needs no appliance."""
 
 import json
@@ -19,7 +19,7 @@ from appliance.images import kernel
 from appliance.images.debian import Archive
 from hypervisor import ROOT, hypervisor, wait_for
 
-GUIDE = (ROOT / "docs/protecting-a-vm.md").read_text()
+GUIDE = (ROOT / "docs/guides/protecting-a-vm.md").read_text()
 EXAMPLES = ROOT / "examples/protected-vms"
 VMS = {"web": "10.0.0.11", "db": "10.0.0.12"}
 ROUTER = "10.0.0.1"

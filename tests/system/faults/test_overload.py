@@ -25,7 +25,7 @@ from wires import PORTS, Wire, until, within
 
 FLOWS, FLOOD = 1024, 40_000
 MEMORY_MB = 1100
-"""The fixed pools that docs/deployment.md gives, and Suricata's default limits."""
+"""The fixed pools that docs/reference/deployment.md gives, and Suricata's default limits."""
 
 STORM = 'alert udp any any -> any any (msg:"storm"; content:"STORM"; sid:1;)'
 

@@ -30,7 +30,7 @@ from wires import PORTS, until, within
 MINUTES = float(os.environ.get("TANDEM_SOAK_MINUTES", 0))
 SEED = int(os.environ.get("TANDEM_SOAK_SEED", 1))
 IN_FLIGHT_MAX = 8192
-"""For each death of the front end or the switch, as docs/failures.md gives it for two workers."""
+"""For each death of the front end or the switch, with two workers: docs/reference/failures.md."""
 
 NOTE = 'alert udp any any -> any 7 (msg:"note"; content:"NOTE"; sid:1; rev:%d;)\n'
 WORKERS = ("step2-worker1", "step2-worker2")

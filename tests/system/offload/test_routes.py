@@ -266,7 +266,7 @@ def test_a_filter_that_is_deleted_comes_back(bridge):
 
 
 def order_for(frame, route, serial):
-    """As docs/header.md has it."""
+    """As docs/internals/header.md has it."""
     raw = bytes(frame)
     headers = raw[:12] + struct.pack("!H", 0x1000 | frame[Dot1Q].vlan)
     headers += raw[30:34].ljust(16, b"\0") + raw[34:38].ljust(16, b"\0") + raw[38:42]

@@ -30,7 +30,10 @@ def test_the_switch_has_the_others():
 
 def test_the_docs_have_the_catalogue():
     section = (
-        (REPOSITORY / "docs/counters.md").read_text().split("\n## Drops\n")[1].split("\n## ")[0]
+        (REPOSITORY / "docs/reference/counters.md")
+        .read_text()
+        .split("\n## Drops\n")[1]
+        .split("\n## ")[0]
     )
     unlinked = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", section)
     rows = re.findall(r"^\| `(\w+)` \| (.*) \| (.*) \|$", unlinked, re.M)

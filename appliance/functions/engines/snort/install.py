@@ -43,7 +43,8 @@ def _unusable(problem: str) -> TandemError:
     return TandemError(
         f"`engine: snort` needs Snort 2.9, but {problem}",
         "Install it by its makers' instructions, against Debian's libdaq, and name its prefix or "
-        f".deb in TANDEM_SNORT or as `snort: FOLDER` in {settings.path()}. See docs/snort.md",
+        f".deb in TANDEM_SNORT or as `snort: FOLDER` in {settings.path()}. "
+        "See docs/reference/snort.md",
     )
 
 
