@@ -65,7 +65,8 @@ demo-stop:
 
 # Tests of chains often wait. The checks that start no chain take the CPU time that they leave.
 test: test-packages
-	$(MAKE) $(AGAIN) $(VENV)/.test & $(MAKE) $(AGAIN) native; status=$$?; wait $$! && exit $$status
+	$(MAKE) $(AGAIN) $(VENV)/.test $(BUILD)/js/.installed & \
+		$(MAKE) $(AGAIN) native; status=$$?; wait $$! && exit $$status
 	$(MAKE) $(AGAIN) test-programs
 	$(BESIDE) test-c lint >$(BUILD)/checks-1.log 2>&1 & first=$$!; \
 		$(BESIDE) test-unit test-fuzz >$(BUILD)/checks-2.log 2>&1 & second=$$!; \
@@ -216,7 +217,7 @@ fuzz: build fuzzers $(VENV)/.test
 soak: test-packages build $(VENV)/.test
 	TANDEM_SOAK_MINUTES=20 $(RUN_TESTS) -s tests/system/faults/test_soak.py
 
-test-programs: test-packages build $(VENV)/.test
+test-programs: test-packages build $(VENV)/.test $(BUILD)/js/.installed
 	ninja -C $(BUILD)/native test-programs
 
 test-python: test-programs fuzzers

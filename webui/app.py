@@ -29,7 +29,7 @@ def _secret_key() -> str:
 
 
 def _failure(error: Exception) -> ResponseReturnValue:
-    headers = []
+    headers, field = [], getattr(error, "field", "")
     if isinstance(error, HTTPException):
         status, message = error.code or 500, error.description
         headers = [each for each in error.get_headers() if each[0] != "Content-Type"]
@@ -38,7 +38,7 @@ def _failure(error: Exception) -> ResponseReturnValue:
         message = str(error)
     body: Response | str
     if request.path.startswith(("/api/", "/metrics")):
-        body = jsonify(error=message)
+        body = jsonify(error=message, **({"field": field} if field else {}))
     else:
         body = render_template("error.html", title="Error", status=status, message=message)
     return body, status, headers

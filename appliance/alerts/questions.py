@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 
 from appliance.alerts import queries, store
 from appliance.alerts.queries import END, Filter, Query
+from appliance.core.complaints import first_fault
 from appliance.core.errors import BadInputError
-from appliance.core.models import first_fault
 
 ACKNOWLEDGED_MAX = 100_000
 PAGE_MAX, PAGE_BYTES = 2000, 4 << 20

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from appliance.alerts.eve import Alert, flow_id
 from appliance.alerts.results import Totals
 from appliance.core import database
+from appliance.core.complaints import shape
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
 from appliance.host import web_user
@@ -42,7 +43,13 @@ class Settings(BaseModel):
         le=1 << 24,
         description="With the engines' logs, but for what waits to be stored.",
     )
-    syslog_host: str = Field(default="", pattern=r"^[A-Za-z0-9_.:-]{0,253}$")
+    syslog_host: str = Field(
+        default="",
+        pattern=shape(
+            r"^[A-Za-z0-9_.:-]{0,253}$",
+            "write a host name or an IP address, without a port or a scheme",
+        ),
+    )
     syslog_port: int = Field(default=514, ge=1, le=65535)
     syslog_protocol: Literal["udp", "tcp"] = "udp"
     file: bool = Field(default=False, description="Write EVE to a file, for Filebeat or Vector.")

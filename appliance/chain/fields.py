@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from appliance.core.complaints import shape
 from appliance.core.errors import FieldError as FieldError
 from appliance.core.errors import Location as Location
 from appliance.core.names import NAME
@@ -74,7 +75,14 @@ Name = Annotated[str, AfterValidator(_name)]
 Host = Annotated[str, AfterValidator(_host)]
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 Options = Annotated[dict[str, str], BeforeValidator(lambda value: flatten(value))]
-Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+Text = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=4096,
+        pattern=shape(r"^[^\x00]*$", "it must not hold a NUL character"),
+    ),
+]
 
 
 class Model(BaseModel):

@@ -17,8 +17,8 @@ from appliance.chain import drop_reasons
 from appliance.cli import render
 from appliance.cli.common import name_argument, print_json, progress, tandem
 from appliance.core import paths
+from appliance.core.complaints import first_fault
 from appliance.core.errors import BadInputError
-from appliance.core.models import first_fault
 from appliance.core.text import printable
 from appliance.events import retention, search, summaries, timelines
 from appliance.events.records import part

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from appliance.chain.flow_filter import FlowFilter, FlowPath, FlowState
 from appliance.cli import render
 from appliance.cli.common import json_option, name_argument, print_json, tandem
+from appliance.core.complaints import first_fault
 from appliance.core.errors import BadInputError
-from appliance.core.models import first_fault
 from appliance.service import live_flows
 
 

@@ -15,8 +15,8 @@ from appliance.cli import render
 from appliance.cli.common import PATH, json_option, print_json, tandem
 from appliance.cli.web import state_option
 from appliance.core import text
+from appliance.core.complaints import first_fault
 from appliance.core.errors import BadInputError
-from appliance.core.models import first_fault
 from appliance.forwarding import to_file
 from appliance.forwarding.model import ALL, PEM_MAX, Protocol, Target, TargetState
 from appliance.host import privileges, web_user

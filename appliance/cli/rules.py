@@ -16,6 +16,7 @@ from appliance.cli.common import (
     tandem,
     timeout_option,
 )
+from appliance.core.complaints import first_fault
 from appliance.core.errors import BadInputError, TandemError
 from appliance.rules import recipe, store
 from appliance.rules.exceptions import RuleException
@@ -44,8 +45,7 @@ def _made(kind: Callable[..., Any], **fields: Any) -> Any:
     try:
         return kind(**{name: value for name, value in fields.items() if value not in (None, ())})
     except ValidationError as error:
-        first = error.errors()[0]
-        raise BadInputError(f"{first['loc'][0]}: {first['msg'].split('error, ')[-1]}") from None
+        raise BadInputError(": ".join(filter(None, first_fault(error)))) from None
 
 
 def _subject(sid: str) -> dict[str, str]:

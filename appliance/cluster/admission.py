@@ -20,8 +20,9 @@ from appliance.cluster.identity import DEFAULT_PORT, PORTS, Host, Identity, endp
 from appliance.cluster.members import Member, Roster
 from appliance.cluster.records import Record
 from appliance.cluster.store import NoSuchMemberError, RefusedError, Store
+from appliance.core.complaints import shape
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
-from appliance.core.names import NAME
+from appliance.core.names import NAME, NAME_ADVICE
 
 JOIN_SECONDS = 120
 
@@ -31,7 +32,7 @@ _MEMBERS, _REVOKED, _JOINING = f"{_ROSTER}members/", f"{_ROSTER}revoked/", f"{_R
 
 
 class Application(Host):
-    name: str = Field(pattern=f"^{NAME.pattern}$")
+    name: str = Field(pattern=shape(f"^{NAME.pattern}$", NAME_ADVICE))
     port: int = Field(default=DEFAULT_PORT, ge=1, le=65536 - PORTS)
     secret: str = Field(repr=False)
     public_key: str

@@ -29,8 +29,9 @@ class TandemError(Exception):
 
     exit_status = 1
 
-    def __init__(self, cause: str, cure: str = "") -> None:
-        self.diagnosis = Diagnosis(cause, cure)
+    def __init__(self, cause: str, cure: str = "", *, field: str = "") -> None:
+        """A form shows the error beside the `field` of that name."""
+        self.diagnosis, self.field = Diagnosis(cause, cure), field
         super().__init__(str(self.diagnosis))
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_jsonable_python
 
 _Value = TypeVar("_Value")
@@ -30,9 +30,3 @@ def _plain(value: object) -> Any:
 def to_json(value: object, indent: int | None = None) -> str:
     """Of plain values, models and dataclasses, in any mixture."""
     return json.dumps(value, indent=indent, default=_plain)
-
-
-def first_fault(error: ValidationError) -> tuple[str, str]:
-    """The field, which is empty for a fault of several together, and what is wrong."""
-    first = error.errors()[0]
-    return str(next(iter(first["loc"]), "")), first["msg"].removeprefix("Value error, ")

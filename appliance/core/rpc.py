@@ -73,7 +73,9 @@ class Client:
                 "the controller does not answer. Traffic goes on without it"
             ) from None
         if "error" in reply:
-            raise getattr(errors, reply["kind"], TandemError)(reply["error"])
+            raise getattr(errors, reply["kind"], TandemError)(
+                reply["error"], field=reply.get("field", "")
+            )
         return reply["result"], given
 
     def call(self, operation: str, /, **arguments: Any) -> Any:

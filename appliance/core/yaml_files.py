@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from appliance.core import text
+from appliance.core import complaints, text
 from appliance.core.errors import BadInputError, FieldError, Location
 
 SIZE_MAX = 1 << 20
@@ -212,11 +212,11 @@ def _explain(model: type[BaseModel], data: object, error: ErrorDetails) -> tuple
     if error["type"] in ("union_tag_not_found", "union_tag_invalid"):
         key, tags = error["ctx"]["discriminator"].strip("'"), error["ctx"].get("expected_tags")
         return (*location, key), f"use one of {tags}" if tags else _SHAPES["missing"]
-    if cause is not None or error["type"] in _SHAPES:
-        return location, str(cause or _SHAPES[error["type"]])
-    message = error["msg"].replace("Input should", "it should").replace(" after validation", "")
-    given = f" (found {error['input'][:40]!r})" if isinstance(error["input"], str) else ""
-    return location, message[0].lower() + message[1:] + given
+    if isinstance(cause, Exception):
+        return location, str(cause)
+    if error["type"] in _SHAPES:
+        return location, _SHAPES[error["type"]]
+    return location, complaints.with_value(error)
 
 
 def validated(model: type[_Model], data: object, path: Path, lines: Lines) -> _Model:

@@ -15,6 +15,7 @@ from appliance.alerts.queries import END, Moment
 from appliance.chain.drop_reasons import REASONS
 from appliance.chain.steps.inspect import EVENT_TYPES
 from appliance.core import database
+from appliance.core.complaints import shape
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError
 from appliance.core.search_fields import CommunityId, FlowId, Network
@@ -67,7 +68,11 @@ class EventFilter(Period):
     address: Network | None = Field(default=None, description="Or a network, at either end.")
     port: int | None = Field(default=None, ge=0, le=65535, description="At either end.")
     proto: Annotated[str, AfterValidator(_protocol)] | None = Field(default=None, max_length=16)
-    reason: str | None = Field(default=None, pattern=r"^[a-z0-9_]{1,64}$", description="A drop's.")
+    reason: str | None = Field(
+        default=None,
+        pattern=shape(r"^[a-z0-9_]{1,64}$", "name a reason, such as firewall"),
+        description="A drop's.",
+    )
     step: int | None = Field(
         default=None, ge=1, le=255, description="That dropped or allowed, from 1."
     )
@@ -81,7 +86,9 @@ class EventFilter(Period):
 class Paging(BaseModel):
     limit: int = Field(default=50, ge=1, le=LIMIT_MAX)
     before: str | None = Field(
-        default=None, pattern=r"^[0-9]{1,18}-[0-9]{1,18}(-alert)?$", description="A page's `next`."
+        default=None,
+        pattern=shape(r"^[0-9]{1,18}-[0-9]{1,18}(-alert)?$", "use the `next` of the page before"),
+        description="A page's `next`.",
     )
 
 

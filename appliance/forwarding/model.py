@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from appliance.core.complaints import shape
 from appliance.core.models import Model
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,31}")
@@ -12,8 +13,18 @@ ALL, ALERT = "all", "alert"
 PEM_MAX = 1 << 16
 
 Protocol = Literal["udp", "tcp", "tls", "file"]
-_Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{0,253}$")]
-_Kind = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,32}$")]
+_Host = Annotated[
+    str,
+    Field(
+        pattern=shape(
+            r"^[A-Za-z0-9_.:-]{0,253}$",
+            "write a host name or an IP address, without a port or a scheme",
+        )
+    ),
+]
+_Kind = Annotated[
+    str, Field(pattern=shape(r"^[a-z0-9_-]{1,32}$", "name a type of record, such as alert or dns"))
+]
 
 _DATAGRAM_MAX = 65_000
 _PORTS = {"udp": 514, "tcp": 514, "tls": 6514}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from appliance.core import database
+from appliance.core.complaints import first_fault
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
-from appliance.core.models import first_fault
 from appliance.core.text import first_few
 from appliance.lists import coverage, entries, store
 from appliance.lists.kinds import ENTRIES_MAX, Kind

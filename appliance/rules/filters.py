@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from appliance.core.models import first_fault
+from appliance.core.complaints import first_fault
 from appliance.core.networks import parse_network
 from appliance.rules.patterns import Pattern
 

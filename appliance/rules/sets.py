@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection
 from pydantic import ValidationError
 
 from appliance.core import database, text
+from appliance.core.complaints import first_fault
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
-from appliance.core.models import first_fault
 from appliance.rules import exceptions, remarks, store, syntax, thresholds, tuning
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter

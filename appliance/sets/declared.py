@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from appliance.core import text
+from appliance.core.complaints import shape
 from appliance.core.database import Connection
 from appliance.core.errors import FieldError
 from appliance.sets import feeds, public_feeds, schedule, updating, versions
@@ -24,7 +25,14 @@ _KINDS = ("feed", "path", "upload", "built_in")
 _OF_FEEDS = ("public", "address_from", "token_from", "checksum", "every_hours", "apply")
 
 _Content = TypeVar("_Content")
-_Text = Annotated[str, Field(min_length=1, max_length=SECRET_MAX, pattern=r"^[^\x00-\x1f]*$")]
+_Text = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=SECRET_MAX,
+        pattern=shape(r"^[^\x00-\x1f]*$", "it must be one line, without tabs"),
+    ),
+]
 
 
 class Entry(BaseModel):
@@ -43,7 +51,15 @@ class Entry(BaseModel):
     address_from: _Text | None = None
     """`$VARIABLE` or a file, as is the next."""
     token_from: _Text | None = None
-    checksum: Annotated[str, Field(pattern=f"^({feeds.CHECKSUM.pattern})$")] = "auto"
+    checksum: Annotated[
+        str,
+        Field(
+            pattern=shape(
+                f"^({feeds.CHECKSUM.pattern})$",
+                "write auto, required, none, or an MD5 or SHA-256 digest in lower case",
+            )
+        ),
+    ] = "auto"
     every_hours: float | None = Field(default=None, ge=HOURS_MIN, le=HOURS_MAX)
     apply: bool = False
 

@@ -14,6 +14,7 @@ from appliance.alerts import exports, questions
 from appliance.alerts.eve import Alert
 from appliance.alerts.queries import Filter
 from appliance.alerts.results import AlertComment, DecodedPacket, Groups, Histogram, Silent
+from appliance.core.complaints import shape
 from appliance.core.errors import TandemError
 from appliance.core.models import Model
 from appliance.core.rpc import UnreachableError
@@ -32,7 +33,9 @@ _log = logging.getLogger(__name__)
 class Page(Filter):
     limit: int = Field(default=50, ge=1, le=500)
     before: str | None = Field(
-        default=None, pattern=r"^[0-9]{1,18}-[0-9]{1,18}$", description="A page's `next`."
+        default=None,
+        pattern=shape(r"^[0-9]{1,18}-[0-9]{1,18}$", "use the `next` of the page before"),
+        description="A page's `next`.",
     )
 
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from appliance.core.models import Model
+from appliance.core.models import Model, Omitted
 
 FAILURES = (400, 401, 403, 404, 409, 413, 415, 422, 429, 503)
 TOO_LONG = (414, 431)
@@ -24,6 +24,8 @@ _JSON = "application/json"
 
 class Failure(Model):
     error: str
+    field: Omitted[str] = None
+    """The parameter or key that is at fault."""
 
 
 @dataclass(frozen=True)

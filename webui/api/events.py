@@ -2,7 +2,6 @@
 
 from ipaddress import ip_address
 
-from flask import request
 from pydantic import Field
 
 from appliance.alerts import store as alert_store
@@ -44,16 +43,9 @@ class EventStoreState(Model):
     streams: dict[str, StreamState] = Field(description="`drops`, and `records` for all others.")
 
 
-def _refuse_repeats() -> None:
-    for name, values in request.args.lists():
-        if len(values) > 1:
-            raise BadInputError(f"{name}: give it once")
-
-
 @route("GET", "/events", "viewer")
 def list_events(query: EventQuery) -> EventPage:
     """A page of protocol records, drops, and the firewall's and the NAT's records."""
-    _refuse_repeats()
     with store.connect() as db:
         return search.page(db, query, query)
 
@@ -61,7 +53,6 @@ def list_events(query: EventQuery) -> EventPage:
 @route("GET", "/connections/<chain>/<int:flow_id>", "viewer")
 def get_connection(chain: str, flow_id: int, query: ConnectionQuery) -> ConnectionTimeline:
     """A connection's addresses on both sides of a NAT, and a page of its timeline."""
-    _refuse_repeats()
     if not NAME.fullmatch(chain):
         raise NotFoundError("that is not a chain's name")
     with store.connect() as events, alert_store.connect() as alerts:
@@ -78,7 +69,6 @@ def get_connection(chain: str, flow_id: int, query: ConnectionQuery) -> Connecti
 @route("GET", "/hosts/<address>", "viewer")
 def get_host(address: str, query: HostQuery) -> HostTimeline:
     """A page of a host's timeline."""
-    _refuse_repeats()
     try:
         address = str(ip_address(address.partition("%")[0]))
     except ValueError:

@@ -10,10 +10,12 @@ from spectree import SpecTree
 from spectree.model_adapter.pydantic_adapter import BaseFile
 
 from appliance.core import release
+from appliance.core.complaints import refusal
 from appliance.core.errors import BadInputError
 from appliance.core.models import Model, to_json
 from appliance.core.rpc import Client, Job
 from webui import security
+from webui.api import parameters
 from webui.api.description import Reply
 from webui.security import Access
 
@@ -21,8 +23,6 @@ PREFIX = "/api/v1"
 
 Number = Annotated[int, Field(ge=0, lt=1 << 53)]
 _View = TypeVar("_View", bound=Callable[..., Any])
-
-_PLAINER = {"int_parsing": "it must be a whole number", "extra_forbidden": "there is no such key"}
 
 
 class Body(BaseModel):
@@ -39,10 +39,7 @@ class Empty(Model):
 
 def _refuse(_request: Any, _response: Any, error: Exception | None, *_rest: Any) -> None:
     if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the body"
-        why = _PLAINER.get(first["type"], first["msg"].removeprefix("Value error, "))
-        raise BadInputError(f"{where}: {why}")
+        raise refusal(error, "the body" if request.is_json else "")
     if body := request.context.json:  # type: ignore[attr-defined]
         g.audit_detail = body.model_dump(exclude_unset=True)
 
@@ -83,7 +80,8 @@ def route(
         kind = next((wanted[each] for each in view.__annotations__ if each in wanted), None)
         if access != "anyone":
             view.__doc__ = f"{view.__doc__}\n\nNeeds the role {access}."
-        reply = Reply(202 if job else 200, get_type_hints(view)["return"], streams)
+        hints = get_type_hints(view)
+        reply = Reply(202 if job else 200, hints["return"], streams)
         replies[view.__name__] = reply
 
         @wraps(view)
@@ -103,6 +101,10 @@ def route(
         def checked(**parts: Any) -> Any:
             if kind and request.mimetype != kind:
                 abort(415, f"send the body as {kind}")
+            parameters.check(request.args, hints.get("query"))
+            if kind == wanted["form"]:
+                parameters.check(request.form, hints["form"])
+                parameters.check(request.files, hints["form"])
             if kind == wanted["json"]:
                 try:
                     request.get_json()
@@ -135,7 +137,7 @@ def start_job(operation: str, /, **arguments: Any) -> Job[Any]:
 def hand_over(operation: str, /, **arguments: Any) -> Job[Any]:
     """Starts a job on the request's file."""
     if "file" not in request.files:
-        raise BadInputError("file: it is required")
+        raise BadInputError("file: it is required", field="file")
     stream: IO[bytes] = request.files["file"].stream
     stream.fileno()  # a small one is in memory until now
     stream.flush()

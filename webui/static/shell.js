@@ -1,10 +1,25 @@
 // The bar at the top of every page, and the banner of changes that are not yet applied.
 
-import { get, send } from "./lib/api.js";
+import { ApiError, get, logBackIn, send, whenLoggedOut } from "./lib/api.js";
 import { applyChain } from "./lib/changes.js";
+import { dialog } from "./lib/dialogs.js";
 import { element, fill, h, may } from "./lib/dom.js";
+import { forgetDrafts, hasDrafts } from "./lib/drafts.js";
 import { messageOf } from "./lib/format.js";
+import { logInAgain } from "./lib/log-in-again.js";
 import { button, guarded, notice, repeat } from "./lib/widgets.js";
+
+whenLoggedOut(logInAgain);
+
+const menu = element("#menu");
+menu.onclick = () => {
+  menu.ariaExpanded = String(menu.ariaExpanded !== "true");
+};
+
+element("#skip").onclick = (event) => {
+  event.preventDefault(); // the address's # names a tab
+  element("main").focus();
+};
 
 element("#theme").onclick = () => {
   const { dataset } = document.documentElement;
@@ -12,8 +27,17 @@ element("#theme").onclick = () => {
   dispatchEvent(new Event("tandem-theme"));
 };
 
+/** @param {unknown} error */
+const isLoggedOut = (error) => error instanceof ApiError && error.status === 401;
+
 element("#log-out").onclick = guarded(async () => {
-  await send("DELETE", "/session");
+  const warning = h("p", "This tab has text that you have not saved. Logging out discards it.");
+  if (hasDrafts() && !(await dialog("Log out?", warning, "Discard and log out", () => true)))
+    return;
+  await send("DELETE", "/session").catch((error) => {
+    if (!isLoggedOut(error)) throw error;
+  });
+  forgetDrafts();
   location.assign("/login");
 });
 
@@ -29,7 +53,9 @@ async function refresh() {
     pending = chains.filter((chain) => chain.unapplied.length);
   } catch (error) {
     shown = "";
-    return fill(banner, notice(messageOf(error), "bad"));
+    const node = notice(messageOf(error), "bad");
+    if (isLoggedOut(error)) node.append(button("Log in", logBackIn));
+    return fill(banner, node);
   }
   const latest = JSON.stringify(pending);
   if (latest === shown) return;
@@ -42,7 +68,12 @@ async function refresh() {
     pending.map(({ name, unapplied }) =>
       h(
         ".notice",
-        h("span.grow", h("strong", name), ` does not yet run ${unapplied.join(", ")}.`),
+        { "data-key": name },
+        h(
+          "span.grow",
+          h("strong", name),
+          ` has changes that are not applied: ${unapplied.join(", ")}.`,
+        ),
         may("operator") && button("Review changes", () => apply(name)),
       ),
     ),

@@ -14,6 +14,7 @@ declare namespace Ui {
   type AttributeName =
     | "accept"
     | "autocomplete"
+    | "autofocus"
     | "checked"
     | "disabled"
     | "download"

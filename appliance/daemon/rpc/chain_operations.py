@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from appliance.chain.flow_filter import FlowFilter
-from appliance.core.names import NAME
+from appliance.core.complaints import shape
+from appliance.core.names import NAME, NAME_ADVICE
 from appliance.core.progress import stage
 from appliance.daemon.rpc.registry import job, quick, uploaded
 from appliance.runtime import blocking
@@ -24,7 +25,7 @@ from appliance.service.results import (
     Validation,
 )
 
-Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
+Name = Annotated[str, Field(pattern=shape(f"^{NAME.pattern}$", NAME_ADVICE))]
 
 
 @quick

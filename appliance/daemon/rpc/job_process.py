@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from appliance.core import authors, log, progress
+from appliance.core.complaints import refusal
 from appliance.core.errors import TandemError
 from appliance.core.models import to_json
 from appliance.daemon.rpc import jobs, operations, registry
@@ -36,7 +37,7 @@ def main() -> None:
     try:
         _say(state="done", result=registry.JOBS[request.operation](**request.arguments))
     except (TandemError, SwitchError, OSError, ValidationError) as error:
-        text = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+        text = str(refusal(error) if isinstance(error, ValidationError) else error)
         text = text.replace(upload, "the upload") if upload else text
         _log.warning("the job %s has failed: %s", request.operation, text)
         _say(state="failed", error=text)

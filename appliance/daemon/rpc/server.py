@@ -12,6 +12,7 @@ from collections.abc import Collection
 from pydantic import ValidationError
 
 from appliance.core import authors, errors, rpc
+from appliance.core.complaints import refusal
 from appliance.core.errors import BadInputError, TandemError
 from appliance.core.rpc import Message
 from appliance.daemon.rpc import jobs, operations
@@ -40,9 +41,7 @@ def _answer(request: Message, files: list[int]) -> object:
             return jobs.start(name, request["arguments"], author, files[0] if files else None)
         return QUICK[name](**request["arguments"])
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise BadInputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
+        raise refusal(error) from None
 
 
 class _Handler(socketserver.BaseRequestHandler):
@@ -62,7 +61,7 @@ class _Handler(socketserver.BaseRequestHandler):
             reply = {"result": result}
         except TandemError as error:
             kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
-            reply = {"error": str(error), "kind": kind.__name__}
+            reply = {"error": str(error), "kind": kind.__name__, "field": error.field}
         except Exception as error:
             _log.exception("a request has met a fault in Tandem")
             reply = {"error": f"a fault in Tandem: {type(error).__name__}", "kind": ""}

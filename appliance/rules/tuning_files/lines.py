@@ -8,6 +8,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from appliance.core import text
+from appliance.core.complaints import first_fault
 from appliance.core.errors import BadInputError
 from appliance.rules import remarks
 
@@ -62,7 +63,7 @@ class TuningFile:
             try:
                 found += reader(line, said.append)
             except ValidationError as error:
-                errors.append(f"{place}: {error.errors()[0]['msg'].split(', ', 1)[-1]}")
+                errors.append(f"{place}: {first_fault(error)[1]}")
             except ValueError as error:
                 errors.append(f"{place}: {error}")
             remarked += [f"{place}: {each}" for each in dict.fromkeys(said)]

@@ -1,6 +1,7 @@
 import ctypes
 import os
 import shutil
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,31 +20,62 @@ def server(tmp_path_factory):
             yield made
 
 
-@pytest.fixture
-def in_lab(server):
-    """This thread and its children see the server's loopback, and nothing else."""
+@contextmanager
+def _inside(server):
     setns = ctypes.CDLL(None).setns
     home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
     with Path("/run/netns", server.network.middle).open() as middle:
         assert setns(middle.fileno(), CLONE_NEWNET) == 0
-    yield
-    assert setns(home, CLONE_NEWNET) == 0
-    os.close(home)
+    try:
+        yield
+    finally:
+        assert setns(home, CLONE_NEWNET) == 0
+        os.close(home)
 
 
 @pytest.fixture
-def page(server, in_lab):
+def in_lab(server):
+    """This thread and its children see the server's loopback, and nothing else."""
+    with _inside(server):
+        yield
+
+
+@pytest.fixture(scope="module")
+def chromium(server):
+    expect.set_options(timeout=60_000)
+    with ExitStack() as stack:
+        with _inside(server):
+            playwright = stack.enter_context(sync_playwright())
+            browser = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
+            )
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def _own_page(server, chromium):
     """Fails on any script error, breach of the content security policy, or outside request."""
     faults = []
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
-        )
-        made = browser.new_page(base_url=server.url, viewport={"width": 1280, "height": 860})
-        made.on("pageerror", lambda error: faults.append(error.stack))
-        made.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
-        made.on("request", lambda sent: server.url in sent.url or faults.append(sent.url))
-        yield made
-        browser.close()
+    context = chromium.new_context(base_url=server.url, viewport={"width": 1280, "height": 860})
+    context.set_default_timeout(60_000)
+    made = context.new_page()
+    made.on("pageerror", lambda error: faults.append(error.stack))
+    made.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+    made.on("request", lambda sent: server.url in sent.url or faults.append(sent.url))
+    yield made
+    context.close()
     assert faults == []
+
+
+@pytest.fixture
+def page(server, chromium, in_lab):
+    with _own_page(server, chromium) as made:
+        yield made
+
+
+@pytest.fixture
+def other_page(server, chromium, in_lab):
+    """A second user's, with cookies of its own."""
+    with _own_page(server, chromium) as made:
+        yield made

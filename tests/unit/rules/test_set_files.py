@@ -210,7 +210,7 @@ def test_shorthand_means_the_same(folder):
     [
         ("version: 1", "version: 2", "1: version: this release reads version 1"),
         ("category", "categroy", r"9: policy\[0\].categroy: unknown key. Did you mean category"),
-        ("10: drop", "10: block", "14: overrides.10: it should be 'alert'"),
+        ("10: drop", "10: block", "14: overrides.10: it must be 'alert'"),
         ("10: drop", "ten: drop", "14: overrides.ten: 'ten' is no SID"),
         ("10: drop", "1:2: drop", "14: overrides.1:2: this rule is given twice"),
         ("count: -1", "cuont: 1", r"19: filters\[0\].cuont: unknown key. Did you mean count"),

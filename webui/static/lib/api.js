@@ -4,18 +4,57 @@ import { element } from "./dom.js";
 
 /** @typedef {Record<string, string | number | null | undefined>} Query */
 
-const csrf = element("meta[name=csrf-token]").getAttribute("content") ?? "";
+let csrf = element("meta[name=csrf-token]").getAttribute("content") ?? "";
+
+/** An error that a form shows beside the control of this name. */
+export class FieldError extends Error {
+  /**
+   * @param {string} field
+   * @param {string} message
+   */
+  constructor(field, message) {
+    super(message);
+    this.field = field;
+  }
+}
 
 /** A request that the API has refused. */
-export class ApiError extends Error {
+export class ApiError extends FieldError {
   /**
    * @param {string} message
    * @param {number} status
    */
-  constructor(message, status) {
-    super(message);
+  constructor(message, status, field = "") {
+    super(field, message);
     this.status = status;
   }
+}
+
+let askToLogIn = async () => false;
+/** @type {Promise<boolean> | undefined} */
+let asking;
+let wasDeclined = false;
+
+/** @param {() => Promise<boolean>} ask Resolves to whether the user has logged in again. */
+export function whenLoggedOut(ask) {
+  askToLogIn = ask;
+}
+
+/** All requests that find the log-in ended wait for one question. */
+export function logBackIn() {
+  asking ??= askToLogIn().then((done) => {
+    [asking, wasDeclined] = [undefined, !done];
+    return done;
+  });
+  return asking;
+}
+
+/** Who is logged in now. It also renews the token that each change must carry. */
+export async function refreshSession() {
+  /** @type {{user: {name: string} | null, csrf: string}} */
+  const session = await get("/session");
+  csrf = session.csrf;
+  return session.user;
 }
 
 /**
@@ -56,10 +95,11 @@ export async function send(method, address, body) {
   );
   const reply = await response.json().catch(() => ({ error: response.statusText }));
   if (response.ok) return reply;
-  if (response.status === 401 && location.pathname !== "/login") {
-    location.assign(withQuery("/login", { next: location.pathname + location.search }));
-  }
-  throw new ApiError(reply.error, response.status);
+  if (response.status !== 401 || address === "/session")
+    throw new ApiError(reply.error, response.status, reply.field);
+  // Once the user has closed the question, a page's own refreshing does not ask it again.
+  if (!(wasDeclined && method === "GET") && (await logBackIn())) return send(method, address, body);
+  throw new ApiError("You are logged out.", response.status);
 }
 
 /**

@@ -2,8 +2,10 @@
 
 import { finished } from "./api.js";
 import { fill, h } from "./dom.js";
+import { clearFieldErrors, showFieldError } from "./field-errors.js";
 import { messageOf, sentence } from "./format.js";
-import { button, notice, toast } from "./widgets.js";
+import { refocus } from "./place.js";
+import { button, notice, prose, toast } from "./widgets.js";
 
 /** Has the banner of unapplied changes look again. */
 export const changed = () => dispatchEvent(new Event("tandem-change"));
@@ -45,19 +47,74 @@ export function form(content, label, submit, ...others) {
   const node = h("form.stack", content, progress, error, h("footer.row", others, label && go));
   node.onsubmit = async (event) => {
     event.preventDefault();
+    if (go.ariaDisabled) return;
     const data = new FormData(node);
-    go.disabled = true;
+    go.ariaDisabled = "true"; // `disabled` would take the focus away
     fill(error);
+    clearFieldErrors(node);
     try {
       await submit(textFields(data), async (job) => finished(await job, show), data);
     } catch (failure) {
-      fill(error, sentence(messageOf(failure)));
+      if (!showFieldError(node, failure)) {
+        fill(error, prose(sentence(messageOf(failure))));
+        error.scrollIntoView({ block: "nearest" });
+      }
     }
-    go.disabled = false;
+    go.ariaDisabled = null;
     fill(progress);
     changed();
   };
   return node;
+}
+
+/**
+ * What was typed in the dialogs that Escape has closed, by their text when they opened.
+ * @type {Map<string, string[]>}
+ */
+const escaped = new Map();
+
+/** @param {Element} within */
+const typedIn = (within) =>
+  /** @type {(HTMLInputElement | HTMLTextAreaElement)[]} */ ([
+    ...within.querySelectorAll(
+      "textarea, input:not([type=password], [type=file], [type=checkbox], [type=radio])",
+    ),
+  ]);
+
+/**
+ * Escape is easily pressed by mistake, so the same dialog opens again with what was typed.
+ * @param {HTMLDialogElement} node
+ */
+function rememberAfterEscape(node) {
+  const controls = typedIn(node);
+  const values = () => controls.map((control) => control.value);
+  const key = JSON.stringify([node.textContent, values()]);
+  escaped.get(key)?.forEach((value, index) => {
+    if (controls[index].value === value) return;
+    controls[index].value = value;
+    controls[index].dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  escaped.delete(key);
+  node.addEventListener("cancel", (event) => event.defaultPrevented || escaped.set(key, values()));
+}
+
+/**
+ * Opens at its top. The focus goes to its first field to type in if that is in view, and never to
+ * a button, which one more Enter would press.
+ * @param {HTMLDialogElement} node
+ * @param {HTMLElement} title
+ */
+function open(node, title) {
+  document.body.append(node);
+  node.showModal();
+  node.scrollTop = 0;
+  const first =
+    node.querySelector("[autofocus]") ??
+    node.querySelector("input:not([type=checkbox], [type=radio], [readonly]), textarea");
+  const bottom = node.getBoundingClientRect().bottom;
+  title.focus({ preventScroll: true });
+  if (first instanceof HTMLElement && first.getBoundingClientRect().top < bottom - 100)
+    first.focus({ preventScroll: true });
 }
 
 /**
@@ -88,14 +145,18 @@ export function dialog(title, content, label = "", submit) {
       node.close();
     };
     const close = button(label ? "Cancel" : "Close", () => node.close());
-    node.append(form([h("h2", title), content], label, finish, close));
-    node.oncancel = (event) => close.disabled && event.preventDefault();
+    const heading = h("h2", { tabindex: -1 }, title);
+    node.append(form([heading, content], label, finish, close));
+    node.oncancel = (event) => {
+      if (close.disabled) event.preventDefault();
+    };
     node.onclose = () => {
       node.remove();
+      refocus();
       resolve(result);
     };
-    document.body.append(node);
-    node.showModal();
+    rememberAfterEscape(node);
+    open(node, heading);
   });
 }
 

@@ -1,5 +1,8 @@
 // Pages are built from nodes and never from markup, so whatever a rule or a packet says stays text.
 
+import "./double-click.js";
+import { keepingPlace } from "./place.js";
+
 /**
  * @param {Ui.Content} content
  * @returns {(Node | string)[]}
@@ -28,6 +31,7 @@ export function h(name, first, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = document.createElement(tag || "div");
   node.classList.add(...classes.filter(Boolean));
+  if (node.matches("pre, .scroll")) node.tabIndex = 0; // so that the keyboard can scroll it
   node.append(...nodes(isAttributes(first) ? children : [first, children]));
   for (const [key, value] of Object.entries(isAttributes(first) ? first : {})) {
     if (key.startsWith("on") || key === "value" || key === "checked")
@@ -39,10 +43,12 @@ export function h(name, first, ...children) {
 }
 
 /**
+ * Replaces an element's content, and keeps the user's place in it.
  * @param {Element} node
  * @param {Ui.Content[]} children
  */
-export const fill = (node, ...children) => node.replaceChildren(...nodes(children));
+export const fill = (node, ...children) =>
+  keepingPlace(node, () => node.replaceChildren(...nodes(children)));
 
 /**
  * An element that must be there.
@@ -70,6 +76,8 @@ export const subject = document.body.dataset.subject ?? "";
 
 /** This host's name in its cluster. It is empty on a host that is no member. */
 export const ownMember = document.body.dataset.member ?? "";
+
+export const userName = document.body.dataset.user ?? "";
 
 /** @type {Api.Role[]} */
 export const ROLES = ["viewer", "operator", "admin"];

@@ -9,11 +9,26 @@ export const count = (number) => number.toLocaleString("en");
 export const compact = (number) => short.format(number);
 
 /**
- * A name like disable.conf keeps its case.
+ * For a label or a word of Tandem's own, and never for a name.
+ * @param {string} text
+ */
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** Words that start Tandem's messages. Any other first word may be somebody's name for a thing. */
+const OPENERS = new Set(
+  `a add after all an another any at before both by cannot choose could each either every for from
+  give if in it its leave line log make most neither no none not nothing now of on one only over
+  pick remove rule rules say send set since so some somebody someone step such that the their there
+  these they this those to too two type under unknown until use version we what when which while
+  with without write wrong you your`.split(/\s+/),
+);
+
+/**
+ * A message of the API's, with a capital unless it may start with a name.
  * @param {string} text
  */
 export const sentence = (text) =>
-  /^\S*\.\w/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);
+  OPENERS.has(text.match(/^[a-z]+(?= |$)/)?.[0] ?? "") ? capitalised(text) : text;
 
 /**
  * @param {number} number
@@ -78,13 +93,22 @@ export function share(part, whole) {
   return percent > 99.9 && percent < 100 ? "over 99.9%" : `${Number(percent.toFixed(1))}%`;
 }
 
+const zones = new Intl.DateTimeFormat("en", { timeZoneName: "short" });
+const clock = new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium" });
+
+/** The browser's time zone at that date, such as UTC, EST or GMT+1. */
+export const zone = (date = new Date()) =>
+  zones.formatToParts(date).find(({ type }) => type === "timeZoneName")?.value ?? "";
+
 /**
  * Takes seconds since 1970, or EVE's text.
  * @param {number | string} moment
  */
-export function time(moment) {
+export function time(moment, fraction = "") {
   const date = new Date(typeof moment === "number" ? moment * 1000 : moment);
-  return date.toLocaleString("sv-SE");
+  return Number.isNaN(date.getTime())
+    ? "unknown"
+    : `${clock.format(date)}${fraction} ${zone(date)}`;
 }
 
 /**
@@ -99,7 +123,7 @@ export const secondsOf = (timestamp) =>
  * @param {number} seconds Since 1970.
  */
 export const exactTime = (seconds) =>
-  `${time(Math.floor(seconds))}.${(seconds % 1).toFixed(6).slice(2, 5)}`;
+  time(Math.floor(seconds), (seconds % 1).toFixed(6).slice(1, 5));
 
 export function address(text = "") {
   const url = `http://[${text}]`;

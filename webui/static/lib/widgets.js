@@ -1,6 +1,7 @@
 // Tables, tabs, fields and messages.
 
 import { element, fill, h, main } from "./dom.js";
+import { editor } from "./editor.js";
 import { count, messageOf, sentence } from "./format.js";
 
 const ROWS_SHOWN = 500;
@@ -8,11 +9,11 @@ const ROWS_SHOWN = 500;
 /** @type {Record<string, string>} */
 const TONES = {
   up: "good",
-  live: "good",
+  applied: "good",
   alert: "warn",
   allowed: "warn",
   starting: "warn",
-  unapplied: "warn",
+  "not applied": "warn",
   unconfirmed: "warn",
   degraded: "bad",
   blocked: "bad",
@@ -86,6 +87,26 @@ export function toast(text, tone = "good") {
 }
 
 /**
+ * Says what was done, and offers to take it back until the user closes it or does the next such thing.
+ * @param {string} text
+ * @param {() => unknown} undo
+ */
+export function undoable(text, undo) {
+  const node = notice(text, "good");
+  node.classList.add("undoable");
+  const takeBack = async () => {
+    await undo();
+    node.remove();
+  };
+  node.append(
+    button("Undo", takeBack),
+    button("✕", () => node.remove(), "quiet", { "aria-label": "Close this message" }),
+  );
+  document.querySelector("#toasts .undoable")?.remove();
+  element("#toasts").append(node);
+}
+
+/**
  * An event handler that shows its failure.
  * @template {unknown[]} Given
  * @param {(...given: Given) => unknown} action
@@ -102,13 +123,21 @@ export const guarded =
   };
 
 /**
+ * It cannot be pressed again until its action has ended.
  * @param {Ui.Content} text
  * @param {() => unknown} action
  * @param {string} style
  * @param {Ui.Attributes} attributes
  */
 export function button(text, action, style = "", attributes = {}) {
-  return h(`button.${style}`, { type: "button", onclick: guarded(action), ...attributes }, text);
+  const node = h(`button.${style}`, { type: "button", ...attributes }, text);
+  node.onclick ??= async () => {
+    if (node.ariaDisabled) return;
+    node.ariaDisabled = "true"; // `disabled` would take the focus away
+    await guarded(action)();
+    node.ariaDisabled = null;
+  };
+  return node;
 }
 
 /**
@@ -133,7 +162,9 @@ export function table(columns, rows) {
         rows.map((row, index) =>
           h(
             "tr",
-            columns.map(([, cell, style = ""]) => h(`td.${style}`, cell(row, index))),
+            columns.map(([title, cell, style = ""]) =>
+              h(`td.${style}`, { "data-label": title }, cell(row, index)),
+            ),
           ),
         ),
       ),
@@ -169,8 +200,11 @@ export const pager = (offset, size, total, show) =>
       "span.muted.grow",
       `${count(offset + 1)} to ${count(Math.min(offset + size, total))} of ${count(total)}`,
     ),
-    button("Previous", () => show(offset - size), "", { disabled: !offset }),
-    button("Next", () => show(offset + size), "", { disabled: offset + size >= total }),
+    button("Previous", () => show(offset - size), "", { disabled: !offset, "data-repeats": true }),
+    button("Next", () => show(offset + size), "", {
+      disabled: offset + size >= total,
+      "data-repeats": true,
+    }),
   );
 
 /**
@@ -183,6 +217,41 @@ export function select(choices, attributes) {
   return h("select", { ...attributes, value: attributes.value ?? pairs[0]?.[0] }, options);
 }
 
+/**
+ * A select for a stored value. An arrow key moves through its choices, so only its button saves.
+ * It shows the old value again if `save` throws or resolves to false.
+ * @param {string} label
+ * @param {Ui.Choice[]} choices
+ * @param {string} value
+ * @param {(value: string) => unknown} save
+ */
+export function savedChoice(label, choices, value, save) {
+  const offer = () => {
+    actions.hidden = control.value === value;
+  };
+  const settle = () => {
+    control.value = value;
+    if (actions.contains(document.activeElement)) control.focus();
+    offer();
+  };
+  const control = select(choices, { "aria-label": label, value, onchange: offer });
+  const commit = async () => {
+    const chosen = control.value;
+    try {
+      if ((await save(chosen)) !== false) value = chosen;
+    } finally {
+      settle();
+    }
+  };
+  const actions = h(
+    "span",
+    { hidden: true },
+    button("Save", commit, "primary", { "aria-label": `Save: ${label}` }),
+    button("Cancel", settle, "quiet", { "aria-label": `Cancel: ${label}` }),
+  );
+  return h("span.saved-choice", control, actions);
+}
+
 let fields = 0;
 
 /**
@@ -192,7 +261,14 @@ let fields = 0;
  */
 export function field(label, control, help) {
   control.id = `field-${++fields}`;
-  return h(".field", h("label", { for: control.id }, label), control, help && h("small", help));
+  if (help) control.setAttribute("aria-describedby", `${control.id}-help`);
+  const hasLines = control instanceof HTMLTextAreaElement && control.hasAttribute("data-lines");
+  return h(
+    ".field",
+    h("label", { for: control.id }, label),
+    hasLines ? editor(control) : control,
+    help && h("small", { id: `${control.id}-help` }, prose(help)),
+  );
 }
 
 /**
@@ -222,6 +298,7 @@ export function tabs(panels) {
   async function open(title) {
     const turn = ++shown;
     for (const tab of bar.children) tab.ariaSelected = String(tab.textContent === title);
+    panel.ariaLabel = title;
     if (title !== Object.keys(panels)[0] || location.hash)
       history.replaceState(null, "", `#${title}`);
     const content = await Promise.resolve()
@@ -231,8 +308,16 @@ export function tabs(panels) {
   }
   fill(
     bar,
-    Object.keys(panels).map((title) => button(title, () => open(title), "", { role: "tab" })),
+    Object.keys(panels).map((title) => button(title, () => void open(title), "", { role: "tab" })),
   );
+  bar.onkeydown = ({ key, target }) => {
+    if (!(target instanceof Element)) return;
+    const next = {
+      ArrowLeft: target.previousElementSibling ?? bar.lastElementChild,
+      ArrowRight: target.nextElementSibling ?? bar.firstElementChild,
+    }[key];
+    if (next instanceof HTMLElement) next.focus();
+  };
   const wanted = decodeURIComponent(location.hash.slice(1));
   open(Object.hasOwn(panels, wanted) ? wanted : Object.keys(panels)[0]);
   return h(".stack", bar, panel);
