@@ -250,3 +250,8 @@ REASONS = {
     for reason, (meaning, cure) in (_IN_THE_FRONT_END | _NO_FAULTS | _AT_THE_SWITCH).items()
 }
 """A step that is added to Tandem may have a reason that is not here."""
+
+
+def is_fault(reason: str) -> bool:
+    """False if such a packet ended as it should."""
+    return reason not in _NO_FAULTS

@@ -1,7 +1,7 @@
 """The CLI's output for people. Text from rules and packets is never read as markup."""
 
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
+from appliance.chain.drop_reasons import REASONS, is_fault
 from appliance.chain.replies import Account, EventLog
-from appliance.chain.steps.status import Worker, counts
+from appliance.chain.steps.status import counts
 from appliance.core.text import printable
 from appliance.images.manifest import Manifest
 from appliance.runtime.status import CaptureStatus, ChainStatus, Flow
@@ -24,7 +25,12 @@ out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 _STYLES = {"ok": "green", "up": "green", "warning": "yellow", "degraded": "red", "failed": "red"}
-_ACCELERATORS = {"none": "no accelerator needed", "kvm": "on KVM", "tcg": "emulated (TCG)"}
+_RUNTIMES = {
+    "none": "processes of this host",
+    "kvm": "guest VMs on KVM",
+    "tcg": "guest VMs, emulated without KVM",
+}
+"""By the chain's accelerator."""
 _TRAFFIC = {
     "passes": "still passes",
     "partial": "passes only in part",
@@ -53,6 +59,55 @@ def _share(part: int, whole: int) -> str:
     return "over 99.9%" if 99.9 < percent < 100 else f"{round(percent, 1):g}%"
 
 
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _row(label: str, *lines: str, style: str = "") -> None:
+    """A label, and under one another the lines that belong to it."""
+    for line in lines:
+        out.print(printable(f"  {label:<9} {line}"), style=style)
+        label = ""
+
+
+def _by_reason(dropped: dict[str, int]) -> Iterator[str]:
+    for reason, count in sorted(dropped.items(), key=lambda each: -each[1]):
+        meaning = f": {REASONS[reason].meaning}" if reason in REASONS else ""
+        yield f"{count:,} {reason}{meaning}"
+
+
+def _packets(counters: Account) -> None:
+    occurred = {reason: count for reason, count in counters.dropped.items() if count}
+    dropped = {reason: count for reason, count in occurred.items() if is_fault(reason)}
+    ended = {reason: count for reason, count in occurred.items() if not is_fault(reason)}
+    parts = [f"{counters.packets_in:,} received"]
+    if counters.packets_made:
+        parts.append(f"{counters.packets_made:,} made by the chain")
+    parts += [f"{counters.packets_out:,} delivered", f"{sum(dropped.values()):,} dropped"]
+    if ended:
+        parts.append(f"{sum(ended.values()):,} ended here")
+    _row("packets", ", ".join(parts))
+    _row("dropped", *_by_reason(dropped))
+    _row("ended", *_by_reason(ended))
+
+
+def _flow_table(counters: Account) -> None:
+    table = counters.flows
+    pressure = {"evicted": table.evicted, "refused": table.refused}
+    _row(
+        "flows",
+        f"{table.active:,} active (room for {table.max:,}), {table.created:,} since the start"
+        + (f"; {counts(pressure)} for lack of room" if any(pressure.values()) else ""),
+    )
+    if unsaved := table.given().get("journal_refused"):
+        _row(
+            "warning",
+            f"the crash journal had no room {unsaved} times, so some flows or blocks would not "
+            "outlast a crash of the front end. Free space in the run folder",
+            style="yellow",
+        )
+
+
 def _paths(counters: Account) -> None:
     by_name = counters.paths.by_name() if counters.paths else {}
     if total := sum(each.bytes for each in by_name.values()):
@@ -61,79 +116,51 @@ def _paths(counters: Account) -> None:
             for name, each in by_name.items()
             if each.bytes
         )
-        out.print(f"  paths     {', '.join(shares)}, of {total:,} bytes")
+        _row("paths", f"{', '.join(shares)}, of {total:,} bytes")
     if (offload := counters.offload) and (offload.started or offload.refused):
         others = {"taken back": offload.taken_back, "refused": offload.refused}
-        out.print(
-            f"  offloaded {offload.flows:,} flows of {offload.max:,}, {offload.started:,} in all"
-            + (f"; {counts(others)}" if any(others.values()) else "")
+        _row(
+            "offloaded",
+            f"{_plural(offload.flows, 'flow')} now (room for {offload.max:,}), "
+            f"{offload.started:,} since the start"
+            + (f"; {counts(others)}" if any(others.values()) else ""),
         )
-
-
-def _path(counters: Account) -> None:
-    if counters.path:
-        out.print(f"  path      {counters.path}")
 
 
 def _shards(counters: Account) -> None:
     total = sum(each.packets for each in counters.shards)
     if len(counters.shards) > 1 and total:
         shares = ", ".join(_share(each.packets, total) for each in counters.shards)
-        out.print(f"  shards    {shares} of the packets")
+        _row("shards", f"{shares} of the packets")
 
 
 def _event_log(log: EventLog | None) -> None:
     if log is None:
-        text = "none, since the front end is of an earlier release"
+        _row("drop log", "none, since the front end is of an earlier release")
     elif not log.drop_rate:
-        text = "off"
-    else:
-        text = f"{log.records:,} records"
+        _row("drop log", "off")
+    elif log.records or log.drops_left_out:
+        text = _plural(log.records, "record")
         if log.drops_left_out:
             text += f"; {log.drops_left_out:,} drops past the rate were only counted"
-    out.print(f"  drop log  {text}")
+        _row("drop log", text)
 
 
 def account(counters: Account) -> None:
-    out.print(
-        f"  packets   {counters.packets_in:,} in, {counters.packets_made:,} made, "
-        f"{counters.packets_out:,} out"
-    )
-    out.print(f"  dropped   {counts(counters.dropped)}")
+    _packets(counters)
     if isinstance(counters, ChainStatus):
         _event_log(counters.event_log)
-    table = counters.flows
-    pressure = {"evicted": table.evicted, "refused": table.refused}
-    out.print(
-        f"  flows     {table.active:,} active of {table.max:,}, {table.created:,} in all"
-        + (f"; {counts(pressure)}" if any(pressure.values()) else "")
-    )
+    _flow_table(counters)
     _paths(counters)
-    _path(counters)
+    if counters.path:
+        _row("path", str(counters.path))
     _shards(counters)
-    if unsaved := table.given().get("journal_refused"):
-        out.print(
-            printable(
-                f"  warning   the crash journal had no room {unsaved} times, so some flows or "
-                "blocks would not outlast a crash of the front end. Free space in the run folder"
-            ),
-            style="yellow",
-        )
     if blocked := counters.addresses_blocked:
-        out.print(f"  blocked   {blocked:,} addresses; `tandem blocks` lists them")
+        addresses = "1 address" if blocked == 1 else f"{blocked:,} addresses"
+        _row("blocked", f"{addresses}; see `tandem blocks`")
     for number, step in enumerate(counters.steps, 1):
-        line = step.line().replace("\n", f"\n{'':14}")
-        out.print(printable(f"  step {number}    {line}"))
-        for label, text in step.details():
-            out.print(printable(f"  {label:<10}{text}"))
-
-
-def _loaded_rules(workers: list[Worker]) -> None:
-    for worker in workers:
-        if rules := worker.rules:
-            sets = "".join(f", {name} version {number}" for name, number in rules.sets.items())
-            state = "; reloading" if rules.reloading else ""
-            out.print(f"  rules     {worker.name} runs {rules.digest}{sets}{state}")
+        details = (f"{label}: {text}" for label, text in step.details())
+        _row(f"step {number}", *step.line().split("\n"), *details)
 
 
 def _capture(capture: CaptureStatus) -> None:
@@ -143,8 +170,9 @@ def _capture(capture: CaptureStatus) -> None:
     if capture.disk_bytes is not None:
         line += f"; {capture.disk_bytes >> 20:,} MB of {capture.size_mb:,}"
     if capture.since:
-        line += f", back to {datetime.fromtimestamp(capture.since).astimezone():%Y-%m-%d %H:%M:%S}"
-    out.print(f"  capture   {line}")
+        since = datetime.fromtimestamp(capture.since).astimezone()
+        line += f", back to {since:%Y-%m-%d %H:%M:%S %Z}"
+    _row("capture", line)
 
 
 def _load(chain: ChainStatus) -> None:
@@ -154,44 +182,43 @@ def _load(chain: ChainStatus) -> None:
         stage = f"step {each.step}" if each.step else _PATHS[each.stage]
         busiest[stage] = max(busiest.get(stage, 0), each.busy_percent)
     if busiest:
-        out.print(f"  busy      {', '.join(f'{name} {n}%' for name, n in busiest.items())}")
+        _row("busy", ", ".join(f"{name} {n}%" for name, n in busiest.items()))
     if chain.bottleneck:
-        out.print(f"  bottleneck {printable(chain.bottleneck)}", style="yellow")
+        _row("bottleneck", str(chain.bottleneck), style="yellow")
 
 
 def status(chain: ChainStatus) -> None:
     named = [f"{port} ({side})" for side, port in chain.ports.items()]
     ports = " and ".join(filter(None, (", ".join(named[:-1]), *named[-1:])))
-    runtime = f"{chain.runtime} runtime, {_ACCELERATORS[chain.accelerator]}"
     where = "on" if "span" in chain.ports else "between"
-    pages = "with" if chain.hugepages else "without"
-    latency = ", low latency" if chain.latency == "low" else ""
     out.print(
         Text.assemble(
             (chain.name, "bold"),
             " is ",
             (chain.state, _STYLES.get(chain.state, "")),
-            printable(f" {where} {ports}; {runtime}, {pages} hugepages{latency}"),
+            printable(f" {where} {ports}"),
         )
     )
     if chain.state == "degraded":
-        out.print(f"  traffic   {_TRAFFIC[chain.traffic]}")
+        _row("traffic", _TRAFFIC[chain.traffic])
     for cause in chain.causes:
-        out.print(f"  problem   {printable(cause)}", style="red")
-    if chain.port_states:
-        states = (f"{each.port} {each.state.replace('_', ' ')}" for each in chain.port_states)
-        out.print(printable(f"  ports     {', '.join(states)}"))
+        _row("problem", str(cause), style="red")
     of_ports = [each for port in chain.port_states for each in port.warnings]
     for warning in of_ports + chain.warnings:
-        out.print(f"  warning   {printable(warning)}", style="yellow")
+        _row("warning", warning, style="yellow")
+    for change in chain.unapplied:
+        _row("pending", f"not applied: {change}", style="yellow")
+    if chain.port_states:
+        states = (f"{each.port} {each.state.replace('_', ' ')}" for each in chain.port_states)
+        _row("ports", ", ".join(states))
+    pages = "with" if chain.hugepages else "without"
+    latency = ", low latency" if chain.latency == "low" else ""
+    _row("runtime", f"{_RUNTIMES[chain.accelerator]}, {pages} hugepages{latency}")
     _load(chain)
     if restarts := {each.name: each.restarts for each in chain.processes if each.restarts}:
-        out.print(f"  restarts  {counts(restarts)}")
-    for change in chain.unapplied:
-        out.print(f"  unapplied {printable(change)}", style="yellow")
+        _row("restarts", counts(restarts))
     if chain.has_counters:
         account(chain)
-        _loaded_rules(chain.workers())
     if chain.capture:
         _capture(chain.capture)
     _copies(chain)
@@ -199,11 +226,11 @@ def status(chain: ChainStatus) -> None:
 
 def _copies(chain: ChainStatus) -> None:
     if chain.copy_links:
-        links = ", ".join(f"{each.member} {each.state}" for each in chain.copy_links)
-        out.print(printable(f"  peers     {links}"))
+        _row("peers", ", ".join(f"{each.member} {each.state}" for each in chain.copy_links))
     if copies := chain.copies:
-        counts = f"{copies.held:,} held, {copies.picked_up:,} picked up, {copies.lost:,} lost"
-        out.print(f"  copies    {counts}")
+        _row(
+            "copies", f"{copies.held:,} held, {copies.picked_up:,} picked up, {copies.lost:,} lost"
+        )
 
 
 def _endpoint(record: dict[str, Any], end: str) -> str:

@@ -1,5 +1,6 @@
 """The counters, status lines and metrics of an inspect step."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -10,6 +11,7 @@ from appliance.chain.steps.status import (
     MemoryPool,
     Metric,
     Report,
+    RulesInUse,
     Sample,
     Shown,
     StepStatus,
@@ -32,6 +34,25 @@ _LIMIT = Metric(
     ("worker", "pool"),
 )
 
+_FLOW_COUNTS = {
+    "flows_blocked": "blocked",
+    "flows_reset": "reset",
+    "flows_marked": "marked",
+    "flows_let_go": "let go",
+    "flows_taken_back": "taken back",
+    "flows_given_up": "given up",
+    "flows_moved": "moved to another worker",
+    "flows_inherited": "picked up midway",
+}
+_SKIPS = {
+    "memory": "times out of memory",
+    "flows_evicted": "open connections forgotten",
+    "gaps": "gaps in streams",
+    "alerts_lost": "alerts lost",
+    "depth": "streams past the depth limit",
+    "parser_errors": "parser errors",
+}
+
 
 def _size(count: int) -> str:
     return f"{count / (1 << 20):,.0f} MB" if count >= 10 << 20 else f"{count / 1024:,.0f} kB"
@@ -41,6 +62,13 @@ def _usage(pool: MemoryPool) -> str:
     if pool.limit:
         return f"{pool.used / pool.limit:.0%} of {_size(pool.limit)}"
     return _size(pool.used)
+
+
+def _origin(rules: RulesInUse) -> str:
+    """A built-in set has no version."""
+    sets = (f"{name} version {number}" if number else name for name, number in rules.sets.items())
+    origin = f", from {', '.join(sets)}" if rules.sets else ""
+    return f"{origin} (reloading)" if rules.reloading else origin
 
 
 class RejectedRule(Report):
@@ -90,15 +118,19 @@ class InspectStatus(StepStatus):
     rules: RuleCounts = RuleCounts(loaded=0, rejected=[])
 
     def line(self) -> str:
-        rules = counts({"rules": self.rules.loaded, "left out": len(self.rules.rejected)})
-        return (
-            f"{self.mode}, {self.program}; {rules if self.rules.loaded else 'no rules'}; "
-            f"packets: {self.listed('inspected', 'bypassed', 'uninspected', 'replaced')}"
-            + self.listed_if_any("flows_let_go", "flows_taken_back")
-            + self.listed_if_any("flows_marked", "blocks", "blocks_refused")
-            + self.listed_if_any("flows_moved", "flows_inherited", "flows_reset")
-            + self.listed_if_any("flows_given_up", "given_up", "given_up_bytes")
-        )
+        return f"inspect with {self.program or self.engine}, as an {self.mode.upper()}"
+
+    def _rules(self) -> str:
+        """Workers are named only where they differ, as they do during a reload."""
+        text = f"{self.rules.loaded:,} loaded" if self.rules.loaded else "none"
+        if self.rules.rejected:
+            text += f", {len(self.rules.rejected):,} left out"
+        in_use = {each.name: each.rules for each in self.workers if each.rules}
+        if len({(each.digest, each.reloading) for each in in_use.values()}) > 1:
+            return text + "".join(
+                f"; {name} has {rules.digest}{_origin(rules)}" for name, rules in in_use.items()
+            )
+        return text + next(map(_origin, in_use.values()), "")
 
     def _offload_lines(self) -> Iterable[str]:
         if self.offload == "off":
@@ -108,17 +140,35 @@ class InspectStatus(StepStatus):
         reports = (worker.engine.holding_rules for worker in self.workers if worker.engine)
         return next((each.lines() for each in reports if each), [])
 
+    def _engine_details(self) -> Iterator[tuple[str, str]]:
+        """For all workers together: each pool where it is fullest, and the sum of the skips."""
+        fullest: dict[str, MemoryPool] = {}
+        skipped: Counter[str] = Counter()
+        for engine in (worker.engine for worker in self.workers if worker.engine):
+            for name, pool in engine.memory.items():
+                fullest[name] = max(pool, fullest.get(name, pool), key=lambda each: each.used)
+            skipped.update({_SKIPS.get(name, name): n for name, n in engine.skipped.items()})
+        if fullest:
+            label = "memory" if len(self.workers) == 1 else "memory, at most in one worker"
+            yield label, ", ".join(f"{name} {_usage(pool)}" for name, pool in fullest.items())
+        if skipped.total():
+            yield "not inspected", counts(skipped)
+
     def details(self) -> Iterator[tuple[str, str]]:
-        """What it logs, what prevents offload, each worker's memory, and what it has skipped."""
+        yield "rules", self._rules()
+        yield "packets", self.listed("inspected", "bypassed", "uninspected", "replaced")
+        flows = {words: getattr(self, name) for name, words in _FLOW_COUNTS.items()}
+        if any(flows.values()):
+            yield "flows", counts(flows)
+        if self.given_up:
+            yield "given up", f"{self.given_up:,} packets, {self.given_up_bytes:,} bytes"
+        if self.blocks or self.blocks_refused:
+            yield "address blocks", counts({"made": self.blocks, "refused": self.blocks_refused})
         if self.log:
             yield "log", ", ".join(self.log)
         yield from (("offload", line) for line in self._offload_lines())
-        for worker in self.workers:
-            if worker.engine and (pools := worker.engine.memory):
-                shares = (f"{name} {_usage(pool)}" for name, pool in pools.items())
-                yield "memory", f"{worker.name}: {', '.join(shares)}"
-            if worker.engine and any(worker.engine.skipped.values()):
-                yield "skipped", f"{worker.name}: {counts(worker.engine.skipped)}"
+        yield "workers", f"{sum(each.up for each in self.workers)} of {len(self.workers)} up"
+        yield from self._engine_details()
 
     def samples(self) -> Iterator[Sample]:
         yield _PACKETS, ("inspected",), self.inspected

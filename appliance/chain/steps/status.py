@@ -185,7 +185,7 @@ class StepStatus(Report):
         return {name for name, field in cls.model_fields.items() if _SHOWN in field.metadata}
 
     def line(self) -> str:
-        """What `tandem status` and `tandem replay` say of it. Further lines are indented."""
+        """What `tandem status` and `tandem replay` say of it. It may have several lines."""
         raise NotImplementedError
 
     def details(self) -> Iterator[tuple[str, str]]:

@@ -85,7 +85,7 @@ def test_twenty_reloads_break_no_connection_and_each_takes_effect(chain):
         sets.write_local("mine", b"alert udp any any -> any any (colour:red; sid:1;)")
         assert "local:1: rule left out" in chain.run("rules", "apply", "mine", status=1).stderr
         shown = chain.run("status").stdout
-        assert "unapplied version 22 of mine" in shown
+        assert "not applied: version 22 of mine" in shown
         assert "mine version 21" in shown
         sets.write_local("mine", rule(50))
         sets.write_local("mine", rule(51))

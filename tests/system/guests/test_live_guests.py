@@ -113,7 +113,7 @@ def test_status_names_the_runtime_and_the_accelerator(chain):
     accelerator = "kvm" if facts.has_kvm() else "tcg"
     assert (status["state"], status["runtime"], status["accelerator"]) == ("up", "vm", accelerator)
     assert status["hugepages"] == chain.tuned
-    assert "vm runtime, " in chain.run("status").stdout
+    assert "runtime   guest VMs" in chain.run("status").stdout
     for guest in status["guests"]:
         assert (guest["accelerator"], guest["read_only"]) == (accelerator, True)
         assert "starting the agent" in Path(guest["console"]).read_text()

@@ -62,7 +62,7 @@ def test_an_engine_short_of_memory_degrades_its_chain(server, page, mode):
     [problem] = [each for each in now["problems"] if f"{worker} ran out of memory" in each]
     assert "stream.reassembly.memcap" in problem
     printed = tandem("status", network=server.network).stdout
-    assert f"skipped   {worker}: " in printed
+    assert "times out of memory" in printed
     assert "% of 1,024 kB" in printed
 
     assert metrics(server, "tandem_chain_up", "chain") == {"edge": 0}

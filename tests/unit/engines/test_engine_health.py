@@ -67,7 +67,7 @@ def test_a_replay_warns_of_a_skip_however_old():
 
 def test_status_shows_memory_and_every_skip():
     _, account = running(filled(64 << 20, 256 << 20) | skipped("depth", 600))
-    assert list(account.steps[0].details()) == [
-        ("memory", "step1-worker1: reassembly 25% of 256 MB"),
-        ("skipped", "step1-worker1: 1,200 depth"),
+    assert list(account.steps[0].details())[-2:] == [
+        ("memory", "reassembly 25% of 256 MB"),
+        ("not inspected", "1,200 streams past the depth limit"),
     ]

@@ -53,7 +53,7 @@ def test_status_gives_each_paths_share_of_the_bytes(status_of):
     assert json.loads(to_json(status)).items() > answer.items()
     assert printed(render.status, status).splitlines()[-2:] == [
         "  paths     25% engine, under 0.1% front end, 75% kernel, of 1,000,000 bytes",
-        "  offloaded 2 flows of 4,096, 5 in all; 1 taken back",
+        "  offloaded 2 flows now (room for 4,096), 5 since the start; 1 taken back",
     ]
     assert "over 99.9% switch" in printed(render.status, status_of(reply(engine=1, switch=10**6)))
     assert {

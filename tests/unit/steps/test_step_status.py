@@ -43,7 +43,8 @@ STEPS = [
     (
         {"inspect": {"rules": [], "mode": "ids"}},
         {"inspected": 7, "bypassed": 1, "replaced": 0} | ONE_WORKER,
-        "no rules; packets: 7 inspected, 1 bypassed",
+        f"as an IDS\n{'':12}rules: none\n{'':12}packets: 7 inspected, 1 bypassed\n"
+        f"{'':12}workers: 1 of 1 up",
     ),
     (
         {"nat": {"to": "192.0.2.1"}},
@@ -53,7 +54,7 @@ STEPS = [
     (
         {"balance": {"address": "192.0.2.2", "port": 80, "backends": "10.0.0.1"}},
         {"backends": [BACKEND | {"active": 1, "connections": 2}]},
-        f"balance tcp 192.0.2.2:80\n{'':14}10.0.0.1:80 is draining; weight 1; "
+        f"balance tcp 192.0.2.2:80\n{'':12}10.0.0.1:80 is draining; weight 1; "
         "connections: 1 active, 2 in all",
     ),
     ({"mark": {"name": "bulk"}}, {"flows_marked": 3}, "mark bulk; 3 flows"),
