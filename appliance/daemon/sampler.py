@@ -3,13 +3,13 @@
 import logging
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-from appliance.chain.replies import Paths
 from appliance.core import log
 from appliance.core.errors import TandemError
+from appliance.daemon import rate_history
+from appliance.daemon.rate_history import History
 from appliance.runtime import fail_open
 from appliance.runtime.instance import Instance, Record, running
 from appliance.runtime.status import ChainStatus, Rates
@@ -19,33 +19,29 @@ LOOK_SECONDS = 1
 """Between the starts of two looks at a chain, whether or not the first has ended."""
 LOOKS_MAX = 4
 """At one chain at once."""
-FINE_SECONDS, COARSE_SECONDS = 3, 60
-"""Between the points of the charts."""
+SAVE_SECONDS = 300
+"""So much of the charts is lost if the controller is killed."""
 WAIT_SECONDS_MAX = 30
 """How long a packet may have waited for its verdict when its step fails open."""
-
-_PATH_BYTES = {path: f"{path}_bytes" for path in Paths.model_fields}
-"""Their names in Rates."""
 
 Period = tuple[float, float]
 
 
-@dataclass(frozen=True)
-class _Sample:
-    time: float
-    counts: Counter[str]
-    """By their names in Rates."""
-    flows: int
-    passed_open: dict[str, int]
-    """By worker."""
-
-
 @dataclass
-class _History:
-    fine: deque[_Sample] = field(default_factory=lambda: deque(maxlen=3600 // FINE_SECONDS))
-    coarse: deque[_Sample] = field(default_factory=lambda: deque(maxlen=86400 // COARSE_SECONDS))
-    failed_open: deque[tuple[str, Period]] = field(default_factory=lambda: deque(maxlen=10_000))
+class _Openings:
+    """When a chain's steps have failed open."""
+
+    time: float = 0
+    passed: dict[str, int] = field(default_factory=dict)
+    """By worker, as last read at that time."""
+    periods: deque[tuple[str, Period]] = field(default_factory=lambda: deque(maxlen=10_000))
     """A worker, and when the packets came that its step may have passed with no verdict."""
+
+    def add(self, passed: dict[str, int], now: float) -> None:
+        for worker, count in passed.items():
+            if count != self.passed.get(worker):
+                self.periods.append((worker, (self.time - WAIT_SECONDS_MAX, now)))
+        self.time, self.passed = now, passed
 
 
 @dataclass
@@ -61,52 +57,21 @@ class _Watch:
     """Those that have not ended."""
 
 
-_histories: dict[str, _History] = {}
+_histories: dict[str, History] = {}
+_openings: dict[str, _Openings] = {}
 _watches: dict[str, _Watch] = {}
 _lock = threading.Condition()
 _logger = logging.getLogger(__name__)
 
 
-def _sample(status: ChainStatus) -> _Sample:
-    counts = Counter(
-        packets_in=status.packets_in,
-        packets_out=status.packets_out,
-        bytes_in=status.bytes_in,
-        dropped=sum(status.dropped.values()),
-        inspected=0,
-        bypassed=0,
-    )
-    paths = status.paths.by_name() if status.paths else {}
-    counts.update({_PATH_BYTES[name]: each.bytes for name, each in paths.items()})
-    for step in status.steps:
-        counts.update(step.charted())
-    return _Sample(time.time(), counts, status.flows.active, fail_open.passed(status))
-
-
-def _rates(before: _Sample, after: _Sample) -> Rates:
-    """A count that has fallen is a new front end's. But a packet that waits in a step moves from
-    the front end's path to the engine's when it gets there, so the paths go by their sum."""
-    seconds = max(after.time - before.time, 1e-3)
-    old, new = before.counts, after.counts
-    grown = {name: new[name] - (old[name] if new[name] >= old[name] else 0) for name in new}
-    is_same = new["bytes_in"] >= old["bytes_in"]
-    for name in new.keys() & _PATH_BYTES.values():
-        grown[name] = max(new[name] - old[name], 0) if is_same else new[name]
-    each_second = {name: round(count / seconds, 2) for name, count in grown.items()}
-    return Rates(time=after.time, flows=after.flows, **each_second)
-
-
 def _record(status: ChainStatus) -> None:
-    history, sample = _histories.setdefault(status.name, _History()), _sample(status)
-    last = history.fine[-1] if history.fine else _Sample(0, Counter(), 0, {})
-    for worker, count in sample.passed_open.items():
-        if count != last.passed_open.get(worker):
-            history.failed_open.append((worker, (last.time - WAIT_SECONDS_MAX, sample.time)))
-    for samples, seconds in ((history.fine, FINE_SECONDS), (history.coarse, COARSE_SECONDS)):
-        if not samples or sample.time - samples[-1].time >= seconds - LOOK_SECONDS / 2:
-            samples.append(sample)
-    if len(history.fine) > 1:
-        status.rates = _rates(history.fine[-2], history.fine[-1])
+    status.time = now = time.time()
+    history = _histories.setdefault(status.name, History())
+    history.add(status, now)
+    if rates := history.latest():
+        status.rates = rates
+    if status.has_counters:
+        _openings.setdefault(status.name, _Openings()).add(fail_open.passed(status), now)
 
 
 def _watch(name: str) -> _Watch:
@@ -138,7 +103,7 @@ def _look(instance: Instance, watch: _Watch, began: float) -> None:
             _lock.notify_all()
             if began > watch.began:
                 watch.latest, watch.began, watch.record = status, began, instance.record
-                if status and status.has_counters:
+                if status:
                     _record(status)
 
 
@@ -155,6 +120,7 @@ def look_at_all() -> None:
     with _lock:
         for name in _watches.keys() - live.keys():
             del _watches[name]
+            _histories.get(name, History()).interrupt()
         for name, instance in live.items():
             _begin_look(instance, _watch(name), began)
 
@@ -176,10 +142,7 @@ def statuses() -> list[ChainStatus]:
 
 def series(chain: str, seconds: int) -> list[Rates]:
     with _lock:
-        history = _histories.get(chain, _History())
-        samples = list(history.fine if seconds <= 3600 else history.coarse)
-    recent = [each for each in samples if each.time >= time.time() - seconds]
-    return [_rates(*pair) for pair in pairwise(recent)]
+        return _histories.get(chain, History()).series(seconds, time.time())
 
 
 def fail_open_periods(chain: str, worker: str) -> list[Period]:
@@ -191,20 +154,41 @@ def fail_open_periods(chain: str, worker: str) -> list[Period]:
                 (watch := _watch(chain)).looks += 1
             _look(instance, watch, began)
     with _lock:
-        history = _histories.get(chain, _History())
-        seen = [period for name, period in history.failed_open if name == worker]
+        openings = _openings.get(chain, _Openings())
+        seen = [period for name, period in openings.periods if name == worker]
     return seen + ([(0, end)] if (end := fail_open.unconfirmed_until(chain).get(worker)) else [])
+
+
+def save() -> None:
+    """Keep the charts for the next controller, but for those of chains that are long gone."""
+    oldest = time.time() - rate_history.DAY
+    with _lock:
+        samples = {
+            name: (list(each.fine), list(each.coarse))
+            for name, each in _histories.items()
+            if each.fine and each.fine[-1].time >= oldest
+        }
+    try:
+        rate_history.save(samples)
+    except OSError as error:
+        _logger.warning("the charts' history cannot be saved: %s", error)
 
 
 def start() -> None:
     def run() -> None:
         reading = log.Recurring(_logger, "listing the chains")
+        saved = time.monotonic()
         while True:
             try:
                 look_at_all()
                 reading.succeeded()
             except (TandemError, OSError) as error:
                 reading.failed(error)
+            if time.monotonic() - saved >= SAVE_SECONDS:
+                save()
+                saved = time.monotonic()
             time.sleep(LOOK_SECONDS)
 
+    with _lock:
+        _histories.update(rate_history.load())
     threading.Thread(target=run, daemon=True).start()

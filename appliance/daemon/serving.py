@@ -153,6 +153,7 @@ def serve(listen: str, chains: Path | None, certificate: tuple[Path, Path] | Non
         identity.make_public_folder()
         server.start()
         sampler.start()
+        stack.callback(sampler.save)
         settings = json.dumps({"socket": listener.fileno(), "pem": pem and str(pem), "url": url})
         children = [
             _Child("webui", settings, inherits=(listener.fileno(),)),

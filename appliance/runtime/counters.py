@@ -162,3 +162,9 @@ def add_edges(instance: Instance, account: Account, switch: SwitchReport) -> Non
     account.dropped |= dropped
     account.packets_in += sum(dropped.values()) - unsent
     account.packets_out -= unsent
+
+
+def bytes_out(instance: Instance, account: Account, switch: SwitchReport) -> int:
+    """What the switch has sent from the edges, and the kernel has forwarded without it."""
+    sent = (switch.ports[name].tx_bytes for name in instance.record.ports if name in switch.ports)
+    return sum(sent) + (account.paths.kernel.bytes if account.paths else 0)

@@ -37,11 +37,17 @@ class Rates(Report):
     """What a chain's counts grew by in each second up to `time`, and its active flows then."""
 
     time: float
+    seconds: float = 0
+    """How long it covers. Where that does not reach back to the point before, nothing is known."""
     flows: int
     packets_in: float
     packets_out: float
     bytes_in: float
+    bytes_out: float | None = None
+    """Missing while the switch does not answer."""
     dropped: float
+    ended: float = 0
+    """Those of `dropped` that ended as they should, such as a SPAN port's."""
     inspected: float
     bypassed: float
     engine_bytes: float = 0
@@ -229,8 +235,12 @@ class ChainHealth(Report):
 class ChainStatus(Account, ChainHealth):
     """A live chain. It has counters while its front end answers."""
 
+    bytes_out: Count | None = None
+    """What has left by its edge ports, while its switch and its front end answer."""
+    time: float | None = None
+    """From the controller: when it was read, in seconds since 1970."""
     rates: Rates | None = None
-    """From the controller, once that has read the counters twice."""
+    """From the controller, once that has read the same counters twice."""
     pollers: list[PollerLoad] = Field(default=[])
     bottleneck: Bottleneck | None = None
     """None while the chain keeps up."""

@@ -108,6 +108,7 @@ class _Findings:
     unapplied: list[str] = field(default_factory=list)
     copy_links: list[CopyLink] | None = None
     capture: CaptureStatus | None = None
+    bytes_out: int | None = None
     warnings: list[str] = field(default_factory=list)
 
     def note(self, reason: Reason, subject: str, problems: Iterable[str]) -> None:
@@ -137,6 +138,7 @@ def _examine(instance: Instance) -> _Findings:
             worker.rules = rules.get(worker.name)
         if found.switch:
             counters.add_edges(instance, account, found.switch)
+            result.bytes_out = counters.bytes_out(instance, account, found.switch)
     result.copy_links, of_links = copy_links.examine(instance)
     result.causes += of_links
     result.guests = list(_guests(instance, found))
@@ -186,7 +188,8 @@ def _status(instance: Instance, found: _Findings) -> ChainStatus:
     pollers = list(bottleneck.loads(instance, found.account)) if record.ready else []
     slowest = bottleneck.find(record.chain, pollers) if pollers else None
     load = {"pollers": pollers, "bottleneck": slowest}
-    return ChainStatus.around(found.account, known.given() | warnings | load)
+    sent = {} if found.bytes_out is None else {"bytes_out": found.bytes_out}
+    return ChainStatus.around(found.account, known.given() | warnings | load | sent)
 
 
 def of(instance: Instance) -> ChainStatus:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 _COUNTERS = re.compile(
     r"port\s+(\d+): rx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),.*\n"
-    r"\s+tx pkts=(\S+), bytes=\S+, drop=(\S+), errs=(\S+),.*"
+    r"\s+tx pkts=(\S+), bytes=(\S+), drop=(\S+), errs=(\S+),.*"
     r"((?:\n {3,}.*)*)"
 )
 _NAMED_COUNTER = re.compile(r"(\w+)=(\d+)")
@@ -21,6 +21,7 @@ class PortReport:
     tx_packets: int = 0
     tx_dropped: int = 0
     tx_errors: int = 0
+    tx_bytes: int = 0
     rx_too_long: int = 0
     """Frames over the port's MTU, if its NIC counts them."""
     tx_too_long: int = 0
@@ -43,7 +44,7 @@ def parse(counters: str, descriptions: str) -> dict[int, PortReport]:
     for number, *values, rest in _COUNTERS.findall(counters):
         if number not in flags:  # it was removed between the two questions
             continue
-        rx_packets, rx_dropped, rx_errors, tx_packets, tx_dropped, tx_errors = (
+        rx_packets, rx_dropped, rx_errors, tx_packets, tx_bytes, tx_dropped, tx_errors = (
             0 if value == "?" else int(value) for value in values
         )
         named = {name: int(value) for name, value in _NAMED_COUNTER.findall(rest)}
@@ -52,6 +53,7 @@ def parse(counters: str, descriptions: str) -> dict[int, PortReport]:
             rx_dropped=rx_dropped,
             rx_errors=rx_errors,
             tx_packets=tx_packets,
+            tx_bytes=tx_bytes,
             tx_dropped=tx_dropped,
             tx_errors=tx_errors,
             rx_too_long=named.get("oversize_errors", 0),

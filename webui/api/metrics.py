@@ -64,9 +64,16 @@ def _of_chains(chains: list[ChainStatus]) -> Iterator[Metric]:
     counted = [each for each in chains if each.has_counters]
     pending: Samples = [([each.name], len(each.unapplied)) for each in chains]
     yield _family("unapplied_changes", "Changes that it lacks", ["chain"], pending)
-    for key in ("packets_in", "packets_made", "packets_out", "bytes_in"):
-        totals: Samples = [([each.name], getattr(each, key)) for each in counted]
-        yield _family(f"{key}_total", key, ["chain"], totals)
+    for key, about in (
+        ("packets_in", "Packets received, whether or not they then passed"),
+        ("packets_made", "Packets that the chain made itself, such as resets"),
+        ("packets_out", "Packets delivered"),
+        ("bytes_in", "Bytes received, whether or not they then passed"),
+        ("bytes_out", "Bytes delivered"),
+    ):
+        known = (([each.name], getattr(each, key)) for each in counted)
+        totals: Samples = [each for each in known if each[1] is not None]
+        yield _family(f"{key}_total", about, ["chain"], totals)
     flows: Samples = [([each.name], each.flows.active) for each in counted]
     yield _family("flows", "Flows in the table", ["chain"], flows)
     room: Samples = [([each.name], each.flows.max) for each in counted]

@@ -8,7 +8,7 @@ import pytest
 from appliance.chain.replies import Account
 from appliance.cli import render
 from appliance.core.models import to_json
-from appliance.daemon import sampler
+from appliance.daemon.rate_history import History
 from appliance.guests import untrusted
 from appliance.runtime.instance import Instance, Record
 from appliance.runtime.status import Flow
@@ -79,13 +79,16 @@ def test_a_path_that_cannot_be_used_is_a_warning(status_of):
 
 
 def test_rates_tell_a_restart_from_packets_that_moved_to_the_engines_path(status_of):
-    def each_second(before, after):
-        first, second = (sampler._sample(status_of(each)) for each in (before, after))
-        rates = sampler._rates(first, sampler._Sample(first.time + 2, second.counts, 0, {}))
-        return rates.engine_bytes, rates.front_bytes, rates.kernel_bytes
+    def each_second(*replies):
+        history = History()
+        for number, each in enumerate(replies):
+            history.add(status_of(each), 4.0 * number)
+        rates = history.latest()
+        return rates and (rates.engine_bytes, rates.front_bytes, rates.kernel_bytes)
 
-    assert each_second(reply(100, 900), reply(300, 800, kernel=600)) == (100, 0, 300)
-    assert each_second(reply(100, 900), reply(200, 40)) == (100, 20, 0)
+    assert each_second(reply(100, 900), reply(300, 800, kernel=600)) == (50, 0, 150)
+    assert each_second(reply(100, 900), reply(200, 40)) is None
+    assert each_second(reply(100, 900), reply(200, 40), reply(600, 120)) == (100, 20, 0)
 
 
 @pytest.mark.parametrize(

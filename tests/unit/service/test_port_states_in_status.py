@@ -58,7 +58,7 @@ def test_a_nics_counters_and_link_are_read():
   port LOCAL: rx pkts=0, bytes=0, drop=0, errs=0, frame=0, over=0, crc=0
            tx pkts=0, bytes=0, drop=0, errs=0, coll=0
   port  5: rx pkts=1, bytes=90, drop=2, errs=?, frame=?, over=?, crc=?
-           tx pkts=3, bytes=0, drop=9, errs=0, coll=?
+           tx pkts=3, bytes=7, drop=9, errs=0, coll=?
            duration=0.392s
            rx rfc2819 undersized_errors=0, oversize_errors=6,
            CUSTOM Statistics
@@ -75,7 +75,7 @@ def test_a_nics_counters_and_link_are_read():
      state:      LIVE
 """
     assert port_reports.parse(counters, descriptions) == {
-        5: PortReport(1, 2, 0, 3, 9, 0, rx_too_long=6, tx_too_long=5, tx_no_room=4, link=False),
+        5: PortReport(1, 2, 0, 3, 9, 0, 7, rx_too_long=6, tx_too_long=5, tx_no_room=4, link=False),
         12: PortReport(enabled=False),
     }
 
