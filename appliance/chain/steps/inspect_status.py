@@ -118,7 +118,7 @@ class InspectStatus(StepStatus):
     rules: RuleCounts = RuleCounts(loaded=0, rejected=[])
 
     def line(self) -> str:
-        return f"inspect with {self.program or self.engine}, as an {self.mode.upper()}"
+        return f"inspect, as an {self.mode.upper()}; engine: {self.program or self.engine}"
 
     def _rules(self) -> str:
         """Workers are named only where they differ, as they do during a reload."""
@@ -149,7 +149,7 @@ class InspectStatus(StepStatus):
                 fullest[name] = max(pool, fullest.get(name, pool), key=lambda each: each.used)
             skipped.update({_SKIPS.get(name, name): n for name, n in engine.skipped.items()})
         if fullest:
-            label = "memory" if len(self.workers) == 1 else "memory, at most in one worker"
+            label = "memory" if len(self.workers) == 1 else "memory (fullest worker)"
             yield label, ", ".join(f"{name} {_usage(pool)}" for name, pool in fullest.items())
         if skipped.total():
             yield "not inspected", counts(skipped)

@@ -43,7 +43,7 @@ STEPS = [
     (
         {"inspect": {"rules": [], "mode": "ids"}},
         {"inspected": 7, "bypassed": 1, "replaced": 0} | ONE_WORKER,
-        f"as an IDS\n{'':12}rules: none\n{'':12}packets: 7 inspected, 1 bypassed\n"
+        f"as an IDS; engine: suricata\n{'':12}rules: none\n{'':12}packets: 7 inspected, 1 bypassed\n"
         f"{'':12}workers: 1 of 1 up",
     ),
     (
