@@ -4,7 +4,7 @@ import { post } from "./api.js";
 import { dialog, withoutBlanks } from "./dialogs.js";
 import { storedList } from "./differences.js";
 import { fill, h, may } from "./dom.js";
-import { count, plural, sentence } from "./format.js";
+import { capitalised, count, plural } from "./format.js";
 import { ACTIONS, KINDS } from "./list-kinds.js";
 import { feedAddressFields, feedRequest, scheduleFields, sourcesCard } from "./sources.js";
 import { field, input, select } from "./widgets.js";
@@ -81,7 +81,7 @@ export function newListDialog(taken) {
     { name: "from", onchange: draw },
   );
   /** @type {Ui.Choice[]} */
-  const kinds = Object.entries(KINDS).map(([kind, { many }]) => [kind, sentence(many)]);
+  const kinds = Object.entries(KINDS).map(([kind, { many }]) => [kind, capitalised(many)]);
   draw();
   return dialog(
     "New list",

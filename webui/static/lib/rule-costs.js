@@ -4,7 +4,7 @@ import { post, send } from "./api.js";
 import { engineSelect } from "./chain-schema.js";
 import { form } from "./dialogs.js";
 import { fill, h, may } from "./dom.js";
-import { count, plural, sentence, share } from "./format.js";
+import { capitalised, count, plural, share } from "./format.js";
 import {
   badge,
   button,
@@ -56,7 +56,7 @@ function results(found, turnOff) {
     "The costliest rules",
     h(
       "p",
-      `${sentence(found.engine)} ran version ${found.version} ${where}. It spent ${milliseconds(found.engine_seconds)} ms on ${plural(found.packets, "packet")}, and ${share(found.checks_seconds, found.engine_seconds)} of that on checking ${plural(found.rules_checked, "rule")}.`,
+      `${capitalised(found.engine)} ran version ${found.version} ${where}. It spent ${milliseconds(found.engine_seconds)} ms on ${plural(found.packets, "packet")}, and ${share(found.checks_seconds, found.engine_seconds)} of that on checking ${plural(found.rules_checked, "rule")}.`,
     ),
     found.warnings.map((line) => notice(line)),
     found.rules.length > 0 && [

@@ -1,12 +1,12 @@
 // The rules that an engine will not load, and why.
 
 import { h } from "./dom.js";
-import { count, plural, sentence } from "./format.js";
+import { capitalised, count, plural, sentence } from "./format.js";
 import { table } from "./widgets.js";
 
 /** @param {Api.Judge} judge */
 export const judgeName = ({ engine, chain, step }) =>
-  `${sentence(engine)} ${chain ? `in step ${step} of ${chain}` : "with its default settings"}`;
+  `${capitalised(engine)} ${chain ? `in step ${step} of ${chain}` : "with its default settings"}`;
 
 /** @param {Api.Rule} rule */
 export const whyRejected = ({ state, reason }) =>

@@ -2,7 +2,7 @@
 
 import { resolve } from "./chain-schema.js";
 import { element, h } from "./dom.js";
-import { sentence } from "./format.js";
+import { capitalised, sentence } from "./format.js";
 import { button, checkbox, field, select } from "./widgets.js";
 
 /** @typedef {Api.Json | undefined} Value */
@@ -12,7 +12,7 @@ const ACRONYMS = /\b(mtu|mb|kb|cpu|vlan|ip|nat|mac|sid)(?=s?\b)/gi;
 
 /** @param {string} key */
 export const titled = (key) =>
-  sentence(key.replaceAll("_", " ")).replace(ACRONYMS, (w) => w.toUpperCase());
+  capitalised(key.replaceAll("_", " ")).replace(ACRONYMS, (w) => w.toUpperCase());
 
 /** @param {Value} value */
 const asObject = (value) =>

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { explainedReason } from "./drop-reasons.js";
-import { sentence } from "./format.js";
+import { capitalised } from "./format.js";
 import { connectionPath } from "./links.js";
 import { PATHS } from "./paths.js";
 import { badge, facts, prose, table } from "./widgets.js";
@@ -39,10 +39,10 @@ function steps(packet) {
 /** @param {Api.TracedPacket} packet */
 function details({ chain, flow, flow_id: id, community_id: community, path, end }) {
   return facts([
-    ["End", sentence(end.text)],
+    ["End", capitalised(end.text)],
     end.reason && ["Reason", explainedReason(end.reason, chain)],
     ["Path", PATHS.find(({ key }) => key === path)?.name],
-    flow && ["Flow", sentence(flow.text)],
+    flow && ["Flow", capitalised(flow.text)],
     id !== null && ["Flow ID", h("a.mono", { href: connectionPath(chain, id) }, id)],
     community && ["Community ID", h("span.mono", community)],
   ]);
