@@ -61,7 +61,8 @@ class _Handler(socketserver.BaseRequestHandler):
             reply = {"result": result}
         except TandemError as error:
             kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
-            reply = {"error": str(error), "kind": kind.__name__, "field": error.field}
+            reply = {"error": str(error), "kind": kind.__name__}
+            reply |= {"field": error.field} if error.field else {}
         except Exception as error:
             _log.exception("a request has met a fault in Tandem")
             reply = {"error": f"a fault in Tandem: {type(error).__name__}", "kind": ""}
