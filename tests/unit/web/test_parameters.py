@@ -45,7 +45,7 @@ def test_a_parameter_that_is_given_twice_is_refused(client):
 
 def test_an_upload_refuses_an_unknown_field(client):
     form = {"file": (io.BytesIO(b""), "a.rules"), "colour": "red"}
-    reply = client.post("/api/v1/rule-sets/mine/trial", data=form)
+    reply = client.post("/api/v1/rule-sets/mine/try", data=form)
     assert reply.json["error"].startswith("colour: there is no such parameter")
 
 
