@@ -8,6 +8,7 @@ from appliance.chain.ports import named_socket_port
 from appliance.core.rpc import Job
 from appliance.daemon import sampler
 from appliance.daemon.rpc import (
+    alert_operations,
     capture_operations,
     chain_operations,
     cluster_operations,
@@ -23,6 +24,7 @@ from appliance.runtime.status import ChainStatus, Rates
 from appliance.service import chains, feed_health
 
 __all__ = [
+    "alert_operations",
     "capture_operations",
     "chain_operations",
     "cluster_operations",
