@@ -1,94 +1,75 @@
 """Reads the alert store. No query's time grows with the number of alerts that are stored."""
 
-import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
 from ipaddress import ip_network
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
-
-from appliance.alerts import store
+from appliance.alerts import request_index, store
 from appliance.alerts.eve import Alert
+from appliance.alerts.filters import END, Filter, moment
+from appliance.alerts.request_index import Phrase
 from appliance.alerts.results import AlertComment, Group, Groups, Histogram
 from appliance.alerts.store import SECOND, SPANS
 from appliance.core.database import Connection
 from appliance.core.errors import NotFoundError
-from appliance.core.search_fields import CommunityId, FlowId, Network
+from appliance.core.search_fields import phrase_of, terms_of
 
 COUNTED_MAX = 50_000
-"""With an address or a connection, only so many of the latest alerts are counted."""
+"""With an address, a connection or words of a request, only so many of the latest are counted."""
 
 NARROW_MAX = 20_000
 BARS_MAX = 96
-END = 253_402_300_799 * SECOND
 
 _ADDRESSES = ("src", "dest", "nat_src", "nat_dest")
 _COMMUNITY_IDS = ("community_id", "nat_community_id")
-_UNITS = {"m": 60, "h": 3600, "d": 86400}
 _WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 86400, 7 * 86400, 30 * 86400)
 
 
-def moment(text: str) -> int:
-    """In microseconds since 1970."""
-    if found := re.fullmatch(r"([0-9]{1,4})([mhd])", text):
-        return max(0, int(time.time()) - int(found[1]) * _UNITS[found[2]]) * SECOND
-    try:
-        given = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError("write it like 15m, 24h, 7d or 2024-05-01T12:00:00Z") from None
-    return min(max(0, store.microseconds(given.replace(tzinfo=given.tzinfo or UTC))), END)
+def _among(kinds: Iterable[int]) -> str:
+    return f"kind IN ({','.join(map(str, kinds))})"
 
 
-def _checked_moment(text: str) -> str:
-    moment(text)
-    return text
-
-
-Moment = Annotated[str, AfterValidator(_checked_moment)]
-Number = Annotated[int, Field(ge=0, lt=1 << 32)]
-
-
-class Filter(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    since: Moment | None = Field(default=None, description="15m, 24h, 7d, or an ISO 8601 time.")
-    until: Moment | None = None
-    severity: Number | None = Field(default=None, description="This or worse. 1 is the worst.")
-    gid: Number | None = None
-    sid: Number | None = None
-    address: Network | None = Field(
-        default=None, description="An address or network, at either end and either side of a NAT."
-    )
-    flow_id: FlowId | None = None
-    community_id: CommunityId | None = Field(default=None, description="Of either side of a NAT.")
-    action: Literal["allowed", "blocked", "unconfirmed"] | None = None
-    chain: str | None = Field(default=None, max_length=64)
-    text: str | None = Field(default=None, max_length=200, description="In the signature.")
-    acknowledged: bool | None = None
-    member: str | None = Field(default=None, max_length=32, description="Of the host's cluster.")
+def _by_missing_words(
+    db: Connection, kinds: Iterable[Any], text: str
+) -> dict[tuple[Phrase, ...], list[int]]:
+    """The kinds that may fit, by what their signatures lack and their requests must have."""
+    phrases = {term.lower(): " ".join(phrase_of(term)) for term in terms_of(text)}
+    found = defaultdict(list)
+    for kind in kinds:
+        signature = kind["signature"].lower()
+        found[tuple(p for term, p in phrases.items() if term not in signature)].append(kind["id"])
+    return {
+        missing: numbers
+        for missing, numbers in found.items()
+        if not missing or (all(missing) and request_index.may_have(db, missing))
+    }
 
 
 class Query:
     def __init__(self, db: Connection, wanted: Filter) -> None:
         self._db = db
-        tests = {
-            "severity": "severity <= :severity",
-            "text": "instr(lower(signature), lower(:text))",
-        }
         self._connection = wanted.model_dump(include={"flow_id", "community_id"})
-        of_alerts = {"since", "until", "address", "member", *self._connection}
+        of_alerts = {"since", "until", "address", "member", "text", "up_to", *self._connection}
         given = wanted.model_dump(exclude_none=True, exclude=of_alerts)
-        where = " AND ".join(tests.get(name, f"{name} = :{name}") for name in given) or "1"
-        self.kinds = {r["id"]: r for r in db.execute(f"SELECT * FROM kinds WHERE {where}", given)}
-        self._of_kind = f"kind IN ({','.join(map(str, self.kinds))})" if given else "kind >= 0"
-        self._all_kinds = not given
+        tests = (f"{name} {'<=' if name == 'severity' else '='} :{name}" for name in given)
+        kinds = db.execute(
+            f"SELECT * FROM kinds WHERE {' AND '.join(tests) or 1}", given
+        ).fetchall()
+        self._by_words = _by_missing_words(db, kinds, wanted.text or "")
+        fitting = {kind for each in self._by_words.values() for kind in each}
+        self.kinds = {each["id"]: each for each in kinds if each["id"] in fitting}
+        self._all_kinds = not given and len(self.kinds) == len(kinds)
+        self._of_kind = "kind >= 0" if self._all_kinds else _among(self.kinds)
+        self._last = store.last_id(db)
+        self.up_to = min(self._last, int(wanted.up_to)) if wanted.up_to else self._last
+        """The ID of the last alert that it may find."""
         self.since = moment(wanted.since) if wanted.since else 0
         self.until = moment(wanted.until) if wanted.until else END
         self._network = ip_network(wanted.address) if wanted.address else None
-        self._is_sampled = bool(wanted.address or wanted.community_id) or wanted.flow_id is not None
+        has_ends = bool(wanted.address or wanted.community_id) or wanted.flow_id is not None
+        self._is_sampled = has_ends or any(self._by_words)
         self.partial = False
         self._sample: list[Any] | None = None
 
@@ -108,7 +89,7 @@ class Query:
             for each in inside.values()
         )
 
-    def _ways(self, values: dict[str, Any]) -> dict[str, str]:
+    def _ways(self, values: dict[str, Any], kinds: list[int]) -> dict[str, str]:
         """The indexes that between them lead to every alert that fits, each with its test."""
         inside = self._inside(values)
         same = {column: f"{column} = :community_id" for column in _COMMUNITY_IDS}
@@ -118,43 +99,75 @@ class Query:
             *([inside] if inside else []),
         ]
         if not conditions:
-            return {"by_time" if self._all_kinds else "by_kind": "1"}
+            return {"by_time" if self._are_all(kinds) else "by_kind": "1"}
         every = [f"({' OR '.join(each.values())})" for each in conditions]
         if conditions[0] is inside and self._is_broad(inside, values):
-            return {self._broad_index(): every[0]}
+            return {"by_kind" if self._hold_few(kinds) else "by_time": every[0]}
         return {
             f"by_{column}": " AND ".join([test, *every[1:]])
             for column, test in conditions[0].items()
         }
 
-    def _broad_index(self) -> str:
-        """For a network that holds many alerts: the kinds' own, if those hold few."""
-        query = f"SELECT total(count) FROM counts WHERE span = {SPANS[0]} AND {self._of_kind}"
-        return "by_kind" if self._db.execute(query).fetchone()[0] < NARROW_MAX else "by_time"
+    def _are_all(self, kinds: list[int]) -> bool:
+        return self._all_kinds and len(kinds) == len(self.kinds)
+
+    def _hold_few(self, kinds: list[int]) -> bool:
+        query = f"SELECT total(count) FROM counts WHERE span = {SPANS[0]} AND +{_among(kinds)}"
+        return bool(self._db.execute(query).fetchone()[0] < NARROW_MAX)
+
+    def _lead_to_few(self, ways: dict[str, str], values: dict[str, Any]) -> bool:
+        """Of the indexes of an address or a connection."""
+        probe = "SELECT count(*) FROM (SELECT 1 FROM alerts INDEXED BY {} WHERE {} LIMIT {})"
+        return not ways.keys() & {"by_time", "by_kind"} and all(
+            self._db.execute(probe.format(*way, NARROW_MAX), values).fetchone()[0] < NARROW_MAX
+            for way in ways.items()
+        )
+
+    def _latest_of(
+        self, kinds: list[int], phrases: tuple[Phrase, ...], values: dict[str, Any]
+    ) -> Iterator[Any]:
+        ways = self._ways(values, kinds)
+        fits = (
+            f"{'kind >= 0' if self._are_all(kinds) else _among(kinds)} AND +id <= {self.up_to} "
+            "AND time BETWEEN :since AND :time AND (time < :time OR id < :id)"
+        )
+        if phrases and not (self._lead_to_few(ways, values) or self._hold_few(kinds)):
+            where = f"+{fits} AND ({' OR '.join(ways.values())})"
+            yield from request_index.latest(self._db, phrases, where, values)
+            return
+        for index, test in ways.items():
+            yield from self._db.execute(
+                f"SELECT time, id, kind FROM alerts INDEXED BY {index} WHERE {test} AND {fits} "
+                f"AND {request_index.test(phrases)} ORDER BY time DESC, id DESC LIMIT :limit",
+                values,
+            )
 
     def latest(self, limit: int, before: tuple[int, int] | None = None) -> list[Any]:
         """The time, ID and kind of each, newest first."""
         end, number = min(before or (END, 0), (self.until, 0))
         values = {"since": self.since, "time": end, "id": number, "limit": limit} | self._connection
-        select = (
-            f"SELECT time, id, kind FROM alerts INDEXED BY {{}} WHERE {{}} AND {self._of_kind} "
-            "AND time BETWEEN :since AND :time AND (time < :time OR id < :id) "
-            "ORDER BY time DESC, id DESC LIMIT :limit"
+        values["last"] = self._last
+        rows = (
+            row
+            for phrases, kinds in self._by_words.items()
+            for row in self._latest_of(kinds, phrases, values)
         )
-        ways = self._ways(values).items() if self.kinds else ()
-        rows = (row for way in ways for row in self._db.execute(select.format(*way), values))
-        return sorted(set(map(tuple, rows)), reverse=True)[:limit]
+        return sorted(dict.fromkeys(map(tuple, rows)), reverse=True)[:limit]
 
     def stored_between(self, after: int, last: int) -> list[Any]:
         """Like latest(), for those between these IDs."""
         values = {"since": self.since, "until": self.until, "after": after, "last": last}
         values |= self._connection
-        query = (
-            "SELECT time, id, kind FROM alerts NOT INDEXED WHERE id > :after AND id <= :last "
-            f"AND time >= :since AND time < :until AND {self._of_kind} "
-            f"AND ({' OR '.join(self._ways(values).values())})"
-        )
-        return list(map(tuple, self._db.execute(query, values)))
+        found: list[Any] = []
+        for phrases, kinds in self._by_words.items():
+            query = (
+                "SELECT time, id, kind FROM alerts NOT INDEXED WHERE id > :after AND id <= :last "
+                f"AND time >= :since AND time < :until AND {_among(kinds)} "
+                f"AND ({' OR '.join(self._ways(values, kinds).values())}) "
+                f"AND {request_index.test(phrases)}"
+            )
+            found += map(tuple, self._db.execute(query, values))
+        return found
 
     def _sampled(self) -> list[Any]:
         if self._sample is None:
@@ -186,10 +199,14 @@ class Query:
 
     def _sums(self, key: str, spans: tuple[int, ...]) -> Counter[int]:
         sums: Counter[int] = Counter()
-        for piece in self._pieces(self.since, self.until, spans) if self.kinds else ():
+        too_new = (
+            f"SELECT time, kind, -1 AS count FROM alerts NOT INDEXED WHERE id > {self.up_to} "
+            f"AND time >= {self.since} AND time < {self.until}"
+        )
+        for piece in (*self._pieces(self.since, self.until, spans), too_new) if self.kinds else ():
             query = f"SELECT {key}, sum(count) FROM ({piece}) WHERE +{self._of_kind} GROUP BY 1"
             sums.update(dict(map(tuple, self._db.execute(query))))
-        return sums
+        return +sums
 
     def by_kind(self) -> Counter[int]:
         if self._is_sampled:
@@ -213,6 +230,7 @@ class Query:
                 **{name: commonest[name] for name in ("gid", "sid", "signature", "severity")},
                 count=counts.total(),
                 blocked=sum(n for k, n in counts.items() if self.kinds[k]["action"] == "blocked"),
+                acknowledged=sum(n for k, n in counts.items() if self.kinds[k]["acknowledged"]),
                 last=max(seen.get(each) or self.last_time(each) for each in counts) / SECOND,
             )
 
@@ -238,7 +256,13 @@ class Query:
         else:
             sums = self._sums(f"time / {width}", tuple(s for s in SPANS if seconds % s == 0))
         bars = [[n * seconds, sums[n]] for n in range(start // width, (end - 1) // width + 1)]
-        return Histogram(seconds=seconds, bars=bars, total=sums.total(), partial=self.partial)
+        return Histogram(
+            seconds=seconds,
+            bars=bars,
+            total=sums.total(),
+            partial=self.partial,
+            indexing=store.is_indexing(self._db),
+        )
 
     def records(self, rows: list[Any]) -> list[Alert]:
         query = "SELECT id, eve FROM records WHERE id IN (SELECT value FROM json_each(?))"
@@ -249,12 +273,6 @@ class Query:
             for _, number, kind in rows
             if number in eves and kind in self.kinds
         ]
-
-    def pages(self, most: int, size: int = 2000) -> Iterator[list[Any]]:
-        before = None
-        while most > 0 and (rows := self.latest(min(size, most), before)):
-            yield rows
-            before, most = rows[-1][:2], most - len(rows)
 
 
 def one(db: Connection, number: int) -> Alert:

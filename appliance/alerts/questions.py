@@ -8,8 +8,10 @@ from typing import Annotated, Any, cast
 from pydantic import Field, ValidationError, validate_call
 from pydantic_core import to_jsonable_python
 
-from appliance.alerts import queries, store
-from appliance.alerts.queries import END, Filter, Query
+from appliance.alerts import acknowledging, queries, store
+from appliance.alerts.filters import END, Filter
+from appliance.alerts.queries import Query
+from appliance.core import database
 from appliance.core.complaints import first_fault
 from appliance.core.errors import BadInputError
 
@@ -37,29 +39,32 @@ def page(
     is_brief: bool = False,
 ) -> object:
     """Each alert with its time, newest first, and where the next page begins."""
-    with store.connect() as db:
+    with store.connect() as db, database.snapshot(db):
         query = Query(db, wanted)
         rows = query.latest(limit, before)
         records = query.records(rows)
     times = {number: moment for moment, number, _ in rows}
     found, size = [], 0
+    following = rows[-1][:2] if len(rows) == limit else None
     for record in records:
         alert = {key: value for key, value in record.items() if not (is_brief and key in _BULK)}
         found.append((times[alert["id"]], alert))
         if (size := size + len(json.dumps(alert))) > PAGE_BYTES:
-            return {"alerts": found, "next": (times[alert["id"]], alert["id"])}
-    return {"alerts": found, "next": rows[-1][:2] if len(rows) == limit else None}
+            following = times[alert["id"]], alert["id"]
+            break
+    return {"alerts": found, "next": following, "up_to": query.up_to}
 
 
 @_question
 def groups(wanted: Filter, limit: Annotated[int, Field(ge=1, le=GROUPS_MAX)]) -> object:
-    with store.connect() as db:
-        return Query(db, wanted).groups(limit).model_dump()
+    with store.connect() as db, database.snapshot(db):
+        query = Query(db, wanted)
+        return query.groups(limit).model_dump() | {"up_to": query.up_to}
 
 
 @_question
 def histogram(wanted: Filter, least_seconds: Annotated[int, Field(ge=0, le=END)] = 0) -> object:
-    with store.connect() as db:
+    with store.connect() as db, database.snapshot(db):
         return Query(db, wanted).histogram(least_seconds).model_dump()
 
 
@@ -73,12 +78,18 @@ def one(number: _Number) -> object:
 @_question
 def acknowledge(numbers: list[_Number], wanted: Filter | None, done: bool) -> object:
     with store.connect() as db:
-        changed = store.acknowledge(db, numbers, done)
-        if wanted:
-            others = wanted.model_copy(update={"acknowledged": not done})
-            for rows in Query(db, others).pages(ACKNOWLEDGED_MAX, store.BATCH):
-                changed += store.acknowledge(db, [row[1] for row in rows], done)
-    return {"changed": changed}
+        if wanted and wanted.acknowledged is not done:
+            with database.snapshot(db):
+                query = Query(db, wanted.model_copy(update={"acknowledged": not done}))
+                numbers = numbers + [row[1] for row in query.latest(ACKNOWLEDGED_MAX)]
+        changed, number = acknowledging.change(db, numbers, done)
+    return {"changed": changed, "undo": number}
+
+
+@_question
+def undo(number: _Number) -> object:
+    with store.connect() as db:
+        return {"changed": acknowledging.undo(db, number)}
 
 
 @_question

@@ -33,13 +33,23 @@ class Group(Model):
     severity: int
     count: int
     blocked: int
+    acknowledged: int = 0
     last: float = Field(description="The time of the latest.")
+
+
+class Bounds(Model):
+    """Add these to a filter, and it fits only the alerts that it did when it was answered."""
+
+    up_to: str
+    since: Omitted[str] = None
+    until: Omitted[str] = None
 
 
 class Groups(Model):
     groups: list[Group]
     signatures: int = Field(description="How many there are, whatever the limit.")
     partial: bool
+    bounds: Omitted[Bounds] = None
     silent: Silent = None
 
 
@@ -48,6 +58,9 @@ class Histogram(Model):
     bars: list[_Pair[int]] = Field(description="Each one's start and count.")
     total: int
     partial: bool
+    indexing: bool = Field(
+        default=False, description="After an upgrade: `text` does not yet search all requests."
+    )
     silent: Silent = None
 
 

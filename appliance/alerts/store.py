@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from appliance.alerts import request_index, request_words
 from appliance.alerts.eve import Alert, flow_id
 from appliance.alerts.results import Totals
 from appliance.core import database
@@ -24,6 +25,7 @@ from appliance.host import web_user
 SECOND = 1_000_000
 SPANS = (86400, 3600, 60)
 BATCH = 10_000
+INDEXED_AT_ONCE = 2000
 COMMENTS_MAX = 200
 SEVERITIES = ("1", "2", "3", "4")
 CHAINS_COUNTED = 100
@@ -155,7 +157,7 @@ def _count(db: Connection, alerts: Iterable[tuple[int, int]], sign: int) -> None
 def add(db: Connection, alerts: Iterable[Alert]) -> int:
     """Within a transaction. Each has its `chain`."""
     kinds: dict[tuple[Any, ...], int] = {}
-    rows, records, number, refused = [], [], last_id(db), 0
+    rows, records, requests, number, refused = [], [], [], last_id(db), 0
     for alert in alerts:
         try:
             rule = alert["alert"]
@@ -182,8 +184,10 @@ def add(db: Connection, alerts: Iterable[Alert]) -> int:
         identity = identity[:64] if isinstance(identity, str) and identity.isascii() else None
         rows.append((number := number + 1, moment, kinds[key], *ends, flow_id(alert), identity))
         records.append((number, zlib.compress(eve, 1) if len(eve) > 2000 else eve))
+        requests.append((number, moment, request_words.of(alert)))
     db.executemany("INSERT INTO alerts VALUES (?,?,?,?,?,?,?,NULL,NULL,NULL)", rows)
     db.executemany("INSERT INTO records VALUES (?,?)", records)
+    request_index.add(db, requests)
     _count(db, (row[1:3] for row in rows), 1)
     if rows:
         severities = {kind: (key[0], key[4]) for key, kind in kinds.items()}
@@ -191,6 +195,26 @@ def add(db: Connection, alerts: Iterable[Alert]) -> int:
     add_to_total(db, "stored", len(rows))
     add_to_total(db, "unreadable", refused)
     return len(rows)
+
+
+def is_indexing(db: Connection) -> bool:
+    """Whether the requests of some alerts that an earlier release stored cannot be searched yet."""
+    return bool(fact(db, "unindexed", 0))
+
+
+def index_earlier(db: Connection) -> bool:
+    """Indexes a batch of those, newest first. True if there may be more."""
+    if not is_indexing(db):
+        return False
+    with database.transaction(db):
+        query = (
+            "SELECT id, time, eve FROM alerts JOIN records USING (id) "
+            "WHERE id <= ? ORDER BY id DESC LIMIT ?"
+        )
+        rows = db.execute(query, (fact(db, "unindexed", 0), INDEXED_AT_ONCE)).fetchall()
+        request_index.add(db, ((n, at, request_words.of(unpacked(eve))) for n, at, eve in rows))
+        set_fact(db, "unindexed", rows[-1][0] - 1 if len(rows) == INDEXED_AT_ONCE else 0)
+    return True
 
 
 class Side(Protocol):
@@ -236,8 +260,8 @@ def flow_ids(db: Connection, after: int, last: int) -> list[int]:
     return [row[0] for row in db.execute(query, (after, last)) if row[0] is not None]
 
 
-def acknowledge(db: Connection, numbers: list[int], done: bool) -> int:
-    """Moves each to the kind that differs only in that. Returns how many changed."""
+def acknowledge(db: Connection, numbers: list[int], done: bool) -> list[int]:
+    """Moves each to the kind that differs only in that. Returns those that have changed."""
     with database.transaction(db):
         rows = db.execute(
             "SELECT alerts.id, time, kind FROM alerts JOIN kinds ON kinds.id = kind "
@@ -253,7 +277,7 @@ def acknowledge(db: Connection, numbers: list[int], done: bool) -> int:
         )
         _count(db, (row[1:] for row in rows), -1)
         _count(db, ((row[1], twins[row[2]]) for row in rows), 1)
-    return len(rows)
+    return [row[0] for row in rows]
 
 
 def comment(db: Connection, number: int, author: str, text: str) -> None:
@@ -286,6 +310,20 @@ def limit_journal(db: Connection, keep_mb: int) -> None:
     db.execute(f"PRAGMA wal_autocheckpoint = {pages}")
 
 
+def _held(db: Connection) -> int:
+    query = "SELECT total(count) FROM counts WHERE span = ?"
+    return int(db.execute(query, SPANS[:1]).fetchone()[0])
+
+
+def _unindex(db: Connection, times: dict[int, int]) -> None:
+    """The index is kept near its true size, or alerts would be removed to make room for it."""
+    stale = fact(db, "stale_requests", 0) + request_index.remove(db, times)
+    if stale > _held(db) // 4:
+        request_index.compact(db)
+        stale = 0
+    set_fact(db, "stale_requests", stale)
+
+
 def _remove_oldest(db: Connection, before: int, most: int) -> int:
     with database.transaction(db):
         query = "SELECT id, time, kind FROM alerts WHERE time < ? ORDER BY time LIMIT ?"
@@ -294,6 +332,8 @@ def _remove_oldest(db: Connection, before: int, most: int) -> int:
             db.executemany(f"DELETE FROM {table} WHERE {column} = ?", (row[:1] for row in rows))
         _count(db, (row[1:] for row in rows), -1)
         add_to_total(db, "expired", len(rows))
+        if rows:
+            _unindex(db, {number: moment for number, moment, _ in rows})
     return len(rows)
 
 
@@ -306,10 +346,8 @@ def expire(db: Connection) -> None:
         removed += count
     room = room_for_tables(limits.keep_mb)
     while (size := size_bytes(db)) > room:
-        held = db.execute("SELECT total(count) FROM counts WHERE span = ?", SPANS[:1]).fetchone()[0]
-        if not (
-            count := _remove_oldest(db, 1 << 62, min(BATCH, 1 + int(held * (1 - room / size))))
-        ):
+        excess = 1 + int(_held(db) * (1 - room / size))
+        if not (count := _remove_oldest(db, 1 << 62, min(BATCH, excess))):
             break
         removed += count
     if removed:

@@ -143,7 +143,9 @@ def _nothing(wanted: EventFilter, is_empty: bool) -> str:
 @click.option("--proto", help="tcp, udp, icmp, icmpv6 or a number.")
 @click.option("--reason", help="Why a packet was dropped.")
 @click.option("--step", type=int, help="The step that dropped or allowed, from 1.")
-@click.option("--text", help="Whole words of a domain, URL, user agent, file name or hash.")
+@click.option(
+    "--text", help="Whole words, in any order, of a domain, URL, user agent, file name or hash."
+)
 @click.option("--connection", metavar="ID", help="Its timeline, by its flow ID or community ID.")
 @click.option("--host", metavar="ADDRESS", help="Its timeline, with its alerts.")
 @click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")

@@ -6,6 +6,25 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+_WORD = re.compile(r"[^\W_]+")
+_TERM = re.compile(r'"([^"]+)"|(\S+)')
+_SCHEME = re.compile(r"^\s*https?://", re.IGNORECASE)
+
+
+def words_of(text: str) -> list[str]:
+    """Its runs of letters and digits, in lower case."""
+    return _WORD.findall(text.lower())
+
+
+def terms_of(search: str) -> list[str]:
+    """What a search for text asks for, in any order. Spaces part them, except within quotes."""
+    return list(dict.fromkeys(quoted or bare for quoted, bare in _TERM.findall(search)))
+
+
+def phrase_of(term: str) -> list[str]:
+    """The words that a field must have in a row. No record has a URL's scheme."""
+    return words_of(_SCHEME.sub("", term))
+
 
 def _network(text: str) -> str:
     try:

@@ -108,14 +108,22 @@ class BothStores:
     def __init__(self, alerts: Connection) -> None:
         self._connections = ExitStack()
         self._alerts = _Attempts("the alert store", lambda: Ingest(alerts, Client()))
+        self._db, self._indexing = alerts, log.Recurring(_log, "indexing earlier alerts")
         self._events = _Attempts("the event store", lambda: self._of_events(alerts))
 
     def _of_events(self, alerts: Connection) -> EventIngest:
         return EventIngest(self._connections.enter_context(event_store.connect()), alerts, Client())
 
+    def _index_earlier(self) -> bool:
+        try:
+            return store.index_earlier(self._db)
+        except sqlite3.DatabaseError as error:
+            self._indexing.failed(error)
+            return False
+
     def work(self) -> bool:
         """True if there is more to do."""
-        return self._alerts.work() or self._events.work()
+        return self._alerts.work() or self._events.work() or self._index_earlier()
 
 
 if __name__ == "__main__":

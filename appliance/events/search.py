@@ -7,11 +7,10 @@ from ipaddress import ip_network
 from itertools import islice, takewhile
 from typing import Annotated, NamedTuple, cast
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, Field
 
-from appliance.alerts import queries
 from appliance.alerts.event_logs import FRONT_TYPES, Event
-from appliance.alerts.queries import END, Moment
+from appliance.alerts.filters import END, Period, moment
 from appliance.chain.drop_reasons import REASONS
 from appliance.chain.steps.inspect import EVENT_TYPES
 from appliance.core import database
@@ -44,16 +43,12 @@ def _protocol(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    if not terms.of_phrase(text):
+    if not terms.of_search(text):
         raise ValueError("it needs a letter or a digit")
     return text
 
 
-class Period(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    since: Moment | None = Field(default=None, description="15m, 24h, 7d, or an ISO 8601 time.")
-    until: Moment | None = None
+Text = Annotated[str, AfterValidator(_text)]
 
 
 class EventFilter(Period):
@@ -76,10 +71,10 @@ class EventFilter(Period):
     step: int | None = Field(
         default=None, ge=1, le=255, description="That dropped or allowed, from 1."
     )
-    text: Annotated[str, AfterValidator(_text)] | None = Field(
+    text: Text | None = Field(
         default=None,
         max_length=terms.TEXT_MAX,
-        description="Whole words in a row: a domain, URL, user agent, file name or hash.",
+        description="Whole words, in any order, of a domain, URL, user agent, file name or hash.",
     )
 
 
@@ -112,7 +107,7 @@ class Place(NamedTuple):
 
 def _conditions(wanted: EventFilter) -> list[list[Span]]:
     """Those that are likely to rule out most come first."""
-    phrase = terms.of_phrase(wanted.text or "")
+    words = terms.of_search(wanted.text or "")
     values = {
         terms.FLOW: wanted.flow_id,
         terms.COMMUNITY: wanted.community_id,
@@ -123,7 +118,7 @@ def _conditions(wanted: EventFilter) -> list[list[Span]]:
         terms.CHAIN: wanted.chain,
     }
     exact = [f"{letter}{value}" for letter, value in values.items() if value is not None]
-    found = [[(term, term)] for term in dict.fromkeys(exact + phrase)]
+    found = [[(term, term)] for term in dict.fromkeys(exact + words)]
     if wanted.event_type:
         found.append([(terms.TYPE + each,) * 2 for each in wanted.event_type.split(",")])
     if wanted.address:
@@ -149,8 +144,8 @@ class Search:
         self._db = db
         self._conditions = _conditions(wanted)
         kept_since = store.now() - store.settings(db).age()
-        self._since = max(0, kept_since, queries.moment(wanted.since) if wanted.since else 0)
-        self._until = Place(queries.moment(wanted.until) if wanted.until else END, False, 0)
+        self._since = max(0, kept_since, moment(wanted.since) if wanted.since else 0)
+        self._until = Place(moment(wanted.until) if wanted.until else END, False, 0)
 
     def _in_segment(self, segment: Segment, before: Place) -> Iterator[Place]:
         if not (bitmap := index.fitting(self._db, segment, self._conditions)):

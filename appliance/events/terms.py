@@ -1,6 +1,5 @@
 """The terms that a record is indexed by. Each begins with a letter for what it is."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network
@@ -8,6 +7,7 @@ from itertools import islice, pairwise
 
 from appliance.alerts.event_logs import Event
 from appliance.alerts.store import packed
+from appliance.core.search_fields import phrase_of, terms_of, words_of
 from appliance.events.records import Record, part, parts
 
 TYPE, CHAIN, FLOW, COMMUNITY, ADDRESS, PORT, PROTOCOL, REASON, STEP, WORD = "tcfiapPrsw"
@@ -22,8 +22,6 @@ PROTOCOLS |= {"132": "sctp"}
 _PROTOCOL_NAMES = PROTOCOLS | {"ipv6-icmp": "icmpv6"}
 _PREFIXES = {4: (8, 16, 24, 32), 6: (16, 32, 48, 64, 128)}
 """An address has a term for each of these lengths."""
-_WORDS = re.compile(r"[^\W_]+")
-_SCHEME = re.compile(r"^\s*https?://", re.IGNORECASE)
 
 
 def protocol(name: str) -> str:
@@ -55,14 +53,14 @@ def _pairs(words: list[str]) -> list[str]:
 
 def of_text(text: str) -> list[str]:
     """Each word, and each pair of neighbours."""
-    words = _WORDS.findall(text.lower())
+    words = words_of(text)
     return [WORD + each for each in words] + _pairs(words)
 
 
-def of_phrase(text: str) -> list[str]:
-    """Those that a record has if it holds this text's words in a row."""
-    words = _WORDS.findall(_SCHEME.sub("", text).lower())
-    return _pairs(words) or [WORD + each for each in words]
+def of_search(text: str) -> list[str]:
+    """Those that a record has if it holds all that this text asks for."""
+    phrases = map(phrase_of, terms_of(text))
+    return [term for words in phrases for term in _pairs(words) or [WORD + w for w in words]]
 
 
 def _dns(dns: Event) -> Iterator[object]:

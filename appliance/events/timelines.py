@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from appliance.alerts import queries
 from appliance.alerts import store as alert_store
 from appliance.alerts.event_logs import Event
+from appliance.alerts.filters import Filter, Period, moment
 from appliance.core import database
 from appliance.core.database import Connection
 from appliance.events import records, search, store, translations
@@ -17,7 +18,7 @@ from appliance.events.results import (
     EventPage,
     StoredEvent,
 )
-from appliance.events.search import EventFilter, Paging, Period, Place, Search
+from appliance.events.search import EventFilter, Paging, Place, Search
 
 TYPES = ("alert", *search.TYPES)
 
@@ -55,7 +56,7 @@ def _shown(alert: Event) -> StoredEvent:
 
 
 def _placed(rows: list[tuple[int, int, int]], alerts: list[Event]) -> dict[Place, StoredEvent]:
-    times = {number: moment for moment, number, _ in rows}
+    times = {number: time for time, number, _ in rows}
     return {Place(times[each["id"]], True, each["id"]): _shown(each) for each in alerts}
 
 
@@ -76,11 +77,11 @@ class Timeline:
         self._events, self._alerts, self._wanted = events, alerts, wanted
         self._has_alerts = "alert" in types
         self._has_records = len(types) > self._has_alerts
-        self.since = queries.moment(wanted.since) if wanted.since else 0
+        self.since = moment(wanted.since) if wanted.since else 0
 
     def _query(self) -> queries.Query:
         given = self._wanted.model_dump(exclude_none=True, exclude={"event_type"})
-        return queries.Query(self._alerts, queries.Filter.model_validate(given))
+        return queries.Query(self._alerts, Filter.model_validate(given))
 
     def page(self, paging: Paging) -> EventPage:
         before, most = Place.parse(paging.before), paging.limit + 1

@@ -5,6 +5,7 @@ from pathlib import Path
 from appliance import accounts
 from appliance.alerts import queries
 from appliance.alerts import store as alert_store
+from appliance.alerts.filters import Filter
 from appliance.chain import chainfile
 from appliance.events import search
 from appliance.events import store as event_store
@@ -37,7 +38,7 @@ def check_accounts():
 def check_alerts():
     with alert_store.connect() as db:
         assert alert_store.settings(db).keep_days == 3650
-        query = queries.Query(db, queries.Filter(flow_id=2098673029436030, address="10.99.0.1"))
+        query = queries.Query(db, Filter(flow_id=2098673029436030, address="10.99.0.1"))
         [alert] = query.records(query.latest(2))
     assert alert["alert"]["signature"] == "mine"
 

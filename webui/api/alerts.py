@@ -10,14 +10,17 @@ from flask import Response
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from appliance.alerts import exports, questions
-from appliance.alerts.eve import Alert
-from appliance.alerts.queries import Filter
-from appliance.alerts.results import AlertComment, DecodedPacket, Groups, Histogram, Silent
+from appliance.alerts import exports, parties, questions
+from appliance.alerts.eve import Alert, flow_id
+from appliance.alerts.filters import Filter, MemberIds
+from appliance.alerts.parties import Party, Surroundings
+from appliance.alerts.results import AlertComment, Bounds, DecodedPacket, Groups, Histogram, Silent
 from appliance.core.complaints import shape
 from appliance.core.errors import TandemError
-from appliance.core.models import Model
+from appliance.core.models import Model, Omitted
 from appliance.core.rpc import UnreachableError
+from appliance.events import store as event_store
+from appliance.events import translations
 from appliance.rules.results import ChainRule
 from webui import security
 from webui.api.cluster import alert_stores
@@ -52,11 +55,15 @@ class Export(Filter):
 
 
 class Acknowledging(Body):
-    """Give `ids`, or a `filter`. Its latest 100,000 alerts are changed."""
+    """Give `ids`, or a `filter`. Its latest 100,000 alerts are changed, and none outside it."""
 
     ids: list[Number] = Field(default=[], max_length=1000)
     filter: Filter | None = None
     acknowledged: bool = True
+
+
+class Undoing(Body):
+    undo: MemberIds = Field(description="From the answer to an acknowledgement.")
 
 
 class Comment(Body):
@@ -86,13 +93,25 @@ class AlertDetails(StoredAlert):
 class AlertPage(TypedDict):
     alerts: list[StoredAlert]
     next: str | None
+    bounds: Bounds
     silent: NotRequired[dict[str, str]]
 
 
 class Acknowledged(Model):
     changed: int
     more: bool = Field(description="Whether the filter may fit more than were changed.")
+    undo: Omitted[str] = Field(default=None, description="For /alerts/acknowledge/undo.")
     silent: Silent = None
+
+
+class Undone(Model):
+    changed: int
+    silent: Silent = None
+
+
+class Parties(Model):
+    is_up: bool = Field(description="Whether the alert's chain is up here. If not, none is known.")
+    parties: list[Party]
 
 
 def _rule_of(alert: Alert) -> ChainRule | None:
@@ -118,11 +137,12 @@ def list_alerts(query: Page) -> AlertPage:
     """
     moment, _, number = (query.before or "").partition("-")
     before = (int(moment), int(number)) if number else None
-    stores = alert_stores()
+    stores, query = alert_stores(), query.pinned()
     found = list(islice(stores.latest(query, query.limit + 1, before, True), query.limit + 1))
     page = AlertPage(
         alerts=[cast(StoredAlert, alert) for _, alert in found[: query.limit]],
         next="{}-{}".format(*found[-2][0]) if len(found) > query.limit else None,
+        bounds=stores.bounds(query),
     )
     if stores.own:
         page["silent"] = stores.silent
@@ -168,9 +188,16 @@ def export(query: Export) -> Response:
 def acknowledge(json: Acknowledging) -> Acknowledged:
     """Acknowledge alerts, or take that back."""
     stores = alert_stores()
-    counts = stores.acknowledge(json.ids, json.filter, json.acknowledged)
+    counts, undo = stores.acknowledge(json.ids, json.filter, json.acknowledged)
     more = any(each >= questions.ACKNOWLEDGED_MAX for each in counts)
-    return Acknowledged(changed=sum(counts), more=more, silent=stores.missing)
+    return Acknowledged(changed=sum(counts), more=more, undo=undo, silent=stores.missing)
+
+
+@route("POST", "/alerts/acknowledge/undo", "operator")
+def undo_acknowledgement(json: Undoing) -> Undone:
+    """Give exactly the alerts that one request has changed their earlier state again."""
+    stores = alert_stores()
+    return Undone(changed=stores.undo(json.undo), silent=stores.missing)
 
 
 @route("GET", "/alerts/<int:number>", "viewer")
@@ -179,6 +206,18 @@ def get_alert(number: int) -> AlertDetails:
     alert, comments = alert_stores().one(bounded(number))
     added = {"comments": comments, "rule": _rule_of(alert), "decoded": exports.decoded(alert)}
     return cast(AlertDetails, alert | added)
+
+
+@route("GET", "/alerts/<int:number>/parties", "viewer")
+def get_parties(number: int) -> Parties:
+    """An alert's addresses and the hosts behind a NAT, the outside party first."""
+    alert, _ = alert_stores().one(bounded(number))
+    if not (around := ask("surroundings", name=alert["chain"])):
+        return Parties(is_up=False, parties=[])
+    with event_store.connect() as db:
+        sides = translations.of(db, [flow_id(alert)]).get((alert["chain"], flow_id(alert)), ())
+    found = parties.of(alert, sides, Surroundings.model_validate(around))
+    return Parties(is_up=True, parties=found)
 
 
 @route("GET", "/alerts/<int:number>/pcap", "viewer", streams=(_PCAP,))

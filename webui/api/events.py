@@ -5,6 +5,7 @@ from ipaddress import ip_address
 from pydantic import Field
 
 from appliance.alerts import store as alert_store
+from appliance.alerts.filters import TEXT_MAX
 from appliance.alerts.results import Totals
 from appliance.core.errors import BadInputError, NotFoundError
 from appliance.core.models import Model
@@ -33,6 +34,9 @@ class ConnectionQuery(Paging, TimelineFilter):
 
 class HostQuery(ConnectionQuery):
     chain: str | None = Field(default=None, max_length=64)
+    text: search.Text | None = Field(
+        default=None, max_length=TEXT_MAX, description="As in /events, and for alerts in /alerts."
+    )
 
 
 class EventStoreState(Model):
@@ -74,7 +78,7 @@ def get_host(address: str, query: HostQuery) -> HostTimeline:
     except ValueError:
         raise BadInputError("address: write it like 10.1.2.3 or 2001:db8::1") from None
     with store.connect() as events, alert_store.connect() as alerts:
-        wanted = timelines.split(query, address=address, chain=query.chain)
+        wanted = timelines.split(query, address=address, chain=query.chain, text=query.text)
         return HostTimeline(address=address, **Timeline(events, alerts, *wanted).page(query))
 
 

@@ -3,9 +3,9 @@
 import socket
 from contextlib import suppress
 
-from appliance.alerts import questions
+from appliance.alerts import questions, store
 from appliance.cluster import peers
-from appliance.core import log
+from appliance.core import database, log
 from appliance.core.errors import TandemError
 from appliance.daemon import priority, stand_in
 
@@ -22,6 +22,8 @@ def main() -> None:
             request = peers.receive(daemon)
             try:
                 stores.catch_up()
+                with suppress(database.Error):  # a full disk must not keep it from answering
+                    store.index_earlier(stores.alerts)  # `tandem serve` may not be there to do it
                 reply = questions.answer(request["question"], request["arguments"])
             except TandemError as error:
                 reply = peers.refusal(error)

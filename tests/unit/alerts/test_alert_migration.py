@@ -1,11 +1,12 @@
-"""The first release's alerts can be found by their IDs."""
+"""The first release's alerts can be found by their IDs, and by their requests."""
 
 import sqlite3
 import zlib
 from contextlib import closing
 
-from appliance.alerts import store
-from appliance.alerts.queries import Filter, Query
+from appliance.alerts import acknowledging, store
+from appliance.alerts.filters import Filter
+from appliance.alerts.queries import Query
 from stored import versions
 
 IDENTITY = "1:LQU9qZlK+B5F3KDmev6m5PMibrg="
@@ -32,3 +33,41 @@ def test_ids_are_taken_from_the_stored_records(own_state):
         assert found() == {1, 2, 3, 4, 5}
         assert found(flow_id=7) - {4} == {2, 5}  # only a later SQLite reads NaN
         assert found(community_id=IDENTITY) == {2}
+
+
+def restore(version):
+    store.path().parent.mkdir(parents=True)
+    with closing(sqlite3.connect(store.path())) as old:
+        old.executescript(versions("alerts")[version - 1].read_text())
+
+
+def with_text(db, text):
+    return [number for _, number, _ in Query(db, Filter(text=text)).latest(99)]
+
+
+def test_earlier_requests_are_indexed_in_the_background_newest_first(own_state, monkeypatch):
+    monkeypatch.setattr(store, "INDEXED_AT_ONCE", 2)
+    restore(2)
+    eve = b'{"http":{"url":"/old.php"}}'
+    with closing(sqlite3.connect(store.path())) as old, old:
+        for number in range(2, 7):
+            old.execute(
+                "INSERT INTO alerts (id, time, kind, src, dest) VALUES (?,1,1,'','')", [number]
+            )
+            old.execute("INSERT INTO records VALUES (?, ?)", (number, zlib.compress(eve)))
+    with store.connect() as db:
+        assert (with_text(db, "old.php"), len(with_text(db, "mine"))) == ([], 6)
+        assert store.index_earlier(db)
+        assert with_text(db, "old.php") == [6, 5]
+        assert Query(db, Filter()).histogram().indexing
+        while store.index_earlier(db):
+            pass
+        assert with_text(db, "old.php mine") == [6, 5, 4, 3, 2]
+        assert not Query(db, Filter()).histogram().indexing
+
+
+def test_a_stored_index_and_a_stored_acknowledgement_are_read(own_state):
+    restore(3)
+    with store.connect() as db:
+        assert with_text(db, "example.org/a.php") == [2]
+        assert acknowledging.undo(db, 1) == 1

@@ -14,7 +14,8 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from appliance.alerts import eve, exports, log_files, queries, store
-from appliance.alerts.queries import Filter, Query
+from appliance.alerts.filters import Filter
+from appliance.alerts.queries import Query
 from appliance.alerts.store import Settings
 from appliance.core import database, paths
 from appliance.daemon import ingest, sampler
@@ -72,6 +73,13 @@ def stored(db):
     return sorted(each["alert"]["signature_id"] for each in query.records(query.latest(10**6)))
 
 
+def in_pages(query, size):
+    before = None
+    while rows := query.latest(size, before):
+        yield from (number for _, number, _ in rows)
+        before = rows[-1][:2]
+
+
 def configure(db, **settings):
     store.set_fact(db, "settings", Settings(**settings).model_dump())
 
@@ -92,7 +100,7 @@ def test_queries_agree_with_a_plain_list(db, monkeypatch):
     with database.transaction(db):
         store.add(db, model)
     acknowledged = set(chance.sample(range(1, 2001), 500))
-    assert store.acknowledge(db, list(acknowledged), True) == 500
+    assert set(store.acknowledge(db, list(acknowledged), True)) == acknowledged
     tests = {
         "since": lambda each, _, value: each["timestamp"] >= value,
         "until": lambda each, _, value: each["timestamp"] < value,
@@ -100,7 +108,10 @@ def test_queries_agree_with_a_plain_list(db, monkeypatch):
         "sid": lambda each, _, value: each["alert"]["signature_id"] == value,
         "action": lambda each, _, value: each["alert"]["action"] == value,
         "chain": lambda each, _, value: each["chain"] == value,
-        "text": lambda each, _, value: value.lower() in each["alert"]["signature"].lower(),
+        "text": lambda each, _, value: all(
+            word in each["alert"]["signature"].lower() for word in value.lower().split()
+        ),
+        "up_to": lambda _, number, value: number <= int(value),
         "acknowledged": lambda _, number, value: (number in acknowledged) == value,
         "address": lambda each, _, value: any(
             ip_address(each[end]) in ip_network(value) for end in ("src_ip", "dest_ip")
@@ -108,17 +119,26 @@ def test_queries_agree_with_a_plain_list(db, monkeypatch):
     }
     times = [stamp(NOW - age) for age in (0.5, 100, 4000, 90_000, 2 * 10**6)]
     values = {"since": times, "until": times, "severity": [1, 2], "sid": [1, 99], "chain": ["a"]}
-    values |= {"action": ["blocked"], "text": ["rULE 3", "%"], "acknowledged": [True, False]}
+    values |= {
+        "action": ["blocked"],
+        "text": ["rULE 3", "3 ule", "%"],
+        "up_to": ["0", "1500"],
+        "acknowledged": [True, False],
+    }
     values |= {"address": ["10.0.0.1", "10.0.0.0/8", "10.1.0.0/16", "2001:db8::/32", "::/0"]}
     for _ in range(150):
         given = {name: chance.choice(values[name]) for name in chance.sample(list(values), 2)}
+        if given.get("since", "") > given.get("until", "9"):
+            with pytest.raises(ValueError, match="before the start of the range"):
+                Filter(**given)
+            continue
         fits = [
             (each["timestamp"], number, each["alert"]["signature_id"])
             for number, each in enumerate(model, 1)
             if all(tests[name](each, number, value) for name, value in given.items())
         ]
         query = Query(db, Filter(**given))
-        listed = [row[1] for page in query.pages(10**6, 301) for row in page]
+        listed = list(in_pages(query, 301))
         assert listed == [number for _, number, _ in sorted(fits, reverse=True)], given
         groups = {each.sid: each.count for each in query.groups(100).groups}
         assert groups == Counter(sid for *_, sid in fits), given

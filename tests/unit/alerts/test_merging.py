@@ -9,9 +9,10 @@ import pytest
 
 import event_records
 from appliance.alerts import questions, store
+from appliance.alerts.filters import Filter
 from appliance.alerts.merging import Stores
-from appliance.alerts.queries import Filter
 from appliance.core import database
+from appliance.core.errors import NotFoundError
 
 DAY = 86400
 
@@ -73,5 +74,72 @@ def test_acknowledging_a_filter_says_whose_alerts_it_has_not_reached(add):
     for member in "abc":
         add(member, event_records.alert(1))
     partial = stores(silent=["c"])
-    assert (partial.acknowledge([], Filter(sid=1), True), [*partial.silent]) == ([1, 1], ["c"])
+    assert (partial.acknowledge([], Filter(sid=1), True).counts, [*partial.silent]) == (
+        [1, 1],
+        ["c"],
+    )
     assert [e["member"] for _, e in stores().latest(Filter(acknowledged=False), 9)] == ["c"]
+
+
+def states():
+    """Of each member's alerts in the order of their IDs: N for new, and A for acknowledged."""
+    found = sorted(
+        (e["member"], e["id"], e["acknowledged"]) for _, e in stores().latest(Filter(), 99)
+    )
+    return " ".join("".join("NA"[done] for m, _, done in found if m == name) for name in "abc")
+
+
+def shown(silent=(), **given):
+    return Filter(**given | stores(silent).groups(Filter(**given), 9).bounds.model_dump())
+
+
+def test_acknowledging_stays_inside_the_filter(add):
+    add("b", event_records.alert(1), event_records.alert(1))
+    stores().acknowledge([1], None, True)
+    assert sum(stores().acknowledge([], Filter(acknowledged=True), True).counts) == 0
+    assert sum(stores().acknowledge([], Filter(acknowledged=False), False).counts) == 0
+    assert states() == " AN "
+
+
+def test_bounds_leave_out_what_came_later_and_the_members_that_were_silent(add):
+    for count, member in enumerate("abc", 1):
+        add(member, *[event_records.alert(1)] * count)
+    wanted = shown(silent=["c"])
+    for member in "abc":
+        add(member, event_records.alert(1, age=60))  # stored later, though raised earlier
+    assert stores().histogram(wanted).total == stores().groups(wanted, 1).groups[0].count == 3
+    assert stores().acknowledge([], wanted, True).counts == [1, 2]
+    assert states() == "AN AAN NNNN"
+
+
+def test_bounds_keep_a_span_where_it_was(add):
+    add("b", event_records.alert(1, age=1800))
+    wanted = shown(since="1d")
+    with mock.patch("time.time", return_value=event_records.NOW + 2 * DAY):
+        assert stores().histogram(wanted).total == 1
+
+
+def test_a_member_that_tells_no_bound_is_shown_but_is_sent_one_that_it_will_refuse(add):
+    asked = {}
+
+    def earlier_release(question, arguments):
+        asked[question] = arguments["a"]["wanted"]
+        return {"a": {"groups": [], "signatures": 0, "partial": False, "changed": 0}}
+
+    mixed = Stores("b", {"a": 1, "b": 2}, earlier_release)
+    wanted = Filter(up_to=mixed.groups(Filter(), 9).bounds.up_to)
+    mixed.groups(wanted, 9)
+    mixed.acknowledge([], wanted, True)
+    assert ("up_to" in asked["groups"], "up_to" in asked["acknowledge"]) == (False, True)
+
+
+def test_undo_restores_only_what_was_changed_and_can_wait_for_a_silent_member(add):
+    for member in "abc":
+        add(member, event_records.alert(1), event_records.alert(2))
+    stores().acknowledge([], Filter(sid=1), True)
+    undo = stores().acknowledge([], Filter(), True).undo
+    partial = stores(silent=["c"])
+    assert (partial.undo(undo), [*partial.silent], states()) == (2, ["c"], "AN AN AA")
+    assert (stores().undo(undo), states()) == (1, "AN AN AN")
+    with pytest.raises(NotFoundError, match="undone already"):
+        stores().undo(undo)

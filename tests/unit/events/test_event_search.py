@@ -158,6 +158,7 @@ def test_each_kind_is_summed_up_and_found_by_its_text(get):
     texts = {"http://shop.example.org:8080/a/b.php": "http", "example.org/a": "http"}
     texts |= {"curl": "http", "203.0.113.9": "dns", "BÜCHER": "tls", "openssh": "ssh"}
     texts |= {"up.exe": "fileinfo", "AB" * 32: "fileinfo", "port 23": "drop", "' OR 1": None}
+    texts |= {"curl example.org": "http", "23 port": "drop", '"23 port"': None}
     for text, kind in texts.items():
         found = [each["event_type"] for each in get("events", text=text)["events"]]
         assert found == ([kind] if kind else []), text
@@ -250,3 +251,12 @@ def test_an_alert_on_a_timeline_shows_the_request_in_its_packet(get):
     [found] = get("connections/edge/1")["events"]
     assert found["summary"] == "blocked: Rule 7 (SID 7): GET example.org/evil.exe"
     assert "packet" not in found
+
+
+def test_a_hosts_alerts_and_records_are_searched_by_the_same_text(get):
+    write("step1-worker1", query("a.example.org"), query("b.example.net"))
+    write("step1-worker1", alert(1, tls={"sni": "a.example.org"}), alert(2))
+    found = get("hosts/10.0.0.1", text="org example")["events"]
+    assert [each["event_type"] for each in found] == ["alert", "dns"]
+    assert get("hosts/10.0.0.1", 422, text="...")["field"] == "text"
+    assert get("hosts/10.0.0.1", 422, since="1h", until="2h")["field"] == "until"

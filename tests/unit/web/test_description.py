@@ -110,7 +110,8 @@ def test_an_eve_record_goes_out_whole_whatever_it_holds(client, description):
     accounts.add("someone", "viewer")
     token = {"Authorization": f"Bearer {accounts.issue('token', 'someone', None)}"}
     stored = record | {"id": 1, "acknowledged": False}
-    assert client.get("/api/v1/alerts", headers=token).json == {"alerts": [stored], "next": None}
+    page = {"alerts": [stored], "next": None, "bounds": {"up_to": "1"}}
+    assert client.get("/api/v1/alerts", headers=token).json == page
     assert client.get("/api/v1/alerts/1", headers=token).json.items() > stored.items()
 
 
