@@ -1,4 +1,4 @@
-"""Measures Tandem beside its peers. docs/reference/performance.md gives the methods."""
+"""Measures Tandem beside its peers. docs/reference/benchmark.md gives the methods."""
 
 import os
 import platform
