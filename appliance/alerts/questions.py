@@ -110,7 +110,7 @@ def _checked(question: str) -> Callable[..., Answer]:
 
 def answer(question: str, arguments: dict[str, Any]) -> Answer:
     """In a process of the store's owner."""
-    unknown = "a member of another release has asked what this one cannot answer"
+    unknown = "a member with another release of Tandem sent a query that this one does not support"
     if question not in _QUESTIONS:
         raise BadInputError(unknown)
     try:

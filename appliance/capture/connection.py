@@ -47,8 +47,9 @@ def _counted(count: int) -> str:
 
 def _not_captured(found: Found) -> Omission:
     text = (
-        f"The capture of {found.chain} has no packet of this connection. It has rolled out, did "
-        "not fit the capture's match, or passed while nothing was being captured."
+        f"The capture of {found.chain} has no packet of this connection. Its packets were deleted "
+        "to make room for newer ones, or it did not fit the capture's match, or it passed while "
+        "nothing was being captured."
         if found.has_capture
         else f"{found.chain} has no rolling capture. To start one, add "
         "`capture: {size_mb: 1000}` to its chain file."
@@ -68,7 +69,10 @@ def _omissions(found: Found) -> Iterator[Omission]:
     within += sum(max(0, b.first_number - a.next_number) for a, b in pairwise(entries))
     missed = min(max(within, *(each.missed for each in entries)), before + within)
     if rolled_out := before + within - missed:
-        text = f"The start of the connection has rolled out of the capture: {_counted(rolled_out)}."
+        text = (
+            "The start of the connection was deleted to make room for newer packets: "
+            f"{_counted(rolled_out)}."
+        )
         yield Omission(reason="rolled_out", packets=rolled_out, text=text)
     if missed:
         text = f"The capture missed {_counted(missed)}: its recorder was slow, down or out of room."

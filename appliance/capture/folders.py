@@ -60,8 +60,9 @@ def open_segment(chain: str, number: int) -> int:
         return os.open(folder(chain) / f"{number:012}.segment", os.O_RDONLY | os.O_CLOEXEC)
     except FileNotFoundError:
         raise NotFoundError(
-            "a part of the connection rolled out of the capture while it was being read",
-            "Ask again for what is left",
+            "a part of the connection was deleted to make room for newer packets while it was "
+            "being read",
+            "Try again to get the rest",
         ) from None
 
 

@@ -17,21 +17,21 @@ class DropReason(Model):
 
 _AT_THE_SWITCH = {
     "edge_overflow": (
-        "The edge port's receive queue was full.",
+        "The port's receive queue was full, because the switch could not keep up.",
         "Give the switch a core of its own, with `cpus`, or raise `switch_cores`.",
     ),
     "edge_unusable": (
-        "The frame was over 9,216 bytes, or was merged by an offload inside a tunnel.",
+        "The frame was over 9,216 bytes, or was tunnelled packets that a NIC offload had merged.",
         "Run `tandem doctor`, which names the offload to turn off.",
     ),
     "edge_mac_refused": (
-        "The frame came from one of several inside ports with the MAC address of another port, of "
-        "a host on the uplink or of a step.",
-        "Give each VM its own address, or list it in `ports.macs`.",
+        "The frame came from one of several inside ports, and its source MAC address belongs to "
+        "another port, a host on the uplink or a step.",
+        "Give each VM its own MAC address, or list it in `ports.macs`.",
     ),
     "edge_mac_limit": (
-        "The frame came with a new MAC address from one of several inside ports, which already "
-        "had 256.",
+        "The frame came from one of several inside ports with a new source MAC address, and that "
+        "port already had 256.",
         "Give that VM a chain of its own.",
     ),
     "edge_same_port": (
@@ -39,31 +39,31 @@ _AT_THE_SWITCH = {
         "Nothing is lost, since the two hosts reach each other without the chain.",
     ),
     "switch_overflow": (
-        "The front end's queue was full.",
+        "The front end's receive queue was full.",
         "Give the front end a core of its own, with `cpus`, or raise `front_cores`.",
     ),
     "switch_down": (
-        "The frame reached a kernel interface while the switch was being started again.",
-        "See the switch's log for why it died.",
+        "The frame reached a kernel interface while the switch was restarting.",
+        "Read the switch's log to find out why it died.",
     ),
     "edge_send_failed": (
-        "The edge port had no link or no room, or the frame was over its MTU.",
-        "See the ports in `tandem status`.",
+        "The outgoing port had no link or a full queue, or the frame was larger than its MTU.",
+        "Check the ports in `tandem status`.",
     ),
 }
 
-_SEE_STRICTNESS = "If the traffic is innocent, lower the inspect step's `strictness`."
+_SEE_STRICTNESS = "If the traffic is legitimate, lower the inspect step's `strictness`."
 _SEE_RULE = (
     "The record names the rule's SID. Give that rule or its list an exception, or set it to "
     "`alert`."
 )
 
 _IN_THE_FRONT_END = {
-    "too_short": ("The frame was under 14 bytes.", "Repair its sender, or the capture."),
-    "too_long": ("The frame was over 9,216 bytes.", "Lower its sender's MTU."),
+    "too_short": ("The frame was shorter than 14 bytes.", "Repair its sender, or the capture."),
+    "too_long": ("The frame was longer than 9,216 bytes.", "Lower its sender's MTU."),
     "flow_table_full": (
-        "The packet opened a flow at a `firewall`, `nat` or `balance` step, and no flow could be "
-        "evicted.",
+        "The packet opened a flow at a `firewall`, `nat` or `balance` step, but the flow table "
+        "was full and no flow could be evicted.",
         "Raise `max_flows`.",
     ),
     "firewall": (
@@ -71,56 +71,59 @@ _IN_THE_FRONT_END = {
         "The record names the rule. Change it, or put an `allow` rule before it.",
     ),
     "firewall_malformed": (
-        "The packet was IP whose headers do not lead to its ports, so no rule could judge it.",
+        "The packet's IP headers were malformed, so the firewall could not find its ports.",
         "Repair its sender. No rule can allow it.",
     ),
     "fragment_orphan": (
-        "The packet was a later fragment whose first did not come within 2 s, or 256 were waiting.",
+        "The packet was a fragment, and its datagram's first fragment did not arrive within 2 s, "
+        "or 256 fragments were already waiting.",
         "Find where the first fragment was lost. A firewall's rule may have denied it.",
     ),
     "fragment_overlap": (
         "The packet was a fragment that would overwrite its datagram's headers.",
-        "Look into its sender, since this is a known way round firewalls.",
+        "Investigate its sender, since this is a known way to evade firewalls.",
     ),
     "click": (
         "The elements of a `click` step dropped the packet.",
         "Check that step's configuration.",
     ),
     "click_full": (
-        "A `click` step was holding or making as many packets as it may.",
+        "A `click` step had reached its limit on the packets that it holds or creates.",
         "Make the queues in that step's configuration shorter.",
     ),
     "click_ended": (
         "A `click` step was still holding the packet when the chain or the replay ended.",
-        "Check that the step's configuration sends on what it queues.",
+        "Check that the step's configuration outputs the packets that it queues.",
     ),
     "bad_checksum": (
-        "The packet had a bad checksum, at an `ips` step or a gateway. An engine saw it first.",
+        "The packet had a bad checksum, so a gateway or an `ips` step dropped it. The step's "
+        "engine still inspected it.",
         "Check the sender and its cable. For a capture, use `--fix-checksums`.",
     ),
     "ids_rule": ("The packet matched a `drop` or `reject` rule.", _SEE_RULE),
     "ids_rate_filter": (
-        "The packet matched a rule whose rate filter was dropping.",
+        "The packet matched a rule whose rate filter had switched it to drop.",
         "Raise that filter's count, or remove it.",
     ),
     "flow_blocked": ("The packet belonged to a flow that a rule had blocked.", _SEE_RULE),
-    "ids_decode_error": ("The packet broke the engine's checks of headers.", _SEE_STRICTNESS),
-    "ids_stream_error": ("The packet broke the engine's checks of TCP.", _SEE_STRICTNESS),
+    "ids_decode_error": ("The packet failed the engine's header checks.", _SEE_STRICTNESS),
+    "ids_stream_error": ("The packet failed the engine's TCP checks.", _SEE_STRICTNESS),
     "ids_protocol_error": (
-        "The packet broke the engine's checks of an application protocol.",
+        "The packet made one of the engine's protocol parsers fail.",
         _SEE_STRICTNESS,
     ),
     "ids_midstream": (
-        "The packet belonged to a connection whose opening the chain did not see. That is reset.",
+        "The packet belonged to a connection whose handshake the chain did not see, so the "
+        "connection was reset.",
         "Connect again, or set `strictness: lax`. Check that both directions cross the chain.",
     ),
     "ids_memory": (
-        "The packet met one of the engine's memory limits.",
+        "The engine had no memory left to inspect the packet.",
         "Raise the inspect step's `memory_mb`.",
     ),
     "ids_inner_packet": (
         "The packet carried a tunnelled or reassembled packet that the engine dropped.",
-        "See the alerts of the same moment.",
+        "Look for alerts with the same time.",
     ),
     "ids_other": (
         "The engine dropped the packet for a reason that it did not name.",
@@ -132,31 +135,33 @@ _IN_THE_FRONT_END = {
         "See `tandem status`. With `on_failure: open`, such packets pass uninspected.",
     ),
     "ids_lost": (
-        "The packet got no answer from its worker, while later packets did.",
+        "The worker returned no verdict for the packet, although it did for later packets.",
         "See the worker's `answers_lost` in `tandem status --json`, and give it a core of its own.",
     ),
     "blocklist": (
         "The packet was from or for an address in a list or file of a `blocklist` step.",
-        "Its drop record names which. Use `tandem lists allow`, or edit the file and reload.",
+        "The drop record names the list or file. Use `tandem lists allow`, or edit the file and "
+        "reload.",
     ),
     "address_blocked": (
-        "The packet was from or for an address that is blocked for a time.",
-        "`tandem blocks` lists those, and `tandem unblock` lifts one.",
+        "The packet was from or for an address that is temporarily blocked.",
+        "List the blocks with `tandem blocks`, and lift one with `tandem unblock`.",
     ),
     "nat_no_binding": (
-        "The packet came to a NAT unasked, or belonged to a connection that has lost its binding.",
-        "To reach a server inside, add one of the step's `forwards`.",
+        "The packet reached a NAT from outside with no matching connection, or its connection "
+        "had lost its NAT binding.",
+        "To reach a server inside, add a port forward to the step's `forwards`.",
     ),
     "nat_ports_exhausted": (
         "The flow needed a port of the NAT's address, and none was free.",
         "Widen the step's `ports`.",
     ),
     "nat_untranslatable": (
-        "The packet was not TCP, UDP, ping or a sound ICMP error, or was a broadcast at a gateway.",
+        "The packet was not TCP, UDP, ping or a valid ICMP error, or was a broadcast at a gateway.",
         "Carry it inside UDP, or leave its sender out of the step's `sources`.",
     ),
     "gateway_arp": (
-        "The frame was ARP that was not for the gateway, which never bridges it.",
+        "The frame was ARP for another host, and the gateway never bridges ARP.",
         "Nothing is lost, unless hosts on the two sides are meant to share a network.",
     ),
     "gateway_ipv6": (
@@ -169,7 +174,7 @@ _IN_THE_FRONT_END = {
     ),
     "gateway_not_addressed": (
         "The packet was IPv4 for another MAC address than the gateway's.",
-        "Make the gateway the hosts' router.",
+        "Make the gateway's address the hosts' default route.",
     ),
     "gateway_forged": (
         "The packet came from outside with an inside source, or was a redirect or a router "
@@ -178,22 +183,24 @@ _IN_THE_FRONT_END = {
     ),
     "gateway_unknown_vlan": (
         "The packet was on or for a VLAN that the `nat` step's `vlans` do not list.",
-        "List it, or set `outside_vlan`.",
+        "Add the VLAN to `vlans`, or set `outside_vlan`.",
     ),
     "gateway_between_vlans": (
         "The packet was from one inside VLAN to another.",
-        "Use one of the `nat` step's `forwards`.",
+        "Reach that host through a port forward in the `nat` step's `forwards`.",
     ),
     "ttl_expired": (
-        "The packet had no hop left at a gateway.",
+        "The packet's TTL ran out at a gateway.",
         "Unless it was from traceroute, look for a routing loop.",
     ),
     "no_neighbour": (
-        "The packet was for a host that did not answer ARP within 2 s, or 256 were waiting.",
+        "The packet was for a host that did not answer ARP within 2 s, or 256 packets were "
+        "already waiting for ARP.",
         "Check the step's `via`, its forwards and its back ends.",
     ),
     "address_clash": (
-        "Once translated, the packet would have had the addresses and ports of another connection.",
+        "After translation, the packet would have had the same addresses and ports as another "
+        "connection.",
         "Connect again, from another port.",
     ),
     "balance_no_backend": (
@@ -209,8 +216,8 @@ _IN_THE_FRONT_END = {
         "Raise that step's rate, or its `queue_ms`.",
     ),
     "step_removed": (
-        "The packet was still with a worker that an edit removed.",
-        "Nothing is needed, since this ends with the edit.",
+        "The packet was waiting for a worker that an edit of the chain removed.",
+        "Nothing is needed, since this stops when the edit is complete.",
     ),
     "shard_overload": (
         "The packet had to move to another shard of the front end, which was too far behind.",
@@ -228,13 +235,14 @@ _NO_FAULTS = {
         "See `path` in `tandem status`.",
     ),
     "standby": (
-        "The packet reached a standby, or that would have sent it.",
+        "The packet reached a cluster's standby member, or was one that the standby would have "
+        "sent.",
         "Nothing is needed, since the active member carries the traffic.",
     ),
     "diverted": ("The packet left by the port of a `divert` step.", "Nothing is needed."),
     "consumed": (
-        "The packet ended here as it should. It was ARP, ping or a check's answer for a step's "
-        "own address, or came from a SPAN port.",
+        "The packet was not meant to be forwarded. It came from a SPAN port, or was ARP, a ping "
+        "or a health check's reply for a step's own address.",
         "Nothing is needed.",
     ),
 }

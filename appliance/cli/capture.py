@@ -52,7 +52,10 @@ def pcap(flow_id: int, name: str | None, output: Path | None, as_json: bool) -> 
     """Write a whole connection from the rolling capture, by the flow_id of its alert or record."""
     is_piped = output == Path("-")
     if is_piped and (as_json or sys.stdout.isatty()):
-        raise BadInputError("`-o -` writes the packets to standard output, so give it a pipe alone")
+        raise BadInputError(
+            "`-o -` writes the packets to standard output, so it needs a pipe and cannot be "
+            "used with --json"
+        )
     connection = _find(name, flow_id)
     pieces, summary = connection.pcapng(), connection.summary()
     output = output or Path(connection.file_name)

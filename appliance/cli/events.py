@@ -94,7 +94,7 @@ def _wanted(
         raise BadInputError("give --connection or --host, and not both")
     if is_timeline and (extra := sorted(given.keys() - _OF_TIMELINES)):
         raise BadInputError(
-            f"{_option(extra[0])} does not go with a timeline",
+            f"{_option(extra[0])} cannot be used with --connection or --host",
             "Search with --flow-id or --address instead",
         )
     try:
@@ -125,7 +125,10 @@ def _heading(timeline: Timeline, latest: list[StoredEvent]) -> None:
 
 def _nothing(wanted: EventFilter, is_empty: bool) -> str:
     if is_empty:
-        return "No events. Drops appear here, and the records that an inspect step's `log` names."
+        return (
+            "No events. Dropped packets appear here, and so do protocol records if an inspect "
+            "step has `log`."
+        )
     return "No events fit." + " --text matches whole words." * bool(wanted.text)
 
 
@@ -134,23 +137,39 @@ def _nothing(wanted: EventFilter, is_empty: bool) -> str:
 @click.option(
     "--type", "-t", "event_type", multiple=True, help=f"Any of {', '.join(search.TYPES)}."
 )
-@click.option("--since", help="15m, 24h, 7d, or an ISO 8601 time.")
-@click.option("--until", help="Written like --since.")
-@click.option("--flow-id", type=int, help="The number in brackets at the end of a line.")
-@click.option("--community-id", help="Of either side of a NAT.")
-@click.option("--address", help="Or a network, at either end and on either side of a NAT.")
-@click.option("--port", type=int, help="At either end, and on either side of a NAT.")
+@click.option("--since", help="The start time: 15m, 24h or 7d ago, or an ISO 8601 time.")
+@click.option("--until", help="The end time, written like --since.")
+@click.option("--flow-id", type=int, help="A connection's ID: the number in brackets on each line.")
+@click.option("--community-id", help="A connection's Community ID, on either side of a NAT.")
+@click.option(
+    "--address", help="A source or destination address or network, on either side of a NAT."
+)
+@click.option("--port", type=int, help="A source or destination port, on either side of a NAT.")
 @click.option("--proto", help="tcp, udp, icmp, icmpv6 or a number.")
-@click.option("--reason", help="Why a packet was dropped.")
-@click.option("--step", type=int, help="The step that dropped or allowed, from 1.")
+@click.option("--reason", help="A drop reason, such as firewall or ids_rule.")
+@click.option(
+    "--step", type=int, help="The number of the step that dropped or allowed the traffic."
+)
 @click.option(
     "--text", help="Whole words, in any order, of a domain, URL, user agent, file name or hash."
 )
-@click.option("--connection", metavar="ID", help="Its timeline, by its flow ID or community ID.")
-@click.option("--host", metavar="ADDRESS", help="Its timeline, with its alerts.")
-@click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")
-@click.option("--follow", "-f", is_flag=True, help="Go on showing new ones until Ctrl-C.")
-@click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
+@click.option(
+    "--connection",
+    metavar="ID",
+    help="Show a connection's records and alerts, by its flow ID or Community ID.",
+)
+@click.option("--host", metavar="ADDRESS", help="Show a host's records and alerts.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(0),
+    default=100,
+    help="How many records to show, or 0 for all.",
+)
+@click.option("--follow", "-f", is_flag=True, help="Keep showing new records until Ctrl-C.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print EVE: an array, or one line each with --follow."
+)
 def events(
     name: str | None,
     connection: str | None,

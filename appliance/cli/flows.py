@@ -24,17 +24,25 @@ def _filter(options: dict[str, object]) -> FlowFilter:
 
 @tandem.command()
 @name_argument
-@click.option("--address", help="An address or network, at either end and either side of a NAT.")
-@click.option("--port", type=int, help="A TCP or UDP port, likewise.")
-@click.option("--proto", help="A name such as tcp, or a number.")
+@click.option(
+    "--address", help="A source or destination address or network, on either side of a NAT."
+)
+@click.option("--port", type=int, help="A source or destination port, on either side of a NAT.")
+@click.option("--proto", help="A protocol's name, such as tcp, or a number.")
 @click.option("--state", type=click.Choice(get_args(FlowState)))
 @click.option("--path", type=click.Choice(get_args(FlowPath)))
-@click.option("--flow-id", type=int, help="As in alerts and other records.")
-@click.option("--community-id", help="That of either side of a NAT.")
-@click.option("--limit", "-n", type=click.IntRange(0), default=1000, help="How many; 0 for all.")
+@click.option("--flow-id", type=int, help="A connection's ID, as in alerts and other records.")
+@click.option("--community-id", help="A connection's Community ID, on either side of a NAT.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(0),
+    default=1000,
+    help="How many flows to show, or 0 for all.",
+)
 @json_option
 def flows(name: str | None, limit: int, as_json: bool, **options: object) -> None:
-    """List the flows that live chains are tracking, or those that fit all the options given."""
+    """List the flows that chains are tracking, or those that match all the options given."""
     wanted = _filter(options)
     source = live_flows.every(name, wanted)
     found = list(islice(source, limit or None))

@@ -24,7 +24,7 @@ from appliance.host import privileges, web_user
 
 @tandem.group()
 def forward() -> None:
-    """Send alerts and records on, to syslog collectors and files."""
+    """Forward alerts and records to syslog collectors and files."""
 
 
 def _enter() -> None:
@@ -84,8 +84,8 @@ def list_targets(as_json: bool) -> None:
 @click.argument("name")
 @click.argument("protocol", type=click.Choice(get_args(Protocol)))
 @click.argument("host", default="")
-@click.option("--port", type=int, help="By default 514, or 6514 for tls.")
-@click.option("--kinds", default=ALL, show_default=True, help="Like alert,drop,dns.")
+@click.option("--port", type=int, help="The collector's port. By default 514, or 6514 for tls.")
+@click.option("--kinds", default=ALL, show_default=True, help="What to send, like alert,drop,dns.")
 @click.option("--message-bytes", type=int, help="Longer syslog messages are shortened. [8000]")
 @click.option("--server-name", help="The name in the collector's certificate, if not HOST.")
 @click.option("--ca", type=PATH, help="Trust this CA, and not the system's.")
@@ -96,7 +96,7 @@ def list_targets(as_json: bool) -> None:
 def set_target(
     name: str, kinds: str, ca: Path | None, cert: Path | None, key: Path | None, **rest: Any
 ) -> None:
-    """Add a target, or replace its settings. It keeps its position."""
+    """Add a target, or replace its settings. Records that are waiting are still sent."""
     from appliance.forwarding import targets
 
     given = {option: value for option, value in rest.items() if value is not None}
@@ -132,7 +132,7 @@ def remove(name: str) -> None:
 @state_option
 @json_option
 def test(name: str, as_json: bool) -> None:
-    """Send a target one record, and say what came of it."""
+    """Send a test record to a target, and report the result."""
     from appliance.forwarding import targets
 
     _enter()

@@ -24,7 +24,7 @@ kind_option = click.option(
     "--kind",
     type=click.Choice([each.value for each in Kind], case_sensitive=False),
     callback=lambda _context, _parameter, value: value and Kind(value),
-    help="What a new list holds. By default what its content shows.",
+    help="The kind of a new list. By default, it is detected from the content.",
 )
 
 
@@ -49,7 +49,7 @@ def list_lists(as_json: bool) -> None:
 @click.option("--version", type=sets.VERSION)
 @json_option
 def show(name: str, version: int | None, as_json: bool) -> None:
-    """Show a list's sources, typed entries and users."""
+    """Show a list's sources, your own entries, and the steps that use it."""
     sets.show(service.show(name, version), as_json, render_lists.shown)
 
 
@@ -58,12 +58,14 @@ def show(name: str, version: int | None, as_json: bool) -> None:
 @click.argument("source")
 @sets.label_option
 @kind_option
-@click.option("--column", help="Of a table or JSON: a heading, a key, or a number from 1.")
-@click.option("--action", type=ACTION, help="As for `set`. A new list alerts.")
+@click.option("--column", help="The column to read: a heading, a JSON key, or a number from 1.")
+@click.option(
+    "--action", type=ACTION, help="What inspect steps do about a match. A new list has alert."
+)
 @sets.feed_options
 @json_option
 def import_source(name: str, source: str, as_json: bool, **given: Any) -> None:
-    """Add a source to a list, which is created if need be.
+    """Add a source to a list, and create the list if necessary.
 
     SOURCE is a file, folder, archive or URL. With -, a URL is read from standard input, which keeps
     its credentials out of `ps`.
@@ -81,7 +83,7 @@ def import_source(name: str, source: str, as_json: bool, **given: Any) -> None:
 @sets.update_options
 @json_option
 def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
-    """Read the sources of a list, or of all, again."""
+    """Read or download a list's sources again. Without LIST, update every list."""
     sets.check_due(due, name, force)
     names = [name] if name else sorted(store.latest())
     results = rollout.update_due_lists() if due else (service.update(n, force) for n in names)
@@ -103,7 +105,7 @@ def set_action(name: str, action: ListAction, as_json: bool) -> None:
 @kind_option
 @json_option
 def add(name: str, entries: list[str], kind: Kind | None, as_json: bool) -> None:
-    """Add entries of your own to a list, which is created if need be."""
+    """Add entries of your own to a list, and create the list if necessary."""
     if name not in store.latest():
         return _changed(service.create(name, kind, "alert", entries), as_json)
     if kind not in (None, known := store.load(name).kind):
@@ -135,7 +137,7 @@ def exempt(name: str, hosts: list[str], as_json: bool) -> None:
 @click.argument("which")
 @json_option
 def remove(name: str, part: Any, which: str, as_json: bool) -> None:
-    """Take out a source, one of the list's own or allowed entries, or an exempt host."""
+    """Remove a source, a local or allowed entry, or an exempt host."""
     if part == "source":
         return _changed(service.remove_source(name, which), as_json)
     _changed(service.take_out(name, part, [which]), as_json)
@@ -144,10 +146,16 @@ def remove(name: str, part: Any, which: str, as_json: bool) -> None:
 @lists.command()
 @list_argument
 @click.argument("text", default="")
-@click.option("--limit", "-n", type=click.IntRange(0), default=50, help="How many; 0 for all.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(0),
+    default=50,
+    help="How many entries to show, or 0 for all.",
+)
 @json_option
 def search(name: str, text: str, limit: int, as_json: bool) -> None:
-    """Say whether something is listed and by what, and find the entries that hold a text."""
+    """Say whether a value is listed and by which source, and find entries that contain it."""
     sets.show(browsing.search(name, text, limit=limit), as_json, render_lists.found)
 
 
@@ -190,7 +198,7 @@ def _apply(name: str, timeout: float | None, as_json: bool) -> None:
 @timeout_option
 @json_option
 def apply(name: str, timeout: float | None, as_json: bool) -> None:
-    """Give the newest version of a list to the live chains that use it."""
+    """Apply a list's newest version to the chains that are up and use it."""
     _apply(name, timeout, as_json)
 
 

@@ -39,11 +39,11 @@ def changed(result: ListChange, will_apply: bool = False) -> None:
     section("Notes", result.notes, whole=True)
     chains = result.applied if isinstance(result, ListFeedUpdate) else []
     for chain in chains:
-        say(f"{chain.name} runs it")
+        say(f"It is applied to {chain.name}")
     if not result.users:
         say(_unused(result))
     elif not (chains or will_apply) and set(result.running) - {result.version}:
-        say(f"Live chains get it with `tandem lists apply {result.name}`.")
+        say(f"To apply it to the chains that are up, run `tandem lists apply {result.name}`.")
 
 
 def listing(found: list[ListSummary]) -> None:
@@ -51,12 +51,12 @@ def listing(found: list[ListSummary]) -> None:
         running = ", ".join(map(str, each.running))
         say(
             f"{each.name:<16} version {each.version:<4} {_about(each)}"
-            + (f"; version {running} is live" if running else "")
+            + (f"; version {running} is applied" if running else "")
             + ("" if each.users else "; no chain uses it")
             + "".join(f"; {source} is not up to date" for source in each.failing)
         )
     if not found:
-        say("There is no list. Make one with `tandem lists import`.")
+        say("There are no lists. Create one with `tandem lists import`.")
 
 
 def _source(source: ListSourceState) -> list[str]:
@@ -65,7 +65,7 @@ def _source(source: ListSourceState) -> list[str]:
 
 
 def _user(user: ListUser) -> str:
-    state = "is not live" if user.running is None else f"runs version {user.running}"
+    state = "is not up" if user.running is None else f"has version {user.running} applied"
     place = f"step {user.step} ({user.kind})" if user.step else user.kind
     return f"{user.chain}, {place}, {state}"
 
@@ -92,11 +92,11 @@ def found(result: FoundEntries) -> None:
         say(_verdict(result.lookup))
         if result.entries in ([], [result.lookup.item]):
             return
-        say("Entries that hold this text:")
+        say("Entries that contain this text:")
     for entry in result.entries:
         say(entry)
     if not result.entries or result.total > len(result.entries):
-        say(f"{result.total:,} entries fit.")
+        say(f"{result.total:,} entries match.")
 
 
 def difference(result: ListDifference) -> None:

@@ -55,9 +55,9 @@ def changed(result: SetChange | SetUpdate, will_apply: bool = False) -> None:
     section("Notes", notes, whole=True)
     chains = result.applied if isinstance(result, FeedUpdate) else []
     for chain in chains:
-        say(f"{chain.name} runs it")
+        say(f"It is applied to {chain.name}")
     if result.changed and not (chains or will_apply):
-        say(f"Live chains get it with `tandem rules apply {result.name}`.")
+        say(f"To apply it to the chains that are up, run `tandem rules apply {result.name}`.")
 
 
 def listing(sets: list[ListedSet]) -> None:
@@ -66,7 +66,7 @@ def listing(sets: list[ListedSet]) -> None:
         say(
             f"{each.name:<16} version {each.version:<4} {when(each.created):<17} "
             + _counts(each.counts)
-            + (f"; version {running} is live" if running else "")
+            + (f"; version {running} is applied" if running else "")
         )
 
 
@@ -79,7 +79,7 @@ def _policy_line(line: PolicyLine) -> str:
     counted = {
         "left off": line.stayed_off,
         "turned on again": line.woken,
-        "on all the same": line.overruled,
+        "on anyway": line.overruled,
     }
     facts += [f"{count:,} {what}" for what, count in counted.items() if count]
     return f"{line.action}: {line.selects} {line.origin}".rstrip() + f" ({', '.join(facts)})"
@@ -128,7 +128,7 @@ def found(result: FoundRules) -> None:
         for each in rule.refusals[rule.state == "rejected" :]:
             say(f"  {_judge(each)} rejects it: {each.reason}")
     elif not result.rules or result.total > len(result.rules):
-        say(f"{result.total:,} rules fit.")
+        say(f"{result.total:,} rules match.")
 
 
 def difference(result: SetDifference) -> None:
@@ -159,7 +159,7 @@ def _about(rule: RuleCost) -> str:
         text = f'fast pattern {"!" * pattern.negated}"{pattern.content}" in {pattern.buffer}'
     if rule.state is None:
         return f"{text}; from another source"
-    return f"{text}; runs silently, for its flowbits" if rule.state == "silent" else text
+    return f"{text}; silent, and loaded only for its flowbits" if rule.state == "silent" else text
 
 
 def costs(result: RuleCosts) -> None:

@@ -47,7 +47,7 @@ def history(versions: Sequence[SetVersion | ListVersion]) -> None:
     for each in versions:
         say(f"{each.version:>4}  {when(each.created)}  {each.author}: {each.note}")
     if not versions:
-        say("It is as it came.")
+        say("It is built in and has never been changed, so it has no saved versions.")
 
 
 def effect(change: Comparison) -> None:
@@ -64,7 +64,10 @@ def effect(change: Comparison) -> None:
 def applied(result: SetRollout) -> None:
     for chain in result.applied:
         render.warnings(chain.warnings)
-        say(f"{chain.name} now runs version {result.version} of {result.name}")
+        say(f"Version {result.version} of {result.name} is applied to {chain.name}")
         render.members(chain.members)
     if not result.applied and not result.failed:
-        say(f"No live chain uses {result.name}. The next to start gets its newest version.")
+        say(
+            f"No chain that is up uses {result.name}. A chain that you start gets its newest "
+            "version."
+        )

@@ -33,7 +33,9 @@ ENGINE = click.Choice(get_args(EngineName))
 
 set_argument = click.argument("name", metavar="SET")
 view_option = click.option(
-    "--engine", type=ENGINE, help="Whose rejections count. By default those that run the set."
+    "--engine",
+    type=ENGINE,
+    help="Show which rules this engine rejects. By default, the engines that use the set.",
 )
 
 
@@ -65,7 +67,7 @@ def rules() -> None:
 @click.option("--engine", type=ENGINE, default=DEFAULT_ENGINE, show_default=True)
 @json_option
 def check(path: str, engine: EngineName, as_json: bool) -> None:
-    """Have an engine load a file, folder, archive or stored set. Changes nothing."""
+    """Check which rules of a file, folder, archive or rule set load. Changes nothing."""
     with progress():
         result = rule_sets.check(path, engine)
     render.warnings(result.warnings)
@@ -94,10 +96,12 @@ def show(name: str, version: int | None, engine: EngineName | None, as_json: boo
 @set_argument
 @click.argument("source")
 @sets.label_option
-@click.option("--engine", type=ENGINE, help="Whose dialect a preset is to have.")
+@click.option("--engine", type=ENGINE, help="Download a preset's edition for this engine.")
 @sets.feed_options
-@click.option("--keep-both", is_flag=True, help="Also keep an earlier edition of this source.")
-@click.option("--force", is_flag=True, help="Replace an earlier edition, though it has shrunk.")
+@click.option("--keep-both", is_flag=True, help="Keep the source's earlier edition too.")
+@click.option(
+    "--force", is_flag=True, help="Replace an earlier edition, even with under half as many rules."
+)
 @json_option
 def import_source(
     name: str,
@@ -109,7 +113,7 @@ def import_source(
     as_json: bool,
     **feed_options: Any,
 ) -> None:
-    """Add a source to a set, which is created if need be.
+    """Add a source to a set, and create the set if necessary.
 
     SOURCE is a file, folder, archive, URL, starter, et-open or snort-community. With -, a URL is
     read from standard input, which keeps its credentials out of `ps`.
@@ -129,7 +133,7 @@ def import_source(
 @sets.update_options
 @json_option
 def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
-    """Read the sources of a set, or of all, again."""
+    """Read or download a set's sources again. Without SET, update every set."""
     sets.check_due(due, name, force)
     names = [name] if name else sorted(store.latest())
     results = rollout.update_due() if due else (rule_sets.update(n, force) for n in names)
@@ -140,15 +144,19 @@ def update(name: str | None, due: bool, force: bool, as_json: bool) -> None:
 @set_argument
 @click.argument("action", type=click.Choice(["alert", "drop", "off", "on"], case_sensitive=False))
 @click.option("--sid", multiple=True, help="A SID, GID:SID, or a range like 100-199.")
-@click.option("--category", multiple=True, help="A file's name, like exploit or web_*.")
+@click.option("--category", multiple=True, help="A rule file's name, like exploit or web_*.")
 @click.option("--class", "classtype", multiple=True)
-@click.option("--severity", type=int, multiple=True, help="1 is the highest.")
+@click.option("--severity", type=int, multiple=True, help="A severity, where 1 is the most severe.")
 @click.option("--metadata", multiple=True, help="Like 'deployment perimeter'.")
 @click.option("--reference", multiple=True, help="Like cve,2021-44228.")
 @click.option("--pattern", help="A regular expression.")
 @click.option("--all", "everything", is_flag=True, help="Every rule.")
 @click.option("--wake", is_flag=True, help="Also turn on rules that your tuning has turned off.")
-@click.option("--wake-all", is_flag=True, help="Also those, and those that came commented out.")
+@click.option(
+    "--wake-all",
+    is_flag=True,
+    help="Like --wake, and also turn on rules that the source has commented out.",
+)
 @json_option
 def choose(
     name: str,
@@ -159,15 +167,17 @@ def choose(
     as_json: bool,
     **selector: Any,
 ) -> None:
-    """Add a line to a set's policy. Single SIDs are overrides, which win over it.
+    """Set the selected rules to alert, drop, off or on.
 
-    An alert or drop line leaves off the rules that are off.
+    This adds a line to the set's policy. Single SIDs become overrides, which win over the policy.
     """
     if (wake or wake_all) and action not in ("alert", "drop"):
-        raise BadInputError("--wake and --wake-all go with alert and drop")
+        raise BadInputError("--wake and --wake-all can be used only with alert or drop")
     given = {field for field, value in selector.items() if value}
     if everything == bool(given):
-        raise BadInputError("say which rules: by --sid, --category and the like, or else --all")
+        raise BadInputError(
+            "select rules either with options such as --sid and --category, or with --all"
+        )
     selector["sid"] = tuple(each for text in selector["sid"] for each in text.split(","))
     if given == {"sid"} and "-" not in "".join(selector["sid"]):
         return _changed(rule_sets.override(name, list(selector["sid"]), action), as_json)
@@ -179,7 +189,7 @@ def choose(
 @set_argument
 @json_option
 def keep_off(name: str, as_json: bool) -> None:
-    """Have the alert and drop lines of earlier releases leave off the rules that are off."""
+    """Stop policy lines that an earlier release saved from turning on rules that are off."""
     _changed(rule_sets.keep_off(name), as_json)
 
 
@@ -190,7 +200,7 @@ def keep_off(name: str, as_json: bool) -> None:
 @click.option("--track", type=click.Choice(["by_src", "by_dst", "by_either"]))
 @json_option
 def suppress(name: str, sid: str, as_json: bool, **fields: Any) -> None:
-    """Hide a rule's alerts. A drop rule goes on dropping: see `except`."""
+    """Hide a rule's alerts. A drop rule still drops: to stop that, use `except`."""
     _changed(rule_sets.add_filter(name, _made(Suppression, **_subject(sid), **fields)), as_json)
 
 
@@ -201,12 +211,12 @@ def suppress(name: str, sid: str, as_json: bool, **fields: Any) -> None:
 @click.option(
     "--track",
     type=click.Choice(["by_src", "by_dst", "by_either"]),
-    help="Which end of a packet they must be. By default either.",
+    help="Whether they must be a packet's source or destination. By default, either.",
 )
-@click.option("--comment", help="Why, for those who read it later.")
+@click.option("--comment", help="The reason, which is shown with the exception.")
 @json_option
 def add_exception(name: str, sid: str, ip: list[str], as_json: bool, **fields: Any) -> None:
-    """Let some hosts through one rule. It goes on dropping for all others."""
+    """Let some hosts through one rule. It still applies to all other hosts."""
     added = _made(RuleException, **_subject(sid), ip=",".join(ip), **fields)
     _changed(rule_sets.add_exception(name, added), as_json)
 
@@ -232,13 +242,13 @@ def threshold(name: str, sid: str, as_json: bool, **fields: Any) -> None:
 @click.argument("which")
 @json_option
 def remove(name: str, part: str, which: str, as_json: bool) -> None:
-    """Take something out of a set, by its name, SID or number in `show`."""
+    """Remove a part of a set. WHICH is its name, its SID, or its number in `show`."""
     if part == "source":
         return _changed(rule_sets.remove_source(name, which), as_json)
     if part == "override":
         return _changed(rule_sets.override(name, [which], None), as_json)
     if not which.isdecimal():
-        raise BadInputError(f"give the number that `tandem rules show {name}` has for it")
+        raise BadInputError(f"give its number, as `tandem rules show {name}` lists it")
     number = int(which)
     _changed(rule_sets.forget(name, part if part == "policy" else f"{part}s", number), as_json)
 
@@ -246,13 +256,21 @@ def remove(name: str, part: str, which: str, as_json: bool) -> None:
 @rules.command("import-lists")
 @set_argument
 @click.argument("files", type=PATH, nargs=-1, required=True)
-@click.option("--kind", type=click.Choice(kinds.KINDS), help="If a file's name does not say.")
+@click.option(
+    "--kind",
+    type=click.Choice(kinds.KINDS),
+    help="The kind of file, if its name does not show that.",
+)
 @click.option(
     "--tool",
     type=click.Choice([each.value for each in Tool]),
-    help="Whose files they are, if their names and lines do not say.",
+    help="The tool that the files are for, if it cannot be detected.",
 )
-@click.option("--state-order", metavar="A,B,C", help="PulledPork's. At first, enable,drop,disable.")
+@click.option(
+    "--state-order",
+    metavar="A,B,C",
+    help="PulledPork's state_order. A new set has enable,drop,disable.",
+)
 @json_option
 def import_lists(
     name: str,
@@ -265,7 +283,7 @@ def import_lists(
     """Import the tuning files of PulledPork or suricata-update, and threshold.conf."""
     contents = {each.name: sets.read_file(each, lines.SIZE_MAX) for each in files}
     if len(contents) < len(files):
-        raise BadInputError("two of these files have one name. Join them")
+        raise BadInputError("two of these files have the same name. Rename one, or combine them")
     whose = Tool(tool) if tool else None
     _changed(rule_sets.import_lists(name, contents, kind, whose, state_order), as_json)
 
@@ -273,7 +291,7 @@ def import_lists(
 @rules.command()
 @set_argument
 @click.argument("file", type=PATH, required=False)
-@click.option("--edit", is_flag=True, help="In your editor.")
+@click.option("--edit", is_flag=True, help="Open them in your editor.")
 @json_option
 def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
     """Print a set's local rules, edit them, or replace them with a file's."""
@@ -299,7 +317,13 @@ def local(name: str, file: Path | None, edit: bool, as_json: bool) -> None:
 @click.option(
     "--state", type=click.Choice(["alert", "drop", "off", "silent", "rejected", "pass", "reject"])
 )
-@click.option("--limit", "-n", type=click.IntRange(0), default=50, help="How many; 0 for all.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(0),
+    default=50,
+    help="How many rules to show, or 0 for all.",
+)
 @view_option
 @json_option
 def search(name: str, words: list[str], state: str | None, as_json: bool, **choices: Any) -> None:
@@ -343,11 +367,21 @@ def diff(
 @rules.command()
 @set_argument
 @click.option("--capture", type=PATH, required=True, help="A sample of your usual traffic.")
-@click.option("--chain", type=PATH, help="Its settings are used. By default a live chain's.")
-@click.option("--engine", type=ENGINE, help="By default the one that runs the set.")
-@click.option("--fix-checksums", is_flag=True, help="Repair the capture's on the way in.")
 @click.option(
-    "--limit", "-n", type=click.IntRange(0), default=rule_costs.LISTED, help="How many; 0 for all."
+    "--chain",
+    type=PATH,
+    help="Use this chain file's settings. By default, those of a chain that is up.",
+)
+@click.option(
+    "--engine", type=ENGINE, help="The engine to measure. By default, the one that uses the set."
+)
+@click.option("--fix-checksums", is_flag=True, help="Repair bad checksums in the capture.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(0),
+    default=rule_costs.LISTED,
+    help="How many rules to show, or 0 for all.",
 )
 @json_option
 def cost(name: str, capture: Path, as_json: bool, **choices: Any) -> None:
@@ -366,7 +400,7 @@ def _apply(name: str, timeout: float | None, as_json: bool) -> None:
 @timeout_option
 @json_option
 def apply(name: str, timeout: float | None, as_json: bool) -> None:
-    """Give the newest version of a set to the live chains that use it."""
+    """Apply a set's newest version to the chains that are up and use it."""
     _apply(name, timeout, as_json)
 
 
@@ -387,6 +421,6 @@ def rollback(
 @set_argument
 @click.confirmation_option(prompt="Delete this set, with all of its versions?")
 def delete(name: str) -> None:
-    """Delete a set that no live chain uses."""
+    """Delete a set that no chain uses."""
     rule_sets.delete(name)
     render.out.print(f"{name} is deleted")

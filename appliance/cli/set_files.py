@@ -49,7 +49,7 @@ def _show_difference(result: SetLoad, holds: Holds) -> None:
     for note in result.notes:
         render_sets.say(note)
     if not result.change:
-        render_sets.say("This was a dry run, so nothing is stored.")
+        render_sets.say("This was a dry run, so nothing is saved.")
 
 
 def _add_commands(
@@ -61,7 +61,10 @@ def _add_commands(
     @name_argument
     @click.argument("file", type=PATH, default=_STANDARD)
     @click.option(
-        "--public", multiple=True, metavar="SOURCE", help="Write this feed's whole address."
+        "--public",
+        multiple=True,
+        metavar="SOURCE",
+        help="Write this feed's whole address, since it has no credentials.",
     )
     @json_option
     def export(name: str, file: Path, public: list[str], as_json: bool) -> None:
@@ -75,12 +78,14 @@ def _add_commands(
         elif file == _STANDARD:
             click.echo(result.yaml.encode(), nl=False)
 
-    @group.command(help=f"Make a {holds.noun} equal to a YAML file. It is created if need be.")
+    @group.command(help=f"Make a {holds.noun} match a YAML file, and create it if necessary.")
     @name_argument
     @click.argument("file", type=PATH)
     @click.option("--dry-run", is_flag=True, help="Only show the difference.")
-    @click.option("--apply", "applies", is_flag=True, help="And give it to the live chains.")
-    @click.option("--force", is_flag=True, help="Accept a source that has shrunk.")
+    @click.option(
+        "--apply", "applies", is_flag=True, help="Also apply it to the chains that are up."
+    )
+    @click.option("--force", is_flag=True, help="Accept a source that has shrunk by over half.")
     @timeout_option
     @json_option
     def load(

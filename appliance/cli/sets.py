@@ -39,38 +39,52 @@ def _together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], 
 
 
 label_option = click.option(
-    "--as", "label", help="A name for the source. It replaces any of that name."
+    "--as", "label", help="A name for the source. It replaces any source with that name."
 )
 feed_options = _together(
     click.option(
-        "--every", type=float, metavar="HOURS", help="Have the controller update the feed."
+        "--every",
+        type=float,
+        metavar="HOURS",
+        help="Have the controller update the feed at this interval.",
     ),
-    click.option("--apply", "applies", is_flag=True, help="And apply each of those updates."),
+    click.option("--apply", "applies", is_flag=True, help="Also apply each scheduled update."),
     click.option("--checksum", default="auto", help="auto, required, none, or an MD5 or SHA-256."),
-    click.option("--token-file", type=PATH, help="Holds the feed's Authorization header."),
+    click.option(
+        "--token-file", type=PATH, help="A file with the value of the feed's Authorization header."
+    ),
 )
 update_options = _together(
-    click.option("--due", is_flag=True, help="Only the feeds whose time has come, as scheduled."),
     click.option(
-        "--force", is_flag=True, help="Download again, and accept a source that has shrunk."
+        "--due", is_flag=True, help="Update only the feeds whose scheduled update is due."
+    ),
+    click.option(
+        "--force",
+        is_flag=True,
+        help="Download again, and accept a source that has shrunk by over half.",
     ),
 )
 diff_options = _together(
     click.option(
-        "--from", "old", type=VERSION, help="By default the one that runs, or the one before."
+        "--from",
+        "old",
+        type=VERSION,
+        help="The old version. By default, the applied one, or else the previous one.",
     ),
-    click.option("--to", "new", type=VERSION, help="By default the newest."),
+    click.option("--to", "new", type=VERSION, help="The new version. By default, the newest."),
     click.option(
-        "--capture", type=PATH, help="Also show what would change in its alerts and drops."
+        "--capture", type=PATH, help="Also show how this capture's alerts and drops would change."
     ),
     click.option(
-        "--chain", type=PATH, help="The chain for that. By default a live one, or a plain one."
+        "--chain",
+        type=PATH,
+        help="The chain file for --capture. By default, a chain that is up, or else a single step.",
     ),
-    click.option("--fix-checksums", is_flag=True, help="Repair the capture's on the way in."),
+    click.option("--fix-checksums", is_flag=True, help="Repair bad checksums in the capture."),
 )
 rollback_options = _together(
     click.argument("version", type=VERSION, required=False),
-    click.option("--no-apply", is_flag=True, help="Leave live chains as they are."),
+    click.option("--no-apply", is_flag=True, help="Save the rollback, but do not apply it."),
 )
 
 
@@ -110,7 +124,10 @@ class FeedOptions:
         if source == "-":
             feeds.shown(source := sys.stdin.readline(8192).strip())  # which refuses all but a URL
         if self.applies and self.every is None:
-            raise BadInputError("--apply goes with --every. For once, use the command `apply`")
+            raise BadInputError(
+                "--apply needs --every. To apply this import only, run the `apply` command "
+                "afterwards"
+            )
         if feeds.is_url(source) or source in presets:
             token = _token(self.token_file) if self.token_file else ""
             feed = Feed(source.strip(), token, self.checksum.lower())
@@ -122,7 +139,7 @@ class FeedOptions:
 
 def check_due(due: bool, name: str | None, force: bool) -> None:
     if due and (name or force):
-        raise BadInputError("--due takes neither a name nor --force")
+        raise BadInputError("--due cannot be used with a name or with --force")
 
 
 def report_updates(

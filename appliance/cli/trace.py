@@ -126,13 +126,26 @@ def _refuse_given(options: tuple[str, ...], why: str) -> None:
     "--count", "-n", type=click.IntRange(1, PACKETS_MAX), default=10, help="How many packets."
 )
 @click.option(
-    "--timeout", type=click.IntRange(1, SECONDS_MAX), default=60, help="The most seconds to wait."
+    "--timeout",
+    type=click.IntRange(1, SECONDS_MAX),
+    default=60,
+    help="Stop after this many seconds.",
 )
-@click.option("--describe", "-d", is_flag=True, help="The pattern is one packet. Send nothing.")
-@click.option("--flags", help="Its TCP flags, such as SA. By default S, or PA with a payload.")
-@click.option("--ttl", type=click.IntRange(0, 255), default=64, help="Its TTL.")
+@click.option(
+    "--describe",
+    "-d",
+    is_flag=True,
+    help="Show what would happen to the packet that the pattern describes.",
+)
+@click.option(
+    "--flags",
+    help="The described packet's TCP flags, such as SA. By default S, or PA with a payload.",
+)
+@click.option("--ttl", type=click.IntRange(0, 255), default=64, help="The described packet's TTL.")
 @click.option("--payload", default="", help=r"Its payload, with \r, \n and \xNN. Sets --engines.")
-@click.option("--engines", is_flag=True, help="Have each engine judge it, in a private replay.")
+@click.option(
+    "--engines", is_flag=True, help="Also get its verdict from a private copy of each engine."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON: a line for each real packet.")
 def trace(
     words: tuple[str, ...],
@@ -145,7 +158,7 @@ def trace(
     engines: bool,
     as_json: bool,
 ) -> None:
-    """Show what each step of a live chain does to the next packets that fit a pattern.
+    """Show what each step of a chain does to the next packets that match a pattern.
 
     The pattern is written as a step's `match`, and several are joined with `or`. With one chain up,
     its name may be left out.
@@ -170,4 +183,4 @@ def trace(
         return print_json(packet)
     _show(packet)
     if any(each.result == "undecided" and each.notes.get("undecided") for each in packet.steps):
-        render.err.print("No engine was asked. --engines or --payload has each judge the packet.")
+        render.err.print("No engine was asked. Add --engines or --payload to get their verdicts.")

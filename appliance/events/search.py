@@ -133,7 +133,7 @@ def _check_reason(db: Connection, reason: str | None) -> None:
     if not any(index.has_any(db, each, [terms.REASON + reason]) for each in index.segments(db)):
         near = difflib.get_close_matches(reason, REASONS, 1)
         cure = f"Did you mean {near[0]}?" if near else "docs/reference/counters.md lists them"
-        raise BadInputError(f"reason: no packet is dropped as {reason}", cure)
+        raise BadInputError(f"reason: there is no drop reason named {reason}", cure)
 
 
 class Search:

@@ -28,8 +28,8 @@ def _of(target: Stored, now: float) -> list[str]:
     if outcome.last_loss and now - outcome.last_loss < LOSS_SECONDS:
         found.append(
             f"{target.position.lost:,} records expired before they were forwarded to "
-            f"{target.name}, the latest {_span(now - outcome.last_loss)} ago. "
-            "Keep more, or send it fewer kinds"
+            f"{target.name}, the latest {_span(now - outcome.last_loss)} ago. Keep records for "
+            "longer, or send it fewer kinds of record"
         )
     return found
 
@@ -47,6 +47,7 @@ def warnings() -> list[str]:
     has_file = any(each.settings.protocol == "file" for each in targets)
     if has_file and to_file.folder().exists() and (closed := to_file.closed_folder()):
         found.append(
-            f"only root can reach the forwarded files. Let a collector pass: `chmod o+x {closed}`"
+            "only root can reach the forwarded files. To let a collector read them, run `chmod "
+            f"o+x {closed}`"
         )
     return found

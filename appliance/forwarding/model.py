@@ -59,7 +59,7 @@ class Target(BaseModel):
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:
         if self.protocol == "file" and (self.host or self.port):
-            raise ValueError("a file has no host or port")
+            raise ValueError("a file target takes no host or port")
         if self.protocol != "file" and not self.host:
             raise ValueError("give the collector's host")
         if self.protocol != "tls" and (self.server_name or self.ca or self.client_certificate):

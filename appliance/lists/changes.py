@@ -86,7 +86,7 @@ def _kind_shown_by(texts: Sequence[str]) -> Kind:
     kind = entries.kind_of(texts[0].strip()) if texts else None
     if kind is None or (kind in (Kind.JA3, Kind.HASHES) and len(texts[0].strip()) == MD5_DIGITS):
         raise BadInputError(
-            f"the entries do not show what this list is to hold. Give its kind: {', '.join(Kind)}"
+            f"the kind of list cannot be told from these entries. Give its kind: {', '.join(Kind)}"
         )
     return kind
 
@@ -128,7 +128,11 @@ def take_out(name: str, part: Part, texts: Iterable[str]) -> Changed:
     def make(_: Connection, recipe: ListRecipe) -> ListRecipe:
         present: list[str] = getattr(recipe, part)
         if missing := sorted(gone.difference(present)):
-            cure = "If a source has it, allow it" if part == "local" else "Check its spelling"
+            cure = (
+                "If it comes from a source, add it to the allowed entries instead"
+                if part == "local"
+                else "Check its spelling"
+            )
             raise NotFoundError(f"{missing[0]} is not among the {part} entries of {name}. {cure}")
         return recipe.but(**{part: [each for each in present if each not in gone]})
 

@@ -155,4 +155,6 @@ def read(tally: Tally, text: str, column: str | None) -> str:
     try:
         return _read(tally, text, column)
     except (RecursionError, ValueError):  # the latter from a number of thousands of digits
-        raise faults.not_a_list(tally.label, "JSON that is too deep or too odd to read") from None
+        raise faults.not_a_list(
+            tally.label, "JSON that is too deeply nested or too irregular to read"
+        ) from None

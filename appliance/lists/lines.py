@@ -144,7 +144,7 @@ class _Reader:
             blocker_rules.hosts(tally, number, line, self.sinkhole)
             return "hosts"
         if self.sinkhole and line.split()[0] == self.sinkhole:
-            tally.skip(number, line, Why.UNREADABLE, "has no name behind its address")
+            tally.skip(number, line, Why.UNREADABLE, "has no name after its address")
             return "hosts"
         if self.adblock or _ADBLOCK.match(line):
             blocker_rules.adblock(tally, number, line)

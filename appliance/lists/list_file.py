@@ -53,7 +53,7 @@ def _typed(parsed: Parsed[ListRecipe]) -> ListRecipe:
         try:
             recipe = recipe.but(**{part: sorted(found)})
         except ValidationError:
-            raise parsed.error((part,), "its ranges come to too many entries") from None
+            raise parsed.error((part,), "its ranges expand to too many entries") from None
     return recipe
 
 

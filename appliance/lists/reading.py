@@ -110,7 +110,10 @@ def _read_file(
     _check_the_end(tally, text, comments)
     reading = tally.reading(form)
     if reading.kind is Kind.HASHES and re.search(r"certificate", " ".join(comments), re.I):
-        reading.notes.append(f"{label} speaks of certificates, but hashes are compared with files")
+        reading.notes.append(
+            f"{label} mentions certificates, but a list of hashes matches only files, not "
+            "certificates"
+        )
     return reading
 
 
@@ -128,7 +131,7 @@ def _read_several(
     if not readings:
         raise passed_over[0]
     if len(kinds := dict.fromkeys(MANY[reading.kind] for reading in readings)) > 1:
-        raise BadInputError(f"{label} holds {' and '.join(kinds)}", "Give the kind to take from it")
+        raise BadInputError(f"{label} holds {' and '.join(kinds)}", "Choose which kind to import")
     entries = {entry for reading in readings for entry in reading.entries}
     if len(entries) > ENTRIES_MAX:
         raise too_many(label)

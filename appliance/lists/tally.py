@@ -117,7 +117,7 @@ class Tally:
                 self._refuse_if_unreadable()
 
     def _sentence(self, line: int, text: str, fault: str, kind: Kind | None) -> str:
-        fault = fault or (f"is not {ONE[kind]}" if kind else "is no kind of entry")
+        fault = fault or (f"is not {ONE[kind]}" if kind else "is not any kind of entry")
         return f"{self.place(line)}: {shown(text)} {fault}"
 
     def _refuse_if_unreadable(self) -> None:
@@ -137,7 +137,7 @@ class Tally:
                 cause = self._sentence(*skipped.first[0], self.wanted)
                 raise BadInputError(f"{cause}, and the file has no other entry", "Use another list")
         raise faults.EmptyListError(
-            f"{self.label} has no entries, which is what a failed download leaves",
+            f"{self.label} has no entries, so its download may have failed",
             "Fetch it again, or add an entry",
         )
 
@@ -162,9 +162,11 @@ class Tally:
         holds = " and ".join(f"{MANY[kind]} ({count:,})" for kind, count in ranked)
         if self.wanted is None:
             if most < 0.8 * self.taken or (self.typed and len(ranked) > 1):
-                raise BadInputError(f"{self.label} holds {holds}", "Give the kind to take from it")
+                raise BadInputError(f"{self.label} holds {holds}", "Choose which kind to import")
             if commonest is Kind.PORTS and most == 1:  # as likely a server's status code
-                raise BadInputError(f"{self.label} holds one number", "Give its kind, if a port")
+                raise BadInputError(
+                    f"{self.label} holds one number", "If it is a port, give the kind: ports"
+                )
             return commonest
         if self._counts[self.wanted] < (1 if self.typed else 0.2 * self.taken):
             line, text = self._first[commonest]

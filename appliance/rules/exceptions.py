@@ -31,7 +31,8 @@ def _network(text: str) -> str:
         given = ip_interface(text)
     except ValueError:
         raise ValueError(
-            f"{text[:50]!r} is no address or network. Write it like 192.0.2.7 or 2001:db8::/64"
+            f"{text[:50]!r} is not an address or a network. Write it like 192.0.2.7 or "
+            "2001:db8::/64"
         ) from None
     if given.ip != given.network.network_address:
         raise ValueError(f"{text} could be the host {given.ip} or all of {given.network}. Give one")
@@ -110,7 +111,7 @@ def owner(gid: int, sid: int, known: Container[str]) -> tuple[int, int]:
 def obstacle(rule: Rule) -> str | None:
     """Why it can have no exception."""
     if rule.action == "pass":
-        return "a pass rule lets packets through already"
+        return "a pass rule already lets packets through"
     if len(rule.header.split()) != 7:
         return "the rule has no addresses in its header"
     return None
@@ -122,8 +123,8 @@ def cautions(added: RuleException, rule: Rule) -> Iterator[str]:
         return
     if " => " in rule.header:
         yield (
-            f"{added.identity} reads a request and its response. Its source is the client, "
-            "although its alerts show the server there"
+            f"{added.identity} matches a request and its response. Its source is the client, "
+            "although its alerts show the server as the source"
         )
     elif not {"content", "pcre", "flow", "flags"} & {*rule.keywords}:
         yield (

@@ -20,13 +20,13 @@ def _check_address(item: str) -> None:
         try:
             parse_network(item.removeprefix("!"))
         except ValueError:
-            raise ValueError(f"{item[:50]!r} is no address, network or $VARIABLE") from None
+            raise ValueError(f"{item[:50]!r} is not an address, a network or $VARIABLE") from None
 
 
 def _addresses(text: str) -> str:
     """Lists within a list are merged into it, unless one is negated."""
     if apart := re.search(r"[\w.:]+\s+[\w$]+", text):
-        raise ValueError(f"{apart[0][:50]!r} is no address. Put commas between addresses")
+        raise ValueError(f"{apart[0][:50]!r} is not an address. Put commas between addresses")
     text = re.sub(r",+(?=[],])", "", "".join(text.split()))
     text = re.sub(r"(?<![\w$])any\b", "any", text, flags=re.I)
     items = [re.sub(r"^(!?\[)+", "", each).rstrip("]") for each in text.split(",")]

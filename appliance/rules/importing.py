@@ -67,8 +67,8 @@ def _succeeded(name: str, recipe: Recipe, old: Source, new: Source, force: bool)
     if not force and sources.has_shrunk(old.rules, new.rules):
         raise BadInputError(
             f"{new.name} looks like a later edition of {old.name}, but has shrunk from "
-            f"{old.rules:,} rules to {new.rules:,}. Use --force to replace that source all the "
-            "same, or --keep-both"
+            f"{old.rules:,} rules to {new.rules:,}. Use --force to replace that source anyway, or "
+            "--keep-both to keep both"
         )
     feeds = schedule.states(name)
     if old.kind == "feed" and (hours := feeds[old.name].every_hours):
@@ -143,7 +143,7 @@ def add_built_in(name: str, which: str) -> SetChange:
 def _engine_of(name: str, asked: EngineName | None) -> EngineName:
     known = store.version(name).recipe.engine if name in store.latest() else None
     if asked and known and asked != known:
-        raise BadInputError(f"{name} is for {known}. Use another set for {asked}")
+        raise BadInputError(f"{name} has rules for {known}. Use another set for {asked}")
     return asked or known or DEFAULT_ENGINE
 
 
@@ -182,7 +182,9 @@ def remove(name: str, label: str) -> SetChange:
         if all(each.name != label for each in recipe.sources):
             for each in sets.history(name):
                 if each.note.endswith(f"{_IN_PLACE_OF}{label}"):
-                    remarks.tell(f"{label} is gone already: version {each.version} {each.note}")
+                    remarks.tell(
+                        f"{label} has already been removed: version {each.version} {each.note}"
+                    )
                     return recipe
         return recipe.but(sources=sources.without(recipe.sources, label, name, Holds.RULES))
 

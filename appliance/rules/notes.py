@@ -112,13 +112,16 @@ class Notes:
             if each.is_outdated:
                 text = (
                     f"{_line(each)} is from an earlier release, so it turns on rules that were "
-                    f"turned off before it. `tandem rules keep-off {self._name}` leaves these off"
+                    f"turned off before it. `tandem rules keep-off {self._name}` would leave "
+                    "these rules off"
                 )
                 explained.update(woken := self._woken(number))
                 yield from (_Finding(text, identity) for identity in woken)
         for number, identities in self._overruled.items():
             if origin := (line := self._recipe.policy[number - 1]).origin:
-                text = f"{origin} turns these off, but a later line or an override turns them on"
+                text = (
+                    f"{origin} turns these rules off, but a later line or an override turns them on"
+                )
                 yield from (_Finding(text, e, line) for e in identities if e not in explained)
 
     def _of_edits(self) -> Iterator[_Finding]:
@@ -143,7 +146,10 @@ class Notes:
                 yield _Finding(text, each.identity, each, "sid")
             if isinstance(each, Threshold) and each.pattern is None:
                 if each.identity in limited:
-                    text = "these have a second threshold in a rule file, but an engine takes one"
+                    text = (
+                        "these rules have a second threshold in a rule file, but an engine "
+                        "accepts only one"
+                    )
                     yield _Finding(text, each.identity, each)
                 limited.add(each.identity)
         for identity, (*earlier, last) in self._tuned.thresholds.items():
@@ -197,8 +203,8 @@ class Notes:
     def of_staying_off(self, identities: set[str]) -> list[str]:
         tuned_off = {each for each in identities if self._tuned.shipped[each].enabled}
         causes = {
-            "turned off by your tuning (--wake overrules that)": tuned_off,
-            "commented out in the source (--wake-all overrules that)": identities - tuned_off,
+            "turned off by your tuning (--wake turns them on)": tuned_off,
+            "commented out in the source (--wake-all turns them on)": identities - tuned_off,
         }
         return [
             note

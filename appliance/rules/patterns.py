@@ -17,11 +17,11 @@ def checked(text: str) -> str:
     for count in re.findall(r"(?<!\\)\{(\d{1,12})", text):
         counts *= max(1, int(count))
     if counts > 100_000:
-        raise ValueError("its counted repeats are too large. Use + or *")
+        raise ValueError("its repetition counts are too large. Use + or *")
     try:
         regex.compile(text)
     except (regex.error, RecursionError) as error:
-        raise ValueError(f"it is no regular expression: {error}") from None
+        raise ValueError(f"it is not a valid regular expression: {error}") from None
     return text
 
 

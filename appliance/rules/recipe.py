@@ -36,7 +36,7 @@ class Tool(StrEnum):
 def identity(text: str) -> str:
     """`GID:SID`, from that or a SID."""
     if not (found := re.fullmatch(r"\s*(?:([0-9]{1,10}):)?([0-9]{1,10})\s*", text)):
-        raise ValueError(f"{text[:40]!r} is no SID. Write it like 2100498 or 1:2100498")
+        raise ValueError(f"{text[:40]!r} is not a SID. Write it like 2100498 or 1:2100498")
     return f"{int(found[1] or 1)}:{int(found[2])}"
 
 
@@ -47,13 +47,13 @@ def _sid_range(text: str) -> str:
     gid, low = identity(first).split(":")
     other_gid, high = identity(last if ":" in last else f"{gid}:{last.strip()}").split(":")
     if gid != other_gid or int(low) > int(high):
-        raise ValueError(f"{text[:40]!r} is no range. Write it like 2000000-2000999")
+        raise ValueError(f"{text[:40]!r} is not a range of SIDs. Write it like 2000000-2000999")
     return f"{gid}:{low}-{high}"
 
 
 def _each_state(order: list[State]) -> list[State]:
     if sorted(order) != ["disable", "drop", "enable"]:
-        raise ValueError("it names enable, drop and disable, once each")
+        raise ValueError("it must name enable, drop and disable, once each")
     return order
 
 

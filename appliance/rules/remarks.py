@@ -24,4 +24,4 @@ def collected() -> Iterator[list[str]]:
         _told.reset(token)
     told[:] = dict.fromkeys(told)
     if rest := told[TOLD_MAX:]:
-        told[TOLD_MAX:] = [f"and {len(rest):,} more remarks on this change"]
+        told[TOLD_MAX:] = [f"and {len(rest):,} more notes on this change"]

@@ -129,7 +129,9 @@ def keep_off(name: str) -> SetChange:
         return recipe.but(policy=[each.keeping_off() for each in recipe.policy])
 
     outdated = [e.keeping_off() for e in store.version(name).recipe.policy if e.is_outdated]
-    return change(name, "what is off stays off", make, given=outdated.__contains__)
+    return change(
+        name, "stopped old policy lines from turning rules on", make, given=outdated.__contains__
+    )
 
 
 def override(name: str, sids: list[str], action: Action | None) -> SetChange:
@@ -146,7 +148,9 @@ def override(name: str, sids: list[str], action: Action | None) -> SetChange:
             cure = f"Did you mean {guess}?" if guess else "See `tandem rules search`"
             raise NotFoundError(f"{name} has no rule {', '.join(unknown[:8])}. {cure}")
         if action is None:
-            remarks.tell(*tuning.noted("these have no override", named - recipe.overrides.keys()))
+            remarks.tell(
+                *tuning.noted("these rules have no override", named - recipe.overrides.keys())
+            )
         else:
             remarks.tell(*tuning.noted("no rule has these SIDs any longer", named - rules.keys()))
         kept = {each: value for each, value in recipe.overrides.items() if each not in named}
@@ -173,7 +177,7 @@ def add_exception(name: str, added: RuleException) -> SetChange:
         if rule is None:
             raise NotFoundError(f"{name} has no rule {added.identity}. See `tandem rules search`")
         if why := exceptions.obstacle(rule):
-            raise BadInputError(f"{added.identity} can have no exception: {why}")
+            raise BadInputError(f"{added.identity} cannot have an exception: {why}")
         remarks.tell(*exceptions.cautions(added, rule))
         new = added.model_copy(update={"gid": rule.number("gid", 1)})
         kept = [new if each.same_effect(new) else each for each in recipe.exceptions]
@@ -188,7 +192,9 @@ def forget(name: str, part: str, number: int, based_on: int | None = None) -> Se
     def make(_: Connection, recipe: Recipe) -> Recipe:
         entries = list(getattr(recipe, part))
         if not 1 <= number <= len(entries):
-            raise NotFoundError(f"{name} has {len(entries)} lines of {part}, so none is {number}")
+            raise NotFoundError(
+                f"{name} has {len(entries)} lines of {part}, so there is no line {number}"
+            )
         del entries[number - 1]
         return recipe.but(**{part: entries})
 
@@ -197,7 +203,9 @@ def forget(name: str, part: str, number: int, based_on: int | None = None) -> Se
 
 def write_local(name: str, data: bytes, based_on: int | None = None) -> SetChange:
     if len(data) > LOCAL_MAX:
-        raise BadInputError(f"local rules may hold {LOCAL_MAX >> 20} MiB. Import these instead")
+        raise BadInputError(
+            f"local rules may hold {LOCAL_MAX >> 20} MiB. Import larger files as a source instead"
+        )
     try:
         content = text.normalise(data)
     except ValueError as error:

@@ -20,7 +20,9 @@ from appliance.sets.versions import Holds
 KEPT_VERSIONS = 50
 KEPT_SECONDS = 30 * 86400
 _TUNED_KEPT = 4
-SHARED_BITS = "these run silently, for the flowbits of another source"
+SHARED_BITS = (
+    "these rules are off, but run silently because another source's rules need their flowbits"
+)
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,7 @@ def version(name: str, number: int | None = None) -> Version:
     stored = latest()
     if name not in stored and name not in BUILT_IN:
         if versions.is_list(name):
-            raise NotFoundError(
-                f"{name} is a list, and no rule set. See `tandem lists show {name}`"
-            )
+            raise NotFoundError(f"{name} is a list, not a rule set. See `tandem lists show {name}`")
         names = ", ".join(sorted({*stored, *BUILT_IN}))
         raise NotFoundError(f"there is no rule set {name}. There are: {names}")
     if (number := stored.get(name, 0) if number is None else number) == 0:
@@ -159,7 +159,7 @@ def add_to(rules: RuleSet, name: str, engine: str, number: int | None = None) ->
     if name in rules.versions:
         return
     if name in BUILT_IN and versions.path().exists() and not os.access(versions.path(), os.R_OK):
-        rules.notes.append(f"{name} is checked as it came. Only root can read its tuning")
+        rules.notes.append(f"{name} is checked without your tuning, which only root can read")
         found = first(name)
     else:
         found = version(name, number)

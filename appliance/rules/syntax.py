@@ -192,15 +192,15 @@ def _spell(text: str, legacy: bool) -> str:
         )
     if first not in ACTIONS:
         raise ValueError(
-            "it is no rule or filter. Settings go in `options`, and a rule that goes on needs a "
-            "backslash at the end of its line"
+            "it is not a rule or a filter. Settings go in `options`, and a rule that continues "
+            "needs a backslash at the end of its line"
         )
     if "#" in text and (remark := _REMARK.search(text)):
         text = text[: remark.end() - 1].rstrip()
     header, opened, body = text.removesuffix(";").rstrip().partition("(")
     if not opened or not body.endswith(")"):
         raise ValueError(
-            "its options are not closed with `)`. A rule that goes on needs a backslash at the "
+            "its options are not closed with `)`. A rule that continues needs a backslash at the "
             "end of its line"
         )
     if text.isascii() and not _UNTIDY.search(f"; {body}") and body.endswith(";)"):

@@ -27,7 +27,7 @@ OFF, SILENT, REJECTED = "off", "silent", "rejected"
 """The states of a rule that are not its action."""
 SWITCHED_OFF = (OFF, SILENT)
 
-_NEVER_DROP = "these never alert, so they are not made to drop"
+_NEVER_DROP = "these rules never alert, so they are not made to drop"
 
 
 @dataclass
@@ -158,7 +158,10 @@ def _selected(tuned: Tuned, line: Choice | Edit) -> set[str]:
         return found
     ignored = found & tuned.selection.terms.ignored(line.tool)
     if isinstance(line, Choice) and (line.action == "on" or line.among == "all"):
-        text = f"{line.origin}: {line.tool.label} ignores their files, so these stay as they came"
+        text = (
+            f"{line.origin}: {line.tool.label} ignores the files of these rules, so they are "
+            "unchanged"
+        )
         tuned.note(text, ignored)
     return found - ignored
 
@@ -221,7 +224,7 @@ def _edit(tuned: Tuned, edit: Edit, selection: Selection) -> bool:
             changed = changed.with_action(rule.action)
         tuned.rules[identity] = changed
         tuned.reasons[identity] = f"edited by {edit.origin or 'a pattern'}"
-    tuned.note("an edit would break these, so they are left as they were", broken)
+    tuned.note("an edit would break these rules, so they are left as they were", broken)
     return edited
 
 
@@ -265,7 +268,9 @@ def _resolve_bits(tuned: Tuned, recipe: Recipe) -> None:
         tuned.rules[identity] = flowbits.silenced(tuned.rules[identity])
         tuned.reasons[identity] = f"it is off, but {user} needs its flowbit {bit}"
     tuned.silent = set(needed)
-    tuned.note("these are off, but run silently because other rules need their flowbits", needed)
+    tuned.note(
+        "these rules are off, but run silently because other rules need their flowbits", needed
+    )
     tuned.note("no rule in this set sets these flowbits, which its rules check", orphans)
 
 
@@ -277,7 +282,7 @@ def _for_each_rule(tuned: Tuned, recipe: Recipe) -> list[tuple[int, Filter]]:
         if given.pattern is not None:
             fits = tuned.selection.terms.of([f"re:{given.pattern}"], tuned.rules)
             made = [given.for_rule(each) for each in sorted(filter(tuned.fires, fits))]
-            tuned.note("these filters fit no rule that is on", [] if made else [given.identity])
+            tuned.note("these filters match no rule that is on", [] if made else [given.identity])
         for each in made:
             found[each.identity if isinstance(each, Threshold) else each] = (number, each)
             if isinstance(given, Threshold):
@@ -296,7 +301,7 @@ def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
     for gid in [each.removesuffix("0") for each in hidden if each.endswith(":0")]:
         hidden |= {each for each in tuned.rules if gid == "0:" or each.startswith(gid)}
     tuned.note(
-        "these are suppressed but still drop, with no alert. To let a host through, use "
+        "these rules are suppressed but still drop, with no alert. To let a host through, use "
         "`tandem rules except SET SID --ip ADDRESS`. Or set them to alert or off",
         (each for each in hidden if each in tuned.rules and _drops(tuned.state(each))),
     )

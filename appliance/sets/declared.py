@@ -68,11 +68,11 @@ class Entry(BaseModel):
         if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
             raise ValueError(f"give it one of {', '.join(_KINDS)}")
         for key in () if self.feed else self.model_fields_set.intersection(_OF_FEEDS):
-            raise FieldError((key,), "it is for feeds. Remove it")
+            raise FieldError((key,), "this key is only for feeds. Remove it")
         if self.name and not (self.feed or self.path):
-            raise FieldError(("name",), "only a feed or a path can be given one. Remove it")
+            raise FieldError(("name",), "only a feed or a path can have a name. Remove it")
         if self.apply and not self.every_hours:
-            raise FieldError(("apply",), "it goes with `every_hours`")
+            raise FieldError(("apply",), "it needs `every_hours`")
         return self
 
 
@@ -210,11 +210,14 @@ def _feed(entry: Entry, written: str, old: Feed | None, context: Context) -> Fee
     if not is_hidden:
         url = written
     elif url and not (feeds.is_url(url) and _fits(url, written)):
-        raise FieldError(("address_from",), "the address there is not the one that `feed` outlines")
+        raise FieldError(
+            ("address_from",),
+            "the address in that file or variable does not match the one under `feed`",
+        )
     elif not url and not (old and _fits(url := old.url, written)):
         raise _missing(entry, "address_from", "address", context)
     if entry.public and (is_hidden or public_feeds.has_login(url)):
-        raise FieldError(("public",), "this address has a secret part. Remove this")
+        raise FieldError(("public",), "this feed's address has a secret part. Remove this key")
     token, token_from = _secret(entry, "token_from", context.folder)
     kept = old if old and urlsplit(old.url)[:2] == urlsplit(url)[:2] else Feed(url)
     if entry.token_from and not (token or kept.token):
@@ -281,7 +284,9 @@ class Reader(Generic[AnySource, _Content]):
         if old and _real(Path(old.source.location)) == path:
             source = old.source
             if not path.exists():
-                return Wanted(source, note=f"{path} is gone, so {source.name} keeps what it had")
+                return Wanted(
+                    source, note=f"{path} is gone, so {source.name} keeps its stored content"
+                )
         return Wanted(source, self.read(path, source))
 
     def wanted(self, entry: Entry) -> Wanted[AnySource, _Content]:

@@ -78,7 +78,7 @@ def _explained() -> Iterator[None]:
     except requests.exceptions.SSLError:
         raise FeedError("its TLS certificate is not trusted, or not for that host") from None
     except (requests.Timeout, urllib3.exceptions.TimeoutError):
-        raise FeedError(f"it was silent for {SILENCE_SECONDS} s") from None
+        raise FeedError(f"the server sent nothing for {SILENCE_SECONDS} s") from None
     except urllib3.exceptions.HTTPError:
         raise FeedError("its reply was cut short") from None
     except requests.ConnectionError:

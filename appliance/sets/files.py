@@ -122,7 +122,7 @@ def _needs(label: str, keys: dict[str, Any]) -> Iterator[str]:
         )
     if "address_from" in keys:
         yield (
-            f"the address of {label} may hold a credential, so another host needs it in "
+            f"the address of {label} may hold a credential, so another host must supply it in "
             f"{keys['address_from']}. If it is public, export with `--public {label}`"
         )
     if "token_from" in keys:

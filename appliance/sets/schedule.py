@@ -70,8 +70,8 @@ def refuse_other_address(
     other = stored(db, name, source.name)
     if other and other.url != feed.url and any(each.name == source.name for each in sources):
         raise BadInputError(
-            f"the source {source.name} has another address. Name this one with --as, or give "
-            "that name to replace it"
+            f"a source named {source.name} already exists, with another address. Use --as with a "
+            "new name to add this one, or with that name to replace it"
         )
 
 

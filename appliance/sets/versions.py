@@ -72,8 +72,8 @@ def check_name(name: str, holds: Holds) -> None:
 def check_unchanged(name: str, number: int, based_on: int | None) -> None:
     if based_on not in (None, number):
         raise ConflictError(
-            f"{name} has changed since version {based_on}. Look at version {number}, "
-            "and make your change again"
+            f"{name} has changed since version {based_on}. Review version {number}, and make your "
+            "change again"
         )
 
 

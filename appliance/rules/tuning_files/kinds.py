@@ -34,7 +34,11 @@ def kind_of(file: TuningFile) -> Kind:
     if not named and (heading := _SAMPLE_HEADING.match(file.content)):
         named = {heading[1] or heading[2]}
     if len(named) != 1:
-        problem = f"says both {' and '.join(sorted(named))}" if named else "does not say what it is"
+        problem = (
+            f"says both {' and '.join(sorted(named))}"
+            if named
+            else "does not say what kind of file it is"
+        )
         raise BadInputError(
             f"{file.name}: its name {problem}. Give its kind, as with --kind: {', '.join(KINDS)}"
         )

@@ -72,5 +72,5 @@ class TuningFile:
         for each in remarked[:SHOWN]:
             remarks.tell(each)
         if remarked[SHOWN:]:
-            remarks.tell(f"{self.name} has {len(remarked) - SHOWN:,} more remarks of this kind")
+            remarks.tell(f"{self.name} has {len(remarked) - SHOWN:,} more notes of this kind")
         return found

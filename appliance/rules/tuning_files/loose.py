@@ -48,7 +48,7 @@ def selector(item: str) -> Selector:
         return Selector(terms=[item])
     if re.fullmatch(r"[\w.*?-]+", item):
         return Selector(category=[item])
-    raise ValueError(f"{item[:40]!r} is no SID, category, reference or pattern")
+    raise ValueError(f"{item[:40]!r} is not a SID, category, reference or pattern")
 
 
 def selectors(line: str) -> list[Selector]:

@@ -50,11 +50,11 @@ def _selector(item: str, is_first: bool, remark: Remark) -> Selector:
     text = item.strip()
     if (found := _own(text)) is None:
         found = loose.selector(text)
-        remark(f"PulledPork would not read {text[:40]!r}. Here it selects {found.describe()}")
+        remark(f"PulledPork would not read {text[:40]!r}. In Tandem it selects {found.describe()}")
     elif item[0].isspace() and not is_first and ":" in text:
-        remark("PulledPork would skip what follows a comma and a space. Here it counts")
+        remark("PulledPork would skip what follows a comma and a space. Tandem reads it")
     elif text.lower().startswith("pcre:") and ":" in text[5:]:
-        remark("PulledPork would end this pattern at its first colon. Here all of it counts")
+        remark("PulledPork would end this pattern at its first colon. Tandem reads all of it")
     return found
 
 
@@ -73,7 +73,7 @@ def _replacement(text: str, find: str, remark: Remark) -> str:
         group = slip["group"] or slip["group2"]
         if group is None or 0 < int(group) <= groups:
             meaning = f"the text of group {group}" if group else slip["plain"]
-            remark(f"PulledPork would insert {slip[0]} as it stands. Here it is {meaning}")
+            remark(f"PulledPork would insert {slip[0]} literally. In Tandem it is {meaning}")
             parts += [text[start : slip.start()].replace("\\", "\\\\")]
             parts += [f"\\g<{group}>" if group else slip["plain"]]
             start = slip.end()
@@ -82,7 +82,7 @@ def _replacement(text: str, find: str, remark: Remark) -> str:
 
 def edits(line: str, remark: Remark) -> list[Edit]:
     if suricata_update.is_edit_sign(line) and not re.match(r"\d+:\d+", line):
-        remark("PulledPork would not read this line. Here it is read as suricata-update does")
+        remark("PulledPork would not read this line. Tandem reads it as suricata-update does")
         return suricata_update.edits(line, remark)
     if not (found := _EDIT.fullmatch(without_comment(line)) or _EDIT.match(line)):
         raise ValueError('write it as SIDS "FIND" "REPLACE"')
@@ -94,6 +94,8 @@ def edits(line: str, remark: Remark) -> list[Edit]:
     else:
         [selector] = loose.joined(loose.selectors(subject) or [Selector(sid=[subject])])
     if not found[1] or not re.fullmatch(r"regex:.*|[\d,*]+", subject):
-        remark(f"PulledPork would not read this as it is meant. Here it is {selector.describe()}")
+        remark(
+            f"PulledPork would not read this as it is meant. In Tandem it is {selector.describe()}"
+        )
     find = terms.from_perl(found[2])
     return [Edit(**selector.model_dump(), find=find, replace=_replacement(found[3], find, remark))]

@@ -32,7 +32,7 @@ def _selectors(text: str, remark: Remark) -> list[Selector]:
     if (found := _own(text)) is None:
         found = loose.selectors(text)
         meaning = "; ".join(each.describe() for each in found[:3])
-        remark(f"suricata-update would not read {text[:40]!r}. Here it selects {meaning}")
+        remark(f"suricata-update would not read {text[:40]!r}. In Tandem it selects {meaning}")
     elif whole := re.fullmatch(r"filename:\s*([^/*\s].*)", text):
         remark(f"`filename:` is for a whole path. Write filename:*/{whole[1][:60]}")
     return found

@@ -96,7 +96,7 @@ def read(text: str) -> Term:
     """No text means one thing to one tool, and another to the other."""
     if term := of_suricata_update(text) or of_pulledpork(text):
         return term
-    raise ValueError(f"{text[:40]!r} is no SID, category, reference or pattern")
+    raise ValueError(f"{text[:40]!r} is not a SID, category, reference or pattern")
 
 
 def checked(text: str) -> str:

@@ -32,7 +32,9 @@ def read(file: TuningFile) -> list[Filter]:
         for each in found:
             is_general = isinstance(each, Threshold) and each.sid == 0 and not each.pattern
             if is_general and general.setdefault(each.identity, each) != each:
-                remark("it is skipped, as in Suricata: the first threshold for sig_id 0 holds")
+                remark(
+                    "it is skipped, as in Suricata: only the first threshold for sig_id 0 is used"
+                )
                 return []
         return found
 

@@ -19,12 +19,17 @@ _Result = Literal["skipped", "passed", "dropped", "kept", "undecided"]
 
 _FIN_SYN_RST = 0x07
 """Segments with these flags are never offloaded."""
-_SKIPS = {"match": "not chosen by its `match`", "mark": "not chosen: the flow lacks its `mark`"}
+_SKIPS = {
+    "match": "the packet does not fit this step's `match`",
+    "mark": "the flow lacks this step's `mark`",
+}
 
 
 def _settings(chain: Chain, step: int) -> Settings:
     if not 1 <= step <= len(chain.steps):
-        raise TandemError(f"the front end of {chain.name} tells of a step that it has not got")
+        raise TandemError(
+            f"the front end of {chain.name} reported a step that the chain does not have"
+        )
     return chain.steps[step - 1].settings
 
 
@@ -132,7 +137,7 @@ def _flow(facts: FlowFacts, described: bool) -> TracedFlow:
     if facts.wrong_side:
         phrases.append("its sender's other packets come from the other side")
     if facts.offloaded:
-        back = "" if described else " until this trace took it back"
+        back = "" if described else " until this trace began"
         phrases.append(f"offloaded to the {facts.offloaded}{back}")
     return TracedFlow(
         new=facts.new,

@@ -154,7 +154,10 @@ def _side(rule: matching.Rule, source: Address, chain: Chain) -> Side:
 def _read(description: Description, chain: Chain) -> Packet:
     rule = matching.parse_pattern(description.packet)
     if any(rule.groups()):
-        raise ValueError(f"a group is many packets. Describe one, as in `{EXAMPLE}`")
+        raise ValueError(
+            "a named group cannot describe a single packet. Write its addresses and ports, as "
+            f"in `{EXAMPLE}`"
+        )
     source, destination = _address(rule.source, "source"), _address(rule.destination, "destination")
     span = matching.PROTOCOLS[source.version]
     protocols = ranges.within(rule.protocols.ranges, span)

@@ -51,7 +51,7 @@ def ask(instance: Instance, shape: type[_Reply], command: str, **arguments: Any)
         if counters.front_status(instance) is None:
             problem = "does not answer. See `tandem status`"
         else:
-            rebuild = "run `tandem images`, " if instance.record.runtime == "vm" else ""
+            rebuild = "run `tandem images build`, " if instance.record.runtime == "vm" else ""
             problem = (
                 "gives no trace. If an earlier release started the chain, "
                 f"{rebuild}take it down, and bring it up again"
@@ -63,10 +63,10 @@ def check(instance: Instance, refused: Refusal | None) -> None:
     name = instance.record.name
     if refused == "busy":
         raise ConflictError(
-            f"{name} is being traced already, and has one trace at a time. Try again when that "
-            f"has ended. If its client has gone, it ends within {LEASE_SECONDS} s"
+            f"{name} is being traced already, and can have only one trace at a time. Try again "
+            f"when that has ended. If its client has gone, it ends within {LEASE_SECONDS} s"
         )
     if refused == "memory":
         raise TandemError(f"the front end of {name} has no memory for a trace. Try again")
     if refused:
-        raise TandemError(f"the front end of {name} takes the request for one that is not valid")
+        raise TandemError(f"the front end of {name} refused the request as invalid")

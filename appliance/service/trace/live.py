@@ -34,7 +34,9 @@ def _match(pattern: str, chain: Chain) -> dict[str, list[str]]:
     except ValueError as error:
         raise BadInputError(f"the pattern: {error}") from None
     if any(any(each.selections) for each in found):
-        raise BadInputError("the pattern: a trace takes no groups. Write the addresses and ports")
+        raise BadInputError(
+            "the pattern: a trace cannot use named groups. Write the addresses and ports"
+        )
     if chain.is_one_armed and any(each.rule.sides != matching.BOTH_SIDES for each in found):
         raise BadInputError("the pattern: a span port has no sides. Use `from home` or `to home`")
     return {"match": entries.lines(found)}

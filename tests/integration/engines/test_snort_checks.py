@@ -16,7 +16,7 @@ def test_snort_itself_judges_the_rules(tmp_path):
         3: ('alert udp $NOWHERE any -> any any (msg:"b"; sid:11;)', "NOWHERE"),
         5: ('alert http any any -> any any (msg:"b"; sid:12;)', "written for Suricata"),
         6: ('alert udp any any -> any any (msg:"b"; pcre:"/(/"; sid:13;)', "pcre compile"),
-        7: ("output alert_fast: /tmp/x", "it is no rule"),
+        7: ("output alert_fast: /tmp/x", "it is not a rule"),
     }
     text = "\n".join(bad[line][0] if line in bad else GOOD % line for line in range(1, 9))
     chain = write_chain(tmp_path, inspect_step(tmp_path, text, engine="snort"))

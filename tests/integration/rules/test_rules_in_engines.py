@@ -94,7 +94,7 @@ def test_a_set_serves_the_flowbits_of_a_file_beside_it(feed, replay, tmp_path):
     packets = [Flow().udp(CLIENT, each) for each in (b"NEXT", b"FIRST", b"NEXT")]
     found = replay(packets, {"inspect": {"rules": ["set", "own.rules"]}})
     assert found.sids == [50]
-    assert "for the flowbits of another source: 1:5" in found.stderr
+    assert "another source's rules need their flowbits: 1:5" in found.stderr
 
 
 @pytest.mark.parametrize("engine", ["suricata", "snort"])

@@ -172,7 +172,7 @@ def test_a_request_is_followed_through_nat_to_the_rule_that_drops_it(edge):
     assert answer["community_id"] == flow["translated"]["community_id"]
     assert [(each["result"], each["text"]) for each in syn["steps"]] == [
         ("passed", "rule 2: allow outbound ip"),
-        ("skipped", "not chosen by its `match`"),
+        ("skipped", "the packet does not fit this step's `match`"),
         ("passed", "Suricata worker 1 gets it; verdict: pass"),
         ("passed", f"source {HOST}:41000 becomes {PUBLIC}:41000"),
     ]

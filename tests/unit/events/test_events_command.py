@@ -43,7 +43,7 @@ def test_a_search_and_a_timeline(own_state, monkeypatch):
     assert lines[7].startswith("ids_rule: ")
     assert "an exception" in lines[8]
     assert events("--connection", "1").splitlines() == lines
-    assert "--port does not go" in events("--host", "10.0.0.1", "--port", "80", status=2)
+    assert "--port cannot be used" in events("--host", "10.0.0.1", "--port", "80", status=2)
 
 
 def test_a_loss_shows_in_status_after_its_chain_is_down(own_state, monkeypatch):

@@ -59,7 +59,7 @@ def test_a_connection_without_packets_has_no_file(path, flow_id, why):
 def test_a_segment_that_rolls_out_fails_its_download(path):
     pieces = connection(1).pcapng()
     path.unlink()
-    with pytest.raises(NotFoundError, match="rolled out"):
+    with pytest.raises(NotFoundError, match="deleted to make room"):
         list(pieces)
 
 

@@ -51,7 +51,7 @@ def test_a_file_without_entries_is_an_error(read, text):
         ('{"query_status": "unknown_auth_key"}', None, "unknown_auth_key"),
         ('{"status": 429, "host": "api.example"}', DOMAINS, "error message"),
         ("404: Not Found", Kind.PORTS, "error message"),
-        ("404\n", None, "Give its kind"),
+        ("404\n", None, "give the kind"),
         ("192.0.2.1 is rate limited, try later\n", ADDRESSES, "error message"),
         ("Sorry.\nYour address is\n192.0.2.1\n", ADDRESSES, "2 of 3 entries cannot be read"),
         (b"\x89PNG\0\0\1\2\3\4\0", None, "not text"),
@@ -73,7 +73,7 @@ def test_a_file_without_entries_is_an_error(read, text):
         (f"ja3_md5,why\n{MD5},x\n", Kind.HASHES, "holds JA3"),
         (f"md5_hash,why\n{MD5},x\n", Kind.JA3, "holds file hashes"),
         (f"{MD5 * 2}\n", Kind.JA3, "holds file hashes"),
-        ("192.0.2.1\nbad.example\n", None, "Give the kind"),
+        ("192.0.2.1\nbad.example\n", None, "Choose which kind"),
         ("src_ip,dst_ip\n192.0.2.1,192.0.2.2\n", None, "'src_ip', 'dst_ip'. Name the column"),
         ("192.0.2.1,10.0.0.1\n192.0.2.9,10.0.0.1\n", None, "Name the column"),
         (json.dumps({"web": ["192.0.2.1"], "git": ["192.0.2.2"]}), None, "Name the column"),
@@ -143,7 +143,7 @@ def test_many_bad_lines_make_few_notes(read):
     ("text", "note"),
     [
         ("# Number of entries: 1,000\n192.0.2.1\n", "says that it has 1,000 entries, but has 1"),
-        (f"# SSL certificates\n{'ab' * 20}\n", "hashes are compared with files"),
+        (f"# SSL certificates\n{'ab' * 20}\n", "matches only files"),
         ("domain,ip\nbad.example,192.0.2.1\n", "column 'domain' is read. For 'ip'"),
         ("192.0.2.1\n128.0.0.0/1\n", "feed:2: '128.0.0.0/1' is very wide"),
     ],
@@ -169,7 +169,7 @@ def test_an_archive_gives_its_lists_of_one_kind(read, tmp_path, name):
     found = read(pack(files), DOMAINS)
     assert found.entries == ["bad.example", "worse.example"]
     assert [note.split(":")[1] for note in found.notes] == ["a/urls"]
-    with pytest.raises(BadInputError, match="Give the kind"):
+    with pytest.raises(BadInputError, match="Choose which kind"):
         read(pack(files))
     with pytest.raises(BadInputError, match="feed:b/page is a web page"):
         read(pack(files | {"b/page": "<html>"}), DOMAINS)

@@ -128,7 +128,7 @@ def test_what_does_not_fit_a_list_is_refused(tmp_path):
         lists.add_file("bad", tmp_path / "addresses.txt", Choices(kind=Kind.ADDRESSES))
     with pytest.raises(BadInputError, match=r"192\.0\.2\.1"):
         lists.add("bad", "local", ["good.example", "192.0.2.1"])
-    with pytest.raises(NotFoundError, match="allow it"):
+    with pytest.raises(NotFoundError, match="allowed entries"):
         lists.take_out("bad", "local", ["other.example"])
     with pytest.raises(BadInputError, match="Give its kind"):
         lists.create("digests", None, "alert", ["0123456789abcdef" * 2])
@@ -152,8 +152,8 @@ def test_a_list_and_a_rule_set_cannot_share_a_name():
     ("reply", "message"),
     [
         ((503, {}, b""), "status 503"),
-        ((200, {}, b""), "failed download"),
-        ((200, {}, hosts(0)), "failed download"),
+        ((200, {}, b""), "download may have failed"),
+        ((200, {}, hosts(0)), "download may have failed"),
         ((200, {}, b"<!DOCTYPE html><title>Log in</title>"), "web page"),
         ((200, {"Content-Length": 9999}, hosts(40)), "cut short"),
         ((200, {}, hosts(5)), "shrunk from 30 entries to 5"),

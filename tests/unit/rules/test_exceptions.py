@@ -72,7 +72,7 @@ def test_a_rule_that_cannot_be_rewritten_stays_and_says_why(source, options, why
 
 @pytest.mark.parametrize(
     ("ip", "why"),
-    [("10.0.0.7/24", "could be the host"), ("$HOME_NET", "no address"), ("", "at least 1")],
+    [("10.0.0.7/24", "could be the host"), ("$HOME_NET", "not an address"), ("", "at least 1")],
 )
 def test_what_is_no_plain_network_is_refused(ip, why):
     with pytest.raises(ValidationError, match=why):

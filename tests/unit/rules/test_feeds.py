@@ -60,7 +60,7 @@ def test_a_feed_under_a_new_name_replaces_the_old_one_and_its_schedule(server):
         ((200, {}, rules(5)), "shrunk from 30 rules to 5"),
         ((302, {"Location": PATH}, b""), "redirects over 5 times"),
         ((302, {"Location": "file:///no/such/file"}, b""), "less safe"),
-        ((None, {}, b""), "was silent"),
+        ((None, {}, b""), "sent nothing"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -119,7 +119,7 @@ def test_the_commands_never_print_a_credential(server):
 def test_a_feed_does_not_replace_another_with_the_same_file_name(server):
     importing.add_feed("a", Feed(server.url), Schedule(), None)
     server.replies["/other/a.rules.gz"] = (200, {}, rules(3))
-    with pytest.raises(TandemError, match="has another address"):
+    with pytest.raises(TandemError, match="with another address"):
         importing.add_feed(
             "a", Feed(server.url.replace(f"/{SECRET}/", "/other/")), Schedule(), None
         )

@@ -84,7 +84,7 @@ def test_other_tools_lists(feed, files, expected):
 
 def test_a_bad_list_changes_nothing_and_names_its_lines(feed):
     files = {"drop.conf": b"1", "threshold.conf": b"suppress sig_id 1, ip 1.2.3\n\nthreshold x"}
-    with pytest.raises(BadInputError, match=r"conf:1: ip: '1.2.3' is no address.*\n.*conf:3: "):
+    with pytest.raises(BadInputError, match=r"conf:1: ip: '1.2.3' is not an address.*\n.*conf:3: "):
         sets.import_lists("set", files)
     assert store.version("set").number == 1
 

@@ -152,7 +152,7 @@ def test_pulledporks_state_order_is_kept_for_later_files():
     take({"disablesid.conf": "dns"}, state_order="disable, drop,enable")
     take({"dropsid.conf": "1:4"})
     assert changes() == {3: "off", 4: "drop", 5: "off", 6: "off"}
-    with pytest.raises(BadInputError, match="state_order: it names enable, drop and disable"):
+    with pytest.raises(BadInputError, match="state_order: it must name enable, drop and disable"):
         take({"dropsid.conf": "1:4"}, state_order="drop,drop,enable")
 
 
@@ -185,17 +185,21 @@ def test_pulledpork_edits_first_and_suricata_update_last_and_the_user_after_both
 @pytest.mark.parametrize(
     ("file", "line", "note"),
     [
-        ("disable.conf", "1-3", "conf:1: suricata-update would not read '1-3'. Here it selects"),
+        (
+            "disable.conf",
+            "1-3",
+            "conf:1: suricata-update would not read '1-3'. In Tandem it selects",
+        ),
         ("disable.conf", "filename:dns.rules", "Write filename:*/dns.rules"),
         ("disable.conf", "group:dsn", "group:dsn"),
         ("disable.conf", "# 1", "has only comments"),
-        ("enable.conf", "7", "ignores their files, so these stay as they came: 1:7"),
+        ("enable.conf", "7", "the files of these rules, so they are unchanged: 1:7"),
         ("drop.conf", "5", "not made to drop: 1:5"),
         ("modify.conf", r'1 "\$EXTERNAL_NET" any', "Write [$]EXTERNAL_NET"),
         ("disablesid.conf", "1:1, 1:3", "would skip what follows a comma and a space"),
         ("disablesid.conf", "pcre:classtype: misc", "at its first colon"),
         ("threshold.conf", "config event_filter: memcap 1", "is skipped"),
-        ("threshold.in", "suppress re:nothing", 'fit no rule that is on: re:"nothing"'),
+        ("threshold.in", "suppress re:nothing", 'match no rule that is on: re:"nothing"'),
     ],
 )
 def test_what_may_surprise_is_told(file, line, note):
@@ -245,7 +249,7 @@ def test_the_forms_of_a_filter(line, written):
         ("suppress gen_id 0, sig_id 1", "needs sig_id 0"),
         ("suppress sig_id 1, ip 10.0.0.1 2", "Put commas"),
         ("suppress sig_id 1, ip [[10.0.0.1]", "brackets"),
-        ("suppress re:(", "no regular expression"),
+        ("suppress re:(", "not a valid regular expression"),
         ("threshold sig_id 1, type backoff, track by_flow, count 1, multiplier 2", "rule's own"),
     ],
 )

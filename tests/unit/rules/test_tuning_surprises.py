@@ -64,7 +64,7 @@ def test_a_disable_file_holds_against_an_earlier_line_but_not_an_override(feed):
     sets.import_lists("set", {"disable.conf": b"1"})
     assert states(1, 2) == ["off", "drop"]
     [note] = sets.override("set", ["1"], "drop").notes
-    assert note.startswith("disable.conf turns these off, but") and states(1) == ["drop"]
+    assert note.startswith("disable.conf turns these rules off, but") and states(1) == ["drop"]
 
 
 def test_a_stored_line_keeps_its_effect_until_its_user_takes_the_new_one(feed, capsys):
@@ -78,8 +78,8 @@ def test_a_stored_line_keeps_its_effect_until_its_user_takes_the_new_one(feed, c
     sets.override("set", ["6"], "off")
     assert states(1, 2, 3) == ["drop", "drop", "off"]
     shown = command(capsys, "show", "set")
-    assert "(1 selected, 1 on all the same)" in shown
-    assert "`tandem rules keep-off set` leaves these off: 1:1" in shown
+    assert "(1 selected, 1 on anyway)" in shown
+    assert "`tandem rules keep-off set` would leave these rules off: 1:1" in shown
     assert sets.keep_off("set").stayed_off == 2
     assert [each.sid for each in browsing.difference("set", 2, 3).removed] == [1]
     assert "keep-off" not in command(capsys, "show", "set") and not sets.keep_off("set").changed
@@ -131,7 +131,7 @@ def test_a_mistyped_sid(feed):
     assert note.endswith("1:2013082 (did you mean 1:2013028?)")
     with pytest.raises(NotFoundError, match="Did you mean 1:2013028"):
         sets.override("set", ["201328"], "off")
-    assert sets.override("set", ["6"], None).notes == ["these have no override: 1:6"]
+    assert sets.override("set", ["6"], None).notes == ["these rules have no override: 1:6"]
 
 
 def test_a_threshold_says_which_it_replaces(feed):
@@ -219,4 +219,4 @@ def test_a_later_edition_may_not_shrink_unasked(tmp_path):
     with pytest.raises(BadInputError, match="shrunk from 40 rules to 5"):
         add(tmp_path, "a-2026-02.rules", range(1, 6))
     assert add(tmp_path, "a-2026-02.rules", range(1, 6), placing=Placing(force=True)).enabled == 5
-    assert "gone already" in importing.remove("set", "a-2026-01.rules").notes[0]
+    assert "already been removed" in importing.remove("set", "a-2026-01.rules").notes[0]

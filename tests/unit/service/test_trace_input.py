@@ -107,5 +107,5 @@ def test_a_guest_cannot_name_a_step_or_a_rule_that_is_not_there():
         return explaining.packet(CHAIN, PacketReport.model_validate(REPORT | {"hops": [HOP | hop]}))
 
     assert explain(rule=2).steps[0].line is None
-    with pytest.raises(TandemError, match="a step that it has not got"):
+    with pytest.raises(TandemError, match="a step that the chain does not have"):
         explain(step=2)
