@@ -9,7 +9,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Prometheus cannot read {{ $labels.instance }}"
-          description: Check `systemctl status tandem` and the token. Chains run on without it.
+          description: Check `systemctl status tandem` and the token. Chains stay up without the web server.
 
       - alert: TandemControllerDown
         expr: tandem_controller_up == 0
@@ -26,16 +26,16 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "Chain {{ $labels.chain }} is no longer running"
-          description: It ran within the last hour. Use `tandem up`, unless it was meant to stop.
+          summary: "Chain {{ $labels.chain }} is no longer up"
+          description: It was up within the last hour. Run `tandem up`, unless you meant to stop it.
 
       - alert: TandemTrafficHeldUp
         expr: tandem_chain_passing == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "Chain {{ $labels.chain }} is holding traffic up"
-          description: "`tandem status` gives the cause and its cure."
+          summary: "Chain {{ $labels.chain }} is not passing all traffic"
+          description: "`tandem status` gives the cause and what to do."
 
       - alert: TandemChainDegraded
         expr: tandem_chain_problems > 0
@@ -43,7 +43,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Chain {{ $labels.chain }} is degraded: {{ $labels.reason }} {{ $labels.subject }}"
-          description: "`tandem status` gives the cure."
+          description: "`tandem status` says what to do."
 
       - alert: TandemProcessRestarting
         expr: increase(tandem_restarts_total[15m]) > 1.5
@@ -91,7 +91,7 @@ groups:
         expr: increase(tandem_step_packets_total{how="uninspected"}[5m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Step {{ $labels.step }} of chain {{ $labels.chain }} let packets by uninspected"
+          summary: "Step {{ $labels.step }} of chain {{ $labels.chain }} passed packets uninspected"
           description: Its workers were down or overloaded. See `tandem status`.
 
       - alert: TandemEngineMemoryFilling
@@ -109,14 +109,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Alerts of chain {{ $labels.chain }} were lost before they were stored"
-          description: "`tandem status` says why. Tune the rule that floods, or enlarge the store."
+          description: "`tandem status` says why. Give the noisy rule a threshold, or enlarge the store."
 
       - alert: TandemRecordsLost
         expr: increase(tandem_lost_total{kind="records"}[10m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "Records of chain {{ $labels.chain }} were lost before they were stored"
-          description: Log fewer kinds, or enlarge the event store.
+          description: Log fewer kinds of record, or enlarge the event store.
 
       - alert: TandemForwardingFails
         expr: tandem_forward_failing == 1
@@ -124,22 +124,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Nothing reaches the target {{ $labels.target }}"
-          description: Settings shows its error. Records wait for it until retention removes them.
+          description: Its error is on the Settings page. Records wait until retention deletes them.
 
       - alert: TandemForwardingFallsBehind
         expr: tandem_forward_behind > 10000 and delta(tandem_forward_behind[10m]) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The target {{ $labels.target }} takes records more slowly than they come"
-          description: Send it fewer kinds, or give it a faster link.
+          summary: "The target {{ $labels.target }} accepts records more slowly than they arrive"
+          description: Send it fewer kinds of record, or give it a faster link.
 
       - alert: TandemForwardingLostRecords
         expr: increase(tandem_forward_lost_total[10m]) > 0
         labels: {severity: critical}
         annotations:
           summary: "Records expired before they reached the target {{ $labels.target }}"
-          description: Mend the target, or keep records for longer.
+          description: Fix the target, or keep records for longer.
 
       - alert: TandemFeedStale
         expr: tandem_feed_stale == 1
@@ -147,7 +147,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The feed {{ $labels.source }} of {{ $labels.set }} is not being updated"
-          description: "`tandem doctor` says why. Its last content stays in force."
+          description: "`tandem doctor` says why. Chains keep using its last good content."
 
   - name: tandem-cluster
     rules:
@@ -157,7 +157,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The cluster cannot be changed from {{ $labels.instance }}"
-          description: Traffic goes on as it is. `tandem cluster status` shows who is missing.
+          description: Traffic is not affected. `tandem cluster status` shows the missing members.
 
       - alert: TandemMemberSilent
         expr: tandem_cluster_member_answers == 0
