@@ -43,12 +43,14 @@ class Capture(Model):
         default=None,
         ge=1,
         le=2 << 20,
+        title="Most of a connection (KiB)",
         description="Only so much of each connection is captured. By default, all of it.",
     )
     match: Patterns = Field(
         default=[],
         max_length=256,
-        description="Only connections that fit one of these, such as `tcp to any port 80`.",
+        title="Only connections that match",
+        description="Patterns such as `tcp to any port 80`. Empty means all connections.",
     )
 
     @model_validator(mode="before")

@@ -1,8 +1,9 @@
 """The types and checks from which a chain's settings are made."""
 
 import re
+from collections.abc import Mapping
 from ipaddress import IPv4Address
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -85,5 +86,28 @@ Text = Annotated[
 ]
 
 
+_SPELLINGS = {word.lower(): word for word in ("CPUs", "ID", "MAC", "MTU", "SIDs", "VLAN", "VLANs")}
+_UNITS = {"kb": "(KiB)", "mb": "(MiB)", "ms": "(ms)"}
+
+
+def _title(key: str, _field: object) -> str:
+    title = " ".join((_SPELLINGS | _UNITS).get(word, word) for word in key.split("_"))
+    return title[0].upper() + title[1:]
+
+
+def _add_groups(schema: dict[str, Any], model: type["Model"]) -> None:
+    if model.FOLDED:
+        schema["groups"] = [{"title": t, "keys": keys.split()} for t, keys in model.FOLDED.items()]
+
+
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        str_strip_whitespace=True,
+        field_title_generator=_title,
+        json_schema_extra=_add_groups,
+    )
+
+    FOLDED: ClassVar[Mapping[str, str]] = {}
+    """The settings that few users need, by the title under which the web UI folds them away."""

@@ -1,5 +1,5 @@
 from ipaddress import ip_network
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, IPvAnyNetwork, model_validator
 
@@ -41,6 +41,13 @@ def _home_network(value: object) -> Network:
 class Chain(Model):
     """Steps between two ports."""
 
+    FOLDED: ClassVar = {
+        "Rolling capture": "capture",
+        "Drop log": "drop_log drop_log_rate",
+        "Front end and runtime": "front runtime",
+        "Performance": "fast_path max_flows latency hugepages front_cores switch_cores cpus",
+    }
+
     name: Name = Field(description="Up to 32 letters, digits, - and _.")
     home_net: Annotated[
         list[Annotated[IPvAnyNetwork, BeforeValidator(_home_network)]], ONE_OR_MANY
@@ -48,44 +55,63 @@ class Chain(Model):
         default=[ip_network(text) for text in PRIVATE_NETWORKS],
         min_length=1,
         max_length=128,
-        description="The networks that you protect.",
+        title="Home network",
+        description="The networks that you protect. Rules know them as `$HOME_NET` or `home`.",
     )
     front: Annotated[supported.FrontName, ANY_CASE] = Field(
-        default=supported.DEFAULT_FRONT, description=f"The front end. {supported.FRONT_NOTE}"
+        default=supported.DEFAULT_FRONT,
+        title="Front end",
+        description=f"It tracks flows and runs the steps. {supported.FRONT_NOTE}",
     )
     front_cores: int = Field(
         default=1,
         ge=1,
         le=CORES_MAX,
-        description="The front end's shards. Each is a thread with its own share of the flows.",
+        title="Front end cores",
+        description="Each is a thread with its own share of the flows.",
     )
     switch_cores: int = Field(
-        default=1, ge=1, le=CORES_MAX, description="The switch's pollers, each on a CPU of its own."
+        default=1, ge=1, le=CORES_MAX, description="Each polls the ports on a CPU of its own."
     )
     runtime: Annotated[Literal["auto", "process", "vm"], ANY_CASE] = Field(
-        default="auto", description="auto is vm where there are KVM and images."
+        default="auto",
+        description="Whether the engines run as processes or in VMs. Auto takes VMs where the "
+        "host has KVM and the guest images.",
     )
     cpus: list[Annotated[int, Field(ge=0, le=1023)]] = Field(
         default=[],
         description="A CPU for each of the switch's pollers, each shard and each worker, in order.",
     )
     latency: Annotated[Literal["normal", "low"], ANY_CASE] = Field(
-        default="normal", description="low spends a core on a switch that never sleeps."
+        default="normal", description="Low keeps a core busy, so that the switch never sleeps."
     )
-    ports: Ports | None = Field(default=None, description="Only a live chain needs them.")
+    ports: Ports | None = Field(
+        default=None,
+        description="Where the chain meets the network. A trial or a replay needs none.",
+    )
     max_flows: int = Field(
-        default=DEFAULT_MAX_FLOWS, ge=1024, le=16_000_000, description="The size of the flow table."
+        default=DEFAULT_MAX_FLOWS,
+        ge=1024,
+        le=16_000_000,
+        title="Most flows at once",
+        description="The size of the flow table.",
     )
     fast_path: Annotated[Literal["auto", "hardware", "off"], ANY_CASE] = Field(
         default="auto",
-        description="Whether long flows that every step is done with go past the front end.",
+        description="Long flows that no step needs to see any more are forwarded without the "
+        "front end.",
     )
-    drop_log: bool = Field(default=True, description="Whether dropped packets get `drop` records.")
+    drop_log: bool = Field(
+        default=True,
+        title="Log dropped packets",
+        description="They get `drop` records, which say why.",
+    )
     drop_log_rate: int = Field(
         default=100,
         ge=1,
         le=DROP_LOG_RATE_MAX,
-        description="The `drop` records a second for each reason. Further drops are only counted.",
+        title="Drop records a second",
+        description="For each reason. Further drops are only counted.",
     )
     hugepages: bool = Field(default=True, description="Use hugepages if enough are free.")
     capture: Capture | None = Field(

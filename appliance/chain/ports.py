@@ -1,7 +1,7 @@
 """Where a chain meets the network."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -97,6 +97,10 @@ class FixedMac(Model):
 class Ports(Model):
     """Either `inside` and `outside`, or `span`."""
 
+    FOLDED: ClassVar = {
+        "Span port, VLANs, MTU and MAC addresses": "span vlans mtu macs",
+    }
+
     inside: list[Port] = Field(
         default=[],
         max_length=INSIDE_MAX,
@@ -104,7 +108,9 @@ class Ports(Model):
     )
     outside: Port | None = Field(default=None, description="Faces everything else.")
     span: Port | None = Field(
-        default=None, description="Instead of those two: one port on which the chain only listens."
+        default=None,
+        title="Span port",
+        description="Instead of inside and outside: one port on which the chain only listens.",
     )
     vlans: Annotated[list[Annotated[int, Field(ge=0, le=4094)]], ONE_OR_MANY] = Field(
         default=[],
@@ -115,6 +121,7 @@ class Ports(Model):
     macs: list[FixedMac] = Field(
         default=[],
         max_length=256,
+        title="Fixed MAC addresses",
         description="With several inside ports: addresses that no other port can take.",
     )
 

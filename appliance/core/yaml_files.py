@@ -95,7 +95,7 @@ class PlacedError(BadInputError):
     def __init__(self, path: Path, lines: Lines, problems: list[tuple[Location, str]]) -> None:
         places = (f"{place(path, lines, where)}: {what}" for where, what in problems)
         super().__init__("\n".join(places))
-        self.problems = problems
+        self.problems, self.lines = problems, lines
 
 
 class TextError(BadInputError):

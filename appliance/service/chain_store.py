@@ -71,14 +71,15 @@ def _add(db: Connection, name: str, versions: list[ChainVersion], yaml: str, not
     return number
 
 
-def save(name: str, yaml: str, based_on: int, note: str) -> None:
+def save(name: str, yaml: str, based_on: int, note: str) -> int:
+    """Returns the number of the version that has this text."""
     with _connect() as db, database.transaction(db):
         require_newest(name, based_on)
         versions = history(name)
         if not versions and len(names()) >= CHAINS_MAX:
             raise ConflictError(f"there may be {CHAINS_MAX} chains. Delete one")
-        if not versions or versions[0].yaml != yaml:
-            _add(db, name, versions, yaml, note)
+        is_same = versions and versions[0].yaml == yaml
+        return based_on if is_same else _add(db, name, versions, yaml, note)
 
 
 def note_applied(deployment: Deployment, note: str = "") -> None:

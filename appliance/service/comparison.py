@@ -103,6 +103,7 @@ def compare(before: Outcome | None, after: Outcome) -> Comparison:
         alerts=BeforeAndAfter(before=before.alerts.total(), after=after.alerts.total()),
         appear=_by_rule(after.alerts - before.alerts, after),
         vanish=_by_rule(before.alerts - after.alerts, before),
+        stay=_by_rule(after.alerts & before.alerts, after),
         dropped={
             reason: BeforeAndAfter(
                 before=before.dropped.get(reason, 0), after=after.dropped.get(reason, 0)

@@ -3,14 +3,11 @@
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from appliance.chain import chainfile, plan
 from appliance.chain.chainfile import ChainError, ChainFile
-from appliance.core import yaml_files
-from appliance.core.errors import BadInputError, TandemError
+from appliance.core import yaml_edits, yaml_files
+from appliance.core.errors import BadInputError, Location, TandemError
 from appliance.functions import inspection
 from appliance.functions.engines import ENGINES
 from appliance.functions.fronts import click_config
@@ -20,26 +17,48 @@ from appliance.service.results import Problem, Validation
 from tandem_ovs import steering
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
 def as_yaml(document: object) -> str:
     try:
-        return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+        return yaml_edits.dump(document)
     except RecursionError:
         raise BadInputError(f"a chain may be nested {yaml_files.DEPTH_MAX} deep") from None
 
 
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
 def _parse(text: str) -> ChainFile:
-    return chainfile.load(chainfile.UNNAMED, text.encode(errors="replace"))
+    return chainfile.load(chainfile.UNNAMED, _bytes(text))
+
+
+def _meaning(text: str) -> object:
+    """The chain, or else its faults."""
+    try:
+        return _parse(text).chain.model_dump(mode="json")
+    except ChainError as error:
+        return sorted(error.problems, key=str)
+    except BadInputError as error:
+        return str(error)
+
+
+def edited(text: str, document: object, before: object = None) -> str:
+    """The document, with the comments, order and quoting of the text from which it was edited.
+    `before` is that text as a document, which is needed only if it has faults."""
+    plain = as_yaml(document)
+    if before is None:
+        before = _parse(text).chain.model_dump(mode="json", exclude_unset=True)
+    if before == document:
+        return text
+    text = chainfile.read(chainfile.UNNAMED, _bytes(text))
+    chainfile.FORMAT.document(chainfile.UNNAMED, text)  # for its limits
+    wanted = _meaning(plain)
+    for expands_aliases in (False, True):
+        found = yaml_edits.rewritten(text, before, document, expands_aliases)
+        if _meaning(found) == wanted:
+            return found
+    comments = [line.strip() for line in text.splitlines() if line.lstrip().startswith("#")]
+    return "\n".join([*comments, plain])
 
 
 def load(text: str, name: str | None = None) -> ChainFile:
@@ -50,6 +69,13 @@ def load(text: str, name: str | None = None) -> ChainFile:
     return file
 
 
+def _placed(lines: yaml_files.Lines, found: list[tuple[Location, str]]) -> list[Problem]:
+    def line(at: Location) -> int | None:
+        return next((lines[at[:n]] for n in range(len(at), 0, -1) if at[:n] in lines), None)
+
+    return [Problem(location=[*at], message=what, line=line(at)) for at, what in found]
+
+
 def validate(text: str) -> Validation:
     found = Validation(yaml=text, document=None, problems=[])
     try:
@@ -57,14 +83,12 @@ def validate(text: str) -> Validation:
         found.document = file.chain.model_dump(mode="json", exclude_unset=True)
         web_policy.check(file)
         inspection.check_options(file, ask_engines=False)
-        found.warnings = [
-            Problem(location=[*at], message=what) for at, what in file.located_warnings()
-        ]
+        found.warnings = _placed(file.lines, file.located_warnings())
     except ChainError as error:
-        found.problems = [Problem(location=[*at], message=what) for at, what in error.problems]
+        found.problems = _placed(error.lines, error.problems)
     except yaml_files.TextError as error:
         where = f"line {error.line}: " if error.line else ""
-        found.problems = [Problem(location=[], message=where + error.problem)]
+        found.problems = [Problem(location=[], message=where + error.problem, line=error.line)]
     except BadInputError as error:
         found.problems = [Problem(location=[], message=str(error))]
     return found

@@ -141,6 +141,7 @@ class Comparison(Model):
     alerts: BeforeAndAfter
     appear: list[RuleAlerts]
     vanish: list[RuleAlerts]
+    stay: list[RuleAlerts] = Field(default=[], description="The alerts that both replays raise.")
     dropped: dict[str, BeforeAndAfter] = Field(description="Packets, by reason.")
     dropped_flows: dict[str, list[DroppedFlow]] = Field(
         description="By reason, the ten flows that lose most packets after the change."
@@ -208,19 +209,91 @@ class ChainDetail(ChainSummary):
     document: dict[str, Any] | None = Field(description="The same in JSON.")
 
 
+class CutConnection(BaseModel):
+    proto: str
+    src_ip: str
+    src_port: int
+    dest_ip: str
+    dest_port: int
+    step: int = Field(description="The one that stops it, counted from 1.")
+    cause: str = Field(description="Its rule or its list.")
+
+
+class CutConnections(BaseModel):
+    """The open TCP and UDP connections that a change's firewalls and block lists would stop."""
+
+    checked: int
+    complete: bool = Field(description="false if there was no time to check all.")
+    count: int
+    first: list[CutConnection] = Field(description="Up to 20 of them.")
+
+
+class SetVersions(BaseModel):
+    """Of a rule set or a list that a chain uses."""
+
+    name: str
+    is_list: bool
+    old: int | None = Field(description="The one that the chain has, or last had.")
+    new: int
+
+
 class ChainDifference(BaseModel):
-    """From what runs to a saved version."""
+    """From what is applied to a saved version."""
 
     version: int
     lines: list[str] = Field(description="A unified diff.")
     effect: Literal["live", "restart", "start"]
     reasons: list[str] = Field(description="Why it needs a restart.")
     warnings: list[str] = Field(description="About files that have changed.")
+    author: str = Field(description="Who saved the version.")
+    sets: list[SetVersions] = Field(description="Each stored rule set and list that it would get.")
+    risks: list[str] = Field(description="How open connections end. With none, all are kept.")
+    cut: CutConnections | None = Field(description="null unless such a step judges them again.")
+    review: str = Field(description="Stands for all of this. Send it back as `reviewed`.")
+
+
+class Merge(BaseModel):
+    """A draft beside a version that someone else has saved since."""
+
+    version: int
+    author: str
+    yaml: str = Field(description="Of that version.")
+    theirs: list[str] = Field(description="A unified diff, from the version that was edited.")
+    yours: list[str] = Field(description="Likewise.")
+    merged: str | None = Field(description="With both changes, unless they clash.")
+
+
+class FirewallHits(BaseModel):
+    """How often each rule of an applied firewall step has decided."""
+
+    step: int = Field(description="Counted from 1.")
+    rules: list[str]
+    hits: list[int]
+    default: str
+    default_hits: int
+
+
+class HostPort(BaseModel):
+    """An Ethernet interface."""
+
+    name: str
+    host_uses: list[str] = Field(description="What the host itself does with it, for people.")
+    chains: list[str] = Field(description="Those that are up and have it.")
+
+
+class Base(BaseModel):
+    """The text from which a document was edited."""
+
+    yaml: str
+    document: dict[str, Any] | None = Field(
+        default=None, description="The same in JSON. It is needed only if the text has faults."
+    )
 
 
 class Problem(BaseModel):
     location: list[str | int]
     message: str
+    line: int | None = Field(default=None, description="In the YAML, counted from 1.")
 
 
 class Validation(BaseModel):

@@ -1,4 +1,4 @@
-"""Live chains, and those that are composed here."""
+"""Chains that are up, and those that are composed here."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from appliance.chain.flow_filter import FlowFilter
 from appliance.chain.model import Chain
+from appliance.core import yaml_files
 from appliance.core.models import Model, Omitted
 from appliance.core.rpc import Job
 from appliance.lists.kinds import Kind
@@ -17,6 +18,7 @@ from appliance.runtime.status import Block as BlockedAddress
 from appliance.runtime.status import BlockChange, ChainStatus, Rates
 from appliance.service.live_flows import Flows
 from appliance.service.results import (
+    Base,
     ChainChange,
     ChainDetail,
     ChainDifference,
@@ -24,6 +26,9 @@ from appliance.service.results import (
     ChainVersion,
     Comparison,
     Drain,
+    FirewallHits,
+    HostPort,
+    Merge,
     RuleCosts,
     SetLoad,
     SetRollout,
@@ -57,6 +62,9 @@ class Draft(Body):
 
     yaml: str | None = None
     document: dict[str, Any] | None = None
+    base: Base | None = Field(
+        default=None, description="With `document`: the text whose comments and layout it keeps."
+    )
 
     @model_validator(mode="after")
     def _one(self) -> Self:
@@ -70,17 +78,31 @@ class Saving(Draft):
     note: str = Field(default="", max_length=200)
 
 
-class Applying(Body):
+class Merging(Body):
+    yaml: str = Field(max_length=yaml_files.SIZE_MAX)
+    based_on: Number = Field(description="The version that you edited.")
+
+
+class Reviewed(Body):
+    reviewed: str | None = Field(
+        default=None,
+        max_length=64,
+        description="The difference's `review`. The job fails if any of that has changed since.",
+    )
+
+
+class Applying(Reviewed):
     version: Number = Field(description="The newest, which you have reviewed.")
 
 
-class ChainRollback(Body):
+class ChainRollback(Reviewed):
     version: Number
     based_on: Number = Field(description="The newest version that you know of.")
 
 
 class WhichVersion(BaseModel):
     version: Number | None = None
+    rollback: bool = Field(default=False, description="Rule sets and lists keep their versions.")
 
 
 class Span(BaseModel):
@@ -102,6 +124,7 @@ class Block(WhichAddress):
 
 class Trial(Upload):
     fix_checksums: bool = False
+    yaml: str | None = Field(default=None, description="A draft, in place of the newest version.")
 
 
 class Statuses(Model):
@@ -127,9 +150,14 @@ class Composer(Model):
     chain_schema: dict[str, Any] = Field(alias="schema")
     templates: list[Template]
     interfaces: list[str]
+    ports: list[HostPort] = Field(description="Every Ethernet interface, with what uses it.")
     vm_sockets: list[str]
     rule_sets: list[str]
     lists: dict[str, Kind] = Field(description="What each stored list holds.")
+
+
+class Hits(Model):
+    firewalls: list[FirewallHits]
 
 
 class Chains(Model):
@@ -142,7 +170,7 @@ class ChainHistory(Model):
 
 @route("GET", "/status", "viewer")
 def status() -> Statuses:
-    """Each live chain's health, counters and rates."""
+    """The health, counters and rates of each chain that is up."""
     return Statuses(chains=ask("status"))
 
 
@@ -159,6 +187,7 @@ def composer() -> Composer:
         chain_schema=Chain.model_json_schema(),
         templates=yaml.safe_load(TEMPLATES.read_text()),
         interfaces=ask("interfaces"),
+        ports=ask("ports_of_host"),
         vm_sockets=ask("vm_socket_ports"),
         rule_sets=[each["name"] for each in ask("rule_sets")],
         lists={each["name"]: each["kind"] for each in ask("stored_lists")},
@@ -195,6 +224,12 @@ def save_chain(name: str, json: Saving) -> ChainDetail:
     return ChainDetail.model_validate(ask("save_chain", name=name, **json.model_dump()))
 
 
+@route("POST", "/chains/<name>/merge", "operator", audited=False)
+def merge_chain(name: str, json: Merging) -> Merge:
+    """A draft joined with what others have saved since `based_on`. Changes nothing."""
+    return Merge.model_validate(ask("merge_chain", name=name, **json.model_dump()))
+
+
 @route("DELETE", "/chains/<name>", "operator")
 def delete_chain(name: str) -> Empty:
     """Delete a chain that is not up, with its history."""
@@ -210,8 +245,14 @@ def chain_history(name: str) -> ChainHistory:
 
 @route("GET", "/chains/<name>/difference", "viewer")
 def chain_difference(name: str, query: WhichVersion) -> ChainDifference:
-    """From what runs to a version, and whether that would start or restart the chain."""
-    return ChainDifference.model_validate(ask("chain_difference", name=name, version=query.version))
+    """From what is applied to a version, and what that would do to the chain's connections."""
+    return ChainDifference.model_validate(ask("chain_difference", name=name, **query.model_dump()))
+
+
+@route("GET", "/chains/<name>/hits", "viewer")
+def chain_hits(name: str) -> Hits:
+    """The applied firewall rules, and how often each has decided. None while it is stopped."""
+    return Hits(firewalls=ask("chain_hits", name=name))
 
 
 @route("GET", "/chains/<name>/series", "viewer")
@@ -249,14 +290,15 @@ def unblock(name: str, query: WhichAddress) -> BlockChange:
 
 @route("POST", "/chains/<name>/try", "operator", job=True)
 def try_chain(name: str, form: Trial) -> Job[Comparison]:
-    """Replay a capture through the newest version, beside the one that runs."""
-    return hand_over("try_chain", name=name, fix_checksums=form.fix_checksums)
+    """Replay a capture through a draft or the newest version, beside the applied one."""
+    text = form.yaml and form.yaml.replace("\r\n", "\n")  # as a browser sends a form's lines
+    return hand_over("try_chain", name=name, fix_checksums=form.fix_checksums, yaml=text)
 
 
 @route("POST", "/chains/<name>/apply", "operator", job=True)
 def apply_chain(name: str, json: Applying) -> Job[ChainChange]:
-    """Run the newest version. If that fails, the chain runs as it did."""
-    return start_job("apply_chain", name=name, version=json.version)
+    """Apply the newest version. If that fails, the chain stays as it was."""
+    return start_job("apply_chain", name=name, **json.model_dump())
 
 
 @route("POST", "/chains/<name>/rollback", "operator", job=True)
@@ -267,7 +309,7 @@ def roll_back_chain(name: str, json: ChainRollback) -> Job[ChainChange]:
 
 @route("POST", "/chains/<name>/reload", "operator", job=True)
 def reload_chain(name: str) -> Job[ChainChange]:
-    """Give a live chain the newest rules of its sets."""
+    """Give a chain that is up the newest rules of its sets."""
     return start_job("reload_chain", name=name)
 
 

@@ -1,4 +1,5 @@
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -39,7 +40,7 @@ class Health(Model):
     """How back ends are checked."""
 
     check: Annotated[Literal["auto", "tcp", "ping", "none"], ANY_CASE] = Field(
-        default="auto", description="auto is a TCP handshake for tcp, and ping for udp."
+        default="auto", description="Auto is a handshake for TCP, and ping for UDP."
     )
     port: int | None = Field(
         default=None, ge=1, le=65535, description="For the handshake, if not the back end's own."
@@ -47,8 +48,20 @@ class Health(Model):
     interval_ms: int = Field(
         default=1000, ge=50, le=600_000, description="Between checks, and for each one's answer."
     )
-    fall: int = Field(default=3, ge=1, le=100, description="Failures in a row that take it out.")
-    rise: int = Field(default=2, ge=1, le=100, description="Passes in a row that bring it back.")
+    fall: int = Field(
+        default=3,
+        ge=1,
+        le=100,
+        title="Failures to go down",
+        description="So many failed checks in a row take a back end out.",
+    )
+    rise: int = Field(
+        default=2,
+        ge=1,
+        le=100,
+        title="Passes to come up",
+        description="So many good checks in a row bring it back.",
+    )
     vlan: int = Field(default=0, ge=0, le=4094, description="The back ends', or 0 for untagged.")
 
 
@@ -87,16 +100,27 @@ class Balance(Settings):
 
     STATUS = BalanceStatus
     WEB_UI_MAY_USE = True
+    FOLDED: ClassVar = {
+        "Health checks and records": "health log",
+    }
 
-    address: Host = Field(description="The virtual address. The step answers ARP for it.")
+    address: Host = Field(
+        title="Virtual address",
+        description="The one that clients use. The step answers ARP for it.",
+    )
     port: int = Field(ge=1, le=65535, description="The port that clients use.")
     protocol: Annotated[Literal["tcp", "udp"], ANY_CASE] = Field(
         default="tcp", description="For both, add two steps."
     )
     backends: Annotated[list[Backend], ONE_OR_MANY] = Field(
-        min_length=1, max_length=64, description="On the other side of the chain from the clients."
+        min_length=1,
+        max_length=64,
+        title="Back ends",
+        description="On the other side of the chain from the clients.",
     )
-    health: Health = Field(default=Health(), description="When a back end counts as down.")
+    health: Health = Field(
+        default=Health(), title="Health check", description="When a back end counts as down."
+    )
     log: translating.Log = "auto"
 
     def _endpoints(self) -> list[tuple[str, int]]:
@@ -171,6 +195,14 @@ class Balance(Settings):
 
     def own_addresses(self) -> set[str]:
         return {self.address}
+
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        if was is None:
+            yield f"connections that are already open to {self.address}:{self.port} may end"
+        for address, port in was._endpoints() if was else ():
+            if (address, port) not in self._endpoints():
+                fate = "are reset" if self.protocol == "tcp" else "move to another"
+                yield f"the connections of the back end {address}:{port} {fate}"
 
     def identity(self) -> object:
         return [self.address, self.port, self.protocol]

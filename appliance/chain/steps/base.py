@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, Field
 
 from appliance.chain import entries, first_release, groups, matching
 from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name
+from appliance.chain.openings import Judge
 from appliance.chain.steps.hop import Headers, Hop
 from appliance.chain.steps.status import StepStatus
 from appliance.lists.kinds import Kind
@@ -246,6 +247,14 @@ class Settings(Model):
         """A live step keeps its state through any edit that leaves this the same."""
         return None
 
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        """Phrases for the open connections that end when it is added, or replaces `was`."""
+        return iter(())
+
+    def judge(self, file: "ChainFile") -> Judge | None:
+        """If it stops connections by their addresses and ports alone: which ones."""
+        return None
+
     def fixes_graph(self) -> bool:
         """Whether a live chain that has it must keep its list of steps."""
         return False
@@ -290,9 +299,16 @@ class Selective(Settings):
     match: Patterns = Field(
         default=[],
         max_length=256,
-        description="It sees only flows that fit one of these, such as `tcp to any port 80`.",
+        title="Only flows that match",
+        description="Patterns such as `tcp to any port 80`. Other flows skip this step. Empty "
+        "means all flows.",
     )
-    mark: Name | None = Field(default=None, description="It sees only flows with this mark.")
+    mark: Name | None = Field(
+        default=None,
+        title="Only flows with the mark",
+        description="A mark step or an inspect step's reaction sets it. Other flows skip this "
+        "step.",
+    )
 
     def sees_everything(self) -> bool:
         return not self.match and not self.mark

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from appliance.chain import own_network
 from appliance.chain.fields import ONE_OR_MANY, Location, Name, Text
+from appliance.chain.openings import Judge, Opening
 from appliance.chain.steps import blocklist_table
 from appliance.chain.steps.base import FrontFile, ListUse, Selective
 from appliance.chain.steps.blocklist_table import File, Source, Tables
@@ -35,6 +36,10 @@ class Blocklist(Selective):
 
     STATUS = BlocklistStatus
     WEB_UI_MAY_USE = True
+    FOLDED: ClassVar = {
+        "Limit it to some traffic": "match mark",
+        "Files and safeguards": "files allow_empty block_home",
+    }
 
     lists: Annotated[list[Name], ONE_OR_MANY] = Field(
         default=[],
@@ -49,11 +54,13 @@ class Blocklist(Selective):
     )
     block_home: bool = Field(
         default=False,
+        title="Block the home network too",
         description="Also block where an entry covers all of a home network, or DHCP, multicast or "
         "the chain's own addresses. A list of bogons then cuts the LAN off.",
     )
     allow_empty: bool = Field(
         default=False,
+        title="Accept an empty file",
         description="Accept an empty file, which is otherwise taken for a failed download.",
     )
 
@@ -128,6 +135,20 @@ class Blocklist(Selective):
     def explain(self, hop: Hop, headers: Headers, passed: bool) -> Iterator[str]:
         if hop.rule and (line := self.rule_line(hop.rule)):
             yield f"the {line} holds one of its addresses"
+
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        yield "open connections from or to an address that it lists end"
+
+    def judge(self, file: "ChainFile") -> Judge:
+        tables, lines = self._tables(file), self._lines()
+        listing, exempting = tables.listed.finder(), tables.exempt.finder()
+
+        def stopping_list(opening: Opening) -> str | None:
+            ends = opening.source, opening.destination
+            sources = set(listing(ends)) - set(exempting(ends))
+            return lines[min(sources)] if sources else None
+
+        return stopping_list
 
     def heap_mb(self) -> int:
         """For the longest table, while an edit replaces it."""

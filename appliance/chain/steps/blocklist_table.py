@@ -2,7 +2,8 @@
 
 import hashlib
 import socket
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from appliance.lists.store import StoredList
 if TYPE_CHECKING:
     from appliance.chain.chainfile import ChainFile
 
+_ROW = 17
 _MAPPED = bytes(10) + b"\xff\xff"
 _IPV4_IN_IPV6 = (networks.span("::ffff:0:0/96"),)
 _CURE = "If they should be, set `block_home: true`"
@@ -48,6 +50,27 @@ class Table(NamedTuple):
     """Each is an IPv6 address and a length. They are sorted, which spares the front end that."""
     sources: bytes
     """For each, the number of its list or file."""
+
+    def finder(self) -> Callable[[Iterable[int]], Iterator[int]]:
+        """A function that gives the sources that hold any of some addresses, which are numbered as
+        in core.networks."""
+        lengths, count = set(self.networks[_ROW - 1 :: _ROW]), len(self.sources)
+
+        def row(index: int) -> bytes:
+            return self.networks[index * _ROW : (index + 1) * _ROW]
+
+        def find(addresses: Iterable[int]) -> Iterator[int]:
+            for address in addresses:
+                wide = address - (1 << 128) if address >> 128 else 0xFFFF << 32 | address
+                for length in lengths:
+                    network = wide >> (128 - length) << (128 - length)
+                    wanted = network.to_bytes(16) + bytes([length])
+                    index = bisect_left(range(count), wanted, key=row)
+                    while row(index) == wanted:
+                        yield self.sources[index]
+                        index += 1
+
+        return find
 
 
 class Tables(NamedTuple):

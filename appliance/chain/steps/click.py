@@ -96,6 +96,9 @@ class Click(Settings):
     def may_rewrite(self) -> bool:
         return True
 
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        yield "its elements start afresh, so connections that depend on their state may end"
+
     def identity(self) -> object:
         return self.elements, self.per_shard
 

@@ -1,4 +1,5 @@
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
@@ -28,7 +29,7 @@ class Divert(Selective):
     WEB_UI_MAY_USE = True
     TAP_SETTING = "to"
 
-    to: TapPort = Field(description="A kernel interface, or vhost-user:SOCKET.")
+    to: TapPort = Field(title="Port", description="A kernel interface, or vhost-user:SOCKET.")
 
     def check(self, chain: "Chain") -> None:
         super().check(chain)
@@ -37,6 +38,9 @@ class Divert(Selective):
 
     def tap(self) -> str | None:
         return self.to
+
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        yield f"open connections that it sends to {self.to} no longer reach their other end"
 
     def identity(self) -> object:
         return self.to

@@ -2,11 +2,19 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from appliance.chain import cut_off, entries, first_release, groups, hidden_rules, matching
+from appliance.chain import (
+    cut_off,
+    entries,
+    first_release,
+    groups,
+    hidden_rules,
+    matching,
+    openings,
+)
 from appliance.chain.fields import ANY_CASE, ONE_OR_MANY, Location
 from appliance.chain.steps.base import (
     WAITING_MBUFS,
@@ -102,9 +110,12 @@ class Firewall(Selective):
 
     STATUS = FirewallStatus
     WEB_UI_MAY_USE = True
+    FOLDED: ClassVar = {
+        "Limit it to some traffic": "match mark",
+    }
 
     default: Annotated[matching.Action, ANY_CASE] = Field(
-        default="allow", description="For flows that no rule matches."
+        default="allow", title="Default action", description="For flows that no rule matches."
     )
     rules: Annotated[list[Annotated[str, AfterValidator(_rule)]], ONE_OR_MANY] = Field(
         default=[],
@@ -226,6 +237,26 @@ class Firewall(Selective):
             yield "ARP and neighbour discovery need no rule"
         elif passed:
             yield "its flow has been allowed already"
+
+    def _stops_anything(self) -> bool:
+        actions = (matching.parse_rule(rule).action for rule in self.rules)
+        return self.default != "allow" or any(action != "allow" for action in actions)
+
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        if self._stops_anything():
+            yield "open connections are judged again, and those that it denies or rejects end"
+
+    def judge(self, file: "ChainFile") -> openings.Judge | None:
+        found = self._entries(file.chain)
+        find = openings.first_match(found, file)
+
+        def stopping_rule(opening: openings.Opening) -> str | None:
+            if (index := find(opening)) is None:
+                return None if self.default == "allow" else f"default: {self.default}"
+            allows = found[index].rule.action == "allow"
+            return None if allows else f"rule {index + 1}: {_line(self.rules[index])}"
+
+        return stopping_rule if self._stops_anything() else None
 
     def needs_both_directions(self) -> bool:
         return True

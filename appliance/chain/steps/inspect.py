@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -69,7 +69,7 @@ class Reaction(Model):
     """What happens when one of some rules raises an alert."""
 
     sids: Annotated[list[Annotated[str, AS_TEXT, AfterValidator(_sids)]], ONE_OR_MANY] = Field(
-        min_length=1, max_length=256, description="The rules' sids, or ranges like 2000-2999."
+        min_length=1, max_length=256, description="The rules' SIDs, or ranges like 2000-2999."
     )
     mark: Name | None = Field(default=None, description="Gives the flow this mark.")
     block: Annotated[Literal["client", "server"], ANY_CASE] | None = Field(
@@ -91,16 +91,29 @@ class Inspect(Selective):
 
     STATUS = InspectStatus
     WEB_UI_MAY_USE = True
+    FOLDED: ClassVar = {
+        "Records and reactions": "log on_match",
+        "Limit it to some traffic": "match mark",
+        "Failure and overload": "on_failure on_overload failover_ms resume",
+        "Bypass and offload": "offload bypass_encrypted_kb bypass_any_kb",
+        "Workers and memory": "workers hash link memory_mb guest_memory_mb",
+        "Engine settings": "strictness metadata options",
+    }
     SPAN_CURE = "Set `mode: ids`"
 
     engine: Annotated[supported.EngineName, ANY_CASE] = Field(
         default=supported.DEFAULT_ENGINE, description=supported.ENGINE_NOTE
     )
     mode: Annotated[Literal["ips", "ids"], ANY_CASE] = Field(
-        default="ips", description="ips holds each packet for its verdict. ids inspects a copy."
+        default="ips",
+        description="IPS holds each packet until the engine has passed it, and can drop. IDS "
+        "inspects a copy, and only alerts.",
     )
     rules: Annotated[list[Annotated[str, Field(min_length=1)]], ONE_OR_MANY] = Field(
-        default=[], description="Rule sets, files, folders or archives."
+        default=[],
+        title="Rule sets",
+        description="The rules that the engine loads. A chain file may also name files, folders "
+        "or archives.",
     )
     lists: Annotated[list[Name], ONE_OR_MANY, AfterValidator(_without_repeats)] = Field(
         default=[],
@@ -108,67 +121,107 @@ class Inspect(Selective):
         description="Stored lists. Each one's action says whether a match alerts or drops.",
         json_schema_extra={"list_kinds": list(LIST_KINDS)},
     )
-    workers: int = Field(default=1, ge=1, le=WORKERS_MAX, description="Copies of the engine.")
+    workers: int = Field(
+        default=1,
+        ge=1,
+        le=WORKERS_MAX,
+        description="Copies of the engine, which share the flows. Add more if one cannot keep up.",
+    )
     hash: Annotated[Literal["flow", "pair"], ANY_CASE] = Field(
         default="flow",
-        description="What picks a worker: the flow, or its pair of addresses alone.",
+        title="Share flows by",
+        description="Flow spreads the load best. Pair keeps all flows between two addresses on "
+        "one worker.",
     )
     on_failure: Annotated[Literal["closed", "open"], ANY_CASE] = Field(
-        default="closed", description="Whether packets are dropped or pass while no worker is up."
+        default="closed",
+        title="While no worker is up",
+        description="Fail closed drops packets. Fail open lets them pass uninspected.",
     )
     failover_ms: int = Field(
         default=700,
         ge=300,
         le=60_000,
-        description="How long a worker may be silent before its flows move or the step opens.",
+        title="Failover time (ms)",
+        description="A worker that is silent for this long counts as failed.",
     )
     on_overload: Annotated[Literal["closed", "open"], ANY_CASE] = Field(
-        default="closed", description="Whether packets are dropped or pass while a queue is full."
+        default="closed",
+        title="While workers are overloaded",
+        description="Fail closed drops the packets that find a queue full. Fail open lets them "
+        "pass uninspected.",
     )
     resume: bool = Field(
-        default=True, description="After a failure, engines pick open connections up again."
+        default=True,
+        title="Resume open connections",
+        description="A new or restarted worker takes over connections whose start it has missed.",
     )
     on_match: list[Reaction] = Field(
-        default=[], max_length=32, description="Marks and blocks that rules set off."
+        default=[],
+        max_length=32,
+        title="Reactions",
+        description="Mark a flow, or block an address for a time, when certain rules raise an "
+        "alert.",
     )
     log: Annotated[
         list[Annotated[LogKind, BeforeValidator(_log_kind)]],
         ONE_OR_MANY,
         AfterValidator(_once_each),
-    ] = Field(default=[], description="The protocol records that the engine writes.")
+    ] = Field(
+        default=[],
+        title="Protocol records",
+        description="The engine logs these for investigations, whether or not a rule matches.",
+    )
     offload: Annotated[Literal["auto", "off"], ANY_CASE] = Field(
-        default="auto", description="auto lets a flow go once no loaded rule can match it."
+        default="auto", description="Auto stops inspecting a flow once no loaded rule can match it."
     )
     bypass_encrypted_kb: int | None = Field(
         default=None,
         ge=8,
         le=1 << 30,
-        description="No rule sees a TLS, QUIC or SSH flow past so many KiB.",
+        title="Bypass encrypted flows after (KiB)",
+        description="No rule sees the rest of a TLS, QUIC or SSH flow. Empty means never.",
     )
     bypass_any_kb: int | None = Field(
         default=None,
         ge=8,
         le=1 << 30,
-        description="No rule sees any flow past so many KiB.",
+        title="Bypass any flow after (KiB)",
+        description="No rule sees the rest of the flow. Empty means never.",
     )
-    metadata: bool = Field(default=True, description="Give the engine the front end's shortcuts.")
+    metadata: bool = Field(
+        default=True,
+        title="Share the front end's work",
+        description="The engine reuses what the front end has found out about a packet.",
+    )
     link: Annotated[Literal["vhost-user", "ring"], ANY_CASE] = Field(
-        default="vhost-user", description="Reach workers through the switch, or in shared memory."
+        default="vhost-user",
+        title="Link to the workers",
+        description="vhost-user goes through the switch. A ring is in shared memory.",
     )
     strictness: Annotated[Literal["strict", "normal", "lax"], ANY_CASE] = Field(
         default="normal",
-        description="Which irregular packets an ips step drops though no rule matches them.",
+        description="How readily an IPS step drops irregular packets that no rule matches.",
     )
     memory_mb: int | None = Field(
         default=None,
         ge=256,
         le=1 << 18,
-        description="What each worker's engine may use. If left out, as much as guest_memory_mb.",
+        title="Engine memory (MiB)",
+        description="The most that each worker's engine may use. Empty means as much as the guest"
+        " memory.",
     )
     guest_memory_mb: int = Field(
-        default=2048, ge=384, le=1 << 18, description="For each worker, in the vm runtime."
+        default=2048,
+        ge=384,
+        le=1 << 18,
+        description="The size of each worker's guest, in the VM runtime.",
     )
-    options: Options = Field(default={}, description="The engine's own settings.")
+    options: Options = Field(
+        default={},
+        title="Engine options",
+        description="The engine's own settings, by the names in its manual.",
+    )
 
     @model_validator(mode="after")
     def _has_something_to_match(self) -> Self:
@@ -269,6 +322,14 @@ class Inspect(Selective):
         )
         always = supported.ENGINES[self.engine].always_tells_matches
         return fixed | {"tells_matches": always or bool(self.on_match)}
+
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        if self.mode == "ids" or self.resume:
+            return
+        if was is None or restarts:
+            yield "`resume` is off, so its new workers may reset the connections that are open"
+        elif self.workers < was.workers:
+            yield "`resume` is off, so the connections of the workers that go may be reset"
 
     def files_named(self) -> list[Path]:
         """In its options."""

@@ -1,6 +1,6 @@
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -50,6 +50,9 @@ class Limit(Selective):
 
     STATUS = LimitStatus
     WEB_UI_MAY_USE = True
+    FOLDED: ClassVar = {
+        "Bursts and queue": "burst_ms queue_ms",
+    }
 
     rate: Annotated[str, AS_TEXT, AfterValidator(_rate)] = Field(
         description="Of whole frames, such as 500kbit or 20mbit."

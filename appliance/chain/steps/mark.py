@@ -25,7 +25,9 @@ class Mark(Selective):
     STATUS = MarkStatus
     WEB_UI_MAY_USE = True
 
-    name: Name = Field(description="The mark to give.")
+    name: Name = Field(
+        title="Mark to give", description="Other steps can be limited to the flows that have it."
+    )
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:
         return super().front_config(chain) | {"name": self.name}

@@ -1,4 +1,4 @@
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -26,6 +26,9 @@ class Mirror(Recording):
     """Copies traffic to an interface, for tcpdump or Zeek, or to rotating pcapng files."""
 
     STATUS = MirrorStatus
+    FOLDED: ClassVar = {
+        "Write files instead": "folder file_mb files",
+    }
     WEB_UI_MAY_USE = True
     TAP_SETTING = "interface"
     CREATES_TAP = True

@@ -3,7 +3,7 @@ import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -64,6 +64,11 @@ class Monitor(Recording):
     """Runs your own C function on the events of each flow, and keeps what it logs."""
 
     STATUS = MonitorStatus
+    FOLDED: ClassVar = {
+        "Limit it to some traffic": "match mark",
+        "Log files": "folder file_mb files",
+        "Memory": "stream_kb memory_mb",
+    }
     WEB_UI_MAY_USE = True
     SUFFIX = "jsonl"
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Interface
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -75,7 +75,9 @@ class Forward(Model):
         default="tcp", description="For both, add two forwards."
     )
     port: int = Field(ge=1, le=65535, description="On the outside address.")
-    to: Endpoint = Field(description="The server, as ADDRESS or ADDRESS:PORT.")
+    to: Endpoint = Field(
+        title="Server", description="ADDRESS, or ADDRESS:PORT if its port is another."
+    )
     vlan: VlanId | None = Field(
         default=None, description="The server's, if several of `vlans` have its network."
     )
@@ -125,17 +127,31 @@ class Nat(Settings):
 
     STATUS = NatStatus
     WEB_UI_MAY_USE = True
+    FOLDED: ClassVar = {
+        "Act as the gateway": "gateway via bridge",
+        "VLANs": "vlans outside_vlan",
+        "Translation and records": "sources ports filtering log",
+    }
 
-    to: Host = Field(description="The outside address. The step answers ARP for it.")
+    to: Host = Field(
+        title="Outside address",
+        description="Inside hosts appear as this IPv4 address. The step answers ARP for it.",
+    )
     forwards: list[Forward] = Field(
-        default=[], max_length=256, description="Ports that lead to servers inside."
+        default=[],
+        max_length=256,
+        title="Port forwards",
+        description="Ports that lead to servers inside.",
     )
     gateway: Host | None = Field(
         default=None,
+        title="Gateway address",
         description="An inside address for the step, for hosts to use as their router.",
     )
     via: Host | None = Field(
-        default=None, description="The router outside, for what hosts send to the gateway."
+        default=None,
+        title="Next hop",
+        description="The router outside, for what hosts send to the gateway.",
     )
     vlans: list[Vlan] = Field(
         default=[],
@@ -147,21 +163,23 @@ class Nat(Settings):
     )
     bridge: Annotated[Literal["auto", "none", "ipv6", "other", "all"], ANY_CASE] = Field(
         default="auto",
-        description="What crosses a gateway besides IPv4: IPv6, other frames, or all. none is "
-        "safe. auto is all with `gateway`, and none with `vlans`.",
+        description="What crosses the gateway besides IPv4: IPv6, other frames, or all. None is "
+        "safest. Auto is all with a gateway address, and none with VLANs.",
     )
     sources: Annotated[list[Annotated[str, AfterValidator(_network)]], ONE_OR_MANY] = Field(
         default=["0.0.0.0/0"],
         min_length=1,
         max_length=128,
-        description="The inside networks to translate. Any others pass as they are.",
+        title="Networks to translate",
+        description="Any other inside networks pass as they are.",
     )
     ports: Annotated[str, AS_TEXT, AfterValidator(_port_range)] = Field(
-        default="1-65535", description="The outside ports to hand out."
+        default="1-65535", title="Outside ports", description="The range of ports to hand out."
     )
     filtering: Annotated[Literal["address", "none"], ANY_CASE] = Field(
         default="address",
-        description="Who may send to a host's outside port: addresses that it sent to, or anyone.",
+        description="Who may send to a host's outside port. Address: those that the host has sent"
+        " to. None: anyone.",
     )
     log: translating.Log = "auto"
 
@@ -314,6 +332,16 @@ class Nat(Settings):
 
     def router_address(self) -> str | None:
         return self.to if self.gateways() else None
+
+    def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
+        harmless = {"log", "forwards"}
+        if was is None:
+            yield "open connections that it translates from now on end"
+        elif self.model_dump(exclude=harmless) != was.model_dump(exclude=harmless):
+            yield "open connections may end if its new settings translate or route them otherwise"
+        for each in was.forwards if was else ():
+            if each not in self.forwards:
+                yield f"connections to forwarded {each.protocol.upper()} port {each.port} may end"
 
     def identity(self) -> object:
         return [self.to, self.outside_vlan] if self.vlans else self.to

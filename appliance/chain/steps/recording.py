@@ -21,7 +21,9 @@ class Recording(Selective):
         default=None,
         description="For its files, relative to the chain file. By default, one in Tandem's state.",
     )
-    file_mb: int = Field(default=100, ge=1, le=1 << 16, description="The size of each file.")
+    file_mb: int = Field(
+        default=100, ge=1, le=1 << 16, title="File size (MiB)", description="The size of each file."
+    )
     files: int = Field(default=10, ge=1, le=10_000, description="How many files are kept.")
 
     def host_paths(self) -> Iterator[tuple[Location, str]]:

@@ -19,7 +19,7 @@ Log = Annotated[
     Literal["auto", "on", "off"],
     BeforeValidator(_word),
     Field(
-        description="Whether each translated flow gets a `nat` record. auto is on in a chain that "
+        description="Whether each translated flow gets a `nat` record. Auto is on in a chain that "
         "has protocol records or a capture."
     ),
 ]

@@ -13,19 +13,31 @@ from appliance.daemon.rpc.registry import job, quick, uploaded
 from appliance.runtime import blocking
 from appliance.runtime.status import Block, BlockChange
 from appliance.service import chains as live_chains
-from appliance.service import comparison, composing, live_flows, saved_chains
+from appliance.service import (
+    comparison,
+    composing,
+    firewall_hits,
+    host_ports,
+    live_flows,
+    saved_chains,
+)
 from appliance.service.results import (
+    Base,
     ChainChange,
     ChainDetail,
     ChainDifference,
     ChainSummary,
     ChainVersion,
     Comparison,
+    FirewallHits,
+    HostPort,
+    Merge,
     Stopped,
     Validation,
 )
 
 Name = Annotated[str, Field(pattern=shape(f"^{NAME.pattern}$", NAME_ADVICE))]
+Document = dict[str, Any]
 
 
 @quick
@@ -43,30 +55,60 @@ def chain_history(name: Name) -> list[ChainVersion]:
     return saved_chains.history(name)
 
 
-def _text(yaml: str | None, document: dict[str, Any] | None) -> str:
-    return composing.as_yaml(document) if yaml is None else yaml
+def _text(yaml: str | None, document: Document | None, base: Base | None) -> str:
+    if yaml is not None:
+        return yaml
+    if base is None:
+        return composing.as_yaml(document)
+    return composing.edited(base.yaml, document, base.document)
 
 
 @quick
-def validate_chain(yaml: str | None, document: dict[str, Any] | None) -> Validation:
-    return composing.validate(_text(yaml, document))
+def validate_chain(
+    yaml: str | None, document: Document | None, base: Base | None = None
+) -> Validation:
+    return composing.validate(_text(yaml, document, base))
 
 
 @quick
-def generated(yaml: str | None, document: dict[str, Any] | None) -> dict[str, str]:
-    return composing.generated(_text(yaml, document))
+def generated(
+    yaml: str | None, document: Document | None, base: Base | None = None
+) -> dict[str, str]:
+    return composing.generated(_text(yaml, document, base))
 
 
 @quick
 def save_chain(
-    name: Name, yaml: str | None, document: dict[str, Any] | None, based_on: int, note: str
+    name: Name,
+    yaml: str | None,
+    document: Document | None,
+    based_on: int,
+    note: str,
+    base: Base | None = None,
 ) -> ChainDetail:
-    return saved_chains.save(name, _text(yaml, document), based_on, note)
+    if yaml is None and base is None:
+        yaml = saved_chains.as_text(name, document, based_on)
+    return saved_chains.save(name, _text(yaml, document, base), based_on, note)
 
 
 @quick
-def chain_difference(name: Name, version: int | None) -> ChainDifference:
-    return saved_chains.difference(name, version)
+def merge_chain(name: Name, yaml: str, based_on: int) -> Merge:
+    return saved_chains.merge(name, yaml, based_on)
+
+
+@quick
+def chain_difference(name: Name, version: int | None, rollback: bool = False) -> ChainDifference:
+    return saved_chains.difference(name, version, rollback)
+
+
+@quick
+def chain_hits(name: Name) -> list[FirewallHits]:
+    return firewall_hits.of(name)
+
+
+@quick
+def ports_of_host() -> list[HostPort]:
+    return host_ports.listing()
 
 
 @quick
@@ -100,15 +142,17 @@ def unblock(name: Name, address: str) -> BlockChange:
 
 
 @job
-def apply_chain(name: Name, version: int) -> ChainChange:
+def apply_chain(name: Name, version: int, reviewed: str | None = None) -> ChainChange:
     stage("Checking and compiling the rules, and changing the chain")
-    return saved_chains.apply(name, version)
+    return saved_chains.apply(name, version, reviewed)
 
 
 @job
-def roll_back_chain(name: Name, version: int, based_on: int) -> ChainChange:
+def roll_back_chain(
+    name: Name, version: int, based_on: int, reviewed: str | None = None
+) -> ChainChange:
     stage("Checking and compiling the rules, and changing the chain")
-    return saved_chains.roll_back(name, version, based_on)
+    return saved_chains.roll_back(name, version, based_on, reviewed)
 
 
 @job
@@ -124,10 +168,11 @@ def stop_chain(name: Name) -> Stopped:
 
 
 @job
-def try_chain(name: Name, fix_checksums: bool) -> Comparison:
-    """The newest version, beside the one that runs."""
+def try_chain(name: Name, fix_checksums: bool, yaml: str | None = None) -> Comparison:
+    """A draft or else the newest version, beside the applied one."""
     running = saved_chains.running(name)
-    wanted = saved_chains.wanted(name, saved_chains.history(name)[0], running)
+    text = saved_chains.history(name)[0].yaml if yaml is None else yaml
+    wanted = saved_chains.wanted(name, text, running)
     trial = (uploaded(), fix_checksums, stage)
     before = comparison.outcome(running.file, *trial) if running else None
     return comparison.compare(before, comparison.outcome(wanted.file, *trial))
