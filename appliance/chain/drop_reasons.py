@@ -96,8 +96,8 @@ _IN_THE_FRONT_END = {
         "Check that the step's configuration outputs the packets that it queues.",
     ),
     "bad_checksum": (
-        "The packet had a bad checksum, so a gateway or an `ips` step dropped it. The step's "
-        "engine still inspected it.",
+        "The packet had a bad checksum, so a gateway or an `ips` step dropped it. An `ips` step "
+        "shows it to its engine first, if a worker can take it.",
         "Check the sender and its cable. For a capture, use `--fix-checksums`.",
     ),
     "ids_rule": ("The packet matched a `drop` or `reject` rule.", _SEE_RULE),

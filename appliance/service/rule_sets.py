@@ -197,7 +197,7 @@ def _judge(rules: RuleSet, engine: EngineName) -> SetCheck:
         each.identity or "": each for each in sorted(statements, key=lambda e: e.enabled)
     }
     rules.notes += tuning.noted(
-        "these are commented out, and other rules need their flowbits. A stored set would "
+        "these rules are commented out, and other rules need their flowbits. A stored set would "
         "run them silently",
         flowbits.resolve(by_identity)[0],
     )
@@ -216,7 +216,7 @@ def _judge(rules: RuleSet, engine: EngineName) -> SetCheck:
             rejected=rules.rejected + rejected,
             engine_checked=False,
             warnings=[
-                f"only the rules' form was checked: {error}",
+                f"only the rules' syntax was checked: {error}",
                 *([foreign.text] if foreign else []),
             ],
         )

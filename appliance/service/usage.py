@@ -62,7 +62,7 @@ def refuse_deletion(name: str) -> None:
     if running(name) - {0}:
         other = f", or undo its tuning with `tandem rules rollback {name} 0`"
         cure = f"Take it out of that chain first{other if name in BUILT_IN else ''}"
-        raise ConflictError(f"a live chain uses {name}. {cure}")
+        raise ConflictError(f"a chain that is up uses {name}. {cure}")
     if name in BUILT_IN:
         return
     saved = set(chain_store.names())

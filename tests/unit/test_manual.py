@@ -10,7 +10,16 @@ from markdown_it import MarkdownIt
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
-SOURCES = ("appliance", "dataplane", "examples", "ovs", "packaging", "scripts", "vm-images", "webui")
+SOURCES = (
+    "appliance",
+    "dataplane",
+    "examples",
+    "ovs",
+    "packaging",
+    "scripts",
+    "vm-images",
+    "webui",
+)
 
 
 @cache

@@ -188,7 +188,7 @@ def test_a_scheduled_feed_reaches_the_chain_or_says_why_not(site, monkeypatch):
         update(1, 2, 4)
         assert (site.rules(), feed_health.problems()[site.name]) == ([3], {"a.rules": ""})
         sets.write_local(site.name, rule(9).encode())
-        assert f"{site.name} does not get this update: it runs version 4" in update(1, 2, 3)
+        assert f"{site.name} does not get this update: it has version 4" in update(1, 2, 3)
         assert site.rules() == [3]
         feed.shutdown()
 

@@ -125,7 +125,7 @@ def test_a_rule_set_and_a_list_wait_until_any_member_applies_them(members, folde
     assert (passing(members, payload=b"beta"), passing(members, 5002)) == ("", "abc")
     b.run("lists", "apply", "closed")
     assert passing(members, 5002) == ""
-    assert "a live chain uses" in c.run("lists", "delete", "closed", "--yes", status=2).stderr
+    assert "a chain that is up uses" in c.run("lists", "delete", "closed", "--yes", status=2).stderr
     settle(members, 4)
 
 
