@@ -13,7 +13,7 @@ CHARTS = Path("/usr/share/javascript/chart.js/chart.min.js")
 
 blueprint = Blueprint("pages", __name__)
 
-_PAGES: list[tuple[str, str, str, Access]] = [
+PAGES: list[tuple[str, str, str, Access]] = [
     ("/", "overview", "Overview", "viewer"),
     ("/chains", "chains", "Chains", "viewer"),
     ("/compose", "composer", "Chains", "operator"),
@@ -44,7 +44,7 @@ def _page(script: str, title: str) -> Callable[..., str]:
     return view
 
 
-for _number, (_path, _script, _title, _access) in enumerate(_PAGES):
+for _number, (_path, _script, _title, _access) in enumerate(PAGES):
     blueprint.add_url_rule(_path, f"page{_number}", needs(_access)(_page(_script, _title)))
 
 
