@@ -83,7 +83,7 @@ def _catch_up(name: str, only: Collection[str] | None = None) -> tuple[SetRollou
     holds, (number, running) = versions.holds(name), feed_health.lagging(name)
     running = {chain: at for chain, at in running.items() if only is None or chain in only}
     skipped = {
-        chain: f"it has version {version} applied, and the changes since then need your review. Run "
+        chain: f"it has version {version} applied, and the later changes need a review. Run "
         f"`tandem {holds} diff {name}` and `tandem {holds} apply {name}`"
         for chain, version in running.items()
         if versions.needs_review(name, version, number)
