@@ -26,7 +26,10 @@ declare namespace Api {
     $ref?: string;
     anyOf?: Schema[];
     type?: "array" | "boolean" | "integer" | "null" | "number" | "object" | "string";
+    title?: string;
     description?: string;
+    /** The properties that a form folds away. */
+    groups?: { title: string; keys: string[] }[];
     default?: Json;
     examples?: (string | string[])[];
     enum?: string[];
@@ -47,10 +50,41 @@ declare namespace Api {
 
   type Template = { title: string; about: string; steps: Step[] };
 
+  /** Either a text, or a document with the text from which it was edited. */
+  interface Draft {
+    yaml?: string;
+    document?: ChainDocument;
+    base?: { yaml: string; document: ChainDocument };
+  }
+
+  interface HostPort {
+    name: string;
+    host_uses: string[];
+    chains: string[];
+  }
+
+  interface FirewallHits {
+    step: number;
+    rules: string[];
+    hits: number[];
+    default: string;
+    default_hits: number;
+  }
+
+  interface Merge {
+    version: number;
+    author: string;
+    yaml: string;
+    theirs: string[];
+    yours: string[];
+    merged: string | null;
+  }
+
   interface Composer {
     schema: Schema;
     templates: Template[];
     interfaces: string[];
+    ports: HostPort[];
     vm_sockets: string[];
     rule_sets: string[];
     lists: Record<string, ListKind>;
@@ -59,6 +93,7 @@ declare namespace Api {
   interface Problem {
     location: Location;
     message: string;
+    line?: number | null;
   }
 
   interface Validation {
@@ -105,7 +140,28 @@ declare namespace Api {
     applied: number | null;
   }
 
+  interface CutConnections {
+    checked: number;
+    complete: boolean;
+    count: number;
+    first: (Endpoints & { proto: string; step: number; cause: string })[];
+  }
+
+  interface SetVersions {
+    name: string;
+    is_list: boolean;
+    old: number | null;
+    new: number;
+  }
+
   interface ChainDifference {
+    author: string;
+    sets: SetVersions[];
+    /** How open connections end. With none, all are kept. */
+    risks: string[];
+    cut: CutConnections | null;
+    /** An apply that sends it back is refused if any of this has changed. */
+    review: string;
     version: number;
     /** A unified diff, from what runs. */
     lines: string[];
@@ -133,6 +189,7 @@ declare namespace Api {
     alerts: BeforeAndAfter;
     appear: TrialAlerts[];
     vanish: TrialAlerts[];
+    stay: TrialAlerts[];
     dropped: Record<string, BeforeAndAfter>;
     dropped_flows: Record<string, (Endpoints & { proto?: string; packets: number })[]>;
     warnings: string[];

@@ -1,7 +1,31 @@
 // What the chain file's JSON Schema says.
 
 import { get } from "./api.js";
+import { capitalised } from "./format.js";
 import { select } from "./widgets.js";
+
+const SPELLINGS = new Map(
+  `CPU CPUs DNS FastClick HTTP ICMP ID IDS IP IPS IPv4 IPv6 KB MAC MB MTU NAT QUIC SID SIDs SSH TCP
+  TLS UDP VLAN VLANs VM vhost-user`
+    .split(/\s+/)
+    .map((word) => [word.toLowerCase(), word]),
+);
+
+/**
+ * A key or a choice of the chain file, as a label.
+ * @param {string} key
+ */
+export const titled = (key) =>
+  key
+    .split(/[_ ]/)
+    .map((word, index) => SPELLINGS.get(word) ?? (index ? word : capitalised(word)))
+    .join(" ");
+
+/**
+ * Whether a port is one of the kernel's, and not a PCI device or a VM's socket.
+ * @param {string} port
+ */
+export const isInterface = (port) => !port.includes(":");
 
 /**
  * Follows references, and takes an optional value's own schema.

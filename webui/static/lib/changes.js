@@ -6,13 +6,8 @@ import { lineDifference, storedList, storedSet } from "./differences.js";
 import { h } from "./dom.js";
 import { explainedReason, loadReasons } from "./drop-reasons.js";
 import { count, endpoint, plural } from "./format.js";
-import { badge, bullets, checkbox, input, notice, table } from "./widgets.js";
-
-const EFFECTS = {
-  start: "The chain will start.",
-  live: "This is applied live. Connections are kept.",
-  restart: "The chain must restart. No packet passes meanwhile, and open connections may break.",
-};
+import { described } from "./problems.js";
+import { badge, bullets, checkbox, input, notice, prose, table } from "./widgets.js";
 
 /** @param {Api.Trial} found */
 function effect(found) {
@@ -55,6 +50,7 @@ function effect(found) {
     ),
     part("Alerts that appear", found.appear),
     part("Alerts that vanish", found.vanish),
+    part("Alerts that stay", found.stay),
     drops.length
       ? table(
           [
@@ -69,8 +65,11 @@ function effect(found) {
   ];
 }
 
-/** @param {string} address The path in the API of a chain, a rule set or a list. */
-export async function tryOnCapture(address) {
+/**
+ * @param {string} address The path in the API of a chain, a rule set or a list.
+ * @param {Record<string, string>} more Further fields of the request, such as a chain's draft.
+ */
+export async function tryOnCapture(address, more = {}) {
   await loadReasons();
   /** @type {Api.Trial | undefined} */
   const found = await dialog(
@@ -78,13 +77,16 @@ export async function tryOnCapture(address) {
     [
       h(
         "p.muted",
-        "The capture goes through private copies of the chain, with and without the change. Live traffic is not touched.",
+        "The capture goes through private copies of the chain, with and without the change. Nothing is saved, and real traffic is not touched.",
       ),
       input("Capture", "file", { type: "file", required: true }, "pcap or pcapng, up to 256 MiB"),
       checkbox("Repair bad checksums, as a capture from a host has", "fix_checksums"),
     ],
     "Replay",
-    (_, wait, data) => wait(post(`${address}/try`, data)),
+    (_, wait, data) => {
+      for (const [name, value] of Object.entries(more)) data.set(name, value);
+      return wait(post(`${address}/try`, data));
+    },
   );
   if (found) await dialog("What would change", effect(found));
 }
@@ -104,42 +106,139 @@ export function cautions({ reasons = [], warnings = [] }) {
  * What is valid and perhaps not meant, such as a list that holds the home network.
  * @param {Api.Validation} found
  */
-export const chainWarnings = ({ warnings = [] }) =>
-  warnings.map(({ location, message }) => {
-    const parts = location.map((part) => (typeof part === "number" ? part + 1 : part));
-    const [first, step, ...within] = parts;
-    const place = first === "steps" ? `Step ${step}, ${within.join(" ")}` : parts.join(" ");
-    return notice(`${place}: ${message}`);
-  });
+export const chainWarnings = ({ warnings = [] }) => warnings.map((each) => notice(described(each)));
 
-/** @param {string} name */
-export async function applyChain(name) {
-  const address = path`/chains/${name}`;
-  /** @type {Api.Chain} */
-  const chain = await get(address);
-  /** @type {Api.ChainDifference} */
-  const saved = await get(`${address}/difference`);
-  /** @type {Api.Validation} */
-  const checked = await post("/composer/validate", { yaml: chain.yaml });
-  const waiting = [
-    ...chain.unapplied_sets.map(storedSet),
-    ...chain.unapplied_lists.map(storedList),
+/** @param {Api.CutConnections} cut */
+function cutConnections({ checked, complete, count: ending, first }) {
+  const open = `${plural(checked, "TCP or UDP connection")} ${checked === 1 ? "is" : "are"} open now`;
+  const stopped = `Its firewalls and block lists would end ${ending ? count(ending) : "none"}`;
+  return [
+    h(
+      `p.${ending ? "bad" : ""}`,
+      complete
+        ? `${open}. ${stopped}.`
+        : `Only ${plural(checked, "open connection")} could be checked. ${stopped} of those.`,
+    ),
+    ending > 0 &&
+      table(
+        [
+          [
+            "Connection",
+            (row) => `${row.proto} ${endpoint(row, "src")} → ${endpoint(row, "dest")}`,
+          ],
+          ["Ended by", (row) => `Step ${row.step}, ${row.cause}`, "text"],
+        ],
+        first,
+      ),
+    ending > first.length && h("p.muted", `These are the first ${first.length}.`),
   ];
-  const stored = await Promise.all(waiting.map((each) => each.difference()));
+}
+
+/**
+ * What a change does to the traffic.
+ * @param {Api.ChainDifference} difference
+ */
+function consequences({ effect, risks, cut }) {
+  if (effect === "start") return notice("The chain is stopped. This starts it.", "good");
+  const how =
+    effect === "restart"
+      ? "The chain must restart. No packet passes meanwhile, so connections that cannot wait end."
+      : "The chain stays up.";
+  if (!risks.length)
+    return effect === "restart" ? notice(how) : notice(`${how} Connections are kept.`, "good");
+  return [
+    notice(`${how} This change can end open connections.`),
+    h(
+      "ul",
+      risks.map((line) => h("li", prose(line))),
+    ),
+    cut && cutConnections(cut),
+  ];
+}
+
+/**
+ * The very versions of its rule sets and lists that the change gives the chain.
+ * @param {Api.SetVersions} set
+ */
+async function setChange({ name, is_list: isList, old, new: next }) {
+  if (old === next) return null;
+  if (!old)
+    return h("p", `It gets version ${next} of the ${isList ? "list" : "rule set"} ${name}.`);
+  const stored = (isList ? storedList : storedSet)(name);
+  return (await stored.difference({ old, new: next })).content;
+}
+
+/**
+ * A change's difference, and all that a dialog shows of it.
+ * @param {string} name
+ * @param {import("./api.js").Query} query
+ */
+async function reviewOf(name, query = {}) {
+  const address = path`/chains/${name}`;
+  /** @type {Api.ChainDifference} */
+  const difference = await get(`${address}/difference`, query);
+  /** @type {{versions: Api.ChainVersion[]}} */
+  const { versions } = await get(`${address}/history`);
+  const yaml = versions.find((each) => each.version === difference.version)?.yaml ?? "";
+  /** @type {Api.Validation} */
+  const checked = await post("/composer/validate", { yaml });
+  const steps = difference.lines.length
+    ? lineDifference(difference.lines)
+    : h("p.muted", "The chain's steps and settings do not change.");
+  const content = [
+    consequences(difference),
+    cautions(difference),
+    chainWarnings(checked),
+    h("h3", `Version ${difference.version}, saved by ${difference.author}`),
+    difference.effect === "start" ? h("pre", yaml) : steps,
+    await Promise.all(difference.sets.map(setChange)),
+  ];
+  return { ...difference, address, content };
+}
+
+/**
+ * Applies the newest version, exactly as the dialog shows it. Resolves to undefined if cancelled.
+ * @param {string} name
+ * @returns {Promise<Api.Outcome | undefined>}
+ */
+export async function reviewChain(name) {
+  const { address, content, effect, version, review } = await reviewOf(name);
+  /** @type {Api.Outcome | undefined} */
   const result = await dialog(
-    `Apply ${name}`,
-    [
-      notice(EFFECTS[saved.effect], saved.effect === "restart" ? "" : "good"),
-      cautions(saved),
-      chainWarnings(checked),
-      saved.lines.length
-        ? lineDifference(saved.lines)
-        : h("p.muted", "The chain's steps do not change."),
-      stored.map((each) => each.content),
-    ],
+    `${effect === "start" ? "Start" : "Apply"} ${name}`,
+    content,
     "Apply",
-    (_, wait) => wait(post(`${address}/apply`, { version: saved.version })),
+    (_, wait) => wait(post(`${address}/apply`, { version, reviewed: review })),
   );
-  if (result) await report(`${name} is applied`, result);
+  if (result) await report(`Version ${version} of ${name} is applied`, result);
+  return result;
+}
+
+/**
+ * The same, unless the page cancels `tandem-before-apply` to deal with an unsaved draft first.
+ * @param {string} name
+ */
+export async function applyChain(name) {
+  const event = new CustomEvent("tandem-before-apply", { cancelable: true, detail: { name } });
+  return dispatchEvent(event) ? reviewChain(name) : undefined;
+}
+
+/**
+ * @param {string} name
+ * @param {number} version
+ * @param {number} newest The newest version that the user has seen.
+ */
+export async function rollBackChain(name, version, newest) {
+  const { address, content, review } = await reviewOf(name, { version, rollback: "true" });
+  const note =
+    "It is saved as the newest version, and applied. Rule sets and lists stay as they are.";
+  /** @type {Api.Outcome | undefined} */
+  const result = await dialog(
+    `Roll back to version ${version}`,
+    [h("p.muted", note), content],
+    "Roll back",
+    (_, wait) => wait(post(`${address}/rollback`, { version, based_on: newest, reviewed: review })),
+  );
+  if (result) await report(`${name} is rolled back to version ${version}`, result);
   return result;
 }

@@ -1,18 +1,39 @@
 // Makes a form from a JSON Schema. It edits a document in place, and leaves defaults out of it.
 
-import { resolve } from "./chain-schema.js";
-import { element, h } from "./dom.js";
-import { capitalised, sentence } from "./format.js";
-import { button, checkbox, field, select } from "./widgets.js";
+import { resolve, titled } from "./chain-schema.js";
+import { h } from "./dom.js";
+import { button, checkbox, field, prose, select } from "./widgets.js";
+
+export { titled };
 
 /** @typedef {Api.Json | undefined} Value */
 /** @typedef {(value: Value) => void} Setter */
+/**
+ * A field that is about to be drawn. `group` makes one that has several controls.
+ * @typedef {object} Place
+ * @property {Api.Location} location
+ * @property {string} title
+ * @property {string} help
+ * @property {Value} value
+ * @property {Setter} set
+ * @property {(...children: Ui.Content[]) => HTMLElement} group
+ */
+/**
+ * @typedef {object} Hooks
+ * @property {() => void} onChange
+ * @property {() => void} onReshape Items have come or gone, so the form must be drawn again.
+ * @property {(location: Api.Location) => string[] | undefined} suggest A field's choices, if any.
+ * @property {(place: Place) => HTMLElement | undefined} custom Draws a field in its own way.
+ */
 
-const ACRONYMS = /\b(mtu|mb|kb|cpu|vlan|ip|nat|mac|sid)(?=s?\b)/gi;
-
-/** @param {string} key */
-export const titled = (key) =>
-  capitalised(key.replaceAll("_", " ")).replace(ACRONYMS, (w) => w.toUpperCase());
+/**
+ * @param {string} choice
+ * @returns {[string, string]}
+ */
+const labelled = (choice) => [
+  choice,
+  { "": "None", open: "Fail open", closed: "Fail closed" }[choice] ?? titled(choice),
+];
 
 /** @param {Value} value */
 const asObject = (value) =>
@@ -57,15 +78,36 @@ const TEXT_FORMS = {
 export class SchemaForm {
   /**
    * @param {Api.Schema} root
-   * @param {() => void} onChange
-   * @param {() => void} onReshape Called when the form must be drawn again.
-   * @param {(location: Api.Location) => string[] | undefined} suggest A field's choices, if any.
+   * @param {Hooks} hooks
    */
-  constructor(root, onChange, onReshape, suggest) {
+  constructor(root, hooks) {
     this.root = root;
-    this.onChange = onChange;
-    this.onReshape = onReshape;
-    this.suggest = suggest;
+    this.hooks = hooks;
+  }
+
+  /**
+   * The fields that most users need, and then the rest in folds. A fold is open if it has a value.
+   * @param {Api.Schema} schema
+   * @param {Value} value
+   * @param {() => Api.JsonObject} open
+   * @param {Api.Location} location
+   */
+  folded(schema, value, open, location, keys = Object.keys(schema.properties ?? {})) {
+    const groups = schema.groups ?? [];
+    const usual = keys.filter((key) => !groups.some((group) => group.keys.includes(key)));
+    const folds = groups.map((group) =>
+      h(
+        "details",
+        { open: group.keys.some((key) => asObject(value)[key] != null) },
+        h("summary", group.title),
+        this.fields(schema, value, open, location, group.keys),
+      ),
+    );
+    return h(
+      ".stack",
+      this.fields(schema, value, open, location, usual),
+      folds.length > 0 && h(".folds", folds),
+    );
   }
 
   /**
@@ -84,7 +126,7 @@ export class SchemaForm {
         const set = (given) => {
           if (given === undefined) delete open()[key];
           else open()[key] = given;
-          this.onChange();
+          this.hooks.onChange();
         };
         const inner = () => {
           open()[key] ??= {};
@@ -108,22 +150,23 @@ export class SchemaForm {
    */
   field(schema, value, set, open, location) {
     const [title, help] = [
-      titled(String(location.at(-1))),
-      schema.description?.replaceAll("`", ""),
+      schema.title ?? titled(String(location.at(-1))),
+      schema.description ?? "",
     ];
+    const hint = help && h("small", prose(help));
     /** @param {Ui.Content[]} children */
     const group = (...children) =>
       h(".field.wide", { role: "group", "aria-label": title }, title, children);
-    const choices = this.suggest(location);
+    const own = this.hooks.custom({ location, title, help, value, set, group });
+    if (own) return own;
+    const choices = this.hooks.suggest(location);
+    const chosen = [value ?? []].flat().map(String);
     /** @type {Setter} */
     const setOrClear = (ticked) => set(asList(ticked).length ? ticked : undefined);
     if (schema.properties) {
-      const tidy = () => (Object.keys(open()).length ? this.onChange() : set(undefined));
-      const inner = new SchemaForm(this.root, tidy, this.onReshape, this.suggest);
-      return group(
-        help && h("small", help),
-        h(".nested", inner.fields(schema, value, open, location)),
-      );
+      const onChange = () => (Object.keys(open()).length ? this.hooks.onChange() : set(undefined));
+      const inner = new SchemaForm(this.root, { ...this.hooks, onChange });
+      return group(hint, h(".nested", inner.folded(schema, value, open, location)));
     }
     if (schema.type === "boolean") {
       const box = checkbox(title, "", {
@@ -131,11 +174,11 @@ export class SchemaForm {
         onchange: ({ target }) =>
           set(target.checked === schema.default ? undefined : target.checked),
       });
-      return h(".field", box, help && h("small", help));
+      return h(".field", box, hint);
     }
     if (schema.enum) {
       const all = schema.default == null ? ["", ...schema.enum] : schema.enum;
-      const menu = select(all, {
+      const menu = select(all.map(labelled), {
         value: asScalar(value ?? schema.default),
         onchange: ({ target }) =>
           set(target.value === (schema.default ?? "") ? undefined : target.value),
@@ -143,65 +186,49 @@ export class SchemaForm {
       return field(title, menu, help);
     }
     if (schema.type === "array" && choices) {
-      const chosen = (typeof value === "string" ? [value] : asList(value)).map(String);
-      const isOpen = location[0] === "ports"; // a VM that is off has no port to offer
-      if (schema.list_kinds) {
-        const link = h(
-          "a",
-          { href: "/lists", target: "_blank" },
-          choices.length ? "See the lists" : "No stored list fits: add one",
-        );
-        return group(this.ticks(choices, chosen, setOrClear, false), h("small", help, " ", link));
-      }
-      return group(this.ticks(choices, chosen, set, isOpen), isOpen && h("small", help));
+      if (!schema.list_kinds) return group(this.ticks(choices, chosen, set));
+      const text = choices.length ? "See the lists" : "No stored list fits: add one";
+      const link = h("a", { href: "/lists", target: "_blank" }, text);
+      return group(this.ticks(choices, chosen, setOrClear), h("small", prose(help), " ", link));
     }
     const itemSchema = resolve(this.root, schema.items);
-    if (itemSchema.enum) {
-      const chosen = (typeof value === "string" ? [value] : asList(value)).map(String);
-      return group(this.ticks(itemSchema.enum, chosen, setOrClear, false), h("small", help));
-    }
-    if (itemSchema.properties) {
-      return group(this.objects(itemSchema, asList(value).map(asObject), set, location));
-    }
+    if (itemSchema.enum)
+      return group(this.ticks(itemSchema.enum, chosen, setOrClear, titled), hint);
+    if (itemSchema.properties)
+      return group(
+        hint,
+        this.objects(itemSchema, asList(value).map(asObject), set, location, title),
+      );
     if (schema.type === "array" || schema.type === "object" || location.at(-1) === "elements") {
       const node = field(title, this.lines(schema, value, set), help);
       node.classList.add("wide");
       return node;
     }
     const numeric = schema.type === "integer" || schema.type === "number";
-    const list =
-      choices &&
-      h(
-        "datalist",
-        { id: location.join("-") },
-        choices.map((c) => h("option", c)),
-      );
-    const node = field(
-      title,
-      h("input", {
-        value: asScalar(value),
-        placeholder: asScalar(schema.default),
-        inputmode: numeric && "decimal",
-        list: list?.id,
-        spellcheck: "false",
-        oninput: ({ target: { value: text } }) =>
-          set(
-            text === "" ? undefined : numeric && !Number.isNaN(Number(text)) ? Number(text) : text,
-          ),
-      }),
-      help,
-    );
-    if (list) node.append(list);
-    return node;
+    const box = h("input", {
+      value: asScalar(value),
+      placeholder: asScalar(schema.default),
+      inputmode: numeric && "decimal",
+      spellcheck: "false",
+      oninput: ({ target: { value: text } }) =>
+        set(
+          text.trim() === ""
+            ? undefined
+            : numeric && /^-?\d{1,15}$/.test(text)
+              ? Number(text)
+              : text,
+        ),
+    });
+    return field(title, box, help);
   }
 
   /**
    * @param {string[]} choices
    * @param {string[]} chosen
    * @param {Setter} set
-   * @param {boolean} isOpen Whether a name can be added that is not among the choices.
+   * @param {(choice: string) => string} label
    */
-  ticks(choices, chosen, set, isOpen) {
+  ticks(choices, chosen, set, label = String) {
     let ticked = chosen; // a new one comes last, so the others keep their places
     /**
      * @param {string} name
@@ -212,25 +239,13 @@ export class SchemaForm {
       set(ticked);
     };
     const boxes = [...new Set([...chosen, ...choices])].map((name) =>
-      checkbox(name, "", {
+      checkbox(label(name), "", {
         value: name,
         checked: chosen.includes(name),
         onchange: ({ target }) => tick(name, target.checked),
       }),
     );
-    const other = h("input", {
-      "aria-label": "Another port",
-      placeholder: "tap, or vhost-user:NAME",
-      spellcheck: "false",
-    });
-    const add = () => {
-      const name = other.value.trim();
-      if (!name || ticked.includes(name)) return;
-      tick(name, true);
-      this.onReshape();
-    };
-    other.onkeydown = ({ key }) => key !== "Enter" || add();
-    return h(".stack", h(".row", boxes), isOpen && h(".row", other, button("Add port", add)));
+    return h(".row.ticks", boxes);
   }
 
   /**
@@ -238,30 +253,32 @@ export class SchemaForm {
    * @param {Api.JsonObject[]} items
    * @param {Setter} set
    * @param {Api.Location} location
+   * @param {string} title
    */
-  objects(schema, items, set, location) {
+  objects(schema, items, set, location, title) {
     /** @param {Api.JsonObject[]} next */
     const reshape = (next) => {
       set(next.length ? next : undefined);
-      this.onReshape();
+      this.hooks.onReshape();
     };
-    return h(
-      ".stack",
-      items.map((item, index) =>
-        h(
-          ".nested.row.bottom",
-          h(
-            ".grow",
-            this.fields(schema, item, () => item, [...location, index]),
-          ),
-          button("Remove", () => reshape(items.toSpliced(index, 1)), "quiet"),
-        ),
-      ),
+    /** @type {(item: Api.JsonObject, index: number) => HTMLElement} */
+    const row = (item, index) =>
       h(
-        "div",
-        button("Add", () => reshape([...items, {}])),
-      ),
-    );
+        ".nested.row.bottom",
+        { "data-location": JSON.stringify([...location, index]) },
+        h(
+          ".grow",
+          this.fields(schema, item, () => item, [...location, index]),
+        ),
+        button("Remove", () => reshape(items.toSpliced(index, 1)), "quiet", {
+          "aria-label": `Remove item ${index + 1} of ${title}`,
+        }),
+        h("p.error"),
+      );
+    const add = button("Add", () => reshape([...items, {}]), "", {
+      "aria-label": `Add to ${title}`,
+    });
+    return h(".stack", items.map(row), h("div", add));
   }
 
   /**
@@ -283,33 +300,4 @@ export class SchemaForm {
       oninput: ({ target }) => set(target.value.trim() ? read(target.value) : undefined),
     });
   }
-}
-
-/**
- * Puts each problem at the nearest field. Returns those that have none.
- * @param {HTMLElement} root
- * @param {Api.Problem[]} problems
- */
-export function showProblems(root, problems) {
-  const places = new Map(
-    [...root.querySelectorAll("[data-location]")].map((n) => [n.getAttribute("data-location"), n]),
-  );
-  for (const node of root.querySelectorAll("[data-location] > .error")) node.textContent = "";
-  for (const node of root.querySelectorAll("[aria-invalid]")) node.removeAttribute("aria-invalid");
-  return problems.filter(({ location, message }) => {
-    const length =
-      location.findLastIndex((_, n) => places.has(JSON.stringify(location.slice(0, n + 1)))) + 1;
-    const node = places.get(JSON.stringify(location.slice(0, length)));
-    if (!node) return true;
-    const rest = location
-      .slice(length)
-      .map((part) => `${typeof part === "number" ? `Item ${part + 1}` : part}: `);
-    element(":scope > .error", node).textContent +=
-      `${rest.join("")}${rest.length ? message : sentence(message)}\n`;
-    node
-      .querySelector(":scope > :is(input, textarea, select)")
-      ?.setAttribute("aria-invalid", "true");
-    node.closest("details")?.setAttribute("open", "");
-    return false;
-  });
 }

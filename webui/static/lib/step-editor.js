@@ -1,51 +1,89 @@
 // The composer's forms: the chain's own settings, and a card for each step.
 
-import { listKindsOf, stepSchemas } from "./chain-schema.js";
+import { listKindsOf, stepSchemas, titled } from "./chain-schema.js";
 import { fill, h, may } from "./dom.js";
-import { SchemaForm, titled } from "./schema-form.js";
-import { button, card, select } from "./widgets.js";
+import { hitsOf } from "./firewall-rules.js";
+import { FirewallTable } from "./firewall-table.js";
+import { PortPicker } from "./port-picker.js";
+import { SchemaForm } from "./schema-form.js";
+import { button, card, prose, select } from "./widgets.js";
 
-const COMMON = ["name", "front", "ports", "home_net"];
+const COMMON = ["name", "ports", "home_net"];
+const ONE_PORT = ["ports.outside", "ports.span", "divert.to", "mirror.interface"];
+
+/**
+ * @typedef {object} Listeners
+ * @property {() => void} onChange A value has changed.
+ * @property {(removed?: string) => void} onReshape Steps, rules or other items have come, gone or moved.
+ * @property {() => void} onDraw Fields have been replaced.
+ */
 
 /**
  * Edits `chain` in place.
  * @param {Api.ChainDocument} chain
  * @param {Api.Composer} composer
- * @param {boolean} isNew
- * @param {() => void} onChange
+ * @param {string} name Empty for a new chain.
+ * @param {Listeners} listeners
  */
-export function stepEditor(chain, composer, isNew, onChange) {
-  const { schema, interfaces, vm_sockets: sockets, rule_sets: sets, lists } = composer;
-  const root = h("fieldset.editor", { disabled: !may("operator") });
-  /** @param {string} kind Of step. */
-  const listsFor = (kind) =>
-    Object.keys(lists).filter((name) => listKindsOf(kinds[kind]).includes(lists[name]));
-  /** @param {Api.Location} where */
-  const suggest = (where) =>
-    (where[0] === "ports" &&
-      ["inside", "outside", "span", "port"].includes(String(where.at(-1))) && [
-        ...interfaces,
-        ...sockets,
-      ]) ||
-    (where[2] === "inspect" && where[3] === "rules" && sets) ||
-    (where[3] === "lists" && listsFor(String(where[2]))) ||
-    undefined;
-  const form = new SchemaForm(schema, onChange, draw, suggest);
+export function stepEditor(chain, composer, name, { onChange, onReshape, onDraw }) {
+  const { schema, rule_sets: sets, lists } = composer;
+  const root = h("fieldset.chain-forms", { disabled: !may("operator") });
   const kinds = stepSchemas(schema);
+  const ports = new PortPicker(composer, name);
+  /** @type {Map<Api.Step, FirewallTable>} */
+  const tables = new Map();
+  /** @type {Api.Step[]} Each step's index here stays with it as it moves. */
+  const known = [];
+
+  /** @param {string} [removed] */
+  function reshaped(removed) {
+    draw();
+    onReshape(removed);
+  }
+
+  /** @param {Api.Location} where */
+  function suggest([, , kind, key]) {
+    if (kind === "inspect" && key === "rules") return sets;
+    if (key !== "lists") return undefined;
+    return Object.keys(lists).filter((each) => listKindsOf(kinds[kind]).includes(lists[each]));
+  }
+
+  /** @param {import("./schema-form.js").Place} place */
+  function custom({ location, title, help, value, set, group }) {
+    const key = location.slice(-2).join(".");
+    if (ONE_PORT.includes(key)) return ports.one(title, help, String(value ?? ""), set);
+    if (key === "ports.inside")
+      return group(ports.several([value ?? []].flat().map(String), set), h("small", help));
+    if (key !== "firewall.rules") return undefined;
+    const step = chain.steps[Number(location[1])];
+    const table = tables.get(step) ?? new FirewallTable(step.firewall, chain, reshaped, onDraw);
+    tables.set(step, table);
+    return group(table.draw(location));
+  }
+
+  const firewalls = () => chain.steps.flatMap((step) => tables.get(step) ?? []);
+
+  /** @param {Api.FirewallHits[] | undefined} applied */
+  function showHits(applied) {
+    const hits = applied && hitsOf(firewalls(), applied);
+    for (const [index, table] of firewalls().entries()) table.showHits(hits?.[index]);
+  }
+
+  const form = new SchemaForm(schema, { onChange, onReshape: reshaped, suggest, custom });
   const announcer = h("p.muted", { role: "status" });
   /** @type {number | null} */
   let dragged = null;
 
   /**
    * @param {(steps: Api.Step[]) => void} change
-   * @param {number} [focus] The step whose handle gets the keyboard.
+   * @param {number} focus The step whose handle gets the keyboard.
+   * @param {string} [removed]
    */
-  function reshape(change, focus) {
+  function reshape(change, focus, removed) {
     change(chain.steps);
-    draw();
-    const handle = focus !== undefined && root.querySelectorAll(".handle")[focus];
+    reshaped(removed);
+    const handle = root.querySelectorAll(".handle")[Math.min(focus, chain.steps.length - 1)];
     if (handle instanceof HTMLElement) handle.focus();
-    onChange();
   }
 
   /**
@@ -65,6 +103,7 @@ export function stepEditor(chain, composer, isNew, onChange) {
   function stepCard(step, index) {
     const [kind] = Object.keys(step);
     const own = kinds[kind];
+    if (!known.includes(step)) known.push(step);
     /** @param {string} text */
     const label = (text) => ({ "aria-label": `${text} step ${index + 1}` });
     /** @param {KeyboardEvent} event */
@@ -85,7 +124,7 @@ export function stepEditor(chain, composer, isNew, onChange) {
     };
     const node = h(
       "section.card.stack.step",
-      { "data-location": JSON.stringify(["steps", index]) },
+      { "data-location": JSON.stringify(["steps", index]), "data-key": known.indexOf(step) + 1 },
       h(
         "header.row",
         { draggable: String(may("operator")), ondragstart, ondragend },
@@ -110,14 +149,14 @@ export function stepEditor(chain, composer, isNew, onChange) {
         }),
         button(
           "Remove",
-          () => reshape((steps) => steps.splice(index, 1)),
+          () => reshape((steps) => steps.splice(index, 1), index, `Step ${index + 1}`),
           "quiet",
           label("Remove"),
         ),
       ),
-      h("p.muted", own.description?.replaceAll("`", "")),
+      h("p.muted", prose(own.description ?? "")),
       h("p.error"),
-      form.fields(own, step[kind], () => step[kind], ["steps", index, kind]),
+      form.folded(own, step[kind], () => step[kind], ["steps", index, kind]),
     );
     node.ondragover = (event) => {
       if (dragged === null) return;
@@ -133,11 +172,7 @@ export function stepEditor(chain, composer, isNew, onChange) {
   }
 
   function draw() {
-    const rare = Object.keys(schema.properties ?? {}).filter(
-      (key) => ![...COMMON, "steps", "cluster"].includes(key),
-    );
-    /** @param {string[]} keys */
-    const settings = (keys) => form.fields(schema, chain, () => chain, [], keys);
+    const keys = COMMON.filter((key) => !name || key !== "name");
     const kind = select(
       Object.keys(kinds).map((key) => [key, titled(key)]),
       { "aria-label": "Kind of step" },
@@ -148,8 +183,7 @@ export function stepEditor(chain, composer, isNew, onChange) {
       root,
       card(
         "The chain",
-        settings(COMMON.filter((key) => isNew || key !== "name")),
-        h("details", h("summary", "More settings"), settings(rare)),
+        form.folded(schema, chain, () => chain, [], keys),
       ),
       h(
         ".stack",
@@ -167,5 +201,5 @@ export function stepEditor(chain, composer, isNew, onChange) {
   }
 
   draw();
-  return root;
+  return { node: root, showHits, hasRules: () => root.isConnected && firewalls().length > 0 };
 }

@@ -1,10 +1,14 @@
 import { ApiError, get, path, post, send } from "../lib/api.js";
-import { applyChain, cautions, chainWarnings, tryOnCapture } from "../lib/changes.js";
+import { settleConflict } from "../lib/chain-conflict.js";
+import { ChainDraft } from "../lib/chain-draft.js";
+import { chainHistory, versionsOf } from "../lib/chain-history.js";
+import { stepBox, templateCards, yamlEditor } from "../lib/chain-views.js";
+import { chainWarnings, reviewChain, tryOnCapture } from "../lib/changes.js";
 import { diagram } from "../lib/diagram.js";
-import { changed, dialog, report } from "../lib/dialogs.js";
-import { debounced, download, fill, h, main, may, subject } from "../lib/dom.js";
-import { plural, time } from "../lib/format.js";
-import { showProblems, titled } from "../lib/schema-form.js";
+import { changed, dialog } from "../lib/dialogs.js";
+import { debounced, fill, h, main, may, subject } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { described, showProblems } from "../lib/problems.js";
 import { stepEditor } from "../lib/step-editor.js";
 import {
   badge,
@@ -15,362 +19,355 @@ import {
   heading,
   notice,
   page,
-  table,
+  repeat,
   tabs,
   toast,
+  undoable,
 } from "../lib/widgets.js";
 
-let name = subject;
+const NEW = { version: 0, yaml: "" };
+
 /** @type {Api.Composer} */
 let parts;
-/**
- * The chain as the server had it when this draft began.
- * @type {Pick<Api.Chain, "version"> & Partial<Api.Chain>}
- */
-let saved;
-/**
- * Whichever form was edited last.
- * @type {{yaml?: string, document?: Api.ChainDocument}}
- */
+/** @type {ChainDraft} */
 let draft;
-/** @type {Api.Validation} */
-let checked = { yaml: "", document: null, problems: [] };
-let edits = 0;
-let savedEdits = 0;
+/**
+ * The chain as the API last had it. There is none while it is new, or once it is deleted.
+ * @type {Api.ChainSummary | undefined}
+ */
+let chain;
+let state = "stopped";
+/** Who has saved the newest version, and what else has been done outside this tab. */
+const elsewhere = { author: "", action: "" };
+/** @type {Api.FirewallHits[] | undefined} */
+let hits;
+/** @type {ReturnType<typeof stepEditor> | undefined} */
+let forms;
+/** @type {ReturnType<typeof yamlEditor> | undefined} */
+let source;
 
-const [picture, unplaced, state] = [h("div"), h(".stack"), h("span")];
-const address = () => path`/chains/${name}`;
+const [head, picture, remarks, versions] = [h(".stack"), h("div"), h(".stack"), card("")];
+const address = (name = draft.name) => path`/chains/${name}`;
+const isBehind = () => Boolean(chain && elsewhere.author) && chain?.version !== draft.origin.version;
+const isDeleted = () => !chain && draft.origin.version > 0;
 
-/** @param {Api.Json | undefined} value */
-function brief(value) {
-  if (!Array.isArray(value)) return value;
-  const isShort = value.join().length < 40 && typeof value[0] !== "object";
-  return isShort ? value.join(", ") : plural(value.length, "item");
+function news() {
+  /**
+   * @param {string} text
+   * @param {Ui.Content[]} actions
+   */
+  const line = (text, ...actions) =>
+    h(".notice", { role: "status" }, h("span.grow", text), actions);
+  const saved = `${elsewhere.author} has saved version ${chain?.version}.`;
+  const own = draft.origin.version;
+  return [
+    isDeleted() && line(`${draft.name} has been deleted. Save it to create it again.`),
+    isBehind() &&
+      (draft.isUnsaved
+        ? line(`${saved} Your changes to version ${own} are kept.`, button("Compare", compare))
+        : line(`${saved} This is version ${own}.`, button("Show the newest", showNewest))),
+    elsewhere.action && line(elsewhere.action),
+    chain?.file &&
+      notice(
+        `It is applied from ${chain.file}. ${chain.administered ? "Change or remove that file to apply one from here." : "Once you apply it here, that file is no longer used."}`,
+      ),
+  ];
 }
 
-/**
- * @param {Api.Step} step
- * @param {number} index
- * @returns {Ui.StepBox}
- */
-function stepNode(step, index) {
-  const [[kind, settings]] = Object.entries(step);
-  const given = Object.entries(settings ?? {}).filter(([, value]) => value?.constructor !== Object);
-  const wrong = checked.problems.some(
-    ({ location }) => location[0] === "steps" && location[1] === index,
-  );
-  const lines = given.slice(0, 3).map(([key, value]) => `${key}: ${brief(value)}`.slice(0, 60));
-  return { title: titled(kind), lines, tone: wrong ? "bad" : "good" };
+let headShown = "";
+
+function paintHead() {
+  const { name, origin, isUnsaved } = draft;
+  const shown = JSON.stringify([name, origin.version, isUnsaved, chain, state, elsewhere]);
+  if (shown === headShown) return;
+  headShown = shown;
+  const isApplied = chain?.live && chain.applied === origin.version;
+  const badges = [
+    chain && badge(state),
+    chain && badge(`version ${origin.version}`),
+    chain?.live && !isUnsaved && badge(isApplied ? "applied" : "not applied"),
+    isUnsaved && badge("unsaved", "warn"),
+  ];
+  const actions = may("operator") && [
+    isUnsaved && button("Discard changes", discard),
+    chain &&
+      (chain.live ? button("Stop", stop) : [button("Delete", remove), button("Start", start)]),
+    button("Try on a capture", tryDraft),
+    button("Save", saveAndSay),
+    button("Review and apply", saveAndReview, "primary"),
+  ];
+  const title = [name || "New chain", badges.map((each) => each && [" ", each])];
+  fill(head, heading(title, actions), news());
 }
 
 function paint() {
-  const chain = draft.document ?? checked.document;
-  if (chain) fill(picture, diagram(chain.ports, chain.steps.map(stepNode)));
-  const rest = showProblems(main, checked.problems);
+  const { problems } = draft.checked;
+  const shown = draft.content.document ?? draft.checked.document;
+  const boxes = shown?.steps.map((step, index) => stepBox(step, index, problems));
+  if (shown && boxes) fill(picture, diagram(shown.ports, boxes));
+  const rest = source?.node.isConnected ? source.show(problems) : showProblems(main, problems);
   fill(
-    unplaced,
-    rest.map(({ location, message }) =>
-      notice([location.join("."), message].filter(Boolean).join(": "), "bad"),
-    ),
-    chainWarnings(checked),
+    remarks,
+    rest.map((each) => notice(described(each), "bad")),
+    chainWarnings(draft.checked),
   );
-  fill(
-    state,
-    saved.version > 0 && badge(`version ${saved.version}`),
-    " ",
-    name && badge(saved.live ? "live" : "stopped"),
-    " ",
-    edits !== savedEdits && badge("unsaved", "warn"),
-  );
+  forms?.showHits(hits);
+  paintHead();
 }
 
-async function validate() {
-  const turn = edits;
-  /** @type {Api.Validation} */
-  const found = await post("/composer/validate", draft);
-  if (turn === edits) checked = found;
+async function check(isReshaped = false) {
+  const found = await draft.check(isReshaped);
   paint();
   return found;
 }
 
-const validateSoon = debounced(guarded(validate));
+const checkSoon = debounced(guarded(() => check()));
 
-/** @param {typeof draft} next */
-function edited(next) {
-  draft = next;
-  edits += 1;
-  validateSoon();
+/** The draft's text, if it has no fault. */
+async function faultless() {
+  const { problems, document, yaml } = await check();
+  if (document && !problems.length) return { yaml, name: draft.name || document.name };
+  main.querySelector(".error:not(:empty), .notice.bad")?.scrollIntoView({ block: "center" });
+  throw new Error(`The chain has ${plural(problems.length, "problem")}. Correct what is marked.`);
 }
 
-/** @param {ApiError} error */
-async function settleConflict(error) {
-  /** @type {Promise<Api.Chain>} */
-  const newest = get(address());
-  const theirs = await newest.catch(() => ({ version: 0, yaml: "" }));
-  const agreed = await dialog(
-    "Someone else has changed this chain",
-    [
-      notice(
-        `${error.message}. Nothing of yours is lost: cancel to go on editing, or reload the page to take theirs.`,
-      ),
-      h(
-        ".columns",
-        h(".stack", h("h3", "Theirs"), h("pre", theirs.yaml)),
-        h(".stack", h("h3", "Yours"), h("pre", checked.yaml)),
-      ),
-    ],
-    "Save mine as the next version",
-    () => true,
-  );
-  if (agreed) saved.version = theirs.version;
-  return Boolean(agreed);
+let looks = 0;
+
+/** Reads the chain's state again, and never touches what is typed. */
+async function look(isOwnDoing = false) {
+  const [turn, { name, origin }] = [++looks, draft];
+  if (!name) return;
+  /** @type {[Api.ChainList, Api.Status]} */
+  const [{ chains }, status] = await Promise.all([get("/chains"), get("/status")]);
+  const now = chains.find((each) => each.name === name);
+  const isNewer = now && now.version !== origin.version;
+  const isKnown = elsewhere.author && now?.version === chain?.version;
+  const author = isNewer && !isKnown && (await versionsOf(name))[0].author;
+  /** @type {{firewalls: Api.FirewallHits[]} | undefined} */
+  const counted = now?.live && forms?.hasRules() ? await get(`${address()}/hits`) : undefined;
+  if (isOwnDoing) elsewhere.action = "";
+  if ((turn !== looks && !isOwnDoing) || origin !== draft.origin) return;
+  const differs = JSON.stringify(now) !== JSON.stringify(chain);
+  if (!isOwnDoing && chain && now && (now.live !== chain.live || now.applied !== chain.applied))
+    elsewhere.action = now.live
+      ? now.applied
+        ? `Version ${now.applied} has been applied meanwhile.`
+        : ""
+      : `${name} has been stopped meanwhile.`;
+  if (author || !isNewer) elsewhere.author = author || "";
+  chain = now;
+  hits = counted?.firewalls.length ? counted.firewalls : undefined;
+  state =
+    status.chains.find((each) => each.name === name)?.state ?? (now?.live ? "starting" : "stopped");
+  forms?.showHits(hits);
+  paintHead();
+  if (differs && versions.isConnected) await historyTab();
 }
 
-/**
- * True once the draft is the newest version.
- * @returns {Promise<boolean>}
- */
+/** After the draft has been replaced. */
+async function redraw() {
+  await draft.check();
+  await look(true);
+  fill(main, layout());
+}
+
+/** @param {string} text What is said, beside a button that brings the draft back. */
+function offerUndo(text, before = draft.snapshot) {
+  const { edits } = draft;
+  undoable(text, () => {
+    if (draft.edits !== edits) throw new Error("The chain has been edited since, so this stays.");
+    draft.restore(before);
+    return redraw();
+  });
+}
+
+async function showNewest() {
+  draft.reset(chain ? await get(address()) : NEW);
+  await redraw();
+}
+
+async function discard() {
+  const before = draft.snapshot;
+  await showNewest();
+  offerUndo("Your changes are discarded.", before);
+}
+
+async function compare() {
+  const found = await settleConflict(draft.name, (await check()).yaml, draft.origin.version);
+  if (!found) return;
+  const before = draft.snapshot;
+  draft.rebase(found.newest);
+  draft.edit({ yaml: found.yaml });
+  await redraw();
+  if (!draft.isUnsaved) offerUndo("Your changes are discarded.", before);
+}
+
+/** Whether the draft has all that the newest version has, so that a save loses nobody's work. */
+async function catchUp() {
+  await look();
+  if (!chain) return true;
+  /** @type {Api.Chain} */
+  const newest = await get(address());
+  if (newest.yaml === draft.origin.yaml) draft.rebase(newest);
+  return newest.yaml === draft.origin.yaml;
+}
+
+/** Resolves to whether the draft is now the newest version. */
 async function save() {
-  if (edits === savedEdits && saved.version) return true;
-  const [turn, found] = [edits, await validate()];
-  if (found.problems.length || !found.document) {
-    main.querySelector(".error:not(:empty), .notice.bad")?.scrollIntoView({ block: "center" });
-    throw new Error(
-      `The chain has ${plural(found.problems.length, "problem")}. Correct what is marked.`,
-    );
-  }
-  const wasNew = !name;
-  name ||= found.document.name;
+  const { yaml, name } = await faultless();
+  if (!(await catchUp())) return compare().then(() => false);
+  const wasNew = !draft.name;
   try {
-    saved = await send("PUT", address(), { yaml: found.yaml, based_on: saved.version });
+    const basedOn = chain ? draft.origin.version : 0;
+    draft.rebase(await send("PUT", address(name), { yaml, based_on: basedOn }), name);
   } catch (error) {
-    if (wasNew) name = "";
-    if (!(error instanceof ApiError) || error.status !== 409) throw error;
-    if (wasNew)
-      throw new Error(
-        `There is already a chain ${found.document.name}. Give this one another name.`,
-      );
-    return (await settleConflict(error)) && save();
+    if (!(error instanceof ApiError) || error.status !== 409 || !draft.name) throw error;
+    return compare().then(() => false);
   }
-  savedEdits = turn;
   history.replaceState(null, "", address() + location.hash);
-  if (wasNew) fill(main, layout());
   changed();
-  paint();
+  await (wasNew ? redraw() : look(true));
   return true;
 }
 
-async function stepsTab() {
-  const chain = draft.document ?? (await validate()).document;
-  setTimeout(paint);
-  if (!chain)
-    return card("", empty("The YAML has a fault", "Correct it there, and the forms come back."));
-  return stepEditor(chain, parts, !name, () => edited({ document: chain }));
+async function saveAndSay() {
+  await check();
+  if (draft.isUnsaved || isDeleted())
+    return (await save()) && toast(`Saved as version ${draft.origin.version}`);
+  await look();
+  toast("There are no changes to save.", "");
 }
 
-/**
- * Unlike Blob.text(), a FileReader also reads the UTF-16 that Windows tools save.
- * @param {Blob} file
- * @returns {Promise<string>}
- */
-function readText(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(String(reader.result));
-    reader.onerror = () => reject(reader.error);
-    reader.readAsText(file);
+async function review() {
+  if (await reviewChain(draft.name)) await look(true);
+}
+
+async function saveAndReview() {
+  await check();
+  if (draft.isUnsaved || isDeleted()) return (await save()) && review();
+  if (!(await catchUp())) await showNewest();
+  await review();
+}
+
+/** For the ways to apply that would pass a draft by. */
+async function start() {
+  if (!draft.isUnsaved) return review();
+  const without = h("input", { type: "checkbox" });
+  const goesOn = await dialog(
+    "You have unsaved changes",
+    [
+      h("p", `Your changes to ${draft.name} are saved first, so that the review includes them.`),
+      h("label.check", without, "Review the saved version instead, and leave my changes unsaved"),
+    ],
+    "Continue",
+    () => true,
+  );
+  if (goesOn) await (without.checked ? review() : saveAndReview());
+}
+
+async function tryDraft() {
+  const { yaml, name } = await faultless();
+  await tryOnCapture(address(name), { yaml });
+}
+
+async function stop() {
+  const warning = notice("No traffic passes between its ports until it is started again.");
+  /** @type {Ui.Submit<object>} */
+  const submit = (_, wait) => wait(post(`${address()}/stop`));
+  if (await dialog(`Stop ${draft.name}`, warning, "Stop", submit)) await look(true);
+}
+
+async function remove() {
+  const lost = draft.isUnsaved ? "Its history and your unsaved changes go" : "Its history goes";
+  const text = h("p", `${lost} too. Its alerts stay.`);
+  if (!(await dialog(`Delete ${draft.name}`, text, "Delete", () => send("DELETE", address()))))
+    return;
+  draft.reset(NEW);
+  location.assign("/chains");
+}
+
+async function stepsTab() {
+  const document = await draft.document();
+  setTimeout(paint);
+  if (!document)
+    return card("", empty("The YAML has a fault", "Correct it there, and the forms come back."));
+  forms = stepEditor(document, parts, draft.name, {
+    onChange() {
+      draft.edit();
+      paintHead();
+      checkSoon();
+    },
+    onReshape(removed) {
+      const before = draft.snapshot;
+      draft.edit();
+      if (removed) offerUndo(`${removed} is removed from the draft.`, before);
+      paintHead();
+      guarded(check)(true);
+    },
+    onDraw: paint,
   });
+  look().catch(console.error);
+  return forms.node;
 }
 
 async function yamlTab() {
-  /** @type {HTMLTextAreaElement} */
-  const text = h("textarea", {
-    rows: 24,
-    spellcheck: "false",
-    "aria-label": "The chain as YAML",
-    readonly: !may("operator"),
-    value: draft.yaml ?? (await validate()).yaml,
-    oninput: () => edited({ yaml: text.value }),
-  });
-  const file = h("input", { type: "file", hidden: true, accept: ".yaml,.yml,.json" });
-  file.onchange = guarded(async () => {
-    if (!file.files?.length) return;
-    text.value = await readText(file.files[0]);
-    edited({ yaml: text.value });
+  const text = draft.content.yaml ?? (await draft.check()).yaml;
+  source = yamlEditor(text, draft.name, (yaml) => {
+    draft.edit({ yaml });
+    paintHead();
+    checkSoon();
   });
   setTimeout(paint);
-  return card(
-    "",
-    text,
-    h(
-      ".row",
-      may("operator") && button("Open a file", () => file.click()),
-      button("Download", () => download(`${name || "chain"}.yaml`, text.value)),
-      file,
-    ),
-  );
+  return source.node;
 }
 
 async function generatedTab() {
+  setTimeout(paint);
   /** @type {Record<string, string>} */
-  const found = await post("/composer/generated", draft);
+  const found = await post("/composer/generated", { yaml: (await faultless()).yaml });
   return Object.entries(found).map(([title, text], index) =>
     h("details.card", { open: !index }, h("summary", title), h("pre", text)),
   );
 }
 
-/** @param {Api.ChainVersion} earlier */
-async function rollBack({ version, yaml }) {
-  /** @type {Api.ChainDifference} */
-  const difference = await get(`${address()}/difference`, { version });
-  const { lines, effect } = difference;
-  const result = await dialog(
-    `Roll back to version ${version}`,
-    [
-      effect === "restart" && notice("The chain must restart. No packet passes meanwhile."),
-      cautions(difference),
-      h(
-        "p.muted",
-        "It is saved as the newest version, and applied. Rule sets and lists keep their own history.",
-      ),
-      h("pre", lines.length ? lines.slice(1).join("\n") : yaml),
-    ],
-    "Roll back",
-    (_, wait) => wait(post(`${address()}/rollback`, { version, based_on: saved.version })),
-  );
-  if (result) await report(`${name} is rolled back`, result);
-  if (result) await page(build);
-}
-
 async function historyTab() {
-  /** @type {{versions: Api.ChainVersion[]}} */
-  const { versions } = name ? await get(`${address()}/history`) : { versions: [] };
-  return card(
-    "",
-    versions.length
-      ? table(
-          [
-            [
-              "Version",
-              (each) => [
-                each.version,
-                " ",
-                saved.live && each.version === saved.applied && badge("runs", "good"),
-              ],
-            ],
-            ["Saved", (each) => time(each.created), "optional"],
-            ["By", (each) => each.author],
-            [
-              "Note",
-              (each) =>
-                each.note || (each.applied ? `applied ${time(each.applied)}` : "never applied"),
-              "text",
-            ],
-            [
-              "",
-              (each) => [
-                button(
-                  "View",
-                  () => dialog(`Version ${each.version}`, h("pre", each.yaml)),
-                  "quiet",
-                ),
-                may("operator") &&
-                  (each.version !== saved.applied || each !== versions[0]) &&
-                  button(
-                    each.version === saved.applied ? "Discard later versions" : "Roll back",
-                    () => rollBack(each),
-                    "quiet",
-                  ),
-              ],
-            ],
-          ],
-          versions,
-        )
-      : empty("No versions yet", "Each save makes one."),
-  );
-}
-
-async function stop() {
-  const warning = notice("No traffic passes between its ports until it is applied again.");
-  if (await dialog(`Stop ${name}`, warning, "Stop", (_, wait) => wait(post(`${address()}/stop`))))
-    await refresh();
-}
-
-async function remove() {
-  if (
-    await dialog(`Delete ${name}`, h("p", "Its history goes too. Its alerts stay."), "Delete", () =>
-      send("DELETE", address()),
-    )
-  ) {
-    savedEdits = edits;
-    location.assign("/chains");
-  }
-}
-
-/** Takes up the chain's state, and leaves the draft and the version that it is based on. */
-async function refresh() {
-  /** @type {Api.Chain} */
-  const chain = await get(address());
-  saved = { ...chain, version: saved.version };
-  fill(main, layout());
+  const onRollback = () => (draft.isUnsaved ? look(true) : showNewest());
+  fill(versions, await chainHistory(chain, onRollback));
+  setTimeout(paint);
+  return versions;
 }
 
 function layout() {
-  const actions = may("operator") && [
-    saved.live ? button("Stop", stop) : saved.version > 0 && button("Delete", remove),
-    button("Try on a capture", async () => (await save()) && tryOnCapture(address())),
-    button("Save", async () => (await save()) && toast(`Saved as version ${saved.version}`)),
-    button(
-      "Review and apply",
-      async () => (await save()) && (await applyChain(name)) && refresh(),
-      "primary",
-    ),
-  ];
-  return [
-    heading([name || "New chain", " ", state], actions),
-    saved.file &&
-      notice(
-        `It runs from ${saved.file}. ${saved.administered ? "Change or remove that file to apply one from here." : "Once you apply it here, that file is no longer used."}`,
-      ),
-    card("", picture),
-    unplaced,
-    tabs({ Steps: stepsTab, YAML: yamlTab, Generated: generatedTab, History: historyTab }),
-  ];
-}
-
-function templates() {
-  /** @param {Api.Template} template */
-  const begin = ({ title, about, ...chain }) => {
-    const [inside, outside] = parts.interfaces;
-    edited({
-      document: { name: "edge", ...(outside && { ports: { inside, outside } }), ...chain },
+  if (!draft.name && !draft.isUnsaved)
+    return templateCards(parts, (document) => {
+      draft.edit({ document });
+      fill(main, layout());
+      checkSoon();
     });
-    fill(main, layout());
-  };
+  paint();
   return [
-    heading("New chain"),
-    card(
-      "Start from a template",
-      h(
-        ".templates",
-        parts.templates.map((each) =>
-          button([h("strong", each.title), h("span.muted", each.about)], () => begin(each)),
-        ),
-      ),
-    ),
+    head,
+    card("", picture),
+    remarks,
+    tabs({ Steps: stepsTab, YAML: yamlTab, Generated: generatedTab, History: historyTab }),
   ];
 }
 
 async function build() {
   parts = await get("/composer");
-  saved = name ? await get(address()) : { version: 0 };
-  if (!name) return templates();
-  draft = { yaml: saved.yaml };
-  savedEdits = edits;
-  await validate();
+  draft = new ChainDraft(subject, NEW);
+  if (subject && !draft.isUnsaved) draft.reset(await get(address()));
+  await draft.check();
+  await look(true);
+  repeat(3, () => look().catch(console.error), false);
   return layout();
 }
 
-addEventListener("beforeunload", (event) => edits !== savedEdits && event.preventDefault());
-addEventListener("tandem-applied", () => name && refresh());
+addEventListener("tandem-before-apply", (event) => {
+  const { detail } = /** @type {CustomEvent<{name: string}>} */ (event);
+  if (detail.name !== draft?.name || !draft.isUnsaved) return;
+  event.preventDefault();
+  guarded(start)();
+});
+addEventListener("tandem-applied", () => guarded(look)(true));
 page(build);
