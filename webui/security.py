@@ -1,6 +1,5 @@
 """Log-in, roles, CSRF, rate limits, the audit log and the response headers, for every route."""
 
-import json
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -13,6 +12,7 @@ from flask_wtf.csrf import CSRFProtect
 
 from appliance import accounts
 from appliance.accounts import Identity, Role
+from webui.audit import recording
 
 BODY_MAX, ANONYMOUS_BODY_MAX, UPLOAD_MAX = 8 << 20, 4096, 256 << 20
 FAILURES_BY_ADDRESS, FAILURES_BY_NAME = "10 per 5 minutes", "30 per hour"
@@ -25,8 +25,6 @@ _POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'"
 )
-_UNAUDITED = {"password", "old_password", "link", "url", "token", "yaml", "document", "rules"}
-_UNAUDITED |= {"ca", "client_certificate", "client_key"}
 
 limiter = Limiter(lambda: request.remote_addr or "", storage_uri="memory://")
 
@@ -54,8 +52,14 @@ def user() -> Identity:
     return identity() or abort(401)
 
 
-def begin_session(name: str) -> Identity:
-    secret = accounts.issue("session", name, accounts.SESSION_SECONDS)
+def may_reset_until() -> float | None:
+    """Until when this session may set its user's password without the old one."""
+    return accounts.may_reset_until(flask_login.current_user.id) if identity() else None
+
+
+def begin_session(name: str, by_link: bool = False) -> Identity:
+    label = accounts.BY_LINK if by_link else ""
+    secret = accounts.issue("session", name, accounts.SESSION_SECONDS, label=label)
     found = accounts.identify("session", secret) or abort(401)
     flask_login.login_user(User(found, secret))
     return found
@@ -103,22 +107,18 @@ def audit_reading() -> None:
     g.audited_reading = True
 
 
-def _audit(status: int) -> None:
+def _audit(response: Response) -> None:
     view = current_app.view_functions.get(str(request.endpoint))
     who = identity()
     name = g.get("audited_as") or (who and who.name)
     only_reads = request.method in ("GET", "HEAD", "OPTIONS") and "audited_reading" not in g
     if not name or only_reads or not getattr(view, "audited", 0):
         return
-    given = g.get("audit_detail", {}) | request.args.to_dict()
-    detail = {key: value for key, value in given.items() if key not in _UNAUDITED}
-    action = f"{request.method} {request.path.removeprefix('/api/v1')}"
-    text = json.dumps(detail, default=str) if detail else ""
-    accounts.record(name, request.remote_addr or "", action, status, text)
+    recording.record(name, response)
 
 
 def _finish(response: Response) -> Response:
-    _audit(response.status_code)
+    _audit(response)
     response.headers.update(
         {
             "Content-Security-Policy": _POLICY,

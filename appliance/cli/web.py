@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
@@ -12,7 +13,7 @@ from appliance.accounts import Role
 from appliance.cli import render
 from appliance.cli.common import PATH, json_option, print_json, tandem
 from appliance.core import paths
-from appliance.core.errors import BadInputError
+from appliance.core.errors import BadInputError, TandemError
 from appliance.host import web_user
 
 ROLE = click.Choice(accounts.ROLES)
@@ -52,10 +53,16 @@ def users() -> None:
     """The web UI's users."""
 
 
-def _begin(action: str) -> None:
-    author = os.environ.get("SUDO_USER", "root")
+@contextmanager
+def _audited(action: str) -> Iterator[None]:
+    entry = (os.environ.get("SUDO_USER", "root"), "console", f"tandem users {action}")
     web_user.enter()
-    accounts.record(author, "console", f"tandem users {action}", 200)
+    try:
+        yield
+    except TandemError as error:
+        accounts.record(*entry, 422, facts={"reason": str(error)})
+        raise
+    accounts.record(*entry, 200)
 
 
 def _new_password() -> str:
@@ -68,7 +75,7 @@ def _new_password() -> str:
 @state_option
 @json_option
 def list_users(as_json: bool) -> None:
-    """List them."""
+    """List the users and their roles."""
     web_user.enter()
     found = accounts.users()
     if as_json:
@@ -81,43 +88,47 @@ def list_users(as_json: bool) -> None:
 @click.option("--role", type=ROLE, default="viewer", show_default=True)
 @state_option
 def add(name: str, role: Role) -> None:
-    """Add one. The password is asked for, or read from standard input."""
+    """Add a user. The password is asked for, or read from standard input."""
     password = _new_password()
-    _begin(f"add {name} --role {role}")
-    accounts.add(name, role, password)
+    with _audited(f"add {name} --role {role}"):
+        accounts.add(name, role, password)
 
 
 @users.command("password")
 @click.argument("name")
 @state_option
 def set_password(name: str) -> None:
-    """Give one a new password."""
+    """Give a user a new password, and end their sessions."""
     password = _new_password()
-    _begin(f"password {name}")
-    accounts.set_password(name, password)
+    with _audited(f"password {name}"):
+        accounts.set_password(name, password)
 
 
 @users.command()
 @click.argument("name")
 @state_option
 def remove(name: str) -> None:
-    """Remove one, with their tokens."""
-    _begin(f"remove {name}")
-    accounts.remove(name)
+    """Remove a user, with their sessions and tokens."""
+    with _audited(f"remove {name}"):
+        accounts.remove(name)
 
 
 @users.command()
 @click.argument("name", default="admin")
 @state_option
 def link(name: str) -> None:
-    """Print an address that logs a user in, once, within an hour."""
+    """Print an address that logs a user in, once, within an hour.
+
+    For 15 minutes after that log-in, they can replace a forgotten password.
+    """
     url = ""
     with suppress(FileNotFoundError):  # it has never been served
         url = (paths.state_dir() / "address").read_text()
-    _begin(f"link {name}")
-    if not accounts.users():
-        accounts.add(name, "admin")
-    click.echo(f"{url}/login#{accounts.issue('link', name, accounts.LINK_SECONDS)}")
+    with _audited(f"link {name}"):
+        if not accounts.users():
+            accounts.add(name, "admin")
+        secret = accounts.issue("link", name, accounts.LINK_SECONDS)
+    click.echo(f"{url}/login#{secret}")
 
 
 @users.command()
@@ -127,5 +138,6 @@ def link(name: str) -> None:
 @state_option
 def token(name: str, role: Role | None, label: str) -> None:
     """Print a new API token for a user."""
-    _begin(f"token {name}")
-    click.echo(accounts.issue("token", name, None, role, label))
+    with _audited(f"token {name}"):
+        secret = accounts.issue("token", name, None, role, label)
+    click.echo(secret)

@@ -7,6 +7,7 @@ from flask import Flask
 
 from webui.api import (
     alerts,
+    audit,
     capture,
     chains,
     cluster,
@@ -16,6 +17,7 @@ from webui.api import (
     forwarding,
     lists,
     metrics,
+    retention,
     rules,
     set_files,
     trace,
@@ -26,6 +28,7 @@ from webui.security import needs
 
 __all__ = [
     "alerts",
+    "audit",
     "capture",
     "chains",
     "cluster",
@@ -34,6 +37,7 @@ __all__ = [
     "forwarding",
     "lists",
     "register",
+    "retention",
     "rules",
     "set_files",
     "trace",

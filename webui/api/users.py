@@ -1,17 +1,20 @@
-"""Sessions, users, tokens and the audit log."""
+"""Sessions, users and tokens."""
 
 from typing import Any
 
 from flask import Response, abort, g, request
 from flask_login import current_user
 from flask_wtf.csrf import generate_csrf
-from pydantic import BaseModel, Field
+from pydantic import Field
+from werkzeug.exceptions import Forbidden
 
 from appliance import accounts
-from appliance.accounts import AuditEntry, Identity, Role, Token, User
+from appliance.accounts import Identity, Role, Token, User
 from appliance.core.models import Model
 from webui import security
-from webui.api.routing import Body, Empty, Number, bounded, route
+from webui.api.routing import Body, Empty, bounded, route
+from webui.audit import recording
+from webui.audit.sentences import UNKNOWN_USER
 from webui.security import limiter
 
 
@@ -37,6 +40,7 @@ class NewUser(Body):
 class UserChange(Body):
     role: Role | None = None
     password: str | None = None
+    old_role: Role | None = Field(default=None, description="Fail with 409 unless they have it.")
 
 
 class NewToken(Body):
@@ -45,14 +49,12 @@ class NewToken(Body):
     days: int | None = Field(default=None, ge=1, le=3650)
 
 
-class AuditPage(BaseModel):
-    before: Number | None = None
-    limit: int = Field(default=100, ge=1, le=1000)
-
-
 class Session(Model):
     user: Identity | None
     csrf: str
+    may_reset_until: float | None = Field(
+        description="After a log-in by a link: until when a new password needs no old one."
+    )
 
 
 class Tokens(Model):
@@ -67,8 +69,9 @@ class Users(Model):
     users: list[User]
 
 
-class AuditEntries(Model):
-    entries: list[AuditEntry]
+class WrongPassword(Forbidden):
+    description = "your present password is wrong"
+    field = "old_password"
 
 
 def _failed(response: Response) -> bool:
@@ -105,7 +108,8 @@ def _not_by_token() -> None:
 @route("GET", "/session", "anyone")
 def session() -> Session:
     """Who you are, and the X-CSRFToken header that a browser must send with each change."""
-    return Session(user=security.identity(), csrf=generate_csrf())
+    until = security.may_reset_until()
+    return Session(user=security.identity(), csrf=generate_csrf(), may_reset_until=until)
 
 
 @route("POST", "/session", "anyone")
@@ -116,11 +120,13 @@ def log_in(json: Credentials) -> Identity:
     name = linked.name if linked else json.name
     # A name that is no user's may be a password, typed in the wrong field.
     g.audit_detail = {}
-    g.audited_as = name if any(each.name == name for each in accounts.users()) else "(unknown)"
+    g.audited_as = accounts.spelling(name) or UNKNOWN_USER
+    if json.link:
+        recording.note(by_link=True)
     if not (accounts.revoke(json.link) if linked else accounts.verify(name, json.password)):
         g.wrong_password = True
         abort(401, "this link is used or expired" if json.link else "wrong name or password")
-    return security.begin_session(name)
+    return security.begin_session(name, by_link=bool(linked))
 
 
 @route("DELETE", "/session", "viewer")
@@ -134,12 +140,17 @@ def log_out() -> Empty:
 @route("PUT", "/account/password", "viewer")
 @_limited
 def change_password(json: NewPassword) -> Identity:
-    """Change your password, and end your other sessions."""
+    """Change your password, and end your other sessions.
+
+    For 15 minutes after a log-in by a one-time link, that session needs no `old_password`.
+    """
     _not_by_token()
     who = security.user()
-    if who.has_password and not accounts.verify(who.name, json.old_password):
+    if who.has_password and security.may_reset_until():
+        recording.note(by_link=True)
+    elif who.has_password and not accounts.verify(who.name, json.old_password):
         g.wrong_password = True
-        abort(403, "your present password is wrong")
+        raise WrongPassword
     accounts.set_password(who.name, json.password)
     return security.begin_session(who.name)
 
@@ -163,7 +174,7 @@ def add_token(json: NewToken) -> IssuedToken:
 @route("DELETE", "/account/tokens/<int:number>", "viewer")
 def revoke_token(number: int) -> Empty:
     """Revoke one of your tokens."""
-    accounts.revoke_token(security.user().name, bounded(number))
+    recording.note(label=accounts.revoke_token(security.user().name, bounded(number)))
     return Empty()
 
 
@@ -183,10 +194,8 @@ def add_user(json: NewUser) -> Empty:
 @route("PATCH", "/users/<name>", "admin")
 def change_user(name: str, json: UserChange) -> Empty:
     """Change a user's role or password."""
-    if json.password is not None:
-        accounts.set_password(name, json.password)
-    if json.role:
-        accounts.set_role(name, json.role)
+    recording.note(new_password=json.password is not None)
+    accounts.change(name, json.role, json.password, json.old_role)
     return Empty()
 
 
@@ -195,9 +204,3 @@ def remove_user(name: str) -> Empty:
     """Remove a user, with their sessions and tokens."""
     accounts.remove(name)
     return Empty()
-
-
-@route("GET", "/audit", "admin")
-def audit(query: AuditPage) -> AuditEntries:
-    """Every change and log-in, done or refused, newest first."""
-    return AuditEntries(entries=accounts.audit(query.before, query.limit))

@@ -1,10 +1,12 @@
-// The API's data about users, as far as the pages use it.
+// The API's data about users, the audit log and retention, as far as the pages use it.
 
 declare namespace Api {
   type Role = "viewer" | "operator" | "admin";
 
   interface Session {
     user: { name: string; role: Role; has_password: boolean };
+    /** After a log-in by a link: until when a new password needs no old one. */
+    may_reset_until: number | null;
   }
 
   interface User {
@@ -16,7 +18,9 @@ declare namespace Api {
   interface Token {
     id: number;
     label: string;
-    role: Role;
+    /** null for its user's. */
+    role: Role | null;
+    created: number;
     expires: number | null;
   }
 
@@ -29,5 +33,22 @@ declare namespace Api {
     detail: string;
     /** The HTTP status of the reply. */
     status: number;
+    outcome: "done" | "started" | "failed" | "refused";
+    sentence: string;
+    reason: string;
+  }
+
+  interface AuditPage {
+    entries: AuditEntry[];
+    next: number | null;
+  }
+
+  /** What a retention would delete: alerts with their comments, or records. */
+  interface Loss {
+    alerts?: number;
+    comments?: number;
+    records?: number;
+    stored: number;
+    is_estimate: boolean;
   }
 }

@@ -30,6 +30,7 @@ def log_in(server, page):
     expect(page.get_by_text("No chain is up")).to_be_visible()
     page.get_by_role("link", name="Set one").click()
     page.get_by_label("New password").fill(PASSWORD)
+    page.get_by_label("Type it again").fill(PASSWORD)
     press(page, "Set password")
     expect(page.get_by_label("Present password")).to_be_visible()
     press(page, "Log out")

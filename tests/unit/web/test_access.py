@@ -131,3 +131,50 @@ def test_the_last_admin_stays_and_bodies_are_bounded(app):
             "/api/v1/users", data=body, content_type="application/json", headers=admin
         )
         assert reply.status_code == status
+
+
+def test_every_spelling_of_a_name_is_one_user(app, monkeypatch):
+    accounts.set_password("admin", PASSWORD)
+    assert browser(app, "Admin", password=PASSWORD).reply.json["name"] == "admin"
+    monkeypatch.setattr(accounts, "verify", lambda *_: False)  # hashing 30 times is slow
+    statuses = []
+    for number in range(31):
+        client = browser(app)
+        client.environ_base["REMOTE_ADDR"] = f"127.0.0.{number + 2}"
+        given = {"name": ("admin", "ADMIN", "aDmIn")[number % 3], "password": "no"}
+        statuses.append(client.post("/api/v1/session", json=given, headers=client.csrf).status_code)
+    assert statuses == [*[401] * 30, 429]
+    assert {each.user for each in accounts.audit(None, 100)} == {"admin"}
+
+
+def set_password(client):
+    body = {"password": PASSWORD.upper()}
+    return client.put("/api/v1/account/password", json=body, headers=client.csrf)
+
+
+def test_only_the_session_of_a_link_replaces_a_password_and_only_once(app):
+    accounts.set_password("viewer", PASSWORD)
+    other, linked = browser(app, "viewer", password=PASSWORD), browser(app, "viewer")
+    assert set_password(other).json["field"] == "old_password"
+    assert [set_password(linked).status_code for _ in range(2)] == [200, 403]
+    assert other.get("/api/v1/alerts").status_code == 401
+    assert accounts.verify("viewer", PASSWORD.upper())
+
+
+def test_the_time_to_replace_a_password_ends(app, monkeypatch):
+    accounts.set_password("viewer", PASSWORD)
+    linked = browser(app, "viewer")
+    assert linked.get("/api/v1/session").json["may_reset_until"]
+    monkeypatch.setattr(accounts, "RESET_SECONDS", 0)
+    assert set_password(linked).status_code == 403
+
+
+def test_a_change_to_a_user_is_whole_and_not_stale(app):
+    def change(name, **body):
+        reply = app.test_client().patch(f"/api/v1/users/{name}", json=body, headers=bearer("admin"))
+        return reply.status_code
+
+    before = accounts.users()
+    assert change("admin", role="viewer", password=PASSWORD) == 409
+    assert change("viewer", role="admin", old_role="operator") == 409
+    assert accounts.users() == before

@@ -7,8 +7,12 @@ const form = document.forms[0];
 /** @param {object} credentials */
 async function logIn(credentials) {
   try {
-    await post("/session", credentials);
-    const next = new URL(new URLSearchParams(location.search).get("next") ?? "/", location.origin);
+    /** @type {Api.Session["user"]} */
+    const user = await post("/session", credentials);
+    // Whoever has a password and needs a link has most likely forgotten it.
+    const start = "link" in credentials && user.has_password ? "/account" : "/";
+    const wanted = new URLSearchParams(location.search).get("next") ?? start;
+    const next = new URL(wanted, location.origin);
     location.replace(next.origin === location.origin ? next : "/");
   } catch (error) {
     element(".error", form).textContent = sentence(messageOf(error));
