@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from appliance.core.complaints import shape
 from appliance.core.models import Model
@@ -56,6 +56,13 @@ class Target(BaseModel):
             raise ValueError("it holds a private key, and would be shown. Give only certificates")
         return text.strip()
 
+    @field_validator("message_bytes")
+    @classmethod
+    def _fits_a_datagram(cls, size: int, known: ValidationInfo) -> int:
+        if known.data.get("protocol") == "udp" and size > _DATAGRAM_MAX:
+            raise ValueError(f"a message over UDP has at most {_DATAGRAM_MAX:,} bytes")
+        return size
+
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:
         if self.protocol == "file" and (self.host or self.port):
@@ -64,8 +71,6 @@ class Target(BaseModel):
             raise ValueError("give the collector's host")
         if self.protocol != "tls" and (self.server_name or self.ca or self.client_certificate):
             raise ValueError("certificates and a server name are only for the protocol tls")
-        if self.protocol == "udp" and self.message_bytes > _DATAGRAM_MAX:
-            raise ValueError(f"a message over UDP has at most {_DATAGRAM_MAX:,} bytes")
         return self
 
     @property
@@ -116,6 +121,7 @@ class Outcome(Model):
 class TargetState(Outcome):
     name: str
     settings: Target
+    revision: str = Field(description="It changes with its settings. See `based_on`.")
     destination: str = Field(description="The collector's address, or the file.")
     behind: int = Field(description="How many records are not yet known to have arrived.")
     sent: int

@@ -1,10 +1,11 @@
 """What the API and the CLI do with targets."""
 
+import hashlib
 from contextlib import closing
 from datetime import UTC, datetime
 
 from appliance.core import database
-from appliance.core.errors import BadInputError
+from appliance.core.errors import BadInputError, ConflictError
 from appliance.forwarding import sender, sources, store, tls, to_file
 from appliance.forwarding.messages import Record
 from appliance.forwarding.model import ALL, NAME, Target, TargetState, TargetTest
@@ -26,12 +27,30 @@ def _destination(target: Stored) -> str:
     return str(to_file.path(target.name)) if is_file else target.settings.address
 
 
+def _revision(target: Stored) -> str:
+    return hashlib.sha256(f"{target.id} {target.settings.model_dump_json()}".encode()).hexdigest()[
+        :16
+    ]
+
+
+def _check_unchanged(name: str, present: Stored | None, based_on: str | None) -> None:
+    if based_on is None or based_on == (_revision(present) if present else ""):
+        return
+    if not based_on:
+        raise ConflictError(f"there is already a target {name}. Choose another name", field="name")
+    raise ConflictError(
+        f"someone else has {'changed' if present else 'removed'} {name} meanwhile, so nothing was "
+        "saved"
+    )
+
+
 def _state(stores: sources.Sources, target: Stored) -> TargetState:
     backlog = stores.backlog(target.position, target.settings)
     return TargetState(
         **dict(target.outcome),
         name=target.name,
         settings=target.settings,
+        revision=_revision(target),
         destination=_destination(target),
         behind=backlog.waiting,
         sent=target.position.sent,
@@ -61,17 +80,22 @@ def _key_for(settings: Target, given: str | None, before: Stored | None) -> str:
     return key
 
 
-def save(name: str, settings: Target, client_key: str | None = None) -> TargetState:
+def save(
+    name: str, settings: Target, client_key: str | None = None, based_on: str | None = None
+) -> TargetState:
     """A new one begins with the next record. One that is there keeps its position, and without
-    `client_key` its key."""
+    `client_key` its key. `based_on` is the revision that it must have, or empty for a new one."""
     if not NAME.fullmatch(name):
-        raise BadInputError("a target's name has up to 32 small letters, digits, - and _")
+        raise BadInputError(
+            "a target's name has up to 32 small letters, digits, - and _", field="name"
+        )
     if unknown := [each for each in settings.kinds if each not in (ALL, *sources.KINDS)]:
         known = ", ".join(sources.KINDS)
         raise BadInputError(f"kinds: there is no {unknown[0]}. Choose all, or from {known}")
     with sources.connect() as stores, store.connect() as db:
         with database.transaction(db):
             present = store.every(db)
+            _check_unchanged(name, present.get(name), based_on)
             if name not in present and len(present) >= TARGETS_MAX:
                 raise BadInputError(f"there may be {TARGETS_MAX} targets. Remove one")
             key = _key_for(settings, client_key, present.get(name))
@@ -79,7 +103,8 @@ def save(name: str, settings: Target, client_key: str | None = None) -> TargetSt
                 try:
                     tls.context(settings.ca, settings.client_certificate, key)
                 except ValueError as error:
-                    raise BadInputError(str(error)) from None
+                    at_fault = "ca" if str(error).startswith("ca:") else "client_certificate"
+                    raise BadInputError(str(error), field=at_fault) from None
             store.put(db, name, settings, key, stores.ends())
         return _state(stores, store.one(db, name))
 

@@ -28,8 +28,8 @@ def context(ca: str, certificate: str, key: str) -> ssl.SSLContext:
                 made.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password=lambda: "")
             except ssl.SSLError:
                 raise ValueError(
-                    "client_certificate and client_key are not a certificate and its unencrypted "
-                    "key, in PEM"
+                    "the client certificate and the client key are not a certificate and its "
+                    "unencrypted key, in PEM"
                 ) from None
     return made
 

@@ -17,6 +17,11 @@ class TargetChange(Target):
         max_length=PEM_MAX,
         description="PEM, unencrypted. It is never shown again. Leave it out to keep it.",
     )
+    based_on: str | None = Field(
+        default=None,
+        max_length=64,
+        description="Fail with 409 unless this is its `revision`. Empty if it must be a new one.",
+    )
 
 
 class Targets(Model):
@@ -47,7 +52,8 @@ def list_targets() -> Targets:
 def save_target(name: str, json: TargetChange) -> TargetState:
     """Add a target, which begins with the next record. Or change one, which keeps its position."""
     key = json.client_key.get_secret_value() if json.client_key else None
-    return targets.save(name, Target(**json.model_dump(exclude={"client_key"})), key)
+    settings = Target(**json.model_dump(exclude={"client_key", "based_on"}))
+    return targets.save(name, settings, key, json.based_on)
 
 
 @route("DELETE", "/settings/forwarding/<name>", "admin")

@@ -17,6 +17,7 @@ declare namespace Api {
   interface TargetState {
     name: string;
     settings: Target;
+    revision: string;
     destination: string;
     behind: number;
     sent: number;

@@ -182,7 +182,7 @@ def test_the_settings_page(server, pki, rsyslog, page):
     dialog.get_by_label("Every kind of record").uncheck()
     dialog.get_by_label("dns").check()
     dialog.get_by_role("button", name="Add").click()
-    expect(dialog.get_by_role("alert")).to_contain_text("give the key")
+    expect(dialog.get_by_role("alert")).to_contain_text("Give the key")
     dialog.get_by_label("Client key").fill(good["client_key"])
     dialog.get_by_role("button", name="Add").click()
 
@@ -206,12 +206,12 @@ def test_the_settings_page(server, pki, rsyslog, page):
     dialog.get_by_label("Protocol").select_option("file")
     dialog.get_by_role("button", name="Add").click()
     expect(page.get_by_role("region", name="Target file")).to_contain_text("alerts.jsonl")
-    for title, route in (("Alerts", "alerts"), ("Records", "events")):
+    for title, route in (("Retention of alerts", "alerts"), ("Retention of records", "events")):
         card = page.locator("section.card", has=page.get_by_role("heading", name=title))
-        card.get_by_label("Keep for days").fill("9")
+        card.get_by_label("Keep for days").fill("90")
         with page.expect_response(lambda reply: reply.request.method == "PUT"):
             card.get_by_role("button", name="Save").click()
-        assert server.api("GET", f"/settings/{route}")["settings"]["keep_days"] == 9
+        assert server.api("GET", f"/settings/{route}")["settings"]["keep_days"] == 90
     assert state(server, "file")["settings"]["kinds"] == ["all"]
     target.get_by_role("button", name="Remove").click()
     dialog.get_by_role("button", name="Remove").click()

@@ -1,6 +1,6 @@
 // The Settings page's forwarding targets: how each is doing, its test, and its form.
 
-import { get, path, post, send } from "./api.js";
+import { ApiError, FieldError, get, path, post, send } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { fill, h } from "./dom.js";
 import { count, messageOf, plural, time } from "./format.js";
@@ -18,6 +18,20 @@ import {
 } from "./widgets.js";
 
 const REFRESH_SECONDS = 2;
+const NAME = /^[a-z0-9][a-z0-9_-]{0,31}$/;
+
+/** @type {Record<keyof Api.Target, string>} */
+const LABELS = {
+  protocol: "Protocol",
+  kinds: "Kinds",
+  host: "Host",
+  port: "Port",
+  message_bytes: "Longest message",
+  server_name: "Name in its certificate",
+  ca: "CA certificate",
+  client_certificate: "Client certificate",
+  file_mb: "Rotate at",
+};
 
 /** @type {[Api.Target["protocol"], string][]} */
 const PROTOCOLS = [
@@ -146,26 +160,69 @@ function protocolFields(settings) {
 }
 
 /**
+ * The settings that differ, with their new values.
+ * @param {Api.Target} before
+ * @param {Api.Target} after
+ */
+function changes(before, after) {
+  const keys = /** @type {(keyof Api.Target)[]} */ (Object.keys(LABELS));
+  /** @param {unknown} value */
+  const shown = (value) =>
+    String(value).includes("-----") ? "another one" : String(value || "none");
+  return facts(
+    keys.map(
+      (key) => String(before[key]) !== String(after[key]) && [LABELS[key], shown(after[key])],
+    ),
+  );
+}
+
+/**
  * @param {Api.Targets} present
  * @param {Api.TargetState} [target]
  */
-function edit({ targets, kinds }, target) {
+function edit({ kinds }, target) {
   const settings = target?.settings ?? NEW;
-  const naming = { required: true, pattern: "[a-z0-9][a-z0-9_\\-]{0,31}" };
+  let basedOn = target?.revision ?? "";
+  const meanwhile = h(".stack");
+
+  /** Shows what someone else has saved, after which saving again replaces it knowingly. */
+  async function showConflict() {
+    /** @type {Api.Targets} */
+    const { targets } = await get("/settings/forwarding");
+    const now = targets.find((each) => each.name === target?.name);
+    basedOn = now?.revision ?? "";
+    fill(
+      meanwhile,
+      now
+        ? [
+            notice("Save again to replace these settings of theirs:"),
+            changes(settings, now.settings),
+          ]
+        : notice("Save again to add it as a new target."),
+    );
+  }
+
   return dialog(
     target ? `Change ${target.name}` : "Add a target",
     [
-      !target && input("Name", "name", naming, "Small letters, digits, - and _."),
+      !target && input("Name", "name", { required: true }, "Small letters, digits, - and _."),
       protocolFields(settings),
       kindFields(settings.kinds, kinds),
+      target && h("p.muted", "Waiting records of a kind that you take away are not sent."),
+      meanwhile,
     ],
     target ? "Save" : "Add",
     async ({ name = target?.name ?? "", port, ...given }, _follow, data) => {
-      if (!target && targets.some((each) => each.name === name))
-        throw new Error(`There is a target named ${name}. Choose another name.`);
-      if (!data.has("kinds")) throw new Error("Choose at least one kind of record.");
-      const body = { ...given, port: port || null, kinds: data.getAll("kinds") };
-      return send("PUT", path`/settings/forwarding/${name}`, body);
+      if (!NAME.test(name))
+        throw new FieldError("name", "Use up to 32 small letters, digits, - and _.");
+      if (!data.has("kinds")) throw new FieldError("kinds", "Choose at least one kind of record.");
+      const body = { ...given, port: port || null, kinds: data.getAll("kinds"), based_on: basedOn };
+      try {
+        return await send("PUT", path`/settings/forwarding/${name}`, body);
+      } catch (error) {
+        if (target && error instanceof ApiError && error.status === 409) await showConflict();
+        throw error;
+      }
     },
   );
 }
@@ -198,6 +255,19 @@ const details = (target) => [
     ),
 ];
 
+/** @param {Api.TargetState} [target] */
+const whatGoes = (target) =>
+  target && [
+    h(
+      "p",
+      `Nothing more is sent to ${target.destination}, and the settings of ${target.name} are deleted.`,
+    ),
+    target.behind > 0 &&
+      notice(`It will never get the ${plural(target.behind, "waiting record")}.`),
+    target.settings.client_certificate && h("p", "Its client key is deleted too."),
+    target.settings.protocol === "file" && h("p.muted", "The files that it has written stay."),
+  ];
+
 export async function forwardingCard() {
   /** @type {Api.Targets} */
   let present;
@@ -225,17 +295,14 @@ export async function forwardingCard() {
         notice(`The test ${ok ? "passed" : "failed"}: ${message}.`, ok ? "good" : "bad"),
       );
     }
+    const latest = () => present.targets.find((each) => each.name === name);
     const change = () => {
       fill(result);
-      return edit(
-        present,
-        present.targets.find((each) => each.name === name),
-      );
+      if (!latest()) throw new Error(`Someone else has removed ${name}.`);
+      return edit(present, latest());
     };
     const remove = () =>
-      dialog(`Remove ${name}`, h("p", "Records that wait for it are not sent."), "Remove", () =>
-        send("DELETE", address),
-      );
+      dialog(`Remove ${name}`, whatGoes(latest()), "Remove", () => send("DELETE", address));
     shown.set(name, { state, body });
     return h(
       "section.stack",
@@ -244,23 +311,25 @@ export async function forwardingCard() {
         ".row",
         h("h3", name),
         h(".grow", state),
-        button("Test", test),
-        button("Change", then(change), "quiet"),
-        button("Remove", then(remove), "quiet"),
+        button("Test", test, "", { "aria-label": `Test ${name}` }),
+        button("Change", then(change), "quiet", { "aria-label": `Change ${name}` }),
+        button("Remove", then(remove), "quiet", { "aria-label": `Remove ${name}` }),
       ),
       result,
       body,
     );
   }
 
-  async function refresh() {
+  /** @param {boolean} isAsked Otherwise no target comes or goes under the pointer. */
+  async function refresh(isAsked = true) {
     present = await get("/settings/forwarding");
     const names = present.targets.map((each) => each.name);
-    if (names.join() !== [...shown.keys()].join()) {
+    const isPointedAt = list.matches(":hover") && !isAsked;
+    if (names.join() !== [...shown.keys()].join() && !isPointedAt) {
       shown.clear();
       fill(list, names.map(section));
     }
-    for (const target of present.targets) {
+    for (const target of present.targets.filter((each) => shown.has(each.name))) {
       fill(shown.get(target.name).state, health(target));
       fill(shown.get(target.name).body, details(target));
     }
@@ -268,7 +337,8 @@ export async function forwardingCard() {
   }
 
   await refresh();
-  const update = () => refresh().catch((error) => fill(trouble, notice(messageOf(error), "bad")));
+  const update = () =>
+    refresh(false).catch((error) => fill(trouble, notice(messageOf(error), "bad")));
   repeat(REFRESH_SECONDS, update, false);
   return card(
     "Forwarding",
