@@ -37,6 +37,14 @@ def _lookup(found: StoredList, text: str) -> Lookup | None:
     )
 
 
+def _why_no_entry(found: StoredList, text: str) -> str | None:
+    try:
+        entries_of(found.kind, text)
+    except BadInputError as error:
+        return str(error)
+    return None
+
+
 def search(name: str, text: str = "", offset: int = 0, limit: int = 50) -> FoundEntries:
     """A limit of 0 is none."""
     found, wanted = store.load(name), text.strip().lower()
@@ -45,6 +53,7 @@ def search(name: str, text: str = "", offset: int = 0, limit: int = 50) -> Found
         total=len(fitting),
         entries=fitting[offset : offset + limit if limit else None],
         lookup=_lookup(found, text) if wanted else None,
+        not_an_entry=_why_no_entry(found, text) if wanted else None,
     )
 
 

@@ -47,6 +47,10 @@ def kind_for(name: str, asked: Kind | None) -> Kind | None:
     return known or asked
 
 
+def _name_taken(name: str) -> ConflictError:
+    return ConflictError(f"there is already a list {name}. Choose another name", field="name")
+
+
 def change(
     name: str, note: str, make: Change, *, creates: Kind | None = None, based_on: int | None = None
 ) -> Changed:
@@ -57,6 +61,8 @@ def change(
             before = StoredList(name, 0, ListRecipe(kind=creates), 0)
         else:
             before = store.load(name)
+        if based_on == 0 and before.version:
+            raise _name_taken(name)
         versions.check_unchanged(name, before.version, based_on)
         try:
             recipe = make(db, before.recipe)
@@ -75,7 +81,11 @@ def change(
 
 def _typed(kind: Kind, part: Part, texts: Iterable[str]) -> set[str]:
     kind = kind_of_part(kind, part)
-    return {entry for text in texts for entry in entries.entries_of(kind, text)}
+    try:
+        return {entry for text in texts for entry in entries.entries_of(kind, text)}
+    except BadInputError as error:
+        error.field = "entries"
+        raise
 
 
 def _described(verb: str, part: Part, changed: Collection[str]) -> str:
@@ -86,14 +96,15 @@ def _kind_shown_by(texts: Sequence[str]) -> Kind:
     kind = entries.kind_of(texts[0].strip()) if texts else None
     if kind is None or (kind in (Kind.JA3, Kind.HASHES) and len(texts[0].strip()) == MD5_DIGITS):
         raise BadInputError(
-            f"the kind of list cannot be told from these entries. Give its kind: {', '.join(Kind)}"
+            f"the kind of list cannot be told from these entries. Give its kind: {', '.join(Kind)}",
+            field="kind",
         )
     return kind
 
 
 def create(name: str, kind: Kind | None, action: ListAction, texts: Sequence[str]) -> Changed:
     if name in store.latest():
-        raise ConflictError(f"there is already a list {name}")
+        raise _name_taken(name)
     kind = kind or _kind_shown_by(texts)
     local = sorted(_typed(kind, "local", texts))
     return change(
@@ -101,8 +112,9 @@ def create(name: str, kind: Kind | None, action: ListAction, texts: Sequence[str
     )
 
 
-def set_action(name: str, action: ListAction) -> Changed:
-    return change(name, f"set to {action}", lambda _, recipe: recipe.but(action=action))
+def set_action(name: str, action: ListAction, based_on: int | None = None) -> Changed:
+    note = f"set to {action}"
+    return change(name, note, lambda _, recipe: recipe.but(action=action), based_on=based_on)
 
 
 def add(name: str, part: Part, texts: Iterable[str]) -> Changed:

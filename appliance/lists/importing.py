@@ -4,11 +4,12 @@ from functools import partial
 from pathlib import Path
 
 from appliance.core.database import Connection
-from appliance.lists import changes, reading, store
+from appliance.lists import changes, coverage, reading, store
 from appliance.lists.changes import Changed
 from appliance.lists.entries import MANY
 from appliance.lists.kinds import Kind
 from appliance.lists.recipe import Choices, ListRecipe, ListSource
+from appliance.lists.results import UploadPreview
 from appliance.lists.tally import Reading
 from appliance.sets import schedule, sources, updating, versions
 from appliance.sets.feeds import Feed
@@ -52,7 +53,8 @@ def _add(
             action=choices.action or recipe.action,
         )
 
-    result = changes.change(name, f"imported {source.name}", make, creates=found.kind)
+    note = f"imported {source.name}"
+    result = changes.change(name, note, make, creates=found.kind, based_on=choices.based_on)
     return result._replace(notes=_notes(source, found))
 
 
@@ -61,6 +63,30 @@ def add_file(name: str, path: Path, choices: Choices, uploaded: bool = False) ->
     source = ListSource.of_file(path, choices.label, uploaded)
     source = source.model_copy(update={"column": choices.column})
     return _add(name, source, read(kind, path, source), choices)
+
+
+def preview_file(name: str, path: Path, choices: Choices, most: int) -> UploadPreview:
+    """What add_file() would do to a list that is there. Nothing is stored."""
+    before = store.load(name)
+    source = ListSource.of_file(path, choices.label, uploaded=True)
+    source = source.model_copy(update={"column": choices.column})
+    found, recipe = read(changes.kind_for(name, choices.kind), path, source), before.recipe
+    others = [each for each in recipe.sources if each.name != source.name]
+    with versions.connect() as db:
+        after = set(store.merged(db, recipe.but(sources=others)))
+    after.update(coverage.less(recipe.kind, found.entries, recipe.allowed))
+    were = set(before.entries())
+    added, removed = sorted(after - were), sorted(were - after)
+    return UploadPreview(
+        based_on=before.version,
+        source=source.name,
+        replaces=next((each.location for each in recipe.sources if each not in others), None),
+        added_count=len(added),
+        removed_count=len(removed),
+        added=added[:most],
+        removed=removed[:most],
+        notes=_notes(source, found),
+    )
 
 
 def add_feed(name: str, feed: Feed, times: Schedule, choices: Choices) -> Changed:

@@ -61,3 +61,5 @@ class Choices:
     column: str | None = None
     action: ListAction | None = None
     """For the whole list."""
+    based_on: int | None = None
+    """The version that must be the newest. 0 if there must be no such list yet."""

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from appliance.core.models import Model
+from appliance.core.models import Model, Omitted
 from appliance.lists.kinds import Kind
 from appliance.lists.recipe import ListAction
 from appliance.lists.store import ListCounts
@@ -90,6 +90,20 @@ class FoundEntries(Model):
     total: int
     entries: list[str] = Field(description="A page of those that hold the text.")
     lookup: Lookup | None = Field(description="If the text could itself be an entry.")
+    not_an_entry: Omitted[str] = Field(default=None, description="Otherwise, why it could not.")
+
+
+class UploadPreview(Model):
+    """What a file would do to a list's newest version."""
+
+    based_on: int = Field(description="That version.")
+    source: str = Field(description="The name that the file would have as a source.")
+    replaces: str | None = Field(description="The location of the source that has that name now.")
+    added_count: int
+    removed_count: int
+    added: list[str] = Field(description="It may be cut, as may `removed`.")
+    removed: list[str]
+    notes: list[str]
 
 
 class ListDifference(Model):

@@ -95,6 +95,7 @@ take_out = _finishing(changes.take_out)
 roll_back = _finishing(changes.roll_back)
 add_file = _finishing(importing.add_file)
 add_feed = _finishing(importing.add_feed)
+preview_file = importing.preview_file
 remove_source = _finishing(importing.remove)
 
 

@@ -12,7 +12,7 @@ from appliance.core import yaml_files
 from appliance.core.models import Model, Omitted
 from appliance.core.rpc import Job
 from appliance.lists.kinds import Kind
-from appliance.lists.results import ListChange, ListUpdate
+from appliance.lists.results import ListChange, ListUpdate, UploadPreview
 from appliance.rules.results import SetChange, SetCheck, SetUpdate
 from appliance.runtime.status import Block as BlockedAddress
 from appliance.runtime.status import BlockChange, ChainStatus, Rates
@@ -49,6 +49,7 @@ JobResult = (
     | SetChange
     | SetUpdate
     | ListChange
+    | UploadPreview
     | ListUpdate
     | SetCheck
     | SetLoad

@@ -16,6 +16,7 @@ from appliance.lists.results import (
     ListSummary,
     ListUpdate,
     ListVersion,
+    UploadPreview,
 )
 from appliance.service.results import Comparison, SetRollout
 from webui.api.chains import Trial, WhichVersion
@@ -44,6 +45,7 @@ class NewList(Body):
 
 class NewAction(Body):
     action: ListAction
+    based_on: Number | None = Field(default=None, description="Fail unless this is the newest.")
 
 
 class NewEntries(Body):
@@ -66,10 +68,14 @@ class _Choices(BaseModel):
     kind: Kind | None = Field(default=None, description="By default what the content shows.")
     column: str | None = Field(default=None, max_length=200, description="Of a table, or JSON.")
     action: ListAction | None = Field(default=None, description="For the whole list.")
+    based_on: Number | None = Field(
+        default=None, description="Fail unless this is the newest version. 0 for a new list."
+    )
 
 
 class EntryUpload(Upload, _Choices):
-    pass
+    def choices(self) -> dict[str, object]:
+        return self.model_dump(include=set(_Choices.model_fields)) | {"label": file_name()}
 
 
 class NewListFeed(FeedSettings, _Choices):
@@ -112,7 +118,7 @@ def delete_list(name: str) -> Empty:
 @route("PUT", "/lists/<name>/action", "operator")
 def set_list_action(name: str, json: NewAction) -> ListChange:
     """Choose what inspect steps do about a match."""
-    return ListChange.model_validate(ask("set_list_action", name=name, action=json.action))
+    return ListChange.model_validate(ask("set_list_action", name=name, **json.model_dump()))
 
 
 @route("GET", "/lists/<name>/entries", "viewer")
@@ -130,15 +136,20 @@ def add_entries(name: str, json: NewEntries) -> ListChange:
 
 @route("DELETE", "/lists/<name>/entries", "operator")
 def remove_entry(name: str, query: WhichEntry) -> ListChange:
-    """Remove one of those."""
+    """Remove one of its own entries, allowed entries or exempt hosts."""
     return ListChange.model_validate(ask("remove_entry", name=name, **query.model_dump()))
 
 
 @route("POST", "/lists/<name>/uploads", "operator", job=True)
 def upload_entries(name: str, form: EntryUpload) -> Job[ListChange]:
     """Add a file as a source, in place of any of its name. The list is made if need be."""
-    choices = form.model_dump(include=set(_Choices.model_fields)) | {"label": file_name()}
-    return hand_over("import_list_upload", name=name, choices=choices)
+    return hand_over("import_list_upload", name=name, choices=form.choices())
+
+
+@route("POST", "/lists/<name>/uploads/preview", "operator", job=True, audited=False)
+def preview_entries(name: str, form: EntryUpload) -> Job[UploadPreview]:
+    """The entries that a file would add and remove, and the source that it would replace."""
+    return hand_over("preview_list_upload", name=name, choices=form.choices())
 
 
 @route("POST", "/lists/<name>/feeds", "admin", job=True)
@@ -169,7 +180,7 @@ def list_history(name: str) -> ListHistory:
 
 @route("GET", "/lists/<name>/difference", "viewer")
 def list_difference(name: str, query: Versions) -> ListDifference:
-    """The entries added and removed: by default, since the version that runs."""
+    """The entries added and removed: by default, since the applied version."""
     return ListDifference.model_validate(ask("list_difference", name=name, **query.model_dump()))
 
 
@@ -181,7 +192,7 @@ def try_list(name: str, form: Trial) -> Job[Comparison]:
 
 @route("POST", "/lists/<name>/apply", "operator", job=True)
 def apply_list(name: str, query: WhichVersion) -> Job[SetRollout]:
-    """Give the newest version to the live chains that use it. Fails unless it is `version`."""
+    """Apply the newest version to its chains that are up. Fails unless it is `version`."""
     return start_job("apply_list", name=name, version=query.version)
 
 

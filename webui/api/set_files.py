@@ -12,7 +12,7 @@ from webui.api.routing import Number, Upload, ask, file_name, hand_over, route
 class SetUpload(Upload):
     dry_run: bool = Field(default=False, description="Only tell the difference.")
     force: bool = Field(default=False, description="Accept a source that has shrunk.")
-    applies: bool = Field(default=False, description="Also give it to the live chains.")
+    applies: bool = Field(default=False, description="Also apply it to the chains that are up.")
     based_on: Number | None = Field(default=None, description="Fail unless this is the newest.")
 
 

@@ -53,6 +53,20 @@ declare namespace Api {
     entries: string[];
     /** If the text could itself be an entry. */
     lookup: Lookup | null;
+    /** Otherwise, why it could not. */
+    not_an_entry?: string;
+  }
+
+  interface UploadPreview {
+    based_on: number;
+    source: string;
+    /** The location of the source that has that name now. */
+    replaces: string | null;
+    added: string[];
+    added_count: number;
+    removed: string[];
+    removed_count: number;
+    notes: string[];
   }
 
   interface ListDifference extends Difference {

@@ -14,6 +14,7 @@ from appliance.lists.results import (
     ListSummary,
     ListUpdate,
     ListVersion,
+    UploadPreview,
 )
 from appliance.service import lists, rollout
 from appliance.service.results import Comparison, SetRollout
@@ -58,8 +59,8 @@ def search_list(name: Name, query: str, offset: int, limit: int) -> FoundEntries
 
 
 @quick
-def set_list_action(name: Name, action: ListAction) -> ListChange:
-    return lists.set_action(name, action)
+def set_list_action(name: Name, action: ListAction, based_on: int | None = None) -> ListChange:
+    return lists.set_action(name, action, based_on)
 
 
 @quick
@@ -86,6 +87,12 @@ def list_difference(name: Name, old: int | None, new: int | None) -> ListDiffere
 def import_list_upload(name: Name, choices: Choices) -> ListChange:
     stage("Reading the list")
     return lists.add_file(name, uploaded(), choices, uploaded=True)
+
+
+@job
+def preview_list_upload(name: Name, choices: Choices) -> UploadPreview:
+    stage("Reading the list")
+    return lists.preview_file(name, uploaded(), choices, LISTED_MAX)
 
 
 @job

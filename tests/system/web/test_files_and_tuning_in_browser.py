@@ -86,6 +86,7 @@ def test_lists_are_typed_or_uploaded_and_offered_where_they_fit(server, page):
     press(page, "Create")
     expect(page.get_by_role("main")).to_contain_text("Version 1: 2 addresses")
     page.get_by_label("On a match").select_option("drop")
+    confirm(page, "Save: On a match", "Confirm")
     expect(page.get_by_role("main")).to_contain_text("Version 2")
 
     page.goto("/lists")
@@ -96,7 +97,7 @@ def test_lists_are_typed_or_uploaded_and_offered_where_they_fit(server, page):
     press(page, "Create")
     expect(page.get_by_role("main")).to_contain_text("Version 1: 2 domains")
     page.get_by_role("tab", name="Search").click()
-    confirm(page, "Allow", "Confirm")
+    confirm(page, "Allow bad.example", "Confirm")
     expect(page.get_by_role("main")).to_contain_text("Version 2: 1 domain")
 
     page.goto("/compose")
@@ -113,5 +114,5 @@ def test_lists_are_typed_or_uploaded_and_offered_where_they_fit(server, page):
     steps = yaml.safe_load(server.api("GET", "/chains/edge")["yaml"])["steps"]
     assert steps[1] == {"blocklist": {"lists": ["scanners"]}}
     page.goto("/lists")
-    expect(page.get_by_role("row", name="scanners")).to_contain_text("no chain runs it yet")
+    expect(page.get_by_role("row", name="scanners")).to_contain_text("no chain has it applied yet")
     expect(page.get_by_role("row", name="names")).to_contain_text("no chain uses it")

@@ -104,9 +104,9 @@ def add_it_to_the_chain(page):
     press(page, "Save and review")
     expect(page.get_by_role("dialog", name="Apply edge")).to_contain_text("threats")
     press(page, "Cancel")
-    expect(page.get_by_role("main")).to_contain_text("not in force: no chain runs it yet")
-    confirm(page, "Review", "Apply")
-    expect(page.get_by_role("row", name="edge")).to_contain_text("runs version 1")
+    expect(page.get_by_role("main")).to_contain_text("not in force: no chain has it applied yet")
+    confirm(page, "Review edge", "Apply")
+    expect(page.get_by_role("row", name="edge")).to_contain_text("version 1 applied")
     expect(page.get_by_role("main")).not_to_contain_text("not in force")
 
 
@@ -143,7 +143,7 @@ def roll_back(server, page):
     page.get_by_role("button", name="Roll back").last.click()
     expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"Added: 1{LISTED}"))
     press(page, "Roll back")
-    expect(page.get_by_role("row", name="edge")).to_contain_text("runs version 5")
+    expect(page.get_by_role("row", name="edge")).to_contain_text("version 5 applied")
     assert_blocked(server, OTHERS[0])
 
 

@@ -3,12 +3,15 @@
 import { get, post, send, withQuery } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { debounced, fill, h, may } from "./dom.js";
+import { messageOf } from "./format.js";
 import { KINDS } from "./list-kinds.js";
-import { entriesField, typedEntries } from "./list-sources.js";
+import { entriesEditor } from "./list-sources.js";
+import { whenApplied } from "./list-use.js";
 import { afterChange, changeAndApply } from "./versions.js";
-import { button, card, empty, firstRows, guarded, pager, table } from "./widgets.js";
+import { button, card, empty, notice, pager, table, undoable } from "./widgets.js";
 
 const PAGE = 50;
+const QUERY_MAX = 1000;
 
 /** @type {Record<Api.ListPart, {title: string, about: string, add: string}>} */
 const PARTS = {
@@ -67,13 +70,14 @@ export function verdict({ item, listed, matches, allowed_by: allowedBy }) {
 export async function searchTab(context) {
   const results = h(".stack");
   const { one, example } = KINDS[context.list.kind];
+  const asked = new URLSearchParams(location.search);
   let turn = 0;
   const box = h("input.grow", {
     type: "search",
     "aria-label": "Search",
     placeholder: `Is this ${one} listed? Such as ${example}, or a part of one`,
-    value: new URLSearchParams(location.search).get("q"),
-    oninput: debounced(guarded(() => show(0))),
+    value: asked.get("q"),
+    oninput: debounced(() => show(0)),
   });
 
   /** @param {string} entry */
@@ -83,7 +87,7 @@ export async function searchTab(context) {
       h("input", { type: "hidden", name: "entry", value: entry }),
     ];
     const allow = async () => (await allowDialog(context, choice)) && context.rebuild();
-    return may("operator") && button("Allow", allow, "quiet");
+    return may("operator") && button("Allow", allow, "quiet", { "aria-label": `Allow ${entry}` });
   }
 
   /** @param {Api.Lookup} lookup */
@@ -95,66 +99,112 @@ export async function searchTab(context) {
       lookup.listed && allowButton(lookup.item),
     );
 
-  /** @param {number} offset */
-  async function show(offset) {
-    const [mine, q] = [++turn, box.value];
+  /**
+   * @param {string} q
+   * @param {number} offset
+   * @returns {Promise<Ui.Content>}
+   */
+  async function search(q, offset) {
+    if (q.length > QUERY_MAX) throw new Error(`A search may have at most ${QUERY_MAX} characters.`);
     /** @type {Api.FoundEntries} */
-    const { total, entries, lookup } = await get(`${context.address}/entries`, {
-      q,
-      offset,
-      limit: PAGE,
-    });
-    if (mine !== turn) return;
-    history.replaceState(null, "", withQuery(location.pathname, { q }) + location.hash);
+    const found = await get(`${context.address}/entries`, { q, offset, limit: PAGE });
+    const { total, entries, lookup } = found;
+    if (total && !entries.length) return search(q, 0);
     /** @type {Ui.Column<string>[]} */
     const columns = [
       ["Entry", (entry) => entry, "text.mono"],
       ["", allowButton],
     ];
     const none = q
-      ? empty("No entry holds that text", "Try a shorter part.")
+      ? empty(
+          "No entry holds that text",
+          found.not_an_entry ? `${found.not_an_entry}.` : "Try a shorter part.",
+        )
       : empty("This list is empty", "Add a feed or a file under Sources, or type your own.");
-    fill(
-      results,
+    return [
       lookup && answer(lookup),
       total ? [table(columns, entries), pager(offset, PAGE, total, show)] : !lookup && none,
-    );
+    ];
   }
 
-  await show(0);
+  /** @param {number} offset */
+  async function show(offset) {
+    const [mine, q] = [++turn, box.value];
+    const content = await search(q, offset).catch((error) =>
+      h("div", { role: "alert" }, notice(messageOf(error), "bad")),
+    );
+    if (mine !== turn) return;
+    const kept = { q: q.slice(0, QUERY_MAX), offset: offset || null };
+    history.replaceState(history.state, "", withQuery(location.pathname, kept) + location.hash);
+    fill(results, content);
+  }
+
+  await show(Math.max(Math.floor(Number(asked.get("offset"))) || 0, 0));
   return card("", h(".row.search", box), results);
 }
+
+/** Where each part's table is, through the page's redraws. */
+const offsets = { local: 0, allowed: 0, exempt: 0 };
 
 /**
  * @param {Ui.ListPage} context
  * @param {Api.ListPart} part
  */
 export function typedCard(context, part) {
-  const { address, list, rebuild } = context;
+  const { name, address, list, rebuild } = context;
   const { title, about, add } = PARTS[part];
-  const fields = () => [
-    h("p.muted", about),
-    entriesField(KINDS[part === "exempt" ? "addresses" : list.kind].example),
-  ];
-  const ask = async () =>
-    afterChange(
-      rebuild,
-      await dialog(add, fields(), "Add", ({ entries }) =>
-        addTo(context, part, typedEntries(entries)),
-      ),
-    );
+
+  async function ask() {
+    const { example } = KINDS[part === "exempt" ? "addresses" : list.kind];
+    const typed = entriesEditor(`list ${name} ${part}`, example);
+    const content = [
+      h("p.muted", about),
+      typed.node,
+      h("p.muted", `This saves a new version. ${whenApplied(await get(address))}`),
+    ];
+    const save = () => typed.save((entries) => addTo(context, part, entries));
+    await afterChange(rebuild, await dialog(add, content, "Add", save));
+  }
+
   /** @param {string} entry */
-  const remove = async (entry) => {
-    await send("DELETE", withQuery(`${address}/entries`, { part, entry }));
+  async function remove(entry) {
+    /** @type {Api.ListSummary} */
+    const after = await send("DELETE", withQuery(`${address}/entries`, { part, entry }));
     await rebuild();
-  };
+    undoable(
+      `Removed ${entry} from the ${title.toLowerCase()}. ${whenApplied(after)}`,
+      async () => {
+        await addTo(context, part, [entry]);
+        await rebuild();
+      },
+    );
+  }
+
+  /** @type {Ui.Column<string>[]} */
+  const columns = [
+    ["Entry", (entry) => entry, "text.mono"],
+    [
+      "",
+      (entry) =>
+        may("operator") &&
+        button("Remove", () => remove(entry), "quiet", { "aria-label": `Remove ${entry}` }),
+    ],
+  ];
+  const [entries, rows] = [list[part], h(".stack")];
+  /** @param {number} offset */
+  function show(offset) {
+    offsets[part] = offset;
+    fill(
+      rows,
+      table(columns, entries.slice(offset, offset + PAGE)),
+      entries.length > PAGE && pager(offset, PAGE, entries.length, show),
+    );
+  }
+  show(offsets[part] < entries.length ? offsets[part] : 0);
   return card(
     title,
     h("p.muted", about),
-    firstRows(list[part], "There are none.", [
-      ["Entry", (entry) => entry, "text.mono"],
-      ["", (entry) => may("operator") && button("Remove", () => remove(entry), "quiet")],
-    ]),
+    entries.length ? rows : h("p.muted", "There are none."),
     may("operator") && h(".row", button(add, ask)),
   );
 }

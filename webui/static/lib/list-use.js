@@ -117,7 +117,10 @@ async function addToChain({ list, rebuild }) {
   const caution = h(".stack");
   const warn = () => {
     const { file } = places[Number(menu.value)].chain;
-    fill(caution, file && notice(`It runs from ${file}, which is no longer used once you apply.`));
+    fill(
+      caution,
+      file && notice(`It was started from ${file}, which is no longer used once you apply.`),
+    );
   };
   const menu = select(
     places.map(({ chain, kind, index, settings }, number) => {
@@ -129,7 +132,10 @@ async function addToChain({ list, rebuild }) {
   warn();
   const chain = await dialog(
     title,
-    [field("Step", menu, "This saves the chain. You review the change before it runs."), caution],
+    [
+      field("Step", menu, "This saves the chain. You review the change before it is applied."),
+      caution,
+    ],
     "Save and review",
     ({ place }) => saveWith(list, places[Number(place)]),
   );
@@ -141,26 +147,48 @@ async function addToChain({ list, rebuild }) {
 /** @param {Api.ListSummary} list */
 export function whyNotInForce({ users, running }) {
   if (running.length) return "";
-  return users.length ? "no chain runs it yet" : "no chain uses it";
+  return users.length ? "no chain has it applied yet" : "no chain uses it";
 }
 
-/** @param {Ui.ListPage} context */
-export async function useCard(context) {
-  const { list } = context;
+/**
+ * What each step that names a list does with its matches.
+ * @param {Api.ListSummary} list
+ */
+export async function effectsOf(list) {
   const chains = await readChains(list.users.map((user) => user.chain));
   /** @param {Api.ListUser} user */
-  const does = ({ chain, step, kind }) => {
+  return ({ chain, step, kind }) => {
     const steps = chains.find((each) => each.name === chain)?.document?.steps;
     const settings = steps?.[step - 1]?.[kind];
     const isNamed = JSON.stringify(settings ?? {}).includes(list.name);
     return isNamed ? effect(list, kind, settings) : "is not so in the chain's newest version";
   };
+}
+
+/**
+ * Says that a change is saved, and which chains go on without it.
+ * @param {Api.ListSummary} list
+ */
+export function whenApplied({ users }) {
+  const up = new Set(users.filter((user) => user.running !== null).map((user) => user.chain));
+  return up.size
+    ? `It is not applied to ${[...up].join(", ")} until you choose Review and apply.`
+    : "No chain that is up uses this list.";
+}
+
+/** @param {Ui.ListPage} context */
+export async function useCard(context) {
+  const { list } = context;
+  const does = await effectsOf(list);
   /** @param {Api.ListUser} user */
   function state({ chain, running }) {
     if (running !== null)
-      return badge(`runs version ${running}`, running === list.version ? "good" : "warn");
+      return badge(`version ${running} applied`, running === list.version ? "good" : "warn");
     const apply = async () => (await applyChain(chain)) && context.rebuild();
-    return [badge("not running", "warn"), may("operator") && button("Review", apply, "quiet")];
+    return [
+      badge("not applied"),
+      may("operator") && button("Review", apply, "quiet", { "aria-label": `Review ${chain}` }),
+    ];
   }
   const isGroup = list.kind === "ports";
   const why = whyNotInForce(list);
@@ -173,7 +201,7 @@ export async function useCard(context) {
     h(".row", h("h2.grow", "Where it is used"), add),
     why && notice(`This list is not in force: ${why}.`),
     list.running.some((version) => version !== list.version) &&
-      notice(`Version ${list.version}, which this page shows, is not in force until you apply it.`),
+      notice(`Version ${list.version}, which this page shows, is saved and not applied.`),
     list.users.length > 0 &&
       table(
         [

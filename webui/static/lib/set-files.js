@@ -5,6 +5,7 @@ import { dialog, report, toldBy } from "./dialogs.js";
 import { lineDifference } from "./differences.js";
 import { download, h, may } from "./dom.js";
 import { count } from "./format.js";
+import { savedOnly } from "./sources.js";
 import { button, card, checkbox, input, notice } from "./widgets.js";
 
 /**
@@ -23,11 +24,12 @@ async function load(target, ...fields) {
         { type: "file", required: true },
         "YAML, as downloaded here or exported.",
       ),
-      checkbox("Accept a source that has shrunk", "force", { value: "true" }),
+      checkbox("Accept a source that has lost over half its size", "force", { value: "true" }),
     ],
     "Compare",
     async (given, wait, data) => {
       const stored = target(given);
+      data.delete("name");
       data.set("dry_run", "true");
       /** @type {Api.Loading} */
       const found = await wait(post(`${stored.address}/file`, data));
@@ -36,20 +38,28 @@ async function load(target, ...fields) {
   );
   if (!trial) return;
   const { stored, data, found } = trial;
+  const isMeantNew = fields.length > 0;
   data.delete("dry_run");
   data.set("based_on", String(found.based_on));
   /** @type {Api.Loading | undefined} */
   const done = await dialog(
     `Make ${stored.name} equal to the file`,
     [
-      found.difference.length ? lineDifference(found.difference) : h("p", "It is so already."),
+      isMeantNew &&
+        found.based_on > 0 &&
+        notice(
+          `There is already one named ${stored.name}. The file replaces its sources and choices.`,
+        ),
+      found.difference.length
+        ? lineDifference(found.difference)
+        : h("p", "It is equal to the file already."),
       found.added + found.removed + found.modified > 0 &&
         h(
           "p",
           `It adds ${count(found.added)}, removes ${count(found.removed)} and changes ${count(found.modified)} of its rules or entries.`,
         ),
       toldBy(found).map((note) => notice(note)),
-      h("p.muted", "Live chains get it only once you apply it."),
+      savedOnly(),
     ],
     "Load",
     (_, wait) => wait(post(`${stored.address}/file`, data)),

@@ -5,7 +5,7 @@ import { dialog } from "./dialogs.js";
 import { h, may } from "./dom.js";
 import { sentence, time } from "./format.js";
 import { afterChange } from "./versions.js";
-import { badge, button, card, checkbox, empty, input, table } from "./widgets.js";
+import { badge, button, card, checkbox, empty, facts, input, table } from "./widgets.js";
 
 /**
  * A feed's address, and what else it takes to download it.
@@ -39,7 +39,7 @@ export const feedAddressFields = (...rare) => [
         "Source's name",
         "label",
         {},
-        "Needed only if another source has the same file name. That name replaces it.",
+        "Empty for the file's name. If you give the name of another source, this feed replaces it.",
       ),
       rare,
     ),
@@ -57,7 +57,7 @@ export const scheduleFields = (hours, applies) => [
     { type: "number", min: 0.25, step: "any", value: hours },
     "Empty for never.",
   ),
-  checkbox("Apply each update to live chains", "applies", { checked: applies }),
+  checkbox("Apply each update at once to the chains that are up", "applies", { checked: applies }),
 ];
 
 /**
@@ -73,6 +73,10 @@ export const feedRequest = (given) => ({
   applies: "applies" in given,
 });
 
+/** For the dialog of a change that is saved and not applied. */
+export const savedOnly = () =>
+  h("p.muted", "This saves a new version. A chain that is up gets it only when you apply it.");
+
 /** @param {Record<string, string>} failing Why each source is not up to date. */
 export const failingFeeds = (failing) =>
   Object.entries(failing).map(([source, why]) =>
@@ -87,7 +91,7 @@ export const failingFeeds = (failing) =>
 /** @param {Api.Source} source */
 function origin({ location, feed }) {
   const schedule = feed?.every_hours
-    ? `, every ${feed.every_hours} h${feed.applies ? ", and applied" : ""}`
+    ? `, every ${feed.every_hours} h${feed.applies ? ", and applied at once" : ", and saved for you to apply"}`
     : ", and not on a schedule";
   return [
     location,
@@ -105,22 +109,37 @@ function origin({ location, feed }) {
 export function sourcesCard({ address, rebuild }, sources, own) {
   /** @param {() => Promise<Api.Change | undefined>} ask */
   const then = (ask) => async () => afterChange(rebuild, await ask());
+  const readAgain = sources.filter((each) => each.location !== "uploaded");
   const update = async () => {
     const change = await dialog(
       "Update the sources",
-      checkbox("Download again, and accept a source that has shrunk", "force"),
+      [
+        h("p", `This reads ${readAgain.map((each) => each.name).join(", ")} again.`),
+        checkbox("Download again, and accept a source that has lost over half its size", "force"),
+        savedOnly(),
+      ],
       "Update",
       (given, wait) => wait(post(`${address}/update`, { force: "force" in given })),
     );
     await (change ? afterChange(rebuild, change) : rebuild()); // a feed may have failed
   };
-  /** @param {string} source */
-  const remove = (source) =>
-    then(() =>
-      dialog(`Remove ${source}`, h("p", own.removal), "Remove", () =>
-        send("DELETE", withQuery(`${address}/sources`, { source })),
-      ),
-    );
+  /** @param {Source} source */
+  function removeButton(source) {
+    const [sizeTitle, size] = own.size;
+    const content = () => [
+      facts([
+        ["From", source.location],
+        [sizeTitle, size(source, 0) || 0],
+      ]),
+      h("p", own.removal),
+      savedOnly(),
+    ];
+    const ask = () =>
+      dialog(`Remove ${source.name}`, content(), "Remove", () =>
+        send("DELETE", withQuery(`${address}/sources`, { source: source.name })),
+      );
+    return button("Remove", then(ask), "quiet", { "aria-label": `Remove ${source.name}` });
+  }
   return card(
     "",
     sources.length
@@ -129,7 +148,7 @@ export function sourcesCard({ address, rebuild }, sources, own) {
             ["Source", (source) => source.name],
             ["From", (source) => [origin(source), own.details?.(source)], "text"],
             own.size,
-            ["", (source) => may("operator") && button("Remove", remove(source.name), "quiet")],
+            ["", (source) => may("operator") && removeButton(source)],
           ],
           sources,
         )
@@ -144,7 +163,7 @@ export function sourcesCard({ address, rebuild }, sources, own) {
         ".row",
         may("admin") && button("Add a feed", then(own.addFeed)),
         button(own.uploadLabel, then(own.upload)),
-        sources.length > 0 && button("Update now", update),
+        readAgain.length > 0 && button("Update now", update),
       ),
   );
 }

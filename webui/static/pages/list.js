@@ -6,11 +6,11 @@ import { fill, h, may, subject } from "../lib/dom.js";
 import { searchTab, typedCard } from "../lib/list-entries.js";
 import { ACTIONS, holdings } from "../lib/list-kinds.js";
 import { sourcesTab } from "../lib/list-sources.js";
-import { useCard } from "../lib/list-use.js";
+import { effectsOf, useCard } from "../lib/list-use.js";
 import { fileTab } from "../lib/set-files.js";
 import { failingFeeds } from "../lib/sources.js";
-import { deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
-import { badge, button, guarded, heading, page, select, tabs } from "../lib/widgets.js";
+import { changeAndApply, deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
+import { badge, bullets, button, heading, page, savedChoice, tabs } from "../lib/widgets.js";
 
 const stored = storedList(subject);
 const summary = h(".stack");
@@ -40,19 +40,35 @@ const context = {
 function action() {
   if (list.kind === "ports") return false;
   if (!may("operator")) return h("p", "On a match: ", badge(list.action));
-  const onchange = guarded(async () => {
-    try {
-      await send("PUT", `${stored.address}/action`, { action: menu.value });
-    } finally {
-      await context.rebuild();
-    }
-  });
-  const menu = select(ACTIONS, { value: list.action, onchange, id: "action" });
-  return h(".row", h("label", { for: menu.id }, "On a match"), menu);
+  return h(".row", "On a match", savedChoice("On a match", ACTIONS, list.action, setAction));
 }
 
-const remove = () =>
-  deleteStored(stored, "All of its versions go, with what you have typed.", "/lists");
+/** @param {string} chosen */
+async function setAction(chosen) {
+  /** @type {Api.List} */
+  const now = await get(stored.address);
+  const wanted = { ...now, action: /** @type {Api.ListAction} */ (chosen) };
+  const does = await effectsOf(wanted);
+  const steps = now.users.filter((user) => user.step);
+  const words = Object.fromEntries(ACTIONS);
+  const done = await changeAndApply(
+    stored,
+    `Change the action of ${subject}`,
+    [
+      h("p", `It is “${words[now.action]}”, and will be “${words[chosen]}”, for ${holdings(now)}.`),
+      bullets(steps.map((user) => `${user.chain}, step ${user.step}, ${user.kind}: ${does(user)}`)),
+    ],
+    () => send("PUT", `${stored.address}/action`, { action: chosen, based_on: now.version }),
+  );
+  await context.rebuild();
+  return Boolean(done);
+}
+
+function remove() {
+  const sources = list.sources.map((each) => each.name).join(", ");
+  const loss = `This deletes its ${holdings(list)}${sources && `, its sources (${sources})`}, its exceptions and all of its versions. It cannot be undone.`;
+  return deleteStored(stored, loss, "/lists");
+}
 
 async function build() {
   await context.refresh();

@@ -1,4 +1,4 @@
-import { get } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { storedList } from "../lib/differences.js";
 import { h, may } from "../lib/dom.js";
 import { listPath } from "../lib/links.js";
@@ -13,17 +13,18 @@ import { badge, button, card, empty, heading, page, table } from "../lib/widgets
 /** @param {Api.ListSummary} list */
 function state(list) {
   const why = whyNotInForce(list);
-  const chains = new Set(list.users.filter((user) => user.running).map((user) => user.chain));
   return [
-    h(
-      "p",
-      why ? badge("not in force", "warn") : liveState(list),
-      " ",
-      h("span.muted", why || `in ${[...chains].join(", ")}`),
-    ),
+    h("p", why ? [badge("not in force", "warn"), " ", h("span.muted", why)] : liveState(list)),
     failingFeeds(list.failing),
   ];
 }
+
+/** @param {Api.ListSummary} list */
+const chains = ({ users }) =>
+  [...new Set(users.map((user) => user.chain))].map((name, index) => [
+    index > 0 && ", ",
+    h("a", { href: path`/chains/${name}` }, name),
+  ]);
 
 async function build() {
   /** @type {Api.Lists} */
@@ -44,6 +45,7 @@ async function build() {
             [
               ["Name", ({ name }) => h("a", { href: listPath(name) }, name)],
               ["State", state, "text"],
+              ["Chains", chains],
               ["Holds", holdings, "optional"],
               ["Action", (list) => list.kind !== "ports" && badge(list.action)],
               ["Version", (list) => list.version, "number.optional"],
