@@ -213,7 +213,7 @@ declare namespace Api {
   interface StepStatus {
     kind: string;
     workers?: Worker[];
-    backends?: { up: boolean }[];
+    backends?: { up: boolean; active: number }[];
     rule_hits?: number[];
     /** By the rule's number, from 1. */
     rule_comments?: Record<string, string>;
@@ -236,9 +236,16 @@ declare namespace Api {
   /** Each count is per second, except `flows`. */
   interface Rates {
     time: number;
+    /** How long it covers, up to `time`. */
+    seconds: number;
     flows: number;
     packets_in: number;
+    packets_out: number;
     bytes_in: number;
+    /** Missing while the switch does not answer. */
+    bytes_out?: number;
+    /** Those of `dropped` that ended as they should. */
+    ended: number;
     inspected: number;
     bypassed: number;
     dropped: number;
@@ -253,7 +260,11 @@ declare namespace Api {
 
   interface Counters {
     steps: StepStatus[];
-    flows: { active: number };
+    packets_in: number;
+    packets_out: number;
+    packets_made: number;
+    addresses_blocked?: number;
+    flows: { active: number; max: number };
     dropped: Record<string, number>;
     paths?: Record<Path, { packets: number; bytes: number }>;
     offload?: { flows: number; max: number; refused: number };
@@ -289,6 +300,8 @@ declare namespace Api {
   type ChainStatus = {
     name: string;
     state: "up" | "starting" | "degraded";
+    /** When it was read, by the host's clock. */
+    time: number;
     traffic: Traffic;
     causes: Cause[];
     warnings?: string[];

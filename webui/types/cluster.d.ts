@@ -37,6 +37,12 @@ declare namespace Api {
     chains: MemberChain[];
   }
 
+  interface Drain {
+    is_drained: boolean;
+    chains: { name: string; state: "in" | "out" | "standby"; problem: string }[];
+    warnings: string[];
+  }
+
   interface Cluster {
     /** null on a host that is no member. */
     member: string | null;

@@ -56,7 +56,8 @@ def test_a_long_tls_flow_is_offloaded_and_counted(chain, version):
         until(lambda: chain.flow(download.port)["state"] == "closed")
         size = chain.flow(download.port)["bytes"]
     after = chain.adds_up()
-    assert size <= after["bytes_in"] - before["bytes_in"] < size + 10_000  # and ARP
+    for key in ("bytes_in", "bytes_out"):
+        assert size <= after[key] - before[key] < size + 10_000  # and ARP
     assert after["offload"]["started"] == before["offload"]["started"] + 1
     [other] = set(PATHS) - {chain.path}
     assert (after["paths"][other]["packets"], after["warnings"]) == (0, [])

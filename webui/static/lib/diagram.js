@@ -1,6 +1,7 @@
 // A chain, from its inside port to its outside port.
 
 import { h } from "./dom.js";
+import { capitalised } from "./format.js";
 import { badge } from "./widgets.js";
 
 /** @param {Api.PortStatus} port */
@@ -17,7 +18,7 @@ const portLine = ({ port, state }) =>
 /**
  * @param {Api.Ports | undefined} ports
  * @param {Ui.StepBox[]} steps
- * @param {Api.PortStatus[]} states Those of a live chain's ports.
+ * @param {Api.PortStatus[]} states Those of the ports of a chain that is up.
  */
 export function diagram(ports, steps, busy = false, states = []) {
   /** @param {keyof Api.Ports} side */
@@ -25,7 +26,11 @@ export function diagram(ports, steps, busy = false, states = []) {
     const live = states.filter((each) => each.role === side);
     const named = [ports?.[side] ?? []].flat();
     const lines = (named.length ? named : ["not set"]).map((name) => h(".mono", name));
-    return h("li.node.port", h("strong", side), live.length ? live.map(portLine) : lines);
+    return h(
+      "li.node.port",
+      h("strong", side === "span" ? "SPAN" : capitalised(side)),
+      live.length ? live.map(portLine) : lines,
+    );
   };
   const wire = () => h(`li.wire.${busy ? "busy" : ""}`, { "aria-hidden": "true" });
   /** @param {Ui.StepBox} step */
@@ -39,6 +44,7 @@ export function diagram(ports, steps, busy = false, states = []) {
   const [first, last] = ports?.span ? [port("span")] : [port("inside"), [wire(), port("outside")]];
   return h(
     "ol.diagram",
+    { tabindex: 0, "aria-label": "The chain's ports and steps" },
     first,
     steps.map((step) => [wire(), node(step)]),
     last,

@@ -1,4 +1,4 @@
-// A live chain's drops by reason.
+// A chain's drops by reason.
 
 import { fill, h } from "./dom.js";
 import { dropsLink, explanation, isFault } from "./drop-reasons.js";

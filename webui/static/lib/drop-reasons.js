@@ -45,7 +45,7 @@ export function dropsLink(reason, chain, text = h("code", reason)) {
 
 /**
  * @param {string} reason
- * @param {string} [chain] The live chain that drops for it. A trial has none.
+ * @param {string} [chain] The chain that drops for it. A trial has none.
  */
 export const explainedReason = (reason, chain) =>
   h("div", (chain && dropsLink(reason, chain)) || h("code", reason), explanation(reason));

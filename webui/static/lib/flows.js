@@ -1,8 +1,8 @@
-// Live flows.
+// The flows that chains are tracking.
 
 import { get, path } from "./api.js";
 import { h, may } from "./dom.js";
-import { count, duration, protocol, size } from "./format.js";
+import { count, duration, endpoint, protocol, size } from "./format.js";
 import { bothSides, connectionLink, hostLinks, tracePath } from "./links.js";
 import { pathName } from "./paths.js";
 import { badge, table } from "./widgets.js";
@@ -43,6 +43,17 @@ export const flowState = ({ state, verdict }) => [
   verdict && [" ", badge(verdict, verdict.startsWith("block") ? "bad" : "muted")],
 ];
 
+/** @param {Api.Flow} flow */
+const keyOf = (flow) =>
+  [flow.chain, flow.flow_id, flow.proto, endpoint(flow, "src"), endpoint(flow, "dest")].join(" ");
+
+/**
+ * @param {Api.Flow} flow
+ * @param {Api.End} which
+ */
+const end = (flow, which) =>
+  h("div", { "data-key": keyOf(flow) }, bothSides(flow, flow.translated, which));
+
 /** @param {Api.Flow[]} flows */
 export function flowTable(flows) {
   return table(
@@ -51,24 +62,25 @@ export function flowTable(flows) {
         "Protocol",
         (flow) => [
           protocol(flow.proto),
-          h("p.compact", hostLinks(flow)),
+          h("p.compact", { "data-key": `${keyOf(flow)} compact` }, hostLinks(flow)),
           h("p.compact.muted", flowState(flow)),
         ],
         "lead",
       ],
-      ["From", (flow) => bothSides(flow, flow.translated, "src"), "optional"],
-      ["To", (flow) => bothSides(flow, flow.translated, "dest"), "optional"],
+      ["From", (flow) => end(flow, "src"), "optional"],
+      ["To", (flow) => end(flow, "dest"), "optional"],
       ["State", flowState, "optional"],
-      ["Path", (flow) => pathName(flow.path), "optional"],
-      ["Packets", (flow) => count(flow.packets), "number.optional"],
+      ["Path", (flow) => pathName(flow.path)],
+      ["Packets", (flow) => count(flow.packets), "number"],
       ["Size", (flow) => size(flow.bytes), "number"],
-      ["Idle", (flow) => duration(flow.idle), "number.optional"],
-      ["Chain", (flow) => flow.chain, "optional"],
+      ["Idle", (flow) => duration(flow.idle), "number"],
+      ["Chain", (flow) => flow.chain],
       [
         "",
         (flow) =>
           h(
             ".links",
+            { "data-key": keyOf(flow) },
             connectionLink(flow),
             may("operator") && h("a", { href: tracePath(flow.chain, flow) }, "Trace"),
           ),

@@ -6,7 +6,7 @@ import { bits, bytes, count, plural, share } from "./format.js";
 /** @type {{key: Api.Path, name: string, about: string}[]} */
 export const PATHS = [
   { key: "engine", name: "Engine", about: "inspected" },
-  { key: "front", name: "Front end", about: "no engine reads it" },
+  { key: "front", name: "Front end", about: "passed or dropped with no engine" },
   { key: "switch", name: "Switch", about: "offloaded to a switch rule" },
   { key: "kernel", name: "Kernel", about: "offloaded to the kernel" },
 ];
@@ -40,12 +40,8 @@ function bar(label, amounts, sum) {
 /** @param {Api.Counters} chain */
 function offloaded({ offload }) {
   if (!offload) return false;
-  const refused = offload.refused ? ` ${plural(offload.refused, "request")} refused.` : "";
-  return h(
-    "p.muted",
-    `Offloaded flows: ${count(offload.flows)} of ${count(offload.max)}.`,
-    refused,
-  );
+  const refused = offload.refused && ` Offload was refused ${plural(offload.refused, "time")}.`;
+  return [` Offloaded flows: ${count(offload.flows)} of ${count(offload.max)}.`, refused || ""];
 }
 
 /**
@@ -67,13 +63,13 @@ export function pathShares(chain) {
   );
   return h(
     ".stack.paths",
-    h("h3", "Traffic by path"),
+    h("h3", "Received traffic, by its path"),
     h(
       ".splits",
-      bar("Now", now, bits(total(now) * 8)),
+      bar("Now", now, rates ? bits(total(now) * 8) : "not known"),
       bar("Since the start", ever, bytes(total(ever))),
     ),
     h(".legend", legend),
-    offloaded(chain),
+    h("p.muted", "The percentages are of the bytes since the start.", offloaded(chain)),
   );
 }

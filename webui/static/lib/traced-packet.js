@@ -2,9 +2,10 @@
 
 import { h } from "./dom.js";
 import { explainedReason } from "./drop-reasons.js";
-import { capitalised } from "./format.js";
+import { capitalised, exactTime, secondsOf } from "./format.js";
 import { connectionPath } from "./links.js";
 import { PATHS } from "./paths.js";
+import { titled } from "./schema-form.js";
 import { badge, facts, prose, table } from "./widgets.js";
 
 const TONES = {
@@ -28,7 +29,7 @@ const took = ({ microseconds }) =>
 function steps(packet) {
   /** @type {Ui.Column<Api.Decision>[]} */
   const columns = [
-    ["Step", (step) => `${step.step} ${step.kind}`],
+    ["Step", (step) => `${step.step} ${titled(step.kind)}`],
     ["Result", (step) => resultBadge(step.result)],
     ["Why", (step) => (step.result === "skipped" ? prose(step.text) : step.text), "text"],
   ];
@@ -50,11 +51,15 @@ function details({ chain, flow, flow_id: id, community_id: community, path, end 
 
 /** @param {Api.TracedPacket} packet */
 export function tracedPacket(packet) {
-  const clock = packet.timestamp.slice(11, 23);
+  const clock = exactTime(secondsOf(packet.timestamp)).slice(11);
   const title = packet.described ? "Described packet" : `Packet ${packet.number} at ${clock}`;
   return h(
     "details.card",
-    { open: packet.number === 1 || packet.end.result !== "forwarded", "aria-label": title },
+    {
+      open: packet.number === 1 || packet.end.result !== "forwarded",
+      "aria-label": title,
+      "data-key": title,
+    },
     h(
       "summary",
       h("strong", title),

@@ -1,21 +1,24 @@
 import { get, send, withQuery } from "../lib/api.js";
-import { dialog } from "../lib/dialogs.js";
+import { dialog, report } from "../lib/dialogs.js";
 import { fill, h, may } from "../lib/dom.js";
-import { count, duration, messageOf, plural } from "../lib/format.js";
+import { count, duration, plural } from "../lib/format.js";
+import { keepFresh, update } from "../lib/refreshing.js";
 import {
   badge,
   button,
   card,
+  checkbox,
   empty,
   facts,
   heading,
   notice,
   page,
-  repeat,
   table,
 } from "../lib/widgets.js";
 
 const POLL_SECONDS = 2;
+/** A cluster that has lost members takes some seconds to find that out. */
+const STALE_SECONDS = 8;
 
 /** @type {Record<string, string>} */
 const TONES = {
@@ -26,10 +29,14 @@ const TONES = {
   changing: "warn",
   unknown: "warn",
   stopped_here: "warn",
+  own: "muted",
 };
 
+/** @type {Record<string, string>} */
+const WORDS = { down: "stopped", current: "applied", behind: "not applied" };
+
 /** @param {string} name */
-const words = (name) => name.replaceAll("_", " ");
+const words = (name) => WORDS[name] ?? name.replaceAll("_", " ");
 
 /** @param {string} state */
 const stateBadge = (state) => badge(words(state), TONES[state] ?? "bad");
@@ -62,10 +69,10 @@ const chainTable = (chains) =>
     [
       ["Chain", (chain) => chain.name],
       ["State", (chain) => stateBadge(chain.state)],
-      ["Deployment", deploymentOf],
+      ["Version", deploymentOf],
       ["Path", pathOf, "text"],
-      ["Flows", (chain) => count(chain.flows), "number.optional"],
-      ["Packets", (chain) => count(chain.packets_in), "number.optional"],
+      ["Active flows", (chain) => count(chain.flows), "number"],
+      ["Packets received", (chain) => count(chain.packets_in), "number"],
     ],
     chains,
   );
@@ -81,46 +88,78 @@ function about({ address, port, release, silent_seconds: silence }) {
     .join(", ");
 }
 
+/** @param {string} name */
+const drain = (name) =>
+  dialog(
+    `Drain ${name}`,
+    [
+      h(
+        "p",
+        `${name} leaves the path of the cluster's chains, and the other members take its traffic over until you bring it back. A chain that is this host's own, or is on a SPAN port, goes on as it is.`,
+      ),
+      checkbox("Drain even if no other member can take the traffic, which may then stop", "force"),
+    ],
+    "Drain",
+    (fields, wait) =>
+      wait(
+        /** @type {Promise<Api.Job<Api.Drain>>} */ (
+          send("POST", "/cluster/drain", { force: "force" in fields })
+        ),
+      ),
+  );
+
+/** @param {string} name */
+const bringBack = (name) =>
+  dialog(
+    `Bring back ${name}`,
+    h(
+      "p",
+      "Its chains go into the path again, or stand by. Those that were stopped on this host alone are started.",
+    ),
+    "Bring back",
+    (_, wait) =>
+      wait(/** @type {Promise<Api.Job<Api.Drain>>} */ (send("DELETE", "/cluster/drain"))),
+  );
+
 /** @param {Api.Member} member */
 function drainButton({ name, is_draining: isDrained }) {
-  const [label, text] = isDrained
-    ? ["Bring back", "Its chains go into the path again, and the neighbours send it traffic."]
-    : ["Drain", "The other members take its traffic over until you bring it back."];
-  /** @returns {Promise<Api.Job<unknown>>} */
-  const ask = () =>
-    isDrained ? send("DELETE", "/cluster/drain") : send("POST", "/cluster/drain", {});
-  return button(label, async () => {
-    await dialog(`${label} ${name}`, h("p", text), label, (_, wait) => wait(ask()));
+  async function act() {
+    const result = await (isDrained ? bringBack(name) : drain(name));
     await refresh();
-  });
+    if (result) await report(`${name} is ${isDrained ? "back" : "out of the path"}`, result);
+  }
+  return button(isDrained ? "Bring back" : "Drain", act, "", { "data-key": "drain" });
 }
 
 /** @param {Api.Member} member */
-function memberCard(member) {
-  const { name, state, chains, is_witness: isWitness } = member;
-  const hasChains = !isWitness && answers(member);
-  return h(
-    "section.card.stack",
-    { "aria-label": `Member ${name}` },
-    h(
-      ".row",
-      h("h2", name),
-      stateBadge(state),
-      member.is_self && badge("this host", "blue"),
-      isWitness && badge("witness"),
-      member.is_draining && badge("drained", "warn"),
-      h("span.muted.grow", about(member)),
-      hasChains && member.is_self && may("operator") && drainButton(member),
-      hasChains && h("a.button", { href: withQuery("/alerts", { member: name }) }, "Alerts"),
-    ),
-    member.problems.map((problem) => notice(problem, "bad")),
-    hasChains && (chains.length ? chainTable(chains) : h("p.muted", "It runs no chain.")),
+const hasChains = (member) => !member.is_witness && answers(member);
+
+/** @param {Api.Member} member */
+const memberHeading = (member) => [
+  h("h2", member.name),
+  stateBadge(member.state),
+  member.is_self && badge("this host", "blue"),
+  member.is_witness && badge("witness"),
+  member.is_draining && badge("drained", "warn"),
+  h("span.muted.grow.member-about", about(member)),
+  hasChains(member) && [
+    member.is_self && may("operator") && drainButton(member),
+    h("a.button", { href: withQuery("/alerts", { member: member.name }) }, "Alerts"),
+  ],
+];
+
+/** @param {Api.Member} member */
+function memberDetails(member) {
+  const { chains, problems } = member;
+  return [
+    problems.map((problem) => notice(problem, "bad")),
+    hasChains(member) && (chains.length ? chainTable(chains) : h("p.muted", "It has no chain.")),
     chains.map((chain) => chain.problems.map((each) => notice(`${chain.name}: ${each}`, "bad"))),
-  );
+  ];
 }
 
 /** @param {Api.Cluster} cluster */
-function view(cluster) {
+function summaryOf(cluster) {
   if (!cluster.member)
     return card(
       "",
@@ -142,27 +181,51 @@ function view(cluster) {
         cluster.has_quorum && ["It can lose", plural(cluster.can_lose, "member")],
       ]),
     ),
-    cluster.members.map(memberCard),
   ];
 }
 
 const body = h(".stack");
-let shown = "";
+
+/** @type {Map<string, HTMLElement>} */
+const cards = new Map();
+
+/**
+ * A member's heading is drawn apart from its counters, so that its buttons hold still.
+ * @param {Api.Member} member
+ */
+function memberCard(member) {
+  const { name } = member;
+  const attributes = { "aria-label": `Member ${name}`, "data-key": name };
+  const node =
+    cards.get(name) ?? h("section.card.stack", attributes, h(".row"), h(".stack.problems"));
+  cards.set(name, node);
+  update(node.children[0], memberHeading(member));
+  update(node.children[1], memberDetails(member));
+  return node;
+}
+
+const summary = h(".stack");
+
+/** @param {HTMLElement[]} nodes */
+function place(nodes) {
+  if (nodes.length !== body.children.length || nodes.some((each) => !body.contains(each)))
+    fill(body, nodes);
+}
 
 async function refresh() {
-  try {
-    /** @type {Api.Cluster} */
-    const cluster = await get("/cluster");
-    const latest = JSON.stringify(cluster);
-    if (latest !== shown) fill(body, view(cluster));
-    shown = latest;
-  } catch (error) {
-    shown = "";
-    fill(body, notice(`The cluster's state is not known: ${messageOf(error)}`, "bad"));
-  }
+  /** @type {Api.Cluster} */
+  const cluster = await get("/cluster");
+  update(summary, summaryOf(cluster));
+  place([summary, ...cluster.members.map(memberCard)]);
+}
+
+/** @param {string} why */
+function lose(why) {
+  update(summary, notice(`The cluster's state is not known: ${why}`, "bad"));
+  place([summary]);
 }
 
 page(async () => {
-  await repeat(POLL_SECONDS, refresh);
+  await keepFresh(POLL_SECONDS, refresh, lose, STALE_SECONDS);
   return [heading("Cluster"), body];
 });

@@ -1,15 +1,19 @@
 import { AddressFilter } from "../lib/address-filter.js";
 import { fill, h, may } from "../lib/dom.js";
 import { flowTable, liveChains, searchFlows } from "../lib/flows.js";
-import { count, messageOf, PROTOCOL_CHOICES, plural } from "../lib/format.js";
+import { count, messageOf, PROTOCOL_CHOICES, plural, time } from "../lib/format.js";
 import { PATHS } from "../lib/paths.js";
-import { card, checkbox, empty, heading, isHeld, page, repeat } from "../lib/widgets.js";
+import { keepFresh, update } from "../lib/refreshing.js";
+import { card, checkbox, empty, heading, isHeld, notice, page } from "../lib/widgets.js";
 
 const ROWS = 200;
 const REFRESH_SECONDS = 3;
+/** A search of large tables takes some seconds. */
+const STALE_SECONDS = 10;
 
-const [results, total] = [h(".stack"), h("p.muted", { role: "status" })];
-const live = checkbox("Live", "live", { checked: true });
+const [results, total] = [h(".stack"), h("p.muted.grow", { role: "status" })];
+const age = h("p.muted");
+let readAt = "";
 /** @type {string[]} */
 let chains = [];
 let turn = 0;
@@ -35,26 +39,41 @@ const fields = () => [
   filter.typed("Flow ID", "flow_id", "any"),
   filter.typed("Community ID", "community_id", "1:…"),
 ];
-const filter = new AddressFilter({}, fields, refresh);
+const filter = new AddressFilter({}, fields, () => refresh());
 
-function nothing() {
+const refreshes = () => filter.state().refresh !== "off";
+const live = checkbox("Keep refreshing", "refresh", {
+  checked: refreshes(),
+  onchange: ({ target }) => filter.change({ refresh: target.checked ? "" : "off" }, false),
+});
+
+/** @param {boolean} isFiltered */
+function nothing(isFiltered) {
   if (!chains.length)
     return empty(
       "No chain is up",
-      "This page lists the connections that live chains carry.",
-      may("operator") && h("a.button.primary", { href: "/compose" }, "Compose a chain"),
+      "This page lists the flows of the chains that are up.",
+      may("operator") && h("a.button.primary", { href: "/chains" }, "Start a chain"),
     );
-  if (!location.search) return empty("No flows", "No connection is crossing a chain now.");
+  if (!isFiltered) return empty("No flows", "No connection is crossing a chain now.");
   return empty(
-    "No live flow fits",
+    "No flow fits",
     "A flow that has ended, or that a firewall denied, is not here. Look for it in Events.",
     h("a.button", { href: "/flows" }, "Clear the filter"),
   );
 }
 
-async function refresh() {
+/** @param {Ui.Content} why */
+function showNone(why) {
+  fill(total);
+  fill(age);
+  update(results, why);
+}
+
+/** @param {boolean} mayHold Whether the rows may stay as they are, since the filter is the same. */
+async function refresh(mayHold = false) {
   const mine = ++turn;
-  const { chain, ...wanted } = filter.given();
+  const { chain, refresh: _, ...wanted } = filter.given();
   try {
     const before = chains.join();
     chains = await liveChains();
@@ -62,21 +81,31 @@ async function refresh() {
     const found = await searchFlows(chain ? [chain] : chains, wanted, ROWS, () => mine === turn);
     if (mine !== turn) return;
     filter.accept();
-    total.textContent = found.more
-      ? `These are the first ${count(ROWS)} flows that fit. Narrow the filter to see the others.`
-      : plural(found.flows.length, "flow");
-    fill(results, found.flows.length ? flowTable(found.flows) : nothing());
+    if (mayHold && isHeld(results))
+      return fill(age, `Paused while you are on the rows. As of ${readAt}`);
+    readAt = time(Date.now() / 1000);
+    fill(age, `As of ${readAt}`);
+    update(
+      total,
+      found.more
+        ? `These are the first ${count(ROWS)} flows that fit. Narrow the filter to see the others.`
+        : plural(found.flows.length, "flow"),
+    );
+    const isFiltered = Object.keys(wanted).length > 0;
+    update(results, found.flows.length ? flowTable(found.flows) : nothing(isFiltered));
   } catch (error) {
-    if (mine !== turn) return;
-    fill(total);
-    fill(results, filter.refuse(messageOf(error)));
+    if (mine === turn) showNone(filter.refuse(messageOf(error)));
   }
 }
 
 page(async () => {
   filter.draw();
-  await refresh();
-  const again = () => live.querySelector(":checked") && !isHeld(results) && refresh();
-  setTimeout(() => repeat(REFRESH_SECONDS, again), REFRESH_SECONDS * 1000);
-  return [heading("Flows", live), card("", filter.bar), card("", total, results)];
+  await keepFresh(
+    REFRESH_SECONDS,
+    async () => (refreshes() || !turn) && refresh(true),
+    (why) => showNone(notice(`The flows are not known: ${why}`)),
+    STALE_SECONDS,
+  );
+  const summary = h(".row.flow-count", total, age);
+  return [heading("Flows", live), card("", filter.bar), card("", summary, results)];
 });
