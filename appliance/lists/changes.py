@@ -40,7 +40,7 @@ class Changed(NamedTuple):
 
 def kind_for(name: str, asked: Kind | None) -> Kind | None:
     """That of the list, if there is one."""
-    versions.check_name(name, Holds.LISTS)
+    versions.check_new_name(name, Holds.LISTS)
     known = store.load(name).kind if name in store.latest() else None
     if asked and known and asked != known:
         raise BadInputError(f"{name} holds {known}, and not {asked}. Use another list")
@@ -151,10 +151,10 @@ def take_out(name: str, part: Part, texts: Iterable[str]) -> Changed:
     return change(name, _described("removed", part, gone), make)
 
 
-def roll_back(name: str, number: int | None) -> Changed:
+def roll_back(name: str, number: int | None, based_on: int | None = None) -> Changed:
     """A new version that is the same as an earlier one: by default, the one before."""
     number = store.load(name).version - 1 if number is None else number
     if number == 0:
         raise BadInputError(f"{name} has no earlier version")
     earlier = store.load(name, number).recipe
-    return change(name, f"rolled back to version {number}", lambda *_: earlier)
+    return change(name, f"rolled back to version {number}", lambda *_: earlier, based_on=based_on)

@@ -71,7 +71,7 @@ def _filled(
 
 def load(name: str, request: Request) -> tuple[Loading, Changed | None]:
     """Makes the list equal to the file. A dry run gives no change."""
-    versions.check_name(name, Holds.LISTS)
+    versions.check_new_name(name, Holds.LISTS)
     parsed, _ = files.parse(request, _model())
     typed = _typed(parsed)
     with parsed.at("kind"):

@@ -1,12 +1,10 @@
 """Searches a stored set, and compares its versions."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from appliance.rules import kept_data, store
 from appliance.rules.results import (
-    Category,
     ChangedRule,
     FoundRules,
     Reference,
@@ -15,7 +13,7 @@ from appliance.rules.results import (
 )
 from appliance.rules.store import View
 from appliance.rules.syntax import Rule
-from appliance.rules.tuning import Tuned
+from appliance.rules.tuning import OFF, Tuned, drops
 
 _HEX = re.compile(r"\|([0-9A-Fa-f ]+)\|")
 
@@ -31,7 +29,8 @@ def _references(rule: Rule, tuned: Tuned) -> list[Reference]:
 
 
 def described(tuned: Tuned, identity: str) -> RuleDetails:
-    rule = tuned.rules[identity]
+    rule, came = tuned.rules[identity], tuned.shipped[identity]
+    is_tuned = (rule.text, rule.enabled) != (came.text, came.enabled)
     gid, sid = map(int, identity.split(":"))
     return RuleDetails(
         gid=gid,
@@ -48,6 +47,8 @@ def described(tuned: Tuned, identity: str) -> RuleDetails:
         file=rule.file,
         line=rule.line,
         text=rule.text,
+        source_state=(came.action if came.enabled else OFF) if is_tuned else None,
+        source_text=came.text if came.text != rule.text else None,
     )
 
 
@@ -94,7 +95,7 @@ def search(
     view: View = store.tuned,
 ) -> FoundRules:
     """A rule must fit every word. Quotes keep words together."""
-    tuned = view(store.version(name))
+    tuned = view(newest := store.version(name))
     found = list(tuned.rules)
     for term in re.findall(r'(?:"[^"]*"|\S)+', query.lower())[:16]:
         fits = _test(term.replace('"', ""))
@@ -104,26 +105,22 @@ def search(
     if category:
         found = [each for each in found if tuned.rules[each].category == category]
     page = found[offset : offset + limit if limit else None]
-    return FoundRules(total=len(found), rules=[described(tuned, each) for each in page])
+    rules = [described(tuned, each) for each in page]
+    return FoundRules(version=newest.number, total=len(found), rules=rules)
 
 
-def categories(name: str, view: View = store.tuned) -> list[Category]:
-    tuned = view(store.version(name))
-    counts = Counter((rule.category, tuned.state(each)) for each, rule in tuned.rules.items())
-    found: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for (category, state), count in sorted(counts.items()):
-        found[category][state] = count
-    return [
-        Category(category=category, rules=sum(states.values()), states=states)
-        for category, states in found.items()
-    ]
+def _blocking_first(texts: dict[str, str], *versions: Tuned) -> dict[str, str]:
+    def blocks(identity: str) -> bool:
+        return any(identity in each.rules and drops(each.state(identity)) for each in versions)
+
+    return {each: texts[each] for each in sorted(texts, key=blocks, reverse=True)}
 
 
 def difference(name: str, old: int, new: int, view: View = store.tuned) -> SetDifference:
     pair = [store.version(name, each) for each in (old, new)]
     before, after = map(view, pair)
     had, has = ({e.describe(): e for e in each.recipe.exceptions} for each in pair)
-    was, now = before.loaded(), after.loaded()
+    was, now = (_blocking_first(each.loaded(), before, after) for each in (before, after))
     filters = [{each.text for each in tuned.filters} for tuned in (before, after)]
     return SetDifference(
         name=name,

@@ -121,7 +121,7 @@ def add_file(
     placing: Placing = USUAL,
 ) -> SetChange:
     """A source that the user names replaces only one of that name. An upload's is its file's."""
-    versions.check_name(name, Holds.RULES)
+    versions.check_new_name(name, Holds.RULES)
     source = Source.of_file(path, label, uploaded)
 
     def prepare(_: Connection, recipe: Recipe) -> Recipe:
@@ -156,7 +156,7 @@ def add_feed(
     placing: Placing = USUAL,
 ) -> SetChange:
     """Its address may be a preset's name."""
-    versions.check_name(name, Holds.RULES)
+    versions.check_new_name(name, Holds.RULES)
     placing = replace(placing, keeps_both=True) if label else placing
     if preset := supported.RULE_FEEDS.get(feed.url):
         engine, label = _engine_of(name, engine), label or feed.url

@@ -19,6 +19,7 @@ LOCAL_MAX = 4 << 20
 ENTRIES_MAX = 20_000
 
 Action = Literal["alert", "drop", "off", "on"]
+Switch = Literal["off", "alert", "drop"]
 State = Literal["enable", "drop", "disable"]
 
 

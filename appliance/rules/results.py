@@ -1,5 +1,6 @@
 """What is told of rule sets and their rules, in the API and by `tandem rules --json`."""
 
+from enum import StrEnum
 from typing import Annotated, Self
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from appliance.rules.recipe import Action, Choice, Edit
 from appliance.rules.syntax import Rejection
 from appliance.sets.schedule import FeedState
 from appliance.sets.sources import SourceKind
+from appliance.sets.standing import UsingChain
 
 
 class _Counts(Model):
@@ -84,6 +86,7 @@ class ListedSet(_SetName):
     """A set's newest version."""
 
     running: list[int] = Field(description="The versions that live chains run.")
+    chains: list[UsingChain] = Field(default=[], description="Those that use it.")
     created: float | None = None
     author: Omitted[str] = None
     note: Omitted[str] = None
@@ -150,6 +153,11 @@ class Category(Model):
     category: str
     rules: int
     states: dict[str, int]
+    enabled: int
+    alerting: int
+    dropping: int
+    altered: int = Field(description="Rules that your tuning has turned on or off, or made drop.")
+    switch: Action | None = Field(description="The action of the policy's line for all of it.")
 
 
 class SetOverview(SetDetails):
@@ -194,6 +202,10 @@ class RuleDetails(Model):
     file: str
     line: int
     text: str
+    source_state: Omitted[str] = Field(
+        default=None, description="`off` or its action, as it came. Only if tuning has changed it."
+    )
+    source_text: Omitted[str] = Field(default=None, description="Only if it differs from `text`.")
 
 
 class ChangedRule(RuleDetails):
@@ -207,8 +219,53 @@ class ChainRule(RuleDetails):
 
 
 class FoundRules(Model):
+    version: int = Field(description="Of the set.")
     total: int
     rules: list[RuleDetails]
+
+
+class Effect(StrEnum):
+    """What a change of a rule does to traffic, the gravest first."""
+
+    STOPS_BLOCKING = "stops_blocking"
+    STARTS_BLOCKING = "starts_blocking"
+    ALTERS_BLOCKING = "alters_blocking"
+    STOPS_ALERTING = "stops_alerting"
+    STARTS_ALERTING = "starts_alerting"
+    OTHER = "other"
+
+
+class RuleChange(Model):
+    was: RuleDetails | None = Field(description="null if the set did not have the rule.")
+    now: RuleDetails | None
+
+
+class ChangeGroup(Model):
+    effect: Effect = Field(description="`alters_blocking` has the changes of pass rules too.")
+    total: int
+    rules: list[RuleChange] = Field(description="A page of them.")
+
+
+class RuleChanges(Model):
+    groups: list[ChangeGroup] = Field(description="Those that concern blocking come first.")
+
+
+class Preview(RuleChanges):
+    """What a change of the policy would do. Nothing is saved."""
+
+    version: int = Field(description="The one that it is compared with.")
+    notes: list[str]
+    matched: Omitted[FoundRules] = Field(default=None, description="What a new line selects.")
+
+
+class LocalMerge(Model):
+    """Local rules that two users have edited at once."""
+
+    version: int = Field(description="The newest, which has theirs.")
+    theirs: str
+    difference: list[str] = Field(description="What they have changed, as a unified diff.")
+    merged: str = Field(description="With the changes of both.")
+    clashes: list[int] = Field(description="Its lines where both have changed the same rule.")
 
 
 class SetDifference(Model):

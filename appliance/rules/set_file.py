@@ -8,6 +8,7 @@ from typing import Any
 from appliance import supported
 from appliance.core import text
 from appliance.core.database import Connection
+from appliance.core.errors import ConflictError
 from appliance.rules import importing, sets, store, syntax
 from appliance.rules.filters import Threshold
 from appliance.rules.notes import Notes
@@ -77,6 +78,16 @@ def _refuse_repeats(parsed: Parsed[Recipe], overrides: Collection[str]) -> None:
             seen.add(each.identity)
 
 
+def _refuse_built_in_name(name: str, parsed: Parsed[Recipe], before: Recipe) -> None:
+    """A file may tune a built-in set, but not put another set in its place."""
+    is_built_in = any((each.kind, each.location) == ("built-in", name) for each in before.sources)
+    if is_built_in and all(each.built_in != name for each in dict(parsed.content)["sources"]):
+        raise ConflictError(
+            f"{name} is the built-in rule set, and this file describes another. Load it under "
+            f"another name. To tune {name}, add `built_in: {name}` to the file's sources"
+        )
+
+
 def _tuning(parsed: Parsed[Recipe]) -> Recipe:
     """All but its sources."""
     given = dict(parsed.content)
@@ -101,12 +112,13 @@ def _filled(
 
 def load(name: str, request: Request) -> tuple[Loading, SetChange | None]:
     """Makes the set equal to the file. A dry run gives no change."""
-    versions.check_name(name, Holds.RULES)
+    versions.check_new_name(name, Holds.RULES)
     parsed, data = files.parse(request, _model())
     _refuse_repeats(parsed, data.get("overrides", {}))
     tuning = _tuning(parsed)
     before = store.version(name) if name in store.latest() else store.first(name)
     versions.check_unchanged(name, before.number, request.based_on)
+    _refuse_built_in_name(name, parsed, before.recipe)
     present = declared.as_stored(name, before.recipe.sources)
     writer = _writer(name, tuning, request.folder)
     by_name = {each.source.name: each for each in present}

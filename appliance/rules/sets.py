@@ -3,7 +3,8 @@
 Nothing here knows what chains use. Callers go through service/rule_sets.py, which does.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -11,11 +12,12 @@ from appliance.core import database, text
 from appliance.core.complaints import first_fault
 from appliance.core.database import Connection
 from appliance.core.errors import BadInputError, ConflictError, NotFoundError
-from appliance.rules import exceptions, remarks, store, syntax, thresholds, tuning
+from appliance.core.text import first_few
+from appliance.rules import categories, exceptions, remarks, store, syntax, thresholds, tuning
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
 from appliance.rules.notes import Given, Notes, Part
-from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Edit, Recipe, Tool, identity
+from appliance.rules.recipe import LOCAL_MAX, Action, Choice, Edit, Recipe, Switch, Tool, identity
 from appliance.rules.results import (
     EditLine,
     ListedSet,
@@ -46,6 +48,14 @@ def _summary(found: Version, result: tuning.Tuned, notes: list[str]) -> SetSumma
     )
 
 
+def _following(db: Connection, before: Version, make: Change) -> Version:
+    try:
+        return Version(before.name, before.number + 1, make(db, before.recipe))
+    except ValidationError as error:
+        field, cause = first_fault(error)
+        raise BadInputError(f"{before.name}: {field}: {cause}") from None
+
+
 def change(
     name: str,
     note: str,
@@ -56,16 +66,16 @@ def change(
     given: Given = lambda _: False,
 ) -> SetChange:
     """No version is made if nothing changes. The lines that are `given` are always reported on."""
-    versions.check_name(name, Holds.RULES)
+    versions.check_new_name(name, Holds.RULES)
     with versions.connect() as db, database.transaction(db), remarks.collected() as told:
         is_new = creates and name not in store.latest()
         before = store.first(name) if is_new else store.version(name)
         versions.check_unchanged(name, before.number, based_on)
-        try:
-            after = Version(name, before.number + 1, make(db, before.recipe))
-        except ValidationError as error:
-            field, cause = first_fault(error)
-            raise BadInputError(f"{name}: {field}: {cause}") from None
+        if is_new and name in BUILT_IN:
+            remarks.tell(
+                f"{name} is the built-in rule set, so this changes it and makes no new one"
+            )
+        after = _following(db, before, make)
         result = store.tuned_in(db, after.recipe)
         if changed := after.recipe != before.recipe or is_new:
             store.save(db, after, result, note)
@@ -95,13 +105,17 @@ def _earlier_notes(before: Version) -> Notes:
 
 
 def create(name: str) -> SetChange:
+    if name in BUILT_IN:
+        raise ConflictError(
+            f"{name} is the built-in rule set. Give yours another name", field="name"
+        )
     if name in store.latest():
-        raise ConflictError(f"there is already a rule set {name}")
+        raise ConflictError(f"there is already a rule set {name}", field="name")
     return change(name, "created", lambda _, recipe: recipe, creates=True)
 
 
-def choose(name: str, choice: Choice) -> SetChange:
-    """It takes the place of any line with the same rules and action."""
+def choosing(choice: Choice) -> Change:
+    """The line takes the place of any with the same rules and action."""
     choice = choice.keeping_off()
 
     def make(_: Connection, recipe: Recipe) -> Recipe:
@@ -113,12 +127,52 @@ def choose(name: str, choice: Choice) -> SetChange:
                 remarks.tell("this replaces a line that also turned on rules which were off")
         return recipe.but(policy=[*others, choice])
 
+    return make
+
+
+def choose(name: str, choice: Choice, based_on: int | None = None) -> SetChange:
     return change(
-        name, f"{choice.action}: {choice.describe()}", make, given=lambda part: part == choice
+        name,
+        f"{choice.action}: {choice.describe()}",
+        choosing(choice),
+        based_on=based_on,
+        given=lambda part: part == choice.keeping_off(),
     )
 
 
-def keep_off(name: str) -> SetChange:
+def switching(switches: Mapping[str, Switch | None]) -> Change:
+    return lambda db, recipe: categories.switched(recipe, switches, partial(store.tuned_in, db))
+
+
+def switch(
+    name: str, switches: Mapping[str, Switch | None], based_on: int | None = None
+) -> SetChange:
+    """Set whole categories to off, alert or drop. None takes a category's switch away."""
+    told = [f"{category} {action or 'default'}" for category, action in switches.items()]
+    return change(name, f"categories: {first_few(told, 8)}", switching(switches), based_on=based_on)
+
+
+def rehearse(found: Version, make: Change) -> Version:
+    """The version that a change would give. Nothing is stored."""
+    with versions.connect() as db, remarks.collected():
+        return _following(db, found, make)
+
+
+def move(name: str, number: int, to: int, based_on: int | None = None) -> SetChange:
+    """Give a line of the policy another place. Both are counted from 1."""
+
+    def make(_: Connection, recipe: Recipe) -> Recipe:
+        lines = list(recipe.policy)
+        for each in (number, to):
+            if not 1 <= each <= len(lines):
+                raise NotFoundError(f"{name} has {len(lines)} lines of policy, so none is {each}")
+        lines.insert(to - 1, lines.pop(number - 1))
+        return recipe.but(policy=lines)
+
+    return change(name, f"moved line {number} of policy to {to}", make, based_on=based_on)
+
+
+def keep_off(name: str, based_on: int | None = None) -> SetChange:
     """Have the lines that earlier releases stored act as new ones do."""
 
     def make(_: Connection, recipe: Recipe) -> Recipe:
@@ -130,11 +184,17 @@ def keep_off(name: str) -> SetChange:
 
     outdated = [e.keeping_off() for e in store.version(name).recipe.policy if e.is_outdated]
     return change(
-        name, "stopped old policy lines from turning rules on", make, given=outdated.__contains__
+        name,
+        "stopped old policy lines from turning rules on",
+        make,
+        based_on=based_on,
+        given=outdated.__contains__,
     )
 
 
-def override(name: str, sids: list[str], action: Action | None) -> SetChange:
+def override(
+    name: str, sids: list[str], action: Action | None, based_on: int | None = None
+) -> SetChange:
     """None gives the rules back to the policy."""
     try:
         named = list(map(identity, sids))
@@ -156,19 +216,22 @@ def override(name: str, sids: list[str], action: Action | None) -> SetChange:
         kept = {each: value for each, value in recipe.overrides.items() if each not in named}
         return recipe.but(overrides=kept | (dict.fromkeys(named, action) if action else {}))
 
-    return change(name, f"{action or 'no override'}: {', '.join(named[:8])}", make)
+    return change(
+        name, f"{action or 'no override'}: {', '.join(named[:8])}", make, based_on=based_on
+    )
 
 
-def add_filter(name: str, added: Filter) -> SetChange:
+def add_filter(name: str, added: Filter, based_on: int | None = None) -> SetChange:
     return change(
         name,
         "; ".join(added.lines()),
         lambda _, recipe: thresholds.with_filters(recipe, [added]),
+        based_on=based_on,
         given=lambda part: part == added,
     )
 
 
-def add_exception(name: str, added: RuleException) -> SetChange:
+def add_exception(name: str, added: RuleException, based_on: int | None = None) -> SetChange:
     """It takes the place of one that differs only in its comment."""
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
@@ -183,7 +246,7 @@ def add_exception(name: str, added: RuleException) -> SetChange:
         kept = [new if each.same_effect(new) else each for each in recipe.exceptions]
         return recipe.but(exceptions=kept if new in kept else [*kept, new])
 
-    return change(name, f"except {added.describe()}", make)
+    return change(name, f"except {added.describe()}", make, based_on=based_on)
 
 
 def forget(name: str, part: str, number: int, based_on: int | None = None) -> SetChange:
@@ -240,13 +303,13 @@ def import_lists(
     return change(name, f"imported {', '.join(files)}", make, given=given)
 
 
-def roll_back(name: str, number: int | None) -> SetChange:
+def roll_back(name: str, number: int | None, based_on: int | None = None) -> SetChange:
     """A new version that is the same as an earlier one: by default, the one before."""
     number = max(store.version(name).number - 1, 0) if number is None else number
     if number == 0 and name not in BUILT_IN:
         raise BadInputError(f"{name} has no earlier version")
     earlier = store.version(name, number).recipe
-    return change(name, f"rolled back to version {number}", lambda *_: earlier)
+    return change(name, f"rolled back to version {number}", lambda *_: earlier, based_on=based_on)
 
 
 def prune(name: str, needed: Collection[int]) -> None:

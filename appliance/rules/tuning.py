@@ -96,7 +96,7 @@ class Tuned:
         return RuleCounts(
             enabled=len(self.rules) - states[OFF] - states[SILENT] - states[REJECTED],
             disabled=states[OFF] + states[SILENT],
-            drop=sum(n for state, n in states.items() if _drops(state)),
+            drop=sum(n for state, n in states.items() if drops(state)),
             silent=states[SILENT],
         )
 
@@ -110,7 +110,7 @@ def noted(text: str, subjects: Iterable[str]) -> list[str]:
     return [f"{text}: {first_few(found, NAMED)}"] if found else []
 
 
-def _drops(action: str) -> bool:
+def drops(action: str) -> bool:
     return action != REJECTED and action.startswith(("drop", "reject", "sdrop", "block"))
 
 
@@ -136,7 +136,7 @@ def _acting(rule: Rule, action: str) -> Rule:
     if action == "off":
         return replace(rule, enabled=False)
     keeps = action == "on" or rule.action == "pass" or rule.is_silent
-    if not keeps and (action == "alert" or not _drops(rule.action)):
+    if not keeps and (action == "alert" or not drops(rule.action)):
         rule = rule.with_action(action)
     return replace(rule, enabled=True)
 
@@ -220,7 +220,7 @@ def _edit(tuned: Tuned, edit: Edit, selection: Selection) -> bool:
         if changed.problem or changed.identity != identity:
             broken.append(identity)
             continue
-        if not edit.tool and _drops(changed.action) and _is_quiet(changed, rule):
+        if not edit.tool and drops(changed.action) and _is_quiet(changed, rule):
             changed = changed.with_action(rule.action)
         tuned.rules[identity] = changed
         tuned.reasons[identity] = f"edited by {edit.origin or 'a pattern'}"
@@ -238,7 +238,7 @@ def _spare_quiet(tuned: Tuned) -> None:
     """The tools make rules drop that pass or that never alert. That is undone."""
     for identity, rule in tuned.rules.items():
         came = tuned.shipped[identity]
-        if rule is came or not _drops(rule.action) or _drops(came.action):
+        if rule is came or not drops(rule.action) or drops(came.action):
             continue
         if _is_quiet(rule, came):
             tuned.rules[identity] = rule.with_action(came.action)
@@ -303,7 +303,7 @@ def _add_filters(tuned: Tuned, recipe: Recipe) -> None:
     tuned.note(
         "these rules are suppressed but still drop, with no alert. To let a host through, use "
         "`tandem rules except SET SID --ip ADDRESS`. Or set them to alert or off",
-        (each for each in hidden if each in tuned.rules and _drops(tuned.state(each))),
+        (each for each in hidden if each in tuned.rules and drops(tuned.state(each))),
     )
 
 
@@ -326,7 +326,7 @@ def tune(recipe: Recipe, statements: Iterable[Rule], tables: Tables) -> Tuned:
     dropping = (each for each, action in recipe.overrides.items() if action == "drop")
     tuned.note(
         _NEVER_DROP,
-        (each for each in dropping if each in shipped and not _drops(tuned.state(each))),
+        (each for each in dropping if each in shipped and not drops(tuned.state(each))),
     )
     _resolve_bits(tuned, recipe)
     _add_filters(tuned, recipe)

@@ -119,6 +119,15 @@ def sets_of(instance: Instance) -> dict[str, int]:
     return {name: n for _, _, state in _all(instance) for name, n in state.loaded.sets.items()}
 
 
+def sets_in_use(instance: Instance) -> dict[str, set[int]]:
+    """The versions of each set. There are two while a reload has reached only some workers."""
+    found: dict[str, set[int]] = {}
+    for _, _, state in _all(instance):
+        for name, number in state.loaded.sets.items():
+            found.setdefault(name, set()).add(number)
+    return found
+
+
 def versions_in_use(name: str) -> set[int]:
     with suppress(PermissionError):
         live = (each for each in map(Instance.open, instances.folders()) if not each.is_replay)

@@ -38,8 +38,12 @@ def _give(chain: str, name: str, number: int, seconds: float | None) -> ChainCha
     return chains.deploy(chain, want, Options(), seconds)
 
 
+def to_no_chain(name: str, number: int) -> SetRollout:
+    return SetRollout(name=name, version=number, applied=[], failed={}, warnings=[])
+
+
 def _roll_out(name: str, number: int, users: list[str], seconds: float | None) -> SetRollout:
-    result = SetRollout(name=name, version=number, applied=[], failed={}, warnings=[])
+    result = to_no_chain(name, number)
     for chain in users:
         try:
             result.applied.append(changed := _give(chain, name, number, seconds))

@@ -17,6 +17,7 @@ from appliance.functions.engines import ENGINES, dialects
 from appliance.functions.engines.report import RefusalError
 from appliance.rules import (
     browsing,
+    categories,
     flowbits,
     importing,
     rejections,
@@ -48,6 +49,7 @@ from appliance.runtime.instance import Instance
 from appliance.service import judging, usage
 from appliance.service.cluster_changes import sets as cluster_sets
 from appliance.sets import versions
+from appliance.sets.standing import UsingChain
 from appliance.supported import EngineName
 
 _Arguments = ParamSpec("_Arguments")
@@ -103,9 +105,12 @@ def _finishing(change: _Change[_Arguments]) -> _Change[_Arguments]:
 
 
 Placing = importing.Placing
+choosing, switching, rehearse = sets.choosing, sets.switching, sets.rehearse
 
 create = _finishing(sets.create)
 choose = _finishing(sets.choose)
+switch = _finishing(sets.switch)
+move = _finishing(sets.move)
 keep_off = _finishing(sets.keep_off)
 override = _finishing(sets.override)
 add_filter = _finishing(sets.add_filter)
@@ -156,8 +161,14 @@ def _counts(name: str, stored: RuleCounts, engine: EngineName | None) -> RuleCou
 
 
 def listing(engine: EngineName | None = None) -> list[ListedSet]:
-    found = (sets.listed(name, usage.running(name)) for name in sets.names())
-    return [e.model_copy(update={"counts": _counts(e.name, e.counts, engine)}) for e in found]
+    users: dict[str, list[UsingChain]] = {name: [] for name in sets.names()}
+    with suppress(PermissionError, TandemError):  # only root may look at chains
+        users = usage.users(users)
+    found = (sets.listed(name, usage.running(name)) for name in users)
+    return [
+        e.model_copy(update={"counts": _counts(e.name, e.counts, engine), "chains": users[e.name]})
+        for e in found
+    ]
 
 
 def history(name: str) -> list[SetVersion]:
@@ -174,8 +185,9 @@ def show(name: str, number: int | None = None, engine: EngineName | None = None)
 
 
 def overview(name: str, engine: EngineName | None = None) -> SetOverview:
-    categories = browsing.categories(name, _view(engine))
-    return SetOverview(**dict(show(name, engine=engine)), categories=categories)
+    found = store.version(name)
+    counted = categories.counted(found.recipe, judging.judged(found, engine))
+    return SetOverview(**dict(show(name, found.number, engine)), categories=counted)
 
 
 def search(

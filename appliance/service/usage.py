@@ -1,5 +1,6 @@
 """Which chains use a rule set or a list."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from appliance.chain import chainfile
@@ -11,6 +12,7 @@ from appliance.runtime import instance as instances
 from appliance.runtime import loaded_rules
 from appliance.service import applied, chain_store, deployments
 from appliance.sets import versions
+from appliance.sets.standing import UsingChain
 
 
 def live_deployments() -> list[Deployment]:
@@ -55,6 +57,23 @@ def steps_using(chain: Chain, name: str) -> list[int]:
 def _names(chain: Chain, name: str) -> bool:
     of_capture = chain.capture.lists_used() if chain.capture else ()
     return bool(steps_using(chain, name)) or any(use.name == name for use in of_capture)
+
+
+def users(names: Iterable[str]) -> dict[str, list[UsingChain]]:
+    """Of each rule set or list: the chains that have it applied, and those that would get it."""
+    up = {each.record.name: each for each in instances.running() if each.record.ready}
+    given = {chain: deployments.of(each).sets for chain, each in up.items()}
+    loaded = {chain: loaded_rules.sets_in_use(each) for chain, each in up.items()}
+    waiting = {chain: last.chain for chain, last in applied.every().items()} | saved_chains()
+
+    def of(name: str) -> list[UsingChain]:
+        found = {chain: set[int]() for chain, each in waiting.items() if _names(each, name)}
+        for chain, sets in given.items():
+            if name in sets:
+                found[chain] = loaded[chain].get(name) or {sets[name]}
+        return [UsingChain(chain=chain, running=sorted(found[chain])) for chain in sorted(found)]
+
+    return {name: of(name) for name in names}
 
 
 def refuse_deletion(name: str) -> None:

@@ -20,6 +20,7 @@ from appliance.core.names import NAME
 NUMBER_MAX = 1 << 62
 STARTER = "starter"
 """The rule set that exists without being stored."""
+_YAML_NULLS = ("null", "Null", "NULL")
 
 
 class Holds(StrEnum):
@@ -62,11 +63,24 @@ def check_name(name: str, holds: Holds) -> None:
     """That it is well formed, and not the name of a set of the other sort."""
     if not NAME.fullmatch(name):
         raise BadInputError(
-            f"{name[:40]!r}: a {holds.noun}'s name has up to 32 letters, digits, - and _"
+            f"{name[:40]!r}: a {holds.noun}'s name has up to 32 letters, digits, - and _",
+            field="name",
         )
     other = Holds.LISTS if holds is Holds.RULES else Holds.RULES
     if name in latest(other) or (holds is Holds.LISTS and name == STARTER):
-        raise ConflictError(f"{name} is a {other.noun}. Use `tandem {other}`, or another name")
+        raise ConflictError(
+            f"{name} is a {other.noun}. Use `tandem {other}`, or another name", field="name"
+        )
+
+
+def check_new_name(name: str, holds: Holds) -> None:
+    """Also that a chain file would read it as the name of the new set."""
+    check_name(name, holds)
+    if name in _YAML_NULLS and name not in latest(holds):
+        raise BadInputError(
+            f"a chain file would read {name} as no value. Give the {holds.noun} another name",
+            field="name",
+        )
 
 
 def check_unchanged(name: str, number: int, based_on: int | None) -> None:

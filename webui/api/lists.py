@@ -19,7 +19,8 @@ from appliance.lists.results import (
     UploadPreview,
 )
 from appliance.service.results import Comparison, SetRollout
-from webui.api.chains import Trial, WhichVersion
+from appliance.sets.standing import Standing
+from webui.api.chains import Trial
 from webui.api.routing import (
     Body,
     Empty,
@@ -31,7 +32,7 @@ from webui.api.routing import (
     route,
     start_job,
 )
-from webui.api.sets import FeedSettings, SetRollback, Updating, Versions, WhichSource
+from webui.api.sets import FeedSettings, SetApplying, SetRollback, Updating, Versions, WhichSource
 
 Entry = Annotated[str, Field(max_length=8192)]
 
@@ -80,6 +81,10 @@ class EntryUpload(Upload, _Choices):
 
 class NewListFeed(FeedSettings, _Choices):
     pass
+
+
+class ListVersions(Versions):
+    limit: int = Field(default=500, ge=0, le=100_000, description="Of each kind of change.")
 
 
 class Lists(Model):
@@ -172,6 +177,12 @@ def update_list(name: str, json: Updating) -> Job[ListUpdate]:
     return start_job("update_list", name=name, force=json.force)
 
 
+@route("GET", "/lists/<name>/standing", "viewer")
+def list_standing(name: str) -> Standing:
+    """Its newest version, and the one that each chain has applied."""
+    return Standing.model_validate(ask("list_standing", name=name))
+
+
 @route("GET", "/lists/<name>/history", "viewer")
 def list_history(name: str) -> ListHistory:
     """Its versions, newest first."""
@@ -179,7 +190,7 @@ def list_history(name: str) -> ListHistory:
 
 
 @route("GET", "/lists/<name>/difference", "viewer")
-def list_difference(name: str, query: Versions) -> ListDifference:
+def list_difference(name: str, query: ListVersions) -> ListDifference:
     """The entries added and removed: by default, since the applied version."""
     return ListDifference.model_validate(ask("list_difference", name=name, **query.model_dump()))
 
@@ -191,12 +202,12 @@ def try_list(name: str, form: Trial) -> Job[Comparison]:
 
 
 @route("POST", "/lists/<name>/apply", "operator", job=True)
-def apply_list(name: str, query: WhichVersion) -> Job[SetRollout]:
+def apply_list(name: str, query: SetApplying) -> Job[SetRollout]:
     """Apply the newest version to its chains that are up. Fails unless it is `version`."""
-    return start_job("apply_list", name=name, version=query.version)
+    return start_job("apply_list", name=name, **query.model_dump())
 
 
 @route("POST", "/lists/<name>/rollback", "operator", job=True)
 def roll_back_list(name: str, json: SetRollback) -> Job[SetRollout]:
-    """Make an earlier version the newest, and apply it."""
-    return start_job("roll_back_list", name=name, version=json.version)
+    """Make an earlier version the newest, and by default apply it."""
+    return start_job("roll_back_list", name=name, **json.model_dump())

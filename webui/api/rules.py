@@ -11,10 +11,14 @@ from appliance.core.rpc import Job
 from appliance.rules import exceptions
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Suppression, Threshold
-from appliance.rules.recipe import Action, Choice, Tool
+from appliance.rules.recipe import Action, Choice, Switch, Tool
 from appliance.rules.results import (
+    Effect,
     FoundRules,
     ListedSet,
+    LocalMerge,
+    Preview,
+    RuleChanges,
     RuleDetails,
     SetChange,
     SetCheck,
@@ -25,8 +29,9 @@ from appliance.rules.results import (
 )
 from appliance.rules.tuning_files.kinds import Kind
 from appliance.service.results import Comparison, RuleCosts, SetRollout
+from appliance.sets.standing import Standing
 from appliance.supported import DEFAULT_ENGINE, EngineName
-from webui.api.chains import Trial, WhichVersion
+from webui.api.chains import Trial
 from webui.api.routing import (
     Body,
     Empty,
@@ -38,7 +43,15 @@ from webui.api.routing import (
     route,
     start_job,
 )
-from webui.api.sets import FeedSettings, SetRollback, Updating, Versions, WhichSource
+from webui.api.sets import (
+    BasedOn,
+    FeedSettings,
+    SetApplying,
+    SetRollback,
+    Updating,
+    Versions,
+    WhichSource,
+)
 
 _KEEP_BOTH = "Also keep a source of which this one looks like a later edition."
 _FORCE = "Replace such a source even if this one has under half of its rules."
@@ -68,6 +81,23 @@ class Override(Body):
 
 class LocalRules(Body):
     rules: str
+    based_on: Number
+
+
+class LocalDraft(Body):
+    rules: str
+    original: str = Field(description="The local rules from which `rules` began.")
+
+
+class Switches(Body):
+    switches: dict[str, Switch | None] = Field(
+        min_length=1, max_length=1000, description="By category. null takes its switch away."
+    )
+
+
+class Move(Body):
+    number: Number = Field(description="Of the line, from 1.")
+    to: Number = Field(description="The number that it is to have.")
     based_on: Number
 
 
@@ -114,6 +144,17 @@ class RuleVersions(Versions, WhichEngine):
     pass
 
 
+class ChangePage(BaseModel):
+    effect: Effect | None = Field(default=None, description="By default every group.")
+    offset: Number = 0
+    limit: int = Field(default=50, ge=1, le=500, description="Of each group.")
+
+
+class ChangesBetween(ChangePage):
+    old: Number
+    new: Number
+
+
 class SetHistory(Model):
     versions: list[SetVersion]
 
@@ -123,6 +164,7 @@ class RuleWithHits(RuleDetails):
 
 
 class RulePage(Model):
+    version: int = Field(description="Of the set.")
     total: int
     rules: list[RuleWithHits]
 
@@ -163,45 +205,82 @@ def search(name: str, query: Search) -> RulePage:
             gid, sid = map(int, identity.split(":"))
             hits[exceptions.owner(gid, sid, shown)] += count
     rules = [RuleWithHits(**dict(r), hits=hits[r.gid, r.sid]) for r in found.rules]
-    return RulePage(total=found.total, rules=rules)
+    return RulePage(version=found.version, total=found.total, rules=rules)
 
 
 @route("PUT", "/rule-sets/<name>/rules/<sid>", "operator")
-def override(name: str, sid: str, json: Override) -> SetChange:
+def override(name: str, sid: str, json: Override, query: BasedOn) -> SetChange:
     """Set one rule, by SID or GID:SID, to alert, drop or off."""
-    return SetChange.model_validate(ask("override", name=name, sid=sid, action=json.action))
-
-
-@route("POST", "/rule-sets/<name>/policy", "operator")
-def choose(name: str, json: Choice) -> SetChange:
-    """Add a line to the policy."""
     return SetChange.model_validate(
-        ask("choose", name=name, choice=json.model_dump(exclude={"origin"}))
+        ask("override", name=name, sid=sid, action=json.action, based_on=query.based_on)
     )
 
 
+@route("POST", "/rule-sets/<name>/policy", "operator")
+def choose(name: str, json: Choice, query: BasedOn) -> SetChange:
+    """Add a line to the policy."""
+    return SetChange.model_validate(
+        ask(
+            "choose", name=name, choice=json.model_dump(exclude={"origin"}), based_on=query.based_on
+        )
+    )
+
+
+@route("POST", "/rule-sets/<name>/policy/preview", "operator", audited=False)
+def preview_choice(name: str, json: Choice, query: ChangePage) -> Preview:
+    """The rules that a new line would select, and those that it would change."""
+    choice = json.model_dump(exclude={"origin"})
+    return Preview.model_validate(ask("preview_choice", name=name, choice=choice, **dict(query)))
+
+
+@route("POST", "/rule-sets/<name>/policy/move", "operator")
+def move_policy_line(name: str, json: Move) -> SetChange:
+    """Give a line of the policy another place. Later lines win."""
+    return SetChange.model_validate(ask("move_policy_line", name=name, **dict(json)))
+
+
+@route("POST", "/rule-sets/<name>/categories", "operator")
+def switch_categories(name: str, json: Switches, query: BasedOn) -> SetChange:
+    """Set whole categories to off, alert or drop, each by a line at the end of the policy."""
+    return SetChange.model_validate(
+        ask("switch_categories", name=name, **dict(json), **dict(query))
+    )
+
+
+@route("POST", "/rule-sets/<name>/categories/preview", "operator", audited=False)
+def preview_switches(name: str, json: Switches, query: ChangePage) -> Preview:
+    """The rules that those switches would change."""
+    return Preview.model_validate(ask("preview_switches", name=name, **dict(json), **dict(query)))
+
+
 @route("POST", "/rule-sets/<name>/keep-off", "operator")
-def keep_off(name: str) -> SetChange:
+def keep_off(name: str, query: BasedOn) -> SetChange:
     """Have the alert and drop lines of earlier releases leave off the rules that are off."""
-    return SetChange.model_validate(ask("keep_off", name=name))
+    return SetChange.model_validate(ask("keep_off", name=name, based_on=query.based_on))
 
 
 @route("POST", "/rule-sets/<name>/suppressions", "operator")
-def suppress(name: str, json: Suppression) -> SetChange:
+def suppress(name: str, json: Suppression, query: BasedOn) -> SetChange:
     """Hide a rule's alerts."""
-    return SetChange.model_validate(ask("add_filter", name=name, added=json.model_dump()))
+    return SetChange.model_validate(
+        ask("add_filter", name=name, added=json.model_dump(), based_on=query.based_on)
+    )
 
 
 @route("POST", "/rule-sets/<name>/thresholds", "operator")
-def threshold(name: str, json: Threshold) -> SetChange:
+def threshold(name: str, json: Threshold, query: BasedOn) -> SetChange:
     """Limit how often a rule alerts."""
-    return SetChange.model_validate(ask("add_filter", name=name, added=json.model_dump()))
+    return SetChange.model_validate(
+        ask("add_filter", name=name, added=json.model_dump(), based_on=query.based_on)
+    )
 
 
 @route("POST", "/rule-sets/<name>/exceptions", "operator")
-def add_exception(name: str, json: RuleException) -> SetChange:
+def add_exception(name: str, json: RuleException, query: BasedOn) -> SetChange:
     """Let some hosts through one rule."""
-    return SetChange.model_validate(ask("add_exception", name=name, added=json.model_dump()))
+    return SetChange.model_validate(
+        ask("add_exception", name=name, added=json.model_dump(), based_on=query.based_on)
+    )
 
 
 @route("DELETE", "/rule-sets/<name>/tuning", "operator")
@@ -216,6 +295,13 @@ def write_local(name: str, json: LocalRules) -> SetChange:
     return SetChange.model_validate(
         ask("write_local", name=name, text=json.rules, based_on=json.based_on)
     )
+
+
+@route("POST", "/rule-sets/<name>/local/merge", "operator", audited=False)
+def merge_local(name: str, json: LocalDraft) -> LocalMerge:
+    """Join a draft of the local rules with what others have saved meanwhile. Nothing is saved."""
+    found = ask("merge_local", name=name, original=json.original, text=json.rules)
+    return LocalMerge.model_validate(found)
 
 
 @route("POST", "/rule-sets/<name>/uploads", "operator", job=True)
@@ -274,6 +360,18 @@ def set_difference(name: str, query: RuleVersions) -> SetDifference:
     return SetDifference.model_validate(ask("set_difference", name=name, **query.model_dump()))
 
 
+@route("GET", "/rule-sets/<name>/changes", "viewer")
+def set_changes(name: str, query: ChangesBetween) -> RuleChanges:
+    """Every rule that differs between two versions, by its effect on traffic, in pages."""
+    return RuleChanges.model_validate(ask("set_changes", name=name, **dict(query)))
+
+
+@route("GET", "/rule-sets/<name>/standing", "viewer")
+def set_standing(name: str) -> Standing:
+    """Its newest version, and the one that each chain has applied."""
+    return Standing.model_validate(ask("set_standing", name=name))
+
+
 @route("POST", "/rule-sets/<name>/try", "operator", job=True)
 def try_set(name: str, form: Trial) -> Job[Comparison]:
     """The alerts and drops of a capture that would appear or vanish."""
@@ -288,12 +386,12 @@ def cost_of_set(name: str, form: CostTrial) -> Job[RuleCosts]:
 
 
 @route("POST", "/rule-sets/<name>/apply", "operator", job=True)
-def apply_set(name: str, query: WhichVersion) -> Job[SetRollout]:
+def apply_set(name: str, query: SetApplying) -> Job[SetRollout]:
     """Give the newest version to the live chains that use the set. Fails unless it is `version`."""
-    return start_job("apply_set", name=name, version=query.version)
+    return start_job("apply_set", name=name, **query.model_dump())
 
 
 @route("POST", "/rule-sets/<name>/rollback", "operator", job=True)
 def roll_back_set(name: str, json: SetRollback) -> Job[SetRollout]:
-    """Make an earlier version the newest, and apply it."""
-    return start_job("roll_back_set", name=name, version=json.version)
+    """Make an earlier version the newest, and by default apply it."""
+    return start_job("roll_back_set", name=name, **json.model_dump())

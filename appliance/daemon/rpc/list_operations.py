@@ -16,10 +16,11 @@ from appliance.lists.results import (
     ListVersion,
     UploadPreview,
 )
-from appliance.service import lists, rollout
+from appliance.service import lists, rollout, set_reviews
 from appliance.service.results import Comparison, SetRollout
 from appliance.sets.feeds import Feed
 from appliance.sets.schedule import Schedule
+from appliance.sets.standing import Standing
 from appliance.sets.updating import fail_if
 
 LISTED_MAX = 500
@@ -79,8 +80,10 @@ def remove_list_source(name: Name, label: str) -> ListChange:
 
 
 @quick
-def list_difference(name: Name, old: int | None, new: int | None) -> ListDifference:
-    return lists.difference(name, old, new, LISTED_MAX)
+def list_difference(
+    name: Name, old: int | None, new: int | None, limit: int = LISTED_MAX
+) -> ListDifference:
+    return lists.difference(name, old, new, limit)
 
 
 @job
@@ -122,8 +125,14 @@ def try_list(name: Name, fix_checksums: bool) -> Comparison:
     return rollout.effect(lists.difference(name, most=0), uploaded(), None, fix_checksums, stage)
 
 
+@quick
+def list_standing(name: Name) -> Standing:
+    return set_reviews.standing(store.load(name).name)
+
+
 @job
-def apply_list(name: Name, version: int | None) -> SetRollout:
+def apply_list(name: Name, version: int | None, reviewed: str | None = None) -> SetRollout:
+    set_reviews.confirm(name, reviewed)
     stage("Preparing the list")
     result = rollout.apply(store.load(name).name, reviewed=version)
     fail_if(result.failed)
@@ -131,5 +140,12 @@ def apply_list(name: Name, version: int | None) -> SetRollout:
 
 
 @job
-def roll_back_list(name: Name, version: int) -> SetRollout:
-    return apply_list(name, lists.roll_back(name, version).version)
+def roll_back_list(
+    name: Name,
+    version: int,
+    based_on: int | None = None,
+    reviewed: str | None = None,
+    applies: bool = True,
+) -> SetRollout:
+    saved = set_reviews.roll_back(lists.roll_back, name, version, based_on, reviewed)
+    return apply_list(name, saved) if applies else rollout.to_no_chain(name, saved)

@@ -10,11 +10,15 @@ from appliance.daemon.rpc.registry import job, quick, uploaded
 from appliance.rules import browsing, exceptions, store
 from appliance.rules.exceptions import RuleException
 from appliance.rules.filters import Filter
-from appliance.rules.recipe import Action, Choice, Identity, Tool
+from appliance.rules.recipe import Action, Choice, Identity, Switch, Tool
 from appliance.rules.results import (
     ChainRule,
+    Effect,
     FoundRules,
     ListedSet,
+    LocalMerge,
+    Preview,
+    RuleChanges,
     SetChange,
     SetCheck,
     SetDifference,
@@ -25,11 +29,20 @@ from appliance.rules.results import (
 from appliance.rules.sources import BUILT_IN
 from appliance.rules.tuning_files import kinds, lines
 from appliance.runtime import loaded_rules
-from appliance.service import applied, judging, rollout, rule_costs, saved_chains
+from appliance.service import (
+    applied,
+    judging,
+    rollout,
+    rule_costs,
+    rule_previews,
+    saved_chains,
+    set_reviews,
+)
 from appliance.service import rule_sets as service_sets
 from appliance.service.results import Comparison, RuleCosts, SetRollout
 from appliance.sets.feeds import Feed
 from appliance.sets.schedule import Schedule
+from appliance.sets.standing import Standing
 from appliance.sets.updating import fail_if
 from appliance.sets.versions import is_list
 from appliance.supported import EngineName
@@ -104,28 +117,58 @@ def _find_rule(chain: str, identity: str) -> ChainRule | None:
 
 
 @quick
-def choose(name: Name, choice: Choice) -> SetChange:
-    return service_sets.choose(name, choice)
+def choose(name: Name, choice: Choice, based_on: int | None = None) -> SetChange:
+    return service_sets.choose(name, choice, based_on)
 
 
 @quick
-def keep_off(name: Name) -> SetChange:
-    return service_sets.keep_off(name)
+def preview_choice(
+    name: Name, choice: Choice, effect: Effect | None, offset: int, limit: int
+) -> Preview:
+    return rule_previews.of_line(name, choice, rule_previews.Page(effect, offset, limit))
 
 
 @quick
-def override(name: Name, sid: Identity, action: Action | None) -> SetChange:
-    return service_sets.override(name, [sid], action)
+def switch_categories(
+    name: Name, switches: dict[str, Switch | None], based_on: int | None
+) -> SetChange:
+    return service_sets.switch(name, switches, based_on).shortened(LISTED_MAX)
 
 
 @quick
-def add_filter(name: Name, added: Annotated[Filter, Field(discriminator="kind")]) -> SetChange:
-    return service_sets.add_filter(name, added)
+def preview_switches(
+    name: Name, switches: dict[str, Switch | None], effect: Effect | None, offset: int, limit: int
+) -> Preview:
+    return rule_previews.of_switches(name, switches, rule_previews.Page(effect, offset, limit))
 
 
 @quick
-def add_exception(name: Name, added: RuleException) -> SetChange:
-    return service_sets.add_exception(name, added)
+def move_policy_line(name: Name, number: int, to: int, based_on: int) -> SetChange:
+    return service_sets.move(name, number, to, based_on).shortened(LISTED_MAX)
+
+
+@quick
+def keep_off(name: Name, based_on: int | None = None) -> SetChange:
+    return service_sets.keep_off(name, based_on)
+
+
+@quick
+def override(
+    name: Name, sid: Identity, action: Action | None, based_on: int | None = None
+) -> SetChange:
+    return service_sets.override(name, [sid], action, based_on)
+
+
+@quick
+def add_filter(
+    name: Name, added: Annotated[Filter, Field(discriminator="kind")], based_on: int | None = None
+) -> SetChange:
+    return service_sets.add_filter(name, added, based_on)
+
+
+@quick
+def add_exception(name: Name, added: RuleException, based_on: int | None = None) -> SetChange:
+    return service_sets.add_exception(name, added, based_on)
 
 
 @quick
@@ -148,6 +191,11 @@ def write_local(name: Name, text: str, based_on: int) -> SetChange:
 
 
 @quick
+def merge_local(name: Name, original: str, text: str) -> LocalMerge:
+    return rule_previews.merge_local(name, original, text)
+
+
+@quick
 def remove_source(name: Name, label: str) -> SetChange:
     return service_sets.remove_source(name, label)
 
@@ -157,6 +205,18 @@ def set_difference(
     name: Name, old: int | None, new: int | None, engine: EngineName | None = None
 ) -> SetDifference:
     return service_sets.difference(name, old, new, engine).shortened(LISTED_MAX)
+
+
+@quick
+def set_changes(
+    name: Name, old: int, new: int, effect: Effect | None, offset: int, limit: int
+) -> RuleChanges:
+    return rule_previews.between(name, old, new, rule_previews.Page(effect, offset, limit))
+
+
+@quick
+def set_standing(name: Name) -> Standing:
+    return set_reviews.standing(store.version(name, 0).name)
 
 
 @job
@@ -229,7 +289,8 @@ def cost_of_set(
 
 
 @job
-def apply_set(name: Name, version: int | None) -> SetRollout:
+def apply_set(name: Name, version: int | None, reviewed: str | None = None) -> SetRollout:
+    set_reviews.confirm(name, reviewed)
     stage("Checking and compiling the rules")
     result = rollout.apply(store.version(name).name, reviewed=version)
     fail_if(result.failed)
@@ -237,5 +298,12 @@ def apply_set(name: Name, version: int | None) -> SetRollout:
 
 
 @job
-def roll_back_set(name: Name, version: int) -> SetRollout:
-    return apply_set(name, service_sets.roll_back(name, version).version)
+def roll_back_set(
+    name: Name,
+    version: int,
+    based_on: int | None = None,
+    reviewed: str | None = None,
+    applies: bool = True,
+) -> SetRollout:
+    saved = set_reviews.roll_back(service_sets.roll_back, name, version, based_on, reviewed)
+    return apply_set(name, saved) if applies else rollout.to_no_chain(name, saved)
