@@ -22,6 +22,9 @@ declare namespace Api {
     file: string;
     line: number;
     text: string;
+    /** As it came, if tuning has changed it. */
+    source_state?: string;
+    source_text?: string;
   }
 
   interface FoundRule extends Rule {
@@ -29,8 +32,58 @@ declare namespace Api {
     hits: number;
   }
 
-  interface ChangedRule extends Rule {
-    was?: Rule;
+  interface FoundRules<Each = FoundRule> {
+    version: number;
+    total: number;
+    rules: Each[];
+  }
+
+  type RuleEffect =
+    | "stops_blocking"
+    | "starts_blocking"
+    | "alters_blocking"
+    | "stops_alerting"
+    | "starts_alerting"
+    | "other";
+
+  interface RuleChange {
+    was: Rule | null;
+    now: Rule | null;
+  }
+
+  interface ChangeGroup {
+    effect: RuleEffect;
+    total: number;
+    rules: RuleChange[];
+  }
+
+  interface RuleChanges {
+    groups: ChangeGroup[];
+  }
+
+  interface Preview extends RuleChanges {
+    version: number;
+    notes: string[];
+    matched?: FoundRules<Rule>;
+  }
+
+  interface LocalMerge {
+    version: number;
+    theirs: string;
+    /** A unified diff of what they have changed. */
+    difference: string[];
+    merged: string;
+    clashes: number[];
+  }
+
+  interface Category {
+    category: string;
+    rules: number;
+    enabled: number;
+    alerting: number;
+    dropping: number;
+    altered: number;
+    switch: string | null;
   }
 
   interface RuleCounts {
@@ -72,6 +125,7 @@ declare namespace Api {
   }
 
   interface RuleSetSummary extends Versioned {
+    chains: UsingChain[];
     created: number | null;
     counts: RuleCounts;
   }
@@ -88,12 +142,12 @@ declare namespace Api {
     engine: string | null;
     notes: string[];
     sources: RuleSource[];
-    categories: { category: string; rules: number }[];
+    categories: Category[];
     judgements: (Judge & { decides: boolean; rejected: number; unchecked: number })[];
     policy: PolicyLine[];
     edits: (Imported & { selects: string; find: string; replace: string })[];
     exceptions: RuleException[];
-    filters: { lines: string[] }[];
+    filters: { kind: string; gid: number; sid: number; pattern: string | null; lines: string[] }[];
     /** An action for each GID:SID. */
     overrides: Record<string, string>;
     /** A reason for each GID:SID. */
@@ -133,12 +187,6 @@ declare namespace Api {
   }
 
   interface RuleDifference extends Difference {
-    added: Rule[];
-    added_count: number;
-    removed: Rule[];
-    removed_count: number;
-    changed: ChangedRule[];
-    changed_count: number;
     rejected: Rule[];
     rejected_count: number;
     data_files: string[];
@@ -146,5 +194,14 @@ declare namespace Api {
     filters_removed: string[];
     exceptions_added: RuleException[];
     exceptions_removed: RuleException[];
+  }
+}
+
+declare namespace Ui {
+  type ChangePage = { effect?: Api.RuleEffect; offset?: number; limit: number };
+
+  interface RuleSetPage {
+    /** Goes to the tab of that name. */
+    open(tab: string): Promise<void>;
   }
 }

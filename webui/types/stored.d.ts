@@ -9,6 +9,23 @@ declare namespace Api {
     running: number[];
   }
 
+  interface UsingChain {
+    chain: string;
+    /** The version that it has applied, if any. */
+    running: number[];
+  }
+
+  interface Standing {
+    name: string;
+    /** The newest. */
+    version: number;
+    chains: UsingChain[];
+    /** Chains that use it only on other members. */
+    elsewhere: string[];
+    /** It changes when the newest or any applied version does. */
+    digest: string;
+  }
+
   interface Source {
     name: string;
     location: string;
@@ -53,5 +70,12 @@ declare namespace Api {
     from: number;
     to: number;
     notes?: string[];
+  }
+}
+
+declare namespace Ui {
+  interface Stored {
+    /** What differs between two versions, without a title. */
+    compare(old: number, to: number): Promise<Content>;
   }
 }

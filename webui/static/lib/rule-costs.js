@@ -1,10 +1,12 @@
 // Which of a set's rules cost the most on a capture.
 
-import { post, send } from "./api.js";
+import { post, send, withQuery } from "./api.js";
 import { engineSelect } from "./chain-schema.js";
 import { form } from "./dialogs.js";
 import { fill, h, may } from "./dom.js";
 import { capitalised, count, plural, share } from "./format.js";
+import { sidOf } from "./rule-changes.js";
+import { saveNow } from "./rule-saving.js";
 import {
   badge,
   button,
@@ -47,7 +49,7 @@ function results(found, turnOff) {
   const action = (rule) => {
     if (!rule.state) return h("span.muted", "other source");
     if (rule.state === "off" || rule.state === "silent") return badge(rule.state);
-    return button("Turn off", () => turnOff(rule), "quiet");
+    return button("Turn off", () => turnOff(rule), "quiet", { "data-key": sidOf(rule) });
   };
   const where = found.chain
     ? `in step ${found.step} of ${found.chain}`
@@ -66,7 +68,7 @@ function results(found, turnOff) {
           ["Time, ms", (rule) => milliseconds(rule.seconds), "number.optional"],
           ["Checks", (rule) => count(rule.checks), "number.optional"],
           ["Alerts", (rule) => count(rule.alerts), "number"],
-          ["SID", (rule) => (rule.gid === 1 ? rule.sid : `${rule.gid}:${rule.sid}`)],
+          ["SID", sidOf],
           ["Rule", (rule) => [h("div", rule.message), h(".muted", fastPattern(rule))], "text"],
           ["", action],
         ],
@@ -90,20 +92,27 @@ export async function costsTab(context) {
   /** @param {Api.RuleCost} rule */
   async function turnOff(rule) {
     const identity = `${rule.gid}:${rule.sid}`;
-    await send("PUT", `${context.address}/rules/${identity}`, { action: "off" });
+    const change = await saveNow(
+      context,
+      context.set.version,
+      (basedOn) =>
+        send("PUT", withQuery(`${context.address}/rules/${identity}`, basedOn), { action: "off" }),
+      `Turn off ${sidOf(rule)}`,
+    );
+    if (!change) return;
     await context.refresh();
     rule.state = identity in context.set.silent_rules ? "silent" : "off";
-    toast(`Saved as version ${context.set.version}`);
-    show();
+    toast(`Saved as version ${change.version}.`);
+    await context.rebuild();
   }
 
   const engine = await engineSelect(null);
-  engine.prepend(h("option", { value: "" }, "the one that runs this set"));
+  engine.prepend(h("option", { value: "" }, "the one that this set's chain has"));
   engine.value = "";
   const fields = [
     h(
       "p.muted",
-      "A private copy of the chain inspects a capture of your usual traffic, and times each rule. Live traffic is not touched.",
+      "A private copy of the chain inspects a capture of your usual traffic, and times each rule. Real traffic is not touched.",
     ),
     input("Capture", "file", { type: "file", required: true }, "pcap or pcapng, up to 256 MiB"),
     field("Engine", engine),

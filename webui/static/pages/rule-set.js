@@ -1,31 +1,37 @@
-import { get, post, send } from "../lib/api.js";
+import { ApiError, get, post } from "../lib/api.js";
 import { engineSelect } from "../lib/chain-schema.js";
 import { tryOnCapture } from "../lib/changes.js";
-import { changed, dialog, form } from "../lib/dialogs.js";
+import { changed, dialog } from "../lib/dialogs.js";
 import { storedSet } from "../lib/differences.js";
 import { fill, h, may, subject } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
+import { categoriesTab } from "../lib/rule-categories.js";
 import { costsTab } from "../lib/rule-costs.js";
+import { localDraft, switchesDraft } from "../lib/rule-drafts.js";
 import { rulesTab } from "../lib/rule-list.js";
+import { localTab, settleDraft } from "../lib/rule-local.js";
 import { leftOut, rejections } from "../lib/rule-rejections.js";
+import { savedMeanwhile } from "../lib/rule-saving.js";
 import { sourcesTab } from "../lib/rule-sources.js";
 import { tuningTab } from "../lib/rule-tuning.js";
 import { fileTab } from "../lib/set-files.js";
+import { standingOf, usingChains } from "../lib/set-review.js";
 import { deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
-import { button, card, field, heading, notice, page, tabs, toast } from "../lib/widgets.js";
+import { button, field, guarded, heading, notice, page, repeat, tabs } from "../lib/widgets.js";
 
 const stored = storedSet(subject);
 const { address } = stored;
-const summary = h(".stack");
-
-/** @type {Api.RuleSet} */
-let set;
+const isBuiltIn = subject === "starter";
+const [summary, users] = [h(".stack"), h("p")];
+const outdated = h(".notice.outdated", { role: "status", hidden: true });
 
 /**
- * Unsaved local rules, and those that they began from.
- * @type {{text: string, base: string} | null}
+ * The version that the open tab shows.
+ * @type {Api.RuleSet}
  */
-let draft = null;
+let set;
+let digest = "";
+let redrawTab = async () => {};
 
 /** @type {Ui.RuleSetPage} */
 const context = {
@@ -36,73 +42,71 @@ const context = {
   async refresh() {
     set = await get(address);
     const silent = set.silent ? `, ${count(set.silent)} of them silent` : "";
+    digest = "";
+    await follow();
     fill(
       summary,
       h(
         "p.muted",
-        `Version ${set.version}: ${count(set.enabled)} enabled, ${count(set.drop)} of them drop; ${count(set.disabled)} off${silent}. `,
-        set.running.length
-          ? `Version ${set.running.join(" and ")} is live.`
-          : "No live chain uses it.",
+        `Version ${set.version}: ${count(set.enabled)} enabled, ${count(set.drop)} of them drop; ${count(set.disabled)} off${silent}.`,
       ),
+      users,
       set.notes.map((note) => notice(note)),
       leftOut(set),
     );
     changed();
   },
-  rebuild: () => page(build),
+  async rebuild() {
+    await context.refresh();
+    await redrawTab();
+  },
+  async open(tab) {
+    history.replaceState(history.state, "", `#${tab}`);
+    await page(build);
+  },
 };
 
-function localTab() {
-  const { local } = set;
-  const results = h(".stack");
-  /** @type {HTMLTextAreaElement} */
-  const text = h("textarea", {
-    name: "rules",
-    rows: 16,
-    spellcheck: "false",
-    value: draft?.text ?? local,
-    readonly: !may("operator"),
-    oninput: () => {
-      draft = { base: draft?.base ?? set.local, text: text.value };
-    },
-    placeholder:
-      'alert tcp any any -> $HOME_NET 80 (msg:"Mine"; content:"/secret"; sid:1000001; rev:1;)',
+/** Keeps up with what others save and apply. The rows stay as they are until the user asks. */
+async function follow() {
+  const now = await standingOf(stored).catch((error) => {
+    if (error instanceof ApiError && error.status === 404) {
+      fill(outdated, `Someone has deleted ${subject}.`);
+      outdated.hidden = false;
+    }
+    throw error;
   });
-  const help = "They survive updates, and win over a source's rule with the same SID.";
-  return card(
-    "",
-    form(
-      field("Local rules", text, help),
-      may("operator") && "Save and check",
-      async ({ rules }) => {
-        /** @type {Api.RuleSet} */
-        const now = await get(address);
-        if (draft && now.local !== draft.base) {
-          draft.base = now.local;
-          fill(results, h("h3", "Theirs"), h("pre", now.local));
-          throw new Error(
-            "Someone else has changed the local rules. Take what you need of theirs, and save again.",
-          );
-        }
-        /** @type {Api.Change & Api.Rejections} */
-        const result = await send("PUT", `${address}/local`, {
-          rules,
-          based_on: draft ? now.version : set.version,
-        });
-        draft = null;
-        fill(
-          results,
-          result.notes?.map((note) => notice(note)),
-          rejections(result),
-        );
-        toast(`Saved as version ${result.version}`);
-        await context.refresh();
-      },
-    ),
-    results,
+  if (now.digest === digest) return;
+  digest = now.digest;
+  fill(users, now.chains.length ? ["Used by ", usingChains(now)] : "No chain uses it yet.");
+  removal.hidden = !now.version || now.chains.some((each) => each.running.length);
+  outdated.hidden = now.version === set.version;
+  const catchUp = async () => {
+    const theirs = await savedMeanwhile(stored, set.version, now.version);
+    await context.rebuild();
+    await dialog(`Someone has changed ${subject}`, theirs);
+  };
+  fill(
+    outdated,
+    !outdated.hidden && [
+      h("span.grow", `This page shows version ${set.version}. Version ${now.version} is saved.`),
+      button("Show the newest", catchUp),
+    ],
   );
 }
+
+/**
+ * A tab that opens on the newest version, and is redrawn in place after a change.
+ * @param {(context: Ui.RuleSetPage) => Ui.Content | Promise<Ui.Content>} draw
+ */
+const tab = (draw) => async () => {
+  const node = h(".stack");
+  const redraw = async () => fill(node, await draw(context));
+  redrawTab = redraw;
+  await follow();
+  if (!outdated.hidden) await context.refresh();
+  await redraw();
+  return node;
+};
 
 async function check() {
   const engine = field("Engine", await engineSelect(set.engine));
@@ -118,36 +122,57 @@ async function check() {
   ]);
 }
 
-const remove = () => deleteStored(stored, "All of its versions and tuning go.", "/rules");
+function forgetDrafts() {
+  localDraft(subject).forget();
+  switchesDraft(subject).keep(new Map());
+}
+
+const removal = button("Delete", () => {
+  const loss = isBuiltIn
+    ? "All of its versions and tuning go. The built-in rules stay, as they came."
+    : "All of its versions and tuning go.";
+  return deleteStored(stored, loss, "/rules", forgetDrafts);
+});
+
+async function apply() {
+  if (!(await settleDraft(context))) return;
+  await reviewAndApply(stored);
+  await context.rebuild();
+}
+
+const tryOut = async () => (await settleDraft(context)) && tryOnCapture(address);
 
 async function build() {
   await context.refresh();
   const actions = may("operator") && [
-    set.version > 0 && !set.running.length && button("Delete", remove),
+    removal,
     button("Check", check),
-    button("Try on a capture", () => tryOnCapture(address)),
-    button(
-      "Review and apply",
-      async () => (await reviewAndApply(stored)) && context.rebuild(),
-      "primary",
-    ),
+    button("Try on a capture", tryOut),
+    button("Review and apply", apply, "primary"),
   ];
+  const builtIn = isBuiltIn ? [{ version: 0, note: "as it came" }] : [];
   return [
     heading(subject, actions),
     summary,
     tabs({
-      Rules: () => rulesTab(context),
-      Sources: () => sourcesTab(context),
-      Tuning: () => tuningTab(context),
-      Local: localTab,
-      Cost: () => costsTab(context),
-      File: () => fileTab(context),
-      History: () =>
-        historyTab(context, set, subject === "starter" ? [{ version: 0, note: "as it came" }] : []),
+      Rules: tab(rulesTab),
+      Categories: tab(categoriesTab),
+      Sources: tab(sourcesTab),
+      Tuning: tab(tuningTab),
+      Local: tab(localTab),
+      Cost: tab(costsTab),
+      File: tab(fileTab),
+      History: tab(() => historyTab(context, set, builtIn)),
     }),
+    outdated,
   ];
 }
 
-addEventListener("beforeunload", (event) => draft && event.preventDefault());
-addEventListener("tandem-applied", () => context.refresh());
-page(build);
+addEventListener("tandem-before-apply", (event) => {
+  if (localDraft(subject).text() === null) return;
+  event.preventDefault();
+  guarded(apply)();
+});
+addEventListener("tandem-applied", guarded(context.rebuild));
+await page(build);
+repeat(5, () => set && follow()).catch(console.error);
