@@ -1,6 +1,6 @@
 import { ApiError, get, post } from "../lib/api.js";
 import { engineSelect } from "../lib/chain-schema.js";
-import { tryOnCapture } from "../lib/changes.js";
+import { applyChain, tryOnCapture } from "../lib/changes.js";
 import { changed, dialog } from "../lib/dialogs.js";
 import { storedSet } from "../lib/differences.js";
 import { fill, h, may, subject } from "../lib/dom.js";
@@ -168,10 +168,24 @@ async function build() {
   ];
 }
 
+let isSettled = false;
+
+/**
+ * Goes on with the banner's review, once the user has said what becomes of the draft.
+ * @param {string} chain
+ */
+async function applyFromBanner(chain) {
+  if (!(await settleDraft(context))) return;
+  isSettled = true;
+  const applying = applyChain(chain);
+  isSettled = false;
+  if (await applying) dispatchEvent(new Event("tandem-applied"));
+}
+
 addEventListener("tandem-before-apply", (event) => {
-  if (localDraft(subject).text() === null) return;
+  if (isSettled || localDraft(subject).text() === null) return;
   event.preventDefault();
-  guarded(apply)();
+  guarded(applyFromBanner)(/** @type {CustomEvent<{name: string}>} */ (event).detail.name);
 });
 addEventListener("tandem-applied", guarded(context.rebuild));
 await page(build);
