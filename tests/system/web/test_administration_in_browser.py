@@ -215,7 +215,7 @@ def test_typed_entries_survive_a_reload_and_another_users_edit(server, page, oth
     entries = dialog.get_by_role("textbox", name="Entries")
     entries.fill("198.18.2.1\n\n198.18.2.999")
     page.reload()
-    press(page, "Add entries")
+    press(page, "Continue")
     expect(entries).to_have_value("198.18.2.1\n\n198.18.2.999")
     press(page, "Add")
     expect(dialog.get_by_role("alert")).to_contain_text("Line 3: '198.18.2.999' is not")

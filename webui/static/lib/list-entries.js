@@ -3,6 +3,7 @@
 import { get, post, send, withQuery } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { debounced, fill, h, may } from "./dom.js";
+import { draftOf, keep } from "./drafts.js";
 import { messageOf } from "./format.js";
 import { KINDS } from "./list-kinds.js";
 import { entriesEditor } from "./list-sources.js";
@@ -153,10 +154,34 @@ const offsets = { local: 0, allowed: 0, exempt: 0 };
 export function typedCard(context, part) {
   const { name, address, list, rebuild } = context;
   const { title, about, add } = PARTS[part];
+  const [draftKey, unsaved] = [`list ${name} ${part}`, h("div")];
+
+  function showDraft() {
+    const discard = () => {
+      const text = draftOf(draftKey);
+      /** @param {string | null} value */
+      const set = (value) => {
+        keep(draftKey, value);
+        showDraft();
+      };
+      set(null);
+      undoable("The entries that you typed are discarded.", () => set(text));
+    };
+    unsaved.hidden = !draftOf(draftKey);
+    fill(
+      unsaved,
+      h(
+        ".notice",
+        h("p.grow", "You have typed entries that are not saved."),
+        button("Continue", ask),
+        button("Discard", discard),
+      ),
+    );
+  }
 
   async function ask() {
     const { example } = KINDS[part === "exempt" ? "addresses" : list.kind];
-    const typed = entriesEditor(`list ${name} ${part}`, example);
+    const typed = entriesEditor(draftKey, example);
     const content = [
       h("p.muted", about),
       typed.node,
@@ -164,6 +189,7 @@ export function typedCard(context, part) {
     ];
     const save = () => typed.save((entries) => addTo(context, part, entries));
     await afterChange(rebuild, await dialog(add, content, "Add", save));
+    showDraft();
   }
 
   /** @param {string} entry */
@@ -200,10 +226,12 @@ export function typedCard(context, part) {
       entries.length > PAGE && pager(offset, PAGE, entries.length, show),
     );
   }
+  showDraft();
   show(offsets[part] < entries.length ? offsets[part] : 0);
   return card(
     title,
     h("p.muted", about),
+    unsaved,
     entries.length ? rows : h("p.muted", "There are none."),
     may("operator") && h(".row", button(add, ask)),
   );

@@ -207,10 +207,10 @@ export async function useCard(context) {
         [
           ["Chain", ({ chain }) => h("a", { href: chainPath(chain) }, chain)],
           [
-            "Step",
+            "Use",
             (user) =>
               user.step
-                ? `Step ${user.step}, ${user.kind}, ${does(user)}`
+                ? `Step ${user.step}, ${user.kind}: ${does(user)}`
                 : "Its capture's match names it",
             "text",
           ],

@@ -2,7 +2,7 @@ import { get, send } from "../lib/api.js";
 import { tryOnCapture } from "../lib/changes.js";
 import { changed } from "../lib/dialogs.js";
 import { storedList } from "../lib/differences.js";
-import { fill, h, may, subject } from "../lib/dom.js";
+import { fill, h, main, may, subject } from "../lib/dom.js";
 import { searchTab, typedCard } from "../lib/list-entries.js";
 import { ACTIONS, holdings } from "../lib/list-kinds.js";
 import { sourcesTab } from "../lib/list-sources.js";
@@ -10,7 +10,19 @@ import { effectsOf, useCard } from "../lib/list-use.js";
 import { fileTab } from "../lib/set-files.js";
 import { failingFeeds } from "../lib/sources.js";
 import { changeAndApply, deleteStored, historyTab, reviewAndApply } from "../lib/versions.js";
-import { badge, bullets, button, heading, page, savedChoice, tabs } from "../lib/widgets.js";
+import {
+  badge,
+  bullets,
+  button,
+  heading,
+  isHeld,
+  page,
+  repeat,
+  savedChoice,
+  tabs,
+} from "../lib/widgets.js";
+
+const REFRESH_SECONDS = 10;
 
 const stored = storedList(subject);
 const summary = h(".stack");
@@ -92,5 +104,18 @@ async function build() {
   ];
 }
 
+/** Someone else, or a feed, may save or apply a version while this page is open. */
+async function catchUp() {
+  /** @type {Api.Lists} */
+  const { lists } = await get("/lists");
+  if (!list) return;
+  const now = lists.find((each) => each.name === subject);
+  const isSame = now?.version === list.version && String(now.running) === String(list.running);
+  const isBusy =
+    isHeld(main) || document.querySelector("dialog, input:focus, .saved-choice :focus");
+  if (!isSame && !isBusy) await context.rebuild();
+}
+
 addEventListener("tandem-applied", () => context.refresh());
-page(build);
+await page(build);
+repeat(REFRESH_SECONDS, catchUp, false).catch(console.error);
