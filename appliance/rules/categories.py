@@ -24,9 +24,10 @@ def _is_switch(line: Choice) -> bool:
 
 def counted(recipe: Recipe, tuned: Tuned) -> list[Category]:
     states = defaultdict[str, Counter[str]](Counter)
-    altered = Counter[str]()
+    altered, alerting = Counter[str](), Counter[str]()
     for identity, rule in tuned.rules.items():
         states[rule.category][tuned.state(identity)] += 1
+        alerting[rule.category] += tuned.state(identity) == "alert" and not rule.is_silent
         came = tuned.shipped[identity]
         is_on = rule.enabled and identity not in tuned.silent
         altered[rule.category] += (is_on and rule.action) != (came.enabled and came.action)
@@ -42,7 +43,7 @@ def counted(recipe: Recipe, tuned: Tuned) -> list[Category]:
                 rules=counts.total(),
                 states=dict(sorted(counts.items())),
                 enabled=enabled,
-                alerting=counts["alert"],
+                alerting=alerting[category],
                 dropping=sum(count for state, count in counts.items() if drops(state)),
                 altered=altered[category],
                 switch=switches.get(_selecting(category)),

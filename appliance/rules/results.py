@@ -85,7 +85,7 @@ class SetVersion(Model):
 class ListedSet(_SetName):
     """A set's newest version."""
 
-    running: list[int] = Field(description="The versions that live chains run.")
+    running: list[int] = Field(description="The versions that chains have applied.")
     chains: list[UsingChain] = Field(default=[], description="Those that use it.")
     created: float | None = None
     author: Omitted[str] = None
@@ -136,7 +136,7 @@ FilterLine = Annotated[
 
 
 class SetDetails(SetSummary):
-    running: list[int] = Field(description="The versions that live chains run.")
+    running: list[int] = Field(description="The versions that chains have applied.")
     engine: str | None = Field(description="The one that its feeds were fetched for.")
     sources: list[SourceState]
     policy: list[PolicyLine]
@@ -154,9 +154,11 @@ class Category(Model):
     rules: int
     states: dict[str, int]
     enabled: int
-    alerting: int
+    alerting: int = Field(description="Less those that only set flowbits.")
     dropping: int
-    altered: int = Field(description="Rules that your tuning has turned on or off, or made drop.")
+    altered: int = Field(
+        description="Rules that your tuning gives another state than they came with."
+    )
     switch: Action | None = Field(description="The action of the policy's line for all of it.")
 
 

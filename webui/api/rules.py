@@ -63,7 +63,7 @@ class NewSet(Body):
 
 class WhichEngine(BaseModel):
     engine: EngineName | None = Field(
-        default=None, description="Whose rejections count. By default those that run the set."
+        default=None, description="Whose rejections count. By default those of its chains."
     )
 
 
@@ -132,7 +132,7 @@ class Checking(Body):
 
 
 class CostTrial(Trial):
-    engine: EngineName | None = Field(default=None, description="By default the one that runs it.")
+    engine: EngineName | None = Field(default=None, description="By default that of its chain.")
     limit: int = Field(default=20, ge=1, le=500, description="How many rules are listed.")
 
 
@@ -171,7 +171,7 @@ class RulePage(Model):
 
 @route("GET", "/rule-sets", "viewer")
 def list_sets() -> Sets:
-    """Each set's newest version, and those that run."""
+    """Each set's newest version, and the chains that use it."""
     return Sets(sets=ask("rule_sets"))
 
 
@@ -189,7 +189,7 @@ def get_set(name: str, query: WhichEngine) -> SetOverview:
 
 @route("DELETE", "/rule-sets/<name>", "operator")
 def delete_set(name: str) -> Empty:
-    """Delete a set that no live chain uses."""
+    """Delete a set that no chain needs."""
     ask("delete_set", name=name)
     return Empty()
 
@@ -356,7 +356,7 @@ def set_history(name: str) -> SetHistory:
 
 @route("GET", "/rule-sets/<name>/difference", "viewer")
 def set_difference(name: str, query: RuleVersions) -> SetDifference:
-    """The rules added, removed and changed: by default, since the version that runs."""
+    """The rules added, removed and changed: by default, since the applied version."""
     return SetDifference.model_validate(ask("set_difference", name=name, **query.model_dump()))
 
 
@@ -387,7 +387,7 @@ def cost_of_set(name: str, form: CostTrial) -> Job[RuleCosts]:
 
 @route("POST", "/rule-sets/<name>/apply", "operator", job=True)
 def apply_set(name: str, query: SetApplying) -> Job[SetRollout]:
-    """Give the newest version to the live chains that use the set. Fails unless it is `version`."""
+    """Apply the newest version to its chains that are up. Fails unless it is `version`."""
     return start_job("apply_set", name=name, **query.model_dump())
 
 

@@ -79,6 +79,7 @@ def test_a_preview_saves_nothing(feed):
 
 def test_a_category_has_one_switch_which_is_a_line_of_the_policy(feed):
     came = states()
+    assert (categories()["bits"].enabled, categories()["bits"].alerting) == (3, 1)
     sets.switch("set", {"web": "off"})
     sets.switch("set", {"web": "drop"})
     assert store.version("set").recipe.policy == [Choice(action="drop", category=["web"])]

@@ -75,6 +75,7 @@ export function textDifference([oldLabel, oldText], [newLabel, newText]) {
 
 /** @param {Api.RuleChange} change */
 function texts({ was, now }) {
+  if (now?.state === "off") return h("pre.wrap", was?.text); // an off rule's action means nothing
   if (was && now && was.text !== now.text)
     return textDifference(["Old", was.text], ["New", now.text]);
   return h("pre.wrap", (now ?? was)?.text);
@@ -99,7 +100,7 @@ function transition({ was, now }) {
  * @param {(page: Ui.ChangePage) => Promise<Api.RuleChanges>} load
  */
 export function changeGroup({ effect, total, rules }, load) {
-  const node = h("section.stack", { "aria-label": TITLES[effect] });
+  const node = h("section.stack.change-group", { "aria-label": TITLES[effect] });
   const shown = [...rules];
   async function showMore() {
     const { groups } = await load({ effect, offset: shown.length, limit: MORE });

@@ -103,11 +103,11 @@ export async function costsTab(context) {
     await context.refresh();
     rule.state = identity in context.set.silent_rules ? "silent" : "off";
     toast(`Saved as version ${change.version}.`);
-    await context.rebuild();
+    show();
   }
 
   const engine = await engineSelect(null);
-  engine.prepend(h("option", { value: "" }, "the one that this set's chain has"));
+  engine.prepend(h("option", { value: "" }, "the engine of this set's chain"));
   engine.value = "";
   const fields = [
     h(

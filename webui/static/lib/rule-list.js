@@ -140,6 +140,7 @@ export async function rulesTab(context) {
       await afterSave(context, change);
       return Boolean(change);
     });
+    node.classList.add("rule-action");
     element("select", node).className =
       { drop: "bad", rejected: "bad", off: "muted", silent: "muted" }[rule.state] ?? "";
     return node;

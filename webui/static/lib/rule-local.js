@@ -154,8 +154,11 @@ export async function localTab(context) {
   if (unsaved.hidden && rejected.length)
     requestAnimationFrame(() => markLine(area, rejected[0].line));
   const submit = async () => {
-    await save(context, area.value, draft.base() ?? base);
+    const rules = area.value;
+    await save(context, rules, draft.base() ?? base);
+    if (outcome.saved) base = { original: rules, version: outcome.saved.version };
     await context.rebuild();
+    document.querySelector(".compared[role=alert]")?.scrollIntoView({ block: "nearest" });
   };
   return card(
     "",

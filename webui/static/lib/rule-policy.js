@@ -135,7 +135,11 @@ export function policyDialog(context) {
     ),
     field("Selected rules that are off", select(WAKING, { name: "among" })),
   );
-  const shown = h("section.stack.compared", { "aria-label": "Preview" }, h("p.muted", "Looking…"));
+  const shown = h(
+    "section.stack.compared.line-preview",
+    { "aria-label": "Preview" },
+    h("p.muted", "Looking…"),
+  );
   const typed = () => {
     const controls = /** @type {NodeListOf<HTMLInputElement>} */ (
       fields.querySelectorAll("[name]")

@@ -124,7 +124,10 @@ async function rollBack(stored, version) {
   let applies = true;
   /** @param {Api.Standing} now */
   const show = async (now) => [
-    h("p", `This saves a copy of version ${version} as the newest. Every version is kept.`),
+    h(
+      "p",
+      `This saves a copy of version ${version} as the newest. The later ones stay in the history.`,
+    ),
     reached(now).length
       ? checkbox(`Apply it to ${listed(reached(now))} now`, "applies", {
           checked: applies,
