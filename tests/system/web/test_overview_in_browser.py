@@ -178,7 +178,7 @@ def test_one_user_stops_by_keyboard_another_starts_by_phone_and_the_charts_have_
     expect(phone.get_by_role("row", name="test")).to_contain_text("stopped")
     assert_fits(phone)
     press(phone, "Start test")
-    phone.get_by_role("dialog").get_by_role("button", name="Start").click()
+    phone.get_by_role("dialog").get_by_role("button", name=re.compile("^(Start|Apply)$")).click()
     expect(page.get_by_role("button", name="Stop test")).to_be_focused()
     expect(page.locator(".gaps")).to_contain_text(re.compile(r"No data .*from [\d:]+ to [\d:]+ \("))
     assert server.delivers(b"hello")

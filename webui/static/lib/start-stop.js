@@ -79,7 +79,10 @@ export async function stopChain(name) {
  */
 export function startOrStop(name) {
   let isUp = false;
-  const node = button("", () => (isUp ? stopChain(name) : applyChain(name)), "", { hidden: true });
+  const node = button("", () => (isUp ? stopChain(name) : applyChain(name)), "", {
+    hidden: true,
+    "data-key": `start or stop ${name}`,
+  });
   /** @param {boolean | null} up Null while that is not known. */
   function show(up) {
     node.hidden = up === null || !may("operator");

@@ -34,6 +34,7 @@ function chainRow(name) {
   function show(chain) {
     const { status, summary } = chain;
     const rates = status?.rates;
+    action.show(Boolean(status));
     update(state, stateOf(status));
     update(
       problems,
@@ -48,7 +49,6 @@ function chainRow(name) {
     );
     update(saved, summary?.version ? `version ${summary.version}` : "");
     update(applied, appliedOf(chain));
-    action.show(Boolean(status));
   }
 
   /** @param {string} text */
