@@ -85,7 +85,7 @@ def test_lists_are_typed_or_uploaded_and_offered_where_they_fit(server, page):
     choose_file(page, "scanners.csv", "seen,ip\n2026-01-01,192.0.2.9\n2026-01-02,10.0.0.0/8\n")
     press(page, "Create")
     expect(page.get_by_role("main")).to_contain_text("Version 1: 2 addresses")
-    page.get_by_label("On a match").select_option("drop")
+    page.get_by_label("On a match", exact=True).select_option("drop")
     confirm(page, "Save: On a match", "Confirm")
     expect(page.get_by_role("main")).to_contain_text("Version 2")
 

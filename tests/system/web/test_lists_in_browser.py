@@ -106,7 +106,7 @@ def add_it_to_the_chain(page):
     press(page, "Cancel")
     expect(page.get_by_role("main")).to_contain_text("not in force: no chain has it applied yet")
     confirm(page, "Review edge", "Apply")
-    expect(page.get_by_role("row", name="edge")).to_contain_text("version 1 applied")
+    expect(page.get_by_role("row", name="edge Step")).to_contain_text("version 1 applied")
     expect(page.get_by_role("main")).not_to_contain_text("not in force")
 
 
@@ -120,7 +120,7 @@ def let_its_time_come(server):
 
 def look_up(page, name, answer):
     page.get_by_role("tab", name="Search").click()
-    page.get_by_label("Search").fill(name)
+    page.get_by_role("searchbox").fill(name)
     expect(page.get_by_role("tabpanel").get_by_role("status")).to_contain_text(answer)
 
 
@@ -143,7 +143,7 @@ def roll_back(server, page):
     page.get_by_role("button", name="Roll back").last.click()
     expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"Added: 1{LISTED}"))
     press(page, "Roll back")
-    expect(page.get_by_role("row", name="edge")).to_contain_text("version 5 applied")
+    expect(page.get_by_role("row", name="edge Step")).to_contain_text("version 5 applied")
     assert_blocked(server, OTHERS[0])
 
 
@@ -157,7 +157,7 @@ def see_the_feed_fail(page, feed):
     expect(page.get_by_role("tabpanel")).to_contain_text("failing")
     page.goto("/lists")
     expect(page.get_by_role("row", name="threats")).to_contain_text(
-        re.compile("live.*feed failing.*21 domains")
+        re.compile("applied.*feed failing.*21 domains")
     )
 
 
