@@ -72,7 +72,11 @@ BUNDLED_ENGINES = tuple(name for name in ENGINES if name not in SUPPLIED)
 """They come with Tandem. scripts/fetch-NAME gets each one's root and headers."""
 
 ENGINE_NOTE, FRONT_NOTE = (
-    " ".join(f"{each.title} is the operator's own." for each in programs if each.supplied)
+    " ".join(
+        f"{each.title} is not included, so you must supply it."
+        for each in programs
+        if each.supplied
+    )
     for programs in (ENGINES.values(), FRONTS.values())
 )
 """For the description of a field that chooses one."""

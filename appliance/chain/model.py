@@ -115,7 +115,9 @@ class Chain(Model):
     )
     hugepages: bool = Field(default=True, description="Use hugepages if enough are free.")
     capture: Capture | None = Field(
-        default=None, description="A rolling capture of whole connections. It is off by default."
+        default=None,
+        title="Capture to disk",
+        description="Keeps the latest packets, so that a whole connection can be downloaded.",
     )
     cluster: Annotated[Clustering, ON_OR_OFF] = Field(
         default=Clustering(), description="In a cluster, off keeps the chain to this host."

@@ -17,7 +17,7 @@ from appliance.core.yaml_files import Loader
 
 _ALIAS = "alias"
 _ABSENT: Any = object()
-_COMMENT = re.compile(r"(?:^|[ \t]+)#.*")
+_COMMENT = re.compile(r"(?<![ \t])[ \t]*+#.*")
 _PAIRS_MAX = 400
 """Of items that have gone and come. Beyond so many, they are paired by their order alone."""
 
@@ -54,7 +54,7 @@ class _Positions(Loader):
 
     def fetch_block_entry(self) -> None:
         self.dashes.append(self.index)
-        super().fetch_block_entry()  # type: ignore[no-untyped-call]
+        super().fetch_block_entry()
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
@@ -81,6 +81,12 @@ class _Lines:
     """The comments right above it."""
     apart: str = ""
     """What comes before those: blank lines, and comments that head a whole section."""
+
+
+def _before(gap: str) -> _Lines:
+    lines = gap.splitlines(keepends=True)
+    first = max((n for n, line in enumerate(lines, 1) if not line.strip()), default=0)
+    return _Lines("", "".join(lines[first:]), "".join(lines[:first]))
 
 
 def _origins(old: list[Any], new: list[Any]) -> list[int | None]:
@@ -287,10 +293,7 @@ class _Editor:
             top = earlier
         written, position = {}, top
         for entry in entries:
-            gap = text[position : self.line_start(entry.start)]
-            above = re.search(r"(?m)(?:^[ \t]*#.*\n)*\Z", gap)
-            assert above
-            written[entry.key] = _Lines("", above[0], gap[: above.start()])
+            written[entry.key] = _before(text[position : self.line_start(entry.start)])
             position = self.entry_end(entry) + 1
         parts = [
             replace(written[entry.key], body=self.block_entry(entry, old, new))

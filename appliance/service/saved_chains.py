@@ -209,7 +209,7 @@ def difference(name: str, number: int | None, rolls_back: bool = False) -> Chain
 def _refuse_if_administered(name: str, live: Deployment | None) -> None:
     known = live or applied.of(name)
     if known and _is_administered(known):
-        raise ConflictError(f"{name} runs from {known.source}. Change or remove that file")
+        raise ConflictError(f"{name} is applied from {known.source}. Change or remove that file")
 
 
 def _deploy(
@@ -238,7 +238,10 @@ def _deploy(
 def apply(name: str, number: int, reviewed: str | None = None) -> ChainChange:
     """Only the newest, so that nobody applies what they have not seen."""
     if (newest := history(name)[0]).version != number:
-        raise ConflictError(f"{newest.author} has saved version {newest.version} meanwhile")
+        raise ConflictError(
+            f"{newest.author} has saved version {newest.version} meanwhile",
+            "Nothing was applied. Review that version",
+        )
     return _deploy(name, newest, reviewed)
 
 

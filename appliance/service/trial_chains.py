@@ -28,7 +28,9 @@ def _plain_step(name: str, engine: str | None) -> dict[str, object]:
         engine = engine or store.version(name).recipe.engine
         return {"inspect": {"rules": [name]} | ({"engine": engine} if engine else {})}
     if list_store.load(name).kind is Kind.PORTS:
-        raise BadInputError(f"no live chain uses {name}. Name a chain file that does, with --chain")
+        raise BadInputError(
+            f"no chain that is up uses {name}. Name a chain file that does, with --chain"
+        )
     return {"inspect": {"lists": [name]}}
 
 

@@ -47,10 +47,10 @@ def risks(running: Deployment, wanted: Deployment, change: Change) -> Iterator[s
         if step.settings.engine_count() and not step.settings.is_passive():
             is_new = index in (*change.added, *change.reloaded)
             own += ["an open connection ends if one of its new rules drops it"] * is_new
-        yield from (f"Step {index + 1}, {step.kind}: {each}." for each in own)
+        yield from (f"Step {index + 1}, `{step.kind}`: {each}." for each in own)
     for index in change.removed:
         if (step := before.steps[index]).settings.may_rewrite():
-            yield f"The removed {step.kind} step: the connections that it translates end."
+            yield f"The removed `{step.kind}` step: the connections that it translates end."
     ports = [
         set(each.ports.by_side().values()) if each.ports else set() for each in (before, after)
     ]

@@ -146,10 +146,10 @@ def _obstacles(before: Chain, after: Chain, change: Change) -> Iterator[Obstacle
     free = {"steps", "cpus", "capture", "cluster", *_DROP_LOG}
     free |= {"ports"} if change.edits_ports else set()
     if before.is_clustered != after.is_clustered:
-        yield Obstacle(("cluster",), "a live chain cannot change this")
+        yield Obstacle(("cluster",), "only a restart can change this")
     old, new = (chain.model_dump(exclude=free) for chain in (before, after))
     for key in (key for key in new if new[key] != old[key]):
-        yield Obstacle((key,), "a live chain cannot change this")
+        yield Obstacle((key,), "only a restart can change this")
     wired = [index for index in change.added if layout.is_wired(after.steps[index])]
     if len(before.steps) + len(wired) > STEPS_MAX:
         yield Obstacle(("steps",), "too many steps change at once")

@@ -317,7 +317,7 @@ def test_edits_keep_connections_bindings_and_workers(chain):
         assert "step1-worker2" not in str(chain.status()["processes"])
 
         refused = chain.write(inspect, nat, max_flows=2000)
-        assert "max_flows: a live chain cannot" in chain.run("reload", refused, status=2).stderr
+        assert "max_flows: only a restart can" in chain.run("reload", refused, status=2).stderr
         broken = chain.write(nat, inspect_step(chain.folder, "alert nonsense\n"))
         assert "none of these rules" in chain.run("reload", broken, status=2).stderr
         assert ask(connections[0]) == [PUBLIC, FAR]

@@ -141,7 +141,7 @@ def test_a_low_latency_switch_has_its_core_through_edits_and_restarts(
 
         normal = write_chain(tmp_path, FIREWALL, **settings | {"latency": "normal"})
         refusal = chain.run("reload", normal, status=2).stderr
-        assert "latency: a live chain cannot change this" in refusal
+        assert "latency: only a restart can change this" in refusal
 
 
 @needs_two_cores

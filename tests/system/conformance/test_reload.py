@@ -35,7 +35,7 @@ def test_a_connection_outlasts_reloads_good_and_bad(tmp_path):
             rules.write_text("alert nonsense\n")
             assert "none of these rules" in chain.run("reload", path, status=2).stderr
             write_chain(tmp_path, step, ports=PORTS, max_flows=2000)
-            assert "a live chain cannot change" in chain.run("reload", path, status=2).stderr
+            assert "only a restart can change" in chain.run("reload", path, status=2).stderr
             write_chain(tmp_path, step, ports=PORTS)
             assert passes(b"ONE" + bytes(20))
             until(lambda: seen() == {"first"})

@@ -79,7 +79,7 @@ def test_what_a_check_refuses_touches_nothing(wanted):
 
 def test_a_restart_must_be_allowed():
     chain = Chain(OLD)
-    with pytest.raises(NeedsRestartError, match=":3: max_flows: a live chain cannot change this"):
+    with pytest.raises(NeedsRestartError, match=":3: max_flows: only a restart can change this"):
         apply(chain, RESIZED, Options())
     assert chain.calls == []
 

@@ -8,6 +8,7 @@ from appliance.chain.deployment import Deployment
 from appliance.chain.replies import FlowEntry
 from appliance.service.change import connections
 from appliance.service.change.diff import diff
+from typed_lists import keep_list
 
 ALLOW = {"firewall": {}}
 NAT = {"nat": {"to": "192.0.2.1"}}
@@ -39,7 +40,7 @@ def causes(before, after, *flows):
         ([ALLOW], [{"firewall": {"rules": ["deny tcp"]}}], "those that it denies or rejects end"),
         ([ALLOW], [{"firewall": {"default": "reject"}}], "those that it denies or rejects end"),
         ([ALLOW], [ALLOW, {"blocklist": {"files": ["a"]}}], "an address that it lists end"),
-        ([ALLOW, NAT], [ALLOW], "The removed nat step: the connections that it translates end"),
+        ([ALLOW, NAT], [ALLOW], "The removed `nat` step: the connections that it translates end"),
         ([NAT], [{"nat": {"to": "192.0.2.2"}}], "the connections that it translates end"),
         (
             [{"balance": BALANCE}],
@@ -102,3 +103,13 @@ def test_a_block_list_cuts_the_flows_of_its_networks(tmp_path):
     after = deployed({"blocklist": {"files": [str(path)]}})
     flows = flow(), flow(destination="198.51.100.200", port=1), flow("fc00::1", "2001:db8::1", 25)
     assert causes(deployed(ALLOW), after, *flows) == [(22, f"file {path}"), (25, f"file {path}")]
+
+
+def test_a_new_version_of_a_list_cuts_what_it_adds_but_no_exempt_host(own_state):
+    keep_list("bad", "addresses", ["203.0.113.1"])
+    keep_list("bad", "addresses", ["198.51.100.0/24"], exempt=["10.0.0.6"])
+    flows = flow(), flow(source="10.0.0.6", port=23), flow(destination="203.0.113.1", port=24)
+    blocking = deployed({"blocklist": {"lists": "bad"}}).with_set("bad", 1)
+    assert causes(blocking, blocking.with_set("bad", 2), *flows) == [(22, "list bad")]
+    denying = deployed({"firewall": {"rules": "deny ip to @bad"}}).with_set("bad", 1)
+    assert [port for port, _ in causes(denying, denying.with_set("bad", 2), *flows)] == [22, 23]

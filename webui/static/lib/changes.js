@@ -110,15 +110,10 @@ export const chainWarnings = ({ warnings = [] }) => warnings.map((each) => notic
 
 /** @param {Api.CutConnections} cut */
 function cutConnections({ checked, complete, count: ending, first }) {
-  const open = `${plural(checked, "TCP or UDP connection")} ${checked === 1 ? "is" : "are"} open now`;
-  const stopped = `Its firewalls and block lists would end ${ending ? count(ending) : "none"}`;
+  const some = `${ending ? count(ending) : "none"} of the ${plural(checked, "TCP or UDP connection")}`;
+  const which = complete ? "open now" : "that could be checked";
   return [
-    h(
-      `p.${ending ? "bad" : ""}`,
-      complete
-        ? `${open}. ${stopped}.`
-        : `Only ${plural(checked, "open connection")} could be checked. ${stopped} of those.`,
-    ),
+    h(`p.${ending ? "bad" : ""}`, `Firewall rules and block lists would end ${some} ${which}.`),
     ending > 0 &&
       table(
         [

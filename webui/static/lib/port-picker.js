@@ -2,11 +2,11 @@
 
 import { isInterface } from "./chain-schema.js";
 import { fill, h } from "./dom.js";
-import { button, field, select } from "./widgets.js";
+import { button, field, prose, select } from "./widgets.js";
 
 /** No port's name has a space. */
 const ANOTHER = "another port";
-const EXAMPLES = "tap0, 0000:3b:00.0 or vhost-user:NAME";
+const OTHERS = "Type an interface, a PCI address, or `vhost-user:NAME` for a VM.";
 
 /**
  * What else uses a port. It is empty for a free one.
@@ -54,7 +54,7 @@ export class PortPicker {
     });
     const typed = h("input", {
       "aria-label": `Name of the port: ${title}`,
-      placeholder: EXAMPLES,
+      placeholder: "tap0 or vhost-user:NAME",
       spellcheck: "false",
       hidden: true,
     });
@@ -102,7 +102,7 @@ export class PortPicker {
       );
     const other = h("input.grow", {
       "aria-label": "Another port",
-      placeholder: EXAMPLES,
+      placeholder: "Another port",
       spellcheck: "false",
     });
     const add = () => {
@@ -114,6 +114,6 @@ export class PortPicker {
     };
     other.onkeydown = ({ key }) => key !== "Enter" || add();
     fill(boxes, [...listed].map(box));
-    return [boxes, h(".row", other, button("Add port", add))];
+    return [boxes, h(".row", other, button("Add port", add)), h("small", prose(OTHERS))];
   }
 }

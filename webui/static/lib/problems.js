@@ -37,7 +37,9 @@ function mark(place, texts) {
   const control = place.querySelector(":scope > :is(input, textarea, select)");
   const isNew = texts.length > 0 && !error.textContent;
   error.id ||= `problem-${++errors}`;
-  fill(error, prose(texts.join("\n")));
+  error.setAttribute("aria-live", "polite");
+  const text = texts.join("\n");
+  if (error.textContent !== text.replaceAll("`", "")) fill(error, prose(text));
   if (control) {
     control.ariaInvalid = texts.length ? "true" : null;
     if (texts.length) control.setAttribute("aria-errormessage", error.id);

@@ -53,7 +53,7 @@ export function stepEditor(chain, composer, name, { onChange, onReshape, onDraw 
     const key = location.slice(-2).join(".");
     if (ONE_PORT.includes(key)) return ports.one(title, help, String(value ?? ""), set);
     if (key === "ports.inside")
-      return group(ports.several([value ?? []].flat().map(String), set), h("small", help));
+      return group(h("small", help), ports.several([value ?? []].flat().map(String), set));
     if (key !== "firewall.rules") return undefined;
     const step = chain.steps[Number(location[1])];
     const table = tables.get(step) ?? new FirewallTable(step.firewall, chain, reshaped, onDraw);

@@ -48,7 +48,8 @@ let source;
 
 const [head, picture, remarks, versions] = [h(".stack"), h("div"), h(".stack"), card("")];
 const address = (name = draft.name) => path`/chains/${name}`;
-const isBehind = () => Boolean(chain && elsewhere.author) && chain?.version !== draft.origin.version;
+const isBehind = () =>
+  Boolean(chain && elsewhere.author) && chain?.version !== draft.origin.version;
 const isDeleted = () => !chain && draft.origin.version > 0;
 
 function news() {
@@ -74,10 +75,16 @@ function news() {
   ];
 }
 
+/**
+ * The message that offers an undo. It goes with the next edit or save, which it would undo too.
+ * @type {{node: Element | null, edits: number, origin: object} | undefined}
+ */
+let undo;
 let headShown = "";
 
 function paintHead() {
-  const { name, origin, isUnsaved } = draft;
+  const { name, origin, isUnsaved, edits } = draft;
+  if (undo && (undo.edits !== edits || undo.origin !== origin)) undo.node?.remove();
   const shown = JSON.stringify([name, origin.version, isUnsaved, chain, state, elsewhere]);
   if (shown === headShown) return;
   headShown = shown;
@@ -173,12 +180,12 @@ async function redraw() {
 
 /** @param {string} text What is said, beside a button that brings the draft back. */
 function offerUndo(text, before = draft.snapshot) {
-  const { edits } = draft;
+  const { edits, origin } = draft;
   undoable(text, () => {
-    if (draft.edits !== edits) throw new Error("The chain has been edited since, so this stays.");
     draft.restore(before);
     return redraw();
   });
+  undo = { node: document.querySelector("#toasts .undoable"), edits, origin };
 }
 
 async function showNewest() {
