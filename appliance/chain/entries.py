@@ -129,7 +129,9 @@ def _items(
     if addresses.excepted and not selection:
         found = ranges.without(ranges.merged(found), ranges.merged(filled_in(addresses.excepted)))
     if not found:
-        raise ValueError("no address is left, so it can match nothing. Leave less out")
+        raise ValueError(
+            "no address is left after the exclusions, so it can match nothing. Exclude less"
+        )
     return {v: [each for each in found if a <= each[0] <= b] for v, (a, b) in ADDRESSES.items()}
 
 
@@ -180,8 +182,8 @@ def _resolve(
         if (total := total + combinations) > most:
             raise FieldError(
                 (field, index),
-                f"by here the rules make over {most:,} combinations of "
-                "addresses and ports. Use shorter lists, or wider ranges",
+                f"the rules up to this one make over {most:,} combinations of addresses and "
+                "ports. Use shorter lists, or wider ranges",
             )
         entries.append(entry)
     return tuple(entries)

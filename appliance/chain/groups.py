@@ -138,6 +138,6 @@ def warnings(file: "ChainFile", uses: list[Use]) -> Iterator[tuple[Location, str
         if stored.exempt:
             yield (
                 location,
-                f"the exempt hosts of {name} mean nothing to {SIGN}{name}, since the rule alone "
-                "decides. Leave them out with `except`, or with an earlier rule",
+                f"the exempt hosts of {name} are not exempt from a rule that uses {SIGN}{name}. "
+                "Leave them out with `except`, or with an earlier rule",
             )

@@ -217,7 +217,9 @@ def _written_out(
         return Numbers(found, len(listed))
     found = ranges.without(found, ranges.merged(_each(read, excepted)))
     if not found:
-        raise ValueError(f"nothing is left of {what}, so it can match nothing. Leave less out")
+        raise ValueError(
+            f"nothing is left of {what} after the exclusions, so it can match nothing. Exclude less"
+        )
     return Numbers(found, len(found))
 
 
@@ -228,7 +230,10 @@ def _ports(words: _Words) -> Numbers:
     parts = (Part.of(_each(_port_or_group, items)) for items in (listed, excepted))
     selection = Selection(Kind.PORTS, *parts)
     if not selection.bounds():
-        raise ValueError("nothing is left of the port, so it can match nothing. Leave less out")
+        raise ValueError(
+            "nothing is left of the port after the exclusions, so it can match nothing. Exclude "
+            "less"
+        )
     return Numbers(selection.bounds(), selection=selection)
 
 
@@ -288,7 +293,7 @@ def parse_rule(text: str) -> Rule:
         rule = replace(rule, vlans=_numbers(words, "the VLAN", _vlan))
     if log_first or words.skip("log"):
         if action == "allow" and not rule.is_for_ip:
-            raise ValueError("`log` is for flows, which only IP has. Remove it from this rule")
+            raise ValueError("`log` works only for IP traffic. Remove it from this rule")
         rule = replace(rule, log=True)
     words.finish()
     return rule
@@ -302,7 +307,9 @@ def parse_pattern(text: str) -> Rule:
         message = str(error).replace(f"{'|'.join(_ACTIONS)} ", "").replace(" [log]", "")
         raise ValueError(message) from None
     if rule.log:
-        raise ValueError("a pattern cannot `log`. Use that in a firewall rule")
+        raise ValueError("a pattern cannot `log`. Use `log` in a firewall rule instead")
     if not rule.is_for_ip:
-        raise ValueError("a pattern chooses flows, which only IP has. Use this in a firewall rule")
+        raise ValueError(
+            "a pattern can match only IP traffic. Use a firewall rule for other frames"
+        )
     return rule

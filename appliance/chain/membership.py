@@ -18,7 +18,7 @@ MEANINGS: dict[Reason, str] = {
     "cannot_inspect": "it cannot inspect",
     "standby": "it is a standby",
     "replaced": "it cannot reach the other members, and one of them has taken over",
-    "negotiating": "the neighbours do not use it yet",
+    "negotiating": "LACP or BFD has not brought its links up yet",
 }
 
 

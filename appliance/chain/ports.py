@@ -140,7 +140,11 @@ class Ports(Model):
     def _one_or_two(self) -> Self:
         for side in ("inside", "outside"):
             if self.span and getattr(self, side):
-                raise FieldError((side,), "a chain with a span port has no other. Remove one")
+                raise FieldError(
+                    (side,),
+                    "a chain with a span port has no other port. Remove `span`, or `inside` and "
+                    "`outside`",
+                )
             if not self.span and not getattr(self, side):
                 raise FieldError((side,), "it is required. Add it")
         if self.outside in self.inside:

@@ -27,11 +27,15 @@ def save(file: Path, with_alerts: bool, as_json: bool) -> None:
 
 @tandem.command()
 @click.argument("file", type=PATH)
-@click.option("--replace", is_flag=True, help="Set aside what this host has stored.")
+@click.option(
+    "--replace",
+    is_flag=True,
+    help="Replace this host's stored state, which is moved to before-restore-*.",
+)
 @state_option
 @json_option
 def restore(file: Path, replace: bool, as_json: bool) -> None:
-    """Put a backup in place, while nothing runs."""
+    """Restore a backup. Stop all chains and `tandem serve` first."""
     from appliance.service import backup
 
     result = backup.restore(file, replace)

@@ -71,7 +71,7 @@ def up(chain: Path, runtime: str | None, as_json: bool) -> None:
 @timeout_option
 @json_option
 def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
-    """Give a live chain the steps and IDS rules that its file now has."""
+    """Apply a chain file's steps and IDS rules to a chain that is up."""
     with progress() as show:
         show("Checking and compiling the rules", 0, None)
         file = chainfile.load(chain)
@@ -90,7 +90,7 @@ def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
 
 @tandem.command()
 @name_argument
-@click.option("--here", is_flag=True, help="In a cluster, leave it up on the other members.")
+@click.option("--here", is_flag=True, help="In a cluster, stop the chain on this host only.")
 @json_option
 def down(name: str | None, here: bool, as_json: bool) -> None:
     """Stop the named chain, or all of them. Their alerts are kept.
@@ -119,10 +119,12 @@ def forget(name: str) -> None:
 
 @tandem.command()
 @name_argument
-@click.option("--check", is_flag=True, help="Exit with 1 unless there is a chain, and each is up.")
+@click.option(
+    "--check", is_flag=True, help="Exit with 1 if there is no chain, or if any chain is not up."
+)
 @json_option
 def status(name: str | None, check: bool, as_json: bool) -> None:
-    """Show the health and counters of live chains."""
+    """Show the health and counters of the chains that are up."""
     found, warnings = watching.status(name), forwarding_health.warnings()
     if name is None:
         warnings += lost.of_chains_down([chain.name for chain in found])
@@ -141,10 +143,21 @@ def status(name: str | None, check: bool, as_json: bool) -> None:
 
 @tandem.command()
 @name_argument
-@click.option("--limit", "-n", type=click.IntRange(0), default=100, help="How many; 0 for all.")
-@click.option("--follow", "-f", is_flag=True, help="Go on showing new ones until Ctrl-C.")
-@click.option("--member", help="Only those of this member of the cluster.")
-@click.option("--json", "as_json", is_flag=True, help="Print EVE: an array, or lines if following.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(0),
+    default=100,
+    help="How many alerts to show, or 0 for all.",
+)
+@click.option("--follow", "-f", is_flag=True, help="Keep showing new alerts until Ctrl-C.")
+@click.option("--member", help="Show only the alerts of this member of the cluster.")
+@click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    help="Print EVE JSON: an array, or one alert a line with --follow.",
+)
 def alerts(name: str | None, limit: int, follow: bool, member: str | None, as_json: bool) -> None:
     """Show the latest alerts, oldest first. In a cluster, those of all its members."""
     reader: eve.Reader | member_alerts.Logs
@@ -171,7 +184,11 @@ def alerts(name: str | None, limit: int, follow: bool, member: str | None, as_js
 @click.argument("capture", type=PATH)
 @click.option("--out", type=PATH, required=True, help="The folder for the results.")
 @runtime_option
-@click.option("--fix-checksums", is_flag=True, help="Repair bad checksums on the way in.")
+@click.option(
+    "--fix-checksums",
+    is_flag=True,
+    help="Repair the capture's bad checksums before the chain sees them.",
+)
 @json_option
 def send_capture(
     chain: Path, capture: Path, out: Path, runtime: str | None, fix_checksums: bool, as_json: bool

@@ -15,13 +15,13 @@ from appliance.host import privileges
 
 TOKEN_MINUTES, TOKEN_MINUTES_MAX = 60, 24 * 60
 
-_name_option = click.option("--name", help="This member's name. By default the host's.")
+_name_option = click.option("--name", help="This member's name. The default is the host name.")
 _port_option = click.option(
     "--port",
     type=click.IntRange(1024, 65536 - PORTS),
     default=DEFAULT_PORT,
     show_default=True,
-    help=f"The first of the {PORTS} TCP ports that this member takes.",
+    help=f"The first of the {PORTS} TCP ports that this member listens on.",
 )
 
 
@@ -71,11 +71,11 @@ def create(name: str | None, address: str, port: int, as_json: bool) -> None:
     type=Duration(0, TOKEN_MINUTES_MAX, min_open=True),
     default=TOKEN_MINUTES,
     show_default=True,
-    help="How long the token lasts.",
+    help="How many minutes the token is valid for.",
 )
 @json_option
 def invite(minutes: float, as_json: bool) -> None:
-    """Print the command with which one more host joins."""
+    """Print the command that lets one more host join."""
     privileges.require_root("Inviting a host")
     _invite(identity.required(), minutes, as_json)
 
@@ -83,9 +83,15 @@ def invite(minutes: float, as_json: bool) -> None:
 @cluster.command()
 @click.argument("token")
 @_name_option
-@click.option("--address", help="This host's. By default the one from which it reaches the member.")
+@click.option(
+    "--address",
+    help="This host's management address. The default is the one from which it reaches the "
+    "inviting member.",
+)
 @_port_option
-@click.option("--witness", is_flag=True, help="Only vote, and run none of the cluster's chains.")
+@click.option(
+    "--witness", is_flag=True, help="Join only to vote, and run none of the cluster's chains."
+)
 @json_option
 def join(
     token: str, name: str | None, address: str | None, port: int, witness: bool, as_json: bool
@@ -114,10 +120,10 @@ def show(as_json: bool) -> None:
 
 
 @cluster.command()
-@click.option("--force", is_flag=True, help="Even if the other members cannot be told.")
+@click.option("--force", is_flag=True, help="Leave even if the other members cannot be told.")
 @json_option
 def leave(force: bool, as_json: bool) -> None:
-    """Take this host out of its cluster. Its chains go on, as its own."""
+    """Take this host out of its cluster. It keeps its chains, and they stay up."""
     from appliance.daemon.member import lifecycle
 
     warnings = lifecycle.leave(force)
@@ -129,7 +135,7 @@ def leave(force: bool, as_json: bool) -> None:
 
 @cluster.command()
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Even if it still answers.")
+@click.option("--force", is_flag=True, help="Remove the member even if it still answers.")
 @json_option
 def remove(name: str, force: bool, as_json: bool) -> None:
     """Take a dead member out of the cluster, and refuse its certificate from now on."""
@@ -140,10 +146,10 @@ def remove(name: str, force: bool, as_json: bool) -> None:
 
 
 @cluster.command()
-@click.option("--force", is_flag=True, help="Even if the cluster has a quorum.")
+@click.option("--force", is_flag=True, help="Recover even if the cluster has a quorum.")
 @json_option
 def recover(force: bool, as_json: bool) -> None:
-    """When most members are gone for good: go on with this one alone, and all that it has."""
+    """Make this host the only member, when most of the others are gone for good."""
     from appliance.daemon.member import lifecycle
 
     with progress():

@@ -32,10 +32,13 @@ PATH = click.Path(path_type=Path, readable=False)
 runtime_option = click.option(
     "--runtime",
     type=click.Choice(["process", "vm"]),
-    help="By default the chain file's, or vm where there are KVM and images.",
+    help="Run the front end and workers as processes or in VMs. The default is the chain "
+    "file's, or vm if the host has KVM and the images.",
 )
 timeout_option = click.option(
-    "--timeout", type=Duration(0.1, 86400), help="Seconds for each worker's reload."
+    "--timeout",
+    type=Duration(0.1, 86400),
+    help="How many seconds each worker may take to reload its rules.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

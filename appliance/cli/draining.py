@@ -12,9 +12,15 @@ _STATES = {"in": "is in the path", "out": "is out of the path", "standby": "stan
 
 
 @tandem.command()
-@click.option("--undo", is_flag=True, help="Bring this host back into the path.")
-@click.option("--force", is_flag=True, help="Even if no other member takes the traffic over.")
-@click.option("--timeout", type=Duration(0.1, 86400), help="Seconds to wait for the path.")
+@click.option(
+    "--undo", is_flag=True, help="End the drain, so that this host carries traffic again."
+)
+@click.option(
+    "--force", is_flag=True, help="Drain even if no other member can take the traffic over."
+)
+@click.option(
+    "--timeout", type=Duration(0.1, 86400), help="How many seconds to wait for the traffic to move."
+)
 @json_option
 def drain(undo: bool, force: bool, timeout: float | None, as_json: bool) -> None:
     """Move this host's traffic to the other members of its cluster, as for an upgrade.

@@ -28,7 +28,7 @@ def _show(state: engine_updates.Builds, as_json: bool) -> None:
             _say(f"{label}: Suricata {build.version or '(missing)'}, {origin}")
     if state.set_aside:
         cure = UPDATERS[SURICATA].UPDATE
-        _say(f"A newer build was made for another Tandem, and is unused. {cure}.")
+        _say(f"A newer build was made for another release of Tandem, and is unused. {cure}.")
     if chains := ", ".join(state.chains_to_restart):
         _say(f"These chains keep another build until you take them down and up again: {chains}.")
     if state.images_to_build:
@@ -43,14 +43,14 @@ def suricata() -> None:
 @suricata.command()
 @json_option
 def show(as_json: bool) -> None:
-    """Say which build is in use, and what still runs another."""
+    """Show which build is in use, and which chains still use another."""
     _show(engine_updates.show(SURICATA), as_json)
 
 
 @suricata.command()
 @json_option
 def update(as_json: bool) -> None:
-    """Take up Debian's newer Suricata or libraries, once they have passed a check."""
+    """Fetch Debian's newer Suricata or libraries, test them, and switch to them."""
     with progress() as report:
         state = engine_updates.update(SURICATA, report)
     if not as_json:

@@ -43,7 +43,7 @@ def examine(chain: Path | None, as_json: bool) -> None:
     "extras", type=click.Choice(["build", "cluster", CLICK_FRONT, "guests", "images"]), nargs=-1
 )
 def install_packages(extras: tuple[str, ...]) -> None:
-    """Install the Debian packages that Tandem lacks, and those for these extras."""
+    """Install the Debian packages that Tandem lacks, and those of these optional groups."""
     system_packages.install(*native.package_groups(), *extras)
     native.prepare()
     render.out.print("Tandem has the packages that it needs.")
@@ -57,7 +57,10 @@ def install_packages(extras: tuple[str, ...]) -> None:
 @click.option("--alerts", type=click.IntRange(1000, 10**8), default=5_000_000, show_default=True)
 @click.option("--records", type=click.IntRange(1000, 10**8), default=5_000_000, show_default=True)
 @click.option(
-    "--only", metavar="SUITE", multiple=True, help="Repeatable. `--only list` names them."
+    "--only",
+    metavar="SUITE",
+    multiple=True,
+    help="Run only this suite. You can repeat it. `--only list` names the suites.",
 )
 @click.option("--plot", type=click.File("w", lazy=False), help="Draw the ratios in this SVG file.")
 @json_option
@@ -91,7 +94,7 @@ def benchmark(
 @tandem.command("controller")
 @click.option("--chains", type=PATH, default="/etc/tandem/chains", show_default=True)
 def control(chains: Path) -> None:
-    """Keep the chains in a folder up. SIGHUP reads it again; they outlive this command."""
+    """Keep a folder's chains up, even after this command ends. SIGHUP reads it again."""
     controller.run(chains)
 
 
@@ -110,10 +113,14 @@ def _images_in_use() -> list[Path]:
 
 
 @images.command("build")
-@click.option("--out", type=PATH, help="By default TANDEM_IMAGES, or /var/lib/tandem-images.")
+@click.option(
+    "--out",
+    type=PATH,
+    help="The folder for the images. The default is TANDEM_IMAGES, or /var/lib/tandem-images.",
+)
 @json_option
 def build_images(out: Path | None, as_json: bool) -> None:
-    """Build the function guests, with every front end and engine that this host has."""
+    """Build the guests' images, with every front end and engine that this host has."""
     folder = out.absolute() if out else paths.images_dir()
     with progress() as show:
         found = guests.build(folder, show, _images_in_use)

@@ -11,7 +11,9 @@ from appliance.runtime import blocking
 @tandem.command()
 @click.argument("address")
 @name_argument
-@click.option("--seconds", type=int, default=600, show_default=True, help="For how long.")
+@click.option(
+    "--seconds", type=int, default=600, show_default=True, help="How many seconds the block lasts."
+)
 @json_option
 def block(address: str, name: str | None, seconds: int, as_json: bool) -> None:
     """Drop all traffic of an address for a time, on the named chain or all."""

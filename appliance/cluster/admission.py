@@ -202,7 +202,7 @@ def promote(store: Store, name: str) -> bool:
     state = _State.read(store)
     member = state.members.get(name)
     if not member or not (seat := _seats(store).get(member.etcd_peer_url)):
-        raise NotFoundError(f"the join of {name} has been given up", "Try again")
+        raise NotFoundError(f"the cluster has stopped waiting for {name} to join", "Try again")
     if seat.is_learner:
         try:
             store.call("cluster/member/promote", {"ID": seat.id})

@@ -50,7 +50,7 @@ class Token:
             address = ipaddress.ip_address(data[_HEAD.size :])
         except (ValueError, struct.error):
             raise BadInputError(
-                "that is not a token, or not all of one",
+                "that is not a token, or a part of it is missing",
                 "Copy the whole command that `tandem cluster invite` prints",
             ) from None
         return cls(authority.hex(), secret.hex(), str(address), port)

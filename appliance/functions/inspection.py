@@ -76,7 +76,9 @@ def prepare(
     for index, step in file.chain.inspect_steps():
         where = ("steps", index, "inspect")
         if step.link == "ring" and not file.chain.hugepages:
-            raise file.error((*where, "link"), "rings need hugepages. Remove `hugepages: false`")
+            raise file.error(
+                (*where, "link"), "`link: ring` needs hugepages. Remove `hugepages: false`"
+            )
         rules = RuleSet()
         if index not in unchanged:
             progress.stage(f"Reading the rules of step {index + 1}")
@@ -177,7 +179,7 @@ def try_out(
 
 
 def holding_rules(file: ChainFile, index: int, engine: Engine) -> HoldingRules:
-    progress.stage(f"Finding the rules of step {index + 1} that hold flows")
+    progress.stage(f"Finding the rules of step {index + 1} that prevent a bypass")
     with tempfile.TemporaryDirectory(prefix="tandem-") as scratch, refusals(file, index):
         return engine.holding_rules(Path(scratch) / "engine")
 

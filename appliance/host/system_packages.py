@@ -86,4 +86,6 @@ def install(*groups: str) -> None:
     privileges.require_root("Installing packages")
     command = ["bash", str(SOURCE / "scripts" / "install-packages"), "--only", *groups]
     if subprocess.run(command, env=debian_environment()).returncode != 0:
-        raise TandemError("apt could not install the packages. Mend what it says, and try again")
+        raise TandemError(
+            "apt could not install the packages. Fix the problem that it reports, and try again"
+        )

@@ -37,7 +37,9 @@ def prepare(socket: Path) -> Diagnosis | None:
         except OSError as error:
             return Diagnosis(f"{folder} cannot be set up: {error.strerror}", "Make it a folder")
     if folder.exists() and folder.stat().st_mode & stat.S_IWOTH:
-        return Diagnosis(f"anyone can pose as a VM in {folder}", f"Run `chmod o-w {folder}`")
+        return Diagnosis(
+            f"any user can write to {folder}, and so pose as a VM", f"Run `chmod o-w {folder}`"
+        )
     if socket.is_symlink() or (socket.exists() and not socket.is_socket()):
         return Diagnosis(f"{socket} is not a socket", "Remove it")
     return None

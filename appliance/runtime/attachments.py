@@ -40,7 +40,10 @@ def _taken(file: ChainFile, where: Location, other: Record, port: str, cure: str
 
 def usable_edges(file: ChainFile) -> Ports:
     if (ports := file.chain.ports) is None:
-        raise file.error(("ports",), "`up` needs it. Add `ports: {inside: eth1, outside: eth2}`")
+        raise file.error(
+            ("ports",),
+            "`tandem up` needs the chain's ports. Add `ports: {inside: eth1, outside: eth2}`",
+        )
     interfaces = facts.interfaces()
     for side, port in ports.by_side().items():
         if problem := port_checks.problem(port, interfaces):

@@ -50,7 +50,7 @@ def _raise(worst: PollerLoad, count: int, pollers: int, cpus: int) -> str:
     if count >= most:
         return f"{setting} is at its limit, so spread the traffic over more hosts"
     if pollers >= cpus:
-        return f"Raise {setting}, on a host with more CPUs: {pollers} pollers have {cpus} here"
+        return f"Raise {setting}, on a host with more CPUs: {pollers} threads share {cpus} here"
     return f"Raise {setting}"
 
 
@@ -58,12 +58,15 @@ def _even_out(worst: PollerLoad, chain: Chain) -> str:
     receivers = min(chain.switch_cores, plan.QUEUES_MAX)
     if worst.stage == "switch":
         return (
-            "A flow keeps to one poller, and so does a port with one queue. Give NICs and VMs "
-            "more queues, and raise `front_cores` to `switch_cores`"
+            "One poller handles all of a flow, and all of a port that has one queue. Give NICs "
+            "and VMs more queues, and raise `front_cores` to `switch_cores`"
         )
     if any(index + 1 == worst.step and e.hash == "pair" for index, e in chain.inspect_steps()):
-        return f"A pair of hosts keeps to one worker. Use `hash: flow` in step {worst.step}"
-    cure = "A flow keeps to one of them, so look for large ones with `tandem flows`"
+        return (
+            "All traffic between two hosts goes to one worker. Use `hash: flow` in step "
+            f"{worst.step}"
+        )
+    cure = "One thread handles all of a flow, so look for large flows with `tandem flows`"
     can_share = receivers < min(chain.front_cores, plan.QUEUES_MAX)
     if can_share and worst.name in map(plan.shard_name, range(receivers)):
         return f"It receives for other shards too, so raise `switch_cores`. {cure}"

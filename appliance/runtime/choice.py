@@ -37,7 +37,7 @@ def runtime(file: ChainFile, engines: dict[int, Engine], asked: str | None) -> R
     if rings := _rings(file.chain):
         raise file.error(
             ("steps", rings[0], "inspect", "link"),
-            "guests share no rings. Remove it, or use the process runtime",
+            "guests cannot use `link: ring`. Remove it, or use the process runtime",
         )
     guests = InGuests(file, engines)
     guests.choose_images()

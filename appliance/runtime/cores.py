@@ -108,7 +108,10 @@ class Cores:
             rival = f"{rivals[0].name} of {rivals[0].chain}"
             yield Diagnosis(f"the switch never sleeps, and shares its core with {rival}", cure)
         elif all(self.host.core_of[each] in own for each in self.unpinned_on(None)):
-            yield Diagnosis("the switch never sleeps, and leaves the functions no core", cure)
+            yield Diagnosis(
+                "the switch never sleeps, and leaves no core for the front end and the workers",
+                cure,
+            )
 
     def warnings(self, cpus: dict[str, int], nic_nodes: list[int]) -> Iterator[Diagnosis]:
         """What will slow pollers that are pinned like this."""

@@ -35,7 +35,11 @@ class _Cures:
         """An option that sets a limit takes the place of the one that follows from memory_mb."""
         options = self.settings.options.items()
         keys = [key for key, value in options if "memcap" in f"{key} {value}"]
-        return f". A limit in its options must be raised there: {', '.join(keys)}" if keys else ""
+        return (
+            f". The step's options set limits of their own, so raise those too: {', '.join(keys)}"
+            if keys
+            else ""
+        )
 
     def of(self, cause: str) -> str:
         in_guests = self.instance.record.runtime == "vm"

@@ -102,7 +102,9 @@ def _load_tables(
     guarded = [each for each in ours if each.is_guarded_by_name]
     names = [each.port for each in guarded if guard_nftables.can_name(each.port)]
     if failure := by_name.load(guard_nftables.by_name(names), verify=verify):
-        _log.debug("a new interface is open to the host until it is taken: %s", failure)
+        _log.debug(
+            "the host can be reached on a new interface until the chain attaches it: %s", failure
+        )
     lacking = [e for e in guarded if e.index and e.is_guarded_by_frame and not e.has_programs]
     chains = guard_nftables.on_devices({e.port: e.devices for e in lacking if e.port in names})
     failure = on_devices.load(chains, verify=verify, force=any_taken)
@@ -172,13 +174,16 @@ def _follow(hold: Hold, interfaces: dict[str, facts.Interface], news: News, is_n
     unfit = interface and port_checks.unfit(interface)
     has_left = hold.index in news.gone or edge_assignment.read(hold.assignment).is_lost
     if hold.index and (not _may_keep(hold, interface, not unfit) or (has_left and unfit)):
-        _log.warning("%s", f"{unfit.cause}, so it is let go" if unfit else f"{hold.port} has gone")
+        _log.warning(
+            "%s",
+            f"{unfit.cause}, so the chain has detached it" if unfit else f"{hold.port} has gone",
+        )
         _let_go(hold, interfaces, lower=False)
     if not interface or unfit or (hold.index and not has_left):
         return False
     _take(hold, interface, None if is_new else time.monotonic())
     if not is_new:
-        _log.info("%s is there, and is taken", hold.port)
+        _log.info("%s has appeared, and the chain has attached it", hold.port)
     return True
 
 

@@ -105,7 +105,7 @@ def _fetch(name: str) -> None:
             return _move(name, f"/proc/{os.getppid()}/ns/net", str(os.getpid()))
         except TandemError as error:
             if time.monotonic() > deadline:
-                sys.exit(f"{name} cannot be lent to the switch: {error}")
+                sys.exit(f"{name} cannot be moved into the switch's network namespace: {error}")
             time.sleep(0.1)
 
 

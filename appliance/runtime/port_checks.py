@@ -55,10 +55,10 @@ def absence(port: str, interfaces: dict[str, facts.Interface]) -> Diagnosis | No
 def unfit(interface: facts.Interface) -> Diagnosis | None:
     port = interface.name
     if not interface.ethernet:
-        return Diagnosis(f"{port} is not an Ethernet interface", "Use one that is")
+        return Diagnosis(f"{port} is not an Ethernet interface", "Use an Ethernet interface")
     if interface.master:
         return Diagnosis(
-            f"{port} belongs to {interface.master}", "Take it out of that, or use another"
+            f"{port} belongs to {interface.master}", "Take it out of that, or use another interface"
         )
     if interface.addresses:
         return Diagnosis(

@@ -29,7 +29,8 @@ _MAC_FAULTS: dict[Counted, tuple[Reason, Diagnosis]] = {
     Counted.MAC_REFUSED: (
         "mac_refused",
         Diagnosis(
-            "an inside port sends from a MAC address that is another's, which is refused",
+            "an inside port sends from a MAC address that belongs elsewhere, and those frames "
+            "are dropped",
             "Give each VM its own address, or list it in `ports.macs`",
         ),
     ),
@@ -141,7 +142,7 @@ def _outage(
     if not port.report.link and port.kernel is None:
         return _link_fault(port)
     if port.kind == "vhost-user" and history and history.is_stalled:
-        problem = f"the guest on {port.port} takes no frames"
+        problem = f"the guest on {port.port} is not reading its frames"
         return "stalled", Diagnosis(problem, "Check whether it hangs")
     return None
 

@@ -111,7 +111,9 @@ def locked(chain_folder: Path) -> Iterator[None]:
                 break
             time.sleep(0.005)
         else:
-            _log.warning("another process has been at the chains' ports for %d s", LOCK_SECONDS)
+            _log.warning(
+                "another process has held the lock on the chains' ports for %d s", LOCK_SECONDS
+            )
         yield
     finally:
         os.close(handle)

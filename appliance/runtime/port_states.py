@@ -42,7 +42,9 @@ class PortState:
     def problem(self) -> Diagnosis | None:
         """Why no frame can cross it now."""
         if not self.present:
-            return Diagnosis(f"there is no interface {self.port}", "It is taken once it appears")
+            return Diagnosis(
+                f"there is no interface {self.port}", "The chain takes it once it appears"
+            )
         if self.unfit and not self.taken:
             return self.unfit
         if not self.up:

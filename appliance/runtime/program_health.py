@@ -23,7 +23,7 @@ def restart_cure(instance: Instance) -> str:
 
 def switch_cure(instance: Instance) -> str:
     pids = " ".join(str(each.pid) for each in instance.processes(SWITCH))
-    return f"Run `kill {pids}`, and the switch is started again as it should be"
+    return f"Run `kill {pids}`, so that the switch restarts and is set up again"
 
 
 def outdated(worker: str) -> Diagnosis:

@@ -107,7 +107,7 @@ class Examination:
             yield Cause.of("capture", FRONT, TOO_OLD, "passes")
         if self._sent and not self._sent.up and not others:
             cure = f"See {self._instance.log(CAPTURE)}"
-            found = Diagnosis("the front end does not hear the capture's recorder", cure)
+            found = Diagnosis("the capture's recorder does not answer the front end", cure)
             yield Cause.of("silent", CAPTURE, found, "passes")
         number = self._written.errno if self._written else 0
         if number in (errno.ENOSPC, errno.EDQUOT):
@@ -128,5 +128,5 @@ class Examination:
         if self._sent and self._sent.missed:
             yield (
                 f"the capture has missed {self._sent.missed:,} packets. If that goes on, give it "
-                "a faster disk, a match or a connection_kb"
+                "a faster disk, or capture less with `match` or `connection_kb`"
             )

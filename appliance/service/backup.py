@@ -283,7 +283,7 @@ def restore(source: Path, replace: bool) -> Restored:
     """Nothing changes until all of it has been checked. What it replaces is set aside."""
     privileges.require_root("A restore")
     if identity.is_member():
-        cause = "this host is a member of a cluster, which decides what it runs"
+        cause = "this host is a member of a cluster, so its chains come from the cluster"
         raise TandemError(cause, "Run `tandem cluster leave` first")
     (lock := paths.state_dir() / "serving").mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -298,7 +298,7 @@ def restore(source: Path, replace: bool) -> Restored:
             manifest = _unpack(source, stage)
             _adapt(stage, manifest)
         except (*_DAMAGE, sqlite3.DatabaseError, OverflowError):
-            raise BadInputError(f"{source}: it is damaged, cut short, or no backup") from None
+            raise BadInputError(f"{source}: it is damaged, cut short, or not a backup") from None
         except (ValueError, FileNotFoundError, IsADirectoryError) as error:
             raise BadInputError(f"{source}: {getattr(error, 'strerror', error)}") from None
         present, aside = _present(manifest.with_alerts), None

@@ -102,8 +102,8 @@ def offloads(interface: str, features: set[str]) -> Finding:
         return Finding(
             "offloads",
             "note",
-            f"{interface}: GRO merges packets, which Tandem must cut again and, inside a tunnel, "
-            "drops as edge_unusable",
+            f"{interface}: GRO merges packets, which Tandem must split again. Merged packets "
+            "inside a tunnel are dropped as edge_unusable",
             f"Run `ethtool -K {interface} gro off`",
         )
     return Finding("offloads", "ok", f"{interface}: none that alters frames")
@@ -209,7 +209,7 @@ def updates(engine: supported.EngineName) -> Finding:
             changes, unknown = lost, str(error).splitlines()[-1]
         lagging = engine_updates.guests_lag(engine)
     except TandemError:  # the engine's own finding has it
-        return Finding("updates", "note", "not examined", "Mend the engine first")
+        return Finding("updates", "note", "not examined", "Fix the engine's problem first")
     if changes:
         more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
         detail = f"an update of {title} is due: {', '.join(map(str, changes[:3]))}{more}"

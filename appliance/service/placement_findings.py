@@ -34,7 +34,7 @@ def hugepages(cores: Cores, request: Request, running: Allocation | None = None)
     if found.page_mb:
         effect = f"{', '.join(found.on_ordinary_pages())} will run on ordinary pages"
     elif request.need_hugepages:
-        status, effect = "failed", "PCI ports and rings cannot work without"
+        status, effect = "failed", "PCI ports and `link: ring` cannot work without hugepages"
     else:
         effect = "it will run on ordinary pages"
     if not request.hugepages:
@@ -47,7 +47,7 @@ def hugepages(cores: Cores, request: Request, running: Allocation | None = None)
         cure = "Use a kernel with CONFIG_HUGETLBFS"
         return Finding("hugepages", status, f"this kernel has none; {effect}", cure)
     if not (shortages := allocation.shortages(cores, request)):
-        detail = f"the NUMA nodes of some of its CPUs can have none; {effect}"
+        detail = f"some of its CPUs are on NUMA nodes that cannot have hugepages; {effect}"
         return Finding("hugepages", status, detail, "List CPUs of a node with memory in `cpus`")
     counts = (
         f"{each.needed} pages of {allocation.ADVISED_PAGE_MB} MB on node {each.node}, where "
@@ -68,6 +68,6 @@ def pinning(cores: Cores, request: Request, running: Allocation | None = None) -
         listed = ", ".join(f"{name} on CPU {cpu}" for name, cpu in cpus.items())
         return [Finding("pinning", "ok", listed)]
     if request.to_pin:
-        detail = f"{len(request.to_pin)} physical cores are not free, so no poller is pinned"
+        detail = f"fewer than {len(request.to_pin)} physical cores are free, so no poller is pinned"
         return [Finding("pinning", "note", detail, "List cores in `cpus` to pin them all the same")]
     return []

@@ -160,7 +160,8 @@ class Balance(Settings):
                     step.vlan_of(address, vlan, ("backends", number))
                 return step
         raise FieldError(
-            ("health",), "name the back ends' VLAN as `vlan` here: one of the nat step's `vlans`"
+            ("health",),
+            "set `vlan` here to the back ends' VLAN, which must be one of the nat step's `vlans`",
         )
 
     def front_config(self, chain: "Chain") -> dict[str, Any]:

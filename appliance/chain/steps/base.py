@@ -272,7 +272,8 @@ def check_sides(match: list[str], chain: "Chain") -> None:
     for number, entry in enumerate(entries.of_patterns(match, chain.home_net)):
         if chain.is_one_armed and entry.rule.sides != matching.BOTH_SIDES:
             raise FieldError(
-                ("match", number), "a span port has no sides. Use `from home` or `to home`"
+                ("match", number),
+                "a span port has no inbound or outbound direction. Use `from home` or `to home`",
             )
 
 

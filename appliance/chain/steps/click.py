@@ -66,8 +66,14 @@ class Click(Settings):
     def warnings(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
         yield from super().warnings(chain)
         if chain.front_cores > 1 and not self.per_shard:
-            cure = "If they keep nothing across flows and change no address, set `per_shard: true`"
-            yield (), f"these elements keep the front end on one of its `front_cores`. {cure}"
+            cure = (
+                "If its elements share no state between flows and change no address, set "
+                "`per_shard: true`"
+            )
+            yield (
+                (),
+                f"this step limits the front end to one core, whatever `front_cores` says. {cure}",
+            )
 
     def outline(self) -> list[str]:
         return ["your own elements"]

@@ -178,7 +178,7 @@ class Firewall(Selective):
             cause = f"rule {earlier + 1} comes first and matches all that it does"
             yield ("rules", index), f"rule {index + 1} never decides, because {cause}. {cure}"
         if len(hidden) > RULES_SHOWN:
-            yield ("rules",), f"earlier rules hide {len(hidden) - RULES_SHOWN:,} more"
+            yield ("rules",), f"earlier rules shadow {len(hidden) - RULES_SHOWN:,} more"
 
     def _ways_round(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
         ends_closed = any(
@@ -188,10 +188,10 @@ class Firewall(Selective):
         if self.default == "allow" and not ends_closed:
             return
         closing = "its last rule" if self.default == "allow" else f"`default: {self.default}`"
-        risk = f"goes round this firewall, in spite of {closing}"
+        risk = f"bypasses this firewall, in spite of {closing}"
         if self.match:
-            cure = "Remove `match`, and allow what should pass by a rule"
-            yield ("match",), f"all that does not fit `match` {risk}. {cure}"
+            cure = "Remove `match`, and add `allow` rules for what should pass"
+            yield ("match",), f"traffic that does not fit `match` {risk}. {cure}"
         if self.mark:
             cure = "Add a firewall without `mark`, unless those are meant to pass"
             yield ("mark",), f"every flow without the mark {self.mark} {risk}. {cure}"

@@ -255,10 +255,16 @@ class Inspect(Selective):
     def warnings(self, chain: "Chain") -> Iterator[tuple[Location, str]]:
         yield from super().warnings(chain)
         if self.log and self.bypass_any_kb:
-            risk = "a flow that is given up has no more records. Remove this to log all of it"
+            risk = (
+                "a flow has no more records once it is past this size. Remove this key to log "
+                "all of it"
+            )
             yield ("bypass_any_kb",), risk
         elif "flow" in self.log and self.bypass_encrypted_kb:
-            risk = "a flow's record ends where the flow is given up. Remove this to count all of it"
+            risk = (
+                "a flow's record ends when the flow reaches this size. Remove this key to count "
+                "all of it"
+            )
             yield ("bypass_encrypted_kb",), risk
 
     def lists_used(self) -> Iterator[ListUse]:

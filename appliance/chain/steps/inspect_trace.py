@@ -11,7 +11,7 @@ _HANDLINGS = {
     "bypassed": "bypassed: {engine} has said that it is done with this flow",
     "let_go": "bypassed: no loaded rule can match this flow any more",
     "given_up": "bypassed: the flow is past the size in `bypass_encrypted_kb` or `bypass_any_kb`",
-    "clears_ports": "not inspected: it clears a blocked connection out of a new one's way",
+    "clears_ports": "not inspected: it ends a blocked connection, to make way for a new one",
     "blocked": "not sent to {engine}, which has blocked this flow",
     "down": "not inspected: worker {worker} is down",
     "overloaded": "not inspected: the queue of worker {worker} is full",

@@ -46,7 +46,9 @@ def _interface(text: str) -> str:
         raise ValueError("a gateway has no port. Write one like 10.0.10.1/24")
     found = IPv4Interface(f"{address}/{int(bits)}")
     if int(bits) < 31 and found.ip in (found.network[0], found.network[-1]):
-        raise ValueError(f"no host of {found.network} can have it. Use one like {found.network[1]}")
+        raise ValueError(
+            f"no host of {found.network} can have this address. Use one like {found.network[1]}"
+        )
     return str(found)
 
 
@@ -213,22 +215,29 @@ class Nat(Settings):
     def _links_fit(self) -> Self:
         if self.gateway and self.vlans:
             raise FieldError(
-                ("gateway",), "each of `vlans` has its own. For untagged hosts, add one with id 0"
+                ("gateway",),
+                "each of `vlans` has its own gateway, so remove this key. For untagged "
+                "hosts, add a VLAN with id 0",
             )
         if self.via and not self.gateways():
             raise FieldError(
-                ("via",), "without `gateway`, hosts pick their own router. Add that, or remove this"
+                ("via",),
+                "without `gateway`, hosts pick their own router. Add `gateway`, or remove `via`",
             )
         if self.bridge != "auto" and not self.gateways():
             raise FieldError(
-                ("bridge",), "without `gateway`, both sides are one link. Add that, or remove this"
+                ("bridge",),
+                "without `gateway`, both sides are one link. Add `gateway`, or remove `bridge`",
             )
         if self.outside_vlan and not self.vlans:
             raise FieldError(
-                ("outside_vlan",), "it needs `vlans`. List the inside ones, with id 0 for untagged"
+                ("outside_vlan",),
+                "it needs `vlans`. List the inside VLANs there, with id 0 for untagged",
             )
         if self.to in self.gateways() or self.via in (self.to, *self.gateways()):
-            raise ValueError("`to`, `gateway` and `via` are three machines' addresses. Change one")
+            raise ValueError(
+                "`to`, `gateway` and `via` must be three different addresses. Change one"
+            )
         for number, vlan in enumerate(self.vlans):
             if vlan.id in (each.id for each in self.vlans[:number]):
                 raise FieldError(("vlans", number, "id"), "it is listed twice. Keep one")
@@ -272,7 +281,10 @@ class Nat(Settings):
         if not self.vlans:
             return
         if not all(step.vlans for step in self._others(chain)):
-            raise FieldError(("vlans",), "another nat step keeps tags. Give that one `vlans` too")
+            raise FieldError(
+                ("vlans",),
+                "another nat step leaves VLAN tags unchanged. Give that step `vlans` too",
+            )
         taken = chain.ports.vlans if chain.ports else []
         needed = {self.outside_vlan, *(vlan.id for vlan in self.vlans)}
         if taken and (missing := sorted(needed - set(taken))):

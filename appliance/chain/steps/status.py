@@ -84,7 +84,7 @@ class HoldingRule(Report):
     def __str__(self) -> str:
         sid = self.sid if self.gid == 1 else f"{self.gid}:{self.sid}"
         protocols = " and ".join(name.upper() for name in self.protocols)
-        why = self.keyword or "it fits every packet"
+        why = self.keyword or "it matches every packet"
         return f"rule {sid} holds the {protocols} flows that it covers ({why}): {self.message}"
 
 

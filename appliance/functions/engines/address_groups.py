@@ -103,7 +103,7 @@ class Notation:
         """The addresses that it names, and those that it negates."""
         self._items_left -= 1
         if depth > DEPTH_MAX or self._items_left < 0:
-            raise ValueError("its variables hold too much, or each other")
+            raise ValueError("its variables are too large, or refer to each other in a loop")
         if text.startswith("!"):
             self._is_plain = False
             return self._negated(*self._parts(text[1:], depth + 1))

@@ -144,7 +144,7 @@ def _rewritten(
     )
     kept, spared = _divide(whole, sources, destinations)
     if not spared:
-        raise ValueError("its header fits none of their addresses anyway")
+        raise ValueError("the rule matches none of their addresses anyway")
     acting = [
         _with_header(_copy(rule, number, notation) if number else rule, way, notation)
         for number, way in enumerate(kept)
@@ -183,7 +183,9 @@ def apply(
         sources, destinations = _excepted(own, "by_src"), _excepted(own, "by_dst")
         if sources != destinations and (why := notation.confuses_ends(rule)):
             sources = destinations = ranges.merged(sources + destinations)
-            notes.append(f"{NOTE_START}{rule.identity} hold for both ends, since {why}")
+            notes.append(
+                f"{NOTE_START}{rule.identity} apply to both source and destination, since {why}"
+            )
         try:
             acting, silent = _rewritten(rule, sources, destinations, notation)
         except ValueError as error:

@@ -168,7 +168,7 @@ def test_bad_variables_are_named(variables, message):
 def test_rings_without_hugepages_are_refused(tmp_path):
     step = {"inspect": {"rules": "starter", "link": "ring"}}
     error = harness.tandem("check", write_chain(tmp_path, step, hugepages=False), status=2).stderr
-    assert "steps[0].inspect.link: rings need hugepages" in error
+    assert "steps[0].inspect.link: `link: ring` needs hugepages" in error
     chain = write_chain(tmp_path, step, max_flows=16_000_000)
     checks = json.loads(harness.tandem("doctor", chain, "--json", status=1).stdout)["checks"]
     assert [each["check"] for each in checks if each["status"] == "failed"] == ["hugepages"]

@@ -200,4 +200,4 @@ def test_a_transactional_rule_spares_the_client_or_the_server(replay):
         *((1, "client"), (2, "server"), (3, "client"), (3, "server")),
         *((4, "client"), (4, "server")),
     }
-    assert "the exceptions to 1:4 hold for both ends" in found.stderr
+    assert "the exceptions to 1:4 apply to both source and destination" in found.stderr

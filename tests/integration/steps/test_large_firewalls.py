@@ -27,5 +27,5 @@ def test_check_and_replay_give_the_same_warnings(replay, tmp_path):
     step = {"firewall": {"default": "deny", "match": "tcp", "rules": ["deny ip", "allow tcp"]}}
     for said in (tandem("check", write_chain(tmp_path, step)), replay(Flow().open(), step)):
         text = " ".join(said.stderr.split())
-        assert "steps[0].firewall.match: all that does not fit" in text
+        assert "steps[0].firewall.match: traffic that does not fit" in text
         assert "steps[0].firewall.rules[1]: rule 2 never decides" in text

@@ -71,7 +71,7 @@ def test_a_token_is_for_one_host_of_one_cluster_for_a_while(hosts):
     token = Token.parse(text)
     assert "if one more member fails" in a.status()["warnings"][0]
     for wrong, said in (
-        (text[:-9], "not all of one"),
+        (text[:-9], "a part of it is missing"),
         (replace(token, secret="00" * 16).text(), "does not know this token"),
         (replace(token, authority="00" * 32).text(), "not of the cluster of this token"),
         (a.invite("--minutes", "0.00001"), "has expired"),

@@ -104,7 +104,7 @@ ESCAPE = {"format": 1, "files": {"state/chains/../../x": {"size": 0, "sha256": "
     [
         (lambda good: good[: len(good) // 2], "cut short"),
         (lambda good: gzip.decompress(good).replace(b"needle", b"noodle"), "damaged"),
-        (lambda good: b"<html>", "no backup"),
+        (lambda good: b"<html>", "not a backup"),
         (lambda good: with_manifest({"format": 2, "files": []}), "later release"),
         (lambda good: with_manifest(ESCAPE), "Do not trust it"),
     ],

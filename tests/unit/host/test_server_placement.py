@@ -419,7 +419,7 @@ def test_a_low_latency_switch_that_must_share_its_core_says_so(server):
     assert placement_findings.pinning(cores, low) == []
     start("first", low)
     [finding] = placement_findings.pinning(reservations.cores_beside("second"), low)
-    assert "leaves the functions no core" in finding.detail
+    assert "leaves no core for the front end" in finding.detail
     start("second", low)
     [finding] = placement_findings.pinning(reservations.cores_beside("third"), low)
     assert "shares its core with switch of" in finding.detail

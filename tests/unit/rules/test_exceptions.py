@@ -58,8 +58,8 @@ def test_a_rule_with_no_address_left_is_not_loaded_and_says_so():
 @pytest.mark.parametrize(
     ("source", "options", "why"),
     [
-        ("192.0.2.0/24", 'content:"a";', "fits none of their addresses"),
-        ("$LOOP", 'content:"a";', "hold too much, or each other"),
+        ("192.0.2.0/24", 'content:"a";', "matches none of their addresses"),
+        ("$LOOP", 'content:"a";', "too large, or refer to each other"),
         ("!any", 'content:"a";', "holds no address"),
         ("any", f'content:"{"a" * 8135}";', "over 8,190 bytes"),
     ],

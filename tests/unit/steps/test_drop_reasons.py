@@ -54,7 +54,7 @@ def test_a_rule_may_log(rule):
 
 
 def test_only_a_rule_for_flows_may_log():
-    with pytest.raises(ValueError, match="`log` is for flows"):
+    with pytest.raises(ValueError, match="`log` works only for IP"):
         matching.parse_rule("allow pppoe log")
     with pytest.raises(ValueError, match="a pattern cannot `log`"):
         matching.parse_pattern("tcp log")

@@ -98,7 +98,7 @@ def test_errors(text, message):
 def test_a_pattern_has_the_same_language_but_only_for_ip():
     file = load({"mark": {"name": "a", "match": "vlan 5 udp to any port not 53 # all but DNS"}})
     assert config(file)["match"] == ["1 3 17,273 5 * * * 0-52,54-65535"]
-    with pytest.raises(chainfile.ChainError, match=r"match\[0\]: a pattern chooses flows"):
+    with pytest.raises(chainfile.ChainError, match=r"match\[0\]: a pattern can match only IP"):
         load({"mark": {"name": "a", "match": "pppoe"}})
 
 
@@ -150,7 +150,7 @@ def test_a_hidden_rule_is_named_with_its_line():
         "and matches all that it does. Put it before rule 1, or remove it"
     ]
     many = firewall(*["deny ip"] * 5000).warnings()
-    assert len(many) == 11 and many[-1].endswith("earlier rules hide 4,989 more")
+    assert len(many) == 11 and many[-1].endswith("earlier rules shadow 4,989 more")
 
 
 def test_hidden_rules_are_those_that_a_comparison_of_all_pairs_finds():
@@ -184,7 +184,7 @@ def test_hidden_rules_are_those_that_a_comparison_of_all_pairs_finds():
 def test_ways_round_a_closed_firewall(settings, warned):
     found = load({"mark": {"name": "m"}}, {"firewall": settings}).located_warnings()
     assert [place[-1] for place, _ in found] == warned
-    assert all("goes round this firewall" in text for _, text in found)
+    assert all("bypasses this firewall" in text for _, text in found)
 
 
 def for_first_release(file):

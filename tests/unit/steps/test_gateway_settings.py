@@ -47,7 +47,7 @@ def test_what_is_bridged_unasked_draws_a_warning(tmp_path, settings, bridged, wa
     ("settings", "message"),
     [
         ({"to": "203.0.113.9", "bridge": "none"}, "nat.bridge: without `gateway`"),
-        (PLAIN | {"vlans": [TEN]}, "add one with id 0"),
+        (PLAIN | {"vlans": [TEN]}, "add a VLAN with id 0"),
         (PLAIN | {"outside_vlan": 5}, "it needs `vlans`"),
         (PLAIN | {"forwards": [FORWARD | {"vlan": 10}]}, "it needs `vlans`"),
         (TAGGED | {"vlans": [TEN, TWENTY | {"id": 10}]}, "listed twice"),
@@ -94,7 +94,7 @@ def test_two_nat_steps_know_each_other_and_agree_on_tags(tmp_path):
     second = {"to": "203.0.113.10", "vlans": [{"id": 30, "gateway": "10.0.30.1/24"}]}
     found = configs(load(tmp_path, {"nat": TAGGED}, {"nat": second}))
     assert [each["routers"] for each in found] == [["203.0.113.10"], ["203.0.113.9"]]
-    with pytest.raises(BadInputError, match="another nat step keeps tags"):
+    with pytest.raises(BadInputError, match="another nat step leaves VLAN tags"):
         load(tmp_path, {"nat": PLAIN}, {"nat": second})
 
 
@@ -108,7 +108,7 @@ def test_a_back_end_beside_a_gateway_is_on_one_link(tmp_path):
     balance = {"balance": BALANCE | {"health": {"vlan": 20}}}
     assert configs(load(tmp_path, balance, {"nat": TAGGED}))[0]["beside"]["retags"]
     for steps, message in [
-        (({"balance": BALANCE}, {"nat": TAGGED}), "name the back ends' VLAN"),
+        (({"balance": BALANCE}, {"nat": TAGGED}), "to the back ends' VLAN"),
         (({"balance": BALANCE | {"health": {"vlan": 10}}}, {"nat": TAGGED}), "in no network"),
         (({"nat": TAGGED}, balance), "List this one first"),
     ]:

@@ -109,7 +109,7 @@ def test_an_empty_group_and_exempt_hosts_are_warned_of():
     keep_list("none", "addresses", [], exempt=["10.1.0.1"])
     empty, exempt = warnings("deny ip to not @none")
     assert "nothing is in @none" in empty
-    assert "the exempt hosts of none mean nothing" in exempt
+    assert "the exempt hosts of none are not exempt" in exempt
 
 
 @pytest.mark.parametrize(

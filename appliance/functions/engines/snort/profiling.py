@@ -11,8 +11,8 @@ from appliance.rules.syntax import Rule
 
 _RULES_TITLE = "Rule Profile Statistics"
 _BY_THE_CLOCK = (
-    "Snort times by the clock, so a busy host adds some milliseconds to a rule by chance. Trust "
-    "those that lead in two runs"
+    "Snort measures elapsed time, so a busy host can add some milliseconds to any rule. Trust "
+    "only the rules that are slowest in two runs"
 )
 _ROW = re.compile(r"^([ \d-]+?) +(\d+) +\d+ +\d+ +(\d+)(?: *\d+\.\d){3}(?: +\d+)?$", re.M)
 """Its rank, SID, GID and revision; checks, matches, alerts and microseconds; three averages."""

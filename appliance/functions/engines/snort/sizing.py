@@ -62,5 +62,6 @@ def warnings(capacity: Capacity) -> list[str]:
         limit, remedy = f"in {capacity.memory_mb:,} MB Snort holds", "Raise memory_mb, add workers"
     return [
         f"{limit} {held:,} connections, and max_flows asks {capacity.flows:,} of each worker. "
-        f"Past that it forgets the idlest. {remedy} or lower max_flows"
+        f"Beyond that, it forgets the connections that have been idle longest. {remedy} or lower "
+        "max_flows"
     ]

@@ -53,7 +53,7 @@ def check_reload(bound: Bound, running: Path) -> None:
     if bound.needs_new_worker and not reputation.is_in(running):
         raise RefusalError(
             [
-                "an earlier Tandem started its workers, which take no reputation files and no "
-                "large or JSON datasets. Run `tandem down` and `tandem up`"
+                "an earlier Tandem started its workers, which cannot load reputation files, "
+                "large datasets or JSON datasets. Run `tandem down` and `tandem up`"
             ]
         )

@@ -117,7 +117,9 @@ class Catalogue:
         if any(_KINDS[k][1].fullmatch(value) if k in _KINDS else k == value for k in kinds):
             return None
         choices = ", ".join(_KINDS[kind][0] if kind in _KINDS else kind for kind in kinds)
-        return f"{value[:40]!r} is no value for it. Use " + " or ".join(choices.rsplit(", ", 1))
+        return f"{value[:40]!r} is not a valid value for this option. Use " + " or ".join(
+            choices.rsplit(", ", 1)
+        )
 
 
 @lru_cache(maxsize=1)

@@ -75,7 +75,7 @@ def at(folder: Path) -> Install:
     if not (debian_root.is_root(found.root) and found.plugin.is_file()):
         raise TandemError(
             f"the Suricata in {folder} is incomplete. If an update made it, `sudo tandem suricata "
-            "rollback` goes to the other build. Otherwise install Tandem again"
+            "rollback` switches to the previous build. Otherwise install Tandem again"
         )
     return found
 
