@@ -28,7 +28,6 @@ class Party(Model):
         description="`shared` is a broadcast, multicast or unspecified address, `own` one of the "
         "chain's steps', and `router` the one that they send to."
     )
-    is_in_alert: bool = Field(description="False for the host behind a translated address.")
 
 
 class Surroundings(Model):
@@ -80,6 +79,5 @@ def of(alert: Alert, sides: Sequence[Side], around: Surroundings) -> list[Party]
             with suppress(ValueError):
                 address = ip_address(name)
                 role = around.role(address, is_hidden=not names.isdisjoint(around.hiding))
-                party = Party(address=str(address), end=end, role=role, is_in_alert=name == seen)
-                found.setdefault(party.address, party)
+                found.setdefault(str(address), Party(address=str(address), end=end, role=role))
     return sorted(found.values(), key=lambda each: get_args(Role).index(each.role))

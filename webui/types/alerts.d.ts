@@ -48,24 +48,52 @@ declare namespace Api {
     };
   }
 
+  /** With these, a filter fits only the alerts that it did when it was answered. */
+  type Bounds = { up_to: string; since?: string; until?: string };
+
+  interface Acknowledged {
+    changed: number;
+    more?: boolean;
+    undo?: string;
+    silent?: Silent;
+  }
+
+  interface Party {
+    address: string;
+    end: End;
+    role: "outside" | "protected" | "router" | "shared" | "own";
+  }
+
+  interface Parties {
+    is_up: boolean;
+    /** The outside party first. */
+    parties: Party[];
+  }
+
   interface AlertPage {
     alerts: Alert[];
     /** The cursor of the older ones. */
     next: string | null;
+    bounds: Bounds;
     silent?: Silent;
   }
 
+  interface AlertGroup {
+    gid: number;
+    sid: number;
+    signature: string;
+    severity: number;
+    count: number;
+    blocked: number;
+    acknowledged: number;
+    last: number;
+  }
+
   interface AlertGroups {
-    groups: {
-      gid: number;
-      sid: number;
-      signature: string;
-      severity: number;
-      count: number;
-      blocked: number;
-      last: number;
-    }[];
+    groups: AlertGroup[];
     signatures: number;
+    partial: boolean;
+    bounds: Bounds;
     silent?: Silent;
   }
 
@@ -75,6 +103,8 @@ declare namespace Api {
     bars: [start: number, alerts: number][];
     total: number;
     partial: boolean;
+    indexing: boolean;
+    silent?: Silent;
   }
 
   /** Of the alert store, or of the event store. */

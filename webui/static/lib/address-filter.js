@@ -1,19 +1,15 @@
 // A page's filter. The address bar is the only place for it, so that it can be shared.
 
-import { get, withQuery } from "./api.js";
+import { ApiError, FieldError, get, withQuery } from "./api.js";
 import { debounced, fill, h } from "./dom.js";
-import { sentence, time } from "./format.js";
-import { field, guarded, notice, select } from "./widgets.js";
+import { messageOf } from "./format.js";
+import { rangeFields, rangeInWords, withCheckedTimes } from "./time-range.js";
+import { button, checkbox, field, guarded, notice, select } from "./widgets.js";
 
-/** @type {[string, string][]} */
-const SPANS = [
-  ["15m", "15 minutes"],
-  ["1h", "1 hour"],
-  ["24h", "24 hours"],
-  ["7d", "7 days"],
-  ["30d", "30 days"],
-  ["all", "All"],
-];
+const PHONE = matchMedia("(max-width: 720px)");
+
+/** These say how the page shows what fits, and not what does. */
+const OF_THE_VIEW = ["view", "before", "live"];
 
 /** None while the controller is down. What is stored can still be read, and the banner says why. */
 export function chainNames() {
@@ -27,6 +23,19 @@ export function chainNames() {
 
 export class AddressFilter {
   bar = h(".row.bottom.filters", { role: "search" });
+  live = checkbox("Live", "live", {
+    onchange: ({ target }) => {
+      const address = this.address({
+        before: this.state().before,
+        live: target.checked ? "" : "off",
+      });
+      history.replaceState(history.state, "", address);
+      if (target.checked) this.onChange();
+    },
+  });
+  #summary = h("span");
+  /** The field that was changed last. Further changes to it make no new step for Back. */
+  #changed = "";
 
   /**
    * @param {Record<string, string>} defaults The values that the address leaves out.
@@ -40,6 +49,7 @@ export class AddressFilter {
     addEventListener(
       "popstate",
       guarded(() => {
+        this.#changed = "";
         this.draw();
         return onChange();
       }),
@@ -55,9 +65,45 @@ export class AddressFilter {
   given() {
     return Object.fromEntries(
       Object.entries(this.state()).filter(
-        ([key, value]) => value && !(key === "since" && value === "all"),
+        ([key, value]) => value && key !== "live" && !(key === "since" && value === "all"),
       ),
     );
+  }
+
+  /** Like given(), with its times as the API takes them. It throws what refuse() shows. */
+  checked() {
+    return withCheckedTimes(this.given());
+  }
+
+  isNarrowed() {
+    return Object.entries(this.state()).some(
+      ([key, value]) => !OF_THE_VIEW.includes(key) && value !== (this.defaults[key] ?? ""),
+    );
+  }
+
+  /** Only the first page follows what is new. */
+  isLive() {
+    const { live, before } = this.state();
+    return live !== "off" && !before;
+  }
+
+  /** Such as: last 24 hours, Text "curl", Show "New". */
+  inWords() {
+    const { since, until, ...rest } = this.given();
+    const others = Object.entries(rest)
+      .filter(([name]) => !OF_THE_VIEW.includes(name))
+      .map(([name, value]) => {
+        const control = this.control(name);
+        const text =
+          control instanceof HTMLSelectElement ? control.selectedOptions[0]?.text : value;
+        return `${this.#labelOf(name) ?? name} “${text}”`;
+      });
+    return [rangeInWords(this.state()), ...others].filter(Boolean).join(", ");
+  }
+
+  /** @param {string} name */
+  #labelOf(name) {
+    return this.control(name)?.parentElement?.querySelector("label")?.textContent;
   }
 
   /**
@@ -73,6 +119,32 @@ export class AddressFilter {
 
   draw() {
     fill(this.bar, this.fields());
+    this.#describe();
+  }
+
+  #describe() {
+    const { live, before } = this.state();
+    this.#summary.textContent = this.inWords();
+    this.live.hidden = Boolean(before);
+    for (const box of this.live.querySelectorAll("input")) box.checked = live !== "off";
+  }
+
+  /**
+   * The bar and what goes with it. On a phone they are folded, so that the results come first.
+   * @param {string} title
+   * @param {Ui.Content[]} more
+   */
+  folded(title, ...more) {
+    const summary = h(
+      "summary",
+      { "data-key": "filter" },
+      h("strong", `${title}: `),
+      this.#summary,
+    );
+    const open = !PHONE.matches || Boolean(this.bar.querySelector("[aria-invalid]"));
+    const fold = h("details.filter-fold", { open }, summary, h(".stack", this.bar, more));
+    PHONE.addEventListener("change", () => (fold.open = !PHONE.matches));
+    return fold;
   }
 
   /**
@@ -80,11 +152,51 @@ export class AddressFilter {
    * @param {boolean} redraw False for a change that the bar shows already.
    */
   change(changes, redraw = true) {
-    history[redraw ? "pushState" : "replaceState"](null, "", this.address(changes));
-    const focused = this.bar.querySelector(":focus")?.getAttribute("name");
+    const names = Object.keys(changes).join();
+    const isNewStep = redraw || names !== this.#changed;
+    this.#changed = names;
+    history[isNewStep ? "pushState" : "replaceState"](null, "", this.address(changes));
     if (redraw) this.draw();
-    if (redraw && focused) this.control(focused)?.focus();
+    else this.#describe();
     return this.onChange();
+  }
+
+  /**
+   * The buttons to other pages. The tab's history knows the way back from each.
+   * @param {string | null} next The cursor of the older one.
+   * @param {Element} results
+   */
+  pager(next, results) {
+    const { before = "" } = this.state();
+    /** @type {string[]} */
+    const trail = history.state?.trail ?? [];
+    /** @param {string[]} way Cursors. The last is of the page to show. */
+    const turnTo = (way) => async () => {
+      this.#changed = "";
+      history.pushState(
+        { trail: way.slice(0, -1) },
+        "",
+        this.address({ before: way.at(-1) ?? "" }),
+      );
+      this.#describe();
+      await this.onChange();
+      results.parentElement?.scrollIntoView();
+    };
+    return (
+      Boolean(next || before) &&
+      h(
+        ".row",
+        h("span.grow"),
+        button("Newest", turnTo([]), "", { disabled: !before }),
+        button("Newer", turnTo(trail), "", { disabled: !trail.length }),
+        button("Older", turnTo([...trail, before, next ?? ""]), "", { disabled: !next }),
+      )
+    );
+  }
+
+  clearing() {
+    const href = withQuery(location.pathname, { view: this.state().view });
+    return h("a.button", { href }, "Clear the filter");
   }
 
   /** @param {string} name */
@@ -132,22 +244,34 @@ export class AddressFilter {
     return node;
   }
 
-  /** The choice of `since`, and `until` while the address has it. */
+  /**
+   * The field `text`. hint() says what it searches.
+   * @param {string} example
+   */
+  text(example) {
+    const node = this.typed("Text", "text", example);
+    node.querySelector("input")?.setAttribute("aria-describedby", "filter-hint");
+    return node;
+  }
+
+  /** @param {string} text */
+  hint(text) {
+    return h("p.muted.hint", { id: "filter-hint" }, text);
+  }
+
+  /**
+   * Fields for what only a link sets, so that no filter is unseen.
+   * @param {Record<string, string>} labels By name.
+   */
+  ifGiven(labels) {
+    return Object.entries(labels).map(
+      ([name, label]) => this.state()[name] && this.typed(label, name, "any"),
+    );
+  }
+
+  /** The fields of `since` and `until`. */
   span() {
-    const { since, until } = this.state();
-    /** @type {Ui.Choice[]} */
-    const range =
-      SPANS.some(([value]) => value === since) || !/^\d{4}-/.test(since)
-        ? []
-        : [[since, `From ${time(since)}`]];
-    return [
-      this.choice("Time", "since", [...range, ...SPANS], { until: "" }),
-      until &&
-        this.choice("Until", "until", [
-          [until, /^\d{4}-/.test(until) ? time(until) : until],
-          ["", "Now"],
-        ]),
-    ];
+    return rangeFields(this);
   }
 
   /** @param {string[]} names */
@@ -157,23 +281,40 @@ export class AddressFilter {
 
   /** Takes the marks of an earlier refusal away. */
   accept() {
-    for (const each of this.bar.querySelectorAll("[aria-invalid]"))
+    this.bar.querySelector("#filter-error")?.remove();
+    for (const each of this.bar.querySelectorAll("[aria-invalid]")) {
       each.removeAttribute("aria-invalid");
+      each.removeAttribute("aria-errormessage");
+    }
   }
 
   /**
-   * Marks the field that an error of the API names, and returns the error in that field's words.
-   * @param {string} message
+   * Shows an error at the field that it names. Returns what stands in place of the results.
+   * @param {unknown} error Or its message.
    */
-  refuse(message) {
-    this.accept();
+  refuse(error) {
+    const message = messageOf(error);
     const [, name = "", why = ""] = message.match(/^(\w+)(?:\.\d+)?: (.*)$/s) ?? [];
     const control = this.control(name);
-    control?.setAttribute("aria-invalid", "true");
-    const label = control?.parentElement?.querySelector("label")?.textContent;
-    const node = notice(label ? `${label}: ${why}` : sentence(message), "bad");
+    const text = `${this.#labelOf(name)}: ${why}`;
+    if (this.bar.querySelector("#filter-error")?.textContent !== text) {
+      this.accept();
+      control?.setAttribute("aria-invalid", "true");
+      control?.setAttribute("aria-errormessage", "filter-error");
+      control?.after(h("p.error", { id: "filter-error", role: "alert" }, text));
+      control?.closest("details")?.setAttribute("open", "");
+    }
+    if (control)
+      return h(
+        ".empty",
+        h("p.muted", "Nothing is shown until the filter is valid."),
+        this.clearing(),
+      );
+    const node = notice(message, "bad");
     node.role = "alert";
-    if (location.search) node.append(h("a", { href: location.pathname }, "Clear the filter"));
+    const isOfFilter = error instanceof ApiError ? error.status < 500 : error instanceof FieldError;
+    if (location.search && (isOfFilter || typeof error === "string"))
+      node.append(h("a", { href: location.pathname }, "Clear the filter"));
     return node;
   }
 }

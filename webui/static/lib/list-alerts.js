@@ -1,5 +1,6 @@
 // An alert that a list has raised: which entry matched, and the two ways to let such traffic pass.
 
+import { explainedChoice, forEveryHost, partiesOf } from "./alert-actions.js";
 import { ApiError, get } from "./api.js";
 import { storedList } from "./differences.js";
 import { h, may } from "./dom.js";
@@ -61,22 +62,20 @@ function allow(stored, listed) {
 
 /**
  * @param {Ui.Stored} stored
+ * @param {Api.Alert} alert
  * @param {string[]} hosts
  */
-const exempt = (stored, hosts) =>
-  changeAndApply(
-    stored,
-    "Exempt this host",
-    [
-      h("p", `The list ${stored.name} will not be applied to any traffic from or to it.`),
-      field(
-        "Host",
-        select(hosts, { name: "host" }),
-        "Exempting a server exempts every client's traffic with it.",
-      ),
-    ],
-    ({ host }) => addTo(stored, "exempt", [host]),
+async function exempt(stored, alert, hosts) {
+  const { parties } = await partiesOf(alert);
+  const choice = explainedChoice("Host", "host", hosts, (host) => [
+    h("p", `The list ${stored.name} will not be applied to any traffic from or to ${host}.`),
+    h("p.muted", "Exempting a server exempts every client's traffic with it."),
+    parties.some((each) => each.address === host && each.role === "own") && forEveryHost(host),
+  ]);
+  return changeAndApply(stored, "Exempt this host", choice, ({ host }) =>
+    addTo(stored, "exempt", [host]),
   );
+}
 
 /**
  * @param {Api.Alert} alert
@@ -118,7 +117,7 @@ export async function listCard(alert, name, redraw) {
         listed.length > 0 &&
           button("Allow this entry", async () => (await allow(stored, listed)) && redraw()),
         hosts.length > 0 &&
-          button("Exempt this host", async () => (await exempt(stored, hosts)) && redraw()),
+          button("Exempt this host", async () => (await exempt(stored, alert, hosts)) && redraw()),
       ),
   );
 }

@@ -2,11 +2,16 @@
 
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { messageOf } from "./format.js";
 import { KINDS, PROTOCOL_RECORDS, recordRow } from "./timeline.js";
-import { checkbox, isHeld, repeat } from "./widgets.js";
+import { isHeld, repeat } from "./widgets.js";
 
 const REFRESH_SECONDS = 2;
+
+/** What appliance/events/terms.py indexes. */
+export const SEARCHED_IN_RECORDS =
+  "Text finds whole words in any order: of a DNS name or answer, URL, host name, user agent, " +
+  "referrer, TLS server name or certificate, SSH version, file name or hash, or of the firewall " +
+  "rule or list that decided. Put a phrase in quotes.";
 
 /**
  * @param {boolean} withAlerts
@@ -25,14 +30,14 @@ export const kindChoices = (withAlerts) => [
  */
 export function recordSearch(address, filterOf, remark) {
   const node = h(".stack");
-  const live = checkbox("Live", "live", { checked: true });
   let turn = 0;
+  let pending = 0;
   let shown = "";
 
   /** @param {Api.EventPage} found */
   function draw({ events, next }) {
     const filter = filterOf();
-    const { before, reason } = filter.given();
+    const { reason } = filter.given();
     const explained = new Set([reason]);
     fill(
       node,
@@ -43,33 +48,33 @@ export function recordSearch(address, filterOf, remark) {
           { "aria-label": "Timeline" },
           events.map((each) => recordRow(each, false, explained)),
         ),
-      (next || before) &&
-        h(
-          ".row",
-          h("span.grow"),
-          before && h("a.button", { href: filter.address({}) }, "Newest"),
-          next && h("a.button", { href: filter.address({ before: next }) }, "Older"),
-        ),
+      filter.pager(next, node),
     );
   }
 
-  async function refresh() {
+  /** @returns {Promise<Api.EventPage>} */
+  const load = async () => get(address, filterOf().checked());
+
+  async function refresh(isLive = false) {
     const [mine, filter] = [++turn, filterOf()];
-    const wanted = filter.given();
-    /** @type {Api.EventPage | string} */
-    const found = await get(address, wanted).catch(messageOf);
-    const latest = JSON.stringify([found, wanted]);
-    if (mine !== turn || latest === shown) return;
-    shown = latest;
-    if (typeof found === "string") return fill(node, filter.refuse(found));
+    pending++;
+    const found = await load().catch((error) => ({ error }));
+    pending--;
+    if (mine !== turn || (isLive && isHeld(node))) return;
+    if ("error" in found) {
+      shown = "";
+      return fill(node, filter.refuse(found.error));
+    }
     filter.accept();
-    draw(found);
+    const latest = JSON.stringify([found, location.search]);
+    if (latest !== shown) draw(found);
+    shown = latest;
   }
 
   async function follow() {
     await refresh();
-    const again = () => live.querySelector(":checked") && !isHeld(node) && refresh();
+    const again = () => filterOf().isLive() && !pending && !isHeld(node) && refresh(true);
     setTimeout(() => repeat(REFRESH_SECONDS, again), REFRESH_SECONDS * 1000);
   }
-  return { node, live, refresh, follow };
+  return { node, refresh, follow };
 }

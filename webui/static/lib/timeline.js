@@ -72,7 +72,7 @@ export function recordRow(record, isAlone, explained) {
   );
   return h(
     "li",
-    { "data-kind": record.event_type },
+    { "data-kind": record.event_type, "data-key": `${record.event_type} ${id}` },
     h("time.mono.muted", exactTime(secondsOf(record.timestamp))),
     h("span", kind(record)),
     h(

@@ -1,29 +1,30 @@
-import { get, path, post, send, withQuery } from "../lib/api.js";
+import { acknowledge } from "../lib/acknowledging.js";
+import { block, tuningButtons } from "../lib/alert-actions.js";
+import { signatureOf } from "../lib/alert-tables.js";
+import { get, path, post, withQuery } from "../lib/api.js";
 import { captureOf, captureOffer } from "../lib/capture.js";
 import { isElsewhere } from "../lib/cluster.js";
 import { liveFlow, sidesOf } from "../lib/connection.js";
-import { dialog, form, report } from "../lib/dialogs.js";
-import { storedSet } from "../lib/differences.js";
+import { form } from "../lib/dialogs.js";
 import { fill, h, may, subject } from "../lib/dom.js";
-import { address, asText, hexDump, secondsOf, time } from "../lib/format.js";
+import { draft, keep } from "../lib/drafts.js";
+import { asText, hexDump, secondsOf, time } from "../lib/format.js";
 import { bothSides, connectionPath, hostLink, hostUntil } from "../lib/links.js";
 import { listCard, listOf } from "../lib/list-alerts.js";
-import { drops, exceptionCommentField, exceptionOffer } from "../lib/rule-exceptions.js";
 import { ruleFacts } from "../lib/rule-list.js";
-import { changeAndApply } from "../lib/versions.js";
 import {
   badge,
   button,
   card,
   facts,
-  field,
   guarded,
   heading,
   page,
-  select,
   severity,
   tabs,
 } from "../lib/widgets.js";
+
+const [summary, said, record] = [h(".contents"), h(".stack"), h("pre.wrap")];
 
 /** A newer alert's packets may not have reached the capture's files. */
 const FRESH_SECONDS = 10;
@@ -35,145 +36,15 @@ const OUTCOMES = {
     "The engine would have dropped it, but its step was letting packets pass uninspected at the time.",
 };
 
-/** @type {[Api.End, string][]} */
-const ENDS = [
-  ["src", "source"],
-  ["dest", "destination"],
-];
-
-/** @type {Ui.Choice[]} */
-const DURATIONS = [
-  [3600, "1 hour"],
-  [600, "10 minutes"],
-  [86400, "1 day"],
-  [604800, "7 days"],
-];
-
-/**
- * Changes the alert's rule set, and applies that if asked.
- * @param {Api.Rule & {set: string}} rule
- * @param {string} title
- * @param {Ui.Content} content
- * @param {(set: string, given: Ui.Fields) => Promise<Api.Change>} change
- */
-async function tune(rule, title, content, change) {
-  const set = storedSet(rule.set);
-  const about = h("p", `${rule.message} (${rule.sid}), in the set ${rule.set}.`);
-  const result = await changeAndApply(set, title, [about, content], (given) =>
-    change(set.address, given),
-  );
-  if (result) await page(build);
-}
-
-/**
- * The alert's addresses, to choose one from.
- * @param {Api.Alert} alert
- * @returns {[Api.End, string][]}
- */
-const endsOf = (alert) =>
-  ENDS.filter(([end]) => alert[`${end}_ip`]).map(([end, name]) => [
-    end,
-    `The ${name}, ${address(alert[`${end}_ip`])}`,
-  ]);
-
-/**
- * @param {Api.Alert} alert
- * @param {string} end
- */
-const addressAt = (alert, end) => address(end === "src" ? alert.src_ip : alert.dest_ip);
-
-/**
- * @param {Api.Alert} alert
- * @param {Api.Rule & {set: string}} rule
- */
-function tuningButtons(alert, rule) {
-  /**
-   * @param {"off" | "drop"} action
-   * @param {string} title
-   * @param {string} text
-   */
-  const setTo = (action, title, text) => () =>
-    tune(rule, title, h("p.muted", text), (set) =>
-      send("PUT", `${set}/rules/${rule.gid}:${rule.sid}`, { action }),
-    );
-  const { gid, sid } = rule;
-  /** @type {(set: string, given: Ui.Fields) => Promise<Api.Change>} */
-  const addException = async (set, { end, comment }) => {
-    if (!end) throw new Error("Choose the host to let through, or disable the rule.");
-    return post(`${set}/exceptions`, { gid, sid, ip: addressAt(alert, end), comment });
-  };
-  const letThrough = () =>
-    tune(
-      rule,
-      "Let a host through",
-      [
-        h("p.muted", "This rule will neither drop nor alert on packets from or to that host."),
-        field("Host", select(endsOf(alert), { name: "end" })),
-        exceptionCommentField(),
-      ],
-      addException,
-    );
-  const suppress = () =>
-    tune(
-      rule,
-      "Suppress",
-      [
-        field("For", select([...endsOf(alert), ["", "Every address"]], { name: "end" })),
-        drops(rule) && exceptionOffer(),
-      ],
-      (set, given) => {
-        if (given.except) return addException(set, given);
-        const { end } = given;
-        const track = end === "src" ? "by_src" : "by_dst";
-        return post(`${set}/suppressions`, {
-          gid,
-          sid,
-          ...(end && { ip: addressAt(alert, end), track }),
-        });
-      },
-    );
-  return [
-    drops(rule) && endsOf(alert).length > 0 && button("Let a host through", letThrough),
-    button("Suppress", suppress),
-    button("Disable the rule", setTo("off", "Disable the rule", "It will neither alert nor drop.")),
-    rule.state !== "drop" &&
-      button(
-        "Make it drop",
-        setTo("drop", "Make it drop", "Steps in ips mode will drop what it matches."),
-      ),
-  ];
-}
-
 /** @param {Api.AlertDetail} alert */
 function actions(alert) {
   const { rule, id, acknowledged } = alert;
-  const ends = endsOf(alert);
-  const block = async () => {
-    const done = await dialog(
-      "Block an address",
-      [
-        h("p.muted", `${alert.chain} drops every packet from it and to it.`),
-        h(
-          ".fields",
-          field("Address", select(ends, { name: "end" })),
-          field("For", select(DURATIONS, { name: "seconds" })),
-        ),
-      ],
-      "Block",
-      ({ end, seconds }) =>
-        post(path`/chains/${alert.chain}/blocks`, { address: addressAt(alert, end), seconds }),
-    );
-    if (done) await report("The address is blocked", done);
-  };
-  const toggle = async () => {
-    await post("/alerts/acknowledge", { ids: [id], acknowledged: !acknowledged });
-    await page(build);
-  };
+  const toggle = () => acknowledge({ ids: [id] }, !acknowledged, redraw);
   return h(
     ".row",
-    button(acknowledged ? "Reopen" : "Acknowledge", toggle, "primary"),
-    rule?.set && tuningButtons(alert, { ...rule, set: rule.set }),
-    ends.length > 0 && button("Block the address", block),
+    button(acknowledged ? "Reopen" : "Acknowledge", toggle, "primary", { "data-key": "state" }),
+    rule?.set && tuningButtons(alert, { ...rule, set: rule.set }, redraw),
+    Boolean(alert.src_ip || alert.dest_ip) && button("Block the address", () => block(alert)),
   );
 }
 
@@ -252,8 +123,8 @@ function packet({ id, decoded }) {
   );
 }
 
-/** @param {Api.AlertDetail} alert */
-function comments({ id, comments: found }) {
+function commentForm() {
+  const key = `comment ${subject}`;
   const text = h("textarea", {
     name: "text",
     rows: 2,
@@ -261,19 +132,23 @@ function comments({ id, comments: found }) {
     maxlength: 4000,
     "aria-label": "Comment",
   });
-  return card(
-    "Comments",
-    found.map((each) =>
-      h("div", h("p.muted", `${each.author}, ${time(each.time)}`), h("pre.wrap", each.text)),
-    ),
-    may("operator")
-      ? form(text, "Comment", async (given) => {
-          await post(`/alerts/${id}/comments`, given);
-          await page(build);
-        })
-      : !found.length && h("p.muted", "There are none."),
-  );
+  draft(key, text);
+  return form(text, "Comment", async (given) => {
+    const sent = text.value;
+    await post(path`/alerts/${subject}/comments`, given);
+    if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length).trimStart();
+    keep(key, text.value || null);
+    await redraw();
+  });
 }
+
+/** @param {Api.AlertDetail} alert */
+const comments = ({ comments: found }) =>
+  found.length
+    ? found.map((each) =>
+        h("div", h("p.muted", `${each.author}, ${time(each.time)}`), h("pre.wrap", each.text)),
+      )
+    : h("p.muted", "There are none.");
 
 /** @param {Api.AlertRule | null} rule */
 const ruleCard = (rule) =>
@@ -289,19 +164,25 @@ const ruleCard = (rule) =>
       : h("p.muted", "No rule set has this rule now."),
   );
 
-async function build() {
+/**
+ * Draws what can change. The comment that is being typed is no part of that.
+ * @returns {Promise<Api.AlertDetail>}
+ */
+async function redraw() {
   /** @type {Api.AlertDetail} */
   const alert = await get(path`/alerts/${subject}`);
   const { rule, decoded, comments: _, ...eve } = alert;
   const list = !rule?.set && listOf(alert);
+  const origin = list ? await listCard(alert, list, redraw) : ruleCard(rule);
   /**
    * @param {Ui.Content} text
    * @param {Record<string, string | number>} query
    */
   const related = (text, query) =>
     h("a", { href: withQuery("/alerts", { since: "all", acknowledged: "any", ...query }) }, text);
-  return [
-    heading(alert.alert.signature || `SID ${alert.alert.signature_id}`),
+  fill(
+    summary,
+    heading(signatureOf(alert)),
     may("operator") && actions(alert),
     h(
       ".columns",
@@ -317,16 +198,24 @@ async function build() {
           ["Destination", hostLink(alert, "dest")],
           ["Protocol", [alert.proto, alert.app_proto].filter(Boolean).join(", ")],
           ["SID", related(alert.alert.signature_id, { sid: alert.alert.signature_id })],
-          alert.acknowledged && ["State", badge("acknowledged", "good")],
+          ["State", alert.acknowledged ? badge("acknowledged", "good") : badge("new")],
         ]),
       ),
-      list ? await listCard(alert, list, () => page(build)) : ruleCard(rule),
+      origin,
     ),
-    connection(alert),
-    packet(alert),
-    comments(alert),
-    h("details.card", h("summary", "The EVE record"), h("pre.wrap", JSON.stringify(eve, null, 2))),
-  ];
+  );
+  fill(said, comments(alert));
+  fill(record, JSON.stringify(eve, null, 2));
+  return alert;
 }
 
-page(build);
+page(async () => {
+  const alert = await redraw();
+  return [
+    summary,
+    connection(alert),
+    packet(alert),
+    card("Comments", said, may("operator") && commentForm()),
+    h("details.card", h("summary", "The EVE record"), record),
+  ];
+});

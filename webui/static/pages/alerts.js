@@ -1,53 +1,49 @@
+import { acknowledge, askAndAcknowledge } from "../lib/acknowledging.js";
 import { AddressFilter, chainNames } from "../lib/address-filter.js";
-import { get, post, withQuery } from "../lib/api.js";
+import { alertTable, groupTable } from "../lib/alert-tables.js";
+import { get, withQuery } from "../lib/api.js";
 import { chart } from "../lib/charts.js";
-import { isElsewhere, memberNames, silenceNotices } from "../lib/cluster.js";
-import { dialog } from "../lib/dialogs.js";
+import { memberNames, silenceNotices } from "../lib/cluster.js";
 import { fill, h, may, ownMember } from "../lib/dom.js";
-import { address, count, endpoint, messageOf, plural, time } from "../lib/format.js";
-import { connectionLink } from "../lib/links.js";
-import {
-  badge,
-  button,
-  card,
-  checkbox,
-  empty,
-  heading,
-  isHeld,
-  page,
-  repeat,
-  severity,
-  table,
-  toast,
-} from "../lib/widgets.js";
+import { duration, plural, time } from "../lib/format.js";
+import { button, card, empty, heading, isHeld, notice, page, repeat } from "../lib/widgets.js";
 
-const [results, total, links] = [h(".stack"), h("span.muted.grow"), h("span.row")];
-const silence = h(".stack", { hidden: true });
-const live = checkbox("Live", "live", { checked: true });
-/** @type {Api.Histogram} */
-let bars = { seconds: 0, bars: [], total: 0, partial: false };
-/** @type {(string | null)[]} */
-let cursors = [];
+const REFRESH_SECONDS = 2;
+const SEARCHED =
+  "Text finds words in any order: any part of the signature, or whole words of the request's " +
+  "method, URL, host name, user agent, referrer, DNS name, TLS server name or certificate, file " +
+  "name or hash. Put a phrase in quotes.";
+
+const [results, notices] = [h(".stack.alert-rows"), h(".stack", { hidden: true })];
+const [total, legend] = [h("span.muted.grow"), h("p.muted.hint")];
+const changeAll = button("Acknowledge all", () => askAbout({}, !showsAcknowledged()));
+const exports = Object.entries({ csv: "CSV", eve: "EVE JSON" }).map(([format, text]) => ({
+  format,
+  link: h("a.button", { role: "link" }, text),
+}));
+
+/** @type {Api.Histogram | undefined} */
+let bars;
 /** @type {string[]} */
 let chains = [];
 /** @type {string[]} */
 let members = [];
+/**
+ * What the page shows. Its filter has the bounds that keep later alerts out.
+ * @type {{filter: Record<string, string>, bounds: Api.Bounds, described: string,
+ *   lacksMembers: boolean} | undefined}
+ */
+let shown;
+let drawn = "";
 let turn = 0;
-let shown = "";
+let pending = 0;
 
 const search = new AddressFilter(
   { since: "24h", acknowledged: "false", view: "list" },
   fields,
-  () => {
-    cursors = [];
-    return refresh();
-  },
+  () => refresh(),
 );
-
-function filter() {
-  const { view, acknowledged, ...given } = search.given();
-  return { ...given, ...(acknowledged && acknowledged !== "any" && { acknowledged }) };
-}
+const showsAcknowledged = () => shown?.filter.acknowledged === "true";
 
 const histogram = chart(
   "Alerts over time",
@@ -55,21 +51,21 @@ const histogram = chart(
   { Alerts: "accent" },
   {
     onPick(index) {
+      if (!bars) return;
+      const [start] = bars.bars[index];
       /** @param {number} seconds */
       const moment = (seconds) => new Date(seconds * 1000).toISOString();
-      search.change({
-        since: moment(bars.bars[index][0]),
-        until: moment(bars.bars[index][0] + bars.seconds),
-      });
+      search.change({ since: moment(start), until: moment(start + bars.seconds) });
     },
   },
 );
+const overTime = h(".stack", histogram.node, legend);
 
 /** @returns {Ui.Content} */
 function fields() {
   return [
     search.span(),
-    search.typed("Signature", "text", "any words"),
+    search.text("log4shell uri"),
     search.typed("SID", "sid", "any", false),
     search.typed("Address", "address", "10.0.0.0/8"),
     search.choice("Severity", "severity", [
@@ -89,218 +85,155 @@ function fields() {
       ["list", "List"],
       ["groups", "By signature"],
     ]),
+    search.ifGiven({ gid: "GID", flow_id: "Flow ID", community_id: "Community ID" }),
+    search.hint(SEARCHED),
   ];
 }
 
-/** @param {{ids: number[]} | {filter: Record<string, string | number>}} which */
-async function acknowledge(which, acknowledged = true) {
-  /** @type {{changed: number, more: boolean, silent?: Api.Silent}} */
-  const { changed, more, silent } = await post("/alerts/acknowledge", { ...which, acknowledged });
-  for (const name of Object.keys(silent ?? {}))
-    toast(`The alerts of ${name} are unchanged, since it does not answer`, "bad");
-  if (changed > 1)
-    toast(`${plural(changed, "alert")} acknowledged${more ? ". There are more" : ""}`);
-  await refresh();
+/** After a change: the same alerts, so that no new one slips in under the pointer. */
+async function redraw() {
+  const ticks = () => [...results.querySelectorAll("button.tick")];
+  const place = ticks().findIndex((each) => each.matches(":focus-visible"));
+  await refresh({ bounds: shown?.bounds });
+  const next = ticks()[place] ?? ticks().at(-1);
+  if (place >= 0 && document.activeElement === document.body && next instanceof HTMLElement)
+    next.focus();
 }
 
-/** @param {Api.AlertPage} found */
-function listView({ alerts, next }) {
-  /**
-   * @param {Api.Alert} alert
-   * @param {Api.End} side
-   */
-  const end = (alert, side) =>
-    h(
-      "a.mono",
-      { href: search.address({ address: address(alert[`${side}_ip`]) }) },
-      endpoint(alert, side),
+/**
+ * @param {{gid?: number, sid?: number}} rule
+ * @param {boolean} done
+ */
+function askAbout(rule, done) {
+  if (!shown) return;
+  const described = rule.sid ? `${shown.described}, SID ${rule.sid}` : shown.described;
+  return askAndAcknowledge({ ...shown.filter, ...rule }, described, done, redraw);
+}
+
+/** @param {Api.AlertPage | Api.AlertGroups} found */
+function rows(found) {
+  if ("groups" in found)
+    return (
+      found.groups.length > 0 &&
+      groupTable(found, search, ({ gid, sid }, done) =>
+        found.partial // so its count may not be all
+          ? askAbout({ gid, sid }, done)
+          : shown && acknowledge({ filter: { ...shown.filter, gid, sid } }, done, redraw),
+      )
     );
-  /** @param {typeof cursors} list */
-  const turnTo = (list) => () => {
-    cursors = list;
-    return refresh();
-  };
-  /** @type {Ui.Column<Api.Alert>[]} */
-  const member = ownMember ? [["Member", (alert) => alert.member, "optional"]] : [];
   return (
-    alerts.length > 0 && [
-      table(
-        [
-          ["Time", (alert) => time(alert.timestamp), "optional"],
-          ["Severity", (alert) => severity(alert.alert.severity), "optional"],
-          [
-            "Signature",
-            (alert) => [
-              h(
-                "a",
-                { href: `/alerts/${alert.id}` },
-                alert.alert.signature || `SID ${alert.alert.signature_id}`,
-              ),
-              h(
-                "p.muted.compact",
-                `${time(alert.timestamp).slice(5)} from ${address(alert.src_ip)}`,
-              ),
-            ],
-            "text",
-          ],
-          ["Source", (alert) => end(alert, "src"), "optional"],
-          ["Destination", (alert) => end(alert, "dest"), "optional"],
-          ["Chain", (alert) => alert.chain, "optional"],
-          ...member,
-          ["Action", (alert) => badge(alert.alert.action)],
-          ["", (alert) => !isElsewhere(alert) && connectionLink(alert), "optional"],
-          [
-            "",
-            ({ id, acknowledged }) =>
-              may("operator") &&
-              button(
-                acknowledged ? "↺" : "✓",
-                () => acknowledge({ ids: [id] }, !acknowledged),
-                "quiet",
-                {
-                  title: acknowledged ? "Reopen" : "Acknowledge",
-                  "aria-label": acknowledged ? "Reopen" : "Acknowledge",
-                },
-              ),
-          ],
-        ],
-        alerts,
-      ),
-      (next || cursors.length > 0) &&
-        h(
-          ".row",
-          h("span.grow"),
-          button("Newer", turnTo(cursors.slice(0, -1)), "", { disabled: !cursors.length }),
-          button("Older", turnTo([...cursors, next]), "", { disabled: !next }),
-        ),
-    ]
+    found.alerts.length > 0 &&
+    alertTable(found.alerts, search, ({ id, acknowledged }) =>
+      acknowledge({ ids: [id] }, !acknowledged, redraw),
+    )
   );
 }
 
-/** @param {Api.AlertGroups} found */
-function groupView({ groups, signatures }) {
-  return (
-    groups.length > 0 && [
-      table(
-        [
-          ["Alerts", (group) => count(group.count), "number"],
-          ["Severity", (group) => severity(group.severity), "optional"],
-          [
-            "Signature",
-            (group) =>
-              h(
-                "a",
-                { href: search.address({ view: "", sid: group.sid }) },
-                group.signature || `SID ${group.sid}`,
-              ),
-            "text",
-          ],
-          ["SID", (group) => group.sid, "mono.optional"],
-          ["Blocked", (group) => count(group.blocked), "number"],
-          ["Last", (group) => time(group.last), "optional"],
-          [
-            "",
-            ({ gid, sid }) =>
-              may("operator") &&
-              button("✓", () => acknowledge({ filter: { ...filter(), gid, sid } }), "quiet", {
-                title: "Acknowledge these",
-                "aria-label": "Acknowledge these",
-              }),
-          ],
-        ],
-        groups,
-      ),
-      signatures > groups.length &&
-        h("p.muted", `These are the top ${groups.length} of ${count(signatures)} signatures.`),
-    ]
+function nothing() {
+  if (search.state().before) return empty("No older alert fits", "Go back to the newest.");
+  if (search.isNarrowed())
+    return empty("No alert fits", "Widen the time, or clear the filter.", search.clearing());
+  return empty(
+    "No new alerts in the last 24 hours",
+    "To test a chain that has the starter rules, request /tandem-test-alert through it.",
   );
 }
 
-async function refresh() {
-  const [mine, wanted, grouped] = [++turn, filter(), search.state().view === "groups"];
-  /** @type {Api.AlertPage | Api.AlertGroups} */
-  let found;
-  try {
-    [found, bars] = await Promise.all([
-      grouped
-        ? get("/alerts/groups", wanted)
-        : get("/alerts", { ...wanted, before: cursors.at(-1) }),
-      get("/alerts/histogram", wanted),
-    ]);
-  } catch (error) {
-    shown = "";
-    return mine === turn && fill(results, search.refuse(messageOf(error)));
+/** @param {Api.Histogram} [counted] Nothing while the filter is refused. */
+function showCounts(counted) {
+  // Before the alerts that were counted, a bar of 0 would be false.
+  const first = counted?.partial ? counted.bars.findIndex(([, alerts]) => alerts) : 0;
+  bars = counted && { ...counted, bars: counted.bars.slice(first) };
+  overTime.hidden = !bars;
+  changeAll.disabled = !bars?.total;
+  const label = showsAcknowledged() ? "Reopen all" : "Acknowledge all";
+  if (changeAll.textContent !== label) changeAll.textContent = label;
+  // Members that did not answer are outside the bounds, and the page says that they are missing.
+  const exported = { ...shown?.filter, skip_silent: shown?.lacksMembers ? "true" : "" };
+  for (const { format, link } of exports) {
+    link.ariaDisabled = shown ? null : "true";
+    if (shown) link.href = withQuery("/api/v1/alerts/export", { ...exported, format });
+    else link.removeAttribute("href");
   }
-  if (mine !== turn) return;
-  search.accept();
+  if (!bars) return fill(total);
+  const alerts = plural(bars.total, "alert");
+  total.textContent = bars.partial ? `The latest ${alerts} are counted` : alerts;
+  const width = bars.seconds < 86400 ? duration(bars.seconds) : plural(bars.seconds / 86400, "day");
+  const start = bars.bars.length ? `From ${time(bars.bars[0][0])}. ` : "";
+  legend.textContent = `${start}Each bar covers ${width} from its time. Choose one to see its alerts.`;
   histogram.show(
     bars.bars.map(([moment]) => moment),
     bars.bars.map(([, n]) => n),
   );
-  total.textContent = bars.partial
-    ? `The latest ${plural(bars.total, "alert")} are counted`
-    : plural(bars.total, "alert");
-  const latest = JSON.stringify([found, wanted]);
-  if (latest === shown) return;
-  shown = latest;
-  const notices = silenceNotices(found.silent);
-  fill(silence, notices);
-  silence.hidden = !notices.length;
-  const exported = { ...wanted, skip_silent: notices.length ? "true" : "" };
-  fill(
-    links,
-    [
-      ["CSV", "csv"],
-      ["EVE JSON", "eve"],
-    ].map(([text, format]) =>
-      h("a.button", { href: withQuery("/api/v1/alerts/export", { ...exported, format }) }, text),
-    ),
-  );
-  fill(
-    results,
-    ("groups" in found ? groupView(found) : listView(found)) ||
-      (location.search
-        ? empty(
-            "No alert fits",
-            "Widen the time, or clear the filter.",
-            h("a.button", { href: "/alerts" }, "Clear the filter"),
-          )
-        : empty(
-            "No new alerts in the last 24 hours",
-            "To test a chain that has the starter rules, request /tandem-test-alert through it.",
-          )),
-  );
 }
 
-async function acknowledgeAll() {
-  const wanted = { until: new Date().toISOString(), ...filter() };
-  await dialog(
-    "Acknowledge all",
-    h("p", "All the alerts that fit the filter, up to now."),
-    "Acknowledge",
-    async () => {
-      await acknowledge({ filter: wanted });
-      return true;
-    },
-  );
+/** @param {Ui.Content[]} lines */
+function showNotices(...lines) {
+  fill(notices, lines);
+  notices.hidden = !notices.children.length;
 }
+
+/** @param {Api.Bounds} [earlier] */
+async function load(earlier) {
+  const { view, before, acknowledged, ...rest } = search.checked();
+  const wanted = { ...rest, ...(acknowledged !== "any" && { acknowledged }), ...earlier };
+  /** @type {Api.AlertPage | Api.AlertGroups} */
+  const found = await (view === "groups"
+    ? get("/alerts/groups", wanted)
+    : get("/alerts", { ...wanted, before }));
+  /** @type {Record<string, string>} */
+  const filter = { ...wanted, ...found.bounds };
+  /** @type {Api.Histogram} */
+  const counted = await get("/alerts/histogram", filter);
+  return { found, filter, counted };
+}
+
+/** @param {{isLive?: boolean, bounds?: Api.Bounds}} how */
+async function refresh({ isLive = false, bounds } = {}) {
+  const mine = ++turn;
+  pending++;
+  const loaded = await load(bounds).catch((error) => ({ error }));
+  pending--;
+  if (mine !== turn || (isLive && holdsStill())) return;
+  if ("error" in loaded) {
+    [shown, drawn] = [undefined, ""];
+    showCounts();
+    showNotices();
+    return fill(results, search.refuse(loaded.error));
+  }
+  const { found, filter, counted } = loaded;
+  search.accept();
+  const lacksMembers = Object.keys(found.silent ?? {}).length > 0;
+  shown = { filter, bounds: found.bounds, described: search.inWords(), lacksMembers };
+  showCounts(counted);
+  const isIncomplete = counted.indexing && Boolean(filter.text);
+  const latest = JSON.stringify([{ ...found, bounds: null }, location.search, isIncomplete]);
+  if (latest === drawn) return;
+  drawn = latest;
+  showNotices(
+    silenceNotices(found.silent),
+    isIncomplete &&
+      notice("Since the upgrade, some older alerts are still found only by their signatures."),
+  );
+  fill(results, rows(found) || nothing(), "next" in found && search.pager(found.next, results));
+}
+
+const holdsStill = () => isHeld(results) || Boolean(document.querySelector("dialog[open]"));
 
 page(async () => {
   [chains, members] = await Promise.all([chainNames(), memberNames()]);
   search.draw();
   await refresh();
-  repeat(
-    2,
-    () => live.querySelector(":checked") && !cursors.length && !isHeld(results) && refresh(),
-  );
+  const again = () => search.isLive() && !pending && !holdsStill() && refresh({ isLive: true });
+  setTimeout(() => repeat(REFRESH_SECONDS, again), REFRESH_SECONDS * 1000);
   return [
-    heading("Alerts", live, links),
-    silence,
-    card("", search.bar, histogram.node),
-    card(
-      "",
-      h(".row", total, may("operator") && button("Acknowledge all", acknowledgeAll)),
-      results,
+    heading(
+      "Alerts",
+      search.live,
+      exports.map(({ link }) => link),
     ),
+    notices,
+    card("", search.folded("Filter and chart", overTime)),
+    card("", h(".row", total, may("operator") && changeAll), results),
   ];
 });

@@ -129,6 +129,8 @@ async function refresh() {
   const oldest = found.events.at(-1);
   const moment = oldest && secondsOf(oldest.timestamp);
   const packets = typeof capture === "string" ? [] : capture.listed;
+  // The cards stand above the timeline, which would move with them.
+  if (pages === shownPages && isHeld(timeline)) return;
   update(title, first ?? null, () => [
     h(
       "h1.grow",
@@ -143,8 +145,7 @@ async function refresh() {
   update(ends, [sides, moment], () => endFacts(sides, moment));
   update(now, flow, () => liveFacts(flow));
   update(captured, capture, () => captureOffer(chain, flowId, capture));
-  if (pages > shownPages || !isHeld(timeline))
-    update(timeline, [found, packets], () => history(found, packets));
+  update(timeline, [found, packets], () => history(found, packets));
   shownPages = pages;
 }
 

@@ -2,7 +2,7 @@ import { AddressFilter, chainNames } from "../lib/address-filter.js";
 import { h } from "../lib/dom.js";
 import { explanation, loadReasons, reasonNames } from "../lib/drop-reasons.js";
 import { PROTOCOL_CHOICES } from "../lib/format.js";
-import { kindChoices, recordSearch } from "../lib/record-search.js";
+import { kindChoices, recordSearch, SEARCHED_IN_RECORDS } from "../lib/record-search.js";
 import { PROTOCOL_RECORDS, TURN_LOG_ON } from "../lib/timeline.js";
 import { card, empty, heading, page } from "../lib/widgets.js";
 
@@ -22,7 +22,7 @@ let chains = [];
 const fields = () => [
   filter.span(),
   filter.choice("Kind", "event_type", kindChoices(false)),
-  filter.typed("Text", "text", "a domain, URL or hash"),
+  filter.text("a domain, URL or hash"),
   filter.typed("Address", "address", "10.0.0.0/8"),
   filter.typed("Port", "port", "any", false),
   filter.choice("Protocol", "proto", PROTOCOL_CHOICES),
@@ -32,6 +32,7 @@ const fields = () => [
   filter.typed("Step", "step", "any", false),
   filter.typed("Flow ID", "flow_id", "any"),
   filter.typed("Community ID", "community_id", "1:…"),
+  filter.hint(SEARCHED_IN_RECORDS),
 ];
 
 /**
@@ -42,14 +43,14 @@ function remark(records) {
   const { reason, event_type: type = reason ? "drop" : "" } = filter.given();
   const why = reason && h("div", h("h2", h("code", reason)), explanation(reason));
   if (records.length) return why;
-  if (!location.search) return empty("No records yet", `${SOURCES.drop} ${TURN_LOG_ON}`);
+  if (!filter.isNarrowed()) return empty("No records yet", `${SOURCES.drop} ${TURN_LOG_ON}`);
   const isLogged = !type || type.split(",").some((each) => PROTOCOL_RECORDS.includes(each));
   return [
     why,
     empty(
       "No record fits",
       isLogged ? `${TURN_LOG_ON} ${BLOCKED}` : (SOURCES[type] ?? ""),
-      h("a.button", { href: "/events" }, "Clear the filter"),
+      filter.clearing(),
     ),
   ];
 }
@@ -62,5 +63,9 @@ page(async () => {
   [chains] = await Promise.all([chainNames(), loadReasons()]);
   filter.draw();
   await results.follow();
-  return [heading("Events", results.live), card("", filter.bar), card("", results.node)];
+  return [
+    heading("Events", filter.live),
+    card("", filter.folded("Filter")),
+    card("", results.node),
+  ];
 });
