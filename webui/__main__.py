@@ -10,6 +10,7 @@ from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.config import Chdir
 
 from appliance import accounts
 from appliance.alerts import store
@@ -27,6 +28,9 @@ THREADS = 16
 class _Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, app: Flask, options: dict[str, Any]) -> None:
         self._app, self._options = app, options
+        # It was noted at import, and is checked before any option can replace it. The web UI's
+        # user may have no way to the folder in which `tandem serve` was typed.
+        Chdir.default = "/"
         super().__init__()
 
     def load_config(self) -> None:
