@@ -103,7 +103,9 @@ def _decider(decision: Event) -> str:
     step = _join(_if("step {}", decision.get("step")), _if("({})", decision.get("kind")))
     rule = decision.get("rule")
     name = "SID {}" if decision.get("kind") == "inspect" else "rule {}"
-    where = _join(step, "default rule" if rule == "default" else _if(name, rule), between=", ")
+    if rule == "default":  # whose line reads "default: deny"
+        return _join(step, decision.get("line") or "default rule", between=", ")
+    where = _join(step, _if(name, rule), between=", ")
     return _join(where, decision.get("line"), between=": ")
 
 

@@ -67,3 +67,9 @@ def test_following_a_host_behind_a_nat(own_state):
         finally:
             child.terminate()
         assert child.stdout.read() == ""
+
+
+def test_a_drop_by_a_firewalls_default_says_so_once(own_state):
+    decision = {"step": 1, "kind": "firewall", "rule": "default", "line": "default: deny"}
+    write("front", record("drop", {"reason": "firewall", "packets": 1} | decision))
+    assert "firewall: 1 packet at step 1 (firewall), default: deny  [" in events()
