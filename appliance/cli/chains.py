@@ -82,9 +82,11 @@ def reload(chain: Path, timeout: float | None, as_json: bool) -> None:
     rules = sum(step.loaded for step in result.steps)
     numbers = {"added": result.added, "changed": result.changed, "removed": result.removed}
     changes = "".join(
-        f"; steps {how}: {', '.join(map(str, each))}" for how, each in numbers.items() if each
+        f"; {how} {'step' if len(each) == 1 else 'steps'} {', '.join(map(str, each))}"
+        for how, each in numbers.items()
+        if each
     )
-    render.out.print(f"{result.name} now runs {rules:,} IDS rules{changes}")
+    render.out.print(f"{result.name} is reloaded, with {rules:,} IDS rules{changes}")
     render.members(result.members)
 
 

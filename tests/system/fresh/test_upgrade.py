@@ -180,7 +180,7 @@ def test_it_takes_other_steps_and_rules(chain):
     sid = 4 + RUNTIMES.index(chain.name)
     chain.root.path("/srv/local.rules").write_text(rule(sid))
     chain.write({"firewall": {"rules": ["deny tcp to any port 23"]}})
-    assert "steps added: 1\n" in chain.run(f"tandem reload {chain.name}.yaml")
+    assert "added step 1\n" in chain.run(f"tandem reload {chain.name}.yaml")
     assert chain.fires(sid)
     assert (chain.status()["state"], chain.pids()) == ("up", chain.first_pids)
 
