@@ -39,7 +39,8 @@ def test_real_and_described_packets_are_shown_step_by_step(server, page, tmp_pat
 
         describe = page.get_by_role("button", name="Describe a packet")
         describe.click()
-        expect(status).to_contain_text("one destination port")
+        refusal = re.compile("one destination port")
+        expect(page.get_by_label("Pattern")).to_have_accessible_error_message(refusal)
         page.get_by_label("Pattern").fill(f"tcp {ends} port 23")
         describe.click()
         shown = page.get_by_label("Described packet", exact=True)

@@ -95,7 +95,7 @@ const drain = (name) =>
     [
       h(
         "p",
-        `${name} leaves the path of the cluster's chains, and the other members take its traffic over until you bring it back. A chain that is this host's own, or is on a SPAN port, goes on as it is.`,
+        "This host leaves the path of the cluster's chains, and the other members take its traffic over until you bring it back. A chain that is its own, or is on a SPAN port, goes on as it is.",
       ),
       checkbox("Drain even if no other member can take the traffic, which may then stop", "force"),
     ],
@@ -126,7 +126,7 @@ function drainButton({ name, is_draining: isDrained }) {
   async function act() {
     const result = await (isDrained ? bringBack(name) : drain(name));
     await refresh();
-    if (result) await report(`${name} is ${isDrained ? "back" : "out of the path"}`, result);
+    if (result) await report(`${name} is ${isDrained ? "back" : "drained"}`, result);
   }
   return button(isDrained ? "Bring back" : "Drain", act, "", { "data-key": "drain" });
 }

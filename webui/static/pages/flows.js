@@ -1,10 +1,10 @@
 import { AddressFilter } from "../lib/address-filter.js";
 import { fill, h, may } from "../lib/dom.js";
 import { flowTable, liveChains, searchFlows } from "../lib/flows.js";
-import { count, messageOf, PROTOCOL_CHOICES, plural, time } from "../lib/format.js";
+import { count, PROTOCOL_CHOICES, plural, time } from "../lib/format.js";
 import { PATHS } from "../lib/paths.js";
 import { keepFresh, update } from "../lib/refreshing.js";
-import { card, checkbox, empty, heading, isHeld, notice, page } from "../lib/widgets.js";
+import { card, empty, heading, isHeld, notice, page } from "../lib/widgets.js";
 
 const ROWS = 200;
 const REFRESH_SECONDS = 3;
@@ -41,12 +41,6 @@ const fields = () => [
 ];
 const filter = new AddressFilter({}, fields, () => refresh());
 
-const refreshes = () => filter.state().refresh !== "off";
-const live = checkbox("Keep refreshing", "refresh", {
-  checked: refreshes(),
-  onchange: ({ target }) => filter.change({ refresh: target.checked ? "" : "off" }, false),
-});
-
 /** @param {boolean} isFiltered */
 function nothing(isFiltered) {
   if (!chains.length)
@@ -59,7 +53,7 @@ function nothing(isFiltered) {
   return empty(
     "No flow fits",
     "A flow that has ended, or that a firewall denied, is not here. Look for it in Events.",
-    h("a.button", { href: "/flows" }, "Clear the filter"),
+    filter.clearing(),
   );
 }
 
@@ -73,7 +67,7 @@ function showNone(why) {
 /** @param {boolean} mayHold Whether the rows may stay as they are, since the filter is the same. */
 async function refresh(mayHold = false) {
   const mine = ++turn;
-  const { chain, refresh: _, ...wanted } = filter.given();
+  const { chain, ...wanted } = filter.given();
   try {
     const before = chains.join();
     chains = await liveChains();
@@ -94,7 +88,7 @@ async function refresh(mayHold = false) {
     const isFiltered = Object.keys(wanted).length > 0;
     update(results, found.flows.length ? flowTable(found.flows) : nothing(isFiltered));
   } catch (error) {
-    if (mine === turn) showNone(filter.refuse(messageOf(error)));
+    if (mine === turn) showNone(filter.refuse(error));
   }
 }
 
@@ -102,10 +96,14 @@ page(async () => {
   filter.draw();
   await keepFresh(
     REFRESH_SECONDS,
-    async () => (refreshes() || !turn) && refresh(true),
+    async () => (filter.isLive() || !turn) && refresh(true),
     (why) => showNone(notice(`The flows are not known: ${why}`)),
     STALE_SECONDS,
   );
   const summary = h(".row.flow-count", total, age);
-  return [heading("Flows", live), card("", filter.bar), card("", summary, results)];
+  return [
+    heading("Flows", filter.live),
+    card("", filter.folded("Filter")),
+    card("", summary, results),
+  ];
 });
