@@ -155,10 +155,8 @@ def test_an_answer_that_is_on_its_way_does_not_move_rows_under_the_pointer(opera
     operator.goto(own.page)
     expect(rows(operator)).to_have_count(1)
     waiting = []
-    with operator.expect_request("**/api/v1/alerts?*"):
-        operator.route("**/api/v1/alerts?*", lambda route: waiting.append(route))
-    while not waiting:  # a request may have begun just before the route did
-        operator.evaluate("0")
+    operator.route("**/api/v1/alerts?*", lambda route: waiting.append(route))
+    until(lambda: operator.title() and waiting)  # Playwright hands a route over only within a call
     own.add(alert(2))
     rows(operator).hover()
     with operator.expect_request_finished(lambda sent: "histogram" in sent.url):
