@@ -40,7 +40,7 @@ def tune(page):
     expect(page.get_by_role("tabpanel")).to_contain_text("3 rules selected, 1 left off")
 
     press(page, "Suppress a rule")
-    page.get_by_label("SID").fill("1")
+    page.get_by_label("SID", exact=True).fill("1")
     page.get_by_label("Addresses or networks").fill("192.0.2.7")
     page.get_by_label("Make an exception instead").check()
     press(page, "Suppress")
