@@ -130,6 +130,8 @@ BY_KIND: dict[str, dict[str, Phrase]] = {
     | {
         "override": _override,
         "choose": "add a line to the policy of rule set {name}[, with the action {action}]",
+        "move_policy_line": "move policy line[ {number}] of rule set {name}[ to place {to}]",
+        "switch_categories": "switch categories of rule set {name}[: {switches}]",
         "keep_off": "make the policy of rule set {name} leave off the rules that are off",
         "suppress": "suppress the alerts of a rule in rule set {name}[: SID {sid}][ for {ip}]",
         "threshold": "limit the alerts of a rule in rule set {name}[: SID {sid}]",

@@ -70,6 +70,8 @@ def _past(phrase: str) -> str:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{key} to {each or 'its default'}" for key, each in value.items()]
     if isinstance(value, list):
         return first_few(value, 3)
     return f"{value:g}" if isinstance(value, float) else str(value)

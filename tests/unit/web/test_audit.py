@@ -99,6 +99,13 @@ def test_the_entries_of_the_first_release_read_as_sentences(own_state):
         ("POST /alerts/acknowledge", 200, {"ids": [*range(900)]}, {}, "changed the state"),
         ("POST /lists/a/file", 202, {}, {"job": "done", "applies": "true"}, "loaded and applied"),
         ("POST /lists/{name}/try", 202, {}, {"job": "done"}, "tried list {name} on a capture"),
+        (
+            "POST /rule-sets/a/categories",
+            200,
+            {"switches": {"dns": "off"}},
+            {},
+            "switched categories of rule set a: dns to off",
+        ),
         ("POST /gone", 200, {}, {}, "sent the request POST /gone"),
     ],
 )

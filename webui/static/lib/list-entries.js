@@ -170,12 +170,13 @@ export function typedCard(context, part) {
     unsaved.hidden = !draftOf(draftKey);
     fill(
       unsaved,
-      h(
-        ".notice",
-        h("p.grow", "You have typed entries that are not saved."),
-        button("Continue", ask),
-        button("Discard", discard),
-      ),
+      !unsaved.hidden &&
+        h(
+          ".notice",
+          h("p.grow", "You have typed entries that are not saved."),
+          button("Continue", ask),
+          button("Discard", discard),
+        ),
     );
   }
 
