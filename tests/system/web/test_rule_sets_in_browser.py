@@ -48,11 +48,20 @@ def untuned(server):
     return newest(server)["version"]
 
 
+@pytest.fixture(scope="module")
+def cookies():
+    """Of the one log-in that the tests share."""
+    return []
+
+
 @pytest.fixture(autouse=True)
-def start(server, untuned, page):
+def start(server, untuned, page, cookies):
     """The newest version is as the sources came, and an operator is logged in."""
     server.api("POST", f"{SET}/rollback", {"version": untuned, "applies": False})
-    log_in(server, page, "operator")
+    if not cookies:
+        log_in(server, page, "operator")
+        cookies += page.context.cookies()
+    page.context.add_cookies(cookies)
     page.on("dialog", lambda question: question.accept())  # the browser's own, before a reload
 
 
@@ -145,7 +154,8 @@ def test_a_review_asks_about_unsaved_local_rules(server, page):
     press(page, "Go on")
     expect(page.get_by_role("dialog", name="Apply mine")).to_contain_text("unsaved local rules")
     press(page, "Apply")
-    expect(page.locator("#toasts")).to_contain_text("of mine is applied")
+    expect(page.get_by_role("dialog", name="of mine is applied")).to_contain_text("local:2")
+    press(page, "Close")
     expect(editor).to_have_value(rule(11, "fresh"))
     assert applied(server) == [newest(server)["version"]]
 
@@ -153,7 +163,7 @@ def test_a_review_asks_about_unsaved_local_rules(server, page):
 def test_a_stale_page_says_so_and_saves_nothing_unseen(server, page):
     page.goto("/rules/mine#Tuning")
     press(page, "Add a threshold")
-    page.get_by_label("SID").fill("1")
+    page.get_by_label("SID", exact=True).fill("1")
     theirs = set_action(server, 2, "drop")
     press(page, "Add")
     dialog = page.get_by_role("dialog")

@@ -9,7 +9,7 @@ import { plural, sentence } from "./format.js";
 import { localDraft } from "./rule-drafts.js";
 import { isConflict } from "./rule-saving.js";
 import { listed, savesBetween, section } from "./set-review.js";
-import { badge, button, card, field, notice, table, toast } from "./widgets.js";
+import { badge, button, card, field, notice, prose, table, toast } from "./widgets.js";
 
 /** @typedef {import("./rule-drafts.js").Base} Base */
 
@@ -109,7 +109,7 @@ const faults = (rejected, area) =>
     table(
       [
         ["", ({ line }) => button(`Line ${line}`, () => goTo(area, line))],
-        ["Reason", (each) => sentence(each.reason), "text"],
+        ["Reason", (each) => prose(sentence(each.reason)), "text"],
       ],
       rejected,
     ),
