@@ -19,11 +19,8 @@ const now = () => Date.now() / 1000;
  */
 function row(chain, address, until) {
   const blocks = path`/chains/${chain}/blocks`;
-  const blocked = `blocked until ${time(until)}`;
-  const [state, error] = [
-    h("span", { role: "status" }, blocked),
-    h("p.error", { role: "alert" }),
-  ];
+  const blocked = `until ${time(until)}`;
+  const [state, error] = [h("span", { role: "status" }, blocked), h("p.error", { role: "alert" })];
   let isBlocked = true;
   async function toggle() {
     fill(error);
@@ -36,7 +33,7 @@ function row(chain, address, until) {
       return fill(error, sentence(messageOf(failure)));
     }
     isBlocked = !isBlocked;
-    fill(state, isBlocked ? blocked : "unblocked");
+    fill(state, isBlocked ? blocked : "ended");
     fill(action, isBlocked ? "Unblock" : "Undo");
     action.ariaLabel = isBlocked ? `Unblock ${address}` : `Undo: block ${address} again`;
   }
@@ -54,7 +51,7 @@ export async function showBlocks(chain) {
   const list = table(
     [
       ["Address", (each) => each.address, "mono.text"],
-      ["State", (each) => each.state, "until"],
+      ["Block", (each) => each.state, "until"],
       ["", (each) => each.action, "action"],
     ],
     rows,

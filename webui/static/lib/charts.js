@@ -84,7 +84,7 @@ function drawing(title, type, series, unit, plugins = []) {
   const node = h(".chart", canvas);
   const drawn = new Chart(canvas, { type, data: { datasets }, options, plugins });
   addEventListener("tandem-theme", () => {
-    caption.color = colour("muted");
+    Object.assign(drawn.options.scales?.x?.title ?? {}, { color: colour("muted") });
     drawn.update();
   });
   return { node, canvas, datasets, drawn };
