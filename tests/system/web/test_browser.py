@@ -52,7 +52,7 @@ def make_rule_set(page):
     upload = {"name": "<i>.rules", "mimeType": "text/plain", "buffer": RULE.encode()}
     page.get_by_label("File").set_input_files(upload)
     press(page, "Import")
-    expect(page.get_by_role("cell", name="<i>.rules")).to_be_visible()
+    expect(page.get_by_role("cell", name="<i>.rules", exact=True)).to_be_visible()
 
 
 def compose(page):
