@@ -101,7 +101,7 @@ def review_a_restart(server, page):
     server.api("PUT", "/chains/edge", larger)
     press(page, "Review changes")
     review = page.get_by_role("dialog")
-    expect(review.get_by_role("listitem")).to_contain_text("max_flows")
+    expect(review.get_by_role("listitem").filter(has_text="max_flows")).to_be_visible()
     expect(review).to_contain_text("mine, from version 4 to 5")
     press(page, "Cancel")
 
