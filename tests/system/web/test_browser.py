@@ -171,7 +171,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     assert server.delivers(REQUEST)
 
     page.get_by_role("tab", name="Rules").click()
-    page.get_by_label("Action of 7").select_option("off")
+    page.get_by_label("Action of 7", exact=True).select_option("off")
     press(page, "Save: Action of 7")
     expect(page.locator("#unapplied")).to_contain_text("edge does not yet run version 5 of mine")
     review_a_restart(server, page)
