@@ -20,7 +20,7 @@ def test_eight_firewalls_at_the_limits(replay):
         (2, 1),
         *[(2, 0)] * 7,
     ]
-    assert "rule 5000 1 decided: the last of many" in result.stdout
+    assert "rule 5000: 1 decided: the last of many" in result.stdout
 
 
 def test_check_and_replay_give_the_same_warnings(replay, tmp_path):
