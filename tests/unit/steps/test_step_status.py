@@ -43,8 +43,8 @@ STEPS = [
     (
         {"inspect": {"rules": [], "mode": "ids"}},
         {"inspected": 7, "bypassed": 1, "replaced": 0} | ONE_WORKER,
-        f"as an IDS; engine: suricata\n{'':12}rules: none\n{'':12}packets: 7 inspected, 1 bypassed\n"
-        f"{'':12}workers: 1 of 1 up",
+        f"as an IDS; engine: suricata\n{'':12}rules: none\n"
+        f"{'':12}packets: 7 inspected, 1 bypassed\n{'':12}workers: 1 of 1 up",
     ),
     (
         {"nat": {"to": "192.0.2.1"}},
