@@ -173,7 +173,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     page.get_by_role("tab", name="Rules").click()
     page.get_by_label("Action of 7", exact=True).select_option("off")
     press(page, "Save: Action of 7")
-    expect(page.locator("#unapplied")).to_contain_text("edge does not yet run version 5 of mine")
+    expect(page.locator("#unapplied")).to_contain_text("not applied: version 5 of mine")
     review_a_restart(server, page)
     page.set_viewport_size({"width": 380, "height": 700})
     for path in ("/", "/chains", "/chains/edge", "/rules/mine", "/alerts", "/alerts/1", "/audit"):

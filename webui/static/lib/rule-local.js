@@ -144,7 +144,11 @@ export async function localTab(context) {
     outcome = {};
     await context.rebuild();
   }
-  const unsaved = h(".row", badge("not saved", "warn"), button("Discard my changes", discard));
+  const unsaved = h(
+    ".row.unsaved-rules",
+    badge("not saved", "warn"),
+    button("Discard my changes", discard),
+  );
   unsaved.hidden = draft.text() === null;
   const help = "They survive updates, and win over a source's rule with the same SID.";
   const editor = field("Local rules", area, help);
