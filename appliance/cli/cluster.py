@@ -130,7 +130,7 @@ def leave(force: bool, as_json: bool) -> None:
     if as_json:
         return print_json({"warnings": warnings})
     render.warnings(warnings)
-    render.out.print("This host is no longer a member. Its chains go on.")
+    render.out.print("This host is no longer a member. Any chain that is up here stays up.")
 
 
 @cluster.command()

@@ -67,8 +67,9 @@ def _succeeded(name: str, recipe: Recipe, old: Source, new: Source, force: bool)
     if not force and sources.has_shrunk(old.rules, new.rules):
         raise BadInputError(
             f"{new.name} looks like a later edition of {old.name}, but has shrunk from "
-            f"{old.rules:,} rules to {new.rules:,}. Use --force to replace that source anyway, or "
-            "--keep-both to keep both"
+            f"{old.rules:,} rules to {new.rules:,}. Choose to replace that source anyway "
+            "(`--force`), or to keep both (`--keep-both`)",
+            field="force",
         )
     feeds = schedule.states(name)
     if old.kind == "feed" and (hours := feeds[old.name].every_hours):

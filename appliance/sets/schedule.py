@@ -70,8 +70,9 @@ def refuse_other_address(
     other = stored(db, name, source.name)
     if other and other.url != feed.url and any(each.name == source.name for each in sources):
         raise BadInputError(
-            f"a source named {source.name} already exists, with another address. Use --as with a "
-            "new name to add this one, or with that name to replace it"
+            f"a source named {source.name} already exists, with another address. Give this one a "
+            "name (`--as`): a new one to add it, or that one to replace the other",
+            field="label",
         )
 
 

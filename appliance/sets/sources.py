@@ -30,7 +30,9 @@ class Source(BaseModel):
     @classmethod
     def _named(cls, label: str, kind: SourceKind, where: str) -> Self:
         if not (0 < len(label) <= 100 and label.isprintable()) or label in ("local", "filters"):
-            raise BadInputError(f"{label[:40]!r} cannot name a source. Give it another with --as")
+            raise BadInputError(
+                f"{label[:40]!r} cannot name a source. Give it another name (`--as`)", field="label"
+            )
         return cls(name=label, kind=kind, location=where.encode(errors="replace").decode())
 
     @classmethod
@@ -59,7 +61,8 @@ def refuse_namesake(sources: Sequence[Source], source: Source) -> None:
     for other in sources:
         if other.name == source.name and other.location != source.location:
             raise BadInputError(
-                f"the source {other.name} is {other.location}. Name this one with --as"
+                f"the source {other.name} is {other.location}. Give this one a name (`--as`)",
+                field="label",
             )
 
 
@@ -78,5 +81,6 @@ def refuse_shrinking(source: Source, before: int, after: int, things: str) -> No
     if has_shrunk(before, after):
         raise BadInputError(
             f"{source.location} has shrunk from {before:,} {things} to {after:,}. If that is "
-            "right, run it again with --force"
+            "right, try again and accept it (`--force`)",
+            field="force",
         )

@@ -16,7 +16,7 @@ from appliance.core import log
 from appliance.core.errors import TandemError
 from appliance.daemon.member import deploying_job
 from appliance.daemon.member.context import Context
-from appliance.service import drain, feed_health, lists, rule_sets, usage
+from appliance.service import drain, feed_health, lists, local_chains, rule_sets, usage
 from appliance.service.cluster_changes import (
     answering,
     calls,
@@ -202,3 +202,9 @@ def run(member: Context) -> None:
         member.publish(standing.SECTION, follower.look())
         if not member.wait(LOOK_SECONDS):
             return
+
+
+def after_leaving() -> None:
+    """A chain that was stopped here stays down: started alone, a gateway would have a twin."""
+    for name in ledger.stopped_here() - own_chains.live().keys():
+        local_chains.stop(name, for_good=True)

@@ -11,6 +11,7 @@ import appliance
 import clusters
 from appliance.bench import lab
 from appliance.cluster import reports
+from appliance.service import applied
 from appliance.service.cluster_changes import ledger
 from appliance.service.cluster_changes.records import ChainRecord
 from harness import write_chain
@@ -256,13 +257,16 @@ def test_a_chain_that_only_listens_holds_up_no_drain(members, tmp_path):
     a.run("up", write_chain(tmp_path, listening, name="tap", ports={"span": "vhost-user:span"}))
     for flags in ((), ("--undo",)):
         assert [each["name"] for each in b.json("drain", *flags)["chains"]] == ["test"]
-    a.run("down", "tap")
 
 
 def test_a_host_that_leaves_keeps_its_chain_and_down_stops_the_others(members):
     a, b, c = members
+    c.run("down", "--here", "tap")
     c.run("cluster", "leave")
+    with c.here():  # as its controller would find them at the next boot
+        assert (applied.of("tap").stays_down(), applied.of("test").stays_down()) == (True, False)
     until(lambda: a.states() == b.states() == {"a": "up", "b": "up"})
+    a.run("down", "tap")
     assert effects(b.json("down", "test")) == {"a": "stop", "b": "stop"}
     assert a.json("status")["chains"] == []
     assert passes(c) and not passes(c, 5008)
