@@ -9,10 +9,7 @@ from pydantic import Field
 
 from appliance.alerts.eve import Alert
 from appliance.alerts.store import Side
-from appliance.chain.fields import endpoint
 from appliance.chain.model import Chain
-from appliance.chain.steps.balance import Balance
-from appliance.chain.steps.nat import Nat
 from appliance.core.models import Model
 
 Role = Literal["outside", "protected", "router", "shared", "own"]
@@ -41,18 +38,14 @@ class Surroundings(Model):
     @classmethod
     def of(cls, chain: Chain) -> Self:
         steps = [step.settings for step in chain.steps]
-        nats = [step for _, step in chain.steps_of(Nat)]
         own = {a for step in steps for a in step.own_addresses() | step.exclusive_addresses()}
-        servers = [each.to for nat in nats for each in nat.forwards]
-        servers += [each.address for _, step in chain.steps_of(Balance) for each in step.backends]
         return cls(
             protected=[
                 *map(str, chain.home_net),
-                *(vlan.gateway for nat in nats for vlan in nat.vlans),
-                *(endpoint(each)[0] for each in servers),
+                *(each for step in steps for each in step.protected_networks()),
             ],
             own=sorted(own),
-            hiding=[nat.to for nat in nats],
+            hiding=[each for step in steps for each in step.hiding_addresses()],
             routers=sorted({each for step in steps for each in step.needed_addresses()} - own),
         )
 

@@ -197,6 +197,9 @@ class Balance(Settings):
     def own_addresses(self) -> set[str]:
         return {self.address}
 
+    def protected_networks(self) -> list[str]:
+        return [endpoint(each.address)[0] for each in self.backends]
+
     def cuts(self, was: Self | None, restarts: bool) -> Iterator[str]:
         if was is None:
             yield f"connections that are already open to {self.address}:{self.port} may end"

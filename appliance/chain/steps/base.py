@@ -219,6 +219,14 @@ class Settings(Model):
         """Its own and its routers', which a list must not block."""
         return self.own_addresses() | self.exclusive_addresses()
 
+    def protected_networks(self) -> list[str]:
+        """The addresses and networks that its settings show to be behind the chain."""
+        return []
+
+    def hiding_addresses(self) -> list[str]:
+        """Those of its own behind which inside hosts are."""
+        return []
+
     def translates(self) -> bool:
         """Whether it changes the addresses of flows."""
         return bool(self.own_addresses())

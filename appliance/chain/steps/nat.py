@@ -342,6 +342,13 @@ class Nat(Settings):
     def needed_addresses(self) -> set[str]:
         return super().needed_addresses() | ({self.via} if self.via else set())
 
+    def protected_networks(self) -> list[str]:
+        servers = (endpoint(each.to)[0] for each in self.forwards)
+        return [*(vlan.gateway for vlan in self.vlans), *servers]
+
+    def hiding_addresses(self) -> list[str]:
+        return [self.to]
+
     def router_address(self) -> str | None:
         return self.to if self.gateways() else None
 

@@ -236,7 +236,7 @@ def test_a_fault_names_its_line_and_stores_nothing(folder, old, new, message):
 def test_a_path_is_read_again_and_guarded(folder):
     load(EXAMPLE, folder)
     (folder / "rules/a.rules").write_text(RULE % ("m", 1))
-    with pytest.raises(BadInputError, match=r"shrunk from 30 rules to 1. .* --force"):
+    with pytest.raises(BadInputError, match=r"shrunk from 30 rules to 1. .*--force"):
         load(EXAMPLE, folder)
     loading, change = load(EXAMPLE, folder, force=True)
     assert (loading.notes, loading.removed, change.version) == (["a.rules has new content"], 28, 2)
