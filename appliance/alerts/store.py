@@ -203,17 +203,25 @@ def is_indexing(db: Connection) -> bool:
 
 
 def index_earlier(db: Connection) -> bool:
-    """Indexes a batch of those, newest first. True if there may be more."""
-    if not is_indexing(db):
+    """Indexes a batch of those, newest first. True if there may be more.
+
+    It is read before the transaction, or one batch after another would keep all other writers out.
+    """
+    if not (last := fact(db, "unindexed", 0)):
         return False
+    query = (
+        "SELECT id, time, eve FROM alerts JOIN records USING (id) "
+        "WHERE id <= ? ORDER BY id DESC LIMIT ?"
+    )
+    rows = db.execute(query, (last, INDEXED_AT_ONCE)).fetchall()
+    requests = [(number, at, request_words.of(unpacked(eve))) for number, at, eve in rows]
+    left = rows[-1][0] - 1 if len(rows) == INDEXED_AT_ONCE else 0
     with database.transaction(db):
-        query = (
-            "SELECT id, time, eve FROM alerts JOIN records USING (id) "
-            "WHERE id <= ? ORDER BY id DESC LIMIT ?"
-        )
-        rows = db.execute(query, (fact(db, "unindexed", 0), INDEXED_AT_ONCE)).fetchall()
-        request_index.add(db, ((n, at, request_words.of(unpacked(eve))) for n, at, eve in rows))
-        set_fact(db, "unindexed", rows[-1][0] - 1 if len(rows) == INDEXED_AT_ONCE else 0)
+        if fact(db, "unindexed", 0) == last:  # or else another process has just done it
+            query = "SELECT id FROM alerts WHERE id > ? AND id <= ?"
+            unexpired = {row[0] for row in db.execute(query, (left, last))}
+            request_index.add(db, (each for each in requests if each[0] in unexpired))
+            set_fact(db, "unindexed", left)
     return True
 
 

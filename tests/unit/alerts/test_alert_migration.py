@@ -71,3 +71,42 @@ def test_a_stored_index_and_a_stored_acknowledgement_are_read(own_state):
     with store.connect() as db:
         assert with_text(db, "example.org/a.php") == [2]
         assert acknowledging.undo(db, 1) == 1
+
+
+def test_others_can_write_while_earlier_requests_are_read(own_state, monkeypatch):
+    restore(2)
+    with closing(sqlite3.connect(store.path())) as old, old:
+        for number in (2, 3):
+            old.execute(
+                "INSERT INTO alerts (id, time, kind, src, dest) VALUES (?,1,1,'','')", [number]
+            )
+            old.execute("INSERT INTO records VALUES (?, ?)", (number, b'{"http":{"url":"/old"}}'))
+    unpacked = store.unpacked
+
+    def expire_meanwhile(eve):
+        with closing(sqlite3.connect(store.path(), timeout=0)) as other, other:
+            other.execute("DELETE FROM alerts WHERE id = 2")
+        return unpacked(eve)
+
+    monkeypatch.setattr(store, "unpacked", expire_meanwhile)
+    with store.connect() as db:
+        assert store.index_earlier(db)
+        assert [row[0] for row in db.execute("SELECT id FROM requests WHERE id > 1")] == [3]
+
+
+def test_two_processes_index_an_earlier_request_once(own_state, monkeypatch):
+    restore(2)
+    with closing(sqlite3.connect(store.path())) as old, old:
+        old.execute("UPDATE records SET eve = ?", [b'{"http":{"url":"/old"}}'])
+
+    def index_meanwhile(eve):
+        monkeypatch.setattr(store, "unpacked", unpacked)
+        with store.connect() as other:
+            store.index_earlier(other)
+        return unpacked(eve)
+
+    unpacked = store.unpacked
+    monkeypatch.setattr(store, "unpacked", index_meanwhile)
+    with store.connect() as db:
+        store.index_earlier(db)
+        assert (with_text(db, "old"), store.is_indexing(db)) == ([1], False)
