@@ -1,5 +1,7 @@
 """Says in plain words why a value was refused. Pydantic's own messages are for programmers."""
 
+import re
+
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -84,6 +86,11 @@ def with_value(error: ErrorDetails) -> str:
     given = error["input"]
     quoted = f" (found {given[:QUOTED_MAX]!r})" if isinstance(given, str) and given else ""
     return complaint(error) + quoted
+
+
+def without_values(text: str) -> str:
+    """For a log, which must not keep a secret that was written under the wrong key."""
+    return re.sub(r" \(found ['\"].*\)", "", text)
 
 
 def first_fault(error: ValidationError) -> tuple[str, str]:

@@ -20,23 +20,23 @@ def _if_set(key: str, then: str, otherwise: str) -> Phrase:
     return lambda values: then if is_set(values, key) else otherwise
 
 
-def _alerts(number: int) -> str:
-    return f"{number:,} alert{'s' * (number != 1)}"
+def _alerts(number: object) -> str:
+    """A refused request's parameters are among the values, so this may be any text."""
+    return f"{number:,} alert{'s' * (number != 1)}" if isinstance(number, int) else "alerts"
 
 
 def _acknowledge(values: Values) -> str:
     if values.get("is_cut_off") and not {"acknowledged", "result_changed"} & values.keys():
         return "change the state of alerts"
     number = values.get("result_changed", values.get("ids_count") or None)
-    alerts = "alerts" if number is None else _alerts(number)
+    alerts = _alerts(number)
     if number is None and values.get("filter") is not None:
         alerts = "the alerts that fit a filter"
     return f"acknowledge {alerts}" if values.get("acknowledged", True) else f"mark {alerts} as new"
 
 
 def _undo_acknowledgement(values: Values) -> str:
-    number = values.get("result_changed")
-    return "undo a change to the state of " + ("alerts" if number is None else _alerts(number))
+    return f"undo a change to the state of {_alerts(values.get('result_changed'))}"
 
 
 def _change_user(values: Values) -> str:

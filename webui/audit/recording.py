@@ -10,6 +10,7 @@ from typing import Any
 from flask import Response, g, request
 
 from appliance import accounts
+from appliance.core.complaints import without_values
 from appliance.core.errors import TandemError
 from appliance.core.rpc import Client
 from appliance.core.text import first_few
@@ -55,11 +56,15 @@ def _of_result(result: object) -> dict[str, object]:
     return {f"result_{key}": found[key] for key in _RESULTS if isinstance(found.get(key), int)}
 
 
+def _kept(error: str) -> str:
+    return without_values(error)[:_TEXT_MAX]
+
+
 def _reason(error: str, status: int) -> str:
     """Nothing, if the complaint about a body quotes one of its secrets."""
     body = request.get_json(silent=True) if status == 422 else None
     secrets = [str(body.get(key) or "") for key in _SECRET] if isinstance(body, dict) else []
-    return "" if any(each and each[:16] in error for each in secrets) else error[:_TEXT_MAX]
+    return "" if any(each and each[:16] in error for each in secrets) else _kept(error)
 
 
 def _follow(entry: int, job: Mapping[str, Any]) -> None:
@@ -68,7 +73,7 @@ def _follow(entry: int, job: Mapping[str, Any]) -> None:
         while job["state"] == "running":
             time.sleep(JOB_POLL_SECONDS)
             job = Client().call("find_job", name=job["id"])
-        ending = {"job": job["state"], "reason": (job.get("error") or "")[:_TEXT_MAX]}
+        ending = {"job": job["state"], "reason": _kept(job.get("error") or "")}
         accounts.add_facts(entry, ending | _of_result(job.get("result")))
     except TandemError as error:
         _log.warning("the audit log lacks the end of the job %s: %s", job["operation"], error)

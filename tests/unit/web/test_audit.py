@@ -5,16 +5,20 @@ import re
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
+from flask import jsonify
 
 from appliance import accounts
+from appliance.core import yaml_files
+from appliance.sets.declared import Entry
 from collectors import store_alerts
 from served import PASSWORD
 from stored import FIXTURES
 from webui import security
 from webui.app import create_app
-from webui.audit import phrases
+from webui.audit import phrases, recording
 from webui.audit.sentences import Narrator
 
 
@@ -143,3 +147,28 @@ def test_filters_and_pages(admin):
     pages = [admin.send("GET", f"/audit?q=edge&limit=2{more}").json for more in ("", "&before=3")]
     assert [(len(each["entries"]), each["next"]) for each in pages] == [(2, 3), (1, None)]
     assert admin.send("GET", "/audit?since=2&until=1").json["field"] == "until"
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/alerts/acknowledge?ids_count=many", {}),
+        ("/alerts/acknowledge/undo?result_changed=many", {}),
+        ("/alerts/acknowledge", {"\ud800": 1}),
+        ("/users", {"name": "bo", "role": "\ud800"}),
+    ],
+)
+def test_a_malformed_request_does_not_make_the_log_unreadable(admin, path, body):
+    assert admin.send("POST", path, body).status_code == 422
+    assert [each["outcome"] for each in admin.entries()] == ["failed"]
+
+
+def test_a_value_that_a_files_error_quotes_is_not_kept(admin):
+    written = {"feed": "https://feeds.example/a.txt", "checksum": "Bearer s3cret"}
+    with pytest.raises(yaml_files.PlacedError, match="s3cret") as refused:
+        yaml_files.validated(Entry, written, Path("a.yaml"), {(): 1})
+    with admin.app.test_request_context("/api/v1/lists/a/file", method="POST"):
+        reply = jsonify(error=str(refused.value))
+        reply.status_code = 422
+        recording.record("ana", reply)
+    assert admin.entries()[0]["reason"].endswith("digest in lower case")
