@@ -95,7 +95,10 @@ function rememberAfterEscape(node) {
     controls[index].dispatchEvent(new Event("input", { bubbles: true }));
   });
   escaped.delete(key);
-  node.addEventListener("cancel", (event) => event.defaultPrevented || escaped.set(key, values()));
+  node.addEventListener("cancel", (event) => {
+    // Closing a file picker sends one too.
+    if (event.target === node && !event.defaultPrevented) escaped.set(key, values());
+  });
 }
 
 /**
