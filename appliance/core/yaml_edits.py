@@ -106,9 +106,11 @@ def _origins(old: list[Any], new: list[Any]) -> list[int | None]:
     else:
         likeness = {(a, b): _likeness(old[a], new[b]) for a in gone for b in come}
         pairs = sorted(filter(likeness.__getitem__, likeness), key=lambda pair: -likeness[pair])
+    free = set(gone)
     for was, index in pairs:
-        if found[index] is None and was not in found:
+        if found[index] is None and was in free:
             found[index] = was
+            free.remove(was)
     return found
 
 
@@ -212,7 +214,10 @@ class _Editor:
     def comments(self, node: yaml.Node, start: int, end: int) -> list[str]:
         """Those between two places, which have the node between them."""
         if not isinstance(node, yaml.CollectionNode):
-            around = self.text[start : node.start_mark.index], self.text[self.end(node) : end]
+            first = node.start_mark.index
+            is_block = isinstance(node, yaml.ScalarNode) and node.style in ("|", ">")
+            head_end = self.line_end(first) if is_block else first
+            around = self.text[start:head_end], self.text[self.end(node) : end]
             return re.findall(r"#.*", "\n".join(around))
         found = []
         for each in node.value:

@@ -162,3 +162,26 @@ def test_two_changes_to_different_lines_are_merged():
 
 def test_two_changes_to_one_line_are_not_merged():
     assert merging.merged(TEXT, TEXT.replace("23", "24"), TEXT.replace("23", "25")) is None
+
+
+WALL = "name: edge\nsteps:\n- firewall:\n    rules:\n    - deny udp\n"
+SECOND_WALL = "- firewall:\n    default: deny\n    rules:\n    - allow tcp\n"
+NEW_RULE = "    - deny gre\n"
+
+
+def test_a_merged_rule_stays_in_its_own_step():
+    both = WALL + NEW_RULE + SECOND_WALL
+    assert merging.merged(WALL, WALL + SECOND_WALL, WALL + NEW_RULE) == both
+    assert merging.merged(WALL, WALL + NEW_RULE, WALL + SECOND_WALL) == both
+
+
+def test_a_rule_is_not_merged_if_its_step_has_gone():
+    base = WALL + SECOND_WALL
+    assert merging.merged(base, WALL, base + NEW_RULE) is None
+    assert merging.merged(base, base + NEW_RULE, WALL) is None
+
+
+def test_a_block_scalar_keeps_the_comment_beside_its_header():
+    text = WALL + "    - >-  # telnet\n      deny tcp\n      to any port 23\n"
+    found = edited(text, lambda document: rules(document).__setitem__(1, "deny gre"))
+    assert found == WALL + "    - deny gre  # telnet\n"
