@@ -32,6 +32,8 @@ def _failure(error: Exception) -> ResponseReturnValue:
     headers, field = [], getattr(error, "field", "")
     if isinstance(error, HTTPException):
         status, message = error.code or 500, error.description
+        if status == 413:
+            message = security.TOO_LARGE
         headers = [each for each in error.get_headers() if each[0] != "Content-Type"]
     else:
         status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
@@ -50,6 +52,7 @@ def create_app(secure: bool = False) -> Flask:
     app.config.update(
         SECRET_KEY=_secret_key(),
         MAX_CONTENT_LENGTH=security.BODY_MAX,
+        MAX_FORM_MEMORY_SIZE=security.BODY_MAX,
         SESSION_COOKIE_NAME="tandem",
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_COOKIE_SECURE=secure,

@@ -15,6 +15,10 @@ from appliance.accounts import Identity, Role
 from webui.audit import recording
 
 BODY_MAX, ANONYMOUS_BODY_MAX, UPLOAD_MAX = 8 << 20, 4096, 256 << 20
+TOO_LARGE = (
+    f"the request is too large. A file may have {UPLOAD_MAX >> 20} MiB, other data "
+    f"{BODY_MAX >> 20} MiB, and a log-in {ANONYMOUS_BODY_MAX >> 10} KiB"
+)
 FAILURES_BY_ADDRESS, FAILURES_BY_NAME = "10 per 5 minutes", "30 per hour"
 
 Access = Role | Literal["anyone"]

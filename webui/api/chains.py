@@ -125,6 +125,9 @@ class Block(WhichAddress):
 
 class Trial(Upload):
     fix_checksums: bool = False
+
+
+class ChainTrial(Trial):
     yaml: str | None = Field(default=None, description="A draft, in place of the newest version.")
 
 
@@ -290,7 +293,7 @@ def unblock(name: str, query: WhichAddress) -> BlockChange:
 
 
 @route("POST", "/chains/<name>/try", "operator", job=True)
-def try_chain(name: str, form: Trial) -> Job[Comparison]:
+def try_chain(name: str, form: ChainTrial) -> Job[Comparison]:
     """Replay a capture through a draft or the newest version, beside the applied one."""
     text = form.yaml and form.yaml.replace("\r\n", "\n")  # as a browser sends a form's lines
     return hand_over("try_chain", name=name, fix_checksums=form.fix_checksums, yaml=text)

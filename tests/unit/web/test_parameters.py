@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, Field, IPvAnyAddress, ValidationError
 
 from appliance import accounts
-from appliance.core import complaints
+from appliance.core import complaints, rpc, yaml_files
 from webui.app import create_app
 
 
@@ -88,3 +88,21 @@ def test_complaints_are_plain(kind, value, said):
     with pytest.raises(ValidationError) as caught:
         Form(entry=value)
     assert complaints.first_fault(caught.value) == ("entry", said)
+
+
+@pytest.mark.parametrize("path", ["rule-sets/mine/try", "rule-sets/mine/cost", "lists/bad/try"])
+def test_only_a_chains_trial_takes_a_draft(client, path):
+    form = {"file": (io.BytesIO(b""), "a.pcap"), "yaml": "name: edge"}
+    reply = client.post(f"/api/v1/{path}", data=form)
+    assert reply.json["error"].startswith("yaml: there is no such parameter")
+
+
+def test_a_trial_takes_the_largest_draft_that_can_be_saved(client, monkeypatch):
+    monkeypatch.delenv(rpc.VARIABLE, raising=False)
+
+    def error(lines):
+        form = {"file": (io.BytesIO(b""), "a.pcap"), "yaml": "#\r\n" * lines}
+        return client.post("/api/v1/chains/edge/try", data=form).json["error"]
+
+    assert error(yaml_files.SIZE_MAX // 2).startswith("the controller does not answer")
+    assert "8 MiB" in error(3 << 20)
