@@ -7,7 +7,7 @@ from pathlib import Path
 
 from appliance import supported
 from appliance.core.database import Connection
-from appliance.core.errors import BadInputError
+from appliance.core.errors import BadInputError, ConflictError
 from appliance.rules import editions, kept_data, remarks, sets, store, syntax
 from appliance.rules.recipe import Recipe, Source
 from appliance.rules.results import SetChange
@@ -28,6 +28,8 @@ class Placing:
     keeps_both: bool = False
     force: bool = False
     """It is replaced even if the new one has under half of its rules."""
+    based_on: int | None = None
+    """No source is replaced unless this is the newest version."""
 
 
 USUAL = Placing()
@@ -77,6 +79,15 @@ def _succeeded(name: str, recipe: Recipe, old: Source, new: Source, force: bool)
     return recipe.but(sources=[new if each.name == old.name else each for each in recipe.sources])
 
 
+def _refuse_stale(name: str, recipe: Recipe, replaced: set[str], based_on: int | None) -> None:
+    lost = next((each for each in recipe.sources if each.name in replaced), None)
+    if lost and based_on not in (None, newest := store.version(name).number):
+        raise ConflictError(
+            f"this would replace the source {lost.name}, and {name} has changed since version "
+            f"{based_on}. Review version {newest}, and import it again"
+        )
+
+
 def _add(
     name: str,
     source: Source,
@@ -89,6 +100,7 @@ def _add(
     old = found.source if found and found.is_certain and not placing.keeps_both else None
 
     def make(db: Connection, recipe: Recipe) -> Recipe:
+        _refuse_stale(name, recipe, {source.name, (old or source).name}, placing.based_on)
         recipe, new = prepare(db, recipe), filled(db, source, rules, True)
         if found and old:
             remarks.tell(

@@ -18,6 +18,11 @@ class Merged(NamedTuple):
     """From 1, the first line of each place where both have changed the same lines."""
 
 
+def _lines(text: str) -> list[str]:
+    """Unlike splitlines(), it takes no character of a rule's text for the end of a line."""
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+
+
 def _edits(original: list[str], changed: list[str]) -> list[_Edit]:
     found = []
     for tag, start, end, first, last in SequenceMatcher(None, original, changed).get_opcodes():
@@ -31,9 +36,9 @@ def _edits(original: list[str], changed: list[str]) -> list[_Edit]:
 
 def merged(original: str, theirs: str, mine: str) -> Merged:
     """No line that either has written is lost: at a clash, theirs are followed by mine."""
-    base = original.splitlines()
-    edits = _edits(base, theirs.splitlines())
-    edits += [each for each in _edits(base, mine.splitlines()) if each not in edits]
+    base = _lines(original)
+    edits = _edits(base, _lines(theirs))
+    edits += [each for each in _edits(base, _lines(mine)) if each not in edits]
     lines: list[str] = []
     clashes: list[int] = []
     done = began = 0

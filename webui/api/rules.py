@@ -54,6 +54,7 @@ from webui.api.sets import (
 )
 
 _KEEP_BOTH = "Also keep a source of which this one looks like a later edition."
+_REPLACES = "Replace no source unless this is the newest version."
 _FORCE = "Replace such a source even if this one has under half of its rules."
 
 
@@ -111,12 +112,14 @@ class NewFeed(FeedSettings):
     url: str = Field(max_length=8192, description="Or starter, et-open or snort-community.")
     keep_both: bool = Field(default=False, description=_KEEP_BOTH)
     force: bool = Field(default=False, description=_FORCE)
+    based_on: Number | None = Field(default=None, description=_REPLACES)
     engine: EngineName | None = None
 
 
 class RulesUpload(Upload):
     keep_both: bool = Field(default=False, description=_KEEP_BOTH)
     force: bool = Field(default=False, description=_FORCE)
+    based_on: Number | None = Field(default=None, description=_REPLACES)
 
 
 class ListUpload(Upload):
@@ -307,7 +310,7 @@ def merge_local(name: str, json: LocalDraft) -> LocalMerge:
 @route("POST", "/rule-sets/<name>/uploads", "operator", job=True)
 def upload_rules(name: str, form: RulesUpload) -> Job[SetChange]:
     """Add a file or an archive as a source. It replaces any of its name, or an earlier edition."""
-    choices = form.model_dump(include={"keep_both", "force"})
+    choices = form.model_dump(include={"keep_both", "force", "based_on"})
     return hand_over("import_upload", name=name, label=file_name(), **choices)
 
 

@@ -221,10 +221,14 @@ def set_standing(name: Name) -> Standing:
 
 @job
 def import_upload(
-    name: Name, label: str, keep_both: bool = False, force: bool = False
+    name: Name,
+    label: str,
+    keep_both: bool = False,
+    force: bool = False,
+    based_on: int | None = None,
 ) -> SetChange:
     stage("Reading the rules")
-    placing = service_sets.Placing(keep_both, force)
+    placing = service_sets.Placing(keep_both, force, based_on)
     return service_sets.add_file(name, uploaded(), label, True, placing).shortened(LISTED_MAX)
 
 
@@ -253,12 +257,13 @@ def import_feed(
     label: str | None,
     keep_both: bool = False,
     force: bool = False,
+    based_on: int | None = None,
 ) -> SetChange:
     if url in BUILT_IN:
         return service_sets.add_built_in(name, url)
     stage("Downloading the feed")
     feed, schedule = Feed(url, token, checksum), Schedule(every_hours, applies)
-    placing = service_sets.Placing(keep_both, force)
+    placing = service_sets.Placing(keep_both, force, based_on)
     return service_sets.add_feed(name, feed, schedule, engine, label, placing).shortened(LISTED_MAX)
 
 

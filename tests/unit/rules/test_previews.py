@@ -212,3 +212,23 @@ def test_a_stored_set_with_such_a_name_still_works(monkeypatch):
     assert sets.choose("null", Choice(action="off")).version == 2
     assert "built-in" in sets.write_local("starter", b"# mine\n").notes[0]
     assert rule_sets.overview("starter").version == 1
+
+
+def test_a_merge_splits_no_rule_at_a_character_in_its_text():
+    mine = UDP + '(msg:"a\N{LINE SEPARATOR}b\x85c"; sid:9;)\n'
+    assert merging.merged("", "# theirs\n", mine).text == "# theirs\n" + mine
+
+
+def test_an_upload_from_a_stale_page_replaces_no_source(tmp_path):
+    def upload(label, sid, based_on):
+        (path := tmp_path / label).write_text(UDP + f'(content:"x"; sid:{sid};)\n')
+        return importing.add_file("set", path, label, True, importing.Placing(based_on=based_on))
+
+    seen = upload("web.rules", 1, None).version
+    upload("web.rules", 2, seen)
+    with pytest.raises(ConflictError, match=f"web.rules.*since version {seen}"):
+        upload("web.rules", 3, seen)
+    newest = upload("scan.rules", 4, seen).version
+    assert sorted(states()) == [2, 4]
+    upload("web.rules", 3, newest)
+    assert sorted(states()) == [3, 4]

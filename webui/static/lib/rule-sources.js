@@ -53,13 +53,14 @@ async function feedDialog({ address, set }) {
           engine: given.engine,
           keep_both: "keep_both" in given,
           force: "force" in given,
+          based_on: set.version,
         }),
       ),
   );
 }
 
 /** @param {Ui.RuleSetPage} context */
-const uploadDialog = ({ address }) =>
+const uploadDialog = ({ address, set }) =>
   dialog(
     "Upload rules",
     [
@@ -72,7 +73,10 @@ const uploadDialog = ({ address }) =>
       replacingFields(),
     ],
     "Import",
-    (_, wait, data) => wait(post(`${address}/uploads`, data)),
+    (_, wait, data) => {
+      data.set("based_on", String(set.version));
+      return wait(post(`${address}/uploads`, data));
+    },
   );
 
 /** @param {Ui.RuleSetPage} context */
