@@ -1,9 +1,8 @@
 """The hits of a chain's firewall rules, each beside the rule that it counts."""
 
-from appliance.chain.steps.firewall import Firewall, FirewallStatus
+from appliance.chain.steps.status import FirewallHits
 from appliance.runtime import counters
 from appliance.service import saved_chains
-from appliance.service.results import FirewallHits
 
 
 def of(name: str) -> list[FirewallHits]:
@@ -16,15 +15,7 @@ def of(name: str) -> list[FirewallHits]:
         return []
     if since.record.deployment != instance.record.deployment:
         return []
+    steps = enumerate(zip(instance.record.chain.steps, account.steps, strict=False), 1)
     return [
-        FirewallHits(
-            step=index + 1,
-            rules=step.rules,
-            hits=status.rule_hits,
-            default=step.default,
-            default_hits=status.default_hits,
-        )
-        for index, step in instance.record.chain.steps_of(Firewall)
-        if isinstance(status := account.steps[index], FirewallStatus)
-        and len(status.rule_hits) == len(step.rules)
+        hits for number, (step, status) in steps if (hits := step.settings.hits(number, status))
     ]

@@ -263,16 +263,6 @@ class Merge(BaseModel):
     merged: str | None = Field(description="With both changes, unless they clash.")
 
 
-class FirewallHits(BaseModel):
-    """How often each rule of an applied firewall step has decided."""
-
-    step: int = Field(description="Counted from 1.")
-    rules: list[str]
-    hits: list[int]
-    default: str
-    default_hits: int
-
-
 class HostPort(BaseModel):
     """An Ethernet interface."""
 

@@ -14,6 +14,7 @@ from appliance.lists import store as list_store
 from appliance.runtime.instance import Instance
 from appliance.service import (
     applied,
+    capture_loss,
     chain_store,
     chains,
     composing,
@@ -193,7 +194,10 @@ def difference(name: str, number: int | None, rolls_back: bool = False) -> Chain
         lines=merging.difference(old, new, context=6),
         effect="live" if change.effect in (Effect.NONE, Effect.LIVE) else change.effect.value,
         reasons=[f"{each.where[0]}: {each.reason}" for each in change.obstacles],
-        warnings=list(_file_warnings(before, after)) if before else [],
+        warnings=[
+            *(_file_warnings(before, after) if before else ()),
+            *capture_loss.warnings(before.chain if before else None, after.chain),
+        ],
         author=version.author,
         sets=[
             SetVersions(name=e, is_list=e in lists, old=last.sets.get(e) if last else None, new=n)

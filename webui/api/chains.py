@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from appliance.chain.flow_filter import FlowFilter
 from appliance.chain.model import Chain
+from appliance.chain.steps.status import FirewallHits
 from appliance.core import yaml_files
 from appliance.core.models import Model, Omitted
 from appliance.core.rpc import Job
@@ -26,7 +27,6 @@ from appliance.service.results import (
     ChainVersion,
     Comparison,
     Drain,
-    FirewallHits,
     HostPort,
     Merge,
     RuleCosts,

@@ -10,7 +10,7 @@ from appliance.chain import entries, first_release, groups, matching
 from appliance.chain.fields import ONE_OR_MANY, FieldError, Location, Model, Name
 from appliance.chain.openings import Judge
 from appliance.chain.steps.hop import Headers, Hop
-from appliance.chain.steps.status import StepStatus
+from appliance.chain.steps.status import FirewallHits, StepStatus
 from appliance.lists.kinds import Kind
 
 if TYPE_CHECKING:
@@ -247,6 +247,10 @@ class Settings(Model):
 
     def rule_line(self, rule: int | str) -> str | None:
         """One of its rules as it is written, by its number or `default`."""
+        return None
+
+    def hits(self, number: int, status: StepStatus) -> FirewallHits | None:
+        """Its rules beside their counts, as the chain's step of this number."""
         return None
 
     # How it goes through an edit of a live chain.

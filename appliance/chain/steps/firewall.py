@@ -25,7 +25,7 @@ from appliance.chain.steps.base import (
     groups_named,
 )
 from appliance.chain.steps.hop import Headers, Hop
-from appliance.chain.steps.status import Count, Metric, Sample, StepStatus, counts
+from appliance.chain.steps.status import Count, FirewallHits, Metric, Sample, StepStatus, counts
 
 if TYPE_CHECKING:
     from appliance.chain.chainfile import ChainFile
@@ -227,6 +227,17 @@ class Firewall(Selective):
         if isinstance(rule, int):
             return self.rules[rule - 1] if 1 <= rule <= len(self.rules) else None
         return f"default: {self.default}"
+
+    def hits(self, number: int, status: StepStatus) -> FirewallHits | None:
+        if not isinstance(status, FirewallStatus) or len(status.rule_hits) != len(self.rules):
+            return None
+        return FirewallHits(
+            step=number,
+            rules=self.rules,
+            hits=status.rule_hits,
+            default=self.default,
+            default_hits=status.default_hits,
+        )
 
     def explain(self, hop: Hop, headers: Headers, passed: bool) -> Iterator[str]:
         if hop.rule == "default":

@@ -167,6 +167,16 @@ def counts(found: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in found.items() if count) or "none"
 
 
+class FirewallHits(BaseModel):
+    """How often each rule of an applied firewall step has decided."""
+
+    step: int = Field(description="Counted from 1.")
+    rules: list[str]
+    hits: list[int]
+    default: str
+    default_hits: int
+
+
 class StepStatus(Report):
     """A step's counters, as its C file reports them, and the settings that `status` shows.
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from appliance.chain.flow_filter import FlowFilter
+from appliance.chain.steps.status import FirewallHits
 from appliance.core.complaints import shape
 from appliance.core.names import NAME, NAME_ADVICE
 from appliance.core.progress import stage
@@ -29,7 +30,6 @@ from appliance.service.results import (
     ChainSummary,
     ChainVersion,
     Comparison,
-    FirewallHits,
     HostPort,
     Merge,
     Stopped,

@@ -75,9 +75,9 @@ class _Checkpoint:
 def _checkpoints(running: Deployment, wanted: Deployment, change: Change) -> Iterator[_Checkpoint]:
     file = wanted.file
     for index in _edited(running.chain, wanted.chain, change):
-        step = file.chain.steps[index].settings
-        if isinstance(step, Selective) and (judge := step.judge(file)):
-            yield _Checkpoint(index, step.mark, openings.chooser(step.match, file), judge)
+        settings = file.chain.steps[index].settings
+        if isinstance(settings, Selective) and (judge := settings.judge(file)):
+            yield _Checkpoint(index, settings.mark, openings.chooser(settings.match, file), judge)
 
 
 def _ends_at(flow: FlowEntry, index: int, translators: list[int]) -> FlowEnds | None:

@@ -148,7 +148,7 @@ def test_from_log_in_to_a_block_and_back(server, page, tmp_path):
     denied.get_by_text("The flows that lose most").click()
     expect(denied.get_by_text(":23: 1 packet")).to_be_visible()
     press(page, "Close")
-    confirm(page, "Review and apply", "Apply")
+    confirm(page, "Review and apply", "Start")
 
     page.goto("/alerts")
     assert server.delivers(REQUEST)
@@ -208,7 +208,7 @@ def test_an_operator_puts_vms_behind_a_chain(server, page):
     page.get_by_label("Name", exact=True).fill("vms")
     press(page, "Review and apply")
     expect(page.get_by_role("dialog")).to_be_visible()
-    press(page, "Apply")
+    press(page, "Start")
     expect(page.get_by_role("dialog")).to_contain_text("vms is applied")
     expect(page.get_by_role("dialog")).to_contain_text("no interface web0")
     [chain] = server.api("GET", "/status")["chains"]

@@ -299,6 +299,6 @@ def test_every_tab_and_dialog_fits_a_phone(page, version):
 def test_a_stopped_chain_is_started_from_its_page(server, page, version):
     confirm(page, "Stop", "Stop")
     expect(title(page)).to_have_text(f"edge stopped version {version}")
-    confirm(page, "Start", "Apply")
+    confirm(page, "Start", "Start")
     expect(title(page)).to_contain_text(f"version {version} applied")
     assert server.delivers(b"hello")

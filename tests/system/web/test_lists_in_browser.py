@@ -76,7 +76,7 @@ def start_a_chain(page):
     page.goto("/compose")
     page.get_by_role("button", name="Intrusion prevention").click()
     expect(page.get_by_role("group", name="Lists")).to_contain_text("No stored list fits")
-    confirm(page, "Review and apply", "Apply")
+    confirm(page, "Review and apply", "Start")
 
 
 def add_the_feed(page, feed):

@@ -165,8 +165,9 @@ def test_one_user_stops_by_keyboard_another_starts_by_phone_and_the_charts_have_
     assert_fits(phone)
     phone.goto("/chains")
 
-    tab_to(page, page.get_by_role("button", name="Stop test"))
-    page.keyboard.press("Enter")
+    stop = page.get_by_role("button", name="Stop test")
+    tab_to(page, stop)
+    stop.press("Enter")  # this waits, if a slow status has hidden the button meanwhile
     dialog = page.get_by_role("dialog")
     expect(dialog).to_contain_text("between inside and outside stops. It does not fail open")
     tab_to(page, dialog.get_by_role("button", name="Stop"))
@@ -178,7 +179,7 @@ def test_one_user_stops_by_keyboard_another_starts_by_phone_and_the_charts_have_
     expect(phone.get_by_role("row", name="test")).to_contain_text("stopped")
     assert_fits(phone)
     press(phone, "Start test")
-    phone.get_by_role("dialog").get_by_role("button", name=re.compile("^(Start|Apply)$")).click()
+    phone.get_by_role("dialog").get_by_role("button", name="Start").click()
     expect(page.get_by_role("button", name="Stop test")).to_be_focused()
     expect(page.locator(".gaps")).to_contain_text(re.compile(r"No data .*from [\d:]+ to [\d:]+ \("))
     assert server.delivers(b"hello")

@@ -198,12 +198,10 @@ async function reviewOf(name, query = {}) {
  */
 export async function reviewChain(name) {
   const { address, content, effect, version, review } = await reviewOf(name);
+  const verb = effect === "start" ? "Start" : "Apply";
   /** @type {Api.Outcome | undefined} */
-  const result = await dialog(
-    `${effect === "start" ? "Start" : "Apply"} ${name}`,
-    content,
-    "Apply",
-    (_, wait) => wait(post(`${address}/apply`, { version, reviewed: review })),
+  const result = await dialog(`${verb} ${name}`, content, verb, (_, wait) =>
+    wait(post(`${address}/apply`, { version, reviewed: review })),
   );
   if (result) await report(`Version ${version} of ${name} is applied`, result);
   return result;

@@ -9,6 +9,7 @@ import { changed, dialog } from "../lib/dialogs.js";
 import { debounced, fill, h, main, may, subject } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { described, showProblems } from "../lib/problems.js";
+import { stopChain } from "../lib/start-stop.js";
 import { stepEditor } from "../lib/step-editor.js";
 import {
   badge,
@@ -278,10 +279,8 @@ async function tryDraft() {
 }
 
 async function stop() {
-  const warning = notice("No traffic passes between its ports until it is started again.");
-  /** @type {Ui.Submit<object>} */
-  const submit = (_, wait) => wait(post(`${address()}/stop`));
-  if (await dialog(`Stop ${draft.name}`, warning, "Stop", submit)) await look(true);
+  await stopChain(draft.name);
+  await look(true);
 }
 
 async function remove() {
