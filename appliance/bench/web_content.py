@@ -75,7 +75,7 @@ class Content:
         minified, own = _joined([_CHARTS / "chart.min.js"]), _joined(_OWN_PAGES.rglob("*.js"))
         own_minified = re.sub(r"\s*([-+=,;:?(){}<>|&])\s*", r"\1", own)
         self._scripts = minified + own_minified + _joined([_CHARTS / "chart.js"]) + minified + own
-        self._styles = _joined(_OWN_PAGES.glob("*.css"))
+        self._styles = _joined(_OWN_PAGES.rglob("*.css"))
 
     def _text(self, sentences: int) -> str:
         first = self._dice.randrange(len(self._sentences) - sentences)

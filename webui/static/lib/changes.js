@@ -3,7 +3,7 @@
 import { get, path, post } from "./api.js";
 import { dialog, report } from "./dialogs.js";
 import { lineDifference, storedList, storedSet } from "./differences.js";
-import { h } from "./dom.js";
+import { h, ownMember } from "./dom.js";
 import { explainedReason, loadReasons } from "./drop-reasons.js";
 import { count, endpoint, plural } from "./format.js";
 import { described } from "./problems.js";
@@ -130,6 +130,25 @@ function cutConnections({ checked, complete, count: ending, first }) {
 }
 
 /**
+ * The review is made on this host, but a change goes to every member.
+ * @param {string} name
+ */
+async function otherMembers(name) {
+  if (!ownMember) return null;
+  /** @type {Api.Cluster} */
+  const { members } = await get("/cluster");
+  const others = members.filter(
+    ({ is_self, chains }) => !is_self && chains.some((c) => c.name === name && c.is_clustered),
+  );
+  return (
+    others.length > 0 &&
+    notice(
+      `This chain is up on ${others.map((each) => each.name).join(", ")}, and a change to a cluster's chain goes to every member. What follows describes this host alone.`,
+    )
+  );
+}
+
+/**
  * What a change does to the traffic.
  * @param {Api.ChainDifference} difference
  */
@@ -181,6 +200,7 @@ async function reviewOf(name, query = {}) {
     ? lineDifference(difference.lines)
     : h("p.muted", "The chain's steps and settings do not change.");
   const content = [
+    await otherMembers(name),
     consequences(difference),
     cautions(difference),
     chainWarnings(checked),

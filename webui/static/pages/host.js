@@ -47,7 +47,7 @@ async function showFlows(isFirst = false) {
   try {
     const found = await searchFlows(await liveChains(), { address: subject }, FLOWS_SHOWN);
     if (!isFirst && holdsStill()) return;
-    const all = h("a", { href: withQuery("/flows", { address: subject }) }, "All its live flows");
+    const all = h("a", { href: withQuery("/flows", { address: subject }) }, "All its flows");
     fill(
       flows,
       found.flows.length ? flowTable(found.flows) : h("p.muted", "It has none."),
@@ -78,7 +78,7 @@ page(async () => {
       h("a.button", { href: withQuery("/events", { address: subject }) }, "Search its records"),
       may("operator") && h("a.button", { href: traceOfHost(subject) }, "Trace it"),
     ),
-    card("Live flows", flows),
+    card("Flows that are open, or have just closed", flows),
     card("Timeline, newest first", filter.folded("Filter"), results.node),
   ];
 });
