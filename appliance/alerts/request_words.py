@@ -51,7 +51,7 @@ def _question(message: bytes) -> str:
 
 
 def _from_payload(alert: Alert) -> Alert:
-    """With EVE's keys. Snort names no request, and Suricata only for a rule of its protocol."""
+    """With EVE's keys. An engine names a request only for a rule of its protocol, if at all."""
     payload = b""
     with suppress(KeyError, TypeError, ValueError):
         payload = a2b_base64(alert["payload"][: _PAYLOAD_MAX // 3 * 4])

@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 import clusters
 import event_records
 from appliance.bench import lab
-from browsing import confirm, log_in, press
+from browsing import assert_accessible, assert_fits, confirm, log_in, on_phone, press
+from harness import write_chain
 from served import Served
 from wires import until
 
@@ -79,6 +80,25 @@ def test_the_command_shows_and_follows_the_alerts_of_both(pair):
             assert listed([json.loads(following.stdout.readline())]) == ["b8"]
         finally:
             following.terminate()
+
+
+def test_a_review_says_that_a_change_reaches_the_other_members(pair, server, page, tmp_path):
+    _, a, _ = pair
+    listening = {"inspect": {"mode": "ids", "rules": ["starter"], "workers": 1}}
+    a.run("up", write_chain(tmp_path, listening, name="tap", ports={"span": "vhost-user:span"}))
+    try:
+        log_in(server, page, "operator")
+        page.goto("/cluster")
+        expect(page.get_by_label("Member b")).to_contain_text("tap")
+        assert_accessible(page)
+        on_phone(page)
+        assert_fits(page)
+        a.run("down", "--here", "tap")
+        page.goto("/chains")
+        press(page, "Start tap")
+        expect(page.get_by_role("dialog")).to_contain_text("This chain is up on b")
+    finally:
+        a.run("down", "tap")
 
 
 def test_the_pages_show_both_members_and_say_when_one_is_silent(pair, server, page):

@@ -31,7 +31,7 @@ def filled(used, limit):
     [
         ("memory", {}, "memory_mb, or add workers"),
         ("memory", {"runtime": "vm"}, "memory_mb and guest_memory_mb"),
-        ("memory", {"options": {"flow.memcap": "1mb"}}, "raised there: flow.memcap"),
+        ("memory", {"options": {"flow.memcap": "1mb"}}, "raise those too: flow.memcap"),
         ("flows_evicted", {}, "max_flows"),
         ("gaps", {}, "add workers"),
         ("alerts_lost", {}, "packet-alert-max"),
