@@ -154,6 +154,13 @@ def _values() -> dict[str, dict[str, object]]:
 
 
 def _combinations() -> Iterator[dict[str, object]]:
+    """The API refuses a range that ends before it starts, so one with both ends starts earlier."""
+    return (
+        each | {"since": "4d"} if {"since", "until"} <= each.keys() else each for each in _mixed()
+    )
+
+
+def _mixed() -> Iterator[dict[str, object]]:
     values = {name: list(each.values()) for name, each in _values().items()}
     for first, second in combinations(values, 2):
         yield from ({first: a, second: b} for a in values[first] for b in values[second])

@@ -78,7 +78,7 @@ def test_at_boot_an_empty_file_keeps_no_chain_down(tmp_path, caplog):
             tandem("reload", path)
             chains.down("booted", for_good=False)
             assert "networks: 1" in boot()
-            assert "its download may have failed" in caplog.text
+            assert "which is what a failed download leaves" in caplog.text
     finally:
         tandem("down", "booted")
         tandem("forget", "booted")

@@ -30,5 +30,6 @@ def test_a_step_s_rejections_are_remembered_and_old_notes_are_not_repeated(tmp_p
         assert "colour" in said and "flowbits" not in said
         assert "alerts with them: 77\n" in said
         rule_sets.choose("set", Choice(action="off", category=["web"]))
-        assert "another source: 1:5" in chain.run("rules", "apply", "set").stderr
+        said = chain.run("rules", "apply", "set").stderr
+        assert "another source's rules need their flowbits: 1:5" in said
         assert "flowbits" not in chain.run("reload", path).stderr

@@ -265,8 +265,9 @@ def test_a_host_that_leaves_keeps_its_chain_and_down_stops_the_others(members):
     c.run("cluster", "leave")
     with c.here():  # as its controller would find them at the next boot
         assert (applied.of("tap").stays_down(), applied.of("test").stays_down()) == (True, False)
-    until(lambda: a.states() == b.states() == {"a": "up", "b": "up"})
+    until(lambda: a.states().keys() == b.states().keys() == {"a", "b"})
     a.run("down", "tap")
+    until(lambda: a.states() == b.states() == {"a": "up", "b": "up"})
     assert effects(b.json("down", "test")) == {"a": "stop", "b": "stop"}
     assert a.json("status")["chains"] == []
     assert passes(c) and not passes(c, 5008)
