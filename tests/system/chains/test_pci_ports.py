@@ -132,7 +132,8 @@ def test_a_mellanox_interface_is_lent_to_the_switch_and_put_back(network, tmp_pa
         }
 
     def as_switch(*command):
-        return commands.run("nsenter", "-t", str(chain.pid("switch")), "--net", "--mount", *command)
+        enter = ("nsenter", "-t", str(chain.pid("switch")), "--net", "--mount", "--root")
+        return commands.run(*enter, *command)
 
     def is_up():
         return chain.status()["state"] == "up"
