@@ -122,7 +122,9 @@ class Host:
         spaces = f"/proc/{self.holder}/ns"
         enter = [f"--mount={spaces}/mnt", f"--net={spaces}/net", f"--pid={spaces}/pid_for_children"]
         enter.append(f"--root=/proc/{self.holder}/root")  # the tests may run in a chroot
-        shell = ["env", "--chdir", self.folder, "setsid", "--ctty", "bash", "-c", line]
+        # Tests that run in the background ignore Ctrl-C, and a terminal does not.
+        shell = ["env", "--default-signal", "--chdir", self.folder]
+        shell += ["setsid", "--ctty", "bash", "-c", line]
         terminal = Terminal(["nsenter", *enter, *shell], self.environment)
         self._stack.callback(terminal.close)
         return terminal
