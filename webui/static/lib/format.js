@@ -36,6 +36,9 @@ export const sentence = (text) =>
  */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/** @param {string[]} names */
+export const listed = (names) => new Intl.ListFormat("en").format(names);
+
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 

@@ -5,10 +5,10 @@ import { dialog, form, toldBy } from "./dialogs.js";
 import { lineDifference } from "./differences.js";
 import { h, may } from "./dom.js";
 import { markLine } from "./editor.js";
-import { plural, sentence } from "./format.js";
+import { listed, plural, sentence } from "./format.js";
 import { localDraft } from "./rule-drafts.js";
 import { isConflict } from "./rule-saving.js";
-import { listed, savesBetween, section } from "./set-review.js";
+import { savesBetween, section } from "./set-review.js";
 import { badge, button, card, field, notice, prose, table, toast } from "./widgets.js";
 
 /** @typedef {import("./rule-drafts.js").Base} Base */

@@ -3,7 +3,7 @@
 import { get, path } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { fill, h } from "./dom.js";
-import { time } from "./format.js";
+import { listed, time } from "./format.js";
 import { leftUnsaved } from "./rule-drafts.js";
 import { badge, notice, table } from "./widgets.js";
 
@@ -12,9 +12,6 @@ import { badge, notice, table } from "./widgets.js";
  * @returns {Promise<Api.Standing>}
  */
 export const standingOf = ({ address }) => get(`${address}/standing`);
-
-/** @param {string[]} names */
-export const listed = (names) => new Intl.ListFormat("en").format(names);
 
 /**
  * The chains that an apply reaches.

@@ -4,16 +4,14 @@ import { get, path, post } from "./api.js";
 import { applyChain } from "./changes.js";
 import { dialog, report } from "./dialogs.js";
 import { h, may, ownMember } from "./dom.js";
-import { count } from "./format.js";
+import { count, listed } from "./format.js";
 import { bullets, button, notice } from "./widgets.js";
-
-const inWords = new Intl.ListFormat("en");
 
 /** @param {Api.ChainStatus} chain */
 function effectOnTraffic({ ports }) {
   if (ports.span)
     return `The chain only gets a copy of the traffic, on ${ports.span}. Traffic goes on, but is no longer inspected.`;
-  const names = inWords.format(Object.values(ports).flat().map(String));
+  const names = listed(Object.values(ports).flat().map(String));
   return `The traffic that it carries between ${names} stops. It does not fail open: nothing passes until you start the chain again, and open connections may break.`;
 }
 

@@ -3,11 +3,10 @@
 import { get, post, send, withQuery } from "./api.js";
 import { dialog, report, toldBy } from "./dialogs.js";
 import { fill, h, may } from "./dom.js";
-import { time } from "./format.js";
+import { listed, time } from "./format.js";
 import {
   byVersion,
   inEachChain,
-  listed,
   reached,
   review,
   savesBetween,
